@@ -1,0 +1,21 @@
+cmake_minimum_required(VERSION 3.22)
+project(tacho VERSION 1.0.0 LANGUAGES C)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "Build type" FORCE)
+endif()
+
+option(TACHO_COMMAND "Build the tacho command" ${PROJECT_IS_TOP_LEVEL})
+option(TACHO_TESTS "Build the tests, examples and benchmarks" OFF)
+
+include(cmake/Compile.cmake)
+include(cmake/Library.cmake)
+if(TACHO_COMMAND)
+  include(cmake/Command.cmake)
+endif()
+if(TACHO_TESTS)
+  enable_language(CXX)
+  enable_testing()
+  add_subdirectory(tests)
+  add_subdirectory(bench)
+endif()

@@ -1,0 +1,44 @@
+/* One entry of a recorded stack, in 64 bits: a module's catalogue id and an address.
+ *
+ * The address is the ELF virtual address (the run-time address less the load bias), so a frame means
+ * the same in every process and whatever is loaded there later. It always points inside the
+ * instruction to blame: the unwinder has already stepped a return address back by one.
+ */
+#pragma once
+
+#include <stdint.h>
+
+typedef uint64_t frame_t;
+
+enum {
+    FRAME_ADDRESS_BITS = 48,
+    FRAME_MODULE_NONE = 0,     /* code outside any module; the address is absolute */
+    FRAME_MODULE_ZONE = 0xffff /* an open zone; the address is its site id */
+};
+
+/* Stacks deeper than this keep their innermost frames and are marked STACK_TOO_DEEP. */
+enum { STACK_MAX_FRAMES = 1024 };
+
+/* Why a walk ended. Stored in recordings. */
+enum stack_end {
+    STACK_COMPLETE = 0,
+    STACK_TOO_DEEP = 1,
+    STACK_NO_RULE = 2,    /* code with no unwind data, or a rule that needs an unknown register */
+    STACK_UNREADABLE = 3, /* a rule led to memory that could not be read */
+};
+
+static inline frame_t frame_make(uint32_t module, uint64_t address)
+{
+    return (uint64_t)module << FRAME_ADDRESS_BITS |
+           (address & ((UINT64_C(1) << FRAME_ADDRESS_BITS) - 1));
+}
+
+static inline uint32_t frame_module(frame_t frame)
+{
+    return (uint32_t)(frame >> FRAME_ADDRESS_BITS);
+}
+
+static inline uint64_t frame_address(frame_t frame)
+{
+    return frame & ((UINT64_C(1) << FRAME_ADDRESS_BITS) - 1);
+}

@@ -1,0 +1,15 @@
+/* What identifies an executable or shared library well enough to find its symbols later. */
+#pragma once
+
+#include <stdint.h>
+
+enum { MODULE_BUILD_ID_MAX_BYTES = 32 };
+
+struct module_identity {
+    const char *path; /* absolute, or "[vdso]" */
+    uint8_t build_id[MODULE_BUILD_ID_MAX_BYTES];
+    uint32_t build_id_bytes;
+    /* A module without a build id is known by these; they are 0 otherwise. */
+    uint64_t file_bytes;
+    uint64_t modified_unix_ns;
+};

@@ -1,0 +1,52 @@
+/* Walks native stacks by .eh_frame rules. Needs no frame pointers.
+ *
+ * Except for unwind_init(), everything here is safe in a signal handler: it takes no lock, allocates
+ * nothing, keeps errno and uses under 1 KiB of stack. It never faults: memory that is not known to be
+ * mapped is read through the kernel.
+ */
+#pragma once
+
+#include "format/frame.h"
+#include "format/module.h"
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <ucontext.h>
+
+/* Gives a module its id: the same id for the same identity, or 0 when there is no room. Called from
+ * signal handlers. */
+typedef uint32_t unwind_module_namer(const struct module_identity *identity);
+
+/* Call once. Ids and cached rules stay valid in a forked child. */
+void unwind_init(unwind_module_namer *namer);
+
+/* The part of one thread's stack that is known to be mapped. Start it zeroed; walks on that thread
+ * fill it in. */
+struct unwind_bounds {
+    uintptr_t low;
+    uintptr_t high;
+    uintptr_t foreign; /* a page that was found not to belong to the stack */
+};
+
+struct unwind_frame {
+    frame_t frame;
+    uintptr_t cfa; /* the stack pointer before the call into this frame; UINTPTR_MAX if unknown */
+};
+
+/* The result of a walk, innermost frame first. The caller sets `frames` and `capacity`. */
+struct unwind_trace {
+    struct unwind_frame *frames;
+    size_t capacity;
+    size_t count;
+    enum stack_end end;
+};
+
+/* Walks the calling thread's stack from where a signal interrupted it. */
+void unwind_from_context(const ucontext_t *context, struct unwind_bounds *bounds,
+                         struct unwind_trace *trace);
+
+/* Walks the calling thread's stack. The first frame is the caller's. */
+void unwind_from_here(struct unwind_bounds *bounds, struct unwind_trace *trace);
+
+/* The run-time address of a frame that a walk has just produced. */
+uintptr_t unwind_frame_pc(frame_t frame);
