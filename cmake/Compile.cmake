@@ -12,7 +12,19 @@ target_compile_definitions(tacho_options INTERFACE
   _GNU_SOURCE TACHO_VERSION_TEXT="${PROJECT_VERSION}")
 target_compile_options(tacho_options INTERFACE
   -Wall -Wextra -Wshadow -Wformat=2 -Werror
-  $<$<COMPILE_LANGUAGE:C>:-std=gnu11 -Wstrict-prototypes -Wmissing-prototypes>)
+  $<$<COMPILE_LANGUAGE:C>:-std=gnu11 -Wstrict-prototypes -Wmissing-prototypes>
+  $<$<COMPILE_LANGUAGE:CXX>:-std=gnu++17>)
+
+if(TACHO_SANITIZE STREQUAL "address")
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=address,undefined)
+elseif(TACHO_SANITIZE STREQUAL "thread")
+  # GCC warns of every fence, which its ThreadSanitizer does not model.
+  add_compile_options(-fsanitize=thread $<$<C_COMPILER_ID:GNU>:-Wno-tsan>)
+  add_link_options(-fsanitize=thread)
+elseif(TACHO_SANITIZE)
+  message(FATAL_ERROR "TACHO_SANITIZE is '${TACHO_SANITIZE}'; set it to address or thread")
+endif()
 
 # Sets OUT to the C files of the given folders under src/.
 function(tacho_sources out)

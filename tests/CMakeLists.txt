@@ -12,6 +12,21 @@ foreach(source ${sources})
   add_test(NAME unit_${name} COMMAND unit_${name})
 endforeach()
 
+# The end-to-end tests use Tacho as a user has it: installed. They run under the system's Python,
+# which is the one that sees the distribution's packages.
+set(prefix ${PROJECT_BINARY_DIR}/prefix)
+add_test(NAME install COMMAND ${CMAKE_COMMAND} --install ${PROJECT_BINARY_DIR} --prefix ${prefix})
+set_tests_properties(install PROPERTIES FIXTURES_SETUP installed)
+
+file(GLOB modules CONFIGURE_DEPENDS e2e/test_*.py)
+foreach(module ${modules})
+  get_filename_component(name ${module} NAME_WE)
+  string(REGEX REPLACE "^test_" "e2e_" name ${name})
+  add_test(NAME ${name} COMMAND /usr/bin/python3 -m pytest ${module})
+  set_tests_properties(${name} PROPERTIES FIXTURES_REQUIRED installed TIMEOUT 600
+    ENVIRONMENT "TACHO_BUILD_DIR=${PROJECT_BINARY_DIR};TACHO_PREFIX=${prefix}")
+endforeach()
+
 file(GLOB lists CONFIGURE_DEPENDS */CMakeLists.txt)
 foreach(list ${lists})
   get_filename_component(folder ${list} DIRECTORY)
