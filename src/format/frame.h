@@ -1,7 +1,7 @@
 /* One entry of a recorded stack, in 64 bits: a module's catalogue id and an address.
  *
- * The address is the ELF virtual address (the run-time address less the load bias), so a frame means
- * the same in every process and whatever is loaded there later. It always points inside the
+ * The address is the ELF virtual address (the run-time address less the load bias), so a frame
+ * means the same in every process and whatever is loaded there later. It always points inside the
  * instruction to blame: the unwinder has already stepped a return address back by one.
  */
 #pragma once
@@ -17,7 +17,9 @@ enum {
 };
 
 /* Stacks deeper than this keep their innermost frames and are marked STACK_TOO_DEEP. */
-enum { STACK_MAX_FRAMES = 1024 };
+enum {
+    STACK_MAX_FRAMES = 1024
+};
 
 /* Why a walk ended. Stored in recordings. */
 enum stack_end {

@@ -3,7 +3,9 @@
 
 #include <stdint.h>
 
-enum { MODULE_BUILD_ID_MAX_BYTES = 32 };
+enum {
+    MODULE_BUILD_ID_MAX_BYTES = 32
+};
 
 struct module_identity {
     const char *path; /* absolute, or "[vdso]" */

@@ -6,7 +6,9 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-enum { RESOLVED_MAX_LEVELS = 64 };
+enum {
+    RESOLVED_MAX_LEVELS = 64
+};
 
 struct resolved_level {
     const char *function; /* demangled, or "module+0xSTART" for a function without a name */

@@ -1,8 +1,8 @@
 /* Walks native stacks by .eh_frame rules. Needs no frame pointers.
  *
- * Except for unwind_init(), everything here is safe in a signal handler: it takes no lock, allocates
- * nothing, keeps errno and uses under 1 KiB of stack. It never faults: memory that is not known to be
- * mapped is read through the kernel.
+ * Except for unwind_init(), everything here is safe in a signal handler: it takes no lock,
+ * allocates nothing, keeps errno and uses under 1 KiB of stack. It never faults: memory that is not
+ * known to be mapped is read through the kernel.
  */
 #pragma once
 

@@ -1,0 +1,19 @@
+/* The commands of `tacho`. Each has a file of its own and a line in the table below. */
+#pragma once
+
+#include "base/error.h"
+
+enum {
+    EXIT_USAGE = 2
+};
+
+/* Parses its own arguments with argp; argv[0] is "tacho NAME". Returns the exit status. If it sets
+ * *error, main() prints the message. */
+typedef int command_main(int argc, char **argv, GError **error);
+
+/* X(name, summary for `tacho --help`) declares command_NAME. */
+#define COMMANDS(X)
+
+#define X(name, summary) command_main command_##name;
+COMMANDS(X)
+#undef X

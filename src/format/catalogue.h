@@ -1,0 +1,61 @@
+/* The catalogue: names that records refer to by id, kept for the life of the process.
+ *
+ * It is a run of entries, each aligned to 8 bytes, that ends at the area's high-water mark or at a
+ * zero word. A writer claims an entry by setting its word and commits it by adding CATALOGUE_WHOLE.
+ * A reader steps over entries that are not whole, and over kinds it does not know. An entry is
+ * whole before any record uses its id. Two entries can have equal content.
+ *
+ * A forked child starts with a copy, so ids mean the same in both.
+ */
+#pragma once
+
+#include "format/module.h"
+
+#include <stdatomic.h>
+#include <stdint.h>
+
+enum catalogue_kind {
+    CATALOGUE_SITE = 1,   /* struct site_entry, then name, category, subcategory and file */
+    CATALOGUE_MODULE = 2, /* struct module_entry, then the path */
+    CATALOGUE_NOTICE = 3, /* a sentence for the reader of a report: what is missing and the fix */
+    CATALOGUE_KIND_COUNT
+};
+
+enum {
+    CATALOGUE_WHOLE = 0x80,
+    CATALOGUE_KIND_MASK = 0x7f,
+    CATALOGUE_SIZE_SHIFT = 8
+};
+
+/* Followed by its content. Each text ends in a NUL, and may be any other bytes. */
+struct catalogue_entry {
+    _Atomic uint32_t word; /* bytes of content << CATALOGUE_SIZE_SHIFT | CATALOGUE_WHOLE | kind */
+    uint32_t id;           /* counts from 1 within the kind; there can be gaps */
+};
+
+enum site_kind {
+    SITE_ZONE = 1,
+    SITE_TOTAL = 2,
+    SITE_MARKER = 3
+};
+
+struct site_entry {
+    uint8_t kind;
+    uint8_t color; /* a tacho_color */
+    uint16_t flags;
+    uint32_t line;
+    uint32_t type; /* of a marker; 0 for none */
+};
+
+struct module_entry {
+    uint64_t file_bytes;
+    uint64_t modified_unix_ns;
+    uint64_t build_id_bytes;
+    uint8_t build_id[MODULE_BUILD_ID_MAX_BYTES];
+};
+
+/* The distance from an entry to the next. */
+static inline uint32_t catalogue_entry_stride(uint32_t content_bytes)
+{
+    return (uint32_t)sizeof(struct catalogue_entry) + ((content_bytes + 7) & ~7U);
+}

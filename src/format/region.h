@@ -1,0 +1,118 @@
+/* The region: one shared mapping per process image that holds everything a reader needs.
+ *
+ *     header | catalogue | pool (slots, zone stacks, pages of totals) | event ring | sample ring
+ *
+ * Only the recorded process writes it, and it does no work for a reader, so the same code reads a
+ * live process and a dead one. Offsets count from the start of the region; 0 means none. Pages past
+ * an area's high-water mark may not exist: on a full tmpfs, touching one raises SIGBUS.
+ *
+ * The file is REGION_ID.region. Its process takes an exclusive flock before it sets the magic, and
+ * holds it through the mapping: a region with magic and no lock is dead.
+ */
+#pragma once
+
+#include "format/block.h"
+#include "format/loss.h"
+#include "format/totals.h"
+
+#include <stdatomic.h>
+#include <stdint.h>
+
+#define REGION_MAGIC UINT64_C(0x4e47524f48434154) /* "TACHORGN" */
+#define REGION_SUFFIX ".region"
+#define REGION_MIN_BYTES (UINT64_C(1) << 20)
+#define REGION_MAX_BYTES (UINT64_C(2) << 30)
+
+enum {
+    FORMAT_VERSION = 1,
+    REGION_HEADER_BYTES = 16384,
+    REGION_PATH_BYTES = 512,
+    REGION_COMMAND_BYTES = 4096,
+    REGION_SETTINGS_BYTES = 4096,
+};
+
+enum clock_kind {
+    CLOCK_KIND_MONOTONIC = 0, /* a tick is a nanosecond of CLOCK_MONOTONIC */
+    CLOCK_KIND_COUNTER = 1,   /* the processor's counter, which all processes of one boot share */
+};
+
+/* Three clocks read at one moment. Two of these give the length of a tick. */
+struct clock_reading {
+    uint64_t ticks;
+    uint64_t monotonic_ns;
+    uint64_t unix_ns;
+};
+
+/* What the process last said about its end. Dead and ENDING_NONE means a crash or a kill. */
+enum ending {
+    ENDING_NONE = 0,
+    ENDING_EXIT = 1, /* exit(), _exit() or a return from main */
+    ENDING_EXEC = 2, /* set before exec and taken back if that fails */
+};
+
+/* Constant once the magic is set. */
+struct process_identity {
+    uint64_t region_id;        /* random; in a file name, 16 hexadecimal digits */
+    uint64_t parent_region_id; /* of the image that forked this one, else 0 */
+    uint64_t pid_namespace;    /* its inode; 0 if unknown */
+    uint32_t pid;
+    uint32_t parent_pid;
+    uint32_t uid;
+    uint32_t clock_kind;
+    struct clock_reading started;
+    char boot_id[40];
+    char host[72];
+    char executable[REGION_PATH_BYTES];
+    uint32_t command_bytes; /* arguments, each ended by a NUL; the last may be cut short */
+    uint32_t unused;
+    char command[REGION_COMMAND_BYTES];
+};
+
+/* What the process knew at its last check, which is at most a second old while it has a service
+ * thread. Updates alternate between two copies, so a kill in mid-update leaves the other whole. */
+struct process_status {
+    struct clock_reading now;
+    uint64_t cpu_ns; /* used by the program's own threads while this image was recorded */
+};
+
+/* Memory that is handed out from its start and never given back. */
+struct region_area {
+    uint32_t offset;
+    uint32_t size_bytes;
+    _Atomic uint32_t used_bytes;     /* high-water mark; the pages below it exist */
+    _Atomic uint32_t reserved_bytes; /* the writer's own business */
+};
+
+struct region_header {
+    _Atomic uint64_t magic;
+    uint32_t format_version;
+    uint32_t size_bytes;
+    struct process_identity identity;
+
+    _Atomic uint64_t
+        status_count; /* status[status_count % 2] is the newest; recheck after a copy */
+    struct process_status status[2];
+    _Atomic uint32_t ending;
+    _Atomic int32_t exit_status; /* for ENDING_EXIT; -1 if unknown */
+
+    _Atomic uint64_t settings_count;         /* as status_count */
+    char settings[2][REGION_SETTINGS_BYTES]; /* those in force, in the settings grammar */
+
+    struct region_area catalogue;
+    struct region_area pool;
+    _Atomic uint32_t newest_slot; /* heads the list of all slots, which only grows */
+    _Atomic uint32_t slot_count;  /* raised before a slot joins the list */
+
+    /* For threads that have no slot or no page. Any thread adds to these atomically. */
+    _Atomic uint64_t loss[LOSS_CAUSE_CAPACITY];
+    struct totals_directory totals;
+
+    struct ring rings[LANE_COUNT];
+};
+
+_Static_assert(sizeof(struct region_header) <= REGION_HEADER_BYTES, "the header outgrew its pages");
+
+static inline void *region_at(const struct region_header *region, uint32_t offset)
+{
+    return (char *)region + offset;
+}

@@ -1,0 +1,61 @@
+/* The settings grammar, shared by the variable TACHO, tacho_start() and the command's --set.
+ *
+ * Settings are `on`, `off`, or comma-separated `key=value`. Parsing allocates nothing, and does not
+ * depend on the locale.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum {
+    SETTINGS_MAX_RULES = 64,
+    SETTINGS_NAME_BYTES = 128,
+    SETTINGS_ERROR_BYTES = 320,
+    SETTINGS_MAX_RATE_HZ = 10000,
+};
+
+/* Which of a rule's values were given. */
+enum rule_field {
+    RULE_ENABLED = 1 << 0,
+    RULE_THRESHOLD = 1 << 1
+};
+
+struct rule_values {
+    uint32_t given;
+    bool enabled;
+    uint64_t threshold_ns;
+};
+
+/* The values given as NAME.key=value for one name. */
+struct rule {
+    char name[SETTINGS_NAME_BYTES];
+    struct rule_values values;
+};
+
+struct settings {
+    bool on;             /* false only after `off` */
+    uint32_t rate_hz;    /* 0: no sampling */
+    uint64_t size_bytes; /* of the region */
+    int signal;          /* the sampler's */
+    bool service;        /* whether Tacho may run a thread of its own */
+    size_t rule_count;
+    struct rule rules[SETTINGS_MAX_RULES];
+};
+
+/* on, rate=100, size=64M, signal=URG, service=on */
+void settings_init(struct settings *settings);
+
+/* Applies `text` on top of `settings`. On failure, returns false with `settings` partly changed and
+ * a sentence in `error` that names the item, the cause and the fix. */
+bool settings_parse(struct settings *settings, const char *text, char error[SETTINGS_ERROR_BYTES]);
+
+/* Writes text that parses back to the same settings. What settings_parse() accepts always fits
+ * REGION_SETTINGS_BYTES. */
+void settings_format(const struct settings *settings, char *text, size_t capacity);
+
+/* What holds for a site. A rule for its name wins over one for its category, and that over `*`.
+ * `category` may be empty. Safe in a signal handler. */
+struct rule_values settings_for_site(const struct settings *settings, const char *name,
+                                     const char *category);

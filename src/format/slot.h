@@ -1,0 +1,66 @@
+/* What the region holds for each live thread. A slot passes to a new thread when its own is gone.
+ */
+#pragma once
+
+#include "format/block.h"
+#include "format/frame.h"
+#include "format/loss.h"
+#include "format/totals.h"
+
+enum {
+    THREAD_NAME_BYTES = 64,
+    THREAD_ZONE_DEPTH = 64, /* deeper zones are recorded and counted, but not shown while open */
+    REMEMBERED_FRAMES = 96,
+};
+
+struct open_zone {
+    _Atomic uint64_t start_ticks;
+    _Atomic uint64_t sp; /* the opener's stack pointer, which places the zone among native frames */
+    _Atomic uint32_t site;
+    uint32_t flags;
+    uint64_t outer_context;
+};
+
+/* The owner fills an entry and then raises `depth`. It lowers `depth` before it records the zone,
+ * so no zone is ever both open and recorded. A reader of a live stack keeps the entries that are
+ * below `depth` and unchanged when it looks again. */
+struct zone_stack {
+    _Atomic uint32_t depth;
+    uint32_t capacity;
+    _Atomic uint64_t context;
+    struct open_zone zones[];
+};
+
+struct thread_identity {
+    uint64_t id;        /* from 1, and never reused in the region; 0 if the slot was never taken */
+    uint64_t parent_id; /* 0 if unknown */
+    uint64_t start_ticks;
+    uint32_t tid;
+    uint32_t name_version; /* rises with each rename: a reader keeps the highest it meets */
+    char name[THREAD_NAME_BYTES];
+    uint64_t loss_before[LOSS_CAUSE_CAPACITY]; /* the slot's counts when this thread took it */
+};
+
+struct slot {
+    /* Constant once the slot is in the list. */
+    uint32_t index;
+    uint32_t older_slot;
+    uint32_t zone_stack;         /* offset of the thread's own struct zone_stack */
+    uint32_t blocks[LANE_COUNT]; /* offsets of the open blocks */
+    uint32_t unused;
+
+    /* identity[identity_count % 2] is the newest; recheck the count after a copy. */
+    _Atomic uint64_t identity_count;
+    struct thread_identity identity[2];
+
+    /* About the current thread; cleared before a new identity is published. */
+    _Atomic uint64_t end_ticks; /* 0 while it runs */
+    _Atomic uint64_t cpu_ns;    /* as of the last check */
+
+    /* Over all threads that had the slot. */
+    _Atomic uint64_t loss[LOSS_CAUSE_CAPACITY];
+    struct totals_directory totals;
+
+    /* The outermost frames of each lane's previous stack. Of no use to a reader. */
+    frame_t remembered[LANE_COUNT][REMEMBERED_FRAMES];
+};

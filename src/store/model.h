@@ -1,0 +1,159 @@
+/* What a recording holds, as reports and exporters see it. Nothing here knows the byte layout.
+ *
+ * Times are nanoseconds since the recording's start. Text is valid UTF-8, never NULL unless that is
+ * stated, and otherwise whatever the recorded program chose: escape it on the way out. Objects live
+ * as long as their recording, and `index` counts each kind from 0 without gaps. Events live only
+ * during the call that delivers them.
+ */
+#pragma once
+
+#include "format/catalogue.h"
+#include "format/frame.h"
+#include "format/loss.h"
+#include "format/record.h"
+
+#include <stdbool.h>
+#include <tacho/base.h>
+
+enum process_fate {
+    FATE_RUNNING, /* it outlived the recording */
+    FATE_EXITED,
+    FATE_EXECED,
+    FATE_KILLED, /* crashed or killed */
+};
+
+/* One process image: a program that execs appears again under the same pid. */
+struct process {
+    uint32_t index;
+    uint32_t pid;
+    uint32_t parent_pid;
+    const char *name; /* the executable's base name */
+    const char *executable;
+    const char *command; /* the arguments, quoted for a shell where they need it */
+    const char *host;
+    const char *settings;
+    int64_t start_ns;
+    int64_t end_ns; /* its end, or the last moment the recording saw it */
+    enum process_fate fate;
+    int exit_status; /* FATE_EXITED; -1 if unknown */
+    int signal;      /* FATE_KILLED; 0 if unknown */
+    uint64_t cpu_ns; /* by the kernel's count, while it was recorded */
+    uint32_t rate_hz;
+    uint64_t overwritten_events; /* older than the history that the rings held; not loss */
+};
+
+struct thread {
+    uint32_t index;
+    uint32_t tid;
+    uint64_t id; /* unique in the recording; in the first process, the id that the program saw */
+    const struct process *process;
+    const struct thread *parent; /* NULL if unknown */
+    const char *name;            /* its last */
+    bool is_main;
+    int64_t start_ns;
+    int64_t end_ns; /* its end, or its process's end_ns */
+    uint64_t cpu_ns;
+};
+
+struct category {
+    uint32_t index; /* 0 is "Other", grey, which always exists */
+    const char *name;
+    tacho_color color;
+};
+
+/* A place in the source that records. Equal sites of different processes are one object. */
+struct site {
+    uint32_t index;
+    uint32_t name_index; /* equal for sites of equal name, and below the number of sites */
+    enum site_kind kind;
+    const char *name;
+    const struct category *category;
+    const char *subcategory; /* or "" */
+    const char *file;
+    uint32_t line;
+};
+
+struct module {
+    uint32_t index;
+    const char *path;
+    const char *name;     /* the base name */
+    const char *build_id; /* hexadecimal, or "" */
+    bool was_found;       /* false: no matching file could be read, so its frames are addresses */
+};
+
+enum function_kind {
+    FUNCTION_NATIVE,
+    FUNCTION_ZONE, /* the label of an open zone */
+    FUNCTION_CUT,  /* stands at the root of a stack that is not whole, and its name says why */
+};
+
+/* One per kind, module and name. */
+struct function {
+    uint32_t index;
+    enum function_kind kind;
+    const char *name;
+    bool is_named;               /* false for "module+0x..." and bare addresses */
+    const struct module *module; /* may be NULL */
+    const char *file;            /* may be NULL */
+};
+
+/* One level at one address: an address in inlined code gives several frames. */
+struct frame {
+    uint32_t index;
+    uint32_t inline_depth; /* 0 for the real function */
+    const struct function *function;
+    uint64_t address;        /* in the module */
+    uint64_t function_start; /* of the real function */
+    uint64_t function_bytes;
+    const char *file; /* may be NULL */
+    uint32_t line;
+    const struct site *site; /* for FUNCTION_ZONE */
+};
+
+/* Stacks form a tree: equal stacks are the same object, and a caller has a lower index. */
+struct stack {
+    uint32_t index;
+    uint32_t depth; /* frames in it, this one included */
+    const struct stack *caller;
+    const struct frame *frame;
+};
+
+/* The exact count for one site in one process, over the whole time it was recorded. */
+struct site_total {
+    const struct process *process;
+    const struct site *site;
+    uint64_t calls;
+    uint64_t total_ns;
+    uint64_t max_ns;
+};
+
+struct loss {
+    const struct process *process;
+    const struct thread *thread; /* NULL for threads that ended or never had a slot */
+    enum loss_cause cause;
+    uint64_t records;
+};
+
+struct zone_event {
+    const struct thread *thread;
+    const struct site *site;
+    int64_t start_ns;
+    int64_t duration_ns;
+    bool is_open; /* it had not ended, and lasts to its thread's end_ns */
+};
+
+struct marker_event {
+    const struct thread *thread;
+    const struct site *site;
+    const char *name;
+    int64_t start_ns;
+};
+
+struct sample_event {
+    const struct thread *thread;
+    const struct stack *stack; /* the innermost frame; never NULL */
+    int64_t time_ns;
+    uint64_t weight_ns; /* the time that it stands for */
+    enum sample_state state;
+    enum stack_end end;
+};

@@ -1,0 +1,56 @@
+/* The one reader of recordings.
+ *
+ * Opening goes through the file once and learns all but the events and their stacks, so threads
+ * have their final names before the first event arrives. Reading streams the events, as often as
+ * the caller likes, in memory that does not grow with their number.
+ */
+#pragma once
+
+#include "base/error.h"
+#include "store/model.h"
+#include "store/resolver.h"
+
+/* Arrays are of pointers to the objects of store/model.h, by index. Consumers only read them. */
+struct recording {
+    uint64_t start_unix_ns;
+    int64_t duration_ns;
+    GPtrArray *processes;
+    GPtrArray *threads;
+    GPtrArray *categories;
+    GPtrArray *sites;
+    GPtrArray *modules;
+    GPtrArray *totals;  /* struct site_total; none with 0 calls */
+    GPtrArray *losses;  /* struct loss; none with 0 records */
+    GPtrArray *notices; /* distinct sentences: what could not be recorded, damage to the file */
+
+    /* These grow as stacks are read. */
+    GPtrArray *functions;
+    GPtrArray *frames;
+    GPtrArray *stacks;
+};
+
+/* `resolver` names the frames of chunks that have no symbols; it may be NULL. A damaged or cut-off
+ * file gives its whole chunks and a notice, or an error if there are none. */
+struct recording *recording_open(const char *path, const struct resolver *resolver, GError **error);
+void recording_close(struct recording *recording);
+
+struct filter {
+    const bool *threads; /* by thread index; NULL for all */
+    int64_t from_ns;     /* events that overlap this window pass */
+    int64_t to_ns;
+};
+
+#define FILTER_ALL ((struct filter){.from_ns = INT64_MIN, .to_ns = INT64_MAX})
+
+/* A kind of event without a function is skipped cheaply. A thread's samples arrive in order of time
+ * and its zones nearly always in order of their ends; nothing else is promised about order. */
+struct visitor {
+    void *state;
+    void (*zone)(void *state, const struct zone_event *zone);
+    void (*marker)(void *state, const struct marker_event *marker);
+    void (*sample)(void *state, const struct sample_event *sample);
+};
+
+/* Opening and reading show their progress when they take long and standard error is a terminal. */
+bool recording_read(struct recording *recording, const struct filter *filter,
+                    const struct visitor *visitor, GError **error);
