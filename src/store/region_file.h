@@ -1,0 +1,24 @@
+/* Opens a region's file for reading. */
+#pragma once
+
+#include "base/error.h"
+#include "format/region.h"
+
+struct region_file {
+    const struct region_header *header; /* mapped read-only; the process may still be writing */
+    size_t size_bytes;
+    int fd;
+};
+
+enum region_opening {
+    REGION_OPENED,
+    REGION_UNBORN, /* its process has not finished setting it up, or died doing so: try later */
+    REGION_REFUSED,
+};
+
+/* Sets *error unless the result is REGION_OPENED. */
+enum region_opening region_file_open(struct region_file *file, const char *path, GError **error);
+void region_file_close(struct region_file *file);
+
+/* False once the process has exited, been killed or called exec. Two system calls at most. */
+bool region_file_is_alive(const struct region_file *file);
