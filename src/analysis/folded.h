@@ -1,0 +1,10 @@
+/* A stack as folded text: "main;serve;parse". */
+#pragma once
+
+#include "store/model.h"
+
+#include <glib.h>
+
+/* Appends the stack's native functions, inlined ones included, root first. In a name, `;` becomes
+ * `:` and a control character `?`. A stack with no native function is "[unknown]". */
+void folded_append(GString *text, const struct stack *stack);
