@@ -1,0 +1,29 @@
+/* A file that the user asked for. It is written under a temporary name beside its own and renamed
+ * when it is whole, so a failure or a Ctrl-C never destroys an earlier file.
+ *
+ * "-" is standard output. Devices and FIFOs are written directly, and symbolic links are followed.
+ */
+#pragma once
+
+#include "base/error.h"
+
+#include <stdio.h>
+
+struct output;
+
+/* Fails now if the file could not be written later. */
+struct output *output_open(const char *path, GError **error);
+
+/* Write here without checking: the output remembers its first failure. The stream cannot seek, has
+ * no fileno(), and belongs to the output. */
+FILE *output_stream(const struct output *output);
+
+bool output_is_terminal(const struct output *output);
+
+/* Hands what was written to the kernel, and fails if any write has. */
+bool output_flush(struct output *output, GError **error);
+
+/* Each ends the output and frees it. Aborting, or a commit that fails, removes what was written.
+ * output_abort() accepts NULL. */
+bool output_commit(struct output *output, GError **error);
+void output_abort(struct output *output);

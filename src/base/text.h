@@ -1,0 +1,33 @@
+/* Text for people: safe on a terminal, in columns, with numbers that are easy to read. */
+#pragma once
+
+#include <glib.h>
+#include <stdint.h>
+
+/* A copy of any bytes that a terminal can only show, on one line. Controls, invalid UTF-8 and
+ * characters that reorder text are spelled out, as in \n, \x1b and \u202e. Free it with g_free().
+ */
+char *text_safe(const char *text);
+
+/* The columns that text_safe(text) takes. */
+size_t text_width(const char *text);
+
+/* text_safe(text), cut to at most `columns` with "…" at its end. Free it with g_free(). */
+char *text_cut(const char *text, size_t columns);
+
+/* The same, with spaces added to make it exactly `columns` wide. */
+char *text_pad(const char *text, size_t columns);
+
+/* Returned by value, for use as an argument: printf("%8s", text_duration(ns).text). All ASCII. */
+struct number_text {
+    char text[32];
+};
+
+/* Three significant digits: "850 ns", "12.3 us", "1.20 ms", "45.0 s". From 1000 s, "2h 05m 09s". */
+struct number_text text_duration(int64_t duration_ns);
+
+/* "1,234,567" */
+struct number_text text_count(uint64_t count);
+
+/* "512 B", "1.50 KiB", "32.0 MiB" */
+struct number_text text_bytes(uint64_t size_bytes);
