@@ -1,16 +1,19 @@
 cmake_minimum_required(VERSION 3.22)
-project(tacho VERSION 1.0.0 LANGUAGES C)
+project(tacho VERSION 1.0.0 LANGUAGES C
+  DESCRIPTION "Flight recorder and profiler for native Linux programs")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "Build type" FORCE)
 endif()
 
 option(TACHO_COMMAND "Build the tacho command" ${PROJECT_IS_TOP_LEVEL})
-option(TACHO_TESTS "Build the tests, examples and benchmarks" OFF)
+option(TACHO_TESTS "Build the tests and benchmarks" OFF)
 set(TACHO_SANITIZE "" CACHE STRING "Build with a sanitizer: address or thread")
 
 include(cmake/Compile.cmake)
+include(cmake/Packages.cmake)
 include(cmake/Library.cmake)
+include(cmake/Static.cmake)
 if(TACHO_COMMAND)
   include(cmake/Command.cmake)
 endif()

@@ -1,8 +1,10 @@
 # The tacho command. Its parts form an archive so that tests can link them.
 
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(COMMAND_DEPS REQUIRED IMPORTED_TARGET glib-2.0 libdw libelf libzstd zlib yajl)
-find_library(IBERTY_LIBRARY iberty REQUIRED)
+tacho_require_modules(COMMAND_DEPS build glib-2.0 libdw libelf libzstd zlib yajl)
+find_library(IBERTY_LIBRARY iberty)
+if(NOT IBERTY_LIBRARY)
+  tacho_fail_missing(libiberty build)
+endif()
 
 tacho_sources(sources base store symbols analysis export)
 add_library(tacho_command_parts STATIC ${sources} $<TARGET_OBJECTS:tacho_format>)

@@ -11,9 +11,13 @@ target_include_directories(tacho_options INTERFACE
 target_compile_definitions(tacho_options INTERFACE
   _GNU_SOURCE TACHO_VERSION_TEXT="${PROJECT_VERSION}")
 target_compile_options(tacho_options INTERFACE
-  -Wall -Wextra -Wshadow -Wformat=2 -Werror
+  -Wall -Wextra -Wshadow -Wformat=2
   $<$<COMPILE_LANGUAGE:C>:-std=gnu11 -Wstrict-prototypes -Wmissing-prototypes>
   $<$<COMPILE_LANGUAGE:CXX>:-std=gnu++17>)
+# A new compiler's new warning should stop a developer, not somebody who only wants to install.
+if(TACHO_TESTS)
+  target_compile_options(tacho_options INTERFACE -Werror)
+endif()
 
 if(TACHO_SANITIZE STREQUAL "address")
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all)

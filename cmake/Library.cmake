@@ -5,20 +5,34 @@ function(tacho_library_part name)
   add_library(${name} OBJECT ${sources})
   target_link_libraries(${name} PRIVATE tacho_options)
   set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
+  # The static archive is made with objcopy, which cannot rename inside a compiler's bytecode.
+  target_compile_options(${name} PRIVATE -fno-lto)
 endfunction()
 
 tacho_library_part(tacho_format format)
 tacho_library_part(tacho_unwind unwind)
 tacho_library_part(tacho_recorder recorder sampler runtime)
+set(TACHO_LIBRARY_PARTS tacho_format tacho_unwind tacho_recorder)
 
 add_library(tacho SHARED)
-target_link_libraries(tacho PRIVATE tacho_format tacho_unwind tacho_recorder)
+add_library(tacho::tacho ALIAS tacho)
+target_link_libraries(tacho PRIVATE ${TACHO_LIBRARY_PARTS})
 target_include_directories(tacho INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-target_link_options(tacho PRIVATE LINKER:-z,now LINKER:-z,nodelete LINKER:-z,defs)
-set_target_properties(tacho PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+set(exports ${CMAKE_CURRENT_LIST_DIR}/exports.map)
+set_target_properties(tacho PROPERTIES
+  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} LINK_DEPENDS ${exports})
+# -z now: binding a call lazily would double a signal handler's use of the stack.
+# -z nodelete: the handler and the service thread outlive a dlclose().
+# -Bsymbolic-functions: the library's own calls must not reach a static copy in the program.
+target_link_options(tacho PRIVATE LINKER:-z,now LINKER:-z,nodelete LINKER:-Bsymbolic-functions
+  LINKER:--version-script=${exports} $<$<NOT:$<BOOL:${TACHO_SANITIZE}>>:LINKER:-z,defs>)
+# A program that calls nothing in the library must still load it.
+target_link_options(tacho INTERFACE
+  "LINKER:--push-state,--no-as-needed,$<TARGET_LINKER_FILE:tacho::tacho>,--pop-state")
 
 tacho_library_part(tacho_wrappers preload)
 add_library(tacho_preload SHARED)
 target_link_libraries(tacho_preload PRIVATE tacho_wrappers tacho)
-target_link_options(tacho_preload PRIVATE LINKER:-z,now LINKER:--no-as-needed)
-set_target_properties(tacho_preload PROPERTIES OUTPUT_NAME tacho-preload)
+target_link_options(tacho_preload PRIVATE LINKER:-z,now)
+set_target_properties(tacho_preload PROPERTIES
+  OUTPUT_NAME tacho-preload INSTALL_RPATH $ORIGIN BUILD_WITH_INSTALL_RPATH ON)

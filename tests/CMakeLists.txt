@@ -1,7 +1,7 @@
 # unit/NAME.c is a cmocka program. hosts/NAME.c is a program that the tests in e2e/ record. A folder
 # with a CMakeLists.txt of its own holds programs that need special flags.
 
-pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+tacho_require_modules(CMOCKA test cmocka)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 
 file(GLOB sources CONFIGURE_DEPENDS unit/*.c)
