@@ -38,8 +38,9 @@ list(TRANSFORM parts REPLACE ".+" "$<TARGET_OBJECTS:\\0>" OUTPUT_VARIABLE object
 # Section groups are dissolved: the final link could discard one that a now local name lives in.
 add_custom_command(OUTPUT ${static_dir}/tacho.o
   COMMAND ${CMAKE_LINKER} --relocatable -o whole.o ${objects}
-  COMMAND ${CMAKE_OBJCOPY} --redefine-syms=renames --keep-global-symbols=globals
-    --keep-global-symbol=tacho_gate_ --remove-section=.group whole.o tacho.o
+  COMMAND ${CMAKE_OBJCOPY} --redefine-syms=renames --remove-section=.group whole.o
+  COMMAND ${CMAKE_OBJCOPY} --keep-global-symbols=globals --keep-global-symbol=tacho_gate_
+    whole.o tacho.o
   DEPENDS ${parts} ${objects} ${static_dir}/renames ${static_dir}/globals
   WORKING_DIRECTORY ${static_dir}
   COMMAND_EXPAND_LISTS VERBATIM)
