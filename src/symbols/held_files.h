@@ -1,0 +1,19 @@
+/* Descriptors that keep modules readable after their files are deleted or replaced. Any thread may
+ * call these. */
+#pragma once
+
+/* A quarter of the usual limit on open files. */
+enum {
+    HELD_FILES_MAX = 256
+};
+
+struct held_files;
+
+struct held_files *held_files_new(void);
+void held_files_free(struct held_files *held);
+
+/* Opens `path`, unless `key` is held already or was taken. */
+void held_files_add(struct held_files *held, const char *key, const char *path);
+
+/* Hands over the descriptor of `key`, or returns -1. The key is never held again. */
+int held_files_take(struct held_files *held, const char *key);
