@@ -1,8 +1,6 @@
 #include "format/spelling.h"
 
-#include <stdbool.h>
 #include <stdint.h>
-#include <string.h>
 
 enum {
     WORD_MAX_BYTES = 32
@@ -11,6 +9,11 @@ enum {
 static size_t smaller(size_t a, size_t b)
 {
     return a < b ? a : b;
+}
+
+static int ascii_lower(char letter)
+{
+    return letter >= 'A' && letter <= 'Z' ? letter - 'A' + 'a' : letter;
 }
 
 static bool same(char a, char b)
@@ -45,4 +48,12 @@ void spelling_offer(struct spelling *spelling, const char *word)
         spelling->nearest = word;
         spelling->edits = edits;
     }
+}
+
+bool spelling_is(const char *typed, size_t length, const char *word)
+{
+    for (size_t i = 0; i < length; i++)
+        if (word[i] == '\0' || !same(typed[i], word[i]))
+            return false;
+    return word[length] == '\0';
 }

@@ -1,7 +1,10 @@
-/* Finds the word that a user most likely meant. Allocates nothing and ignores the locale. */
+/* Words as users type them: in any case, with blanks around them, or misspelt. Nothing here
+ * allocates or depends on the locale. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
+#include <string.h>
 
 /* Start with only `typed` set, offer every valid word, then read `nearest`. */
 struct spelling {
@@ -12,7 +15,21 @@ struct spelling {
 
 void spelling_offer(struct spelling *spelling, const char *word);
 
-static inline char ascii_lower(char letter)
+/* Whether `length` bytes of `typed` are `word`, in any case of ASCII. Safe in a signal handler. */
+bool spelling_is(const char *typed, size_t length, const char *word);
+
+#define BLANKS " \t\r\n"
+
+/* The number of blanks that `text` starts with. */
+static inline size_t blank_span(const char *text)
 {
-    return (char)(letter >= 'A' && letter <= 'Z' ? letter - 'A' + 'a' : letter);
+    return strspn(text, BLANKS);
+}
+
+/* `length` less the blanks at the end. */
+static inline size_t blank_trim(const char *text, size_t length)
+{
+    while (length > 0 && strchr(BLANKS, text[length - 1]))
+        length--;
+    return length;
 }

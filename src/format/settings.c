@@ -1,0 +1,224 @@
+/* Applies items to settings, writes settings back as text, and merges the rules for a site. */
+#include "format/settings.h"
+
+#include "format/region.h"
+#include "format/settings_item.h"
+#include "format/settings_keys.h"
+#include "format/spelling.h"
+
+#include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+enum {
+    QUOTED_SOURCE_BYTES = 80
+};
+
+/* Text that is cut to fit, while `length` counts all of it. */
+struct line {
+    char *text;
+    size_t capacity;
+    size_t length;
+};
+
+__attribute__((format(printf, 2, 3))) static void line_add(struct line *line, const char *format,
+                                                           ...)
+{
+    size_t room = line->length < line->capacity ? line->capacity - line->length : 0;
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vsnprintf(room ? line->text + line->length : NULL, room, format, arguments);
+    va_end(arguments);
+    line->length += (size_t)length;
+}
+
+void settings_init(struct settings *settings)
+{
+    memset(settings, 0, sizeof *settings);
+    settings->on = true;
+    settings->rate_hz = 100;
+    settings->size_bytes = UINT64_C(64) << 20;
+    settings->signal = SIGURG;
+    settings->service = true;
+}
+
+/* rule_count if there is none. */
+static size_t rule_find(const struct settings *settings, const char *name)
+{
+    size_t length = strlen(name);
+    size_t index = 0;
+    while (index < settings->rule_count && !spelling_is(name, length, settings->rules[index].name))
+        index++;
+    return index;
+}
+
+static const char *rule_apply(struct settings *settings, const struct settings_key *key,
+                              const struct settings_item *item)
+{
+    _Static_assert(SETTINGS_MAX_RULES == 64, "the message states the limit");
+    size_t index = rule_find(settings, item->name);
+    if (index == SETTINGS_MAX_RULES)
+        return "at most 64 names can have settings; name a category, or * for every site";
+    struct rule *rule = &settings->rules[index];
+    if (index == settings->rule_count) {
+        *rule = (struct rule){0};
+        memcpy(rule->name, item->name, sizeof rule->name);
+        settings->rule_count++;
+    }
+    rule->values.given |= key->rule_field;
+    return key->type->parse(item->value, (char *)&rule->values + key->offset);
+}
+
+static const char *key_apply(struct settings *settings, const struct settings_key *key,
+                             const struct settings_item *item)
+{
+    if (!item->has_value)
+        return "it has no value; write key=value";
+    if (key->rule_field == 0 && item->has_name)
+        return "that key is for the whole process; write it without a name and a dot";
+    if (key->rule_field == 0)
+        return key->type->parse(item->value, (char *)settings + key->offset);
+    if (item->name[0] == '\0')
+        return "that key is for a site or a category; put NAME. before it, or *. for every site";
+    return rule_apply(settings, key, item);
+}
+
+static const struct settings_key *key_find(const char *name)
+{
+    for (const struct settings_key *key = SETTINGS_KEYS; key->name; key++)
+        if (spelling_is(name, strlen(name), key->name))
+            return key;
+    return NULL;
+}
+
+static void key_suggest(const struct settings_item *item, struct line *message)
+{
+    struct spelling spelling = {.typed = item->key};
+    for (const struct settings_key *key = SETTINGS_KEYS; key->name; key++)
+        spelling_offer(&spelling, key->name);
+    if (!item->has_value) {
+        spelling_offer(&spelling, "on");
+        spelling_offer(&spelling, "off");
+    }
+    if (spelling.nearest) {
+        line_add(message, "there is no such key; did you mean '%s'?", spelling.nearest);
+        return;
+    }
+    line_add(message, "there is no such key; write on, off, or key=value with one of");
+    for (const struct settings_key *key = SETTINGS_KEYS; key->name; key++)
+        line_add(message, " %s%s%s", key->rule_field ? "NAME." : "", key->name,
+                 key[1].name ? "," : "");
+}
+
+static void item_quote(const struct settings_item *item, struct line *message)
+{
+    bool is_long = item->source_length > QUOTED_SOURCE_BYTES;
+    line_add(message,
+             "bad setting '%.*s%s': ", is_long ? QUOTED_SOURCE_BYTES : (int)item->source_length,
+             item->source, is_long ? "..." : "");
+}
+
+static bool item_apply(struct settings *settings, const char **text, struct line *message)
+{
+    struct settings_item item;
+    const char *problem = settings_item_read(text, &item);
+    if (!problem) {
+        bool is_bare = !item.has_name && !item.has_value;
+        if (is_bare && !SETTINGS_SWITCH.parse(item.key, &settings->on))
+            return true;
+        const struct settings_key *key = key_find(item.key);
+        if (key && !(problem = key_apply(settings, key, &item)))
+            return true;
+    }
+    item_quote(&item, message);
+    if (problem)
+        line_add(message, "%s", problem);
+    else
+        key_suggest(&item, message);
+    return false;
+}
+
+static void name_write(const char *name, struct line *line)
+{
+    if (!strpbrk(name, BLANKS ",=#\"'\xef")) {
+        line_add(line, "%s.", name);
+        return;
+    }
+    line_add(line, "\"");
+    for (; *name; name++)
+        line_add(line, "%s%c", strchr("\"\\", *name) ? "\\" : "", *name);
+    line_add(line, "\".");
+}
+
+static void key_write(const struct settings_key *key, const void *values, struct line *line)
+{
+    char value[QUANTITY_TEXT_BYTES];
+    key->type->format((const char *)values + key->offset, value);
+    line_add(line, "%s=%s", key->name, value);
+}
+
+static void settings_write(const struct settings *settings, struct line *line)
+{
+    line_add(line, "%s", settings->on ? "on" : "off");
+    for (const struct settings_key *key = SETTINGS_KEYS; key->name; key++) {
+        if (key->rule_field == 0) {
+            line_add(line, ",");
+            key_write(key, settings, line);
+        }
+    }
+    for (size_t i = 0; i < settings->rule_count; i++) {
+        const struct rule *rule = &settings->rules[i];
+        for (const struct settings_key *key = SETTINGS_KEYS; key->name; key++) {
+            if (rule->values.given & key->rule_field) {
+                line_add(line, ",");
+                name_write(rule->name, line);
+                key_write(key, &rule->values, line);
+            }
+        }
+    }
+}
+
+bool settings_parse(struct settings *settings, const char *text, char error[SETTINGS_ERROR_BYTES])
+{
+    error[0] = '\0';
+    struct line message = {.text = error, .capacity = SETTINGS_ERROR_BYTES};
+    for (text = settings_item_find(text); *text; text = settings_item_find(text))
+        if (!item_apply(settings, &text, &message))
+            return false;
+
+    struct line measured = {0};
+    settings_write(settings, &measured);
+    if (measured.length < REGION_SETTINGS_BYTES)
+        return true;
+    line_add(&message, "the settings take %zu bytes and the limit is %d; name categories instead",
+             measured.length, REGION_SETTINGS_BYTES - 1);
+    return false;
+}
+
+void settings_format(const struct settings *settings, char *text, size_t capacity)
+{
+    settings_write(settings, &(struct line){.text = text, .capacity = capacity});
+}
+
+static void rule_merge(const struct settings *settings, const char *name, struct rule_values *into)
+{
+    size_t index = rule_find(settings, name);
+    if (index == settings->rule_count)
+        return;
+    const struct rule_values *from = &settings->rules[index].values;
+    for (const struct settings_key *key = SETTINGS_KEYS; key->name; key++)
+        if (from->given & key->rule_field)
+            memcpy((char *)into + key->offset, (const char *)from + key->offset,
+                   key->type->size_bytes);
+    into->given |= from->given;
+}
+
+struct rule_values settings_for_site(const struct settings *settings, const char *name,
+                                     const char *category)
+{
+    struct rule_values values = {.enabled = true};
+    rule_merge(settings, "*", &values);
+    rule_merge(settings, category, &values);
+    rule_merge(settings, name, &values);
+    return values;
+}

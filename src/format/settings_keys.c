@@ -1,0 +1,154 @@
+#include "format/settings_keys.h"
+
+#include "format/region.h"
+#include "format/spelling.h"
+
+#include <signal.h>
+#include <stdio.h>
+
+static const char *switch_parse(const char *text, void *value)
+{
+    static const char *const WORDS[] = {"off", "on", "0", "1", "false", "true", "no", "yes"};
+    for (size_t i = 0; i < sizeof WORDS / sizeof *WORDS; i++) {
+        if (spelling_is(text, strlen(text), WORDS[i])) {
+            *(bool *)value = i % 2 == 1;
+            return NULL;
+        }
+    }
+    return "it is a switch; write on or off";
+}
+
+static void switch_format(const void *value, char text[QUANTITY_TEXT_BYTES])
+{
+    snprintf(text, QUANTITY_TEXT_BYTES, "%s", *(const bool *)value ? "on" : "off");
+}
+
+static const char *duration_parse(const char *text, void *value)
+{
+    return quantity_parse_duration(text, value);
+}
+
+static void duration_format(const void *value, char text[QUANTITY_TEXT_BYTES])
+{
+    quantity_format_duration(*(const uint64_t *)value, text);
+}
+
+static const char *rate_parse(const char *text, void *value)
+{
+    _Static_assert(SETTINGS_MAX_RATE_HZ == 10000, "the message states the limit");
+    uint64_t rate_hz = 0;
+    const char *problem = quantity_parse_rate(text, &rate_hz);
+    if (rate_hz > SETTINGS_MAX_RATE_HZ)
+        return "sampling that fast would swamp the program; write at most 10000";
+    *(uint32_t *)value = (uint32_t)rate_hz;
+    return problem;
+}
+
+static void rate_format(const void *value, char text[QUANTITY_TEXT_BYTES])
+{
+    snprintf(text, QUANTITY_TEXT_BYTES, "%u", *(const uint32_t *)value);
+}
+
+static const char *region_size_parse(const char *text, void *value)
+{
+    _Static_assert(REGION_MIN_BYTES >> 20 == 1 && REGION_MAX_BYTES >> 30 == 2,
+                   "the message states the limits");
+    uint64_t *size_bytes = value;
+    const char *problem = quantity_parse_size(text, size_bytes);
+    if (!problem && (*size_bytes < REGION_MIN_BYTES || *size_bytes > REGION_MAX_BYTES))
+        return "it is out of range; write a size from 1M to 2G, with its unit";
+    return problem;
+}
+
+static void size_format(const void *value, char text[QUANTITY_TEXT_BYTES])
+{
+    quantity_format_size(*(const uint64_t *)value, text);
+}
+
+/* A number below NSIG, or NSIG. */
+static int signal_digits_read(const char *text)
+{
+    int number = 0;
+    const char *at = text;
+    for (; *at >= '0' && *at <= '9' && number < NSIG; at++)
+        number = number * 10 + (*at - '0');
+    return at > text && *at == '\0' && number < NSIG ? number : NSIG;
+}
+
+/* What follows RTMIN or RTMAX. NSIG if it is anything but nothing, or `sign` and a number. */
+static int signal_step_read(const char *text, char sign)
+{
+    text += blank_span(text);
+    if (*text == '\0')
+        return 0;
+    return *text == sign ? signal_digits_read(text + 1 + blank_span(text + 1)) : NSIG;
+}
+
+/* Outside 1 to SIGRTMAX if `text` names no signal. */
+static int signal_read(const char *text)
+{
+    if (spelling_is(text, 3, "SIG"))
+        text += 3;
+    if (spelling_is(text, 5, "RTMIN"))
+        return SIGRTMIN + signal_step_read(text + 5, '+');
+    if (spelling_is(text, 5, "RTMAX")) {
+        int number = SIGRTMAX - signal_step_read(text + 5, '-');
+        return number >= SIGRTMIN ? number : NSIG;
+    }
+    if (spelling_is(text, strlen(text), "IO")) /* the C library knows it as POLL */
+        return SIGIO;
+    for (int number = 1; number < SIGRTMIN; number++)
+        if (sigabbrev_np(number) && spelling_is(text, strlen(text), sigabbrev_np(number)))
+            return number;
+    return signal_digits_read(text);
+}
+
+/* The others cannot be caught, report faults, end or stop programs, or belong to the C library. */
+static bool signal_is_spare(int number)
+{
+    static const int SPARE[] = {SIGURG,  SIGPROF,  SIGVTALRM, SIGALRM, SIGUSR1,
+                                SIGUSR2, SIGWINCH, SIGIO,     SIGPWR,  SIGSTKFLT};
+    for (size_t i = 0; i < sizeof SPARE / sizeof *SPARE; i++)
+        if (number == SPARE[i])
+            return true;
+    return number >= SIGRTMIN;
+}
+
+static const char *signal_parse(const char *text, void *value)
+{
+    int number = signal_read(text);
+    if (number < 1 || number > SIGRTMAX)
+        return "it is not a signal; write one such as URG, USR2 or RTMIN+3";
+    if (!signal_is_spare(number))
+        return "the system needs that signal; choose a spare one such as URG, USR2 or RTMIN+3";
+    *(int *)value = number;
+    return NULL;
+}
+
+static void signal_format(const void *value, char text[QUANTITY_TEXT_BYTES])
+{
+    int number = *(const int *)value;
+    if (number >= SIGRTMIN)
+        snprintf(text, QUANTITY_TEXT_BYTES, "RTMIN+%d", number - SIGRTMIN);
+    else
+        snprintf(text, QUANTITY_TEXT_BYTES, "%s", sigabbrev_np(number));
+}
+
+const struct value_type SETTINGS_SWITCH = {sizeof(bool), switch_parse, switch_format};
+static const struct value_type DURATION = {sizeof(uint64_t), duration_parse, duration_format};
+static const struct value_type RATE = {sizeof(uint32_t), rate_parse, rate_format};
+static const struct value_type REGION_SIZE = {sizeof(uint64_t), region_size_parse, size_format};
+static const struct value_type SIGNAL = {sizeof(int), signal_parse, signal_format};
+
+#define OF_PROCESS(member) offsetof(struct settings, member), 0
+#define OF_NAME(member, field) offsetof(struct rule_values, member), field
+
+const struct settings_key SETTINGS_KEYS[] = {
+    {"rate", &RATE, OF_PROCESS(rate_hz)},
+    {"size", &REGION_SIZE, OF_PROCESS(size_bytes)},
+    {"signal", &SIGNAL, OF_PROCESS(signal)},
+    {"service", &SETTINGS_SWITCH, OF_PROCESS(service)},
+    {"enabled", &SETTINGS_SWITCH, OF_NAME(enabled, RULE_ENABLED)},
+    {"threshold", &DURATION, OF_NAME(threshold_ns, RULE_THRESHOLD)},
+    {0},
+};
