@@ -1,10 +1,12 @@
 /* Sections are read into memory, so a file that is later overwritten or cut short can neither
- * change an answer nor raise SIGBUS. Only files too large for that are mapped. */
+ * change an answer nor raise SIGBUS. Past a budget files are mapped instead, so that the kernel
+ * can take their pages back. */
 #include "symbols/elf_file.h"
 
 #include <elfutils/libdwelf.h>
 #include <fcntl.h>
 #include <glib.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/stat.h>
@@ -12,10 +14,12 @@
 #include <zlib.h>
 
 enum {
-    READ_MAX_BYTES = 256 << 20,
+    READ_BUDGET_BYTES = 512 << 20,
     CRC_STEP_BYTES = 64 << 10,
     NS_PER_SECOND = 1000000000
 };
+
+static _Atomic size_t read_budget_bytes = READ_BUDGET_BYTES;
 
 int regular_file_open(const char *path)
 {
@@ -36,14 +40,25 @@ static struct elf_file *keep_if_elf(struct elf_file file)
     return NULL;
 }
 
+/* Returns `size_bytes`, or 0 if that many are not left. */
+static size_t read_budget_take(size_t size_bytes)
+{
+    size_t left = atomic_load(&read_budget_bytes);
+    while (size_bytes <= left)
+        if (atomic_compare_exchange_weak(&read_budget_bytes, &left, left - size_bytes))
+            return size_bytes;
+    return 0;
+}
+
 struct elf_file *elf_file_adopt(int fd, const char *path)
 {
     if (fd < 0)
         return NULL;
     elf_version(EV_CURRENT);
-    Elf_Cmd access = lseek(fd, 0, SEEK_END) > READ_MAX_BYTES ? ELF_C_READ_MMAP : ELF_C_READ;
+    size_t read_bytes = read_budget_take((size_t)lseek(fd, 0, SEEK_END));
+    Elf *elf = elf_begin(fd, read_bytes ? ELF_C_READ : ELF_C_READ_MMAP, NULL);
     return keep_if_elf(
-        (struct elf_file){.elf = elf_begin(fd, access, NULL), .fd = fd, .path = g_strdup(path)});
+        (struct elf_file){.elf = elf, .fd = fd, .path = g_strdup(path), .read_bytes = read_bytes});
 }
 
 struct elf_file *elf_file_open(const char *path)
@@ -79,6 +94,7 @@ void elf_file_close(struct elf_file *file)
         return;
     elf_file_detach(file);
     elf_end(file->elf);
+    atomic_fetch_add(&read_budget_bytes, file->read_bytes);
     g_free(file->image);
     g_free(file->path);
     g_free(file);

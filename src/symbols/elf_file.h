@@ -13,9 +13,10 @@ struct build_id {
 
 struct elf_file {
     Elf *elf;
-    int fd;      /* -1 once detached */
-    char *path;  /* NULL for the vDSO */
-    void *image; /* the vDSO's bytes */
+    int fd;            /* -1 once detached */
+    char *path;        /* NULL for the vDSO */
+    void *image;       /* the vDSO's bytes */
+    size_t read_bytes; /* its share of the budget for reading; 0 if it is mapped */
 };
 
 /* Returns a descriptor, or -1 unless the path is absolute and names a regular file. */
