@@ -1,8 +1,8 @@
 /* Walks native stacks by .eh_frame rules. Needs no frame pointers.
  *
  * Except for unwind_init(), everything here is safe in a signal handler: it takes no lock,
- * allocates nothing, keeps errno and uses under 1 KiB of stack. It never faults: memory that is not
- * known to be mapped is read through the kernel.
+ * allocates nothing, keeps errno and uses under 2 KiB of stack, besides the namer's. It never
+ * faults: memory that is not known to be mapped is read through the kernel.
  */
 #pragma once
 
@@ -25,7 +25,7 @@ void unwind_init(unwind_module_namer *namer);
 struct unwind_bounds {
     uintptr_t low;
     uintptr_t high;
-    uintptr_t foreign; /* a page that was found not to belong to the stack */
+    uintptr_t foreign; /* an unreadable page below the stack: all under it is another stack's */
 };
 
 struct unwind_frame {
@@ -47,6 +47,3 @@ void unwind_from_context(const ucontext_t *context, struct unwind_bounds *bounds
 
 /* Walks the calling thread's stack. The first frame is the caller's. */
 void unwind_from_here(struct unwind_bounds *bounds, struct unwind_trace *trace);
-
-/* The run-time address of a frame that a walk has just produced. */
-uintptr_t unwind_frame_pc(frame_t frame);

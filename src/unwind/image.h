@@ -1,0 +1,39 @@
+/* A loaded executable or library, as the loader mapped it. Safe in a signal handler except for
+ * image_init().
+ *
+ * An image is read directly: code that the calling thread will return to cannot be unloaded.
+ */
+#pragma once
+
+#include "unwind/eh_frame.h"
+
+#include <link.h>
+
+struct image {
+    const struct link_map *map;
+    uintptr_t start; /* the range around the address that was looked up */
+    uintptr_t end;
+    const Elf64_Phdr *segments;
+    size_t segment_count;
+};
+
+void image_init(void);
+
+bool image_find(uintptr_t address, struct image *image);
+
+bool image_is_program(const struct image *image);
+bool image_is_vdso(const struct image *image);
+
+/* True only if the image was loaded with the program, and so is never unloaded. */
+bool image_is_permanent(const struct image *image);
+
+/* Whether `pc` is in the loader's entry code, which runs constructors and has no caller. */
+bool image_is_loader_entry(uintptr_t pc);
+
+/* The readable segment that holds `address`; failed if there is none. */
+struct dwarf_cursor image_segment(const struct image *image, uintptr_t address);
+
+/* Empty if the image has none. */
+struct dwarf_cursor image_build_id(const struct image *image);
+
+bool image_function(const struct image *image, uintptr_t pc, struct eh_function *function);

@@ -1,0 +1,103 @@
+/* Remembers the ids of modules by what they are, never by where they are: a library loaded where
+ * another was has the same range and the same link_map. Runs in signal handlers.
+ *
+ * A slot is one word, a fingerprint above an id, written once. So relaxed ordering is enough.
+ */
+#include "unwind/module_ids.h"
+
+#include "unwind/arch.h"
+#include "unwind/image_path.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdatomic.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+enum {
+    SLOT_COUNT = 8192, /* half full at 4,096 modules */
+    PROBES_MAX = 128,
+    ID_BITS = 64 - FRAME_ADDRESS_BITS,
+    ID_MASK = (1 << ID_BITS) - 1,
+};
+
+static unwind_module_namer *module_namer;
+static _Atomic uint64_t slots[SLOT_COUNT];
+
+void module_ids_init(unwind_module_namer *namer)
+{
+    image_path_init();
+    module_namer = namer;
+}
+
+static void identity_stat(struct module_identity *identity, const char *path)
+{
+    struct stat status = {0};
+    arch_syscall(SYS_newfstatat, (long[6]){AT_FDCWD, (long)path, (long)&status});
+    identity->file_bytes = (uint64_t)status.st_size;
+    identity->modified_unix_ns =
+        (uint64_t)status.st_mtim.tv_sec * 1000000000 + (uint64_t)status.st_mtim.tv_nsec;
+}
+
+static uint64_t hash_add(uint64_t hash, uint64_t value)
+{
+    hash = (hash ^ value) * UINT64_C(0x9e3779b97f4a7c15);
+    return hash ^ hash >> 32;
+}
+
+static uint64_t fingerprint_take(const struct image *image, struct dwarf_cursor build_id)
+{
+    uint64_t hash = 1;
+    if (dwarf_left(&build_id) == 0 && !image_is_permanent(image)) {
+        struct module_identity file;
+        identity_stat(&file, image->map->l_name);
+        hash = hash_add(hash_add(hash, file.file_bytes), file.modified_unix_ns);
+        hash = hash_add(hash, image->end - image->start);
+    }
+    while (dwarf_left(&build_id) > 0)
+        hash = hash_add(hash, dwarf_byte(&build_id));
+    for (const char *letter = image->map->l_name; *letter; letter++)
+        hash = hash_add(hash, (uint8_t)*letter);
+    return hash << ID_BITS;
+}
+
+static uint32_t module_name(const struct image *image, struct dwarf_cursor build_id)
+{
+    struct module_identity identity = {0};
+    while (dwarf_left(&build_id) > 0 && identity.build_id_bytes < MODULE_BUILD_ID_MAX_BYTES)
+        identity.build_id[identity.build_id_bytes++] = dwarf_byte(&build_id);
+
+    struct image_path *path = image_path_claim(image, identity.build_id_bytes > 0);
+    if (!path)
+        return FRAME_MODULE_NONE;
+    identity.path = path->text;
+    if (identity.build_id_bytes == 0)
+        identity_stat(&identity, identity.path);
+
+    int saved_errno = errno;
+    uint32_t id = module_namer(&identity);
+    errno = saved_errno;
+    image_path_release(path);
+    return id;
+}
+
+uint32_t module_ids_find(const struct image *image)
+{
+    struct dwarf_cursor build_id = image_build_id(image);
+    uint64_t fingerprint = fingerprint_take(image, build_id);
+    for (uint64_t probe = 0; probe < PROBES_MAX; probe++) {
+        _Atomic uint64_t *slot = &slots[((fingerprint >> ID_BITS) + probe) % SLOT_COUNT];
+        uint64_t known = atomic_load_explicit(slot, memory_order_relaxed);
+        if (known == 0) {
+            /* If another module wins the slot, this one is named again next time. */
+            uint32_t id = module_name(image, build_id);
+            if (id != FRAME_MODULE_NONE)
+                atomic_compare_exchange_strong_explicit(slot, &known, fingerprint | id,
+                                                        memory_order_relaxed, memory_order_relaxed);
+            return id;
+        }
+        if ((known ^ fingerprint) <= ID_MASK)
+            return known & ID_MASK;
+    }
+    return FRAME_MODULE_NONE;
+}

@@ -1,0 +1,40 @@
+/* What a walk knows of one frame's registers. */
+#pragma once
+
+#include "unwind/arch.h"
+#include "unwind/memory.h"
+
+struct registers {
+    /* Inside the frame's current instruction: a return address is stepped back by one, because a
+     * call can be the last instruction of its function. */
+    uintptr_t pc;
+    uintptr_t sp;
+    uintptr_t fp;   /* 0 if unknown */
+    uintptr_t base; /* 0 if unknown */
+    /* The address of an mcontext_t with all the others, if a signal interrupted this frame. */
+    uintptr_t context;
+};
+
+/* Reads a register by its DWARF number. False if its value is unknown. */
+static inline bool registers_get(const struct registers *registers, struct memory *memory,
+                                 uint64_t number, uintptr_t *value)
+{
+    switch (number) {
+    case ARCH_SP:
+        *value = registers->sp;
+        return true;
+    case ARCH_FP:
+        *value = registers->fp;
+        return true;
+    case ARCH_BASE:
+        *value = registers->base;
+        return true;
+    case ARCH_REGISTER_COUNT: /* on both processors, the number after the last is the pc's */
+        *value = registers->pc;
+        return true;
+    default:
+        return number < ARCH_REGISTER_COUNT && registers->context &&
+               memory_read(memory, registers->context + arch_context_offset((unsigned)number),
+                           value);
+    }
+}
