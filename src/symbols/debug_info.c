@@ -20,6 +20,30 @@ struct debug_info {
     GHashTable *paths; /* libdw's string, by its address, to the whole path */
 };
 
+static bool strings_are_terminated(Elf *elf)
+{
+    static const char *const sections[] = {".debug_str", ".debug_line_str", ".zdebug_str",
+                                           ".zdebug_line_str", ".debug_str.dwo"};
+    for (size_t i = 0; i < G_N_ELEMENTS(sections); i++) {
+        GElf_Shdr header;
+        const Elf_Data *data = elf_section_read(elf_section_find(elf, sections[i]), &header);
+        if (data && data->d_size && ((const char *)data->d_buf)[data->d_size - 1] != '\0')
+            return false;
+    }
+    return true;
+}
+
+/* libdw reads past a string section that does not end in a NUL. The check comes second because
+ * libdw decompresses the sections. */
+static Dwarf *dwarf_open(Elf *elf)
+{
+    Dwarf *dwarf = dwarf_begin_elf(elf, DWARF_C_READ, NULL);
+    if (strings_are_terminated(elf))
+        return dwarf;
+    dwarf_end(dwarf);
+    return NULL;
+}
+
 /* Must succeed before any entry is read, or libdw opens the linked path itself, unchecked. */
 static bool attach_shared(struct debug_info *info, const struct elf_file *file)
 {
@@ -31,7 +55,7 @@ static bool attach_shared(struct debug_info *info, const struct elf_file *file)
     info->shared_file = debug_file_find_shared((struct build_id){id, (size_t)id_bytes}, link, file);
     if (!info->shared_file)
         return false;
-    info->shared = dwarf_begin_elf(info->shared_file->elf, DWARF_C_READ, NULL);
+    info->shared = dwarf_open(info->shared_file->elf);
     elf_file_detach(info->shared_file);
     dwarf_setalt(info->dwarf, info->shared);
     return info->shared && dwelf_dwarf_gnu_debugaltlink(info->shared, &link, &id) == 0;
@@ -47,8 +71,7 @@ static void close_files(struct debug_info *info)
 struct debug_info *debug_info_open(const struct elf_file *file, const struct symbol_table *symbols,
                                    GStringChunk *strings)
 {
-    struct debug_info info = {.dwarf = file ? dwarf_begin_elf(file->elf, DWARF_C_READ, NULL) : NULL,
-                              .strings = strings};
+    struct debug_info info = {.dwarf = file ? dwarf_open(file->elf) : NULL, .strings = strings};
     if (!info.dwarf || !attach_shared(&info, file)) {
         close_files(&info);
         return NULL;

@@ -121,6 +121,21 @@ static void test_vdso_needs_the_same_kernel(void **state G_GNUC_UNUSED)
     assert_missing(&module, text.start);
 }
 
+static void test_unterminated_strings_leave_only_symbols(void **state G_GNUC_UNUSED)
+{
+    static const char *const sections[] = {".debug_str", ".debug_line_str"};
+    for (size_t i = 0; i < G_N_ELEMENTS(sections); i++) {
+        struct module_identity module = subject_copy("c_gcc", sections[i] + 1);
+        shell("objcopy --dump-section %1$s=strings %2$s; printf x >> strings;"
+              "objcopy --update-section %1$s=strings %2$s",
+              sections[i], module.path);
+        struct resolved_address answer =
+            resolve_found(&module, symbol_span(module.path, "main").start);
+        assert_string_equal(answer.levels[0].function, "main");
+        assert_null(answer.levels[0].file);
+    }
+}
+
 static void test_damaged_binaries_still_get_answers(void **state G_GNUC_UNUSED)
 {
     enum {
@@ -164,6 +179,7 @@ int main(void)
         SYMBOLS_TEST(test_holding_is_bounded_and_keeps_deleted_files),
         SYMBOLS_TEST(test_paths_that_are_not_binaries),
         SYMBOLS_TEST(test_vdso_needs_the_same_kernel),
+        SYMBOLS_TEST(test_unterminated_strings_leave_only_symbols),
         SYMBOLS_TEST(test_damaged_binaries_still_get_answers),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

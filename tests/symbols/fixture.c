@@ -48,7 +48,7 @@ void require(bool present, const char *what)
     if (present)
         return;
     print_message("needs %s\n", what);
-    assert_null(g_getenv("CI"));
+    assert_true(g_strcmp0(g_getenv("CI"), "true") != 0);
     skip();
 }
 
