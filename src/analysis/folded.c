@@ -26,7 +26,7 @@ void folded_append(GString *text, const struct stack *stack)
     g_autofree const char **names = g_new(const char *, stack->depth);
     size_t count = 0;
     for (; stack; stack = stack->caller) {
-        if (stack->frame->function->kind == FUNCTION_NATIVE)
+        if (stack->frame->function->kind != FUNCTION_ZONE)
             names[count++] = stack->frame->function->name;
     }
     if (count == 0)

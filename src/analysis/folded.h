@@ -6,5 +6,6 @@
 #include <glib.h>
 
 /* Appends the stack's native functions, inlined ones included, root first. In a name, `;` becomes
- * `:` and a control character `?`. A stack with no native function is "[unknown]". */
+ * `:` and a control character `?`. A stack that is not whole starts with the reason, in square
+ * brackets, and one with nothing but zones is "[unknown]". */
 void folded_append(GString *text, const struct stack *stack);

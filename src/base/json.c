@@ -75,29 +75,39 @@ void json_string(struct json *json, const char *text)
     check(yajl_gen_string(json->generator, (const unsigned char *)text, strlen(text)));
 }
 
-/* Exports are mostly integers, and printf would take most of their time. */
-static void write_integer(struct json *json, uint64_t magnitude, bool is_negative)
+/* Exports are mostly numbers, and printf would take most of their time. */
+static void write_number(struct json *json, uint64_t magnitude, bool is_negative, int decimals)
 {
-    char digits[sizeof "18446744073709551615"];
+    for (; decimals > 0 && magnitude % 10 == 0; decimals--)
+        magnitude /= 10;
+
+    char digits[sizeof "-9.223372036854775808"];
     char *end = digits + sizeof digits;
     char *start = end;
     do {
         *--start = (char)('0' + magnitude % 10);
         magnitude /= 10;
-    } while (magnitude > 0);
+        if (--decimals == 0)
+            *--start = '.';
+    } while (magnitude > 0 || decimals >= 0);
     if (is_negative)
         *--start = '-';
     check(yajl_gen_number(json->generator, start, (size_t)(end - start)));
 }
 
+void json_decimal(struct json *json, int64_t value, int decimals)
+{
+    write_number(json, value < 0 ? -(uint64_t)value : (uint64_t)value, value < 0, decimals);
+}
+
 void json_int(struct json *json, int64_t value)
 {
-    write_integer(json, value < 0 ? -(uint64_t)value : (uint64_t)value, value < 0);
+    json_decimal(json, value, 0);
 }
 
 void json_uint(struct json *json, uint64_t value)
 {
-    write_integer(json, value, false);
+    write_number(json, value, false, 0);
 }
 
 void json_double(struct json *json, double value)

@@ -31,6 +31,8 @@ void json_key(struct json *json, const char *key);
 void json_string(struct json *json, const char *text);
 void json_int(struct json *json, int64_t value);
 void json_uint(struct json *json, uint64_t value);
+/* Exactly value / 10^decimals, for up to 18 decimals, and much faster than json_double(). */
+void json_decimal(struct json *json, int64_t value, int decimals);
 /* Reads back as the same double. Infinities and NaN are written as null. */
 void json_double(struct json *json, double value);
 void json_bool(struct json *json, bool value);
