@@ -108,7 +108,7 @@ static int output_open_temporary(struct output *output, const char *path,
         return -1;
     output->target = path_follow_links(path);
     g_autofree char *directory = g_path_get_dirname(output->target);
-    g_autofree char *temporary = g_build_filename(directory, "tacho-partial-XXXXXX", NULL);
+    g_autofree char *temporary = g_build_filename(directory, ".tacho-partial-XXXXXX", NULL);
     int fd = g_mkstemp_full(temporary, O_WRONLY | O_CLOEXEC, earlier ? 0600 : 0666);
     if (fd < 0)
         return -1;
@@ -163,6 +163,11 @@ struct output *output_open(const char *path, GError **error)
 FILE *output_stream(const struct output *output)
 {
     return output->stream;
+}
+
+int output_fd(const struct output *output)
+{
+    return output->fd;
 }
 
 bool output_is_terminal(const struct output *output)

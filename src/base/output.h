@@ -18,6 +18,9 @@ struct output *output_open(const char *path, GError **error);
  * no fileno(), and belongs to the output. */
 FILE *output_stream(const struct output *output);
 
+/* For a writer that does its own buffering and checking, instead of the stream. */
+int output_fd(const struct output *output);
+
 bool output_is_terminal(const struct output *output);
 
 /* Hands what was written to the kernel, and fails if any write has. */
