@@ -13,6 +13,7 @@ enum {
     ARCH_LINK = 30,
     ARCH_SP = 31,
     ARCH_REGISTER_COUNT = 32,
+    ARCH_RETURN_SLOT = 0,
     ARCH_CONTEXT_PC = offsetof(mcontext_t, pc),
     ARCH_SIGNAL_CONTEXT = sizeof(siginfo_t) + offsetof(ucontext_t, uc_mcontext),
 };

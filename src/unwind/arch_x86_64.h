@@ -11,6 +11,7 @@ enum {
     ARCH_FP = 6,
     ARCH_SP = 7,
     ARCH_REGISTER_COUNT = 16,
+    ARCH_RETURN_SLOT = 1,
     ARCH_CONTEXT_PC = offsetof(mcontext_t, gregs[REG_RIP]),
     ARCH_SIGNAL_CONTEXT = offsetof(ucontext_t, uc_mcontext),
 };

@@ -15,8 +15,7 @@
 #include <sys/uio.h>
 
 enum {
-    PAGE_BYTES = 4096,    /* divides every real page size */
-    RED_ZONE_BYTES = 128, /* in an epilogue, rules still point at registers already popped */
+    PAGE_BYTES = 4096, /* divides every real page size */
     PROBE_BATCH_PAGES = 16,
     PROBE_MAX_BYTES = 64 << 20, /* a stack pointer further away is taken for another stack's */
 };
@@ -101,13 +100,10 @@ static bool bounds_reach(struct live_memory *live, uintptr_t sp)
 
 static bool window_show_stack(struct live_memory *live)
 {
-    uintptr_t sp = live->memory.sp;
+    uintptr_t start = live->memory.sp - RED_ZONE_BYTES;
     memory_show(&live->memory, 0, NULL, 0); /* a probe overwrites the copy */
-    if (!bounds_reach(live, sp))
+    if (!bounds_reach(live, start))
         return false;
-    uintptr_t start = sp - RED_ZONE_BYTES;
-    if (start < live->bounds->low)
-        start = live->bounds->low;
     memory_show(&live->memory, start, (const void *)start, live->bounds->high - start);
     return true;
 }

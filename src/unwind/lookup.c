@@ -3,6 +3,7 @@
 
 #include "unwind/arch.h"
 #include "unwind/cfi.h"
+#include "unwind/memory.h"
 #include "unwind/module_ids.h"
 #include "unwind/rule_cache.h"
 
@@ -23,10 +24,12 @@ void lookup_init(void)
     fiber_exit = *(const uintptr_t *)arch_entry_return_slot(sp, context);
 }
 
-static bool slot_pack(struct cfi_place place, uint8_t *slot)
+static bool slot_pack(const struct cfi_row *row, enum cfi_column column, uint8_t *slot)
 {
+    struct cfi_place place = row->columns[column];
     *slot = place.kind == CFI_AT_OFFSET ? (uint8_t)(place.value / -8) : 0;
-    return place.kind == CFI_UNCHANGED || (*slot != 0 && *slot * -8 == place.value);
+    return place.kind == CFI_UNCHANGED || (*slot != 0 && *slot * -8 == place.value &&
+                                           row->cfa.value + place.value >= -RED_ZONE_BYTES);
 }
 
 static struct rule rule_pack(const struct cfi_row *row)
@@ -37,12 +40,13 @@ static struct rule rule_pack(const struct cfi_row *row)
 
     struct rule rule = {.kind = row->cfa.number == ARCH_SP ? RULE_FROM_SP : RULE_FROM_FP,
                         .cfa_bytes = (uint32_t)row->cfa.value};
-    bool fits =
-        row->cfa.kind == CFI_IS_REGISTER && row->cfa.value > 0 &&
-        (row->cfa.number == ARCH_SP || row->cfa.number == ARCH_FP) &&
-        columns[CFI_SP].kind == CFI_UNCHANGED && columns[CFI_RETURN].kind == CFI_AT_OFFSET &&
-        slot_pack(columns[CFI_RETURN], &rule.return_slot) &&
-        slot_pack(columns[CFI_FP], &rule.fp_slot) && slot_pack(columns[CFI_BASE], &rule.base_slot);
+    bool fits = row->cfa.kind == CFI_IS_REGISTER && row->cfa.value > 0 &&
+                (row->cfa.number == ARCH_SP || row->cfa.number == ARCH_FP) &&
+                columns[CFI_SP].kind == CFI_UNCHANGED &&
+                columns[CFI_RETURN].kind == CFI_AT_OFFSET &&
+                slot_pack(row, CFI_RETURN, &rule.return_slot) &&
+                (!ARCH_RETURN_SLOT || rule.return_slot == ARCH_RETURN_SLOT) &&
+                slot_pack(row, CFI_FP, &rule.fp_slot) && slot_pack(row, CFI_BASE, &rule.base_slot);
     return fits ? rule : (struct rule){.kind = RULE_INTERPRET};
 }
 
@@ -74,7 +78,7 @@ __attribute__((noinline)) static struct rule rule_derive(const struct image *ima
 static bool lookup_cached(const struct lookup *lookup, uintptr_t pc, struct code_point *point)
 {
     return pc - lookup->start < lookup->size_bytes &&
-           rule_cache_get(frame_make(lookup->module, pc - lookup->bias), point);
+           rule_cache_get(rule_cache_key(lookup->module, pc - lookup->bias), point);
 }
 
 struct code_point lookup_find(struct lookup *lookup, uintptr_t pc)
@@ -103,6 +107,6 @@ struct code_point lookup_find(struct lookup *lookup, uintptr_t pc)
     /* Where nothing made a call, the byte before the return address is another function's. */
     bool was_called = pc + 1 != fiber_exit && point.rule.kind != RULE_SIGNAL;
     point.frame = frame_make(module, pc - bias + !was_called);
-    rule_cache_put(is_permanent ? pc : frame_make(module, pc - bias), point);
+    rule_cache_put(is_permanent ? pc : rule_cache_key(module, pc - bias), point);
     return point;
 }

@@ -7,6 +7,11 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* Below the stack pointer. Leaves keep data there, and an epilogue's rules still point at it. */
+enum {
+    RED_ZONE_BYTES = 128
+};
+
 struct memory {
     uintptr_t start;   /* the first address that the window shows */
     size_t span_bytes; /* a whole word can be read at each offset below this */

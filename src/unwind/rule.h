@@ -12,7 +12,8 @@ enum rule_kind {
     RULE_MISSING,
 };
 
-/* A slot counts words down from the CFA. Slot 0 means that the register has not changed. */
+/* A slot counts words down from the CFA, and ends no lower than the red zone of the register that
+ * the CFA is counted from. Slot 0 means that the register has not changed. */
 struct rule {
     uint32_t cfa_bytes;
     uint8_t return_slot;

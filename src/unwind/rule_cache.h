@@ -1,6 +1,6 @@
 /* Remembers the rules of recently seen addresses, for all threads. Safe in a signal handler.
  *
- * A key is a run-time address in a permanent module, or the frame_t of an address in any other.
+ * A key is a run-time address in a permanent module, or the rule_cache_key() of one in any other.
  * Either means the same for ever, so nothing is ever invalidated. An entry's sequence is odd while
  * it is being written; nobody waits for that, since a miss only costs time.
  */
@@ -26,9 +26,17 @@ struct rule_entry {
 extern struct rule_entry rule_cache[1 << RULE_CACHE_SET_BITS][RULE_CACHE_WAYS]
     __attribute__((visibility("hidden")));
 
+/* Mixes the module into the low bits too, since libraries have much the same addresses. */
+static inline uint64_t rule_cache_key(uint32_t module, uintptr_t address)
+{
+    return frame_make(module, address + module * UINT64_C(0x9e37));
+}
+
+/* Each frame's lookup waits for the one before, so the hash is short. It keeps nearby code in
+ * nearby sets, so few pages are touched. */
 static inline struct rule_entry *rule_cache_set(uint64_t key)
 {
-    return rule_cache[key * UINT64_C(0x9e3779b97f4a7c15) >> (64 - RULE_CACHE_SET_BITS)];
+    return rule_cache[(key >> 2 ^ key >> (2 + RULE_CACHE_SET_BITS)) % (1 << RULE_CACHE_SET_BITS)];
 }
 
 static inline bool rule_entry_read(struct rule_entry *entry, uint64_t key, struct code_point *point)

@@ -23,27 +23,32 @@ __attribute__((noinline)) static void
 walk_quickly(struct registers *registers, const struct memory *memory, struct unwind_trace *trace)
 {
     const struct memory window = *memory;
+    if (!memory_shows(&window, registers->sp - RED_ZONE_BYTES))
+        return;
+    const uintptr_t window_end = window.start + window.span_bytes;
     struct registers now = *registers;
     struct unwind_frame *frame = trace->frames + trace->count;
     const struct unwind_frame *end = trace->frames + trace->capacity;
     struct code_point point;
-    while (frame < end && is_code_address(now.pc) && rule_cache_get(now.pc, &point) &&
-           point.rule.kind <= RULE_FROM_FP) {
+    while (frame < end && is_code_address(now.pc) && rule_cache_get(now.pc, &point)) {
         struct rule rule = point.rule;
-        uintptr_t cfa = (rule.kind == RULE_FROM_SP ? now.sp : now.fp) + rule.cfa_bytes;
-        uintptr_t return_at = cfa - rule.return_slot * sizeof(uintptr_t);
-        uintptr_t fp_at = cfa - rule.fp_slot * sizeof(uintptr_t);
-        uintptr_t base_at = cfa - rule.base_slot * sizeof(uintptr_t);
-        if (cfa <= now.sp || !memory_shows(&window, return_at) || !memory_shows(&window, fp_at) ||
-            !memory_shows(&window, base_at))
+        uintptr_t cfa = now.sp + rule.cfa_bytes;
+        if (rule.kind != RULE_FROM_SP) {
+            if (rule.kind != RULE_FROM_FP || now.fp < now.sp || now.fp >= window_end)
+                break;
+            cfa = now.fp + rule.cfa_bytes;
+        }
+        if (cfa >= window_end)
             break;
+
+        size_t return_slot = ARCH_RETURN_SLOT ? ARCH_RETURN_SLOT : rule.return_slot;
+        now.pc = arch_code_address(memory_word(&window, cfa - return_slot * sizeof cfa)) - 1;
         /* Loading even an unused slot saves a branch that is hard to predict. */
-        uintptr_t fp = memory_word(&window, fp_at);
-        uintptr_t base = memory_word(&window, base_at);
-        now.pc = arch_code_address(memory_word(&window, return_at)) - 1;
-        now.sp = cfa;
+        uintptr_t fp = memory_word(&window, cfa - rule.fp_slot * sizeof cfa);
+        uintptr_t base = memory_word(&window, cfa - rule.base_slot * sizeof cfa);
         now.fp = rule.fp_slot ? fp : now.fp;
         now.base = rule.base_slot ? base : now.base;
+        now.sp = cfa;
         *frame++ = (struct unwind_frame){point.frame, cfa};
     }
     if (now.sp != registers->sp)
