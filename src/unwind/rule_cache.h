@@ -13,6 +13,7 @@
 
 enum {
     RULE_CACHE_SET_BITS = 13,
+    RULE_CACHE_SET_CODE_BYTES = 8,
     RULE_CACHE_WAYS = 2
 };
 
@@ -36,7 +37,7 @@ static inline uint64_t rule_cache_key(uint32_t module, uintptr_t address)
  * nearby sets, so few pages are touched. */
 static inline struct rule_entry *rule_cache_set(uint64_t key)
 {
-    return rule_cache[(key >> 2 ^ key >> (2 + RULE_CACHE_SET_BITS)) % (1 << RULE_CACHE_SET_BITS)];
+    return rule_cache[key / RULE_CACHE_SET_CODE_BYTES % (1 << RULE_CACHE_SET_BITS)];
 }
 
 static inline bool rule_entry_read(struct rule_entry *entry, uint64_t key, struct code_point *point)

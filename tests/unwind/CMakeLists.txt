@@ -19,6 +19,7 @@ foreach(level O0 O2)
   endforeach()
 endforeach()
 
+unwind_test(cache cache.c)
 unwind_test(tables tables.c)
 unwind_test(stacks stacks.c -O2 -fomit-frame-pointer)
 target_link_options(unwind_stacks PRIVATE LINKER:-z,now)

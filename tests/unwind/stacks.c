@@ -14,13 +14,24 @@
 
 enum {
     STACK_BYTES = 1 << 16,
-    WALK_MAX_BYTES = 2048,
     PAINT = 0xa5
 };
 
+/* The promise is about the library as it ships. */
+#if defined(NDEBUG) && !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+enum {
+    WALK_MAX_BYTES = 2048
+};
+#else
+enum {
+    WALK_MAX_BYTES = 8192
+};
+#endif
+
 static uintptr_t handler_sp;
 
-NOINLINE static void walk_below(unsigned depth)
+/* ThreadSanitizer cannot follow the deepest recursion here. */
+__attribute__((noinline, no_sanitize("thread"))) static void walk_below(unsigned depth)
 {
     volatile char bytes[100] = {0};
     if (depth > 1)
