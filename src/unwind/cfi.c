@@ -136,26 +136,26 @@ static void column_define(struct machine *machine, uint8_t opcode, uint64_t numb
 
 static void cfa_define(struct machine *machine, uint8_t opcode)
 {
-    struct cfi_place *cfa = &machine->row.cfa;
-    if (cfa->kind == CFI_IS_REGISTER)
-        machine->cfa_offset = cfa->value;
+    const struct cfi_place cfa = machine->row.cfa;
+    if (cfa.kind == CFI_IS_REGISTER)
+        machine->cfa_offset = cfa.value;
     if (opcode == CFA_DEF_CFA_EXPRESSION) {
-        *cfa = place_expression(machine, CFI_IS_EXPRESSION);
+        machine->row.cfa = place_expression(machine, CFI_IS_EXPRESSION);
         return;
     }
 
     bool keeps_register = opcode == CFA_DEF_CFA_OFFSET || opcode == CFA_DEF_CFA_OFFSET_SF;
-    uint64_t number = keeps_register ? cfa->number : dwarf_uleb(&machine->code);
+    uint64_t number = keeps_register ? cfa.number : dwarf_uleb(&machine->code);
     uint64_t offset = (uint64_t)machine->cfa_offset;
     if (opcode == CFA_DEF_CFA || opcode == CFA_DEF_CFA_OFFSET)
         offset = dwarf_uleb(&machine->code);
     else if (opcode != CFA_DEF_CFA_REGISTER)
         offset = offset_read(machine, true);
 
-    if (keeps_register && cfa->kind != CFI_IS_REGISTER)
+    if (keeps_register && cfa.kind != CFI_IS_REGISTER)
         machine->cfa_offset = (int32_t)offset;
     else
-        *cfa = place_register(number, offset);
+        machine->row.cfa = place_register(number, offset);
 }
 
 static void row_remember(struct machine *machine)

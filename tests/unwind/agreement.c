@@ -146,6 +146,9 @@ static void agrees_on_another_thread(void **state)
 static void agrees_wherever_interrupted(void **state)
 {
     (void)state;
+#ifdef __SANITIZE_THREAD__
+    skip(); /* it runs handlers late, when the interrupted stack is gone */
+#endif
     innermost = use_libc;
     handler_install(SIGALRM, compare_interrupted, 0);
     assert_int_equal(timer_create(CLOCK_MONOTONIC, NULL, &timer), 0);
