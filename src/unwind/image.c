@@ -97,12 +97,12 @@ static uintptr_t segment_start(const struct image *image, const Elf64_Phdr *segm
     return image->map->l_addr + segment->p_vaddr;
 }
 
-struct dwarf_cursor image_segment(const struct image *image, uintptr_t address)
+struct dwarf_cursor image_segment(const struct image *image, uintptr_t address, uint32_t flags)
 {
     for (size_t i = 0; i < image->segment_count; i++) {
         const Elf64_Phdr *segment = &image->segments[i];
         uintptr_t start = segment_start(image, segment);
-        if (segment->p_type == PT_LOAD && (segment->p_flags & PF_R) &&
+        if (segment->p_type == PT_LOAD && (segment->p_flags & flags) == flags &&
             address - start < segment->p_filesz)
             return dwarf_range((const void *)start, segment->p_filesz);
     }
@@ -113,7 +113,7 @@ struct dwarf_cursor image_segment(const struct image *image, uintptr_t address)
 static struct dwarf_cursor segment_content(const struct image *image, const Elf64_Phdr *segment)
 {
     uintptr_t start = segment_start(image, segment);
-    struct dwarf_cursor rest = dwarf_from(image_segment(image, start), start);
+    struct dwarf_cursor rest = dwarf_from(image_segment(image, start, PF_R), start);
     return dwarf_take(&rest, segment->p_filesz);
 }
 
@@ -151,7 +151,7 @@ bool image_function(const struct image *image, uintptr_t pc, struct eh_function 
     for (size_t i = 0; i < image->segment_count; i++) {
         if (image->segments[i].p_type == PT_GNU_EH_FRAME) {
             uintptr_t fde = eh_frame_search(segment_content(image, &image->segments[i]), pc);
-            return fde && eh_frame_parse(image_segment(image, fde), fde, pc, function);
+            return fde && eh_frame_parse(image_segment(image, fde, PF_R), fde, pc, function);
         }
     }
     return false;

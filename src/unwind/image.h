@@ -30,8 +30,8 @@ bool image_is_permanent(const struct image *image);
 /* Whether `pc` is in the loader's entry code, which runs constructors and has no caller. */
 bool image_is_loader_entry(uintptr_t pc);
 
-/* The readable segment that holds `address`; failed if there is none. */
-struct dwarf_cursor image_segment(const struct image *image, uintptr_t address);
+/* The segment that holds `address` and has these PF_ flags; failed if there is none. */
+struct dwarf_cursor image_segment(const struct image *image, uintptr_t address, uint32_t flags);
 
 /* Empty if the image has none. */
 struct dwarf_cursor image_build_id(const struct image *image);

@@ -53,7 +53,7 @@ static struct rule rule_pack(const struct cfi_row *row)
 /* Known by its code, because arm64's has no unwind data. */
 static bool is_sigreturn(const struct image *image, uintptr_t address)
 {
-    struct dwarf_cursor code = dwarf_from(image_segment(image, address), address);
+    struct dwarf_cursor code = dwarf_from(image_segment(image, address, PF_R | PF_X), address);
     for (size_t i = 0; i < sizeof ARCH_SIGRETURN; i++) {
         if (dwarf_byte(&code) != ARCH_SIGRETURN[i])
             return false;
