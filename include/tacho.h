@@ -1,7 +1,20 @@
-/* Tacho's C interface, for C11 and C++17. Define TACHO_DISABLE to compile all of it to nothing. */
+/* Tacho: a flight recorder and profiler for native Linux programs.
+ *
+ *     void parse(void)
+ *     {
+ *         TACHO_ZONE("parse");
+ *         if (!cached)
+ *             TACHO_MARK("cache miss");
+ *     }
+ *
+ * Nothing is recorded until `tacho run`, the variable TACHO or tacho_start() asks for it. Define
+ * TACHO_DISABLE to compile all of it to nothing. Needs C11 or C++17, with gcc or clang. Names that
+ * end in an underscore serve the macros and are not for direct use.
+ */
 #ifndef TACHO_H
 #define TACHO_H
 
+#include <tacho/base.h>
 #include <tacho/control.h>
 #include <tacho/markers.h>
 #include <tacho/zones.h>
