@@ -1,0 +1,70 @@
+/* Keeps the sampler's signals from a host that handles, or waits for, the same signal number. */
+#include "preload/wrap.h"
+
+#include <errno.h>
+#include <sys/signalfd.h>
+
+REAL(sigaction)
+REAL(signal)
+REAL(sigtimedwait)
+REAL(signalfd)
+
+static void yield_if_taken(int number)
+{
+    if (number == tacho_runtime_hooks_.signal())
+        tacho_runtime_hooks_.yield_signal();
+}
+
+WRAPPER int sigaction(int number, const struct sigaction *action, struct sigaction *before)
+{
+    if (action != NULL)
+        yield_if_taken(number);
+    return real_sigaction()(number, action, before);
+}
+
+WRAPPER sighandler_t signal(int number, sighandler_t handler)
+{
+    yield_if_taken(number);
+    return real_signal()(number, handler);
+}
+
+/* One of ours can only have been pending before the wait, so trying again does not stretch it. */
+WRAPPER int sigtimedwait(const sigset_t *set, siginfo_t *info, const struct timespec *timeout)
+{
+    siginfo_t taken;
+    int number;
+    do
+        number = real_sigtimedwait()(set, &taken, timeout);
+    while (number > 0 && tacho_runtime_hooks_.owns_signal(&taken));
+    if (number > 0 && info != NULL)
+        *info = taken;
+    return number;
+}
+
+WRAPPER int sigwaitinfo(const sigset_t *set, siginfo_t *info)
+{
+    return sigtimedwait(set, info, NULL);
+}
+
+WRAPPER int sigwait(const sigset_t *set, int *number)
+{
+    int taken;
+    do
+        taken = sigtimedwait(set, NULL, NULL);
+    while (taken < 0 && errno == EINTR);
+    if (taken < 0)
+        return errno;
+    *number = taken;
+    return 0;
+}
+
+WRAPPER int signalfd(int descriptor, const sigset_t *set, int flags)
+{
+    int ours = tacho_runtime_hooks_.signal();
+    sigset_t wanted = *set;
+    if (ours != 0 && set_is_blanket(set, ours))
+        sigdelset(&wanted, ours);
+    else if (ours != 0 && sigismember(set, ours) == 1)
+        tacho_runtime_hooks_.yield_signal();
+    return real_signalfd()(descriptor, &wanted, flags);
+}

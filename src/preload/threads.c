@@ -1,0 +1,64 @@
+/* Sees threads start, so that even the shortest is sampled, and sees them renamed. */
+#include "preload/wrap.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+REAL(pthread_create)
+REAL(pthread_setname_np)
+
+struct thread_start {
+    void *(*routine)(void *);
+    void *argument;
+    uint64_t parent_id;
+};
+
+/* Programs block every signal in their workers to steer signals elsewhere, not to keep ours out. */
+static void sampler_signal_unblock(void)
+{
+    int signal = tacho_runtime_hooks_.signal();
+    sigset_t set;
+    if (signal == 0 || pthread_sigmask(SIG_BLOCK, NULL, &set) != 0 || !set_is_blanket(&set, signal))
+        return;
+    sigemptyset(&set);
+    sigaddset(&set, signal);
+    pthread_sigmask(SIG_UNBLOCK, &set, NULL);
+}
+
+static __attribute__((noinline)) void thread_introduce(struct thread_start *start)
+{
+    tacho_runtime_hooks_.thread_created(start->parent_id);
+    sampler_signal_unblock();
+    free(start);
+}
+
+/* Ends in a tail call, so that it is in no stack. */
+static void *thread_main(void *pointer)
+{
+    struct thread_start start = *(struct thread_start *)pointer;
+    thread_introduce(pointer);
+    return start.routine(start.argument);
+}
+
+WRAPPER int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
+                           void *(*routine)(void *), void *argument)
+{
+    uint64_t parent_id = tacho_runtime_hooks_.thread_creating(routine);
+    struct thread_start *start = parent_id != 0 ? malloc(sizeof *start) : NULL;
+    if (start == NULL)
+        return real_pthread_create()(thread, attributes, routine, argument);
+
+    *start = (struct thread_start){routine, argument, parent_id};
+    int error = real_pthread_create()(thread, attributes, thread_main, start);
+    if (error != 0)
+        free(start);
+    return error;
+}
+
+WRAPPER int pthread_setname_np(pthread_t thread, const char *name)
+{
+    int error = real_pthread_setname_np()(thread, name);
+    if (error == 0 && pthread_equal(thread, pthread_self()))
+        tacho_runtime_hooks_.thread_renamed();
+    return error;
+}

@@ -1,0 +1,52 @@
+#include "recorder/lock.h"
+
+#include <errno.h>
+#include <linux/futex.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+enum {
+    UNLOCKED,
+    LOCKED,
+    CONTENDED
+};
+
+void futex_wait(_Atomic uint32_t *word, uint32_t expected, uint64_t timeout_ns)
+{
+    int saved_errno = errno;
+    struct timespec timeout = {(time_t)(timeout_ns / 1000000000), (long)(timeout_ns % 1000000000)};
+    syscall(SYS_futex, word, FUTEX_WAIT_PRIVATE, expected, timeout_ns != 0 ? &timeout : NULL);
+    errno = saved_errno;
+}
+
+void futex_wake(_Atomic uint32_t *word, int waiters)
+{
+    syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, waiters);
+}
+
+/* The system call, because wrappers and sanitizers intercept the libc function. */
+static uint64_t signal_mask_exchange(uint64_t mask)
+{
+    uint64_t before = 0;
+    syscall(SYS_rt_sigprocmask, SIG_SETMASK, &mask, &before, sizeof mask);
+    return before;
+}
+
+void lock_take(struct lock *lock)
+{
+    uint64_t mask = signal_mask_exchange(UINT64_MAX);
+    uint32_t state = UNLOCKED;
+    if (!atomic_compare_exchange_strong(&lock->state, &state, LOCKED))
+        while (atomic_exchange(&lock->state, CONTENDED) != UNLOCKED)
+            futex_wait(&lock->state, CONTENDED, 0);
+    lock->holder_mask = mask;
+}
+
+void lock_give(struct lock *lock)
+{
+    uint64_t mask = lock->holder_mask;
+    if (atomic_exchange(&lock->state, UNLOCKED) == CONTENDED)
+        futex_wake(&lock->state, 1);
+    signal_mask_exchange(mask);
+}

@@ -1,0 +1,22 @@
+/* A lock for short sections that a signal handler may also need.
+ *
+ * The holder has every signal blocked, so no handler can interrupt it and then wait for it. Zero is
+ * unlocked, so a lock in memory that fork wipes is free in the child.
+ */
+#pragma once
+
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdint.h>
+
+struct lock {
+    _Atomic uint32_t state;
+    uint64_t holder_mask; /* the signals that the holder had blocked before */
+};
+
+void lock_take(struct lock *lock);
+void lock_give(struct lock *lock);
+
+/* Sleeps while *word is `expected`, for at most `timeout_ns`; 0 is for ever. May return early. */
+void futex_wait(_Atomic uint32_t *word, uint32_t expected, uint64_t timeout_ns);
+void futex_wake(_Atomic uint32_t *word, int waiters);

@@ -1,0 +1,38 @@
+/* Gives call sites their ids, and keeps what the settings say about each in the form that the fast
+ * paths want. */
+#pragma once
+
+#include "format/settings.h"
+#include "format/totals.h"
+
+#include <tacho/base.h>
+
+struct site_rule {
+    _Atomic bool enabled; /* false for id 0, so one test also finds a site that is new */
+    /* A zone at least this long needs more than a short record. */
+    _Atomic uint32_t unusual_ticks;
+    _Atomic uint64_t threshold_ticks; /* UINT64_MAX for a site that only keeps totals */
+};
+
+extern __attribute__((visibility("hidden"))) struct site_rule site_rules[SITE_ID_LIMIT];
+
+static inline uint32_t site_id(const tacho_site_ *site)
+{
+    /* Pairs with the release in site_register(). */
+    return __atomic_load_n(&site->id, __ATOMIC_ACQUIRE);
+}
+
+static inline bool site_is_enabled(uint32_t id)
+{
+    return atomic_load_explicit(&site_rules[id].enabled, memory_order_relaxed);
+}
+
+struct thread;
+
+/* Returns the site's id, registering it on first use. Returns 0 if it is switched off, or if there
+ * is no room for it, which counts as loss for `thread`. */
+uint32_t site_admit(tacho_site_ *site, struct thread *thread);
+
+/* Applies settings to every site, now and as they appear. They must stay unchanged until the next
+ * call has returned. Not for a signal handler, nor for two threads at once. */
+void sites_configure(const struct settings *settings);

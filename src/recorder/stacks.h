@@ -1,0 +1,28 @@
+/* Captures stacks, with open zones as labels among the native frames.
+ *
+ * A deep stack needs more room than a signal handler may take from the host's stack, and more than
+ * every thread should keep, so walks borrow one of a few shared workspaces.
+ */
+#pragma once
+
+#include "recorder/thread.h"
+
+struct stack_workspace {
+    size_t count;
+    enum stack_end end;
+    frame_t frames[STACK_MAX_FRAMES]; /* outermost first */
+    struct unwind_frame walked[STACK_MAX_FRAMES];
+    /* Room for a record of a few fields and this stack. */
+    uint8_t record[128 + STACK_MAX_FRAMES * FRAME_MAX_BYTES];
+};
+
+/* Never waits: returns NULL if all are in use. */
+struct stack_workspace *workspace_borrow(const struct thread *thread);
+void workspace_return(struct stack_workspace *workspace);
+
+/* Frees those that other threads had borrowed, in a forked child. */
+void workspaces_reset(void);
+
+/* Captures the stack of the calling thread where a signal interrupted it. */
+void stack_capture_interrupted(struct stack_workspace *workspace, struct thread *thread,
+                               const ucontext_t *context);

@@ -1,0 +1,115 @@
+#include "recorder/thread.h"
+
+#include "recorder/slot.h"
+
+void thread_count_loss(struct thread *thread, enum loss_cause cause, uint64_t records)
+{
+    _Atomic uint64_t *counts = thread != NULL ? thread->slot->loss : recorder.region->loss;
+    atomic_fetch_add_explicit(&counts[cause], records, memory_order_relaxed);
+}
+
+struct lane *thread_hold_lane(struct thread *thread)
+{
+    for (int kind = 0; thread != NULL && kind < LANE_COUNT; kind++)
+        if (lane_try_hold(&thread->lanes[kind]))
+            return &thread->lanes[kind];
+    return NULL;
+}
+
+void thread_count_unwritten(struct thread *thread)
+{
+    thread_count_loss(thread, thread != NULL ? LOSS_BUSY : LOSS_NO_SLOT, 1);
+}
+
+static void name_copy(char to[THREAD_NAME_BYTES], const char *name)
+{
+    memset(to, 0, THREAD_NAME_BYTES);
+    memcpy(to, name, strnlen(name, THREAD_NAME_BYTES - 1));
+}
+
+/* Starts and ends go in the sample lane, whose history is the longer one. */
+static void thread_write_start(struct lane *lane, const struct thread_identity *identity)
+{
+    uint8_t *at = lane_reserve(lane, RECORD_HEAD_BYTES + 2 * UINT_MAX_BYTES) + RECORD_HEAD_BYTES;
+    at = encode_time(at, &lane->clock_ticks, identity->start_ticks, 0);
+    at = encode_uint(at, identity->parent_id);
+    lane_commit_record(lane, RECORD_THREAD_START, at, 0);
+}
+
+void thread_begin(struct thread *thread, uint64_t parent_id, const char *name)
+{
+    struct slot *slot = thread->slot;
+    struct thread_identity identity = {
+        .id = thread->id,
+        .parent_id = parent_id,
+        .start_ticks = recorder_now(),
+        .tid = (uint32_t)thread->tid,
+    };
+    name_copy(identity.name, name);
+    for (int cause = 0; cause < LOSS_CAUSE_COUNT; cause++)
+        identity.loss_before[cause] = atomic_load(&slot->loss[cause]);
+
+    thread->zones = region_at(recorder.region, slot->zone_stack);
+    atomic_store(&thread->zones->depth, 0);
+    atomic_store(&slot->cpu_ns, 0);
+    atomic_store(&slot->end_ticks, 0);
+    slot_write_identity(slot, &identity);
+
+    for (int kind = 0; kind < LANE_COUNT; kind++)
+        lane_open(&thread->lanes[kind], slot, kind);
+    thread->bounds = (struct unwind_bounds){0};
+    thread_write_start(&thread->lanes[LANE_SAMPLES], &identity);
+    for (int kind = 0; kind < LANE_COUNT; kind++)
+        lane_release(&thread->lanes[kind]);
+}
+
+void thread_rename(struct thread *thread, const char *name)
+{
+    struct thread_identity identity;
+    slot_read_identity(thread->slot, &identity);
+    if (strncmp(identity.name, name, THREAD_NAME_BYTES - 1) == 0)
+        return;
+    name_copy(identity.name, name);
+    identity.name_version++;
+    slot_write_identity(thread->slot, &identity);
+}
+
+bool thread_update_cpu(struct thread *thread)
+{
+    uint64_t cpu_ns = clock_ns(thread_cpu_clock(thread, CPU_CLOCK_EXACT));
+    if (cpu_ns != 0)
+        atomic_store_explicit(&thread->slot->cpu_ns, cpu_ns, memory_order_relaxed);
+    return cpu_ns != 0;
+}
+
+static void thread_write_end(struct lane *lane, uint64_t end_ticks)
+{
+    const struct slot *slot = lane->slot;
+    struct thread_identity identity;
+    slot_read_identity(slot, &identity);
+
+    uint8_t *at = lane_reserve(lane, RECORD_HEAD_BYTES + (3 + LOSS_CAUSE_COUNT) * UINT_MAX_BYTES) +
+                  RECORD_HEAD_BYTES;
+    at = encode_time(at, &lane->clock_ticks, end_ticks, 0);
+    at = encode_uint(at, atomic_load(&slot->cpu_ns));
+    at = encode_uint(at, LOSS_CAUSE_COUNT);
+    for (int cause = 0; cause < LOSS_CAUSE_COUNT; cause++)
+        at = encode_uint(at, atomic_load(&slot->loss[cause]) - identity.loss_before[cause]);
+    lane_commit_record(lane, RECORD_THREAD_END, at, 0);
+}
+
+void thread_finish(struct thread *thread)
+{
+    thread_update_cpu(thread);
+    thread_count_loss(thread, LOSS_ABANDONED, atomic_exchange(&thread->zones->depth, 0));
+
+    uint64_t end_ticks = recorder_now();
+    struct lane *lane = &thread->lanes[LANE_SAMPLES];
+    /* Pairs with the release in lane_release_as(), if the thread is already gone. */
+    if (atomic_exchange_explicit(&lane->state, LANE_HELD, memory_order_acquire) != LANE_HELD) {
+        lane_introduce(lane);
+        thread_write_end(lane, end_ticks);
+        lane_release(lane);
+    }
+    atomic_store(&thread->slot->end_ticks, end_ticks);
+}

@@ -1,0 +1,94 @@
+/* What the process keeps privately about a thread, beside its slot in the region. */
+#pragma once
+
+#include "recorder/lane.h"
+#include "recorder/recorder.h"
+#include "unwind/unwind.h"
+
+#include <sys/types.h>
+
+enum thread_life {
+    THREAD_GONE = 0, /* the slot is free */
+    THREAD_FOUND,    /* seen from outside; it has not called in yet */
+    THREAD_ATTACHED,
+    THREAD_ENDED, /* it has said so, but its last destructors can still record */
+};
+
+/* The sampler's share of a thread. See sampler/sampler.c. */
+struct thread_sampling {
+    /* Under the registry's lock. */
+    bool is_armed;
+    int timer; /* the kernel's id, or -1 */
+    uint64_t armed_cpu_ns;
+    uint64_t checked_system_ns;
+    uint64_t missed_samples;
+
+    /* Written by the thread's handler. */
+    _Atomic uint64_t covered_ns;
+    _Atomic uint64_t skipped_ns;
+    _Atomic uint64_t system_ns;
+    _Atomic uint8_t fast_clock; /* enum fast_clock_state; the service thread writes it too */
+};
+
+struct thread {
+    /* The thread and its own signal handlers only. */
+    _Alignas(64) struct zone_stack *zones;
+    struct lane lanes[LANE_COUNT];
+    struct unwind_bounds bounds;
+
+    /* Constant while the thread lives. */
+    struct slot *slot;
+    uint64_t id;
+    pid_t tid;
+
+    /* Under the registry's lock. */
+    enum thread_life life;
+    struct thread *next_in_bucket;
+    struct thread *next_retired;
+
+    struct thread_sampling sampling;
+};
+
+/* Never NULL: a thread without a slot points at a struct whose lanes are closed. */
+extern __attribute__((visibility("hidden"),
+                      tls_model("initial-exec"))) _Thread_local struct thread *thread_self;
+
+struct thread *thread_attach_slowly(void);
+
+/* The calling thread, which gets a slot on first use. NULL if there is no room, or no region. */
+static inline struct thread *thread_current(void)
+{
+    struct thread *thread = thread_self;
+    return LIKELY(lane_state(&thread->lanes[LANE_EVENTS]) != LANE_CLOSED) ? thread
+                                                                          : thread_attach_slowly();
+}
+
+/* `thread` may be NULL. */
+void thread_count_loss(struct thread *thread, enum loss_cause cause, uint64_t records);
+
+/* Holds a lane of the calling thread for an event, or returns NULL. `thread` may be NULL. */
+struct lane *thread_hold_lane(struct thread *thread);
+
+/* Counts the event for which thread_hold_lane() had no lane. */
+void thread_count_unwritten(struct thread *thread);
+
+/* The steps of a thread's life, for the registry, which holds its lock. */
+void thread_begin(struct thread *thread, uint64_t parent_id, const char *name);
+void thread_rename(struct thread *thread, const char *name);
+void thread_finish(struct thread *thread);
+
+enum cpu_clock {
+    CPU_CLOCK_TICKS = 0, /* user and system time, charged a whole scheduler tick at a time */
+    CPU_CLOCK_USER_TICKS = 1,
+    CPU_CLOCK_EXACT = 2,
+};
+
+/* The kernel's encoding of a thread's CPU clock. libc offers only the exact one, and by pthread_t.
+ */
+static inline clockid_t thread_cpu_clock(const struct thread *thread, enum cpu_clock clock)
+{
+    return (clockid_t)(~(uint32_t)thread->tid << 3 | 4 | clock);
+}
+
+/* Stores the thread's CPU time in its slot. Returns false if the thread is gone. */
+bool thread_update_cpu(struct thread *thread);

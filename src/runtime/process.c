@@ -1,0 +1,70 @@
+/* The start and the end of the process. */
+#include "runtime/runtime.h"
+
+#include "recorder/registry.h"
+#include "runtime/identity.h"
+#include "runtime/region_file.h"
+#include "runtime/service.h"
+#include "runtime/status.h"
+#include "sampler/sampler.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <tacho/control.h>
+#include <unistd.h>
+
+bool runtime_is_forwarded;
+
+bool runtime_owns_region(void)
+{
+    return registry_is_current() && recorder.region->identity.pid == (uint32_t)getpid();
+}
+
+static void thread_check_self(struct thread *thread, void *state)
+{
+    (void)state;
+    registry_refresh_own_name(thread);
+    thread_update_cpu(thread);
+    sampler_audit(thread);
+}
+
+void runtime_announce_end(enum ending ending, int exit_status)
+{
+    if (!runtime_owns_region())
+        return;
+    int saved_errno = errno;
+    if (ending != ENDING_NONE) {
+        sampler_check_handler();
+        registry_visit_self(thread_check_self, NULL);
+        if (registry_live_count() > 1)
+            service_check_now();
+        status_update();
+    }
+    atomic_store(&recorder.region->exit_status, exit_status);
+    atomic_store(&recorder.region->ending, ending);
+    errno = saved_errno;
+}
+
+static void on_process_exit(int status, void *unused)
+{
+    (void)unused;
+    runtime_announce_end(ENDING_EXIT, status & 0xff);
+    if (runtime_owns_region() && !region_file_is_collected())
+        region_file_remove();
+}
+
+/* A setuid program ignores TACHO. Whoever sets the variable has asked to hear what is wrong with
+ * it. */
+__attribute__((constructor(102))) static void on_process_start(int argc, char **argv)
+{
+    if (runtime_is_forwarded)
+        return;
+    identity_remember_arguments(argc, argv);
+    /* Exit handlers run in reverse order, so this one comes after the program's own. */
+    on_exit(on_process_exit, NULL);
+
+    const char *text = secure_getenv("TACHO");
+    if (text != NULL && text[0] != '\0' && !runtime_apply(text))
+        dprintf(STDERR_FILENO, "tacho: not recording: TACHO: %s\n", tacho_error());
+}

@@ -1,0 +1,8 @@
+/* Reads the kernel's small text files without allocating. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* Reads the file into `text`, less its final newline. On failure `text` is empty. */
+bool procfs_read_line(int directory, const char *path, char *text, size_t capacity);

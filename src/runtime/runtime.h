@@ -1,0 +1,18 @@
+/* Starts and stops the recorder, and follows the process through fork, exec and exit. */
+#pragma once
+
+#include "format/region.h"
+
+/* Set by the static archive when a shared copy of the library does the recording. */
+extern __attribute__((visibility("hidden"))) bool runtime_is_forwarded;
+
+/* Applies settings text on top of those in force. On failure nothing changes, and tacho_error()
+ * says why. */
+bool runtime_apply(const char *text);
+
+/* Whether the region is this process's own, which it is not in a child of vfork. */
+bool runtime_owns_region(void);
+
+/* Brings the region up to date and says how the process is about to end; ENDING_NONE takes that
+ * back. Safe in a signal handler and after vfork. */
+void runtime_announce_end(enum ending ending, int exit_status);

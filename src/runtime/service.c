@@ -1,0 +1,220 @@
+/* glibc runs exit() on the last thread to leave. That must never be the service thread, which
+ * cannot see the host's descriptors and would lose its buffered output. So when the thread that
+ * started the service leaves, it starts a keeper: a thread that shares the host's descriptors and
+ * only waits for the service thread, which in turn leaves once the host's own threads have.
+ */
+#include "runtime/service.h"
+
+#include "recorder/catalogue.h"
+#include "recorder/lock.h"
+#include "recorder/registry.h"
+#include "recorder/ring.h"
+#include "runtime/census.h"
+#include "runtime/status.h"
+#include "sampler/fast_clock.h"
+#include "sampler/sampler.h"
+
+#include <limits.h>
+#include <linux/close_range.h>
+#include <pthread.h>
+#include <sys/param.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* The pause between rounds doubles while nothing changes. Checks of every thread start often too,
+ * since threads name themselves early. */
+enum {
+    MIN_PAUSE_NS = 5000000,
+    MAX_PAUSE_NS = 100000000,
+    MAX_CHECK_PAUSE_NS = 1000000000,
+    CHECK_WAIT_NS = 100000000,
+};
+
+static struct {
+    pthread_t thread;
+    pthread_key_t starter_key;
+    bool has_key;
+
+    _Atomic bool is_joinable; /* whoever clears it joins the thread */
+    _Atomic uint32_t is_running;
+    _Atomic bool must_stop;
+    _Atomic uint32_t wakes;
+    _Atomic uint32_t checks_wanted;
+    _Atomic uint32_t checks_done;
+    _Atomic bool has_keeper;
+    _Atomic pid_t keeper_tid;
+} service;
+
+static char keeper_role;
+
+struct rounds {
+    struct census census;
+    uint64_t pause_ns;
+    uint64_t check_pause_ns;
+    uint64_t next_check_ns;
+    uint64_t own_cpu_ns;
+};
+
+void service_wake(void)
+{
+    atomic_fetch_add(&service.wakes, 1);
+    futex_wake(&service.wakes, 1);
+}
+
+static void service_check(struct rounds *rounds)
+{
+    uint32_t wanted = atomic_load(&service.checks_wanted);
+    uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+    if (wanted == atomic_load(&service.checks_done) && now_ns < rounds->next_check_ns)
+        return;
+    rounds->check_pause_ns = MIN(rounds->check_pause_ns * 2, MAX_CHECK_PAUSE_NS);
+    rounds->next_check_ns = now_ns + rounds->check_pause_ns;
+
+    census_check(&rounds->census);
+    uint64_t own_cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    status_discount_cpu(own_cpu_ns - rounds->own_cpu_ns);
+    rounds->own_cpu_ns = own_cpu_ns;
+    status_update();
+
+    if (atomic_exchange(&service.checks_done, wanted) != wanted)
+        futex_wake(&service.checks_done, INT_MAX);
+}
+
+static void service_round(struct rounds *rounds, bool has_descriptors)
+{
+    sampler_check_handler();
+    if (has_descriptors)
+        fast_clocks_serve();
+    for (int lane = 0; lane < LANE_COUNT; lane++)
+        ring_grow_ahead(&recorder.region->rings[lane]);
+
+    rounds->census.own_tids[1] = atomic_load(&service.keeper_tid);
+    bool keeper_is_starting = atomic_load(&service.has_keeper) && rounds->census.own_tids[1] == 0;
+    bool has_found = !keeper_is_starting && census_search(&rounds->census);
+    rounds->pause_ns = has_found ? MIN_PAUSE_NS : MIN(rounds->pause_ns * 2, MAX_PAUSE_NS);
+    service_check(rounds);
+}
+
+static void service_run(void)
+{
+    struct rounds rounds = {
+        .census = {.directory = -1, .own_tids = {gettid()}},
+        .pause_ns = MIN_PAUSE_NS,
+        .check_pause_ns = MIN_PAUSE_NS,
+    };
+    bool has_descriptors = syscall(SYS_close_range, 0, ~0U, CLOSE_RANGE_UNSHARE) == 0;
+    if (has_descriptors)
+        census_open(&rounds.census);
+    else
+        catalogue_notice(
+            "close_range is denied, so only threads that call Tacho or that `tacho run` "
+            "sees start were sampled, and at most at the kernel's tick rate.");
+
+    for (;;) {
+        uint32_t wakes = atomic_load(&service.wakes);
+        if (atomic_load(&service.must_stop))
+            break;
+        service_round(&rounds, has_descriptors);
+        if (rounds.census.own_tids[1] != 0 && census_host_has_left(&rounds.census))
+            break;
+        futex_wait(&service.wakes, wakes, rounds.pause_ns);
+    }
+    fast_clocks_reset();
+    atomic_store(&service.is_running, false);
+    futex_wake(&service.is_running, INT_MAX);
+}
+
+static void service_join(void)
+{
+    if (atomic_exchange(&service.is_joinable, false))
+        pthread_join(service.thread, NULL);
+}
+
+static void keeper_run(void)
+{
+    atomic_store(&service.keeper_tid, gettid());
+    service_wake();
+    service_join();
+    atomic_store(&service.keeper_tid, 0);
+    atomic_store(&service.has_keeper, false);
+    pthread_detach(pthread_self());
+}
+
+void *service_main(void *role)
+{
+    prctl(PR_SET_NAME, "tacho");
+    if (role == &keeper_role)
+        keeper_run();
+    else
+        service_run();
+    return NULL;
+}
+
+static bool thread_spawn(pthread_t *thread, void *role)
+{
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int error = pthread_create(thread, NULL, service_main, role);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return error == 0;
+}
+
+static void on_starter_exit(void *unused)
+{
+    (void)unused;
+    pthread_t keeper;
+    if (!atomic_load(&service.is_joinable) || atomic_exchange(&service.has_keeper, true))
+        return;
+    if (!thread_spawn(&keeper, &keeper_role))
+        service_stop();
+}
+
+bool service_start(void)
+{
+    if (atomic_load(&service.is_running))
+        return true;
+    if (!service.has_key && pthread_key_create(&service.starter_key, on_starter_exit) != 0)
+        return false;
+    service.has_key = true;
+
+    atomic_store(&service.must_stop, false);
+    atomic_store(&service.is_running, true);
+    if (pthread_setspecific(service.starter_key, &service) != 0 ||
+        !thread_spawn(&service.thread, NULL)) {
+        atomic_store(&service.is_running, false);
+        return false;
+    }
+    atomic_store(&service.is_joinable, true);
+    return true;
+}
+
+void service_stop(void)
+{
+    atomic_store(&service.must_stop, true);
+    service_wake();
+    service_join();
+    /* If the keeper does the joining, wait until it is done with the handle. */
+    while (atomic_load(&service.is_running) || atomic_load(&service.keeper_tid) != 0)
+        futex_wait(&service.is_running, atomic_load(&service.is_running), MIN_PAUSE_NS / 10);
+}
+
+void service_reset(void)
+{
+    atomic_store(&service.is_joinable, false);
+    atomic_store(&service.is_running, false);
+    atomic_store(&service.has_keeper, false);
+    atomic_store(&service.keeper_tid, 0);
+}
+
+void service_check_now(void)
+{
+    if (!atomic_load(&service.is_running))
+        return;
+    uint32_t done = atomic_load(&service.checks_done);
+    atomic_fetch_add(&service.checks_wanted, 1);
+    service_wake();
+    futex_wait(&service.checks_done, done, CHECK_WAIT_NS);
+}

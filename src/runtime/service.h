@@ -1,0 +1,22 @@
+/* Tacho's own thread. It does what must not happen on the host's threads, and holds every
+ * descriptor in a table of its own, so it never takes a number from the host. It has all signals
+ * blocked. */
+#pragma once
+
+#include <stdbool.h>
+
+/* Under the runtime's lock. Starting twice or stopping twice does nothing. */
+bool service_start(void);
+void service_stop(void);
+
+/* Forgets the parent's thread, in a forked child. */
+void service_reset(void);
+
+/* These are safe in a signal handler. */
+void service_wake(void);
+
+/* Has the service thread check every thread now, and waits a short while for that. */
+void service_check_now(void);
+
+/* The start routine of Tacho's threads, for the preload library to know them by. */
+void *service_main(void *role);

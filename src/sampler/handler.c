@@ -1,0 +1,164 @@
+/* Runs in a signal handler, with every signal blocked, on whatever stack the host was using. */
+#include "sampler/handler.h"
+
+#include "recorder/registry.h"
+#include "recorder/stacks.h"
+#include "sampler/fast_clock.h"
+
+#include <errno.h>
+#include <sys/param.h>
+
+/* A thread gets a fast clock once it has run this long, so short-lived ones cost no descriptor. */
+enum {
+    FAST_CLOCK_AFTER_NS = 6000000
+};
+
+struct sampling sampling;
+
+uint64_t thread_system_ns(const struct thread *thread)
+{
+    /* In this order, a tick between the two reads cannot pass for system time. */
+    uint64_t total_ns = clock_ns(thread_cpu_clock(thread, CPU_CLOCK_TICKS));
+    uint64_t user_ns = clock_ns(thread_cpu_clock(thread, CPU_CLOCK_USER_TICKS));
+    return total_ns > user_ns ? total_ns - user_ns : 0;
+}
+
+static size_t sample_encode(struct lane *lane, struct stack_workspace *stack, uint64_t ticks,
+                            uint64_t weight_ns)
+{
+    uint8_t *at = stack->record + RECORD_HEAD_BYTES;
+    at = encode_time(at, &lane->clock_ticks, ticks, SAMPLE_TIME_SHIFT);
+    at = encode_uint(at, weight_ns);
+    at = encode_uint(at, SAMPLE_CPU);
+    at = lane_encode_stack(lane, at, stack->frames, stack->count, stack->end);
+    return (size_t)(encode_head(stack->record, RECORD_SAMPLE, at) - stack->record);
+}
+
+static bool sample_write(struct lane *lane, struct stack_workspace *stack, uint64_t ticks,
+                         uint64_t weight_ns)
+{
+    size_t size_bytes = sample_encode(lane, stack, ticks, weight_ns);
+    if (!lane_has_room(lane, size_bytes)) {
+        lane_flush(lane);
+        size_bytes = sample_encode(lane, stack, ticks, weight_ns);
+    }
+    if (!lane_has_room(lane, size_bytes))
+        return lane_write_large(lane, (struct iovec[]){{0}, {stack->record, size_bytes}}, 2);
+
+    memcpy(lane_end(lane), stack->record, size_bytes);
+    lane_commit(lane, size_bytes, 1);
+    return true;
+}
+
+static void sample_take(struct thread *thread, const ucontext_t *context, uint64_t weight_ns)
+{
+    uint64_t ticks = recorder_now();
+    struct lane *lane = &thread->lanes[LANE_SAMPLES];
+    if (!lane_try_hold(lane)) {
+        thread_count_loss(thread, LOSS_BUSY, 1);
+        return;
+    }
+    struct stack_workspace *stack = workspace_borrow(thread);
+    if (stack != NULL) {
+        stack_capture_interrupted(stack, thread, context);
+        if (!sample_write(lane, stack, ticks, weight_ns))
+            thread_count_loss(thread, LOSS_TOO_LARGE, 1);
+        workspace_return(stack);
+    } else {
+        thread_count_loss(thread, LOSS_BUSY, 1);
+    }
+    lane_release(lane);
+}
+
+static uint64_t system_ns_since_last(struct thread *thread)
+{
+    uint64_t now_ns = thread_system_ns(thread);
+    uint64_t last_ns = atomic_load(&thread->sampling.system_ns);
+    if (now_ns <= last_ns)
+        return 0;
+    atomic_store(&thread->sampling.system_ns, now_ns);
+    return now_ns - last_ns;
+}
+
+/* The time that a timer's signal stands for. The signal of a tick in a system call arrives as the
+ * call returns, so system time lands on the stack that asked for it. */
+static uint64_t timer_weight_ns(struct thread *thread, int overruns)
+{
+    struct thread_sampling *state = &thread->sampling;
+    uint64_t period_ns = atomic_load_explicit(&sampling.period_ns, memory_order_relaxed);
+    uint64_t elapsed_ns = period_ns * (1 + (uint64_t)overruns);
+    atomic_fetch_add(&state->covered_ns, elapsed_ns);
+
+    bool is_late = elapsed_ns > period_ns + SAMPLE_LATE_NS;
+    bool has_fast_clock = atomic_load(&state->fast_clock) == FAST_CLOCK_RUNNING;
+    if (!is_late && !has_fast_clock)
+        return elapsed_ns;
+
+    /* User time that passed while the signal was blocked must not be blamed on this stack. */
+    uint64_t system_ns = system_ns_since_last(thread);
+    if (!is_late)
+        return system_ns;
+    system_ns = MIN(system_ns, elapsed_ns);
+    if (elapsed_ns - system_ns > SAMPLE_LATE_NS)
+        atomic_fetch_add(&state->skipped_ns, elapsed_ns - system_ns);
+    return system_ns;
+}
+
+static void on_timer(struct thread *thread, const siginfo_t *info, const ucontext_t *context)
+{
+    uint64_t weight_ns = timer_weight_ns(thread, info->si_overrun);
+    if (weight_ns != 0)
+        sample_take(thread, context, weight_ns);
+
+    void (*request)(void) = atomic_load(&sampling.request_fast_clock);
+    if (request != NULL && atomic_load(&thread->sampling.covered_ns) >= FAST_CLOCK_AFTER_NS &&
+        fast_clock_request(thread))
+        request();
+}
+
+static struct thread *timer_thread(const siginfo_t *info)
+{
+    return info->si_code == SI_TIMER ? registry_check_pointer(info->si_value.sival_ptr) : NULL;
+}
+
+bool handler_owns(const siginfo_t *info)
+{
+    return timer_thread(info) != NULL || fast_clock_thread(info) != NULL;
+}
+
+static void on_signal(int signal, siginfo_t *info, void *context)
+{
+    if (signal != atomic_load_explicit(&sampling.signal, memory_order_relaxed))
+        return;
+
+    int saved_errno = errno;
+    struct thread *thread = timer_thread(info);
+    if (thread != NULL)
+        on_timer(thread, info, context);
+    else if ((thread = fast_clock_thread(info)) != NULL)
+        sample_take(thread, context, fast_clock_period_ns());
+    errno = saved_errno;
+}
+
+bool handler_is_installed(int signal)
+{
+    struct sigaction action;
+    return sigaction(signal, NULL, &action) == 0 && action.sa_sigaction == on_signal;
+}
+
+bool handler_install(int signal)
+{
+    struct sigaction action;
+    if (sigaction(signal, NULL, &action) != 0)
+        return false;
+    if (action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN)
+        return action.sa_sigaction == on_signal;
+
+    /* A host that has an alternate stack may be running on one too small for a signal. */
+    action = (struct sigaction){
+        .sa_sigaction = on_signal,
+        .sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK,
+    };
+    sigfillset(&action.sa_mask);
+    return sigaction(signal, &action, NULL) == 0;
+}

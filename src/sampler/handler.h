@@ -1,0 +1,29 @@
+/* The sampler's signal handler, and what it shares with the code that arms the clocks. */
+#pragma once
+
+#include "recorder/thread.h"
+
+#include <signal.h>
+
+struct sampling {
+    _Atomic int signal; /* 0 while nothing is sampled */
+    _Atomic uint64_t period_ns;
+    void (*_Atomic request_fast_clock)(void); /* NULL if the timers are enough */
+};
+
+extern __attribute__((visibility("hidden"))) struct sampling sampling;
+
+/* A timer's signal that is more overdue than this was blocked, or held up by a long system call. */
+enum {
+    SAMPLE_LATE_NS = 20000000
+};
+
+/* Returns false, and changes nothing, if the host has a handler for the signal. */
+bool handler_install(int signal);
+bool handler_is_installed(int signal);
+
+/* Whether one of the sampler's clocks sent this. */
+bool handler_owns(const siginfo_t *info);
+
+/* The thread's system time, in whole scheduler ticks. */
+uint64_t thread_system_ns(const struct thread *thread);

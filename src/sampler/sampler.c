@@ -1,0 +1,194 @@
+#include "sampler/sampler.h"
+
+#include "recorder/catalogue.h"
+#include "recorder/registry.h"
+#include "sampler/fast_clock.h"
+#include "sampler/handler.h"
+
+#include <sys/syscall.h>
+#include <unistd.h>
+
+static const uint64_t second_ns = 1000000000;
+
+int sampler_signal(void)
+{
+    return atomic_load(&sampling.signal);
+}
+
+/* A first expiry anywhere in the period gives a thread shorter than that its fair chance. */
+static uint64_t first_expiry_ns(const struct thread *thread, uint64_t period_ns)
+{
+    uint64_t mixed = (recorder.region->identity.region_id + thread->id) * 0x9e3779b97f4a7c15U;
+    return 1 + (uint64_t)((unsigned __int128)mixed * period_ns >> 64);
+}
+
+static struct timespec timespec_from_ns(uint64_t ns)
+{
+    return (struct timespec){(time_t)(ns / second_ns), (long)(ns % second_ns)};
+}
+
+/* The system calls, because libc's timer_create may allocate. */
+static int timer_start(struct thread *thread, int signal, uint64_t period_ns)
+{
+    struct sigevent event = {
+        .sigev_notify = SIGEV_THREAD_ID,
+        .sigev_signo = signal,
+        .sigev_value.sival_ptr = thread,
+        ._sigev_un._tid = thread->tid,
+    };
+    int timer;
+    if (syscall(SYS_timer_create, thread_cpu_clock(thread, CPU_CLOCK_TICKS), &event, &timer) != 0)
+        return -1;
+
+    struct itimerspec times = {
+        .it_interval = timespec_from_ns(period_ns),
+        .it_value = timespec_from_ns(first_expiry_ns(thread, period_ns)),
+    };
+    syscall(SYS_timer_settime, timer, 0, &times, NULL);
+    return timer;
+}
+
+void sampler_arm(struct thread *thread)
+{
+    struct thread_sampling *state = &thread->sampling;
+    int signal = sampler_signal();
+    if (signal == 0 || state->is_armed)
+        return;
+
+    state->is_armed = true;
+    state->armed_cpu_ns = clock_ns(thread_cpu_clock(thread, CPU_CLOCK_TICKS));
+    state->checked_system_ns = state->armed_cpu_ns == 0 ? 0 : thread_system_ns(thread);
+    state->missed_samples = 0;
+    atomic_store(&state->covered_ns, 0);
+    atomic_store(&state->skipped_ns, 0);
+    atomic_store(&state->system_ns, state->checked_system_ns);
+    atomic_store(&state->fast_clock, FAST_CLOCK_NONE);
+    state->timer = timer_start(thread, signal, atomic_load(&sampling.period_ns));
+    if (state->timer < 0 && thread_exists(thread->tid))
+        catalogue_notice("Some threads were not sampled because the kernel gave them no timer; "
+                         "raise the limit on pending signals (ulimit -i).");
+}
+
+void sampler_disarm(struct thread *thread)
+{
+    struct thread_sampling *state = &thread->sampling;
+    if (!state->is_armed)
+        return;
+    sampler_audit(thread);
+    if (state->timer >= 0)
+        syscall(SYS_timer_delete, state->timer);
+    state->is_armed = false;
+    fast_clock_dismiss(thread);
+}
+
+/* CPU time that no signal has answered for was missed, unless a system call that is still running
+ * explains it. */
+void sampler_audit(struct thread *thread)
+{
+    struct thread_sampling *state = &thread->sampling;
+    uint64_t cpu_ns = state->is_armed ? clock_ns(thread_cpu_clock(thread, CPU_CLOCK_TICKS)) : 0;
+    if (cpu_ns == 0)
+        return;
+
+    uint64_t period_ns = atomic_load(&sampling.period_ns);
+    uint64_t system_ns = thread_system_ns(thread);
+    int64_t unanswered_ns =
+        (int64_t)(cpu_ns - state->armed_cpu_ns - atomic_load(&state->covered_ns) -
+                  (system_ns - state->checked_system_ns));
+    state->checked_system_ns = system_ns;
+
+    uint64_t missed_ns = atomic_load(&state->skipped_ns);
+    if (unanswered_ns > (int64_t)(period_ns + SAMPLE_LATE_NS))
+        missed_ns += (uint64_t)unanswered_ns;
+    if (missed_ns / period_ns > state->missed_samples) {
+        thread_count_loss(thread, LOSS_UNSAMPLED, missed_ns / period_ns - state->missed_samples);
+        state->missed_samples = missed_ns / period_ns;
+    }
+}
+
+static void arm_visitor(struct thread *thread, void *state)
+{
+    (void)state;
+    sampler_arm(thread);
+}
+
+static void disarm_visitor(struct thread *thread, void *state)
+{
+    (void)state;
+    sampler_disarm(thread);
+}
+
+/* The handler stays installed, since a signal may still be on its way. */
+static bool sampler_stop(void)
+{
+    if (atomic_exchange(&sampling.signal, 0) == 0)
+        return false;
+    registry_visit(disarm_visitor, NULL);
+    return true;
+}
+
+static void notice_signal_conflict(void)
+{
+    catalogue_notice("CPU sampling is off, or ended early, because the program uses the sampler's "
+                     "signal (SIGURG unless set) itself; choose another, such as signal=PROF.");
+}
+
+void sampler_yield_signal(void)
+{
+    if (sampler_stop())
+        notice_signal_conflict();
+}
+
+void sampler_check_handler(void)
+{
+    int signal = sampler_signal();
+    if (signal != 0 && !handler_is_installed(signal))
+        sampler_yield_signal();
+}
+
+static uint64_t scheduler_tick_ns(void)
+{
+    struct timespec resolution = {0};
+    clock_getres(CLOCK_MONOTONIC_COARSE, &resolution);
+    return (uint64_t)resolution.tv_nsec;
+}
+
+/* Real-time signals queue, and when a fast clock overflows the queue the kernel kills with SIGIO.
+ */
+static bool fast_clock_is_wanted(uint64_t period_ns, int signal, bool has_service)
+{
+    if (period_ns >= scheduler_tick_ns())
+        return false;
+    if (has_service && signal < SIGRTMIN)
+        return true;
+    catalogue_notice(
+        "Sampled at the kernel's tick rate: a higher one needs service=on and a signal "
+        "that is not real-time.");
+    return false;
+}
+
+void sampler_configure(uint32_t rate_hz, int signal, void (*wake_service)(void))
+{
+    uint64_t period_ns = rate_hz != 0 ? second_ns / rate_hz : 0;
+    if (signal == sampler_signal() && period_ns == atomic_load(&sampling.period_ns))
+        return;
+    sampler_stop();
+    if (rate_hz == 0)
+        return;
+    if (!handler_install(signal)) {
+        notice_signal_conflict();
+        return;
+    }
+
+    bool is_fast = fast_clock_is_wanted(period_ns, signal, wake_service != NULL);
+    atomic_store(&sampling.request_fast_clock, is_fast ? wake_service : NULL);
+    atomic_store(&sampling.period_ns, period_ns);
+    atomic_store(&sampling.signal, signal);
+    registry_visit(arm_visitor, NULL);
+}
+
+void sampler_reset(void)
+{
+    atomic_store(&sampling.signal, 0);
+    fast_clocks_reset();
+}

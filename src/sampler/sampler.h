@@ -1,0 +1,34 @@
+/* Samples each thread while it is on a CPU.
+ *
+ * Every thread has a timer on its tick-charged CPU clock. That counts system time, never wakes a
+ * sleeper, and fires at most once per scheduler tick. For higher rates, a thread that proves busy
+ * also gets a fast clock (sampler/fast_clock.h), which sees user time only; the timer then supplies
+ * just the system time.
+ */
+#pragma once
+
+#include "recorder/thread.h"
+
+/* Starts, changes or, with a rate of 0, ends sampling. `wake_service` is called from the signal
+ * handler when a thread wants a fast clock; NULL if there is no service thread. Not for two threads
+ * at once. */
+void sampler_configure(uint32_t rate_hz, int signal, void (*wake_service)(void));
+
+/* Forgets the parent's timers, in a forked child. */
+void sampler_reset(void);
+
+/* With the registry locked. */
+void sampler_arm(struct thread *thread);
+void sampler_disarm(struct thread *thread);
+
+/* Counts the samples that the thread has missed since the last call. With the registry locked. */
+void sampler_audit(struct thread *thread);
+
+/* The signal in use, or 0. */
+int sampler_signal(void);
+
+/* Stops sampling and says why, because the host wants the signal for itself. */
+void sampler_yield_signal(void);
+
+/* Yields the signal if the host has replaced the handler. */
+void sampler_check_handler(void);
