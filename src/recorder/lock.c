@@ -35,7 +35,7 @@ static uint64_t signal_mask_exchange(uint64_t mask)
 
 void lock_take(struct lock *lock)
 {
-    uint64_t mask = signal_mask_exchange(UINT64_MAX);
+    uint64_t mask = signal_mask_exchange(~(UINT64_C(1) << (SIGNAL_SETXID - 1)));
     uint32_t state = UNLOCKED;
     if (!atomic_compare_exchange_strong(&lock->state, &state, LOCKED))
         while (atomic_exchange(&lock->state, CONTENDED) != UNLOCKED)
