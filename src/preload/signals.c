@@ -9,23 +9,30 @@ REAL(signal)
 REAL(sigtimedwait)
 REAL(signalfd)
 
-static void yield_if_taken(int number)
+/* Shells and spawners reset every signal. For one that is ignored by default, our handler does just
+ * what they ask for, so it can stay. Anything else takes the signal from us. */
+static bool sampler_keeps(int number, sighandler_t handler)
 {
-    if (number == tacho_runtime_hooks_.signal())
-        tacho_runtime_hooks_.yield_signal();
+    if (number != tacho_runtime_hooks_.signal())
+        return false;
+    if (number == SIGURG && (handler == SIG_DFL || handler == SIG_IGN))
+        return true;
+    tacho_runtime_hooks_.yield_signal();
+    return false;
 }
 
 WRAPPER int sigaction(int number, const struct sigaction *action, struct sigaction *before)
 {
-    if (action != NULL)
-        yield_if_taken(number);
-    return real_sigaction()(number, action, before);
+    if (action == NULL || !sampler_keeps(number, action->sa_handler))
+        return real_sigaction()(number, action, before);
+    if (before != NULL)
+        *before = (struct sigaction){.sa_handler = SIG_DFL};
+    return 0;
 }
 
 WRAPPER sighandler_t signal(int number, sighandler_t handler)
 {
-    yield_if_taken(number);
-    return real_signal()(number, handler);
+    return sampler_keeps(number, handler) ? SIG_DFL : real_signal()(number, handler);
 }
 
 /* One of ours can only have been pending before the wait, so trying again does not stretch it. */

@@ -12,6 +12,12 @@ enum {
     CONTENDED
 };
 
+/* setuid() waits for every thread to handle this signal of glibc's, and holds a lock meanwhile that
+ * pthread_create needs. */
+enum {
+    SIGNAL_SETXID = 33
+};
+
 void futex_wait(_Atomic uint32_t *word, uint32_t expected, uint64_t timeout_ns)
 {
     int saved_errno = errno;
