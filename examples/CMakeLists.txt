@@ -1,0 +1,6 @@
+find_package(Threads REQUIRED)
+
+add_executable(example_server server.c)
+target_link_libraries(example_server PRIVATE tacho::tacho tacho_options Threads::Threads)
+set_target_properties(example_server PROPERTIES
+  OUTPUT_NAME server RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)
