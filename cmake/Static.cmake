@@ -50,5 +50,6 @@ add_library(tacho::static ALIAS tacho_static)
 set_target_properties(tacho_static PROPERTIES
   OUTPUT_NAME tacho EXPORT_NAME static LINKER_LANGUAGE C)
 target_include_directories(tacho_static INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-# A program that calls nothing in the archive must still get it.
-target_link_options(tacho_static INTERFACE LINKER:--undefined=tacho_gate_)
+# A program that calls nothing in the archive must still get it, and a plugin that holds it must
+# not be unloaded from under the signal handler.
+target_link_options(tacho_static INTERFACE LINKER:--undefined=tacho_gate_,-z,nodelete)

@@ -9,11 +9,9 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "runtime/runtime.h"
 #include "static/stub.h"
 #include "tacho/base.h"
-
-/* Defined by the runtime, whose constructor and destructor do nothing once it is set. */
-extern bool runtime_is_forwarded;
 
 #define PUBLIC_FUNCTION(name)                               \
     extern void own_##name(void) __asm__(#name);            \
@@ -47,7 +45,8 @@ static void *shared_find(const char *name)
 /* Runs just before the runtime's constructor. */
 __attribute__((constructor(101))) static void forward_to_shared(void)
 {
-    if (!shared_find("tacho_gate_"))
+    const uint32_t **gate = shared_find("tacho_gate_");
+    if (!gate)
         return;
     runtime_is_forwarded = true;
 
@@ -61,8 +60,5 @@ __attribute__((constructor(101))) static void forward_to_shared(void)
     }
     for (size_t i = 0; i < FUNCTION_COUNT; i++)
         *functions[i].target = addresses[i];
-
-    /* No version here: if the program exports its pointer, that is the one the library has set. */
-    const uint32_t **gate = dlsym(RTLD_DEFAULT, "tacho_gate_");
     tacho_gate_ = *gate;
 }

@@ -182,4 +182,4 @@ def test_a_linked_program_has_one_recorder_under_tacho_run(tacho, mode):
     recording = tacho.record(link_program(tacho, USES_EVERY_MACRO, mode))
     report = tacho.json("report", recording)
     assert len(report["processes"]) == 1
-    assert {zone["name"]: zone["count"] for zone in report["zones"]}["step"] == 7
+    assert {zone["name"]: zone["calls"] for zone in report["zones"]}["step"] == 7
