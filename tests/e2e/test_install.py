@@ -38,6 +38,16 @@ int main(void)
 }
 """
 
+OPENS_AND_CLOSES = """
+#include <dlfcn.h>
+
+int main(int argc, char **argv)
+{
+    void *plugin = dlopen(argv[argc - 1], RTLD_NOW);
+    return plugin ? dlclose(plugin) : 3;
+}
+"""
+
 LINK_MODES = {
     "shared": ([], [], []),
     "archive": (["-Wl,-Bstatic"], ["--static"], ["-Wl,-Bdynamic"]),
@@ -183,3 +193,10 @@ def test_a_linked_program_has_one_recorder_under_tacho_run(tacho, mode):
     report = tacho.json("report", recording)
     assert len(report["processes"]) == 1
     assert {zone["name"]: zone["calls"] for zone in report["zones"]}["step"] == 7
+
+
+def test_a_plugin_that_holds_the_archive_survives_being_closed(tacho):
+    plugin = link_program(tacho, USES_EVERY_MACRO, "archive", ["cc", "-shared", "-fPIC"])
+    plugin = plugin.rename(plugin.with_name("plugin.so"))
+    loader = compile_program(tacho, OPENS_AND_CLOSES, ["cc"], [])
+    tacho.run_program(loader, plugin, env={"TACHO": "on"})
