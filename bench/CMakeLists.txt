@@ -1,1 +1,13 @@
-# Benchmarks.
+# Each NAME.c is a program, bench_NAME, that prints its ratios and fails if it misses a target.
+
+find_package(Threads REQUIRED)
+add_library(bench_measure STATIC measure.c)
+target_link_libraries(bench_measure PUBLIC tacho_options Threads::Threads)
+
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+list(FILTER sources EXCLUDE REGEX "/(measure|unwind)\\.c$")
+foreach(source ${sources})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(bench_${name} ${source})
+  target_link_libraries(bench_${name} PRIVATE bench_measure tacho)
+endforeach()
