@@ -1,5 +1,14 @@
 # The libraries that run inside the user's process.
 
+# Skylake and its kin decode a jump that crosses a 32-byte boundary the slow way every time.
+include(CheckCCompilerFlag)
+if(CMAKE_C_COMPILER_ID STREQUAL "GNU")
+  set(align_branches -Wa,-mbranches-within-32B-boundaries)
+else()
+  set(align_branches -mbranches-within-32B-boundaries)
+endif()
+check_c_compiler_flag(${align_branches} TACHO_CAN_ALIGN_BRANCHES)
+
 function(tacho_library_part name)
   tacho_sources(sources ${ARGN})
   add_library(${name} OBJECT ${sources})
@@ -7,6 +16,9 @@ function(tacho_library_part name)
   set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
   # The static archive is made with objcopy, which cannot rename inside a compiler's bytecode.
   target_compile_options(${name} PRIVATE -fno-lto)
+  if(TACHO_CAN_ALIGN_BRANCHES)
+    target_compile_options(${name} PRIVATE ${align_branches})
+  endif()
 endfunction()
 
 tacho_library_part(tacho_format format)

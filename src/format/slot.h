@@ -28,6 +28,7 @@ struct zone_stack {
     _Atomic uint32_t depth;
     uint32_t capacity;
     _Atomic uint64_t context;
+    struct open_zone floor; /* all zero; spares the owner a test for an empty stack */
     struct open_zone zones[];
 };
 

@@ -22,7 +22,7 @@ static void rule_apply(uint32_t id, enum site_kind kind, const char *name, const
 
     struct site_rule *rule = &site_rules[id];
     atomic_store(&rule->threshold_ticks, threshold);
-    atomic_store(&rule->unusual_ticks, 1U << SHORT_ZONE_TICK_BITS);
+    atomic_store(&rule->unusual_bits, -(1 << SHORT_ZONE_TICK_BITS));
     atomic_store(&rule->enabled, !(values.given & RULE_ENABLED) || values.enabled);
 }
 

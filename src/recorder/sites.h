@@ -9,8 +9,9 @@
 
 struct site_rule {
     _Atomic bool enabled; /* false for id 0, so one test also finds a site that is new */
-    /* A zone at least this long needs more than a short record. */
-    _Atomic uint32_t unusual_ticks;
+    /* A zone needs more than a short record if its length, or its distance from the record before,
+     * has one of these bits. Negative, and so all the higher bits too; 0 for an unused id. */
+    _Atomic int32_t unusual_bits;
     _Atomic uint64_t threshold_ticks; /* UINT64_MAX for a site that only keeps totals */
 };
 

@@ -33,6 +33,7 @@ struct thread_sampling {
 struct thread {
     /* The thread and its own signal handlers only. */
     _Alignas(64) struct zone_stack *zones;
+    struct total *first_totals; /* the slot's first page, once it has one */
     struct lane lanes[LANE_COUNT];
     struct unwind_bounds bounds;
 

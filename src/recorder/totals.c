@@ -32,6 +32,7 @@ void totals_add(struct thread *thread, const struct lane *lane, uint32_t site, u
     if (lane != NULL && lane->kind == LANE_EVENTS)
         total = totals_page(&thread->slot->totals, site, POOL_THREAD_TOTALS);
     if (total != NULL) {
+        thread->first_totals = totals_find(&thread->slot->totals, 0);
         total_add_own(total, ticks);
         return;
     }

@@ -13,14 +13,23 @@ static inline struct total *totals_find(const struct totals_directory *directory
                      : (struct total *)region_at(recorder.region, page) + site % TOTALS_PER_PAGE;
 }
 
-/* For a total of the calling thread's slot, while it holds its event lane. With one writer there is
- * no need for a locked instruction. */
+/* Adds to a counter that only the caller writes, so there is no need for a locked instruction. */
+static inline void counter_add_own(_Atomic uint64_t *counter, uint64_t amount)
+{
+#if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
+    /* Compilers make three instructions of the portable form. */
+    __asm__("addq %1, %0" : "+m"(*(uint64_t *)counter) : "er"(amount));
+#else
+    uint64_t sum = atomic_load_explicit(counter, memory_order_relaxed) + amount;
+    atomic_store_explicit(counter, sum, memory_order_relaxed);
+#endif
+}
+
+/* For a total of the calling thread's slot, while it holds its event lane. */
 static inline void total_add_own(struct total *total, uint64_t ticks)
 {
-    uint64_t calls = atomic_load_explicit(&total->calls, memory_order_relaxed);
-    uint64_t sum = atomic_load_explicit(&total->ticks, memory_order_relaxed);
-    atomic_store_explicit(&total->calls, calls + 1, memory_order_relaxed);
-    atomic_store_explicit(&total->ticks, sum + ticks, memory_order_relaxed);
+    counter_add_own(&total->calls, 1);
+    counter_add_own(&total->ticks, ticks);
     if (UNLIKELY(ticks > atomic_load_explicit(&total->max_ticks, memory_order_relaxed)))
         atomic_store_explicit(&total->max_ticks, ticks, memory_order_relaxed);
 }

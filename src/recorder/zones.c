@@ -1,9 +1,8 @@
 /* Begins and ends zones.
  *
- * A token is the low 48 bits of the start time << 16 | a number << 2 | a tag. A stacked zone has an
- * entry on the thread's zone stack, and the number is its depth. When the stack is full, out of
- * reach or missing, the zone is loose: the number is its site, so the token alone is enough to
- * record it.
+ * A stacked zone has an entry on the thread's zone stack, and its token is its start time. When the
+ * stack is full, out of reach or missing, the zone is loose: its token has the top bit, the site
+ * and the low bits of the start time, which is enough to record it.
  */
 #include "recorder/registry.h"
 #include "recorder/sites.h"
@@ -11,34 +10,38 @@
 
 #include <tacho/zones.h>
 
+#define TOKEN_LOOSE (UINT64_C(1) << 63)
+
 enum {
-    TOKEN_STACKED = 1,
-    TOKEN_LOOSE = 2,
-    TOKEN_TAG_MASK = 3,
-    TOKEN_TIME_SHIFT = 16
+    LOOSE_TIME_BITS = 63 - SITE_ID_BITS
 };
 
 /* Guards against a token that was never made, as after a goto past a zone's begin. */
 static _Atomic int64_t loose_zone_count;
 
-static inline tacho_zone token_make(uint64_t start_ticks, uint32_t number, uint32_t tag)
+static uint64_t loose_time(uint64_t ticks)
 {
-    return start_ticks << TOKEN_TIME_SHIFT | number << 2 | tag;
-}
-
-static inline uint32_t token_number(tacho_zone token)
-{
-    return (uint16_t)token >> 2;
+    return ticks & ((UINT64_C(1) << LOOSE_TIME_BITS) - 1);
 }
 
 static uint64_t token_age_ticks(tacho_zone token, uint64_t now_ticks)
 {
-    return (now_ticks - (token >> TOKEN_TIME_SHIFT)) << TOKEN_TIME_SHIFT >> TOKEN_TIME_SHIFT;
+    return token & TOKEN_LOOSE ? loose_time(now_ticks - token) : now_ticks - token;
 }
 
 static inline uint32_t zones_depth(const struct zone_stack *zones)
 {
     return atomic_load_explicit(&zones->depth, memory_order_relaxed);
+}
+
+static inline uint64_t zone_start(const struct open_zone *zone)
+{
+    return atomic_load_explicit(&zone->start_ticks, memory_order_relaxed);
+}
+
+static inline uint32_t zone_site(const struct open_zone *zone)
+{
+    return atomic_load_explicit(&zone->site, memory_order_relaxed);
 }
 
 static inline void zones_set_depth(struct zone_stack *zones, uint32_t depth)
@@ -55,7 +58,7 @@ static inline tacho_zone zones_push(struct zone_stack *zones, uint32_t depth, ui
     atomic_store_explicit(&zone->sp, sp, memory_order_relaxed);
     atomic_store_explicit(&zone->start_ticks, start_ticks, memory_order_relaxed);
     zones_set_depth(zones, depth + 1);
-    return token_make(start_ticks, depth + 1, TOKEN_STACKED);
+    return start_ticks;
 }
 
 static __attribute__((noinline)) tacho_zone zone_begin_slowly(tacho_site_ *site, uintptr_t sp)
@@ -73,7 +76,7 @@ static __attribute__((noinline)) tacho_zone zone_begin_slowly(tacho_site_ *site,
         return token;
     }
     atomic_fetch_add_explicit(&loose_zone_count, 1, memory_order_relaxed);
-    return token_make(recorder_now(), id, TOKEN_LOOSE);
+    return TOKEN_LOOSE | (uint64_t)id << LOOSE_TIME_BITS | loose_time(recorder_now());
 }
 
 tacho_zone tacho_zone_begin_(tacho_site_ *site)
@@ -96,13 +99,13 @@ tacho_zone tacho_zone_begin_(tacho_site_ *site)
     return token;
 }
 
-static inline void zone_write_short(struct lane *lane, uint32_t site, uint64_t end_ticks,
-                                    uint64_t duration_ticks)
+static inline void zone_write_short(struct lane *lane, uint64_t record)
 {
-    uint64_t record = short_zone(site, end_ticks - lane->clock_ticks, duration_ticks);
-    memcpy(lane_end(lane), &record, sizeof record);
-    lane->clock_ticks = end_ticks;
-    lane_commit(lane, sizeof record, 1);
+    /* A copy, which the store of the record cannot alias. */
+    struct lane writer = {.block = lane->block, .fill = lane->fill};
+    memcpy(lane_end(&writer), &record, sizeof record);
+    lane_commit(&writer, sizeof record, 1);
+    lane->fill = writer.fill;
 }
 
 static void zone_write(struct lane *lane, uint32_t site, uint64_t end_ticks,
@@ -110,7 +113,8 @@ static void zone_write(struct lane *lane, uint32_t site, uint64_t end_ticks,
 {
     uint8_t *at = lane_reserve(lane, RECORD_HEAD_BYTES + 3 * UINT_MAX_BYTES) + RECORD_HEAD_BYTES;
     if (((end_ticks - lane->clock_ticks) | duration_ticks) >> SHORT_ZONE_TICK_BITS == 0) {
-        zone_write_short(lane, site, end_ticks, duration_ticks);
+        zone_write_short(lane, short_zone(site, end_ticks - lane->clock_ticks, duration_ticks));
+        lane->clock_ticks = end_ticks;
         return;
     }
     at = encode_time(at, &lane->clock_ticks, end_ticks, 0);
@@ -136,21 +140,18 @@ static void zone_account(struct thread *thread, struct lane *lane, uint32_t site
 static bool stacked_zone_end(struct thread *thread, struct lane *lane, tacho_zone token,
                              uint64_t now_ticks)
 {
-    uint32_t depth = token_number(token);
-    if (thread == NULL || depth == 0 || depth > zones_depth(thread->zones))
-        return false;
-    const struct open_zone *zone = &thread->zones->zones[depth - 1];
-    uint64_t start_ticks = atomic_load_explicit(&zone->start_ticks, memory_order_relaxed);
-    uint32_t site = atomic_load_explicit(&zone->site, memory_order_relaxed);
-    if (token != token_make(start_ticks, depth, TOKEN_STACKED))
+    uint32_t depth = thread != NULL ? zones_depth(thread->zones) : 0;
+    while (depth > 0 && zone_start(&thread->zones->zones[depth - 1]) != token)
+        depth--;
+    if (depth == 0)
         return false;
 
+    uint32_t site = zone_site(&thread->zones->zones[depth - 1]);
     if (depth < zones_depth(thread->zones))
         thread_count_loss(thread, LOSS_ABANDONED, zones_depth(thread->zones) - depth);
     zones_set_depth(thread->zones, depth - 1);
     /* Counters on two cores can differ by a few ticks. */
-    zone_account(thread, lane, site, now_ticks,
-                 now_ticks > start_ticks ? now_ticks - start_ticks : 0);
+    zone_account(thread, lane, site, now_ticks, now_ticks > token ? now_ticks - token : 0);
     return true;
 }
 
@@ -162,9 +163,9 @@ static bool token_is_older_than_region(tacho_zone token, uint64_t now_ticks)
 static bool loose_zone_end(struct thread *thread, struct lane *lane, tacho_zone token,
                            uint64_t now_ticks)
 {
-    uint32_t site = token_number(token);
+    uint32_t site = (token >> LOOSE_TIME_BITS) % SITE_ID_LIMIT;
     if (atomic_load_explicit(&loose_zone_count, memory_order_relaxed) <= 0 ||
-        atomic_load_explicit(&site_rules[site].unusual_ticks, memory_order_relaxed) == 0 ||
+        atomic_load_explicit(&site_rules[site].unusual_bits, memory_order_relaxed) == 0 ||
         token_is_older_than_region(token, now_ticks))
         return false;
     atomic_fetch_sub_explicit(&loose_zone_count, 1, memory_order_relaxed);
@@ -187,9 +188,8 @@ static __attribute__((noinline)) void zone_end_slowly(tacho_zone token)
 
     uint64_t now_ticks = recorder_now();
     struct lane *lane = thread_hold_lane(thread);
-    bool was_open = (token & TOKEN_TAG_MASK) == TOKEN_LOOSE
-                        ? loose_zone_end(thread, lane, token, now_ticks)
-                        : stacked_zone_end(thread, lane, token, now_ticks);
+    bool was_open = token & TOKEN_LOOSE ? loose_zone_end(thread, lane, token, now_ticks)
+                                        : stacked_zone_end(thread, lane, token, now_ticks);
     if (lane != NULL)
         lane_release(lane);
     if (!was_open && !token_is_inherited(token, now_ticks))
@@ -202,28 +202,34 @@ static inline bool zone_end_quickly(struct thread *thread, struct lane *lane, ta
     uint64_t now_ticks = clock_counter();
     struct zone_stack *zones = thread->zones;
     uint32_t depth = zones_depth(zones);
-    if (UNLIKELY(depth == 0))
+    const struct open_zone *zone = &zones->floor + depth;
+    if (UNLIKELY(zone_start(zone) != token))
         return false;
 
-    const struct open_zone *zone = &zones->zones[depth - 1];
-    uint64_t start_ticks = atomic_load_explicit(&zone->start_ticks, memory_order_relaxed);
-    uint32_t site = atomic_load_explicit(&zone->site, memory_order_relaxed);
-    uint64_t ticks = now_ticks - start_ticks;
+    uint32_t site = zone_site(zone);
+    struct total *total = LIKELY(site < TOTALS_PER_PAGE && thread->first_totals != NULL)
+                              ? &thread->first_totals[site]
+                              : totals_find(&thread->slot->totals, site);
+    if (UNLIKELY(total == NULL))
+        return false;
+
     const struct site_rule *rule = &site_rules[site];
-    struct total *total = totals_find(&thread->slot->totals, site);
-    if (UNLIKELY(token != token_make(start_ticks, depth, TOKEN_STACKED) || total == NULL ||
-                 ticks >= atomic_load_explicit(&rule->unusual_ticks, memory_order_relaxed)))
-        return false;
-
-    bool is_kept = ticks >= atomic_load_explicit(&rule->threshold_ticks, memory_order_relaxed);
-    if (UNLIKELY(is_kept && (!lane_has_room(lane, SHORT_ZONE_BYTES) ||
-                             (now_ticks - lane->clock_ticks) >> SHORT_ZONE_TICK_BITS != 0)))
-        return false;
-
-    zones_set_depth(zones, depth - 1);
+    int64_t unusual_bits = atomic_load_explicit(&rule->unusual_bits, memory_order_relaxed);
+    uint64_t ticks = now_ticks - token;
+    if (UNLIKELY(ticks < atomic_load_explicit(&rule->threshold_ticks, memory_order_relaxed))) {
+        if (ticks & unusual_bits)
+            return false;
+        zones_set_depth(zones, depth - 1);
+    } else {
+        uint64_t advance_ticks = now_ticks - lane->clock_ticks;
+        if (UNLIKELY((ticks | advance_ticks) & unusual_bits) ||
+            UNLIKELY(!lane_has_room(lane, SHORT_ZONE_BYTES)))
+            return false;
+        lane->clock_ticks = now_ticks;
+        zones_set_depth(zones, depth - 1);
+        zone_write_short(lane, short_zone(site, advance_ticks, ticks));
+    }
     total_add_own(total, ticks);
-    if (LIKELY(is_kept))
-        zone_write_short(lane, site, now_ticks, ticks);
     return true;
 }
 
@@ -233,10 +239,11 @@ void tacho_zone_end_(tacho_zone zone)
     struct lane *lane = &thread->lanes[LANE_EVENTS];
     if (LIKELY(lane_state(lane) == LANE_FAST)) {
         lane_hold(lane);
-        bool has_ended = zone_end_quickly(thread, lane, zone);
-        lane_release_as(lane, LANE_FAST);
-        if (LIKELY(has_ended))
+        if (LIKELY(zone_end_quickly(thread, lane, zone))) {
+            lane_release_as(lane, LANE_FAST);
             return;
+        }
+        lane_release_as(lane, LANE_FAST);
     }
     zone_end_slowly(zone);
 }
