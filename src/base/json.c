@@ -168,6 +168,14 @@ void json_put_null(struct json *json, const char *key)
     json_null(json);
 }
 
+void json_put_uint_or_null(struct json *json, const char *key, bool is_known, uint64_t value)
+{
+    if (is_known)
+        json_put_uint(json, key, value);
+    else
+        json_put_null(json, key);
+}
+
 void json_put_object(struct json *json, const char *key)
 {
     json_key(json, key);

@@ -45,6 +45,7 @@ void json_put_uint(struct json *json, const char *key, uint64_t value);
 void json_put_double(struct json *json, const char *key, double value);
 void json_put_bool(struct json *json, const char *key, bool value);
 void json_put_null(struct json *json, const char *key);
+void json_put_uint_or_null(struct json *json, const char *key, bool is_known, uint64_t value);
 
 /* A key and the beginning of its value. */
 void json_put_object(struct json *json, const char *key);

@@ -26,6 +26,7 @@ void input_options_clear(struct input_options *options);
 struct input {
     struct recording *recording;
     struct filter filter;
+    const bool *processes; /* by process index: those that the filters leave; NULL for all */
     struct symbolizer *symbolizer;
 };
 

@@ -1,0 +1,12 @@
+/* What a reader must know before trusting a survey's figures. */
+#pragma once
+
+#include "analysis/survey.h"
+
+struct caveat {
+    const char *kind; /* a stable word for programs */
+    char *text;       /* the cause and the fix, for people */
+};
+
+/* An array of struct caveat, about the parts that the survey read. */
+GArray *caveats_find(const struct survey *survey);

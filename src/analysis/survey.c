@@ -1,0 +1,177 @@
+/* Reads a recording's events once, and ranks what they add up to. */
+#include "analysis/survey.h"
+
+#include "analysis/order.h"
+
+#include <string.h>
+
+struct gathering {
+    struct survey *survey;
+    struct thread_cpu *threads; /* by thread index */
+    GHashTable *markers;        /* name -> struct marker_count */
+};
+
+static void add_sample(void *state, const struct sample_event *sample)
+{
+    if (sample->state != SAMPLE_CPU)
+        return;
+    struct gathering *gathering = state;
+    struct survey *survey = gathering->survey;
+    profile_add(survey->cpu, sample->stack, sample->weight_ns);
+    survey->samples++;
+    survey->unwound_samples += sample->end == STACK_COMPLETE;
+    survey->squared_weights += (double)sample->weight_ns * (double)sample->weight_ns;
+
+    struct thread_cpu *thread = &gathering->threads[sample->thread->index];
+    thread->samples++;
+    thread->sampled_ns += sample->weight_ns;
+}
+
+static void add_zone(void *state, const struct zone_event *zone)
+{
+    zones_add(((struct gathering *)state)->survey->zones, zone);
+}
+
+static void add_marker(void *state, const struct marker_event *event)
+{
+    struct gathering *gathering = state;
+    struct marker_count *marker = g_hash_table_lookup(gathering->markers, event->name);
+    if (!marker) {
+        marker = g_new0(struct marker_count, 1);
+        marker->name = g_strdup(event->name);
+        g_hash_table_insert(gathering->markers, marker->name, marker);
+        g_ptr_array_add(gathering->survey->markers, marker);
+    }
+    marker->count++;
+}
+
+static void free_marker(void *marker)
+{
+    g_free(((struct marker_count *)marker)->name);
+    g_free(marker);
+}
+
+static int compare_markers(const void *left, const void *right)
+{
+    const struct marker_count *a = *(struct marker_count *const *)left;
+    const struct marker_count *b = *(struct marker_count *const *)right;
+    return order_descending(a->count, b->count) ?: strcmp(a->name, b->name);
+}
+
+static int compare_threads(const void *left, const void *right)
+{
+    return order_descending(((const struct thread_cpu *)left)->sampled_ns,
+                            ((const struct thread_cpu *)right)->sampled_ns);
+}
+
+static int compare_losses(const void *left, const void *right)
+{
+    return order_descending((*(const struct loss *const *)left)->records,
+                            (*(const struct loss *const *)right)->records);
+}
+
+static GArray *rank_threads(const struct survey *survey, struct thread_cpu *by_index)
+{
+    GArray *threads = g_array_new(false, false, sizeof(struct thread_cpu));
+    for (guint i = 0; i < survey->recording->threads->len; i++) {
+        by_index[i].thread = survey->recording->threads->pdata[i];
+        if (scope_has_thread(&survey->scope, by_index[i].thread))
+            g_array_append_val(threads, by_index[i]);
+    }
+    g_array_sort(threads, compare_threads);
+    return threads;
+}
+
+static GPtrArray *select_processes(const struct recording *recording, const struct scope *scope)
+{
+    GPtrArray *processes = g_ptr_array_new();
+    for (guint i = 0; i < recording->processes->len; i++) {
+        if (scope_has_process(scope, recording->processes->pdata[i]))
+            g_ptr_array_add(processes, recording->processes->pdata[i]);
+    }
+    return processes;
+}
+
+/* Loss with no thread may be that of any thread in its process. */
+static GPtrArray *rank_losses(const struct recording *recording, const struct scope *scope)
+{
+    GPtrArray *losses = g_ptr_array_new();
+    for (guint i = 0; i < recording->losses->len; i++) {
+        struct loss *loss = recording->losses->pdata[i];
+        if (loss->thread ? scope_has_thread(scope, loss->thread)
+                         : scope_has_process(scope, loss->process))
+            g_ptr_array_add(losses, loss);
+    }
+    g_ptr_array_sort(losses, compare_losses);
+    return losses;
+}
+
+static bool gather(struct survey *survey, struct recording *recording, GError **error)
+{
+    g_autofree struct thread_cpu *threads = g_new0(struct thread_cpu, recording->threads->len);
+    g_autoptr(GHashTable) markers = g_hash_table_new(g_str_hash, g_str_equal);
+    struct gathering gathering = {survey, threads, markers};
+    struct visitor visitor = {
+        .state = &gathering,
+        .sample = survey->parts & SURVEY_CPU ? add_sample : NULL,
+        .zone = survey->parts & SURVEY_ZONES ? add_zone : NULL,
+        .marker = survey->parts & SURVEY_MARKERS ? add_marker : NULL,
+    };
+    if (survey->parts != 0 && !recording_read(recording, &survey->scope.filter, &visitor, error))
+        return false;
+
+    survey->cpu_tree = call_tree_new(survey->cpu);
+    survey->threads = rank_threads(survey, threads);
+    g_ptr_array_sort(survey->markers, compare_markers);
+    if (survey->parts & SURVEY_ZONES)
+        zones_rank(survey->zones, recording, &survey->scope);
+    else
+        g_array_set_size(survey->zones, 0);
+    return true;
+}
+
+struct survey *survey_new(struct recording *recording, const struct scope *scope, unsigned parts,
+                          GError **error)
+{
+    struct survey *survey = g_new(struct survey, 1);
+    *survey = (struct survey){
+        .recording = recording,
+        .scope = *scope,
+        .parts = parts,
+        .processes = select_processes(recording, scope),
+        .losses = rank_losses(recording, scope),
+        .cpu = profile_new(recording),
+        .zones = zones_new(recording),
+        .markers = g_ptr_array_new_with_free_func(free_marker),
+    };
+    if (!gather(survey, recording, error))
+        g_clear_pointer(&survey, survey_free);
+    return survey;
+}
+
+void survey_free(struct survey *survey)
+{
+    g_ptr_array_unref(survey->processes);
+    g_ptr_array_unref(survey->losses);
+    profile_free(survey->cpu);
+    g_clear_pointer(&survey->cpu_tree, call_tree_free);
+    g_clear_pointer(&survey->threads, g_array_unref);
+    g_array_unref(survey->zones);
+    g_ptr_array_unref(survey->markers);
+    g_free(survey);
+}
+
+bool survey_kernel_cpu(const struct survey *survey, uint64_t *cpu_ns)
+{
+    *cpu_ns = 0;
+    if (scope_has_window(&survey->scope))
+        return false;
+    if (survey->scope.picks_threads) {
+        for (guint i = 0; i < survey->threads->len; i++)
+            *cpu_ns += g_array_index(survey->threads, struct thread_cpu, i).thread->cpu_ns;
+    } else {
+        for (guint i = 0; i < survey->processes->len; i++)
+            *cpu_ns += ((const struct process *)survey->processes->pdata[i])->cpu_ns;
+    }
+    return true;
+}

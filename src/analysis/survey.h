@@ -1,0 +1,51 @@
+/* What a report is made from, gathered in one pass over a recording. */
+#pragma once
+
+#include "analysis/call_tree.h"
+#include "analysis/zones.h"
+
+/* The kinds of event to read. The figures of a kind that is left out stay empty. */
+enum survey_parts {
+    SURVEY_CPU = 1 << 0,
+    SURVEY_ZONES = 1 << 1,
+    SURVEY_MARKERS = 1 << 2,
+};
+
+struct thread_cpu {
+    const struct thread *thread;
+    uint64_t samples;
+    uint64_t sampled_ns;
+};
+
+struct marker_count {
+    char *name;
+    uint64_t count;
+};
+
+/* Everything in it is within the scope. */
+struct survey {
+    const struct recording *recording;
+    struct scope scope;
+    unsigned parts;
+
+    GPtrArray *processes; /* in the recording's order */
+    GPtrArray *losses; /* most records first; loss is not timed, so a window does not narrow it */
+
+    struct profile *cpu; /* in nanoseconds */
+    struct call_tree *cpu_tree;
+    uint64_t samples;
+    uint64_t unwound_samples; /* whose stack reaches its root */
+    double squared_weights;
+    GArray *threads; /* struct thread_cpu, busiest first */
+
+    GArray *zones;      /* struct zone_stats, longest total first */
+    GPtrArray *markers; /* struct marker_count, most frequent first */
+};
+
+/* The survey borrows from the recording and from the scope's arrays. */
+struct survey *survey_new(struct recording *recording, const struct scope *scope, unsigned parts,
+                          GError **error);
+void survey_free(struct survey *survey);
+
+/* The kernel's count of the scope's CPU time. False for a window, of which it has no count. */
+bool survey_kernel_cpu(const struct survey *survey, uint64_t *cpu_ns);

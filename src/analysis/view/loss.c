@@ -1,0 +1,125 @@
+/* The end of every report: what was lost, what could not be recorded, and the caveats. */
+#include "analysis/caveats.h"
+#include "analysis/view/view.h"
+
+enum {
+    SUMMARY_NOTICES = 5
+};
+
+static const struct {
+    const char *name;
+    const char *advice;
+} CAUSES[] = {
+#define X(enumerator, name, advice) [enumerator] = {name, advice},
+    LOSS_CAUSES(X)
+#undef X
+};
+
+static const struct column COLUMNS[] = {
+    {"Records", COLUMN_NUMBER}, {"Cause", COLUMN_TEXT},  {"PID", COLUMN_NUMBER},
+    {"TID", COLUMN_NUMBER},     {"Thread", COLUMN_TEXT}, {0},
+};
+
+static void print_loss_by_thread(const struct report *report, struct page *page)
+{
+    const GPtrArray *losses = report->survey->losses;
+    if (losses->len == 0)
+        return;
+    size_t shown = section_begin(report, page, "Loss by thread", losses->len);
+    struct table *table = table_new(COLUMNS);
+    for (size_t i = 0; i < shown; i++) {
+        const struct loss *loss = losses->pdata[i];
+        g_autofree char *pid = g_strdup_printf("%u", loss->process->pid);
+        g_autofree char *tid = loss->thread ? g_strdup_printf("%u", loss->thread->tid) : NULL;
+        TABLE_ADD(table, text_count(loss->records).text, CAUSES[loss->cause].name, pid, tid ?: "-",
+                  loss->thread ? loss->thread->name : "(other threads)");
+    }
+    section_end(report, page, table, losses->len);
+}
+
+static void print_loss_by_cause(const GPtrArray *losses, struct page *page)
+{
+    uint64_t records[LOSS_CAUSE_COUNT] = {0};
+    for (guint i = 0; i < losses->len; i++) {
+        const struct loss *loss = losses->pdata[i];
+        records[loss->cause] += loss->records;
+    }
+    for (size_t cause = 0; cause < LOSS_CAUSE_COUNT; cause++) {
+        if (records[cause] > 0)
+            page_print(page, "Loss: ", "%s record%s (%s): %s.", text_count(records[cause]).text,
+                       records[cause] == 1 ? "" : "s", CAUSES[cause].name, CAUSES[cause].advice);
+    }
+}
+
+static void print_notices(const struct report *report, struct page *page)
+{
+    const GPtrArray *notices = report->survey->recording->notices;
+    guint shown = MIN(notices->len, report->detail == DETAIL_SUMMARY ? SUMMARY_NOTICES : G_MAXUINT);
+    for (guint i = 0; i < shown; i++)
+        page_print(page, "Note: ", "%s", (const char *)notices->pdata[i]);
+    if (shown < notices->len)
+        page_print(page, "Note: ", "`tacho report` shows %u more.", notices->len - shown);
+}
+
+static void print_notes(const struct report *report, struct page *page)
+{
+    const struct survey *survey = report->survey;
+    g_autoptr(GArray) caveats = caveats_find(survey);
+    bool has_notices = survey->recording->notices->len > 0;
+    bool is_summary = report->detail == DETAIL_SUMMARY;
+    if (is_summary && survey->losses->len == 0 && !has_notices && caveats->len == 0)
+        return;
+
+    page_gap(page);
+    print_loss_by_cause(survey->losses, page);
+    /* A notice can be about damage to the file, which no count of loss knows of. */
+    if (survey->losses->len == 0 && !is_summary)
+        page_print(page, "Loss: ", has_notices ? "none counted, but see below." : "nothing lost.");
+    print_notices(report, page);
+    for (guint i = 0; i < caveats->len; i++)
+        page_print(page, "Note: ", "%s", g_array_index(caveats, struct caveat, i).text);
+}
+
+static void write_loss(const GPtrArray *losses, struct json *json)
+{
+    json_put_array(json, "loss");
+    for (guint i = 0; i < losses->len; i++) {
+        const struct loss *loss = losses->pdata[i];
+        json_begin_object(json);
+        keys_of_thread(json, loss->process, loss->thread);
+        json_put_string(json, "cause", CAUSES[loss->cause].name);
+        json_put_uint(json, "records", loss->records);
+        json_put_string(json, "advice", CAUSES[loss->cause].advice);
+        json_end_object(json);
+    }
+    json_end_array(json);
+}
+
+static void write_caveats(const struct survey *survey, struct json *json)
+{
+    g_autoptr(GArray) caveats = caveats_find(survey);
+    json_put_array(json, "caveats");
+    for (guint i = 0; i < caveats->len; i++) {
+        const struct caveat *caveat = &g_array_index(caveats, struct caveat, i);
+        json_begin_object(json);
+        json_put_string(json, "kind", caveat->kind);
+        json_put_string(json, "text", caveat->text);
+        json_end_object(json);
+    }
+    json_end_array(json);
+}
+
+static void write_notes(const struct report *report, struct json *json)
+{
+    const GPtrArray *notices = report->survey->recording->notices;
+    write_loss(report->survey->losses, json);
+    json_put_array(json, "notices");
+    for (guint i = 0; i < notices->len; i++)
+        json_string(json, notices->pdata[i]);
+    json_end_array(json);
+    write_caveats(report->survey, json);
+}
+
+/* The notes already list loss by thread in JSON. */
+const struct view VIEW_LOSS = {0, print_loss_by_thread, NULL};
+const struct view VIEW_NOTES = {0, print_notes, write_notes};

@@ -1,0 +1,51 @@
+/* The threads, busiest first. */
+#include "analysis/view/view.h"
+
+static const struct column COLUMNS[] = {
+    {"Share", COLUMN_NUMBER},
+    {"Time", COLUMN_NUMBER},
+    {"Samples", COLUMN_NUMBER},
+    {"TID", COLUMN_NUMBER},
+    {"Process", COLUMN_TEXT},
+    {"Thread", COLUMN_TEXT},
+    {0},
+};
+
+static void print_threads(const struct report *report, struct page *page)
+{
+    const struct survey *survey = report->survey;
+    if (survey->threads->len == 1 && report->detail != DETAIL_FULL)
+        return;
+    size_t shown = section_begin(report, page, "Threads by CPU time", survey->threads->len);
+    struct table *table = table_new(COLUMNS);
+    for (size_t i = 0; i < shown; i++) {
+        const struct thread_cpu *row = &g_array_index(survey->threads, struct thread_cpu, i);
+        g_autofree char *tid = g_strdup_printf("%u", row->thread->tid);
+        TABLE_ADD(table, cell_cpu_share(report, row->sampled_ns).text,
+                  row->samples > 0 ? text_duration(row->sampled_ns).text : "-",
+                  text_count(row->samples).text, tid,
+                  survey->processes->len > 1 ? row->thread->process->name : "", row->thread->name);
+    }
+    section_end(report, page, table, survey->threads->len);
+}
+
+static void write_threads(const struct report *report, struct json *json)
+{
+    const struct survey *survey = report->survey;
+    json_put_array(json, "threads");
+    for (size_t i = 0; i < MIN(survey->threads->len, report->limit); i++) {
+        const struct thread_cpu *row = &g_array_index(survey->threads, struct thread_cpu, i);
+        json_begin_object(json);
+        keys_of_thread(json, row->thread->process, row->thread);
+        json_put_int(json, "start_ns", row->thread->start_ns);
+        json_put_int(json, "end_ns", row->thread->end_ns);
+        json_put_uint(json, "samples", row->samples);
+        json_put_uint(json, "sampled_ns", row->sampled_ns);
+        json_put_uint_or_null(json, "kernel_ns", !scope_has_window(&survey->scope),
+                              row->thread->cpu_ns);
+        json_end_object(json);
+    }
+    json_end_array(json);
+}
+
+const struct view VIEW_THREADS = {SURVEY_CPU, print_threads, write_threads};

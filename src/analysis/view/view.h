@@ -1,0 +1,69 @@
+/* The views of a report. Each shows one side of a survey, as text and as JSON, from a file of its
+ * own. Views lay figures out; the folder above computes them.
+ *
+ * The keys of the JSON are a promise to users' scripts: add to them, and never change one.
+ */
+#pragma once
+
+#include "analysis/functions.h"
+#include "analysis/survey.h"
+#include "base/json.h"
+#include "base/page.h"
+#include "base/text.h"
+
+enum detail {
+    DETAIL_SUMMARY,  /* tables without headings */
+    DETAIL_OVERVIEW, /* a view with nothing to show is left out */
+    DETAIL_FULL,
+};
+
+struct report {
+    const struct survey *survey;
+    enum detail detail;
+    size_t limit;       /* of rows in a table */
+    double min_percent; /* a tree leaves out what is lighter */
+    enum function_order order;
+    const char *callee; /* the full name of the function whose callers are shown */
+};
+
+struct view {
+    unsigned parts; /* what its survey must read */
+    void (*print)(const struct report *report, struct page *page);
+    void (*write)(const struct report *report, struct json *json); /* adds keys; may be NULL */
+};
+
+extern const struct view VIEW_HEADER;
+extern const struct view VIEW_PROCESSES;
+extern const struct view VIEW_FUNCTIONS;
+extern const struct view VIEW_TREE;
+extern const struct view VIEW_CALLERS;
+extern const struct view VIEW_LINES;
+extern const struct view VIEW_THREADS;
+extern const struct view VIEW_ZONES;
+extern const struct view VIEW_MARKERS;
+extern const struct view VIEW_LOSS;
+extern const struct view VIEW_NOTES;
+
+/* The rest is for the views themselves. */
+
+/* Starts a section that has `count` rows, and returns how many of them to print. */
+size_t section_begin(const struct report *report, struct page *page, const char *title,
+                     size_t count);
+
+/* Prints and frees the section's table, and says how many rows the limit left out. */
+void section_end(const struct report *report, struct page *page, struct table *table, size_t count);
+
+/* "12.3%" of the sampled CPU time. */
+struct number_text cell_cpu_share(const struct report *report, uint64_t cpu_ns);
+
+/* How it ended, to follow its name: "exited with status 1". Free it with g_free(). */
+char *cell_fate(const struct process *process);
+
+/* "" if it has none. */
+const char *cell_module(const struct function *function);
+
+/* The keys `function` and `module`. */
+void keys_of_function(struct json *json, const struct function *function);
+
+/* The keys `pid`, `process`, `thread_id`, `tid` and `thread`. The last three are null for NULL. */
+void keys_of_thread(struct json *json, const struct process *process, const struct thread *thread);

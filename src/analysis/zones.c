@@ -1,0 +1,83 @@
+/* Gathers zone statistics. Until they are ranked, the array is indexed by the sites' name_index. */
+#include "analysis/zones.h"
+
+#include "analysis/order.h"
+
+#include <string.h>
+
+static struct zone_stats *stats_of(GArray *zones, const struct site *site)
+{
+    return &g_array_index(zones, struct zone_stats, site->name_index);
+}
+
+static void clear_stats(void *zone)
+{
+    histogram_clear(&((struct zone_stats *)zone)->recorded_ns);
+}
+
+GArray *zones_new(const struct recording *recording)
+{
+    GArray *zones = g_array_new(false, true, sizeof(struct zone_stats));
+    g_array_set_clear_func(zones, clear_stats);
+    g_array_set_size(zones, recording->sites->len);
+    for (guint i = 0; i < recording->sites->len; i++) {
+        const struct site *site = recording->sites->pdata[i];
+        stats_of(zones, site)->name = site->name;
+    }
+    return zones;
+}
+
+void zones_add(GArray *zones, const struct zone_event *event)
+{
+    struct zone_stats *zone = stats_of(zones, event->site);
+    uint64_t duration_ns = (uint64_t)MAX(event->duration_ns, 0);
+    if (event->is_open) {
+        zone->open_count++;
+        zone->open_max_ns = MAX(zone->open_max_ns, duration_ns);
+    } else {
+        histogram_add(&zone->recorded_ns, duration_ns);
+    }
+}
+
+static void add_totals(GArray *zones, const struct recording *recording, const struct scope *scope)
+{
+    for (guint i = 0; i < recording->totals->len; i++) {
+        const struct site_total *total = recording->totals->pdata[i];
+        if (total->site->kind == SITE_MARKER || !scope_has_process(scope, total->process))
+            continue;
+        struct zone_stats *zone = stats_of(zones, total->site);
+        zone->calls += total->calls;
+        zone->total_ns += total->total_ns;
+        zone->max_ns = MAX(zone->max_ns, total->max_ns);
+    }
+}
+
+/* Records know of more calls where totals do not apply, had no room, or were cut off the file. */
+static void add_records(struct zone_stats *zone)
+{
+    if (zone->recorded_ns.count > zone->calls) {
+        zone->calls = zone->recorded_ns.count;
+        zone->total_ns = zone->recorded_ns.sum;
+    }
+    zone->max_ns = MAX(zone->max_ns, zone->recorded_ns.max);
+}
+
+static int compare_stats(const void *left, const void *right)
+{
+    const struct zone_stats *a = left;
+    const struct zone_stats *b = right;
+    return order_descending(a->total_ns, b->total_ns) ?: strcmp(a->name, b->name);
+}
+
+void zones_rank(GArray *zones, const struct recording *recording, const struct scope *scope)
+{
+    if (scope_is_whole_processes(scope))
+        add_totals(zones, recording, scope);
+    for (guint i = zones->len; i-- > 0;) {
+        struct zone_stats *zone = &g_array_index(zones, struct zone_stats, i);
+        add_records(zone);
+        if (zone->calls == 0 && zone->open_count == 0)
+            g_array_remove_index_fast(zones, i);
+    }
+    g_array_sort(zones, compare_stats);
+}

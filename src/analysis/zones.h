@@ -1,0 +1,35 @@
+/* Statistics of zones, by name.
+ *
+ * There are two sources. A process's totals count every call exactly, but know no threads, times or
+ * percentiles. Records know those, but may be only some of the calls.
+ */
+#pragma once
+
+#include "analysis/histogram.h"
+#include "analysis/scope.h"
+
+struct zone_stats {
+    const char *name;
+
+    /* Of calls that ended: from the totals if they apply to the scope, or else from the records. */
+    uint64_t calls;
+    uint64_t total_ns;
+    uint64_t max_ns;
+    struct histogram recorded_ns;
+
+    uint64_t open_count; /* calls that had not ended, which count nowhere else */
+    uint64_t open_max_ns;
+};
+
+/* Returns an array of struct zone_stats, to be filled by zones_add() and then ranked. */
+GArray *zones_new(const struct recording *recording);
+void zones_add(GArray *zones, const struct zone_event *event);
+
+/* Adds the totals, drops the names that were never used, and puts the longest total first. */
+void zones_rank(GArray *zones, const struct recording *recording, const struct scope *scope);
+
+/* Whether it has percentiles that leave out some of its calls. */
+static inline bool zone_stats_is_subset(const struct zone_stats *zone)
+{
+    return zone->recorded_ns.count > 0 && zone->recorded_ns.count < zone->calls;
+}

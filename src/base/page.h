@@ -1,0 +1,42 @@
+/* Paragraphs and tables that fit a terminal. Any text may be given: it is made safe to show. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdio.h>
+
+struct page {
+    FILE *stream;
+    size_t columns; /* the terminal's, or $COLUMNS; otherwise SIZE_MAX, and nothing is cut */
+    bool has_text;
+};
+
+struct page page_open(FILE *stream);
+
+/* An empty line, unless it would be the first. */
+void page_gap(struct page *page);
+
+/* A paragraph, wrapped at spaces. Lines after the first are indented by the width of `lead`. */
+void page_print(struct page *page, const char *lead, const char *format, ...) G_GNUC_PRINTF(3, 4);
+
+enum column_kind {
+    COLUMN_NUMBER, /* right-aligned, and never cut */
+    COLUMN_TEXT,
+};
+
+struct column {
+    const char *title;
+    enum column_kind kind;
+};
+
+struct table;
+
+/* `columns` ends with a NULL title, and must outlast the table. */
+struct table *table_new(const struct column *columns);
+
+/* Copies one cell for each column. */
+void table_add(struct table *table, const char *const *cells);
+#define TABLE_ADD(table, ...) table_add(table, (const char *const[]){__VA_ARGS__})
+
+/* Prints and frees the table. A column with only empty cells is left out. */
+void table_finish(struct table *table, struct page *page);
