@@ -92,14 +92,12 @@ static GPtrArray *select_processes(const struct recording *recording, const stru
     return processes;
 }
 
-/* Loss with no thread may be that of any thread in its process. */
 static GPtrArray *rank_losses(const struct recording *recording, const struct scope *scope)
 {
     GPtrArray *losses = g_ptr_array_new();
     for (guint i = 0; i < recording->losses->len; i++) {
         struct loss *loss = recording->losses->pdata[i];
-        if (loss->thread ? scope_has_thread(scope, loss->thread)
-                         : scope_has_process(scope, loss->process))
+        if (scope_has_loss(scope, loss))
             g_ptr_array_add(losses, loss);
     }
     g_ptr_array_sort(losses, compare_losses);

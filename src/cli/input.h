@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "store/recording.h"
+#include "analysis/scope.h"
 
 #include <argp.h>
 
@@ -25,8 +25,7 @@ void input_options_clear(struct input_options *options);
 
 struct input {
     struct recording *recording;
-    struct filter filter;
-    const bool *processes; /* by process index: those that the filters leave; NULL for all */
+    struct scope scope; /* what the options leave of it */
     struct symbolizer *symbolizer;
 };
 
