@@ -1,0 +1,158 @@
+/* Programs whose CPU time is known. Each prints "function nanoseconds" for what it measured. */
+#include "work.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static NOINLINE void large_part(unsigned scale)
+{
+    spin(50000 * scale);
+}
+
+static NOINLINE void small_part(unsigned scale)
+{
+    spin(20000 * scale);
+}
+
+static NOINLINE void kernel_part(unsigned scale)
+{
+    static char buffer[64 << 10];
+    static int zeroes = -1;
+    if (zeroes < 0)
+        zeroes = open("/dev/zero", O_RDONLY);
+    for (unsigned i = 0; i < 3 * scale; i++)
+        REQUIRE(read(zeroes, buffer, sizeof buffer) > 0);
+}
+
+/* The parts are a few ticks long, so that each edge costs at most a tick of error. */
+static void split(void)
+{
+    void (*const parts[])(unsigned) = {large_part, small_part, kernel_part};
+    uint64_t spent_ns[3] = {0};
+    for (unsigned round = 0; spent_ns[0] + spent_ns[1] + spent_ns[2] < 3000000000; round++) {
+        uint64_t start_ns = time_ns(CLOCK_THREAD_CPUTIME_ID);
+        parts[round % 3](2000 + round * 37 % 500);
+        spent_ns[round % 3] += time_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns;
+    }
+    printf("large_part %lu\nsmall_part %lu\nkernel_part %lu\n", spent_ns[0], spent_ns[1],
+           spent_ns[2]);
+}
+
+static NOINLINE void *brief_work(void *unused)
+{
+    burn_ms(1);
+    return unused;
+}
+
+static NOINLINE void long_work(void)
+{
+    burn_ms(1000);
+}
+
+static void short_threads(void)
+{
+    for (int i = 0; i < 1000; i++)
+        pthread_join(thread_start(brief_work, NULL), NULL);
+    long_work();
+}
+
+static void short_processes(void)
+{
+    for (int i = 0; i < 1000; i++) {
+        pid_t child = fork();
+        if (child == 0)
+            _exit(brief_work(NULL) != NULL);
+        REQUIRE(waitpid(child, NULL, 0) == child);
+    }
+    long_work();
+}
+
+static void signals_block_all(void)
+{
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, NULL);
+}
+
+static NOINLINE void *worker(void *unused)
+{
+    burn_ms(300);
+    return unused;
+}
+
+static void blocks_then_starts_worker(void)
+{
+    signals_block_all();
+    pthread_join(thread_start(worker, NULL), NULL);
+}
+
+static void blocks_for_a_while(void)
+{
+    sigset_t none;
+    sigemptyset(&none);
+    signals_block_all();
+    worker(NULL);
+    pthread_sigmask(SIG_SETMASK, &none, NULL);
+}
+
+static void waits_for_all_signals(void)
+{
+    sigset_t all;
+    sigfillset(&all);
+    signals_block_all();
+    burn_ms(50);
+    REQUIRE(sigtimedwait(&all, NULL, &(struct timespec){0, 1000000}) == -1);
+}
+
+static volatile sig_atomic_t urgent_count;
+
+static void on_urgent(int signal)
+{
+    (void)signal;
+    urgent_count++;
+}
+
+static void handles_the_signal(void)
+{
+    REQUIRE(signal(SIGURG, on_urgent) != SIG_ERR);
+    burn_ms(50);
+    raise(SIGURG);
+    REQUIRE(urgent_count == 1);
+}
+
+static void resets_every_signal(void)
+{
+    for (int number = 1; number < SIGRTMIN; number++)
+        signal(number, SIG_DFL);
+    worker(NULL);
+}
+
+static void polls_without_retry(void)
+{
+    for (int i = 0; i < 300; i++) {
+        burn_ms(1);
+        REQUIRE(poll(NULL, 0, 1) == 0);
+    }
+}
+
+static NOINLINE void recurse(unsigned depth)
+{
+    if (depth > 0)
+        recurse(depth - 1);
+    else
+        burn_ms(100);
+    KEEP_FRAME();
+}
+
+static void recurses_deeply(void)
+{
+    recurse(100000);
+}
+
+SCENARIOS(SCENARIO(split), SCENARIO(short_threads), SCENARIO(short_processes),
+          SCENARIO(blocks_then_starts_worker), SCENARIO(blocks_for_a_while),
+          SCENARIO(waits_for_all_signals), SCENARIO(handles_the_signal),
+          SCENARIO(resets_every_signal), SCENARIO(polls_without_retry), SCENARIO(recurses_deeply))

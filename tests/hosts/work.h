@@ -1,0 +1,88 @@
+/* What the host programs share: burning a known amount of CPU, and choosing a scenario by name. */
+#pragma once
+
+#include <pthread.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#define NOINLINE __attribute__((noinline))
+
+/* After a call, keeps the caller's frame on the stack. */
+#define KEEP_FRAME() __asm__ volatile("" : : : "memory")
+
+#define REQUIRE(condition) require_true(condition, #condition)
+
+static inline void require_true(int condition, const char *text)
+{
+    if (!condition) {
+        fprintf(stderr, "failed: %s\n", text);
+        exit(EXIT_FAILURE);
+    }
+}
+
+static inline uint64_t time_ns(clockid_t clock)
+{
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+static inline __attribute__((always_inline)) void spin(unsigned steps)
+{
+    for (unsigned i = 0; i < steps; i++)
+        __asm__ volatile("");
+}
+
+/* Uses this much of the thread's CPU time, in the caller's own frame. */
+static inline __attribute__((always_inline)) void burn_ms(unsigned duration_ms)
+{
+    uint64_t end_ns = time_ns(CLOCK_THREAD_CPUTIME_ID) + duration_ms * UINT64_C(1000000);
+    while (time_ns(CLOCK_THREAD_CPUTIME_ID) < end_ns)
+        spin(100000);
+}
+
+static inline pthread_t thread_start(void *(*routine)(void *), void *argument)
+{
+    pthread_t thread;
+    REQUIRE(pthread_create(&thread, NULL, routine, argument) == 0);
+    return thread;
+}
+
+static inline long resident_kib(void)
+{
+    char line[128];
+    long kib = -1;
+    FILE *file = fopen("/proc/self/status", "r");
+    while (file != NULL && fgets(line, sizeof line, file) != NULL)
+        if (strncmp(line, "VmRSS:", 6) == 0)
+            kib = strtol(line + 6, NULL, 10);
+    REQUIRE(file != NULL && fclose(file) == 0);
+    return kib;
+}
+
+struct scenario {
+    const char *name;
+    void (*run)(void);
+};
+
+/* Defines main(), which runs the function that its first argument names. */
+#define SCENARIO(function)  \
+    {                       \
+#function, function \
+    }
+#define SCENARIOS(...)                                                      \
+    int main(int argc, char **argv)                                         \
+    {                                                                       \
+        static const struct scenario scenarios[] = {__VA_ARGS__};           \
+        for (size_t i = 0; i < sizeof scenarios / sizeof *scenarios; i++) { \
+            if (argc > 1 && strcmp(argv[1], scenarios[i].name) == 0) {      \
+                scenarios[i].run();                                         \
+                return EXIT_SUCCESS;                                        \
+            }                                                               \
+        }                                                                   \
+        fprintf(stderr, "no such scenario\n");                              \
+        return EXIT_FAILURE;                                                \
+    }
