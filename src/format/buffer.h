@@ -20,10 +20,16 @@ uint8_t *buffer_reserve(struct buffer *buffer, size_t bytes);
 
 void buffer_put(struct buffer *buffer, const void *data, size_t bytes);
 
+/* Appends zeroes until the buffer has at least `size` bytes. */
+bool buffer_pad_to(struct buffer *buffer, size_t size);
+
 /* The fields of format/record.h. */
 void buffer_put_uint(struct buffer *buffer, uint64_t value);
 void buffer_put_text(struct buffer *buffer, const void *text, size_t length);
 void buffer_put_string(struct buffer *buffer, const char *string);
+
+/* Appends all of `part` as a text, and empties it. */
+void buffer_move_text(struct buffer *buffer, struct buffer *part);
 
 /* Leaves the buffer zeroed. */
 void buffer_free(struct buffer *buffer);

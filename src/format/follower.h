@@ -22,7 +22,7 @@ struct chunk_sink {
  * that ended. */
 enum follow_mode {
     FOLLOW_FROM_START, /* all of them */
-    FOLLOW_FROM_NOW,   /* those that it falls behind on after its first poll */
+    FOLLOW_FROM_NOW,   /* those that follow a block that it has read */
     FOLLOW_ONCE,       /* none */
 };
 

@@ -1,0 +1,107 @@
+/* The one walk over the records of a block (format/record.h), as a chunk stores it. */
+#pragma once
+
+#include "format/cursor.h"
+#include "format/loss.h"
+
+/* SECTION_BLOCKS and SECTION_RECORDS are runs of this header and its data. */
+struct stored_block {
+    uint64_t base_ticks;
+    uint64_t missed_events; /* that its first thread made just before it, and the follower lost */
+    uint32_t data_bytes;
+    /* The start of a block that was still open may be in an earlier chunk too. It is repeated
+     * because the rest is written as differences from it. */
+    uint32_t delivered_bytes;
+};
+
+enum {
+    RECORD_MAX_FRAMES = 2 * STACK_MAX_FRAMES /* leaves room for the open zones among them */
+};
+
+struct record {
+    uint32_t kind; /* an enum record_kind, or one from a later version */
+    uint64_t thread_id;
+    uint64_t ticks;
+    struct cursor fields; /* all that follows the time; not set for a short zone */
+    union {
+        struct {
+            uint32_t tid;
+            uint32_t name_version;
+            struct cursor name;
+        } thread;
+        struct {
+            uint64_t parent_id;
+        } start;
+        struct {
+            uint64_t cpu_ns;
+            uint64_t loss[LOSS_CAUSE_CAPACITY];
+        } end;
+        struct {
+            uint32_t site;
+            uint64_t duration_ticks;
+        } event; /* a zone or a mark */
+        struct {
+            uint64_t weight_ns;
+            enum sample_state state;
+        } sample;
+    };
+};
+
+struct recorded_stack {
+    enum stack_end end;
+    uint32_t depth;
+    frame_t frames[RECORD_MAX_FRAMES]; /* outermost first */
+};
+
+struct record_walk {
+    struct stored_block block;
+    struct cursor rest;          /* fails at the first record that makes no sense */
+    struct record record;        /* the current one */
+    struct recorded_stack stack; /* of the latest record that had one */
+};
+
+/* Starts on the next block of a section. Returns false at its end. */
+bool record_walk_begin(struct record_walk *walk, struct cursor *section);
+
+/* Decodes any other record than a short zone. */
+bool record_walk_long(struct record_walk *walk);
+
+static inline uint32_t short_zone_site(uint64_t word)
+{
+    return (uint16_t)word >> 2;
+}
+
+static inline uint64_t short_zone_advance(uint64_t word)
+{
+    return word >> 16 & ((1U << SHORT_ZONE_TICK_BITS) - 1);
+}
+
+static inline uint64_t short_zone_duration(uint64_t word)
+{
+    return word >> 40;
+}
+
+/* Decodes a short zone, which must be next and whole. */
+static inline void record_walk_short(struct record_walk *walk)
+{
+    uint64_t word;
+    cursor_copy(&walk->rest, &word, sizeof word);
+    walk->record.kind = RECORD_ZONE;
+    walk->record.ticks += short_zone_advance(word);
+    walk->record.event.site = short_zone_site(word);
+    walk->record.event.duration_ticks = short_zone_duration(word);
+}
+
+/* Moves to the next record. Of those delivered before, only RECORD_THREAD comes again. */
+static inline bool record_walk_next(struct record_walk *walk)
+{
+    for (;;) {
+        bool is_new = walk->block.data_bytes - walk->rest.left >= walk->block.delivered_bytes;
+        if (walk->rest.left >= SHORT_ZONE_BYTES && (*walk->rest.at & 1) && walk->record.thread_id)
+            record_walk_short(walk);
+        else if (!record_walk_long(walk))
+            return false;
+        if (is_new || walk->record.kind == RECORD_THREAD)
+            return true;
+    }
+}

@@ -1,0 +1,111 @@
+/* What the sections of a raw chunk are made of, and how each entry is written and read.
+ *
+ * An entry is a count of uints, the uints, a count of texts and the texts, in the order of its
+ * struct. That order is stored: append to either list, and older entries read as zero there.
+ *
+ * TYPE_put() appends an entry to a section. TYPE_get() reads the next; it returns false at the end,
+ * and fails the cursor if the entry is bad. Cursors in the result point into the section.
+ */
+#pragma once
+
+#include "format/buffer.h"
+#include "format/catalogue.h"
+#include "format/cursor.h"
+#include "format/region.h"
+
+/* The only entry of SECTION_PROCESS. Counts are over the whole life of the image so far. */
+struct process_entry {
+    uint64_t region_id;
+    uint64_t parent_region_id;
+    uint64_t pid_namespace;
+    uint64_t pid;
+    uint64_t parent_pid;
+    uint64_t uid;
+    uint64_t clock_kind;
+    struct clock_reading started;
+    struct clock_reading checked;  /* the process's own latest */
+    struct clock_reading followed; /* the follower's; zeroes if it ran on another boot */
+    uint64_t seen_monotonic_ns;    /* when it was last seen alive, or died; 0 if unknown */
+    uint64_t cpu_ns;
+    uint64_t is_dead;
+    uint64_t ending;
+    uint64_t exit_status; /* plus 1; 0 if unknown */
+    uint64_t signal;
+    uint64_t overwritten_events;
+    uint64_t loss[LOSS_CAUSE_CAPACITY];
+    struct cursor boot_id;
+    struct cursor host;
+    struct cursor executable;
+    struct cursor command;
+    struct cursor settings;
+};
+
+struct thread_entry {
+    uint64_t id;
+    uint64_t parent_id;
+    uint64_t tid;
+    uint64_t name_version;
+    uint64_t start_ticks;
+    uint64_t end_ticks;
+    uint64_t cpu_ns;
+    uint64_t loss[LOSS_CAUSE_CAPACITY]; /* the thread's own */
+    struct cursor name;
+};
+
+struct open_zone_entry {
+    uint64_t thread_id;
+    uint64_t site;
+    uint64_t start_ticks;
+};
+
+struct total_entry {
+    uint64_t site;
+    uint64_t calls;
+    uint64_t ticks;
+    uint64_t max_ticks;
+};
+
+/* An entry of the region's catalogue. */
+struct name_entry {
+    uint64_t kind;
+    uint64_t id;
+    struct cursor content;
+};
+
+/* The only entry of SECTION_SPAN: what packing learned about the chunk's records. */
+struct span_entry {
+    uint64_t first_ticks;
+    uint64_t last_ticks;
+    uint64_t damaged_blocks;
+};
+
+/* An entry's struct is `uint_count` uint64_t and then `text_count` cursors. */
+struct entry_layout {
+    size_t uint_count;
+    size_t text_count;
+};
+
+void entry_put(struct buffer *section, const void *entry, struct entry_layout layout);
+bool entry_get(struct cursor *section, void *entry, struct entry_layout layout);
+
+#define ENTRY_FUNCTIONS(type, texts)                                                        \
+    static const struct entry_layout type##_layout = {                                      \
+        (sizeof(struct type) - (texts) * sizeof(struct cursor)) / sizeof(uint64_t), texts}; \
+    static inline void type##_put(struct buffer *section, const struct type *entry)         \
+    {                                                                                       \
+        entry_put(section, entry, type##_layout);                                           \
+    }                                                                                       \
+    static inline bool type##_get(struct cursor *section, struct type *entry)               \
+    {                                                                                       \
+        return entry_get(section, entry, type##_layout);                                    \
+    }
+
+ENTRY_FUNCTIONS(process_entry, 5)
+ENTRY_FUNCTIONS(thread_entry, 1)
+ENTRY_FUNCTIONS(open_zone_entry, 0)
+ENTRY_FUNCTIONS(total_entry, 0)
+ENTRY_FUNCTIONS(name_entry, 1)
+ENTRY_FUNCTIONS(span_entry, 0)
+
+/* Reads the content of a CATALOGUE_MODULE. */
+bool module_identity_read(struct cursor content, struct module_identity *module);

@@ -1,0 +1,21 @@
+/* Copies all of a region but its blocks into the sections of a chunk. */
+#pragma once
+
+#include "format/entries.h"
+#include "format/follower.h"
+#include "format/view.h"
+
+/* The catalogue only grows, so it is copied once, as it does. */
+struct catalogue_copy {
+    struct buffer section;
+    struct buffer unfinished; /* uint32_t offsets of entries that were not whole when passed */
+    uint32_t passed_bytes;
+};
+
+/* Adds the entries that have become whole, and tells the sink of the modules among them. */
+void survey_catalogue(const struct view *view, struct catalogue_copy *copy,
+                      const struct chunk_sink *sink);
+
+/* Appends the sections of threads, open zones and totals, and adds the region's loss to `loss`. */
+void survey_slots(const struct view *view, struct buffer *chunk,
+                  uint64_t loss[LOSS_CAUSE_CAPACITY]);
