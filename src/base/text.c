@@ -28,8 +28,8 @@ static bool character_is_hidden(gunichar character)
 static struct glyph glyph_escape(uint32_t code, bool is_byte)
 {
     struct glyph glyph = {0};
-    if (code == '\n' || code == '\r' || code == '\t')
-        strcpy(glyph.text, code == '\n' ? "\\n" : (code == '\r' ? "\\r" : "\\t"));
+    if (code >= '\a' && code <= '\r')
+        snprintf(glyph.text, sizeof glyph.text, "\\%c", "abtnvfr"[code - '\a']);
     else if (is_byte)
         snprintf(glyph.text, sizeof glyph.text, "\\x%02x", code);
     else
