@@ -12,7 +12,7 @@ enum {
 typedef int command_main(int argc, char **argv, GError **error);
 
 /* X(name, summary for `tacho --help`) declares command_NAME. */
-#define COMMANDS(X)
+#define COMMANDS(X) X(run, "Record a command and its children")
 
 #define X(name, summary) command_main command_##name;
 COMMANDS(X)

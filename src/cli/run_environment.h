@@ -1,0 +1,8 @@
+/* The environment that loads Tacho into a program and its descendants. */
+#pragma once
+
+#include "base/error.h"
+#include "format/settings.h"
+
+/* The caller's environment with TACHO and the preload library added. Free it with g_strfreev(). */
+char **environment_build(const struct settings *settings, GError **error);
