@@ -27,6 +27,7 @@ struct input {
     struct recording *recording;
     struct scope scope; /* what the options leave of it */
     struct symbolizer *symbolizer;
+    struct resolver resolver;
 };
 
 /* Fails if the file cannot be read, or if a filter matches nothing in it. */

@@ -1,0 +1,244 @@
+/* `tacho report`: says where the time went, as text or JSON. */
+#include "analysis/view/view.h"
+#include "cli/command.h"
+#include "cli/input.h"
+
+#include <stdlib.h>
+
+enum {
+    OVERVIEW_ROWS = 10,
+    VIEW_ROWS = 30,
+    TREE_MIN_PERCENT = 1
+};
+
+/* Views are printed in this order. */
+enum key {
+    KEY_PROCESSES = 0x100,
+    KEY_FUNCTIONS,
+    KEY_TREE,
+    KEY_CALLERS,
+    KEY_LINES,
+    KEY_THREADS,
+    KEY_ZONES,
+    KEY_MARKERS,
+    KEY_LOSS,
+
+    KEY_SORT,
+    KEY_LIMIT,
+    KEY_MIN_PERCENT,
+    KEY_JSON,
+};
+
+static const struct {
+    const struct view *view;
+    enum key key;
+    bool is_in_overview;
+} VIEWS[] = {
+    {&VIEW_PROCESSES, KEY_PROCESSES, true}, {&VIEW_FUNCTIONS, KEY_FUNCTIONS, true},
+    {&VIEW_TREE, KEY_TREE, false},          {&VIEW_CALLERS, KEY_CALLERS, false},
+    {&VIEW_LINES, KEY_LINES, false},        {&VIEW_THREADS, KEY_THREADS, true},
+    {&VIEW_ZONES, KEY_ZONES, true},         {&VIEW_MARKERS, KEY_MARKERS, true},
+    {&VIEW_LOSS, KEY_LOSS, false},
+};
+
+struct report_options {
+    const char *path;
+    unsigned views; /* a bit for each row of VIEWS; 0 for the overview */
+    const char *callee;
+    enum function_order order;
+    size_t limit;       /* 0 if not given */
+    double min_percent; /* negative if not given */
+    bool is_json;
+    struct input_options input;
+};
+
+static const char DESCRIPTION[] = "Say where the time went.\n"
+                                  "\n"
+                                  "Examples:\n"
+                                  "  tacho report server.tacho\n"
+                                  "  tacho report server.tacho --tree --thread 'worker*'\n"
+                                  "  tacho report server.tacho --callers malloc\n"
+                                  "  tacho report server.tacho --zones --from 4s --to 4.5s --json";
+
+static const struct argp_option OPTIONS[] = {
+    {NULL, 0, NULL, 0, "Views, which can be combined; with none, an overview:", 1},
+    {"processes", KEY_PROCESSES, NULL, 0, "Processes, and how they ended", 0},
+    {"functions", KEY_FUNCTIONS, NULL, 0, "The hottest functions", 0},
+    {"tree", KEY_TREE, NULL, 0, "The call tree", 0},
+    {"callers", KEY_CALLERS, "FUNCTION", 0,
+     "What calls a function; a unique part of its name will do", 0},
+    {"lines", KEY_LINES, NULL, 0, "The hottest source lines", 0},
+    {"threads", KEY_THREADS, NULL, 0, "Threads by CPU time", 0},
+    {"zones", KEY_ZONES, NULL, 0, "Zones: calls, total, p50, p99 and max", 0},
+    {"markers", KEY_MARKERS, NULL, 0, "Markers by count", 0},
+    {"loss", KEY_LOSS, NULL, 0, "What was lost, by thread and cause", 0},
+    {NULL, 0, NULL, 0, "Output:", 2},
+    {"sort", KEY_SORT, "self|total", 0, "The order of --functions (default: self)", 0},
+    {"limit", KEY_LIMIT, "N|all", 0, "Rows in a table (default: 30; 10 in the overview)", 0},
+    {"min-percent", KEY_MIN_PERCENT, "P", 0, "Leave out lighter branches of trees (default: 1)", 0},
+    {"json", KEY_JSON, NULL, 0, "Print JSON, by default with every row and branch", 0},
+    {0},
+};
+
+static void refuse_value(const struct argp_state *state, const char *option, const char *typed,
+                         const char *expected)
+{
+    g_autofree char *safe = text_safe(typed);
+    argp_error(state, "%s '%s': give %s", option, safe, expected);
+}
+
+static enum function_order parse_order(const struct argp_state *state, const char *text)
+{
+    if (g_ascii_strcasecmp(text, "total") == 0)
+        return FUNCTIONS_BY_TOTAL;
+    if (g_ascii_strcasecmp(text, "self") != 0)
+        refuse_value(state, "--sort", text, "self or total");
+    return FUNCTIONS_BY_SELF;
+}
+
+static size_t parse_limit(const struct argp_state *state, const char *text)
+{
+    guint64 limit = SIZE_MAX;
+    if (g_ascii_strcasecmp(text, "all") != 0 &&
+        !g_ascii_string_to_unsigned(text, 10, 1, SIZE_MAX, &limit, NULL))
+        refuse_value(state, "--limit", text, "a number from 1 up, or all");
+    return limit;
+}
+
+static double parse_percent(const struct argp_state *state, const char *text)
+{
+    char *end;
+    double percent = g_ascii_strtod(text, &end);
+    bool is_number = end != text && (*end == '\0' || g_str_equal(g_strchug(end), "%"));
+    if (!is_number || !(percent >= 0 && percent <= 100))
+        refuse_value(state, "--min-percent", text, "a number from 0 to 100, such as 0.5");
+    return percent;
+}
+
+static error_t choose_view(struct report_options *options, int key)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(VIEWS); i++) {
+        if ((int)VIEWS[i].key == key) {
+            options->views |= 1U << i;
+            return 0;
+        }
+    }
+    return ARGP_ERR_UNKNOWN;
+}
+
+static error_t parse_option(int key, char *argument, struct argp_state *state)
+{
+    struct report_options *options = state->input;
+    switch (key) {
+    case ARGP_KEY_INIT:
+        state->child_inputs[0] = &options->input;
+        return 0;
+    case KEY_CALLERS:
+        if (options->callee)
+            argp_error(state, "--callers takes one function; run a report for each");
+        options->callee = g_strstrip(argument);
+        return choose_view(options, key);
+    case KEY_SORT:
+        options->order = parse_order(state, g_strstrip(argument));
+        return 0;
+    case KEY_LIMIT:
+        options->limit = parse_limit(state, g_strstrip(argument));
+        return 0;
+    case KEY_MIN_PERCENT:
+        options->min_percent = parse_percent(state, g_strstrip(argument));
+        return 0;
+    case KEY_JSON:
+        options->is_json = true;
+        return 0;
+    case ARGP_KEY_ARG:
+        if (options->path)
+            refuse_value(state, "extra argument", argument,
+                         "one recording; to filter, use --thread NAME or --process NAME");
+        options->path = argument;
+        return 0;
+    case ARGP_KEY_NO_ARGS:
+        argp_error(state, "name a recording; `tacho run -- COMMAND` makes one");
+        return 0;
+    default:
+        return choose_view(options, key);
+    }
+}
+
+static GPtrArray *list_views(const struct report_options *options)
+{
+    GPtrArray *views = g_ptr_array_new();
+    g_ptr_array_add(views, (void *)&VIEW_HEADER);
+    for (size_t i = 0; i < G_N_ELEMENTS(VIEWS); i++) {
+        if (options->views ? options->views >> i & 1 : VIEWS[i].is_in_overview)
+            g_ptr_array_add(views, (void *)VIEWS[i].view);
+    }
+    g_ptr_array_add(views, (void *)&VIEW_NOTES);
+    return views;
+}
+
+static struct report describe_report(const struct report_options *options)
+{
+    size_t text_rows = options->views ? VIEW_ROWS : OVERVIEW_ROWS;
+    double min_percent = options->is_json ? 0 : TREE_MIN_PERCENT;
+    return (struct report){
+        .detail = options->views ? DETAIL_FULL : DETAIL_OVERVIEW,
+        .limit = options->limit ?: (options->is_json ? SIZE_MAX : text_rows),
+        .min_percent = options->min_percent < 0 ? min_percent : options->min_percent,
+        .order = options->order,
+    };
+}
+
+static void print_text(const struct report *report, const GPtrArray *views)
+{
+    struct page page = page_open(stdout);
+    for (guint i = 0; i < views->len; i++)
+        ((const struct view *)views->pdata[i])->print(report, &page);
+}
+
+static void print_json(const struct report *report, const GPtrArray *views)
+{
+    struct json *json = json_new(stdout, JSON_INDENTED);
+    json_begin_object(json);
+    for (guint i = 0; i < views->len; i++) {
+        const struct view *view = views->pdata[i];
+        if (view->write)
+            view->write(report, json);
+    }
+    json_end_object(json);
+    json_finish(json);
+}
+
+static bool print_report(struct input *input, const struct report_options *options, GError **error)
+{
+    g_autoptr(GPtrArray) views = list_views(options);
+    unsigned parts = options->is_json ? SURVEY_CPU : 0; /* for the header */
+    for (guint i = 0; i < views->len; i++)
+        parts |= ((const struct view *)views->pdata[i])->parts;
+    struct survey *survey = survey_new(input->recording, &input->scope, parts, error);
+    if (!survey)
+        return false;
+
+    struct report report = describe_report(options);
+    report.survey = survey;
+    if (options->callee)
+        report.callee = functions_find_name(survey->cpu_tree, options->callee, error);
+    bool is_answerable = !options->callee || report.callee;
+    if (is_answerable)
+        (options->is_json ? print_json : print_text)(&report, views);
+    survey_free(survey);
+    return is_answerable;
+}
+
+int command_report(int argc, char **argv, GError **error)
+{
+    const struct argp_child children[] = {{&input_argp, 0, "Filters:", 3}, {0}};
+    const struct argp argp = {OPTIONS, parse_option, "FILE", DESCRIPTION, children, NULL, NULL};
+    struct report_options options = {.min_percent = -1};
+    argp_parse(&argp, argc, argv, 0, NULL, &options);
+
+    struct input *input = input_open(options.path, &options.input, error);
+    bool is_printed = input && print_report(input, &options, error);
+    g_clear_pointer(&input, input_close);
+    input_options_clear(&options.input);
+    return is_printed ? EXIT_SUCCESS : EXIT_FAILURE;
+}
