@@ -1,0 +1,63 @@
+/* The table of formats, and the way from a format's function to a file. */
+#include "export/export.h"
+
+#include "base/output.h"
+#include "export/gzip.h"
+
+#include <string.h>
+
+#define GZIP_ENDING ".gz"
+
+const struct export_format export_formats[] = {
+    {"firefox", "for the Firefox Profiler", {".json"}, export_firefox},
+    {"folded", "on-CPU stacks as text, for flame graphs", {".folded", ".collapsed"}, export_folded},
+    {0},
+};
+
+const struct export_format *export_format_named(const char *name)
+{
+    g_autofree char *word = g_strstrip(g_strdup(name));
+    for (const struct export_format *format = export_formats; format->name; format++) {
+        if (g_ascii_strcasecmp(word, format->name) == 0)
+            return format;
+    }
+    return NULL;
+}
+
+const struct export_format *export_format_for_path(const char *path)
+{
+    g_autofree char *name = g_ascii_strdown(path, -1);
+    if (g_str_has_suffix(name, GZIP_ENDING))
+        name[strlen(name) - strlen(GZIP_ENDING)] = '\0';
+    for (const struct export_format *format = export_formats; format->name; format++) {
+        for (const char *const *ending = format->endings; *ending; ending++) {
+            if (g_str_has_suffix(name, *ending))
+                return format;
+        }
+    }
+    return NULL;
+}
+
+static bool path_is_gzip(const char *path)
+{
+    g_autofree char *name = g_ascii_strdown(path, -1);
+    return g_str_has_suffix(name, GZIP_ENDING);
+}
+
+bool export_to_path(const struct export_format *format, struct recording *recording,
+                    const struct scope *scope, const char *path, GError **error)
+{
+    struct output *output = output_open(path, error);
+    if (!output)
+        return false;
+
+    FILE *gzip = path_is_gzip(path) ? gzip_open(output_stream(output)) : NULL;
+    bool is_whole = format->write(recording, scope, gzip ? gzip : output_stream(output), error);
+    if (gzip)
+        fclose(gzip);
+
+    if (is_whole)
+        return output_commit(output, error);
+    output_abort(output);
+    return false;
+}

@@ -1,0 +1,130 @@
+/* The Firefox Profiler's processed format.
+ *
+ * The format keeps each thread's events in columns, and the reader delivers all threads' events
+ * interleaved. So the recording is read once into spools, and the profile is written from those.
+ */
+#include "export/firefox/profile.h"
+
+#include "export/export.h"
+#include "export/firefox/libraries.h"
+#include "export/firefox/stacks.h"
+#include "export/warnings.h"
+
+enum {
+    SPOOL_MEMORY_BYTES = 32 << 20
+};
+
+static void profile_init(struct firefox_profile *profile, const struct recording *recording,
+                         const struct scope *scope)
+{
+    *profile = (struct firefox_profile){
+        .recording = recording,
+        .scope = scope,
+        .start_ns = MAX(scope->filter.from_ns, 0),
+        .end_ns = MIN(scope->filter.to_ns, recording->duration_ns),
+        .strings = strings_new(),
+        .categories = categories_new(recording),
+        .samples = samples_new(recording, SPOOL_MEMORY_BYTES),
+    };
+    profile->markers =
+        markers_new(recording, &profile->strings, &profile->categories, SPOOL_MEMORY_BYTES);
+}
+
+static void profile_clear(struct firefox_profile *profile)
+{
+    markers_clear(&profile->markers);
+    samples_clear(&profile->samples);
+    categories_clear(&profile->categories);
+    strings_clear(&profile->strings);
+}
+
+static void add_zone(void *state, const struct zone_event *zone)
+{
+    markers_add_zone(&((struct firefox_profile *)state)->markers, zone);
+}
+
+static void add_mark(void *state, const struct marker_event *mark)
+{
+    markers_add_mark(&((struct firefox_profile *)state)->markers, mark);
+}
+
+static void add_sample(void *state, const struct sample_event *sample)
+{
+    samples_add(&((struct firefox_profile *)state)->samples, sample);
+}
+
+/* A warning has no time of its own. It stands where its thread begins, within the shown range. */
+static void add_warning(struct firefox_profile *profile, const struct thread *thread,
+                        const char *text)
+{
+    int64_t time_ns = CLAMP(thread->start_ns, profile->start_ns, profile->end_ns);
+    markers_add_warning(&profile->markers, thread, time_ns, text);
+}
+
+/* A marker needs a thread. What has none goes to its process's first, or to the first of all. */
+static void add_warnings(struct firefox_profile *profile)
+{
+    const struct recording *recording = profile->recording;
+    const struct thread *first = NULL;
+    g_autofree const struct thread **first_of_process =
+        g_new0(const struct thread *, recording->processes->len);
+    for (guint i = recording->threads->len; i-- > 0;) {
+        const struct thread *thread = recording->threads->pdata[i];
+        if (scope_has_thread(profile->scope, thread))
+            first = first_of_process[thread->process->index] = thread;
+    }
+    if (!first)
+        return;
+
+    for (guint i = 0; i < recording->losses->len; i++) {
+        const struct loss *loss = recording->losses->pdata[i];
+        if (!scope_has_loss(profile->scope, loss))
+            continue;
+        const struct thread *thread =
+            loss->thread ? loss->thread : first_of_process[loss->process->index];
+        g_autofree char *text = warning_of_loss(loss->cause, loss->records);
+        add_warning(profile, thread ? thread : first, text);
+    }
+    for (guint i = 0; i < recording->notices->len; i++)
+        add_warning(profile, first, recording->notices->pdata[i]);
+}
+
+static bool spools_check(const struct firefox_profile *profile, GError **error)
+{
+    return spool_check(profile->samples.rows, error) && spool_check(profile->markers.rows, error);
+}
+
+static bool profile_gather(struct firefox_profile *profile, struct recording *recording,
+                           GError **error)
+{
+    struct visitor visitor = {profile, .zone = add_zone, .marker = add_mark, .sample = add_sample};
+    if (!recording_read(recording, &profile->scope->filter, &visitor, error))
+        return false;
+    samples_finish(&profile->samples);
+    add_warnings(profile);
+    return spools_check(profile, error);
+}
+
+static bool profile_write(struct firefox_profile *profile, FILE *stream, GError **error)
+{
+    struct json *json = json_new(stream, JSON_COMPACT);
+    json_begin_object(json);
+    meta_put(json, profile);
+    libraries_put(json, profile->recording);
+    stacks_put(json, profile->recording, &profile->strings, &profile->categories);
+    threads_put(json, profile);
+    json_end_object(json);
+    json_finish(json);
+    return spools_check(profile, error);
+}
+
+bool export_firefox(struct recording *recording, const struct scope *scope, FILE *stream,
+                    GError **error)
+{
+    struct firefox_profile profile;
+    profile_init(&profile, recording, scope);
+    bool is_whole =
+        profile_gather(&profile, recording, error) && profile_write(&profile, stream, error);
+    profile_clear(&profile);
+    return is_whole;
+}
