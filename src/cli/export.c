@@ -1,0 +1,147 @@
+/* `tacho export`: writes a recording in another tool's format. */
+#include "export/export.h"
+#include "base/text.h"
+#include "cli/command.h"
+#include "cli/input.h"
+#include "export/warnings.h"
+
+#include <stdlib.h>
+#include <sys/stat.h>
+
+struct export_options {
+    const char *path;
+    const char *output;
+    const struct export_format *format;
+    struct input_options input;
+};
+
+static const char DESCRIPTION[] =
+    "Write a recording in another tool's format.\n"
+    "\n"
+    "Examples:\n"
+    "  tacho export server.tacho -o profile.json.gz\n"
+    "  tacho export server.tacho -o spike.json --from 4s --to 4.5s\n"
+    "  tacho export server.tacho --format folded -o - | flamegraph.pl > cpu.svg"
+    "\v";
+
+static const struct argp_option OPTIONS[] = {
+    {"output", 'o', "OUT", 0,
+     "The file to write, compressed if it ends in .gz, or - for standard output", 0},
+    {"format", 'f', "FORMAT", 0, "One of those below; by default, the one that OUT's ending names",
+     0},
+    {0},
+};
+
+static char *format_names_new(void)
+{
+    GString *names = g_string_new(export_formats[0].name);
+    for (const struct export_format *format = export_formats + 1; format->name; format++)
+        g_string_append_printf(names, "%s%s", format[1].name ? ", " : " or ", format->name);
+    return g_string_free(names, FALSE);
+}
+
+static char *help_filter(int key, const char *text, void *input)
+{
+    (void)input;
+    if (key != ARGP_KEY_HELP_POST_DOC)
+        return (char *)text;
+    GString *list = g_string_new("Formats:\n");
+    for (const struct export_format *format = export_formats; format->name; format++)
+        g_string_append_printf(list, "  %-9s %-9s %s\n", format->name, format->endings[0],
+                               format->summary);
+    return g_string_free(list, FALSE);
+}
+
+static void refuse_format(const struct argp_state *state, const char *problem, const char *typed)
+{
+    g_autofree char *names = format_names_new();
+    g_autofree char *safe = text_safe(typed);
+    argp_error(state, "%s '%s'; give --format %s", problem, safe, names);
+}
+
+static void options_complete(struct export_options *options, const struct argp_state *state)
+{
+    if (!options->path) {
+        argp_error(state, "name the recording to export");
+    } else if (!options->output) {
+        argp_error(state, "name the output with -o OUT, or -o - for standard output");
+    } else if (!options->format) {
+        options->format = export_format_for_path(options->output);
+        if (!options->format)
+            refuse_format(state, "cannot tell the format from the name", options->output);
+    }
+}
+
+static error_t option_parse(int key, char *argument, struct argp_state *state)
+{
+    struct export_options *options = state->input;
+    switch (key) {
+    case ARGP_KEY_INIT:
+        state->child_inputs[0] = &options->input;
+        return 0;
+    case 'o':
+        options->output = argument;
+        return 0;
+    case 'f':
+        options->format = export_format_named(argument);
+        if (!options->format)
+            refuse_format(state, "there is no format", argument);
+        return 0;
+    case ARGP_KEY_ARG:
+        if (options->path)
+            argp_error(state, "export takes one recording; name the output with -o");
+        options->path = argument;
+        return 0;
+    case ARGP_KEY_END:
+        options_complete(options, state);
+        return 0;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+}
+
+static bool output_spares_recording(const struct export_options *options, GError **error)
+{
+    struct stat recording;
+    struct stat output;
+    if (stat(options->path, &recording) != 0 || stat(options->output, &output) != 0 ||
+        recording.st_dev != output.st_dev || recording.st_ino != output.st_ino)
+        return true;
+    return fail(error, "%s is the recording itself; give -o another name", options->output);
+}
+
+static void warnings_print(const struct input *input)
+{
+    g_autoptr(GPtrArray) warnings = warnings_new(input->recording, &input->scope);
+    for (guint i = 0; i < warnings->len; i++) {
+        g_autofree char *safe = text_safe(warnings->pdata[i]);
+        fprintf(stderr, "tacho: %s\n", safe);
+    }
+}
+
+static bool export_run(const struct export_options *options, GError **error)
+{
+    if (!output_spares_recording(options, error))
+        return false;
+    struct input *input = input_open(options->path, &options->input, error);
+    if (!input)
+        return false;
+    bool is_written =
+        export_to_path(options->format, input->recording, &input->scope, options->output, error);
+    if (is_written)
+        warnings_print(input);
+    input_close(input);
+    return is_written;
+}
+
+int command_export(int argc, char **argv, GError **error)
+{
+    const struct argp_child children[] = {{&input_argp, 0, "Filters:", 0}, {0}};
+    const struct argp argp = {OPTIONS,  option_parse, "FILE -o OUT", DESCRIPTION,
+                              children, help_filter,  NULL};
+    struct export_options options = {0};
+    argp_parse(&argp, argc, argv, 0, NULL, &options);
+    bool is_written = export_run(&options, error);
+    input_options_clear(&options.input);
+    return is_written ? EXIT_SUCCESS : EXIT_FAILURE;
+}

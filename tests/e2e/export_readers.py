@@ -1,0 +1,63 @@
+"""Readers of exports: Mozilla's own for the Firefox format, and a parser of folded stacks."""
+
+import contextlib
+import json
+import os
+import tempfile
+
+from support import run
+
+
+class FirefoxReader:
+    """A profile as profiler-cli sees it. Calling it runs one command and parses the answer."""
+
+    def __init__(self, program, session_dir):
+        self._program = program
+        self._env = {
+            **os.environ,
+            "PROFILER_CLI_NO_SYMBOLICATE": "1",
+            "PROFILER_CLI_SESSION_DIR": session_dir,
+        }
+
+    def run(self, *arguments, **options):
+        return run(self._program, *arguments, env=self._env, **options)
+
+    def __call__(self, *arguments):
+        return json.loads(self.run(*arguments, "--json").stdout)
+
+    def threads(self):
+        return self("thread", "list", "--limit", 0)["threads"]
+
+    def of_thread(self, thread, command, *arguments):
+        return self("thread", command, "--thread", thread["threadHandle"], *arguments)
+
+    def markers(self, thread):
+        return self.of_thread(thread, "markers", "--list", "--limit", 0)["flatMarkers"]
+
+
+@contextlib.contextmanager
+def firefox_reader(program, path):
+    """Loads a profile into a daemon of its own, which is stopped whatever happens."""
+    # The daemon's socket is in this folder, so its path has to be short.
+    with tempfile.TemporaryDirectory(prefix="tacho-", dir="/tmp") as session_dir:
+        reader = FirefoxReader(program, session_dir)
+        try:
+            reader.run("load", path)
+            yield reader
+        finally:
+            reader.run("stop", "--all", status=None)
+
+
+def folded_stacks(text):
+    """A list of (function names from the root, count)."""
+    lines = (line.rpartition(" ") for line in text.splitlines())
+    return [(stack.split(";"), int(count)) for stack, _, count in lines]
+
+
+def export_folded(tacho, recording, *filters):
+    text = tacho("export", recording, "--format", "folded", "-o", "-", *filters).stdout
+    return folded_stacks(text)
+
+
+def count_under(stacks, function):
+    return sum(count for names, count in stacks if function in names)
