@@ -54,7 +54,8 @@ struct section_header {
     uint32_t plain_bytes;
 };
 
-/* Writing is chunk_begin(), then sections, then chunk_end(). Each fills in its header at the end. */
+/* Writing is chunk_begin(), then sections, then chunk_end(). Each fills in its header at the end.
+ */
 void chunk_begin(struct buffer *chunk);
 void chunk_end(struct buffer *chunk);
 

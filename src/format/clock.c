@@ -1,6 +1,8 @@
 #include "format/clock.h"
 
-enum { READING_TRIES = 3 };
+enum {
+    READING_TRIES = 3
+};
 
 /* Keeps the tightest of a few tries, since one that was interrupted would skew every duration. */
 struct clock_reading clock_read(enum clock_kind kind)

@@ -113,7 +113,8 @@ static size_t drain_ring(struct drain *drain, enum lane_kind lane)
     retry_unfinished(drain, &lap);
 
     struct ring_position *position = &drain->positions[lane];
-    if (lap.end_ticket > lap.block_count && position->next_ticket < lap.end_ticket - lap.block_count)
+    if (lap.end_ticket > lap.block_count &&
+        position->next_ticket < lap.end_ticket - lap.block_count)
         position->next_ticket = lap.end_ticket - lap.block_count;
 
     size_t bytes = 0;

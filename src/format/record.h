@@ -8,12 +8,13 @@
  * Fields:
  *   uint    LEB128
  *   text    uint length, then the bytes
- *   time    a zigzag uint: ticks after the block's clock, which starts at base_ticks and is then
- * set to this time stack   uint frames kept from the root of the block's previous stack, uint count
- * << 3 | enum stack_end, then the count new frames, outermost first frame   a zigzag uint: the
- * address less that of the frame before it in this record (0 at first),
- *           << 1 | 1 if the module differs from that frame's (0 at first); then the uint module
- *           if so
+ *   time    a zigzag uint: ticks after the block's clock, which starts at base_ticks and is
+ *           then set to this time
+ *   stack   uint frames kept from the root of the block's previous stack,
+ *           uint count << 3 | enum stack_end, then the count new frames, outermost first
+ *   frame   a zigzag uint: the address less that of the frame before it in this record (0 at
+ *           first), << 1 | 1 if the module differs from that frame's (0 at first); then the
+ *           uint module if so
  *
  * Zones, markers and samples are events. Only events are counted in `fill`, and so in loss.
  */

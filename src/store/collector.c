@@ -1,7 +1,7 @@
 #include "store/collector.h"
 
-#include "store/roster.h"
 #include "store/region_file.h"
+#include "store/roster.h"
 
 #include <errno.h>
 #include <sys/resource.h>
