@@ -28,13 +28,6 @@ static inline bool scope_has_loss(const struct scope *scope, const struct loss *
                         : scope_has_process(scope, loss->process);
 }
 
-/* Loss with no thread may be that of any thread in its process. */
-static inline bool scope_has_loss(const struct scope *scope, const struct loss *loss)
-{
-    return loss->thread ? scope_has_thread(scope, loss->thread)
-                        : scope_has_process(scope, loss->process);
-}
-
 static inline bool scope_has_window(const struct scope *scope)
 {
     return scope->filter.from_ns != INT64_MIN || scope->filter.to_ns != INT64_MAX;

@@ -69,10 +69,10 @@ void json_string(struct json *json, const char *text)
         json_null(json);
         return;
     }
-    g_autofree char *repaired = NULL;
-    if (!g_utf8_validate(text, -1, NULL))
-        text = repaired = g_utf8_make_valid(text, -1);
-    check(yajl_gen_string(json->generator, (const unsigned char *)text, strlen(text)));
+    g_autofree char *repaired =
+        g_utf8_validate(text, -1, NULL) ? NULL : g_utf8_make_valid(text, -1);
+    const char *valid = repaired ?: text;
+    check(yajl_gen_string(json->generator, (const unsigned char *)valid, strlen(valid)));
 }
 
 /* Exports are mostly numbers, and printf would take most of their time. */
