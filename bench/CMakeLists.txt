@@ -5,9 +5,14 @@ add_library(bench_measure STATIC measure.c)
 target_link_libraries(bench_measure PUBLIC tacho_options Threads::Threads)
 
 file(GLOB sources CONFIGURE_DEPENDS *.c)
-list(FILTER sources EXCLUDE REGEX "/(measure|unwind)\\.c$")
+list(FILTER sources EXCLUDE REGEX "/measure\\.c$")
 foreach(source ${sources})
   get_filename_component(name ${source} NAME_WE)
   add_executable(bench_${name} ${source})
   target_link_libraries(bench_${name} PRIVATE bench_measure tacho)
 endforeach()
+
+# The unwinder is not exported, so its benchmark links it directly.
+tacho_require_modules(LIBUNWIND test libunwind)
+target_link_libraries(bench_unwind PRIVATE tacho_unwind PkgConfig::LIBUNWIND)
+target_compile_options(bench_unwind PRIVATE -O2 -fomit-frame-pointer)

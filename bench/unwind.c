@@ -1,11 +1,11 @@
 /* Times a walk of 31 frames without frame pointers against libunwind's unw_backtrace(). */
 #include "unwind/unwind.h"
+#include "measure.h"
 
 #define UNW_LOCAL_ONLY
 #include <libunwind.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
 
 enum {
     FRAMES = 31,
@@ -64,31 +64,12 @@ static link_function *const links[1 << LINK_BITS];
 EACH_256(LINK_DEFINE)
 static link_function *const links[] = {EACH_256(LINK_NAME)};
 
-static double now_ns(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec * 1e9 + (double)now.tv_nsec;
-}
-
 __attribute__((noinline)) static double walks_time(size_t depth, uint32_t path_step)
 {
-    double start_ns = now_ns();
+    double start_ns = measure_now_ns();
     for (uint32_t i = 0; i < WALKS; i++)
         links[0](depth, i * path_step);
-    return (now_ns() - start_ns) / WALKS;
-}
-
-static int doubles_compare(const void *left, const void *right)
-{
-    double difference = *(const double *)left - *(const double *)right;
-    return (difference > 0) - (difference < 0);
-}
-
-static double median_find(double values[static ROUNDS])
-{
-    qsort(values, ROUNDS, sizeof *values, doubles_compare);
-    return values[ROUNDS / 2];
+    return (measure_now_ns() - start_ns) / WALKS;
 }
 
 /* Building the stack is timed alone, and taken off. */
@@ -108,9 +89,9 @@ static bool walkers_compare(const char *name, uint32_t path_step)
             }
         }
     }
-    double calls_ns = median_find(times_ns[WALKER_NONE]);
-    double tacho_ns = median_find(times_ns[WALKER_TACHO]) - calls_ns;
-    double libunwind_ns = median_find(times_ns[WALKER_LIBUNWIND]) - calls_ns;
+    double calls_ns = median_find(times_ns[WALKER_NONE], ROUNDS);
+    double tacho_ns = median_find(times_ns[WALKER_TACHO], ROUNDS) - calls_ns;
+    double libunwind_ns = median_find(times_ns[WALKER_LIBUNWIND], ROUNDS) - calls_ns;
     printf("%-14s tacho %.0f ns, libunwind %.0f ns, ratio %.2f (target %.2f)\n", name, tacho_ns,
            libunwind_ns, tacho_ns / libunwind_ns, TARGET_RATIO);
     return tacho_ns <= TARGET_RATIO * libunwind_ns;

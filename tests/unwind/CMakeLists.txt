@@ -43,7 +43,3 @@ foreach(build_id sha1 none)
     add_dependencies(unwind_reload ${plugin})
   endforeach()
 endforeach()
-
-add_executable(bench_unwind ${PROJECT_SOURCE_DIR}/bench/unwind.c)
-target_compile_options(bench_unwind PRIVATE -O2 -fomit-frame-pointer)
-target_link_libraries(bench_unwind PRIVATE tacho_options tacho_unwind PkgConfig::LIBUNWIND)
