@@ -81,7 +81,7 @@ void input_options_clear(struct input_options *options)
 struct candidate {
     const char *name;
     uint32_t id;
-    bool *is_chosen;
+    guint index;
 };
 
 static char *fold(const char *text)
@@ -90,7 +90,7 @@ static char *fold(const char *text)
     return g_utf8_casefold(g_strstrip(valid), -1);
 }
 
-static bool choose_matches(const GArray *candidates, const char *typed)
+static bool choose_matches(const GArray *candidates, const char *typed, bool *chosen)
 {
     g_autofree char *pattern = fold(typed);
     guint64 id;
@@ -100,7 +100,7 @@ static bool choose_matches(const GArray *candidates, const char *typed)
         const struct candidate *candidate = &g_array_index(candidates, struct candidate, i);
         g_autofree char *name = fold(candidate->name);
         if ((is_id && id == candidate->id) || g_pattern_match_simple(pattern, name))
-            has_match = *candidate->is_chosen = true;
+            has_match = chosen[candidate->index] = true;
     }
     return has_match;
 }
@@ -120,12 +120,12 @@ static bool refuse_pattern(const GArray *candidates, const char *noun, const cha
 
 /* Without patterns, all are chosen. */
 static bool choose(const GArray *candidates, const GPtrArray *patterns, const char *noun,
-                   GError **error)
+                   bool *chosen, GError **error)
 {
     if (!patterns)
-        choose_matches(candidates, "*");
+        choose_matches(candidates, "*", chosen);
     for (guint i = 0; patterns && i < patterns->len; i++) {
-        if (!choose_matches(candidates, patterns->pdata[i]))
+        if (!choose_matches(candidates, patterns->pdata[i], chosen))
             return refuse_pattern(candidates, noun, patterns->pdata[i], error);
     }
     return true;
@@ -137,10 +137,10 @@ static bool choose_processes(const struct recording *recording, const GPtrArray 
     g_autoptr(GArray) candidates = g_array_new(false, false, sizeof(struct candidate));
     for (guint i = 0; i < recording->processes->len; i++) {
         const struct process *process = recording->processes->pdata[i];
-        struct candidate candidate = {process->name, process->pid, &processes[i]};
+        struct candidate candidate = {process->name, process->pid, i};
         g_array_append_val(candidates, candidate);
     }
-    return choose(candidates, patterns, "process", error);
+    return choose(candidates, patterns, "process", processes, error);
 }
 
 static bool choose_threads(const struct recording *recording, const GPtrArray *patterns,
@@ -149,11 +149,11 @@ static bool choose_threads(const struct recording *recording, const GPtrArray *p
     g_autoptr(GArray) candidates = g_array_new(false, false, sizeof(struct candidate));
     for (guint i = 0; i < recording->threads->len; i++) {
         const struct thread *thread = recording->threads->pdata[i];
-        struct candidate candidate = {thread->name, thread->tid, &threads[i]};
+        struct candidate candidate = {thread->name, thread->tid, i};
         if (processes[thread->process->index])
             g_array_append_val(candidates, candidate);
     }
-    return choose(candidates, patterns, "thread", error);
+    return choose(candidates, patterns, "thread", threads, error);
 }
 
 static void keep_processes_of(const struct recording *recording, const bool *threads,
