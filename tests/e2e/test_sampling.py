@@ -1,0 +1,94 @@
+"""The CPU sampler, on programs whose use of time is known and that know nothing of Tacho."""
+
+import time
+
+import pytest
+from report_data import caveat_kinds, cpu_by_function, loss_by_cause
+
+CLOCK_MONOTONIC_COARSE = 6
+TICK_HZ = round(1 / time.clock_getres(CLOCK_MONOTONIC_COARSE))
+WORKER_NS = 300e6
+
+
+@pytest.fixture
+def sample(tacho, host):
+    """sample("SCENARIO") records it, and returns the report and what the program printed."""
+
+    def record(scenario, rate_hz=1000):
+        command = (host("plain_sampling"), scenario)
+        result = tacho("run", "-o", "out.tacho", "--set", f"rate={rate_hz}", "--", *command)
+        return tacho.json("report", "out.tacho"), result.stdout
+
+    return record
+
+
+def percentages(times_ns, names):
+    return {name: 100 * times_ns[name] / sum(times_ns[other] for other in names) for name in names}
+
+
+@pytest.mark.parametrize("rate_hz", [TICK_HZ, 1000], ids=["tick", "1000"])
+def test_a_known_split_with_system_time_is_within_three_points(sample, rate_hz):
+    report, printed = sample("split", rate_hz)
+    true_ns = {name: int(ns) for name, ns in map(str.split, printed.splitlines())}
+    expected = percentages(true_ns, true_ns)
+
+    assert expected["kernel_part"] > 6, "leaving system time out would not be noticed"
+    assert percentages(cpu_by_function(report), true_ns) == pytest.approx(expected, abs=3)
+    assert report["cpu"]["sampled_ns"] == pytest.approx(sum(true_ns.values()), rel=0.1)
+    assert report["loss"] == []
+
+
+def test_the_rate_is_reached_or_the_report_says_why_not(sample):
+    report, _ = sample("resets_every_signal", 1000)
+    rate_hz = report["cpu"]["samples"] / report["cpu"]["sampled_ns"] * 1e9
+    if any("tick rate" in notice for notice in report["notices"]):
+        assert rate_hz == pytest.approx(min(TICK_HZ, 1000), rel=0.25)
+    else:
+        assert rate_hz == pytest.approx(1000, rel=0.25)
+
+
+@pytest.mark.parametrize("scenario", ["short_threads", "short_processes"])
+def test_work_that_is_shorter_than_a_tick_gets_its_share(sample, scenario):
+    report, _ = sample(scenario)
+    shares = percentages(cpu_by_function(report), ["brief_work", "long_work"])
+    assert shares["brief_work"] == pytest.approx(50, abs=12)
+
+
+@pytest.mark.parametrize("scenario", ["blocks_then_starts_worker", "resets_every_signal"])
+def test_blanket_changes_to_signals_do_not_stop_sampling(sample, scenario):
+    report, _ = sample(scenario)
+    assert cpu_by_function(report)["worker"] == pytest.approx(WORKER_NS, rel=0.25)
+
+
+def test_time_with_the_signal_blocked_is_loss_and_is_blamed_on_nothing_else(sample):
+    report, _ = sample("blocks_for_a_while")
+    sampled_ns = cpu_by_function(report)["worker"]
+    lost_ns = loss_by_cause(report)["not sampled"] * 1e6
+    assert sampled_ns + lost_ns == pytest.approx(WORKER_NS, rel=0.25)
+    assert report["cpu"]["sampled_ns"] - sampled_ns < WORKER_NS / 5
+
+
+@pytest.mark.parametrize("scenario", ["waits_for_all_signals", "polls_without_retry"])
+def test_the_program_never_notices_the_signal(sample, scenario):
+    report, _ = sample(scenario)
+    assert [process["exit_status"] for process in report["processes"]] == [0]
+
+
+def test_a_program_that_wants_the_signal_gets_it_and_the_report_names_another(tacho, host, sample):
+    report, _ = sample("handles_the_signal")
+    assert any("signal=PROF" in notice for notice in report["notices"])
+
+    recording = tacho.record(host("plain_sampling"), "handles_the_signal", settings="signal=PROF")
+    report = tacho.json("report", recording)
+    assert not any("signal=PROF" in notice for notice in report["notices"])
+    assert cpu_by_function(report)["handles_the_signal"] > 0
+
+
+def test_a_very_deep_stack_keeps_its_inner_frames_and_is_marked(tacho, sample):
+    report, _ = sample("recurses_deeply")
+    assert "cut_stacks" in caveat_kinds(report)
+
+    tree = tacho.json("report", "out.tacho", "--tree")["tree"]
+    assert "deep" in tree[0]["function"]
+    assert tree[1]["function"] == "recurse" and tree[1]["total_ns"] > 50e6
+    assert 1000 < max(node["depth"] for node in tree) < 1100
