@@ -75,7 +75,7 @@ def test_exits_with_the_status_of_the_command(tacho, ending, status):
 def test_a_crash_keeps_every_zone(tacho, host):
     recording = tacho.record(host("zone_count"), 1000, "crash", status=128 + signal.SIGSEGV)
     (zone,) = tacho.json("report", recording)["zones"]
-    assert zone["count"] == 1000
+    assert zone["calls"] == 1000
 
 
 def test_the_program_inherits_descriptors_signals_and_limits(tacho):
@@ -153,7 +153,7 @@ def test_a_ring_is_drained_while_the_program_runs(tacho, host):
     recording = tacho.record(host("zone_count"), 10_000_000, settings="size=8M")
     report = tacho.json("report", recording)
     lost = sum(loss["records"] for loss in report["loss"])
-    assert report["zones"][0]["count"] == 10_000_000
+    assert report["zones"][0]["calls"] == 10_000_000
     assert 10_000_000 - lost > (8 << 20) // 8
 
 
