@@ -12,7 +12,10 @@ enum {
 typedef int command_main(int argc, char **argv, GError **error);
 
 /* X(name, summary for `tacho --help`) declares command_NAME. */
-#define COMMANDS(X) X(run, "Record a command and its children")
+#define COMMANDS(X)                             \
+    X(run, "Record a command and its children") \
+    X(report, "Say where the time went")        \
+    X(export, "Convert a recording for another tool")
 
 #define X(name, summary) command_main command_##name;
 COMMANDS(X)
