@@ -70,7 +70,7 @@ def test_format_option_beats_the_name_in_any_case(tacho, tmp_path, recording):
 
 
 def test_loss_in_the_exported_threads_is_told(tacho, recording):
-    told = "1 record lost (zone not ended)"
+    told = "Lost 1 record (zone not ended)"
     assert told in tacho("export", recording, "-o", "out.folded").stderr
     assert told not in tacho("export", recording, "-o", "out.folded", "--thread", "napper").stderr
 

@@ -157,7 +157,7 @@ def test_odd_names_stay_text(reader, threads):
 
 
 def test_loss_is_shown(reader, threads):
-    warning = "1 record lost (zone not ended)"
+    warning = "Lost 1 record (zone not ended)"
     marker = by("name", reader.markers(threads["export_scene"]))["Incomplete recording"]
     assert marker["label"].startswith(warning)
     [section] = reader("profile", "meta")["extra"]
