@@ -15,7 +15,10 @@
 #define TACHO_H
 
 #include <tacho/base.h>
+#include <tacho/categories.h>
+#include <tacho/contexts.h>
 #include <tacho/control.h>
+#include <tacho/counters.h>
 #include <tacho/markers.h>
 #include <tacho/zones.h>
 

@@ -56,7 +56,14 @@ typedef struct tacho_category {
 enum {
     TACHO_SITE_ZONE_ = 1,
     TACHO_SITE_TOTAL_ = 2,
-    TACHO_SITE_MARKER_ = 3
+    TACHO_SITE_MARKER_ = 3,
+    TACHO_SITE_GAUGE_ = 4,
+    TACHO_SITE_COUNTER_ = 5
+};
+
+/* A site's flags. */
+enum {
+    TACHO_SITE_OPTIONS_ = 0x100 /* its category comes with its options, and it keeps the first */
 };
 
 /* One place in the source. Its text is copied on first use, so its library may be unloaded. */

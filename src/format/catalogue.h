@@ -36,7 +36,9 @@ struct catalogue_entry {
 enum site_kind {
     SITE_ZONE = 1,
     SITE_TOTAL = 2,
-    SITE_MARKER = 3
+    SITE_MARKER = 3,
+    SITE_GAUGE = 4,
+    SITE_COUNTER = 5
 };
 
 struct site_entry {

@@ -13,7 +13,8 @@
 #include "format/record.h"
 
 #include <stdbool.h>
-#include <tacho/base.h>
+#include <tacho/marker_types.h>
+#include <tacho/values.h>
 
 enum process_fate {
     FATE_RUNNING, /* it outlived the recording */
@@ -61,6 +62,54 @@ struct category {
     tacho_color color;
 };
 
+struct field {
+    const char *key;       /* unique in its type */
+    const char *label;     /* the key, if the program gave none */
+    tacho_field_type type; /* never TACHO_FIELD_ROW */
+    tacho_format format;   /* TACHO_FORMAT_DEFAULT only for TACHO_FIELD_ANY */
+    tacho_graph graph;
+    tacho_color color; /* of the graph */
+    bool is_searchable;
+};
+
+struct static_row {
+    const char *label;
+    const char *text;
+};
+
+/* Equal types of different processes are one object. Different types can have the same name. */
+struct marker_type {
+    uint32_t index;
+    const char *name;
+    const char *description; /* this and the labels may be "" */
+    const char *chart_label; /* {KEY} stands for a field, and {marker.name} for the name */
+    const char *tooltip_label;
+    const char *table_label;
+    uint32_t locations; /* TACHO_LOCATION_* bits, with the default filled in; 0 for none */
+    uint32_t groups;
+    uint32_t field_count;
+    uint32_t row_count;
+    const struct field *fields;
+    const struct static_row *rows;
+};
+
+/* Go by `kind`, not by the field's type: any field can be null, and tacho_mark() checks nothing. */
+struct value {
+    tacho_value_kind kind; /* never TACHO_VALUE_TEXT16, which arrives as UTF-8 */
+    union {
+        int64_t integer;  /* INT; DURATION in nanoseconds; TIME since the recording's start */
+        uint64_t natural; /* UINT, POINTER; BOOL as 0 or 1 */
+        double real;      /* may be NaN or infinite */
+        const char *text; /* a NUL within it has become U+FFFD */
+    };
+};
+
+/* What a marker or zone carries. */
+struct payload {
+    const struct marker_type *type; /* NULL for nothing */
+    const struct value *values;     /* one for each field */
+};
+
 /* A place in the source that records. Equal sites of different processes are one object. */
 struct site {
     uint32_t index;
@@ -71,6 +120,7 @@ struct site {
     const char *subcategory; /* or "" */
     const char *file;
     uint32_t line;
+    const struct marker_type *type; /* may be NULL; of a gauge or counter, one field describes it */
 };
 
 struct module {
@@ -139,14 +189,43 @@ struct zone_event {
     const struct site *site;
     int64_t start_ns;
     int64_t duration_ns;
-    bool is_open; /* it had not ended, and lasts to its thread's end_ns */
+    bool is_open;           /* it had not ended, and lasts to its thread's end_ns */
+    uint64_t context;       /* 0 for none */
+    struct payload payload; /* an open zone has none */
 };
 
+enum marker_phase {
+    MARKER_INSTANT,
+    MARKER_INTERVAL,  /* also a start together with its end */
+    MARKER_UNENDED,   /* a start without an end; it lasts to its thread's end_ns */
+    MARKER_UNSTARTED, /* an end without a start; start_ns is when it ended, and it lasts 0 */
+};
+
+/* Where a start and its end both have something, the start's counts, but the end's values. If their
+ * types differ, the payload has a type with the fields of both. */
 struct marker_event {
+    const struct thread *thread; /* its target */
+    const struct site *site;
+    const char *name; /* the site's, or one made at run time */
+    int64_t start_ns;
+    int64_t duration_ns;
+    enum marker_phase phase;
+    struct payload payload;
+    uint64_t context; /* 0 for none */
+    uint64_t flow;    /* 0 for none; it links markers of one process */
+    bool ends_flow;
+    const struct stack *stack;         /* may be NULL */
+    const struct thread *stack_thread; /* where and when `stack` was captured */
+    int64_t stack_ns;
+};
+
+/* A track is one site, of kind SITE_GAUGE or SITE_COUNTER, in one process. */
+struct counter_event {
     const struct thread *thread;
     const struct site *site;
-    const char *name;
-    int64_t start_ns;
+    int64_t time_ns;
+    double value;   /* a gauge's level, or a counter's sum since recording began */
+    int64_t change; /* what this event added to a counter */
 };
 
 struct sample_event {
@@ -156,4 +235,5 @@ struct sample_event {
     uint64_t weight_ns; /* the time that it stands for */
     enum sample_state state;
     enum stack_end end;
+    uint64_t context; /* 0 for none */
 };

@@ -23,7 +23,8 @@ struct recording {
     GPtrArray *losses;  /* struct loss; none with 0 records */
     GPtrArray *notices; /* distinct sentences: what could not be recorded, damage to the file */
 
-    /* These grow as stacks are read. */
+    /* These grow as events are read. */
+    GPtrArray *marker_types;
     GPtrArray *functions;
     GPtrArray *frames;
     GPtrArray *stacks;
@@ -49,6 +50,7 @@ struct visitor {
     void (*zone)(void *state, const struct zone_event *zone);
     void (*marker)(void *state, const struct marker_event *marker);
     void (*sample)(void *state, const struct sample_event *sample);
+    void (*counter)(void *state, const struct counter_event *counter);
 };
 
 /* Opening and reading show their progress when they take long and standard error is a terminal. */
