@@ -55,7 +55,7 @@ void chunk_end(struct buffer *chunk)
     memcpy(chunk->data, &header, sizeof header);
 }
 
-size_t section_begin(struct buffer *chunk)
+size_t chunk_section_begin(struct buffer *chunk)
 {
     size_t position = chunk->size;
     buffer_pad_to(chunk, position + sizeof(struct section_header));
@@ -75,13 +75,13 @@ static void section_seal(struct buffer *chunk, size_t position, struct section_h
         memcpy(chunk->data + position, &header, sizeof header);
 }
 
-void section_end(struct buffer *chunk, size_t position, enum section_tag tag)
+void chunk_section_end(struct buffer *chunk, size_t position, enum section_tag tag)
 {
     section_seal(chunk, position, (struct section_header){.tag = tag, .codec = CODEC_NONE});
 }
 
-void section_end_compressed(struct buffer *chunk, size_t position, enum section_tag tag,
-                            size_t plain_bytes)
+void chunk_section_end_compressed(struct buffer *chunk, size_t position, enum section_tag tag,
+                                  size_t plain_bytes)
 {
     struct section_header header = {
         .tag = tag, .codec = CODEC_ZSTD, .plain_bytes = (uint32_t)plain_bytes};
@@ -90,8 +90,8 @@ void section_end_compressed(struct buffer *chunk, size_t position, enum section_
 
 void section_put(struct buffer *chunk, enum section_tag tag, const struct buffer *content)
 {
-    size_t position = section_begin(chunk);
+    size_t position = chunk_section_begin(chunk);
     buffer_put(chunk, content->data, content->size);
     chunk->failed |= content->failed;
-    section_end(chunk, position, tag);
+    chunk_section_end(chunk, position, tag);
 }

@@ -61,10 +61,10 @@ void chunk_end(struct buffer *chunk);
 
 /* Returns the section's position, for one of the two functions that end it. An empty section is
  * taken out again. */
-size_t section_begin(struct buffer *chunk);
-void section_end(struct buffer *chunk, size_t position, enum section_tag tag);
-void section_end_compressed(struct buffer *chunk, size_t position, enum section_tag tag,
-                            size_t plain_bytes);
+size_t chunk_section_begin(struct buffer *chunk);
+void chunk_section_end(struct buffer *chunk, size_t position, enum section_tag tag);
+void chunk_section_end_compressed(struct buffer *chunk, size_t position, enum section_tag tag,
+                                  size_t plain_bytes);
 
 /* Appends a whole section, uncompressed. */
 void section_put(struct buffer *chunk, enum section_tag tag, const struct buffer *content);

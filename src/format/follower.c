@@ -112,16 +112,16 @@ static void put_process(struct follower *follower, struct process_entry *process
     else
         process->seen_monotonic_ns = process->followed.monotonic_ns;
 
-    size_t position = section_begin(&follower->chunk);
+    size_t position = chunk_section_begin(&follower->chunk);
     process_entry_put(&follower->chunk, process);
-    section_end(&follower->chunk, position, SECTION_PROCESS);
+    chunk_section_end(&follower->chunk, position, SECTION_PROCESS);
 }
 
 static void start_chunk(struct follower *follower)
 {
     follower->chunk = (struct buffer){0};
     chunk_begin(&follower->chunk);
-    follower->blocks_position = section_begin(&follower->chunk);
+    follower->blocks_position = chunk_section_begin(&follower->chunk);
 }
 
 /* The rest of the region is read after the blocks. So no zone is both recorded and open, and the
@@ -129,7 +129,7 @@ static void start_chunk(struct follower *follower)
 static void finish_chunk(struct follower *follower)
 {
     struct buffer *chunk = &follower->chunk;
-    section_end(chunk, follower->blocks_position, SECTION_BLOCKS);
+    chunk_section_end(chunk, follower->blocks_position, SECTION_BLOCKS);
 
     struct process_entry process = describe_identity(&follower->identity);
     process.overwritten_events = follower->streams.overwritten_events;

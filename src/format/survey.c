@@ -165,13 +165,13 @@ static void put_totals(const struct view *view, struct buffer *chunk)
     for (const struct slot *slot; (slot = slot_walk_next(&walk));)
         add_totals(view, &slot->totals, &sums);
 
-    size_t position = section_begin(chunk);
+    size_t position = chunk_section_begin(chunk);
     const struct total_entry *totals = (const struct total_entry *)sums.data;
     for (size_t i = 0; i < sums.size / sizeof *totals; i++) {
         if (totals[i].calls > 0)
             total_entry_put(chunk, &totals[i]);
     }
-    section_end(chunk, position, SECTION_TOTALS);
+    chunk_section_end(chunk, position, SECTION_TOTALS);
     chunk->failed |= sums.failed;
     buffer_free(&sums);
 }
@@ -185,7 +185,7 @@ static void add_loss(uint64_t *sums, const _Atomic uint64_t *counts)
 void survey_slots(const struct view *view, struct buffer *chunk, uint64_t loss[LOSS_CAUSE_CAPACITY])
 {
     struct buffer open_zones = {0};
-    size_t position = section_begin(chunk);
+    size_t position = chunk_section_begin(chunk);
     struct slot_walk walk = slot_walk_begin(view);
     for (const struct slot *slot; (slot = slot_walk_next(&walk));) {
         for (int attempt = 0; attempt < VIEW_ATTEMPTS; attempt++) {
@@ -196,7 +196,7 @@ void survey_slots(const struct view *view, struct buffer *chunk, uint64_t loss[L
         add_loss(loss, slot->loss);
     }
     add_loss(loss, view->header->loss);
-    section_end(chunk, position, SECTION_THREADS);
+    chunk_section_end(chunk, position, SECTION_THREADS);
 
     section_put(chunk, SECTION_OPEN_ZONES, &open_zones);
     buffer_free(&open_zones);

@@ -1,0 +1,106 @@
+#include "store/digest.h"
+
+#include "format/decode.h"
+#include "format/entries.h"
+
+struct digesting {
+    struct record_walk walk;
+    struct span_entry span;
+    struct buffer threads;
+    GHashTable *name_versions; /* thread id to the version, plus 1, that `threads` has */
+    GHashTable *frames;
+    struct recorded_stack collected; /* the latest stack whose frames are in `frames` */
+};
+
+guint number_hash(gconstpointer key)
+{
+    return (guint)(GPOINTER_TO_SIZE(key) * UINT64_C(0x9e3779b97f4a7c15) >> 32);
+}
+
+static void digest_name(struct digesting *digesting)
+{
+    const struct record *record = &digesting->walk.record;
+    uint64_t missed_events = digesting->walk.block.missed_events;
+    digesting->walk.block.missed_events = 0;
+
+    void *version = GSIZE_TO_POINTER((size_t)record->thread.name_version + 1);
+    void *id = GSIZE_TO_POINTER(record->thread_id);
+    if (missed_events == 0 && g_hash_table_lookup(digesting->name_versions, id) == version)
+        return;
+    g_hash_table_insert(digesting->name_versions, id, version);
+    struct thread_entry thread = {.id = record->thread_id,
+                                  .tid = record->thread.tid,
+                                  .name_version = record->thread.name_version,
+                                  .name = record->thread.name,
+                                  .loss[LOSS_READER_BEHIND] = missed_events};
+    thread_entry_put(&digesting->threads, &thread);
+}
+
+static void digest_life(struct digesting *digesting)
+{
+    const struct record *record = &digesting->walk.record;
+    struct thread_entry thread = {.id = record->thread_id, .name = cursor_make(NULL, 0)};
+    if (record->kind == RECORD_THREAD_START) {
+        thread.start_ticks = record->ticks;
+        thread.parent_id = record->start.parent_id;
+    } else {
+        thread.end_ticks = record->ticks;
+        thread.cpu_ns = record->end.cpu_ns;
+        memcpy(thread.loss, record->end.loss, sizeof thread.loss);
+    }
+    thread_entry_put(&digesting->threads, &thread);
+}
+
+static void collect_frames(struct digesting *digesting)
+{
+    const struct recorded_stack *stack = &digesting->walk.stack;
+    struct recorded_stack *collected = &digesting->collected;
+    uint32_t i = 0;
+    while (i < stack->depth && i < collected->depth && stack->frames[i] == collected->frames[i])
+        i++;
+    for (; i < stack->depth; i++) {
+        collected->frames[i] = stack->frames[i];
+        g_hash_table_add(digesting->frames, GSIZE_TO_POINTER(stack->frames[i]));
+    }
+    collected->depth = stack->depth;
+}
+
+static void digest_block(struct digesting *digesting)
+{
+    const struct record *record = &digesting->walk.record;
+    struct span_entry span = digesting->span;
+    while (record_walk_next(&digesting->walk)) {
+        if (record->kind == RECORD_THREAD) {
+            digest_name(digesting);
+            continue;
+        }
+        span.first_ticks = MIN(span.first_ticks, record->ticks);
+        span.last_ticks = MAX(span.last_ticks, record->ticks);
+        if (record->kind == RECORD_THREAD_START || record->kind == RECORD_THREAD_END)
+            digest_life(digesting);
+        if (digesting->frames && digesting->walk.stack.depth > 0)
+            collect_frames(digesting);
+    }
+    span.damaged_blocks += digesting->walk.rest.failed;
+    digesting->span = span;
+}
+
+void digest_blocks(struct cursor blocks, struct buffer *digest, GHashTable *frames)
+{
+    struct digesting *digesting = g_new0(struct digesting, 1);
+    digesting->span.first_ticks = UINT64_MAX;
+    digesting->name_versions = g_hash_table_new(NULL, NULL);
+    digesting->frames = frames;
+    while (record_walk_begin(&digesting->walk, &blocks))
+        digest_block(digesting);
+
+    digesting->span.first_ticks = MIN(digesting->span.first_ticks, digesting->span.last_ticks);
+    digesting->span.damaged_blocks += blocks.failed;
+    span_entry_put(digest, &digesting->span);
+    buffer_put(digest, digesting->threads.data, digesting->threads.size);
+    digest->failed |= digesting->threads.failed;
+
+    buffer_free(&digesting->threads);
+    g_hash_table_destroy(digesting->name_versions);
+    g_free(digesting);
+}

@@ -1,0 +1,160 @@
+/* Streams a recording's events to a visitor, one chunk at a time. */
+#include "base/progress.h"
+#include "store/image_threads.h"
+#include "store/reader.h"
+
+struct reading {
+    struct reader *reader;
+    struct filter filter;
+    struct visitor visitor;
+    const struct image *image;
+    const struct thread *thread; /* NULL while its records are of no interest */
+    bool met_damage;
+    struct record_walk walk;
+};
+
+static void turn_to_thread(struct reading *reading, uint64_t id)
+{
+    const struct thread *thread = image_thread(reading->image, id);
+    const bool *chosen = reading->filter.threads;
+    reading->met_damage |= thread == NULL;
+    reading->thread = thread && (!chosen || chosen[thread->index]) ? thread : NULL;
+}
+
+static inline bool is_in_window(const struct reading *reading, int64_t start_ns, int64_t end_ns)
+{
+    return end_ns >= reading->filter.from_ns && start_ns <= reading->filter.to_ns;
+}
+
+static inline const struct site *site_of(struct reading *reading, uint64_t id)
+{
+    const struct site *site = by_id(reading->image->sites, id);
+    if (!site)
+        reading->met_damage = true;
+    return site;
+}
+
+static inline void give_zone(struct reading *reading, struct zone_event *zone, int64_t end_ns)
+{
+    zone->thread = reading->thread;
+    zone->duration_ns = MAX(end_ns - zone->start_ns, 0);
+    if (zone->site && is_in_window(reading, zone->start_ns, end_ns))
+        reading->visitor.zone(reading->visitor.state, zone);
+}
+
+/* Both ends are converted, so that rounding never makes a zone stick out of the one around it. */
+static inline void read_zone(struct reading *reading, const struct record *record)
+{
+    const struct timeline *timeline = reading->image->timeline;
+    struct zone_event zone = {
+        .site = site_of(reading, record->event.site),
+        .start_ns = timeline_ns(timeline, record->ticks - record->event.duration_ticks),
+    };
+    give_zone(reading, &zone, timeline_ns(timeline, record->ticks));
+}
+
+static void read_mark(struct reading *reading, const struct record *record)
+{
+    struct marker_event marker = {
+        .thread = reading->thread,
+        .site = site_of(reading, record->event.site),
+        .start_ns = timeline_ns(reading->image->timeline, record->ticks),
+    };
+    if (!marker.site || !is_in_window(reading, marker.start_ns, marker.start_ns))
+        return;
+    marker.name = marker.site->name;
+    reading->visitor.marker(reading->visitor.state, &marker);
+}
+
+static void read_sample(struct reading *reading, const struct record *record)
+{
+    struct sample_event sample = {
+        .thread = reading->thread,
+        .time_ns = timeline_ns(reading->image->timeline, record->ticks),
+        .weight_ns = record->sample.weight_ns,
+        .state = record->sample.state,
+        .end = reading->walk.stack.end,
+    };
+    if (!is_in_window(reading, sample.time_ns, sample.time_ns))
+        return;
+    sample.stack = stacks_intern(reading->reader->stacks, reading->image, &reading->walk.stack);
+    reading->visitor.sample(reading->visitor.state, &sample);
+}
+
+static void read_block(struct reading *reading)
+{
+    const struct record *record = &reading->walk.record;
+    const struct visitor *visitor = &reading->visitor;
+    while (record_walk_next(&reading->walk)) {
+        if (record->kind == RECORD_THREAD)
+            turn_to_thread(reading, record->thread_id);
+        else if (!reading->thread)
+            continue;
+        else if (record->kind == RECORD_ZONE && visitor->zone)
+            read_zone(reading, record);
+        else if (record->kind == RECORD_MARK && visitor->marker)
+            read_mark(reading, record);
+        else if (record->kind == RECORD_SAMPLE && visitor->sample)
+            read_sample(reading, record);
+    }
+}
+
+static bool read_chunk(struct reading *reading, struct chunk_place *place, GError **error)
+{
+    struct reader *reader = reading->reader;
+    struct sections *sections = &reader->sections;
+    struct cursor body;
+    if (!chunk_file_reread(&reader->file, place->offset, &body, error))
+        return false;
+    reading->met_damage |= !sections_parse(sections, body);
+    reading->image = place->image;
+    if (!place->has_given_symbols)
+        reading->met_damage |= !stacks_add_symbols(reader->stacks, place->image,
+                                                   sections_get(sections, SECTION_SYMBOLS));
+    place->has_given_symbols = true;
+
+    struct cursor blocks = sections_blocks(sections);
+    while (record_walk_begin(&reading->walk, &blocks))
+        read_block(reading);
+    reading->met_damage |= sections->is_damaged;
+    return true;
+}
+
+static void read_open_zones(struct reading *reading, const struct image *image)
+{
+    reading->image = image;
+    struct cursor section = cursor_make(image->open_zones.data, image->open_zones.size);
+    for (struct open_zone_entry entry; open_zone_entry_get(&section, &entry);) {
+        turn_to_thread(reading, entry.thread_id);
+        struct zone_event zone = {.site = site_of(reading, entry.site),
+                                  .start_ns = timeline_ns(image->timeline, entry.start_ticks),
+                                  .is_open = true};
+        if (reading->thread)
+            give_zone(reading, &zone, reading->thread->end_ns);
+    }
+}
+
+bool recording_read(struct recording *recording, const struct filter *filter,
+                    const struct visitor *visitor, GError **error)
+{
+    struct reader *reader = reader_of(recording);
+    g_autofree struct reading *reading = g_new0(struct reading, 1);
+    reading->reader = reader;
+    reading->filter = *filter;
+    reading->visitor = *visitor;
+
+    struct progress progress = progress_begin("Reading", reader->file.size_bytes);
+    bool is_read = true;
+    for (guint i = 0; is_read && i < reader->chunks->len; i++) {
+        struct chunk_place *place = &g_array_index(reader->chunks, struct chunk_place, i);
+        progress_update(&progress, place->offset);
+        is_read = read_chunk(reading, place, error);
+    }
+    progress_end(&progress);
+
+    for (guint i = 0; is_read && visitor->zone && i < reader->images->len; i++)
+        read_open_zones(reading, reader->images->pdata[i]);
+    if (reading->met_damage)
+        pool_notice(&reader->pool, "Some records are damaged and are left out.");
+    return is_read;
+}

@@ -1,0 +1,208 @@
+#include "store/image.h"
+
+#include "store/digest.h"
+#include "store/image_threads.h"
+
+struct image *image_new(struct timeline *timeline)
+{
+    struct image *image = g_new0(struct image, 1);
+    image->timeline = timeline;
+    image->sites = g_ptr_array_new();
+    image->modules = g_ptr_array_new();
+    image->threads = g_hash_table_new(NULL, NULL);
+    return image;
+}
+
+void image_free(struct image *image)
+{
+    g_ptr_array_unref(image->sites);
+    g_ptr_array_unref(image->modules);
+    g_hash_table_destroy(image->threads);
+    buffer_free(&image->totals);
+    buffer_free(&image->open_zones);
+    g_free(image);
+}
+
+static void set_by_id(GPtrArray *array, uint64_t id, const void *object)
+{
+    if (id >= array->len)
+        g_ptr_array_set_size(array, (int)id + 1);
+    array->pdata[id] = (void *)object;
+}
+
+static void add_notice(struct pool *pool, struct cursor text)
+{
+    pool_notice(pool, "%.*s", (int)text.left, (const char *)text.at);
+}
+
+static void add_names(struct image *image, struct pool *pool, struct cursor catalogue)
+{
+    for (struct name_entry name; name_entry_get(&catalogue, &name);) {
+        if (name.kind == CATALOGUE_SITE && name.id < SITE_ID_LIMIT && !by_id(image->sites, name.id))
+            set_by_id(image->sites, name.id, pool_site(pool, name.content));
+        else if (name.kind == CATALOGUE_MODULE && name.id != FRAME_MODULE_NONE &&
+                 name.id < FRAME_MODULE_ZONE && !by_id(image->modules, name.id))
+            set_by_id(image->modules, name.id, pool_module(pool, name.content));
+        else if (name.kind == CATALOGUE_NOTICE)
+            add_notice(pool, name.content);
+    }
+}
+
+static void add_missing_modules(struct image *image, struct cursor ids)
+{
+    while (cursor_has_more(&ids)) {
+        struct known_module *known = by_id(image->modules, cursor_uint(&ids));
+        if (known)
+            known->module.was_found = false;
+    }
+}
+
+static void add_digest(struct image *image, struct pool *pool, struct sections *sections)
+{
+    struct buffer made = {0};
+    struct cursor digest = sections_get(sections, SECTION_SPAN);
+    if (!cursor_has_more(&digest)) {
+        digest_blocks(sections_blocks(sections), &made, NULL);
+        digest = cursor_make(made.data, made.size);
+    }
+    struct span_entry span = {0};
+    span_entry_get(&digest, &span);
+    image->last_ticks = MAX(image->last_ticks, span.last_ticks);
+    if (span.damaged_blocks > 0)
+        pool_notice(pool,
+                    "Some records of %s made no sense and are left out: the program may have "
+                    "written over Tacho's memory.",
+                    image->process.name);
+    image_threads_add(image, pool, digest);
+    buffer_free(&made);
+}
+
+static const char *quote_command(struct pool *pool, struct cursor command)
+{
+    static const char plain[] = G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_-+=/.,:@%";
+    g_autoptr(GString) line = g_string_new(NULL);
+    while (cursor_has_more(&command)) {
+        g_autofree char *word = g_strndup((const char *)command.at, command.left);
+        cursor_take(&command, MIN(strlen(word) + 1, command.left));
+        g_autofree char *quoted = g_shell_quote(word);
+        g_string_append_printf(line, "%s%s", line->len ? " " : "",
+                               *word && word[strspn(word, plain)] == '\0' ? word : quoted);
+    }
+    return pool_string(pool, line->str);
+}
+
+static void replace(struct buffer *buffer, struct cursor content)
+{
+    buffer->size = 0;
+    buffer_put(buffer, content.at, content.left);
+}
+
+static void take_newest(struct image *image, struct pool *pool, const struct process_entry *entry,
+                        struct sections *sections)
+{
+    image->entry = *entry;
+    struct process *process = &image->process;
+    process->executable = pool_text(pool, entry->executable);
+    g_autofree char *name = g_path_get_basename(*process->executable ? process->executable : "?");
+    process->name = pool_string(pool, name);
+    process->command = quote_command(pool, entry->command);
+    process->host = pool_text(pool, entry->host);
+    process->settings = pool_text(pool, entry->settings);
+    replace(&image->totals, sections_get(sections, SECTION_TOTALS));
+    replace(&image->open_zones, sections_get(sections, SECTION_OPEN_ZONES));
+}
+
+static bool is_older(const struct process_entry *entry, const struct process_entry *other)
+{
+    if (entry->is_dead != other->is_dead)
+        return other->is_dead;
+    return entry->followed.monotonic_ns < other->followed.monotonic_ns;
+}
+
+void image_add_chunk(struct image *image, struct pool *pool, const struct process_entry *entry,
+                     struct sections *sections)
+{
+    timeline_add(image->timeline, entry->started);
+    timeline_add(image->timeline, entry->checked);
+    timeline_add(image->timeline, entry->followed);
+    if (!is_older(entry, &image->entry))
+        take_newest(image, pool, entry, sections);
+
+    add_names(image, pool, sections_get(sections, SECTION_CATALOGUE));
+    add_missing_modules(image, sections_get(sections, SECTION_MISSING_MODULES));
+    for (struct cursor texts = sections_get(sections, SECTION_NOTICES); cursor_has_more(&texts);)
+        add_notice(pool, cursor_text(&texts));
+    add_digest(image, pool, sections);
+    image_threads_add(image, pool, sections_get(sections, SECTION_THREADS));
+}
+
+static enum process_fate fate_of(const struct process_entry *entry)
+{
+    if (!entry->is_dead)
+        return FATE_RUNNING;
+    if (entry->ending == ENDING_EXEC)
+        return FATE_EXECED;
+    return entry->ending == ENDING_EXIT ? FATE_EXITED : FATE_KILLED;
+}
+
+static uint32_t rate_of(const char *settings)
+{
+    g_auto(GStrv) items = g_strsplit(settings, ",", -1);
+    for (char **item = items; *item; item++) {
+        if (g_str_has_prefix(*item, "rate="))
+            return (uint32_t)g_ascii_strtoull(*item + strlen("rate="), NULL, 10);
+    }
+    return 0;
+}
+
+static int64_t end_of(const struct image *image)
+{
+    const struct process_entry *entry = &image->entry;
+    uint64_t ticks = MAX(MAX(entry->started.ticks, entry->checked.ticks), image->last_ticks);
+    int64_t end_ns = timeline_ns(image->timeline, ticks);
+    if (entry->seen_monotonic_ns)
+        end_ns = MAX(end_ns, timeline_monotonic_ns(image->timeline, entry->seen_monotonic_ns));
+    return MAX(end_ns, image->process.start_ns);
+}
+
+static void publish_totals(struct image *image, struct pool *pool)
+{
+    struct cursor section = cursor_make(image->totals.data, image->totals.size);
+    for (struct total_entry entry; total_entry_get(&section, &entry);) {
+        const struct site *site = by_id(image->sites, entry.site);
+        if (!site || entry.calls == 0)
+            continue;
+        bool is_new;
+        struct site_total *total =
+            POOL_INTERN(pool, struct site_total, &is_new, (uintptr_t)image, (uintptr_t)site);
+        if (is_new)
+            g_ptr_array_add(pool->recording->totals, total);
+        total->process = &image->process;
+        total->site = site;
+        total->calls += entry.calls;
+        total->total_ns += timeline_length_ns(image->timeline, entry.ticks);
+        total->max_ns = MAX(total->max_ns, timeline_length_ns(image->timeline, entry.max_ticks));
+    }
+}
+
+void image_publish(struct image *image, struct pool *pool)
+{
+    const struct process_entry *entry = &image->entry;
+    struct process *process = &image->process;
+    process->index = pool->recording->processes->len;
+    process->pid = (uint32_t)entry->pid;
+    process->parent_pid = (uint32_t)entry->parent_pid;
+    process->start_ns = timeline_ns(image->timeline, entry->started.ticks);
+    process->end_ns = end_of(image);
+    process->fate = fate_of(entry);
+    process->exit_status = (int)(entry->exit_status & 0x1ff) - 1;
+    process->signal = (int)(entry->signal & 0x7f);
+    process->cpu_ns = entry->cpu_ns;
+    process->rate_hz = rate_of(process->settings);
+    process->overwritten_events = entry->overwritten_events;
+    g_ptr_array_add(pool->recording->processes, process);
+    pool->recording->duration_ns = MAX(pool->recording->duration_ns, process->end_ns);
+
+    image_threads_publish(image, pool);
+    publish_totals(image, pool);
+}

@@ -1,0 +1,37 @@
+/* What the reader gathers about one process image from its chunks: the meaning of its ids, its
+ * threads, and its state as of its newest chunk. */
+#pragma once
+
+#include "format/entries.h"
+#include "store/pool.h"
+#include "store/sections.h"
+#include "store/timeline.h"
+
+struct image {
+    struct process process;
+    struct timeline *timeline;
+    GPtrArray *sites;    /* by id, with gaps */
+    GPtrArray *modules;  /* struct known_module, likewise */
+    GHashTable *threads; /* by the id that the program saw; see store/image_threads.h */
+    uint64_t last_ticks; /* of any record */
+
+    /* From the newest chunk. */
+    struct process_entry entry; /* without its texts */
+    struct buffer totals;
+    struct buffer open_zones;
+};
+
+struct image *image_new(struct timeline *timeline);
+void image_free(struct image *image);
+
+/* Takes in all of a chunk but its events. `entry` is its SECTION_PROCESS. */
+void image_add_chunk(struct image *image, struct pool *pool, const struct process_entry *entry,
+                     struct sections *sections);
+
+/* Adds the process, its threads, totals and loss to the recording. Its timeline must be settled. */
+void image_publish(struct image *image, struct pool *pool);
+
+static inline void *by_id(const GPtrArray *array, uint64_t id)
+{
+    return id < array->len ? array->pdata[id] : NULL;
+}

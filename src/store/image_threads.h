@@ -1,0 +1,16 @@
+/* Puts together each thread of an image from what its chunks say, in whatever order. */
+#pragma once
+
+#include "store/image.h"
+
+/* Takes in a run of thread entries. */
+void image_threads_add(struct image *image, struct pool *pool, struct cursor entries);
+
+/* Adds the threads, and the loss of the whole image, to the recording. */
+void image_threads_publish(struct image *image, struct pool *pool);
+
+/* By the id that the program saw. NULL if there is none. */
+static inline const struct thread *image_thread(const struct image *image, uint64_t id)
+{
+    return g_hash_table_lookup(image->threads, GSIZE_TO_POINTER(id));
+}

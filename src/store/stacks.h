@@ -1,0 +1,18 @@
+/* Turns recorded stacks into the recording's functions, frames and tree of stacks. */
+#pragma once
+
+#include "format/decode.h"
+#include "store/image.h"
+
+struct stacks;
+
+/* `resolver` may be NULL. */
+struct stacks *stacks_new(struct pool *pool, const struct resolver *resolver);
+void stacks_free(struct stacks *stacks);
+
+/* Learns the names in a chunk's SECTION_SYMBOLS. Returns false if it is bad. */
+bool stacks_add_symbols(struct stacks *stacks, const struct image *image, struct cursor section);
+
+/* The innermost frame; never NULL. Quickest when the stack is like the one before. */
+const struct stack *stacks_intern(struct stacks *stacks, const struct image *image,
+                                  const struct recorded_stack *recorded);

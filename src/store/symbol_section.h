@@ -1,0 +1,20 @@
+/* SECTION_SYMBOLS: the names of the frames that one chunk uses. docs/format.md has the layout. */
+#pragma once
+
+#include "format/buffer.h"
+#include "format/cursor.h"
+#include "store/resolver.h"
+
+#include <glib.h>
+
+/* Resolves a set of frames (store/digest.h) whose modules are in `catalogue`. Appends the content
+ * of SECTION_SYMBOLS to `symbols`, and that of SECTION_MISSING_MODULES to `missing`. */
+void symbol_section_write(GHashTable *frames, struct cursor catalogue,
+                          const struct resolver *resolver, struct buffer *symbols,
+                          struct buffer *missing);
+
+/* Calls `take` for each frame. Its strings point into the section. Returns false if it is bad. */
+bool symbol_section_read(struct cursor section,
+                         void (*take)(void *state, frame_t frame,
+                                      const struct resolved_address *resolved),
+                         void *state);

@@ -1,0 +1,56 @@
+/* Turns ticks into the recording's nanoseconds.
+ *
+ * All processes of one boot share a timeline, so their events stay in order against each other. A
+ * tick's length comes from the two clock readings that lie farthest apart.
+ */
+#pragma once
+
+#include "format/region.h"
+
+#include <stdbool.h>
+
+struct timeline {
+    struct clock_reading first; /* zeroes until there is a reading */
+    struct clock_reading last;
+    /* Set by timeline_settle(). */
+    int64_t first_ns;
+    uint64_t tick_length; /* in nanoseconds << TICK_FRACTION_BITS */
+};
+
+enum {
+    TICK_FRACTION_BITS = 40
+};
+
+/* No time is farther than this from 0, so that two can be added or subtracted. */
+#define TIME_LIMIT_NS (INT64_C(1) << 61)
+
+void timeline_add(struct timeline *timeline, struct clock_reading reading);
+
+/* Returns false if the readings do not give a tick's length; it is then taken as a nanosecond. */
+bool timeline_settle(struct timeline *timeline, enum clock_kind kind, uint64_t start_unix_ns);
+
+static inline int64_t time_limit(__int128_t time_ns)
+{
+    if (time_ns > TIME_LIMIT_NS)
+        return TIME_LIMIT_NS;
+    return time_ns < -TIME_LIMIT_NS ? -TIME_LIMIT_NS : (int64_t)time_ns;
+}
+
+static inline int64_t timeline_ns(const struct timeline *timeline, uint64_t ticks)
+{
+    __int128_t since =
+        (__int128_t)(int64_t)(ticks - timeline->first.ticks) * (int64_t)timeline->tick_length;
+    return time_limit(timeline->first_ns + (since >> TICK_FRACTION_BITS));
+}
+
+static inline uint64_t timeline_length_ns(const struct timeline *timeline, uint64_t ticks)
+{
+    return (uint64_t)time_limit(
+        (__int128_t)((__uint128_t)ticks * timeline->tick_length >> TICK_FRACTION_BITS));
+}
+
+/* The same for a time by CLOCK_MONOTONIC. */
+static inline int64_t timeline_monotonic_ns(const struct timeline *timeline, uint64_t monotonic_ns)
+{
+    return time_limit((__int128_t)timeline->first_ns + monotonic_ns - timeline->first.monotonic_ns);
+}

@@ -1,0 +1,136 @@
+#include "store/writer.h"
+
+#include "store/pack.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <unistd.h>
+
+enum {
+    QUEUE_MAX_BYTES = 256 << 20
+};
+
+struct writer {
+    int fd;
+    char *name;
+    const struct resolver *resolver;
+    GThread *thread;
+
+    /* Under the lock. */
+    GMutex lock;
+    GCond changed;
+    GQueue chunks; /* struct buffer */
+    size_t queued_bytes;
+    bool is_finishing;
+    GError *failure;
+};
+
+static bool write_all(const struct writer *writer, const struct buffer *chunk, GError **error)
+{
+    for (size_t done = 0; done < chunk->size;) {
+        ssize_t bytes = write(writer->fd, chunk->data + done, chunk->size - done);
+        if (bytes < 0)
+            return fail(error, "cannot write %s: %s", writer->name, g_strerror(errno));
+        done += (size_t)bytes;
+    }
+    return true;
+}
+
+/* Returns NULL when there will be no more. */
+static struct buffer *await_chunk(struct writer *writer)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&writer->lock);
+    while (g_queue_is_empty(&writer->chunks) && !writer->is_finishing)
+        g_cond_wait(&writer->changed, &writer->lock);
+    return g_queue_pop_head(&writer->chunks);
+}
+
+static void retire_chunk(struct writer *writer, struct buffer *chunk, GError *failure)
+{
+    g_mutex_lock(&writer->lock);
+    writer->queued_bytes -= chunk->size;
+    writer->failure = failure;
+    g_cond_broadcast(&writer->changed);
+    g_mutex_unlock(&writer->lock);
+    buffer_free(chunk);
+    g_free(chunk);
+}
+
+static void *write_chunks(void *state)
+{
+    struct writer *writer = state;
+    struct packer *packer = packer_new(writer->resolver);
+    struct buffer packed = {0};
+    GError *failure = NULL;
+    for (struct buffer *chunk; (chunk = await_chunk(writer));) {
+        if (!failure && !packer_pack(packer, chunk, &packed))
+            fail(&failure, "cannot write %s: out of memory", writer->name);
+        if (!failure)
+            write_all(writer, &packed, &failure);
+        retire_chunk(writer, chunk, failure);
+    }
+    buffer_free(&packed);
+    packer_free(packer);
+    return NULL;
+}
+
+struct writer *writer_start(int fd, const char *name, const struct resolver *resolver)
+{
+    struct writer *writer = g_new0(struct writer, 1);
+    writer->fd = fd;
+    writer->name = g_strdup(name);
+    writer->resolver = resolver;
+
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    writer->thread = g_thread_new("tacho writer", write_chunks, writer);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return writer;
+}
+
+static void take_chunk(void *state, struct buffer chunk)
+{
+    struct writer *writer = state;
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&writer->lock);
+    while (writer->queued_bytes >= QUEUE_MAX_BYTES)
+        g_cond_wait(&writer->changed, &writer->lock);
+    writer->queued_bytes += chunk.size;
+    g_queue_push_tail(&writer->chunks, g_memdup2(&chunk, sizeof chunk));
+    g_cond_broadcast(&writer->changed);
+}
+
+static void hold_module(void *state, const struct module_identity *module)
+{
+    const struct resolver *resolver = ((struct writer *)state)->resolver;
+    resolver->hold(resolver->state, module);
+}
+
+struct chunk_sink writer_sink(struct writer *writer)
+{
+    return (struct chunk_sink){
+        .state = writer, .chunk = take_chunk, .module = writer->resolver ? hold_module : NULL};
+}
+
+bool writer_has_failed(struct writer *writer)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&writer->lock);
+    return writer->failure != NULL;
+}
+
+bool writer_finish(struct writer *writer, GError **error)
+{
+    g_mutex_lock(&writer->lock);
+    writer->is_finishing = true;
+    g_cond_broadcast(&writer->changed);
+    g_mutex_unlock(&writer->lock);
+    g_thread_join(writer->thread);
+
+    GError *failure = writer->failure;
+    g_free(writer->name);
+    g_free(writer);
+    if (failure)
+        g_propagate_error(error, failure);
+    return failure == NULL;
+}
