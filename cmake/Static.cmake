@@ -33,15 +33,16 @@ tacho_write_per_function(${static_dir}/globals "NAME")
 tacho_library_part(tacho_forward static)
 target_include_directories(tacho_forward PRIVATE ${static_dir})
 
+set(zeroed_script ${CMAKE_CURRENT_LIST_DIR}/zeroed.ld)
 set(parts ${TACHO_LIBRARY_PARTS} tacho_forward)
 list(TRANSFORM parts REPLACE ".+" "$<TARGET_OBJECTS:\\0>" OUTPUT_VARIABLE objects)
 # Section groups are dissolved: the final link could discard one that a now local name lives in.
 add_custom_command(OUTPUT ${static_dir}/tacho.o
-  COMMAND ${CMAKE_LINKER} --relocatable -o whole.o ${objects}
+  COMMAND ${CMAKE_LINKER} --relocatable --script=${zeroed_script} -o whole.o ${objects}
   COMMAND ${CMAKE_OBJCOPY} --redefine-syms=renames --remove-section=.group whole.o
   COMMAND ${CMAKE_OBJCOPY} --keep-global-symbols=globals --keep-global-symbol=tacho_gate_
     whole.o tacho.o
-  DEPENDS ${parts} ${objects} ${static_dir}/renames ${static_dir}/globals
+  DEPENDS ${parts} ${objects} ${zeroed_script} ${static_dir}/renames ${static_dir}/globals
   WORKING_DIRECTORY ${static_dir}
   COMMAND_EXPAND_LISTS VERBATIM)
 

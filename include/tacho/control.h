@@ -4,6 +4,14 @@
 
 #include <tacho/base.h>
 
+/* What a recorder can be doing. */
+enum {
+    TACHO_FEATURE_ZONES = 1 << 0,
+    TACHO_FEATURE_MARKERS = 1 << 1,
+    TACHO_FEATURE_TOTALS = 1 << 2,
+    TACHO_FEATURE_CPU_SAMPLES = 1 << 3
+};
+
 #ifndef TACHO_DISABLE
 
 /* Starts recording with settings such as "rate=250,size=32M"; NULL and "" mean "on". If the
@@ -18,6 +26,24 @@ TACHO_API int tacho_start(const char *settings);
  * Any thread; not in a signal handler. */
 TACHO_API void tacho_stop(void);
 
+/* The settings paused=on and paused=off, except that they never start the recorder. Zones that were
+ * open at the pause are still recorded. Calls do not nest. Any thread; not in a signal handler. */
+TACHO_API void tacho_pause(void);
+TACHO_API void tacho_resume(void);
+
+/* These three are cheap, and safe on any thread and in signal handlers. */
+
+/* Whether the recorder has been started and not stopped. A paused one is active. */
+TACHO_API bool tacho_is_active(void);
+TACHO_API bool tacho_is_paused(void);
+
+/* Whether any of these TACHO_FEATURE_ bits is being recorded now. None is while paused. */
+TACHO_API bool tacho_feature_active(uint32_t features);
+
+/* The memory that the recorder occupies now: the pages in use of its region and its own tables.
+ * Any thread. */
+TACHO_API size_t tacho_memory_bytes(void);
+
 /* Why the last call that failed did so, in a sentence. Valid until another call fails. */
 TACHO_API const char *tacho_error(void);
 
@@ -31,6 +57,35 @@ static inline int tacho_start(const char *settings)
 
 static inline void tacho_stop(void)
 {
+}
+
+static inline void tacho_pause(void)
+{
+}
+
+static inline void tacho_resume(void)
+{
+}
+
+static inline bool tacho_is_active(void)
+{
+    return false;
+}
+
+static inline bool tacho_is_paused(void)
+{
+    return false;
+}
+
+static inline bool tacho_feature_active(uint32_t features)
+{
+    (void)features;
+    return false;
+}
+
+static inline size_t tacho_memory_bytes(void)
+{
+    return 0;
 }
 
 static inline const char *tacho_error(void)

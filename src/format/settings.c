@@ -40,6 +40,8 @@ void settings_init(struct settings *settings)
     settings->size_bytes = UINT64_C(64) << 20;
     settings->signal = SIGURG;
     settings->service = true;
+    settings->sample_threads[0] = '*';
+    settings->marker_threads[0] = '*';
 }
 
 /* rule_count if there is none. */
@@ -138,23 +140,29 @@ static bool item_apply(struct settings *settings, const char **text, struct line
     return false;
 }
 
-static void name_write(const char *name, struct line *line)
+static void text_write(const char *text, struct line *line)
 {
-    if (!strpbrk(name, BLANKS ",=#\"'\xef")) {
-        line_add(line, "%s.", name);
+    if (!strpbrk(text, BLANKS ",;=#\"'\xef")) {
+        line_add(line, "%s", text);
         return;
     }
     line_add(line, "\"");
-    for (; *name; name++)
-        line_add(line, "%s%c", strchr("\"\\", *name) ? "\\" : "", *name);
-    line_add(line, "\".");
+    for (; *text; text++)
+        line_add(line, "%s%c", strchr("\"\\", *text) ? "\\" : "", *text);
+    line_add(line, "\"");
 }
 
 static void key_write(const struct settings_key *key, const void *values, struct line *line)
 {
-    char value[QUANTITY_TEXT_BYTES];
-    key->type->format((const char *)values + key->offset, value);
-    line_add(line, "%s=%s", key->name, value);
+    const char *value = (const char *)values + key->offset;
+    line_add(line, "%s=", key->name);
+    if (key->type->format == NULL) {
+        text_write(value, line);
+        return;
+    }
+    char text[QUANTITY_TEXT_BYTES];
+    key->type->format(value, text);
+    line_add(line, "%s", text);
 }
 
 static void settings_write(const struct settings *settings, struct line *line)
@@ -171,7 +179,8 @@ static void settings_write(const struct settings *settings, struct line *line)
         for (const struct settings_key *key = SETTINGS_KEYS; key->name; key++) {
             if (rule->values.given & key->rule_field) {
                 line_add(line, ",");
-                name_write(rule->name, line);
+                text_write(rule->name, line);
+                line_add(line, ".");
                 key_write(key, &rule->values, line);
             }
         }

@@ -40,11 +40,14 @@ struct settings {
     uint64_t size_bytes; /* of the region */
     int signal;          /* the sampler's */
     bool service;        /* whether Tacho may run a thread of its own */
+    bool paused;
+    char sample_threads[SETTINGS_NAME_BYTES]; /* filters of format/name_filter.h */
+    char marker_threads[SETTINGS_NAME_BYTES];
     size_t rule_count;
     struct rule rules[SETTINGS_MAX_RULES];
 };
 
-/* on, rate=100, size=64M, signal=URG, service=on */
+/* on, rate=100, size=64M, signal=URG, service=on, paused=off, and * for each filter */
 void settings_init(struct settings *settings);
 
 /* Applies `text` on top of `settings`. On failure, returns false with `settings` partly changed and

@@ -1,5 +1,6 @@
 #include "format/settings_keys.h"
 
+#include "format/name_filter.h"
 #include "format/region.h"
 #include "format/spelling.h"
 
@@ -134,11 +135,19 @@ static void signal_format(const void *value, char text[QUANTITY_TEXT_BYTES])
         snprintf(text, QUANTITY_TEXT_BYTES, "%s", sigabbrev_np(number));
 }
 
+static const char *filter_parse(const char *text, void *value)
+{
+    memset(value, 0, SETTINGS_NAME_BYTES);
+    memcpy(value, text, strnlen(text, SETTINGS_NAME_BYTES - 1));
+    return name_filter_check(value);
+}
+
 const struct value_type SETTINGS_SWITCH = {sizeof(bool), switch_parse, switch_format};
 static const struct value_type DURATION = {sizeof(uint64_t), duration_parse, duration_format};
 static const struct value_type RATE = {sizeof(uint32_t), rate_parse, rate_format};
 static const struct value_type REGION_SIZE = {sizeof(uint64_t), region_size_parse, size_format};
 static const struct value_type SIGNAL = {sizeof(int), signal_parse, signal_format};
+static const struct value_type FILTER = {SETTINGS_NAME_BYTES, filter_parse, NULL};
 
 #define OF_PROCESS(member) offsetof(struct settings, member), 0
 #define OF_NAME(member, field) offsetof(struct rule_values, member), field
@@ -148,6 +157,9 @@ const struct settings_key SETTINGS_KEYS[] = {
     {"size", &REGION_SIZE, OF_PROCESS(size_bytes)},
     {"signal", &SIGNAL, OF_PROCESS(signal)},
     {"service", &SETTINGS_SWITCH, OF_PROCESS(service)},
+    {"paused", &SETTINGS_SWITCH, OF_PROCESS(paused)},
+    {"sample_threads", &FILTER, OF_PROCESS(sample_threads)},
+    {"marker_threads", &FILTER, OF_PROCESS(marker_threads)},
     {"enabled", &SETTINGS_SWITCH, OF_NAME(enabled, RULE_ENABLED)},
     {"threshold", &DURATION, OF_NAME(threshold_ns, RULE_THRESHOLD)},
     {0},

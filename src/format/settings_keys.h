@@ -9,6 +9,7 @@ struct value_type {
     size_t size_bytes;
     /* Returns NULL, or a clause that says what is wrong and what to write instead. */
     const char *(*parse)(const char *text, void *value);
+    /* NULL for a value that is text. */
     void (*format)(const void *value, char text[QUANTITY_TEXT_BYTES]);
 };
 

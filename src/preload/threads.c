@@ -10,7 +10,7 @@ REAL(pthread_setname_np)
 struct thread_start {
     void *(*routine)(void *);
     void *argument;
-    uint64_t parent_id;
+    struct thread_origin origin;
 };
 
 /* Programs block every signal in their workers to steer signals elsewhere, not to keep ours out. */
@@ -27,7 +27,7 @@ static void sampler_signal_unblock(void)
 
 static __attribute__((noinline)) void thread_introduce(struct thread_start *start)
 {
-    tacho_runtime_hooks_.thread_created(start->parent_id);
+    tacho_runtime_hooks_.thread_created(start->origin);
     sampler_signal_unblock();
     free(start);
 }
@@ -43,12 +43,13 @@ static void *thread_main(void *pointer)
 WRAPPER int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
                            void *(*routine)(void *), void *argument)
 {
-    uint64_t parent_id = tacho_runtime_hooks_.thread_creating(routine);
-    struct thread_start *start = parent_id != 0 ? malloc(sizeof *start) : NULL;
+    struct thread_origin origin =
+        tacho_runtime_hooks_.thread_creating(routine, (uintptr_t)__builtin_dwarf_cfa());
+    struct thread_start *start = origin.parent_id != 0 ? malloc(sizeof *start) : NULL;
     if (start == NULL)
         return real_pthread_create()(thread, attributes, routine, argument);
 
-    *start = (struct thread_start){routine, argument, parent_id};
+    *start = (struct thread_start){routine, argument, origin};
     int error = real_pthread_create()(thread, attributes, thread_main, start);
     if (error != 0)
         free(start);
@@ -58,7 +59,9 @@ WRAPPER int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
 WRAPPER int pthread_setname_np(pthread_t thread, const char *name)
 {
     int error = real_pthread_setname_np()(thread, name);
-    if (error == 0 && pthread_equal(thread, pthread_self()))
-        tacho_runtime_hooks_.thread_renamed();
+    /* libc tells another thread's id only as part of its CPU clock: see thread_cpu_clock(). */
+    clockid_t clock;
+    if (error == 0 && pthread_getcpuclockid(thread, &clock) == 0)
+        tacho_runtime_hooks_.thread_renamed(~(clock >> 3), name);
     return error;
 }

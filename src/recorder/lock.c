@@ -1,5 +1,8 @@
 #include "recorder/lock.h"
 
+#include "recorder/recorder.h"
+
+#include <assert.h>
 #include <errno.h>
 #include <linux/futex.h>
 #include <sys/syscall.h>
@@ -17,6 +20,9 @@ enum {
 enum {
     SIGNAL_SETXID = 33
 };
+
+/* A bit for each rank of which the thread holds a lock. */
+static THREAD_LOCAL uint8_t held_ranks;
 
 void futex_wait(_Atomic uint32_t *word, uint32_t expected, uint64_t timeout_ns)
 {
@@ -39,9 +45,15 @@ static uint64_t signal_mask_exchange(uint64_t mask)
     return before;
 }
 
-void lock_take(struct lock *lock)
+void lock_take(struct lock *lock, enum lock_rank rank)
 {
-    uint64_t mask = signal_mask_exchange(~(UINT64_C(1) << (SIGNAL_SETXID - 1)));
+    assert((held_ranks >> rank & 1) == 0 && "a lock of this rank is held already");
+    assert(held_ranks >> rank == 0 && "the lock order is profiler, registry, thread");
+    uint64_t mask = 0;
+    if (held_ranks == 0)
+        mask = signal_mask_exchange(~(UINT64_C(1) << (SIGNAL_SETXID - 1)));
+    held_ranks |= 1U << rank;
+
     uint32_t state = UNLOCKED;
     if (!atomic_compare_exchange_strong(&lock->state, &state, LOCKED))
         while (atomic_exchange(&lock->state, CONTENDED) != UNLOCKED)
@@ -49,10 +61,14 @@ void lock_take(struct lock *lock)
     lock->holder_mask = mask;
 }
 
-void lock_give(struct lock *lock)
+void lock_give(struct lock *lock, enum lock_rank rank)
 {
+    assert(held_ranks >> rank == 1 && "locks are given back in reverse order");
     uint64_t mask = lock->holder_mask;
     if (atomic_exchange(&lock->state, UNLOCKED) == CONTENDED)
         futex_wake(&lock->state, 1);
-    signal_mask_exchange(mask);
+
+    held_ranks &= ~(1U << rank);
+    if (held_ranks == 0)
+        signal_mask_exchange(mask);
 }

@@ -2,6 +2,9 @@
  *
  * The holder has every signal blocked, so no handler can interrupt it and then wait for it. Zero is
  * unlocked, so a lock in memory that fork wipes is free in the child.
+ *
+ * A thread takes locks in the order of enum lock_rank, at most one of each, and gives them back in
+ * reverse. Without NDEBUG that is asserted, which also catches taking one twice.
  */
 #pragma once
 
@@ -9,13 +12,19 @@
 #include <stdatomic.h>
 #include <stdint.h>
 
-struct lock {
-    _Atomic uint32_t state;
-    uint64_t holder_mask; /* the signals that the holder had blocked before */
+enum lock_rank {
+    LOCK_PROFILER, /* settings, start and stop: runtime/control.c */
+    LOCK_REGISTRY,
+    LOCK_THREAD,
 };
 
-void lock_take(struct lock *lock);
-void lock_give(struct lock *lock);
+struct lock {
+    _Atomic uint32_t state;
+    uint64_t holder_mask; /* the signals that the holder had blocked before its first lock */
+};
+
+void lock_take(struct lock *lock, enum lock_rank rank);
+void lock_give(struct lock *lock, enum lock_rank rank);
 
 /* Sleeps while *word is `expected`, for at most `timeout_ns`; 0 is for ever. May return early. */
 void futex_wait(_Atomic uint32_t *word, uint32_t expected, uint64_t timeout_ns);

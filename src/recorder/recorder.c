@@ -1,6 +1,5 @@
 #include "recorder/recorder.h"
 
-#include <sys/mman.h>
 #include <tacho/base.h>
 
 struct recorder recorder;
@@ -16,19 +15,9 @@ void recorder_set_gate(uint32_t bits)
     __atomic_store_n(gate, bits, __ATOMIC_RELEASE);
 }
 
-void *recorder_map_private(size_t size_bytes)
+const uint32_t *recorder_gate(void)
 {
-    void *memory = mmap(NULL, size_bytes, PROT_READ | PROT_WRITE,
-                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (memory == MAP_FAILED)
-        return NULL;
-    if (madvise(memory, size_bytes, MADV_WIPEONFORK) != 0) {
-        munmap(memory, size_bytes);
-        return NULL;
-    }
-    /* One touch must not cost two megabytes. */
-    madvise(memory, size_bytes, MADV_NOHUGEPAGE);
-    return memory;
+    return gate;
 }
 
 uint64_t recorder_ticks_in(uint64_t duration_ns)

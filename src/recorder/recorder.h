@@ -10,6 +10,11 @@
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 
+/* Any other model may allocate on a thread's first use, which can be in a signal handler. The
+ * loader keeps about 1.5 KiB of this kind for all libraries that arrive by dlopen, so use little.
+ */
+#define THREAD_LOCAL __attribute__((tls_model("initial-exec"))) _Thread_local
+
 #pragma GCC visibility push(hidden)
 
 struct thread;
@@ -18,9 +23,8 @@ struct thread;
 struct recorder_hooks {
     /* Called by the first entry into a child that was forked without running atfork handlers. */
     void (*forked)(void);
-    /* Both are called with the registry locked, on the thread itself or on the service thread. */
-    void (*thread_started)(struct thread *thread);
-    void (*thread_ending)(struct thread *thread);
+    /* Its recording has started or ended, or it has a new name. Called with its lock held. */
+    void (*thread_changed)(struct thread *thread);
 };
 
 struct recorder {
@@ -36,8 +40,19 @@ extern struct recorder recorder;
  * none. Pages cost nothing until they are touched. */
 void *recorder_map_private(size_t size_bytes);
 
+/* The pages that exist of the region, of those mappings and of the library's zeroed variables. */
+size_t recorder_resident_bytes(bool has_region);
+
 /* Says what the inline tests in the public header let through: TACHO_GATE_*_ bits. */
 void recorder_set_gate(uint32_t bits);
+
+/* The word that tacho_gate_ leads to, unless the program has a copy of the library too. */
+const uint32_t *recorder_gate(void);
+
+static inline bool recorder_gate_is_open(uint32_t bits)
+{
+    return (__atomic_load_n(recorder_gate(), __ATOMIC_RELAXED) & bits) != 0;
+}
 
 static inline uint64_t recorder_now(void)
 {

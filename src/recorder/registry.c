@@ -1,25 +1,27 @@
 #include "recorder/registry.h"
 
-#include "recorder/area.h"
-#include "recorder/lock.h"
+#include "recorder/registration.h"
 #include "recorder/slot.h"
+#include "recorder/thread_name.h"
 
 #include <errno.h>
 #include <pthread.h>
-#include <sys/prctl.h>
 #include <unistd.h>
 
 enum {
+    MAX_THREADS = 32768,
     BUCKET_COUNT = 256,
     REUSE_TRIES = 4,
     VISIT_BATCH = 16, /* taking the lock costs two system calls */
 };
 
 struct registry {
-    _Atomic bool is_current;
-    _Atomic uint32_t live_count;
+    _Atomic bool is_open; /* false once a fork has wiped it */
+    _Atomic bool has_region;
     _Atomic bool is_full; /* spares threads without a slot the lock, until one is retired */
-    uint32_t capacity;
+    _Atomic uint32_t entry_count;
+    _Atomic uint32_t live_count;
+    _Atomic uint64_t main_id;
 
     struct lock lock;
     uint32_t slot_count;
@@ -27,21 +29,18 @@ struct registry {
     struct thread *buckets[BUCKET_COUNT]; /* by tid; all but the gone */
     struct thread *oldest_retired;        /* the ended and the gone */
     struct thread *newest_retired;
-    struct thread threads[]; /* by slot index */
+    struct thread threads[MAX_THREADS];
 };
 
 /* A child leaves its parent's registry mapped, because thread_self may still point into it. */
 static struct registry *_Atomic current;
+static _Atomic bool had_region; /* in this process or one that forked it */
 
 static struct thread no_thread;
-_Thread_local struct thread *thread_self = &no_thread;
+THREAD_LOCAL struct thread *thread_self = &no_thread;
+static THREAD_LOCAL struct thread *own_entry; /* set even if it has no slot */
 
 static pthread_key_t exit_key;
-
-bool thread_exists(pid_t tid)
-{
-    return tgkill(getpid(), tid, 0) == 0 || errno != ESRCH;
-}
 
 static struct thread **bucket_find(struct registry *registry, pid_t tid)
 {
@@ -74,50 +73,57 @@ static struct thread *retired_take(struct registry *registry)
         registry->oldest_retired = thread->next_retired;
         if (thread->life == THREAD_ENDED && !thread_exists(thread->tid))
             thread_mark_gone(registry, thread);
-        if (thread->life == THREAD_GONE)
+        /* Pairs with the release in thread_unpin(). */
+        if (thread->life == THREAD_GONE && atomic_load(&thread->pins) == 0)
             return thread;
         retired_push(registry, thread);
     }
     return NULL;
 }
 
-static struct thread *thread_create(struct registry *registry)
+/* An entry keeps its slot for good. */
+static bool entry_find_slot(struct registry *registry, struct thread *thread)
 {
-    struct slot *slot = slot_create(registry->slot_count);
-    if (slot == NULL) {
+    if (thread->slot == NULL && (thread->slot = slot_create(registry->slot_count)) != NULL)
+        registry->slot_count++;
+    return thread->slot != NULL;
+}
+
+static struct thread *entry_take(struct registry *registry)
+{
+    struct thread *thread = retired_take(registry);
+    bool is_new = thread == NULL && registry->entry_count < MAX_THREADS;
+    if (is_new)
+        thread = &registry->threads[registry->entry_count];
+    if (thread == NULL || (registry->has_region && !entry_find_slot(registry, thread))) {
         atomic_store(&registry->is_full, registry->oldest_retired == NULL);
         return NULL;
     }
-    struct thread *thread = &registry->threads[registry->slot_count++];
-    thread->slot = slot;
+    registry->entry_count += is_new;
     return thread;
 }
 
-static struct thread *thread_add(struct registry *registry, pid_t tid, uint64_t parent_id,
-                                 const char *name)
+static struct thread *thread_add(struct registry *registry, pid_t tid, struct thread_origin origin,
+                                 const char *kernel_name)
 {
-    struct thread *reused = retired_take(registry);
-    struct thread *thread = reused != NULL ? reused : thread_create(registry);
+    struct thread *thread = entry_take(registry);
     if (thread == NULL)
         return NULL;
 
-    thread->id = ++registry->last_id;
-    thread->tid = tid;
+    thread_begin(thread, ++registry->last_id, tid, origin, kernel_name);
     thread->life = THREAD_FOUND;
     thread->next_in_bucket = NULL;
     *bucket_find(registry, tid) = thread;
     atomic_fetch_add(&registry->live_count, 1);
-
-    thread_begin(thread, parent_id, name);
-    if (reused == NULL)
-        slot_join_list(thread->slot);
-    recorder.hooks->thread_started(thread);
+    if (thread->is_main)
+        atomic_store(&registry->main_id, thread->id);
+    if (thread->slot != NULL)
+        thread_start_recording(thread);
     return thread;
 }
 
 static void thread_end(struct registry *registry, struct thread *thread)
 {
-    recorder.hooks->thread_ending(thread);
     thread_finish(thread);
     thread->life = THREAD_ENDED;
     retired_push(registry, thread);
@@ -131,151 +137,222 @@ void registry_retire(struct thread *thread)
     thread_mark_gone(current, thread);
 }
 
-void registry_refresh_own_name(struct thread *thread)
+static bool thread_is_live(const struct thread *thread)
 {
-    char name[16] = "";
-    prctl(PR_GET_NAME, name);
-    thread_rename(thread, name);
+    return thread->life == THREAD_FOUND || thread->life == THREAD_ATTACHED;
 }
 
-static struct thread *thread_add_self(struct registry *registry, uint64_t parent_id)
+static struct thread *thread_add_self(struct registry *registry, struct thread_origin origin)
 {
     pid_t tid = gettid();
     struct thread *thread = *bucket_find(registry, tid);
-    /* One that has called in would know its slot, so this is an earlier thread with the same tid.
-     */
+    /* One that has called in would know its entry, so this is an earlier one with the same tid. */
     if (thread != NULL && thread->life != THREAD_FOUND) {
         if (thread->life == THREAD_ATTACHED)
             thread_end(registry, thread);
         thread_mark_gone(registry, thread);
         thread = NULL;
     }
-    if (thread == NULL)
-        thread = thread_add(registry, tid, parent_id, "");
-    if (thread == NULL)
+    if (thread != NULL)
+        thread_set_origin(thread, origin);
+    else if ((thread = thread_add(registry, tid, origin, NULL)) == NULL)
         return NULL;
 
     thread->life = THREAD_ATTACHED;
-    thread_self = thread;
-    registry_refresh_own_name(thread);
+    thread_follow_own_kernel_name(thread);
+    registration_restore(thread);
     return thread;
 }
 
-struct thread *registry_attach(uint64_t parent_id)
+static struct thread *registry_join(struct registry *registry, struct thread_origin origin)
 {
-    int saved_errno = errno;
-    if (current != NULL && !registry_is_current())
-        recorder.hooks->forked();
+    lock_take(&registry->lock, LOCK_REGISTRY);
+    /* A signal handler may have come first. */
+    struct thread *thread = registry_check_pointer(own_entry);
+    if (thread == NULL)
+        thread = own_entry = thread_add_self(registry, origin);
+    if (thread != NULL && thread->slot != NULL)
+        thread_self = thread;
+    lock_give(&registry->lock, LOCK_REGISTRY);
+    /* After the lock, since this allocates in a program that has made many keys. */
+    pthread_setspecific(exit_key, thread);
+    return thread;
+}
 
+static void on_thread_exit(void *entry)
+{
+    struct thread *thread = registry_check_pointer(entry);
+    if (thread == NULL)
+        return;
     struct registry *registry = current;
-    struct thread *thread = NULL;
-    if (registry_is_current() && !atomic_load(&registry->is_full)) {
-        lock_take(&registry->lock);
-        /* A signal handler may have come first. */
-        thread = registry_check_pointer(thread_self);
-        if (thread == NULL)
-            thread = thread_add_self(registry, parent_id);
-        lock_give(&registry->lock);
-        /* After the lock, since this allocates in a program that has made many keys. */
-        pthread_setspecific(exit_key, thread);
+    lock_take(&registry->lock, LOCK_REGISTRY);
+    if (thread_is_live(thread)) {
+        thread_follow_own_kernel_name(thread);
+        thread_end(registry, thread);
     }
-    errno = saved_errno;
-    return thread;
+    lock_give(&registry->lock, LOCK_REGISTRY);
 }
 
-struct thread *thread_attach_slowly(void)
+static void registry_map(void)
 {
-    return registry_attach(0);
+    struct registry *registry = recorder_map_private(sizeof *registry);
+    if (registry == NULL)
+        return;
+    registry->is_open = true;
+    current = registry;
 }
 
-static void thread_end_self(struct thread *thread, void *state)
+static void registry_map_first(void)
 {
-    (void)state;
-    registry_refresh_own_name(thread);
-    thread_end(current, thread);
+    if (pthread_key_create(&exit_key, on_thread_exit) == 0)
+        registry_map();
 }
 
-static void on_thread_exit(void *thread)
+/* This process's registry, made if need be. NULL if there is no memory. */
+static struct registry *registry_open(void)
 {
-    (void)thread;
-    registry_visit_self(thread_end_self, NULL);
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    if (current == NULL)
+        pthread_once(&once, registry_map_first);
+    struct registry *registry = current;
+    if (registry == NULL || registry->is_open)
+        return registry;
+
+    lock_take(&registry->lock, LOCK_REGISTRY);
+    if (current == registry)
+        registry_map();
+    lock_give(&registry->lock, LOCK_REGISTRY);
+    return current != registry ? current : NULL;
 }
 
-bool registry_create(void)
+bool registry_adopt_region(void)
 {
-    if (current == NULL && pthread_key_create(&exit_key, on_thread_exit) != 0)
-        return false;
-    uint32_t capacity = pool_share_bytes(POOL_SLOTS) / slot_size_bytes();
-    struct registry *registry =
-        recorder_map_private(sizeof *registry + capacity * sizeof(struct thread));
+    struct registry *registry = registry_open();
     if (registry == NULL)
         return false;
-
-    thread_self = &no_thread;
-    registry->capacity = capacity;
-    registry->is_current = true;
-    current = registry;
+    lock_take(&registry->lock, LOCK_REGISTRY);
+    for (uint32_t i = 0; i < registry->entry_count; i++)
+        if (thread_is_live(&registry->threads[i]) &&
+            entry_find_slot(registry, &registry->threads[i]))
+            thread_start_recording(&registry->threads[i]);
+    registry->has_region = true;
+    had_region = true;
+    lock_give(&registry->lock, LOCK_REGISTRY);
     return true;
 }
 
 bool registry_is_current(void)
 {
     struct registry *registry = current;
-    return registry != NULL && atomic_load(&registry->is_current);
+    return registry != NULL && atomic_load(&registry->has_region);
 }
 
-bool registry_knows(pid_t tid)
+struct thread *registry_attach(struct thread_origin origin)
 {
-    struct registry *registry = current;
-    lock_take(&registry->lock);
-    bool is_known = *bucket_find(registry, tid) != NULL;
-    lock_give(&registry->lock);
-    return is_known;
+    int saved_errno = errno;
+    if (had_region && !registry_is_current())
+        recorder.hooks->forked();
+    if (registry_is_current()) {
+        const struct thread *known = registry_check_pointer(own_entry);
+        if (known != NULL ? known->slot != NULL : !current->is_full)
+            registry_join(current, origin);
+    }
+    errno = saved_errno;
+    return registry_check_pointer(thread_self);
+}
+
+struct thread *thread_attach_slowly(void)
+{
+    return registry_attach((struct thread_origin){0});
+}
+
+struct thread *registry_self(void)
+{
+    struct thread *thread = registry_check_pointer(own_entry);
+    if (LIKELY(thread != NULL && current->is_open))
+        return thread;
+    int saved_errno = errno;
+    struct registry *registry = registry_open();
+    bool has_room = registry != NULL && !registry->is_full;
+    thread = has_room ? registry_join(registry, (struct thread_origin){0}) : NULL;
+    errno = saved_errno;
+    return thread;
+}
+
+uint64_t registry_main_id(void)
+{
+    if (registry_self() == NULL && !registry_is_current())
+        return 0;
+    if (current->main_id == 0 && !current->is_full)
+        registry_add_found(getpid(), program_invocation_short_name);
+    return current->main_id;
 }
 
 void registry_add_found(pid_t tid, const char *name)
 {
     struct registry *registry = current;
-    lock_take(&registry->lock);
+    lock_take(&registry->lock, LOCK_REGISTRY);
     if (*bucket_find(registry, tid) == NULL && thread_exists(tid))
-        thread_add(registry, tid, 0, name);
-    lock_give(&registry->lock);
+        thread_add(registry, tid, (struct thread_origin){0}, name);
+    lock_give(&registry->lock, LOCK_REGISTRY);
 }
 
-static bool thread_is_live(const struct thread *thread)
-{
-    return thread->life == THREAD_FOUND || thread->life == THREAD_ATTACHED;
-}
-
-size_t registry_visit(void (*visit)(struct thread *thread, void *state), void *state)
+size_t registry_visit(registry_visitor *visit, void *state)
 {
     struct registry *registry = current;
     size_t visited = 0;
 
-    lock_take(&registry->lock);
-    for (uint32_t i = 0; i < registry->slot_count; i++) {
-        if (!thread_is_live(&registry->threads[i]))
+    lock_take(&registry->lock, LOCK_REGISTRY);
+    for (uint32_t i = 0; i < registry->entry_count; i++) {
+        if (!thread_is_live(&registry->threads[i]) || registry->threads[i].slot == NULL)
             continue;
         visit(&registry->threads[i], state);
         if (++visited % VISIT_BATCH == 0) {
-            lock_give(&registry->lock);
-            lock_take(&registry->lock);
+            lock_give(&registry->lock, LOCK_REGISTRY);
+            lock_take(&registry->lock, LOCK_REGISTRY);
         }
     }
-    lock_give(&registry->lock);
+    lock_give(&registry->lock, LOCK_REGISTRY);
     return visited;
 }
 
-void registry_visit_self(void (*visit)(struct thread *thread, void *state), void *state)
+void registry_visit_self(registry_visitor *visit, void *state)
 {
-    struct thread *thread = registry_check_pointer(thread_self);
+    struct thread *thread = registry_check_pointer(own_entry);
     if (thread == NULL)
         return;
     struct registry *registry = current;
-    lock_take(&registry->lock);
-    if (thread_is_live(thread))
+    lock_take(&registry->lock, LOCK_REGISTRY);
+    if (thread_is_live(thread) && thread->slot != NULL)
         visit(thread, state);
-    lock_give(&registry->lock);
+    lock_give(&registry->lock, LOCK_REGISTRY);
+}
+
+bool registry_visit_tid(pid_t tid, registry_visitor *visit, void *state)
+{
+    struct registry *registry = current;
+    if (registry == NULL)
+        return false;
+    lock_take(&registry->lock, LOCK_REGISTRY);
+    struct thread *thread = *bucket_find(registry, tid);
+    if (thread != NULL && visit != NULL)
+        visit(thread, state);
+    lock_give(&registry->lock, LOCK_REGISTRY);
+    return thread != NULL;
+}
+
+struct thread *registry_pin_next(uint32_t *position, uint64_t id)
+{
+    struct registry *registry = current;
+    while (registry != NULL && *position < registry->entry_count) {
+        struct thread *thread = &registry->threads[(*position)++];
+        if ((id != 0 && thread->id != id) || !thread_pin(thread))
+            continue;
+        if (id == 0 || thread->id == id)
+            return thread;
+        thread_unpin(thread);
+    }
+    return NULL;
 }
 
 size_t registry_live_count(void)
@@ -289,5 +366,5 @@ struct thread *registry_check_pointer(void *pointer)
     if (registry == NULL)
         return NULL;
     uintptr_t offset = (uintptr_t)pointer - (uintptr_t)registry->threads;
-    return offset / sizeof(struct thread) < registry->capacity ? pointer : NULL;
+    return offset < sizeof registry->threads ? pointer : NULL;
 }

@@ -2,6 +2,7 @@
 
 #include "recorder/area.h"
 #include "recorder/recorder.h"
+#include "recorder/twin.h"
 
 #include <sys/param.h>
 
@@ -11,7 +12,7 @@ enum {
         roundup(sizeof(struct zone_stack) + THREAD_ZONE_DEPTH * sizeof(struct open_zone), 64),
 };
 
-uint32_t slot_size_bytes(void)
+static uint32_t slot_size_bytes(void)
 {
     return SLOT_BYTES + ZONE_STACK_BYTES + EVENT_BLOCK_BYTES + SAMPLE_BLOCK_BYTES;
 }
@@ -43,30 +44,12 @@ void slot_join_list(struct slot *slot)
                           memory_order_release);
 }
 
-/* A slow reader can overlap the writer that comes two updates later, so the words are atomic. */
-typedef uint64_t __attribute__((may_alias)) identity_word;
-
-static void identity_copy(struct thread_identity *to, const struct thread_identity *from)
-{
-    for (size_t i = 0; i < sizeof *to / sizeof(identity_word); i++) {
-        uint64_t word = __atomic_load_n((const identity_word *)from + i, __ATOMIC_ACQUIRE);
-        __atomic_store_n((identity_word *)to + i, word, __ATOMIC_RELEASE);
-    }
-}
-
 void slot_write_identity(struct slot *slot, const struct thread_identity *identity)
 {
-    uint64_t count = atomic_load_explicit(&slot->identity_count, memory_order_relaxed) + 1;
-    identity_copy(&slot->identity[count % 2], identity);
-    /* Pairs with the acquire in slot_read_identity(), and a reader's. */
-    atomic_store_explicit(&slot->identity_count, count, memory_order_release);
+    twin_write(&slot->identity_count, slot->identity, identity, sizeof *identity);
 }
 
 void slot_read_identity(const struct slot *slot, struct thread_identity *identity)
 {
-    uint64_t count;
-    do {
-        count = atomic_load_explicit(&slot->identity_count, memory_order_acquire);
-        identity_copy(identity, &slot->identity[count % 2]);
-    } while (count != atomic_load_explicit(&slot->identity_count, memory_order_relaxed));
+    twin_read(&slot->identity_count, slot->identity, identity, sizeof *identity);
 }

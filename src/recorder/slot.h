@@ -3,13 +3,12 @@
 
 #include "format/slot.h"
 
-/* The pool memory that one slot takes, with its blocks and its zone stack. */
-uint32_t slot_size_bytes(void);
-
 /* Returns a slot that is not yet in the region's list, or NULL. The registry's lock orders these
- * three. */
+ * two. */
 struct slot *slot_create(uint32_t index);
 void slot_join_list(struct slot *slot);
+
+/* Under the lock of the slot's thread. */
 void slot_write_identity(struct slot *slot, const struct thread_identity *identity);
 
 /* Any thread. Never waits for a writer, even one that it has interrupted. */

@@ -1,6 +1,34 @@
 #include "recorder/thread.h"
 
 #include "recorder/slot.h"
+#include "recorder/thread_name.h"
+
+#include <errno.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+bool thread_exists(pid_t tid)
+{
+    int saved_errno = errno;
+    bool exists = tgkill(getpid(), tid, 0) == 0 || errno != ESRCH;
+    errno = saved_errno;
+    return exists;
+}
+
+bool thread_pin(struct thread *thread)
+{
+    uint32_t pins = atomic_load(&thread->pins);
+    while (pins & THREAD_PINNABLE)
+        /* Pairs with the store in thread_begin(). */
+        if (atomic_compare_exchange_weak(&thread->pins, &pins, pins + 1))
+            return true;
+    return false;
+}
+
+void thread_unpin(struct thread *thread)
+{
+    atomic_fetch_sub_explicit(&thread->pins, 1, memory_order_release);
+}
 
 void thread_count_loss(struct thread *thread, enum loss_cause cause, uint64_t records)
 {
@@ -21,12 +49,6 @@ void thread_count_unwritten(struct thread *thread)
     thread_count_loss(thread, thread != NULL ? LOSS_BUSY : LOSS_NO_SLOT, 1);
 }
 
-static void name_copy(char to[THREAD_NAME_BYTES], const char *name)
-{
-    memset(to, 0, THREAD_NAME_BYTES);
-    memcpy(to, name, strnlen(name, THREAD_NAME_BYTES - 1));
-}
-
 /* Starts and ends go in the sample lane, whose history is the longer one. */
 static void thread_write_start(struct lane *lane, const struct thread_identity *identity)
 {
@@ -36,16 +58,37 @@ static void thread_write_start(struct lane *lane, const struct thread_identity *
     lane_commit_record(lane, RECORD_THREAD_START, at, 0);
 }
 
-void thread_begin(struct thread *thread, uint64_t parent_id, const char *name)
+void thread_begin(struct thread *thread, uint64_t id, pid_t tid, struct thread_origin origin,
+                  const char *kernel_name)
+{
+    char own_name[KERNEL_NAME_BYTES] = "";
+    if (kernel_name == NULL)
+        prctl(PR_GET_NAME, own_name);
+
+    lock_take(&thread->lock, LOCK_THREAD);
+    thread->id = id;
+    thread->start_ns = clock_ns(CLOCK_MONOTONIC);
+    thread->tid = tid;
+    thread->is_main = tid == getpid();
+    thread->is_registered = false;
+    thread->is_sleeping = false;
+    thread->parent_id = origin.parent_id;
+    thread->creating_stack = origin.stack;
+    thread_name_begin(thread, kernel_name != NULL ? kernel_name : own_name);
+    lock_give(&thread->lock, LOCK_THREAD);
+    atomic_store(&thread->pins, THREAD_PINNABLE);
+}
+
+static void thread_take_slot(struct thread *thread)
 {
     struct slot *slot = thread->slot;
     struct thread_identity identity = {
         .id = thread->id,
-        .parent_id = parent_id,
+        .parent_id = thread->parent_id,
         .start_ticks = recorder_now(),
         .tid = (uint32_t)thread->tid,
     };
-    name_copy(identity.name, name);
+    memcpy(identity.name, thread_name_read(thread).text, sizeof identity.name);
     for (int cause = 0; cause < LOSS_CAUSE_COUNT; cause++)
         identity.loss_before[cause] = atomic_load(&slot->loss[cause]);
 
@@ -63,15 +106,37 @@ void thread_begin(struct thread *thread, uint64_t parent_id, const char *name)
         lane_release(&thread->lanes[kind]);
 }
 
-void thread_rename(struct thread *thread, const char *name)
+void thread_start_recording(struct thread *thread)
 {
-    struct thread_identity identity;
-    slot_read_identity(thread->slot, &identity);
-    if (strncmp(identity.name, name, THREAD_NAME_BYTES - 1) == 0)
+    lock_take(&thread->lock, LOCK_THREAD);
+    bool is_new_slot = thread->zones == NULL;
+    thread_take_slot(thread);
+    if (is_new_slot)
+        slot_join_list(thread->slot);
+    thread->is_recorded = true;
+    recorder.hooks->thread_changed(thread);
+    lock_give(&thread->lock, LOCK_THREAD);
+}
+
+void thread_set_origin(struct thread *thread, struct thread_origin origin)
+{
+    if (origin.parent_id == 0)
         return;
-    name_copy(identity.name, name);
-    identity.name_version++;
-    slot_write_identity(thread->slot, &identity);
+    lock_take(&thread->lock, LOCK_THREAD);
+    thread->parent_id = origin.parent_id;
+    thread->creating_stack = origin.stack;
+    if (thread->is_recorded) {
+        struct thread_identity identity;
+        slot_read_identity(thread->slot, &identity);
+        identity.parent_id = origin.parent_id;
+        slot_write_identity(thread->slot, &identity);
+
+        struct lane *lane = &thread->lanes[LANE_SAMPLES];
+        lane_hold(lane);
+        thread_write_start(lane, &identity);
+        lane_release(lane);
+    }
+    lock_give(&thread->lock, LOCK_THREAD);
 }
 
 bool thread_update_cpu(struct thread *thread)
@@ -98,8 +163,10 @@ static void thread_write_end(struct lane *lane, uint64_t end_ticks)
     lane_commit_record(lane, RECORD_THREAD_END, at, 0);
 }
 
-void thread_finish(struct thread *thread)
+static void thread_stop_recording(struct thread *thread)
 {
+    thread->is_recorded = false;
+    recorder.hooks->thread_changed(thread);
     thread_update_cpu(thread);
     thread_count_loss(thread, LOSS_ABANDONED, atomic_exchange(&thread->zones->depth, 0));
 
@@ -112,4 +179,13 @@ void thread_finish(struct thread *thread)
         lane_release(lane);
     }
     atomic_store(&thread->slot->end_ticks, end_ticks);
+}
+
+void thread_finish(struct thread *thread)
+{
+    atomic_fetch_sub(&thread->pins, THREAD_PINNABLE);
+    lock_take(&thread->lock, LOCK_THREAD);
+    if (thread->is_recorded)
+        thread_stop_recording(thread);
+    lock_give(&thread->lock, LOCK_THREAD);
 }

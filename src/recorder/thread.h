@@ -1,7 +1,12 @@
-/* What the process keeps privately about a thread, beside its slot in the region. */
+/* What the process keeps privately about a thread, beside its slot in the region.
+ *
+ * Members are grouped by who may touch them. Another thread reaches one with the registry locked,
+ * or with the thread pinned.
+ */
 #pragma once
 
 #include "recorder/lane.h"
+#include "recorder/lock.h"
 #include "recorder/recorder.h"
 #include "unwind/unwind.h"
 
@@ -16,9 +21,9 @@ enum thread_life {
 
 /* The sampler's share of a thread. See sampler/sampler.c. */
 struct thread_sampling {
-    /* Under the registry's lock. */
-    bool is_armed;
-    int timer; /* the kernel's id, or -1 */
+    /* Under the thread's lock. */
+    _Atomic bool is_armed; /* visitors read it without */
+    int timer;             /* the kernel's id, or -1 */
     uint64_t armed_cpu_ns;
     uint64_t checked_system_ns;
     uint64_t missed_samples;
@@ -30,17 +35,50 @@ struct thread_sampling {
     _Atomic uint8_t fast_clock; /* enum fast_clock_state; the service thread writes it too */
 };
 
+enum {
+    KERNEL_NAME_BYTES = 16,
+    THREAD_PINNABLE = 1 << 30,
+};
+
+struct thread_name {
+    _Alignas(uint64_t) char text[THREAD_NAME_BYTES];
+};
+
+/* All zero unless the thread's creation was seen. */
+struct thread_origin {
+    uint64_t parent_id;
+    uint32_t stack; /* the catalogue's id for the stack that created it */
+};
+
 struct thread {
-    /* The thread and its own signal handlers only. */
+    /* Owner only: the thread and its own signal handlers. */
     _Alignas(64) struct zone_stack *zones;
     struct total *first_totals; /* the slot's first page, once it has one */
     struct lane lanes[LANE_COUNT];
     struct unwind_bounds bounds;
 
-    /* Constant while the thread lives. */
-    struct slot *slot;
-    uint64_t id;
+    /* Constant while the thread lives or is pinned. */
+    struct slot *slot; /* but NULL until there is a region, and set under the registry's lock */
+    _Atomic uint64_t id;
+    uint64_t start_ns;
     pid_t tid;
+    bool is_main;
+
+    /* Atomic. */
+    _Atomic bool is_muted; /* by marker_threads= */
+    _Atomic bool is_registered;
+    _Atomic bool is_sleeping;
+    _Atomic uint32_t pins; /* their count, plus THREAD_PINNABLE until it ends */
+    _Atomic uint64_t parent_id;
+
+    /* Under the thread's lock. */
+    struct lock lock;
+    bool is_recorded; /* it has a slot, and has not ended */
+    bool wants_samples;
+    uint32_t creating_stack;
+    char kernel_name[KERNEL_NAME_BYTES];
+    _Atomic uint64_t name_count; /* recorder/twin.h: reading needs no lock */
+    struct thread_name names[2];
 
     /* Under the registry's lock. */
     enum thread_life life;
@@ -51,8 +89,7 @@ struct thread {
 };
 
 /* Never NULL: a thread without a slot points at a struct whose lanes are closed. */
-extern __attribute__((visibility("hidden"),
-                      tls_model("initial-exec"))) _Thread_local struct thread *thread_self;
+extern __attribute__((visibility("hidden"))) THREAD_LOCAL struct thread *thread_self;
 
 struct thread *thread_attach_slowly(void);
 
@@ -64,6 +101,19 @@ static inline struct thread *thread_current(void)
                                                                           : thread_attach_slowly();
 }
 
+/* Whether marker_threads= lets the thread's markers through. */
+static inline bool thread_gives_markers(const struct thread *thread)
+{
+    return !atomic_load_explicit(&thread->is_muted, memory_order_relaxed);
+}
+
+/* Keeps the entry from passing to another thread. Returns false if this one has ended. */
+bool thread_pin(struct thread *thread);
+void thread_unpin(struct thread *thread);
+
+/* Whether the kernel still has a thread of this process with this id. */
+bool thread_exists(pid_t tid);
+
 /* `thread` may be NULL. */
 void thread_count_loss(struct thread *thread, enum loss_cause cause, uint64_t records);
 
@@ -73,9 +123,13 @@ struct lane *thread_hold_lane(struct thread *thread);
 /* Counts the event for which thread_hold_lane() had no lane. */
 void thread_count_unwritten(struct thread *thread);
 
-/* The steps of a thread's life, for the registry, which holds its lock. */
-void thread_begin(struct thread *thread, uint64_t parent_id, const char *name);
-void thread_rename(struct thread *thread, const char *name);
+/* The steps of a thread's life, for the registry, which holds its lock. `kernel_name` is NULL for
+ * the calling thread. */
+void thread_begin(struct thread *thread, uint64_t id, pid_t tid, struct thread_origin origin,
+                  const char *kernel_name);
+void thread_start_recording(struct thread *thread);
+/* For a new thread that the service thread has found before it could call in. */
+void thread_set_origin(struct thread *thread, struct thread_origin origin);
 void thread_finish(struct thread *thread);
 
 enum cpu_clock {

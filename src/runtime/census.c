@@ -1,6 +1,7 @@
 #include "runtime/census.h"
 
 #include "recorder/registry.h"
+#include "recorder/thread_name.h"
 #include "runtime/procfs.h"
 #include "sampler/sampler.h"
 
@@ -37,7 +38,7 @@ static bool census_consider(const struct census *census, pid_t tid)
 {
     char name[32];
     if (tid <= 0 || tid == census->own_tids[0] || tid == census->own_tids[1] ||
-        registry_knows(tid) || !census_read(census, tid, "comm", name, sizeof name))
+        registry_visit_tid(tid, NULL, NULL) || !census_read(census, tid, "comm", name, sizeof name))
         return false;
     registry_add_found(tid, name);
     return true;
@@ -79,7 +80,7 @@ static void thread_check(struct thread *thread, void *state)
     if (atomic_load(&thread->slot->cpu_ns) == cpu_before_ns)
         return;
     if (census_read(state, thread->tid, "comm", name, sizeof name))
-        thread_rename(thread, name);
+        thread_follow_kernel_name(thread, name);
     sampler_audit(thread);
 }
 

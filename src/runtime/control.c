@@ -1,6 +1,6 @@
 /* Starting, stopping and changing settings, and the same again in a forked child.
  *
- * The runtime's lock orders all of these, and comes before the registry's. It lives in memory that
+ * The profiler's lock orders all of these, and comes before the registry's. It lives in memory that
  * fork wipes, so nothing needs to be locked around a fork.
  */
 #include "runtime/runtime.h"
@@ -10,9 +10,11 @@
 #include "recorder/registry.h"
 #include "recorder/sites.h"
 #include "recorder/stacks.h"
+#include "recorder/thread_name.h"
 #include "runtime/identity.h"
 #include "runtime/region_file.h"
 #include "runtime/service.h"
+#include "runtime/state.h"
 #include "runtime/status.h"
 #include "sampler/sampler.h"
 
@@ -37,16 +39,26 @@ static void on_unseen_fork(void);
 
 static const struct recorder_hooks hooks = {
     .forked = on_unseen_fork,
-    .thread_started = sampler_arm,
-    .thread_ending = sampler_disarm,
+    .thread_changed = sampler_update,
 };
+
+static void filter_visitor(struct thread *thread, void *state)
+{
+    (void)state;
+    thread_filter(thread);
+}
 
 static void settings_enact(bool may_start_thread)
 {
+    bool is_recording = settings->on && !settings->paused;
     bool wants_service = settings->on && settings->service && may_start_thread;
     sites_configure(settings);
+    thread_filters_configure(settings);
+    registry_visit(filter_visitor, NULL);
     status_publish_settings(settings);
-    recorder_set_gate(settings->on ? TACHO_GATE_ZONES_ | TACHO_GATE_MARKERS_ : 0);
+    if (settings->on && settings->paused)
+        catalogue_notice("Recording was paused for a time, which the totals leave out too.");
+    recorder_set_gate(is_recording ? TACHO_GATE_ZONES_ | TACHO_GATE_MARKERS_ : 0);
     if (settings->on)
         thread_current();
 
@@ -57,15 +69,16 @@ static void settings_enact(bool may_start_thread)
         sampler_configure(0, 0, NULL);
         service_stop();
     }
-    sampler_configure(settings->on ? settings->rate_hz : 0, settings->signal,
+    sampler_configure(is_recording ? settings->rate_hz : 0, settings->signal,
                       has_service ? service_wake : NULL);
     status_update();
+    state_publish(settings);
 }
 
 static bool region_open(uint64_t size_bytes, enum clock_kind clock)
 {
     wiped->has_tried_region = true;
-    if (!region_file_create((uint32_t)size_bytes, clock) || !registry_create())
+    if (!region_file_create((uint32_t)size_bytes, clock) || !registry_adopt_region())
         return false;
     status_open(settings);
     return true;
@@ -85,10 +98,10 @@ static void child_start(bool may_start_thread)
 static void child_start_once(bool may_start_thread)
 {
     int saved_errno = errno;
-    lock_take(&wiped->lock);
+    lock_take(&wiped->lock, LOCK_PROFILER);
     if (!wiped->has_tried_region)
         child_start(may_start_thread);
-    lock_give(&wiped->lock);
+    lock_give(&wiped->lock, LOCK_PROFILER);
     errno = saved_errno;
 }
 
@@ -156,7 +169,8 @@ static void runtime_prepare(void)
     settings->on = false;
 }
 
-bool runtime_apply(const char *text)
+/* Text that does not say `on` or `off` switches the recorder on if `starts`. */
+static bool settings_change(const char *text, bool starts)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     int saved_errno = errno;
@@ -168,15 +182,22 @@ bool runtime_apply(const char *text)
 
     int cancel_state;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-    lock_take(&wiped->lock);
+    lock_take(&wiped->lock, LOCK_PROFILER);
     struct settings *next = &settings_copies[settings == &settings_copies[0]];
     *next = *settings;
-    next->on = true;
-    bool is_applied = settings_parse(next, text, last_error) && settings_switch_to(next);
-    lock_give(&wiped->lock);
+    next->on |= starts;
+    bool is_applied = settings_parse(next, text, last_error);
+    next->paused &= next->on;
+    is_applied = is_applied && settings_switch_to(next);
+    lock_give(&wiped->lock, LOCK_PROFILER);
     pthread_setcancelstate(cancel_state, NULL);
     errno = saved_errno;
     return is_applied;
+}
+
+bool runtime_apply(const char *text)
+{
+    return settings_change(text, true);
 }
 
 int tacho_start(const char *text)
@@ -187,6 +208,16 @@ int tacho_start(const char *text)
 void tacho_stop(void)
 {
     runtime_apply("off");
+}
+
+void tacho_pause(void)
+{
+    settings_change("paused=on", false);
+}
+
+void tacho_resume(void)
+{
+    settings_change("paused=off", false);
 }
 
 const char *tacho_error(void)

@@ -1,6 +1,7 @@
 #include "runtime/hooks.h"
 
 #include "recorder/registry.h"
+#include "recorder/thread_name.h"
 #include "runtime/runtime.h"
 #include "runtime/service.h"
 #include "sampler/handler.h"
@@ -8,26 +9,26 @@
 
 #include <errno.h>
 
-static uint64_t thread_creating(void *(*start)(void *))
+static struct thread_origin thread_creating(void *(*start)(void *), uintptr_t wrapper_cfa)
 {
+    (void)wrapper_cfa;
     const struct thread *parent = start != service_main ? thread_current() : NULL;
-    return parent != NULL ? parent->id : 0;
+    return (struct thread_origin){parent != NULL ? parent->id : 0, 0};
 }
 
-static void thread_created(uint64_t parent_id)
+static void thread_created(struct thread_origin origin)
 {
-    registry_attach(parent_id);
+    registry_attach(origin);
 }
 
-static void refresh_name(struct thread *thread, void *state)
+static void follow_name(struct thread *thread, void *name)
 {
-    (void)state;
-    registry_refresh_own_name(thread);
+    thread_follow_kernel_name(thread, name);
 }
 
-static void thread_renamed(void)
+static void thread_renamed(pid_t tid, const char *name)
 {
-    registry_visit_self(refresh_name, NULL);
+    registry_visit_tid(tid, follow_name, (void *)name);
 }
 
 /* A child of vfork has its own handlers, and no timers. */

@@ -2,15 +2,16 @@
  * installed together, so this is no stable interface. */
 #pragma once
 
-#include "format/region.h"
+#include "recorder/thread.h"
 
 #include <signal.h>
 
 struct runtime_hooks {
-    /* The id to give a new thread as its parent's, or 0 if the new thread is not to be recorded. */
-    uint64_t (*thread_creating)(void *(*start)(void *));
-    void (*thread_created)(uint64_t parent_id);
-    void (*thread_renamed)(void);
+    /* The origin of the thread that the caller is about to create, with no parent if it is not to
+     * be recorded. Frames up to `wrapper_cfa` are left out of its stack. */
+    struct thread_origin (*thread_creating)(void *(*start)(void *), uintptr_t wrapper_cfa);
+    void (*thread_created)(struct thread_origin origin);
+    void (*thread_renamed)(pid_t tid, const char *name);
 
     void (*announce_end)(enum ending ending, int exit_status);
 

@@ -2,6 +2,7 @@
 #include "runtime/runtime.h"
 
 #include "recorder/registry.h"
+#include "recorder/thread_name.h"
 #include "runtime/identity.h"
 #include "runtime/region_file.h"
 #include "runtime/service.h"
@@ -24,7 +25,7 @@ bool runtime_owns_region(void)
 static void thread_check_self(struct thread *thread, void *state)
 {
     (void)state;
-    registry_refresh_own_name(thread);
+    thread_follow_own_kernel_name(thread);
     thread_update_cpu(thread);
     sampler_audit(thread);
 }

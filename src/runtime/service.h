@@ -5,7 +5,7 @@
 
 #include <stdbool.h>
 
-/* Under the runtime's lock. Starting twice or stopping twice does nothing. */
+/* Under the profiler's lock. Starting twice or stopping twice does nothing. */
 bool service_start(void);
 void service_stop(void);
 

@@ -48,13 +48,9 @@ static int timer_start(struct thread *thread, int signal, uint64_t period_ns)
     return timer;
 }
 
-void sampler_arm(struct thread *thread)
+static void thread_arm(struct thread *thread, int signal)
 {
     struct thread_sampling *state = &thread->sampling;
-    int signal = sampler_signal();
-    if (signal == 0 || state->is_armed)
-        return;
-
     state->is_armed = true;
     state->armed_cpu_ns = clock_ns(thread_cpu_clock(thread, CPU_CLOCK_TICKS));
     state->checked_system_ns = state->armed_cpu_ns == 0 ? 0 : thread_system_ns(thread);
@@ -69,21 +65,9 @@ void sampler_arm(struct thread *thread)
                          "raise the limit on pending signals (ulimit -i).");
 }
 
-void sampler_disarm(struct thread *thread)
-{
-    struct thread_sampling *state = &thread->sampling;
-    if (!state->is_armed)
-        return;
-    sampler_audit(thread);
-    if (state->timer >= 0)
-        syscall(SYS_timer_delete, state->timer);
-    state->is_armed = false;
-    fast_clock_dismiss(thread);
-}
-
 /* CPU time that no signal has answered for was missed, unless a system call that is still running
  * explains it. */
-void sampler_audit(struct thread *thread)
+static void missed_samples_count(struct thread *thread)
 {
     struct thread_sampling *state = &thread->sampling;
     uint64_t cpu_ns = state->is_armed ? clock_ns(thread_cpu_clock(thread, CPU_CLOCK_TICKS)) : 0;
@@ -106,16 +90,41 @@ void sampler_audit(struct thread *thread)
     }
 }
 
-static void arm_visitor(struct thread *thread, void *state)
+static void thread_disarm(struct thread *thread)
 {
-    (void)state;
-    sampler_arm(thread);
+    struct thread_sampling *state = &thread->sampling;
+    missed_samples_count(thread);
+    if (state->timer >= 0)
+        syscall(SYS_timer_delete, state->timer);
+    state->is_armed = false;
+    fast_clock_dismiss(thread);
 }
 
-static void disarm_visitor(struct thread *thread, void *state)
+void sampler_update(struct thread *thread)
+{
+    int signal = thread->is_recorded ? sampler_signal() : 0;
+    bool is_wanted = signal != 0 && thread->wants_samples;
+    if (is_wanted && !thread->sampling.is_armed)
+        thread_arm(thread, signal);
+    else if (!is_wanted && thread->sampling.is_armed)
+        thread_disarm(thread);
+    if (signal != 0 && !is_wanted)
+        catalogue_notice("sample_threads= kept some threads from being sampled.");
+}
+
+void sampler_audit(struct thread *thread)
+{
+    lock_take(&thread->lock, LOCK_THREAD);
+    missed_samples_count(thread);
+    lock_give(&thread->lock, LOCK_THREAD);
+}
+
+static void update_visitor(struct thread *thread, void *state)
 {
     (void)state;
-    sampler_disarm(thread);
+    lock_take(&thread->lock, LOCK_THREAD);
+    sampler_update(thread);
+    lock_give(&thread->lock, LOCK_THREAD);
 }
 
 /* The handler stays installed, since a signal may still be on its way. */
@@ -123,7 +132,7 @@ static bool sampler_stop(void)
 {
     if (atomic_exchange(&sampling.signal, 0) == 0)
         return false;
-    registry_visit(disarm_visitor, NULL);
+    registry_visit(update_visitor, NULL);
     return true;
 }
 
@@ -184,7 +193,7 @@ void sampler_configure(uint32_t rate_hz, int signal, void (*wake_service)(void))
     atomic_store(&sampling.request_fast_clock, is_fast ? wake_service : NULL);
     atomic_store(&sampling.period_ns, period_ns);
     atomic_store(&sampling.signal, signal);
-    registry_visit(arm_visitor, NULL);
+    registry_visit(update_visitor, NULL);
 }
 
 void sampler_reset(void)

@@ -17,11 +17,10 @@ void sampler_configure(uint32_t rate_hz, int signal, void (*wake_service)(void))
 /* Forgets the parent's timers, in a forked child. */
 void sampler_reset(void);
 
-/* With the registry locked. */
-void sampler_arm(struct thread *thread);
-void sampler_disarm(struct thread *thread);
+/* Starts or stops sampling the thread, as its state now asks. With its lock held. */
+void sampler_update(struct thread *thread);
 
-/* Counts the samples that the thread has missed since the last call. With the registry locked. */
+/* Counts the samples that the thread has missed since the last call. Takes its lock. */
 void sampler_audit(struct thread *thread);
 
 /* The signal in use, or 0. */
