@@ -39,7 +39,7 @@ static bool write_all(const struct writer *writer, const struct buffer *chunk, G
 /* Returns NULL when there will be no more. */
 static struct buffer *await_chunk(struct writer *writer)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&writer->lock);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&writer->lock);
     while (g_queue_is_empty(&writer->chunks) && !writer->is_finishing)
         g_cond_wait(&writer->changed, &writer->lock);
     return g_queue_pop_head(&writer->chunks);
@@ -93,7 +93,7 @@ struct writer *writer_start(int fd, const char *name, const struct resolver *res
 static void take_chunk(void *state, struct buffer chunk)
 {
     struct writer *writer = state;
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&writer->lock);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&writer->lock);
     while (writer->queued_bytes >= QUEUE_MAX_BYTES)
         g_cond_wait(&writer->changed, &writer->lock);
     writer->queued_bytes += chunk.size;
@@ -115,7 +115,7 @@ struct chunk_sink writer_sink(struct writer *writer)
 
 bool writer_has_failed(struct writer *writer)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&writer->lock);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&writer->lock);
     return writer->failure != NULL;
 }
 
