@@ -2,9 +2,9 @@
 #include "analysis/histogram.h"
 
 #include "analysis/order.h"
+#include "format/percentile.h"
 
 #include <glib.h>
-#include <math.h>
 #include <stdlib.h>
 
 enum {
@@ -89,12 +89,8 @@ static uint64_t bucket_value_at(const struct histogram *histogram, uint64_t rank
 
 uint64_t histogram_percentile(struct histogram *histogram, double percent)
 {
-    /* In integers, because 7% of 100 in doubles is a little over 7, and would round up to 8. */
-    const uint64_t million = 1000000;
-    unsigned __int128 share = (unsigned __int128)histogram->count * llround(percent * 10000);
-    uint64_t rank = (uint64_t)((share + million - 1) / million);
-
-    if (rank == 0)
+    uint64_t rank = percentile_rank(histogram->count, percent);
+    if (rank == 1)
         return histogram->min;
     if (rank >= histogram->count)
         return histogram->max;

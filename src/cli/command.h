@@ -15,6 +15,7 @@ typedef int command_main(int argc, char **argv, GError **error);
 #define COMMANDS(X)                             \
     X(run, "Record a command and its children") \
     X(report, "Say where the time went")        \
+    X(query, "Run SQL on a recording")          \
     X(export, "Convert a recording for another tool")
 
 #define X(name, summary) command_main command_##name;

@@ -68,6 +68,10 @@ class Tacho:
             arguments += ("--json",)
         return json.loads(self(*arguments, **options).stdout)
 
+    def query(self, recording, sql, *flags, **options):
+        """Runs SQL on a recording and returns its rows, as a list of dicts."""
+        return self.json("query", recording, sql, *flags, **options)
+
     def record(self, *command, settings=None, **options):
         """Records a command with `tacho run` and returns the recording's path."""
         recording = self.work_dir / f"recording{next(self._numbers)}.tacho"

@@ -1,0 +1,130 @@
+/* The tables that have a row for each event. */
+#include "analysis/folded.h"
+#include "analysis/query/payload.h"
+#include "analysis/query/table.h"
+
+#define THREAD_COLUMNS(X)                                    \
+    X(pid, INTEGER, cell_integer(row->thread->process->pid)) \
+    X(thread_id, INTEGER, cell_integer(row->thread->id))
+
+#define SITE_COLUMNS(X)                                                                       \
+    X(category, TEXT, cell_text(row->site->category->name))                                   \
+    X(subcategory, TEXT, CELL_IF(*row->site->subcategory, cell_text(row->site->subcategory))) \
+    X(file, TEXT, CELL_IF(*row->site->file, cell_text(row->site->file)))                      \
+    X(line, INTEGER, CELL_IF(row->site->line, cell_integer(row->site->line)))
+
+#define ID_COLUMN(X, name) X(name, UNSIGNED, CELL_IF(row->name, cell_integer(row->name)))
+
+#define TYPE_COLUMN(X) X(type, TEXT, CELL_IF(row->payload.type, cell_text(row->payload.type->name)))
+
+static bool events_read(struct rows *rows, struct visitor visitor, GError **error)
+{
+    visitor.state = rows;
+    return recording_read(rows->recording, &rows->scope->filter, &visitor, error);
+}
+
+static char *stack_text(const struct stack *stack)
+{
+    if (!stack)
+        return NULL;
+    GString *text = g_string_new(NULL);
+    folded_append(text, stack);
+    return g_string_free(text, false);
+}
+
+static const char *innermost_name(const struct stack *stack, enum function_kind kind)
+{
+    while (stack && stack->frame->function->kind != kind)
+        stack = stack->caller;
+    return stack ? stack->frame->function->name : NULL;
+}
+
+#define ZONE_COLUMNS(X)                                      \
+    X(name, TEXT, cell_text(row->site->name))                \
+    X(thread, TEXT, cell_text(row->thread->name))            \
+    X(start_ns, INTEGER, cell_integer(row->start_ns))        \
+    X(duration_ns, INTEGER, cell_integer(row->duration_ns))  \
+    X(open, INTEGER, cell_integer(row->is_open))             \
+    THREAD_COLUMNS(X)                                        \
+    ID_COLUMN(X, context)                                    \
+    X(data, TEXT, cell_take(payload_to_json(&row->payload))) \
+    TYPE_COLUMN(X)                                           \
+    SITE_COLUMNS(X)
+
+QUERY_TABLE(zones, struct zone_event, ZONE_COLUMNS,
+            "Each recorded zone. open is 1 if it had not ended.")
+
+static bool zones_read(struct rows *rows, GError **error)
+{
+    return events_read(rows, (struct visitor){.zone = zones_row}, error);
+}
+
+static const char *const PHASES[] = {[MARKER_INSTANT] = "instant",
+                                     [MARKER_INTERVAL] = "interval",
+                                     [MARKER_UNENDED] = "start",
+                                     [MARKER_UNSTARTED] = "end"};
+
+#define MARKER_COLUMNS(X)                                    \
+    X(name, TEXT, cell_take(g_strdup(row->name)))            \
+    X(thread, TEXT, cell_text(row->thread->name))            \
+    X(start_ns, INTEGER, cell_integer(row->start_ns))        \
+    X(duration_ns, INTEGER, cell_integer(row->duration_ns))  \
+    X(data, TEXT, cell_take(payload_to_json(&row->payload))) \
+    THREAD_COLUMNS(X)                                        \
+    X(phase, TEXT, cell_text(PHASES[row->phase]))            \
+    ID_COLUMN(X, context)                                    \
+    ID_COLUMN(X, flow)                                       \
+    X(stack, TEXT, cell_take(stack_text(row->stack)))        \
+    TYPE_COLUMN(X)                                           \
+    SITE_COLUMNS(X)
+
+QUERY_TABLE(markers, struct marker_event, MARKER_COLUMNS,
+            "Each marker. data is a JSON object, keyed by field name. phase is 'instant', "
+            "'interval', or 'start' or 'end' if the other half is missing.")
+
+static bool markers_read(struct rows *rows, GError **error)
+{
+    return events_read(rows, (struct visitor){.marker = markers_row}, error);
+}
+
+static const char *const STATES[] = {
+    [SAMPLE_CPU] = "cpu", [SAMPLE_WAIT] = "wait", [SAMPLE_RUNNABLE] = "runnable"};
+
+#define SAMPLE_COLUMNS(X)                                                     \
+    X(thread, TEXT, cell_text(row->thread->name))                             \
+    X(time_ns, INTEGER, cell_integer(row->time_ns))                           \
+    X(weight_ns, INTEGER, cell_integer(row->weight_ns))                       \
+    X(state, TEXT, cell_text(STATES[row->state]))                             \
+    X(stack, TEXT, cell_take(stack_text(row->stack)))                         \
+    THREAD_COLUMNS(X)                                                         \
+    ID_COLUMN(X, context)                                                     \
+    X(function, TEXT, cell_text(innermost_name(row->stack, FUNCTION_NATIVE))) \
+    X(zone, TEXT, cell_text(innermost_name(row->stack, FUNCTION_ZONE)))       \
+    X(complete, INTEGER, cell_integer(row->end == STACK_COMPLETE))
+
+QUERY_TABLE(samples, struct sample_event, SAMPLE_COLUMNS,
+            "Each sample; add up weight_ns for time. state is 'cpu', 'wait' or 'runnable'. stack "
+            "is 'main;serve;parse'. function and zone are the innermost.")
+
+static bool samples_read(struct rows *rows, GError **error)
+{
+    return events_read(rows, (struct visitor){.sample = samples_row}, error);
+}
+
+#define COUNTER_COLUMNS(X)                                                                  \
+    X(name, TEXT, cell_text(row->site->name))                                               \
+    X(thread, TEXT, cell_text(row->thread->name))                                           \
+    X(time_ns, INTEGER, cell_integer(row->time_ns))                                         \
+    X(value, REAL, cell_real(row->value))                                                   \
+    X(change, INTEGER, CELL_IF(row->site->kind == SITE_COUNTER, cell_integer(row->change))) \
+    THREAD_COLUMNS(X)                                                                       \
+    SITE_COLUMNS(X)
+
+QUERY_TABLE(counters, struct counter_event, COUNTER_COLUMNS,
+            "Each update of a counter or gauge. value is the sum so far, or the level; a gauge has "
+            "no change.")
+
+static bool counters_read(struct rows *rows, GError **error)
+{
+    return events_read(rows, (struct visitor){.counter = counters_row}, error);
+}

@@ -1,0 +1,8 @@
+/* The values of a marker or zone as one JSON object, keyed by field. */
+#pragma once
+
+#include "store/model.h"
+
+/* Times and durations are nanoseconds, a pointer is "0x…", and NaN and infinities are null. Free
+ * the result with g_free(). */
+char *payload_to_json(const struct payload *payload);
