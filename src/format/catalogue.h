@@ -9,6 +9,7 @@
  */
 #pragma once
 
+#include "format/frame.h"
 #include "format/module.h"
 
 #include <stdatomic.h>
@@ -18,6 +19,7 @@ enum catalogue_kind {
     CATALOGUE_SITE = 1,   /* struct site_entry, then name, category, subcategory and file */
     CATALOGUE_MODULE = 2, /* struct module_entry, then the path */
     CATALOGUE_NOTICE = 3, /* a sentence for the reader of a report: what is missing and the fix */
+    CATALOGUE_STACK = 4,  /* struct stack_entry, up to its last frame */
     CATALOGUE_KIND_COUNT
 };
 
@@ -54,6 +56,16 @@ struct module_entry {
     uint64_t modified_unix_ns;
     uint64_t build_id_bytes;
     uint8_t build_id[MODULE_BUILD_ID_MAX_BYTES];
+};
+
+enum {
+    STACK_ENTRY_MAX_FRAMES = 62
+};
+
+/* A stack that created a thread. It is kept here because the thread can outlive the rings. */
+struct stack_entry {
+    uint64_t end;                           /* an enum stack_end */
+    frame_t frames[STACK_ENTRY_MAX_FRAMES]; /* outermost first */
 };
 
 /* The distance from an entry to the next. */

@@ -12,6 +12,7 @@ static void decode_thread(struct record_walk *walk, struct cursor *fields)
 static void decode_thread_start(struct record_walk *walk, struct cursor *fields)
 {
     walk->record.start.parent_id = cursor_uint(fields);
+    walk->record.start.creating_stack = cursor_uint(fields);
 }
 
 static void decode_thread_end(struct record_walk *walk, struct cursor *fields)

@@ -31,6 +31,7 @@ struct record {
         } thread;
         struct {
             uint64_t parent_id;
+            uint64_t creating_stack;
         } start;
         struct {
             uint64_t cpu_ns;

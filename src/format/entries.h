@@ -49,6 +49,7 @@ struct thread_entry {
     uint64_t end_ticks;
     uint64_t cpu_ns;
     uint64_t loss[LOSS_CAUSE_CAPACITY]; /* the thread's own */
+    uint64_t creating_stack;
     struct cursor name;
 };
 

@@ -35,6 +35,10 @@ static bool pattern_matches(const struct pattern *pattern, const char *name)
         if (at < end && *at == '*') {
             after_star = ++at;
             star_end = name;
+        } else if (at < end && *name != '\0' && *at == '?') {
+            at++;
+            for (name++; (*name & 0xc0) == 0x80;) /* the rest of a UTF-8 character */
+                name++;
         } else if (at < end && *name != '\0' && spelling_is(at, 1, (char[]){*name, '\0'})) {
             at++;
             name++;

@@ -1,9 +1,9 @@
 /* Chooses threads by name, for settings such as sample_threads.
  *
  * A filter is patterns separated by commas or bars. A pattern matches a whole name in any case of
- * ASCII, with * for any text, and `main` also matches the main thread. One that starts with a minus
- * excludes. A name passes if nothing excludes it and a pattern includes it, or if the filter only
- * excludes. Safe in a signal handler.
+ * ASCII, with * for any text and ? for one character, and `main` also matches the main thread. One
+ * that starts with a minus excludes. A name passes if nothing excludes it and a pattern includes
+ * it, or if the filter only excludes. Safe in a signal handler.
  */
 #pragma once
 

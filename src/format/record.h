@@ -27,7 +27,7 @@
 enum record_kind {
     /* uint id, uint tid, uint name_version, text name: the thread of the records that follow. */
     RECORD_THREAD = 1,
-    /* time, uint parent id. */
+    /* time, uint parent id, uint id of the CATALOGUE_STACK that created it. 0 is unknown. */
     RECORD_THREAD_START = 2,
     /* time, uint cpu_ns, uint n, then the thread's own loss for the first n causes as uints. */
     RECORD_THREAD_END = 3,

@@ -35,6 +35,7 @@ struct zone_stack {
 struct thread_identity {
     uint64_t id;        /* from 1, and never reused in the region; 0 if the slot was never taken */
     uint64_t parent_id; /* 0 if unknown */
+    uint64_t creating_stack; /* the id of a CATALOGUE_STACK, likewise */
     uint64_t start_ticks;
     uint32_t tid;
     uint32_t name_version; /* rises with each rename: a reader keeps the highest it meets */

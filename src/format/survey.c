@@ -110,6 +110,7 @@ static bool try_copy_thread(const struct view *view, const struct slot *slot,
     struct thread_entry thread = {
         .id = identity.id,
         .parent_id = identity.parent_id,
+        .creating_stack = identity.creating_stack,
         .tid = identity.tid,
         .name_version = identity.name_version,
         .start_ticks = identity.start_ticks,

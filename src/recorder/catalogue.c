@@ -7,6 +7,7 @@
 #include "recorder/recorder.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 /* The index is a row of tables, each four times as large as the one before. A search tries a few
  * cells in each, so a process with few names touches only the first page. */
@@ -28,6 +29,10 @@ enum {
 
 static uint32_t id_limit(enum catalogue_kind kind)
 {
+    /* Stacks get at most an eighth of the room. */
+    if (kind == CATALOGUE_STACK)
+        return MIN(recorder.region->catalogue.size_bytes / 8 / sizeof(struct stack_entry),
+                   UINT16_MAX);
     return kind == CATALOGUE_SITE ? SITE_ID_LIMIT : FRAME_MODULE_ZONE;
 }
 

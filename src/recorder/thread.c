@@ -52,9 +52,10 @@ void thread_count_unwritten(struct thread *thread)
 /* Starts and ends go in the sample lane, whose history is the longer one. */
 static void thread_write_start(struct lane *lane, const struct thread_identity *identity)
 {
-    uint8_t *at = lane_reserve(lane, RECORD_HEAD_BYTES + 2 * UINT_MAX_BYTES) + RECORD_HEAD_BYTES;
+    uint8_t *at = lane_reserve(lane, RECORD_HEAD_BYTES + 3 * UINT_MAX_BYTES) + RECORD_HEAD_BYTES;
     at = encode_time(at, &lane->clock_ticks, identity->start_ticks, 0);
     at = encode_uint(at, identity->parent_id);
+    at = encode_uint(at, identity->creating_stack);
     lane_commit_record(lane, RECORD_THREAD_START, at, 0);
 }
 
@@ -85,6 +86,7 @@ static void thread_take_slot(struct thread *thread)
     struct thread_identity identity = {
         .id = thread->id,
         .parent_id = thread->parent_id,
+        .creating_stack = thread->creating_stack,
         .start_ticks = recorder_now(),
         .tid = (uint32_t)thread->tid,
     };
@@ -129,6 +131,7 @@ void thread_set_origin(struct thread *thread, struct thread_origin origin)
         struct thread_identity identity;
         slot_read_identity(thread->slot, &identity);
         identity.parent_id = origin.parent_id;
+        identity.creating_stack = origin.stack;
         slot_write_identity(thread->slot, &identity);
 
         struct lane *lane = &thread->lanes[LANE_SAMPLES];

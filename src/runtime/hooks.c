@@ -1,5 +1,6 @@
 #include "runtime/hooks.h"
 
+#include "recorder/catalogue.h"
 #include "recorder/registry.h"
 #include "recorder/thread_name.h"
 #include "runtime/runtime.h"
@@ -8,12 +9,37 @@
 #include "sampler/sampler.h"
 
 #include <errno.h>
+#include <tacho/control.h>
+
+enum {
+    OWN_FRAMES = 2 /* thread_creating() and the wrapper */
+};
+
+static uint32_t creating_stack_keep(const struct unwind_trace *trace, uintptr_t wrapper_cfa)
+{
+    struct stack_entry entry = {.end = trace->end};
+    size_t count = 0;
+    for (size_t i = trace->count; i-- > 0 && trace->frames[i].cfa > wrapper_cfa;)
+        if (count < STACK_ENTRY_MAX_FRAMES)
+            entry.frames[count++] = trace->frames[i].frame;
+
+    struct iovec content = {&entry, sizeof entry.end + count * sizeof(frame_t)};
+    uint32_t id = catalogue_intern(CATALOGUE_STACK, &content, 1);
+    if (id == 0)
+        catalogue_notice("Some threads lack the stack that created them; raise size=.");
+    return id;
+}
 
 static struct thread_origin thread_creating(void *(*start)(void *), uintptr_t wrapper_cfa)
 {
-    (void)wrapper_cfa;
-    const struct thread *parent = start != service_main ? thread_current() : NULL;
-    return (struct thread_origin){parent != NULL ? parent->id : 0, 0};
+    struct thread *parent = start != service_main && tacho_is_active() ? thread_current() : NULL;
+    if (parent == NULL)
+        return (struct thread_origin){0};
+
+    struct unwind_frame frames[OWN_FRAMES + STACK_ENTRY_MAX_FRAMES];
+    struct unwind_trace trace = {.frames = frames, .capacity = sizeof frames / sizeof *frames};
+    unwind_from_here(&parent->bounds, &trace);
+    return (struct thread_origin){parent->id, creating_stack_keep(&trace, wrapper_cfa)};
 }
 
 static void thread_created(struct thread_origin origin)

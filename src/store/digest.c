@@ -43,6 +43,7 @@ static void digest_life(struct digesting *digesting)
     if (record->kind == RECORD_THREAD_START) {
         thread.start_ticks = record->ticks;
         thread.parent_id = record->start.parent_id;
+        thread.creating_stack = record->start.creating_stack;
     } else {
         thread.end_ticks = record->ticks;
         thread.cpu_ns = record->end.cpu_ns;

@@ -9,6 +9,7 @@ struct image *image_new(struct timeline *timeline)
     image->timeline = timeline;
     image->sites = g_ptr_array_new();
     image->modules = g_ptr_array_new();
+    image->stacks = g_ptr_array_new();
     image->threads = g_hash_table_new(NULL, NULL);
     return image;
 }
@@ -17,6 +18,7 @@ void image_free(struct image *image)
 {
     g_ptr_array_unref(image->sites);
     g_ptr_array_unref(image->modules);
+    g_ptr_array_unref(image->stacks);
     g_hash_table_destroy(image->threads);
     buffer_free(&image->totals);
     buffer_free(&image->open_zones);

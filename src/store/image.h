@@ -12,6 +12,7 @@ struct image {
     struct timeline *timeline;
     GPtrArray *sites;    /* by id, with gaps */
     GPtrArray *modules;  /* struct known_module, likewise */
+    GPtrArray *stacks;   /* likewise; see store/named_stacks.h */
     GHashTable *threads; /* by the id that the program saw; see store/image_threads.h */
     uint64_t last_ticks; /* of any record */
 

@@ -9,6 +9,7 @@ static void merge_facts(struct thread_entry *facts, const struct thread_entry *e
 {
     facts->id = entry->id;
     facts->parent_id = MAX(facts->parent_id, entry->parent_id);
+    facts->creating_stack = MAX(facts->creating_stack, entry->creating_stack);
     facts->tid = MAX(facts->tid, entry->tid);
     facts->end_ticks = MAX(facts->end_ticks, entry->end_ticks);
     facts->cpu_ns = MAX(facts->cpu_ns, entry->cpu_ns);
@@ -51,6 +52,7 @@ static void publish_thread(struct image *image, struct pool *pool, struct known_
     thread->process = process;
     /* A parent is older, which also keeps a damaged file from making a loop. */
     thread->parent = facts->parent_id < facts->id ? image_thread(image, facts->parent_id) : NULL;
+    thread->creating_stack = by_id(image->stacks, facts->creating_stack);
     thread->is_main = thread->tid == process->pid;
     if (*thread->name == '\0')
         thread->name = process->name;

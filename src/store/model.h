@@ -48,8 +48,9 @@ struct thread {
     uint32_t tid;
     uint64_t id; /* unique in the recording; in the first process, the id that the program saw */
     const struct process *process;
-    const struct thread *parent; /* NULL if unknown */
-    const char *name;            /* its last */
+    const struct thread *parent;        /* NULL if unknown */
+    const struct stack *creating_stack; /* the parent's, as it created this thread; likewise */
+    const char *name;                   /* its last */
     bool is_main;
     int64_t start_ns;
     int64_t end_ns; /* its end, or its process's end_ns */

@@ -2,6 +2,7 @@
 
 #include "store/columns.h"
 #include "store/digest.h"
+#include "store/named_stacks.h"
 #include "store/sections.h"
 #include "store/symbol_section.h"
 
@@ -54,8 +55,9 @@ static void pack_digest_and_symbols(struct packer *packer, struct cursor blocks,
 
     struct buffer symbols = {0};
     struct buffer missing = {0};
-    symbol_section_write(frames, sections_get(&packer->sections, SECTION_CATALOGUE),
-                         packer->resolver, &symbols, &missing);
+    struct cursor catalogue = sections_get(&packer->sections, SECTION_CATALOGUE);
+    named_stacks_collect_frames(catalogue, frames);
+    symbol_section_write(frames, catalogue, packer->resolver, &symbols, &missing);
     move_to_section(packer, packed, SECTION_SYMBOLS, &symbols);
     move_to_section(packer, packed, SECTION_MISSING_MODULES, &missing);
 }

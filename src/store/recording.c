@@ -1,6 +1,7 @@
 /* Opens a recording: one pass over its chunks for all but the events. */
 #include "base/progress.h"
 #include "base/text.h"
+#include "store/named_stacks.h"
 #include "store/reader.h"
 
 static struct image *image_of(struct reader *reader, const struct process_entry *entry)
@@ -30,7 +31,8 @@ static bool add_chunk(struct reader *reader, struct cursor body)
     image_add_chunk(image, &reader->pool, &entry, &reader->sections);
     struct chunk_place place = {.offset = reader->file.chunk_offset, .image = image};
     g_array_append_val(reader->chunks, place);
-    return !reader->sections.is_damaged;
+    return named_stacks_add(reader->stacks, image, &reader->sections) &&
+           !reader->sections.is_damaged;
 }
 
 static bool add_chunks(struct reader *reader, GError **error)

@@ -1,15 +1,25 @@
 /* The threads, busiest first. */
+#include "analysis/folded.h"
 #include "analysis/view/view.h"
 
-static const struct column COLUMNS[] = {
-    {"Share", COLUMN_NUMBER},
-    {"Time", COLUMN_NUMBER},
-    {"Samples", COLUMN_NUMBER},
-    {"TID", COLUMN_NUMBER},
-    {"Process", COLUMN_TEXT},
-    {"Thread", COLUMN_TEXT},
-    {0},
+enum {
+    SHOWN_CREATING_FRAMES = 3
 };
+
+static const struct column COLUMNS[] = {
+    {"Share", COLUMN_NUMBER},    {"Time", COLUMN_NUMBER},  {"Samples", COLUMN_NUMBER},
+    {"TID", COLUMN_NUMBER},      {"Process", COLUMN_TEXT}, {"Thread", COLUMN_TEXT},
+    {"Created by", COLUMN_TEXT}, {"In", COLUMN_TEXT},      {0},
+};
+
+/* "spawn < pool_start < main" */
+static char *cell_creating_stack(const struct stack *stack)
+{
+    GString *text = g_string_new(NULL);
+    for (int i = 0; stack && i < SHOWN_CREATING_FRAMES; i++, stack = stack->caller)
+        g_string_append_printf(text, "%s%s", i > 0 ? " < " : "", stack->frame->function->name);
+    return g_string_free(text, false);
+}
 
 static void print_threads(const struct report *report, struct page *page)
 {
@@ -21,12 +31,26 @@ static void print_threads(const struct report *report, struct page *page)
     for (size_t i = 0; i < shown; i++) {
         const struct thread_cpu *row = &g_array_index(survey->threads, struct thread_cpu, i);
         g_autofree char *tid = g_strdup_printf("%u", row->thread->tid);
+        bool has_origin = row->thread->parent && report->detail == DETAIL_FULL;
+        g_autofree char *creation =
+            cell_creating_stack(has_origin ? row->thread->creating_stack : NULL);
         TABLE_ADD(table, cell_cpu_share(report, row->sampled_ns).text,
                   row->samples > 0 ? text_duration(row->sampled_ns).text : "-",
                   text_count(row->samples).text, tid,
-                  survey->processes->len > 1 ? row->thread->process->name : "", row->thread->name);
+                  survey->processes->len > 1 ? row->thread->process->name : "", row->thread->name,
+                  has_origin ? row->thread->parent->name : "", creation);
     }
     section_end(report, page, table, survey->threads->len);
+}
+
+static void write_origin(struct json *json, const struct thread *thread)
+{
+    json_put_uint_or_null(json, "parent_thread_id", thread->parent != NULL,
+                          thread->parent ? thread->parent->id : 0);
+    g_autoptr(GString) folded = g_string_new(NULL);
+    if (thread->creating_stack)
+        folded_append(folded, thread->creating_stack);
+    json_put_string(json, "creating_stack", thread->creating_stack ? folded->str : NULL);
 }
 
 static void write_threads(const struct report *report, struct json *json)
@@ -43,6 +67,7 @@ static void write_threads(const struct report *report, struct json *json)
         json_put_uint(json, "sampled_ns", row->sampled_ns);
         json_put_uint_or_null(json, "kernel_ns", !scope_has_window(&survey->scope),
                               row->thread->cpu_ns);
+        write_origin(json, row->thread);
         json_end_object(json);
     }
     json_end_array(json);
