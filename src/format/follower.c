@@ -3,10 +3,10 @@
 #include "format/chunk.h"
 #include "format/clock.h"
 #include "format/drain.h"
+#include "format/locality.h"
 #include "format/survey.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -30,18 +30,6 @@ struct follower {
     size_t blocks_position;
     const struct process_death *death; /* during a flush */
 };
-
-static bool is_this_boot(const struct process_identity *identity)
-{
-    char boot_id[36]; /* a UUID */
-    int fd = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return false;
-    bool is_same = read(fd, boot_id, sizeof boot_id) == sizeof boot_id &&
-                   memcmp(boot_id, identity->boot_id, sizeof boot_id) == 0;
-    close(fd);
-    return is_same;
-}
 
 static struct cursor field_text(const char *field, size_t capacity)
 {
@@ -167,8 +155,8 @@ struct follower *follower_create(const struct region_header *region, size_t size
         return NULL;
     follower->view = view;
     follower->identity = region->identity;
-    follower->shares_clock =
-        follower->identity.clock_kind <= CLOCK_KIND_COUNTER && is_this_boot(&follower->identity);
+    follower->shares_clock = follower->identity.clock_kind <= CLOCK_KIND_COUNTER &&
+                             identity_is_of_this_boot(&follower->identity);
     follower->sink = sink;
     follower->streams.mode = mode;
     follower->drain = (struct drain){.view = &follower->view,

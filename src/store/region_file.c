@@ -1,7 +1,10 @@
 #include "store/region_file.h"
 
+#include "format/locality.h"
+
 #include <errno.h>
 #include <fcntl.h>
+#include <string.h>
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -19,6 +22,10 @@ static enum region_opening check_header(int fd, const char *path, struct stat *s
     } start = {0};
     if (pread(fd, &start, sizeof start, 0) < 0 || fstat(fd, status) != 0) {
         fail(error, "cannot read %s: %s", path, g_strerror(errno));
+    } else if (status->st_uid != geteuid()) {
+        fail(error, "%s belongs to user %u; run tacho as that user", path, status->st_uid);
+    } else if (status->st_mode & S_IWOTH) {
+        fail(error, "%s can be written by any user; if you trust it, chmod it to 600", path);
     } else if (start.magic == 0) {
         fail(error, "%s is empty: its process has not set it up", path);
         return REGION_UNBORN;
@@ -79,4 +86,22 @@ bool region_file_is_alive(const struct region_file *file)
         return true;
     flock(file->fd, LOCK_UN);
     return false;
+}
+
+static bool process_is_stopped(uint32_t pid)
+{
+    g_autofree char *path = g_strdup_printf("/proc/%u/stat", pid);
+    g_autofree char *line = NULL;
+    /* The state follows the name, which may itself have parentheses. */
+    const char *rest = g_file_get_contents(path, &line, NULL, NULL) ? strrchr(line, ')') : NULL;
+    return rest && g_ascii_strncasecmp(rest, ") T", 3) == 0;
+}
+
+enum region_state region_file_state(const struct region_file *file)
+{
+    if (!region_file_is_alive(file))
+        return file->header->ending == ENDING_NONE ? REGION_DEAD : REGION_ENDED;
+    const struct process_identity *identity = &file->header->identity;
+    return process_is_stopped(identity->pid) && identity_is_local(identity) ? REGION_STOPPED
+                                                                            : REGION_RUNNING;
 }

@@ -10,8 +10,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define NAME_PREFIX "tacho-run-"
-
 enum {
     MAX_ATTEMPTS = 16 /* at a step that another process can undo */
 };
@@ -82,7 +80,7 @@ static void abandoned_remove(const char *parent)
     for (const char *name; entries && (name = g_dir_read_name(entries));) {
         g_autofree char *path = g_build_filename(parent, name, NULL);
         struct run_directory abandoned;
-        if (!g_str_has_prefix(name, NAME_PREFIX) || !directory_claim(&abandoned, path))
+        if (!g_str_has_prefix(name, RUN_DIRECTORY_PREFIX) || !directory_claim(&abandoned, path))
             continue;
         if (directory_has_live_region(&abandoned))
             directory_close(&abandoned);
@@ -105,7 +103,7 @@ bool run_directory_create(struct run_directory *directory, GError **error)
     abandoned_remove(parent);
     /* Until it is locked, another run can take the new directory for an abandoned one. */
     for (int i = 0; i < MAX_ATTEMPTS; i++) {
-        g_autofree char *path = g_build_filename(parent, NAME_PREFIX "XXXXXX", NULL);
+        g_autofree char *path = g_build_filename(parent, RUN_DIRECTORY_PREFIX "XXXXXX", NULL);
         if (!g_mkdtemp(path))
             break;
         if (directory_claim(directory, path))
