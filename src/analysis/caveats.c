@@ -112,7 +112,7 @@ static void check_symbols(GArray *caveats, const struct survey *survey)
             absent_list);
     if (stripped->len > 0)
         add(caveats, "missing_symbols",
-            "Functions in %s have no symbols. To name them, install the debug symbols, set "
+            "Some functions in %s have no symbols. To name them, install the debug symbols, set "
             "DEBUGINFOD_URLS or build without stripping, and record again.",
             stripped_list);
 }

@@ -118,3 +118,29 @@ const char *functions_find_name(const struct call_tree *tree, const char *typed,
         fail(error, "no sampled function matches '%s'; the hottest are %s", typed, list);
     return NULL;
 }
+
+void functions_drop_links(GArray *weights, const struct call_tree *tree)
+{
+    static const double NEXT_TO_NOTHING = 0.01;
+    guint function_count = tree->recording->functions->len;
+    g_autofree uint64_t *totals = g_new0(uint64_t, function_count);
+    g_autofree bool *has_heir = g_new0(bool, function_count);
+    struct function_weight *rows = (struct function_weight *)weights->data;
+    for (guint i = 0; i < weights->len; i++)
+        totals[rows[i].function->index] = rows[i].total;
+
+    for (uint32_t i = 1; i < tree->node_count; i++) {
+        const struct function *callee = tree->nodes[i].function;
+        const struct function *caller = tree->nodes[tree->nodes[i].parent].function;
+        if (caller && caller != callee && totals[callee->index] <= totals[caller->index] &&
+            tree->nodes[i].total >= totals[caller->index] * (1 - NEXT_TO_NOTHING))
+            has_heir[caller->index] = true;
+    }
+
+    guint kept = 0;
+    for (guint i = 0; i < weights->len; i++) {
+        if (!has_heir[rows[i].function->index] || rows[i].self > rows[i].total * NEXT_TO_NOTHING)
+            rows[kept++] = rows[i];
+    }
+    g_array_set_size(weights, kept);
+}

@@ -41,6 +41,12 @@ def test_the_overview_says_what_ran_and_what_was_lost(tacho, recording):
     assert result.stderr == ""
 
 
+def test_the_overview_ranks_totals_without_the_steps_that_lead_to_them(tacho, recording):
+    ranking = tacho("report", recording).stdout.split("Functions by total time")[1].split("\n\n")[0]
+    assert "parse_request" in ranking and "reader_run" not in ranking
+    assert "reader_run" in tacho("report", recording, "--functions", "--sort=total").stdout
+
+
 @pytest.mark.parametrize("flag", HEADINGS)
 def test_a_view_comes_alone_and_with_the_loss(tacho, recording, flag):
     text = tacho("report", recording, flag).stdout

@@ -25,9 +25,14 @@ static void print_ranking(const struct report *report, struct page *page, enum f
 {
     bool by_self = order == FUNCTIONS_BY_SELF;
     g_autoptr(GArray) weights = functions_rank(report->survey->cpu_tree, order);
+    const char *title = by_self ? "Functions by self time" : "Functions by total time";
+    /* Or the few rows would all go to main() and its like. */
+    if (!by_self && report->detail == DETAIL_OVERVIEW) {
+        functions_drop_links(weights, report->survey->cpu_tree);
+        title = "Functions by total time, without those that only call one other";
+    }
     size_t count = count_rows(weights, order);
-    size_t shown = section_begin(
-        report, page, by_self ? "Functions by self time" : "Functions by total time", count);
+    size_t shown = section_begin(report, page, title, count);
     struct table *table = table_new(by_self ? COLUMNS : COLUMNS_BY_TOTAL);
     for (size_t i = 0; i < shown; i++) {
         const struct function_weight *row = &g_array_index(weights, struct function_weight, i);
