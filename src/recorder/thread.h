@@ -32,7 +32,8 @@ struct thread_sampling {
     _Atomic uint64_t covered_ns;
     _Atomic uint64_t skipped_ns;
     _Atomic uint64_t system_ns;
-    _Atomic uint8_t fast_clock; /* enum fast_clock_state; the service thread writes it too */
+    _Atomic int64_t tick_lag_ns; /* the part of thread_tick_lag_ns() that weights account for */
+    _Atomic uint8_t fast_clock;  /* enum fast_clock_state; the service thread writes it too */
 };
 
 enum {

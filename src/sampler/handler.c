@@ -13,6 +13,11 @@ enum {
     FAST_CLOCK_AFTER_NS = 6000000
 };
 
+/* One tick of the slowest kernel: up to this, a lag is rounding and not missed ticks. */
+enum {
+    TICK_LAG_SLACK_NS = 10000000
+};
+
 struct sampling sampling;
 
 uint64_t thread_system_ns(const struct thread *thread)
@@ -21,6 +26,12 @@ uint64_t thread_system_ns(const struct thread *thread)
     uint64_t total_ns = clock_ns(thread_cpu_clock(thread, CPU_CLOCK_TICKS));
     uint64_t user_ns = clock_ns(thread_cpu_clock(thread, CPU_CLOCK_USER_TICKS));
     return total_ns > user_ns ? total_ns - user_ns : 0;
+}
+
+int64_t thread_tick_lag_ns(const struct thread *thread)
+{
+    return (int64_t)(clock_ns(thread_cpu_clock(thread, CPU_CLOCK_EXACT)) -
+                     clock_ns(thread_cpu_clock(thread, CPU_CLOCK_TICKS)));
 }
 
 static size_t sample_encode(struct lane *lane, struct stack_workspace *stack, uint64_t ticks,
@@ -80,6 +91,18 @@ static uint64_t system_ns_since_last(struct thread *thread)
     return now_ns - last_ns;
 }
 
+/* On a busy core a thread can keep running between the ticks, or just at them, and be charged far
+ * too little or too much. Its weights then follow its exact CPU time. Within the slack they are
+ * left alone, since only whole ticks are fair to threads that live for less than one. */
+static uint64_t weight_correct(struct thread *thread, uint64_t weight_ns)
+{
+    int64_t drift_ns = thread_tick_lag_ns(thread) - atomic_load(&thread->sampling.tick_lag_ns);
+    int64_t excess_ns = drift_ns - MAX(-TICK_LAG_SLACK_NS, MIN(drift_ns, TICK_LAG_SLACK_NS));
+    excess_ns = MAX(excess_ns, -(int64_t)weight_ns);
+    atomic_fetch_add(&thread->sampling.tick_lag_ns, excess_ns);
+    return weight_ns + (uint64_t)excess_ns;
+}
+
 /* The time that a timer's signal stands for. The signal of a tick in a system call arrives as the
  * call returns, so system time lands on the stack that asked for it. */
 static uint64_t timer_weight_ns(struct thread *thread, int overruns)
@@ -92,12 +115,13 @@ static uint64_t timer_weight_ns(struct thread *thread, int overruns)
     bool is_late = elapsed_ns > period_ns + SAMPLE_LATE_NS;
     bool has_fast_clock = atomic_load(&state->fast_clock) == FAST_CLOCK_RUNNING;
     if (!is_late && !has_fast_clock)
-        return elapsed_ns;
+        return weight_correct(thread, elapsed_ns);
 
     /* User time that passed while the signal was blocked must not be blamed on this stack. */
     uint64_t system_ns = system_ns_since_last(thread);
     if (!is_late)
         return system_ns;
+    atomic_store(&state->tick_lag_ns, thread_tick_lag_ns(thread));
     system_ns = MIN(system_ns, elapsed_ns);
     if (elapsed_ns - system_ns > SAMPLE_LATE_NS)
         atomic_fetch_add(&state->skipped_ns, elapsed_ns - system_ns);

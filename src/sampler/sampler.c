@@ -57,6 +57,7 @@ static void thread_arm(struct thread *thread, int signal)
     state->missed_samples = 0;
     atomic_store(&state->covered_ns, 0);
     atomic_store(&state->skipped_ns, 0);
+    atomic_store(&state->tick_lag_ns, thread_tick_lag_ns(thread));
     atomic_store(&state->system_ns, state->checked_system_ns);
     atomic_store(&state->fast_clock, FAST_CLOCK_NONE);
     state->timer = timer_start(thread, signal, atomic_load(&sampling.period_ns));

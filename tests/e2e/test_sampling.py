@@ -22,6 +22,10 @@ def sample(tacho, host):
     return record
 
 
+def parse_times(printed):
+    return {name: int(ns) for name, ns in map(str.split, printed.splitlines())}
+
+
 def percentages(times_ns, names):
     return {name: 100 * times_ns[name] / sum(times_ns[other] for other in names) for name in names}
 
@@ -29,13 +33,20 @@ def percentages(times_ns, names):
 @pytest.mark.parametrize("rate_hz", [TICK_HZ, 1000], ids=["tick", "1000"])
 def test_a_known_split_with_system_time_is_within_three_points(sample, rate_hz):
     report, printed = sample("split", rate_hz)
-    true_ns = {name: int(ns) for name, ns in map(str.split, printed.splitlines())}
+    true_ns = parse_times(printed)
     expected = percentages(true_ns, true_ns)
 
     assert expected["kernel_part"] > 6, "leaving system time out would not be noticed"
     assert percentages(cpu_by_function(report), true_ns) == pytest.approx(expected, abs=3)
     assert report["cpu"]["sampled_ns"] == pytest.approx(sum(true_ns.values()), rel=0.1)
     assert report["loss"] == []
+
+
+@pytest.mark.parametrize("rate_hz", [100, TICK_HZ, 1000], ids=["100", "tick", "1000"])
+def test_a_thread_that_runs_between_the_ticks_is_not_undercounted(sample, rate_hz):
+    report, printed = sample("shares_a_core", rate_hz)
+    for name, true_ns in parse_times(printed).items():
+        assert cpu_by_function(report)[name] == pytest.approx(true_ns, rel=0.15), name
 
 
 def test_the_rate_is_reached_or_the_report_says_why_not(sample):

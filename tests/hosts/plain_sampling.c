@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -68,6 +69,35 @@ static void short_processes(void)
         REQUIRE(waitpid(child, NULL, 0) == child);
     }
     long_work();
+}
+
+static NOINLINE void *between_ticks(void *done)
+{
+    /* Reading this clock lets the scheduler switch threads at once, and not at the next tick. */
+    while (time_ns(CLOCK_THREAD_CPUTIME_ID) < 400000000)
+        spin(100000);
+    *(_Atomic int *)done = 1;
+    return NULL;
+}
+
+static NOINLINE void at_ticks(_Atomic int *done)
+{
+    while (!*done)
+        spin(100000);
+}
+
+static void shares_a_core(void)
+{
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(sched_getcpu(), &one);
+    REQUIRE(sched_setaffinity(0, sizeof one, &one) == 0);
+
+    _Atomic int done = 0;
+    pthread_t thread = thread_start(between_ticks, (void *)&done);
+    at_ticks(&done);
+    pthread_join(thread, NULL);
+    printf("between_ticks 400000000\nat_ticks %lu\n", time_ns(CLOCK_THREAD_CPUTIME_ID));
 }
 
 static void signals_block_all(void)
@@ -153,6 +183,7 @@ static void recurses_deeply(void)
 }
 
 SCENARIOS(SCENARIO(split), SCENARIO(short_threads), SCENARIO(short_processes),
-          SCENARIO(blocks_then_starts_worker), SCENARIO(blocks_for_a_while),
-          SCENARIO(waits_for_all_signals), SCENARIO(handles_the_signal),
-          SCENARIO(resets_every_signal), SCENARIO(polls_without_retry), SCENARIO(recurses_deeply))
+          SCENARIO(shares_a_core), SCENARIO(blocks_then_starts_worker),
+          SCENARIO(blocks_for_a_while), SCENARIO(waits_for_all_signals),
+          SCENARIO(handles_the_signal), SCENARIO(resets_every_signal),
+          SCENARIO(polls_without_retry), SCENARIO(recurses_deeply))

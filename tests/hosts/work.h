@@ -36,12 +36,16 @@ static inline __attribute__((always_inline)) void spin(unsigned steps)
         __asm__ volatile("");
 }
 
-/* Uses this much of the thread's CPU time, in the caller's own frame. */
+/* Uses this much of the thread's CPU time, in the caller's own frame. The CPU clock is read rarely,
+ * because each read is a system call and a chance to be switched out between two ticks. */
 static inline __attribute__((always_inline)) void burn_ms(unsigned duration_ms)
 {
     uint64_t end_ns = time_ns(CLOCK_THREAD_CPUTIME_ID) + duration_ms * UINT64_C(1000000);
-    while (time_ns(CLOCK_THREAD_CPUTIME_ID) < end_ns)
-        spin(100000);
+    for (uint64_t now_ns; (now_ns = time_ns(CLOCK_THREAD_CPUTIME_ID)) < end_ns;) {
+        uint64_t earliest_ns = time_ns(CLOCK_MONOTONIC) + (end_ns - now_ns);
+        while (time_ns(CLOCK_MONOTONIC) < earliest_ns)
+            spin(100000);
+    }
 }
 
 static inline pthread_t thread_start(void *(*routine)(void *), void *argument)
