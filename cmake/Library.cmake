@@ -23,7 +23,7 @@ endfunction()
 
 tacho_library_part(tacho_format format)
 tacho_library_part(tacho_unwind unwind)
-tacho_library_part(tacho_recorder recorder sampler runtime)
+tacho_library_part(tacho_recorder recorder sampler runtime uprofiler)
 set(TACHO_LIBRARY_PARTS tacho_format tacho_unwind tacho_recorder)
 
 add_library(tacho SHARED)

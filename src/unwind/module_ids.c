@@ -21,13 +21,14 @@ enum {
     ID_MASK = (1 << ID_BITS) - 1,
 };
 
-static unwind_module_namer *module_namer;
+static unwind_module_namer *_Atomic module_namer;
 static _Atomic uint64_t slots[SLOT_COUNT];
 
 void module_ids_init(unwind_module_namer *namer)
 {
     image_path_init();
-    module_namer = namer;
+    /* Pairs with the acquire in module_ids_find(). */
+    atomic_store_explicit(&module_namer, namer, memory_order_release);
 }
 
 static uint64_t hash_add(uint64_t hash, uint64_t value)
@@ -103,6 +104,8 @@ static uint32_t module_name(const struct image *image)
 
 uint32_t module_ids_find(const struct image *image)
 {
+    if (!atomic_load_explicit(&module_namer, memory_order_acquire))
+        return FRAME_MODULE_NONE;
     uint64_t fingerprint = fingerprint_take(image) << ID_BITS;
     for (uint64_t probe = 0; fingerprint && probe < PROBES_MAX; probe++) {
         _Atomic uint64_t *slot = &slots[((fingerprint >> ID_BITS) + probe) % SLOT_COUNT];

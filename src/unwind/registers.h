@@ -15,6 +15,15 @@ struct registers {
     uintptr_t context;
 };
 
+/* For a function that is never inlined. Asking for its frame's address gives it a frame record,
+ * which holds the caller's fp. */
+#define REGISTERS_OF_CALLER                                                  \
+    ((struct registers){                                                     \
+        .pc = arch_code_address((uintptr_t)__builtin_return_address(0)) - 1, \
+        .sp = (uintptr_t)__builtin_dwarf_cfa(),                              \
+        .fp = *(const uintptr_t *)__builtin_frame_address(0),                \
+    })
+
 /* Reads a register by its DWARF number. False if its value is unknown. */
 static inline bool registers_get(const struct registers *registers, struct memory *memory,
                                  uint64_t number, uintptr_t *value)

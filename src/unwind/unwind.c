@@ -6,12 +6,24 @@
 #include "unwind/module_ids.h"
 #include "unwind/walk.h"
 
-void unwind_init(unwind_module_namer *namer)
+#include <stdatomic.h>
+
+/* Callers that race each write the same values, so none has to wait. */
+void unwind_prepare(void)
 {
+    static _Atomic bool is_prepared;
+    if (atomic_load_explicit(&is_prepared, memory_order_acquire))
+        return;
     image_init();
-    module_ids_init(namer);
     lookup_init();
     live_memory_init();
+    atomic_store_explicit(&is_prepared, true, memory_order_release);
+}
+
+void unwind_init(unwind_module_namer *namer)
+{
+    unwind_prepare();
+    module_ids_init(namer);
 }
 
 static void walk_live(struct registers *registers, struct unwind_bounds *bounds,
@@ -39,11 +51,6 @@ void unwind_from_context(const ucontext_t *context, struct unwind_bounds *bounds
 __attribute__((noinline)) void unwind_from_here(struct unwind_bounds *bounds,
                                                 struct unwind_trace *trace)
 {
-    /* Asking for the frame's address gives this function a frame record, with the caller's fp. */
-    struct registers registers = {
-        .pc = arch_code_address((uintptr_t)__builtin_return_address(0)) - 1,
-        .sp = (uintptr_t)__builtin_dwarf_cfa(),
-        .fp = *(const uintptr_t *)__builtin_frame_address(0),
-    };
+    struct registers registers = REGISTERS_OF_CALLER;
     walk_live(&registers, bounds, trace);
 }

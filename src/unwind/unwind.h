@@ -20,6 +20,9 @@ typedef uint32_t unwind_module_namer(const struct module_identity *identity);
 /* Call once. Ids and cached rules stay valid in a forked child. */
 void unwind_init(unwind_module_namer *namer);
 
+/* Allows walks before unwind_init(). Until then frames have no module and no rule is cached. */
+void unwind_prepare(void);
+
 /* The part of one thread's stack that is known to be mapped. Start it zeroed; walks on that thread
  * fill it in. */
 struct unwind_bounds {
