@@ -1,40 +1,46 @@
-/* Markers, and the schemas that tell the viewer where and how to show them. */
+/* Everything here becomes a marker_event first. A row holds all of a plain zone or mark, and
+ * whatever else a marker has goes in its payload. */
 #include "export/firefox/markers.h"
+
+#include "export/firefox/trace_events.h"
+#include "export/firefox/values.h"
+
+#include <inttypes.h>
 
 enum phase {
     PHASE_INSTANT = 0,
-    PHASE_INTERVAL = 1
+    PHASE_INTERVAL = 1,
+    PHASE_END = 3
 };
 
-enum schema_id {
-    SCHEMA_ZONE,
-    SCHEMA_OPEN_ZONE,
-    SCHEMA_MARK,
-    SCHEMA_WARNING
-};
+#define OWN_TYPE(type_name, label, ...)                                                        \
+    {                                                                                          \
+        .name = type_name, .chart_label = label, .tooltip_label = label, .table_label = label, \
+        __VA_ARGS__                                                                            \
+    }
+#define EVERYWHERE (TACHO_LOCATION_CHART | TACHO_LOCATION_TABLE | TACHO_LOCATION_OVERVIEW)
 
-/* A payload is its schema's name and one field of text. */
-static const struct schema {
-    const char *name;
-    const char *field_key;
-    const char *field_label;
-    const char *label; /* in the chart, the table and tooltips */
-    bool is_nested;
-} schemas[] = {
-    [SCHEMA_ZONE] = {"Zone", "source", "Source", "{marker.name}", true},
-    [SCHEMA_OPEN_ZONE] = {"OpenZone", "source", "Source", "{marker.name} (not ended)", true},
-    [SCHEMA_MARK] = {"Mark", "source", "Source", "{marker.name}", false},
-    [SCHEMA_WARNING] = {"Warning", "text", "Warning", "{marker.data.text}", false},
-};
+static const struct marker_type zone_type =
+    OWN_TYPE("Zone", "", .description = "", .locations = EVERYWHERE);
+static const struct marker_type mark_type =
+    OWN_TYPE("Mark", "", .description = "", .locations = EVERYWHERE);
+static const struct marker_type context_type =
+    OWN_TYPE("Context", "{marker.data.context}", .description = "Samples that have this context",
+             .locations = TACHO_LOCATION_CHART | TACHO_LOCATION_TABLE);
+static const struct field warning_field = {.key = "text", .label = "Warning"};
+static const struct marker_type warning_type =
+    OWN_TYPE("Warning", "{text}", .description = "", .locations = EVERYWHERE, .field_count = 1,
+             .fields = &warning_field);
 
 struct marker_row {
     int64_t start_ns;
     int64_t end_ns;
     int32_t name;
     int32_t category;
-    int32_t phase;
     int32_t schema;
-    int32_t field; /* a string's index */
+    int32_t source; /* a string's index, or NO_INDEX */
+    int32_t phase;
+    bool has_payload;
 };
 
 struct site_strings {
@@ -43,19 +49,23 @@ struct site_strings {
 };
 
 struct markers markers_new(const struct recording *recording, struct strings *strings,
-                           const struct categories *categories, size_t memory_bytes)
+                           const struct categories *categories, const struct ids *ids,
+                           size_t memory_bytes)
 {
     struct markers markers = {
         .rows = spool_new(recording->threads->len, sizeof(struct marker_row), memory_bytes),
+        .payloads = payloads_new(recording->threads->len, memory_bytes),
+        .schemas = schemas_new(),
         .site_strings = g_new(struct site_strings, recording->sites->len),
         .strings = strings,
+        .ids = ids,
         .warning_category = categories_warning_index(categories),
     };
     for (guint i = 0; i < recording->sites->len; i++) {
         const struct site *site = recording->sites->pdata[i];
         g_autofree char *source = g_strdup_printf("%s:%u", site->file, site->line);
         markers.site_strings[i].name = strings_index(strings, site->name);
-        markers.site_strings[i].source = strings_index(strings, source);
+        markers.site_strings[i].source = *site->file ? strings_index(strings, source) : NO_INDEX;
     }
     return markers;
 }
@@ -63,51 +73,163 @@ struct markers markers_new(const struct recording *recording, struct strings *st
 void markers_clear(struct markers *markers)
 {
     spool_free(markers->rows);
+    payloads_clear(&markers->payloads);
+    schemas_clear(&markers->schemas);
     g_free(markers->site_strings);
 }
 
-/* An open zone is an interval too. The format's lone start would stretch to the thread's last
- * event and not to its end. */
-void markers_add_zone(struct markers *markers, const struct zone_event *zone)
+static struct schema *add_values(struct markers *markers, const struct payload *payload)
 {
-    const struct site_strings *site = &markers->site_strings[zone->site->index];
-    struct marker_row row = {
-        .start_ns = zone->start_ns,
-        .end_ns = zone->start_ns + zone->duration_ns,
-        .name = site->name,
-        .category = zone->site->category->index,
-        .phase = PHASE_INTERVAL,
-        .schema = zone->is_open ? SCHEMA_OPEN_ZONE : SCHEMA_ZONE,
-        .field = site->source,
-    };
-    spool_append(markers->rows, zone->thread->index, &row);
+    struct value converted[2 * TRACE_EVENT_MAX_ARGUMENTS];
+    bool is_converted = type_is_trace_event(payload->type);
+    struct schema *schema = is_converted
+                                ? trace_event_convert(&markers->schemas, payload, converted)
+                                : schemas_find(&markers->schemas, payload->type);
+    uint32_t count = payload->type->field_count * (is_converted ? 2 : 1);
+    for (uint32_t i = 0; i < count; i++)
+        value_add(&markers->payloads, markers->strings, schema->keys->pdata[i],
+                  &schema->type->fields[i], is_converted ? &converted[i] : &payload->values[i]);
+    return schema;
 }
 
-void markers_add_mark(struct markers *markers, const struct marker_event *mark)
+static void add_extra_string(struct markers *markers, struct schema *schema, enum extra extra,
+                             const char *text)
 {
+    payload_add_int(&markers->payloads, schema_use_extra(schema, extra),
+                    strings_index(markers->strings, text));
+}
+
+/* The viewer's flow ids hold across processes and Tacho's do not, so they include the pid. */
+static void add_flow(struct markers *markers, struct schema *schema,
+                     const struct marker_event *marker)
+{
+    const char *pid = markers->ids->pids->pdata[marker->thread->process->index];
+    g_autofree char *id = g_strdup_printf("%016" PRIx64 "@%s", marker->flow, pid);
+    add_extra_string(markers, schema, marker->ends_flow ? EXTRA_FLOW_END : EXTRA_FLOW, id);
+}
+
+static void add_stack(struct markers *markers, const struct marker_event *marker)
+{
+    struct payloads *payloads = &markers->payloads;
+    const struct thread *thread = marker->stack_thread ? marker->stack_thread : marker->thread;
+    payload_add_object(payloads, "cause");
+    payload_add_text(payloads, "tid", markers->ids->tids->pdata[thread->index]);
+    payload_add_ms(payloads, "time", marker->stack_ns);
+    payload_add_int(payloads, "stack", marker->stack->index);
+    payload_end_object(payloads);
+}
+
+static void add_extras(struct markers *markers, struct schema *schema,
+                       const struct marker_event *marker)
+{
+    if (marker->phase == MARKER_UNENDED)
+        payload_add_bool(&markers->payloads, schema_use_extra(schema, EXTRA_UNENDED), true);
+    if (marker->context) {
+        g_autofree char *context = g_strdup_printf("%" PRIu64, marker->context);
+        payload_add_text(&markers->payloads, schema_use_extra(schema, EXTRA_CONTEXT), context);
+    }
+    if (marker->flow)
+        add_flow(markers, schema, marker);
+    if (marker->site && *marker->site->subcategory)
+        add_extra_string(markers, schema, EXTRA_SUBCATEGORY, marker->site->subcategory);
+    if (marker->stack)
+        add_stack(markers, marker);
+}
+
+/* What has not ended is an interval too. The format's lone start would stretch to the thread's last
+ * event and not to its end, and could be paired with an end that came before it. */
+static enum phase phase_choose(enum marker_phase phase)
+{
+    if (phase == MARKER_INSTANT)
+        return PHASE_INSTANT;
+    return phase == MARKER_UNSTARTED ? PHASE_END : PHASE_INTERVAL;
+}
+
+/* The marker has a type. `category` counts if it has no site. */
+static struct schema *add_row(struct markers *markers, const struct marker_event *marker,
+                              int32_t category)
+{
+    payload_begin(&markers->payloads, marker->thread->index);
+    struct schema *schema = add_values(markers, &marker->payload);
+    add_extras(markers, schema, marker);
+
+    const struct site *site = marker->site;
+    const struct site_strings *known = site ? &markers->site_strings[site->index] : NULL;
     struct marker_row row = {
-        .start_ns = mark->start_ns,
-        .name = strings_index(markers->strings, mark->name),
-        .category = mark->site->category->index,
-        .phase = PHASE_INSTANT,
-        .schema = SCHEMA_MARK,
-        .field = markers->site_strings[mark->site->index].source,
+        .start_ns = marker->start_ns,
+        .end_ns = marker->start_ns + marker->duration_ns,
+        .name = site && marker->name == site->name ? known->name
+                                                   : strings_index(markers->strings, marker->name),
+        .category = site ? (int32_t)site->category->index : category,
+        .schema = (int32_t)schema->index,
+        .source = site ? known->source : NO_INDEX,
+        .phase = phase_choose(marker->phase),
+        .has_payload = payload_end(&markers->payloads),
     };
-    spool_append(markers->rows, mark->thread->index, &row);
+    if (row.source != NO_INDEX)
+        schema_use_extra(schema, EXTRA_SOURCE);
+    spool_append(markers->rows, marker->thread->index, &row);
+    return schema;
+}
+
+void markers_add_zone(struct markers *markers, const struct zone_event *zone)
+{
+    struct marker_event marker = {
+        .thread = zone->thread,
+        .site = zone->site,
+        .name = zone->site->name,
+        .start_ns = zone->start_ns,
+        .duration_ns = zone->duration_ns,
+        .phase = zone->is_open ? MARKER_UNENDED : MARKER_INTERVAL,
+        .payload = zone->payload.type ? zone->payload : (struct payload){.type = &zone_type},
+        .context = zone->context,
+    };
+    add_row(markers, &marker, 0)->is_nested = !zone->payload.type;
+}
+
+void markers_add_marker(struct markers *markers, const struct marker_event *marker)
+{
+    struct marker_event typed = *marker;
+    if (!typed.payload.type)
+        typed.payload.type = &mark_type;
+    add_row(markers, &typed, 0);
+}
+
+void markers_add_context(struct markers *markers, const struct thread *thread, int64_t start_ns,
+                         int64_t end_ns, uint64_t context)
+{
+    struct marker_event marker = {
+        .thread = thread,
+        .name = context_type.name,
+        .start_ns = start_ns,
+        .duration_ns = end_ns - start_ns,
+        .phase = MARKER_INTERVAL,
+        .payload = {.type = &context_type},
+        .context = context,
+    };
+    add_row(markers, &marker, 0);
 }
 
 void markers_add_warning(struct markers *markers, const struct thread *thread, int64_t time_ns,
                          const char *text)
 {
-    struct marker_row row = {
+    struct value value = {TACHO_VALUE_TEXT, .text = text};
+    struct marker_event marker = {
+        .thread = thread,
+        .name = "Incomplete recording",
         .start_ns = time_ns,
-        .name = strings_index(markers->strings, "Incomplete recording"),
-        .category = markers->warning_category,
-        .phase = PHASE_INSTANT,
-        .schema = SCHEMA_WARNING,
-        .field = strings_index(markers->strings, text),
+        .payload = {&warning_type, &value},
     };
-    spool_append(markers->rows, thread->index, &row);
+    add_row(markers, &marker, markers->warning_category);
+}
+
+static void write_start_time(struct json *json, const void *row)
+{
+    const struct marker_row *marker = row;
+    if (marker->phase == PHASE_END)
+        json_null(json);
+    else
+        write_ms(json, marker->start_ns);
 }
 
 static void write_end_time(struct json *json, const void *row)
@@ -119,62 +241,37 @@ static void write_end_time(struct json *json, const void *row)
         write_ms(json, marker->end_ns);
 }
 
-static void write_payload(struct json *json, const void *row)
-{
-    const struct marker_row *marker = row;
-    const struct schema *schema = &schemas[marker->schema];
-    json_begin_object(json);
-    json_put_string(json, "type", schema->name);
-    json_put_int(json, schema->field_key, marker->field);
-    json_end_object(json);
-}
-
 static const struct column marker_columns[] = {
     COLUMN("name", CELL_INT, marker_row, name),
-    COLUMN("startTime", CELL_MS, marker_row, start_ns),
+    COLUMN_CUSTOM("startTime", write_start_time),
     COLUMN_CUSTOM("endTime", write_end_time),
     COLUMN("phase", CELL_INT, marker_row, phase),
     COLUMN("category", CELL_INT, marker_row, category),
-    COLUMN_CUSTOM("data", write_payload),
     {0},
 };
+
+static void put_payloads(struct json *json, const struct markers *markers, uint32_t thread)
+{
+    json_put_array(json, "data");
+    spool_rewind(markers->rows, thread);
+    payloads_rewind(&markers->payloads, thread);
+    for (const struct marker_row *row; (row = spool_next(markers->rows));) {
+        const struct schema *schema = markers->schemas.all->pdata[row->schema];
+        json_begin_object(json);
+        json_put_string(json, "type", schema->name);
+        if (row->has_payload)
+            payload_put(json, &markers->payloads);
+        if (row->source != NO_INDEX)
+            json_put_int(json, schema_extra_key(schema, EXTRA_SOURCE), row->source);
+        json_end_object(json);
+    }
+    json_end_array(json);
+}
 
 void markers_put(struct json *json, const struct markers *markers, const struct thread *thread)
 {
     json_put_object(json, "markers");
+    put_payloads(json, markers, thread->index);
     table_put_spooled(json, marker_columns, markers->rows, thread->index);
     json_end_object(json);
-}
-
-static void write_schema(struct json *json, const struct schema *schema)
-{
-    json_begin_object(json);
-    json_put_string(json, "name", schema->name);
-    json_put_string(json, "chartLabel", schema->label);
-    json_put_string(json, "tableLabel", schema->label);
-    json_put_string(json, "tooltipLabel", schema->label);
-    json_put_bool(json, "isStackBased", schema->is_nested);
-
-    json_put_array(json, "display");
-    json_string(json, "marker-chart");
-    json_string(json, "marker-table");
-    json_string(json, "timeline-overview");
-    json_end_array(json);
-
-    json_put_array(json, "fields");
-    json_begin_object(json);
-    json_put_string(json, "key", schema->field_key);
-    json_put_string(json, "label", schema->field_label);
-    json_put_string(json, "format", "unique-string");
-    json_end_object(json);
-    json_end_array(json);
-    json_end_object(json);
-}
-
-void markers_put_schemas(struct json *json)
-{
-    json_put_array(json, "markerSchema");
-    for (size_t i = 0; i < G_N_ELEMENTS(schemas); i++)
-        write_schema(json, &schemas[i]);
-    json_end_array(json);
 }

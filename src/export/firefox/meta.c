@@ -74,6 +74,6 @@ void meta_put(struct json *json, const struct firefox_profile *profile)
     put_program(json, profile);
     put_warnings(json, profile);
     categories_put(json, &profile->categories);
-    markers_put_schemas(json);
+    schemas_put(json, &profile->markers.schemas);
     json_end_object(json);
 }

@@ -24,14 +24,20 @@ static void profile_init(struct firefox_profile *profile, const struct recording
         .end_ns = MIN(scope->filter.to_ns, recording->duration_ns),
         .strings = strings_new(),
         .categories = categories_new(recording),
+        .ids = ids_new(recording),
         .samples = samples_new(recording, SPOOL_MEMORY_BYTES),
+        .contexts = contexts_new(recording),
+        .counters = counters_new(recording, SPOOL_MEMORY_BYTES),
     };
-    profile->markers =
-        markers_new(recording, &profile->strings, &profile->categories, SPOOL_MEMORY_BYTES);
+    profile->markers = markers_new(recording, &profile->strings, &profile->categories,
+                                   &profile->ids, SPOOL_MEMORY_BYTES);
 }
 
 static void profile_clear(struct firefox_profile *profile)
 {
+    spool_free(profile->counters);
+    contexts_clear(&profile->contexts);
+    ids_clear(&profile->ids);
     markers_clear(&profile->markers);
     samples_clear(&profile->samples);
     categories_clear(&profile->categories);
@@ -43,14 +49,21 @@ static void add_zone(void *state, const struct zone_event *zone)
     markers_add_zone(&((struct firefox_profile *)state)->markers, zone);
 }
 
-static void add_mark(void *state, const struct marker_event *mark)
+static void add_marker(void *state, const struct marker_event *marker)
 {
-    markers_add_mark(&((struct firefox_profile *)state)->markers, mark);
+    markers_add_marker(&((struct firefox_profile *)state)->markers, marker);
+}
+
+static void add_counter(void *state, const struct counter_event *counter)
+{
+    counters_add(((struct firefox_profile *)state)->counters, counter);
 }
 
 static void add_sample(void *state, const struct sample_event *sample)
 {
-    samples_add(&((struct firefox_profile *)state)->samples, sample);
+    struct firefox_profile *profile = state;
+    samples_add(&profile->samples, sample);
+    contexts_add(&profile->contexts, &profile->markers, sample);
 }
 
 /* A warning has no time of its own. It stands where its thread begins, within the shown range. */
@@ -91,16 +104,20 @@ static void add_warnings(struct firefox_profile *profile)
 
 static bool spools_check(const struct firefox_profile *profile, GError **error)
 {
-    return spool_check(profile->samples.rows, error) && spool_check(profile->markers.rows, error);
+    return spool_check(profile->samples.rows, error) && spool_check(profile->markers.rows, error) &&
+           spool_check(profile->markers.payloads.cells, error) &&
+           spool_check(profile->counters, error);
 }
 
 static bool profile_gather(struct firefox_profile *profile, struct recording *recording,
                            GError **error)
 {
-    struct visitor visitor = {profile, .zone = add_zone, .marker = add_mark, .sample = add_sample};
+    struct visitor visitor = {profile, .zone = add_zone, .marker = add_marker, .sample = add_sample,
+                              .counter = add_counter};
     if (!recording_read(recording, &profile->scope->filter, &visitor, error))
         return false;
     samples_finish(&profile->samples);
+    contexts_finish(&profile->contexts, &profile->markers);
     add_warnings(profile);
     return spools_check(profile, error);
 }
@@ -113,6 +130,7 @@ static bool profile_write(struct firefox_profile *profile, FILE *stream, GError 
     libraries_put(json, profile->recording);
     stacks_put(json, profile->recording, &profile->strings, &profile->categories);
     threads_put(json, profile);
+    counters_put(json, profile);
     json_end_object(json);
     json_finish(json);
     return spools_check(profile, error);

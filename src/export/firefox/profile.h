@@ -2,7 +2,7 @@
 #pragma once
 
 #include "analysis/scope.h"
-#include "export/firefox/markers.h"
+#include "export/firefox/contexts.h"
 #include "export/firefox/samples.h"
 
 struct firefox_profile {
@@ -13,8 +13,11 @@ struct firefox_profile {
 
     struct strings strings;
     struct categories categories;
+    struct ids ids;
     struct samples samples;
     struct markers markers;
+    struct contexts contexts;
+    struct spool *counters; /* a stream for each site */
 };
 
 /* Puts `meta` in the profile. */
@@ -22,3 +25,9 @@ void meta_put(struct json *json, const struct firefox_profile *profile);
 
 /* Puts `threads` in the profile, with their samples and markers. */
 void threads_put(struct json *json, const struct firefox_profile *profile);
+
+struct spool *counters_new(const struct recording *recording, size_t memory_bytes);
+void counters_add(struct spool *counters, const struct counter_event *counter);
+
+/* Puts `counters` in the profile. */
+void counters_put(struct json *json, const struct firefox_profile *profile);

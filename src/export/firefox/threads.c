@@ -2,26 +2,6 @@
 #include "base/progress.h"
 #include "export/firefox/profile.h"
 
-/* The viewer tells processes and threads apart by their ids, which `exec` keeps and the kernel
- * reuses. So the second holder of 123 is "123.1". `uses` counts the holders of each id. */
-static char *unique_id_new(GHashTable *uses, uint32_t id)
-{
-    guint earlier = GPOINTER_TO_UINT(g_hash_table_lookup(uses, GUINT_TO_POINTER(id)));
-    g_hash_table_insert(uses, GUINT_TO_POINTER(id), GUINT_TO_POINTER(earlier + 1));
-    return earlier ? g_strdup_printf("%u.%u", id, earlier) : g_strdup_printf("%u", id);
-}
-
-static GPtrArray *unique_pids_new(const GPtrArray *processes)
-{
-    g_autoptr(GHashTable) uses = g_hash_table_new(NULL, NULL);
-    GPtrArray *pids = g_ptr_array_new_with_free_func(g_free);
-    for (guint i = 0; i < processes->len; i++) {
-        const struct process *process = processes->pdata[i];
-        g_ptr_array_add(pids, unique_id_new(uses, process->pid));
-    }
-    return pids;
-}
-
 static void put_end(struct json *json, const char *key, int64_t end_ns, bool has_ended)
 {
     if (has_ended)
@@ -56,20 +36,17 @@ static void put_thread(struct json *json, const struct thread *thread, const cha
 void threads_put(struct json *json, const struct firefox_profile *profile)
 {
     const GPtrArray *threads = profile->recording->threads;
-    g_autoptr(GPtrArray) pids = unique_pids_new(profile->recording->processes);
-    g_autoptr(GHashTable) tid_uses = g_hash_table_new(NULL, NULL);
     struct progress progress = progress_begin("Writing threads", threads->len);
 
     json_put_array(json, "threads");
     for (guint i = 0; i < threads->len; i++) {
         const struct thread *thread = threads->pdata[i];
-        g_autofree char *tid = unique_id_new(tid_uses, thread->tid);
         if (!scope_has_thread(profile->scope, thread))
             continue;
         progress_update(&progress, i);
         json_begin_object(json);
-        put_process(json, thread->process, pids->pdata[thread->process->index]);
-        put_thread(json, thread, tid);
+        put_process(json, thread->process, profile->ids.pids->pdata[thread->process->index]);
+        put_thread(json, thread, profile->ids.tids->pdata[i]);
         samples_put(json, &profile->samples, thread);
         markers_put(json, &profile->markers, thread);
         json_end_object(json);
