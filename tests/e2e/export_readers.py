@@ -4,8 +4,11 @@ import contextlib
 import json
 import os
 import tempfile
+import time
 
-from support import run
+from support import TIMEOUT_S, run, start, stop
+
+SESSION = ("--session", "test")
 
 
 class FirefoxReader:
@@ -19,11 +22,20 @@ class FirefoxReader:
             "PROFILER_CLI_SESSION_DIR": session_dir,
         }
 
+    def load(self, path):
+        """Starts the daemon. `profiler-cli load` would give up on one that takes 500 ms."""
+        return start(self._program, "--daemon", path, *SESSION, env=self._env)
+
     def run(self, *arguments, **options):
-        return run(self._program, *arguments, env=self._env, **options)
+        return run(self._program, *arguments, *SESSION, env=self._env, **options)
 
     def __call__(self, *arguments):
         return json.loads(self.run(*arguments, "--json").stdout)
+
+    def is_ready(self):
+        result = self.run("status", status=None)
+        assert "load failed" not in result.stderr, result.stderr
+        return result.returncode == 0
 
     def threads(self):
         return self("thread", "list", "--limit", 0)["threads"]
@@ -41,11 +53,16 @@ def firefox_reader(program, path):
     # The daemon's socket is in this folder, so its path has to be short.
     with tempfile.TemporaryDirectory(prefix="tacho-", dir="/tmp") as session_dir:
         reader = FirefoxReader(program, session_dir)
+        daemon = reader.load(path)
         try:
-            reader.run("load", path)
+            deadline = time.monotonic() + TIMEOUT_S
+            while not os.path.exists(f"{session_dir}/test.json") or not reader.is_ready():
+                assert daemon.poll() is None, daemon.stderr.read()
+                assert time.monotonic() < deadline, "the reader did not load the profile"
+                time.sleep(0.05)
             yield reader
         finally:
-            reader.run("stop", "--all", status=None)
+            stop(daemon)
 
 
 def folded_stacks(text):

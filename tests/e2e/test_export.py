@@ -82,7 +82,8 @@ def test_damage_is_told_and_shown(tacho, tmp_path, recording):
     )
     result = tacho("export", "damaged.tacho", "--format", "firefox", "-o", "-")
     assert notice in result.stderr
-    assert notice in json.loads(result.stdout)["shared"]["stringArray"]
+    first_thread = json.loads(result.stdout)["threads"][0]
+    assert {"type": "Warning", "text": notice} in first_thread["markers"]["data"]
 
 
 def test_every_zone_of_a_crowd_reaches_its_thread(tacho, tmp_path, crowd):

@@ -7,7 +7,7 @@ import pytest
 from export_readers import firefox_reader
 from support import SOURCE_DIR
 
-SCENE_SOURCE = SOURCE_DIR / "tests" / "hosts" / "export_scene.c"
+SCENE_SOURCE = "tests/hosts/export_scene.c"
 ODD_NAME = '</script>"quoted";\n\033[31m'
 
 
@@ -16,7 +16,7 @@ def ms(duration_ns, within_ms=1e-4):
 
 
 def line_of(text):
-    lines = SCENE_SOURCE.read_text().splitlines()
+    lines = (SOURCE_DIR / SCENE_SOURCE).read_text().splitlines()
     return next(number for number, line in enumerate(lines, 1) if text in line)
 
 
@@ -116,7 +116,7 @@ def test_frames_have_files_lines_and_symbols(profile):
     function = functions["name"].index(text.index("inlined_spin"))
     own = [frame for frame, index in enumerate(frames["func"]) if index == function]
 
-    assert text[shared["sources"]["filename"][functions["source"][function]]] == str(SCENE_SOURCE)
+    assert text[shared["sources"]["filename"][functions["source"][function]]].endswith(SCENE_SOURCE)
     assert line_of("the hot line") in {frames["line"][frame] for frame in own}
     callers = set()
     for frame in own:
@@ -143,7 +143,7 @@ def test_zones_and_marks_are_markers(reader, threads, report):
     mark, request = (by("name", markers)[name] for name in ("replied", "request"))
     assert "duration" not in mark
     assert request["start"] < mark["start"] <= request["start"] + request["duration"]
-    assert mark["data"]["source"] == f"{SCENE_SOURCE}:{line_of('replied')}"
+    assert mark["data"]["source"].endswith(f"{SCENE_SOURCE}:{line_of('replied')}")
 
 
 def test_unended_zone_lasts_to_the_end_and_says_so(reader, threads, report):
