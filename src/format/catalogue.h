@@ -20,6 +20,10 @@ enum catalogue_kind {
     CATALOGUE_MODULE = 2, /* struct module_entry, then the path */
     CATALOGUE_NOTICE = 3, /* a sentence for the reader of a report: what is missing and the fix */
     CATALOGUE_STACK = 4,  /* struct stack_entry, up to its last frame */
+    /* struct type_entry, the uint32_t id of each field, then name, description, and the labels for
+     * chart, tooltip and table */
+    CATALOGUE_TYPE = 5,
+    CATALOGUE_FIELD = 6, /* struct field_entry, then key, label and a row's text */
     CATALOGUE_KIND_COUNT
 };
 
@@ -48,7 +52,24 @@ struct site_entry {
     uint8_t color; /* a tacho_color */
     uint16_t flags;
     uint32_t line;
-    uint32_t type; /* of a marker; 0 for none */
+    uint32_t type;   /* of its values; 0 for none */
+    uint32_t groups; /* the type's */
+};
+
+/* These two hold the numbers of tacho/marker_types.h. */
+struct type_entry {
+    uint32_t locations;
+    uint32_t groups;
+    uint32_t field_count;
+};
+
+struct field_entry {
+    uint8_t type;
+    uint8_t format;
+    uint8_t graph;
+    uint8_t color;
+    uint8_t is_searchable;
+    uint8_t unused[3];
 };
 
 struct module_entry {

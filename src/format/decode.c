@@ -4,9 +4,15 @@ static void decode_thread(struct record_walk *walk, struct cursor *fields)
 {
     struct record *record = &walk->record;
     record->thread_id = cursor_uint(fields);
+    record->context = 0;
     record->thread.tid = (uint32_t)cursor_uint(fields);
     record->thread.name_version = (uint32_t)cursor_uint(fields);
     record->thread.name = cursor_text(fields);
+}
+
+static void decode_context(struct record_walk *walk, struct cursor *fields)
+{
+    walk->record.context = cursor_uint(fields);
 }
 
 static void decode_thread_start(struct record_walk *walk, struct cursor *fields)
@@ -25,15 +31,17 @@ static void decode_mark(struct record_walk *walk, struct cursor *fields)
 {
     walk->record.event.site = (uint32_t)cursor_uint_below(fields, SITE_ID_LIMIT);
     walk->record.event.duration_ticks = 0;
+    walk->record.event.details = *fields;
 }
 
 static void decode_zone(struct record_walk *walk, struct cursor *fields)
 {
     decode_mark(walk, fields);
     walk->record.event.duration_ticks = cursor_uint(fields);
+    walk->record.event.details = *fields;
 }
 
-static void decode_stack(struct recorded_stack *stack, struct cursor *fields)
+void recorded_stack_read(struct recorded_stack *stack, struct cursor *fields)
 {
     stack->depth = (uint32_t)cursor_uint_below(fields, stack->depth + 1);
     uint64_t room = RECORD_MAX_FRAMES - stack->depth;
@@ -51,7 +59,7 @@ static void decode_sample(struct record_walk *walk, struct cursor *fields)
 {
     walk->record.sample.weight_ns = cursor_uint(fields);
     walk->record.sample.state = cursor_uint_below(fields, SAMPLE_RUNNABLE + 1);
-    decode_stack(&walk->stack, fields);
+    recorded_stack_read(&walk->stack, fields);
 }
 
 /* A kind that is not listed starts with a time in ticks, which keeps the block's clock right. */
@@ -66,6 +74,8 @@ static const struct {
     [RECORD_ZONE] = {.decode = decode_zone},
     [RECORD_MARK] = {.decode = decode_mark},
     [RECORD_SAMPLE] = {.decode = decode_sample, .time_shift = SAMPLE_TIME_SHIFT},
+    [RECORD_CONTEXT] = {.decode = decode_context, .is_timeless = true},
+    [RECORD_DATA_ZONE] = {.decode = decode_zone},
 };
 
 bool record_walk_begin(struct record_walk *walk, struct cursor *section)

@@ -21,6 +21,7 @@ enum {
 struct record {
     uint32_t kind; /* an enum record_kind, or one from a later version */
     uint64_t thread_id;
+    uint64_t context;
     uint64_t ticks;
     struct cursor fields; /* all that follows the time; not set for a short zone */
     union {
@@ -40,6 +41,7 @@ struct record {
         struct {
             uint32_t site;
             uint64_t duration_ticks;
+            struct cursor details; /* the rest of a RECORD_MARK or RECORD_DATA_ZONE */
         } event; /* a zone or a mark */
         struct {
             uint64_t weight_ns;
@@ -63,6 +65,9 @@ struct record_walk {
 
 /* Starts on the next block of a section. Returns false at its end. */
 bool record_walk_begin(struct record_walk *walk, struct cursor *section);
+
+/* Reads a stack field on top of the previous stack. */
+void recorded_stack_read(struct recorded_stack *stack, struct cursor *fields);
 
 /* Decodes any other record than a short zone. */
 bool record_walk_long(struct record_walk *walk);
@@ -93,7 +98,7 @@ static inline void record_walk_short(struct record_walk *walk)
     walk->record.event.duration_ticks = short_zone_duration(word);
 }
 
-/* Moves to the next record. Of those delivered before, only RECORD_THREAD comes again. */
+/* Moves to the next record. Of those delivered before, only the thread and context come again. */
 static inline bool record_walk_next(struct record_walk *walk)
 {
     for (;;) {
@@ -102,7 +107,7 @@ static inline bool record_walk_next(struct record_walk *walk)
             record_walk_short(walk);
         else if (!record_walk_long(walk))
             return false;
-        if (is_new || walk->record.kind == RECORD_THREAD)
+        if (is_new || walk->record.kind == RECORD_THREAD || walk->record.kind == RECORD_CONTEXT)
             return true;
     }
 }

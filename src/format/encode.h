@@ -20,6 +20,15 @@ static inline uint8_t *encode_uint(uint8_t *at, uint64_t value)
     return at;
 }
 
+/* A uint that always takes two bytes, which needs no branch. */
+static inline uint8_t *encode_site(uint8_t *at, uint32_t site)
+{
+    _Static_assert(SITE_ID_BITS <= 14, "a site fits");
+    uint16_t bytes = (uint16_t)((site + (site & ~0x7fU)) | 0x80);
+    memcpy(at, &bytes, sizeof bytes);
+    return at + sizeof bytes;
+}
+
 static inline uint8_t *encode_text(uint8_t *at, const char *text, size_t length)
 {
     return mempcpy(encode_uint(at, length), text, length);
@@ -40,6 +49,17 @@ static inline uint8_t *encode_frame(uint8_t *at, frame_t before, frame_t frame)
     if (frame_module(frame) == frame_module(before))
         return encode_uint(at, step);
     return encode_uint(encode_uint(at, step | 1), frame_module(frame));
+}
+
+/* A stack of `count` frames, outermost first, of which the previous stack supplies `kept`. */
+static inline uint8_t *encode_stack(uint8_t *at, const frame_t *frames, size_t kept, size_t count,
+                                    enum stack_end end)
+{
+    at = encode_uint(at, kept);
+    at = encode_uint(at, (count - kept) << STACK_END_BITS | end);
+    for (size_t i = kept; i < count; i++)
+        at = encode_frame(at, i == kept ? 0 : frames[i - 1], frames[i]);
+    return at;
 }
 
 /* Fills in the head of the record that runs from `record` to `end`. */

@@ -57,6 +57,7 @@ struct open_zone_entry {
     uint64_t thread_id;
     uint64_t site;
     uint64_t start_ticks;
+    uint64_t context;
 };
 
 struct total_entry {

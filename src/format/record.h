@@ -8,13 +8,13 @@
  * Fields:
  *   uint    LEB128
  *   text    uint length, then the bytes
- *   time    a zigzag uint: ticks after the block's clock, which starts at base_ticks and is
- *           then set to this time
+ *   time    a zigzag uint: ticks after the block's clock, which starts at base_ticks and is then
+ *           set to this time
  *   stack   uint frames kept from the root of the block's previous stack,
  *           uint count << 3 | enum stack_end, then the count new frames, outermost first
  *   frame   a zigzag uint: the address less that of the frame before it in this record (0 at
- *           first), << 1 | 1 if the module differs from that frame's (0 at first); then the
- *           uint module if so
+ *           first), << 1 | 1 if the module differs from that frame's (0 at first); then the uint
+ *           module if so
  *
  * Zones, markers and samples are events. Only events are counted in `fill`, and so in loss.
  */
@@ -33,11 +33,15 @@ enum record_kind {
     RECORD_THREAD_END = 3,
     /* time of its end, uint site, uint ticks: a zone that does not fit the short form. */
     RECORD_ZONE = 4,
-    /* time, uint site. */
+    /* time, uint site, and what format/marker_record.h describes. */
     RECORD_MARK = 5,
     /* time in units of 1 << SAMPLE_TIME_SHIFT ticks, uint weight_ns, uint enum sample_state, stack.
      * Open zones are among the frames. */
     RECORD_SAMPLE = 6,
+    /* uint context of the events that follow. It is 0 after a RECORD_THREAD. */
+    RECORD_CONTEXT = 16,
+    /* The fields of RECORD_ZONE, then values as in format/marker_record.h. */
+    RECORD_DATA_ZONE = 17,
 };
 
 enum sample_state {

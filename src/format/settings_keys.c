@@ -66,6 +66,39 @@ static void size_format(const void *value, char text[QUANTITY_TEXT_BYTES])
     quantity_format_size(*(const uint64_t *)value, text);
 }
 
+static int digit_value(char digit)
+{
+    int letter = (digit | 0x20) - 'a';
+    if (digit >= '0' && digit <= '9')
+        return digit - '0';
+    return letter >= 0 && letter < 6 ? 10 + letter : 16;
+}
+
+static const char *mask_parse(const char *text, void *value)
+{
+    bool is_all = spelling_is(text, strlen(text), "all");
+    if (is_all || spelling_is(text, strlen(text), "none")) {
+        *(uint32_t *)value = is_all ? UINT32_MAX : 0;
+        return NULL;
+    }
+    int base = spelling_is(text, 2, "0x") ? 16 : spelling_is(text, 2, "0b") ? 2 : 10;
+    const char *digits = base == 10 ? text : text + 2;
+    const char *at = digits;
+    uint64_t mask = 0;
+    for (; digit_value(*at) < base && mask <= UINT32_MAX; at++)
+        mask = mask * (uint64_t)base + (uint64_t)digit_value(*at);
+    *(uint32_t *)value = (uint32_t)mask;
+    if (at == digits || *at != '\0' || mask > UINT32_MAX)
+        return "it is not a mask of 32 bits; write all, none, or a number such as 0x5";
+    return NULL;
+}
+
+static void mask_format(const void *value, char text[QUANTITY_TEXT_BYTES])
+{
+    uint32_t mask = *(const uint32_t *)value;
+    snprintf(text, QUANTITY_TEXT_BYTES, mask == UINT32_MAX ? "all" : "0x%x", mask);
+}
+
 /* A number below NSIG, or NSIG. */
 static int signal_digits_read(const char *text)
 {
@@ -146,6 +179,7 @@ const struct value_type SETTINGS_SWITCH = {sizeof(bool), switch_parse, switch_fo
 static const struct value_type DURATION = {sizeof(uint64_t), duration_parse, duration_format};
 static const struct value_type RATE = {sizeof(uint32_t), rate_parse, rate_format};
 static const struct value_type REGION_SIZE = {sizeof(uint64_t), region_size_parse, size_format};
+static const struct value_type MASK = {sizeof(uint32_t), mask_parse, mask_format};
 static const struct value_type SIGNAL = {sizeof(int), signal_parse, signal_format};
 static const struct value_type FILTER = {SETTINGS_NAME_BYTES, filter_parse, NULL};
 
@@ -160,6 +194,7 @@ const struct settings_key SETTINGS_KEYS[] = {
     {"paused", &SETTINGS_SWITCH, OF_PROCESS(paused)},
     {"sample_threads", &FILTER, OF_PROCESS(sample_threads)},
     {"marker_threads", &FILTER, OF_PROCESS(marker_threads)},
+    {"groups", &MASK, OF_PROCESS(groups)},
     {"enabled", &SETTINGS_SWITCH, OF_NAME(enabled, RULE_ENABLED)},
     {"threshold", &DURATION, OF_NAME(threshold_ns, RULE_THRESHOLD)},
     {0},

@@ -13,13 +13,25 @@ enum {
     REMEMBERED_FRAMES = 96,
 };
 
+/* An open zone's flags. Above them is where the recorder keeps its values. */
+enum {
+    ZONE_HAS_CONTEXT = 1,
+    ZONE_HAS_VALUES = 2,
+    ZONE_VALUES_SHIFT = 8
+};
+
 struct open_zone {
     _Atomic uint64_t start_ticks;
     _Atomic uint64_t sp; /* the opener's stack pointer, which places the zone among native frames */
     _Atomic uint32_t site;
-    uint32_t flags;
-    uint64_t outer_context;
+    _Atomic uint32_t flags;
+    _Atomic uint64_t outer_context; /* for ZONE_HAS_CONTEXT: the one that its end restores */
 };
+
+static inline uint32_t open_zone_flags(const struct open_zone *zone)
+{
+    return atomic_load_explicit(&zone->flags, memory_order_relaxed);
+}
 
 /* The owner fills an entry and then raises `depth`. It lowers `depth` before it records the zone,
  * so no zone is ever both open and recorded. A reader of a live stack keeps the entries that are

@@ -91,6 +91,13 @@ static uint32_t copy_open_zones(const struct view *view, const struct slot *slot
         zones[count].site = atomic_load_explicit(&stack->zones[count].site, memory_order_relaxed);
     }
 
+    uint64_t context = load(&stack->context);
+    for (uint32_t i = count; i-- > 0;) {
+        zones[i].context = context;
+        if (open_zone_flags(&stack->zones[i]) & ZONE_HAS_CONTEXT)
+            context = load(&stack->zones[i].outer_context);
+    }
+
     atomic_thread_fence(memory_order_acquire);
     depth = atomic_load_explicit(&stack->depth, memory_order_acquire);
     uint32_t same = 0;

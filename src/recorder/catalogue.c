@@ -141,9 +141,13 @@ uint32_t catalogue_intern(enum catalogue_kind kind, const struct iovec *parts, s
     struct catalogue_entry *entry = entry_add(kind, &content);
     if (entry == NULL)
         return 0;
-    if (cell != NULL)
-        atomic_compare_exchange_strong(cell, &offset,
-                                       (uint32_t)((char *)entry - (char *)recorder.region));
+    /* Of two that add the same content at once, both use the id that reached the index. */
+    uint32_t own_offset = (uint32_t)((char *)entry - (char *)recorder.region);
+    while (cell != NULL && !atomic_compare_exchange_strong(cell, &offset, own_offset)) {
+        cell = index_find(&content, &offset);
+        if (offset != 0)
+            return ((const struct catalogue_entry *)region_at(recorder.region, offset))->id;
+    }
     return entry->id;
 }
 

@@ -7,12 +7,19 @@
 #include <sys/param.h>
 
 enum {
+    CONTEXT_RECORD_MAX_BYTES = RECORD_HEAD_BYTES + UINT_MAX_BYTES,
     THREAD_RECORD_MAX_BYTES = RECORD_HEAD_BYTES + 4 * UINT_MAX_BYTES + THREAD_NAME_BYTES
 };
 
 void lane_release(struct lane *lane)
 {
     lane_release_as(lane, recorder.clock == CLOCK_KIND_COUNTER ? LANE_FAST : LANE_FREE);
+}
+
+static void lane_write_context(struct lane *lane)
+{
+    uint8_t *end = encode_uint(lane_end(lane) + RECORD_HEAD_BYTES, lane->context);
+    lane_commit_record(lane, RECORD_CONTEXT, end, 0);
 }
 
 static void lane_write_thread(struct lane *lane)
@@ -26,6 +33,8 @@ static void lane_write_thread(struct lane *lane)
     at = encode_uint(at, identity.name_version);
     at = encode_text(at, identity.name, strnlen(identity.name, sizeof identity.name));
     lane_commit_record(lane, RECORD_THREAD, at, 0);
+    if (lane->context != 0)
+        lane_write_context(lane);
 }
 
 static void lane_start_block(struct lane *lane, uint64_t number, uint64_t events_before)
@@ -83,9 +92,18 @@ bool lane_write_large(struct lane *lane, struct iovec *parts, size_t part_count)
     return true;
 }
 
+void lane_change_context(struct lane *lane, uint64_t context)
+{
+    lane->context = context;
+    if (lane_has_room(lane, CONTEXT_RECORD_MAX_BYTES))
+        lane_write_context(lane);
+    else
+        lane_flush(lane);
+}
+
 void lane_introduce(struct lane *lane)
 {
-    if (lane_has_room(lane, THREAD_RECORD_MAX_BYTES))
+    if (lane_has_room(lane, THREAD_RECORD_MAX_BYTES + CONTEXT_RECORD_MAX_BYTES))
         lane_write_thread(lane);
     else
         lane_flush(lane);
@@ -95,13 +113,15 @@ void lane_open(struct lane *lane, struct slot *slot, enum lane_kind kind)
 {
     /* Pairs with the release in lane_release_as(). */
     bool was_used = atomic_exchange_explicit(&lane->state, LANE_HELD, memory_order_acquire);
+    lane->context = 0;
     if (was_used) {
         lane->events_before_owner = lane->block->events_before + fill_events(lane->fill);
         lane_introduce(lane);
         return;
     }
     lane->kind = (uint8_t)kind;
-    lane->capacity_bytes = lane_block_bytes(kind) - (uint32_t)sizeof(struct block_header);
+    lane->capacity_bytes = (uint16_t)(lane_block_bytes(kind) - sizeof(struct block_header));
+    lane_allow_fast(lane, true);
     lane->slot = slot;
     lane->block = region_at(recorder.region, slot->blocks[kind]);
     lane_start_block(lane, 0, 0);
@@ -115,11 +135,7 @@ uint8_t *lane_encode_stack(struct lane *lane, uint8_t *at, const frame_t *frames
     while (kept < MIN(count, lane->remembered_count) && remembered[kept] == frames[kept])
         kept++;
 
-    at = encode_uint(at, kept);
-    at = encode_uint(at, (count - kept) << STACK_END_BITS | end);
-    for (size_t i = kept; i < count; i++)
-        at = encode_frame(at, i == kept ? 0 : frames[i - 1], frames[i]);
-
+    at = encode_stack(at, frames, kept, count, end);
     lane->remembered_count = (uint16_t)MIN(count, REMEMBERED_FRAMES);
     memcpy(remembered + kept, frames + kept, (lane->remembered_count - kept) * sizeof *frames);
     return at;

@@ -23,12 +23,15 @@ struct lane {
     _Atomic uint8_t state;
     uint8_t kind;
     uint16_t remembered_count;
-    uint32_t capacity_bytes;
+    uint16_t capacity_bytes;
+    /* What the inlined paths take for the capacity: 0 while the lane's context is out of date. */
+    _Atomic uint16_t fast_bytes;
     uint64_t fill; /* as in the block, which readers share */
     uint64_t clock_ticks;
     struct block_header *block;
     struct slot *slot;
     uint64_t events_before_owner;
+    uint64_t context; /* as the block last said */
 };
 
 static inline enum lane_state lane_state(const struct lane *lane)
@@ -62,7 +65,21 @@ void lane_release(struct lane *lane);
 /* Starts the records of the slot's newest thread. Leaves the lane held. */
 void lane_open(struct lane *lane, struct slot *slot, enum lane_kind kind);
 
+static inline size_t lane_fast_bytes(const struct lane *lane)
+{
+    return atomic_load_explicit(&lane->fast_bytes, memory_order_relaxed);
+}
+
+static inline void lane_allow_fast(struct lane *lane, bool is_allowed)
+{
+    atomic_store_explicit(&lane->fast_bytes, is_allowed ? lane->capacity_bytes : 0,
+                          memory_order_relaxed);
+}
+
 /* The rest is for the holder. */
+
+/* Gives the events that follow this context. See recorder/contexts.h. */
+void lane_change_context(struct lane *lane, uint64_t context);
 
 /* Repeats whose records these are, with the thread's newest name. */
 void lane_introduce(struct lane *lane);

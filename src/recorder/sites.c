@@ -2,12 +2,14 @@
 
 #include "format/record.h"
 #include "recorder/catalogue.h"
+#include "recorder/marker_types.h"
 #include "recorder/thread.h"
 
 #include <string.h>
 
 _Static_assert((int)TACHO_SITE_ZONE_ == SITE_ZONE && (int)TACHO_SITE_TOTAL_ == SITE_TOTAL &&
-                   (int)TACHO_SITE_MARKER_ == SITE_MARKER,
+                   (int)TACHO_SITE_MARKER_ == SITE_MARKER && (int)TACHO_SITE_GAUGE_ == SITE_GAUGE &&
+ (int)TACHO_SITE_COUNTER_ == SITE_COUNTER,
                "the public header names the same kinds");
 
 struct site_rule site_rules[SITE_ID_LIMIT];
@@ -15,33 +17,47 @@ struct site_rule site_rules[SITE_ID_LIMIT];
 static const struct settings *_Atomic current_settings;
 static _Atomic uint32_t settings_generation;
 
-static void rule_apply(uint32_t id, enum site_kind kind, const char *name, const char *category)
+/* What a site with TACHO_SITE_OPTIONS_ keeps if its first options named no category. */
+static const tacho_category NO_CATEGORY;
+
+static void rule_apply(uint32_t id, const struct site_entry *entry, const char *name, const char *category)
 {
-    struct rule_values values = settings_for_site(atomic_load(&current_settings), name, category);
-    uint64_t threshold = kind == SITE_TOTAL ? UINT64_MAX : recorder_ticks_in(values.threshold_ns);
+    const struct settings *settings = atomic_load(&current_settings);
+    struct rule_values values = settings_for_site(settings, name, category);
+    bool is_in_groups = entry->groups == 0 || (entry->groups & settings->groups) != 0;
+    uint64_t threshold = entry->kind == SITE_TOTAL ? UINT64_MAX : recorder_ticks_in(values.threshold_ns);
 
     struct site_rule *rule = &site_rules[id];
     atomic_store(&rule->threshold_ticks, threshold);
     atomic_store(&rule->unusual_bits, -(1 << SHORT_ZONE_TICK_BITS));
-    atomic_store(&rule->enabled, !(values.given & RULE_ENABLED) || values.enabled);
+    atomic_store(&rule->enabled, is_in_groups && (!(values.given & RULE_ENABLED) || values.enabled));
 }
 
 static uint32_t site_register(tacho_site_ *site)
 {
-    const tacho_category *sub = site->category;
+    tacho_marker_type type = marker_type_read(site->type);
+    const tacho_category *sub = __atomic_load_n(&site->category, __ATOMIC_RELAXED);
+    if (sub == NULL || sub == &NO_CATEGORY)
+        sub = type.category;
+    /* Tracks of equal name are one, wherever they stand in the source. */
+    bool has_place = site->kind != SITE_GAUGE && site->kind != SITE_COUNTER;
     const tacho_category *category = sub != NULL && sub->parent != NULL ? sub->parent : sub;
     struct site_entry entry = {
         .kind = site->kind,
         .color = category != NULL ? (uint8_t)category->color : 0,
         .flags = site->flags,
-        .line = site->line,
+        .line = has_place ? site->line : 0,
+        .type = site->type != NULL ? marker_type_intern(&type) : 0,
+        .groups = type.groups,
     };
+    if (site->type != NULL && entry.type == 0)
+        return 0;
 
     struct iovec parts[9] = {{&entry, sizeof entry}};
     catalogue_text(&parts[1], site->name);
     catalogue_text(&parts[3], category != NULL ? category->name : NULL);
     catalogue_text(&parts[5], sub != category ? sub->name : NULL);
-    catalogue_text(&parts[7], site->file);
+    catalogue_text(&parts[7], has_place ? site->file : NULL);
     uint32_t id = catalogue_intern(CATALOGUE_SITE, parts, 9);
     if (id == 0)
         return 0;
@@ -50,7 +66,7 @@ static uint32_t site_register(tacho_site_ *site)
     uint32_t generation;
     do {
         generation = atomic_load(&settings_generation);
-        rule_apply(id, site->kind, parts[1].iov_base, parts[3].iov_base);
+        rule_apply(id, &entry, parts[1].iov_base, parts[3].iov_base);
     } while (generation != atomic_load(&settings_generation));
 
     /* Pairs with the acquire in site_id(). */
@@ -68,12 +84,29 @@ uint32_t site_admit(tacho_site_ *site, struct thread *thread)
     return site_is_enabled(id) ? id : 0;
 }
 
+uint32_t site_admit_in(tacho_site_ *site, const tacho_category *category, struct thread *thread)
+{
+    const tacho_category *kept = __atomic_load_n(&site->category, __ATOMIC_RELAXED);
+    if (category == NULL)
+        category = site->flags & TACHO_SITE_OPTIONS_ ? &NO_CATEGORY : kept;
+    if (kept == NULL && (site->flags & TACHO_SITE_OPTIONS_) &&
+        __atomic_compare_exchange_n(&site->category, &kept, category, false, __ATOMIC_RELAXED,
+                                    __ATOMIC_RELAXED))
+        kept = category;
+    if (kept == category)
+        return site_admit(site, thread);
+
+    tacho_site_ other = {0,          sizeof other, site->kind, site->flags, site->line,
+                         site->name, site->file,   category,   site->type};
+    return site_admit(&other, thread);
+}
+
 static void site_reconfigure(void *state, uint32_t id, const void *content)
 {
     (void)state;
     const struct site_entry *entry = content;
     const char *name = (const char *)(entry + 1);
-    rule_apply(id, entry->kind, name, name + strlen(name) + 1);
+    rule_apply(id, entry, name, name + strlen(name) + 1);
 }
 
 void sites_configure(const struct settings *settings)

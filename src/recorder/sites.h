@@ -34,6 +34,9 @@ struct thread;
  * is no room for it, which counts as loss for `thread`. */
 uint32_t site_admit(tacho_site_ *site, struct thread *thread);
 
+/* The same for a site whose options name a category, which may be NULL. */
+uint32_t site_admit_in(tacho_site_ *site, const tacho_category *category, struct thread *thread);
+
 /* Applies settings to every site, now and as they appear. They must stay unchanged until the next
  * call has returned. Not for a signal handler, nor for two threads at once. */
 void sites_configure(const struct settings *settings);

@@ -1,5 +1,7 @@
 #include "recorder/stacks.h"
 
+#include "recorder/catalogue.h"
+
 enum {
     WORKSPACE_COUNT = 32
 };
@@ -60,4 +62,31 @@ void stack_capture_interrupted(struct stack_workspace *workspace, struct thread 
     struct unwind_trace trace = {.frames = workspace->walked, .capacity = STACK_MAX_FRAMES - depth};
     unwind_from_context(context, &thread->bounds, &trace);
     stack_merge(workspace, &trace, thread->zones->zones, depth);
+}
+
+struct stack_workspace *stack_capture_here(struct thread *thread, tacho_stack_mode mode,
+                                           uintptr_t caller_sp)
+{
+    _Static_assert(WORKSPACE_COUNT == 32, "the notice states the limit");
+    struct stack_workspace *workspace = workspace_borrow(thread);
+    if (workspace == NULL) {
+        catalogue_notice("Some markers lack their stack, because more than 32 threads were "
+                         "capturing one at once.");
+        return NULL;
+    }
+    uint32_t depth = atomic_load_explicit(&thread->zones->depth, memory_order_relaxed);
+    struct unwind_trace trace = {.frames = workspace->walked, .capacity = STACK_MAX_FRAMES - depth};
+    if (mode != TACHO_STACK_LABELS)
+        unwind_from_here(&thread->bounds, &trace);
+    for (; trace.count > 0 && trace.frames->cfa <= caller_sp; trace.count--)
+        trace.frames++;
+    stack_merge(workspace, &trace, thread->zones->zones, depth);
+    return workspace;
+}
+
+struct encoded_stack stack_encode(struct stack_workspace *workspace)
+{
+    uint8_t *start = workspace->record;
+    uint8_t *end = encode_stack(start, workspace->frames, 0, workspace->count, workspace->end);
+    return (struct encoded_stack){.bytes = start, .size_bytes = (size_t)(end - start)};
 }

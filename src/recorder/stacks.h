@@ -7,6 +7,8 @@
 
 #include "recorder/thread.h"
 
+#include <tacho/stacks.h>
+
 struct stack_workspace {
     size_t count;
     enum stack_end end;
@@ -26,3 +28,19 @@ void workspaces_reset(void);
 /* Captures the stack of the calling thread where a signal interrupted it. */
 void stack_capture_interrupted(struct stack_workspace *workspace, struct thread *thread,
                                const ucontext_t *context);
+
+/* Captures the calling thread's stack from the function whose stack pointer is `caller_sp`, in a
+ * workspace that the caller returns. NULL, and a notice, if none is free. */
+struct stack_workspace *stack_capture_here(struct thread *thread, tacho_stack_mode mode,
+                                           uintptr_t caller_sp);
+
+/* A stack as a marker's record has it. */
+struct encoded_stack {
+    uint8_t *bytes;
+    size_t size_bytes;  /* 0 for no stack */
+    uint64_t thread_id; /* where and when it was captured; 0 for here and now */
+    uint64_t ticks;
+};
+
+/* The bytes are the workspace's. */
+struct encoded_stack stack_encode(struct stack_workspace *workspace);

@@ -1,6 +1,7 @@
 #include "recorder/thread.h"
 
 #include "recorder/slot.h"
+#include "recorder/zone_extras.h"
 #include "recorder/thread_name.h"
 
 #include <errno.h>
@@ -96,6 +97,7 @@ static void thread_take_slot(struct thread *thread)
 
     thread->zones = region_at(recorder.region, slot->zone_stack);
     atomic_store(&thread->zones->depth, 0);
+    zone_extras_reset(thread);
     atomic_store(&slot->cpu_ns, 0);
     atomic_store(&slot->end_ticks, 0);
     slot_write_identity(slot, &identity);

@@ -57,6 +57,7 @@ struct thread {
     struct total *first_totals; /* the slot's first page, once it has one */
     struct lane lanes[LANE_COUNT];
     struct unwind_bounds bounds;
+    struct zone_values *zone_values; /* mapped on first use, and kept with the slot */
 
     /* Constant while the thread lives or is pinned. */
     struct slot *slot; /* but NULL until there is a region, and set under the registry's lock */

@@ -2,15 +2,21 @@
  *
  * A stacked zone has an entry on the thread's zone stack, and its token is its start time. When the
  * stack is full, out of reach or missing, the zone is loose: its token has the top bit, the site
- * and the low bits of the start time, which is enough to record it.
+ * and the low bits of the start time, which is enough to record it. A stacked zone with a context
+ * or values has the next bit, so its token matches nothing on the fast path.
  */
+#include "recorder/catalogue.h"
+#include "recorder/contexts.h"
 #include "recorder/registry.h"
 #include "recorder/sites.h"
+#include "recorder/sized.h"
 #include "recorder/totals.h"
+#include "recorder/zone_extras.h"
 
 #include <tacho/zones.h>
 
 #define TOKEN_LOOSE (UINT64_C(1) << 63)
+#define TOKEN_EXTRAS (UINT64_C(1) << 62)
 
 enum {
     LOOSE_TIME_BITS = 63 - SITE_ID_BITS
@@ -26,7 +32,7 @@ static uint64_t loose_time(uint64_t ticks)
 
 static uint64_t token_age_ticks(tacho_zone token, uint64_t now_ticks)
 {
-    return token & TOKEN_LOOSE ? loose_time(now_ticks - token) : now_ticks - token;
+    return token & TOKEN_LOOSE ? loose_time(now_ticks - token) : now_ticks - (token & ~TOKEN_EXTRAS);
 }
 
 static inline uint32_t zones_depth(const struct zone_stack *zones)
@@ -61,22 +67,46 @@ static inline tacho_zone zones_push(struct zone_stack *zones, uint32_t depth, ui
     return start_ticks;
 }
 
-static __attribute__((noinline)) tacho_zone zone_begin_slowly(tacho_site_ *site, uintptr_t sp)
+/* `thread` and `extras` may be NULL. */
+static tacho_zone zone_open(struct thread *thread, uint32_t id, uintptr_t sp,
+                            const struct zone_extras *extras)
 {
-    struct thread *thread = thread_current();
-    uint32_t id = registry_is_current() ? site_admit(site, thread) : 0;
     if (id == 0)
         return 0;
 
     if (thread != NULL && zones_depth(thread->zones) < thread->zones->capacity &&
         lane_try_hold(&thread->lanes[LANE_EVENTS])) {
         struct zone_stack *zones = thread->zones;
+        if (extras != NULL)
+            zone_extras_push(thread, &zones->zones[zones_depth(zones)], extras);
         tacho_zone token = zones_push(zones, zones_depth(zones), id, sp, recorder_now());
         lane_release(&thread->lanes[LANE_EVENTS]);
-        return token;
+        return extras != NULL ? token | TOKEN_EXTRAS : token;
     }
+    if (extras != NULL)
+        catalogue_notice("Some zones lack their context and values, because they were more than 64 "
+                         "deep or began in a signal handler while their thread was recording.");
     atomic_fetch_add_explicit(&loose_zone_count, 1, memory_order_relaxed);
     return TOKEN_LOOSE | (uint64_t)id << LOOSE_TIME_BITS | loose_time(recorder_now());
+}
+
+static __attribute__((noinline)) tacho_zone zone_begin_slowly(tacho_site_ *site, uintptr_t sp)
+{
+    struct thread *thread = thread_current();
+    return zone_open(thread, registry_is_current() ? site_admit(site, thread) : 0, sp, NULL);
+}
+
+tacho_zone tacho_zone_begin_with_(tacho_site_ *site, const tacho_zone_options *options,
+                                  const tacho_value *values, size_t count)
+{
+    tacho_zone_options whole;
+    sized_copy(&whole, sizeof whole, options, FIRST_ZONE_OPTIONS_BYTES);
+    struct zone_extras extras = {whole.context, values, count};
+
+    struct thread *thread = thread_current();
+    uint32_t id = registry_is_current() ? site_admit_in(site, whole.category, thread) : 0;
+    return zone_open(thread, id, (uintptr_t)__builtin_dwarf_cfa(),
+                     whole.context != 0 || count > 0 ? &extras : NULL);
 }
 
 tacho_zone tacho_zone_begin_(tacho_site_ *site)
@@ -123,18 +153,23 @@ static void zone_write(struct lane *lane, uint32_t site, uint64_t end_ticks,
     lane_commit_record(lane, RECORD_ZONE, at, 1);
 }
 
-/* `thread` and `lane` may be NULL. */
-static void zone_account(struct thread *thread, struct lane *lane, uint32_t site,
+/* `thread` and `lane` may be NULL, and `zone` is for a loose one. */
+static void zone_account(struct thread *thread, struct lane *lane, const struct open_zone *zone, uint32_t site,
                          uint64_t end_ticks, uint64_t duration_ticks)
 {
     totals_add(thread, lane, site, duration_ticks);
     if (duration_ticks <
         atomic_load_explicit(&site_rules[site].threshold_ticks, memory_order_relaxed))
         return;
-    if (lane != NULL)
-        zone_write(lane, site, end_ticks, duration_ticks);
-    else
+    if (lane == NULL) {
         thread_count_unwritten(thread);
+        return;
+    }
+    context_announce(thread, lane, 0);
+    if (zone != NULL && (open_zone_flags(zone) & ZONE_HAS_VALUES))
+        zone_extras_write(thread, lane, zone, end_ticks, duration_ticks);
+    else
+        zone_write(lane, site, end_ticks, duration_ticks);
 }
 
 static bool stacked_zone_end(struct thread *thread, struct lane *lane, tacho_zone token,
@@ -146,12 +181,16 @@ static bool stacked_zone_end(struct thread *thread, struct lane *lane, tacho_zon
     if (depth == 0)
         return false;
 
-    uint32_t site = zone_site(&thread->zones->zones[depth - 1]);
-    if (depth < zones_depth(thread->zones))
-        thread_count_loss(thread, LOSS_ABANDONED, zones_depth(thread->zones) - depth);
+    for (uint32_t i = zones_depth(thread->zones); i > depth; i--) {
+        zone_extras_pop(thread, &thread->zones->zones[i - 1]);
+        thread_count_loss(thread, LOSS_ABANDONED, 1);
+    }
+    struct open_zone *zone = &thread->zones->zones[depth - 1];
     zones_set_depth(thread->zones, depth - 1);
     /* Counters on two cores can differ by a few ticks. */
-    zone_account(thread, lane, site, now_ticks, now_ticks > token ? now_ticks - token : 0);
+    zone_account(thread, lane, zone, zone_site(zone), now_ticks, now_ticks > token ? now_ticks - token : 0);
+    if (open_zone_flags(zone) != 0)
+        zone_extras_pop(thread, zone);
     return true;
 }
 
@@ -169,7 +208,7 @@ static bool loose_zone_end(struct thread *thread, struct lane *lane, tacho_zone 
         token_is_older_than_region(token, now_ticks))
         return false;
     atomic_fetch_sub_explicit(&loose_zone_count, 1, memory_order_relaxed);
-    zone_account(thread, lane, site, now_ticks, token_age_ticks(token, now_ticks));
+    zone_account(thread, lane, NULL, site, now_ticks, token_age_ticks(token, now_ticks));
     return true;
 }
 
@@ -189,7 +228,7 @@ static __attribute__((noinline)) void zone_end_slowly(tacho_zone token)
     uint64_t now_ticks = recorder_now();
     struct lane *lane = thread_hold_lane(thread);
     bool was_open = token & TOKEN_LOOSE ? loose_zone_end(thread, lane, token, now_ticks)
-                                        : stacked_zone_end(thread, lane, token, now_ticks);
+                                        : stacked_zone_end(thread, lane, token & ~TOKEN_EXTRAS, now_ticks);
     if (lane != NULL)
         lane_release(lane);
     if (!was_open && !token_is_inherited(token, now_ticks))
@@ -223,7 +262,7 @@ static inline bool zone_end_quickly(struct thread *thread, struct lane *lane, ta
     } else {
         uint64_t advance_ticks = now_ticks - lane->clock_ticks;
         if (UNLIKELY((ticks | advance_ticks) & unusual_bits) ||
-            UNLIKELY(!lane_has_room(lane, SHORT_ZONE_BYTES)))
+            UNLIKELY(fill_bytes(lane->fill) + (size_t)SHORT_ZONE_BYTES > lane_fast_bytes(lane)))
             return false;
         lane->clock_ticks = now_ticks;
         zones_set_depth(zones, depth - 1);

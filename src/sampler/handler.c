@@ -1,6 +1,7 @@
 /* Runs in a signal handler, with every signal blocked, on whatever stack the host was using. */
 #include "sampler/handler.h"
 
+#include "recorder/contexts.h"
 #include "recorder/registry.h"
 #include "recorder/stacks.h"
 #include "sampler/fast_clock.h"
@@ -72,6 +73,7 @@ static void sample_take(struct thread *thread, const ucontext_t *context, uint64
     struct stack_workspace *stack = workspace_borrow(thread);
     if (stack != NULL) {
         stack_capture_interrupted(stack, thread, context);
+        context_announce(thread, lane, 0);
         if (!sample_write(lane, stack, ticks, weight_ns))
             thread_count_loss(thread, LOSS_TOO_LARGE, 1);
         workspace_return(stack);

@@ -1,0 +1,38 @@
+/* The cost of a marker on the calling thread, through the shared library. */
+#include "measure.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <tacho.h>
+
+enum {
+    RING_LAP_MARKERS = 4 << 20
+};
+
+TACHO_MARKER_TYPE(request, ("Request"), TACHO_U64("id"), TACHO_I32("status"), TACHO_TEXT("path"));
+
+static void markers_run(size_t times)
+{
+    for (size_t i = 0; i < times; i++) {
+        const char *path = "/index/home.html";
+        __asm__ volatile("" : "+r"(path) : : "memory");
+        TACHO_MARK_DATA("request", request, i, 200, tacho_text_n(path, 16));
+    }
+}
+
+int main(void)
+{
+    const struct workload off = {"marker, recording off", markers_run, 0.06};
+    const struct workload on = {"marker, two integers and 16 bytes", markers_run, 1.0};
+
+    bool met = measure(&off, 1, 1);
+    if (tacho_start("on") != 0) {
+        fprintf(stderr, "%s\n", tacho_error());
+        return EXIT_FAILURE;
+    }
+    /* The ring's first lap also pays for its pages. */
+    markers_run(RING_LAP_MARKERS);
+    met &= measure(&on, 1, 1);
+    met &= measure(&on, 1, 2);
+    return met ? EXIT_SUCCESS : EXIT_FAILURE;
+}

@@ -1,0 +1,44 @@
+#include "format/marker_record.h"
+
+struct recorded_value recorded_value_read(struct cursor *values)
+{
+    uint8_t tag;
+    cursor_copy(values, &tag, sizeof tag);
+    struct recorded_value value = {.kind = tag >> VALUE_KIND_SHIFT};
+
+    size_t size_bytes = tag & ((1 << VALUE_KIND_SHIFT) - 1);
+    if (size_bytes <= sizeof value.bits)
+        cursor_copy(values, &value.bits, size_bytes);
+    else
+        cursor_fail(values);
+    if (value_kind_is_text(value.kind))
+        value.text = cursor_take(values, value.bits);
+    return value;
+}
+
+static uint64_t part_read(struct cursor *details, const struct recorded_marker *marker,
+                          enum marker_part part)
+{
+    return marker->parts & part ? cursor_uint(details) : 0;
+}
+
+bool recorded_marker_read(struct cursor details, struct recorded_marker *marker)
+{
+    *marker = (struct recorded_marker){.values = details};
+    uint64_t count = cursor_has_more(&details) ? cursor_uint(&details) : 0;
+    for (; count > 0 && !details.failed; count--)
+        recorded_value_read(&details);
+    if (!cursor_has_more(&details))
+        return !details.failed;
+
+    marker->parts = cursor_uint(&details);
+    marker->time = part_read(&details, marker, MARKER_HAS_TIME);
+    marker->since = part_read(&details, marker, MARKER_HAS_SINCE);
+    marker->target = part_read(&details, marker, MARKER_HAS_TARGET);
+    marker->flow = part_read(&details, marker, MARKER_HAS_FLOW);
+    marker->name = cursor_take(&details, part_read(&details, marker, MARKER_HAS_NAME));
+    marker->stack_thread_id = part_read(&details, marker, MARKER_HAS_STACK);
+    marker->stack_time = part_read(&details, marker, MARKER_HAS_STACK);
+    marker->stack = details;
+    return !details.failed;
+}

@@ -1,0 +1,19 @@
+#include "recorder/contexts.h"
+
+#include <tacho/contexts.h>
+
+uint64_t tacho_context(void)
+{
+    const struct thread *thread = thread_self;
+    return lane_state(&thread->lanes[LANE_EVENTS]) != LANE_CLOSED ? context_current(thread) : 0;
+}
+
+uint64_t tacho_context_set(uint64_t context)
+{
+    struct thread *thread = thread_current();
+    if (thread == NULL)
+        return 0;
+    uint64_t before = context_current(thread);
+    context_change(thread, context);
+    return before;
+}

@@ -1,0 +1,23 @@
+/* Gauges and counters are markers of their own kinds of site. A counter's record has its sum, so
+ * the track is right however much history the ring has dropped. */
+#include "recorder/registry.h"
+#include "recorder/sites.h"
+
+#include <tacho/counters.h>
+
+static _Atomic uint64_t sums[SITE_ID_LIMIT];
+
+void tacho_track_(tacho_site_ *site, const tacho_value *value)
+{
+    if (site->kind != TACHO_SITE_COUNTER_) {
+        tacho_mark(site, NULL, value, 1);
+        return;
+    }
+    struct thread *thread = thread_current();
+    uint32_t id = registry_is_current() ? site_admit(site, thread) : 0;
+    if (id == 0)
+        return;
+    uint64_t before = atomic_fetch_add_explicit(&sums[id], value->bits_, memory_order_relaxed);
+    tacho_value values[] = {tacho_int((int64_t)(before + value->bits_)), *value};
+    tacho_mark(site, NULL, values, 2);
+}

@@ -1,0 +1,9 @@
+/* Records markers, for the entry points that are built on them. */
+#pragma once
+
+#include <tacho/markers.h>
+
+/* tacho_mark() for an entry point. A stack starts at the function whose stack pointer
+ * is `caller_sp`: pass your __builtin_dwarf_cfa(). */
+void marker_emit(tacho_site_ *site, const tacho_marker_options *options, const tacho_value *values,
+                 size_t count, uintptr_t caller_sp);

@@ -1,0 +1,92 @@
+#include "recorder/zone_extras.h"
+
+#include "recorder/catalogue.h"
+#include "recorder/contexts.h"
+#include "recorder/draft.h"
+
+#include <errno.h>
+#include <sys/param.h>
+
+struct zone_values {
+    uint32_t used_bytes;
+    uint8_t bytes[(64 << 10) - sizeof(uint32_t)];
+};
+
+static struct zone_values *zone_values_find(struct thread *thread)
+{
+    if (thread->zone_values == NULL) {
+        int saved_errno = errno;
+        thread->zone_values = recorder_map_private(sizeof *thread->zone_values);
+        errno = saved_errno;
+    }
+    return thread->zone_values;
+}
+
+/* Returns the flags that find them again, or 0. */
+static uint32_t zone_values_push(struct zone_values *stack, const tacho_value *values, size_t count)
+{
+    if (stack == NULL || stack->used_bytes + values_max_bytes(count) > sizeof stack->bytes)
+        return 0;
+    uint32_t offset = stack->used_bytes;
+    size_t spare_bytes = sizeof stack->bytes - offset - values_max_bytes(count);
+    uint8_t *end = values_encode(stack->bytes + offset, values, count, spare_bytes);
+    if (end == NULL)
+        return 0;
+    stack->used_bytes = (uint32_t)(end - stack->bytes);
+    return offset << ZONE_VALUES_SHIFT | ZONE_HAS_VALUES;
+}
+
+void zone_extras_push(struct thread *thread, struct open_zone *zone,
+                      const struct zone_extras *extras)
+{
+    uint32_t flags = 0;
+    if (extras->count > 0) {
+        flags = zone_values_push(zone_values_find(thread), extras->values,
+                                 MIN(extras->count, TACHO_MAX_FIELDS));
+        if (flags == 0)
+            catalogue_notice("Some zones lack their values, because those of a thread's open zones "
+                             "passed 64 KiB; put long text in a marker.");
+    }
+    if (extras->context != 0) {
+        flags |= ZONE_HAS_CONTEXT;
+        atomic_store_explicit(&zone->outer_context, context_current(thread), memory_order_relaxed);
+        context_change(thread, extras->context);
+    }
+    atomic_store_explicit(&zone->flags, flags, memory_order_relaxed);
+}
+
+void zone_extras_pop(struct thread *thread, struct open_zone *zone)
+{
+    uint32_t flags = open_zone_flags(zone);
+    if (flags & ZONE_HAS_CONTEXT)
+        context_change(thread, atomic_load_explicit(&zone->outer_context, memory_order_relaxed));
+    if (flags & ZONE_HAS_VALUES)
+        thread->zone_values->used_bytes = flags >> ZONE_VALUES_SHIFT;
+    atomic_store_explicit(&zone->flags, 0, memory_order_relaxed);
+}
+
+void zone_extras_write(struct thread *thread, struct lane *lane, const struct open_zone *zone,
+                       uint64_t end_ticks, uint64_t duration_ticks)
+{
+    const struct zone_values *stack = thread->zone_values;
+    uint32_t offset = open_zone_flags(zone) >> ZONE_VALUES_SHIFT;
+
+    struct draft draft;
+    draft_init(&draft);
+    draft_uint(&draft, atomic_load_explicit(&zone->site, memory_order_relaxed));
+    draft_uint(&draft, duration_ticks);
+    draft_bytes(&draft, stack->bytes + offset, stack->used_bytes - offset);
+    if (!draft_write(&draft, lane, RECORD_DATA_ZONE, end_ticks))
+        thread_count_loss(thread, LOSS_TOO_LARGE, 1);
+}
+
+void zone_extras_reset(struct thread *thread)
+{
+    struct zone_stack *zones = thread->zones;
+    for (uint32_t i = 0; i < zones->capacity; i++)
+        if (open_zone_flags(&zones->zones[i]) != 0)
+            zone_extras_pop(thread, &zones->zones[i]);
+    if (thread->zone_values != NULL)
+        thread->zone_values->used_bytes = 0;
+    atomic_store_explicit(&zones->context, 0, memory_order_relaxed);
+}

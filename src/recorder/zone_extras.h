@@ -1,0 +1,30 @@
+/* The context and values of an open zone. Values wait in a private stack of the thread's until the
+ * zone ends, so a zone under its threshold leaves nothing in the ring.
+ *
+ * An entry of the zone stack has flags only while a zone with extras is open in it.
+ */
+#pragma once
+
+#include "recorder/thread.h"
+
+#include <tacho/contexts.h>
+
+struct zone_extras {
+    uint64_t context;
+    const tacho_value *values;
+    size_t count;
+};
+
+/* For the entry that is about to be pushed, with the event lane held. */
+void zone_extras_push(struct thread *thread, struct open_zone *zone,
+                      const struct zone_extras *extras);
+
+/* For each entry that leaves the stack, innermost first, after its record is written. */
+void zone_extras_pop(struct thread *thread, struct open_zone *zone);
+
+/* Writes the record of a zone that has ZONE_HAS_VALUES and no other such zone inside it. */
+void zone_extras_write(struct thread *thread, struct lane *lane, const struct open_zone *zone,
+                       uint64_t end_ticks, uint64_t duration_ticks);
+
+/* Forgets what the slot's previous thread left. */
+void zone_extras_reset(struct thread *thread);
