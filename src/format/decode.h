@@ -42,7 +42,7 @@ struct record {
             uint32_t site;
             uint64_t duration_ticks;
             struct cursor details; /* the rest of a RECORD_MARK or RECORD_DATA_ZONE */
-        } event; /* a zone or a mark */
+        } event;                   /* a zone or a mark */
         struct {
             uint64_t weight_ns;
             enum sample_state state;

@@ -42,3 +42,14 @@ bool recorded_marker_read(struct cursor details, struct recorded_marker *marker)
     marker->stack = details;
     return !details.failed;
 }
+
+bool recorded_marker_stack(const struct recorded_marker *marker, struct recorded_stack *stack)
+{
+    struct cursor bytes = marker->stack;
+    stack->depth = 0;
+    if (marker->parts & MARKER_HAS_STACK)
+        recorded_stack_read(stack, &bytes);
+    if (bytes.failed)
+        stack->depth = 0;
+    return !bytes.failed;
+}

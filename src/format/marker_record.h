@@ -2,7 +2,8 @@
  * set, in the order of the bits. A record that ends early has none of the rest.
  *
  *   values  uint count, then that many of:
- *   value   a byte, tacho_value_kind << 4 | n, and the low n bytes of a 64-bit number. For text that
+ *   value   a byte, tacho_value_kind << 4 | n, and the low n bytes of a 64-bit number. For text
+ * that
  *           number is its length in bytes, and the bytes follow
  *   moment  a uint: ticks, or MOMENT_MONOTONIC | nanoseconds of CLOCK_MONOTONIC
  *
@@ -10,7 +11,7 @@
  */
 #pragma once
 
-#include "format/cursor.h"
+#include "format/decode.h"
 
 #include <tacho/values.h>
 
@@ -58,10 +59,13 @@ struct recorded_marker {
     struct cursor name;
     uint64_t stack_thread_id;
     uint64_t stack_time;
-    struct cursor stack; /* for recorded_stack_read() */
+    struct cursor stack; /* for recorded_marker_stack() */
 };
 
 struct recorded_value recorded_value_read(struct cursor *values);
 
 /* Returns false if the bytes make no sense. */
 bool recorded_marker_read(struct cursor details, struct recorded_marker *marker);
+
+/* The same. The stack is empty if the marker has none, or on failure. */
+bool recorded_marker_stack(const struct recorded_marker *marker, struct recorded_stack *stack);

@@ -43,7 +43,7 @@ struct settings {
     bool paused;
     char sample_threads[SETTINGS_NAME_BYTES]; /* filters of format/name_filter.h */
     char marker_threads[SETTINGS_NAME_BYTES];
-    uint32_t groups;     /* a marker type that has groups needs one of these bits */
+    uint32_t groups; /* a marker type that has groups needs one of these bits */
     size_t rule_count;
     struct rule rules[SETTINGS_MAX_RULES];
 };

@@ -1,6 +1,7 @@
 /* A marker without options is encoded straight into the block. The others go through a draft. */
 #include "recorder/markers.h"
 
+#include "format/catalogue.h"
 #include "recorder/contexts.h"
 #include "recorder/draft.h"
 #include "recorder/registry.h"
@@ -28,12 +29,8 @@ struct emission {
 
 tacho_time tacho_now(void)
 {
-    if (TACHO_OPEN_(TACHO_GATE_MARKERS_)) {
-        /* Pairs with the release in recorder_set_gate(), which came after the clock was chosen. */
-        (void)__atomic_load_n(tacho_gate_, __ATOMIC_ACQUIRE);
-        if (recorder.clock == CLOCK_KIND_COUNTER)
-            return (tacho_time){clock_counter()};
-    }
+    if (recorder_gate_is_open(TACHO_GATE_MARKERS_) && recorder.clock == CLOCK_KIND_COUNTER)
+        return (tacho_time){clock_counter()};
     return tacho_time_from_monotonic(clock_ns(CLOCK_MONOTONIC));
 }
 
@@ -116,6 +113,8 @@ static void marker_record(tacho_site_ *site, const tacho_marker_options *options
         thread_count_unwritten(thread);
         return;
     }
+    if (!thread_gives_markers(thread) && site->kind == SITE_MARKER && options->thread == 0)
+        return;
 
     struct emission emission;
     emission.thread = thread;
@@ -134,7 +133,7 @@ void marker_emit(tacho_site_ *site, const tacho_marker_options *options, const t
 {
     tacho_marker_options whole;
     sized_copy(&whole, sizeof whole, options, FIRST_MARKER_OPTIONS_BYTES);
-    if (TACHO_OPEN_(TACHO_GATE_MARKERS_))
+    if (recorder_gate_is_open(TACHO_GATE_MARKERS_))
         marker_record(site, &whole, values, count, caller_sp);
     tacho_stack_free(whole.take_stack);
 }
@@ -145,7 +144,8 @@ marker_write_quickly(const tacho_site_ *site, const tacho_value *values, size_t 
 {
     struct lane *lane = &thread_self->lanes[LANE_EVENTS];
     uint32_t id = site_id(site);
-    if (UNLIKELY(lane_state(lane) != LANE_FAST || !site_is_enabled(id) || count > TACHO_MAX_FIELDS))
+    if (UNLIKELY(lane_state(lane) != LANE_FAST || !site_is_enabled(id) ||
+                 !thread_gives_markers(thread_self) || count > TACHO_MAX_FIELDS))
         return false;
 
     lane_hold(lane);

@@ -22,7 +22,7 @@ static void *piece_allocate(size_t size_bytes)
 {
     _Static_assert(ARENA_BYTES == 64 << 20, "the notice states the limit");
     void *piece = arena_allocate(size_bytes);
-    if (piece == NULL && TACHO_OPEN_(TACHO_GATE_MARKERS_) && thread_current() != NULL)
+    if (piece == NULL && recorder_gate_is_open(TACHO_GATE_MARKERS_) && thread_current() != NULL)
         catalogue_notice("Some markers lack their stack, because captured stacks filled 64 MiB; "
                          "free them with tacho_stack_free().");
     return piece;
@@ -80,7 +80,7 @@ tacho_stack *tacho_stack_capture(tacho_stack_mode mode)
 {
     if (mode == TACHO_STACK_NONE)
         return saved_stack_create();
-    struct thread *thread = TACHO_OPEN_(TACHO_GATE_MARKERS_) ? thread_current() : NULL;
+    struct thread *thread = recorder_gate_is_open(TACHO_GATE_MARKERS_) ? thread_current() : NULL;
     struct stack_workspace *workspace =
         thread != NULL ? stack_capture_here(thread, mode, (uintptr_t)__builtin_dwarf_cfa()) : NULL;
     if (workspace == NULL)

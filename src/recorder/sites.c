@@ -9,7 +9,7 @@
 
 _Static_assert((int)TACHO_SITE_ZONE_ == SITE_ZONE && (int)TACHO_SITE_TOTAL_ == SITE_TOTAL &&
                    (int)TACHO_SITE_MARKER_ == SITE_MARKER && (int)TACHO_SITE_GAUGE_ == SITE_GAUGE &&
- (int)TACHO_SITE_COUNTER_ == SITE_COUNTER,
+                   (int)TACHO_SITE_COUNTER_ == SITE_COUNTER,
                "the public header names the same kinds");
 
 struct site_rule site_rules[SITE_ID_LIMIT];
@@ -20,17 +20,20 @@ static _Atomic uint32_t settings_generation;
 /* What a site with TACHO_SITE_OPTIONS_ keeps if its first options named no category. */
 static const tacho_category NO_CATEGORY;
 
-static void rule_apply(uint32_t id, const struct site_entry *entry, const char *name, const char *category)
+static void rule_apply(uint32_t id, const struct site_entry *entry, const char *name,
+                       const char *category)
 {
     const struct settings *settings = atomic_load(&current_settings);
     struct rule_values values = settings_for_site(settings, name, category);
     bool is_in_groups = entry->groups == 0 || (entry->groups & settings->groups) != 0;
-    uint64_t threshold = entry->kind == SITE_TOTAL ? UINT64_MAX : recorder_ticks_in(values.threshold_ns);
+    uint64_t threshold =
+        entry->kind == SITE_TOTAL ? UINT64_MAX : recorder_ticks_in(values.threshold_ns);
 
     struct site_rule *rule = &site_rules[id];
     atomic_store(&rule->threshold_ticks, threshold);
     atomic_store(&rule->unusual_bits, -(1 << SHORT_ZONE_TICK_BITS));
-    atomic_store(&rule->enabled, is_in_groups && (!(values.given & RULE_ENABLED) || values.enabled));
+    atomic_store(&rule->enabled,
+                 is_in_groups && (!(values.given & RULE_ENABLED) || values.enabled));
 }
 
 static uint32_t site_register(tacho_site_ *site)

@@ -1,8 +1,8 @@
 #include "recorder/thread.h"
 
 #include "recorder/slot.h"
-#include "recorder/zone_extras.h"
 #include "recorder/thread_name.h"
+#include "recorder/zone_extras.h"
 
 #include <errno.h>
 #include <sys/prctl.h>

@@ -32,7 +32,8 @@ static uint64_t loose_time(uint64_t ticks)
 
 static uint64_t token_age_ticks(tacho_zone token, uint64_t now_ticks)
 {
-    return token & TOKEN_LOOSE ? loose_time(now_ticks - token) : now_ticks - (token & ~TOKEN_EXTRAS);
+    return token & TOKEN_LOOSE ? loose_time(now_ticks - token)
+                               : now_ticks - (token & ~TOKEN_EXTRAS);
 }
 
 static inline uint32_t zones_depth(const struct zone_stack *zones)
@@ -154,8 +155,8 @@ static void zone_write(struct lane *lane, uint32_t site, uint64_t end_ticks,
 }
 
 /* `thread` and `lane` may be NULL, and `zone` is for a loose one. */
-static void zone_account(struct thread *thread, struct lane *lane, const struct open_zone *zone, uint32_t site,
-                         uint64_t end_ticks, uint64_t duration_ticks)
+static void zone_account(struct thread *thread, struct lane *lane, const struct open_zone *zone,
+                         uint32_t site, uint64_t end_ticks, uint64_t duration_ticks)
 {
     totals_add(thread, lane, site, duration_ticks);
     if (duration_ticks <
@@ -188,7 +189,8 @@ static bool stacked_zone_end(struct thread *thread, struct lane *lane, tacho_zon
     struct open_zone *zone = &thread->zones->zones[depth - 1];
     zones_set_depth(thread->zones, depth - 1);
     /* Counters on two cores can differ by a few ticks. */
-    zone_account(thread, lane, zone, zone_site(zone), now_ticks, now_ticks > token ? now_ticks - token : 0);
+    zone_account(thread, lane, zone, zone_site(zone), now_ticks,
+                 now_ticks > token ? now_ticks - token : 0);
     if (open_zone_flags(zone) != 0)
         zone_extras_pop(thread, zone);
     return true;
@@ -227,8 +229,9 @@ static __attribute__((noinline)) void zone_end_slowly(tacho_zone token)
 
     uint64_t now_ticks = recorder_now();
     struct lane *lane = thread_hold_lane(thread);
-    bool was_open = token & TOKEN_LOOSE ? loose_zone_end(thread, lane, token, now_ticks)
-                                        : stacked_zone_end(thread, lane, token & ~TOKEN_EXTRAS, now_ticks);
+    bool was_open = token & TOKEN_LOOSE
+                        ? loose_zone_end(thread, lane, token, now_ticks)
+                        : stacked_zone_end(thread, lane, token & ~TOKEN_EXTRAS, now_ticks);
     if (lane != NULL)
         lane_release(lane);
     if (!was_open && !token_is_inherited(token, now_ticks))

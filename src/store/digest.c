@@ -2,6 +2,7 @@
 
 #include "format/decode.h"
 #include "format/entries.h"
+#include "format/marker_record.h"
 
 struct digesting {
     struct record_walk walk;
@@ -10,6 +11,7 @@ struct digesting {
     GHashTable *name_versions; /* thread id to the version, plus 1, that `threads` has */
     GHashTable *frames;
     struct recorded_stack collected; /* the latest stack whose frames are in `frames` */
+    struct recorded_stack marker_stack;
 };
 
 guint number_hash(gconstpointer key)
@@ -52,9 +54,8 @@ static void digest_life(struct digesting *digesting)
     thread_entry_put(&digesting->threads, &thread);
 }
 
-static void collect_frames(struct digesting *digesting)
+static void collect_frames(struct digesting *digesting, const struct recorded_stack *stack)
 {
-    const struct recorded_stack *stack = &digesting->walk.stack;
     struct recorded_stack *collected = &digesting->collected;
     uint32_t i = 0;
     while (i < stack->depth && i < collected->depth && stack->frames[i] == collected->frames[i])
@@ -64,6 +65,15 @@ static void collect_frames(struct digesting *digesting)
         g_hash_table_add(digesting->frames, GSIZE_TO_POINTER(stack->frames[i]));
     }
     collected->depth = stack->depth;
+}
+
+static void collect_marker_frames(struct digesting *digesting)
+{
+    struct recorded_marker marker;
+    if (recorded_marker_read(digesting->walk.record.event.details, &marker) &&
+        (marker.parts & MARKER_HAS_STACK) &&
+        recorded_marker_stack(&marker, &digesting->marker_stack))
+        collect_frames(digesting, &digesting->marker_stack);
 }
 
 static void digest_block(struct digesting *digesting)
@@ -80,7 +90,9 @@ static void digest_block(struct digesting *digesting)
         if (record->kind == RECORD_THREAD_START || record->kind == RECORD_THREAD_END)
             digest_life(digesting);
         if (digesting->frames && digesting->walk.stack.depth > 0)
-            collect_frames(digesting);
+            collect_frames(digesting, &digesting->walk.stack);
+        if (digesting->frames && record->kind == RECORD_MARK)
+            collect_marker_frames(digesting);
     }
     span.damaged_blocks += digesting->walk.rest.failed;
     digesting->span = span;

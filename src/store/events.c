@@ -1,37 +1,22 @@
 /* Streams a recording's events to a visitor, one chunk at a time. */
 #include "base/progress.h"
 #include "store/image_threads.h"
-#include "store/reader.h"
-
-struct reading {
-    struct reader *reader;
-    struct filter filter;
-    struct visitor visitor;
-    const struct image *image;
-    const struct thread *thread; /* NULL while its records are of no interest */
-    bool met_damage;
-    struct record_walk walk;
-};
+#include "store/reading.h"
 
 static void turn_to_thread(struct reading *reading, uint64_t id)
 {
     const struct thread *thread = image_thread(reading->image, id);
-    const bool *chosen = reading->filter.threads;
     reading->met_damage |= thread == NULL;
-    reading->thread = thread && (!chosen || chosen[thread->index]) ? thread : NULL;
+    reading->maker = thread;
+    reading->thread = thread && is_chosen(reading, thread) ? thread : NULL;
 }
 
-static inline bool is_in_window(const struct reading *reading, int64_t start_ns, int64_t end_ns)
+static void read_thread(struct reading *reading, const struct record *record)
 {
-    return end_ns >= reading->filter.from_ns && start_ns <= reading->filter.to_ns;
-}
-
-static inline const struct site *site_of(struct reading *reading, uint64_t id)
-{
-    const struct site *site = by_id(reading->image->sites, id);
-    if (!site)
-        reading->met_damage = true;
-    return site;
+    turn_to_thread(reading, record->thread_id);
+    if (reading->walk.block.missed_events > 0 && reading->maker)
+        pairing_break(reading->pairing, reading->maker);
+    reading->walk.block.missed_events = 0;
 }
 
 static inline void give_zone(struct reading *reading, struct zone_event *zone, int64_t end_ns)
@@ -43,27 +28,28 @@ static inline void give_zone(struct reading *reading, struct zone_event *zone, i
 }
 
 /* Both ends are converted, so that rounding never makes a zone stick out of the one around it. */
-static inline void read_zone(struct reading *reading, const struct record *record)
+static inline void read_zone(struct reading *reading, const struct record *record,
+                             struct payload payload)
 {
     const struct timeline *timeline = reading->image->timeline;
     struct zone_event zone = {
         .site = site_of(reading, record->event.site),
         .start_ns = timeline_ns(timeline, record->ticks - record->event.duration_ticks),
+        .context = record->context,
+        .payload = payload,
     };
     give_zone(reading, &zone, timeline_ns(timeline, record->ticks));
 }
 
-static void read_mark(struct reading *reading, const struct record *record)
+static void read_data_zone(struct reading *reading, const struct record *record)
 {
-    struct marker_event marker = {
-        .thread = reading->thread,
-        .site = site_of(reading, record->event.site),
-        .start_ns = timeline_ns(reading->image->timeline, record->ticks),
-    };
-    if (!marker.site || !is_in_window(reading, marker.start_ns, marker.start_ns))
+    const struct site *site = site_of(reading, record->event.site);
+    if (!site)
         return;
-    marker.name = marker.site->name;
-    reading->visitor.marker(reading->visitor.state, &marker);
+    const struct timeline *timeline = reading->image->timeline;
+    read_zone(reading, record,
+              payload_read(&reading->space, timeline, site->type, record->event.details));
+    payload_space_clear(&reading->space);
 }
 
 static void read_sample(struct reading *reading, const struct record *record)
@@ -74,6 +60,7 @@ static void read_sample(struct reading *reading, const struct record *record)
         .weight_ns = record->sample.weight_ns,
         .state = record->sample.state,
         .end = reading->walk.stack.end,
+        .context = record->context,
     };
     if (!is_in_window(reading, sample.time_ns, sample.time_ns))
         return;
@@ -87,13 +74,15 @@ static void read_block(struct reading *reading)
     const struct visitor *visitor = &reading->visitor;
     while (record_walk_next(&reading->walk)) {
         if (record->kind == RECORD_THREAD)
-            turn_to_thread(reading, record->thread_id);
+            read_thread(reading, record);
+        else if (record->kind == RECORD_MARK)
+            markers_read(reading, record);
         else if (!reading->thread)
             continue;
         else if (record->kind == RECORD_ZONE && visitor->zone)
-            read_zone(reading, record);
-        else if (record->kind == RECORD_MARK && visitor->marker)
-            read_mark(reading, record);
+            read_zone(reading, record, (struct payload){0});
+        else if (record->kind == RECORD_DATA_ZONE && visitor->zone)
+            read_data_zone(reading, record);
         else if (record->kind == RECORD_SAMPLE && visitor->sample)
             read_sample(reading, record);
     }
@@ -128,7 +117,8 @@ static void read_open_zones(struct reading *reading, const struct image *image)
         turn_to_thread(reading, entry.thread_id);
         struct zone_event zone = {.site = site_of(reading, entry.site),
                                   .start_ns = timeline_ns(image->timeline, entry.start_ticks),
-                                  .is_open = true};
+                                  .is_open = true,
+                                  .context = entry.context};
         if (reading->thread)
             give_zone(reading, &zone, reading->thread->end_ns);
     }
@@ -142,6 +132,7 @@ bool recording_read(struct recording *recording, const struct filter *filter,
     reading->reader = reader;
     reading->filter = *filter;
     reading->visitor = *visitor;
+    markers_begin(reading);
 
     struct progress progress = progress_begin("Reading", reader->file.size_bytes);
     bool is_read = true;
@@ -151,6 +142,7 @@ bool recording_read(struct recording *recording, const struct filter *filter,
         is_read = read_chunk(reading, place, error);
     }
     progress_end(&progress);
+    pairing_finish(reading->pairing);
 
     for (guint i = 0; is_read && visitor->zone && i < reader->images->len; i++)
         read_open_zones(reading, reader->images->pdata[i]);

@@ -2,12 +2,15 @@
 
 #include "store/digest.h"
 #include "store/image_threads.h"
+#include "store/marker_types.h"
 
 struct image *image_new(struct timeline *timeline)
 {
     struct image *image = g_new0(struct image, 1);
     image->timeline = timeline;
     image->sites = g_ptr_array_new();
+    image->fields = g_ptr_array_new();
+    image->types = g_ptr_array_new();
     image->modules = g_ptr_array_new();
     image->stacks = g_ptr_array_new();
     image->threads = g_hash_table_new(NULL, NULL);
@@ -17,19 +20,14 @@ struct image *image_new(struct timeline *timeline)
 void image_free(struct image *image)
 {
     g_ptr_array_unref(image->sites);
+    g_ptr_array_unref(image->fields);
+    g_ptr_array_unref(image->types);
     g_ptr_array_unref(image->modules);
     g_ptr_array_unref(image->stacks);
     g_hash_table_destroy(image->threads);
     buffer_free(&image->totals);
     buffer_free(&image->open_zones);
     g_free(image);
-}
-
-static void set_by_id(GPtrArray *array, uint64_t id, const void *object)
-{
-    if (id >= array->len)
-        g_ptr_array_set_size(array, (int)id + 1);
-    array->pdata[id] = (void *)object;
 }
 
 static void add_notice(struct pool *pool, struct cursor text)
@@ -39,9 +37,10 @@ static void add_notice(struct pool *pool, struct cursor text)
 
 static void add_names(struct image *image, struct pool *pool, struct cursor catalogue)
 {
+    marker_types_add(image, pool, catalogue);
     for (struct name_entry name; name_entry_get(&catalogue, &name);) {
         if (name.kind == CATALOGUE_SITE && name.id < SITE_ID_LIMIT && !by_id(image->sites, name.id))
-            set_by_id(image->sites, name.id, pool_site(pool, name.content));
+            set_by_id(image->sites, name.id, pool_site(pool, name.content, image->types));
         else if (name.kind == CATALOGUE_MODULE && name.id != FRAME_MODULE_NONE &&
                  name.id < FRAME_MODULE_ZONE && !by_id(image->modules, name.id))
             set_by_id(image->modules, name.id, pool_module(pool, name.content));

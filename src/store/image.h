@@ -11,10 +11,13 @@ struct image {
     struct process process;
     struct timeline *timeline;
     GPtrArray *sites;    /* by id, with gaps */
+    GPtrArray *fields;   /* likewise; see store/marker_types.h */
+    GPtrArray *types;    /* likewise */
     GPtrArray *modules;  /* struct known_module, likewise */
     GPtrArray *stacks;   /* likewise; see store/named_stacks.h */
     GHashTable *threads; /* by the id that the program saw; see store/image_threads.h */
-    uint64_t last_ticks; /* of any record */
+    const struct thread *main_thread; /* may be NULL */
+    uint64_t last_ticks;              /* of any record */
 
     /* From the newest chunk. */
     struct process_entry entry; /* without its texts */
@@ -31,8 +34,3 @@ void image_add_chunk(struct image *image, struct pool *pool, const struct proces
 
 /* Adds the process, its threads, totals and loss to the recording. Its timeline must be settled. */
 void image_publish(struct image *image, struct pool *pool);
-
-static inline void *by_id(const GPtrArray *array, uint64_t id)
-{
-    return id < array->len ? array->pdata[id] : NULL;
-}

@@ -54,6 +54,8 @@ static void publish_thread(struct image *image, struct pool *pool, struct known_
     thread->parent = facts->parent_id < facts->id ? image_thread(image, facts->parent_id) : NULL;
     thread->creating_stack = by_id(image->stacks, facts->creating_stack);
     thread->is_main = thread->tid == process->pid;
+    if (thread->is_main)
+        image->main_thread = thread;
     if (*thread->name == '\0')
         thread->name = process->name;
     thread->start_ns =

@@ -5,9 +5,10 @@
 static void for_each_array(struct recording *recording, void (*apply)(GPtrArray **array))
 {
     GPtrArray **arrays[] = {
-        &recording->processes, &recording->threads, &recording->categories, &recording->sites,
-        &recording->modules,   &recording->totals,  &recording->losses,     &recording->notices,
-        &recording->functions, &recording->frames,  &recording->stacks,
+        &recording->processes, &recording->threads, &recording->categories,
+        &recording->sites,     &recording->modules, &recording->totals,
+        &recording->losses,    &recording->notices, &recording->functions,
+        &recording->frames,    &recording->stacks,  &recording->marker_types,
     };
     for (size_t i = 0; i < G_N_ELEMENTS(arrays); i++)
         apply(arrays[i]);
@@ -93,23 +94,23 @@ void *pool_intern(struct pool *pool, const char *kind, const uintptr_t *words, s
     return object;
 }
 
-const struct site *pool_site(struct pool *pool, struct cursor content)
+const struct site *pool_site(struct pool *pool, struct cursor content, const GPtrArray *types)
 {
     struct site_entry entry;
     cursor_copy(&content, &entry, sizeof entry);
-    struct site read = {.kind = entry.kind, .line = entry.line};
+    struct site read = {.kind = entry.kind, .line = entry.line, .type = by_id(types, entry.type)};
     read.name = pool_string(pool, cursor_string(&content));
     const char *category = cursor_string(&content);
     read.subcategory = pool_string(pool, cursor_string(&content));
     read.file = pool_string(pool, cursor_string(&content));
-    if (content.failed)
+    if (content.failed || (entry.type != 0 && !read.type))
         return NULL;
     read.category = pool_category(pool, category, entry.color);
 
     bool is_new;
     struct site *site = POOL_INTERN(pool, struct site, &is_new, read.kind, (uintptr_t)read.name,
                                     (uintptr_t)read.category, (uintptr_t)read.subcategory,
-                                    (uintptr_t)read.file, read.line);
+                                    (uintptr_t)read.file, read.line, (uintptr_t)read.type);
     if (!is_new)
         return site;
     *site = read;

@@ -38,9 +38,22 @@ void *pool_intern(struct pool *pool, const char *kind, const uintptr_t *words, s
                 sizeof((const uintptr_t[]){__VA_ARGS__}) / sizeof(uintptr_t), sizeof(type), \
                 is_new)
 
-/* Each takes the content of a catalogue entry, and returns NULL if it is bad. */
-const struct site *pool_site(struct pool *pool, struct cursor content);
+/* Each takes the content of a catalogue entry, and returns NULL if it is bad. `types` has the
+ * marker types by id. */
+const struct site *pool_site(struct pool *pool, struct cursor content, const GPtrArray *types);
 struct known_module *pool_module(struct pool *pool, struct cursor content);
 
 /* Adds a sentence to the recording's notices, unless it is there. */
 void pool_notice(struct pool *pool, const char *format, ...) G_GNUC_PRINTF(2, 3);
+
+static inline void *by_id(const GPtrArray *array, uint64_t id)
+{
+    return id < array->len ? array->pdata[id] : NULL;
+}
+
+static inline void set_by_id(GPtrArray *array, uint64_t id, const void *object)
+{
+    if (id >= array->len)
+        g_ptr_array_set_size(array, (int)id + 1);
+    array->pdata[id] = (void *)object;
+}
