@@ -21,6 +21,7 @@
 #include <tacho/counters.h>
 #include <tacho/markers.h>
 #include <tacho/threads.h>
+#include <tacho/totals.h>
 #include <tacho/zones.h>
 
 #endif

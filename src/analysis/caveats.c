@@ -129,7 +129,7 @@ static void check_percentiles(GArray *caveats, const struct survey *survey)
     if (names->len > 0)
         add(caveats, "partial_percentiles",
             "The p50 and p99 of %s cover only the recorded calls, and not those that were under "
-            "a threshold, lost or overwritten.",
+            "a threshold, lost or overwritten. The setting NAME.histogram=on covers every call.",
             list);
 }
 

@@ -13,24 +13,11 @@ enum {
     BUCKET_COUNT = (64 - STEP_BITS + 1) * STEPS
 };
 
-static size_t bucket_of(uint64_t value)
-{
-    unsigned shift = 63 - STEP_BITS - __builtin_clzll(value | STEPS);
-    return (size_t)shift * STEPS + (value >> shift);
-}
-
-static uint64_t bucket_middle(size_t bucket)
-{
-    unsigned shift = bucket < STEPS ? 0 : bucket / STEPS - 1;
-    uint64_t low = (uint64_t)(bucket - (size_t)shift * STEPS) << shift;
-    return low + (UINT64_C(1) << shift) / 2;
-}
-
 static void move_to_buckets(struct histogram *histogram)
 {
     histogram->buckets = g_new0(uint64_t, BUCKET_COUNT);
     for (size_t i = 0; i < histogram->count; i++)
-        histogram->buckets[bucket_of(histogram->values[i])]++;
+        histogram->buckets[bucket_of(histogram->values[i], STEP_BITS)]++;
     g_clear_pointer(&histogram->values, g_free);
 }
 
@@ -49,7 +36,7 @@ void histogram_add(struct histogram *histogram, uint64_t value)
     if (histogram->count == HISTOGRAM_EXACT_VALUES)
         move_to_buckets(histogram);
     if (histogram->buckets)
-        histogram->buckets[bucket_of(value)]++;
+        histogram->buckets[bucket_of(value, STEP_BITS)]++;
     else
         keep_value(histogram, value);
 
@@ -84,7 +71,7 @@ static uint64_t bucket_value_at(const struct histogram *histogram, uint64_t rank
     size_t bucket = 0;
     for (; rank > histogram->buckets[bucket]; bucket++)
         rank -= histogram->buckets[bucket];
-    return CLAMP(bucket_middle(bucket), histogram->min, histogram->max);
+    return CLAMP(bucket_middle(bucket, STEP_BITS), histogram->min, histogram->max);
 }
 
 uint64_t histogram_percentile(struct histogram *histogram, double percent)

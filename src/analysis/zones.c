@@ -2,6 +2,7 @@
 #include "analysis/zones.h"
 
 #include "analysis/order.h"
+#include "format/percentile.h"
 
 #include <string.h>
 
@@ -10,9 +11,11 @@ static struct zone_stats *stats_of(GArray *zones, const struct site *site)
     return &g_array_index(zones, struct zone_stats, site->name_index);
 }
 
-static void clear_stats(void *zone)
+static void clear_stats(void *element)
 {
-    histogram_clear(&((struct zone_stats *)zone)->recorded_ns);
+    struct zone_stats *zone = element;
+    histogram_clear(&zone->recorded_ns);
+    g_clear_pointer(&zone->buckets, g_array_unref);
 }
 
 GArray *zones_new(const struct recording *recording)
@@ -39,6 +42,15 @@ void zones_add(GArray *zones, const struct zone_event *event)
     }
 }
 
+static void add_histogram(struct zone_stats *zone, const struct site_total *total)
+{
+    if (!zone->buckets)
+        zone->buckets = g_array_new(false, false, sizeof(struct total_bucket));
+    g_array_append_vals(zone->buckets, total->buckets, total->bucket_count);
+    for (uint32_t i = 0; i < total->bucket_count; i++)
+        zone->histogram_calls += total->buckets[i].calls;
+}
+
 static void add_totals(GArray *zones, const struct recording *recording, const struct scope *scope)
 {
     for (guint i = 0; i < recording->totals->len; i++) {
@@ -49,6 +61,8 @@ static void add_totals(GArray *zones, const struct recording *recording, const s
         zone->calls += total->calls;
         zone->total_ns += total->total_ns;
         zone->max_ns = MAX(zone->max_ns, total->max_ns);
+        if (total->bucket_count > 0)
+            add_histogram(zone, total);
     }
 }
 
@@ -69,6 +83,12 @@ static int compare_stats(const void *left, const void *right)
     return order_descending(a->total_ns, b->total_ns) ?: strcmp(a->name, b->name);
 }
 
+static int compare_buckets(const void *left, const void *right)
+{
+    return order_ascending(((const struct total_bucket *)left)->duration_ns,
+                           ((const struct total_bucket *)right)->duration_ns);
+}
+
 void zones_rank(GArray *zones, const struct recording *recording, const struct scope *scope)
 {
     if (scope_is_whole_processes(scope))
@@ -76,8 +96,22 @@ void zones_rank(GArray *zones, const struct recording *recording, const struct s
     for (guint i = zones->len; i-- > 0;) {
         struct zone_stats *zone = &g_array_index(zones, struct zone_stats, i);
         add_records(zone);
+        if (zone->buckets)
+            g_array_sort(zone->buckets, compare_buckets);
         if (zone->calls == 0 && zone->open_count == 0)
             g_array_remove_index_fast(zones, i);
     }
     g_array_sort(zones, compare_stats);
+}
+
+uint64_t zone_stats_percentile(struct zone_stats *zone, double percent)
+{
+    if (!zone_stats_uses_histogram(zone))
+        return histogram_percentile(&zone->recorded_ns, percent);
+    const struct total_bucket *bucket = (const struct total_bucket *)zone->buckets->data;
+    const struct total_bucket *last = bucket + zone->buckets->len - 1;
+    for (uint64_t rank = percentile_rank(zone->histogram_calls, percent);
+         bucket < last && rank > bucket->calls; bucket++)
+        rank -= bucket->calls;
+    return MIN(bucket->duration_ns, zone->max_ns);
 }

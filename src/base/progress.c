@@ -14,6 +14,10 @@ enum {
 
 static const int64_t NEVER = INT64_MAX;
 
+static GMutex drawing;
+static bool is_silenced;
+static bool has_drawn;
+
 /* A job in the background must not write over the shell's prompt. */
 static bool terminal_is_ours(void)
 {
@@ -37,7 +41,10 @@ void progress_update(struct progress *progress, uint64_t done)
     if (now_us < progress->next_draw_us)
         return;
     progress->next_draw_us = now_us + REDRAW_US;
-    progress->is_drawn = true;
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&drawing);
+    if (is_silenced)
+        return;
+    has_drawn = progress->is_drawn = true;
     if (progress->total == 0)
         fprintf(stderr, ERASE_LINE "%s: %s", progress->label, text_count(done).text);
     else
@@ -47,8 +54,18 @@ void progress_update(struct progress *progress, uint64_t done)
 
 void progress_end(struct progress *progress)
 {
-    if (progress->is_drawn)
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&drawing);
+    if (progress->is_drawn && !is_silenced)
         fputs(ERASE_LINE, stderr);
     progress->is_drawn = false;
     progress->next_draw_us = NEVER;
+}
+
+void progress_silence(void)
+{
+    g_mutex_lock(&drawing);
+    if (has_drawn)
+        fputs(ERASE_LINE, stderr);
+    is_silenced = true;
+    g_mutex_unlock(&drawing);
 }

@@ -21,3 +21,6 @@ void progress_update(struct progress *progress, uint64_t done);
 
 /* Erases the line. Call it before printing anything else. */
 void progress_end(struct progress *progress);
+
+/* Erases any line and shows no more, for a command that prints while another thread works. */
+void progress_silence(void);

@@ -65,6 +65,7 @@ struct total_entry {
     uint64_t calls;
     uint64_t ticks;
     uint64_t max_ticks;
+    struct cursor histogram; /* for each bucket that has calls: uint bucket, uint calls */
 };
 
 /* An entry of the region's catalogue. */
@@ -105,7 +106,7 @@ bool entry_get(struct cursor *section, void *entry, struct entry_layout layout);
 ENTRY_FUNCTIONS(process_entry, 5)
 ENTRY_FUNCTIONS(thread_entry, 1)
 ENTRY_FUNCTIONS(open_zone_entry, 0)
-ENTRY_FUNCTIONS(total_entry, 0)
+ENTRY_FUNCTIONS(total_entry, 1)
 ENTRY_FUNCTIONS(name_entry, 1)
 ENTRY_FUNCTIONS(span_entry, 0)
 

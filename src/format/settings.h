@@ -19,12 +19,14 @@ enum {
 /* Which of a rule's values were given. */
 enum rule_field {
     RULE_ENABLED = 1 << 0,
-    RULE_THRESHOLD = 1 << 1
+    RULE_THRESHOLD = 1 << 1,
+    RULE_HISTOGRAM = 1 << 2
 };
 
 struct rule_values {
     uint32_t given;
     bool enabled;
+    bool histogram;
     uint64_t threshold_ns;
 };
 
@@ -41,6 +43,7 @@ struct settings {
     int signal;          /* the sampler's */
     bool service;        /* whether Tacho may run a thread of its own */
     bool paused;
+    bool totals_only; /* overrides the rate, the service and every threshold */
     char sample_threads[SETTINGS_NAME_BYTES]; /* filters of format/name_filter.h */
     char marker_threads[SETTINGS_NAME_BYTES];
     uint32_t groups; /* a marker type that has groups needs one of these bits */
@@ -48,7 +51,7 @@ struct settings {
     struct rule rules[SETTINGS_MAX_RULES];
 };
 
-/* on, rate=100, size=64M, signal=URG, service=on, paused=off, and * for each filter */
+/* on, rate=100, size=64M, signal=URG, service=on, paused=off, totals=on, and * for each filter */
 void settings_init(struct settings *settings);
 
 /* Applies `text` on top of `settings`. On failure, returns false with `settings` partly changed and

@@ -24,6 +24,21 @@ static void switch_format(const void *value, char text[QUANTITY_TEXT_BYTES])
     snprintf(text, QUANTITY_TEXT_BYTES, "%s", *(const bool *)value ? "on" : "off");
 }
 
+static const char *totals_parse(const char *text, void *value)
+{
+    bool is_only = spelling_is(text, strlen(text), "only");
+    bool is_on = false;
+    *(bool *)value = is_only;
+    if (is_only || (!switch_parse(text, &is_on) && is_on))
+        return NULL;
+    return "totals are always kept; write only to keep nothing else, or on";
+}
+
+static void totals_format(const void *value, char text[QUANTITY_TEXT_BYTES])
+{
+    snprintf(text, QUANTITY_TEXT_BYTES, "%s", *(const bool *)value ? "only" : "on");
+}
+
 static const char *duration_parse(const char *text, void *value)
 {
     return quantity_parse_duration(text, value);
@@ -176,6 +191,7 @@ static const char *filter_parse(const char *text, void *value)
 }
 
 const struct value_type SETTINGS_SWITCH = {sizeof(bool), switch_parse, switch_format};
+static const struct value_type TOTALS = {sizeof(bool), totals_parse, totals_format};
 static const struct value_type DURATION = {sizeof(uint64_t), duration_parse, duration_format};
 static const struct value_type RATE = {sizeof(uint32_t), rate_parse, rate_format};
 static const struct value_type REGION_SIZE = {sizeof(uint64_t), region_size_parse, size_format};
@@ -191,11 +207,13 @@ const struct settings_key SETTINGS_KEYS[] = {
     {"size", &REGION_SIZE, OF_PROCESS(size_bytes)},
     {"signal", &SIGNAL, OF_PROCESS(signal)},
     {"service", &SETTINGS_SWITCH, OF_PROCESS(service)},
+    {"totals", &TOTALS, OF_PROCESS(totals_only)},
     {"paused", &SETTINGS_SWITCH, OF_PROCESS(paused)},
     {"sample_threads", &FILTER, OF_PROCESS(sample_threads)},
     {"marker_threads", &FILTER, OF_PROCESS(marker_threads)},
     {"groups", &MASK, OF_PROCESS(groups)},
     {"enabled", &SETTINGS_SWITCH, OF_NAME(enabled, RULE_ENABLED)},
     {"threshold", &DURATION, OF_NAME(threshold_ns, RULE_THRESHOLD)},
+    {"histogram", &SETTINGS_SWITCH, OF_NAME(histogram, RULE_HISTOGRAM)},
     {0},
 };

@@ -1,6 +1,7 @@
 #include "format/survey.h"
 
 #include "format/chunk.h"
+#include "format/totals_survey.h"
 
 /* Keeps a chunk within its limit whatever the region claims. */
 enum {
@@ -142,48 +143,6 @@ static bool try_copy_thread(const struct view *view, const struct slot *slot,
     return true;
 }
 
-/* `sums` is an array of struct total_entry by site. */
-static void add_totals(const struct view *view, const struct totals_directory *directory,
-                       struct buffer *sums)
-{
-    for (size_t first = 0; first < SITE_ID_LIMIT; first += TOTALS_PER_PAGE) {
-        /* Pairs with the release that publishes a page. */
-        uint32_t offset =
-            atomic_load_explicit(&directory->pages[first / TOTALS_PER_PAGE], memory_order_acquire);
-        const struct total *page =
-            offset ? view_at(view, &view->pool, offset, TOTALS_PER_PAGE * sizeof *page) : NULL;
-        if (!page || !buffer_pad_to(sums, (first + TOTALS_PER_PAGE) * sizeof(struct total_entry)))
-            continue;
-        for (size_t i = 0; i < TOTALS_PER_PAGE; i++) {
-            struct total_entry *sum = (struct total_entry *)sums->data + first + i;
-            uint64_t max_ticks = load(&page[i].max_ticks);
-            sum->site = first + i;
-            sum->calls += load(&page[i].calls);
-            sum->ticks += load(&page[i].ticks);
-            sum->max_ticks = max_ticks > sum->max_ticks ? max_ticks : sum->max_ticks;
-        }
-    }
-}
-
-static void put_totals(const struct view *view, struct buffer *chunk)
-{
-    struct buffer sums = {0};
-    add_totals(view, &view->header->totals, &sums);
-    struct slot_walk walk = slot_walk_begin(view);
-    for (const struct slot *slot; (slot = slot_walk_next(&walk));)
-        add_totals(view, &slot->totals, &sums);
-
-    size_t position = chunk_section_begin(chunk);
-    const struct total_entry *totals = (const struct total_entry *)sums.data;
-    for (size_t i = 0; i < sums.size / sizeof *totals; i++) {
-        if (totals[i].calls > 0)
-            total_entry_put(chunk, &totals[i]);
-    }
-    chunk_section_end(chunk, position, SECTION_TOTALS);
-    chunk->failed |= sums.failed;
-    buffer_free(&sums);
-}
-
 static void add_loss(uint64_t *sums, const _Atomic uint64_t *counts)
 {
     for (size_t i = 0; i < LOSS_CAUSE_CAPACITY; i++)
@@ -208,5 +167,8 @@ void survey_slots(const struct view *view, struct buffer *chunk, uint64_t loss[L
 
     section_put(chunk, SECTION_OPEN_ZONES, &open_zones);
     buffer_free(&open_zones);
-    put_totals(view, chunk);
+
+    position = chunk_section_begin(chunk);
+    totals_survey(view, chunk);
+    chunk_section_end(chunk, position, SECTION_TOTALS);
 }

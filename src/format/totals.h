@@ -11,13 +11,30 @@
 enum {
     SITE_ID_BITS = 14,
     SITE_ID_LIMIT = 1 << SITE_ID_BITS,
+    SITE_ID_NONE = SITE_ID_LIMIT - 1, /* never given out */
     TOTALS_PER_PAGE = 128,
+    HISTOGRAM_STEP_BITS = 6, /* the middle of a bucket is within 0.8% of all that it holds */
+    HISTOGRAM_STEPS = 1 << HISTOGRAM_STEP_BITS,
+    HISTOGRAM_ROWS = 64 - HISTOGRAM_STEP_BITS + 1,
+    HISTOGRAM_BUCKETS = HISTOGRAM_ROWS * HISTOGRAM_STEPS,
 };
 
 struct total {
     _Atomic uint64_t calls;
     _Atomic uint64_t ticks;
     _Atomic uint64_t max_ticks;
+    _Atomic uint32_t histogram;  /* offset of a struct histogram_rows, if it has one */
+    _Atomic uint32_t is_spoiled; /* a call had no room in any, so the site's percentiles are unknown */
+};
+
+/* Calls by their length in ticks, in the buckets of format/percentile.h. A row is a power of two,
+ * and is made on first use. */
+struct histogram_rows {
+    _Atomic uint32_t rows[HISTOGRAM_ROWS];
+};
+
+struct histogram_row {
+    _Atomic uint64_t calls[HISTOGRAM_STEPS];
 };
 
 /* Offsets of arrays of TOTALS_PER_PAGE totals in the pool, indexed by site id / TOTALS_PER_PAGE. */

@@ -20,9 +20,10 @@ enum {
 };
 
 static const uint32_t pool_sixteenths[POOL_USE_COUNT] = {
-    [POOL_SLOTS] = 14,
+    [POOL_SLOTS] = 13,
     [POOL_THREAD_TOTALS] = 1,
     [POOL_SHARED_TOTALS] = 1,
+    [POOL_HISTOGRAMS] = 1,
 };
 
 static _Atomic uint32_t pool_taken_bytes[POOL_USE_COUNT];

@@ -20,6 +20,7 @@ enum pool_use {
     POOL_SLOTS,
     POOL_THREAD_TOTALS,
     POOL_SHARED_TOTALS,
+    POOL_HISTOGRAMS,
     POOL_USE_COUNT
 };
 

@@ -33,7 +33,7 @@ static uint32_t id_limit(enum catalogue_kind kind)
     if (kind == CATALOGUE_STACK)
         return MIN(recorder.region->catalogue.size_bytes / 8 / sizeof(struct stack_entry),
                    UINT16_MAX);
-    return kind == CATALOGUE_SITE ? SITE_ID_LIMIT : FRAME_MODULE_ZONE;
+    return kind == CATALOGUE_SITE ? SITE_ID_NONE : FRAME_MODULE_ZONE;
 }
 
 struct content {

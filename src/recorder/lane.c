@@ -61,7 +61,9 @@ static void lane_start_block(struct lane *lane, uint64_t number, uint64_t events
 static void lane_publish(struct lane *lane, uint64_t fill, const struct iovec *parts)
 {
     struct block_header *block = lane->block;
-    ring_publish(&recorder.region->rings[lane->kind], block, fill, parts);
+    /* With totals alone, the starts and ends of threads are not worth a ring. */
+    if (fill_events(fill) > 0 || !atomic_load_explicit(&recorder.is_totals_only, memory_order_relaxed))
+        ring_publish(&recorder.region->rings[lane->kind], block, fill, parts);
     lane_start_block(lane, block->number + 1, block->events_before + fill_events(fill));
 }
 

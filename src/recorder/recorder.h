@@ -32,6 +32,8 @@ struct recorder {
     struct region_header *region;
     enum clock_kind clock;
     const struct recorder_hooks *hooks;
+
+    _Atomic bool is_totals_only;
 };
 
 extern struct recorder recorder;

@@ -26,12 +26,17 @@ static void rule_apply(uint32_t id, const struct site_entry *entry, const char *
     const struct settings *settings = atomic_load(&current_settings);
     struct rule_values values = settings_for_site(settings, name, category);
     bool is_in_groups = entry->groups == 0 || (entry->groups & settings->groups) != 0;
-    uint64_t threshold =
-        entry->kind == SITE_TOTAL ? UINT64_MAX : recorder_ticks_in(values.threshold_ns);
+    uint64_t threshold = entry->kind == SITE_TOTAL || settings->totals_only
+                             ? UINT64_MAX
+                             : recorder_ticks_in(values.threshold_ns);
+    bool has_histogram = values.given & RULE_HISTOGRAM
+                             ? values.histogram
+                             : (entry->flags & TACHO_SITE_HISTOGRAM_) != 0;
 
     struct site_rule *rule = &site_rules[id];
     atomic_store(&rule->threshold_ticks, threshold);
-    atomic_store(&rule->unusual_bits, -(1 << SHORT_ZONE_TICK_BITS));
+    atomic_store(&rule->has_histogram, has_histogram);
+    atomic_store(&rule->unusual_bits, has_histogram ? -1 : -(1 << SHORT_ZONE_TICK_BITS));
     atomic_store(&rule->enabled,
                  is_in_groups && (!(values.given & RULE_ENABLED) || values.enabled));
 }
@@ -66,11 +71,12 @@ static uint32_t site_register(tacho_site_ *site)
         return 0;
 
     /* Settings that change meanwhile either find the entry or are seen here. */
-    uint32_t generation;
-    do {
-        generation = atomic_load(&settings_generation);
+    while (!atomic_load_explicit(&site_rules[id].is_ready, memory_order_acquire)) {
+        uint32_t generation = atomic_load(&settings_generation);
         rule_apply(id, &entry, parts[1].iov_base, parts[3].iov_base);
-    } while (generation != atomic_load(&settings_generation));
+        if (generation == atomic_load(&settings_generation))
+            atomic_store_explicit(&site_rules[id].is_ready, true, memory_order_release);
+    }
 
     /* Pairs with the acquire in site_id(). */
     __atomic_store_n(&site->id, id, __ATOMIC_RELEASE);

@@ -6,7 +6,7 @@
 /* NULL if the directory has no page for the site yet. */
 static inline struct total *totals_find(const struct totals_directory *directory, uint32_t site)
 {
-    /* Pairs with the release in totals_page(). */
+    /* Pairs with the release in link_follow(). */
     uint32_t page =
         atomic_load_explicit(&directory->pages[site / TOTALS_PER_PAGE], memory_order_acquire);
     return page == 0 ? NULL

@@ -256,15 +256,16 @@ static inline bool zone_end_quickly(struct thread *thread, struct lane *lane, ta
         return false;
 
     const struct site_rule *rule = &site_rules[site];
+    /* The 1 below keeps even a zone of no length from passing a histogram by. */
     int64_t unusual_bits = atomic_load_explicit(&rule->unusual_bits, memory_order_relaxed);
     uint64_t ticks = now_ticks - token;
     if (UNLIKELY(ticks < atomic_load_explicit(&rule->threshold_ticks, memory_order_relaxed))) {
-        if (ticks & unusual_bits)
+        if ((ticks | 1) & unusual_bits)
             return false;
         zones_set_depth(zones, depth - 1);
     } else {
         uint64_t advance_ticks = now_ticks - lane->clock_ticks;
-        if (UNLIKELY((ticks | advance_ticks) & unusual_bits) ||
+        if (UNLIKELY((ticks | advance_ticks | 1) & unusual_bits) ||
             UNLIKELY(fill_bytes(lane->fill) + (size_t)SHORT_ZONE_BYTES > lane_fast_bytes(lane)))
             return false;
         lane->clock_ticks = now_ticks;

@@ -51,14 +51,16 @@ static void filter_visitor(struct thread *thread, void *state)
 static void settings_enact(bool may_start_thread)
 {
     bool is_recording = settings->on && !settings->paused;
-    bool wants_service = settings->on && settings->service && may_start_thread;
+    bool wants_events = is_recording && !settings->totals_only;
+    bool wants_service = settings->on && settings->service && !settings->totals_only && may_start_thread;
+    atomic_store(&recorder.is_totals_only, settings->totals_only);
     sites_configure(settings);
     thread_filters_configure(settings);
     registry_visit(filter_visitor, NULL);
     status_publish_settings(settings);
     if (settings->on && settings->paused)
         catalogue_notice("Recording was paused for a time, which the totals leave out too.");
-    recorder_set_gate(is_recording ? TACHO_GATE_ZONES_ | TACHO_GATE_MARKERS_ : 0);
+    recorder_set_gate((is_recording ? TACHO_GATE_ZONES_ : 0) | (wants_events ? TACHO_GATE_MARKERS_ : 0));
     if (settings->on)
         thread_current();
 
@@ -69,7 +71,7 @@ static void settings_enact(bool may_start_thread)
         sampler_configure(0, 0, NULL);
         service_stop();
     }
-    sampler_configure(is_recording ? settings->rate_hz : 0, settings->signal,
+    sampler_configure(wants_events ? settings->rate_hz : 0, settings->signal,
                       has_service ? service_wake : NULL);
     status_update();
     state_publish(settings);

@@ -28,7 +28,7 @@ bool tacho_feature_active(uint32_t features)
 {
     uint32_t active = sampler_signal() != 0 ? TACHO_FEATURE_CPU_SAMPLES : 0;
     if (recorder_gate_is_open(TACHO_GATE_ZONES_))
-        active |= TACHO_FEATURE_ZONES | TACHO_FEATURE_TOTALS;
+        active |= TACHO_FEATURE_TOTALS | (recorder.is_totals_only ? 0 : TACHO_FEATURE_ZONES);
     if (recorder_gate_is_open(TACHO_GATE_MARKERS_))
         active |= TACHO_FEATURE_MARKERS;
     return (features & active) != 0;

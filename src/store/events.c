@@ -137,6 +137,8 @@ bool recording_read(struct recording *recording, const struct filter *filter,
     struct progress progress = progress_begin("Reading", reader->file.size_bytes);
     bool is_read = true;
     for (guint i = 0; is_read && i < reader->chunks->len; i++) {
+        if (visitor->stops && *visitor->stops)
+            break;
         struct chunk_place *place = &g_array_index(reader->chunks, struct chunk_place, i);
         progress_update(&progress, place->offset);
         is_read = read_chunk(reading, place, error);

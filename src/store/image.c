@@ -1,5 +1,7 @@
 #include "store/image.h"
 
+#include "format/percentile.h"
+#include "format/totals_survey.h"
 #include "store/digest.h"
 #include "store/image_threads.h"
 #include "store/marker_types.h"
@@ -149,6 +151,8 @@ static enum process_fate fate_of(const struct process_entry *entry)
 static uint32_t rate_of(const char *settings)
 {
     g_auto(GStrv) items = g_strsplit(settings, ",", -1);
+    if (g_strv_contains((const char *const *)items, "totals=only"))
+        return 0;
     for (char **item = items; *item; item++) {
         if (g_str_has_prefix(*item, "rate="))
             return (uint32_t)g_ascii_strtoull(*item + strlen("rate="), NULL, 10);
@@ -164,6 +168,22 @@ static int64_t end_of(const struct image *image)
     if (entry->seen_monotonic_ns)
         end_ns = MAX(end_ns, timeline_monotonic_ns(image->timeline, entry->seen_monotonic_ns));
     return MAX(end_ns, image->process.start_ns);
+}
+
+/* A site can have several ids, and so several histograms. */
+static void add_buckets(struct site_total *total, struct cursor histogram, const struct image *image,
+                        struct pool *pool)
+{
+    g_autoptr(GArray) buckets = g_array_new(false, false, sizeof(struct total_bucket));
+    g_array_append_vals(buckets, total->buckets, total->bucket_count);
+    for (struct bucket_entry entry; bucket_entry_get(&histogram, &entry);) {
+        uint64_t ticks = bucket_middle(entry.bucket, HISTOGRAM_STEP_BITS);
+        struct total_bucket bucket = {timeline_length_ns(image->timeline, ticks), entry.calls};
+        g_array_append_val(buckets, bucket);
+    }
+    size_t bytes = buckets->len * sizeof(struct total_bucket);
+    total->bucket_count = buckets->len;
+    total->buckets = bytes > 0 ? memcpy(pool_allocate(pool, bytes), buckets->data, bytes) : NULL;
 }
 
 static void publish_totals(struct image *image, struct pool *pool)
@@ -183,6 +203,8 @@ static void publish_totals(struct image *image, struct pool *pool)
         total->calls += entry.calls;
         total->total_ns += timeline_length_ns(image->timeline, entry.ticks);
         total->max_ns = MAX(total->max_ns, timeline_length_ns(image->timeline, entry.max_ticks));
+        if (entry.histogram.left > 0)
+            add_buckets(total, entry.histogram, image, pool);
     }
 }
 

@@ -169,6 +169,12 @@ struct stack {
     const struct frame *frame;
 };
 
+/* Calls that took this long, within 0.8%. */
+struct total_bucket {
+    uint64_t duration_ns;
+    uint64_t calls;
+};
+
 /* The exact count for one site in one process, over the whole time it was recorded. */
 struct site_total {
     const struct process *process;
@@ -176,6 +182,8 @@ struct site_total {
     uint64_t calls;
     uint64_t total_ns;
     uint64_t max_ns;
+    uint32_t bucket_count; /* 0 without a histogram, which may also cover only some of the calls */
+    const struct total_bucket *buckets;
 };
 
 struct loss {

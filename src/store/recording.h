@@ -47,6 +47,7 @@ struct filter {
  * and its zones nearly always in order of their ends; nothing else is promised about order. */
 struct visitor {
     void *state;
+    const bool *stops; /* may be NULL; once it is true, reading soon ends */
     void (*zone)(void *state, const struct zone_event *zone);
     void (*marker)(void *state, const struct marker_event *marker);
     void (*sample)(void *state, const struct sample_event *sample);

@@ -20,6 +20,7 @@
 static bool events_read(struct rows *rows, struct visitor visitor, GError **error)
 {
     visitor.state = rows;
+    visitor.stops = &rows->is_unwanted;
     return recording_read(rows->recording, &rows->scope->filter, &visitor, error);
 }
 

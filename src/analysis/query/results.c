@@ -2,6 +2,7 @@
 
 #include "base/json.h"
 #include "base/page.h"
+#include "base/progress.h"
 #include "base/text.h"
 
 #include <inttypes.h>
@@ -193,6 +194,7 @@ bool results_print(struct query *query, enum results_format format, FILE *stream
         .query = query, .row = query_statement(query), .stream = stream, .text = text};
     columns_describe(&results);
     results_step(&results);
+    progress_silence();
     if (!results.error)
         PRINTERS[format](&results);
     g_strfreev(results.names);

@@ -17,9 +17,9 @@ static const struct column OPEN_COLUMNS[] = {
 
 static struct number_text cell_percentile(struct zone_stats *zone, double percent)
 {
-    if (zone->recorded_ns.count == 0)
+    if (zone_stats_percentile_calls(zone) == 0)
         return (struct number_text){"-"};
-    return text_duration(histogram_percentile(&zone->recorded_ns, percent));
+    return text_duration(zone_stats_percentile(zone, percent));
 }
 
 static void print_ended(const struct report *report, struct page *page, const GPtrArray *zones)
@@ -33,7 +33,7 @@ static void print_ended(const struct report *report, struct page *page, const GP
     for (size_t i = 0; i < shown; i++) {
         struct zone_stats *zone = zones->pdata[i];
         TABLE_ADD(table, text_duration(zone->total_ns).text, text_count(zone->calls).text,
-                  has_subset ? text_count(zone->recorded_ns.count).text : "",
+                  has_subset ? text_count(zone_stats_percentile_calls(zone)).text : "",
                   cell_percentile(zone, 50).text, cell_percentile(zone, 99).text,
                   text_duration(zone->max_ns).text, zone->name);
     }
@@ -71,15 +71,17 @@ static void print_zones(const struct report *report, struct page *page)
 static void write_zone(struct zone_stats *zone, struct json *json)
 {
     struct histogram *recorded = &zone->recorded_ns;
+    uint64_t ranked = zone_stats_percentile_calls(zone);
     json_begin_object(json);
     json_put_string(json, "name", zone->name);
     json_put_uint(json, "calls", zone->calls);
     json_put_uint(json, "total_ns", zone->total_ns);
     json_put_uint_or_null(json, "max_ns", zone->calls > 0, zone->max_ns);
     json_put_uint(json, "recorded_calls", recorded->count);
-    json_put_uint_or_null(json, "p50_ns", recorded->count > 0, histogram_percentile(recorded, 50));
-    json_put_uint_or_null(json, "p99_ns", recorded->count > 0, histogram_percentile(recorded, 99));
-    json_put_bool(json, "percentiles_rounded", !histogram_is_exact(recorded));
+    json_put_uint(json, "percentile_calls", ranked);
+    json_put_uint_or_null(json, "p50_ns", ranked > 0, zone_stats_percentile(zone, 50));
+    json_put_uint_or_null(json, "p99_ns", ranked > 0, zone_stats_percentile(zone, 99));
+    json_put_bool(json, "percentiles_rounded", zone_stats_uses_histogram(zone) || !histogram_is_exact(recorded));
     json_put_uint(json, "open_calls", zone->open_count);
     json_put_uint_or_null(json, "open_max_ns", zone->open_count > 0, zone->open_max_ns);
     json_end_object(json);
