@@ -4,3 +4,8 @@ add_executable(example_server server.c)
 target_link_libraries(example_server PRIVATE tacho::tacho tacho_options Threads::Threads)
 set_target_properties(example_server PROPERTIES
   OUTPUT_NAME server RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)
+
+add_executable(example_totals totals.c)
+target_link_libraries(example_totals PRIVATE tacho::tacho tacho_options)
+set_target_properties(example_totals PROPERTIES
+  OUTPUT_NAME totals RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)

@@ -85,22 +85,22 @@ TACHO_API double tacho_total_percentile_seconds(const tacho_total *total, double
 #define TACHO_BEGIN_NAMED_(name) ((void)sizeof(name), (tacho_zone)0)
 
 #define TACHO_TOTAL_STUB_(type, function, value, ...) \
-    static inline type function(__VA_ARGS__)    \
-    {                                           \
-        return value;                           \
+    static inline type function(__VA_ARGS__)          \
+    {                                                 \
+        return value;                                 \
     }
 #define TACHO_A_TOTAL_ const tacho_total *total __attribute__((unused))
 #define TACHO_TOTALS_(name) const tacho_totals *name __attribute__((unused))
 
 TACHO_TOTAL_STUB_(tacho_totals *, tacho_totals_snapshot, TACHO_NULL_, void)
 TACHO_TOTAL_STUB_(tacho_totals *, tacho_totals_subtract, TACHO_NULL_, TACHO_TOTALS_(later),
-            TACHO_TOTALS_(earlier))
+                  TACHO_TOTALS_(earlier))
 TACHO_TOTAL_STUB_(void, tacho_totals_free, , tacho_totals *totals __attribute__((unused)))
 TACHO_TOTAL_STUB_(size_t, tacho_totals_count, 0, TACHO_TOTALS_(totals))
 TACHO_TOTAL_STUB_(const tacho_total *, tacho_totals_at, TACHO_NULL_, TACHO_TOTALS_(totals),
-            size_t index __attribute__((unused)))
+                  size_t index __attribute__((unused)))
 TACHO_TOTAL_STUB_(const tacho_total *, tacho_totals_find, TACHO_NULL_, TACHO_TOTALS_(totals),
-            const char *name __attribute__((unused)))
+                  const char *name __attribute__((unused)))
 TACHO_TOTAL_STUB_(const char *, tacho_total_name, "", TACHO_A_TOTAL_)
 TACHO_TOTAL_STUB_(uint64_t, tacho_total_calls, 0, TACHO_A_TOTAL_)
 TACHO_TOTAL_STUB_(uint64_t, tacho_total_ticks, 0, TACHO_A_TOTAL_)
@@ -109,7 +109,7 @@ TACHO_TOTAL_STUB_(double, tacho_total_average_seconds, 0, TACHO_A_TOTAL_)
 TACHO_TOTAL_STUB_(double, tacho_total_max_seconds, 0, TACHO_A_TOTAL_)
 TACHO_TOTAL_STUB_(uint64_t, tacho_total_histogram_calls, 0, TACHO_A_TOTAL_)
 TACHO_TOTAL_STUB_(double, tacho_total_percentile_seconds, __builtin_nan(""), TACHO_A_TOTAL_,
-            double percent __attribute__((unused)))
+                  double percent __attribute__((unused)))
 
 #undef TACHO_TOTAL_STUB_
 #undef TACHO_A_TOTAL_

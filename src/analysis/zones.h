@@ -1,7 +1,8 @@
 /* Statistics of zones, by name.
  *
  * There are two sources. A process's totals count every call exactly, but know no threads, times or
- * percentiles, unless a site has a histogram. Records know those, but may be only some of the calls.
+ * percentiles, unless a site has a histogram. Records know those, but may be only some of the
+ * calls.
  */
 #pragma once
 

@@ -135,7 +135,8 @@ static void warnings_print(const struct query *query, const struct input *input,
 {
     g_autoptr(GPtrArray) warnings = warnings_new(input->recording, &input->scope);
     if (!scope_is_whole_processes(&input->scope) &&
-        (query_uses(query, QUERY_INDEX_totals) || query_uses(query, QUERY_INDEX_site_totals) || query_uses(query, QUERY_INDEX_histograms)))
+        (query_uses(query, QUERY_INDEX_totals) || query_uses(query, QUERY_INDEX_site_totals) ||
+         query_uses(query, QUERY_INDEX_histograms)))
         g_ptr_array_add(warnings, g_strdup("totals count every thread and the whole run; --thread, "
                                            "--from and --to narrow the table of zones"));
     warn_of_large_number(warnings, sql);

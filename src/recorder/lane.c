@@ -62,7 +62,8 @@ static void lane_publish(struct lane *lane, uint64_t fill, const struct iovec *p
 {
     struct block_header *block = lane->block;
     /* With totals alone, the starts and ends of threads are not worth a ring. */
-    if (fill_events(fill) > 0 || !atomic_load_explicit(&recorder.is_totals_only, memory_order_relaxed))
+    if (fill_events(fill) > 0 ||
+        !atomic_load_explicit(&recorder.is_totals_only, memory_order_relaxed))
         ring_publish(&recorder.region->rings[lane->kind], block, fill, parts);
     lane_start_block(lane, block->number + 1, block->events_before + fill_events(fill));
 }

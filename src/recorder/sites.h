@@ -10,7 +10,8 @@
 struct site_rule {
     _Atomic bool enabled; /* false for id 0, so one test also finds a site that is new */
     _Atomic bool has_histogram;
-    _Atomic bool is_ready; /* spares a site that is made anew for each call a search of the settings */
+    _Atomic bool
+        is_ready; /* spares a site that is made anew for each call a search of the settings */
     /* A zone needs more than a short record if its length, or its distance from the record before,
      * has one of these bits. Negative, and so all the higher bits too; 0 for an unused id,
      * and -1 for a site with a histogram, which the fast path does not fill. */

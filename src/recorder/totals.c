@@ -20,8 +20,8 @@ static void *link_follow(_Atomic uint32_t *link, enum pool_use use, uint32_t siz
 
 static struct total *total_of(struct totals_directory *directory, uint32_t site, enum pool_use use)
 {
-    struct total *page = link_follow(&directory->pages[site / TOTALS_PER_PAGE], use,
-                                     TOTALS_PER_PAGE * sizeof *page);
+    struct total *page =
+        link_follow(&directory->pages[site / TOTALS_PER_PAGE], use, TOTALS_PER_PAGE * sizeof *page);
     return page != NULL ? &page[site % TOTALS_PER_PAGE] : NULL;
 }
 

@@ -52,7 +52,8 @@ static void settings_enact(bool may_start_thread)
 {
     bool is_recording = settings->on && !settings->paused;
     bool wants_events = is_recording && !settings->totals_only;
-    bool wants_service = settings->on && settings->service && !settings->totals_only && may_start_thread;
+    bool wants_service =
+        settings->on && settings->service && !settings->totals_only && may_start_thread;
     atomic_store(&recorder.is_totals_only, settings->totals_only);
     sites_configure(settings);
     thread_filters_configure(settings);
@@ -60,7 +61,8 @@ static void settings_enact(bool may_start_thread)
     status_publish_settings(settings);
     if (settings->on && settings->paused)
         catalogue_notice("Recording was paused for a time, which the totals leave out too.");
-    recorder_set_gate((is_recording ? TACHO_GATE_ZONES_ : 0) | (wants_events ? TACHO_GATE_MARKERS_ : 0));
+    recorder_set_gate((is_recording ? TACHO_GATE_ZONES_ : 0) |
+                      (wants_events ? TACHO_GATE_MARKERS_ : 0));
     if (settings->on)
         thread_current();
 

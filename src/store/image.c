@@ -171,8 +171,8 @@ static int64_t end_of(const struct image *image)
 }
 
 /* A site can have several ids, and so several histograms. */
-static void add_buckets(struct site_total *total, struct cursor histogram, const struct image *image,
-                        struct pool *pool)
+static void add_buckets(struct site_total *total, struct cursor histogram,
+                        const struct image *image, struct pool *pool)
 {
     g_autoptr(GArray) buckets = g_array_new(false, false, sizeof(struct total_bucket));
     g_array_append_vals(buckets, total->buckets, total->bucket_count);

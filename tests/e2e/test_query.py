@@ -44,9 +44,15 @@ def test_values(rows):
     assert rows("select name, thread, duration_ns, data from markers") == [
         ("done", "worker", 0, "{}")
     ]
-    assert rows("select cause, records from loss where cause like 'zone%'") == [("zone not ended", 1)]
-    assert rows("select process, fate, exit_status from processes") == [("query_scene", "exited", 0)]
-    [(stack, zone, state)] = rows("select stack, zone, state from samples where function = 'burn' limit 1")
+    assert rows("select cause, records from loss where cause like 'zone%'") == [
+        ("zone not ended", 1)
+    ]
+    assert rows("select process, fate, exit_status from processes") == [
+        ("query_scene", "exited", 0)
+    ]
+    [(stack, zone, state)] = rows(
+        "select stack, zone, state from samples where function = 'burn' limit 1"
+    )
     assert (stack.split(";")[-2:], zone, state) == (["work", "burn"], "work", "cpu")
 
 
@@ -99,7 +105,10 @@ def test_filters(tacho, scene, rows):
     assert rows("select name from zones", "--thread", "WORK*") == [("work",)]
     assert rows("select thread from threads", "--thread", "worker") == [("worker",)]
     [(start_ns,)] = rows("select start_ns from zones where name = 'outer'")
-    assert rows("select name from zones", "--from", f"{start_ns}ns") == [("outer",), ("unfinished",)]
+    assert rows("select name from zones", "--from", f"{start_ns}ns") == [
+        ("outer",),
+        ("unfinished",),
+    ]
     result = tacho("query", scene, "select * from totals", "--thread", "worker")
     assert "totals count every thread" in result.stderr
 

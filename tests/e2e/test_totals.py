@@ -135,9 +135,22 @@ def test_the_example(tacho):
     assert [line.split()[1] for line in lines if line.startswith("/search")] == ["50", "100"]
 
 
-@pytest.mark.parametrize("compiler, language", [("gcc", "c"), ("g++", "c++"), ("clang++-14", "c++")])
+@pytest.mark.parametrize(
+    "compiler, language", [("gcc", "c"), ("g++", "c++"), ("clang++-14", "c++")]
+)
 @pytest.mark.parametrize("mode", ["-DTACHO_DISABLE", "-UTACHO_DISABLE"])
 def test_the_example_compiles_cleanly(tacho, require, compiler, language, mode):
-    flags = ["-x", language, mode, "-Wall", "-Wextra", "-Wshadow", "-Wpedantic", "-Werror"]
+    standard = "-std=c11" if language == "c" else "-std=c++17"
+    flags = [
+        "-x",
+        language,
+        standard,
+        mode,
+        "-Wall",
+        "-Wextra",
+        "-Wshadow",
+        "-Wpedantic",
+        "-Werror",
+    ]
     source = SOURCE_DIR / "examples" / "totals.c"
     tacho.run_program(require(compiler), *flags, f"-I{SOURCE_DIR}/include", "-fsyntax-only", source)

@@ -39,7 +39,8 @@ static struct sample_event *add_sample(struct recording *model, const char *path
 static void add_zones(struct recording *model)
 {
     struct site *site = MODEL_ADD(model->sites, struct site, .kind = SITE_ZONE, .name = "job");
-    MODEL_ADD(model->totals, struct site_total, model->processes->pdata[0], site, 100, 900, 70);
+    MODEL_ADD(model->totals, struct site_total, model->processes->pdata[0], site, 100, 900, 70, 0,
+              NULL);
     const int64_t durations_ns[] = {10, 20, 30, 5000};
     for (size_t i = 0; i < 4; i++)
         zones[zone_count++] =

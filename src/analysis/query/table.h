@@ -47,8 +47,8 @@ struct query_table {
     X(samples)          \
     X(counters)         \
     X(totals)           \
-    X(site_totals) \
-    X(histograms)      \
+    X(site_totals)      \
+    X(histograms)       \
     X(threads)          \
     X(processes)        \
     X(modules)          \

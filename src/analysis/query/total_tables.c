@@ -9,20 +9,21 @@ static struct cell cell_percentile(const struct zone_stats *zone, double percent
                    cell_integer(zone_stats_percentile((struct zone_stats *)zone, percent)));
 }
 
-#define TOTAL_COLUMNS(X)                              \
-    X(name, TEXT, cell_text(row->name))               \
-    X(calls, INTEGER, cell_integer(row->calls))       \
-    X(total_ns, INTEGER, cell_integer(row->total_ns)) \
+#define TOTAL_COLUMNS(X)                                                       \
+    X(name, TEXT, cell_text(row->name))                                        \
+    X(calls, INTEGER, cell_integer(row->calls))                                \
+    X(total_ns, INTEGER, cell_integer(row->total_ns))                          \
     X(average_ns, REAL, cell_real((double)row->total_ns / (double)row->calls)) \
-    X(max_ns, INTEGER, cell_integer(row->max_ns)) \
-    X(histogram_calls, INTEGER, cell_integer(row->histogram_calls)) \
-    X(p50_ns, INTEGER, cell_percentile(row, 50)) \
-    X(p90_ns, INTEGER, cell_percentile(row, 90)) \
-    X(p99_ns, INTEGER, cell_percentile(row, 99)) \
+    X(max_ns, INTEGER, cell_integer(row->max_ns))                              \
+    X(histogram_calls, INTEGER, cell_integer(row->histogram_calls))            \
+    X(p50_ns, INTEGER, cell_percentile(row, 50))                               \
+    X(p90_ns, INTEGER, cell_percentile(row, 90))                               \
+    X(p99_ns, INTEGER, cell_percentile(row, 99))                               \
     X(p999_ns, INTEGER, cell_percentile(row, 99.9))
 
 QUERY_TABLE(totals, struct zone_stats, TOTAL_COLUMNS,
-            "Exact calls and time for each name, over the whole run. Percentiles need a histogram: set NAME.histogram=on.")
+            "Exact calls and time for each name, over the whole run. Percentiles need a histogram: "
+            "set NAME.histogram=on.")
 
 static GArray *totals_by_name(const struct rows *rows)
 {
@@ -47,8 +48,8 @@ struct named_bucket {
     struct total_bucket bucket;
 };
 
-#define HISTOGRAM_COLUMNS(X) \
-    X(name, TEXT, cell_text(row->name)) \
+#define HISTOGRAM_COLUMNS(X)                                       \
+    X(name, TEXT, cell_text(row->name))                            \
     X(duration_ns, INTEGER, cell_integer(row->bucket.duration_ns)) \
     X(calls, INTEGER, cell_integer(row->bucket.calls))
 
@@ -62,7 +63,8 @@ static bool histograms_read(struct rows *rows, GError **error)
     for (guint i = 0; i < zones->len; i++) {
         const struct zone_stats *zone = &g_array_index(zones, struct zone_stats, i);
         for (guint j = 0; zone->buckets && j < zone->buckets->len; j++) {
-            struct named_bucket row = {zone->name, g_array_index(zone->buckets, struct total_bucket, j)};
+            struct named_bucket row = {zone->name,
+                                       g_array_index(zone->buckets, struct total_bucket, j)};
             histograms_row(rows, &row);
         }
     }

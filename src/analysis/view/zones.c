@@ -81,7 +81,8 @@ static void write_zone(struct zone_stats *zone, struct json *json)
     json_put_uint(json, "percentile_calls", ranked);
     json_put_uint_or_null(json, "p50_ns", ranked > 0, zone_stats_percentile(zone, 50));
     json_put_uint_or_null(json, "p99_ns", ranked > 0, zone_stats_percentile(zone, 99));
-    json_put_bool(json, "percentiles_rounded", zone_stats_uses_histogram(zone) || !histogram_is_exact(recorded));
+    json_put_bool(json, "percentiles_rounded",
+                  zone_stats_uses_histogram(zone) || !histogram_is_exact(recorded));
     json_put_uint(json, "open_calls", zone->open_count);
     json_put_uint_or_null(json, "open_max_ns", zone->open_count > 0, zone->open_max_ns);
     json_end_object(json);
