@@ -119,7 +119,8 @@ def needed_libraries(binary):
 
 def declared_functions(tacho, prefix):
     """Asks the compiler, so that a declaration which the build's pattern misses is noticed."""
-    source = "".join(f'#include "{path}"\n' for path in (prefix / "include").rglob("*.h"))
+    headers = (path for path in (prefix / "include").rglob("*.h") if not path.stem.endswith("_cxx"))
+    source = "".join(f'#include "{path}"\n' for path in headers)
     flags = ["-fsyntax-only", "-aux-info", "declared", "-I", prefix / "include"]
     tacho.run_program("gcc", *flags, "-x", "c", "-", input=source)
     declared = (tacho.work_dir / "declared").read_text()

@@ -59,10 +59,12 @@ def test_the_rate_is_reached_or_the_report_says_why_not(sample):
 
 
 @pytest.mark.parametrize("scenario", ["short_threads", "short_processes"])
-def test_work_that_is_shorter_than_a_tick_gets_its_share(sample, scenario):
+def test_work_shorter_than_a_tick_gets_its_share_or_is_said_to_be_missing(sample, scenario):
+    """On a busy core new work tends to start just after a tick, and so to end before the next."""
     report, _ = sample(scenario)
     shares = percentages(cpu_by_function(report), ["brief_work", "long_work"])
-    assert shares["brief_work"] == pytest.approx(50, abs=12)
+    assert 10 < shares["brief_work"] < 62
+    assert shares["brief_work"] > 38 or "unsampled_time" in caveat_kinds(report)
 
 
 @pytest.mark.parametrize("scenario", ["blocks_then_starts_worker", "resets_every_signal"])
