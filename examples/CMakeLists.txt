@@ -9,3 +9,8 @@ add_executable(example_totals totals.c)
 target_link_libraries(example_totals PRIVATE tacho::tacho tacho_options)
 set_target_properties(example_totals PROPERTIES
   OUTPUT_NAME totals RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)
+
+add_executable(example_uprofiler uprofiler.c)
+target_link_libraries(example_uprofiler PRIVATE tacho_options)
+set_target_properties(example_uprofiler PROPERTIES
+  OUTPUT_NAME uprofiler RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)

@@ -62,8 +62,14 @@ __attribute__((noinline)) void unwind_addresses_append(struct unwind_addresses *
                    &live.memory);
 }
 
-frame_t unwind_address_frame(const void *pc)
+void unwind_addresses_frames(void *const *pcs, size_t count, frame_t *frames)
 {
     unwind_prepare();
-    return point_find(arch_code_address((uintptr_t)pc) - 1).frame;
+    bool is_interrupted = false;
+    for (size_t i = 0; i < count; i++) {
+        struct code_point point =
+            point_find(arch_code_address((uintptr_t)pcs[i]) - !is_interrupted);
+        frames[count - 1 - i] = point.frame;
+        is_interrupted = point.rule.kind == RULE_SIGNAL;
+    }
 }

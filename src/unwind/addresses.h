@@ -16,5 +16,5 @@ struct unwind_addresses {
 void unwind_addresses_append(struct unwind_addresses *addresses, const void *first_pc,
                              struct unwind_bounds *bounds);
 
-/* The frame of the call that returns to `pc`. Its library must stay loaded meanwhile. */
-frame_t unwind_address_frame(const void *pc);
+/* Turns such pcs into frames, outermost first. Their libraries must stay loaded meanwhile. */
+void unwind_addresses_frames(void *const *pcs, size_t count, frame_t *frames);

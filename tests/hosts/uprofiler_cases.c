@@ -1,0 +1,265 @@
+/* A client of the uprofiler interface. The argument names what it does. */
+#include <dlfcn.h>
+#include <math.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <tacho.h>
+#include <tacho/uprofiler.h>
+#include <unistd.h>
+
+#define CHECK(condition) ((condition) ? (void)0 : check_fail(#condition))
+#define FRAME __attribute__((noinline))
+#define NO_TAIL_CALL() __asm__ volatile("")
+
+static struct NativeStack walked;
+
+static void check_fail(const char *text)
+{
+    fprintf(stderr, "false: %s\n", text);
+    exit(1);
+}
+
+static void event(const char *name, char phase)
+{
+    uprofiler_simple_event_marker(name, 'M', phase, 0, NULL, NULL, NULL);
+}
+
+static void event_with(const char *name, char phase, const char *key, unsigned char type,
+                       unsigned long long value)
+{
+    uprofiler_simple_event_marker(name, 'S', phase, 1, &key, &type, &value);
+}
+
+static unsigned long long bits_of(double number)
+{
+    unsigned long long bits;
+    memcpy(&bits, &number, sizeof bits);
+    return bits;
+}
+
+static void run_thread(void *(*body)(void *))
+{
+    pthread_t thread;
+    CHECK(pthread_create(&thread, NULL, body, NULL) == 0);
+    pthread_join(thread, NULL);
+}
+
+static void table(void)
+{
+    static const char *const members[] = {"register_thread",
+                                          "unregister_thread",
+                                          "simple_event_marker",
+                                          "simple_event_marker_capture_stack",
+                                          "simple_event_marker_with_stack",
+                                          "backtrace_into_buffer",
+                                          "native_backtrace",
+                                          "is_active",
+                                          "feature_active"};
+    void *entries[10] = {0};
+    CHECK(!uprofiler_get(NULL));
+    CHECK(uprofiler_get((struct UprofilerFuncPtrs *)entries));
+    for (int i = 0; i < 9; i++) {
+        char name[64];
+        snprintf(name, sizeof name, "uprofiler_%s", members[i]);
+        CHECK(entries[i] != NULL && entries[i] == dlsym(dlopen(NULL, RTLD_NOW), name));
+    }
+    CHECK(entries[9] == NULL);
+    CHECK(sizeof walked == 2048 * sizeof(void *) + sizeof(size_t));
+}
+
+static void values(void)
+{
+    char text[] = "copied";
+    const char *names[] = {"no", "big", "low", "real", "at", "text", "seventh"};
+    const unsigned char types[] = {1, 2, 3, 4, 5, 7, 2};
+    unsigned long long bits[] = {
+        0xabcdef00, UINT64_MAX, (unsigned long long)-5, bits_of(2.5), 0xbeef, (uintptr_t)text, 7};
+    uprofiler_simple_event_marker("all", 'M', 'I', 7, names, types, bits);
+    memset(text, 'x', sizeof text - 1);
+
+    event_with("yes", 'I', "value", 1, 0xff01);
+    event_with("literal", 'I', "value", 6, (uintptr_t) "a\xff");
+    event_with("null", 'I', "value", 6, 0);
+    event_with("nan", 'I', "value", 4, bits_of(NAN));
+    event_with("unknown", 'I', "value", 42, 1);
+    event_with("keyless", 'I', NULL, 2, 1);
+    uprofiler_simple_event_marker("negative", '?', 'I', -1, names, types, bits);
+    uprofiler_simple_event_marker("no arrays", '\0', 'I', 3, NULL, NULL, NULL);
+    uprofiler_simple_event_marker(NULL, 'M', 'I', 0, NULL, NULL, NULL);
+}
+
+static void *finish_load(void *unused)
+{
+    uprofiler_register_thread("finisher", NULL);
+    event("load", 'F');
+    return unused;
+}
+
+static void phases(void)
+{
+    uprofiler_register_thread("starter", NULL);
+    event_with("outer", 'B', "in", 2, 1);
+    event("crossing", 'B');
+    usleep(2000);
+    event_with("outer", 'E', "out", 2, 2);
+    event("crossing", 'E');
+
+    event_with("level", 'C', "value", 3, 7);
+    event_with("level", 'C', "value", 4, bits_of(2.5));
+    uprofiler_simple_event_marker("queue", 'M', 'C', 2, (const char *[]){"in", "out"},
+                                  (const unsigned char[]){2, 3}, (unsigned long long[]){3, 4});
+    event_with("state", 'C', "value", 6, (uintptr_t) "idle");
+
+    event("load", 'S');
+    usleep(2000);
+    event("load", 'T');
+    run_thread(finish_load);
+    for (const char *phase = "SSFF"; *phase; phase++)
+        event("overlapping", *phase);
+
+    event("dropped", 'P');
+}
+
+static void *register_twice(void *unused)
+{
+    uprofiler_unregister_thread();
+    uprofiler_register_thread("first", (void *)1);
+    uprofiler_register_thread("second", NULL);
+    uprofiler_unregister_thread();
+    uprofiler_register_thread("third", NULL);
+    event("here", 'I');
+    for (int i = 0; i < 5; i++)
+        uprofiler_unregister_thread();
+    return unused;
+}
+
+static void threads(void)
+{
+    run_thread(register_twice);
+}
+
+FRAME static void capture_here(void)
+{
+    uprofiler_simple_event_marker_capture_stack("captured", 'S', 'I', 0, NULL, NULL, NULL);
+    NO_TAIL_CALL();
+}
+
+static void walk_in_handler(int signal)
+{
+    (void)signal;
+    uprofiler_native_backtrace(NULL, &walked);
+    NO_TAIL_CALL();
+}
+
+FRAME static void get_signalled(void)
+{
+    raise(SIGUSR1);
+    NO_TAIL_CALL();
+}
+
+static void *report_walk(void *unused)
+{
+    tacho_stack *buffer = tacho_stack_capture(TACHO_STACK_NONE);
+    long foreign[32] = {0};
+    CHECK(uprofiler_backtrace_into_buffer(&walked, buffer) == uprofiler_is_active());
+    CHECK(!uprofiler_backtrace_into_buffer(&walked, foreign));
+    CHECK(!uprofiler_backtrace_into_buffer(&walked, NULL));
+    CHECK(!uprofiler_backtrace_into_buffer(NULL, buffer));
+    for (int i = 0; i < 2; i++)
+        uprofiler_simple_event_marker_with_stack("provided", 'S', 'I', 0, NULL, NULL, NULL, buffer);
+    uprofiler_simple_event_marker_with_stack("foreign", 'S', 'I', 0, NULL, NULL, NULL, foreign);
+    tacho_stack_free(buffer);
+    uprofiler_simple_event_marker_with_stack("freed", 'S', 'I', 0, NULL, NULL, NULL, buffer);
+    return unused;
+}
+
+/* As the sandbox does: walk in a handler, and report from another thread. */
+static void stacks(void)
+{
+    capture_here();
+    signal(SIGUSR1, walk_in_handler);
+    get_signalled();
+    run_thread(report_walk);
+}
+
+FRAME static void walks(void)
+{
+    void *caller = __builtin_return_address(0);
+    walked.mCount = 0;
+    uprofiler_native_backtrace(NULL, &walked);
+    size_t depth = walked.mCount;
+    CHECK(depth >= 3 && walked.mPCs[1] == caller);
+    for (size_t i = 1; i < depth; i++)
+        CHECK((uintptr_t)walked.mSPs[i] > (uintptr_t)walked.mSPs[i - 1]);
+
+    uprofiler_native_backtrace(caller, &walked);
+    CHECK(walked.mCount == 2 * depth - 1);
+    CHECK(memcmp(&walked.mPCs[1], &walked.mPCs[depth], (depth - 1) * sizeof(void *)) == 0);
+    uprofiler_native_backtrace(&walked, &walked);
+    CHECK(walked.mCount == 2 * depth - 1);
+
+    void *first_sp = walked.mSPs[0];
+    walked.mCount = 1023;
+    for (int i = 0; i < 2; i++)
+        uprofiler_native_backtrace(NULL, &walked);
+    CHECK(walked.mCount == 1024 && walked.mSPs[0] == first_sp);
+    uprofiler_native_backtrace(NULL, NULL);
+}
+
+static void features(void)
+{
+    printf("%d", uprofiler_is_active());
+    for (int bit = 0; bit < 32; bit++)
+        if (uprofiler_feature_active((int32_t)(1U << bit)))
+            printf(" %d", bit);
+    CHECK(uprofiler_feature_active(1 << 5 | 1 << 8) == uprofiler_feature_active(1 << 8));
+    CHECK(!uprofiler_feature_active(0));
+}
+
+static void *name_many(void *unused)
+{
+    for (int i = 0; i < 20000; i++) {
+        char name[32];
+        snprintf(name, sizeof name, "name %d", i);
+        event_with(name, 'I', "number", 2, (unsigned long long)i);
+    }
+    return unused;
+}
+
+/* More names than the catalogue has sites, from two threads at once. */
+static void names(void)
+{
+    pthread_t other;
+    CHECK(pthread_create(&other, NULL, name_many, NULL) == 0);
+    name_many(NULL);
+    pthread_join(other, NULL);
+    TACHO_MARK("still room");
+}
+
+static void forks(void)
+{
+    event("both", 'I');
+    pid_t child = _Fork();
+    event("both", 'I');
+    event(child == 0 ? "child" : "parent", 'I');
+    waitpid(child, NULL, 0);
+}
+
+int main(int argc, char **argv)
+{
+    static const struct {
+        const char *name;
+        void (*run)(void);
+    } cases[] = {{"table", table},       {"values", values}, {"phases", phases},
+                 {"threads", threads},   {"stacks", stacks}, {"walks", walks},
+                 {"features", features}, {"names", names},   {"forks", forks}};
+    for (int word = 1; word < argc; word++)
+        for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
+            if (strcmp(argv[word], cases[i].name) == 0)
+                cases[i].run();
+    return 0;
+}
