@@ -43,6 +43,7 @@ static void decode_zone(struct record_walk *walk, struct cursor *fields)
 
 void recorded_stack_read(struct recorded_stack *stack, struct cursor *fields)
 {
+    stack->field = *fields;
     stack->depth = (uint32_t)cursor_uint_below(fields, stack->depth + 1);
     uint64_t room = RECORD_MAX_FRAMES - stack->depth;
     uint64_t word = cursor_uint_below(fields, (room + 1) << STACK_END_BITS);
@@ -53,6 +54,7 @@ void recorded_stack_read(struct recorded_stack *stack, struct cursor *fields)
         frame = cursor_frame(fields, frame);
         stack->frames[stack->depth++] = frame;
     }
+    stack->field.left -= fields->left;
 }
 
 static void decode_sample(struct record_walk *walk, struct cursor *fields)
@@ -77,6 +79,11 @@ static const struct {
     [RECORD_CONTEXT] = {.decode = decode_context, .is_timeless = true},
     [RECORD_DATA_ZONE] = {.decode = decode_zone},
 };
+
+bool record_kind_is_timeless(uint32_t kind)
+{
+    return kinds[kind].is_timeless;
+}
 
 bool record_walk_begin(struct record_walk *walk, struct cursor *section)
 {

@@ -12,6 +12,15 @@ struct stored_block {
     /* The start of a block that was still open may be in an earlier chunk too. It is repeated
      * because the rest is written as differences from it. */
     uint32_t delivered_bytes;
+
+    /* Its place in the process, which is the same for every follower. See format/block.h. */
+    uint64_t number;
+    uint64_t events_before;
+    uint32_t stream;
+    uint16_t event_count;
+    /* An edited file may hold a block in parts (store/sieve.h). This many of the block's records
+     * that have a time came before this part. */
+    uint16_t records_before;
 };
 
 enum {
@@ -53,6 +62,7 @@ struct record {
 struct recorded_stack {
     enum stack_end end;
     uint32_t depth;
+    struct cursor field;               /* the bytes that it was last read from */
     frame_t frames[RECORD_MAX_FRAMES]; /* outermost first */
 };
 
@@ -68,6 +78,9 @@ bool record_walk_begin(struct record_walk *walk, struct cursor *section);
 
 /* Reads a stack field on top of the previous stack. */
 void recorded_stack_read(struct recorded_stack *stack, struct cursor *fields);
+
+/* Such a record says something about those that follow it, such as their thread. */
+bool record_kind_is_timeless(uint32_t kind);
 
 /* Decodes any other record than a short zone. */
 bool record_walk_long(struct record_walk *walk);

@@ -33,6 +33,9 @@ struct process_entry {
     uint64_t signal;
     uint64_t overwritten_events;
     uint64_t loss[LOSS_CAUSE_CAPACITY];
+    uint64_t follower_id;  /* chunks of one follower never hold the same record */
+    uint64_t chunk_number; /* counts the follower's from 1 */
+    uint64_t cut_unix_ns;  /* where the window starts that the chunk was cut to; else 0 */
     struct cursor boot_id;
     struct cursor host;
     struct cursor executable;

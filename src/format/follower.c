@@ -21,6 +21,8 @@ struct follower {
     struct process_identity identity;
     bool shares_clock;
     struct chunk_sink sink;
+    uint64_t id;
+    uint64_t chunk_count;
 
     struct streams streams;
     struct drain drain;
@@ -120,6 +122,8 @@ static void finish_chunk(struct follower *follower)
     chunk_section_end(chunk, follower->blocks_position, SECTION_BLOCKS);
 
     struct process_entry process = describe_identity(&follower->identity);
+    process.follower_id = follower->id;
+    process.chunk_number = ++follower->chunk_count;
     process.overwritten_events = follower->streams.overwritten_events;
     process.loss[LOSS_READER_BEHIND] = follower->streams.lost_events;
     survey_slots(&follower->view, chunk, process.loss);
@@ -158,6 +162,7 @@ struct follower *follower_create(const struct region_header *region, size_t size
     follower->shares_clock = follower->identity.clock_kind <= CLOCK_KIND_COUNTER &&
                              identity_is_of_this_boot(&follower->identity);
     follower->sink = sink;
+    follower->id = clock_read(CLOCK_KIND_MONOTONIC).unix_ns ^ (uint64_t)gettid() << 40;
     follower->streams.mode = mode;
     follower->drain = (struct drain){.view = &follower->view,
                                      .streams = &follower->streams,

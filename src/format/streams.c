@@ -60,6 +60,10 @@ static void deliver_whole(struct streams *streams, struct stream *stream,
         .base_ticks = copy->base_ticks,
         .data_bytes = fill_bytes(copy->fill),
         .delivered_bytes = copy->number == stream->number ? stream->delivered_bytes : 0,
+        .number = copy->number,
+        .events_before = copy->events_before,
+        .stream = copy->slot_index * LANE_COUNT + copy->lane,
+        .event_count = (uint16_t)fill_events(copy->fill),
     };
     if (copy->number < stream->number || block.data_bytes < block.delivered_bytes)
         return;

@@ -92,17 +92,16 @@ static bool read_chunk(struct reading *reading, struct chunk_place *place, GErro
 {
     struct reader *reader = reading->reader;
     struct sections *sections = &reader->sections;
-    struct cursor body;
-    if (!chunk_file_reread(&reader->file, place->offset, &body, error))
+    if (!reader_load(reader, place, error))
         return false;
-    reading->met_damage |= !sections_parse(sections, body);
     reading->image = place->image;
     if (!place->has_given_symbols)
         reading->met_damage |= !stacks_add_symbols(reader->stacks, place->image,
                                                    sections_get(sections, SECTION_SYMBOLS));
     place->has_given_symbols = true;
 
-    struct cursor blocks = sections_blocks(sections);
+    struct cursor blocks =
+        coverage_sift(reading->coverage, place->image, sections_blocks(sections));
     while (record_walk_begin(&reading->walk, &blocks))
         read_block(reading);
     reading->met_damage |= sections->is_damaged;
@@ -132,6 +131,7 @@ bool recording_read(struct recording *recording, const struct filter *filter,
     reading->reader = reader;
     reading->filter = *filter;
     reading->visitor = *visitor;
+    reading->coverage = coverage_new(COVERAGE_MARKS_GAPS);
     markers_begin(reading);
 
     struct progress progress = progress_begin("Reading", reader->file.size_bytes);
@@ -144,6 +144,7 @@ bool recording_read(struct recording *recording, const struct filter *filter,
         is_read = read_chunk(reading, place, error);
     }
     progress_end(&progress);
+    coverage_free(reading->coverage);
     pairing_finish(reading->pairing);
 
     for (guint i = 0; is_read && visitor->zone && i < reader->images->len; i++)

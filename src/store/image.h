@@ -19,6 +19,11 @@ struct image {
     const struct thread *main_thread; /* may be NULL */
     uint64_t last_ticks;              /* of any record */
 
+    /* See store/overlap.h. */
+    uint64_t follower_id;
+    uint64_t chunk_number;
+    bool overlaps;
+
     /* From the newest chunk. */
     struct process_entry entry; /* without its texts */
     struct buffer totals;

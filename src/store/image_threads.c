@@ -40,6 +40,20 @@ void image_threads_add(struct image *image, struct pool *pool, struct cursor ent
     }
 }
 
+void image_threads_forget_missed(struct image *image)
+{
+    g_autoptr(GList) threads = g_hash_table_get_values(image->threads);
+    for (GList *link = threads; link; link = link->next)
+        ((struct known_thread *)link->data)->facts.loss[LOSS_READER_BEHIND] = 0;
+}
+
+void image_thread_add_missed(struct image *image, uint64_t id, uint64_t events)
+{
+    struct known_thread *known = (struct known_thread *)image_thread(image, id);
+    if (known)
+        known->facts.loss[LOSS_READER_BEHIND] += events;
+}
+
 static void publish_thread(struct image *image, struct pool *pool, struct known_thread *known,
                            uint64_t ids_before)
 {

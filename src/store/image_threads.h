@@ -6,6 +6,10 @@
 /* Takes in a run of thread entries. */
 void image_threads_add(struct image *image, struct pool *pool, struct cursor entries);
 
+/* Sets each thread's LOSS_READER_BEHIND back to 0, and adds to one's. */
+void image_threads_forget_missed(struct image *image);
+void image_thread_add_missed(struct image *image, uint64_t id, uint64_t events);
+
 /* Adds the threads, and the loss of the whole image, to the recording. */
 void image_threads_publish(struct image *image, struct pool *pool);
 

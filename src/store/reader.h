@@ -5,8 +5,17 @@
 #include "store/image.h"
 #include "store/stacks.h"
 
+/* Chunks that are compared field by field are in the order in which they were made. */
+struct chunk_origin {
+    uint64_t followed_ns;
+    uint64_t follower_id;
+    uint64_t chunk_number;
+    uint64_t cut_unix_ns;
+};
+
 struct chunk_place {
     uint64_t offset;
+    struct chunk_origin origin;
     const struct image *image;
     bool has_given_symbols;
 };
@@ -17,7 +26,7 @@ struct reader {
     struct chunk_file file;
     struct sections sections;
     struct stacks *stacks;
-    GArray *chunks;    /* struct chunk_place, in the order of the file */
+    GArray *chunks;    /* struct chunk_place, in the order to read them */
     GPtrArray *images; /* by process index, once it is open */
 };
 
@@ -25,3 +34,6 @@ static inline struct reader *reader_of(struct recording *recording)
 {
     return (struct reader *)recording;
 }
+
+/* Reads the chunk into the reader's `sections`, and marks them damaged if they make no sense. */
+bool reader_load(struct reader *reader, const struct chunk_place *place, GError **error);

@@ -1,6 +1,7 @@
 /* One pass over a recording's events: events.c drives it, and marker_events.c reads the markers. */
 #pragma once
 
+#include "store/overlap.h"
 #include "store/pairing.h"
 #include "store/payload.h"
 #include "store/reader.h"
@@ -13,6 +14,7 @@ struct reading {
     const struct thread *maker;  /* of the current records; NULL if unknown */
     const struct thread *thread; /* the same, but NULL if the filter leaves it out */
     bool met_damage;
+    struct coverage *coverage;
     struct pairing *pairing;
     struct record_walk walk;
     struct payload_space space;

@@ -2,6 +2,7 @@
 #include "base/progress.h"
 #include "base/text.h"
 #include "store/named_stacks.h"
+#include "store/overlap.h"
 #include "store/reader.h"
 
 static struct image *image_of(struct reader *reader, const struct process_entry *entry)
@@ -30,6 +31,7 @@ static bool add_chunk(struct reader *reader, struct cursor body)
     struct image *image = image_of(reader, &entry);
     image_add_chunk(image, &reader->pool, &entry, &reader->sections);
     struct chunk_place place = {.offset = reader->file.chunk_offset, .image = image};
+    overlap_detect(image, &entry, &place);
     g_array_append_val(reader->chunks, place);
     return named_stacks_add(reader->stacks, image, &reader->sections) &&
            !reader->sections.is_damaged;
@@ -103,12 +105,22 @@ struct recording *recording_open(const char *path, const struct resolver *resolv
     reader->chunks = g_array_new(false, false, sizeof(struct chunk_place));
     reader->images = g_ptr_array_new_with_free_func((GDestroyNotify)image_free);
     if (!chunk_file_open(&reader->file, path, error) || !add_chunks(reader, error) ||
-        !account_for_damage(reader, error)) {
+        !account_for_damage(reader, error) || !overlap_settle(reader, error)) {
         recording_close(&reader->recording);
         return NULL;
     }
     publish(reader);
     return &reader->recording;
+}
+
+bool reader_load(struct reader *reader, const struct chunk_place *place, GError **error)
+{
+    struct cursor body;
+    if (!chunk_file_reread(&reader->file, place->offset, &body, error))
+        return false;
+    if (!sections_parse(&reader->sections, body))
+        reader->sections.is_damaged = true;
+    return true;
 }
 
 void recording_close(struct recording *recording)

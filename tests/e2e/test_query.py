@@ -200,3 +200,11 @@ def test_memory_does_not_grow_with_the_rows(tacho, host):
 
     sql = "select count(*) as n from zones where start_ns + duration_ns > 0 and name = 'step'"
     assert peak_kib(6_000_000, sql) < peak_kib(2_000_000, sql) + 24 * 1024
+
+
+def test_a_recording_joined_to_itself_counts_once(tacho, scene):
+    twice = tacho.work_dir / "twice.tacho"
+    twice.write_bytes(scene.read_bytes() * 2)
+    for table in FIXED_COLUMNS:
+        sql = f"select * from {table}"
+        assert tacho.query(twice, sql) == tacho.query(scene, sql)

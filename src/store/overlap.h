@@ -1,0 +1,31 @@
+/* Makes chunks of one process that overlap read as one history.
+ *
+ * One follower gives each record once and in order, and then nothing here costs anything. Otherwise
+ * the image `overlaps`: a record is known by its stream, its block's number and its place in that
+ * block, and what one follower missed is loss only if no other has it.
+ */
+#pragma once
+
+#include "store/reader.h"
+
+/* Takes note of where a chunk came from. */
+void overlap_detect(struct image *image, const struct process_entry *entry,
+                    struct chunk_place *place);
+
+/* After the last chunk: puts the chunks in order, and recounts what is missing. */
+bool overlap_settle(struct reader *reader, GError **error);
+
+enum coverage_mode {
+    COVERAGE_KEEPS_GAPS,
+    COVERAGE_MARKS_GAPS, /* missed_events is not 0 exactly where the event before was not read */
+};
+
+/* The records that one pass over the chunks has met. */
+struct coverage;
+
+struct coverage *coverage_new(enum coverage_mode mode);
+void coverage_free(struct coverage *coverage);
+
+/* The blocks without the records that were met before. Valid until the next call. */
+struct cursor coverage_sift(struct coverage *coverage, const struct image *image,
+                            struct cursor blocks);

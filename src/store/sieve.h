@@ -1,0 +1,20 @@
+/* Copies some of the records of stored blocks (format/decode.h), and no byte of the others.
+ *
+ * Each run of kept records becomes a stored block that decodes alone and knows its place in the
+ * block that it came from. So a record keeps its identity through any number of edits.
+ */
+#pragma once
+
+#include "format/buffer.h"
+#include "format/decode.h"
+
+struct sieve {
+    void *state;
+    /* Is asked about each record that has a time; `index` counts those of its original block. It
+     * may point *fields at others to take their place, unless the record has a stack field. */
+    bool (*keeps)(void *state, const struct record_walk *walk, uint32_t index,
+                  struct cursor *fields);
+};
+
+/* Appends what is kept. Returns false if some records made no sense; they are left out. */
+bool sieve_blocks(struct cursor blocks, struct sieve sieve, struct buffer *kept);
