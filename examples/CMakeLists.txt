@@ -14,3 +14,8 @@ add_executable(example_uprofiler uprofiler.c)
 target_link_libraries(example_uprofiler PRIVATE tacho_options)
 set_target_properties(example_uprofiler PROPERTIES
   OUTPUT_NAME uprofiler RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)
+
+add_executable(example_markers markers.c)
+target_link_libraries(example_markers PRIVATE tacho::tacho tacho_options)
+set_target_properties(example_markers PROPERTIES
+  OUTPUT_NAME markers RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)

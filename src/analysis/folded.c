@@ -21,15 +21,15 @@ static void append_name(GString *text, const char *name)
     }
 }
 
-void folded_append(GString *text, const struct stack *stack)
+static void append_frames(GString *text, const struct stack *stack, bool wants_zones)
 {
     g_autofree const char **names = g_new(const char *, stack->depth);
     size_t count = 0;
     for (; stack; stack = stack->caller) {
-        if (stack->frame->function->kind != FUNCTION_ZONE)
+        if ((stack->frame->function->kind == FUNCTION_ZONE) == wants_zones)
             names[count++] = stack->frame->function->name;
     }
-    if (count == 0)
+    if (count == 0 && !wants_zones)
         names[count++] = "[unknown]";
 
     while (count-- > 0) {
@@ -37,4 +37,14 @@ void folded_append(GString *text, const struct stack *stack)
         if (count > 0)
             g_string_append_c(text, ';');
     }
+}
+
+void folded_append(GString *text, const struct stack *stack)
+{
+    append_frames(text, stack, false);
+}
+
+void folded_append_zones(GString *text, const struct stack *stack)
+{
+    append_frames(text, stack, true);
 }

@@ -9,3 +9,6 @@
  * `:` and a control character `?`. A stack that is not whole starts with the reason, in square
  * brackets, and one with nothing but zones is "[unknown]". */
 void folded_append(GString *text, const struct stack *stack);
+
+/* The same for the zones that were open, of which there may be none. */
+void folded_append_zones(GString *text, const struct stack *stack);

@@ -3,12 +3,9 @@
 
 #include "analysis/order.h"
 
-#include <string.h>
-
 struct gathering {
     struct survey *survey;
     struct thread_cpu *threads; /* by thread index */
-    GHashTable *markers;        /* name -> struct marker_count */
 };
 
 static void add_sample(void *state, const struct sample_event *sample)
@@ -32,30 +29,14 @@ static void add_zone(void *state, const struct zone_event *zone)
     zones_add(((struct gathering *)state)->survey->zones, zone);
 }
 
-static void add_marker(void *state, const struct marker_event *event)
+static void add_marker(void *state, const struct marker_event *marker)
 {
-    struct gathering *gathering = state;
-    struct marker_count *marker = g_hash_table_lookup(gathering->markers, event->name);
-    if (!marker) {
-        marker = g_new0(struct marker_count, 1);
-        marker->name = g_strdup(event->name);
-        g_hash_table_insert(gathering->markers, marker->name, marker);
-        g_ptr_array_add(gathering->survey->markers, marker);
-    }
-    marker->count++;
+    marker_summary_add(&((struct gathering *)state)->survey->markers, marker);
 }
 
-static void free_marker(void *marker)
+static void add_update(void *state, const struct counter_event *update)
 {
-    g_free(((struct marker_count *)marker)->name);
-    g_free(marker);
-}
-
-static int compare_markers(const void *left, const void *right)
-{
-    const struct marker_count *a = *(struct marker_count *const *)left;
-    const struct marker_count *b = *(struct marker_count *const *)right;
-    return order_descending(a->count, b->count) ?: strcmp(a->name, b->name);
+    marker_summary_add_update(&((struct gathering *)state)->survey->markers, update);
 }
 
 static int compare_threads(const void *left, const void *right)
@@ -107,20 +88,20 @@ static GPtrArray *rank_losses(const struct recording *recording, const struct sc
 static bool gather(struct survey *survey, struct recording *recording, GError **error)
 {
     g_autofree struct thread_cpu *threads = g_new0(struct thread_cpu, recording->threads->len);
-    g_autoptr(GHashTable) markers = g_hash_table_new(g_str_hash, g_str_equal);
-    struct gathering gathering = {survey, threads, markers};
+    struct gathering gathering = {survey, threads};
     struct visitor visitor = {
         .state = &gathering,
         .sample = survey->parts & SURVEY_CPU ? add_sample : NULL,
         .zone = survey->parts & SURVEY_ZONES ? add_zone : NULL,
         .marker = survey->parts & SURVEY_MARKERS ? add_marker : NULL,
+        .counter = survey->parts & SURVEY_COUNTERS ? add_update : NULL,
     };
     if (survey->parts != 0 && !recording_read(recording, &survey->scope.filter, &visitor, error))
         return false;
 
     survey->cpu_tree = call_tree_new(survey->cpu);
     survey->threads = rank_threads(survey, threads);
-    g_ptr_array_sort(survey->markers, compare_markers);
+    marker_summary_rank(&survey->markers);
     if (survey->parts & SURVEY_ZONES)
         zones_rank(survey->zones, recording, &survey->scope);
     else
@@ -140,7 +121,7 @@ struct survey *survey_new(struct recording *recording, const struct scope *scope
         .losses = rank_losses(recording, scope),
         .cpu = profile_new(recording),
         .zones = zones_new(recording),
-        .markers = g_ptr_array_new_with_free_func(free_marker),
+        .markers = marker_summary_new(),
     };
     if (!gather(survey, recording, error))
         g_clear_pointer(&survey, survey_free);
@@ -155,7 +136,7 @@ void survey_free(struct survey *survey)
     g_clear_pointer(&survey->cpu_tree, call_tree_free);
     g_clear_pointer(&survey->threads, g_array_unref);
     g_array_unref(survey->zones);
-    g_ptr_array_unref(survey->markers);
+    marker_summary_clear(&survey->markers);
     g_free(survey);
 }
 

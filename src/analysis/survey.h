@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/call_tree.h"
+#include "analysis/markers.h"
 #include "analysis/zones.h"
 
 /* The kinds of event to read. The figures of a kind that is left out stay empty. */
@@ -9,17 +10,13 @@ enum survey_parts {
     SURVEY_CPU = 1 << 0,
     SURVEY_ZONES = 1 << 1,
     SURVEY_MARKERS = 1 << 2,
+    SURVEY_COUNTERS = 1 << 3,
 };
 
 struct thread_cpu {
     const struct thread *thread;
     uint64_t samples;
     uint64_t sampled_ns;
-};
-
-struct marker_count {
-    char *name;
-    uint64_t count;
 };
 
 /* Everything in it is within the scope. */
@@ -38,8 +35,8 @@ struct survey {
     double squared_weights;
     GArray *threads; /* struct thread_cpu, busiest first */
 
-    GArray *zones;      /* struct zone_stats, longest total first */
-    GPtrArray *markers; /* struct marker_count, most frequent first */
+    GArray *zones; /* struct zone_stats, longest total first */
+    struct marker_summary markers;
 };
 
 /* The survey borrows from the recording and from the scope's arrays. */

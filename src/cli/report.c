@@ -21,6 +21,7 @@ enum key {
     KEY_THREADS,
     KEY_ZONES,
     KEY_MARKERS,
+    KEY_COUNTERS,
     KEY_LOSS,
 
     KEY_SORT,
@@ -38,7 +39,7 @@ static const struct {
     {&VIEW_TREE, KEY_TREE, false},          {&VIEW_CALLERS, KEY_CALLERS, false},
     {&VIEW_LINES, KEY_LINES, false},        {&VIEW_THREADS, KEY_THREADS, true},
     {&VIEW_ZONES, KEY_ZONES, true},         {&VIEW_MARKERS, KEY_MARKERS, true},
-    {&VIEW_LOSS, KEY_LOSS, false},
+    {&VIEW_COUNTERS, KEY_COUNTERS, true},   {&VIEW_LOSS, KEY_LOSS, false},
 };
 
 struct report_options {
@@ -70,7 +71,8 @@ static const struct argp_option OPTIONS[] = {
     {"lines", KEY_LINES, NULL, 0, "The hottest source lines", 0},
     {"threads", KEY_THREADS, NULL, 0, "Threads by CPU time", 0},
     {"zones", KEY_ZONES, NULL, 0, "Zones: calls, total, p50, p99 and max", 0},
-    {"markers", KEY_MARKERS, NULL, 0, "Markers by count", 0},
+    {"markers", KEY_MARKERS, NULL, 0, "Markers: count, and the lengths of intervals", 0},
+    {"counters", KEY_COUNTERS, NULL, 0, "Gauges and counters: min, max and last", 0},
     {"loss", KEY_LOSS, NULL, 0, "What was lost, by thread and cause", 0},
     {NULL, 0, NULL, 0, "Output:", 2},
     {"sort", KEY_SORT, "self|total", 0, "The order of --functions (default: self)", 0},

@@ -1,5 +1,6 @@
 /* Gauges and counters are markers of their own kinds of site. A counter's record has its sum, so
  * the track is right however much history the ring has dropped. */
+#include "recorder/markers.h"
 #include "recorder/registry.h"
 #include "recorder/sites.h"
 
@@ -17,7 +18,9 @@ void tacho_track_(tacho_site_ *site, const tacho_value *value)
     uint32_t id = registry_is_current() ? site_admit(site, thread) : 0;
     if (id == 0)
         return;
-    uint64_t before = atomic_fetch_add_explicit(&sums[id], value->bits_, memory_order_relaxed);
-    tacho_value values[] = {tacho_int((int64_t)(before + value->bits_)), *value};
-    tacho_mark(site, NULL, values, 2);
+    /* The sum is read after the clock, so of updates that race, the latest has them all. */
+    atomic_fetch_add(&sums[id], value->bits_);
+    uint64_t ticks = recorder_now();
+    tacho_value values[] = {tacho_int((int64_t)atomic_load(&sums[id])), *value};
+    marker_emit_at(site, ticks, values, 2);
 }

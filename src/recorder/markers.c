@@ -138,9 +138,12 @@ void marker_emit(tacho_site_ *site, const tacho_marker_options *options, const t
     tacho_stack_free(whole.take_stack);
 }
 
-/* Returns false, with nothing changed, if anything about the marker is unusual. */
-static inline __attribute__((always_inline)) bool
-marker_write_quickly(const tacho_site_ *site, const tacho_value *values, size_t count)
+/* Returns false, with nothing changed, if anything about the marker is unusual. `time` is NULL for
+ * now, or in ticks. */
+static inline __attribute__((always_inline)) bool marker_write_quickly(const tacho_site_ *site,
+                                                                       const uint64_t *time,
+                                                                       const tacho_value *values,
+                                                                       size_t count)
 {
     struct lane *lane = &thread_self->lanes[LANE_EVENTS];
     uint32_t id = site_id(site);
@@ -150,7 +153,7 @@ marker_write_quickly(const tacho_site_ *site, const tacho_value *values, size_t 
 
     lane_hold(lane);
     uint64_t clock_ticks = lane->clock_ticks;
-    uint64_t ticks = clock_counter();
+    uint64_t ticks = time != NULL ? *time : clock_counter();
     size_t spare_bytes;
     size_t used_bytes = fill_bytes(lane->fill) + MARK_START_MAX_BYTES + values_max_bytes(count);
     uint8_t *at = NULL;
@@ -171,12 +174,19 @@ void tacho_mark(tacho_marker *marker, const tacho_marker_options *options,
                 const tacho_value *values, size_t count)
 {
     if (UNLIKELY(options != NULL || !TACHO_OPEN_(TACHO_GATE_MARKERS_) ||
-                 !marker_write_quickly(marker, values, count)))
+                 !marker_write_quickly(marker, NULL, values, count)))
         marker_emit(marker, options, values, count, (uintptr_t)__builtin_dwarf_cfa());
+}
+
+void marker_emit_at(tacho_site_ *site, uint64_t ticks, const tacho_value *values, size_t count)
+{
+    if (UNLIKELY(!marker_write_quickly(site, &ticks, values, count)))
+        marker_emit(site, &(tacho_marker_options){sizeof(tacho_marker_options), .time = {ticks}},
+                    values, count, 0);
 }
 
 void tacho_mark_(tacho_site_ *site)
 {
-    if (UNLIKELY(!marker_write_quickly(site, NULL, 0)))
+    if (UNLIKELY(!marker_write_quickly(site, NULL, NULL, 0)))
         marker_emit(site, NULL, NULL, 0, 0);
 }

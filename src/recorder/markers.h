@@ -7,3 +7,7 @@
  * is `caller_sp`: pass your __builtin_dwarf_cfa(). */
 void marker_emit(tacho_site_ *site, const tacho_marker_options *options, const tacho_value *values,
                  size_t count, uintptr_t caller_sp);
+
+/* A marker whose only option is its time, from recorder_now(). It costs no more than a plain one.
+ */
+void marker_emit_at(tacho_site_ *site, uint64_t ticks, const tacho_value *values, size_t count);

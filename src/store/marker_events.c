@@ -93,12 +93,14 @@ static void read_marker(struct reading *reading, const struct record *record,
 }
 
 static void read_counter(struct reading *reading, const struct record *record,
-                         const struct site *site, struct cursor values)
+                         const struct site *site, const struct recorded_marker *recorded)
 {
+    const struct timeline *timeline = reading->image->timeline;
+    struct cursor values = recorded->values;
     struct counter_event counter = {
         .thread = reading->thread,
         .site = site,
-        .time_ns = timeline_ns(reading->image->timeline, record->ticks),
+        .time_ns = timeline_moment_ns(timeline, recorded->time ?: record->ticks),
     };
     cursor_uint(&values);
     struct recorded_value level = recorded_value_read(&values);
@@ -121,13 +123,13 @@ void markers_read(struct reading *reading, const struct record *record)
     struct recorded_marker recorded;
     if (!site || !reading->maker)
         return;
-    if (site->kind == SITE_GAUGE || site->kind == SITE_COUNTER) {
-        if (reading->visitor.counter && reading->thread)
-            read_counter(reading, record, site, record->event.details);
-    } else if (reading->visitor.marker) {
-        if (recorded_marker_read(record->event.details, &recorded))
-            read_marker(reading, record, site, &recorded);
-        else
-            reading->met_damage = true;
-    }
+    bool is_track = site->kind == SITE_GAUGE || site->kind == SITE_COUNTER;
+    if (is_track ? !reading->visitor.counter || !reading->thread : !reading->visitor.marker)
+        return;
+    if (!recorded_marker_read(record->event.details, &recorded))
+        reading->met_damage = true;
+    else if (is_track)
+        read_counter(reading, record, site, &recorded);
+    else
+        read_marker(reading, record, site, &recorded);
 }

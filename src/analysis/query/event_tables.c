@@ -24,12 +24,12 @@ static bool events_read(struct rows *rows, struct visitor visitor, GError **erro
     return recording_read(rows->recording, &rows->scope->filter, &visitor, error);
 }
 
-static char *stack_text(const struct stack *stack)
+static char *stack_text(const struct stack *stack, void (*append)(GString *, const struct stack *))
 {
     if (!stack)
         return NULL;
     GString *text = g_string_new(NULL);
-    folded_append(text, stack);
+    append(text, stack);
     return g_string_free(text, false);
 }
 
@@ -65,23 +65,25 @@ static const char *const PHASES[] = {[MARKER_INSTANT] = "instant",
                                      [MARKER_UNENDED] = "start",
                                      [MARKER_UNSTARTED] = "end"};
 
-#define MARKER_COLUMNS(X)                                    \
-    X(name, TEXT, cell_take(g_strdup(row->name)))            \
-    X(thread, TEXT, cell_text(row->thread->name))            \
-    X(start_ns, INTEGER, cell_integer(row->start_ns))        \
-    X(duration_ns, INTEGER, cell_integer(row->duration_ns))  \
-    X(data, TEXT, cell_take(payload_to_json(&row->payload))) \
-    THREAD_COLUMNS(X)                                        \
-    X(phase, TEXT, cell_text(PHASES[row->phase]))            \
-    ID_COLUMN(X, context)                                    \
-    ID_COLUMN(X, flow)                                       \
-    X(stack, TEXT, cell_take(stack_text(row->stack)))        \
-    TYPE_COLUMN(X)                                           \
+#define MARKER_COLUMNS(X)                                                  \
+    X(name, TEXT, cell_take(g_strdup(row->name)))                          \
+    X(thread, TEXT, cell_text(row->thread->name))                          \
+    X(start_ns, INTEGER, cell_integer(row->start_ns))                      \
+    X(duration_ns, INTEGER, cell_integer(row->duration_ns))                \
+    X(data, TEXT, cell_take(payload_to_json(&row->payload)))               \
+    THREAD_COLUMNS(X)                                                      \
+    X(phase, TEXT, cell_text(PHASES[row->phase]))                          \
+    ID_COLUMN(X, context)                                                  \
+    ID_COLUMN(X, flow)                                                     \
+    X(stack, TEXT, cell_take(stack_text(row->stack, folded_append)))       \
+    X(zones, TEXT, cell_take(stack_text(row->stack, folded_append_zones))) \
+    TYPE_COLUMN(X)                                                         \
     SITE_COLUMNS(X)
 
 QUERY_TABLE(markers, struct marker_event, MARKER_COLUMNS,
             "Each marker. data is a JSON object, keyed by field name. phase is 'instant', "
-            "'interval', or 'start' or 'end' if the other half is missing.")
+            "'interval', or 'start' or 'end' if the other half is missing. If it took a stack, "
+            "stack has the functions and zones the open zones.")
 
 static bool markers_read(struct rows *rows, GError **error)
 {
@@ -96,7 +98,7 @@ static const char *const STATES[] = {
     X(time_ns, INTEGER, cell_integer(row->time_ns))                           \
     X(weight_ns, INTEGER, cell_integer(row->weight_ns))                       \
     X(state, TEXT, cell_text(STATES[row->state]))                             \
-    X(stack, TEXT, cell_take(stack_text(row->stack)))                         \
+    X(stack, TEXT, cell_take(stack_text(row->stack, folded_append)))          \
     THREAD_COLUMNS(X)                                                         \
     ID_COLUMN(X, context)                                                     \
     X(function, TEXT, cell_text(innermost_name(row->stack, FUNCTION_NATIVE))) \

@@ -41,6 +41,7 @@ extern const struct view VIEW_LINES;
 extern const struct view VIEW_THREADS;
 extern const struct view VIEW_ZONES;
 extern const struct view VIEW_MARKERS;
+extern const struct view VIEW_COUNTERS;
 extern const struct view VIEW_LOSS;
 extern const struct view VIEW_NOTES;
 
