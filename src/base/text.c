@@ -140,3 +140,11 @@ struct number_text text_bytes(uint64_t size_bytes)
     static const char *const UNITS[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB", NULL};
     return number_scale(size_bytes, 1024, UNITS);
 }
+
+char *text_shell_path(const char *path)
+{
+    g_autofree char *plain = g_strconcat(path[0] == '-' ? "./" : "", path, NULL);
+    size_t length = strspn(plain, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_-+./");
+    g_autofree char *word = plain[length] == '\0' ? g_strdup(plain) : g_shell_quote(plain);
+    return text_safe(word);
+}

@@ -18,6 +18,9 @@ char *text_cut(const char *text, size_t columns);
 /* The same, with spaces added to make it exactly `columns` wide. */
 char *text_pad(const char *text, size_t columns);
 
+/* The path as one word of a command that the user can paste. Free it with g_free(). */
+char *text_shell_path(const char *path);
+
 /* Returned by value, for use as an argument: printf("%8s", text_duration(ns).text). All ASCII. */
 struct number_text {
     char text[32];

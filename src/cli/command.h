@@ -12,10 +12,13 @@ enum {
 typedef int command_main(int argc, char **argv, GError **error);
 
 /* X(name, summary for `tacho --help`) declares command_NAME. */
-#define COMMANDS(X)                             \
-    X(run, "Record a command and its children") \
-    X(report, "Say where the time went")        \
-    X(query, "Run SQL on a recording")          \
+#define COMMANDS(X)                                               \
+    X(run, "Record a command and its children")                   \
+    X(exec, "Become a command, with the flight recorder on")      \
+    X(ps, "List recorded processes, live and dead")               \
+    X(dump, "Save the recent history of a process, live or dead") \
+    X(report, "Say where the time went")                          \
+    X(query, "Run SQL on a recording")                            \
     X(export, "Convert a recording for another tool")
 
 #define X(name, summary) command_main command_##name;

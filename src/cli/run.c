@@ -81,22 +81,6 @@ static error_t option_parse(int key, char *value, struct argp_state *state)
     }
 }
 
-static bool settings_gather(struct run *run, GError **error)
-{
-    char problem[SETTINGS_ERROR_BYTES];
-    settings_init(&run->settings);
-    run->settings.rate_hz = DEFAULT_RATE_HZ;
-    const char *inherited = g_getenv("TACHO");
-    if (inherited && !settings_parse(&run->settings, inherited, problem))
-        return fail(error, "in the variable TACHO: %s", problem);
-    run->settings.on = true;
-    for (size_t i = 0; i < run->setting_texts->len; i++)
-        if (!settings_parse(&run->settings, run->setting_texts->pdata[i], problem))
-            return fail(error, "%s", problem);
-    return run->settings.on ||
-           fail(error, "with 'off' there is nothing to record; for zones alone, write rate=off");
-}
-
 /* Keeps our files off a standard descriptor that the caller closed. The child finds it closed. */
 static void standard_descriptors_reserve(void)
 {
@@ -140,15 +124,6 @@ static int child_record(struct run *run, int fd, GError **error)
     return status;
 }
 
-/* The path as one word of a command that the user can paste. */
-static char *path_for_shell(const char *path)
-{
-    g_autofree char *plain = g_strconcat(path[0] == '-' ? "./" : "", path, NULL);
-    size_t length = strspn(plain, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_-+./");
-    g_autofree char *word = plain[length] == '\0' ? g_strdup(plain) : g_shell_quote(plain);
-    return text_safe(word);
-}
-
 static void summary_show(const char *path)
 {
     struct stat file;
@@ -163,7 +138,7 @@ static void summary_show(const char *path)
         fprintf(stderr, "tacho: no summary: %s\n", message);
     }
     g_clear_pointer(&recording, recording_close);
-    g_autofree char *word = path_for_shell(path);
+    g_autofree char *word = text_shell_path(path);
     fprintf(stderr,
             "\nSaved %s (%s). To look further:\n"
             "  tacho report %s\n"
@@ -194,7 +169,9 @@ int command_run(int argc, char **argv, GError **error)
     g_autoptr(GPtrArray) setting_texts = g_ptr_array_new();
     struct run run = {.setting_texts = setting_texts};
     argp_parse(&ARGP, argc, argv, ARGP_IN_ORDER, NULL, &run);
-    if (!settings_gather(&run, error))
+    settings_init(&run.settings);
+    run.settings.rate_hz = DEFAULT_RATE_HZ;
+    if (!settings_gather(&run.settings, setting_texts, error))
         return EXIT_USAGE;
 
     g_autofree char *program = program_find(run.command[0], error);

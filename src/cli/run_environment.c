@@ -57,6 +57,20 @@ static char **list_append(char **environment, const char *name, const char *item
     return g_environ_setenv(environment, name, list, true);
 }
 
+bool settings_gather(struct settings *settings, const GPtrArray *texts, GError **error)
+{
+    char problem[SETTINGS_ERROR_BYTES];
+    const char *inherited = g_getenv("TACHO");
+    if (inherited && !settings_parse(settings, inherited, problem))
+        return fail(error, "in the variable TACHO: %s", problem);
+    settings->on = true;
+    for (size_t i = 0; i < texts->len; i++)
+        if (!settings_parse(settings, texts->pdata[i], problem))
+            return fail(error, "%s", problem);
+    return settings->on ||
+           fail(error, "with 'off' there is nothing to record; for zones alone, write rate=off");
+}
+
 char **environment_build(const struct settings *settings, GError **error)
 {
     g_autofree char *preload = preload_find(error);

@@ -5,6 +5,7 @@
 #include "format/drain.h"
 #include "format/locality.h"
 #include "format/survey.h"
+#include "format/trim.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -30,6 +31,8 @@ struct follower {
     struct buffer notices;
     struct buffer chunk; /* ends in an unfinished SECTION_BLOCKS */
     size_t blocks_position;
+    uint64_t from_ticks;
+    uint64_t after_ticks;              /* of the next chunk */
     const struct process_death *death; /* during a flush */
 };
 
@@ -126,6 +129,8 @@ static void finish_chunk(struct follower *follower)
     process.chunk_number = ++follower->chunk_count;
     process.overwritten_events = follower->streams.overwritten_events;
     process.loss[LOSS_READER_BEHIND] = follower->streams.lost_events;
+    memcpy(process.history_ticks, follower->streams.history_ticks, sizeof process.history_ticks);
+    process.after_ticks = follower->after_ticks;
     survey_slots(&follower->view, chunk, process.loss);
     put_process(follower, &process);
 
@@ -134,6 +139,10 @@ static void finish_chunk(struct follower *follower)
     section_put(chunk, SECTION_NOTICES, &follower->notices);
     buffer_free(&follower->notices);
 
+    if (follower->from_ticks != 0)
+        chunk_trim(chunk, follower->from_ticks);
+    if (process.followed.ticks > follower->after_ticks)
+        follower->after_ticks = process.followed.ticks;
     chunk_end(chunk);
     follower->sink.chunk(follower->sink.state, *chunk);
     start_chunk(follower);
@@ -183,6 +192,11 @@ void follower_destroy(struct follower *follower)
     buffer_free(&follower->notices);
     buffer_free(&follower->chunk);
     free(follower);
+}
+
+void follower_skip_before(struct follower *follower, uint64_t ticks)
+{
+    follower->from_ticks = follower->after_ticks = ticks;
 }
 
 size_t follower_poll(struct follower *follower)

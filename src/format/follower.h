@@ -44,6 +44,9 @@ struct follower *follower_create(const struct region_header *region, size_t size
 /* Drops whatever was not flushed. */
 void follower_destroy(struct follower *follower);
 
+/* Leaves out the records that are older. Call it before the first poll. */
+void follower_skip_before(struct follower *follower, uint64_t ticks);
+
 /* Drains both rings, and gives the sink a chunk whenever a few megabytes have gathered. Costs a few
  * loads when there is nothing new. Returns the bytes drained. */
 size_t follower_poll(struct follower *follower);

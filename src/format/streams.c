@@ -45,6 +45,8 @@ static uint64_t count_gap(struct streams *streams, const struct stream *stream,
     uint64_t gap = copy->events_before - stream->events;
     if (streams->mode == FOLLOW_ONCE || (streams->mode == FOLLOW_FROM_NOW && !stream->has_begun)) {
         streams->overwritten_events += gap;
+        if (copy->base_ticks > streams->history_ticks[copy->lane])
+            streams->history_ticks[copy->lane] = copy->base_ticks;
         return 0;
     }
     streams->lost_events += gap;

@@ -22,6 +22,7 @@ struct streams {
     struct buffer states; /* struct stream, by slot and lane */
     uint64_t lost_events;
     uint64_t overwritten_events;
+    uint64_t history_ticks[LANE_COUNT]; /* no overwritten event is later than this */
 };
 
 /* Whether something that comes before this copy in its stream has not been seen. */

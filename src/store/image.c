@@ -10,6 +10,7 @@ struct image *image_new(struct timeline *timeline)
 {
     struct image *image = g_new0(struct image, 1);
     image->timeline = timeline;
+    image->after_ticks = UINT64_MAX;
     image->sites = g_ptr_array_new();
     image->fields = g_ptr_array_new();
     image->types = g_ptr_array_new();
@@ -128,6 +129,7 @@ void image_add_chunk(struct image *image, struct pool *pool, const struct proces
     timeline_add(image->timeline, entry->started);
     timeline_add(image->timeline, entry->checked);
     timeline_add(image->timeline, entry->followed);
+    image->after_ticks = MIN(image->after_ticks, entry->after_ticks);
     if (!is_older(entry, &image->entry))
         take_newest(image, pool, entry, sections);
 
@@ -186,6 +188,13 @@ static void add_buckets(struct site_total *total, struct cursor histogram,
     total->buckets = bytes > 0 ? memcpy(pool_allocate(pool, bytes), buckets->data, bytes) : NULL;
 }
 
+static int64_t history_from(const struct image *image, enum lane_kind lane)
+{
+    uint64_t ticks = MAX(image->entry.history_ticks[lane], image->after_ticks);
+    int64_t from_ns = timeline_ns(image->timeline, MAX(ticks, image->entry.started.ticks));
+    return MIN(from_ns, image->process.end_ns);
+}
+
 static void publish_totals(struct image *image, struct pool *pool)
 {
     struct cursor section = cursor_make(image->totals.data, image->totals.size);
@@ -217,6 +226,8 @@ void image_publish(struct image *image, struct pool *pool)
     process->parent_pid = (uint32_t)entry->parent_pid;
     process->start_ns = timeline_ns(image->timeline, entry->started.ticks);
     process->end_ns = end_of(image);
+    process->events_from_ns = history_from(image, LANE_EVENTS);
+    process->samples_from_ns = history_from(image, LANE_SAMPLES);
     process->fate = fate_of(entry);
     process->exit_status = (int)(entry->exit_status & 0x1ff) - 1;
     process->signal = (int)(entry->signal & 0x7f);

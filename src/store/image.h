@@ -18,6 +18,7 @@ struct image {
     GHashTable *threads; /* by the id that the program saw; see store/image_threads.h */
     const struct thread *main_thread; /* may be NULL */
     uint64_t last_ticks;              /* of any record */
+    uint64_t after_ticks;             /* the earliest of any chunk */
 
     /* See store/overlap.h. */
     uint64_t follower_id;

@@ -41,6 +41,10 @@ struct process {
     uint64_t cpu_ns; /* by the kernel's count, while it was recorded */
     uint32_t rate_hz;
     uint64_t overwritten_events; /* older than the history that the rings held; not loss */
+    /* The recording has its records from these times on, loss aside. They are start_ns unless a
+     * ring had wrapped or a window was asked for. A quiet thread may have older records too. */
+    int64_t events_from_ns;
+    int64_t samples_from_ns;
 };
 
 struct thread {

@@ -23,6 +23,8 @@ static struct listed_region describe(const struct region_file *file)
         .checked_unix_ns = status.now.unix_ns,
         .memory_bytes = (uint64_t)inode.st_blocks * S_BLKSIZE,
     };
+    region.is_spent = region.state == REGION_ENDED &&
+                      (file->header->ending == ENDING_EXEC || file->header->exit_status == 0);
     struct process_identity *identity = &region.identity;
     end_text(identity->boot_id, sizeof identity->boot_id);
     end_text(identity->host, sizeof identity->host);

@@ -7,6 +7,7 @@
 #include <inttypes.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/stat.h>
 
 enum {
     REGION_ID_DIGITS = 16
@@ -113,6 +114,14 @@ bool target_open_live(struct target *target, const char *typed, GError **error)
     fail(error, "%s is dead; save what it left with `tacho dump %s`", target->name, typed);
     target_close(target);
     return false;
+}
+
+bool target_is_at(const struct target *target, const char *path)
+{
+    struct stat own;
+    struct stat other;
+    return fstat(target->file.fd, &own) == 0 && stat(path, &other) == 0 &&
+           own.st_dev == other.st_dev && own.st_ino == other.st_ino;
 }
 
 void target_close(struct target *target)

@@ -1,6 +1,7 @@
 /* Opens the region that a user names: by a PID, a region's id or the path of its file. */
 #pragma once
 
+#include "format/follower.h"
 #include "store/region_file.h"
 
 struct target {
@@ -15,6 +16,19 @@ bool target_open(struct target *target, const char *typed, GError **error);
 
 /* The same, but fails for a process that is dead. */
 bool target_open_live(struct target *target, const char *typed, GError **error);
+
+/* A follower that takes the history that the rings hold, and counts what it misses from then on as
+ * loss. Unless `last_ns` is ALL_HISTORY, it takes only that much, up to now or the process's end.
+ */
+#define ALL_HISTORY UINT64_MAX
+struct follower *target_follow(const struct target *target, uint64_t last_ns,
+                               struct chunk_sink sink, GError **error);
+
+/* Flushes a follower of the target, and returns whether the process was still alive. */
+bool target_flush(const struct target *target, struct follower *follower);
+
+/* Whether `path` leads to the region's own file. */
+bool target_is_at(const struct target *target, const char *path);
 
 /* Only for a target that was opened. */
 void target_close(struct target *target);

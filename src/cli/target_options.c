@@ -1,0 +1,89 @@
+#include "cli/target_options.h"
+
+#include "base/text.h"
+#include "format/quantity.h"
+
+#include <inttypes.h>
+
+error_t option_target(int key, const char *value, const struct argp_state *state,
+                      const char **typed)
+{
+    if (key == ARGP_KEY_NO_ARGS || (key == ARGP_KEY_ARG && *typed))
+        argp_error(state, "name one process, by its PID or ID; `tacho ps` lists them");
+    if (key != ARGP_KEY_ARG)
+        return ARGP_ERR_UNKNOWN;
+    *typed = value;
+    return 0;
+}
+
+static void refuse_if(const char *problem, const struct argp_state *state, const char *option,
+                      const char *text)
+{
+    g_autofree char *safe = text_safe(text);
+    if (problem)
+        argp_error(state, "%s '%s': %s", option, safe, problem);
+}
+
+uint64_t option_duration(const struct argp_state *state, const char *option, const char *text)
+{
+    uint64_t duration_ns = 0;
+    refuse_if(quantity_parse_duration(text, &duration_ns), state, option, text);
+    return duration_ns;
+}
+
+uint64_t option_positive_duration(const struct argp_state *state, const char *option,
+                                  const char *text)
+{
+    uint64_t duration_ns = option_duration(state, option, text);
+    refuse_if(duration_ns == 0 ? "give a time above 0, such as 10s" : NULL, state, option, text);
+    return duration_ns;
+}
+
+uint64_t option_size(const struct argp_state *state, const char *option, const char *text)
+{
+    uint64_t size_bytes = 0;
+    refuse_if(quantity_parse_size(text, &size_bytes), state, option, text);
+    return size_bytes;
+}
+
+uint64_t option_count(const struct argp_state *state, const char *option, const char *text)
+{
+    g_autofree char *word = g_strstrip(g_strdup(text));
+    guint64 count = 0;
+    if (!g_ascii_string_to_unsigned(word, 10, 1, INT64_MAX, &count, NULL))
+        refuse_if("give a number from 1 up", state, option, text);
+    return count;
+}
+
+char *output_path_expand(const char *pattern, const struct target *target)
+{
+    const struct process_identity *identity = &target->file.header->identity;
+    GString *path = g_string_new(NULL);
+    if (!pattern) {
+        g_autofree char *executable = g_strndup(identity->executable, sizeof identity->executable);
+        g_autofree char *name = g_path_get_basename(executable);
+        g_string_append(path,
+                        g_strcanon(name, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_-+.", '_'));
+        pattern = "-%p-%t.tacho";
+    }
+    g_autoptr(GDateTime) now = g_date_time_new_now_local();
+    g_autofree char *time = g_date_time_format(now, "%Y%m%d-%H%M%S");
+    for (const char *at = pattern; *at; at++) {
+        bool is_escape = at[0] == '%' && at[1] != '\0' && strchr("pt%", at[1]);
+        at += is_escape;
+        if (is_escape && *at == 'p')
+            g_string_append_printf(path, "%" PRIu32, identity->pid);
+        else if (is_escape && *at == 't')
+            g_string_append(path, time);
+        else
+            g_string_append_c(path, *at);
+    }
+    return g_string_free(path, false);
+}
+
+void output_path_announce(const char *path, const struct target *target)
+{
+    g_autofree char *name = text_safe(target->name);
+    g_autofree char *word = text_shell_path(path);
+    fprintf(stderr, "Saved %s. To read it:\n  tacho report %s\n", name, word);
+}
