@@ -22,6 +22,14 @@ enum {
  * signal handler. */
 TACHO_API int tacho_start(const char *settings);
 
+/* Changes settings of the running recorder, as `tacho set` does from outside. Unlike tacho_start(),
+ * it never starts one, and refuses a new size=. Returns and may be called as that. */
+TACHO_API int tacho_set(const char *settings);
+
+/* Writes the settings in force as snprintf() would, in a form that tacho_start() takes. Any thread;
+ * not in a signal handler. */
+TACHO_API size_t tacho_get_settings(char *text, size_t capacity);
+
 /* Stops recording and ends Tacho's own thread. What was recorded stays until the process exits.
  * Any thread; not in a signal handler. */
 TACHO_API void tacho_stop(void);
@@ -52,6 +60,19 @@ TACHO_API const char *tacho_error(void);
 static inline int tacho_start(const char *settings)
 {
     (void)settings;
+    return 0;
+}
+
+static inline int tacho_set(const char *settings)
+{
+    (void)settings;
+    return 0;
+}
+
+static inline size_t tacho_get_settings(char *text, size_t capacity)
+{
+    if (capacity > 0)
+        text[0] = 0;
     return 0;
 }
 

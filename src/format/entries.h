@@ -38,6 +38,8 @@ struct process_entry {
     uint64_t cut_unix_ns;  /* where the window starts that the chunk was cut to; else 0 */
     uint64_t history_ticks[LANE_COUNT]; /* earlier records were overwritten; 0 if none were */
     uint64_t after_ticks; /* earlier records are in earlier chunks, or were not asked for */
+    uint64_t lowest_rate_hz;
+    uint64_t highest_rate_hz;
     struct cursor boot_id;
     struct cursor host;
     struct cursor executable;

@@ -97,6 +97,8 @@ static void put_process(struct follower *follower, struct process_entry *process
     char settings[REGION_SETTINGS_BYTES];
     view_copy_newest(&region->settings_count, region->settings, settings, sizeof settings);
     process->settings = field_text(settings, sizeof settings);
+    process->lowest_rate_hz = atomic_load(&region->lowest_rate_hz);
+    process->highest_rate_hz = atomic_load(&region->highest_rate_hz);
 
     if (follower->shares_clock)
         process->followed = clock_read(follower->identity.clock_kind);

@@ -2,9 +2,10 @@
  *
  *     header | catalogue | pool (slots, zone stacks, pages of totals) | event ring | sample ring
  *
- * Only the recorded process writes it, and it does no work for a reader, so the same code reads a
- * live process and a dead one. Offsets count from the start of the region; 0 means none. Pages past
- * an area's high-water mark may not exist: on a full tmpfs, touching one raises SIGBUS.
+ * Its mailbox aside, only the recorded process writes it, and it does no work for a reader, so the
+ * same code reads a live process and a dead one. Offsets count from the start of the region; 0
+ * means none. Pages past an area's high-water mark may not exist: on a full tmpfs, touching one
+ * raises SIGBUS.
  *
  * The file is REGION_ID.region. Its process takes an exclusive flock before it sets the magic, and
  * holds it through the mapping: a region with magic and no lock is dead.
@@ -13,6 +14,7 @@
 
 #include "format/block.h"
 #include "format/loss.h"
+#include "format/mailbox.h"
 #include "format/totals.h"
 
 #include <stdatomic.h>
@@ -25,7 +27,7 @@
 
 enum {
     FORMAT_VERSION = 1,
-    REGION_HEADER_BYTES = 16384,
+    REGION_HEADER_BYTES = 20480,
     REGION_PATH_BYTES = 512,
     REGION_COMMAND_BYTES = 4096,
     REGION_SETTINGS_BYTES = 4096,
@@ -97,6 +99,9 @@ struct region_header {
 
     _Atomic uint64_t settings_count;         /* as status_count */
     char settings[2][REGION_SETTINGS_BYTES]; /* those in force, in the settings grammar */
+    _Atomic uint32_t lowest_rate_hz;         /* of all settings that it has recorded with */
+    _Atomic uint32_t highest_rate_hz;
+    struct mailbox mailbox;
 
     struct region_area catalogue;
     struct region_area pool;

@@ -2,35 +2,11 @@
 #include "format/settings.h"
 
 #include "format/region.h"
-#include "format/settings_item.h"
 #include "format/settings_keys.h"
+#include "format/settings_source.h"
 #include "format/spelling.h"
 
 #include <signal.h>
-#include <stdarg.h>
-#include <stdio.h>
-
-enum {
-    QUOTED_SOURCE_BYTES = 80
-};
-
-/* Text that is cut to fit, while `length` counts all of it. */
-struct line {
-    char *text;
-    size_t capacity;
-    size_t length;
-};
-
-__attribute__((format(printf, 2, 3))) static void line_add(struct line *line, const char *format,
-                                                           ...)
-{
-    size_t room = line->length < line->capacity ? line->capacity - line->length : 0;
-    va_list arguments;
-    va_start(arguments, format);
-    int length = vsnprintf(room ? line->text + line->length : NULL, room, format, arguments);
-    va_end(arguments);
-    line->length += (size_t)length;
-}
 
 void settings_init(struct settings *settings)
 {
@@ -55,11 +31,28 @@ static size_t rule_find(const struct settings *settings, const char *name)
     return index;
 }
 
+/* A rule that has no values left makes room for another. */
+static void rule_forget(struct settings *settings, const struct settings_key *key, size_t index)
+{
+    struct rule *rule = &settings->rules[index];
+    memset((char *)&rule->values + key->offset, 0, key->type->size_bytes);
+    rule->values.given &= ~key->rule_field;
+    if (rule->values.given != 0)
+        return;
+    memmove(rule, rule + 1, (--settings->rule_count - index) * sizeof *rule);
+    memset(&settings->rules[settings->rule_count], 0, sizeof *rule);
+}
+
 static const char *rule_apply(struct settings *settings, const struct settings_key *key,
                               const struct settings_item *item)
 {
     _Static_assert(SETTINGS_MAX_RULES == 64, "the message states the limit");
     size_t index = rule_find(settings, item->name);
+    if (spelling_is(item->value, strlen(item->value), "default")) {
+        if (index < settings->rule_count)
+            rule_forget(settings, key, index);
+        return NULL;
+    }
     if (index == SETTINGS_MAX_RULES)
         return "at most 64 names can have settings; name a category, or * for every site";
     struct rule *rule = &settings->rules[index];
@@ -75,6 +68,8 @@ static const char *rule_apply(struct settings *settings, const struct settings_k
 static const char *key_apply(struct settings *settings, const struct settings_key *key,
                              const struct settings_item *item)
 {
+    if (settings_item_is_bare(item) && key->offset == offsetof(struct settings, paused))
+        return key->type->parse("on", &settings->paused);
     if (!item->has_value)
         return "it has no value; write key=value";
     if (key->rule_field == 0 && item->has_name)
@@ -99,10 +94,11 @@ static void key_suggest(const struct settings_item *item, struct line *message)
     struct spelling spelling = {.typed = item->key};
     for (const struct settings_key *key = SETTINGS_KEYS; key->name; key++)
         spelling_offer(&spelling, key->name);
-    if (!item->has_value) {
-        spelling_offer(&spelling, "on");
-        spelling_offer(&spelling, "off");
-    }
+    static const char *const BARE_WORDS[] = {"on", "off", "default", "profile", NULL};
+    static const char *const SOURCES[] = {"file", "preset", NULL};
+    for (const char *const *word = item->has_value ? SOURCES : BARE_WORDS; *word; word++)
+        if (!item->has_name)
+            spelling_offer(&spelling, *word);
     if (spelling.nearest) {
         line_add(message, "there is no such key; did you mean '%s'?", spelling.nearest);
         return;
@@ -113,32 +109,20 @@ static void key_suggest(const struct settings_item *item, struct line *message)
                  key[1].name ? "," : "");
 }
 
-static void item_quote(const struct settings_item *item, struct line *message)
+static bool item_apply(void *state, const struct settings_item *item, struct line *message)
 {
-    bool is_long = item->source_length > QUOTED_SOURCE_BYTES;
-    line_add(message,
-             "bad setting '%.*s%s': ", is_long ? QUOTED_SOURCE_BYTES : (int)item->source_length,
-             item->source, is_long ? "..." : "");
-}
-
-static bool item_apply(struct settings *settings, const char **text, struct line *message)
-{
-    struct settings_item item;
-    const char *problem = settings_item_read(text, &item);
-    if (!problem) {
-        bool is_bare = !item.has_name && !item.has_value;
-        if (is_bare && !SETTINGS_SWITCH.parse(item.key, &settings->on))
-            return true;
-        const struct settings_key *key = key_find(item.key);
-        if (key && !(problem = key_apply(settings, key, &item)))
-            return true;
+    struct settings *settings = state;
+    if (settings_item_is_bare(item) && !SETTINGS_SWITCH.parse(item->key, &settings->on))
+        return true;
+    const struct settings_key *key = key_find(item->key);
+    if (!key) {
+        key_suggest(item, message);
+        return false;
     }
-    item_quote(&item, message);
+    const char *problem = key_apply(settings, key, item);
     if (problem)
         line_add(message, "%s", problem);
-    else
-        key_suggest(&item, message);
-    return false;
+    return !problem;
 }
 
 static void text_write(const char *text, struct line *line)
@@ -190,24 +174,24 @@ static void settings_write(const struct settings *settings, struct line *line)
 
 bool settings_parse(struct settings *settings, const char *text, char error[SETTINGS_ERROR_BYTES])
 {
-    error[0] = '\0';
-    struct line message = {.text = error, .capacity = SETTINGS_ERROR_BYTES};
-    for (text = settings_item_find(text); *text; text = settings_item_find(text))
-        if (!item_apply(settings, &text, &message))
-            return false;
+    if (!settings_walk(text, item_apply, settings, error))
+        return false;
 
     struct line measured = {0};
     settings_write(settings, &measured);
     if (measured.length < REGION_SETTINGS_BYTES)
         return true;
+    struct line message = {.text = error, .capacity = SETTINGS_ERROR_BYTES};
     line_add(&message, "the settings take %zu bytes and the limit is %d; name categories instead",
              measured.length, REGION_SETTINGS_BYTES - 1);
     return false;
 }
 
-void settings_format(const struct settings *settings, char *text, size_t capacity)
+size_t settings_format(const struct settings *settings, char *text, size_t capacity)
 {
-    settings_write(settings, &(struct line){.text = text, .capacity = capacity});
+    struct line line = {.text = text, .capacity = capacity};
+    settings_write(settings, &line);
+    return line.length;
 }
 
 static void rule_merge(const struct settings *settings, const char *name, struct rule_values *into)

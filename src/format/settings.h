@@ -12,7 +12,7 @@
 enum {
     SETTINGS_MAX_RULES = 64,
     SETTINGS_NAME_BYTES = 128,
-    SETTINGS_ERROR_BYTES = 320,
+    SETTINGS_ERROR_BYTES = 768,
     SETTINGS_MAX_RATE_HZ = 10000,
 };
 
@@ -59,8 +59,8 @@ void settings_init(struct settings *settings);
 bool settings_parse(struct settings *settings, const char *text, char error[SETTINGS_ERROR_BYTES]);
 
 /* Writes text that parses back to the same settings. What settings_parse() accepts always fits
- * REGION_SETTINGS_BYTES. */
-void settings_format(const struct settings *settings, char *text, size_t capacity);
+ * REGION_SETTINGS_BYTES. Returns the length that it has uncut. */
+size_t settings_format(const struct settings *settings, char *text, size_t capacity);
 
 /* What holds for a site. A rule for its name wins over one for its category, and that over `*`.
  * `category` may be empty. Safe in a signal handler. */

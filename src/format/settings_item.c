@@ -6,8 +6,10 @@
 #define LINE_ENDS "\r\n"
 #define SEPARATORS "," LINE_ENDS
 
-_Static_assert(SETTINGS_NAME_BYTES == 128, "the message states the limit");
-static const char TOO_LONG[] = "it is too long; a name or a value has at most 127 bytes";
+_Static_assert(SETTINGS_NAME_BYTES == 128 && SETTINGS_PATH_BYTES == 1024,
+               "the message states the limits");
+static const char TOO_LONG[] =
+    "it is too long; a name or a value has at most 127 bytes, and file= 1023";
 
 const char *settings_item_find(const char *text)
 {
@@ -27,19 +29,19 @@ static bool is_quote(char character)
     return character == '"' || character == '\'';
 }
 
-static bool part_copy(char part[SETTINGS_NAME_BYTES], const char *start, const char *end)
+static bool part_copy(char *part, size_t capacity, const char *start, const char *end)
 {
     while (start < end && strchr(BLANKS, *start))
         start++;
     size_t length = blank_trim(start, (size_t)(end - start));
-    if (length >= SETTINGS_NAME_BYTES)
+    if (length >= capacity)
         return false;
     *(char *)mempcpy(part, start, length) = '\0';
     return true;
 }
 
 /* Copies from the quote at *text to its partner, and steps over that. */
-static const char *part_unquote(char part[SETTINGS_NAME_BYTES], const char **text)
+static const char *part_unquote(char *part, size_t capacity, const char **text)
 {
     const char *at = *text;
     char quote = *at++;
@@ -49,7 +51,7 @@ static const char *part_unquote(char part[SETTINGS_NAME_BYTES], const char **tex
             at++;
         if (*at == '\0' || strchr(LINE_ENDS, *at))
             return "its quote is never closed; close it on the same line";
-        if (length + 1 == SETTINGS_NAME_BYTES)
+        if (length + 1 == capacity)
             return TOO_LONG;
         part[length++] = *at;
     }
@@ -63,7 +65,7 @@ static const char *name_read(const char **text, struct settings_item *item)
     const char *start = *text;
     if (is_quote(*start)) {
         item->has_name = true;
-        const char *problem = part_unquote(item->name, text);
+        const char *problem = part_unquote(item->name, sizeof item->name, text);
         if (!problem && *(*text)++ != '.')
             return "only a name goes in quotes; write \"NAME\".key=value";
         return problem;
@@ -73,24 +75,25 @@ static const char *name_read(const char **text, struct settings_item *item)
         return NULL;
     item->has_name = true;
     *text = dot + 1;
-    return part_copy(item->name, start, dot) ? NULL : TOO_LONG;
+    return part_copy(item->name, sizeof item->name, start, dot) ? NULL : TOO_LONG;
 }
 
 /* Copies up to the first of `stops`, and steps to it. */
-static const char *part_read(char part[SETTINGS_NAME_BYTES], const char **text, const char *stops)
+static const char *part_read(char *part, size_t capacity, const char **text, const char *stops)
 {
     const char *start = *text;
     *text += strcspn(start, stops);
-    return part_copy(part, start, *text) ? NULL : TOO_LONG;
+    return part_copy(part, capacity, start, *text) ? NULL : TOO_LONG;
 }
 
 static const char *value_read(const char **text, struct settings_item *item)
 {
     item->has_value = true;
+    size_t capacity = settings_item_is(item, "file") ? SETTINGS_PATH_BYTES : SETTINGS_NAME_BYTES;
     *text += strspn(*text, " \t");
     if (is_quote(**text))
-        return part_unquote(item->value, text);
-    const char *problem = part_read(item->value, text, "#" SEPARATORS);
+        return part_unquote(item->value, capacity, text);
+    const char *problem = part_read(item->value, capacity, text, "#" SEPARATORS);
     if (!problem && strpbrk(item->value, "=;"))
         return "settings are separated by commas; write them as in rate=100,size=32M";
     return problem;
@@ -101,7 +104,7 @@ const char *settings_item_read(const char **text, struct settings_item *item)
     *item = (struct settings_item){.source = *text};
     const char *problem = name_read(text, item);
     if (!problem)
-        problem = part_read(item->key, text, "=#" SEPARATORS);
+        problem = part_read(item->key, sizeof item->key, text, "=#" SEPARATORS);
     if (!problem && **text == '=') {
         ++*text;
         problem = value_read(text, item);
@@ -109,4 +112,15 @@ const char *settings_item_read(const char **text, struct settings_item *item)
     size_t length = problem ? strcspn(item->source, SEPARATORS) : (size_t)(*text - item->source);
     item->source_length = blank_trim(item->source, length);
     return problem;
+}
+
+bool settings_item_next(const char **text, struct settings_item *item)
+{
+    *text = settings_item_find(*text);
+    return **text != '\0' && !settings_item_read(text, item);
+}
+
+bool settings_item_is(const struct settings_item *item, const char *key)
+{
+    return !item->has_name && item->has_value && spelling_is(item->key, strlen(item->key), key);
 }

@@ -3,6 +3,10 @@
 
 #include "format/settings.h"
 
+enum {
+    SETTINGS_PATH_BYTES = 1024
+};
+
 /* [name.]key[=value], without quotes or the blanks around each part. */
 struct settings_item {
     const char *source; /* as it was written, for messages */
@@ -11,7 +15,7 @@ struct settings_item {
     bool has_value;
     char name[SETTINGS_NAME_BYTES];
     char key[SETTINGS_NAME_BYTES];
-    char value[SETTINGS_NAME_BYTES];
+    char value[SETTINGS_PATH_BYTES]; /* only that of file= outgrows SETTINGS_NAME_BYTES */
 };
 
 /* Steps over separators and comments, to the next item or the end. */
@@ -20,3 +24,14 @@ const char *settings_item_find(const char *text);
 /* Reads the item at *text and steps over it. Returns NULL, or a clause that says what is wrong and
  * what to write instead. */
 const char *settings_item_read(const char **text, struct settings_item *item);
+
+/* Finds and reads the next item of text that is known to be good. Returns false at its end. */
+bool settings_item_next(const char **text, struct settings_item *item);
+
+/* Whether it is `key`=value, without a name. */
+bool settings_item_is(const struct settings_item *item, const char *key);
+
+static inline bool settings_item_is_bare(const struct settings_item *item)
+{
+    return !item->has_name && !item->has_value;
+}

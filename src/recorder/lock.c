@@ -61,6 +61,17 @@ void lock_take(struct lock *lock, enum lock_rank rank)
     lock->holder_mask = mask;
 }
 
+bool lock_try(struct lock *lock, enum lock_rank rank)
+{
+    assert(held_ranks == 0);
+    uint32_t state = UNLOCKED;
+    if (!atomic_compare_exchange_strong(&lock->state, &state, LOCKED))
+        return false;
+    lock->holder_mask = signal_mask_exchange(~(UINT64_C(1) << (SIGNAL_SETXID - 1)));
+    held_ranks |= 1U << rank;
+    return true;
+}
+
 void lock_give(struct lock *lock, enum lock_rank rank)
 {
     assert(held_ranks >> rank == 1 && "locks are given back in reverse order");

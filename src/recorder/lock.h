@@ -10,6 +10,7 @@
 
 #include <signal.h>
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 enum lock_rank {
@@ -24,6 +25,8 @@ struct lock {
 };
 
 void lock_take(struct lock *lock, enum lock_rank rank);
+/* Returns false if another thread holds it. Only for a thread that blocks all signals anyway. */
+bool lock_try(struct lock *lock, enum lock_rank rank);
 void lock_give(struct lock *lock, enum lock_rank rank);
 
 /* Sleeps while *word is `expected`, for at most `timeout_ns`; 0 is for ever. May return early. */

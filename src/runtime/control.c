@@ -11,6 +11,7 @@
 #include "recorder/sites.h"
 #include "recorder/stacks.h"
 #include "recorder/thread_name.h"
+#include "runtime/changes.h"
 #include "runtime/identity.h"
 #include "runtime/region_file.h"
 #include "runtime/service.h"
@@ -34,6 +35,15 @@ static struct settings settings_copies[2];
 static struct settings *settings = &settings_copies[0];
 
 static char last_error[SETTINGS_ERROR_BYTES];
+
+/* Set while the service thread applies a request. It cannot stop itself, and is not recorded. */
+static bool is_serving;
+
+enum change {
+    CHANGE_START, /* switches the recorder on, unless the text says `off` */
+    CHANGE_PAUSE,
+    CHANGE_SET, /* of a recorder that runs; refuses what cannot take effect */
+};
 
 static void on_unseen_fork(void);
 
@@ -63,10 +73,11 @@ static void settings_enact(bool may_start_thread)
         catalogue_notice("Recording was paused for a time, which the totals leave out too.");
     recorder_set_gate((is_recording ? TACHO_GATE_ZONES_ : 0) |
                       (wants_events ? TACHO_GATE_MARKERS_ : 0));
-    if (settings->on)
+    if (settings->on && !is_serving)
         thread_current();
 
-    bool has_service = wants_service && service_start();
+    bool has_service = is_serving || (wants_service && service_start());
+    atomic_store(&recorder.region->mailbox.is_served, has_service);
     if (wants_service && !has_service)
         catalogue_notice("Tacho could not start its own thread, so some threads may be missing.");
     if (!has_service) {
@@ -75,6 +86,8 @@ static void settings_enact(bool may_start_thread)
     }
     sampler_configure(wants_events ? settings->rate_hz : 0, settings->signal,
                       has_service ? service_wake : NULL);
+    if (is_recording)
+        status_publish_rate(sampler_signal() != 0 ? settings->rate_hz : 0);
     status_update();
     state_publish(settings);
 }
@@ -85,11 +98,13 @@ static bool region_open(uint64_t size_bytes, enum clock_kind clock)
     if (!region_file_create((uint32_t)size_bytes, clock) || !registry_adopt_region())
         return false;
     status_open(settings);
+    changes_reset();
     return true;
 }
 
 static void child_start(bool may_start_thread)
 {
+    is_serving = false;
     service_reset();
     sampler_reset();
     workspaces_reset();
@@ -173,13 +188,92 @@ static void runtime_prepare(void)
     settings->on = false;
 }
 
-/* Text that does not say `on` or `off` switches the recorder on if `starts`. */
-static bool settings_change(const char *text, bool starts)
+static bool runtime_is_prepared(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    int saved_errno = errno;
     pthread_once(&once, runtime_prepare);
-    if (wiped == NULL) {
+    return wiped != NULL;
+}
+
+static const char *change_obstacle(const struct settings *next)
+{
+    if (!settings->on)
+        return "the recorder is not running; call tacho_start()";
+    if (next->size_bytes != settings->size_bytes)
+        return "size= cannot change: a region keeps the size that it started with";
+    if (is_serving && !(next->on && next->service))
+        return "that would end the thread that takes requests; write paused=on instead";
+    return NULL;
+}
+
+/* With the lock held. */
+static bool change_make(const char *text, enum change change, char error[SETTINGS_ERROR_BYTES])
+{
+    struct settings *next = &settings_copies[settings == &settings_copies[0]];
+    *next = *settings;
+    next->on |= change == CHANGE_START;
+    if (!settings_parse(next, text, error))
+        return false;
+    next->paused &= next->on;
+    const char *obstacle = change == CHANGE_SET ? change_obstacle(next) : NULL;
+    if (obstacle != NULL) {
+        (void)snprintf(error, SETTINGS_ERROR_BYTES, "%s", obstacle);
+        return false;
+    }
+
+    bool had_region = registry_is_current();
+    if (!settings_switch_to(next))
+        return false;
+    if (had_region && settings->on && change != CHANGE_PAUSE)
+        changes_record();
+    return true;
+}
+
+static const char *change_remark(void)
+{
+    if (settings->paused)
+        return "recording is paused; the setting `on` resumes it";
+    if (settings->rate_hz != 0 && sampler_signal() == 0)
+        return "no CPU samples are taken: the program uses the sampler's signal itself; choose "
+               "another, such as signal=PROF";
+    return "";
+}
+
+static void request_answer(struct mailbox *mailbox)
+{
+    _Static_assert((int)MAILBOX_ANSWER_BYTES == SETTINGS_ERROR_BYTES, "an error is an answer");
+    char request[MAILBOX_REQUEST_BYTES];
+    memcpy(request, mailbox->request, sizeof request);
+    request[sizeof request - 1] = '\0';
+
+    is_serving = true;
+    mailbox->was_applied = change_make(request, CHANGE_SET, mailbox->answer);
+    is_serving = false;
+    if (mailbox->was_applied)
+        (void)snprintf(mailbox->answer, sizeof mailbox->answer, "%s", change_remark());
+    atomic_store(&mailbox->state, MAILBOX_ANSWERED);
+    mailbox_wake(&mailbox->state);
+}
+
+bool runtime_serve_mailbox(void)
+{
+    struct mailbox *mailbox = &recorder.region->mailbox;
+    uint32_t asked = MAILBOX_ASKED;
+    if (atomic_load(&mailbox->state) != asked)
+        return true;
+    /* Whoever holds the lock may be waiting for this thread to end. */
+    if (!lock_try(&wiped->lock, LOCK_PROFILER))
+        return false;
+    if (atomic_compare_exchange_strong(&mailbox->state, &asked, MAILBOX_TAKEN))
+        request_answer(mailbox);
+    lock_give(&wiped->lock, LOCK_PROFILER);
+    return true;
+}
+
+static bool settings_change(const char *text, enum change change)
+{
+    int saved_errno = errno;
+    if (!runtime_is_prepared()) {
         (void)snprintf(last_error, sizeof last_error, "there is no memory for the recorder");
         return false;
     }
@@ -187,12 +281,7 @@ static bool settings_change(const char *text, bool starts)
     int cancel_state;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     lock_take(&wiped->lock, LOCK_PROFILER);
-    struct settings *next = &settings_copies[settings == &settings_copies[0]];
-    *next = *settings;
-    next->on |= starts;
-    bool is_applied = settings_parse(next, text, last_error);
-    next->paused &= next->on;
-    is_applied = is_applied && settings_switch_to(next);
+    bool is_applied = change_make(text, change, last_error);
     lock_give(&wiped->lock, LOCK_PROFILER);
     pthread_setcancelstate(cancel_state, NULL);
     errno = saved_errno;
@@ -201,12 +290,27 @@ static bool settings_change(const char *text, bool starts)
 
 bool runtime_apply(const char *text)
 {
-    return settings_change(text, true);
+    return settings_change(text, CHANGE_START);
 }
 
 int tacho_start(const char *text)
 {
     return runtime_apply(text != NULL ? text : "") ? 0 : -1;
+}
+
+int tacho_set(const char *text)
+{
+    return settings_change(text != NULL ? text : "", CHANGE_SET) ? 0 : -1;
+}
+
+size_t tacho_get_settings(char *text, size_t capacity)
+{
+    if (!runtime_is_prepared())
+        return (size_t)snprintf(text, capacity, "off");
+    lock_take(&wiped->lock, LOCK_PROFILER);
+    size_t length = settings_format(settings, text, capacity);
+    lock_give(&wiped->lock, LOCK_PROFILER);
+    return length;
 }
 
 void tacho_stop(void)
@@ -216,12 +320,12 @@ void tacho_stop(void)
 
 void tacho_pause(void)
 {
-    settings_change("paused=on", false);
+    settings_change("paused=on", CHANGE_PAUSE);
 }
 
 void tacho_resume(void)
 {
-    settings_change("paused=off", false);
+    settings_change("paused=off", CHANGE_PAUSE);
 }
 
 const char *tacho_error(void)

@@ -10,6 +10,10 @@ extern __attribute__((visibility("hidden"))) bool runtime_is_forwarded;
  * says why. */
 bool runtime_apply(const char *text);
 
+/* For the service thread: applies and answers a request that waits in the mailbox. Returns false if
+ * it has to come back for that. */
+bool runtime_serve_mailbox(void);
+
 /* Whether the region is this process's own, which it is not in a child of vfork. */
 bool runtime_owns_region(void);
 

@@ -10,6 +10,7 @@
 #include "recorder/registry.h"
 #include "recorder/ring.h"
 #include "runtime/census.h"
+#include "runtime/runtime.h"
 #include "runtime/status.h"
 #include "sampler/fast_clock.h"
 #include "sampler/sampler.h"
@@ -39,7 +40,6 @@ static struct {
     _Atomic bool is_joinable; /* whoever clears it joins the thread */
     _Atomic uint32_t is_running;
     _Atomic bool must_stop;
-    _Atomic uint32_t wakes;
     _Atomic uint32_t checks_wanted;
     _Atomic uint32_t checks_done;
     _Atomic bool has_keeper;
@@ -58,8 +58,7 @@ struct rounds {
 
 void service_wake(void)
 {
-    atomic_fetch_add(&service.wakes, 1);
-    futex_wake(&service.wakes, 1);
+    mailbox_ring(&recorder.region->mailbox);
 }
 
 static void service_check(struct rounds *rounds)
@@ -111,14 +110,16 @@ static void service_run(void)
             "close_range is denied, so only threads that call Tacho or that `tacho run` "
             "sees start were sampled, and at most at the kernel's tick rate.");
 
+    struct mailbox *mailbox = &recorder.region->mailbox;
     for (;;) {
-        uint32_t wakes = atomic_load(&service.wakes);
+        uint32_t wakes = atomic_load(&mailbox->wakes);
         if (atomic_load(&service.must_stop))
             break;
+        bool is_served = runtime_serve_mailbox();
         service_round(&rounds, has_descriptors);
         if (rounds.census.own_tids[1] != 0 && census_host_has_left(&rounds.census))
             break;
-        futex_wait(&service.wakes, wakes, rounds.pause_ns);
+        mailbox_wait(&mailbox->wakes, wakes, is_served ? rounds.pause_ns : MIN_PAUSE_NS);
     }
     fast_clocks_reset();
     atomic_store(&service.is_running, false);

@@ -2,6 +2,8 @@
 
 #include "recorder/recorder.h"
 
+#include <sys/param.h>
+
 static _Atomic uint64_t discounted_cpu_ns;
 static _Atomic bool is_updating;
 
@@ -9,6 +11,7 @@ void status_open(const struct settings *settings)
 {
     atomic_store(&discounted_cpu_ns, clock_ns(CLOCK_PROCESS_CPUTIME_ID));
     atomic_store(&is_updating, false);
+    atomic_store(&recorder.region->lowest_rate_hz, UINT32_MAX);
     status_publish_settings(settings);
     /* Pairs with a reader's acquire of the magic. */
     atomic_store_explicit(&recorder.region->magic, REGION_MAGIC, memory_order_release);
@@ -20,6 +23,13 @@ void status_publish_settings(const struct settings *settings)
     uint64_t count = atomic_load(&region->settings_count) + 1;
     settings_format(settings, region->settings[count % 2], REGION_SETTINGS_BYTES);
     atomic_store(&region->settings_count, count);
+}
+
+void status_publish_rate(uint32_t rate_hz)
+{
+    struct region_header *region = recorder.region;
+    atomic_store(&region->lowest_rate_hz, MIN(atomic_load(&region->lowest_rate_hz), rate_hz));
+    atomic_store(&region->highest_rate_hz, MAX(atomic_load(&region->highest_rate_hz), rate_hz));
 }
 
 void status_discount_cpu(uint64_t cpu_ns)

@@ -8,6 +8,7 @@ void status_open(const struct settings *settings);
 
 /* Not for two threads at once. */
 void status_publish_settings(const struct settings *settings);
+void status_publish_rate(uint32_t rate_hz);
 
 /* Takes a new clock reading. Any thread; does nothing if another is at it. */
 void status_update(void);

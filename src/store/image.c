@@ -150,18 +150,6 @@ static enum process_fate fate_of(const struct process_entry *entry)
     return entry->ending == ENDING_EXIT ? FATE_EXITED : FATE_KILLED;
 }
 
-static uint32_t rate_of(const char *settings)
-{
-    g_auto(GStrv) items = g_strsplit(settings, ",", -1);
-    if (g_strv_contains((const char *const *)items, "totals=only"))
-        return 0;
-    for (char **item = items; *item; item++) {
-        if (g_str_has_prefix(*item, "rate="))
-            return (uint32_t)g_ascii_strtoull(*item + strlen("rate="), NULL, 10);
-    }
-    return 0;
-}
-
 static int64_t end_of(const struct image *image)
 {
     const struct process_entry *entry = &image->entry;
@@ -232,7 +220,8 @@ void image_publish(struct image *image, struct pool *pool)
     process->exit_status = (int)(entry->exit_status & 0x1ff) - 1;
     process->signal = (int)(entry->signal & 0x7f);
     process->cpu_ns = entry->cpu_ns;
-    process->rate_hz = rate_of(process->settings);
+    process->rate_hz = (uint32_t)entry->highest_rate_hz;
+    process->lowest_rate_hz = (uint32_t)MIN(entry->lowest_rate_hz, entry->highest_rate_hz);
     process->overwritten_events = entry->overwritten_events;
     g_ptr_array_add(pool->recording->processes, process);
     pool->recording->duration_ns = MAX(pool->recording->duration_ns, process->end_ns);

@@ -32,14 +32,15 @@ struct process {
     const char *executable;
     const char *command; /* the arguments, quoted for a shell where they need it */
     const char *host;
-    const char *settings;
+    const char *settings; /* its last; notices tell of changes */
     int64_t start_ns;
     int64_t end_ns; /* its end, or the last moment the recording saw it */
     enum process_fate fate;
-    int exit_status; /* FATE_EXITED; -1 if unknown */
-    int signal;      /* FATE_KILLED; 0 if unknown */
-    uint64_t cpu_ns; /* by the kernel's count, while it was recorded */
-    uint32_t rate_hz;
+    int exit_status;  /* FATE_EXITED; -1 if unknown */
+    int signal;       /* FATE_KILLED; 0 if unknown */
+    uint64_t cpu_ns;  /* by the kernel's count, while it was recorded */
+    uint32_t rate_hz; /* the highest, if it changed */
+    uint32_t lowest_rate_hz;
     uint64_t overwritten_events; /* older than the history that the rings held; not loss */
     /* The recording has its records from these times on, loss aside. They are start_ns unless a
      * ring had wrapped or a window was asked for. A quiet thread may have older records too. */

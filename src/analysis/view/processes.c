@@ -81,7 +81,10 @@ static void write_process(const struct process *process, struct json *json)
     json_put_uint_or_null(json, "signal", process->fate == FATE_KILLED && process->signal != 0,
                           process->signal);
     json_put_uint(json, "kernel_ns", process->cpu_ns);
-    json_put_uint(json, "rate_hz", process->rate_hz);
+    json_put_uint_or_null(json, "rate_hz", process->lowest_rate_hz == process->rate_hz,
+                          process->rate_hz);
+    json_put_uint(json, "lowest_rate_hz", process->lowest_rate_hz);
+    json_put_uint(json, "highest_rate_hz", process->rate_hz);
     json_put_uint(json, "overwritten_events", process->overwritten_events);
     json_end_object(json);
 }
