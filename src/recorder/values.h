@@ -2,6 +2,7 @@
 #pragma once
 
 #include "format/marker_record.h"
+#include "recorder/recorder.h"
 
 static inline tacho_value_kind value_kind(const tacho_value *value)
 {
@@ -17,7 +18,9 @@ static inline uint64_t value_text_bytes(const tacho_value *value)
 /* All of a value but its text. It may write to all of VALUE_MAX_BYTES. */
 static inline uint8_t *encode_tagged(uint8_t *at, unsigned kind, uint64_t number)
 {
-    unsigned size_bytes = (unsigned)(63 ^ __builtin_clzll(number | 1)) / 8 + 1;
+    /* Counting leading zeroes would be slower: baseline x86-64 does it in microcode on AMD. */
+    size_t size_bytes = number <= UINT16_MAX ? 2 : 4;
+    size_bytes = number <= UINT32_MAX ? size_bytes : 8;
     *at = (uint8_t)((kind << VALUE_KIND_SHIFT) + size_bytes);
     memcpy(at + 1, &number, sizeof number);
     return at + 1 + size_bytes;
@@ -56,20 +59,25 @@ static inline size_t values_max_bytes(size_t count)
     return 1 + count * VALUE_MAX_BYTES;
 }
 
-/* `count` is at most TACHO_MAX_FIELDS. Returns NULL if the text is more than `spare_bytes`. */
-static inline uint8_t *values_encode(uint8_t *at, const tacho_value *values, size_t count,
-                                     size_t spare_bytes)
+/* `count` is at most TACHO_MAX_FIELDS. Returns NULL if the text is more than `spare_bytes`, which
+ * must be below 64 KiB. */
+static inline __attribute__((always_inline)) uint8_t *
+values_encode(uint8_t *at, const tacho_value *values, size_t count, size_t spare_bytes)
 {
     *at++ = (uint8_t)count;
     for (const tacho_value *value = values; count > 0; value++, count--) {
         uint64_t head = value->head_;
-        if (head < TACHO_VALUE_TEXT) {
+        if (LIKELY(head < TACHO_VALUE_TEXT)) {
             at = encode_tagged(at, (unsigned)head, value->bits_);
             continue;
         }
-        if (__builtin_sub_overflow(spare_bytes, head >> 8, &spare_bytes))
+        if (UNLIKELY(__builtin_sub_overflow(spare_bytes, head >> 8, &spare_bytes)))
             return NULL;
-        at = text_copy(encode_tagged(at, (uint8_t)head, head >> 8), value->text_, head >> 8);
+        /* The head has the length where the record wants it, after one byte. */
+        uint32_t start = (uint32_t)head;
+        memcpy(at, &start, sizeof start);
+        *at = (uint8_t)((head << VALUE_KIND_SHIFT) + sizeof(uint16_t));
+        at = text_copy(at + 1 + sizeof(uint16_t), value->text_, head >> 8);
     }
     return at;
 }
