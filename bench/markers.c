@@ -20,10 +20,33 @@ static void markers_run(size_t times)
     }
 }
 
+static void intervals_run(size_t times)
+{
+    tacho_time began = tacho_now();
+    for (size_t i = 0; i < times; i++)
+        TACHO_MARK_DATA_WITH("interval", (.since = began), request, i, 200, "/index/home.html");
+}
+
+static void counters_run(size_t times)
+{
+    for (size_t i = 0; i < times; i++)
+        TACHO_COUNTER("sent", 1500);
+}
+
+static void contexts_run(size_t times)
+{
+    for (size_t i = 0; i < times; i++) {
+        TACHO_ZONE_WITH("served", (.context = i + 1));
+    }
+}
+
 int main(void)
 {
     const struct workload off = {"marker, recording off", markers_run, 0.06};
     const struct workload on = {"marker, two integers and 16 bytes", markers_run, 1.0};
+    const struct workload others[] = {{"the same as an interval", intervals_run, 2.5},
+                                      {"counter", counters_run, 1.25},
+                                      {"zone with a context", contexts_run, 2.5}};
 
     bool met = measure(&off, 1, 1);
     if (tacho_start("on") != 0) {
@@ -34,5 +57,6 @@ int main(void)
     markers_run(RING_LAP_MARKERS);
     met &= measure(&on, 1, 1);
     met &= measure(&on, 1, 2);
+    met &= measure(others, sizeof others / sizeof *others, 1);
     return met ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -35,7 +35,8 @@ TACHO_INLINE_ tacho_value tacho_integer_(int type, uint64_t bits)
 
 /* Each of these is a constant, and none evaluates x. */
 #define TACHO_IS_(x, type) __builtin_types_compatible_p(__typeof__((void)0, (x)), type)
-#define TACHO_IS_STRING_(x, unit) (TACHO_IS_(x, unit *) || TACHO_IS_(x, const unit *))
+#define TACHO_IS_STRING_(x, unit) \
+    (TACHO_IS_(x, __typeof__(unit) *) || TACHO_IS_(x, const __typeof__(unit) *))
 #define TACHO_IS_INTEGER_(x) (__builtin_classify_type(x) >= 1 && __builtin_classify_type(x) <= 4)
 #define TACHO_IS_POINTER_(x) (__builtin_classify_type(x) == 5)
 #define TACHO_IS_REAL_(x) (__builtin_classify_type(x) == 8)

@@ -29,6 +29,22 @@ template <class T> int64_t nanoseconds(const T &duration)
                                 1000000000 / T::period::den);
 }
 
+template <class Unit, class T>
+constexpr bool is_text = std::is_convertible_v<T, const Unit *> || is_view<T, Unit>;
+
+/* An empty view may have no data, and is still not null. */
+template <class Unit, class T>
+inline __attribute__((always_inline)) tacho_value convert_text(tacho_value_kind kind, const T &x)
+{
+    if constexpr (!std::is_convertible_v<T, const Unit *>)
+        return tacho_bytes_(kind, x.size() ? static_cast<const void *>(x.data()) : "",
+                            x.size() * sizeof(Unit));
+    else if constexpr (std::is_same_v<Unit, char>)
+        return tacho_text(x);
+    else
+        return tacho_text16(x);
+}
+
 template <int type, class Given>
 inline __attribute__((always_inline)) tacho_value convert([[maybe_unused]] const Given &x)
 {
@@ -50,14 +66,10 @@ inline __attribute__((always_inline)) tacho_value convert([[maybe_unused]] const
             tacho_time_from_monotonic(static_cast<uint64_t>(nanoseconds(x.time_since_epoch()))));
     else if constexpr (type == TACHO_FIELD_DURATION && is_duration<T>)
         return tacho_duration(nanoseconds(x));
-    else if constexpr (type == TACHO_FIELD_TEXT && std::is_convertible_v<T, const char *>)
-        return tacho_text(x);
-    else if constexpr (type == TACHO_FIELD_TEXT && is_view<T, char>)
-        return tacho_text_n(x.size() ? x.data() : "", x.size());
-    else if constexpr (type == TACHO_FIELD_TEXT16 && std::is_convertible_v<T, const char16_t *>)
-        return tacho_text16(x);
-    else if constexpr (type == TACHO_FIELD_TEXT16 && is_view<T, char16_t>)
-        return tacho_text16_n(x.size() ? x.data() : u"", x.size());
+    else if constexpr (type == TACHO_FIELD_TEXT && is_text<char, T>)
+        return convert_text<char>(TACHO_VALUE_TEXT, x);
+    else if constexpr (type == TACHO_FIELD_TEXT16 && is_text<char16_t, T>)
+        return convert_text<char16_t>(TACHO_VALUE_TEXT16, x);
     else if constexpr (TACHO_TAKES_VALUE_(type) && std::is_same_v<T, tacho_value>)
         return x;
     else

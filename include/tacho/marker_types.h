@@ -121,7 +121,7 @@ typedef struct tacho_marker_type {
 #define TACHO_ANY(...) TACHO_FIELD_(TACHO_FIELD_ANY, __VA_ARGS__)
 
 /* Text that every marker of the type shows. */
-#define TACHO_ROW(label, content) TACHO_FIELD_(TACHO_FIELD_ROW, label, .text = content)
+#define TACHO_ROW(label, content) TACHO_FIELD_(TACHO_FIELD_ROW, label, .text = (content))
 
 /* Takes a variable, ("Name", settings...) and the fields. It may stand in a header. */
 #define TACHO_MARKER_TYPE(variable, about, ...)                                                  \
@@ -143,7 +143,7 @@ typedef struct tacho_marker_type {
     (which, TACHO_CONSTANT_(tacho_field, .type = which, .key = __VA_ARGS__))
 #define TACHO_FIELD_DATA_(variable, n, field) TACHO_FIELD_REST_ field,
 #define TACHO_FIELD_REST_(which, ...) __VA_ARGS__
-#define TACHO_FIELD_COUNT_(variable, n, field) +(TACHO_FIRST_ field / 16 == 0)
+#define TACHO_FIELD_COUNT_(variable, n, field) TACHO_OPENED_(+(TACHO_FIRST_ field / 16 == 0))
 /* clang-format off */
 #define TACHO_FIELD_OPEN_(variable, n, field) (
 #define TACHO_FIELD_PACK_(variable, n, field) \

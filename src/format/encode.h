@@ -9,6 +9,7 @@
 
 enum {
     UINT_MAX_BYTES = 10,
+    SHORT_UINT_LIMIT = 1 << 14,
     FRAME_MAX_BYTES = 8 + 3
 };
 
@@ -20,11 +21,11 @@ static inline uint8_t *encode_uint(uint8_t *at, uint64_t value)
     return at;
 }
 
-/* A uint that always takes two bytes, which needs no branch. */
-static inline uint8_t *encode_site(uint8_t *at, uint32_t site)
+/* A uint below SHORT_UINT_LIMIT that always takes two bytes, which needs no branch. */
+static inline uint8_t *encode_short_uint(uint8_t *at, uint32_t value)
 {
-    _Static_assert(SITE_ID_BITS <= 14, "a site fits");
-    uint16_t bytes = (uint16_t)((site + (site & ~0x7fU)) | 0x80);
+    _Static_assert(1 << SITE_ID_BITS <= SHORT_UINT_LIMIT, "a site fits");
+    uint16_t bytes = (uint16_t)((value + (value & ~0x7fU)) | 0x80);
     memcpy(at, &bytes, sizeof bytes);
     return at + sizeof bytes;
 }

@@ -138,6 +138,14 @@ void marker_emit(tacho_site_ *site, const tacho_marker_options *options, const t
     tacho_stack_free(whole.take_stack);
 }
 
+/* A time field. Markers whose cost matters come close together, and are spared the loop. */
+static inline uint8_t *encode_advance(uint8_t *at, uint64_t ticks)
+{
+    if (LIKELY(ticks < SHORT_UINT_LIMIT / 2))
+        return encode_short_uint(at, (uint32_t)ticks * 2);
+    return encode_uint(at, zigzag((int64_t)ticks));
+}
+
 /* Returns false, with nothing changed, if anything about the marker is unusual. `time` is NULL for
  * now, or in ticks. */
 static inline __attribute__((always_inline)) bool marker_write_quickly(const tacho_site_ *site,
@@ -152,14 +160,13 @@ static inline __attribute__((always_inline)) bool marker_write_quickly(const tac
         return false;
 
     lane_hold(lane);
-    uint64_t clock_ticks = lane->clock_ticks;
     uint64_t ticks = time != NULL ? *time : clock_counter();
     size_t spare_bytes;
     size_t used_bytes = fill_bytes(lane->fill) + MARK_START_MAX_BYTES + values_max_bytes(count);
     uint8_t *at = NULL;
     if (LIKELY(!__builtin_sub_overflow(lane_fast_bytes(lane), used_bytes, &spare_bytes))) {
-        at = encode_time(lane_end(lane) + RECORD_HEAD_BYTES, &clock_ticks, ticks, 0);
-        at = encode_site(at, id);
+        at = encode_advance(lane_end(lane) + RECORD_HEAD_BYTES, ticks - lane->clock_ticks);
+        at = encode_short_uint(at, id);
         at = count > 0 ? values_encode(at, values, count, spare_bytes) : at;
     }
     if (LIKELY(at != NULL)) {
