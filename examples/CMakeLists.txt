@@ -19,3 +19,8 @@ add_executable(example_markers markers.c)
 target_link_libraries(example_markers PRIVATE tacho::tacho tacho_options)
 set_target_properties(example_markers PROPERTIES
   OUTPUT_NAME markers RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)
+
+add_executable(example_snapshots snapshots.c)
+target_link_libraries(example_snapshots PRIVATE tacho::tacho tacho_options)
+set_target_properties(example_snapshots PROPERTIES
+  OUTPUT_NAME snapshots RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)

@@ -170,6 +170,7 @@ static GPtrArray *list_views(const struct report_options *options)
 {
     GPtrArray *views = g_ptr_array_new();
     g_ptr_array_add(views, (void *)&VIEW_HEADER);
+    g_ptr_array_add(views, (void *)&VIEW_TRIGGERS);
     for (size_t i = 0; i < G_N_ELEMENTS(VIEWS); i++) {
         if (options->views ? options->views >> i & 1 : VIEWS[i].is_in_overview)
             g_ptr_array_add(views, (void *)VIEWS[i].view);

@@ -19,6 +19,12 @@ void settings_init(struct settings *settings)
     settings->groups = UINT32_MAX;
     settings->sample_threads[0] = '*';
     settings->marker_threads[0] = '*';
+    settings->snapshot = (struct snapshot_settings){
+        .before_ns = UINT64_C(10000000000),
+        .after_ns = 500000000,
+        .interval_ns = UINT64_C(10000000000),
+        .disk_bytes = 256 << 20,
+    };
 }
 
 /* rule_count if there is none. */

@@ -20,7 +20,8 @@ enum {
 enum rule_field {
     RULE_ENABLED = 1 << 0,
     RULE_THRESHOLD = 1 << 1,
-    RULE_HISTOGRAM = 1 << 2
+    RULE_HISTOGRAM = 1 << 2,
+    RULE_BUDGET = 1 << 3,
 };
 
 struct rule_values {
@@ -28,12 +29,22 @@ struct rule_values {
     bool enabled;
     bool histogram;
     uint64_t threshold_ns;
+    uint64_t budget_ns; /* 0: none */
 };
 
 /* The values given as NAME.key=value for one name. */
 struct rule {
     char name[SETTINGS_NAME_BYTES];
     struct rule_values values;
+};
+
+struct snapshot_settings {
+    int signal; /* 0: none */
+    bool at_exit;
+    uint64_t before_ns;
+    uint64_t after_ns;
+    uint64_t interval_ns;
+    uint64_t disk_bytes; /* 0: no snapshots */
 };
 
 struct settings {
@@ -47,6 +58,7 @@ struct settings {
     char sample_threads[SETTINGS_NAME_BYTES]; /* filters of format/name_filter.h */
     char marker_threads[SETTINGS_NAME_BYTES];
     uint32_t groups; /* a marker type that has groups needs one of these bits */
+    struct snapshot_settings snapshot;
     size_t rule_count;
     struct rule rules[SETTINGS_MAX_RULES];
 };

@@ -39,6 +39,12 @@ static void totals_format(const void *value, char text[QUANTITY_TEXT_BYTES])
     snprintf(text, QUANTITY_TEXT_BYTES, "%s", *(const bool *)value ? "only" : "on");
 }
 
+static bool is_off(const char *text)
+{
+    bool is_on = true;
+    return !switch_parse(text, &is_on) && !is_on;
+}
+
 static const char *duration_parse(const char *text, void *value)
 {
     return quantity_parse_duration(text, value);
@@ -183,6 +189,36 @@ static void signal_format(const void *value, char text[QUANTITY_TEXT_BYTES])
         snprintf(text, QUANTITY_TEXT_BYTES, "%s", sigabbrev_np(number));
 }
 
+static const char *optional_signal_parse(const char *text, void *value)
+{
+    *(int *)value = 0;
+    return is_off(text) ? NULL : signal_parse(text, value);
+}
+
+static void optional_signal_format(const void *value, char text[QUANTITY_TEXT_BYTES])
+{
+    if (*(const int *)value != 0)
+        signal_format(value, text);
+    else
+        switch_format(&(bool){false}, text);
+}
+
+static const char *budget_parse(const char *text, void *value)
+{
+    *(uint64_t *)value = 0;
+    return is_off(text) ? NULL : duration_parse(text, value);
+}
+
+static const char *disk_parse(const char *text, void *value)
+{
+    uint64_t *size_bytes = value;
+    *size_bytes = 0;
+    const char *problem = is_off(text) ? NULL : quantity_parse_size(text, size_bytes);
+    if (!problem && *size_bytes != 0 && *size_bytes < 64 << 10)
+        return "no snapshot is that small; write at least 64K, with its unit, or off";
+    return problem;
+}
+
 static const char *filter_parse(const char *text, void *value)
 {
     memset(value, 0, SETTINGS_NAME_BYTES);
@@ -197,6 +233,10 @@ static const struct value_type RATE = {sizeof(uint32_t), rate_parse, rate_format
 static const struct value_type REGION_SIZE = {sizeof(uint64_t), region_size_parse, size_format};
 static const struct value_type MASK = {sizeof(uint32_t), mask_parse, mask_format};
 static const struct value_type SIGNAL = {sizeof(int), signal_parse, signal_format};
+static const struct value_type OPTIONAL_SIGNAL = {sizeof(int), optional_signal_parse,
+                                                  optional_signal_format};
+static const struct value_type BUDGET = {sizeof(uint64_t), budget_parse, duration_format};
+static const struct value_type DISK = {sizeof(uint64_t), disk_parse, size_format};
 static const struct value_type FILTER = {SETTINGS_NAME_BYTES, filter_parse, NULL};
 
 #define OF_PROCESS(member) offsetof(struct settings, member), 0
@@ -212,8 +252,15 @@ const struct settings_key SETTINGS_KEYS[] = {
     {"sample_threads", &FILTER, OF_PROCESS(sample_threads)},
     {"marker_threads", &FILTER, OF_PROCESS(marker_threads)},
     {"groups", &MASK, OF_PROCESS(groups)},
+    {"snapshot_signal", &OPTIONAL_SIGNAL, OF_PROCESS(snapshot.signal)},
+    {"snapshot_at_exit", &SETTINGS_SWITCH, OF_PROCESS(snapshot.at_exit)},
+    {"snapshot_before", &DURATION, OF_PROCESS(snapshot.before_ns)},
+    {"snapshot_after", &DURATION, OF_PROCESS(snapshot.after_ns)},
+    {"snapshot_interval", &DURATION, OF_PROCESS(snapshot.interval_ns)},
+    {"snapshot_disk", &DISK, OF_PROCESS(snapshot.disk_bytes)},
     {"enabled", &SETTINGS_SWITCH, OF_NAME(enabled, RULE_ENABLED)},
     {"threshold", &DURATION, OF_NAME(threshold_ns, RULE_THRESHOLD)},
     {"histogram", &SETTINGS_SWITCH, OF_NAME(histogram, RULE_HISTOGRAM)},
+    {"budget", &BUDGET, OF_NAME(budget_ns, RULE_BUDGET)},
     {0},
 };

@@ -149,6 +149,15 @@ static void add_loss(uint64_t *sums, const _Atomic uint64_t *counts)
         sums[i] += load(&counts[i]);
 }
 
+void survey_open_zones(const struct view *view, struct buffer *open_zones)
+{
+    struct buffer threads = {0};
+    struct slot_walk walk = slot_walk_begin(view);
+    for (const struct slot *slot; (slot = slot_walk_next(&walk)); threads.size = 0)
+        try_copy_thread(view, slot, &threads, open_zones);
+    buffer_free(&threads);
+}
+
 void survey_slots(const struct view *view, struct buffer *chunk, uint64_t loss[LOSS_CAUSE_CAPACITY])
 {
     struct buffer open_zones = {0};

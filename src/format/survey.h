@@ -16,6 +16,9 @@ struct catalogue_copy {
 void survey_catalogue(const struct view *view, struct catalogue_copy *copy,
                       const struct chunk_sink *sink);
 
+/* Appends an entry for each zone that is open now. */
+void survey_open_zones(const struct view *view, struct buffer *open_zones);
+
 /* Appends the sections of threads, open zones and totals, and adds the region's loss to `loss`. */
 void survey_slots(const struct view *view, struct buffer *chunk,
                   uint64_t loss[LOSS_CAUSE_CAPACITY]);

@@ -1,6 +1,6 @@
 #include "recorder/sites.h"
 
-#include "format/record.h"
+#include "recorder/budgets.h"
 #include "recorder/catalogue.h"
 #include "recorder/marker_types.h"
 #include "recorder/thread.h"
@@ -25,6 +25,8 @@ static void rule_apply(uint32_t id, const struct site_entry *entry, const char *
 {
     const struct settings *settings = atomic_load(&current_settings);
     struct rule_values values = settings_for_site(settings, name, category);
+    if (values.budget_ns != 0 && values.budget_ns < values.threshold_ns)
+        values.threshold_ns = values.budget_ns;
     bool is_in_groups = entry->groups == 0 || (entry->groups & settings->groups) != 0;
     uint64_t threshold = entry->kind == SITE_TOTAL || settings->totals_only
                              ? UINT64_MAX
@@ -32,11 +34,12 @@ static void rule_apply(uint32_t id, const struct site_entry *entry, const char *
     bool has_histogram = values.given & RULE_HISTOGRAM
                              ? values.histogram
                              : (entry->flags & TACHO_SITE_HISTOGRAM_) != 0;
+    int32_t unusual_bits = budget_set(id, values.budget_ns);
 
     struct site_rule *rule = &site_rules[id];
     atomic_store(&rule->threshold_ticks, threshold);
     atomic_store(&rule->has_histogram, has_histogram);
-    atomic_store(&rule->unusual_bits, has_histogram ? -1 : -(1 << SHORT_ZONE_TICK_BITS));
+    atomic_store(&rule->unusual_bits, has_histogram ? -1 : unusual_bits);
     atomic_store(&rule->enabled,
                  is_in_groups && (!(values.given & RULE_ENABLED) || values.enabled));
 }

@@ -5,6 +5,7 @@
  * and the low bits of the start time, which is enough to record it. A stacked zone with a context
  * or values has the next bit, so its token matches nothing on the fast path.
  */
+#include "recorder/budgets.h"
 #include "recorder/catalogue.h"
 #include "recorder/contexts.h"
 #include "recorder/registry.h"
@@ -159,6 +160,7 @@ static void zone_account(struct thread *thread, struct lane *lane, const struct 
                          uint32_t site, uint64_t end_ticks, uint64_t duration_ticks)
 {
     totals_add(thread, lane, site, duration_ticks);
+    budget_check(thread, site, end_ticks, duration_ticks);
     if (duration_ticks <
         atomic_load_explicit(&site_rules[site].threshold_ticks, memory_order_relaxed))
         return;

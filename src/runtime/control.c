@@ -15,12 +15,14 @@
 #include "runtime/identity.h"
 #include "runtime/region_file.h"
 #include "runtime/service.h"
+#include "runtime/snapshots.h"
 #include "runtime/state.h"
 #include "runtime/status.h"
 #include "sampler/sampler.h"
 
 #include <errno.h>
 #include <pthread.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <tacho/control.h>
 
@@ -50,6 +52,7 @@ static void on_unseen_fork(void);
 static const struct recorder_hooks hooks = {
     .forked = on_unseen_fork,
     .thread_changed = sampler_update,
+    .over_budget = snapshots_over_budget,
 };
 
 static void filter_visitor(struct thread *thread, void *state)
@@ -66,6 +69,7 @@ static void settings_enact(bool may_start_thread)
         settings->on && settings->service && !settings->totals_only && may_start_thread;
     atomic_store(&recorder.is_totals_only, settings->totals_only);
     sites_configure(settings);
+    snapshots_configure(settings);
     thread_filters_configure(settings);
     registry_visit(filter_visitor, NULL);
     status_publish_settings(settings);
@@ -326,6 +330,14 @@ void tacho_pause(void)
 void tacho_resume(void)
 {
     settings_change("paused=off", CHANGE_PAUSE);
+}
+
+void runtime_fail(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(last_error, sizeof last_error, format, arguments);
+    va_end(arguments);
 }
 
 const char *tacho_error(void)

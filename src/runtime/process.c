@@ -6,6 +6,7 @@
 #include "runtime/identity.h"
 #include "runtime/region_file.h"
 #include "runtime/service.h"
+#include "runtime/snapshots.h"
 #include "runtime/status.h"
 #include "sampler/sampler.h"
 
@@ -44,6 +45,8 @@ void runtime_announce_end(enum ending ending, int exit_status)
     }
     atomic_store(&recorder.region->exit_status, exit_status);
     atomic_store(&recorder.region->ending, ending);
+    if (ending != ENDING_NONE)
+        snapshots_finish(false);
     errno = saved_errno;
 }
 
@@ -51,6 +54,8 @@ static void on_process_exit(int status, void *unused)
 {
     (void)unused;
     runtime_announce_end(ENDING_EXIT, status & 0xff);
+    if (runtime_owns_region())
+        snapshots_finish(true);
     if (runtime_owns_region() && !region_file_is_collected())
         region_file_remove();
 }

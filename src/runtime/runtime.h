@@ -14,6 +14,9 @@ bool runtime_apply(const char *text);
  * it has to come back for that. */
 bool runtime_serve_mailbox(void);
 
+/* Sets what tacho_error() says. */
+void runtime_fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
 /* Whether the region is this process's own, which it is not in a child of vfork. */
 bool runtime_owns_region(void);
 

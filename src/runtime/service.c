@@ -11,6 +11,7 @@
 #include "recorder/ring.h"
 #include "runtime/census.h"
 #include "runtime/runtime.h"
+#include "runtime/snapshots.h"
 #include "runtime/status.h"
 #include "sampler/fast_clock.h"
 #include "sampler/sampler.h"
@@ -61,6 +62,11 @@ void service_wake(void)
     mailbox_ring(&recorder.region->mailbox);
 }
 
+bool service_is_running(void)
+{
+    return atomic_load(&service.is_running);
+}
+
 static void service_check(struct rounds *rounds)
 {
     uint32_t wanted = atomic_load(&service.checks_wanted);
@@ -93,6 +99,8 @@ static void service_round(struct rounds *rounds, bool has_descriptors)
     bool has_found = !keeper_is_starting && census_search(&rounds->census);
     rounds->pause_ns = has_found ? MIN_PAUSE_NS : MIN(rounds->pause_ns * 2, MAX_PAUSE_NS);
     service_check(rounds);
+    uint64_t longest_pause_ns = snapshots_serve();
+    rounds->pause_ns = MIN(rounds->pause_ns, longest_pause_ns);
 }
 
 static void service_run(void)
@@ -121,6 +129,7 @@ static void service_run(void)
             break;
         mailbox_wait(&mailbox->wakes, wakes, is_served ? rounds.pause_ns : MIN_PAUSE_NS);
     }
+    snapshots_flush();
     fast_clocks_reset();
     atomic_store(&service.is_running, false);
     futex_wake(&service.is_running, INT_MAX);

@@ -14,6 +14,7 @@ void service_reset(void);
 
 /* These are safe in a signal handler. */
 void service_wake(void);
+bool service_is_running(void);
 
 /* Has the service thread check every thread now, and waits a short while for that. */
 void service_check_now(void);

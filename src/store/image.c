@@ -5,6 +5,7 @@
 #include "store/digest.h"
 #include "store/image_threads.h"
 #include "store/marker_types.h"
+#include "store/triggers.h"
 
 struct image *image_new(struct timeline *timeline)
 {
@@ -16,6 +17,7 @@ struct image *image_new(struct timeline *timeline)
     image->types = g_ptr_array_new();
     image->modules = g_ptr_array_new();
     image->stacks = g_ptr_array_new();
+    image->triggers = g_ptr_array_new();
     image->threads = g_hash_table_new(NULL, NULL);
     return image;
 }
@@ -27,6 +29,7 @@ void image_free(struct image *image)
     g_ptr_array_unref(image->types);
     g_ptr_array_unref(image->modules);
     g_ptr_array_unref(image->stacks);
+    g_ptr_array_unref(image->triggers);
     g_hash_table_destroy(image->threads);
     buffer_free(&image->totals);
     buffer_free(&image->open_zones);
@@ -138,6 +141,7 @@ void image_add_chunk(struct image *image, struct pool *pool, const struct proces
     for (struct cursor texts = sections_get(sections, SECTION_NOTICES); cursor_has_more(&texts);)
         add_notice(pool, cursor_text(&texts));
     add_digest(image, pool, sections);
+    triggers_add(image, pool, sections_get(sections, SECTION_TRIGGER));
     image_threads_add(image, pool, sections_get(sections, SECTION_THREADS));
 }
 
@@ -227,5 +231,6 @@ void image_publish(struct image *image, struct pool *pool)
     pool->recording->duration_ns = MAX(pool->recording->duration_ns, process->end_ns);
 
     image_threads_publish(image, pool);
+    triggers_publish(image, pool);
     publish_totals(image, pool);
 }

@@ -15,6 +15,7 @@ struct image {
     GPtrArray *types;    /* likewise */
     GPtrArray *modules;  /* struct known_module, likewise */
     GPtrArray *stacks;   /* likewise; see store/named_stacks.h */
+    GPtrArray *triggers; /* see store/triggers.h */
     GHashTable *threads; /* by the id that the program saw; see store/image_threads.h */
     const struct thread *main_thread; /* may be NULL */
     uint64_t last_ticks;              /* of any record */

@@ -11,6 +11,7 @@
 #include "format/frame.h"
 #include "format/loss.h"
 #include "format/record.h"
+#include "format/trigger.h"
 
 #include <stdbool.h>
 #include <tacho/marker_types.h>
@@ -196,6 +197,23 @@ struct loss {
     const struct thread *thread; /* NULL for threads that ended or never had a slot */
     enum loss_cause cause;
     uint64_t records;
+};
+
+/* Why a process wrote a snapshot. store/budgets.h has the budget of any site. */
+struct trigger {
+    const struct process *process;
+    enum trigger_kind kind;
+    int64_t time_ns;
+    int64_t from_ns; /* events that ended earlier were left out */
+    int64_t to_ns;
+    uint64_t skipped;            /* other triggers that got no snapshot of their own */
+    const struct thread *thread; /* may be NULL */
+    const char *reason;          /* TRIGGER_CALL */
+    int signal;                  /* TRIGGER_SIGNAL */
+    const struct site *site;     /* this and the rest: TRIGGER_BUDGET */
+    int64_t zone_start_ns;
+    uint64_t budget_ns;
+    bool was_running;
 };
 
 struct zone_event {

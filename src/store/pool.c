@@ -9,6 +9,7 @@ static void for_each_array(struct recording *recording, void (*apply)(GPtrArray 
         &recording->sites,     &recording->modules, &recording->totals,
         &recording->losses,    &recording->notices, &recording->functions,
         &recording->frames,    &recording->stacks,  &recording->marker_types,
+        &recording->triggers,
     };
     for (size_t i = 0; i < G_N_ELEMENTS(arrays); i++)
         apply(arrays[i]);

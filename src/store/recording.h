@@ -19,9 +19,10 @@ struct recording {
     GPtrArray *categories;
     GPtrArray *sites;
     GPtrArray *modules;
-    GPtrArray *totals;  /* struct site_total; none with 0 calls */
-    GPtrArray *losses;  /* struct loss; none with 0 records */
-    GPtrArray *notices; /* distinct sentences: what could not be recorded, damage to the file */
+    GPtrArray *totals;   /* struct site_total; none with 0 calls */
+    GPtrArray *losses;   /* struct loss; none with 0 records */
+    GPtrArray *triggers; /* one for each snapshot in the file */
+    GPtrArray *notices;  /* distinct sentences: what could not be recorded, damage to the file */
 
     /* These grow as events are read. */
     GPtrArray *marker_types;
