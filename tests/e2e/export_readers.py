@@ -46,6 +46,14 @@ class FirefoxReader:
     def markers(self, thread):
         return self.of_thread(thread, "markers", "--list", "--limit", 0)["flatMarkers"]
 
+    def info(self, marker):
+        return self("marker", "info", marker["handle"])
+
+
+def shown_fields(marker):
+    """The text that the reader shows for each of a marker's fields, by key."""
+    return {field["key"]: field["formattedValue"] for field in marker.get("fields", [])}
+
 
 @contextlib.contextmanager
 def firefox_reader(program, path):

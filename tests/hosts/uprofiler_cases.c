@@ -1,27 +1,15 @@
 /* A client of the uprofiler interface. The argument names what it does. */
+#include "work.h"
+
 #include <dlfcn.h>
 #include <math.h>
-#include <pthread.h>
 #include <signal.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/wait.h>
 #include <tacho.h>
 #include <tacho/uprofiler.h>
 #include <unistd.h>
 
-#define CHECK(condition) ((condition) ? (void)0 : check_fail(#condition))
-#define FRAME __attribute__((noinline))
-#define NO_TAIL_CALL() __asm__ volatile("")
-
 static struct NativeStack walked;
-
-static void check_fail(const char *text)
-{
-    fprintf(stderr, "false: %s\n", text);
-    exit(1);
-}
 
 static void event(const char *name, char phase)
 {
@@ -43,9 +31,7 @@ static unsigned long long bits_of(double number)
 
 static void run_thread(void *(*body)(void *))
 {
-    pthread_t thread;
-    CHECK(pthread_create(&thread, NULL, body, NULL) == 0);
-    pthread_join(thread, NULL);
+    pthread_join(thread_start(body, NULL), NULL);
 }
 
 static void table(void)
@@ -60,15 +46,15 @@ static void table(void)
                                           "is_active",
                                           "feature_active"};
     void *entries[10] = {0};
-    CHECK(!uprofiler_get(NULL));
-    CHECK(uprofiler_get((struct UprofilerFuncPtrs *)entries));
+    REQUIRE(!uprofiler_get(NULL));
+    REQUIRE(uprofiler_get((struct UprofilerFuncPtrs *)entries));
     for (int i = 0; i < 9; i++) {
         char name[64];
         snprintf(name, sizeof name, "uprofiler_%s", members[i]);
-        CHECK(entries[i] != NULL && entries[i] == dlsym(dlopen(NULL, RTLD_NOW), name));
+        REQUIRE(entries[i] != NULL && entries[i] == dlsym(dlopen(NULL, RTLD_NOW), name));
     }
-    CHECK(entries[9] == NULL);
-    CHECK(sizeof walked == 2048 * sizeof(void *) + sizeof(size_t));
+    REQUIRE(entries[9] == NULL);
+    REQUIRE(sizeof walked == 2048 * sizeof(void *) + sizeof(size_t));
 }
 
 static void values(void)
@@ -137,38 +123,33 @@ static void *register_twice(void *unused)
     return unused;
 }
 
-static void threads(void)
-{
-    run_thread(register_twice);
-}
-
-FRAME static void capture_here(void)
+NOINLINE static void capture_here(void)
 {
     uprofiler_simple_event_marker_capture_stack("captured", 'S', 'I', 0, NULL, NULL, NULL);
-    NO_TAIL_CALL();
+    KEEP_FRAME();
 }
 
 static void walk_in_handler(int signal)
 {
     (void)signal;
     uprofiler_native_backtrace(NULL, &walked);
-    NO_TAIL_CALL();
+    KEEP_FRAME();
 }
 
-FRAME static void get_signalled(void)
+NOINLINE static void get_signalled(void)
 {
     raise(SIGUSR1);
-    NO_TAIL_CALL();
+    KEEP_FRAME();
 }
 
 static void *report_walk(void *unused)
 {
     tacho_stack *buffer = tacho_stack_capture(TACHO_STACK_NONE);
     long foreign[32] = {0};
-    CHECK(uprofiler_backtrace_into_buffer(&walked, buffer) == uprofiler_is_active());
-    CHECK(!uprofiler_backtrace_into_buffer(&walked, foreign));
-    CHECK(!uprofiler_backtrace_into_buffer(&walked, NULL));
-    CHECK(!uprofiler_backtrace_into_buffer(NULL, buffer));
+    REQUIRE(uprofiler_backtrace_into_buffer(&walked, buffer) == uprofiler_is_active());
+    REQUIRE(!uprofiler_backtrace_into_buffer(&walked, foreign));
+    REQUIRE(!uprofiler_backtrace_into_buffer(&walked, NULL));
+    REQUIRE(!uprofiler_backtrace_into_buffer(NULL, buffer));
     for (int i = 0; i < 2; i++)
         uprofiler_simple_event_marker_with_stack("provided", 'S', 'I', 0, NULL, NULL, NULL, buffer);
     uprofiler_simple_event_marker_with_stack("foreign", 'S', 'I', 0, NULL, NULL, NULL, foreign);
@@ -186,27 +167,26 @@ static void stacks(void)
     run_thread(report_walk);
 }
 
-FRAME static void walks(void)
+NOINLINE static void walks(void)
 {
     void *caller = __builtin_return_address(0);
-    walked.mCount = 0;
     uprofiler_native_backtrace(NULL, &walked);
     size_t depth = walked.mCount;
-    CHECK(depth >= 3 && walked.mPCs[1] == caller);
+    REQUIRE(depth >= 3 && walked.mPCs[1] == caller);
     for (size_t i = 1; i < depth; i++)
-        CHECK((uintptr_t)walked.mSPs[i] > (uintptr_t)walked.mSPs[i - 1]);
+        REQUIRE((uintptr_t)walked.mSPs[i] > (uintptr_t)walked.mSPs[i - 1]);
 
     uprofiler_native_backtrace(caller, &walked);
-    CHECK(walked.mCount == 2 * depth - 1);
-    CHECK(memcmp(&walked.mPCs[1], &walked.mPCs[depth], (depth - 1) * sizeof(void *)) == 0);
+    REQUIRE(walked.mCount == 2 * depth - 1);
+    REQUIRE(memcmp(&walked.mPCs[1], &walked.mPCs[depth], (depth - 1) * sizeof(void *)) == 0);
     uprofiler_native_backtrace(&walked, &walked);
-    CHECK(walked.mCount == 2 * depth - 1);
+    REQUIRE(walked.mCount == 2 * depth - 1);
 
     void *first_sp = walked.mSPs[0];
     walked.mCount = 1023;
     for (int i = 0; i < 2; i++)
         uprofiler_native_backtrace(NULL, &walked);
-    CHECK(walked.mCount == 1024 && walked.mSPs[0] == first_sp);
+    REQUIRE(walked.mCount == 1024 && walked.mSPs[0] == first_sp);
     uprofiler_native_backtrace(NULL, NULL);
 }
 
@@ -216,8 +196,8 @@ static void features(void)
     for (int bit = 0; bit < 32; bit++)
         if (uprofiler_feature_active((int32_t)(1U << bit)))
             printf(" %d", bit);
-    CHECK(uprofiler_feature_active(1 << 5 | 1 << 8) == uprofiler_feature_active(1 << 8));
-    CHECK(!uprofiler_feature_active(0));
+    REQUIRE(uprofiler_feature_active(1 << 5 | 1 << 8) == uprofiler_feature_active(1 << 8));
+    REQUIRE(!uprofiler_feature_active(0));
 }
 
 static void *name_many(void *unused)
@@ -233,8 +213,7 @@ static void *name_many(void *unused)
 /* More names than the catalogue has sites, from two threads at once. */
 static void names(void)
 {
-    pthread_t other;
-    CHECK(pthread_create(&other, NULL, name_many, NULL) == 0);
+    pthread_t other = thread_start(name_many, NULL);
     name_many(NULL);
     pthread_join(other, NULL);
     TACHO_MARK("still room");
@@ -249,17 +228,12 @@ static void forks(void)
     waitpid(child, NULL, 0);
 }
 
-int main(int argc, char **argv)
+static void events(void)
 {
-    static const struct {
-        const char *name;
-        void (*run)(void);
-    } cases[] = {{"table", table},       {"values", values}, {"phases", phases},
-                 {"threads", threads},   {"stacks", stacks}, {"walks", walks},
-                 {"features", features}, {"names", names},   {"forks", forks}};
-    for (int word = 1; word < argc; word++)
-        for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
-            if (strcmp(argv[word], cases[i].name) == 0)
-                cases[i].run();
-    return 0;
+    values();
+    phases();
+    stacks();
+    run_thread(register_twice);
 }
+
+SCENARIOS(SCENARIO(table), SCENARIO(events), SCENARIO(walks), SCENARIO(features), SCENARIO(names), SCENARIO(forks))

@@ -56,6 +56,15 @@ static void summary_append(GString *label, const struct schema *schema)
     }
 }
 
+/* Shows only on the markers that have the extra. */
+static void remark_append(GString *label, const struct schema *schema, enum extra extra,
+                          const char *remark)
+{
+    if (schema_has_extra(schema, extra))
+        g_string_append_printf(label, "{" DATA_PREFIX "%s ? ' (%s)' : ''}",
+                               schema_extra_key(schema, extra), remark);
+}
+
 /* Without a pattern, the label is a summary of the fields. */
 static void put_label(struct json *json, const char *key, const struct schema *schema,
                       const char *pattern)
@@ -67,9 +76,8 @@ static void put_label(struct json *json, const char *key, const struct schema *s
         summary_append(label, schema);
     else
         g_string_append(label, NAME_LABEL);
-    if (schema_has_extra(schema, EXTRA_UNENDED))
-        g_string_append_printf(label, "{" DATA_PREFIX "%s ? ' (not ended)' : ''}",
-                               schema_extra_key(schema, EXTRA_UNENDED));
+    remark_append(label, schema, EXTRA_UNENDED, "not ended");
+    remark_append(label, schema, EXTRA_UNSTARTED, "start not seen");
     json_put_string(json, key, label->str);
 }
 

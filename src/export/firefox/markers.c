@@ -124,6 +124,8 @@ static void add_extras(struct markers *markers, struct schema *schema,
 {
     if (marker->phase == MARKER_UNENDED)
         payload_add_bool(&markers->payloads, schema_use_extra(schema, EXTRA_UNENDED), true);
+    if (marker->phase == MARKER_UNSTARTED)
+        payload_add_bool(&markers->payloads, schema_use_extra(schema, EXTRA_UNSTARTED), true);
     if (marker->context) {
         g_autofree char *context = g_strdup_printf("%" PRIu64, marker->context);
         payload_add_text(&markers->payloads, schema_use_extra(schema, EXTRA_CONTEXT), context);

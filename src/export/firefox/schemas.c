@@ -22,6 +22,7 @@ static const struct {
     const char *format;
 } extras[EXTRA_COUNT] = {
     [EXTRA_UNENDED] = {"unended", "Not ended", "string"},
+    [EXTRA_UNSTARTED] = {"unstarted", "Start not seen", "string"},
     [EXTRA_CONTEXT] = {"context", "Context", "string"},
     [EXTRA_FLOW] = {"flow", "Flow", "flow-id"},
     [EXTRA_FLOW_END] = {"flowEnd", "End of flow", "terminating-flow-id"},

@@ -7,6 +7,7 @@
 /* What a marker can have besides its type's fields. The format has no other place for these. */
 enum extra {
     EXTRA_UNENDED,
+    EXTRA_UNSTARTED,
     EXTRA_CONTEXT,
     EXTRA_FLOW,
     EXTRA_FLOW_END,

@@ -4,6 +4,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdlib.h>
 
 #define EXACT_INTEGER_MAX (INT64_C(1) << 53)
 
@@ -62,7 +63,8 @@ static char *real_text_new(double real)
         return g_strdup("NaN");
     if (isinf(real))
         return g_strdup(real < 0 ? "-Infinity" : "Infinity");
-    return g_strdup_printf("%.15g", real);
+    g_autofree char *brief = g_strdup_printf("%.15g", real);
+    return strtod(brief, NULL) == real ? g_steal_pointer(&brief) : g_strdup_printf("%.17g", real);
 }
 
 static char *value_text_new(const struct value *value)
