@@ -223,7 +223,10 @@ def test_contexts_reach_markers_zones_and_samples(reader, threads, markers):
     assert run["start"] + run["duration"] <= request["start"] + request["duration"] + 0.001
     functions = reader.of_thread(threads["main"], "functions")["functions"]
     [zone] = [function for function in functions if function["name"] == "request"]
-    during = reader.of_thread(threads["main"], "samples", "--during-marker", "--search", "Context")
+    reader("thread", "select", threads["main"]["threadHandle"])
+    reader("filter", "push", "--during-marker", "--search", "name:Context")
+    during = reader.of_thread(threads["main"], "samples")
+    reader("filter", "pop")
     assert during["categoryBreakdown"]["totalSamples"] == pytest.approx(zone["totalSamples"])
 
 

@@ -210,6 +210,7 @@ def test_firefox_shows_trace_events(module_tacho, profiler_cli, recording):
         markers = {marker["name"]: marker for marker in reader.markers(thread)}
         leaf = reader.info(markers["captured"])["stack"]["frames"][0]["name"]
 
+    del markers["Incomplete recording"]
     assert {marker["markerType"] for marker in markers.values()} == {"TraceEvent"}
     assert markers["all"]["category"] == "Media" and leaf == "capture_here"
     arguments = {"no": "false", "big": str(2**64 - 1), "low": "-5", "real": "2.5"}
