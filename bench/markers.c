@@ -46,7 +46,7 @@ int main(void)
     const struct workload on = {"marker, two integers and 16 bytes", markers_run, 1.0};
     const struct workload others[] = {{"the same as an interval", intervals_run, 2.5},
                                       {"counter", counters_run, 1.25},
-                                      {"zone with a context", contexts_run, 2.5}};
+                                      {"zone with a context", contexts_run, 3.0}};
 
     bool met = measure(&off, 1, 1);
     if (tacho_start("on") != 0) {

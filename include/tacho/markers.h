@@ -123,14 +123,29 @@ tacho_mark_printf_(tacho_site_ *site, const tacho_marker_options *options, const
             function(&tacho_site_here_, TACHO_NULL_, __VA_ARGS__);                     \
     } while (0)
 
+/* Member by member, because GCC clears a whole struct of this size with a slow string instruction.
+ */
+TACHO_INLINE_ void tacho_options_clear_(tacho_marker_options *options)
+{
+    options->size = sizeof *options;
+    options->phase = TACHO_PHASE_INSTANT;
+    options->time.bits_ = options->since.bits_ = 0;
+    options->name = TACHO_NULL_;
+    options->category = TACHO_NULL_;
+    options->thread = options->context = options->flow = 0;
+    options->ends_flow = false;
+    options->stack = TACHO_STACK_NONE;
+    options->borrow_stack = options->take_stack = TACHO_NULL_;
+}
+
 /* Options and values are one expression, so that C++ temporaries last through the call. */
 #define TACHO_EMIT_WITH_(name, type, options, function, ...)                                      \
     do {                                                                                          \
         TACHO_SITE_(tacho_site_here_, TACHO_SITE_MARKER_, TACHO_SITE_OPTIONS_, name, TACHO_NULL_, \
                     type);                                                                        \
         if (TACHO_MARKERS_ON()) {                                                                 \
-            TACHO_ZEROED_(tacho_marker_options, tacho_options_);                                  \
-            tacho_options_.size = sizeof tacho_options_;                                          \
+            tacho_marker_options tacho_options_;                                                  \
+            tacho_options_clear_(&tacho_options_);                                                \
             TACHO_ASSIGN_(tacho_options_, TACHO_OPENED_ options)                                  \
             function(&tacho_site_here_, &tacho_options_, __VA_ARGS__);                            \
         } else {                                                                                  \

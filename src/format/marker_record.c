@@ -22,8 +22,9 @@ static uint64_t part_read(struct cursor *details, const struct recorded_marker *
     return marker->parts & part ? cursor_uint(details) : 0;
 }
 
-bool recorded_marker_read(struct cursor details, struct recorded_marker *marker)
+bool recorded_marker_read(const struct record *record, struct recorded_marker *marker)
 {
+    struct cursor details = record->event.details;
     *marker = (struct recorded_marker){.values = details};
     uint64_t count = cursor_has_more(&details) ? cursor_uint(&details) : 0;
     for (; count > 0 && !details.failed; count--)
@@ -32,8 +33,10 @@ bool recorded_marker_read(struct cursor details, struct recorded_marker *marker)
         return !details.failed;
 
     marker->parts = cursor_uint(&details);
-    marker->time = part_read(&details, marker, MARKER_HAS_TIME);
-    marker->since = part_read(&details, marker, MARKER_HAS_SINCE);
+    if (marker->parts & MARKER_HAS_TIME)
+        marker->time = record->ticks + (uint64_t)unzigzag(cursor_uint(&details));
+    if (marker->parts & MARKER_HAS_SINCE)
+        marker->since = record->ticks + (uint64_t)unzigzag(cursor_uint(&details));
     marker->target = part_read(&details, marker, MARKER_HAS_TARGET);
     marker->flow = part_read(&details, marker, MARKER_HAS_FLOW);
     marker->name = cursor_take(&details, part_read(&details, marker, MARKER_HAS_NAME));

@@ -19,8 +19,8 @@
 #define TARGET_MAIN_THREAD UINT64_MAX
 
 enum marker_part {
-    MARKER_HAS_TIME = 1 << 0,   /* moment */
-    MARKER_HAS_SINCE = 1 << 1,  /* moment */
+    MARKER_HAS_TIME = 1 << 0,   /* zigzag uint: a moment less the record's ticks, modulo 2^64 */
+    MARKER_HAS_SINCE = 1 << 1,  /* likewise */
     MARKER_HAS_TARGET = 1 << 2, /* uint thread id, or TARGET_MAIN_THREAD */
     MARKER_HAS_FLOW = 1 << 3,   /* uint */
     MARKER_IS_START = 1 << 4,   /* these three take no bytes */
@@ -65,7 +65,7 @@ struct recorded_marker {
 struct recorded_value recorded_value_read(struct cursor *values);
 
 /* Returns false if the bytes make no sense. */
-bool recorded_marker_read(struct cursor details, struct recorded_marker *marker);
+bool recorded_marker_read(const struct record *record, struct recorded_marker *marker);
 
 /* The same. The stack is empty if the marker has none, or on failure. */
 bool recorded_marker_stack(const struct recorded_marker *marker, struct recorded_stack *stack);

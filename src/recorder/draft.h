@@ -8,8 +8,8 @@
 #include <tacho/marker_types.h>
 
 enum {
-    DRAFT_MAX_TEXTS = TACHO_MAX_FIELDS + 2,
-    DRAFT_MAX_UINTS = 12,
+    DRAFT_MAX_TEXTS = TACHO_MAX_FIELDS + 3,
+    DRAFT_MAX_UINTS = 8,
 };
 
 struct draft {

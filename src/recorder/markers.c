@@ -1,9 +1,10 @@
-/* A marker without options is encoded straight into the block. The others go through a draft. */
+/* A marker is encoded straight into the block if it can be. The others go through a draft. */
 #include "recorder/markers.h"
 
 #include "format/catalogue.h"
 #include "recorder/contexts.h"
 #include "recorder/draft.h"
+#include "recorder/marker_encode.h"
 #include "recorder/registry.h"
 #include "recorder/saved_stacks.h"
 #include "recorder/sites.h"
@@ -15,7 +16,6 @@ _Static_assert(TACHO_MAIN_THREAD == TARGET_MAIN_THREAD, "the public header names
 
 enum {
     NAME_MAX_BYTES = 4096,
-    MARK_START_MAX_BYTES = RECORD_HEAD_BYTES + UINT_MAX_BYTES + 2,
 };
 
 /* A marker on its way into a lane. */
@@ -24,6 +24,7 @@ struct emission {
     const tacho_marker_options *options;
     uint64_t ticks;
     struct encoded_stack stack;
+    uint8_t numbers[OPTIONS_MAX_BYTES];
     struct draft draft;
 };
 
@@ -34,31 +35,14 @@ tacho_time tacho_now(void)
     return tacho_time_from_monotonic(clock_ns(CLOCK_MONOTONIC));
 }
 
-static unsigned emission_parts(const struct emission *emission)
-{
-    const tacho_marker_options *options = emission->options;
-    return (options->time.bits_ != 0 ? MARKER_HAS_TIME : 0) |
-           (options->since.bits_ != 0 ? MARKER_HAS_SINCE : 0) |
-           (options->thread != 0 ? MARKER_HAS_TARGET : 0) |
-           (options->flow != 0 ? MARKER_HAS_FLOW : 0) |
-           (options->phase == TACHO_PHASE_START ? MARKER_IS_START : 0) |
-           (options->phase == TACHO_PHASE_END ? MARKER_IS_END : 0) |
-           (options->ends_flow ? MARKER_ENDS_FLOW : 0) |
-           (options->name != NULL ? MARKER_HAS_NAME : 0) |
-           (emission->stack.size_bytes != 0 ? MARKER_HAS_STACK : 0);
-}
-
 static void emission_add_parts(struct emission *emission)
 {
     const tacho_marker_options *options = emission->options;
     struct draft *draft = &emission->draft;
-    draft_uint(draft, emission_parts(emission));
-
-    uint64_t numbers[] = {options->time.bits_, options->since.bits_, options->thread,
-                          options->flow};
-    for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++)
-        if (numbers[i] != 0)
-            draft_uint(draft, numbers[i]);
+    unsigned parts = (options->name != NULL ? MARKER_HAS_NAME : 0) |
+                     (emission->stack.size_bytes != 0 ? MARKER_HAS_STACK : 0);
+    uint8_t *end = options_encode(emission->numbers, options, parts, emission->ticks);
+    draft_bytes(draft, emission->numbers, (size_t)(end - emission->numbers));
     if (options->name != NULL) {
         size_t length = strnlen(options->name, NAME_MAX_BYTES);
         draft_uint(draft, length);
@@ -102,6 +86,12 @@ static void emission_write_with_stack(struct emission *emission, uintptr_t calle
         workspace_return(workspace);
 }
 
+static bool options_are_numbers(const tacho_marker_options *options)
+{
+    return options->name == NULL && options->context == 0 && options->stack == TACHO_STACK_NONE &&
+           options->borrow_stack == NULL && options->take_stack == NULL;
+}
+
 static void marker_record(tacho_site_ *site, const tacho_marker_options *options,
                           const tacho_value *values, size_t count, uintptr_t caller_sp)
 {
@@ -114,6 +104,9 @@ static void marker_record(tacho_site_ *site, const tacho_marker_options *options
         return;
     }
     if (!thread_gives_markers(thread) && site->kind == SITE_MARKER && options->thread == 0)
+        return;
+    if (options_are_numbers(options) &&
+        marker_write_in_place(thread, id, NULL, options, values, count))
         return;
 
     struct emission emission;
@@ -138,43 +131,15 @@ void marker_emit(tacho_site_ *site, const tacho_marker_options *options, const t
     tacho_stack_free(whole.take_stack);
 }
 
-/* A time field. Markers whose cost matters come close together, and are spared the loop. */
-static inline uint8_t *encode_advance(uint8_t *at, uint64_t ticks)
-{
-    if (LIKELY(ticks < SHORT_UINT_LIMIT / 2))
-        return encode_short_uint(at, (uint32_t)ticks * 2);
-    return encode_uint(at, zigzag((int64_t)ticks));
-}
-
-/* Returns false, with nothing changed, if anything about the marker is unusual. `time` is NULL for
- * now, or in ticks. */
+/* Returns false, with nothing changed, if anything about the marker is unusual. */
 static inline __attribute__((always_inline)) bool marker_write_quickly(const tacho_site_ *site,
-                                                                       const uint64_t *time,
+                                                                       const uint64_t *ticks,
                                                                        const tacho_value *values,
                                                                        size_t count)
 {
-    struct lane *lane = &thread_self->lanes[LANE_EVENTS];
     uint32_t id = site_id(site);
-    if (UNLIKELY(lane_state(lane) != LANE_FAST || !site_is_enabled(id) ||
-                 !thread_gives_markers(thread_self) || count > TACHO_MAX_FIELDS))
-        return false;
-
-    lane_hold(lane);
-    uint64_t ticks = time != NULL ? *time : clock_counter();
-    size_t spare_bytes;
-    size_t used_bytes = fill_bytes(lane->fill) + MARK_START_MAX_BYTES + values_max_bytes(count);
-    uint8_t *at = NULL;
-    if (LIKELY(!__builtin_sub_overflow(lane_fast_bytes(lane), used_bytes, &spare_bytes))) {
-        at = encode_advance(lane_end(lane) + RECORD_HEAD_BYTES, ticks - lane->clock_ticks);
-        at = encode_short_uint(at, id);
-        at = count > 0 ? values_encode(at, values, count, spare_bytes) : at;
-    }
-    if (LIKELY(at != NULL)) {
-        lane->clock_ticks = ticks;
-        lane_commit_record(lane, RECORD_MARK, at, 1);
-    }
-    lane_release_as(lane, LANE_FAST);
-    return at != NULL;
+    return LIKELY(site_is_enabled(id) && thread_gives_markers(thread_self)) &&
+           marker_write_in_place(thread_self, id, ticks, NULL, values, count);
 }
 
 void tacho_mark(tacho_marker *marker, const tacho_marker_options *options,

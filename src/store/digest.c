@@ -70,7 +70,7 @@ static void collect_frames(struct digesting *digesting, const struct recorded_st
 static void collect_marker_frames(struct digesting *digesting)
 {
     struct recorded_marker marker;
-    if (recorded_marker_read(digesting->walk.record.event.details, &marker) &&
+    if (recorded_marker_read(&digesting->walk.record, &marker) &&
         (marker.parts & MARKER_HAS_STACK) &&
         recorded_marker_stack(&marker, &digesting->marker_stack))
         collect_frames(digesting, &digesting->marker_stack);

@@ -126,7 +126,7 @@ void markers_read(struct reading *reading, const struct record *record)
     bool is_track = site->kind == SITE_GAUGE || site->kind == SITE_COUNTER;
     if (is_track ? !reading->visitor.counter || !reading->thread : !reading->visitor.marker)
         return;
-    if (!recorded_marker_read(record->event.details, &recorded))
+    if (!recorded_marker_read(record, &recorded))
         reading->met_damage = true;
     else if (is_track)
         read_counter(reading, record, site, &recorded);
