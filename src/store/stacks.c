@@ -3,6 +3,7 @@
 #include "store/symbol_section.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 /* The frames at one address of one module. */
 struct place {
@@ -196,12 +197,46 @@ static const struct frame *label_frame(struct stacks *stacks, const struct site 
     return frame;
 }
 
+static const char *base_name(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+/* Which of the functions inlined at the innermost address opened the zone. Functions of one file do
+ * not overlap, so it is the one that is at the nearest line from the zone's on. */
+static uint32_t opener_inline_depth(const struct stack *node, const struct site *site)
+{
+    const struct frame *opener = NULL;
+    for (; node; node = node->caller) {
+        const struct frame *frame = node->frame;
+        if (frame->site)
+            continue;
+        if (frame->file && frame->line >= site->line && (!opener || frame->line < opener->line) &&
+            strcmp(base_name(frame->file), base_name(site->file)) == 0)
+            opener = frame;
+        if (frame->inline_depth == 0)
+            break;
+    }
+    return opener ? opener->inline_depth : UINT32_MAX;
+}
+
+/* The recorder puts a label after a whole address. It belongs before the calls inlined in it. */
+static const struct stack *push_label(struct stacks *stacks, const struct stack *node,
+                                      const struct site *site, uint32_t opener_depth)
+{
+    if (node && node->frame->inline_depth > opener_depth)
+        return push_frame(stacks, push_label(stacks, node->caller, site, opener_depth),
+                          node->frame);
+    return push_frame(stacks, node, label_frame(stacks, site));
+}
+
 static const struct stack *push_recorded(struct stacks *stacks, const struct stack *node,
                                          frame_t frame)
 {
     if (frame_module(frame) == FRAME_MODULE_ZONE) {
         const struct site *site = by_id(stacks->image->sites, frame_address(frame));
-        return site ? push_frame(stacks, node, label_frame(stacks, site)) : node;
+        return site ? push_label(stacks, node, site, opener_inline_depth(node, site)) : node;
     }
     struct place key = place_key(stacks->image, frame);
     const struct place *place = g_hash_table_lookup(stacks->places, &key);

@@ -68,7 +68,10 @@ def test_functions_have_the_weights_of_the_report(reader, threads, report):
     for name in ("serve", "search_index", "inlined_spin", "read_zeros"):
         assert shown[name]["library"] == "export_scene"
         assert shown[name]["totalSamples"] == ms(expected[name]["total_ns"])
-        assert shown[name]["selfSamples"] == ms(expected[name]["self_ns"])
+    assert shown["inlined_spin"]["selfSamples"] == ms(expected["inlined_spin"]["self_ns"])
+    for name, zone in [("search_index", "search"), ("read_zeros", "receive")]:
+        own_ms = shown[name]["selfSamples"] + shown[zone]["selfSamples"]
+        assert own_ms == ms(expected[name]["self_ns"])
     assert shown["search_index"]["totalSamples"] == pytest.approx(200, rel=0.25)
 
 

@@ -129,7 +129,9 @@ def test_time_value_counts_from_the_start_of_the_profile(markers):
 
 @pytest.mark.parametrize("name", FORMATS)
 def test_format_is_shown(markers, schema_of, name):
-    assert (schema_of(name)["fields"][0]["format"], shown_fields(markers[name])["v"]) == FORMATS[name]
+    assert (schema_of(name)["fields"][0]["format"], shown_fields(markers[name])["v"]) == FORMATS[
+        name
+    ]
 
 
 @pytest.mark.parametrize(
@@ -241,6 +243,12 @@ def test_full_stacks(reader, markers, name):
     assert [frame["name"] for frame in stack["frames"][:3]] == ["label", "capture_stacks", "main"]
     label = markers["label"]
     assert label["start"] <= stack["capturedAt"] <= label["start"] + label["duration"]
+
+
+def test_labels_stand_under_the_inlined_function_that_opened_them(reader, markers):
+    frames = reader.info(markers["inlined stack"])["stack"]["frames"]
+    expected = "open_among_inlined first inlined_above second third inlined_below"
+    assert [frame["name"] for frame in reversed(frames[:6])] == expected.split()
 
 
 def test_label_stack_and_none(reader, markers):

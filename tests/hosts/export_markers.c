@@ -7,10 +7,10 @@
 #include <unistd.h>
 
 /* A marker with the one field "v". */
-#define ONE(name, field, value)                   \
-    do {                                          \
-        TACHO_MARKER_TYPE(one, ("One"), field);   \
-        TACHO_MARK_DATA(name, one, value);        \
+#define ONE(name, field, value)                 \
+    do {                                        \
+        TACHO_MARKER_TYPE(one, ("One"), field); \
+        TACHO_MARK_DATA(name, one, value);      \
     } while (0)
 
 enum {
@@ -103,16 +103,11 @@ static void *every_value_in_every_format(void *unused)
         const char *name;
         tacho_value value;
     } cases[] = {
-        {"null", tacho_null()},
-        {"min", tacho_int(INT64_MIN)},
-        {"max", tacho_uint(UINT64_MAX)},
-        {"bool", tacho_bool(true)},
-        {"nan", tacho_double(NAN)},
-        {"infinity", tacho_double(INFINITY)},
-        {"huge", tacho_double(DBL_MAX)},
-        {"pointer", tacho_pointer((void *)16)},
-        {"time", tacho_moment(at_ms(0))},
-        {"duration", tacho_duration(INT64_MIN)},
+        {"null", tacho_null()},           {"min", tacho_int(INT64_MIN)},
+        {"max", tacho_uint(UINT64_MAX)},  {"bool", tacho_bool(true)},
+        {"nan", tacho_double(NAN)},       {"infinity", tacho_double(INFINITY)},
+        {"huge", tacho_double(DBL_MAX)},  {"pointer", tacho_pointer((void *)16)},
+        {"time", tacho_moment(at_ms(0))}, {"duration", tacho_duration(INT64_MIN)},
         {"text", tacho_text("word\xff")},
     };
     static const char *const keys[] = {"a", "b", "c", "d", "e", "f", "g", "h",
@@ -152,9 +147,9 @@ static void types(void)
     TACHO_MARK_TEXT("text marker", "plain words");
     TACHO_MARK_PRINTF("printf marker", "%d of %s", 3, "four");
 
-    TACHO_MARKER_TYPE(network, ("Network", .table_label = "{type} {cause} {a.b}"), TACHO_TEXT("type"),
-                      TACHO_TEXT("cause"), TACHO_TEXT("innerWindowID"), TACHO_TEXT("a.b"),
-                      TACHO_TEXT("context"));
+    TACHO_MARKER_TYPE(network, ("Network", .table_label = "{type} {cause} {a.b}"),
+                      TACHO_TEXT("type"), TACHO_TEXT("cause"), TACHO_TEXT("innerWindowID"),
+                      TACHO_TEXT("a.b"), TACHO_TEXT("context"));
     TACHO_MARK_DATA_WITH("reserved", (.context = 5), network, "t", "c", "w", "dot", "own");
 
     TACHO_MARKER_TYPE(graphs, ("Graphs"),
@@ -167,8 +162,8 @@ static void types(void)
                                          "orange", "purple", "red",   "teal", "yellow"};
     for (int i = 0; i <= TACHO_COLOR_YELLOW; i++) {
         tacho_field field = {.key = "v", .graph = TACHO_GRAPH_LINE, .color = (tacho_color)i};
-        tacho_marker_type type = {sizeof type, sizeof field, &field, 1, .name = colors[i],
-                                  .locations = i < 8 ? 1U << i : 0};
+        tacho_marker_type type = {sizeof type, sizeof field,      &field,
+                                  1,           .name = colors[i], .locations = i < 8 ? 1U << i : 0};
         tacho_value value = tacho_int(i);
         tacho_mark(&(tacho_marker)TACHO_MARKER_INIT(colors[i], NULL, &type), NULL, &value, 1);
     }
@@ -196,6 +191,26 @@ NOINLINE static tacho_stack *capture_stacks(void)
     TACHO_MARK_WITH("full stack", (.stack = TACHO_STACK_FULL));
     TACHO_MARK_WITH("label stack", (.stack = TACHO_STACK_LABELS));
     return tacho_stack_capture(TACHO_STACK_FULL);
+}
+
+static inline __attribute__((always_inline)) void inlined_below(void);
+
+static inline __attribute__((always_inline)) void inlined_above(void)
+{
+    TACHO_ZONE("second");
+    TACHO_ZONE("third");
+    inlined_below();
+}
+
+NOINLINE static void open_among_inlined(void)
+{
+    TACHO_ZONE("first");
+    inlined_above();
+}
+
+static inline __attribute__((always_inline)) void inlined_below(void)
+{
+    TACHO_MARK_WITH("inlined stack", (.stack = TACHO_STACK_FULL));
 }
 
 static void *helper(void *stack)
@@ -245,6 +260,7 @@ int main(void)
     extremes();
     types();
     options();
+    open_among_inlined();
     uintptr_t helper_id = (uintptr_t)run_thread(helper, capture_stacks());
     TACHO_MARK_WITH("to helper", (.thread = helper_id));
     run_thread(every_value_in_every_format, NULL);

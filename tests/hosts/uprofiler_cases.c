@@ -236,4 +236,5 @@ static void events(void)
     run_thread(register_twice);
 }
 
-SCENARIOS(SCENARIO(table), SCENARIO(events), SCENARIO(walks), SCENARIO(features), SCENARIO(names), SCENARIO(forks))
+SCENARIOS(SCENARIO(table), SCENARIO(events), SCENARIO(walks), SCENARIO(features), SCENARIO(names),
+          SCENARIO(forks))

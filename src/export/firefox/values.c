@@ -27,11 +27,11 @@ static const struct format {
     [TACHO_FORMAT_SECONDS] = {"seconds", .ns_digits = 6},
     [TACHO_FORMAT_MILLISECONDS] = {"milliseconds", .ns_digits = 6},
     [TACHO_FORMAT_MICROSECONDS] = {"microseconds", .ns_digits = 3},
-    [TACHO_FORMAT_NANOSECONDS] = {"nanoseconds"},
-    [TACHO_FORMAT_BYTES] = {"bytes"},
-    [TACHO_FORMAT_PERCENTAGE] = {"percentage"},
-    [TACHO_FORMAT_INTEGER] = {"integer"},
-    [TACHO_FORMAT_DECIMAL] = {"decimal"},
+    [TACHO_FORMAT_NANOSECONDS] = {.name = "nanoseconds"},
+    [TACHO_FORMAT_BYTES] = {.name = "bytes"},
+    [TACHO_FORMAT_PERCENTAGE] = {.name = "percentage"},
+    [TACHO_FORMAT_INTEGER] = {.name = "integer"},
+    [TACHO_FORMAT_DECIMAL] = {.name = "decimal"},
 };
 
 static const char *const graph_colors[] = {
