@@ -3,7 +3,8 @@
  * code, and cannot be included together with Mozilla's.
  *
  * Link with Tacho, or look the functions up with dlsym() on the main program. All work on any
- * thread, and all but the two that register are safe in signal handlers.
+ * thread, and all but the two that register are safe in signal handlers. TACHO_DISABLE does not
+ * remove them.
  */
 #ifndef TACHO_UPROFILER_H
 #define TACHO_UPROFILER_H

@@ -207,6 +207,8 @@ static void phase_report(char phase)
 
 static void call_record(const struct call *call, tacho_marker_options options)
 {
+    if (!recorder_gate_is_open(TACHO_GATE_MARKERS_))
+        return;
     /* A forked child must have its own region before anything goes into the catalogue. */
     thread_current();
     if (!registry_is_current())
@@ -245,7 +247,7 @@ static void call_record(const struct call *call, tacho_marker_options options)
 /* For the three entry points, whose parameters have the same names. */
 #define CALL_RECORD(...)                                                                      \
     do {                                                                                      \
-        if (recorder_gate_is_open(TACHO_GATE_MARKERS_))                                       \
+        if (TACHO_MARKERS_ON())                                                               \
             call_record(&(struct call){name, category, phase, num_args, arg_names, arg_types, \
                                        arg_values, (uintptr_t)__builtin_dwarf_cfa()},         \
                         (tacho_marker_options){__VA_ARGS__});                                 \
