@@ -16,3 +16,6 @@ endforeach()
 tacho_require_modules(LIBUNWIND test libunwind)
 target_link_libraries(bench_unwind PRIVATE tacho_unwind PkgConfig::LIBUNWIND)
 target_compile_options(bench_unwind PRIVATE -O2 -fomit-frame-pointer)
+
+# A loop of one nanosecond takes twice that if it happens to straddle two cache lines.
+target_compile_options(bench_markers PRIVATE -falign-loops=64)
