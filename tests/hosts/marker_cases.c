@@ -107,15 +107,13 @@ static NOINLINE void stacks(void)
         TACHO_MARK_WITH("borrowed", (.borrow_stack = stack));
     TACHO_MARK_WITH("taken", (.take_stack = stack));
 
-    /* More than the 64 MiB that captured stacks may fill, if a taken one were not freed. */
-    long before_kib = resident_kib();
-    for (int i = 0; i < 20000; i++) {
-        stack = capture_elsewhere();
-        tacho_pause();
-        TACHO_MARK_WITH("paused", (.take_stack = stack));
-        tacho_resume();
-    }
-    REQUIRE(resident_kib() - before_kib < 1024);
+    /* The next stack is put where a freed one was. */
+    tacho_stack *again = capture_elsewhere();
+    REQUIRE(again == stack);
+    tacho_pause();
+    TACHO_MARK_WITH("paused", (.take_stack = again));
+    tacho_resume();
+    REQUIRE(capture_elsewhere() == stack && capture_elsewhere() != stack);
 }
 
 static void contexts(void)
