@@ -1,26 +1,16 @@
+# Each NAME.c is built into examples/NAME, where the tests run it.
+
 find_package(Threads REQUIRED)
 
-add_executable(example_server server.c)
-target_link_libraries(example_server PRIVATE tacho::tacho tacho_options Threads::Threads)
-set_target_properties(example_server PROPERTIES
-  OUTPUT_NAME server RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)
-
-add_executable(example_totals totals.c)
-target_link_libraries(example_totals PRIVATE tacho::tacho tacho_options)
-set_target_properties(example_totals PROPERTIES
-  OUTPUT_NAME totals RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)
-
-add_executable(example_uprofiler uprofiler.c)
-target_link_libraries(example_uprofiler PRIVATE tacho_options)
-set_target_properties(example_uprofiler PROPERTIES
-  OUTPUT_NAME uprofiler RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)
-
-add_executable(example_markers markers.c)
-target_link_libraries(example_markers PRIVATE tacho::tacho tacho_options)
-set_target_properties(example_markers PROPERTIES
-  OUTPUT_NAME markers RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)
-
-add_executable(example_snapshots snapshots.c)
-target_link_libraries(example_snapshots PRIVATE tacho::tacho tacho_options)
-set_target_properties(example_snapshots PROPERTIES
-  OUTPUT_NAME snapshots RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+foreach(source ${sources})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(example_${name} ${source})
+  # That one finds its profiler at run time.
+  if(NOT name STREQUAL "uprofiler")
+    target_link_libraries(example_${name} PRIVATE tacho::tacho)
+  endif()
+  target_link_libraries(example_${name} PRIVATE tacho_options Threads::Threads)
+  set_target_properties(example_${name} PROPERTIES
+    OUTPUT_NAME ${name} RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)
+endforeach()
