@@ -64,6 +64,18 @@ static void decode_sample(struct record_walk *walk, struct cursor *fields)
     recorded_stack_read(&walk->stack, fields);
 }
 
+static void decode_wait(struct record_walk *walk, struct cursor *fields)
+{
+    struct record *record = &walk->record;
+    record->wait.duration_ticks = cursor_uint(fields);
+    record->wait.thread_id = cursor_uint(fields);
+    record->wait.fiber_id = cursor_uint(fields);
+    record->wait.context = cursor_uint(fields);
+    record->wait.state = cursor_uint_below(fields, SAMPLE_RUNNABLE + 1);
+    record->wait.call = cursor_text(fields);
+    recorded_stack_read(&walk->stack, fields);
+}
+
 /* A kind that is not listed starts with a time in ticks, which keeps the block's clock right. */
 static const struct {
     void (*decode)(struct record_walk *walk, struct cursor *fields);
@@ -76,6 +88,7 @@ static const struct {
     [RECORD_ZONE] = {.decode = decode_zone},
     [RECORD_MARK] = {.decode = decode_mark},
     [RECORD_SAMPLE] = {.decode = decode_sample, .time_shift = SAMPLE_TIME_SHIFT},
+    [RECORD_WAIT] = {.decode = decode_wait},
     [RECORD_CONTEXT] = {.decode = decode_context, .is_timeless = true},
     [RECORD_DATA_ZONE] = {.decode = decode_zone},
 };
@@ -113,7 +126,8 @@ bool record_walk_long(struct record_walk *walk)
     if (kinds[record->kind].decode)
         kinds[record->kind].decode(walk, &fields);
 
-    if (fields.failed || (head & 1) || record->thread_id == 0)
+    bool needs_thread = record->kind != RECORD_THREAD && record->kind != RECORD_WAIT;
+    if (fields.failed || (head & 1) || (needs_thread && record->thread_id == 0))
         return cursor_fail(&walk->rest);
     return true;
 }

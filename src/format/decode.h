@@ -56,6 +56,14 @@ struct record {
             uint64_t weight_ns;
             enum sample_state state;
         } sample;
+        struct {
+            uint64_t duration_ticks;
+            uint64_t thread_id;
+            uint64_t fiber_id;
+            uint64_t context;
+            enum sample_state state;
+            struct cursor call;
+        } wait;
     };
 };
 

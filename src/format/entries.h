@@ -67,6 +67,17 @@ struct open_zone_entry {
     uint64_t context;
 };
 
+struct open_wait_entry {
+    uint64_t thread_id;
+    uint64_t fiber_id;
+    uint64_t context;
+    uint64_t state;
+    uint64_t start_ticks;
+    uint64_t seen_ticks;
+    struct cursor call;
+    struct cursor stack; /* a field of format/record.h that keeps no frames */
+};
+
 struct total_entry {
     uint64_t site;
     uint64_t calls;
@@ -113,6 +124,7 @@ bool entry_get(struct cursor *section, void *entry, struct entry_layout layout);
 ENTRY_FUNCTIONS(process_entry, 5)
 ENTRY_FUNCTIONS(thread_entry, 1)
 ENTRY_FUNCTIONS(open_zone_entry, 0)
+ENTRY_FUNCTIONS(open_wait_entry, 2)
 ENTRY_FUNCTIONS(total_entry, 1)
 ENTRY_FUNCTIONS(name_entry, 1)
 ENTRY_FUNCTIONS(span_entry, 0)

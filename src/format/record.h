@@ -38,6 +38,9 @@ enum record_kind {
     /* time in units of 1 << SAMPLE_TIME_SHIFT ticks, uint weight_ns, uint enum sample_state, stack.
      * Open zones are among the frames. */
     RECORD_SAMPLE = 6,
+    /* time of its end, uint ticks, uint thread id, uint fiber id, uint context, uint enum
+     * sample_state, text system call, stack. See format/wait.h. */
+    RECORD_WAIT = 12,
     /* uint context of the events that follow. It is 0 after a RECORD_THREAD. */
     RECORD_CONTEXT = 16,
     /* The fields of RECORD_ZONE, then values as in format/marker_record.h. */

@@ -6,6 +6,7 @@
 #include "format/frame.h"
 #include "format/loss.h"
 #include "format/totals.h"
+#include "format/wait.h"
 
 enum {
     THREAD_NAME_BYTES = 64,
@@ -74,6 +75,8 @@ struct slot {
     /* Over all threads that had the slot. */
     _Atomic uint64_t loss[LOSS_CAUSE_CAPACITY];
     struct totals_directory totals;
+
+    struct open_wait wait; /* the service thread's; it can be of an earlier thread */
 
     /* The outermost frames of each lane's previous stack. Of no use to a reader. */
     frame_t remembered[LANE_COUNT][REMEMBERED_FRAMES];

@@ -2,6 +2,7 @@
 
 #include "format/chunk.h"
 #include "format/totals_survey.h"
+#include "format/wait_survey.h"
 
 /* Keeps a chunk within its limit whatever the region claims. */
 enum {
@@ -176,6 +177,7 @@ void survey_slots(const struct view *view, struct buffer *chunk, uint64_t loss[L
 
     section_put(chunk, SECTION_OPEN_ZONES, &open_zones);
     buffer_free(&open_zones);
+    waits_survey(view, chunk);
 
     position = chunk_section_begin(chunk);
     totals_survey(view, chunk);

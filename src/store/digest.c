@@ -24,6 +24,8 @@ static void digest_name(struct digesting *digesting)
     const struct record *record = &digesting->walk.record;
     uint64_t missed_events = digesting->walk.block.missed_events;
     digesting->walk.block.missed_events = 0;
+    if (record->thread_id == 0)
+        return;
 
     void *version = GSIZE_TO_POINTER((size_t)record->thread.name_version + 1);
     void *id = GSIZE_TO_POINTER(record->thread_id);

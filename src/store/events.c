@@ -2,11 +2,12 @@
 #include "base/progress.h"
 #include "store/image_threads.h"
 #include "store/reading.h"
+#include "store/wait_events.h"
 
 static void turn_to_thread(struct reading *reading, uint64_t id)
 {
     const struct thread *thread = image_thread(reading->image, id);
-    reading->met_damage |= thread == NULL;
+    reading->met_damage |= thread == NULL && id != 0;
     reading->maker = thread;
     reading->thread = thread && is_chosen(reading, thread) ? thread : NULL;
 }
@@ -77,6 +78,8 @@ static void read_block(struct reading *reading)
             read_thread(reading, record);
         else if (record->kind == RECORD_MARK)
             markers_read(reading, record);
+        else if (record->kind == RECORD_WAIT && visitor->sample)
+            waits_read(reading, record);
         else if (!reading->thread)
             continue;
         else if (record->kind == RECORD_ZONE && visitor->zone)
@@ -149,6 +152,8 @@ bool recording_read(struct recording *recording, const struct filter *filter,
 
     for (guint i = 0; is_read && visitor->zone && i < reader->images->len; i++)
         read_open_zones(reading, reader->images->pdata[i]);
+    for (guint i = 0; is_read && visitor->sample && i < reader->images->len; i++)
+        waits_read_open(reading, reader->images->pdata[i]);
     if (reading->met_damage)
         pool_notice(&reader->pool, "Some records are damaged and are left out.");
     return is_read;

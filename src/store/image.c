@@ -33,6 +33,7 @@ void image_free(struct image *image)
     g_hash_table_destroy(image->threads);
     buffer_free(&image->totals);
     buffer_free(&image->open_zones);
+    buffer_free(&image->open_waits);
     g_free(image);
 }
 
@@ -117,6 +118,7 @@ static void take_newest(struct image *image, struct pool *pool, const struct pro
     process->settings = pool_text(pool, entry->settings);
     replace(&image->totals, sections_get(sections, SECTION_TOTALS));
     replace(&image->open_zones, sections_get(sections, SECTION_OPEN_ZONES));
+    replace(&image->open_waits, sections_get(sections, SECTION_OPEN_WAITS));
 }
 
 static bool is_older(const struct process_entry *entry, const struct process_entry *other)

@@ -30,6 +30,7 @@ struct image {
     struct process_entry entry; /* without its texts */
     struct buffer totals;
     struct buffer open_zones;
+    struct buffer open_waits;
 };
 
 struct image *image_new(struct timeline *timeline);

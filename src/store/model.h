@@ -260,6 +260,8 @@ struct counter_event {
     int64_t change; /* what this event added to a counter */
 };
 
+/* A sample on the CPU is a moment. One off the CPU lasts from time_ns for weight_ns, cut to the
+ * filter's window; analysis/wait_kind.h says what it waited for. */
 struct sample_event {
     const struct thread *thread;
     const struct stack *stack; /* the innermost frame; never NULL */
@@ -268,4 +270,6 @@ struct sample_event {
     enum sample_state state;
     enum stack_end end;
     uint64_t context; /* 0 for none */
+    const char *call; /* the system call of a SAMPLE_WAIT; may be NULL */
+    bool is_open;     /* a wait that had not ended */
 };

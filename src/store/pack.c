@@ -5,6 +5,7 @@
 #include "store/named_stacks.h"
 #include "store/sections.h"
 #include "store/symbol_section.h"
+#include "store/wait_events.h"
 
 struct packer {
     const struct resolver *resolver;
@@ -57,6 +58,7 @@ static void pack_digest_and_symbols(struct packer *packer, struct cursor blocks,
     struct buffer missing = {0};
     struct cursor catalogue = sections_get(&packer->sections, SECTION_CATALOGUE);
     named_stacks_collect_frames(catalogue, frames);
+    waits_collect_frames(sections_get(&packer->sections, SECTION_OPEN_WAITS), frames);
     symbol_section_write(frames, catalogue, packer->resolver, &symbols, &missing);
     move_to_section(packer, packed, SECTION_SYMBOLS, &symbols);
     move_to_section(packer, packed, SECTION_MISSING_MODULES, &missing);

@@ -44,8 +44,9 @@ struct filter {
 
 #define FILTER_ALL ((struct filter){.from_ns = INT64_MIN, .to_ns = INT64_MAX})
 
-/* A kind of event without a function is skipped cheaply. A thread's samples arrive in order of time
- * and its zones nearly always in order of their ends; nothing else is promised about order. */
+/* A kind of event without a function is skipped cheaply. A thread's CPU samples arrive in order of
+ * time, and its zones nearly always in order of their ends; nothing else is promised about order.
+ */
 struct visitor {
     void *state;
     const bool *stops; /* may be NULL; once it is true, reading soon ends */

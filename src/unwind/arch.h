@@ -8,6 +8,7 @@
  *   ARCH_SIGNAL_CONTEXT          from a signal frame's stack pointer to its mcontext_t
  *   arch_code_address()          a saved return address without its signature
  *   arch_is_call()               whether these bytes, just before an address, end in a call
+ *   arch_call_target()           where that call goes, or 0 unless it is direct
  *   arch_entry_*()               where things are at a function's first instruction
  *   arch_syscall()               returns -errno. Leaves errno alone, and no sanitizer sees it.
  */

@@ -40,6 +40,12 @@ static inline bool arch_is_call(uint64_t before)
            (code & 0xfefff000) == 0xd63f0000 /* blr, signed or not */;
 }
 
+static inline uintptr_t arch_call_target(uint64_t before, uintptr_t address)
+{
+    int64_t instructions = (int64_t)(before << 6) >> 38;
+    return before >> 58 == 0x25 /* bl */ ? address - 4 + (uintptr_t)(instructions * 4) : 0;
+}
+
 static inline uintptr_t arch_entry_cfa(uintptr_t sp)
 {
     return sp;

@@ -48,6 +48,11 @@ static inline bool arch_is_call(uint64_t before)
     return false;
 }
 
+static inline uintptr_t arch_call_target(uint64_t before, uintptr_t address)
+{
+    return (uint8_t)(before >> 24) == 0xe8 ? address + (uintptr_t)((int64_t)before >> 32) : 0;
+}
+
 /* The caller's stack pointer, or 0 if `sp` is not aligned as it is after a call. */
 static inline uintptr_t arch_entry_cfa(uintptr_t sp)
 {

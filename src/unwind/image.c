@@ -1,11 +1,12 @@
 /* Reads the program headers of loaded code, without the loader's lock. Runs in signal handlers. */
 #include "unwind/image.h"
 
+#include "unwind/image_copy.h"
+
 #include <dlfcn.h>
 #include <sys/auxv.h>
 
 enum {
-    HEADER_MAX_BYTES = 4096, /* only the first page is sure to be mapped */
     LOADER_ENTRY_BYTES = 256,
     ELF_MAGIC = 0x464c457f,
     NOTE_OWNER_GNU = 0x00554e47,
@@ -18,6 +19,7 @@ static struct {
     uintptr_t vdso;
     const Elf64_Ehdr *loader_header; /* NULL if the program has no interpreter */
     const struct link_map *loader;
+    const struct link_map *program;
 } process;
 
 void image_init(void)
@@ -32,13 +34,15 @@ void image_init(void)
         process.loader_header = loader;
         process.loader = found.dlfo_link_map;
     }
+    if (_dl_find_object((void *)getauxval(AT_ENTRY), &found) == 0)
+        process.program = found.dlfo_link_map;
 }
 
-static void segments_find(struct image *image, const Elf64_Ehdr *header)
+void image_find_segments(struct image *image, const Elf64_Ehdr *header)
 {
     struct dwarf_cursor magic = dwarf_range(header, SELFMAG);
-    if (dwarf_unsigned(&magic, SELFMAG) != ELF_MAGIC || header->e_phoff > HEADER_MAX_BYTES ||
-        header->e_phnum * sizeof(Elf64_Phdr) > HEADER_MAX_BYTES - header->e_phoff)
+    if (dwarf_unsigned(&magic, SELFMAG) != ELF_MAGIC || header->e_phoff > IMAGE_HEADER_BYTES ||
+        header->e_phnum * sizeof(Elf64_Phdr) > IMAGE_HEADER_BYTES - header->e_phoff)
         return;
     image->segments = (const Elf64_Phdr *)((const char *)header + header->e_phoff);
     image->segment_count = header->e_phnum;
@@ -59,8 +63,8 @@ bool image_find(uintptr_t address, struct image *image)
         image->segments = process.segments;
         image->segment_count = process.segment_count;
     } else {
-        segments_find(image,
-                      image->map == process.loader ? process.loader_header : found.dlfo_map_start);
+        image_find_segments(image, image->map == process.loader ? process.loader_header
+                                                                : found.dlfo_map_start);
     }
     return true;
 }
@@ -77,13 +81,18 @@ bool image_is_vdso(const struct image *image)
 
 /* dlopen() only appends to the loader's list, so all that precedes the loader's own entry came with
  * the program, whenever Tacho did. That part of the list never changes. */
-bool image_is_permanent(const struct image *image)
+bool image_map_is_permanent(const struct link_map *map)
 {
-    for (const struct link_map *map = process.loader; map; map = map->l_prev) {
-        if (map == image->map)
+    for (const struct link_map *early = process.loader; early; early = early->l_prev) {
+        if (early == map)
             return true;
     }
-    return image_is_program(image);
+    return map == process.program;
+}
+
+bool image_is_permanent(const struct image *image)
+{
+    return image_map_is_permanent(image->map) || image_is_program(image);
 }
 
 bool image_is_loader_entry(uintptr_t pc)
@@ -94,7 +103,7 @@ bool image_is_loader_entry(uintptr_t pc)
 
 static uintptr_t segment_start(const struct image *image, const Elf64_Phdr *segment)
 {
-    return image->map->l_addr + segment->p_vaddr;
+    return image->map->l_addr + segment->p_vaddr + image->shift;
 }
 
 struct dwarf_cursor image_segment(const struct image *image, uintptr_t address, uint32_t flags)
@@ -146,13 +155,24 @@ struct dwarf_cursor image_build_id(const struct image *image)
     return (struct dwarf_cursor){0};
 }
 
+static bool index_search(const struct image *image, const Elf64_Phdr *index, uintptr_t shifted_pc,
+                         struct eh_function *function)
+{
+    image_copy_fill(image, segment_start(image, index), index->p_filesz);
+    uintptr_t fde = eh_frame_search(segment_content(image, index), shifted_pc);
+    if (!fde)
+        return false;
+    image_copy_fill_function(image, fde);
+    bool is_found = eh_frame_parse(image_segment(image, fde, PF_R), fde, shifted_pc, function);
+    function->start -= image->shift;
+    return is_found;
+}
+
 bool image_function(const struct image *image, uintptr_t pc, struct eh_function *function)
 {
     for (size_t i = 0; i < image->segment_count; i++) {
-        if (image->segments[i].p_type == PT_GNU_EH_FRAME) {
-            uintptr_t fde = eh_frame_search(segment_content(image, &image->segments[i]), pc);
-            return fde && eh_frame_parse(image_segment(image, fde, PF_R), fde, pc, function);
-        }
+        if (image->segments[i].p_type == PT_GNU_EH_FRAME)
+            return index_search(image, &image->segments[i], pc + image->shift, function);
     }
     return false;
 }

@@ -9,23 +9,34 @@
 
 #include <link.h>
 
+enum {
+    IMAGE_HEADER_BYTES = 4096 /* only the first page is sure to be mapped */
+};
+
 struct image {
     const struct link_map *map;
     uintptr_t start; /* the range around the address that was looked up */
     uintptr_t end;
     const Elf64_Phdr *segments;
     size_t segment_count;
+    struct image_copy *copy; /* NULL if it is read directly; see unwind/image_copy.h */
+    uintptr_t shift;         /* from an address in the image to where its content is read */
 };
 
 void image_init(void);
 
 bool image_find(uintptr_t address, struct image *image);
 
+void image_find_segments(struct image *image, const Elf64_Ehdr *header);
+
 bool image_is_program(const struct image *image);
 bool image_is_vdso(const struct image *image);
 
 /* True only if the image was loaded with the program, and so is never unloaded. */
 bool image_is_permanent(const struct image *image);
+
+/* The same, without reading `map`. */
+bool image_map_is_permanent(const struct link_map *map);
 
 /* Whether `pc` is in the loader's entry code, which runs constructors and has no caller. */
 bool image_is_loader_entry(uintptr_t pc);

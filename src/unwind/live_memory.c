@@ -122,6 +122,7 @@ void live_memory_open(struct live_memory *live, struct unwind_bounds *bounds, ui
 {
     live->memory.sp = sp;
     live->memory.move = window_move;
+    live->memory.images = NULL;
     live->bounds = bounds;
     live->tid = 0;
     window_show_stack(live);

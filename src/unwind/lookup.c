@@ -3,6 +3,7 @@
 
 #include "unwind/arch.h"
 #include "unwind/cfi.h"
+#include "unwind/image_copy.h"
 #include "unwind/memory.h"
 #include "unwind/module_ids.h"
 #include "unwind/rule_cache.h"
@@ -22,6 +23,11 @@ void lookup_init(void)
     uintptr_t context = (uintptr_t)&fiber.uc_mcontext;
     uintptr_t sp = *(const uintptr_t *)(context + arch_context_offset(ARCH_SP));
     fiber_exit = *(const uintptr_t *)arch_entry_return_slot(sp, context);
+}
+
+bool lookup_is_fiber_exit(uintptr_t address)
+{
+    return address == fiber_exit;
 }
 
 static bool slot_pack(const struct cfi_row *row, enum cfi_column column, uint8_t *slot)
@@ -87,7 +93,7 @@ struct code_point lookup_find(struct lookup *lookup, uintptr_t pc)
     struct image image;
     if (lookup_cached(lookup, pc, &point))
         return point;
-    if (!image_find(pc, &image))
+    if (!image_copy_find(lookup->images, pc, &image))
         return (struct code_point){frame_make(FRAME_MODULE_NONE, pc), {.kind = RULE_MISSING}};
 
     uint32_t module =
@@ -98,7 +104,8 @@ struct code_point lookup_find(struct lookup *lookup, uintptr_t pc)
     uintptr_t bias = image.map->l_addr;
     bool is_permanent = image_is_permanent(&image);
     if (!is_permanent) {
-        *lookup = (struct lookup){image.start, image.end - image.start, bias, module};
+        *lookup =
+            (struct lookup){image.start, image.end - image.start, bias, module, lookup->images};
         if (lookup_cached(lookup, pc, &point))
             return point;
     }
@@ -107,6 +114,7 @@ struct code_point lookup_find(struct lookup *lookup, uintptr_t pc)
     /* Where nothing made a call, the byte before the return address is another function's. */
     bool was_called = pc + 1 != fiber_exit && point.rule.kind != RULE_SIGNAL;
     point.frame = frame_make(module, pc - bias + !was_called);
-    rule_cache_put(is_permanent ? pc : rule_cache_key(module, pc - bias), point);
+    if (!image.copy || !image.copy->has_failed)
+        rule_cache_put(is_permanent ? pc : rule_cache_key(module, pc - bias), point);
     return point;
 }

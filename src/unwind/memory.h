@@ -13,10 +13,11 @@ enum {
 };
 
 struct memory {
-    uintptr_t start;   /* the first address that the window shows */
-    size_t span_bytes; /* a whole word can be read at each offset below this */
-    uintptr_t shift;   /* from an address to where the window keeps its content */
-    uintptr_t sp;      /* set by the walk whenever it comes to a stack */
+    uintptr_t start;           /* the first address that the window shows */
+    size_t span_bytes;         /* a whole word can be read at each offset below this */
+    uintptr_t shift;           /* from an address to where the window keeps its content */
+    uintptr_t sp;              /* set by the walk whenever it comes to a stack */
+    struct image_copy *images; /* NULL if the stack is the walking thread's own */
 
     /* Moves the window onto the word at `address`. False if it cannot be read. */
     bool (*move)(struct memory *memory, uintptr_t address);

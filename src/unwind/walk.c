@@ -5,7 +5,7 @@
  */
 #include "unwind/walk.h"
 
-#include "unwind/image.h"
+#include "unwind/image_copy.h"
 #include "unwind/lookup.h"
 #include "unwind/rule_cache.h"
 #include "unwind/step.h"
@@ -62,7 +62,8 @@ __attribute__((noinline)) static enum stack_end step_by_image(struct registers *
 {
     struct image image;
     struct eh_function function;
-    if (!image_find(registers->pc, &image) || !image_function(&image, registers->pc, &function))
+    if (!image_copy_find(memory->images, registers->pc, &image) ||
+        !image_function(&image, registers->pc, &function))
         return STACK_NO_RULE;
     return step_by_function(registers, memory, &function);
 }
@@ -86,7 +87,7 @@ static enum stack_end step(struct registers *registers, struct memory *memory,
 static enum stack_end walk_frames(struct registers *registers, struct memory *memory,
                                   struct unwind_trace *trace, size_t *sure_count)
 {
-    struct lookup lookup = {0};
+    struct lookup lookup = {.images = memory->images};
     for (;;) {
         if (*sure_count == 0)
             walk_quickly(registers, memory, trace);

@@ -2,6 +2,7 @@
 #include "analysis/folded.h"
 #include "analysis/query/payload.h"
 #include "analysis/query/table.h"
+#include "analysis/wait_kind.h"
 
 #define THREAD_COLUMNS(X)                                    \
     X(pid, INTEGER, cell_integer(row->thread->process->pid)) \
@@ -93,21 +94,27 @@ static bool markers_read(struct rows *rows, GError **error)
 static const char *const STATES[] = {
     [SAMPLE_CPU] = "cpu", [SAMPLE_WAIT] = "wait", [SAMPLE_RUNNABLE] = "runnable"};
 
-#define SAMPLE_COLUMNS(X)                                                     \
-    X(thread, TEXT, cell_text(row->thread->name))                             \
-    X(time_ns, INTEGER, cell_integer(row->time_ns))                           \
-    X(weight_ns, INTEGER, cell_integer(row->weight_ns))                       \
-    X(state, TEXT, cell_text(STATES[row->state]))                             \
-    X(stack, TEXT, cell_take(stack_text(row->stack, folded_append)))          \
-    THREAD_COLUMNS(X)                                                         \
-    ID_COLUMN(X, context)                                                     \
-    X(function, TEXT, cell_text(innermost_name(row->stack, FUNCTION_NATIVE))) \
-    X(zone, TEXT, cell_text(innermost_name(row->stack, FUNCTION_ZONE)))       \
-    X(complete, INTEGER, cell_integer(row->end == STACK_COMPLETE))
+#define SAMPLE_COLUMNS(X)                                                               \
+    X(thread, TEXT, cell_text(row->thread->name))                                       \
+    X(time_ns, INTEGER, cell_integer(row->time_ns))                                     \
+    X(weight_ns, INTEGER, cell_integer(row->weight_ns))                                 \
+    X(state, TEXT, cell_text(STATES[row->state]))                                       \
+    X(stack, TEXT, cell_take(stack_text(row->stack, folded_append)))                    \
+    THREAD_COLUMNS(X)                                                                   \
+    ID_COLUMN(X, context)                                                               \
+    X(function, TEXT, cell_text(innermost_name(row->stack, FUNCTION_NATIVE)))           \
+    X(zone, TEXT, cell_text(innermost_name(row->stack, FUNCTION_ZONE)))                 \
+    X(complete, INTEGER, cell_integer(row->end == STACK_COMPLETE))                      \
+    X(call, TEXT, cell_text(row->call))                                                 \
+    X(kind, TEXT,                                                                       \
+      CELL_IF(row->state == SAMPLE_WAIT, cell_text(wait_kind_name(wait_kind_of(row))))) \
+    X(open, INTEGER, cell_integer(row->is_open))
 
-QUERY_TABLE(samples, struct sample_event, SAMPLE_COLUMNS,
-            "Each sample; add up weight_ns for time. state is 'cpu', 'wait' or 'runnable'. stack "
-            "is 'main;serve;parse'. function and zone are the innermost.")
+QUERY_TABLE(
+    samples, struct sample_event, SAMPLE_COLUMNS,
+    "Each sample; add up weight_ns for time. state is 'cpu', 'wait' or 'runnable'. stack "
+    "is 'main;serve;parse'. function and zone are the innermost. A wait has its system call, a "
+    "kind ('lock', 'io', 'sleep', 'event' or 'other'), and open = 1 if it had not ended.")
 
 static bool samples_read(struct rows *rows, GError **error)
 {

@@ -1,0 +1,19 @@
+/* What a waiting thread waits for. */
+#pragma once
+
+#include "store/model.h"
+
+enum wait_kind {
+    WAIT_LOCK,  /* a mutex, a read-write lock or a file lock */
+    WAIT_IO,    /* a file, pipe or socket, or a page fault */
+    WAIT_SLEEP, /* a time to pass */
+    WAIT_EVENT, /* new work, as an event loop does in epoll, poll, select or accept */
+    WAIT_OTHER, /* a condition, a semaphore, a thread, a child, a signal, or something unknown */
+    WAIT_KIND_COUNT
+};
+
+/* For a sample whose state is SAMPLE_WAIT. Goes by its system call and its innermost functions. */
+enum wait_kind wait_kind_of(const struct sample_event *sample);
+
+/* "lock", "io", "sleep", "event" or "other" */
+const char *wait_kind_name(enum wait_kind kind);

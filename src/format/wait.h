@@ -1,0 +1,37 @@
+/* Time that a thread spent off the CPU.
+ *
+ * The service thread writes these about other threads. So a wait names its thread, and goes in a
+ * block whose RECORD_THREAD has the id 0. A wait that has not ended is in its thread's slot, where
+ * no ring can overwrite it, and leaves the slot before it is recorded.
+ */
+#pragma once
+
+#include "format/frame.h"
+
+#include <stdatomic.h>
+
+enum {
+    WAIT_CALL_BYTES = 24,
+    WAIT_MAX_FRAMES = 192, /* open zones included */
+};
+
+/* Where a thread was seen. */
+struct wait_place {
+    uint64_t thread_id;
+    uint64_t fiber_id; /* of the fiber that it had mounted, or 0 */
+    uint64_t context;
+    uint16_t state; /* enum sample_state */
+    uint16_t end;   /* enum stack_end */
+    uint32_t frame_count;
+    char call[WAIT_CALL_BYTES];      /* the system call's name; "" if unknown */
+    frame_t frames[WAIT_MAX_FRAMES]; /* outermost first */
+};
+
+struct open_wait {
+    /* Odd while there is a wait. The place does not change meanwhile, so a reader that sees the
+     * same odd number before and after its copy has a consistent one. */
+    _Atomic uint64_t sequence;
+    _Atomic uint64_t start_ticks;
+    _Atomic uint64_t seen_ticks; /* when it was last known to go on */
+    struct wait_place place;
+};
