@@ -20,6 +20,7 @@
 #include <tacho/control.h>
 #include <tacho/counters.h>
 #include <tacho/markers.h>
+#include <tacho/periodic.h>
 #include <tacho/snapshots.h>
 #include <tacho/threads.h>
 #include <tacho/totals.h>

@@ -60,7 +60,8 @@ GPtrArray *names_check(const struct region_file *file, const char *settings)
     for (struct settings_item item; settings_item_next(&settings, &item);) {
         g_autofree char *name = g_ascii_strdown(item.name, -1);
         if (!item.has_name || g_hash_table_contains(names, name) ||
-            g_ascii_strcasecmp(item.value, "default") == 0)
+            g_ascii_strcasecmp(item.value, "default") == 0 ||
+            g_ascii_strcasecmp(item.key, "period") == 0)
             continue;
         g_ptr_array_add(remarks, remark_make(names, item.name));
         g_hash_table_add(names, g_steal_pointer(&name));

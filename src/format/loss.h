@@ -11,7 +11,9 @@
     X(LOSS_TOO_LARGE, "too large", "larger than 1 MiB or than the ring")                       \
     X(LOSS_ABANDONED, "zone not ended", "zones left by longjmp, thread exit or a missing end") \
     X(LOSS_UNMATCHED, "zone not begun", "ends of zones that were not open on that thread")     \
-    X(LOSS_UNSAMPLED, "not sampled", "samples missed: the thread blocks the signal or has no timer")
+    X(LOSS_UNSAMPLED, "not sampled",                                                           \
+      "samples missed: the thread blocks the signal or has no timer")                          \
+    X(LOSS_THROTTLED, "throttled", "left out by throttle=; zones still count in the totals")
 
 enum loss_cause {
 #define X(enumerator, name, advice) enumerator,

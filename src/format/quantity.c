@@ -38,7 +38,7 @@ static const struct unit SIZE_UNITS[] = {
 };
 
 static const struct unit RATE_UNITS[] = {
-    {1, {"", "Hz", "/s"}},
+    {1, {"", "Hz", "/s", "/ s", "/sec", "/second"}},
     {1000, {"kHz", "k", "k/s"}},
     {0},
 };

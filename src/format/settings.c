@@ -214,11 +214,12 @@ static void rule_merge(const struct settings *settings, const char *name, struct
 }
 
 struct rule_values settings_for_site(const struct settings *settings, const char *name,
-                                     const char *category)
+                                     const char *type, const char *category)
 {
     struct rule_values values = {.enabled = true};
     rule_merge(settings, "*", &values);
     rule_merge(settings, category, &values);
+    rule_merge(settings, type, &values);
     rule_merge(settings, name, &values);
     return values;
 }

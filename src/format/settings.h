@@ -22,12 +22,18 @@ enum rule_field {
     RULE_THRESHOLD = 1 << 1,
     RULE_HISTOGRAM = 1 << 2,
     RULE_BUDGET = 1 << 3,
+    RULE_THROTTLE = 1 << 4,
+    RULE_STACK = 1 << 5,
+    RULE_PERIOD = 1 << 6,
 };
 
 struct rule_values {
     uint32_t given;
     bool enabled;
     bool histogram;
+    bool stack;
+    uint32_t throttle_hz; /* 0: none */
+    uint64_t period_ns;   /* 0: never */
     uint64_t threshold_ns;
     uint64_t budget_ns; /* 0: none */
 };
@@ -74,7 +80,7 @@ bool settings_parse(struct settings *settings, const char *text, char error[SETT
  * REGION_SETTINGS_BYTES. Returns the length that it has uncut. */
 size_t settings_format(const struct settings *settings, char *text, size_t capacity);
 
-/* What holds for a site. A rule for its name wins over one for its category, and that over `*`.
- * `category` may be empty. Safe in a signal handler. */
+/* What holds for a site. A rule for its name wins over one for its type, that over its category's,
+ * and that over `*`. `type` and `category` may be empty. Safe in a signal handler. */
 struct rule_values settings_for_site(const struct settings *settings, const char *name,
-                                     const char *category);
+                                     const char *type, const char *category);

@@ -203,10 +203,45 @@ static void optional_signal_format(const void *value, char text[QUANTITY_TEXT_BY
         switch_format(&(bool){false}, text);
 }
 
-static const char *budget_parse(const char *text, void *value)
+static const char *optional_duration_parse(const char *text, void *value)
 {
     *(uint64_t *)value = 0;
     return is_off(text) ? NULL : duration_parse(text, value);
+}
+
+static const char *period_parse(const char *text, void *value)
+{
+    const char *problem = optional_duration_parse(text, value);
+    uint64_t period_ns = *(uint64_t *)value;
+    return !problem && period_ns != 0 && period_ns < 1000000
+               ? "it is too short; write at least 1ms, or off"
+               : problem;
+}
+
+static void optional_duration_format(const void *value, char text[QUANTITY_TEXT_BYTES])
+{
+    if (*(const uint64_t *)value != 0)
+        duration_format(value, text);
+    else
+        switch_format(&(bool){false}, text);
+}
+
+static const char *throttle_parse(const char *text, void *value)
+{
+    uint64_t rate_hz = 0;
+    bool is_none = spelling_is(text, strlen(text), "off");
+    if (!is_none && (quantity_parse_rate(text, &rate_hz) || rate_hz == 0 || rate_hz > 100000000))
+        return "write a whole number a second, from 1/s to 100000000/s, or off for no limit";
+    *(uint32_t *)value = (uint32_t)rate_hz;
+    return NULL;
+}
+
+static void throttle_format(const void *value, char text[QUANTITY_TEXT_BYTES])
+{
+    if (*(const uint32_t *)value != 0)
+        snprintf(text, QUANTITY_TEXT_BYTES, "%u/s", *(const uint32_t *)value);
+    else
+        switch_format(&(bool){false}, text);
 }
 
 static const char *disk_parse(const char *text, void *value)
@@ -235,7 +270,10 @@ static const struct value_type MASK = {sizeof(uint32_t), mask_parse, mask_format
 static const struct value_type SIGNAL = {sizeof(int), signal_parse, signal_format};
 static const struct value_type OPTIONAL_SIGNAL = {sizeof(int), optional_signal_parse,
                                                   optional_signal_format};
-static const struct value_type BUDGET = {sizeof(uint64_t), budget_parse, duration_format};
+static const struct value_type BUDGET = {sizeof(uint64_t), optional_duration_parse,
+                                         duration_format};
+static const struct value_type PERIOD = {sizeof(uint64_t), period_parse, optional_duration_format};
+static const struct value_type THROTTLE = {sizeof(uint32_t), throttle_parse, throttle_format};
 static const struct value_type DISK = {sizeof(uint64_t), disk_parse, size_format};
 static const struct value_type FILTER = {SETTINGS_NAME_BYTES, filter_parse, NULL};
 
@@ -262,5 +300,8 @@ const struct settings_key SETTINGS_KEYS[] = {
     {"threshold", &DURATION, OF_NAME(threshold_ns, RULE_THRESHOLD)},
     {"histogram", &SETTINGS_SWITCH, OF_NAME(histogram, RULE_HISTOGRAM)},
     {"budget", &BUDGET, OF_NAME(budget_ns, RULE_BUDGET)},
+    {"throttle", &THROTTLE, OF_NAME(throttle_hz, RULE_THROTTLE)},
+    {"stack", &SETTINGS_SWITCH, OF_NAME(stack, RULE_STACK)},
+    {"period", &PERIOD, OF_NAME(period_ns, RULE_PERIOD)},
     {0},
 };

@@ -39,11 +39,13 @@ bool budgets_are_used(void)
     return atomic_load_explicit(&are_used, memory_order_relaxed);
 }
 
-void budget_check(const struct thread *thread, uint32_t site, uint64_t end_ticks,
+bool budget_check(const struct thread *thread, uint32_t site, uint64_t end_ticks,
                   uint64_t duration_ticks)
 {
     uint64_t ticks = budget_ticks(site);
-    if (ticks != 0 && duration_ticks > ticks)
+    bool is_over = ticks != 0 && duration_ticks > ticks;
+    if (is_over)
         recorder.hooks->over_budget(thread != NULL ? thread->id : 0, site,
                                     end_ticks - duration_ticks);
+    return is_over;
 }

@@ -14,6 +14,6 @@ uint64_t budget_ns(uint32_t site);
 /* Whether any site has had a budget. */
 bool budgets_are_used(void);
 
-/* For a zone that has just ended. `thread` may be NULL. */
-void budget_check(const struct thread *thread, uint32_t site, uint64_t end_ticks,
+/* For a zone that has just ended; returns whether it was over. `thread` may be NULL. */
+bool budget_check(const struct thread *thread, uint32_t site, uint64_t end_ticks,
                   uint64_t duration_ticks);

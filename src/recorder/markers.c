@@ -70,14 +70,16 @@ static void emission_write(struct emission *emission)
     lane_release(lane);
 }
 
-static void emission_write_with_stack(struct emission *emission, uintptr_t caller_sp)
+static void emission_write_with_stack(struct emission *emission, enum site_stack rule,
+                                      uintptr_t caller_sp)
 {
     const tacho_marker_options *options = emission->options;
     struct stack_workspace *workspace = NULL;
-    emission->stack =
-        saved_stack_read(options->take_stack ? options->take_stack : options->borrow_stack);
-    if (emission->stack.size_bytes == 0 && options->stack != TACHO_STACK_NONE)
-        workspace = stack_capture_here(emission->thread, options->stack, caller_sp);
+    const tacho_stack *saved = options->take_stack ? options->take_stack : options->borrow_stack;
+    tacho_stack_mode mode = rule == SITE_STACK_ALWAYS ? TACHO_STACK_FULL : options->stack;
+    emission->stack = saved_stack_read(rule != SITE_STACK_NEVER ? saved : NULL);
+    if (emission->stack.size_bytes == 0 && mode != TACHO_STACK_NONE && rule != SITE_STACK_NEVER)
+        workspace = stack_capture_here(emission->thread, mode, caller_sp);
     if (workspace != NULL)
         emission->stack = stack_encode(workspace);
 
@@ -90,6 +92,51 @@ static bool options_are_numbers(const tacho_marker_options *options)
 {
     return options->name == NULL && options->context == 0 && options->stack == TACHO_STACK_NONE &&
            options->borrow_stack == NULL && options->take_stack == NULL;
+}
+
+void marker_write_stack(struct thread *thread, struct lane *lane, uint32_t site, uint64_t ticks,
+                        uintptr_t caller_sp)
+{
+    struct stack_workspace *workspace = stack_capture_here(thread, TACHO_STACK_FULL, caller_sp);
+    if (workspace == NULL)
+        return;
+    struct emission emission;
+    emission.options = &(tacho_marker_options){0};
+    emission.stack = stack_encode(workspace);
+    draft_init(&emission.draft);
+    draft_uint(&emission.draft, site);
+    draft_values(&emission.draft, NULL, 0);
+    emission_add_parts(&emission);
+    if (!draft_write(&emission.draft, lane, RECORD_MARK, ticks))
+        thread_count_loss(thread, LOSS_TOO_LARGE, 1);
+    workspace_return(workspace);
+}
+
+/* 0 for no moment, and for one that is yet to come. */
+static uint64_t moment_age_ticks(tacho_time moment, uint64_t now_ticks)
+{
+    uint64_t then = moment.bits_ & ~MOMENT_MONOTONIC;
+    if (then == moment.bits_)
+        return then != 0 && then < now_ticks ? now_ticks - then : 0;
+    uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+    return then < now_ns ? recorder_ticks_in(now_ns - then) : 0;
+}
+
+/* Starts and ends are all kept, because one without the other would pair with the wrong one. */
+static bool rules_leave_out(uint32_t id, struct thread *thread, const tacho_marker_options *options)
+{
+    if (options->phase != TACHO_PHASE_INSTANT)
+        return false;
+    uint64_t threshold =
+        atomic_load_explicit(&site_rules[id].threshold_ticks, memory_order_relaxed);
+    if (options->since.bits_ != 0 && threshold != 0) {
+        uint64_t now_ticks = recorder_now();
+        uint64_t start_age = moment_age_ticks(options->since, now_ticks);
+        uint64_t end_age = moment_age_ticks(options->time, now_ticks);
+        if (start_age - MIN(start_age, end_age) < threshold)
+            return true;
+    }
+    return !site_is_plain(id) && site_throttles(id, thread, recorder_now());
 }
 
 static void marker_record(tacho_site_ *site, const tacho_marker_options *options,
@@ -105,7 +152,9 @@ static void marker_record(tacho_site_ *site, const tacho_marker_options *options
     }
     if (!thread_gives_markers(thread) && site->kind == SITE_MARKER && options->thread == 0)
         return;
-    if (options_are_numbers(options) &&
+    if (rules_leave_out(id, thread, options))
+        return;
+    if (options_are_numbers(options) && site_stack(id) != SITE_STACK_ALWAYS &&
         marker_write_in_place(thread, id, NULL, options, values, count))
         return;
 
@@ -116,7 +165,7 @@ static void marker_record(tacho_site_ *site, const tacho_marker_options *options
     draft_init(&emission.draft);
     draft_uint(&emission.draft, id);
     if (draft_values(&emission.draft, values, MIN(count, TACHO_MAX_FIELDS)))
-        emission_write_with_stack(&emission, caller_sp);
+        emission_write_with_stack(&emission, site_stack(id), caller_sp);
     else
         thread_count_loss(thread, LOSS_TOO_LARGE, 1);
 }
@@ -138,7 +187,7 @@ static inline __attribute__((always_inline)) bool marker_write_quickly(const tac
                                                                        size_t count)
 {
     uint32_t id = site_id(site);
-    return LIKELY(site_is_enabled(id) && thread_gives_markers(thread_self)) &&
+    return LIKELY(site_is_plain(id) && thread_gives_markers(thread_self)) &&
            marker_write_in_place(thread_self, id, ticks, NULL, values, count);
 }
 
@@ -160,5 +209,5 @@ void marker_emit_at(tacho_site_ *site, uint64_t ticks, const tacho_value *values
 void tacho_mark_(tacho_site_ *site)
 {
     if (UNLIKELY(!marker_write_quickly(site, NULL, NULL, 0)))
-        marker_emit(site, NULL, NULL, 0, 0);
+        marker_emit(site, NULL, NULL, 0, (uintptr_t)__builtin_dwarf_cfa());
 }

@@ -8,6 +8,14 @@
 void marker_emit(tacho_site_ *site, const tacho_marker_options *options, const tacho_value *values,
                  size_t count, uintptr_t caller_sp);
 
+struct lane;
+struct thread;
+
+/* Writes a marker of the site with nothing but the calling thread's stack, to a lane that it holds.
+ */
+void marker_write_stack(struct thread *thread, struct lane *lane, uint32_t site, uint64_t ticks,
+                        uintptr_t caller_sp);
+
 /* A marker whose only option is its time, from recorder_now(). It costs no more than a plain one.
  */
 void marker_emit_at(tacho_site_ *site, uint64_t ticks, const tacho_value *values, size_t count);

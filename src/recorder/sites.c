@@ -4,6 +4,7 @@
 #include "recorder/catalogue.h"
 #include "recorder/marker_types.h"
 #include "recorder/thread.h"
+#include "recorder/throttle.h"
 
 #include <string.h>
 
@@ -20,11 +21,68 @@ static _Atomic uint32_t settings_generation;
 /* What a site with TACHO_SITE_OPTIONS_ keeps if its first options named no category. */
 static const tacho_category NO_CATEGORY;
 
+/* What the fast paths have no use for. */
+static struct {
+    const char *_Atomic type_name; /* in the catalogue; found once a rule could name it */
+    _Atomic uint8_t stack;
+} site_extras[SITE_ID_LIMIT];
+
+struct type_search {
+    uint32_t id;
+    const char *name;
+};
+
+static void type_consider(void *state, uint32_t id, const void *content)
+{
+    struct type_search *search = state;
+    const struct type_entry *entry = content;
+    if (id == search->id)
+        search->name = (const char *)(entry + 1) + entry->field_count * sizeof(uint32_t);
+}
+
+static const char *type_name_find(uint32_t id, const struct site_entry *entry)
+{
+    struct type_search search = {entry->type, atomic_load(&site_extras[id].type_name)};
+    if (search.name == NULL && entry->type != 0) {
+        catalogue_visit(CATALOGUE_TYPE, type_consider, &search);
+        atomic_store(&site_extras[id].type_name, search.name);
+    }
+    return search.name != NULL ? search.name : "";
+}
+
+/* Returns whether the site's events need the slow path. A counter that lost updates would be wrong,
+ * so it is never thinned. */
+static bool extras_apply(uint32_t id, enum site_kind kind, const struct rule_values *values)
+{
+    bool has_records = kind == SITE_ZONE || kind == SITE_MARKER || kind == SITE_GAUGE;
+    enum site_stack stack = values->stack ? SITE_STACK_ALWAYS : SITE_STACK_NEVER;
+    if (!(values->given & RULE_STACK) || !has_records || kind == SITE_GAUGE)
+        stack = SITE_STACK_AS_ASKED;
+    if (stack != site_stack(id))
+        atomic_store(&site_extras[id].stack, (uint8_t)stack);
+    throttle_set(id, has_records ? values->throttle_hz : 0);
+    return stack == SITE_STACK_ALWAYS || (has_records && values->throttle_hz != 0);
+}
+
+enum site_stack site_stack(uint32_t id)
+{
+    return atomic_load_explicit(&site_extras[id].stack, memory_order_relaxed);
+}
+
+bool site_throttles(uint32_t id, struct thread *thread, uint64_t now_ticks)
+{
+    if (site_is_plain(id) || throttle_keeps(id, now_ticks))
+        return false;
+    thread_count_loss(thread, LOSS_THROTTLED, 1);
+    return true;
+}
+
 static void rule_apply(uint32_t id, const struct site_entry *entry, const char *name,
                        const char *category)
 {
     const struct settings *settings = atomic_load(&current_settings);
-    struct rule_values values = settings_for_site(settings, name, category);
+    const char *type = settings->rule_count > 0 ? type_name_find(id, entry) : "";
+    struct rule_values values = settings_for_site(settings, name, type, category);
     if (values.budget_ns != 0 && values.budget_ns < values.threshold_ns)
         values.threshold_ns = values.budget_ns;
     bool is_in_groups = entry->groups == 0 || (entry->groups & settings->groups) != 0;
@@ -35,13 +93,15 @@ static void rule_apply(uint32_t id, const struct site_entry *entry, const char *
                              ? values.histogram
                              : (entry->flags & TACHO_SITE_HISTOGRAM_) != 0;
     int32_t unusual_bits = budget_set(id, values.budget_ns);
+    bool has_extras = extras_apply(id, entry->kind, &values);
+    bool is_enabled = is_in_groups && values.enabled;
 
     struct site_rule *rule = &site_rules[id];
     atomic_store(&rule->threshold_ticks, threshold);
     atomic_store(&rule->has_histogram, has_histogram);
-    atomic_store(&rule->unusual_bits, has_histogram ? -1 : unusual_bits);
-    atomic_store(&rule->enabled,
-                 is_in_groups && (!(values.given & RULE_ENABLED) || values.enabled));
+    atomic_store(&rule->unusual_bits, has_histogram || has_extras ? -1 : unusual_bits);
+    atomic_store(&rule->is_plain, is_enabled && !has_extras);
+    atomic_store(&rule->enabled, is_enabled);
 }
 
 static uint32_t site_register(tacho_site_ *site)

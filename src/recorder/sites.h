@@ -7,14 +7,22 @@
 
 #include <tacho/base.h>
 
+enum site_stack {
+    SITE_STACK_AS_ASKED,
+    SITE_STACK_ALWAYS,
+    SITE_STACK_NEVER
+};
+
 struct site_rule {
-    _Atomic bool enabled; /* false for id 0, so one test also finds a site that is new */
+    _Atomic bool enabled;  /* false for id 0, so one test also finds a site that is new */
+    _Atomic bool is_plain; /* enabled, with no throttle and no stack by a setting */
     _Atomic bool has_histogram;
     _Atomic bool
         is_ready; /* spares a site that is made anew for each call a search of the settings */
     /* A zone needs more than a short record if its length, or its distance from the record before,
      * has one of these bits. Negative, and so all the higher bits too; 0 for an unused id,
-     * and -1 for a site with a histogram, which the fast path does not fill. */
+     * and -1 for a site with a histogram, a throttle or stacks, of which the fast path knows
+     * nothing. */
     _Atomic int32_t unusual_bits;
     _Atomic uint64_t threshold_ticks; /* UINT64_MAX for a site that only keeps totals */
 };
@@ -32,7 +40,17 @@ static inline bool site_is_enabled(uint32_t id)
     return atomic_load_explicit(&site_rules[id].enabled, memory_order_relaxed);
 }
 
+static inline bool site_is_plain(uint32_t id)
+{
+    return atomic_load_explicit(&site_rules[id].is_plain, memory_order_relaxed);
+}
+
+enum site_stack site_stack(uint32_t id);
+
 struct thread;
+
+/* Whether the site's throttle drops this event, which then counts as loss for `thread`. */
+bool site_throttles(uint32_t id, struct thread *thread, uint64_t now_ticks);
 
 /* Returns the site's id, registering it on first use. Returns 0 if it is switched off, or if there
  * is no room for it, which counts as loss for `thread`. */

@@ -8,6 +8,7 @@
 #include "recorder/budgets.h"
 #include "recorder/catalogue.h"
 #include "recorder/contexts.h"
+#include "recorder/markers.h"
 #include "recorder/registry.h"
 #include "recorder/sites.h"
 #include "recorder/sized.h"
@@ -157,12 +158,14 @@ static void zone_write(struct lane *lane, uint32_t site, uint64_t end_ticks,
 
 /* `thread` and `lane` may be NULL, and `zone` is for a loose one. */
 static void zone_account(struct thread *thread, struct lane *lane, const struct open_zone *zone,
-                         uint32_t site, uint64_t end_ticks, uint64_t duration_ticks)
+                         uint32_t site, uint64_t end_ticks, uint64_t duration_ticks, uintptr_t sp)
 {
     totals_add(thread, lane, site, duration_ticks);
-    budget_check(thread, site, end_ticks, duration_ticks);
+    bool is_over_budget = budget_check(thread, site, end_ticks, duration_ticks);
     if (duration_ticks <
         atomic_load_explicit(&site_rules[site].threshold_ticks, memory_order_relaxed))
+        return;
+    if (!is_over_budget && site_throttles(site, thread, end_ticks))
         return;
     if (lane == NULL) {
         thread_count_unwritten(thread);
@@ -173,10 +176,12 @@ static void zone_account(struct thread *thread, struct lane *lane, const struct 
         zone_extras_write(thread, lane, zone, end_ticks, duration_ticks);
     else
         zone_write(lane, site, end_ticks, duration_ticks);
+    if (site_stack(site) == SITE_STACK_ALWAYS)
+        marker_write_stack(thread, lane, site, end_ticks, sp);
 }
 
 static bool stacked_zone_end(struct thread *thread, struct lane *lane, tacho_zone token,
-                             uint64_t now_ticks)
+                             uint64_t now_ticks, uintptr_t sp)
 {
     uint32_t depth = thread != NULL ? zones_depth(thread->zones) : 0;
     while (depth > 0 && zone_start(&thread->zones->zones[depth - 1]) != token)
@@ -192,7 +197,7 @@ static bool stacked_zone_end(struct thread *thread, struct lane *lane, tacho_zon
     zones_set_depth(thread->zones, depth - 1);
     /* Counters on two cores can differ by a few ticks. */
     zone_account(thread, lane, zone, zone_site(zone), now_ticks,
-                 now_ticks > token ? now_ticks - token : 0);
+                 now_ticks > token ? now_ticks - token : 0, sp);
     if (open_zone_flags(zone) != 0)
         zone_extras_pop(thread, zone);
     return true;
@@ -204,7 +209,7 @@ static bool token_is_older_than_region(tacho_zone token, uint64_t now_ticks)
 }
 
 static bool loose_zone_end(struct thread *thread, struct lane *lane, tacho_zone token,
-                           uint64_t now_ticks)
+                           uint64_t now_ticks, uintptr_t sp)
 {
     uint32_t site = (token >> LOOSE_TIME_BITS) % SITE_ID_LIMIT;
     if (atomic_load_explicit(&loose_zone_count, memory_order_relaxed) <= 0 ||
@@ -212,7 +217,7 @@ static bool loose_zone_end(struct thread *thread, struct lane *lane, tacho_zone 
         token_is_older_than_region(token, now_ticks))
         return false;
     atomic_fetch_sub_explicit(&loose_zone_count, 1, memory_order_relaxed);
-    zone_account(thread, lane, NULL, site, now_ticks, token_age_ticks(token, now_ticks));
+    zone_account(thread, lane, NULL, site, now_ticks, token_age_ticks(token, now_ticks), sp);
     return true;
 }
 
@@ -223,7 +228,7 @@ static bool token_is_inherited(tacho_zone token, uint64_t now_ticks)
            token_is_older_than_region(token, now_ticks);
 }
 
-static __attribute__((noinline)) void zone_end_slowly(tacho_zone token)
+static __attribute__((noinline)) void zone_end_slowly(tacho_zone token, uintptr_t sp)
 {
     struct thread *thread = thread_current();
     if (!registry_is_current())
@@ -232,8 +237,8 @@ static __attribute__((noinline)) void zone_end_slowly(tacho_zone token)
     uint64_t now_ticks = recorder_now();
     struct lane *lane = thread_hold_lane(thread);
     bool was_open = token & TOKEN_LOOSE
-                        ? loose_zone_end(thread, lane, token, now_ticks)
-                        : stacked_zone_end(thread, lane, token & ~TOKEN_EXTRAS, now_ticks);
+                        ? loose_zone_end(thread, lane, token, now_ticks, sp)
+                        : stacked_zone_end(thread, lane, token & ~TOKEN_EXTRAS, now_ticks, sp);
     if (lane != NULL)
         lane_release(lane);
     if (!was_open && !token_is_inherited(token, now_ticks))
@@ -290,5 +295,5 @@ void tacho_zone_end_(tacho_zone zone)
         }
         lane_release_as(lane, LANE_FAST);
     }
-    zone_end_slowly(zone);
+    zone_end_slowly(zone, (uintptr_t)__builtin_dwarf_cfa());
 }

@@ -13,6 +13,7 @@
 #include "recorder/thread_name.h"
 #include "runtime/changes.h"
 #include "runtime/identity.h"
+#include "runtime/periodic.h"
 #include "runtime/region_file.h"
 #include "runtime/service.h"
 #include "runtime/snapshots.h"
@@ -43,8 +44,8 @@ static bool is_serving;
 
 enum change {
     CHANGE_START, /* switches the recorder on, unless the text says `off` */
-    CHANGE_PAUSE,
-    CHANGE_SET, /* of a recorder that runs; refuses what cannot take effect */
+    CHANGE_QUIET, /* is not worth a notice */
+    CHANGE_SET,   /* of a recorder that runs; refuses what cannot take effect */
 };
 
 static void on_unseen_fork(void);
@@ -94,6 +95,7 @@ static void settings_enact(bool may_start_thread)
         status_publish_rate(sampler_signal() != 0 ? settings->rate_hz : 0);
     status_update();
     state_publish(settings);
+    periodic_configure(settings, may_start_thread && !is_serving);
 }
 
 static bool region_open(uint64_t size_bytes, enum clock_kind clock)
@@ -228,7 +230,7 @@ static bool change_make(const char *text, enum change change, char error[SETTING
     bool had_region = registry_is_current();
     if (!settings_switch_to(next))
         return false;
-    if (had_region && settings->on && change != CHANGE_PAUSE)
+    if (had_region && settings->on && change != CHANGE_QUIET)
         changes_record();
     return true;
 }
@@ -297,6 +299,11 @@ bool runtime_apply(const char *text)
     return settings_change(text, CHANGE_START);
 }
 
+void runtime_refresh(void)
+{
+    settings_change("", CHANGE_QUIET);
+}
+
 int tacho_start(const char *text)
 {
     return runtime_apply(text != NULL ? text : "") ? 0 : -1;
@@ -324,12 +331,12 @@ void tacho_stop(void)
 
 void tacho_pause(void)
 {
-    settings_change("paused=on", CHANGE_PAUSE);
+    settings_change("paused=on", CHANGE_QUIET);
 }
 
 void tacho_resume(void)
 {
-    settings_change("paused=off", CHANGE_PAUSE);
+    settings_change("paused=off", CHANGE_QUIET);
 }
 
 void runtime_fail(const char *format, ...)

@@ -10,6 +10,9 @@ extern __attribute__((visibility("hidden"))) bool runtime_is_forwarded;
  * says why. */
 bool runtime_apply(const char *text);
 
+/* Enacts the settings in force again. */
+void runtime_refresh(void);
+
 /* For the service thread: applies and answers a request that waits in the mailbox. Returns false if
  * it has to come back for that. */
 bool runtime_serve_mailbox(void);

@@ -18,5 +18,6 @@ uint64_t site_budget_ns(const struct process *process, const struct site *site)
             settings_parse(settings, source, error);
     }
     const char *category = site->category->index != 0 ? site->category->name : "";
-    return settings_for_site(settings, site->name, category).budget_ns;
+    return settings_for_site(settings, site->name, site->type ? site->type->name : "", category)
+        .budget_ns;
 }

@@ -1,6 +1,7 @@
 /* Does what each line of its input says, and answers with one line. */
 #include "work.h"
 
+#include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -15,6 +16,56 @@ static void zones_make(long count)
     for (long i = 0; i < count; i++) {
         TACHO_ZONE("parse");
     }
+}
+
+TACHO_MARKER_TYPE(step, ("Step"), TACHO_I64("number"));
+
+/* Two kinds take turns, which a throttle must not lock to. */
+static void flood(long duration_ms)
+{
+    uint64_t end_ns = time_ns(CLOCK_MONOTONIC) + (uint64_t)duration_ms * 1000000;
+    for (int64_t number = 0; time_ns(CLOCK_MONOTONIC) < end_ns; number++) {
+        TACHO_ZONE("parse");
+        TACHO_MARK_DATA("tick", step, number);
+        if (number % 8 == 0)
+            usleep(50);
+    }
+}
+
+static NOINLINE void one_of_each(void)
+{
+    {
+        TACHO_ZONE("parse");
+    }
+    uint64_t now_ns = time_ns(CLOCK_MONOTONIC);
+    TACHO_MARK("plain");
+    TACHO_MARK_DATA("tick", step, 1);
+    TACHO_MARK_WITH("traced", (.stack = TACHO_STACK_FULL));
+    TACHO_MARK_WITH("short", (.since = tacho_now()));
+    TACHO_MARK_WITH("long", (.since = tacho_time_from_monotonic(now_ns - 60000000000)));
+    TACHO_MARK_WITH("pair", (.phase = TACHO_PHASE_START));
+    TACHO_MARK_WITH("pair", (.phase = TACHO_PHASE_END));
+    TACHO_COUNTER("sum", 1);
+    KEEP_FRAME();
+}
+
+static _Atomic long call_count;
+static tacho_periodic *_Atomic periodic;
+
+/* It can use the program's descriptors, and the recorder. */
+static void on_period(void *descriptor)
+{
+    REQUIRE(fcntl(*(int *)descriptor, F_GETFD) >= 0 && tacho_get_settings(NULL, 0) > 0);
+    TACHO_GAUGE("calls", (double)++call_count);
+}
+
+static void on_last_period(void *unused)
+{
+    (void)unused;
+    while (periodic == NULL)
+        usleep(100);
+    call_count++;
+    tacho_periodic_remove(periodic);
 }
 
 static void *restart_for_ever(void *unused)
@@ -44,9 +95,24 @@ static void fork_and_go_on(void)
 static const char *obey(const char *verb, const char *rest)
 {
     static char settings[4096];
+    static int input = STDIN_FILENO;
     pthread_t thread;
     if (strcmp(verb, "zones") == 0)
         zones_make(strtol(rest, NULL, 10));
+    else if (strcmp(verb, "flood") == 0)
+        flood(strtol(rest, NULL, 10));
+    else if (strcmp(verb, "each") == 0)
+        one_of_each();
+    else if (strcmp(verb, "add") == 0)
+        periodic = tacho_periodic_add("beat", 5000000, on_period, &input);
+    else if (strcmp(verb, "once") == 0)
+        periodic = tacho_periodic_add("once", 1000000, on_last_period, NULL);
+    else if (strcmp(verb, "remove") == 0)
+        tacho_periodic_remove(periodic);
+    else if (strcmp(verb, "calls") == 0)
+        return snprintf(settings, sizeof settings, "%ld", call_count) > 0 ? settings : NULL;
+    else if (strcmp(verb, "leave") == 0)
+        pthread_exit(NULL);
     else if (strcmp(verb, "spin") == 0)
         burn_ms((unsigned)strtol(rest, NULL, 10));
     else if (strcmp(verb, "set") == 0)

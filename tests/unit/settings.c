@@ -50,7 +50,7 @@ static void values_are_read(G_GNUC_UNUSED void **state)
     assert_int_equal(settings.size_bytes, 32 << 20);
     assert_int_equal(settings.signal, SIGRTMIN + 3);
     assert_false(settings.service);
-    assert_int_equal(settings_for_site(&settings, "a.b", "").threshold_ns, 1500000000);
+    assert_int_equal(settings_for_site(&settings, "a.b", "", "").threshold_ns, 1500000000);
 }
 
 static void spellings_agree(G_GNUC_UNUSED void **state)
@@ -68,6 +68,12 @@ static void spellings_agree(G_GNUC_UNUSED void **state)
         {"signal=IO", "signal=SIGPOLL"},
         {"a.threshold=5ms", "a.Threshold = 5 MS", "a.threshold=5000us", "a.threshold=5000µs",
          "a.threshold=5000μs", "a.threshold=.005s", "\"a\".threshold=5ms", "'a' . threshold=5ms"},
+        {"a.throttle=1000/s", "a.throttle=1000", "a.throttle = 1 kHz", "a.Throttle=1000 / S",
+         "a.throttle=1k/s", "a.throttle=1000/sec"},
+        {"rate=1000", "rate=5,a.stack=on,a.period=1s,rate=1000,A.stack=default,a.period=DEFAULT"},
+        {"profile", "PROFILE", "preset=profile", "default,preset = 'Profile'"},
+        {"", "default", "profile,default", "a.enabled=default"},
+        {"paused=on", "paused", "Paused"},
         {"a.threshold=0", "a.threshold=0ms"},
         {"cache miss.enabled=off", " \"cache miss\".enabled=0"},
         {"rate=5,size=2M", "rate=5\nsize=2M\n", "rate=5\rsize=2M",
@@ -100,6 +106,9 @@ static void mistakes_are_explained(G_GNUC_UNUSED void **state)
         {"a.threshold=5", "needs a unit"},
         {"a.threshold=1,5ms", "needs a unit"},
         {"a.threshold=5 parsecs", "not a duration"},
+        {"a.throttle=0", "off for no limit"},
+        {"a.throttle=5ms", "a second"},
+        {"a.period=10us", "at least 1ms"},
         {"threshold=5ms", "NAME."},
         {"a.rate=5", "whole process"},
         {"service=maybe", "on or off"},
@@ -142,12 +151,12 @@ static void the_closest_rule_wins(G_GNUC_UNUSED void **state)
 {
     struct settings settings =
         parsed("Read.threshold=3ns,io.threshold=2ns,*.threshold=1ns,io.enabled=off");
-    assert_int_equal(settings_for_site(&settings, "read", "io").threshold_ns, 3);
-    assert_int_equal(settings_for_site(&settings, "write", "io").threshold_ns, 2);
-    assert_int_equal(settings_for_site(&settings, "reader", "").threshold_ns, 1);
-    assert_false(settings_for_site(&settings, "read", "io").enabled);
-    assert_true(settings_for_site(&settings, "read", "").enabled);
-    assert_int_equal(settings_for_site(&settings, "read", "").given, RULE_THRESHOLD);
+    assert_int_equal(settings_for_site(&settings, "read", "", "io").threshold_ns, 3);
+    assert_int_equal(settings_for_site(&settings, "write", "", "io").threshold_ns, 2);
+    assert_int_equal(settings_for_site(&settings, "reader", "", "").threshold_ns, 1);
+    assert_false(settings_for_site(&settings, "read", "", "io").enabled);
+    assert_true(settings_for_site(&settings, "read", "", "").enabled);
+    assert_int_equal(settings_for_site(&settings, "read", "", "").given, RULE_THRESHOLD);
 }
 
 static void whatever_parses_is_written_back(G_GNUC_UNUSED void **state)
