@@ -10,6 +10,7 @@ struct gathering {
 
 static void add_sample(void *state, const struct sample_event *sample)
 {
+    last_moments_add_sample(((struct gathering *)state)->survey->last_moments, sample);
     if (sample->state != SAMPLE_CPU)
         return;
     struct gathering *gathering = state;
@@ -26,6 +27,7 @@ static void add_sample(void *state, const struct sample_event *sample)
 
 static void add_zone(void *state, const struct zone_event *zone)
 {
+    last_moments_add_zone(((struct gathering *)state)->survey->last_moments, zone);
     zones_add(((struct gathering *)state)->survey->zones, zone);
 }
 
@@ -99,6 +101,7 @@ static bool gather(struct survey *survey, struct recording *recording, GError **
     if (survey->parts != 0 && !recording_read(recording, &survey->scope.filter, &visitor, error))
         return false;
 
+    last_moments_rank(survey->last_moments, &survey->scope);
     survey->cpu_tree = call_tree_new(survey->cpu);
     survey->threads = rank_threads(survey, threads);
     marker_summary_rank(&survey->markers);
@@ -120,6 +123,7 @@ struct survey *survey_new(struct recording *recording, const struct scope *scope
         .processes = select_processes(recording, scope),
         .losses = rank_losses(recording, scope),
         .cpu = profile_new(recording),
+        .last_moments = last_moments_new(recording),
         .zones = zones_new(recording),
         .markers = marker_summary_new(),
     };
@@ -135,6 +139,7 @@ void survey_free(struct survey *survey)
     profile_free(survey->cpu);
     g_clear_pointer(&survey->cpu_tree, call_tree_free);
     g_clear_pointer(&survey->threads, g_array_unref);
+    g_array_unref(survey->last_moments);
     g_array_unref(survey->zones);
     marker_summary_clear(&survey->markers);
     g_free(survey);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/call_tree.h"
+#include "analysis/last_moments.h"
 #include "analysis/markers.h"
 #include "analysis/zones.h"
 
@@ -35,7 +36,8 @@ struct survey {
     double squared_weights;
     GArray *threads; /* struct thread_cpu, busiest first */
 
-    GArray *zones; /* struct zone_stats, longest total first */
+    GArray *last_moments; /* struct last_moment */
+    GArray *zones;        /* struct zone_stats, longest total first */
     struct marker_summary markers;
 };
 

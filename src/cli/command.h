@@ -18,6 +18,7 @@ typedef int command_main(int argc, char **argv, GError **error);
     X(ps, "List recorded processes, live and dead")               \
     X(dump, "Save the recent history of a process, live or dead") \
     X(set, "Show or change the settings of a running process")    \
+    X(record, "Follow a live process to disk")                    \
     X(report, "Say where the time went")                          \
     X(query, "Run SQL on a recording")                            \
     X(export, "Convert a recording for another tool")

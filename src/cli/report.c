@@ -13,7 +13,8 @@ enum {
 
 /* Views are printed in this order. */
 enum key {
-    KEY_PROCESSES = 0x100,
+    KEY_LAST_MOMENTS = 0x100,
+    KEY_PROCESSES,
     KEY_FUNCTIONS,
     KEY_TREE,
     KEY_CALLERS,
@@ -35,11 +36,17 @@ static const struct {
     enum key key;
     bool is_in_overview;
 } VIEWS[] = {
-    {&VIEW_PROCESSES, KEY_PROCESSES, true}, {&VIEW_FUNCTIONS, KEY_FUNCTIONS, true},
-    {&VIEW_TREE, KEY_TREE, false},          {&VIEW_CALLERS, KEY_CALLERS, false},
-    {&VIEW_LINES, KEY_LINES, false},        {&VIEW_THREADS, KEY_THREADS, true},
-    {&VIEW_ZONES, KEY_ZONES, true},         {&VIEW_MARKERS, KEY_MARKERS, true},
-    {&VIEW_COUNTERS, KEY_COUNTERS, true},   {&VIEW_LOSS, KEY_LOSS, false},
+    {&VIEW_LAST_MOMENTS, KEY_LAST_MOMENTS, true},
+    {&VIEW_PROCESSES, KEY_PROCESSES, true},
+    {&VIEW_FUNCTIONS, KEY_FUNCTIONS, true},
+    {&VIEW_TREE, KEY_TREE, false},
+    {&VIEW_CALLERS, KEY_CALLERS, false},
+    {&VIEW_LINES, KEY_LINES, false},
+    {&VIEW_THREADS, KEY_THREADS, true},
+    {&VIEW_ZONES, KEY_ZONES, true},
+    {&VIEW_MARKERS, KEY_MARKERS, true},
+    {&VIEW_COUNTERS, KEY_COUNTERS, true},
+    {&VIEW_LOSS, KEY_LOSS, false},
 };
 
 struct report_options {
@@ -63,6 +70,7 @@ static const char DESCRIPTION[] = "Say where the time went.\n"
 
 static const struct argp_option OPTIONS[] = {
     {NULL, 0, NULL, 0, "Views, which can be combined; with none, an overview:", 1},
+    {"last-moments", KEY_LAST_MOMENTS, NULL, 0, "What each thread was inside at the end", 0},
     {"processes", KEY_PROCESSES, NULL, 0, "Processes, and how they ended", 0},
     {"functions", KEY_FUNCTIONS, NULL, 0, "The hottest functions", 0},
     {"tree", KEY_TREE, NULL, 0, "The call tree", 0},

@@ -7,20 +7,26 @@
 
 #define WRAPPER __attribute__((visibility("default")))
 
+/* There is no next one for a library that was loaded after libc. */
+static inline void *real_find(const char *name)
+{
+    return dlsym(RTLD_NEXT, name) ?: dlsym(RTLD_DEFAULT, name);
+}
+
 /* Defines real_NAME(), which returns the function that NAME would otherwise be. It is looked up at
  * load time, because dlsym is not safe after vfork or in a signal handler, and on first use if
  * another library's constructor comes earlier. */
-#define REAL(name)                                                                       \
-    static __typeof__(&(name)) real_##name(void)                                         \
-    {                                                                                    \
-        static void *_Atomic next;                                                       \
-        if (atomic_load_explicit(&next, memory_order_relaxed) == NULL)                   \
-            atomic_store_explicit(&next, dlsym(RTLD_NEXT, #name), memory_order_relaxed); \
-        return (__typeof__(&(name)))atomic_load_explicit(&next, memory_order_relaxed);   \
-    }                                                                                    \
-    __attribute__((constructor)) static void find_##name(void)                           \
-    {                                                                                    \
-        real_##name();                                                                   \
+#define REAL(name)                                                                     \
+    static __typeof__(&(name)) real_##name(void)                                       \
+    {                                                                                  \
+        static void *_Atomic next;                                                     \
+        if (atomic_load_explicit(&next, memory_order_relaxed) == NULL)                 \
+            atomic_store_explicit(&next, real_find(#name), memory_order_relaxed);      \
+        return (__typeof__(&(name)))atomic_load_explicit(&next, memory_order_relaxed); \
+    }                                                                                  \
+    __attribute__((constructor)) static void find_##name(void)                         \
+    {                                                                                  \
+        real_##name();                                                                 \
     }
 
 /* Whether the set has the signal only because it has every signal, or nearly. */

@@ -47,6 +47,9 @@ void runtime_announce_end(enum ending ending, int exit_status)
     atomic_store(&recorder.region->ending, ending);
     if (ending != ENDING_NONE)
         snapshots_finish(false);
+    /* A failure is kept: a crash handler often ends in _exit(). */
+    if (ending == ENDING_EXIT && exit_status == 0 && !region_file_is_collected())
+        region_file_remove();
     errno = saved_errno;
 }
 

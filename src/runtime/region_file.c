@@ -5,6 +5,7 @@
 #include "recorder/catalogue.h"
 #include "recorder/recorder.h"
 #include "runtime/identity.h"
+#include "runtime/leftovers.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -77,6 +78,8 @@ static struct region_header *region_map_file(uint64_t id, uint32_t size_bytes)
     errno = directory_error;
     if (directory_error != 0 || !file_size_is_allowed(size_bytes))
         return NULL;
+    if (!is_collected)
+        leftovers_sweep(directory, id);
     (void)snprintf(path, sizeof path, "%s/%016llx" REGION_SUFFIX, directory,
                    (unsigned long long)id);
     int descriptor = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);

@@ -23,14 +23,34 @@ enum chunk_state {
     CHUNK_FAILED, /* with an error */
 };
 
+struct open_part {
+    int fd;
+    uint64_t size_bytes;
+};
+
 /* Returns how much was read, or -1. */
 static ssize_t read_at(const struct chunk_file *file, uint64_t offset, void *out, size_t bytes,
                        GError **error)
 {
-    ssize_t count = pread(file->fd, out, MIN(bytes, file->size_bytes - offset), (off_t)offset);
-    if (count < 0)
-        fail(error, "cannot read %s: %s", file->path, g_strerror(errno));
-    return count;
+    size_t done = 0;
+    for (guint i = 0; i < file->parts->len && done < bytes; i++) {
+        const struct open_part *part = &g_array_index(file->parts, struct open_part, i);
+        if (offset >= part->size_bytes) {
+            offset -= part->size_bytes;
+            continue;
+        }
+        size_t wanted = MIN(bytes - done, part->size_bytes - offset);
+        ssize_t count = pread(part->fd, (char *)out + done, wanted, (off_t)offset);
+        if (count < 0) {
+            fail(error, "cannot read %s: %s", file->path, g_strerror(errno));
+            return -1;
+        }
+        done += (size_t)count;
+        if ((size_t)count < wanted)
+            break;
+        offset = 0;
+    }
+    return (ssize_t)done;
 }
 
 static enum chunk_state read_chunk(struct chunk_file *file, uint64_t offset,
@@ -137,27 +157,70 @@ static bool check_kind(const struct chunk_file *file, GError **error)
     return true;
 }
 
+static int compare_paths(const void *a, const void *b)
+{
+    return strverscmp(*(char *const *)a, *(char *const *)b);
+}
+
+GPtrArray *parts_list(const char *directory)
+{
+    GPtrArray *paths = g_ptr_array_new_with_free_func(g_free);
+    g_autoptr(GDir) entries = g_dir_open(directory, 0, NULL);
+    for (const char *name; entries && (name = g_dir_read_name(entries));) {
+        if (g_str_has_prefix(name, PART_PREFIX) && g_str_has_suffix(name, PART_SUFFIX))
+            g_ptr_array_add(paths, g_build_filename(directory, name, NULL));
+    }
+    g_ptr_array_sort(paths, compare_paths);
+    return paths;
+}
+
+static bool part_open(struct chunk_file *file, const char *path, GError **error)
+{
+    struct open_part part = {.fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
+    struct stat status = {0};
+    if (part.fd < 0)
+        return fail(error, "cannot open %s: %s", path, g_strerror(errno));
+    fstat(part.fd, &status);
+    part.size_bytes = (uint64_t)status.st_size;
+    file->size_bytes += part.size_bytes;
+    g_array_append_val(file->parts, part);
+    return S_ISREG(status.st_mode) ||
+           fail(error, "%s is not a regular file; save the recording to one first", path);
+}
+
+static bool parts_open(struct chunk_file *file, GError **error)
+{
+    g_autoptr(GPtrArray) paths = parts_list(file->path);
+    if (paths->len == 0)
+        return fail(error, "%s is a directory; name a recording in it", file->path);
+    for (guint i = 0; i < paths->len; i++) {
+        g_autoptr(GError) failure = NULL;
+        /* A part that is gone has just been deleted for its age. */
+        if (!part_open(file, paths->pdata[i], &failure) &&
+            g_file_test(paths->pdata[i], G_FILE_TEST_EXISTS))
+            return fail(error, "%s", failure->message);
+    }
+    return true;
+}
+
 bool chunk_file_open(struct chunk_file *file, const char *path, GError **error)
 {
-    *file = (struct chunk_file){.path = g_strdup(path), .searches_left = BODY_SEARCH_LIMIT};
-    file->fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    struct stat status;
-    if (file->fd < 0 || fstat(file->fd, &status) != 0)
-        return fail(error, "cannot open %s: %s", path, g_strerror(errno));
-    if (S_ISDIR(status.st_mode))
-        return fail(error, "%s is a directory; name a recording in it", path);
-    if (!S_ISREG(status.st_mode))
-        return fail(error, "%s is not a regular file; save the recording to one first", path);
-    if (status.st_size == 0)
+    *file = (struct chunk_file){.path = g_strdup(path),
+                                .parts = g_array_new(false, false, sizeof(struct open_part)),
+                                .searches_left = BODY_SEARCH_LIMIT};
+    if (!(g_file_test(path, G_FILE_TEST_IS_DIR) ? parts_open(file, error)
+                                                : part_open(file, path, error)))
+        return false;
+    if (file->size_bytes == 0)
         return fail(error, "%s is empty; record again with `tacho run`", path);
-    file->size_bytes = (uint64_t)status.st_size;
     return check_kind(file, error);
 }
 
 void chunk_file_close(struct chunk_file *file)
 {
-    if (file->fd >= 0)
-        close(file->fd);
+    for (guint i = 0; file->parts && i < file->parts->len; i++)
+        close(g_array_index(file->parts, struct open_part, i).fd);
+    g_clear_pointer(&file->parts, g_array_unref);
     buffer_free(&file->body);
     g_free(file->path);
 }

@@ -1,14 +1,20 @@
 /* Finds the whole chunks of a file, past any damage. The file may still be growing; what is
- * appended after it was opened is left out. */
+ * appended after it was opened is left out. A directory of parts is read as if they were joined. */
 #pragma once
 
 #include "base/error.h"
 #include "format/buffer.h"
 #include "format/cursor.h"
 
+#define PART_PREFIX "part-"
+#define PART_SUFFIX ".tacho"
+
+/* The paths of a directory's parts, oldest first. */
+GPtrArray *parts_list(const char *directory);
+
 struct chunk_file {
     char *path;
-    int fd;
+    GArray *parts;
     uint64_t size_bytes;
     uint64_t next_offset;
     uint64_t chunk_offset;  /* of the latest chunk found */

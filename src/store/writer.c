@@ -11,7 +11,8 @@ enum {
 };
 
 struct writer {
-    int fd;
+    struct destination destination;
+    int fd; /* for writer_start() */
     char *name;
     const struct resolver *resolver;
     GThread *thread;
@@ -25,15 +26,22 @@ struct writer {
     GError *failure;
 };
 
-static bool write_all(const struct writer *writer, const struct buffer *chunk, GError **error)
+bool chunk_write(int fd, const struct buffer *chunk)
 {
     for (size_t done = 0; done < chunk->size;) {
-        ssize_t bytes = write(writer->fd, chunk->data + done, chunk->size - done);
+        ssize_t bytes = write(fd, chunk->data + done, chunk->size - done);
         if (bytes < 0)
-            return fail(error, "cannot write %s: %s", writer->name, g_strerror(errno));
+            return false;
         done += (size_t)bytes;
     }
     return true;
+}
+
+static bool append_to_fd(void *state, const struct buffer *chunk, GError **error)
+{
+    const struct writer *writer = state;
+    return chunk_write(writer->fd, chunk) ||
+           fail(error, "cannot write %s: %s", writer->name, g_strerror(errno));
 }
 
 /* Returns NULL when there will be no more. */
@@ -66,7 +74,7 @@ static void *write_chunks(void *state)
         if (!failure && !packer_pack(packer, chunk, &packed))
             fail(&failure, "cannot write %s: out of memory", writer->name);
         if (!failure)
-            write_all(writer, &packed, &failure);
+            writer->destination.append(writer->destination.state, &packed, &failure);
         retire_chunk(writer, chunk, failure);
     }
     buffer_free(&packed);
@@ -74,10 +82,11 @@ static void *write_chunks(void *state)
     return NULL;
 }
 
-struct writer *writer_start(int fd, const char *name, const struct resolver *resolver)
+struct writer *writer_start_to(struct destination destination, const char *name,
+                               const struct resolver *resolver)
 {
     struct writer *writer = g_new0(struct writer, 1);
-    writer->fd = fd;
+    writer->destination = destination;
     writer->name = g_strdup(name);
     writer->resolver = resolver;
 
@@ -87,6 +96,15 @@ struct writer *writer_start(int fd, const char *name, const struct resolver *res
     pthread_sigmask(SIG_SETMASK, &all, &before);
     writer->thread = g_thread_new("tacho writer", write_chunks, writer);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return writer;
+}
+
+struct writer *writer_start(int fd, const char *name, const struct resolver *resolver)
+{
+    /* The thread looks at neither before it has a chunk. */
+    struct writer *writer = writer_start_to((struct destination){0}, name, resolver);
+    writer->destination = (struct destination){writer, append_to_fd};
+    writer->fd = fd;
     return writer;
 }
 

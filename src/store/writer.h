@@ -12,6 +12,18 @@ struct writer;
  * must outlive the writer. The new thread blocks every signal. */
 struct writer *writer_start(int fd, const char *name, const struct resolver *resolver);
 
+/* Takes each packed chunk, on the writer's thread. */
+struct destination {
+    void *state;
+    bool (*append)(void *state, const struct buffer *chunk, GError **error);
+};
+
+struct writer *writer_start_to(struct destination destination, const char *name,
+                               const struct resolver *resolver);
+
+/* Writes all of it, or returns false with errno set. */
+bool chunk_write(int fd, const struct buffer *chunk);
+
 /* For any number of followers. Taking a chunk waits only if 256 MiB are already queued. */
 struct chunk_sink writer_sink(struct writer *writer);
 

@@ -136,7 +136,9 @@ def test_the_archive_defines_the_public_names_and_no_others(tacho, prefix):
 def test_the_shared_library_exports_the_public_names_and_only_its_prefixes(tacho, prefix):
     exported = defined_names(prefix / "lib" / "libtacho.so", "--dynamic")
     assert exported >= declared_functions(tacho, prefix)
-    assert [name for name in exported if not name.startswith(("tacho_", "uprofiler_"))] == []
+    others = {name for name in exported if not name.startswith(("tacho_", "uprofiler_"))}
+    execs = {"exec" + form for form in ("l", "le", "lp", "v", "ve", "veat", "vp", "vpe")}
+    assert others == execs | {"fexecve", "_exit", "_Exit"}
 
 
 def test_the_libraries_need_only_libc(prefix):

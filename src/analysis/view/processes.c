@@ -74,6 +74,8 @@ static void write_process(const struct process *process, struct json *json)
     json_put_string(json, "settings", process->settings);
     json_put_int(json, "start_ns", process->start_ns);
     json_put_int(json, "end_ns", process->end_ns);
+    json_put_int(json, "events_from_ns", process->events_from_ns);
+    json_put_int(json, "samples_from_ns", process->samples_from_ns);
     json_put_string(json, "fate", FATE_NAMES[process->fate]);
     json_put_uint_or_null(json, "exit_status",
                           process->fate == FATE_EXITED && process->exit_status >= 0,

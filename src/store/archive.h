@@ -1,0 +1,22 @@
+/* Where `tacho record` keeps its chunks: one file, or a directory of numbered parts whose oldest
+ * are deleted. Either opens at any moment, and whatever was appended stays if the writer dies. */
+#pragma once
+
+#include "store/writer.h"
+
+/* 0 is no limit. The newest chunk is always kept. */
+struct archive_limits {
+    uint64_t max_bytes;
+    uint64_t max_age_ns;
+};
+
+struct archive;
+
+/* `path` is a directory if there is a limit, if it ends in a slash, or if it is one already. "-" is
+ * standard output. Fails if another archive is using it, or if a directory already has parts. */
+struct archive *archive_open(const char *path, struct archive_limits limits, GError **error);
+
+struct destination archive_destination(struct archive *archive);
+
+/* Frees it. Some file systems report a full disk only now. */
+bool archive_close(struct archive *archive, GError **error);
