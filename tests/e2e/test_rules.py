@@ -32,7 +32,10 @@ def test_stacks_are_switched_on_and_off(tacho, host):
     live = Live(tacho, host, "*.stack=on,traced.stack=off,step.stack=off")
     live.say("each")
     rows = tacho.query(live.finish(), "select name, stack from markers")
-    stacks = {row["name"]: row["stack"] and row["stack"].split(";")[-1] for row in rows}
+    stacks = {
+        row["name"]: row["stack"] and row["stack"].split(";tacho_")[0].split(";")[-1]
+        for row in rows
+    }
     assert (stacks.pop("traced"), stacks.pop("tick")) == (None, None)
     assert stacks == dict.fromkeys(["plain", "short", "long", "pair", "parse"], "one_of_each")
     assert live.count("zones") == 1
