@@ -140,6 +140,14 @@ static int output_open_fd(struct output *output, const char *path)
     return open(path, O_WRONLY | O_CLOEXEC | O_NOCTTY);
 }
 
+bool output_is_same_file(const char *path, const char *other)
+{
+    struct stat left;
+    struct stat right;
+    return stat(path, &left) == 0 && stat(other, &right) == 0 && left.st_dev == right.st_dev &&
+           left.st_ino == right.st_ino;
+}
+
 struct output *output_open(const char *path, GError **error)
 {
     if (path[0] == '\0') {

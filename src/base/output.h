@@ -11,6 +11,9 @@
 
 struct output;
 
+/* Whether writing to `path` would replace the file `other`. */
+bool output_is_same_file(const char *path, const char *other);
+
 /* Fails now if the file could not be written later. */
 struct output *output_open(const char *path, GError **error);
 

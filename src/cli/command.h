@@ -21,6 +21,9 @@ typedef int command_main(int argc, char **argv, GError **error);
     X(record, "Follow a live process to disk")                    \
     X(report, "Say where the time went")                          \
     X(query, "Run SQL on a recording")                            \
+    X(merge, "Join recordings into one")                          \
+    X(cut, "Save part of a recording")                            \
+    X(scrub, "Remove private data from a recording")              \
     X(export, "Convert a recording for another tool")
 
 #define X(name, summary) command_main command_##name;

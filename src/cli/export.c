@@ -1,12 +1,12 @@
 /* `tacho export`: writes a recording in another tool's format. */
 #include "export/export.h"
+#include "base/output.h"
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/input.h"
 #include "export/warnings.h"
 
 #include <stdlib.h>
-#include <sys/stat.h>
 
 struct export_options {
     const char *path;
@@ -100,16 +100,6 @@ static error_t option_parse(int key, char *argument, struct argp_state *state)
     }
 }
 
-static bool output_spares_recording(const struct export_options *options, GError **error)
-{
-    struct stat recording;
-    struct stat output;
-    if (stat(options->path, &recording) != 0 || stat(options->output, &output) != 0 ||
-        recording.st_dev != output.st_dev || recording.st_ino != output.st_ino)
-        return true;
-    return fail(error, "%s is the recording itself; give -o another name", options->output);
-}
-
 static void warnings_print(const struct input *input)
 {
     g_autoptr(GPtrArray) warnings = warnings_new(input->recording, &input->scope);
@@ -121,8 +111,8 @@ static void warnings_print(const struct input *input)
 
 static bool export_run(const struct export_options *options, GError **error)
 {
-    if (!output_spares_recording(options, error))
-        return false;
+    if (output_is_same_file(options->output, options->path))
+        return fail(error, "%s is the recording itself; give -o another name", options->output);
     struct input *input = input_open(options->path, &options->input, error);
     if (!input)
         return false;

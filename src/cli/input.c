@@ -90,6 +90,13 @@ static char *fold(const char *text)
     return g_utf8_casefold(g_strstrip(valid), -1);
 }
 
+bool input_name_matches(const char *typed, const char *name)
+{
+    g_autofree char *pattern = fold(typed);
+    g_autofree char *folded = fold(name);
+    return g_pattern_match_simple(pattern, folded);
+}
+
 static bool choose_matches(const GArray *candidates, const char *typed, bool *chosen)
 {
     g_autofree char *pattern = fold(typed);
@@ -98,8 +105,7 @@ static bool choose_matches(const GArray *candidates, const char *typed, bool *ch
     bool has_match = false;
     for (guint i = 0; i < candidates->len; i++) {
         const struct candidate *candidate = &g_array_index(candidates, struct candidate, i);
-        g_autofree char *name = fold(candidate->name);
-        if ((is_id && id == candidate->id) || g_pattern_match_simple(pattern, name))
+        if ((is_id && id == candidate->id) || input_name_matches(typed, candidate->name))
             has_match = chosen[candidate->index] = true;
     }
     return has_match;

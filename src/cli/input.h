@@ -23,6 +23,9 @@ extern const struct argp input_argp;
 
 void input_options_clear(struct input_options *options);
 
+/* Compares as --thread does. */
+bool input_name_matches(const char *typed, const char *name);
+
 struct input {
     struct recording *recording;
     struct scope scope; /* what the options leave of it */

@@ -35,7 +35,7 @@ struct process_entry {
     uint64_t loss[LOSS_CAUSE_CAPACITY];
     uint64_t follower_id;  /* chunks of one follower never hold the same record */
     uint64_t chunk_number; /* counts the follower's from 1 */
-    uint64_t cut_unix_ns;  /* where the window starts that the chunk was cut to; else 0 */
+    uint64_t window_ticks; /* where the window starts that the chunk was cut to; else 0 */
     uint64_t history_ticks[LANE_COUNT]; /* earlier records were overwritten; 0 if none were */
     uint64_t after_ticks; /* earlier records are in earlier chunks, or were not asked for */
     uint64_t lowest_rate_hz;

@@ -132,6 +132,7 @@ static void finish_chunk(struct follower *follower)
     process.overwritten_events = follower->streams.overwritten_events;
     process.loss[LOSS_READER_BEHIND] = follower->streams.lost_events;
     memcpy(process.history_ticks, follower->streams.history_ticks, sizeof process.history_ticks);
+    process.window_ticks = follower->from_ticks;
     process.after_ticks = follower->after_ticks;
     survey_slots(&follower->view, chunk, process.loss);
     put_process(follower, &process);

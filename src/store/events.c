@@ -103,8 +103,7 @@ static bool read_chunk(struct reading *reading, struct chunk_place *place, GErro
                                                    sections_get(sections, SECTION_SYMBOLS));
     place->has_given_symbols = true;
 
-    struct cursor blocks =
-        coverage_sift(reading->coverage, place->image, sections_blocks(sections));
+    struct cursor blocks = coverage_sift(reading->coverage, place, sections_blocks(sections));
     while (record_walk_begin(&reading->walk, &blocks))
         read_block(reading);
     reading->met_damage |= sections->is_damaged;

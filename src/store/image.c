@@ -31,6 +31,8 @@ void image_free(struct image *image)
     g_ptr_array_unref(image->stacks);
     g_ptr_array_unref(image->triggers);
     g_hash_table_destroy(image->threads);
+    g_clear_pointer(&image->events, range_set_free);
+    g_clear_pointer(&image->unwindowed, range_set_free);
     buffer_free(&image->totals);
     buffer_free(&image->open_zones);
     buffer_free(&image->open_waits);

@@ -4,6 +4,7 @@
 
 #include "format/entries.h"
 #include "store/pool.h"
+#include "store/range_set.h"
 #include "store/sections.h"
 #include "store/timeline.h"
 
@@ -25,6 +26,9 @@ struct image {
     uint64_t follower_id;
     uint64_t chunk_number;
     bool overlaps;
+    struct range_set
+        *events; /* that some chunk has, or had before an edit; NULL unless it overlaps */
+    struct range_set *unwindowed; /* records of chunks not cut to a window; may be NULL */
 
     /* From the newest chunk. */
     struct process_entry entry; /* without its texts */

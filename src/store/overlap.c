@@ -1,5 +1,6 @@
 #include "store/overlap.h"
 
+#include "format/trigger.h"
 #include "store/image_threads.h"
 #include "store/range_set.h"
 #include "store/sieve.h"
@@ -24,10 +25,14 @@ struct census {
 };
 
 void overlap_detect(struct image *image, const struct process_entry *entry,
-                    struct chunk_place *place)
+                    struct sections *sections, struct chunk_place *place)
 {
-    place->origin = (struct chunk_origin){entry->followed.monotonic_ns, entry->follower_id,
-                                          entry->chunk_number, entry->cut_unix_ns};
+    struct cursor section = sections_get(sections, SECTION_TRIGGER);
+    struct trigger_entry snapshot = {0};
+    trigger_entry_get(&section, &snapshot);
+    place->origin =
+        (struct chunk_origin){entry->followed.monotonic_ns, entry->follower_id, entry->chunk_number,
+                              MAX(entry->window_ticks, snapshot.from_ticks)};
     if (image->chunk_number > 0 &&
         (entry->follower_id != image->follower_id || entry->chunk_number <= image->chunk_number))
         image->overlaps = true;
@@ -40,7 +45,9 @@ static int compare_numbers(uint64_t left, uint64_t right)
     return (left > right) - (left < right);
 }
 
-/* A later chunk can hold an older record only if every earlier chunk was cut to a window. */
+/* This keeps each stream in order. A later chunk can have older records than an earlier one that
+ * was cut to a window, but then it has that one's too, and its copies are the ones that are read.
+ */
 static int compare_places(const void *a, const void *b)
 {
     const struct chunk_place *left = a;
@@ -51,13 +58,32 @@ static int compare_places(const void *a, const void *b)
                ?: compare_numbers(l->followed_ns - 1, r->followed_ns - 1) /* 0: after a reboot */
                ?: compare_numbers(l->follower_id, r->follower_id)
                ?: compare_numbers(l->chunk_number, r->chunk_number)
-               ?: compare_numbers(l->cut_unix_ns, r->cut_unix_ns);
+               ?: compare_numbers(l->window_ticks, r->window_ticks);
 }
 
-static void events_add(struct range_set *events, const struct stored_block *block)
+void overlap_add_events(struct range_set *events, const struct stored_block *block)
 {
     range_set_add(events, block->stream, block->events_before,
                   block->events_before + block->event_count);
+}
+
+static uint64_t position_of(const struct record_walk *walk, uint32_t index)
+{
+    return (walk->block.number << RECORD_INDEX_BITS) + index;
+}
+
+static bool record_add(struct range_set *records, const struct record_walk *walk, uint32_t index)
+{
+    uint64_t position = position_of(walk, index);
+    return range_set_add(records, walk->block.stream, position, position + 1) > 0;
+}
+
+static bool note_record(void *records, const struct record_walk *walk, uint32_t index,
+                        struct cursor *fields)
+{
+    (void)fields;
+    record_add(records, walk, index);
+    return false;
 }
 
 static void census_add(struct census *census, struct sections *sections)
@@ -70,7 +96,7 @@ static void census_add(struct census *census, struct sections *sections)
     struct record_walk *walk = &census->walk;
     for (struct cursor blocks = sections_blocks(sections); record_walk_begin(walk, &blocks);) {
         const struct stored_block *block = &walk->block;
-        events_add(census->events, block);
+        overlap_add_events(census->events, block);
         if (block->missed_events == 0 || !record_walk_next(walk))
             continue;
         struct gap gap = {walk->record.thread_id, block->stream,
@@ -81,6 +107,7 @@ static void census_add(struct census *census, struct sections *sections)
 
 static void census_apply(struct census *census, struct image *image)
 {
+    image->events = range_set_copy(census->events);
     uint64_t absent = range_set_holes(census->events);
     struct range_set *missed = range_set_new();
     uint64_t missed_by_some = 0;
@@ -109,10 +136,19 @@ static bool recount(struct reader *reader, const struct chunk_place *places, siz
     g_autoptr(GArray) gaps = g_array_new(false, false, sizeof(struct gap));
     census->gaps = gaps;
     census->events = range_set_new();
+    struct image *image = (struct image *)places->image;
+    for (size_t i = 0; i < count && !image->unwindowed; i++) {
+        if (places[i].origin.window_ticks != 0)
+            image->unwindowed = range_set_new();
+    }
     size_t done = 0;
-    for (; done < count && reader_load(reader, &places[done], error); done++)
+    for (; done < count && reader_load(reader, &places[done], error); done++) {
         census_add(census, &reader->sections);
-    census_apply(census, (struct image *)places->image);
+        if (image->unwindowed && places[done].origin.window_ticks == 0)
+            sieve_blocks(sections_blocks(&reader->sections),
+                         (struct sieve){image->unwindowed, note_record}, &(struct buffer){0});
+    }
+    census_apply(census, image);
     range_set_free(census->events);
     return done == count;
 }
@@ -140,6 +176,7 @@ bool overlap_settle(struct reader *reader, GError **error)
 struct coverage {
     enum coverage_mode mode;
     const struct image *image;
+    bool is_windowed; /* the current chunk */
     struct range_set *records;
     struct range_set *events;
     struct buffer blocks;
@@ -169,8 +206,11 @@ static bool is_first_meeting(void *state, const struct record_walk *walk, uint32
                              struct cursor *fields)
 {
     (void)fields;
-    uint64_t position = (walk->block.number << RECORD_INDEX_BITS) + index;
-    return range_set_add(state, walk->block.stream, position, position + 1) > 0;
+    struct coverage *coverage = state;
+    if (coverage->is_windowed &&
+        range_set_has(coverage->image->unwindowed, walk->block.stream, position_of(walk, index)))
+        return false;
+    return record_add(coverage->records, walk, index);
 }
 
 static void mark_gaps(struct coverage *coverage)
@@ -179,25 +219,26 @@ static void mark_gaps(struct coverage *coverage)
     for (size_t at = 0; at < coverage->blocks.size; at += sizeof block + block.data_bytes) {
         memcpy(&block, coverage->blocks.data + at, sizeof block);
         block.missed_events = range_set_add(coverage->events, block.stream, 0, block.events_before);
-        events_add(coverage->events, &block);
         memcpy(coverage->blocks.data + at, &block, sizeof block);
     }
 }
 
-struct cursor coverage_sift(struct coverage *coverage, const struct image *image,
+struct cursor coverage_sift(struct coverage *coverage, const struct chunk_place *place,
                             struct cursor blocks)
 {
+    const struct image *image = place->image;
     if (!image->overlaps)
         return blocks;
     if (image != coverage->image) {
         coverage_forget(coverage);
         coverage->image = image;
         coverage->records = range_set_new();
-        coverage->events = range_set_new();
+        coverage->events = range_set_copy(image->events);
     }
+    coverage->is_windowed = place->origin.window_ticks != 0;
     coverage->blocks.size = 0;
     /* Opening has already told of records that make no sense. */
-    sieve_blocks(blocks, (struct sieve){coverage->records, is_first_meeting}, &coverage->blocks);
+    sieve_blocks(blocks, (struct sieve){coverage, is_first_meeting}, &coverage->blocks);
     if (coverage->blocks.failed)
         g_error("out of memory");
     if (coverage->mode == COVERAGE_MARKS_GAPS)

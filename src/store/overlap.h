@@ -6,18 +6,22 @@
  */
 #pragma once
 
+#include "format/decode.h"
 #include "store/reader.h"
 
 /* Takes note of where a chunk came from. */
 void overlap_detect(struct image *image, const struct process_entry *entry,
-                    struct chunk_place *place);
+                    struct sections *sections, struct chunk_place *place);
 
 /* After the last chunk: puts the chunks in order, and recounts what is missing. */
 bool overlap_settle(struct reader *reader, GError **error);
 
+/* Adds the events of the original block to a set. */
+void overlap_add_events(struct range_set *events, const struct stored_block *block);
+
 enum coverage_mode {
     COVERAGE_KEEPS_GAPS,
-    COVERAGE_MARKS_GAPS, /* missed_events is not 0 exactly where the event before was not read */
+    COVERAGE_MARKS_GAPS, /* missed_events counts the events before a block that no chunk has */
 };
 
 /* The records that one pass over the chunks has met. */
@@ -27,5 +31,5 @@ struct coverage *coverage_new(enum coverage_mode mode);
 void coverage_free(struct coverage *coverage);
 
 /* The blocks without the records that were met before. Valid until the next call. */
-struct cursor coverage_sift(struct coverage *coverage, const struct image *image,
+struct cursor coverage_sift(struct coverage *coverage, const struct chunk_place *place,
                             struct cursor blocks);

@@ -43,13 +43,24 @@ static struct range *range_in(GTreeNode *node, uint32_t stream)
     return range && range->stream == stream ? range : NULL;
 }
 
+/* The last range that begins at or before this position, or NULL. */
+static struct range *range_before(GTree *ranges, uint32_t stream, uint64_t position)
+{
+    GTreeNode *after = g_tree_upper_bound(ranges, &(struct range){stream, position, position});
+    return range_in(after ? g_tree_node_previous(after) : g_tree_node_last(ranges), stream);
+}
+
+bool range_set_has(const struct range_set *set, uint32_t stream, uint64_t position)
+{
+    const struct range *range = range_before(set->ranges, stream, position);
+    return range && position < range->end;
+}
+
 /* The range that touches this position, which is made empty if there is none. */
 static struct range *range_at(GTree *ranges, uint32_t stream, uint64_t position)
 {
     struct range empty = {stream, position, position};
-    GTreeNode *after = g_tree_upper_bound(ranges, &empty);
-    GTreeNode *before = after ? g_tree_node_previous(after) : g_tree_node_last(ranges);
-    struct range *range = range_in(before, stream);
+    struct range *range = range_before(ranges, stream, position);
     if (!range || range->end < position) {
         range = g_memdup2(&empty, sizeof empty);
         g_tree_insert(ranges, range, NULL);
@@ -85,6 +96,28 @@ uint64_t range_set_add(struct range_set *set, uint32_t stream, uint64_t begin, u
     set->latest = range;
     set->latest_limit = next ? next->begin : UINT64_MAX;
     return added + range_extend(range, end);
+}
+
+void range_set_each(const struct range_set *set,
+                    void (*take)(void *state, uint32_t stream, uint64_t begin, uint64_t end),
+                    void *state)
+{
+    for (GTreeNode *node = g_tree_node_first(set->ranges); node; node = g_tree_node_next(node)) {
+        const struct range *range = g_tree_node_key(node);
+        take(state, range->stream, range->begin, range->end);
+    }
+}
+
+static void add_range(void *set, uint32_t stream, uint64_t begin, uint64_t end)
+{
+    range_set_add(set, stream, begin, end);
+}
+
+struct range_set *range_set_copy(const struct range_set *set)
+{
+    struct range_set *copy = range_set_new();
+    range_set_each(set, add_range, copy);
+    return copy;
 }
 
 uint64_t range_set_holes(const struct range_set *set)

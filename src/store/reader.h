@@ -10,7 +10,7 @@ struct chunk_origin {
     uint64_t followed_ns;
     uint64_t follower_id;
     uint64_t chunk_number;
-    uint64_t cut_unix_ns;
+    uint64_t window_ticks;
 };
 
 struct chunk_place {

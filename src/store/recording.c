@@ -31,7 +31,7 @@ static bool add_chunk(struct reader *reader, struct cursor body)
     struct image *image = image_of(reader, &entry);
     image_add_chunk(image, &reader->pool, &entry, &reader->sections);
     struct chunk_place place = {.offset = reader->file.chunk_offset, .image = image};
-    overlap_detect(image, &entry, &place);
+    overlap_detect(image, &entry, &reader->sections, &place);
     g_array_append_val(reader->chunks, place);
     return named_stacks_add(reader->stacks, image, &reader->sections) &&
            !reader->sections.is_damaged;

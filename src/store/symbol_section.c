@@ -3,6 +3,8 @@
 #include "format/encode.h"
 #include "format/entries.h"
 
+#include <stdio.h>
+
 struct symbol_writing {
     struct buffer strings;
     GHashTable *string_numbers; /* from 1; the keys are the resolver's */
@@ -40,6 +42,17 @@ static void put_symbol(struct symbol_writing *writing, frame_t frame,
         put_string_number(writing, resolved->levels[i].file);
         buffer_put_uint(entries, resolved->levels[i].line);
     }
+}
+
+static void writing_finish(struct symbol_writing *writing, struct buffer *symbols)
+{
+    if (writing->entries.size > 0) {
+        buffer_move_text(symbols, &writing->strings);
+        buffer_put(symbols, writing->entries.data, writing->entries.size);
+    }
+    symbols->failed |= writing->strings.failed || writing->entries.failed;
+    buffer_free(&writing->strings);
+    buffer_free(&writing->entries);
 }
 
 /* Module id to struct module_identity. */
@@ -89,14 +102,7 @@ void symbol_section_write(GHashTable *frames, struct cursor catalogue,
         }
         put_symbol(&writing, frame, &resolved);
     }
-
-    if (writing.entries.size > 0) {
-        buffer_move_text(symbols, &writing.strings);
-        buffer_put(symbols, writing.entries.data, writing.entries.size);
-    }
-    symbols->failed |= writing.strings.failed || writing.entries.failed;
-    buffer_free(&writing.strings);
-    buffer_free(&writing.entries);
+    writing_finish(&writing, symbols);
 }
 
 static bool read_symbol(struct cursor *section, const GPtrArray *strings, frame_t frame,
@@ -138,4 +144,38 @@ bool symbol_section_read(struct cursor section,
         take(state, frame, &resolved);
     }
     return !section.failed;
+}
+
+struct symbol_copying {
+    struct symbol_writing writing;
+    GHashTable *frames;
+    char *(*edit_function)(const char *name);
+    GStringChunk *names;
+};
+
+static void copy_symbol(void *state, frame_t frame, const struct resolved_address *resolved)
+{
+    struct symbol_copying *copying = state;
+    if (!g_hash_table_contains(copying->frames, GSIZE_TO_POINTER(frame)))
+        return;
+    struct resolved_address copy = *resolved;
+    for (size_t i = 0; copying->edit_function && i < copy.level_count; i++) {
+        struct resolved_level *level = &copy.levels[i];
+        g_autofree char *name = copying->edit_function(level->function);
+        level->function = g_string_chunk_insert_const(copying->names, name);
+        const char *slash = level->file ? strrchr(level->file, '/') : NULL;
+        level->file = slash ? slash + 1 : level->file;
+    }
+    put_symbol(&copying->writing, frame, &copy);
+}
+
+void symbol_section_copy(struct cursor section, GHashTable *frames,
+                         char *(*edit_function)(const char *name), struct buffer *symbols)
+{
+    g_autoptr(GHashTable) string_numbers = g_hash_table_new(g_str_hash, g_str_equal);
+    g_autoptr(GStringChunk) names = g_string_chunk_new(BUFSIZ);
+    struct symbol_copying copying = {
+        {.string_numbers = string_numbers}, frames, edit_function, names};
+    symbol_section_read(section, copy_symbol, &copying);
+    writing_finish(&copying.writing, symbols);
 }

@@ -18,3 +18,8 @@ bool symbol_section_read(struct cursor section,
                          void (*take)(void *state, frame_t frame,
                                       const struct resolved_address *resolved),
                          void *state);
+
+/* Appends the content of a section that has only the names of `frames`. With `edit_function`, which
+ * returns a new string, the names of functions go through it and files lose their directories. */
+void symbol_section_copy(struct cursor section, GHashTable *frames,
+                         char *(*edit_function)(const char *name), struct buffer *symbols);

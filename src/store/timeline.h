@@ -43,6 +43,13 @@ static inline int64_t timeline_ns(const struct timeline *timeline, uint64_t tick
     return time_limit(timeline->first_ns + (since >> TICK_FRACTION_BITS));
 }
 
+/* The reverse, for a time after the first reading. */
+static inline uint64_t timeline_ticks(const struct timeline *timeline, int64_t time_ns)
+{
+    __uint128_t since = (__uint128_t)(time_ns - timeline->first_ns) << TICK_FRACTION_BITS;
+    return timeline->first.ticks + (uint64_t)(since / (timeline->tick_length ?: 1));
+}
+
 static inline uint64_t timeline_length_ns(const struct timeline *timeline, uint64_t ticks)
 {
     return (uint64_t)time_limit(

@@ -37,6 +37,7 @@ static void agrees_with_an_array(void **state)
             int end = begin + g_rand_int_range(random, 0, 2 + round % 20);
             uint64_t added = 0;
             for (int i = begin; i < end; i++) {
+                assert_int_equal(range_set_has(set, stream, i), taken[stream][i]);
                 added += !taken[stream][i];
                 taken[stream][i] = true;
             }
