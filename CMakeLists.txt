@@ -12,6 +12,7 @@ set(TACHO_SANITIZE "" CACHE STRING "Build with a sanitizer: address or thread")
 
 include(cmake/Compile.cmake)
 include(cmake/Packages.cmake)
+include(cmake/Headers.cmake)
 include(cmake/Library.cmake)
 include(cmake/Static.cmake)
 if(TACHO_COMMAND)

@@ -3,8 +3,9 @@
 
 include(CMakePackageConfigHelpers)
 
-install(DIRECTORY include/ DESTINATION include)
-install(TARGETS tacho tacho_static EXPORT tacho DESTINATION lib INCLUDES DESTINATION include)
+install(DIRECTORY include/ ${PROJECT_BINARY_DIR}/include/ DESTINATION include)
+install(TARGETS tacho tacho_static tacho_optional EXPORT tacho
+  DESTINATION lib INCLUDES DESTINATION include)
 install(TARGETS tacho_preload DESTINATION lib)
 if(TACHO_COMMAND)
   install(TARGETS tacho_command DESTINATION bin)

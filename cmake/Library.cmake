@@ -29,7 +29,7 @@ set(TACHO_LIBRARY_PARTS tacho_format tacho_unwind tacho_recorder)
 add_library(tacho SHARED)
 add_library(tacho::tacho ALIAS tacho)
 target_link_libraries(tacho PRIVATE ${TACHO_LIBRARY_PARTS})
-target_include_directories(tacho INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_include_directories(tacho INTERFACE "$<BUILD_INTERFACE:${public_includes}>")
 set(exports ${CMAKE_CURRENT_LIST_DIR}/exports.map)
 set_target_properties(tacho PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} LINK_DEPENDS ${exports})

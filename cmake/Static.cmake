@@ -1,20 +1,6 @@
 # libtacho.a: one object whose only global names are the public ones. Each public function is a stub
 # from src/static/, which jumps to libtacho.so if the process has loaded it.
 
-# Sets OUT to the functions that the public headers declare.
-function(tacho_public_functions out)
-  file(GLOB_RECURSE headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/include/*.h)
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${headers})
-  set(name "(tacho|uprofiler)_[a-z0-9_]+")
-  foreach(header ${headers})
-    file(READ ${header} text)
-    string(REGEX MATCHALL "\n *TACHO_API[^;{#]*[ *\n]${name}\\(" declarations "${text}")
-    list(TRANSFORM declarations REPLACE ".*[ *\n](${name})\\($" "\\1")
-    list(APPEND functions ${declarations})
-  endforeach()
-  set(${out} ${functions} PARENT_SCOPE)
-endfunction()
-
 # Writes a line for each public function, with the function's name in place of every NAME.
 function(tacho_write_per_function path line)
   foreach(function ${public_functions})
@@ -25,13 +11,10 @@ function(tacho_write_per_function path line)
 endfunction()
 
 set(static_dir ${PROJECT_BINARY_DIR}/static)
-tacho_public_functions(public_functions)
-tacho_write_per_function(${static_dir}/public_functions.inc "PUBLIC_FUNCTION(NAME)")
 tacho_write_per_function(${static_dir}/renames "NAME own_NAME\nstub_NAME NAME")
 tacho_write_per_function(${static_dir}/globals "NAME")
 
 tacho_library_part(tacho_forward static)
-target_include_directories(tacho_forward PRIVATE ${static_dir})
 
 set(zeroed_script ${CMAKE_CURRENT_LIST_DIR}/zeroed.ld)
 set(parts ${TACHO_LIBRARY_PARTS} tacho_forward)
@@ -50,7 +33,7 @@ add_library(tacho_static STATIC ${static_dir}/tacho.o)
 add_library(tacho::static ALIAS tacho_static)
 set_target_properties(tacho_static PROPERTIES
   OUTPUT_NAME tacho EXPORT_NAME static LINKER_LANGUAGE C)
-target_include_directories(tacho_static INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_include_directories(tacho_static INTERFACE "$<BUILD_INTERFACE:${public_includes}>")
 # A program that calls nothing in the archive must still get it, and a plugin that holds it must
 # not be unloaded from under the signal handler.
 target_link_options(tacho_static INTERFACE LINKER:--undefined=tacho_gate_,-z,nodelete)

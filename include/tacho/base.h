@@ -95,6 +95,8 @@ enum {
 
 #ifdef TACHO_DISABLE
 #define TACHO_OPEN_(bit) false
+#elif defined(TACHO_OPTIONAL)
+#include <tacho/optional.h>
 #else
 #define TACHO_OPEN_(bit) ((__atomic_load_n(tacho_gate_, __ATOMIC_RELAXED) & (bit)) != 0)
 #endif

@@ -4,6 +4,7 @@
 #include "recorder/registry.h"
 #include "recorder/thread_name.h"
 #include "runtime/identity.h"
+#include "runtime/optional.h"
 #include "runtime/region_file.h"
 #include "runtime/service.h"
 #include "runtime/snapshots.h"
@@ -70,6 +71,7 @@ __attribute__((constructor(102))) static void on_process_start(int argc, char **
     if (runtime_is_forwarded)
         return;
     identity_remember_arguments(argc, argv);
+    optional_modules_welcome();
     /* Exit handlers run in reverse order, so this one comes after the program's own. */
     on_exit(on_process_exit, NULL);
 

@@ -3,7 +3,7 @@
  *
  * In the archive every public function is a stub that jumps through a pointer. The pointers lead to
  * the archive's own functions unless the shared library is found at start-up. This file names the
- * stubs stub_NAME; cmake/Static.cmake lists the functions and gives the stubs their public names.
+ * stubs stub_NAME; cmake/Static.cmake gives them their public names.
  */
 #include <dlfcn.h>
 #include <stdbool.h>
@@ -12,12 +12,13 @@
 #include "runtime/runtime.h"
 #include "static/stub.h"
 #include "tacho/base.h"
+#include "tacho/functions.h"
 
 #define PUBLIC_FUNCTION(name)                               \
     extern void own_##name(void) __asm__(#name);            \
     __attribute__((used)) void *target_##name = own_##name; \
     STUB_DEFINE(stub_##name, target_##name);
-#include "public_functions.inc"
+TACHO_FUNCTIONS_(PUBLIC_FUNCTION)
 #undef PUBLIC_FUNCTION
 
 static const struct {
@@ -25,7 +26,7 @@ static const struct {
     void **target;
 } functions[] = {
 #define PUBLIC_FUNCTION(name) {#name, &target_##name},
-#include "public_functions.inc"
+TACHO_FUNCTIONS_(PUBLIC_FUNCTION)
 #undef PUBLIC_FUNCTION
 };
 
