@@ -8,7 +8,7 @@
 
 #include <tacho/base.h>
 
-/* Never reused in a process, and never 0. A forked child numbers its threads afresh. */
+/* Never reused in a process, and never 0. In a forked child, the thread has a new one. */
 typedef uint64_t tacho_thread_id;
 
 /* A copy of what is known of a thread. Later versions add members at the end, and `size` says how

@@ -145,12 +145,23 @@ void survey_free(struct survey *survey)
     g_free(survey);
 }
 
+static bool recording_has_fibers(const struct recording *recording)
+{
+    for (guint i = 0; i < recording->threads->len; i++) {
+        if (((const struct thread *)recording->threads->pdata[i])->is_fiber)
+            return true;
+    }
+    return false;
+}
+
 bool survey_kernel_cpu(const struct survey *survey, uint64_t *cpu_ns)
 {
     *cpu_ns = 0;
     if (scope_has_window(&survey->scope))
         return false;
     if (survey->scope.picks_threads) {
+        if (recording_has_fibers(survey->recording))
+            return false;
         for (guint i = 0; i < survey->threads->len; i++)
             *cpu_ns += g_array_index(survey->threads, struct thread_cpu, i).thread->cpu_ns;
     } else {

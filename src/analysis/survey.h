@@ -46,5 +46,6 @@ struct survey *survey_new(struct recording *recording, const struct scope *scope
                           GError **error);
 void survey_free(struct survey *survey);
 
-/* The kernel's count of the scope's CPU time. False for a window, of which it has no count. */
+/* The kernel's count of the scope's CPU time. False for a window, and for some threads among
+ * fibers, of which it has no count. */
 bool survey_kernel_cpu(const struct survey *survey, uint64_t *cpu_ns);

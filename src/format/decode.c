@@ -4,6 +4,7 @@ static void decode_thread(struct record_walk *walk, struct cursor *fields)
 {
     struct record *record = &walk->record;
     record->thread_id = cursor_uint(fields);
+    record->owner = 0;
     record->context = 0;
     record->thread.tid = (uint32_t)cursor_uint(fields);
     record->thread.name_version = (uint32_t)cursor_uint(fields);
@@ -13,6 +14,37 @@ static void decode_thread(struct record_walk *walk, struct cursor *fields)
 static void decode_context(struct record_walk *walk, struct cursor *fields)
 {
     walk->record.context = cursor_uint(fields);
+}
+
+static void decode_owner(struct record_walk *walk, struct cursor *fields)
+{
+    walk->record.owner = cursor_uint(fields);
+    walk->record.fiber.name = cursor_text(fields);
+}
+
+static void decode_fiber_start(struct record_walk *walk, struct cursor *fields)
+{
+    walk->record.fiber.id = cursor_uint(fields);
+    walk->record.fiber.parent_id = cursor_uint(fields);
+    walk->record.fiber.name = cursor_text(fields);
+}
+
+static void decode_fiber_end(struct record_walk *walk, struct cursor *fields)
+{
+    decode_fiber_start(walk, fields);
+    walk->record.fiber.alive_ticks = cursor_uint(fields);
+    walk->record.fiber.running_ticks = cursor_uint(fields);
+    walk->record.fiber.parked_ticks = cursor_uint(fields);
+    walk->record.fiber.carrier_id = cursor_uint(fields);
+}
+
+static void decode_switch(struct record_walk *walk, struct cursor *fields)
+{
+    struct record *record = &walk->record;
+    record->turn.from_id = owner_id(record->owner);
+    record->turn.ran_ticks = cursor_uint(fields);
+    record->owner = owner_fiber(cursor_uint(fields));
+    record->turn.parked_ticks = cursor_uint(fields);
 }
 
 static void decode_thread_start(struct record_walk *walk, struct cursor *fields)
@@ -88,6 +120,10 @@ static const struct {
     [RECORD_ZONE] = {.decode = decode_zone},
     [RECORD_MARK] = {.decode = decode_mark},
     [RECORD_SAMPLE] = {.decode = decode_sample, .time_shift = SAMPLE_TIME_SHIFT},
+    [RECORD_OWNER] = {.decode = decode_owner, .is_timeless = true},
+    [RECORD_FIBER_START] = {.decode = decode_fiber_start},
+    [RECORD_FIBER_END] = {.decode = decode_fiber_end},
+    [RECORD_SWITCH] = {.decode = decode_switch},
     [RECORD_WAIT] = {.decode = decode_wait},
     [RECORD_CONTEXT] = {.decode = decode_context, .is_timeless = true},
     [RECORD_DATA_ZONE] = {.decode = decode_zone},

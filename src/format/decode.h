@@ -30,6 +30,7 @@ enum {
 struct record {
     uint32_t kind; /* an enum record_kind, or one from a later version */
     uint64_t thread_id;
+    uint64_t owner;
     uint64_t context;
     uint64_t ticks;
     struct cursor fields; /* all that follows the time; not set for a short zone */
@@ -64,6 +65,20 @@ struct record {
             enum sample_state state;
             struct cursor call;
         } wait;
+        struct {
+            uint64_t id;
+            uint64_t parent_id;
+            struct cursor name;
+            uint64_t alive_ticks;
+            uint64_t running_ticks;
+            uint64_t parked_ticks;
+            uint64_t carrier_id;
+        } fiber; /* a start or an end; of a RECORD_OWNER, the name alone */
+        struct {
+            uint64_t from_id;
+            uint64_t ran_ticks;
+            uint64_t parked_ticks;
+        } turn; /* a RECORD_SWITCH */
     };
 };
 

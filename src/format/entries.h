@@ -57,6 +57,10 @@ struct thread_entry {
     uint64_t cpu_ns;
     uint64_t loss[LOSS_CAUSE_CAPACITY]; /* the thread's own */
     uint64_t creating_stack;
+    uint64_t is_fiber; /* if so, the rest is as in struct fiber_state */
+    uint64_t run_word;
+    uint64_t since_ticks;
+    uint64_t carrier_id;
     struct cursor name;
 };
 

@@ -13,7 +13,8 @@
     X(LOSS_UNMATCHED, "zone not begun", "ends of zones that were not open on that thread")     \
     X(LOSS_UNSAMPLED, "not sampled",                                                           \
       "samples missed: the thread blocks the signal or has no timer")                          \
-    X(LOSS_THROTTLED, "throttled", "left out by throttle=; zones still count in the totals")
+    X(LOSS_THROTTLED, "throttled", "left out by throttle=; zones still count in the totals")   \
+    X(LOSS_NO_FIBER, "too many fibers", "fibers whose open zones cannot be shown; raise size=")
 
 enum loss_cause {
 #define X(enumerator, name, advice) enumerator,

@@ -16,7 +16,7 @@
  *           first), << 1 | 1 if the module differs from that frame's (0 at first); then the uint
  *           module if so
  *
- * Zones, markers and samples are events. Only events are counted in `fill`, and so in loss.
+ * Zones, markers, samples and switches are events. Only they are counted in `fill`, and so in loss.
  */
 #pragma once
 
@@ -38,6 +38,17 @@ enum record_kind {
     /* time in units of 1 << SAMPLE_TIME_SHIFT ticks, uint weight_ns, uint enum sample_state, stack.
      * Open zones are among the frames. */
     RECORD_SAMPLE = 6,
+    /* uint owner of the events that follow, text its name or none. It is 0 after a RECORD_THREAD.
+     */
+    RECORD_OWNER = 8,
+    /* time, uint id, uint id of the thread or fiber that created it, text name. */
+    RECORD_FIBER_START = 9,
+    /* The same, then as uints its ticks alive, running and parked at the end, and its last carrier.
+     */
+    RECORD_FIBER_END = 10,
+    /* time, uint ticks that the owner has just run, uint id of the fiber that becomes the owner or
+     * 0, uint ticks for which that was parked. */
+    RECORD_SWITCH = 11,
     /* time of its end, uint ticks, uint thread id, uint fiber id, uint context, uint enum
      * sample_state, text system call, stack. See format/wait.h. */
     RECORD_WAIT = 12,
@@ -59,6 +70,23 @@ enum {
     SAMPLE_TIME_SHIFT = 9,
     STACK_END_BITS = 3,
 };
+
+/* Whom an event belongs to: 0 for the block's thread, a fiber that it runs, or whoever it
+ * impersonates. Threads and fibers have their ids from one series. */
+static inline uint64_t owner_fiber(uint64_t id)
+{
+    return id << 1;
+}
+
+static inline uint64_t owner_impersonated(uint64_t id)
+{
+    return id << 1 | 1;
+}
+
+static inline uint64_t owner_id(uint64_t owner)
+{
+    return owner >> 1;
+}
 
 static inline uint32_t record_head(enum record_kind kind, uint32_t body_bytes)
 {

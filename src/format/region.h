@@ -1,6 +1,6 @@
 /* The region: one shared mapping per process image that holds everything a reader needs.
  *
- *     header | catalogue | pool (slots, zone stacks, pages of totals) | event ring | sample ring
+ *     header | catalogue | pool (slots, fibers, pages of totals) | event ring | sample ring
  *
  * Its mailbox aside, only the recorded process writes it, and it does no work for a reader, so the
  * same code reads a live process and a dead one. Offsets count from the start of the region; 0
@@ -107,6 +107,8 @@ struct region_header {
     struct region_area pool;
     _Atomic uint32_t newest_slot; /* heads the list of all slots, which only grows */
     _Atomic uint32_t slot_count;  /* raised before a slot joins the list */
+
+    _Atomic uint32_t newest_fiber_page; /* heads a list that only grows */
 
     /* For threads that have no slot or no page. Any thread adds to these atomically. */
     _Atomic uint64_t loss[LOSS_CAUSE_CAPACITY];

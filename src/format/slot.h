@@ -39,7 +39,8 @@ static inline uint32_t open_zone_flags(const struct open_zone *zone)
  * below `depth` and unchanged when it looks again. */
 struct zone_stack {
     _Atomic uint32_t depth;
-    uint32_t capacity;
+    uint16_t capacity;
+    _Atomic uint16_t is_hidden; /* its thread or fiber is excluded */
     _Atomic uint64_t context;
     struct open_zone floor; /* all zero; spares the owner a test for an empty stack */
     struct open_zone zones[];

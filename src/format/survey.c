@@ -1,6 +1,7 @@
 #include "format/survey.h"
 
 #include "format/chunk.h"
+#include "format/fiber_survey.h"
 #include "format/totals_survey.h"
 #include "format/wait_survey.h"
 
@@ -75,13 +76,11 @@ void survey_catalogue(const struct view *view, struct catalogue_copy *copy,
     }
 }
 
-/* Returns the count of entries that stayed the same while they were read. */
-static uint32_t copy_open_zones(const struct view *view, const struct slot *slot,
-                                struct open_zone_entry zones[THREAD_ZONE_DEPTH])
+uint32_t survey_zone_stack(const struct view *view, uint32_t offset,
+                           struct open_zone_entry zones[THREAD_ZONE_DEPTH])
 {
-    uint32_t offset = view_read_once(&slot->zone_stack);
     const struct zone_stack *stack = view_at(view, &view->pool, offset, sizeof *stack);
-    if (!stack)
+    if (!stack || atomic_load_explicit(&stack->is_hidden, memory_order_relaxed))
         return 0;
     /* Pairs with the release that raises the depth. */
     uint32_t depth = atomic_load_explicit(&stack->depth, memory_order_acquire);
@@ -130,7 +129,8 @@ static bool try_copy_thread(const struct view *view, const struct slot *slot,
     for (size_t i = 0; i < LOSS_CAUSE_CAPACITY; i++)
         thread.loss[i] = load(&slot->loss[i]) - identity.loss_before[i];
     struct open_zone_entry zones[THREAD_ZONE_DEPTH];
-    uint32_t depth = thread.end_ticks ? 0 : copy_open_zones(view, slot, zones);
+    uint32_t depth =
+        thread.end_ticks ? 0 : survey_zone_stack(view, view_read_once(&slot->zone_stack), zones);
     if (!view_is_unchanged(&slot->identity_count, count))
         return false;
     if (thread.id == 0)
@@ -157,6 +157,7 @@ void survey_open_zones(const struct view *view, struct buffer *open_zones)
     for (const struct slot *slot; (slot = slot_walk_next(&walk)); threads.size = 0)
         try_copy_thread(view, slot, &threads, open_zones);
     buffer_free(&threads);
+    fiber_survey(view, NULL, open_zones);
 }
 
 void survey_slots(const struct view *view, struct buffer *chunk, uint64_t loss[LOSS_CAUSE_CAPACITY])
@@ -173,6 +174,7 @@ void survey_slots(const struct view *view, struct buffer *chunk, uint64_t loss[L
         add_loss(loss, slot->loss);
     }
     add_loss(loss, view->header->loss);
+    fiber_survey(view, chunk, &open_zones);
     chunk_section_end(chunk, position, SECTION_THREADS);
 
     section_put(chunk, SECTION_OPEN_ZONES, &open_zones);

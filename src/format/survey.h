@@ -22,3 +22,8 @@ void survey_open_zones(const struct view *view, struct buffer *open_zones);
 /* Appends the sections of threads, open zones and totals, and adds the region's loss to `loss`. */
 void survey_slots(const struct view *view, struct buffer *chunk,
                   uint64_t loss[LOSS_CAUSE_CAPACITY]);
+
+/* Copies the struct zone_stack at this offset, all but the thread's id. Returns the count of
+ * entries that stayed the same while they were read. */
+uint32_t survey_zone_stack(const struct view *view, uint32_t offset,
+                           struct open_zone_entry zones[THREAD_ZONE_DEPTH]);

@@ -20,10 +20,8 @@ enum {
 };
 
 static const uint32_t pool_sixteenths[POOL_USE_COUNT] = {
-    [POOL_SLOTS] = 13,
-    [POOL_THREAD_TOTALS] = 1,
-    [POOL_SHARED_TOTALS] = 1,
-    [POOL_HISTOGRAMS] = 1,
+    [POOL_SLOTS] = 13,        [POOL_FIBERS] = 8,     [POOL_THREAD_TOTALS] = 1,
+    [POOL_SHARED_TOTALS] = 1, [POOL_HISTOGRAMS] = 1,
 };
 
 static _Atomic uint32_t pool_taken_bytes[POOL_USE_COUNT];
@@ -97,10 +95,9 @@ static bool pool_take_from_share(enum pool_use use, uint32_t size_bytes)
     return true;
 }
 
-uint32_t pool_allocate(enum pool_use use, uint32_t size_bytes)
+static uint32_t pool_allocate_in(enum pool_use use, uint32_t size_bytes)
 {
     struct region_area *pool = &recorder.region->pool;
-    size_bytes = roundup(size_bytes, CACHE_LINE_BYTES);
     if (!pool_take_from_share(use, size_bytes))
         return 0;
 
@@ -113,6 +110,14 @@ uint32_t pool_allocate(enum pool_use use, uint32_t size_bytes)
     } while (!atomic_compare_exchange_weak_explicit(&pool->used_bytes, &used, used + size_bytes,
                                                     memory_order_relaxed, memory_order_relaxed));
     return pool->offset + used;
+}
+
+uint32_t pool_allocate(enum pool_use use, uint32_t size_bytes)
+{
+    size_bytes = roundup(size_bytes, CACHE_LINE_BYTES);
+    if (use != POOL_FIBERS)
+        return pool_allocate_in(use, size_bytes);
+    return pool_take_from_share(use, size_bytes) ? pool_allocate_in(POOL_SLOTS, size_bytes) : 0;
 }
 
 void pool_reset(void)

@@ -18,6 +18,7 @@ bool area_reserve(struct region_header *region, struct region_area *area, uint32
 /* What pool memory is for. Each use has a share, so that none can starve the others. */
 enum pool_use {
     POOL_SLOTS,
+    POOL_FIBERS, /* a part of the slots' share */
     POOL_THREAD_TOTALS,
     POOL_SHARED_TOTALS,
     POOL_HISTOGRAMS,

@@ -8,6 +8,7 @@
 
 enum {
     CONTEXT_RECORD_MAX_BYTES = RECORD_HEAD_BYTES + UINT_MAX_BYTES,
+    OWNER_RECORD_MAX_BYTES = RECORD_HEAD_BYTES + 2 * UINT_MAX_BYTES + THREAD_NAME_BYTES,
     THREAD_RECORD_MAX_BYTES = RECORD_HEAD_BYTES + 4 * UINT_MAX_BYTES + THREAD_NAME_BYTES
 };
 
@@ -22,6 +23,13 @@ static void lane_write_context(struct lane *lane)
     lane_commit_record(lane, RECORD_CONTEXT, end, 0);
 }
 
+static void lane_write_owner(struct lane *lane)
+{
+    uint8_t *at = encode_uint(lane_end(lane) + RECORD_HEAD_BYTES, lane->owner);
+    at = encode_text(at, lane->owner_name, strlen(lane->owner_name));
+    lane_commit_record(lane, RECORD_OWNER, at, 0);
+}
+
 static void lane_write_thread(struct lane *lane)
 {
     struct thread_identity identity;
@@ -33,6 +41,8 @@ static void lane_write_thread(struct lane *lane)
     at = encode_uint(at, identity.name_version);
     at = encode_text(at, identity.name, strnlen(identity.name, sizeof identity.name));
     lane_commit_record(lane, RECORD_THREAD, at, 0);
+    if (lane->owner != 0)
+        lane_write_owner(lane);
     if (lane->context != 0)
         lane_write_context(lane);
 }
@@ -104,9 +114,20 @@ void lane_change_context(struct lane *lane, uint64_t context)
         lane_flush(lane);
 }
 
+void lane_change_owner(struct lane *lane, uint64_t owner, const char *name)
+{
+    lane->owner = owner;
+    *(char *)mempcpy(lane->owner_name, name, strnlen(name, sizeof lane->owner_name - 1)) = '\0';
+    if (lane_has_room(lane, OWNER_RECORD_MAX_BYTES))
+        lane_write_owner(lane);
+    else
+        lane_flush(lane);
+}
+
 void lane_introduce(struct lane *lane)
 {
-    if (lane_has_room(lane, THREAD_RECORD_MAX_BYTES + CONTEXT_RECORD_MAX_BYTES))
+    if (lane_has_room(lane,
+                      THREAD_RECORD_MAX_BYTES + OWNER_RECORD_MAX_BYTES + CONTEXT_RECORD_MAX_BYTES))
         lane_write_thread(lane);
     else
         lane_flush(lane);
@@ -117,6 +138,7 @@ void lane_open(struct lane *lane, struct slot *slot, enum lane_kind kind)
     /* Pairs with the release in lane_release_as(). */
     bool was_used = atomic_exchange_explicit(&lane->state, LANE_HELD, memory_order_acquire);
     lane->context = 0;
+    lane->owner = 0;
     if (was_used) {
         lane->events_before_owner = lane->block->events_before + fill_events(lane->fill);
         lane_introduce(lane);

@@ -24,7 +24,7 @@ struct lane {
     uint8_t kind;
     uint16_t remembered_count;
     uint16_t capacity_bytes;
-    /* What the inlined paths take for the capacity: 0 while the lane's context is out of date. */
+    /* What the inlined paths take for the capacity: 0 while the context or owner is out of date. */
     _Atomic uint16_t fast_bytes;
     uint64_t fill; /* as in the block, which readers share */
     uint64_t clock_ticks;
@@ -32,6 +32,8 @@ struct lane {
     struct slot *slot;
     uint64_t events_before_owner;
     uint64_t context; /* as the block last said */
+    uint64_t owner;   /* likewise */
+    char owner_name[THREAD_NAME_BYTES];
 };
 
 static inline enum lane_state lane_state(const struct lane *lane)
@@ -80,6 +82,9 @@ static inline void lane_allow_fast(struct lane *lane, bool is_allowed)
 
 /* Gives the events that follow this context. See recorder/contexts.h. */
 void lane_change_context(struct lane *lane, uint64_t context);
+
+/* Likewise for their owner. A switch does not change the name, so give "" to the event lane. */
+void lane_change_owner(struct lane *lane, uint64_t owner, const char *name);
 
 /* Repeats whose records these are, with the thread's newest name. */
 void lane_introduce(struct lane *lane);

@@ -150,6 +150,8 @@ static void marker_record(tacho_site_ *site, const tacho_marker_options *options
         thread_count_unwritten(thread);
         return;
     }
+    if (fiber_is_excluded(thread->fiber) && site->kind == SITE_MARKER)
+        return;
     if (!thread_gives_markers(thread) && site->kind == SITE_MARKER && options->thread == 0)
         return;
     if (rules_leave_out(id, thread, options))

@@ -63,6 +63,18 @@ static inline uint64_t recorder_now(void)
     return clock_ticks(recorder.clock);
 }
 
+/* Counters on two cores can differ by a few ticks. */
+static inline uint64_t ticks_between(uint64_t earlier, uint64_t later)
+{
+    return later > earlier ? later - earlier : 0;
+}
+
+/* Tells this region from that of the process which forked this one. Never 0. */
+static inline uint32_t recorder_generation(void)
+{
+    return (uint32_t)recorder.region->identity.region_id | 1;
+}
+
 /* Measures the tick against the time since the region was made, so nobody sleeps to calibrate. */
 uint64_t recorder_ticks_in(uint64_t duration_ns);
 

@@ -1,5 +1,6 @@
 #include "recorder/registry.h"
 
+#include "recorder/mount.h"
 #include "recorder/registration.h"
 #include "recorder/slot.h"
 #include "recorder/thread_name.h"
@@ -25,7 +26,6 @@ struct registry {
 
     struct lock lock;
     uint32_t slot_count;
-    uint64_t last_id;
     struct thread *buckets[BUCKET_COUNT]; /* by tid; all but the gone */
     struct thread *oldest_retired;        /* the ended and the gone */
     struct thread *newest_retired;
@@ -41,6 +41,12 @@ THREAD_LOCAL struct thread *thread_self = &no_thread;
 static THREAD_LOCAL struct thread *own_entry; /* set even if it has no slot */
 
 static pthread_key_t exit_key;
+
+uint64_t registry_new_id(void)
+{
+    static _Atomic uint64_t last_id;
+    return atomic_fetch_add_explicit(&last_id, 1, memory_order_relaxed) + 1;
+}
 
 static struct thread **bucket_find(struct registry *registry, pid_t tid)
 {
@@ -110,7 +116,7 @@ static struct thread *thread_add(struct registry *registry, pid_t tid, struct th
     if (thread == NULL)
         return NULL;
 
-    thread_begin(thread, ++registry->last_id, tid, origin, kernel_name);
+    thread_begin(thread, registry_new_id(), tid, origin, kernel_name);
     thread->life = THREAD_FOUND;
     thread->next_in_bucket = NULL;
     *bucket_find(registry, tid) = thread;
@@ -161,6 +167,7 @@ static struct thread *thread_add_self(struct registry *registry, struct thread_o
     thread->life = THREAD_ATTACHED;
     thread_follow_own_kernel_name(thread);
     registration_restore(thread);
+    mount_restore_own(thread);
     return thread;
 }
 
@@ -171,8 +178,10 @@ static struct thread *registry_join(struct registry *registry, struct thread_ori
     struct thread *thread = registry_check_pointer(own_entry);
     if (thread == NULL)
         thread = own_entry = thread_add_self(registry, origin);
-    if (thread != NULL && thread->slot != NULL)
+    if (thread != NULL && thread->slot != NULL) {
         thread_self = thread;
+        mount_restore_fiber(thread);
+    }
     lock_give(&registry->lock, LOCK_REGISTRY);
     /* After the lock, since this allocates in a program that has made many keys. */
     pthread_setspecific(exit_key, thread);

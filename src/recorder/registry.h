@@ -28,6 +28,9 @@ struct thread *registry_self(void);
 /* The main thread's id, or 0 if there is no room. */
 uint64_t registry_main_id(void);
 
+/* An id for a thread or a fiber. A forked child counts on, because it inherits the fibers. */
+uint64_t registry_new_id(void);
+
 /* Adds a thread of this process that has not called in, unless it is known. */
 void registry_add_found(pid_t tid, const char *name);
 

@@ -2,6 +2,7 @@
 
 #include "recorder/arena.h"
 #include "recorder/catalogue.h"
+#include "recorder/mount.h"
 
 struct tacho_stack {
     uint64_t arena_link;
@@ -61,7 +62,8 @@ bool saved_stack_replace(tacho_stack *stack, const struct thread *thread,
         return false;
     memcpy(bytes, encoded.bytes, encoded.size_bytes);
     stack->region_id = recorder.region->identity.region_id;
-    stack->encoded = (struct encoded_stack){bytes, encoded.size_bytes, thread->id, recorder_now()};
+    stack->encoded =
+        (struct encoded_stack){bytes, encoded.size_bytes, mount_id(thread), recorder_now()};
     return true;
 }
 

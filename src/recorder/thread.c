@@ -1,5 +1,6 @@
 #include "recorder/thread.h"
 
+#include "recorder/mount.h"
 #include "recorder/slot.h"
 #include "recorder/thread_name.h"
 #include "recorder/zone_extras.h"
@@ -74,6 +75,8 @@ void thread_begin(struct thread *thread, uint64_t id, pid_t tid, struct thread_o
     thread->is_main = tid == getpid();
     thread->is_registered = false;
     thread->is_sleeping = false;
+    thread->itself.impersonated_id = 0;
+    thread->itself.is_excluded = false;
     thread->parent_id = origin.parent_id;
     thread->creating_stack = origin.stack;
     thread_name_begin(thread, kernel_name != NULL ? kernel_name : own_name);
@@ -95,7 +98,12 @@ static void thread_take_slot(struct thread *thread)
     for (int cause = 0; cause < LOSS_CAUSE_COUNT; cause++)
         identity.loss_before[cause] = atomic_load(&slot->loss[cause]);
 
-    thread->zones = region_at(recorder.region, slot->zone_stack);
+    thread->fiber = &thread->itself;
+    thread->zones = thread->itself.zones = region_at(recorder.region, slot->zone_stack);
+    thread->generation = thread->itself.generation = recorder_generation();
+    thread->itself.state = &thread->own_state;
+    thread->itself.context = 0;
+    atomic_store(&thread->zones->is_hidden, fiber_is_excluded(&thread->itself));
     atomic_store(&thread->zones->depth, 0);
     zone_extras_reset(thread);
     atomic_store(&slot->cpu_ns, 0);
@@ -104,6 +112,7 @@ static void thread_take_slot(struct thread *thread)
 
     for (int kind = 0; kind < LANE_COUNT; kind++)
         lane_open(&thread->lanes[kind], slot, kind);
+    lane_allow_fast(&thread->lanes[LANE_EVENTS], false);
     thread->bounds = (struct unwind_bounds){0};
     thread_write_start(&thread->lanes[LANE_SAMPLES], &identity);
     for (int kind = 0; kind < LANE_COUNT; kind++)
@@ -173,6 +182,7 @@ static void thread_stop_recording(struct thread *thread)
     thread->is_recorded = false;
     recorder.hooks->thread_changed(thread);
     thread_update_cpu(thread);
+    mount_leave(thread);
     thread_count_loss(thread, LOSS_ABANDONED, atomic_exchange(&thread->zones->depth, 0));
 
     uint64_t end_ticks = recorder_now();

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "recorder/fiber.h"
 #include "recorder/lane.h"
 #include "recorder/lock.h"
 #include "recorder/recorder.h"
@@ -53,11 +54,15 @@ struct thread_origin {
 
 struct thread {
     /* Owner only: the thread and its own signal handlers. */
-    _Alignas(64) struct zone_stack *zones;
-    struct total *first_totals; /* the slot's first page, once it has one */
+    _Alignas(64) struct zone_stack *zones; /* those of `fiber` */
+    struct tacho_fiber *fiber;             /* the one that it runs, or `itself` */
+    struct total *first_totals;            /* the slot's first page, once it has one */
+    uint32_t generation;                   /* recorder_generation() */
     struct lane lanes[LANE_COUNT];
     struct unwind_bounds bounds;
     struct zone_values *zone_values; /* mapped on first use, and kept with the slot */
+    struct tacho_fiber itself;
+    struct fiber_state own_state; /* which nobody reads */
 
     /* Constant while the thread lives or is pinned. */
     struct slot *slot; /* but NULL until there is a region, and set under the registry's lock */

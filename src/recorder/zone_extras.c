@@ -1,5 +1,6 @@
 #include "recorder/zone_extras.h"
 
+#include "recorder/arena.h"
 #include "recorder/catalogue.h"
 #include "recorder/contexts.h"
 #include "recorder/draft.h"
@@ -7,28 +8,55 @@
 #include <errno.h>
 #include <sys/param.h>
 
-struct zone_values {
-    uint32_t used_bytes;
-    uint8_t bytes[(64 << 10) - sizeof(uint32_t)];
+enum {
+    THREAD_VALUES_BYTES = 64 << 10,
+    FIBER_VALUES_BYTES = 1 << 10,
 };
+
+struct zone_values {
+    uint32_t arena_link;
+    uint32_t used_bytes;
+    uint32_t capacity_bytes;
+    uint8_t bytes[];
+};
+
+static struct zone_values **zone_values_of(struct thread *thread)
+{
+    const struct tacho_fiber *fiber = thread->fiber;
+    return fiber->id != 0 ? &fiber_batch(fiber)->zone_values[fiber->index] : &thread->zone_values;
+}
 
 static struct zone_values *zone_values_find(struct thread *thread)
 {
-    if (thread->zone_values == NULL) {
-        int saved_errno = errno;
-        thread->zone_values = recorder_map_private(sizeof *thread->zone_values);
-        errno = saved_errno;
+    struct zone_values **values = zone_values_of(thread);
+    if (*values != NULL)
+        return *values;
+    bool is_fiber = thread->fiber->id != 0;
+    size_t size_bytes = is_fiber ? FIBER_VALUES_BYTES : THREAD_VALUES_BYTES;
+    int saved_errno = errno;
+    *values = is_fiber ? arena_allocate(size_bytes) : recorder_map_private(size_bytes);
+    errno = saved_errno;
+    if (*values != NULL) {
+        (*values)->used_bytes = 0;
+        (*values)->capacity_bytes = (uint32_t)(size_bytes - sizeof **values);
     }
-    return thread->zone_values;
+    return *values;
+}
+
+void zone_values_free(struct zone_values **values)
+{
+    if (*values != NULL)
+        arena_free(*values, FIBER_VALUES_BYTES);
+    *values = NULL;
 }
 
 /* Returns the flags that find them again, or 0. */
 static uint32_t zone_values_push(struct zone_values *stack, const tacho_value *values, size_t count)
 {
-    if (stack == NULL || stack->used_bytes + values_max_bytes(count) > sizeof stack->bytes)
+    if (stack == NULL || stack->used_bytes + values_max_bytes(count) > stack->capacity_bytes)
         return 0;
     uint32_t offset = stack->used_bytes;
-    size_t spare_bytes = sizeof stack->bytes - offset - values_max_bytes(count);
+    size_t spare_bytes = stack->capacity_bytes - offset - values_max_bytes(count);
     uint8_t *end = values_encode(stack->bytes + offset, values, count, spare_bytes);
     if (end == NULL)
         return 0;
@@ -45,7 +73,7 @@ void zone_extras_push(struct thread *thread, struct open_zone *zone,
                                  MIN(extras->count, TACHO_MAX_FIELDS));
         if (flags == 0)
             catalogue_notice("Some zones lack their values, because those of a thread's open zones "
-                             "passed 64 KiB; put long text in a marker.");
+                             "passed 64 KiB, or a fiber's 1 KiB; put long text in a marker.");
     }
     if (extras->context != 0) {
         flags |= ZONE_HAS_CONTEXT;
@@ -61,14 +89,14 @@ void zone_extras_pop(struct thread *thread, struct open_zone *zone)
     if (flags & ZONE_HAS_CONTEXT)
         context_change(thread, atomic_load_explicit(&zone->outer_context, memory_order_relaxed));
     if (flags & ZONE_HAS_VALUES)
-        thread->zone_values->used_bytes = flags >> ZONE_VALUES_SHIFT;
+        (*zone_values_of(thread))->used_bytes = flags >> ZONE_VALUES_SHIFT;
     atomic_store_explicit(&zone->flags, 0, memory_order_relaxed);
 }
 
 void zone_extras_write(struct thread *thread, struct lane *lane, const struct open_zone *zone,
                        uint64_t end_ticks, uint64_t duration_ticks)
 {
-    const struct zone_values *stack = thread->zone_values;
+    const struct zone_values *stack = *zone_values_of(thread);
     uint32_t offset = open_zone_flags(zone) >> ZONE_VALUES_SHIFT;
 
     struct draft draft;

@@ -1,5 +1,5 @@
-/* The context and values of an open zone. Values wait in a private stack of the thread's until the
- * zone ends, so a zone under its threshold leaves nothing in the ring.
+/* The context and values of an open zone. Values wait in a private stack of the thread's or fiber's
+ * until the zone ends, so a zone under its threshold leaves nothing in the ring.
  *
  * An entry of the zone stack has flags only while a zone with extras is open in it.
  */
@@ -25,6 +25,9 @@ void zone_extras_pop(struct thread *thread, struct open_zone *zone);
 /* Writes the record of a zone that has ZONE_HAS_VALUES and no other such zone inside it. */
 void zone_extras_write(struct thread *thread, struct lane *lane, const struct open_zone *zone,
                        uint64_t end_ticks, uint64_t duration_ticks);
+
+/* Frees a fiber's values, if it has any. */
+void zone_values_free(struct zone_values **values);
 
 /* Forgets what the slot's previous thread left. */
 void zone_extras_reset(struct thread *thread);

@@ -77,7 +77,8 @@ static tacho_zone zone_open(struct thread *thread, uint32_t id, uintptr_t sp,
     if (id == 0)
         return 0;
 
-    if (thread != NULL && zones_depth(thread->zones) < thread->zones->capacity &&
+    if (thread != NULL &&
+        (zones_depth(thread->zones) < thread->zones->capacity || fiber_deepen(thread)) &&
         lane_try_hold(&thread->lanes[LANE_EVENTS])) {
         struct zone_stack *zones = thread->zones;
         if (extras != NULL)
@@ -165,6 +166,8 @@ static void zone_account(struct thread *thread, struct lane *lane, const struct 
     if (duration_ticks <
         atomic_load_explicit(&site_rules[site].threshold_ticks, memory_order_relaxed))
         return;
+    if (thread != NULL && fiber_is_excluded(thread->fiber))
+        return;
     if (!is_over_budget && site_throttles(site, thread, end_ticks))
         return;
     if (lane == NULL) {
@@ -195,9 +198,8 @@ static bool stacked_zone_end(struct thread *thread, struct lane *lane, tacho_zon
     }
     struct open_zone *zone = &thread->zones->zones[depth - 1];
     zones_set_depth(thread->zones, depth - 1);
-    /* Counters on two cores can differ by a few ticks. */
-    zone_account(thread, lane, zone, zone_site(zone), now_ticks,
-                 now_ticks > token ? now_ticks - token : 0, sp);
+    zone_account(thread, lane, zone, zone_site(zone), now_ticks, ticks_between(token, now_ticks),
+                 sp);
     if (open_zone_flags(zone) != 0)
         zone_extras_pop(thread, zone);
     return true;

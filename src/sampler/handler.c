@@ -64,6 +64,8 @@ static bool sample_write(struct lane *lane, struct stack_workspace *stack, uint6
 
 static void sample_take(struct thread *thread, const ucontext_t *context, uint64_t weight_ns)
 {
+    if (fiber_is_excluded(thread->fiber))
+        return;
     uint64_t ticks = recorder_now();
     struct lane *lane = &thread->lanes[LANE_SAMPLES];
     if (!lane_try_hold(lane)) {
@@ -73,7 +75,7 @@ static void sample_take(struct thread *thread, const ucontext_t *context, uint64
     struct stack_workspace *stack = workspace_borrow(thread);
     if (stack != NULL) {
         stack_capture_interrupted(stack, thread, context);
-        context_announce(thread, lane, 0);
+        context_announce_sample(thread, lane);
         if (!sample_write(lane, stack, ticks, weight_ns))
             thread_count_loss(thread, LOSS_TOO_LARGE, 1);
         workspace_return(stack);

@@ -2,12 +2,14 @@
 
 #include "format/decode.h"
 #include "format/entries.h"
+#include "format/fiber.h"
 #include "format/marker_record.h"
 
 struct digesting {
     struct record_walk walk;
     struct span_entry span;
     struct buffer threads;
+    uint64_t owner;            /* of the latest record */
     GHashTable *name_versions; /* thread id to the version, plus 1, that `threads` has */
     GHashTable *frames;
     struct recorded_stack collected; /* the latest stack whose frames are in `frames` */
@@ -56,6 +58,44 @@ static void digest_life(struct digesting *digesting)
     thread_entry_put(&digesting->threads, &thread);
 }
 
+static void digest_fiber_life(struct digesting *digesting)
+{
+    const struct record *record = &digesting->walk.record;
+    struct thread_entry fiber = {.id = record->fiber.id,
+                                 .is_fiber = true,
+                                 .parent_id = record->fiber.parent_id,
+                                 .start_ticks = record->ticks,
+                                 .name = record->fiber.name};
+    if (record->kind == RECORD_FIBER_END) {
+        fiber.start_ticks -= record->fiber.alive_ticks;
+        fiber.end_ticks = record->ticks;
+        fiber.run_word = run_word_parked(record->fiber.running_ticks);
+        fiber.since_ticks = record->ticks - record->fiber.parked_ticks;
+        fiber.carrier_id = record->fiber.carrier_id;
+    }
+    g_hash_table_insert(digesting->name_versions, GSIZE_TO_POINTER(fiber.id), GSIZE_TO_POINTER(2));
+    thread_entry_put(&digesting->threads, &fiber);
+}
+
+/* A fiber exists once a record belongs to it, though its start and its name may be gone. Its
+ * version is 1 with a name, and 0 without. */
+static void digest_owner(struct digesting *digesting)
+{
+    const struct record *record = &digesting->walk.record;
+    uint64_t id = owner_id(record->owner);
+    struct cursor name = record->kind == RECORD_OWNER ? record->fiber.name : cursor_make(NULL, 0);
+    size_t version = cursor_has_more(&name);
+    digesting->owner = record->owner;
+    if (id == 0 || record->owner != owner_fiber(id) ||
+        GPOINTER_TO_SIZE(g_hash_table_lookup(digesting->name_versions, GSIZE_TO_POINTER(id))) >
+            version)
+        return;
+    g_hash_table_insert(digesting->name_versions, GSIZE_TO_POINTER(id),
+                        GSIZE_TO_POINTER(version + 1));
+    thread_entry_put(&digesting->threads,
+                     &(struct thread_entry){.id = id, .is_fiber = true, .name = name});
+}
+
 static void collect_frames(struct digesting *digesting, const struct recorded_stack *stack)
 {
     struct recorded_stack *collected = &digesting->collected;
@@ -83,6 +123,8 @@ static void digest_block(struct digesting *digesting)
     const struct record *record = &digesting->walk.record;
     struct span_entry span = digesting->span;
     while (record_walk_next(&digesting->walk)) {
+        if (record->owner != digesting->owner)
+            digest_owner(digesting);
         if (record->kind == RECORD_THREAD) {
             digest_name(digesting);
             continue;
@@ -91,6 +133,8 @@ static void digest_block(struct digesting *digesting)
         span.last_ticks = MAX(span.last_ticks, record->ticks);
         if (record->kind == RECORD_THREAD_START || record->kind == RECORD_THREAD_END)
             digest_life(digesting);
+        if (record->kind == RECORD_FIBER_START || record->kind == RECORD_FIBER_END)
+            digest_fiber_life(digesting);
         if (digesting->frames && digesting->walk.stack.depth > 0)
             collect_frames(digesting, &digesting->walk.stack);
         if (digesting->frames && record->kind == RECORD_MARK)

@@ -8,7 +8,20 @@ static void turn_to_thread(struct reading *reading, uint64_t id)
 {
     const struct thread *thread = image_thread(reading->image, id);
     reading->met_damage |= thread == NULL && id != 0;
-    reading->maker = thread;
+    reading->owner = 0;
+    reading->carrier = reading->maker = thread;
+    reading->thread = thread && is_chosen(reading, thread) ? thread : NULL;
+}
+
+static void turn_to_owner(struct reading *reading, uint64_t owner)
+{
+    const struct thread *thread = image_thread(reading->image, owner_id(owner));
+    if (!thread && owner != 0)
+        pool_notice(&reading->reader->pool,
+                    "Some records were made on behalf of a thread that the recording does not "
+                    "have, and are shown on the thread that made them.");
+    reading->owner = owner;
+    reading->maker = thread = thread && reading->carrier ? thread : reading->carrier;
     reading->thread = thread && is_chosen(reading, thread) ? thread : NULL;
 }
 
@@ -38,6 +51,7 @@ static inline void read_zone(struct reading *reading, const struct record *recor
         .start_ns = timeline_ns(timeline, record->ticks - record->event.duration_ticks),
         .context = record->context,
         .payload = payload,
+        .carrier = reading->carrier,
     };
     give_zone(reading, &zone, timeline_ns(timeline, record->ticks));
 }
@@ -61,6 +75,7 @@ static void read_sample(struct reading *reading, const struct record *record)
         .weight_ns = record->sample.weight_ns,
         .state = record->sample.state,
         .end = reading->walk.stack.end,
+        .carrier = reading->carrier,
         .context = record->context,
     };
     if (!is_in_window(reading, sample.time_ns, sample.time_ns))
@@ -74,8 +89,12 @@ static void read_block(struct reading *reading)
     const struct record *record = &reading->walk.record;
     const struct visitor *visitor = &reading->visitor;
     while (record_walk_next(&reading->walk)) {
+        if (record->owner != reading->owner && record->kind != RECORD_SWITCH)
+            turn_to_owner(reading, record->owner);
         if (record->kind == RECORD_THREAD)
             read_thread(reading, record);
+        else if (record->kind == RECORD_SWITCH && visitor->fiber)
+            fibers_read_switch(reading, record);
         else if (record->kind == RECORD_MARK)
             markers_read(reading, record);
         else if (record->kind == RECORD_WAIT && visitor->sample)
@@ -120,8 +139,12 @@ static void read_open_zones(struct reading *reading, const struct image *image)
                                   .start_ns = timeline_ns(image->timeline, entry.start_ticks),
                                   .is_open = true,
                                   .context = entry.context};
-        if (reading->thread)
-            give_zone(reading, &zone, reading->thread->end_ns);
+        const struct thread *thread = reading->thread;
+        if (!thread)
+            continue;
+        if (thread->fiber_status != FIBER_PARKED)
+            zone.carrier = thread->is_fiber ? thread->carrier : thread;
+        give_zone(reading, &zone, thread->end_ns);
     }
 }
 
@@ -148,6 +171,8 @@ bool recording_read(struct recording *recording, const struct filter *filter,
     progress_end(&progress);
     coverage_free(reading->coverage);
     pairing_finish(reading->pairing);
+    if (is_read && visitor->fiber)
+        fibers_finish(reading);
 
     for (guint i = 0; is_read && visitor->zone && i < reader->images->len; i++)
         read_open_zones(reading, reader->images->pdata[i]);

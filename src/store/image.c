@@ -36,6 +36,7 @@ void image_free(struct image *image)
     buffer_free(&image->totals);
     buffer_free(&image->open_zones);
     buffer_free(&image->open_waits);
+    buffer_free(&image->live_threads);
     g_free(image);
 }
 
@@ -119,6 +120,7 @@ static void take_newest(struct image *image, struct pool *pool, const struct pro
     process->host = pool_text(pool, entry->host);
     process->settings = pool_text(pool, entry->settings);
     replace(&image->totals, sections_get(sections, SECTION_TOTALS));
+    replace(&image->live_threads, sections_get(sections, SECTION_THREADS));
     replace(&image->open_zones, sections_get(sections, SECTION_OPEN_ZONES));
     replace(&image->open_waits, sections_get(sections, SECTION_OPEN_WAITS));
 }

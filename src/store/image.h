@@ -35,6 +35,7 @@ struct image {
     struct buffer totals;
     struct buffer open_zones;
     struct buffer open_waits;
+    struct buffer live_threads;
 };
 
 struct image *image_new(struct timeline *timeline);

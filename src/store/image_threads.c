@@ -1,13 +1,27 @@
 #include "store/image_threads.h"
 
+#include "format/fiber.h"
+
+#include <inttypes.h>
+
 struct known_thread {
     struct thread thread;
     struct thread_entry facts; /* without its name; 0 where nothing is known */
 };
 
+static void take_fiber_state(struct thread_entry *facts, const struct thread_entry *entry)
+{
+    facts->run_word = entry->run_word;
+    facts->since_ticks = entry->since_ticks;
+    facts->carrier_id = entry->carrier_id;
+}
+
 static void merge_facts(struct thread_entry *facts, const struct thread_entry *entry)
 {
     facts->id = entry->id;
+    facts->is_fiber |= entry->is_fiber;
+    if (entry->end_ticks)
+        take_fiber_state(facts, entry);
     facts->parent_id = MAX(facts->parent_id, entry->parent_id);
     facts->creating_stack = MAX(facts->creating_stack, entry->creating_stack);
     facts->tid = MAX(facts->tid, entry->tid);
@@ -26,6 +40,8 @@ static void merge_facts(struct thread_entry *facts, const struct thread_entry *e
 void image_threads_add(struct image *image, struct pool *pool, struct cursor entries)
 {
     for (struct thread_entry entry; thread_entry_get(&entries, &entry);) {
+        if (entry.id == 0)
+            continue;
         struct known_thread *known = (struct known_thread *)image_thread(image, entry.id);
         if (!known) {
             known = pool_allocate(pool, sizeof *known);
@@ -54,6 +70,49 @@ void image_thread_add_missed(struct image *image, uint64_t id, uint64_t events)
         known->facts.loss[LOSS_READER_BEHIND] += events;
 }
 
+/* Only the newest chunk knows which fibers are still alive. */
+static void take_live_fibers(struct image *image)
+{
+    struct cursor entries = cursor_make(image->live_threads.data, image->live_threads.size);
+    for (struct thread_entry entry; thread_entry_get(&entries, &entry);) {
+        struct known_thread *known = (struct known_thread *)image_thread(image, entry.id);
+        if (known && entry.is_fiber && !known->facts.end_ticks)
+            take_fiber_state(&known->facts, &entry);
+    }
+}
+
+static void publish_fiber(const struct image *image, struct known_thread *known)
+{
+    const struct thread_entry *facts = &known->facts;
+    struct thread *fiber = &known->thread;
+    fiber->is_fiber = true;
+    if (!facts->since_ticks)
+        return;
+    bool is_mounted = run_word_is_mounted(facts->run_word);
+    fiber->fiber_status = facts->end_ticks ? FIBER_ENDED
+                          : is_mounted     ? FIBER_RUNNING
+                                           : FIBER_PARKED;
+    fiber->carrier = image_thread(image, facts->carrier_id);
+    fiber->since_ns = timeline_ns(image->timeline, facts->since_ticks);
+    fiber->end_ns = MAX(fiber->end_ns, fiber->since_ns);
+
+    /* Read in the middle of a switch, since_ticks can be from before the word, and this negative.
+     */
+    int64_t ticks = (int64_t)(run_word_ticks(facts->run_word, facts->since_ticks) << 1) / 2;
+    int64_t length_ns = (int64_t)timeline_length_ns(image->timeline, (uint64_t)ABS(ticks));
+    int64_t running_ns =
+        (ticks < 0 ? -length_ns : length_ns) + (is_mounted ? fiber->end_ns - fiber->since_ns : 0);
+    fiber->running_ns = (uint64_t)CLAMP(running_ns, 0, fiber->end_ns - fiber->start_ns);
+}
+
+static const char *name_for_nameless(struct pool *pool, const struct known_thread *known)
+{
+    if (!known->facts.is_fiber)
+        return known->thread.process->name;
+    g_autofree char *name = g_strdup_printf("fiber %" PRIu64, known->thread.id);
+    return pool_string(pool, name);
+}
+
 static void publish_thread(struct image *image, struct pool *pool, struct known_thread *known,
                            uint64_t ids_before)
 {
@@ -71,13 +130,15 @@ static void publish_thread(struct image *image, struct pool *pool, struct known_
     if (thread->is_main)
         image->main_thread = thread;
     if (*thread->name == '\0')
-        thread->name = process->name;
+        thread->name = name_for_nameless(pool, known);
     thread->start_ns =
         facts->start_ticks ? timeline_ns(image->timeline, facts->start_ticks) : process->start_ns;
     thread->end_ns =
         facts->end_ticks ? timeline_ns(image->timeline, facts->end_ticks) : process->end_ns;
     thread->end_ns = MAX(thread->end_ns, thread->start_ns);
     thread->cpu_ns = facts->cpu_ns;
+    if (facts->is_fiber)
+        publish_fiber(image, known);
     g_ptr_array_add(pool->recording->threads, thread);
 }
 
@@ -107,6 +168,7 @@ void image_threads_publish(struct image *image, struct pool *pool)
     uint64_t unowned[LOSS_CAUSE_CAPACITY];
     memcpy(unowned, image->entry.loss, sizeof unowned);
 
+    take_live_fibers(image);
     g_autoptr(GList) threads = g_list_sort(g_hash_table_get_values(image->threads), compare_ids);
     for (GList *link = threads; link; link = link->next) {
         struct known_thread *known = link->data;

@@ -67,6 +67,7 @@ static void read_marker(struct reading *reading, const struct record *record,
 {
     struct marker_event marker = {
         .thread = target_of(reading, recorded->target),
+        .carrier = reading->carrier,
         .site = site,
         .name = site->name,
         .context = record->context,
@@ -86,7 +87,7 @@ static void read_marker(struct reading *reading, const struct record *record,
     marker.payload = payload_read(&reading->space, timeline, site->type, recorded->values);
     read_stack(reading, recorded, made_ns, &marker);
     if (is_half)
-        pairing_add(reading->pairing, &marker, marker.thread == reading->maker);
+        pairing_add(reading->pairing, &marker, marker.thread == reading->carrier);
     else
         give_marker(reading, &marker);
     payload_space_clear(&reading->space);

@@ -49,18 +49,34 @@ struct process {
     int64_t samples_from_ns;
 };
 
+/* What a fiber was doing at its end_ns. */
+enum fiber_status {
+    FIBER_UNKNOWN, /* a thread; or the region had no room for it, or its end was lost */
+    FIBER_RUNNING,
+    FIBER_PARKED,
+    FIBER_ENDED,
+};
+
+/* A thread, or a fiber. An event's `thread` is whom it belongs to, and its `carrier` is the real
+ * thread that made it. They differ in a fiber and during impersonation. */
 struct thread {
     uint32_t index;
-    uint32_t tid;
-    uint64_t id; /* unique in the recording; in the first process, the id that the program saw */
+    uint32_t tid; /* 0 for a fiber */
+    uint64_t id;  /* unique in the recording; in the first process, the id that the program saw */
     const struct process *process;
     const struct thread *parent;        /* NULL if unknown */
     const struct stack *creating_stack; /* the parent's, as it created this thread; likewise */
     const char *name;                   /* its last */
     bool is_main;
     int64_t start_ns;
-    int64_t end_ns; /* its end, or its process's end_ns */
-    uint64_t cpu_ns;
+    int64_t end_ns;  /* its end, or its process's end_ns */
+    uint64_t cpu_ns; /* a thread's includes that of the fibers it ran, and a fiber's is 0 */
+
+    bool is_fiber;
+    enum fiber_status fiber_status; /* the rest is set if this is known */
+    int64_t since_ns;               /* when it was last mounted or parked */
+    uint64_t running_ns;            /* over its whole life; for the rest it was parked */
+    const struct thread *carrier;   /* the last; NULL if it never ran */
 };
 
 struct category {
@@ -216,14 +232,26 @@ struct trigger {
     bool was_running;
 };
 
+/* A stretch for which a fiber ran, or was parked. It is parked from its creation to its first run.
+ */
+struct fiber_event {
+    const struct thread *thread;
+    const struct thread *carrier; /* NULL if it is parked */
+    int64_t start_ns;
+    int64_t duration_ns;
+    bool is_parked;
+    bool is_open; /* it lasted to the end of the recording */
+};
+
 struct zone_event {
     const struct thread *thread;
     const struct site *site;
     int64_t start_ns;
     int64_t duration_ns;
-    bool is_open;           /* it had not ended, and lasts to its thread's end_ns */
-    uint64_t context;       /* 0 for none */
-    struct payload payload; /* an open zone has none */
+    bool is_open;                 /* it had not ended, and lasts to its thread's end_ns */
+    uint64_t context;             /* 0 for none */
+    struct payload payload;       /* an open zone has none */
+    const struct thread *carrier; /* where it ended; NULL if it is open in a parked fiber */
 };
 
 enum marker_phase {
@@ -249,6 +277,7 @@ struct marker_event {
     const struct stack *stack;         /* may be NULL */
     const struct thread *stack_thread; /* where and when `stack` was captured */
     int64_t stack_ns;
+    const struct thread *carrier;
 };
 
 /* A track is one site, of kind SITE_GAUGE or SITE_COUNTER, in one process. */
@@ -272,4 +301,5 @@ struct sample_event {
     uint64_t context; /* 0 for none */
     const char *call; /* the system call of a SAMPLE_WAIT; may be NULL */
     bool is_open;     /* a wait that had not ended */
+    const struct thread *carrier;
 };

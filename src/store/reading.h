@@ -11,8 +11,10 @@ struct reading {
     struct filter filter;
     struct visitor visitor;
     const struct image *image;
-    const struct thread *maker;  /* of the current records; NULL if unknown */
-    const struct thread *thread; /* the same, but NULL if the filter leaves it out */
+    const struct thread *carrier; /* of the current records; NULL if unknown */
+    uint64_t owner;               /* as they name it */
+    const struct thread *maker;   /* whom they belong to; NULL if unknown */
+    const struct thread *thread;  /* the same, but NULL if the filter leaves it out */
     bool met_damage;
     struct coverage *coverage;
     struct pairing *pairing;
@@ -38,6 +40,11 @@ static inline const struct site *site_of(struct reading *reading, uint64_t id)
         reading->met_damage = true;
     return site;
 }
+
+void fibers_read_switch(const struct reading *reading, const struct record *record);
+
+/* Gives each fiber's last stretch. */
+void fibers_finish(const struct reading *reading);
 
 void markers_begin(struct reading *reading);
 

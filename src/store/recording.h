@@ -44,9 +44,9 @@ struct filter {
 
 #define FILTER_ALL ((struct filter){.from_ns = INT64_MIN, .to_ns = INT64_MAX})
 
-/* A kind of event without a function is skipped cheaply. A thread's CPU samples arrive in order of
- * time, and its zones nearly always in order of their ends; nothing else is promised about order.
- */
+/* A kind of event without a function is skipped cheaply. A carrier's CPU samples arrive in order of
+ * time and its zones nearly always in order of their ends. Nothing else is promised about order, so
+ * a fiber's come in none. */
 struct visitor {
     void *state;
     const bool *stops; /* may be NULL; once it is true, reading soon ends */
@@ -54,6 +54,7 @@ struct visitor {
     void (*marker)(void *state, const struct marker_event *marker);
     void (*sample)(void *state, const struct sample_event *sample);
     void (*counter)(void *state, const struct counter_event *counter);
+    void (*fiber)(void *state, const struct fiber_event *stretch);
 };
 
 /* Opening and reading show their progress when they take long and standard error is a terminal. */

@@ -8,6 +8,9 @@
     X(pid, INTEGER, cell_integer(row->thread->process->pid)) \
     X(thread_id, INTEGER, cell_integer(row->thread->id))
 
+#define CARRIER_COLUMN(X) \
+    X(carrier_id, INTEGER, CELL_IF(row->carrier, cell_integer(row->carrier->id)))
+
 #define SITE_COLUMNS(X)                                                                       \
     X(category, TEXT, cell_text(row->site->category->name))                                   \
     X(subcategory, TEXT, CELL_IF(*row->site->subcategory, cell_text(row->site->subcategory))) \
@@ -51,7 +54,8 @@ static const char *innermost_name(const struct stack *stack, enum function_kind 
     ID_COLUMN(X, context)                                    \
     X(data, TEXT, cell_take(payload_to_json(&row->payload))) \
     TYPE_COLUMN(X)                                           \
-    SITE_COLUMNS(X)
+    SITE_COLUMNS(X)                                          \
+    CARRIER_COLUMN(X)
 
 QUERY_TABLE(zones, struct zone_event, ZONE_COLUMNS,
             "Each recorded zone. open is 1 if it had not ended.")
@@ -79,7 +83,8 @@ static const char *const PHASES[] = {[MARKER_INSTANT] = "instant",
     X(stack, TEXT, cell_take(stack_text(row->stack, folded_append)))       \
     X(zones, TEXT, cell_take(stack_text(row->stack, folded_append_zones))) \
     TYPE_COLUMN(X)                                                         \
-    SITE_COLUMNS(X)
+    SITE_COLUMNS(X)                                                        \
+    CARRIER_COLUMN(X)
 
 QUERY_TABLE(markers, struct marker_event, MARKER_COLUMNS,
             "Each marker. data is a JSON object, keyed by field name. phase is 'instant', "
@@ -108,7 +113,8 @@ static const char *const STATES[] = {
     X(call, TEXT, cell_text(row->call))                                                 \
     X(kind, TEXT,                                                                       \
       CELL_IF(row->state == SAMPLE_WAIT, cell_text(wait_kind_name(wait_kind_of(row))))) \
-    X(open, INTEGER, cell_integer(row->is_open))
+    X(open, INTEGER, cell_integer(row->is_open))                                        \
+    CARRIER_COLUMN(X)
 
 QUERY_TABLE(
     samples, struct sample_event, SAMPLE_COLUMNS,

@@ -17,7 +17,7 @@
 
 #define THREAD_COLUMNS(X)                                                      \
     X(thread, TEXT, cell_text(row->name))                                      \
-    X(tid, INTEGER, cell_integer(row->tid))                                    \
+    X(tid, INTEGER, CELL_IF(!row->is_fiber, cell_integer(row->tid)))           \
     X(pid, INTEGER, cell_integer(row->process->pid))                           \
     X(thread_id, INTEGER, cell_integer(row->id))                               \
     X(parent_id, INTEGER, CELL_IF(row->parent, cell_integer(row->parent->id))) \
@@ -25,10 +25,11 @@
     X(main, INTEGER, cell_integer(row->is_main))                               \
     X(start_ns, INTEGER, cell_integer(row->start_ns))                          \
     X(end_ns, INTEGER, cell_integer(row->end_ns))                              \
-    X(cpu_ns, INTEGER, cell_integer(row->cpu_ns))
+    X(cpu_ns, INTEGER, CELL_IF(!row->is_fiber, cell_integer(row->cpu_ns)))     \
+    X(fiber, INTEGER, cell_integer(row->is_fiber))
 
 QUERY_TABLE(threads, struct thread, THREAD_COLUMNS,
-            "Each thread, under its last name. thread_id is never reused; tid can be.")
+            "Each thread and fiber, under its last name. thread_id is never reused; tid can be.")
 ARRAY_READER(threads, struct thread, threads, scope_has_thread(rows->scope, row))
 
 static const char *const FATES[] = {[FATE_RUNNING] = "running",

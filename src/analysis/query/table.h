@@ -50,6 +50,8 @@ struct query_table {
     X(site_totals)      \
     X(histograms)       \
     X(threads)          \
+    X(fibers)           \
+    X(fiber_states)     \
     X(processes)        \
     X(modules)          \
     X(loss)             \

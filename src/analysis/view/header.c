@@ -53,8 +53,15 @@ static void print_cpu(const struct survey *survey, struct page *page)
     else
         g_string_append_printf(line, "%s in %s sample%s", text_duration(survey->cpu->total).text,
                                text_count(survey->samples).text, survey->samples == 1 ? "" : "s");
-    if (survey->threads->len > 1)
-        g_string_append_printf(line, " from %s threads", text_count(survey->threads->len).text);
+    size_t fibers = 0;
+    for (guint i = 0; i < survey->threads->len; i++)
+        fibers += g_array_index(survey->threads, struct thread_cpu, i).thread->is_fiber;
+    size_t threads = survey->threads->len - fibers;
+    if (threads > 1)
+        g_string_append_printf(line, " from %s threads", text_count(threads).text);
+    if (fibers > 0)
+        g_string_append_printf(line, " %s %s fiber%s", threads > 1 ? "and" : "from",
+                               text_count(fibers).text, fibers == 1 ? "" : "s");
     page_print(page, "", "%s", line->str);
 }
 

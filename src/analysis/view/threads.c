@@ -1,4 +1,5 @@
-/* The threads, busiest first. */
+/* The threads and fibers, busiest first. */
+#include "analysis/fibers.h"
 #include "analysis/folded.h"
 #include "analysis/view/view.h"
 
@@ -7,9 +8,17 @@ enum {
 };
 
 static const struct column COLUMNS[] = {
-    {"Share", COLUMN_NUMBER},    {"Time", COLUMN_NUMBER},  {"Samples", COLUMN_NUMBER},
-    {"TID", COLUMN_NUMBER},      {"Process", COLUMN_TEXT}, {"Thread", COLUMN_TEXT},
-    {"Created by", COLUMN_TEXT}, {"In", COLUMN_TEXT},      {0},
+    {"Share", COLUMN_NUMBER},
+    {"Time", COLUMN_NUMBER},
+    {"Samples", COLUMN_NUMBER},
+    {"Running", COLUMN_NUMBER},
+    {"Parked", COLUMN_NUMBER},
+    {"TID", COLUMN_NUMBER},
+    {"Process", COLUMN_TEXT},
+    {"Thread", COLUMN_TEXT},
+    {"Created by", COLUMN_TEXT},
+    {"In", COLUMN_TEXT},
+    {0},
 };
 
 /* "spawn < pool_start < main" */
@@ -21,6 +30,12 @@ static char *cell_creating_stack(const struct stack *stack)
     return g_string_free(text, false);
 }
 
+/* They cover the fiber's whole life. */
+static bool has_fiber_times(const struct survey *survey, const struct thread *thread)
+{
+    return thread->fiber_status != FIBER_UNKNOWN && !scope_has_window(&survey->scope);
+}
+
 static void print_threads(const struct report *report, struct page *page)
 {
     const struct survey *survey = report->survey;
@@ -30,13 +45,17 @@ static void print_threads(const struct report *report, struct page *page)
     struct table *table = table_new(COLUMNS);
     for (size_t i = 0; i < shown; i++) {
         const struct thread_cpu *row = &g_array_index(survey->threads, struct thread_cpu, i);
-        g_autofree char *tid = g_strdup_printf("%u", row->thread->tid);
+        g_autofree char *tid =
+            row->thread->is_fiber ? g_strdup("fiber") : g_strdup_printf("%u", row->thread->tid);
+        bool has_times = has_fiber_times(survey, row->thread);
         bool has_origin = row->thread->parent && report->detail == DETAIL_FULL;
         g_autofree char *creation =
             cell_creating_stack(has_origin ? row->thread->creating_stack : NULL);
         TABLE_ADD(table, cell_cpu_share(report, row->sampled_ns).text,
                   row->samples > 0 ? text_duration(row->sampled_ns).text : "-",
-                  text_count(row->samples).text, tid,
+                  text_count(row->samples).text,
+                  has_times ? text_duration(row->thread->running_ns).text : "",
+                  has_times ? text_duration(fiber_parked_ns(row->thread)).text : "", tid,
                   survey->processes->len > 1 ? row->thread->process->name : "", row->thread->name,
                   has_origin ? row->thread->parent->name : "", creation);
     }
@@ -65,9 +84,14 @@ static void write_threads(const struct report *report, struct json *json)
         json_put_int(json, "end_ns", row->thread->end_ns);
         json_put_uint(json, "samples", row->samples);
         json_put_uint(json, "sampled_ns", row->sampled_ns);
-        json_put_uint_or_null(json, "kernel_ns", !scope_has_window(&survey->scope),
+        json_put_uint_or_null(json, "kernel_ns",
+                              !scope_has_window(&survey->scope) && !row->thread->is_fiber,
                               row->thread->cpu_ns);
         write_origin(json, row->thread);
+        bool has_times = has_fiber_times(survey, row->thread);
+        json_put_bool(json, "fiber", row->thread->is_fiber);
+        json_put_uint_or_null(json, "running_ns", has_times, row->thread->running_ns);
+        json_put_uint_or_null(json, "parked_ns", has_times, fiber_parked_ns(row->thread));
         json_end_object(json);
     }
     json_end_array(json);

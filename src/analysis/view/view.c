@@ -71,7 +71,7 @@ void keys_of_thread(struct json *json, const struct process *process, const stru
     json_put_string(json, "thread", thread ? thread->name : NULL);
     if (thread) {
         json_put_uint(json, "thread_id", thread->id);
-        json_put_uint(json, "tid", thread->tid);
+        json_put_uint_or_null(json, "tid", !thread->is_fiber, thread->tid);
     } else {
         json_put_null(json, "thread_id");
         json_put_null(json, "tid");

@@ -1,6 +1,8 @@
 /* Ids are given over the whole recording, so they are the same whatever the filters. */
 #include "export/firefox/ids.h"
 
+#include <inttypes.h>
+
 /* `uses` counts the holders of each id. */
 static char *unique_id_new(GHashTable *uses, uint32_t id)
 {
@@ -21,7 +23,8 @@ struct ids ids_new(const struct recording *recording)
     g_hash_table_remove_all(uses);
     for (guint i = 0; i < recording->threads->len; i++) {
         const struct thread *thread = recording->threads->pdata[i];
-        g_ptr_array_add(ids.tids, unique_id_new(uses, thread->tid));
+        g_ptr_array_add(ids.tids, thread->is_fiber ? g_strdup_printf("fiber %" PRIu64, thread->id)
+                                                   : unique_id_new(uses, thread->tid));
     }
     return ids;
 }

@@ -27,6 +27,19 @@ static const struct marker_type mark_type =
 static const struct marker_type context_type =
     OWN_TYPE("Context", "{marker.data.context}", .description = "Samples that have this context",
              .locations = TACHO_LOCATION_CHART | TACHO_LOCATION_TABLE);
+#define FIBER_TYPE(type_name, field)                                                     \
+    OWN_TYPE(type_name, "{name}", .description = "",                                     \
+             .locations = TACHO_LOCATION_CHART | TACHO_LOCATION_TABLE, .field_count = 1, \
+             .fields = &(field))
+static const struct field carrier_field = {
+    .key = "name", .label = "Carrier", .format = TACHO_FORMAT_UNIQUE_STRING, .is_searchable = true};
+static const struct field fiber_field = {
+    .key = "name", .label = "Fiber", .format = TACHO_FORMAT_UNIQUE_STRING, .is_searchable = true};
+static const struct marker_type running_type = FIBER_TYPE("Running", carrier_field);
+static const struct marker_type carrying_type = FIBER_TYPE("Fiber", fiber_field);
+static const struct marker_type parked_type =
+    OWN_TYPE("Parked", "", .description = "The fiber was on no thread",
+             .locations = TACHO_LOCATION_CHART | TACHO_LOCATION_TABLE);
 static const struct field warning_field = {.key = "text", .label = "Warning"};
 static const struct marker_type warning_type =
     OWN_TYPE("Warning", "{text}", .description = "", .locations = EVERYWHERE, .field_count = 1,
@@ -195,6 +208,29 @@ void markers_add_marker(struct markers *markers, const struct marker_event *mark
     if (!typed.payload.type)
         typed.payload.type = &mark_type;
     add_row(markers, &typed, 0);
+}
+
+void markers_add_fiber(struct markers *markers, const struct fiber_event *stretch,
+                       bool shows_carrier)
+{
+    struct value value = {TACHO_VALUE_TEXT, .text = stretch->carrier ? stretch->carrier->name : ""};
+    const struct marker_type *type = stretch->is_parked ? &parked_type : &running_type;
+    struct marker_event marker = {
+        .thread = stretch->thread,
+        .name = type->name,
+        .start_ns = stretch->start_ns,
+        .duration_ns = stretch->duration_ns,
+        .phase = stretch->is_open ? MARKER_UNENDED : MARKER_INTERVAL,
+        .payload = {type, &value},
+    };
+    add_row(markers, &marker, 0);
+    if (!stretch->carrier || !shows_carrier)
+        return;
+    value.text = stretch->thread->name;
+    marker.thread = stretch->carrier;
+    marker.name = carrying_type.name;
+    marker.payload.type = &carrying_type;
+    add_row(markers, &marker, 0);
 }
 
 void markers_add_context(struct markers *markers, const struct thread *thread, int64_t start_ns,

@@ -23,6 +23,9 @@ void markers_clear(struct markers *markers);
 
 void markers_add_zone(struct markers *markers, const struct zone_event *zone);
 void markers_add_marker(struct markers *markers, const struct marker_event *marker);
+/* On the fiber, and while it runs on its carrier too if `shows_carrier`. */
+void markers_add_fiber(struct markers *markers, const struct fiber_event *stretch,
+                       bool shows_carrier);
 void markers_add_context(struct markers *markers, const struct thread *thread, int64_t start_ns,
                          int64_t end_ns, uint64_t context);
 void markers_add_warning(struct markers *markers, const struct thread *thread, int64_t time_ns,

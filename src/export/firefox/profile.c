@@ -26,6 +26,8 @@ static void profile_init(struct firefox_profile *profile, const struct recording
         .categories = categories_new(recording),
         .ids = ids_new(recording),
         .samples = samples_new(recording, SPOOL_MEMORY_BYTES),
+        .fiber_samples =
+            spool_new(recording->threads->len, sizeof(struct sample_event), SPOOL_MEMORY_BYTES),
         .contexts = contexts_new(recording),
         .counters = counters_new(recording, SPOOL_MEMORY_BYTES),
     };
@@ -36,6 +38,7 @@ static void profile_init(struct firefox_profile *profile, const struct recording
 static void profile_clear(struct firefox_profile *profile)
 {
     spool_free(profile->counters);
+    spool_free(profile->fiber_samples);
     contexts_clear(&profile->contexts);
     ids_clear(&profile->ids);
     markers_clear(&profile->markers);
@@ -59,11 +62,48 @@ static void add_counter(void *state, const struct counter_event *counter)
     counters_add(((struct firefox_profile *)state)->counters, counter);
 }
 
+static void add_fiber(void *state, const struct fiber_event *stretch)
+{
+    struct firefox_profile *profile = state;
+    markers_add_fiber(&profile->markers, stretch,
+                      stretch->carrier && scope_has_thread(profile->scope, stretch->carrier));
+}
+
+static void add_sample_in_order(struct firefox_profile *profile, const struct sample_event *sample)
+{
+    samples_add(&profile->samples, sample);
+    contexts_add(&profile->contexts, &profile->markers, sample);
+}
+
 static void add_sample(void *state, const struct sample_event *sample)
 {
     struct firefox_profile *profile = state;
-    samples_add(&profile->samples, sample);
-    contexts_add(&profile->contexts, &profile->markers, sample);
+    if (sample->thread->is_fiber)
+        spool_append(profile->fiber_samples, sample->thread->index, sample);
+    else
+        add_sample_in_order(profile, sample);
+}
+
+static int compare_times(const void *left, const void *right)
+{
+    int64_t a = ((const struct sample_event *)left)->time_ns;
+    int64_t b = ((const struct sample_event *)right)->time_ns;
+    return (a > b) - (a < b);
+}
+
+/* A fiber's samples arrive carrier by carrier. */
+static void add_fiber_samples(struct firefox_profile *profile)
+{
+    g_autoptr(GArray) samples = g_array_new(false, false, sizeof(struct sample_event));
+    for (guint thread = 0; thread < profile->recording->threads->len; thread++) {
+        g_array_set_size(samples, 0);
+        spool_rewind(profile->fiber_samples, thread);
+        for (const void *sample; (sample = spool_next(profile->fiber_samples));)
+            g_array_append_vals(samples, sample, 1);
+        g_array_sort(samples, compare_times);
+        for (guint i = 0; i < samples->len; i++)
+            add_sample_in_order(profile, &g_array_index(samples, struct sample_event, i));
+    }
 }
 
 /* A warning has no time of its own. It stands where its thread begins, within the shown range. */
@@ -106,16 +146,21 @@ static bool spools_check(const struct firefox_profile *profile, GError **error)
 {
     return spool_check(profile->samples.rows, error) && spool_check(profile->markers.rows, error) &&
            spool_check(profile->markers.payloads.cells, error) &&
-           spool_check(profile->counters, error);
+           spool_check(profile->counters, error) && spool_check(profile->fiber_samples, error);
 }
 
 static bool profile_gather(struct firefox_profile *profile, struct recording *recording,
                            GError **error)
 {
-    struct visitor visitor = {profile, .zone = add_zone, .marker = add_marker, .sample = add_sample,
-                              .counter = add_counter};
+    struct visitor visitor = {profile,
+                              .zone = add_zone,
+                              .marker = add_marker,
+                              .sample = add_sample,
+                              .counter = add_counter,
+                              .fiber = add_fiber};
     if (!recording_read(recording, &profile->scope->filter, &visitor, error))
         return false;
+    add_fiber_samples(profile);
     samples_finish(&profile->samples);
     contexts_finish(&profile->contexts, &profile->markers);
     add_warnings(profile);

@@ -15,6 +15,7 @@ struct firefox_profile {
     struct categories categories;
     struct ids ids;
     struct samples samples;
+    struct spool *fiber_samples; /* struct sample_event, as they arrived */
     struct markers markers;
     struct contexts contexts;
     struct spool *counters; /* a stream for each site */
