@@ -1,0 +1,216 @@
+"""Fibers, impersonation and exclusion, from the calls to the reports and exports."""
+
+import json
+import signal
+
+import pytest
+from export_readers import firefox_reader
+from support import BUILD_DIR
+
+MS = 1_000_000
+MARKS = """select name, m.thread, t.thread as carrier, count(*) from markers m
+    join threads t on t.thread_id = carrier_id group by 1, 2, 3 order by min(m.start_ns)"""
+
+
+def rows(tacho, recording, sql):
+    return [tuple(row.values()) for row in tacho.query(recording, sql)]
+
+
+@pytest.fixture
+def case(tacho, host):
+    """Records a scenario, and returns a function that runs SQL on it."""
+
+    def record(name, settings=None):
+        recording = tacho.record(host("fiber_cases"), name, settings=settings)
+        return lambda sql: rows(tacho, recording, sql)
+
+    return record
+
+
+def dump_killed(tacho, host, name, env):
+    result = tacho.run_program(host("fiber_cases"), name, env=env, status=-signal.SIGKILL)
+    tacho("dump", result.stdout.strip(), "-o", "dump.tacho")
+    return lambda sql: rows(tacho, "dump.tacho", sql)
+
+
+@pytest.fixture(scope="module")
+def migration(module_tacho, host):
+    return module_tacho.record(host("fiber_cases"), "migrate")
+
+
+@pytest.fixture(scope="module")
+def migrated(module_tacho, migration):
+    return lambda sql: rows(module_tacho, migration, sql)
+
+
+def test_a_zone_moves_with_its_fiber_and_keeps_its_values(migrated):
+    assert migrated("select name, thread, context, data ->> 'n' from zones order by 1") == [
+        ("request", "job", 7, 42),
+        ("schedule", "first", None, None),
+    ]
+    assert migrated("select * from loss") == []
+
+
+def test_markers_belong_to_the_fiber_and_name_the_carrier(migrated):
+    assert migrated(MARKS) == [
+        ("resumed", "job", "second", 1),
+        ("idle", "second", "second", 1),
+        ("done", "first", "first", 1),
+    ]
+
+
+def test_samples_belong_to_the_fiber_and_have_its_zones(migrated):
+    found = migrated(
+        """select s.thread, t.thread as carrier, zone from samples s
+        join threads t on t.thread_id = carrier_id where stack like '%fiber_work%'
+        group by 1, 2, 3 order by min(time_ns)"""
+    )
+    assert found == [
+        ("job", "first", "request"),
+        ("job", "second", "request"),
+        ("job", "first", None),
+    ]
+
+
+def test_running_and_parked_stretches_tile_the_life(migrated):
+    stretches = migrated(
+        "select state, carrier, start_ns, duration_ns from fiber_states order by start_ns"
+    )
+    assert [row[0] for row in stretches] == ["parked", "running"] * 3 + ["parked"]
+    assert [row[1] for row in stretches[1::2]] == ["first", "second", "first"]
+    assert all(row[3] >= 59 * MS for row in stretches[1::2]) and stretches[2][3] >= 50 * MS
+    assert all(a[2] + a[3] == b[2] for a, b in zip(stretches, stretches[1:]))
+    [(state, running_ns, parked_ns)] = migrated("select state, running_ns, parked_ns from fibers")
+    assert state == "ended"
+    assert running_ns == pytest.approx(sum(row[3] for row in stretches[1::2]), abs=10)
+    assert parked_ns == pytest.approx(sum(row[3] for row in stretches[::2]), abs=10)
+
+
+def test_the_report_tells_fibers_from_threads(module_tacho, migration):
+    threads = module_tacho.json("report", migration, "--threads")["threads"]
+    [job] = [thread for thread in threads if thread["fiber"]]
+    assert (job["thread"], job["tid"], job["kernel_ns"]) == ("job", None, None)
+    assert job["running_ns"] >= 179 * MS and job["parked_ns"] >= 50 * MS
+    text = module_tacho("report", migration, "--threads").stdout
+    assert "2 threads and 1 fiber" in " ".join(text.split()) and "Parked" in text
+
+
+def test_firefox_shows_a_track_for_the_fiber(module_tacho, migration, profiler_cli):
+    path = migration.with_suffix(".json")
+    module_tacho("export", migration, "-o", path)
+    [job] = [t for t in json.loads(path.read_text())["threads"] if t["name"] == "job"]
+    assert job["samples"]["length"] > 10
+    assert job["samples"]["time"] == sorted(job["samples"]["time"])
+    with firefox_reader(profiler_cli, path) as reader:
+        markers = {thread["name"]: reader.markers(thread) for thread in reader.threads()}
+
+    def labels(thread, name):
+        return [marker["label"] for marker in markers[thread] if marker["name"] == name]
+
+    assert labels("job", "Running") == ["first", "second", "first"]
+    assert len(labels("job", "Parked")) == 4 and len(labels("job", "request")) == 1
+    assert labels("second", "Fiber") == ["job"]
+
+
+def test_a_dump_shows_what_each_fiber_was_inside(tacho, host):
+    query = dump_killed(tacho, host, "killed", {"TACHO": "size=4M"})
+    assert query("select overwritten_events > 0 from processes") == [(1,)]
+    assert query("select thread, name, count(*) from zones where open group by 1, 2") == [
+        ("deep", "level", 40),
+        ("parked", "read", 1),
+        ("parked", "request", 1),
+        ("running", "compute", 1),
+    ]
+    assert query("select distinct thread from zones where name = 'step'") == [("running",)]
+    assert query("select thread, state from fiber_states where open order by 1") == [
+        ("deep", "parked"),
+        ("parked", "parked"),
+        ("running", "running"),
+        ("secret", "parked"),
+    ]
+
+
+def test_recording_can_start_inside_a_fiber(tacho, host, case):
+    assert case("late_start", "paused=on")("select name, thread from markers") == [
+        ("inside", "early")
+    ]
+    query = dump_killed(tacho, host, "unstarted", {})
+    assert query("select name, thread from zones") == [("inside", "early")]
+
+
+def test_fibers_past_the_size_are_counted_and_still_recorded(case):
+    query = case("crowd", "size=64M")
+    [(cause, lost)] = query("select cause, records from loss")
+    assert cause == "too many fibers" and 69_000 < lost < 72_000
+    assert query(
+        "select count(*), count(distinct thread), count(distinct thread_id) from zones"
+    ) == [(100_000,) * 3]
+
+
+def test_places_are_reused_and_ids_are_not(case):
+    query = case("churn")
+    assert query("select * from loss") == []
+    assert query(
+        "select name, thread, count(*), count(distinct thread_id) from markers group by 1, 2"
+    ) == [("first", "brief", 20_000, 20_000), ("second", "brief", 19_999, 19_999)]
+
+
+def test_a_forked_child_keeps_the_fibers(case):
+    query = case("forks")
+    assert query("select name, thread, count(distinct thread_id) from markers group by 1, 2") == [
+        ("here", "forker", 2),
+        ("there", "other", 2),
+    ]
+    assert query("select name, thread, open from zones") == [("around", "forker", 1)]
+
+
+def test_careless_use(case):
+    query = case("careless")
+    assert query("select name, thread from zones order by start_ns") == [
+        ("survives", "fiber 2"),
+        ("after", "fiber_cases"),
+    ]
+    assert query("select cause, records from loss") == [("zone not ended", 1)]
+
+
+def test_impersonation(case):
+    query = case("impersonate")
+    assert query(MARKS) == [
+        ("mark", "boss", "helper", 1000),
+        ("own", "job", "helper", 1),
+        ("again", "boss", "helper", 1),
+        ("nested", "job", "helper", 1),
+        ("stopped", "helper", "helper", 1),
+        ("nobody", "helper", "helper", 1),
+    ]
+    assert query("select thread, count(*) from zones group by 1") == [("boss", 1000)]
+    assert query("select distinct thread from samples where stack like '%work%'") == [("helper",)]
+    assert query("select count(*) from notices where text like '%on behalf%'") == [(1,)]
+
+
+def test_threads_and_fibers_are_excluded_separately(case):
+    query = case("exclude")
+    assert query(MARKS) == [
+        ("mark", "shown", "carrier", 1000),
+        ("thread is back", "carrier", "carrier", 1),
+        ("fiber is back", "hidden", "carrier", 1),
+    ]
+    assert query("select thread, count(*) from zones group by 1") == [("shown", 1000)]
+    assert query("select distinct thread from samples where stack like '%work%'") == [("shown",)]
+    assert query("select calls from totals") == [(4000,)]
+    assert query("select count(*) from notices where text like '%excluded%'") == [(1,)]
+
+
+def test_the_example(tacho):
+    program = BUILD_DIR / "examples" / "fibers"
+    assert tacho.run_program(program).stdout == "4 jobs ran 24 times.\n"
+    recording = tacho.record(program)
+    assert rows(tacho, recording, "select thread, count(*) from zones group by 1") == [
+        (f"job {number}", 6) for number in range(4)
+    ]
+    [(stack, complete)] = rows(
+        tacho,
+        recording,
+        "select stack, complete from samples group by 1, 2 order by count(*) desc limit 1",
+    )
+    assert "job_main" in stack and "request" in stack and complete
