@@ -8,7 +8,7 @@
 #include <tacho.h>
 #include <unistd.h>
 
-TACHO_MARKER_TYPE(sized, "Sized", TACHO_FIELD(INT, "n"));
+TACHO_MARKER_TYPE(sized, ("Sized"), TACHO_U64("n"));
 
 static tacho_fiber *job;
 static tacho_zone request;
@@ -50,7 +50,7 @@ static void migrate(void)
     TACHO_ZONE("schedule");
     job = tacho_fiber_create("job");
     tacho_fiber_switch(job);
-    request = TACHO_ZONE_BEGIN_WITH("request", TACHO_ZONE_OPTIONS(.context = 7), sized, 42);
+    request = TACHO_ZONE_BEGIN_DATA_WITH("request", (.context = 7), sized, 42);
     fiber_work();
     tacho_fiber_switch(NULL);
     REQUIRE(tacho_context() == 0);
