@@ -62,7 +62,7 @@ static void check_unsampled_time(GArray *caveats, const struct survey *survey)
         add(caveats, "unsampled_time",
             "Samples cover only %s of the %s of CPU time that the kernel counted, and percentages "
             "are of that part. The rest ran in very short threads or processes, with sampling off "
-            "or blocked, or before the history that was kept.",
+            "or blocked, or outside the history that was kept.",
             text_duration(survey->cpu->total).text, text_duration(kernel_ns).text);
 }
 

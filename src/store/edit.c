@@ -30,11 +30,6 @@ static struct cursor content_of(const struct buffer *buffer)
     return cursor_make(buffer->data, buffer->size);
 }
 
-static bool keeps_thread_id(const struct editing *editing, uint64_t id)
-{
-    return editing_keeps_thread(editing, image_thread(editing->image, id));
-}
-
 static bool keeps_site_id(const struct editing *editing, uint64_t id)
 {
     return editing_keeps_site(editing, by_id(editing->image->sites, id));
@@ -43,7 +38,7 @@ static bool keeps_site_id(const struct editing *editing, uint64_t id)
 static void edit_threads(const struct editing *editing, struct cursor section, struct buffer *out)
 {
     for (struct thread_entry entry; thread_entry_get(&section, &entry);) {
-        if (keeps_thread_id(editing, entry.id))
+        if (editing_keeps_thread_id(editing, entry.id))
             thread_entry_put(out, &entry);
     }
 }
@@ -52,7 +47,8 @@ static void edit_open_zones(const struct editing *editing, struct cursor section
                             struct buffer *out)
 {
     for (struct open_zone_entry entry; open_zone_entry_get(&section, &entry);) {
-        if (keeps_thread_id(editing, entry.thread_id) && keeps_site_id(editing, entry.site) &&
+        if (editing_keeps_thread_id(editing, entry.thread_id) &&
+            keeps_site_id(editing, entry.site) &&
             timeline_ns(editing->image->timeline, entry.start_ticks) <= editing->edit->filter.to_ns)
             open_zone_entry_put(out, &entry);
     }
@@ -62,7 +58,7 @@ static void edit_open_waits(const struct editing *editing, struct cursor section
                             struct buffer *out)
 {
     for (struct open_wait_entry entry; open_wait_entry_get(&section, &entry);) {
-        if (keeps_thread_id(editing, entry.thread_id) &&
+        if (editing_keeps_waiter(editing, entry.thread_id, entry.fiber_id) &&
             editing_overlaps_ticks(editing, entry.start_ticks, entry.seen_ticks))
             open_wait_entry_put(out, &entry);
     }

@@ -37,6 +37,13 @@ static bool marker_is_in_window(const struct editing *editing, const struct reco
            g_hash_table_contains(editing->outer_times, GSIZE_TO_POINTER(half_ns));
 }
 
+/* A record that is kept brings the names of its thread and its owner with it. */
+static bool hides_id(const struct editing *editing, uint64_t id)
+{
+    return editing->edit->hides_threads && image_thread(editing->image, id) &&
+           !editing_keeps_thread_id(editing, id);
+}
+
 static bool keeps_marker(const struct editing *editing, const struct record *record,
                          const struct thread *maker)
 {
@@ -47,9 +54,7 @@ static bool keeps_marker(const struct editing *editing, const struct record *rec
     const struct thread *target = marker.target == TARGET_MAIN_THREAD
                                       ? image->main_thread
                                       : image_thread(image, marker.target);
-    const struct thread *captured = image_thread(image, marker.stack_thread_id);
-    if (editing->edit->hides_threads && (!editing_keeps_thread(editing, maker) ||
-                                         !editing_keeps_thread(editing, captured ?: maker)))
+    if (hides_id(editing, marker.stack_thread_id))
         return false;
     return editing_keeps_thread(editing, target ?: maker) &&
            marker_is_in_window(editing, record, &marker);
@@ -91,11 +96,11 @@ static bool remove_values(struct editing *editing, const struct record *record,
     uint64_t count = cursor_has_more(&values) ? cursor_uint(&values) : 0;
     changed->size = 0;
     for (uint64_t i = 0; i < count && !values.failed; i++) {
-        const uint8_t *start = values.at;
+        const uint8_t *value_at = values.at;
         struct recorded_value value = recorded_value_read(&values);
         if (!removes_value(editing, type, i, &value))
             continue;
-        put_span(changed, copied_to, start);
+        put_span(changed, copied_to, value_at);
         buffer_put(changed, &NULL_VALUE, sizeof NULL_VALUE);
         copied_to = values.at;
     }
@@ -124,26 +129,53 @@ static bool keeps_site_record(struct editing *editing, const struct record *reco
     return remove_values(editing, record, site->type, fields);
 }
 
+static bool keeps_stretch(const struct editing *editing, uint64_t id, uint64_t length_ticks,
+                          uint64_t end_ticks)
+{
+    return editing_keeps_thread_id(editing, id) &&
+           editing_overlaps_ticks(editing, end_ticks - length_ticks, end_ticks);
+}
+
+static bool keeps_switch(const struct editing *editing, const struct record *record)
+{
+    return !hides_id(editing, record->turn.from_id) &&
+           (keeps_stretch(editing, record->turn.from_id, record->turn.ran_ticks, record->ticks) ||
+            keeps_stretch(editing, owner_id(record->owner), record->turn.parked_ticks,
+                          record->ticks));
+}
+
+static bool keeps_wait(const struct editing *editing, const struct record *record)
+{
+    return editing_keeps_waiter(editing, record->wait.thread_id, record->wait.fiber_id) &&
+           editing_overlaps_ticks(editing, record->ticks - record->wait.duration_ticks,
+                                  record->ticks);
+}
+
 bool edit_records_keep(void *state, const struct record_walk *walk, uint32_t index,
                        struct cursor *fields)
 {
     (void)index;
     struct editing *editing = state;
     const struct record *record = &walk->record;
-    const struct thread *maker = image_thread(editing->image, record->thread_id);
+    if (hides_id(editing, record->thread_id) || hides_id(editing, owner_id(record->owner)))
+        return false;
+    const struct thread *maker = image_thread(editing->image, owner_id(record->owner))
+                                     ?: image_thread(editing->image, record->thread_id);
     switch (record->kind) {
     case RECORD_ZONE:
     case RECORD_DATA_ZONE:
     case RECORD_MARK:
         return keeps_site_record(editing, record, maker, fields);
     case RECORD_WAIT:
-        return editing_keeps_thread(editing,
-                                    image_thread(editing->image, record->wait.thread_id)) &&
-               editing_overlaps_ticks(editing, record->ticks - record->wait.duration_ticks,
-                                      record->ticks);
+        return keeps_wait(editing, record);
+    case RECORD_SWITCH:
+        return keeps_switch(editing, record);
     case RECORD_THREAD_START:
     case RECORD_THREAD_END:
-        return editing_keeps_thread(editing, maker);
+        return editing_keeps_thread_id(editing, record->thread_id);
+    case RECORD_FIBER_START:
+    case RECORD_FIBER_END:
+        return editing_keeps_thread_id(editing, record->fiber.id);
     default:
         return editing_keeps_thread(editing, maker) &&
                editing_overlaps_ticks(editing, record->ticks, record->ticks);

@@ -23,6 +23,21 @@ static inline bool editing_keeps_thread(const struct editing *editing, const str
     return thread && (!edit->filter.threads || edit->filter.threads[thread->index]);
 }
 
+static inline bool editing_keeps_thread_id(const struct editing *editing, uint64_t id)
+{
+    return editing_keeps_thread(editing, image_thread(editing->image, id));
+}
+
+/* A wait belongs to the fiber that its thread had mounted, if there was one. */
+static inline bool editing_keeps_waiter(const struct editing *editing, uint64_t thread_id,
+                                        uint64_t fiber_id)
+{
+    if (editing->edit->hides_threads && !editing_keeps_thread_id(editing, thread_id))
+        return false;
+    return editing_keeps_thread_id(editing,
+                                   image_thread(editing->image, fiber_id) ? fiber_id : thread_id);
+}
+
 static inline bool editing_keeps_site(const struct editing *editing, const struct site *site)
 {
     const struct edit *edit = editing->edit;

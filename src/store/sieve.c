@@ -12,6 +12,7 @@ struct sifting {
     uint32_t index;       /* of the current record */
     uint64_t clock_ticks; /* before it */
     uint64_t missed_events;
+    uint8_t owner_record[RECORD_HEAD_BYTES + UINT_MAX_BYTES + 1];
 
     /* The part that is being written. */
     bool is_open;
@@ -74,6 +75,17 @@ static void note_setting(struct sifting *sifting, struct cursor bytes)
         break;
     }
     g_array_append_val(settings, bytes);
+}
+
+/* A switch changes the owner too, so a part that lacks it needs a record that says so. */
+static void note_switch(struct sifting *sifting)
+{
+    uint8_t *start = sifting->owner_record;
+    uint8_t *end = encode_uint(start + RECORD_HEAD_BYTES, sifting->walk.record.owner);
+    end = encode_head(start, RECORD_OWNER, encode_text(end, "", 0));
+    note_setting(sifting, between(start, end));
+    if (sifting->is_open)
+        sifting->settings_written = sifting->settings->len;
 }
 
 /* Copies a long record, with `new` in place of its bytes `old`. */
@@ -145,6 +157,8 @@ static void sift_block(struct sifting *sifting)
             continue;
         }
         sift_record(sifting, between(start, walk->rest.at));
+        if (walk->record.kind == RECORD_SWITCH)
+            note_switch(sifting);
         sifting->index++;
         sifting->clock_ticks = walk->record.ticks;
     }

@@ -7,6 +7,7 @@ import os
 import re
 
 import pytest
+from support import SOURCE_DIR
 
 FIXED_COLUMNS = {
     "zones": "name thread start_ns duration_ns open pid thread_id",
@@ -32,6 +33,23 @@ def rows(tacho, scene):
 def test_fixed_columns(tacho, scene, table):
     [row] = tacho.query(scene, f"select * from {table} limit 1")
     assert set(row) >= set(FIXED_COLUMNS[table].split())
+
+
+def test_the_manual_names_real_columns_and_its_examples_run(rows):
+    manual = (SOURCE_DIR / "docs" / "query.md").read_text()
+    tables = re.findall(r"^\| `(\w+)` \|.*\| (.*) \|$", manual, re.MULTILINE)
+    assert {table for table, _ in tables} >= set(FIXED_COLUMNS)
+    for table, described in tables:
+        columns = re.findall(r"`(\w+)`", re.sub(r"\(.*?\)", "", described))
+        rows(f"select {', '.join(columns)} from {table} limit 1")
+    for sql in re.findall(r'tacho query \S+ "(.*?)"', manual, re.DOTALL):
+        rows(sql)
+
+
+def test_each_table_with_a_thread_has_its_ids(rows):
+    for (table,) in rows("select name from sqlite_master"):
+        columns = {row[1] for row in rows(f"pragma table_info({table})")}
+        assert "thread" not in columns or {"pid", "thread_id"} <= columns
 
 
 def test_values(rows):
@@ -92,7 +110,8 @@ def test_help_shows_the_real_schema_and_examples_that_run(tacho, scene, rows):
         ),
         (
             "select group_concat(distinct z.name) from zones z join samples s using (thread_id) "
-            "where s.time_ns between z.start_ns and z.start_ns + z.duration_ns and s.function = 'burn'",
+            "where s.time_ns between z.start_ns and z.start_ns + z.duration_ns "
+            "and s.function = 'burn'",
             "work",
         ),
     ],

@@ -279,6 +279,41 @@ def test_a_repeated_record_is_written_once(tacho, host):
     assert plain_bytes(write(tacho, "scrub", twice)).count(b"first note") == 1
 
 
+@pytest.fixture(scope="module")
+def fibers(module_tacho):
+    return module_tacho.record(BUILD_DIR / "examples" / "fibers")
+
+
+OWNED = [
+    "(select name, thread, start_ns, duration_ns from zones)",
+    "(select thread, time_ns, stack from samples where state = 'cpu')",
+    "(select thread, state, start_ns, duration_ns from fiber_states)",
+]
+
+
+def test_events_stay_with_their_fibers(tacho, fibers):
+    end_ns = value(tacho, fibers, "select end_ns from processes")
+    window = ["--from", f"{end_ns // 2}ns", "--to", f"{end_ns * 3 // 4}ns"]
+    for flags in window, ["--thread", "job 2"]:
+        cut = write(tacho, "cut", fibers, *flags)
+        merged = write(tacho, "merge", cut, fibers, name="merged.tacho")
+        for table in OWNED:
+            assert rows(tacho, cut, table, *flags) == rows(tacho, fibers, table, *flags)
+            assert rows(tacho, merged, table) == rows(tacho, fibers, table)
+    assert value(tacho, cut, "select group_concat(distinct thread) from zones") == "job 2"
+
+
+def test_a_dropped_fiber_or_carrier_is_gone(tacho, fibers):
+    scrubbed = write(tacho, "scrub", fibers, "--drop-thread", "job 2")
+    assert has(plain_bytes(fibers), "job 2") and not has(plain_bytes(scrubbed), "job 2")
+    for table in OWNED:
+        assert rows(tacho, scrubbed, table) == rows(
+            tacho, fibers, f"{table} where thread != 'job 2'"
+        )
+    scrubbed = write(tacho, "scrub", fibers, "--drop-thread", "scheduler 2")
+    assert not has(plain_bytes(scrubbed), "scheduler 2")
+
+
 def test_keep(tacho, scene):
     content = plain_bytes(write(tacho, "scrub", scene, "--keep", "URLs, commands"))
     texts = ["secret-url", "secret-link", "secret-argument", "secret-file"]

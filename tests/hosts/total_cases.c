@@ -69,6 +69,7 @@ static void subtract(void)
     TACHO_TOTAL_STATEMENT("after", spin(1));
     tacho_totals *later = tacho_totals_snapshot();
     tacho_totals *between = tacho_totals_subtract(later, earlier);
+    /* NOLINTNEXTLINE(readability-suspicious-call-argument): swapped on purpose */
     tacho_totals *backwards = tacho_totals_subtract(earlier, later);
     uint64_t ticks = tacho_total_ticks(tacho_totals_find(later, "both")) -
                      tacho_total_ticks(tacho_totals_find(earlier, "both"));
