@@ -58,6 +58,7 @@ struct settings {
     uint32_t rate_hz;    /* 0: no sampling */
     uint64_t size_bytes; /* of the region */
     int signal;          /* the sampler's */
+    bool wall;           /* whether threads are sampled off the CPU too */
     bool service;        /* whether Tacho may run a thread of its own */
     bool paused;
     bool totals_only; /* overrides the rate, the service and every threshold */
@@ -69,7 +70,8 @@ struct settings {
     struct rule rules[SETTINGS_MAX_RULES];
 };
 
-/* on, rate=100, size=64M, signal=URG, service=on, paused=off, totals=on, and * for each filter */
+/* on, rate=100, wall=on, size=64M, signal=URG, service=on, paused=off, totals=on, and * for each
+ * filter */
 void settings_init(struct settings *settings);
 
 /* Applies `text` on top of `settings`. On failure, returns false with `settings` partly changed and

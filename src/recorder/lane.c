@@ -105,6 +105,15 @@ bool lane_write_large(struct lane *lane, struct iovec *parts, size_t part_count)
     return true;
 }
 
+bool lane_write_copy(struct lane *lane, void *record, size_t size_bytes)
+{
+    if (!lane_has_room(lane, size_bytes))
+        return lane_write_large(lane, (struct iovec[]){{0}, {record, size_bytes}}, 2);
+    memcpy(lane_end(lane), record, size_bytes);
+    lane_commit(lane, size_bytes, 1);
+    return true;
+}
+
 void lane_change_context(struct lane *lane, uint64_t context)
 {
     lane->context = context;

@@ -136,6 +136,9 @@ static inline void lane_commit_record(struct lane *lane, enum record_kind kind, 
  * parts[1] onwards; parts[0] is for this function's use. Returns false if it is too large. */
 bool lane_write_large(struct lane *lane, struct iovec *parts, size_t part_count);
 
+/* Writes an event that was encoded elsewhere. If it does not fit, as lane_write_large(). */
+bool lane_write_copy(struct lane *lane, void *record, size_t size_bytes);
+
 /* Encodes a stack field against the lane's previous one, which it replaces. Frames are outermost
  * first. Takes at most 2 * UINT_MAX_BYTES + count * FRAME_MAX_BYTES. */
 uint8_t *lane_encode_stack(struct lane *lane, uint8_t *at, const frame_t *frames, size_t count,

@@ -306,6 +306,19 @@ void registry_add_found(pid_t tid, const char *name)
     lock_give(&registry->lock, LOCK_REGISTRY);
 }
 
+struct slot *registry_spare_slot(void)
+{
+    struct registry *registry = current;
+    lock_take(&registry->lock, LOCK_REGISTRY);
+    struct slot *slot = slot_create(registry->slot_count);
+    if (slot != NULL) {
+        registry->slot_count++;
+        slot_join_list(slot);
+    }
+    lock_give(&registry->lock, LOCK_REGISTRY);
+    return slot;
+}
+
 size_t registry_visit(registry_visitor *visit, void *state)
 {
     struct registry *registry = current;

@@ -34,6 +34,9 @@ uint64_t registry_new_id(void);
 /* Adds a thread of this process that has not called in, unless it is known. */
 void registry_add_found(pid_t tid, const char *name);
 
+/* A slot that belongs to no thread, for records about others. NULL if there is no room. */
+struct slot *registry_spare_slot(void);
+
 typedef void registry_visitor(struct thread *thread, void *state);
 
 /* Calls `visit`, with the lock held, for each thread that has a slot and has not ended. The lock is

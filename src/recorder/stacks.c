@@ -35,8 +35,8 @@ void workspaces_reset(void)
 }
 
 /* A zone goes under the function that opened it: after the frames that are higher on the stack. */
-static void stack_merge(struct stack_workspace *workspace, const struct unwind_trace *trace,
-                        const struct open_zone *zones, uint32_t depth)
+void stack_merge(struct stack_workspace *workspace, const struct unwind_trace *trace,
+                 const struct open_zone *zones, uint32_t depth)
 {
     frame_t *out = workspace->frames;
     size_t left = trace->count;

@@ -25,6 +25,10 @@ void workspace_return(struct stack_workspace *workspace);
 /* Frees those that other threads had borrowed, in a forked child. */
 void workspaces_reset(void);
 
+/* Puts a walk's frames in the workspace, with the first `depth` open zones among them. */
+void stack_merge(struct stack_workspace *workspace, const struct unwind_trace *trace,
+                 const struct open_zone *zones, uint32_t depth);
+
 /* Captures the stack of the calling thread where a signal interrupted it. */
 void stack_capture_interrupted(struct stack_workspace *workspace, struct thread *thread,
                                const ucontext_t *context);

@@ -7,7 +7,6 @@
 
 #include <dirent.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -17,14 +16,6 @@ void census_open(struct census *census)
 {
     census->directory =
         (int)syscall(SYS_openat, AT_FDCWD, "/proc/self/task", O_RDONLY | O_DIRECTORY);
-}
-
-static bool census_read(const struct census *census, pid_t tid, const char *file, char *text,
-                        size_t capacity)
-{
-    char path[32];
-    (void)snprintf(path, sizeof path, "%d/%s", tid, file);
-    return procfs_read_line(census->directory, path, text, capacity);
 }
 
 /* 0 if unknown. A main thread that has left still counts. */
@@ -38,7 +29,8 @@ static bool census_consider(const struct census *census, pid_t tid)
 {
     char name[32];
     if (tid <= 0 || tid == census->own_tids[0] || tid == census->own_tids[1] ||
-        registry_visit_tid(tid, NULL, NULL) || !census_read(census, tid, "comm", name, sizeof name))
+        registry_visit_tid(tid, NULL, NULL) ||
+        !procfs_read_task(census->directory, tid, "comm", name, sizeof name))
         return false;
     registry_add_found(tid, name);
     return true;
@@ -69,6 +61,7 @@ bool census_search(struct census *census)
 
 static void thread_check(struct thread *thread, void *state)
 {
+    const struct census *census = state;
     uint64_t cpu_before_ns = atomic_load(&thread->slot->cpu_ns);
     if (!thread_update_cpu(thread)) {
         if (!thread_exists(thread->tid))
@@ -79,7 +72,7 @@ static void thread_check(struct thread *thread, void *state)
     char name[32];
     if (atomic_load(&thread->slot->cpu_ns) == cpu_before_ns)
         return;
-    if (census_read(state, thread->tid, "comm", name, sizeof name))
+    if (procfs_read_task(census->directory, thread->tid, "comm", name, sizeof name))
         thread_follow_kernel_name(thread, name);
     sampler_audit(thread);
 }
@@ -93,7 +86,7 @@ void census_check(struct census *census)
 static bool census_main_has_left(const struct census *census)
 {
     char status[512];
-    census_read(census, getpid(), "stat", status, sizeof status);
+    procfs_read_task(census->directory, getpid(), "stat", status, sizeof status);
     const char *name_end = strrchr(status, ')');
     return name_end != NULL && strncmp(name_end, ") Z", 3) == 0;
 }

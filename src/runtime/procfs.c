@@ -1,6 +1,7 @@
 #include "runtime/procfs.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -18,4 +19,11 @@ bool procfs_read_line(int directory, const char *path, char *text, size_t capaci
         return false;
     text[text[length - 1] == '\n' ? length - 1 : length] = '\0';
     return true;
+}
+
+bool procfs_read_task(int directory, pid_t tid, const char *file, char *text, size_t capacity)
+{
+    char path[32];
+    (void)snprintf(path, sizeof path, "%d/%s", tid, file);
+    return procfs_read_line(directory, path, text, capacity);
 }

@@ -13,6 +13,7 @@
 #include "runtime/runtime.h"
 #include "runtime/snapshots.h"
 #include "runtime/status.h"
+#include "runtime/wall/wall.h"
 #include "sampler/fast_clock.h"
 #include "sampler/sampler.h"
 
@@ -67,6 +68,13 @@ bool service_is_running(void)
     return atomic_load(&service.is_running);
 }
 
+static void own_cpu_discount(struct rounds *rounds)
+{
+    uint64_t own_cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    status_discount_cpu(own_cpu_ns - rounds->own_cpu_ns);
+    rounds->own_cpu_ns = own_cpu_ns;
+}
+
 static void service_check(struct rounds *rounds)
 {
     uint32_t wanted = atomic_load(&service.checks_wanted);
@@ -77,9 +85,7 @@ static void service_check(struct rounds *rounds)
     rounds->next_check_ns = now_ns + rounds->check_pause_ns;
 
     census_check(&rounds->census);
-    uint64_t own_cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
-    status_discount_cpu(own_cpu_ns - rounds->own_cpu_ns);
-    rounds->own_cpu_ns = own_cpu_ns;
+    own_cpu_discount(rounds);
     status_update();
 
     if (atomic_exchange(&service.checks_done, wanted) != wanted)
@@ -101,6 +107,21 @@ static void service_round(struct rounds *rounds, bool has_descriptors)
     service_check(rounds);
     uint64_t longest_pause_ns = snapshots_serve();
     rounds->pause_ns = MIN(rounds->pause_ns, longest_pause_ns);
+}
+
+/* Samples waits meanwhile, which is due far more often than a round. */
+static void service_pause(struct rounds *rounds, uint32_t wakes, uint64_t pause_ns)
+{
+    struct mailbox *mailbox = &recorder.region->mailbox;
+    uint64_t end_ns = clock_ns(CLOCK_MONOTONIC) + pause_ns;
+    for (;;) {
+        uint64_t next_poll_ns = wall_serve(rounds->census.directory);
+        own_cpu_discount(rounds);
+        uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+        if (now_ns >= end_ns || atomic_load(&mailbox->wakes) != wakes)
+            return;
+        mailbox_wait(&mailbox->wakes, wakes, MIN(end_ns - now_ns, next_poll_ns));
+    }
 }
 
 static void service_run(void)
@@ -127,9 +148,10 @@ static void service_run(void)
         service_round(&rounds, has_descriptors);
         if (rounds.census.own_tids[1] != 0 && census_host_has_left(&rounds.census))
             break;
-        mailbox_wait(&mailbox->wakes, wakes, is_served ? rounds.pause_ns : MIN_PAUSE_NS);
+        service_pause(&rounds, wakes, is_served ? rounds.pause_ns : MIN_PAUSE_NS);
     }
     snapshots_flush();
+    wall_finish();
     fast_clocks_reset();
     atomic_store(&service.is_running, false);
     futex_wake(&service.is_running, INT_MAX);

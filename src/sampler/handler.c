@@ -54,12 +54,7 @@ static bool sample_write(struct lane *lane, struct stack_workspace *stack, uint6
         lane_flush(lane);
         size_bytes = sample_encode(lane, stack, ticks, weight_ns);
     }
-    if (!lane_has_room(lane, size_bytes))
-        return lane_write_large(lane, (struct iovec[]){{0}, {stack->record, size_bytes}}, 2);
-
-    memcpy(lane_end(lane), stack->record, size_bytes);
-    lane_commit(lane, size_bytes, 1);
-    return true;
+    return lane_write_copy(lane, stack->record, size_bytes);
 }
 
 static void sample_take(struct thread *thread, const ucontext_t *context, uint64_t weight_ns)

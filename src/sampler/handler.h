@@ -8,6 +8,7 @@
 struct sampling {
     _Atomic int signal; /* 0 while nothing is sampled */
     _Atomic uint64_t period_ns;
+    _Atomic uint32_t armed_count;             /* rises whenever a thread starts to be sampled */
     void (*_Atomic request_fast_clock)(void); /* NULL if the timers are enough */
 };
 

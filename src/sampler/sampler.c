@@ -52,6 +52,7 @@ static void thread_arm(struct thread *thread, int signal)
 {
     struct thread_sampling *state = &thread->sampling;
     state->is_armed = true;
+    atomic_fetch_add(&sampling.armed_count, 1);
     state->armed_cpu_ns = clock_ns(thread_cpu_clock(thread, CPU_CLOCK_TICKS));
     state->checked_system_ns = state->armed_cpu_ns == 0 ? 0 : thread_system_ns(thread);
     state->missed_samples = 0;

@@ -1,0 +1,56 @@
+#include "runtime/wall/task.h"
+
+#include "recorder/catalogue.h"
+#include "runtime/procfs.h"
+#include "runtime/wall/calls.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* A process that is not dumpable may not read even its own threads' registers. */
+static bool task_read_state(int directory, pid_t tid)
+{
+    catalogue_notice("Waits have no stack and no system call, because the process is not dumpable. "
+                     "It can call prctl(PR_SET_DUMPABLE, 1) after it changes its user.");
+    char line[128];
+    procfs_read_task(directory, tid, "stat", line, sizeof line);
+    const char *name_end = strrchr(line, ')');
+    return name_end != NULL && strncmp(name_end, ") R", 3) != 0;
+}
+
+/* The line is "running", or the call's number, its arguments, sp and pc. Outside a call the number
+ * is -1, and there are no arguments. */
+bool task_read_block(int directory, pid_t tid, struct task_block *block)
+{
+    char line[256];
+    *block = (struct task_block){0};
+    errno = 0;
+    if (!procfs_read_task(directory, tid, "syscall", line, sizeof line))
+        return (errno == EACCES || errno == EPERM) && task_read_state(directory, tid);
+
+    char *at;
+    long number = strtol(line, &at, 10);
+    if (at == line)
+        return false;
+    while (*at == ' ') {
+        block->sp = block->pc;
+        block->pc = strtoull(at + 1, &at, 16);
+    }
+    if (block->sp == 0) /* it is on its way out */
+        return false;
+    block->pc -= number >= 0;
+    call_name(number, block->call);
+    return true;
+}
+
+void task_read_schedule(int directory, pid_t tid, struct task_schedule *schedule)
+{
+    char line[96];
+    char *at =
+        procfs_read_task(directory, tid, "schedstat", line, sizeof line) ? strchr(line, ' ') : NULL;
+    if (at == NULL)
+        return;
+    schedule->queued_ns = strtoull(at, &at, 10);
+    schedule->turns = strtoull(at, NULL, 10);
+}
