@@ -158,6 +158,7 @@ enum function_kind {
     FUNCTION_NATIVE,
     FUNCTION_ZONE, /* the label of an open zone */
     FUNCTION_CUT,  /* stands at the root of a stack that is not whole, and its name says why */
+    FUNCTION_STATE, /* added by recording_label_state(); never in an event */
 };
 
 /* One per kind, module and name. */

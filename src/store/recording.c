@@ -136,3 +136,9 @@ void recording_close(struct recording *recording)
     pool_clear(&reader->pool);
     g_free(reader);
 }
+
+const struct stack *recording_label_state(struct recording *recording, const struct stack *stack,
+                                          const char *name)
+{
+    return stacks_label_state(reader_of(recording)->stacks, stack, name);
+}

@@ -36,6 +36,11 @@ struct recording {
 struct recording *recording_open(const char *path, const struct resolver *resolver, GError **error);
 void recording_close(struct recording *recording);
 
+/* `stack` with one more frame, of kind FUNCTION_STATE, for formats that show nothing but stacks.
+ * `name` is a constant. */
+const struct stack *recording_label_state(struct recording *recording, const struct stack *stack,
+                                          const char *name);
+
 struct filter {
     const bool *threads; /* by thread index; NULL for all */
     int64_t from_ns;     /* events that overlap this window pass */

@@ -16,3 +16,7 @@ bool stacks_add_symbols(struct stacks *stacks, const struct image *image, struct
 /* The innermost frame; never NULL. Quickest when the stack is like the one before. */
 const struct stack *stacks_intern(struct stacks *stacks, const struct image *image,
                                   const struct recorded_stack *recorded);
+
+/* See recording_label_state(). */
+const struct stack *stacks_label_state(struct stacks *stacks, const struct stack *stack,
+                                       const char *name);

@@ -14,7 +14,7 @@ static const struct category warning_category = {.name = "Tacho", .color = TACHO
 
 static guint categories_count(const struct categories *categories)
 {
-    return categories->recorded->len + 1;
+    return categories->recorded->len + 2;
 }
 
 struct categories categories_new(const struct recording *recording)
@@ -42,6 +42,11 @@ int32_t categories_warning_index(const struct categories *categories)
     return categories->recorded->len;
 }
 
+int32_t categories_idle_index(const struct categories *categories)
+{
+    return categories_warning_index(categories) + 1;
+}
+
 int32_t categories_subcategory_index(const struct categories *categories, const struct site *site)
 {
     if (!*site->subcategory)
@@ -56,9 +61,12 @@ void categories_put(struct json *json, const struct categories *categories)
         const struct category *category =
             i < categories->recorded->len ? categories->recorded->pdata[i] : &warning_category;
         bool is_known = category->color < G_N_ELEMENTS(color_names);
+        const char *color = color_names[is_known ? category->color : TACHO_COLOR_GREY];
+        /* By this name and colour the viewer knows what to leave out of its activity graph. */
+        bool is_idle = (int32_t)i == categories_idle_index(categories);
         json_begin_object(json);
-        json_put_string(json, "name", category->name);
-        json_put_string(json, "color", color_names[is_known ? category->color : TACHO_COLOR_GREY]);
+        json_put_string(json, "name", is_idle ? "Idle" : category->name);
+        json_put_string(json, "color", is_idle ? "transparent" : color);
         strings_put(json, "subcategories", &categories->subcategories[i]);
         json_end_object(json);
     }

@@ -1,4 +1,4 @@
-/* The profile's categories: the recording's, under the same indexes, and then one for warnings. */
+/* The profile's categories: the recording's, under the same indexes, and then one each for warnings and for time off the CPU. */
 #pragma once
 
 #include "export/firefox/table.h"
@@ -13,6 +13,7 @@ struct categories categories_new(const struct recording *recording);
 void categories_clear(struct categories *categories);
 
 int32_t categories_warning_index(const struct categories *categories);
+int32_t categories_idle_index(const struct categories *categories);
 int32_t categories_subcategory_index(const struct categories *categories, const struct site *site);
 
 /* Puts `categories` in the profile's `meta`. */

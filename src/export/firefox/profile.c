@@ -5,6 +5,7 @@
  */
 #include "export/firefox/profile.h"
 
+#include "analysis/wait_kind.h"
 #include "export/export.h"
 #include "export/firefox/libraries.h"
 #include "export/firefox/stacks.h"
@@ -14,7 +15,7 @@ enum {
     SPOOL_MEMORY_BYTES = 32 << 20
 };
 
-static void profile_init(struct firefox_profile *profile, const struct recording *recording,
+static void profile_init(struct firefox_profile *profile, struct recording *recording,
                          const struct scope *scope)
 {
     *profile = (struct firefox_profile){
@@ -25,6 +26,7 @@ static void profile_init(struct firefox_profile *profile, const struct recording
         .strings = strings_new(),
         .categories = categories_new(recording),
         .ids = ids_new(recording),
+        .order = sample_order_new(recording, SPOOL_MEMORY_BYTES),
         .samples = samples_new(recording, SPOOL_MEMORY_BYTES),
         .fiber_samples =
             spool_new(recording->threads->len, sizeof(struct sample_event), SPOOL_MEMORY_BYTES),
@@ -42,6 +44,7 @@ static void profile_clear(struct firefox_profile *profile)
     contexts_clear(&profile->contexts);
     ids_clear(&profile->ids);
     markers_clear(&profile->markers);
+    sample_order_clear(&profile->order);
     samples_clear(&profile->samples);
     categories_clear(&profile->categories);
     strings_clear(&profile->strings);
@@ -73,6 +76,21 @@ static void add_sample_in_order(struct firefox_profile *profile, const struct sa
 {
     samples_add(&profile->samples, sample);
     contexts_add(&profile->contexts, &profile->markers, sample);
+}
+
+static void order_sample(void *state, const struct sample_event *sample)
+{
+    static const char *const labels[WAIT_KIND_COUNT] = {
+        [WAIT_LOCK] = "[wait: lock]",   [WAIT_IO] = "[wait: io]",       [WAIT_SLEEP] = "[wait: sleep]",
+        [WAIT_EVENT] = "[wait: event]", [WAIT_OTHER] = "[wait: other]",
+    };
+    struct firefox_profile *profile = state;
+    struct sample_event labelled = *sample;
+    if (sample->state != SAMPLE_CPU)
+        labelled.stack = recording_label_state(
+            profile->recording, sample->stack,
+            sample->state == SAMPLE_WAIT ? labels[wait_kind_of(sample)] : "[runnable]");
+    sample_order_add(&profile->order, &labelled);
 }
 
 static void add_sample(void *state, const struct sample_event *sample)
@@ -155,10 +173,11 @@ static bool profile_gather(struct firefox_profile *profile, struct recording *re
     struct visitor visitor = {profile,
                               .zone = add_zone,
                               .marker = add_marker,
-                              .sample = add_sample,
+                              .sample = order_sample,
                               .counter = add_counter,
                               .fiber = add_fiber};
-    if (!recording_read(recording, &profile->scope->filter, &visitor, error))
+    if (!recording_read(recording, &profile->scope->filter, &visitor, error) ||
+ !sample_order_replay(&profile->order, &(struct visitor){profile, .sample = add_sample}, error))
         return false;
     add_fiber_samples(profile);
     samples_finish(&profile->samples);

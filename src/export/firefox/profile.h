@@ -4,9 +4,10 @@
 #include "analysis/scope.h"
 #include "export/firefox/contexts.h"
 #include "export/firefox/samples.h"
+#include "export/sample_order.h"
 
 struct firefox_profile {
-    const struct recording *recording;
+    struct recording *recording;
     const struct scope *scope;
     int64_t start_ns; /* the part of the recording that the viewer shows */
     int64_t end_ns;
@@ -14,6 +15,7 @@ struct firefox_profile {
     struct strings strings;
     struct categories categories;
     struct ids ids;
+    struct sample_order order;
     struct samples samples;
     struct spool *fiber_samples; /* struct sample_event, as they arrived */
     struct markers markers;

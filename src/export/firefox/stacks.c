@@ -190,11 +190,11 @@ static int32_t frame_line(const struct frame *frame)
     return is_in_file && frame->line > 0 ? (int32_t)frame->line : NO_INDEX;
 }
 
-/* Only zones have a category. The viewer gives other frames that of their caller. */
+/* Only zones and states have a category. The viewer gives other frames that of their caller. */
 static struct frame_row frame_row_make(const struct builder *builder, const struct frame *frame)
 {
     const struct site *site = frame->site;
-    return (struct frame_row){
+    struct frame_row row = {
         .address = frame->function->module ? (int64_t)frame->address : NO_INDEX,
         .lib = module_index(frame->function->module),
         .inline_depth = frame->inline_depth,
@@ -204,6 +204,11 @@ static struct frame_row frame_row_make(const struct builder *builder, const stru
         .symbol = symbol_index(builder, frame),
         .line = frame_line(frame),
     };
+    if (frame->function->kind == FUNCTION_STATE) {
+        row.category = categories_idle_index(builder->categories);
+        row.subcategory = 0;
+    }
+    return row;
 }
 
 static GArray *frame_rows(const struct builder *builder)
