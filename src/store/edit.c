@@ -35,9 +35,20 @@ static bool keeps_site_id(const struct editing *editing, uint64_t id)
     return editing_keeps_site(editing, by_id(editing->image->sites, id));
 }
 
-static void edit_threads(const struct editing *editing, struct cursor section, struct buffer *out)
+/* A thread starts under its parent's name, which may be hidden. Only its last is ever shown. */
+static const char *shown_name(void *state, uint64_t id)
+{
+    const struct editing *editing = state;
+    const struct thread *thread = image_thread(editing->image, id);
+    return thread && editing->edit->hides_threads ? thread->name : NULL;
+}
+
+static void edit_threads(struct editing *editing, struct cursor section, struct buffer *out)
 {
     for (struct thread_entry entry; thread_entry_get(&section, &entry);) {
+        const char *name = shown_name(editing, entry.id);
+        if (name && cursor_has_more(&entry.name))
+            entry.name = cursor_make(name, strlen(name));
         if (editing_keeps_thread_id(editing, entry.id))
             thread_entry_put(out, &entry);
     }
@@ -88,7 +99,7 @@ static void edit_blocks(struct rewriting *rewriting, struct buffer *out)
     struct editing *editing = &rewriting->editing;
     struct cursor blocks = sections_blocks(&rewriting->reader->sections);
     sieve_blocks(coverage_sift(rewriting->coverage, rewriting->place, blocks),
-                 (struct sieve){editing, edit_records_keep}, out);
+                 (struct sieve){editing, edit_records_keep, shown_name}, out);
 
     struct range_set **events = &rewriting->events[editing->image->process.index];
     *events = *events ?: range_set_new();
@@ -103,7 +114,7 @@ static void edit_blocks(struct rewriting *rewriting, struct buffer *out)
 /* There is no default, so that a new section cannot get past a scrub unexamined. */
 static void edit_section(struct rewriting *rewriting, enum section_tag tag, struct buffer *out)
 {
-    const struct editing *editing = &rewriting->editing;
+    struct editing *editing = &rewriting->editing;
     struct sections *sections = &rewriting->reader->sections;
     switch (tag) {
     case SECTION_PROCESS:

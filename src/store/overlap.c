@@ -146,7 +146,7 @@ static bool recount(struct reader *reader, const struct chunk_place *places, siz
         census_add(census, &reader->sections);
         if (image->unwindowed && places[done].origin.window_ticks == 0)
             sieve_blocks(sections_blocks(&reader->sections),
-                         (struct sieve){image->unwindowed, note_record}, &(struct buffer){0});
+                         (struct sieve){image->unwindowed, note_record, NULL}, &(struct buffer){0});
     }
     census_apply(census, image);
     range_set_free(census->events);
@@ -238,7 +238,7 @@ struct cursor coverage_sift(struct coverage *coverage, const struct chunk_place 
     coverage->is_windowed = place->origin.window_ticks != 0;
     coverage->blocks.size = 0;
     /* Opening has already told of records that make no sense. */
-    sieve_blocks(blocks, (struct sieve){coverage, is_first_meeting}, &coverage->blocks);
+    sieve_blocks(blocks, (struct sieve){coverage, is_first_meeting, NULL}, &coverage->blocks);
     if (coverage->blocks.failed)
         g_error("out of memory");
     if (coverage->mode == COVERAGE_MARKS_GAPS)

@@ -12,6 +12,7 @@ struct sifting {
     uint32_t index;       /* of the current record */
     uint64_t clock_ticks; /* before it */
     uint64_t missed_events;
+    struct buffer thread_record;
     uint8_t owner_record[RECORD_HEAD_BYTES + UINT_MAX_BYTES + 1];
 
     /* The part that is being written. */
@@ -58,12 +59,34 @@ static void part_close(struct sifting *sifting)
     sifting->is_open = false;
 }
 
+/* The current RECORD_THREAD, with the name that the sieve wants. */
+static struct cursor thread_renamed(struct sifting *sifting, struct cursor bytes)
+{
+    const struct sieve *sieve = &sifting->sieve;
+    const struct record *record = &sifting->walk.record;
+    const char *name =
+        sieve->thread_name ? sieve->thread_name(sieve->state, record->thread_id) : NULL;
+    if (!name)
+        return bytes;
+    size_t length = strlen(name);
+    uint8_t *start =
+        buffer_reserve(&sifting->thread_record, RECORD_HEAD_BYTES + 4 * UINT_MAX_BYTES + length);
+    if (!start) {
+        sifting->kept->failed = true;
+        return bytes;
+    }
+    uint8_t *end = encode_uint(start + RECORD_HEAD_BYTES, record->thread_id);
+    end = encode_uint(encode_uint(end, record->thread.tid), record->thread.name_version);
+    return between(start, encode_head(start, RECORD_THREAD, encode_text(end, name, length)));
+}
+
 static void note_setting(struct sifting *sifting, struct cursor bytes)
 {
     GArray *settings = sifting->settings;
     if (sifting->walk.record.kind == RECORD_THREAD) {
         if (settings->len > 0) /* the gap is that of the block's first thread */
             sifting->missed_events = 0;
+        bytes = thread_renamed(sifting, bytes);
         g_array_set_size(settings, 0);
         sifting->settings_written = 0;
     }
@@ -177,5 +200,6 @@ bool sieve_blocks(struct cursor blocks, struct sieve sieve, struct buffer *kept)
         sift_block(sifting);
         is_whole &= !sifting->walk.rest.failed;
     }
+    buffer_free(&sifting->thread_record);
     return is_whole && !blocks.failed;
 }

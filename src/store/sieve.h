@@ -14,6 +14,8 @@ struct sieve {
      * may point *fields at others to take their place, unless the record has a stack field. */
     bool (*keeps)(void *state, const struct record_walk *walk, uint32_t index,
                   struct cursor *fields);
+    /* May be NULL. Gives the name to store for a thread, or NULL to store the recorded one. */
+    const char *(*thread_name)(void *state, uint64_t id);
 };
 
 /* Appends what is kept. Returns false if some records made no sense; they are left out. */

@@ -4,12 +4,13 @@ import ctypes
 import json
 import os
 import random
+import shutil
 import signal
 import socket
 import struct
 
 import pytest
-from support import BUILD_DIR, SOURCE_DIR
+from support import BUILD_DIR, PREFIX, SOURCE_DIR
 
 EVENT_TABLES = ["zones", "markers", "samples", "counters"]
 EVENTS = "select (select count(*) from zones) + (select count(*) from markers)"
@@ -312,6 +313,26 @@ def test_a_dropped_fiber_or_carrier_is_gone(tacho, fibers):
         )
     scrubbed = write(tacho, "scrub", fibers, "--drop-thread", "scheduler 2")
     assert not has(plain_bytes(scrubbed), "scheduler 2")
+
+
+def test_snapshots_are_merged_and_get_their_symbols(tacho, host):
+    program = tacho.work_dir / "program"
+    shutil.copy(host("sharing_scene"), program)
+    env = {"TACHO": "rate=1000", "LD_LIBRARY_PATH": PREFIX / "lib"}
+    tacho.run_program(program, "snapshots", env=env)
+    merged = write(tacho, "merge", "second.tacho", "first.tacho")
+    scrubbed = write(tacho, "scrub", "second.tacho", name="scrubbed.tacho")
+    tables = (
+        "zones",
+        "markers",
+        "totals",
+        "(select time_ns, stack from samples where state = 'cpu')",
+    )
+    expected = [rows(tacho, "second.tacho", table) for table in tables]
+    program.unlink()
+    assert [rows(tacho, merged, table) for table in tables] == expected
+    assert rows(tacho, scrubbed, tables[-1]) == expected[-1] and ";serve;" in str(expected[-1])
+    assert not has(plain_bytes(scrubbed), str(tacho.work_dir))
 
 
 def test_keep(tacho, scene):

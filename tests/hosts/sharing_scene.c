@@ -1,5 +1,5 @@
-/* Records private text in every place that can hold some. With the argument "rounds" it instead
- * records numbered events, as many as each line of input says, and answers each with a line. */
+/* Records private text in every place that can hold some. With "snapshots" it saves two of itself.
+ * With "rounds" it records as many numbered events as each line of input says, and answers each. */
 #include "work.h"
 
 #include <pthread.h>
@@ -15,6 +15,14 @@ TACHO_MARKER_TYPE(fetch, ("Fetch"), TACHO_TEXT("url", .format = TACHO_FORMAT_URL
 TACHO_MARKER_TYPE(login, ("SecretLogin"), TACHO_TEXT("secret_key"));
 TACHO_MARKER_TYPE(numbered, ("Numbered"), TACHO_U32("n"));
 
+static void *heir_function(void *unused)
+{
+    TACHO_MARK("born");
+    pthread_setname_np(pthread_self(), "heir");
+    TACHO_MARK("renamed");
+    return unused;
+}
+
 static void *secret_function(void *unused)
 {
     pthread_setname_np(pthread_self(), "secret-thread");
@@ -22,6 +30,7 @@ static void *secret_function(void *unused)
     TACHO_MARK_PRINTF("note", "%s", "secret-of-thread");
     TACHO_MARK_DATA_WITH("aimed", (.thread = TACHO_MAIN_THREAD), fetch, "", 1, "", u"",
                          "secret-aimed");
+    pthread_join(thread_start(heir_function, NULL), NULL);
     burn_ms(30);
     return unused;
 }
@@ -69,6 +78,13 @@ int main(int argc, char **argv)
 {
     if (argc > 1 && strcmp(argv[1], "rounds") == 0) {
         run_rounds();
+        return 0;
+    }
+    if (argc > 1 && strcmp(argv[1], "snapshots") == 0) {
+        for (unsigned n = 0; n < 100; n++) {
+            serve(n);
+            REQUIRE(n % 50 < 49 || tacho_save(n < 50 ? "first.tacho" : "second.tacho") == 0);
+        }
         return 0;
     }
     TACHO_MARK_WITH("whole", (.phase = TACHO_PHASE_START));
