@@ -48,5 +48,9 @@ add_dependencies(tacho tacho_wrappers)
 add_library(tacho_preload SHARED)
 target_link_libraries(tacho_preload PRIVATE tacho_wrappers tacho)
 target_link_options(tacho_preload PRIVATE LINKER:-z,now)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  target_link_options(tacho_preload PRIVATE
+    LINKER:--version-script=${CMAKE_CURRENT_LIST_DIR}/preload-x86_64.map)
+endif()
 set_target_properties(tacho_preload PROPERTIES
   OUTPUT_NAME tacho-preload INSTALL_RPATH $ORIGIN BUILD_WITH_INSTALL_RPATH ON)

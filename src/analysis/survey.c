@@ -33,7 +33,11 @@ static void add_zone(void *state, const struct zone_event *zone)
 
 static void add_marker(void *state, const struct marker_event *marker)
 {
-    marker_summary_add(&((struct gathering *)state)->survey->markers, marker);
+    struct survey *survey = ((struct gathering *)state)->survey;
+    if (survey->parts & SURVEY_MARKERS)
+        marker_summary_add(&survey->markers, marker);
+    if (survey->parts & SURVEY_LOCKS_AND_IO)
+        timed_calls_add(survey->timed_calls, marker);
 }
 
 static void add_update(void *state, const struct counter_event *update)
@@ -95,7 +99,7 @@ static bool gather(struct survey *survey, struct recording *recording, GError **
         .state = &gathering,
         .sample = survey->parts & SURVEY_CPU ? add_sample : NULL,
         .zone = survey->parts & SURVEY_ZONES ? add_zone : NULL,
-        .marker = survey->parts & SURVEY_MARKERS ? add_marker : NULL,
+        .marker = survey->parts & (SURVEY_MARKERS | SURVEY_LOCKS_AND_IO) ? add_marker : NULL,
         .counter = survey->parts & SURVEY_COUNTERS ? add_update : NULL,
     };
     if (survey->parts != 0 && !recording_read(recording, &survey->scope.filter, &visitor, error))
@@ -126,6 +130,7 @@ struct survey *survey_new(struct recording *recording, const struct scope *scope
         .last_moments = last_moments_new(recording),
         .zones = zones_new(recording),
         .markers = marker_summary_new(),
+        .timed_calls = timed_calls_new(recording, &scope->filter),
     };
     if (!gather(survey, recording, error))
         g_clear_pointer(&survey, survey_free);
@@ -142,6 +147,7 @@ void survey_free(struct survey *survey)
     g_array_unref(survey->last_moments);
     g_array_unref(survey->zones);
     marker_summary_clear(&survey->markers);
+    timed_calls_free(survey->timed_calls);
     g_free(survey);
 }
 

@@ -4,6 +4,7 @@
 #include "analysis/call_tree.h"
 #include "analysis/last_moments.h"
 #include "analysis/markers.h"
+#include "analysis/timed_calls.h"
 #include "analysis/zones.h"
 
 /* The kinds of event to read. The figures of a kind that is left out stay empty. */
@@ -12,6 +13,7 @@ enum survey_parts {
     SURVEY_ZONES = 1 << 1,
     SURVEY_MARKERS = 1 << 2,
     SURVEY_COUNTERS = 1 << 3,
+    SURVEY_LOCKS_AND_IO = 1 << 4,
 };
 
 struct thread_cpu {
@@ -39,6 +41,7 @@ struct survey {
     GArray *last_moments; /* struct last_moment */
     GArray *zones;        /* struct zone_stats, longest total first */
     struct marker_summary markers;
+    struct timed_calls *timed_calls;
 };
 
 /* The survey borrows from the recording and from the scope's arrays. */

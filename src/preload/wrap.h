@@ -7,26 +7,27 @@
 
 #define WRAPPER __attribute__((visibility("default")))
 
-/* There is no next one for a library that was loaded after libc. */
-static inline void *real_find(const char *name)
-{
-    return dlsym(RTLD_NEXT, name) ?: dlsym(RTLD_DEFAULT, name);
-}
+/* Keeps errno. */
+void *real_find(const char *name);
 
 /* Defines real_NAME(), which returns the function that NAME would otherwise be. It is looked up at
  * load time, because dlsym is not safe after vfork or in a signal handler, and on first use if
- * another library's constructor comes earlier. */
-#define REAL(name)                                                                     \
-    static __typeof__(&(name)) real_##name(void)                                       \
-    {                                                                                  \
-        static void *_Atomic next;                                                     \
-        if (atomic_load_explicit(&next, memory_order_relaxed) == NULL)                 \
-            atomic_store_explicit(&next, real_find(#name), memory_order_relaxed);      \
-        return (__typeof__(&(name)))atomic_load_explicit(&next, memory_order_relaxed); \
-    }                                                                                  \
-    __attribute__((constructor)) static void find_##name(void)                         \
-    {                                                                                  \
-        real_##name();                                                                 \
+ * another library's constructor comes earlier. Until then found_NAME() returns NULL. */
+#define REAL(name)                                                                            \
+    static void *_Atomic next_##name;                                                         \
+    static inline __typeof__(&(name)) found_##name(void)                                      \
+    {                                                                                         \
+        return (__typeof__(&(name)))atomic_load_explicit(&next_##name, memory_order_relaxed); \
+    }                                                                                         \
+    static __typeof__(&(name)) real_##name(void)                                              \
+    {                                                                                         \
+        if (found_##name() == NULL)                                                           \
+            atomic_store_explicit(&next_##name, real_find(#name), memory_order_relaxed);      \
+        return found_##name();                                                                \
+    }                                                                                         \
+    __attribute__((constructor)) static void find_##name(void)                                \
+    {                                                                                         \
+        real_##name();                                                                        \
     }
 
 /* Whether the set has the signal only because it has every signal, or nearly. */

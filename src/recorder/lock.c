@@ -24,6 +24,11 @@ enum {
 /* A bit for each rank of which the thread holds a lock. */
 static THREAD_LOCAL uint8_t held_ranks;
 
+bool lock_is_any_held(void)
+{
+    return held_ranks != 0;
+}
+
 void futex_wait(_Atomic uint32_t *word, uint32_t expected, uint64_t timeout_ns)
 {
     int saved_errno = errno;

@@ -29,6 +29,9 @@ void lock_take(struct lock *lock, enum lock_rank rank);
 bool lock_try(struct lock *lock, enum lock_rank rank);
 void lock_give(struct lock *lock, enum lock_rank rank);
 
+/* By the calling thread. */
+bool lock_is_any_held(void);
+
 /* Sleeps while *word is `expected`, for at most `timeout_ns`; 0 is for ever. May return early. */
 void futex_wait(_Atomic uint32_t *word, uint32_t expected, uint64_t timeout_ns);
 void futex_wake(_Atomic uint32_t *word, int waiters);

@@ -19,6 +19,7 @@
 #include "runtime/snapshots.h"
 #include "runtime/state.h"
 #include "runtime/status.h"
+#include "runtime/timed_calls.h"
 #include "runtime/wall/wall.h"
 #include "sampler/sampler.h"
 
@@ -72,6 +73,7 @@ static void settings_enact(bool may_start_thread)
     atomic_store(&recorder.is_totals_only, settings->totals_only);
     sites_configure(settings);
     snapshots_configure(settings);
+    timed_calls_configure(settings, wants_events);
     thread_filters_configure(settings);
     registry_visit(filter_visitor, NULL);
     status_publish_settings(settings);

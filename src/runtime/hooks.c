@@ -74,4 +74,6 @@ const struct runtime_hooks tacho_runtime_hooks_ = {
     .signal = sampler_signal,
     .owns_signal = handler_owns,
     .yield_signal = yield_signal,
+    .call_rules = &call_rules,
+    .call_record = call_record,
 };

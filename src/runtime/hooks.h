@@ -3,6 +3,7 @@
 #pragma once
 
 #include "recorder/thread.h"
+#include "runtime/timed_calls.h"
 
 #include <signal.h>
 
@@ -20,6 +21,9 @@ struct runtime_hooks {
     bool (*owns_signal)(const siginfo_t *info);
     /* For just before the host takes that signal for itself. */
     void (*yield_signal)(void);
+
+    const struct call_rules *call_rules;
+    void (*call_record)(const struct timed_call *timed);
 };
 
 extern __attribute__((visibility("default"))) const struct runtime_hooks tacho_runtime_hooks_;

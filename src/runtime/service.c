@@ -13,6 +13,7 @@
 #include "runtime/runtime.h"
 #include "runtime/snapshots.h"
 #include "runtime/status.h"
+#include "runtime/timed_calls.h"
 #include "runtime/wall/wall.h"
 #include "sampler/fast_clock.h"
 #include "sampler/sampler.h"
@@ -175,6 +176,7 @@ static void keeper_run(void)
 
 void *service_main(void *role)
 {
+    timed_calls_ignore_thread();
     prctl(PR_SET_NAME, "tacho");
     if (role == &keeper_role)
         keeper_run();

@@ -42,6 +42,8 @@ extern const struct view VIEW_CALLERS;
 extern const struct view VIEW_LINES;
 extern const struct view VIEW_THREADS;
 extern const struct view VIEW_ZONES;
+extern const struct view VIEW_LOCKS;
+extern const struct view VIEW_IO;
 extern const struct view VIEW_MARKERS;
 extern const struct view VIEW_COUNTERS;
 extern const struct view VIEW_LOSS;

@@ -1,0 +1,21 @@
+#include "preload/wrap.h"
+
+#include <errno.h>
+#include <string.h>
+
+void *real_find(const char *name)
+{
+    int saved_errno = errno;
+    /* There is no next one for a library that was loaded after libc. */
+    void *next = dlsym(RTLD_NEXT, name) ?: dlsym(RTLD_DEFAULT, name);
+#ifdef __x86_64__
+    /* Before glibc 2.36 that gives the oldest version. Asking for the newer one at once would pass
+     * over a sanitizer's wrapper, which has none. */
+    bool has_two =
+        strcmp(name, "pthread_cond_wait") == 0 || strcmp(name, "pthread_cond_timedwait") == 0;
+    if (has_two && next == dlvsym(RTLD_NEXT, name, "GLIBC_2.2.5"))
+        next = dlvsym(RTLD_NEXT, name, "GLIBC_2.3.2");
+#endif
+    errno = saved_errno;
+    return next;
+}
