@@ -43,7 +43,7 @@ target_link_options(tacho INTERFACE
   "LINKER:--push-state,--no-as-needed,$<TARGET_LINKER_FILE:tacho::tacho>,--pop-state")
 
 tacho_library_part(tacho_wrappers preload)
-target_sources(tacho PRIVATE $<FILTER:$<TARGET_OBJECTS:tacho_wrappers>,INCLUDE,/(endings|real)[.]c>)
+target_sources(tacho PRIVATE "$<FILTER:$<TARGET_OBJECTS:tacho_wrappers>,INCLUDE,/(endings|real)[.]c>")
 add_dependencies(tacho tacho_wrappers)
 add_library(tacho_preload SHARED)
 target_link_libraries(tacho_preload PRIVATE tacho_wrappers tacho)
