@@ -10,11 +10,13 @@ struct gathering {
 
 static void add_sample(void *state, const struct sample_event *sample)
 {
-    last_moments_add_sample(((struct gathering *)state)->survey->last_moments, sample);
-    if (sample->state != SAMPLE_CPU)
-        return;
     struct gathering *gathering = state;
     struct survey *survey = gathering->survey;
+    last_moments_add_sample(survey->last_moments, sample);
+    if (survey->parts & SURVEY_WALL)
+        wall_add(survey->wall, sample);
+    if (sample->state != SAMPLE_CPU)
+        return;
     profile_add(survey->cpu, sample->stack, sample->weight_ns);
     survey->samples++;
     survey->unwound_samples += sample->end == STACK_COMPLETE;
@@ -107,6 +109,7 @@ static bool gather(struct survey *survey, struct recording *recording, GError **
 
     last_moments_rank(survey->last_moments, &survey->scope);
     survey->cpu_tree = call_tree_new(survey->cpu);
+    wall_rank(survey->wall);
     survey->threads = rank_threads(survey, threads);
     marker_summary_rank(&survey->markers);
     if (survey->parts & SURVEY_ZONES)
@@ -127,6 +130,7 @@ struct survey *survey_new(struct recording *recording, const struct scope *scope
         .processes = select_processes(recording, scope),
         .losses = rank_losses(recording, scope),
         .cpu = profile_new(recording),
+        .wall = wall_new(recording),
         .last_moments = last_moments_new(recording),
         .zones = zones_new(recording),
         .markers = marker_summary_new(),
@@ -142,6 +146,7 @@ void survey_free(struct survey *survey)
     g_ptr_array_unref(survey->processes);
     g_ptr_array_unref(survey->losses);
     profile_free(survey->cpu);
+    wall_free(survey->wall);
     g_clear_pointer(&survey->cpu_tree, call_tree_free);
     g_clear_pointer(&survey->threads, g_array_unref);
     g_array_unref(survey->last_moments);

@@ -5,11 +5,13 @@
 #include "analysis/last_moments.h"
 #include "analysis/markers.h"
 #include "analysis/timed_calls.h"
+#include "analysis/wall.h"
 #include "analysis/zones.h"
 
 /* The kinds of event to read. The figures of a kind that is left out stay empty. */
 enum survey_parts {
     SURVEY_CPU = 1 << 0,
+    SURVEY_WALL = 1 << 7, /* with SURVEY_CPU */
     SURVEY_ZONES = 1 << 1,
     SURVEY_MARKERS = 1 << 2,
     SURVEY_COUNTERS = 1 << 3,
@@ -37,6 +39,8 @@ struct survey {
     uint64_t unwound_samples; /* whose stack reaches its root */
     double squared_weights;
     GArray *threads; /* struct thread_cpu, busiest first */
+
+    struct wall *wall;
 
     GArray *last_moments; /* struct last_moment */
     GArray *zones;        /* struct zone_stats, longest total first */

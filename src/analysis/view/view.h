@@ -41,6 +41,7 @@ extern const struct view VIEW_TREE;
 extern const struct view VIEW_CALLERS;
 extern const struct view VIEW_LINES;
 extern const struct view VIEW_THREADS;
+extern const struct view VIEW_WALL;
 extern const struct view VIEW_ZONES;
 extern const struct view VIEW_LOCKS;
 extern const struct view VIEW_IO;
