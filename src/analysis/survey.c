@@ -47,6 +47,11 @@ static void add_update(void *state, const struct counter_event *update)
     marker_summary_add_update(&((struct gathering *)state)->survey->markers, update);
 }
 
+static void add_usage(void *state, const struct usage_event *reading)
+{
+    usage_summary_add(((struct gathering *)state)->survey->usage, reading);
+}
+
 static int compare_threads(const void *left, const void *right)
 {
     return order_descending(((const struct thread_cpu *)left)->sampled_ns,
@@ -103,6 +108,7 @@ static bool gather(struct survey *survey, struct recording *recording, GError **
         .zone = survey->parts & SURVEY_ZONES ? add_zone : NULL,
         .marker = survey->parts & (SURVEY_MARKERS | SURVEY_LOCKS_AND_IO) ? add_marker : NULL,
         .counter = survey->parts & SURVEY_COUNTERS ? add_update : NULL,
+        .usage = survey->parts & SURVEY_USAGE ? add_usage : NULL,
     };
     if (survey->parts != 0 && !recording_read(recording, &survey->scope.filter, &visitor, error))
         return false;
@@ -135,6 +141,7 @@ struct survey *survey_new(struct recording *recording, const struct scope *scope
         .zones = zones_new(recording),
         .markers = marker_summary_new(),
         .timed_calls = timed_calls_new(recording, &scope->filter),
+        .usage = usage_summary_new(),
     };
     if (!gather(survey, recording, error))
         g_clear_pointer(&survey, survey_free);
@@ -153,6 +160,7 @@ void survey_free(struct survey *survey)
     g_array_unref(survey->zones);
     marker_summary_clear(&survey->markers);
     timed_calls_free(survey->timed_calls);
+    g_hash_table_destroy(survey->usage);
     g_free(survey);
 }
 

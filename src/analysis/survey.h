@@ -5,6 +5,7 @@
 #include "analysis/last_moments.h"
 #include "analysis/markers.h"
 #include "analysis/timed_calls.h"
+#include "analysis/usage.h"
 #include "analysis/wall.h"
 #include "analysis/zones.h"
 
@@ -16,6 +17,7 @@ enum survey_parts {
     SURVEY_MARKERS = 1 << 2,
     SURVEY_COUNTERS = 1 << 3,
     SURVEY_LOCKS_AND_IO = 1 << 4,
+    SURVEY_USAGE = 1 << 10,
 };
 
 struct thread_cpu {
@@ -46,6 +48,7 @@ struct survey {
     GArray *zones;        /* struct zone_stats, longest total first */
     struct marker_summary markers;
     struct timed_calls *timed_calls;
+    GHashTable *usage; /* see analysis/usage.h */
 };
 
 /* The survey borrows from the recording and from the scope's arrays. */

@@ -26,6 +26,7 @@ enum key {
     KEY_IO,
     KEY_MARKERS,
     KEY_COUNTERS,
+    KEY_USAGE,
     KEY_LOSS,
 
     KEY_SORT,
@@ -52,6 +53,7 @@ static const struct {
     {&VIEW_IO, KEY_IO, true},
     {&VIEW_MARKERS, KEY_MARKERS, true},
     {&VIEW_COUNTERS, KEY_COUNTERS, true},
+    {&VIEW_USAGE, KEY_USAGE, true},
     {&VIEW_LOSS, KEY_LOSS, false},
 };
 
@@ -90,6 +92,7 @@ static const struct argp_option OPTIONS[] = {
     {"io", KEY_IO, NULL, 0, "Slow calls on files and sockets, by path", 0},
     {"markers", KEY_MARKERS, NULL, 0, "Markers: count, and the lengths of intervals", 0},
     {"counters", KEY_COUNTERS, NULL, 0, "Gauges and counters: min, max and last", 0},
+    {"resources", KEY_USAGE, NULL, 0, "CPU time, memory, faults and context switches", 0},
     {"loss", KEY_LOSS, NULL, 0, "What was lost, by thread and cause", 0},
     {NULL, 0, NULL, 0, "Output:", 2},
     {"sort", KEY_SORT, "self|total", 0, "The order of --functions (default: self)", 0},

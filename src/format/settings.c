@@ -16,6 +16,7 @@ void settings_init(struct settings *settings)
     settings->size_bytes = UINT64_C(64) << 20;
     settings->signal = SIGURG;
     settings->service = true;
+    settings->usage_ns = 1000000000;
     settings->wall = true;
     settings->groups = UINT32_MAX;
     settings->sample_threads[0] = '*';

@@ -64,7 +64,8 @@ struct settings {
     bool totals_only; /* overrides the rate, the service and every threshold */
     char sample_threads[SETTINGS_NAME_BYTES]; /* filters of format/name_filter.h */
     char marker_threads[SETTINGS_NAME_BYTES];
-    uint32_t groups; /* a marker type that has groups needs one of these bits */
+    uint32_t groups;   /* a marker type that has groups needs one of these bits */
+    uint64_t usage_ns; /* between readings; 0: none */
     struct snapshot_settings snapshot;
     size_t rule_count;
     struct rule rules[SETTINGS_MAX_RULES];

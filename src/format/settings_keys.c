@@ -291,6 +291,7 @@ const struct settings_key SETTINGS_KEYS[] = {
     {"sample_threads", &FILTER, OF_PROCESS(sample_threads)},
     {"marker_threads", &FILTER, OF_PROCESS(marker_threads)},
     {"groups", &MASK, OF_PROCESS(groups)},
+    {"usage", &PERIOD, OF_PROCESS(usage_ns)},
     {"snapshot_signal", &OPTIONAL_SIGNAL, OF_PROCESS(snapshot.signal)},
     {"snapshot_at_exit", &SETTINGS_SWITCH, OF_PROCESS(snapshot.at_exit)},
     {"snapshot_before", &DURATION, OF_PROCESS(snapshot.before_ns)},

@@ -12,8 +12,8 @@ static const struct {
     const char *name;
     const char *settings;
 } PRESETS[] = {
-    {"default", "rate=100"},
-    {"profile", "rate=1000"},
+    {"default", "rate=100,usage=1s"},
+    {"profile", "rate=1000,usage=100ms"},
 };
 
 struct walk {

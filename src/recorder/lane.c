@@ -30,17 +30,21 @@ static void lane_write_owner(struct lane *lane)
     lane_commit_record(lane, RECORD_OWNER, at, 0);
 }
 
+void lane_write_identity(struct lane *lane, const struct thread_identity *identity)
+{
+    uint8_t *at = lane_end(lane) + RECORD_HEAD_BYTES;
+    at = encode_uint(at, identity->id);
+    at = encode_uint(at, identity->tid);
+    at = encode_uint(at, identity->name_version);
+    at = encode_text(at, identity->name, strnlen(identity->name, sizeof identity->name));
+    lane_commit_record(lane, RECORD_THREAD, at, 0);
+}
+
 static void lane_write_thread(struct lane *lane)
 {
     struct thread_identity identity;
     slot_read_identity(lane->slot, &identity);
-
-    uint8_t *at = lane_end(lane) + RECORD_HEAD_BYTES;
-    at = encode_uint(at, identity.id);
-    at = encode_uint(at, identity.tid);
-    at = encode_uint(at, identity.name_version);
-    at = encode_text(at, identity.name, strnlen(identity.name, sizeof identity.name));
-    lane_commit_record(lane, RECORD_THREAD, at, 0);
+    lane_write_identity(lane, &identity);
     if (lane->owner != 0)
         lane_write_owner(lane);
     if (lane->context != 0)

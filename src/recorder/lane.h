@@ -89,6 +89,9 @@ void lane_change_owner(struct lane *lane, uint64_t owner, const char *name);
 /* Repeats whose records these are, with the thread's newest name. */
 void lane_introduce(struct lane *lane);
 
+/* Says that the rest of the block, which must have room, is another thread's. */
+void lane_write_identity(struct lane *lane, const struct thread_identity *identity);
+
 /* Moves the block to the ring and starts the next, which resets the clock and the previous stack.
  */
 void lane_flush(struct lane *lane);

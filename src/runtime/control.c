@@ -20,6 +20,7 @@
 #include "runtime/state.h"
 #include "runtime/status.h"
 #include "runtime/timed_calls.h"
+#include "runtime/usage/usage.h"
 #include "runtime/wall/wall.h"
 #include "sampler/sampler.h"
 
@@ -95,6 +96,8 @@ static void settings_enact(bool may_start_thread)
     sampler_configure(wants_events ? settings->rate_hz : 0, settings->signal,
                       has_service ? service_wake : NULL);
     if (wall_configure(wants_events && settings->wall ? settings->rate_hz : 0) && has_service)
+        service_wake();
+    if (usage_configure(wants_events ? settings->usage_ns : 0) && has_service)
         service_wake();
     if (is_recording)
         status_publish_rate(sampler_signal() != 0 ? settings->rate_hz : 0);

@@ -14,6 +14,7 @@
 #include "runtime/snapshots.h"
 #include "runtime/status.h"
 #include "runtime/timed_calls.h"
+#include "runtime/usage/usage.h"
 #include "runtime/wall/wall.h"
 #include "sampler/fast_clock.h"
 #include "sampler/sampler.h"
@@ -54,6 +55,7 @@ static char keeper_role;
 struct rounds {
     struct census census;
     uint64_t pause_ns;
+    uint64_t next_reading_ns; /* from now */
     uint64_t check_pause_ns;
     uint64_t next_check_ns;
     uint64_t own_cpu_ns;
@@ -107,6 +109,7 @@ static void service_round(struct rounds *rounds, bool has_descriptors)
     rounds->pause_ns = has_found ? MIN_PAUSE_NS : MIN(rounds->pause_ns * 2, MAX_PAUSE_NS);
     service_check(rounds);
     uint64_t longest_pause_ns = snapshots_serve();
+    rounds->next_reading_ns = usage_serve(rounds->census.directory);
     rounds->pause_ns = MIN(rounds->pause_ns, longest_pause_ns);
 }
 
@@ -149,7 +152,8 @@ static void service_run(void)
         service_round(&rounds, has_descriptors);
         if (rounds.census.own_tids[1] != 0 && census_host_has_left(&rounds.census))
             break;
-        service_pause(&rounds, wakes, is_served ? rounds.pause_ns : MIN_PAUSE_NS);
+        uint64_t pause_ns = is_served ? rounds.pause_ns : MIN_PAUSE_NS;
+        service_pause(&rounds, wakes, MIN(pause_ns, rounds.next_reading_ns));
     }
     snapshots_flush();
     wall_finish();

@@ -118,6 +118,30 @@ static void read_counter(struct reading *reading, const struct record *record,
         reading->visitor.counter(reading->visitor.state, &counter);
 }
 
+static void read_usage(struct reading *reading, const struct record *record,
+                       const struct site *site)
+{
+    struct recorded_marker recorded;
+    const struct timeline *timeline = reading->image->timeline;
+    struct usage_event usage = {.process = reading->thread->process,
+                                .time_ns = timeline_ns(timeline, record->ticks)};
+    if (!site->type || !is_in_window(reading, usage.time_ns, usage.time_ns) ||
+        !recorded_marker_read(record, &recorded))
+        return;
+    struct payload payload = payload_read(&reading->space, timeline, site->type, recorded.values);
+    size_t count = payload.type ? MIN(payload.type->field_count, USAGE_PROCESS_FIELDS) : 0;
+    usage.thread = count < USAGE_PROCESS_FIELDS ? reading->thread : NULL;
+    for (size_t i = 0; i < count; i++) {
+        const struct value *value = &payload.values[i];
+        if (value->kind == TACHO_VALUE_DOUBLE)
+            usage.load = value->real;
+        else if (value->kind == TACHO_VALUE_UINT || value->kind == TACHO_VALUE_DURATION)
+            usage.of[i] = value->natural;
+    }
+    payload_space_clear(&reading->space);
+    reading->visitor.usage(reading->visitor.state, &usage);
+}
+
 void markers_read(struct reading *reading, const struct record *record)
 {
     const struct site *site = site_of(reading, record->event.site);
@@ -125,6 +149,10 @@ void markers_read(struct reading *reading, const struct record *record)
     if (!site || !reading->maker)
         return;
     bool is_track = site->kind == SITE_GAUGE || site->kind == SITE_COUNTER;
+    if (site->is_usage && !is_track && reading->visitor.usage && reading->thread)
+        read_usage(reading, record, site);
+    if (site->is_usage && !reading->visitor.shows_usage)
+        return;
     if (is_track ? !reading->visitor.counter || !reading->thread : !reading->visitor.marker)
         return;
     if (!recorded_marker_read(record, &recorded))

@@ -12,6 +12,7 @@
 #include "format/loss.h"
 #include "format/record.h"
 #include "format/trigger.h"
+#include "format/usage.h"
 
 #include <stdbool.h>
 #include <tacho/marker_types.h>
@@ -138,6 +139,7 @@ struct site {
     uint32_t index;
     uint32_t name_index; /* equal for sites of equal name, and below the number of sites */
     enum site_kind kind;
+    bool is_usage; /* Tacho's own, for its periodic readings */
     const char *name;
     const struct category *category;
     const char *subcategory; /* or "" */
@@ -156,8 +158,8 @@ struct module {
 
 enum function_kind {
     FUNCTION_NATIVE,
-    FUNCTION_ZONE, /* the label of an open zone */
-    FUNCTION_CUT,  /* stands at the root of a stack that is not whole, and its name says why */
+    FUNCTION_ZONE,  /* the label of an open zone */
+    FUNCTION_CUT,   /* stands at the root of a stack that is not whole, and its name says why */
     FUNCTION_STATE, /* added by recording_label_state(); never in an event */
 };
 
@@ -288,6 +290,15 @@ struct counter_event {
     int64_t time_ns;
     double value;   /* a gauge's level, or a counter's sum since recording began */
     int64_t change; /* what this event added to a counter */
+};
+
+/* What was used in the period that ended at time_ns. */
+struct usage_event {
+    const struct process *process;
+    const struct thread *thread; /* NULL for the whole process */
+    int64_t time_ns;
+    double load;                       /* 1 is one whole CPU */
+    uint64_t of[USAGE_PROCESS_FIELDS]; /* a level that is not known is 0 */
 };
 
 /* A sample on the CPU is a moment. One off the CPU lasts from time_ns for weight_ns, cut to the

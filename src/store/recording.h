@@ -59,6 +59,8 @@ struct visitor {
     void (*marker)(void *state, const struct marker_event *marker);
     void (*sample)(void *state, const struct sample_event *sample);
     void (*counter)(void *state, const struct counter_event *counter);
+    void (*usage)(void *state, const struct usage_event *reading);
+    bool shows_usage; /* those readings come as markers and gauges too */
     void (*fiber)(void *state, const struct fiber_event *stretch);
 };
 

@@ -3,10 +3,13 @@
 
 #include <fcntl.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <tacho.h>
 #include <unistd.h>
@@ -47,6 +50,42 @@ static NOINLINE void one_of_each(void)
     TACHO_MARK_WITH("pair", (.phase = TACHO_PHASE_END));
     TACHO_COUNTER("sum", 1);
     KEEP_FRAME();
+}
+
+static struct rusage used;
+
+/* Stays, so that a later reading has all of it. */
+static void *use_resources(void *done)
+{
+    enum {
+        PAGES = 8192
+    };
+    pthread_setname_np(pthread_self(), "user");
+    size_t page_bytes = (size_t)getpagesize();
+    char *memory = mmap(NULL, PAGES * page_bytes, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    madvise(memory, PAGES * page_bytes, MADV_NOHUGEPAGE);
+    memset(memory, 1, PAGES * page_bytes);
+    for (int i = 0; i < 300; i++)
+        usleep(100);
+    burn_ms(200);
+    getrusage(RUSAGE_THREAD, &used);
+    sem_post(done);
+    while (pause() != 0)
+        continue;
+    return NULL;
+}
+
+static const char *resources_use(char *text, size_t capacity)
+{
+    static sem_t done;
+    sem_init(&done, 0, 0);
+    thread_start(use_resources, &done);
+    while (sem_wait(&done) != 0)
+        continue;
+    (void)snprintf(text, capacity, "%ld %ld %ld", used.ru_minflt, used.ru_nvcsw,
+                   (used.ru_utime.tv_sec + used.ru_stime.tv_sec) * 1000000 + used.ru_utime.tv_usec +
+                       used.ru_stime.tv_usec);
+    return text;
 }
 
 static _Atomic long call_count;
@@ -113,6 +152,8 @@ static const char *obey(const char *verb, const char *rest)
         return snprintf(settings, sizeof settings, "%ld", call_count) > 0 ? settings : NULL;
     else if (strcmp(verb, "leave") == 0)
         pthread_exit(NULL);
+    else if (strcmp(verb, "use") == 0)
+        return resources_use(settings, sizeof settings);
     else if (strcmp(verb, "spin") == 0)
         burn_ms((unsigned)strtol(rest, NULL, 10));
     else if (strcmp(verb, "set") == 0)

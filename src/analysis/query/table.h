@@ -46,6 +46,7 @@ struct query_table {
     X(markers)          \
     X(samples)          \
     X(counters)         \
+    X(usage)            \
     X(totals)           \
     X(site_totals)      \
     X(histograms)       \

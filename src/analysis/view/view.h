@@ -47,6 +47,7 @@ extern const struct view VIEW_LOCKS;
 extern const struct view VIEW_IO;
 extern const struct view VIEW_MARKERS;
 extern const struct view VIEW_COUNTERS;
+extern const struct view VIEW_USAGE;
 extern const struct view VIEW_LOSS;
 extern const struct view VIEW_NOTES;
 

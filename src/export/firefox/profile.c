@@ -81,8 +81,9 @@ static void add_sample_in_order(struct firefox_profile *profile, const struct sa
 static void order_sample(void *state, const struct sample_event *sample)
 {
     static const char *const labels[WAIT_KIND_COUNT] = {
-        [WAIT_LOCK] = "[wait: lock]",   [WAIT_IO] = "[wait: io]",       [WAIT_SLEEP] = "[wait: sleep]",
-        [WAIT_EVENT] = "[wait: event]", [WAIT_OTHER] = "[wait: other]",
+        [WAIT_LOCK] = "[wait: lock]",   [WAIT_IO] = "[wait: io]",
+        [WAIT_SLEEP] = "[wait: sleep]", [WAIT_EVENT] = "[wait: event]",
+        [WAIT_OTHER] = "[wait: other]",
     };
     struct firefox_profile *profile = state;
     struct sample_event labelled = *sample;
@@ -175,9 +176,11 @@ static bool profile_gather(struct firefox_profile *profile, struct recording *re
                               .marker = add_marker,
                               .sample = order_sample,
                               .counter = add_counter,
+                              .shows_usage = true,
                               .fiber = add_fiber};
     if (!recording_read(recording, &profile->scope->filter, &visitor, error) ||
- !sample_order_replay(&profile->order, &(struct visitor){profile, .sample = add_sample}, error))
+        !sample_order_replay(&profile->order, &(struct visitor){profile, .sample = add_sample},
+                             error))
         return false;
     add_fiber_samples(profile);
     samples_finish(&profile->samples);
