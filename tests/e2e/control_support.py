@@ -5,6 +5,8 @@ class Live:
     def __init__(self, tacho, host, settings="on"):
         self.tacho = tacho
         self.recording = tacho.work_dir / "live.tacho"
+        # Whether one of the program's own reads or sleeps is slow enough to record is chance.
+        settings = "I/O.enabled=off,waits.enabled=off,locks.enabled=off," + settings
         self.process = tacho.start(
             "run", "-q", "-o", self.recording, "--set", settings, "--", host("control_cases")
         )

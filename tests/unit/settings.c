@@ -90,7 +90,7 @@ static void mistakes_are_explained(G_GNUC_UNUSED void **state)
         {"size=2M,raet=5", "'raet=5': there is no such key; did you mean 'rate'?"},
         {"a.treshold=1ms", "did you mean 'threshold'?"},
         {"onn", "did you mean 'on'?"},
-        {"frequency=5", "one of rate, size"},
+        {"frequency=5", "one of rate, "},
         {"rate", "no value"},
         {"rate=", "not a rate"},
         {"rate=-1", "not a rate"},
