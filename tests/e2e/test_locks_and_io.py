@@ -116,7 +116,7 @@ def test_calls_behave_as_without_tacho(tacho, host, record, scenario, settings):
 
 
 def test_a_fortified_call_still_checks(record):
-    record("overflow", status=-signal.SIGABRT)
+    record("overflow", status=128 + signal.SIGABRT)
 
 
 def test_busy_stretches_lie_between_the_waits_of_the_loop(tacho, record):
