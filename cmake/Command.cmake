@@ -12,6 +12,10 @@ target_link_libraries(tacho_command_parts PUBLIC
   tacho_options PkgConfig::COMMAND_DEPS ${IBERTY_LIBRARY} m)
 
 tacho_sources(sources cli)
-add_executable(tacho_command ${sources})
-target_link_libraries(tacho_command PRIVATE tacho_command_parts)
+list(FILTER sources EXCLUDE REGEX "/src/cli/(main|arguments)[.]c$")
+add_library(tacho_commands OBJECT ${sources})
+target_link_libraries(tacho_commands PUBLIC tacho_command_parts)
+
+add_executable(tacho_command src/cli/main.c src/cli/arguments.c)
+target_link_libraries(tacho_command PRIVATE tacho_commands)
 set_target_properties(tacho_command PROPERTIES OUTPUT_NAME tacho)

@@ -2,13 +2,14 @@
 #pragma once
 
 #include "base/error.h"
+#include "cli/arguments.h"
 
 enum {
     EXIT_USAGE = 2
 };
 
-/* Parses its own arguments with argp; argv[0] is "tacho NAME". Returns the exit status. If it sets
- * *error, main() prints the message. */
+/* Reads its arguments with arguments_parse(); argv[0] is "tacho NAME". Returns the exit status. If
+ * it sets *error, main() prints the message. */
 typedef int command_main(int argc, char **argv, GError **error);
 
 /* X(name, summary for `tacho --help`) declares command_NAME. */

@@ -90,7 +90,7 @@ int command_cut(int argc, char **argv, GError **error)
     const struct argp argp = {OPTIONS,  option_parse, "FILE -o OUT", DESCRIPTION,
                               children, NULL,         NULL};
     struct cut_options options = {0};
-    argp_parse(&argp, argc, argv, 0, NULL, &options);
+    arguments_parse(&argp, argc, argv, 0, &options);
     struct input *input = input_open(options.paths.input, &options.input, error);
     bool is_written = input && cut(input, options.paths.output, error);
     g_clear_pointer(&input, input_close);

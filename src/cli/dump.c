@@ -111,7 +111,7 @@ int command_dump(int argc, char **argv, GError **error)
     static const struct argp ARGP = {
         .options = OPTIONS, .parser = option_parse, .args_doc = "PID", .doc = HELP};
     struct dump_options options = {.last_ns = ALL_HISTORY};
-    argp_parse(&ARGP, argc, argv, 0, NULL, &options);
+    arguments_parse(&ARGP, argc, argv, 0, &options);
     struct target target;
     if (!target_open(&target, options.target, error))
         return EXIT_FAILURE;

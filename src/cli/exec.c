@@ -61,7 +61,7 @@ int command_exec(int argc, char **argv, GError **error)
         .options = OPTIONS, .parser = option_parse, .args_doc = "-- COMMAND...", .doc = HELP};
     g_autoptr(GPtrArray) setting_texts = g_ptr_array_new();
     struct exec_options options = {.setting_texts = setting_texts};
-    argp_parse(&ARGP, argc, argv, ARGP_IN_ORDER, NULL, &options);
+    arguments_parse(&ARGP, argc, argv, ARGP_IN_ORDER, &options);
     struct settings settings;
     settings_init(&settings);
     if (!settings_gather(&settings, setting_texts, error))

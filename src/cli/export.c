@@ -130,7 +130,7 @@ int command_export(int argc, char **argv, GError **error)
     const struct argp argp = {OPTIONS,  option_parse, "FILE -o OUT", DESCRIPTION,
                               children, help_filter,  NULL};
     struct export_options options = {0};
-    argp_parse(&argp, argc, argv, 0, NULL, &options);
+    arguments_parse(&argp, argc, argv, 0, &options);
     bool is_written = export_run(&options, error);
     input_options_clear(&options.input);
     return is_written ? EXIT_SUCCESS : EXIT_FAILURE;

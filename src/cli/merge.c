@@ -109,7 +109,7 @@ int command_merge(int argc, char **argv, GError **error)
     const struct argp argp = {OPTIONS, option_parse, "FILE... -o OUT", DESCRIPTION, NULL,
                               NULL,    NULL};
     struct merge_options options = {0};
-    argp_parse(&argp, argc, argv, 0, NULL, &options);
+    arguments_parse(&argp, argc, argv, 0, &options);
 
     g_autofree char *temporary = NULL;
     int joined_fd = g_file_open_tmp("tacho-XXXXXX", &temporary, error);

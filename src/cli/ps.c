@@ -123,7 +123,7 @@ int command_ps(int argc, char **argv, GError **error)
 {
     static const struct argp ARGP = {.options = OPTIONS, .parser = option_parse, .doc = HELP};
     bool is_json = false;
-    argp_parse(&ARGP, argc, argv, 0, NULL, &is_json);
+    arguments_parse(&ARGP, argc, argv, 0, &is_json);
     struct region_list *list = region_list_new(error);
     if (!list)
         return EXIT_FAILURE;

@@ -168,7 +168,7 @@ int command_query(int argc, char **argv, GError **error)
     const struct argp argp = {OPTIONS,  option_parse, "FILE SQL", DESCRIPTION,
                               children, help_filter,  NULL};
     struct query_options options = {0};
-    argp_parse(&argp, argc, argv, 0, NULL, &options);
+    arguments_parse(&argp, argc, argv, 0, &options);
     bool is_printed = query_run(&options, error);
     input_options_clear(&options.input);
     return is_printed ? EXIT_SUCCESS : EXIT_FAILURE;

@@ -165,7 +165,7 @@ int command_record(int argc, char **argv, GError **error)
     static const struct argp ARGP = {
         .options = OPTIONS, .parser = option_parse, .args_doc = "PID", .doc = HELP};
     struct record_options options = {.last_ns = ALL_HISTORY};
-    argp_parse(&ARGP, argc, argv, 0, NULL, &options);
+    arguments_parse(&ARGP, argc, argv, 0, &options);
     struct target target;
     if (!target_open_live(&target, options.target, error))
         return EXIT_FAILURE;

@@ -257,7 +257,7 @@ int command_report(int argc, char **argv, GError **error)
     const struct argp_child children[] = {{&input_argp, 0, "Filters:", 3}, {0}};
     const struct argp argp = {OPTIONS, parse_option, "FILE", DESCRIPTION, children, NULL, NULL};
     struct report_options options = {.min_percent = -1};
-    argp_parse(&argp, argc, argv, 0, NULL, &options);
+    arguments_parse(&argp, argc, argv, 0, &options);
 
     struct input *input = input_open(options.path, &options.input, error);
     bool is_printed = input && print_report(input, &options, error);

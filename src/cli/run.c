@@ -168,7 +168,7 @@ int command_run(int argc, char **argv, GError **error)
         .options = OPTIONS, .parser = option_parse, .args_doc = "-- COMMAND...", .doc = HELP};
     g_autoptr(GPtrArray) setting_texts = g_ptr_array_new();
     struct run run = {.setting_texts = setting_texts};
-    argp_parse(&ARGP, argc, argv, ARGP_IN_ORDER, NULL, &run);
+    arguments_parse(&ARGP, argc, argv, ARGP_IN_ORDER, &run);
     settings_init(&run.settings);
     run.settings.rate_hz = DEFAULT_RATE_HZ;
     if (!settings_gather(&run.settings, setting_texts, error))

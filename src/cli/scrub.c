@@ -202,7 +202,7 @@ int command_scrub(int argc, char **argv, GError **error)
         .types = types,
         .fields = fields,
     };
-    argp_parse(&argp, argc, argv, 0, NULL, &options);
+    arguments_parse(&argp, argc, argv, 0, &options);
 
     struct input_options dropped = {.threads = threads->len > 0 ? threads : NULL};
     struct input *input = input_open(options.paths.input, &dropped, error);

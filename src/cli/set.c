@@ -176,7 +176,7 @@ int command_set(int argc, char **argv, GError **error)
 {
     const struct argp argp = {OPTIONS, option_parse, "PID [SETTINGS...]", HELP, NULL, NULL, NULL};
     struct set_options options = {.timeout_ns = DEFAULT_TIMEOUT_NS};
-    argp_parse(&argp, argc, argv, 0, NULL, &options);
+    arguments_parse(&argp, argc, argv, 0, &options);
 
     struct target target;
     if (!(*options.texts ? target_open_live : target_open)(&target, options.target, error))

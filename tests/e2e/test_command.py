@@ -15,6 +15,7 @@ def test_every_command_has_help(tacho):
     assert "run" in names
     for name in set(names) - {"help"}:
         text = tacho("help", name).stdout
+        assert text.startswith("Examples:\n  ") and text.count("Examples:") == 1
         assert f"Usage: tacho {name}" in text
         assert text == tacho(name, "--help").stdout
 

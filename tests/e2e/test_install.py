@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import shutil
 
 import pytest
 from support import BUILD_DIR, SOURCE_DIR, run
@@ -124,7 +125,8 @@ def declared_functions(tacho, prefix):
     flags = ["-fsyntax-only", "-aux-info", "declared", "-I", prefix / "include"]
     tacho.run_program("gcc", *flags, "-x", "c", "-", input=source)
     declared = (tacho.work_dir / "declared").read_text()
-    return set(re.findall(r"\*/ extern .*?\b((?:tacho|uprofiler)_\w+) \(", declared))
+    names = set(re.findall(r"\*/ extern .*?\b((?:tacho|uprofiler)_\w+) \(", declared))
+    return names - {"tacho_modules_visit_"}  # another name for libc's dl_iterate_phdr
 
 
 def test_the_archive_defines_the_public_names_and_no_others(tacho, prefix):
@@ -178,10 +180,23 @@ def test_find_package_keeps_the_library_in_a_program_that_calls_nothing(tacho, p
         assert_records_only_when_asked(tacho, program)
 
 
-def test_a_subproject_builds_without_the_dependencies_of_the_command(tacho):
+def test_fetch_content_builds_without_the_dependencies_of_the_command(tacho, require):
+    repository = tacho.work_dir / "repository"
+    ignored = shutil.ignore_patterns(".git", "build*", "node_modules")
+    shutil.copytree(SOURCE_DIR, repository, ignore=ignored)
+    git = [require("git"), "-C", repository, "-c", "user.name=test", "-c", "user.email=test@test"]
+    for step in ("init", "add .", "commit --no-gpg-sign -m release", "tag v1"):
+        run(*git, *step.split())
+
+    lines = f"""
+        include(FetchContent)
+        FetchContent_Declare(tacho GIT_REPOSITORY "{repository.as_uri()}" GIT_TAG v1)
+        FetchContent_MakeAvailable(tacho)
+    """
     tacho.env["PKG_CONFIG_LIBDIR"] = "/nonexistent"
-    for program in cmake_project(tacho, f'add_subdirectory("{SOURCE_DIR}" tacho)'):
+    for program in cmake_project(tacho, lines):
         assert_records_only_when_asked(tacho, program)
+        assert len(tacho.json("report", tacho.record(program))["processes"]) == 1
 
 
 def test_a_missing_dependency_names_the_packages(tacho):
