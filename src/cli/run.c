@@ -52,7 +52,9 @@ static const char HELP[] =
     "  signal=URG           the signal that sampling uses\n"
     "  service=on           whether Tacho may run a thread in the program\n"
     "  NAME.threshold=1ms   record only zones that last this long\n"
-    "  NAME.enabled=off     NAME is a zone, a marker, a category or *";
+    "  NAME.enabled=off     NAME is a zone, a marker, a category or *\n"
+    "  file=tacho.conf      settings from a file\n"
+    "`tacho help set` lists them all.";
 
 /* NOLINTNEXTLINE(readability-non-const-parameter): argp fixes the signature. */
 static error_t option_parse(int key, char *value, struct argp_state *state)

@@ -42,7 +42,31 @@ static const char HELP[] =
     "\n"
     "Changes the settings of a running process, and returns once they are in force. Either all "
     "are applied or none is. A region's id also serves as PID.\v"
-    "`tacho help run` lists the settings.";
+    "For the process:\n"
+    "  rate=100             samples per second of each thread's CPU time, or off\n"
+    "  wall=on              whether waiting threads are sampled too\n"
+    "  usage=1s             how often CPU time, memory and faults are read, or off\n"
+    "  paused=off           on records nothing for now\n"
+    "  totals=on            only keeps totals and nothing else\n"
+    "  sample_threads=*     names joined by |; a minus excludes\n"
+    "  marker_threads=*     the same, for markers\n"
+    "  groups=all           a mask of the marker types' groups\n"
+    "  signal=URG           the signal that sampling uses\n"
+    "  size=64M             memory for each process; only at the start\n"
+    "  service=on           whether Tacho may run a thread; only at the start\n"
+    "\n"
+    "For snapshots:\n"
+    "  snapshot_signal=off  snapshot_at_exit=off  snapshot_before=10s\n"
+    "  snapshot_after=500ms  snapshot_interval=10s  snapshot_disk=256M\n"
+    "\n"
+    "For a zone, marker, marker type, category or *:\n"
+    "  NAME.enabled=off     record none\n"
+    "  NAME.threshold=1ms   record only those that last this long\n"
+    "  NAME.throttle=100/s  record a random sample\n"
+    "  NAME.stack=on        record their stacks\n"
+    "  NAME.budget=5ms      take a snapshot when a zone lasts longer\n"
+    "  NAME.histogram=on    keep percentiles of every call\n"
+    "  NAME.period=1s       how often a periodic callback runs";
 
 /* NOLINTNEXTLINE(readability-non-const-parameter): argp fixes the signature. */
 static error_t option_parse(int key, char *value, struct argp_state *state)

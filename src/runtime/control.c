@@ -247,7 +247,7 @@ static const char *change_remark(void)
 {
     if (settings->paused)
         return "recording is paused; the setting `on` resumes it";
-    if (settings->rate_hz != 0 && sampler_signal() == 0)
+    if (settings->rate_hz != 0 && !settings->totals_only && sampler_signal() == 0)
         return "no CPU samples are taken: the program uses the sampler's signal itself; choose "
                "another, such as signal=PROF";
     return "";

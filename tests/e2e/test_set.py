@@ -1,12 +1,14 @@
 """Showing and changing the settings of a running process, from outside and from inside."""
 
 import os
+import re
 import signal
 import time
 from pathlib import Path
 
 import pytest
 from control_support import Live
+from support import SOURCE_DIR
 
 
 def test_a_change_is_in_force_when_the_command_returns(tacho, host):
@@ -94,6 +96,8 @@ def test_what_has_no_effect_is_said(tacho, host):
     assert "did you mean 'parse'?" in live.set("prase.enabled=off").stderr
     assert live.set("PARSE.enabled=off", "*.enabled=on").stderr == ""
     assert "already set" in live.set("parse.enabled=no").stdout
+    for quiet, back in ("totals=only", "totals=on"), ("rate=off", "rate=1000"):
+        assert live.set(quiet).stderr == live.set(back).stderr == ""
     live.say("handle")
     assert "signal=PROF" in live.set("rate=100").stderr
     assert live.set("signal=PROF").stderr == ""
@@ -194,3 +198,12 @@ def test_a_bad_variable_never_stops_the_host(tacho, host, text, reason):
     result = tacho.run_program(host("control_cases"), env={"TACHO": text}, input="zones 5\nget\n")
     assert result.stdout.splitlines()[1].startswith("off,rate=100,")
     assert reason in result.stderr
+
+
+def test_the_help_and_the_manual_have_every_key(tacho):
+    refusal = tacho("run", "--set", "frequency=5", "--", "true", status=None).stderr
+    keys = re.findall(r"[\w.]+", refusal.split("one of ")[1].splitlines()[0])
+    assert {"rate", "NAME.period"} < set(keys)
+    help_text = tacho("help", "set").stdout
+    manual = (SOURCE_DIR / "docs" / "settings.md").read_text()
+    assert [key for key in keys if f" {key}=" not in help_text or f"`{key}`" not in manual] == []
