@@ -14,7 +14,8 @@ target_link_libraries(tacho_command_parts PUBLIC
 tacho_sources(sources cli)
 list(FILTER sources EXCLUDE REGEX "/src/cli/(main|arguments)[.]c$")
 add_library(tacho_commands OBJECT ${sources})
-target_link_libraries(tacho_commands PUBLIC tacho_command_parts)
+tacho_require_modules(NCURSES build ncursesw)
+target_link_libraries(tacho_commands PUBLIC tacho_command_parts PkgConfig::NCURSES)
 
 add_executable(tacho_command src/cli/main.c src/cli/arguments.c)
 target_link_libraries(tacho_command PRIVATE tacho_commands)

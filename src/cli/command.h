@@ -17,6 +17,8 @@ typedef int command_main(int argc, char **argv, GError **error);
     X(run, "Record a command and its children")                   \
     X(exec, "Become a command, with the flight recorder on")      \
     X(ps, "List recorded processes, live and dead")               \
+    X(top, "Watch a live process: threads, zones, hot functions") \
+    X(tail, "Print the events of a live process as they happen")  \
     X(dump, "Save the recent history of a process, live or dead") \
     X(set, "Show or change the settings of a running process")    \
     X(record, "Follow a live process to disk")                    \

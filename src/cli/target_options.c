@@ -1,5 +1,6 @@
 #include "cli/target_options.h"
 
+#include "analysis/view/view.h"
 #include "base/text.h"
 #include "format/quantity.h"
 
@@ -86,4 +87,14 @@ void output_path_announce(const char *path, const struct target *target)
     g_autofree char *name = text_safe(target->name);
     g_autofree char *word = text_shell_path(path);
     fprintf(stderr, "Saved %s. To read it:\n  tacho report %s\n", name, word);
+}
+
+bool process_end_announce(const struct process *process)
+{
+    if (process->fate == FATE_RUNNING)
+        return false;
+    g_autofree char *name = text_safe(process->name);
+    g_autofree char *fate = cell_fate(process);
+    fprintf(stderr, "tacho: %s (pid %" PRIu32 ") %s\n", name, process->pid, fate);
+    return true;
 }

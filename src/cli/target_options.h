@@ -1,6 +1,7 @@
 /* What the commands that attach to a process share in their arguments. */
 #pragma once
 
+#include "store/model.h"
 #include "store/target.h"
 
 #include <argp.h>
@@ -22,3 +23,6 @@ char *output_path_expand(const char *pattern, const struct target *target);
 
 /* Tells standard error where a recording is and how to read it. */
 void output_path_announce(const char *path, const struct target *target);
+
+/* If the process has ended, tells standard error how and returns true. */
+bool process_end_announce(const struct process *process);

@@ -226,6 +226,7 @@ void image_publish(struct image *image, struct pool *pool)
     process->end_ns = end_of(image);
     process->events_from_ns = history_from(image, LANE_EVENTS);
     process->samples_from_ns = history_from(image, LANE_SAMPLES);
+    process->tick_ns = (double)image->timeline->tick_length / (UINT64_C(1) << TICK_FRACTION_BITS);
     process->fate = fate_of(entry);
     process->exit_status = (int)(entry->exit_status & 0x1ff) - 1;
     process->signal = (int)(entry->signal & 0x7f);

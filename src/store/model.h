@@ -48,6 +48,7 @@ struct process {
      * ring had wrapped or a window was asked for. A quiet thread may have older records too. */
     int64_t events_from_ns;
     int64_t samples_from_ns;
+    double tick_ns; /* the step of its clock, as this recording measured it */
 };
 
 /* What a fiber was doing at its end_ns. */

@@ -35,6 +35,16 @@ static void value_write(const struct value *value, struct json *json)
     }
 }
 
+void payload_write(const struct payload *payload, struct json *json)
+{
+    json_begin_object(json);
+    for (uint32_t i = 0; i < payload->type->field_count; i++) {
+        json_key(json, payload->type->fields[i].key);
+        value_write(&payload->values[i], json);
+    }
+    json_end_object(json);
+}
+
 /* open_memstream() would clear 8 KiB for each of millions of rows. */
 static ssize_t text_append(void *text, const char *bytes, size_t size)
 {
@@ -52,12 +62,7 @@ char *payload_to_json(const struct payload *payload)
     setvbuf(stream, buffer, _IOFBF, sizeof buffer);
 
     struct json *json = json_new(stream, JSON_COMPACT);
-    json_begin_object(json);
-    for (uint32_t i = 0; i < payload->type->field_count; i++) {
-        json_key(json, payload->type->fields[i].key);
-        value_write(&payload->values[i], json);
-    }
-    json_end_object(json);
+    payload_write(payload, json);
     json_finish(json);
     fclose(stream);
     return g_string_free(text, false);
