@@ -44,6 +44,11 @@ static bool is_cut_short(const struct thread *thread)
            thread->end_ns >= process->end_ns;
 }
 
+static bool is_on_thread(const struct thread *thread)
+{
+    return !thread->is_fiber || thread->fiber_status == FIBER_RUNNING;
+}
+
 static int compare_moments(const void *left, const void *right)
 {
     const struct last_moment *a = left;
@@ -52,6 +57,7 @@ static int compare_moments(const void *left, const void *right)
     const struct process *of_b = b->thread->process;
     return order_descending(of_a->fate == FATE_KILLED, of_b->fate == FATE_KILLED)
                ?: order_descending(of_b->index, of_a->index)
+               ?: order_descending(is_on_thread(a->thread), is_on_thread(b->thread))
                ?: order_descending(a->open_calls != NULL, b->open_calls != NULL)
                ?: order_descending(MAX(a->sample.time_ns, 0), MAX(b->sample.time_ns, 0))
                ?: order_descending(b->thread->index, a->thread->index);

@@ -1,6 +1,7 @@
 #include "recorder/budgets.h"
 
 #include "format/record.h"
+#include "recorder/mount.h"
 
 #include <sys/param.h>
 
@@ -45,7 +46,7 @@ bool budget_check(const struct thread *thread, uint32_t site, uint64_t end_ticks
     uint64_t ticks = budget_ticks(site);
     bool is_over = ticks != 0 && duration_ticks > ticks;
     if (is_over)
-        recorder.hooks->over_budget(thread != NULL ? thread->id : 0, site,
+        recorder.hooks->over_budget(thread != NULL ? mount_id(thread) : 0, site,
                                     end_ticks - duration_ticks);
     return is_over;
 }

@@ -27,8 +27,8 @@ static inline uint64_t shown_id(const tacho_fiber *fiber)
 }
 
 /* The lane has room, and its owner is `from`. */
-static inline void switch_write(struct lane *lane, const tacho_fiber *from, const tacho_fiber *to,
-                                uint64_t now_ticks)
+static inline __attribute__((always_inline)) void
+switch_write(struct lane *lane, const tacho_fiber *from, const tacho_fiber *to, uint64_t now_ticks)
 {
     uint64_t clock_ticks = lane->clock_ticks;
     uint64_t id = shown_id(to);
@@ -108,11 +108,12 @@ void tacho_fiber_switch(tacho_fiber *fiber)
     if (LIKELY(lane_state(lane) == LANE_FAST && TACHO_OPEN_(TACHO_GATE_MARKERS_))) {
         tacho_fiber *from = thread->fiber;
         tacho_fiber *to = fiber != NULL ? fiber : &thread->itself;
+        __builtin_prefetch(to->state, 1);
         lane_hold(lane);
-        uint64_t now_ticks = clock_counter();
         if (LIKELY(to != from && to->generation == thread->generation && !fiber_is_excluded(from) &&
                    !fiber_is_excluded(to) && lane->owner == owner_fiber(from->id) &&
                    lane_has_room(lane, SWITCH_RECORD_MAX_BYTES))) {
+            uint64_t now_ticks = clock_counter();
             lane_allow_fast(lane, to->context == lane->context && fiber_impersonated_id(to) == 0);
             switch_write(lane, from, to, now_ticks);
             switch_enact(thread, from, to, now_ticks);

@@ -189,6 +189,7 @@ static void thread_stop_recording(struct thread *thread)
     struct lane *lane = &thread->lanes[LANE_SAMPLES];
     /* Pairs with the release in lane_release_as(), if the thread is already gone. */
     if (atomic_exchange_explicit(&lane->state, LANE_HELD, memory_order_acquire) != LANE_HELD) {
+        lane->owner = 0;
         lane_introduce(lane);
         thread_write_end(lane, end_ticks);
         lane_release(lane);

@@ -2,6 +2,7 @@
 #include "runtime/snapshots.h"
 
 #include "recorder/budgets.h"
+#include "recorder/mount.h"
 #include "recorder/registry.h"
 #include "runtime/overdue.h"
 #include "runtime/service.h"
@@ -246,7 +247,7 @@ bool tacho_snapshot(const char *reason)
     const struct thread *thread = tacho_is_active() ? thread_current() : NULL;
     return snapshots_trigger((struct trigger_entry){
         .kind = TRIGGER_CALL,
-        .thread_id = thread != NULL ? thread->id : 0,
+        .thread_id = thread != NULL ? mount_id(thread) : 0,
         .reason = cursor_make(reason, reason != NULL ? strnlen(reason, REASON_BYTES) : 0),
     });
 }

@@ -7,8 +7,9 @@ static void give_wait(struct reading *reading, const struct open_wait_entry *wai
                       const struct recorded_stack *stack, bool is_open)
 {
     const struct image *image = reading->image;
-    const struct thread *thread = image_thread(image, wait->thread_id);
-    if (!thread || !is_chosen(reading, thread))
+    const struct thread *carrier = image_thread(image, wait->thread_id);
+    const struct thread *thread = image_thread(image, wait->fiber_id) ?: carrier;
+    if (!carrier || !is_chosen(reading, thread))
         return;
     const struct filter *window = &reading->filter;
     int64_t start_ns = timeline_ns(image->timeline, wait->start_ticks);
@@ -20,6 +21,7 @@ static void give_wait(struct reading *reading, const struct open_wait_entry *wai
 
     struct sample_event sample = {
         .thread = thread,
+        .carrier = carrier,
         .stack = stacks_intern(reading->reader->stacks, image, stack),
         .time_ns = start_ns,
         .weight_ns = (uint64_t)(end_ns - start_ns),

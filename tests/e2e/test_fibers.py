@@ -112,6 +112,24 @@ def test_firefox_shows_a_track_for_the_fiber(module_tacho, migration, profiler_c
     assert labels("second", "Fiber") == ["job"]
 
 
+def test_a_cut_keeps_whose_the_records_are(module_tacho, migration, migrated):
+    [(resumed_ns,)] = migrated("select start_ns from markers where name = 'resumed'")
+    late = ("--from", f"{resumed_ns + MS}ns")
+    module_tacho("cut", migration, *late, "-o", "late.tacho")
+    module_tacho("cut", migration, "--thread", "job", "-o", "job.tacho")
+    sql = "select thread, carrier_id from zones where name = 'request'"
+    for part in ("late.tacho", "job.tacho"):
+        assert rows(module_tacho, part, sql) == migrated(sql)
+    assert rows(module_tacho, "job.tacho", "select name from markers") == [("resumed",)]
+
+
+def test_a_scrub_removes_a_fiber(module_tacho, migration):
+    module_tacho("scrub", migration, "--drop-thread", "job", "-o", "scrubbed.tacho")
+    assert rows(module_tacho, "scrubbed.tacho", "select name from zones") == [("schedule",)]
+    assert rows(module_tacho, "scrubbed.tacho", "select * from threads where thread = 'job'") == []
+    assert rows(module_tacho, "scrubbed.tacho", "select * from samples where zone = 'request'") == []
+
+
 def test_a_dump_shows_what_each_fiber_was_inside(tacho, host):
     query = dump_killed(tacho, host, "killed", {"TACHO": "size=4M"})
     assert query("select overwritten_events > 0 from processes") == [(1,)]
@@ -128,6 +146,9 @@ def test_a_dump_shows_what_each_fiber_was_inside(tacho, host):
         ("running", "running"),
         ("secret", "parked"),
     ]
+    text = tacho("report", "dump.tacho").stdout
+    assert "running (fiber on fiber_cases) was inside compute" in text
+    assert "parked (fiber, parked for " in text and "hidden" not in text
 
 
 def test_recording_can_start_inside_a_fiber(tacho, host, case):
@@ -173,7 +194,7 @@ def test_careless_use(case):
     assert query("select cause, records from loss") == [("zone not ended", 1)]
 
 
-def test_impersonation(case):
+def test_impersonation(tacho, case):
     query = case("impersonate")
     assert query(MARKS) == [
         ("mark", "boss", "helper", 1000),
@@ -185,7 +206,7 @@ def test_impersonation(case):
     ]
     assert query("select thread, count(*) from zones group by 1") == [("boss", 1000)]
     assert query("select distinct thread from samples where stack like '%work%'") == [("helper",)]
-    assert query("select count(*) from notices where text like '%on behalf%'") == [(1,)]
+    assert "on behalf of" in " ".join(tacho("report", "recording1.tacho").stdout.split())
 
 
 def test_threads_and_fibers_are_excluded_separately(case):
@@ -208,9 +229,9 @@ def test_the_example(tacho):
     assert rows(tacho, recording, "select thread, count(*) from zones group by 1") == [
         (f"job {number}", 6) for number in range(4)
     ]
-    [(stack, complete)] = rows(
+    [(stack, zone, complete)] = rows(
         tacho,
         recording,
-        "select stack, complete from samples group by 1, 2 order by count(*) desc limit 1",
+        "select stack, zone, complete from samples group by 1, 2, 3 order by count(*) desc limit 1",
     )
-    assert "job_main" in stack and "request" in stack and complete
+    assert "job_main" in stack and zone == "request" and complete

@@ -79,7 +79,7 @@ def loader(module_tacho):
 def functions():
     """What the shared library really exports, whatever the build made of the headers."""
     symbols = run("nm", "-D", "--defined-only", LIBRARY).stdout
-    names = re.findall(r" T (\w+)@", symbols)
+    names = re.findall(r" T ((?:tacho|uprofiler)_\w+)@", symbols)
     assert "tacho_start" in names
     return names
 

@@ -1,7 +1,9 @@
 """The thread registry: names, visits, filters and pausing."""
 
+import signal
+
 import pytest
-from support import BUILD_DIR
+from support import BUILD_DIR, SOURCE_DIR
 
 
 def column(tacho, recording, sql):
@@ -46,3 +48,25 @@ def test_the_example(tacho):
     states = dict(line.split()[:2] for line in output.splitlines()[:3])
     assert states == {"watchdog": "awake,", "decoder": "asleep,", "encoder": "asleep,"}
     assert "The recorder takes" in output
+
+
+LOCKER = """
+#include "recorder/lock.h"
+int main(int argc, char **argv)
+{
+    static struct lock locks[3];
+    for (int i = 0; argv[1][i] != 0; i++)
+        lock_take(&locks[i], argv[1][i] == 'p' ? LOCK_PROFILER
+                             : argv[1][i] == 'r' ? LOCK_REGISTRY : LOCK_THREAD);
+}
+"""
+
+
+def test_debug_builds_assert_the_lock_order(tacho):
+    (tacho.work_dir / "locker.c").write_text(LOCKER)
+    source = SOURCE_DIR / "src"
+    flags = ["-D_GNU_SOURCE", f"-I{source}", f"-I{SOURCE_DIR}/include"]
+    tacho.run_program("cc", *flags, "locker.c", source / "recorder/lock.c", "-o", "locker")
+    tacho.run_program("./locker", "prt")
+    for order, complaint in [("tr", "lock order"), ("rp", "lock order"), ("rr", "held already")]:
+        assert complaint in tacho.run_program("./locker", order, status=-signal.SIGABRT).stderr

@@ -1,4 +1,5 @@
 /* What each thread was inside at the end, and how far back the history goes. */
+#include "analysis/fibers.h"
 #include "analysis/folded.h"
 #include "analysis/view/view.h"
 
@@ -62,7 +63,15 @@ static void print_moment(const struct report *report, const struct last_moment *
     g_autoptr(GString) line = g_string_new(thread->name);
     if (thread->tid != 0)
         g_string_append_printf(line, " (tid %u)", thread->tid);
-    g_string_append(line, moment->open_calls ? " was inside " : " was in no zone");
+    else if (thread->fiber_status == FIBER_RUNNING && thread->carrier)
+        g_string_append_printf(line, " (fiber on %s)", thread->carrier->name);
+    else if (thread->fiber_status == FIBER_PARKED)
+        g_string_append_printf(line, " (fiber, parked for %s)",
+                               text_duration(thread->end_ns - thread->since_ns).text);
+    if (thread->is_fiber && thread->fiber_status == FIBER_UNKNOWN)
+        g_string_append(line, " (fiber) left no word of its zones");
+    else
+        g_string_append(line, moment->open_calls ? " was inside " : " was in no zone");
     last_moment_append_zones(line, moment);
     if (!moment->sample.stack)
         g_string_append(line, ", and has no sample");
@@ -123,6 +132,7 @@ static void write_moment(const struct last_moment *moment, struct json *json)
 {
     json_begin_object(json);
     keys_of_thread(json, moment->thread->process, moment->thread);
+    json_put_string(json, "fiber_state", fiber_status_name(moment->thread));
     json_put_array(json, "inside");
     for (guint i = 0; moment->open_calls && i < moment->open_calls->len; i++) {
         const struct open_call *call = &g_array_index(moment->open_calls, struct open_call, i);

@@ -1,0 +1,37 @@
+"""The recorder's scenarios with several threads, under ThreadSanitizer."""
+
+import pytest
+from support import BUILD_DIR, SOURCE_DIR, run
+
+SANITIZED_DIR = BUILD_DIR / "thread-sanitizer"
+BUILD_TIMEOUT_S = 500
+SCENARIOS = {
+    "thread_cases": ["nesting", "family", "slow_visitor", "churn", "named"],
+    "fiber_cases": ["migrate", "churn", "careless", "impersonate", "exclude"],
+    "total_cases": ["threads", "names", "flood"],
+    "zone_cases": ["four_threads", "in_handlers", "stops_and_starts"],
+    "marker_cases": ["options", "stacks", "contexts", "tracks"],
+}
+
+
+@pytest.fixture(scope="module")
+def programs():
+    options = ["TACHO_SANITIZE=thread", "TACHO_TESTS=ON", "CMAKE_BUILD_TYPE=Debug"]
+    run("cmake", "-S", SOURCE_DIR, "-B", SANITIZED_DIR, "-GNinja", *(f"-D{o}" for o in options))
+    run("cmake", "--build", SANITIZED_DIR, "--target", *SCENARIOS, timeout=BUILD_TIMEOUT_S)
+    return SANITIZED_DIR / "tests"
+
+
+def test_the_library_is_instrumented_and_asserts(programs):
+    symbols = run("nm", "-D", SANITIZED_DIR / "lib" / "libtacho.so").stdout
+    assert "__tsan_write8" in symbols and "__assert_fail" in symbols
+
+
+@pytest.mark.parametrize(
+    "program, scenario", [(program, name) for program in SCENARIOS for name in SCENARIOS[program]]
+)
+def test_no_race(tacho, programs, program, scenario):
+    env = {"TACHO": "rate=250", "TSAN_OPTIONS": "halt_on_error=1"}
+    # Older ThreadSanitizers fail under the wider address randomisation of newer kernels.
+    result = tacho.run_program("setarch", "-R", programs / program, scenario, env=env)
+    assert "ThreadSanitizer" not in result.stderr
