@@ -155,7 +155,7 @@ int command_tail(int argc, char **argv, GError **error)
                    .count = UINT64_MAX},
         .last_ns = 1000000000,
     };
-    argp_parse(&ARGP, argc, argv, 0, NULL, &options);
+    arguments_parse(&ARGP, argc, argv, 0, &options);
     struct target target;
     if (!target_open(&target, options.target, error))
         return EXIT_FAILURE;

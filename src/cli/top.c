@@ -129,7 +129,7 @@ int command_top(int argc, char **argv, GError **error)
     static const struct argp ARGP = {
         .options = OPTIONS, .parser = option_parse, .args_doc = "PID", .doc = HELP};
     struct top top = {.interval_ns = 1000000000, .count = UINT64_MAX};
-    argp_parse(&ARGP, argc, argv, 0, NULL, &top);
+    arguments_parse(&ARGP, argc, argv, 0, &top);
     struct target target;
     if (!target_open_live(&target, top.target, error))
         return EXIT_FAILURE;

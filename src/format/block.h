@@ -7,6 +7,7 @@
  *
  * `sequence` is odd while a block is being rewritten. A reader that sees the same even sequence
  * before and after its copy has a consistent block. A killed writer leaves it odd for ever.
+ * In a slot, the odd value is 2 * events_before + 1, so even then a reader knows what it missed.
  */
 #pragma once
 

@@ -137,33 +137,49 @@ size_t drain_rings(struct drain *drain)
     return drain_ring(drain, LANE_EVENTS) + drain_ring(drain, LANE_SAMPLES);
 }
 
-/* An open block that cannot be copied is being reused, so its records are in the ring by now. */
-static bool copy_open_block(const struct view *view, const struct slot *slot, enum lane_kind lane,
-                            struct block_copy *copy)
+/* The writer is starting the block anew, and may have been stopped or killed there. */
+static void reach_open_block(struct drain *drain, const struct slot *slot, enum lane_kind lane,
+                             const struct block_header *block, uint64_t sequence)
 {
-    const struct block_header *block =
-        view_at(view, &view->pool, view_read_once(&slot->blocks[lane]), lane_block_bytes(lane));
-    for (int attempt = 0; block && attempt < VIEW_ATTEMPTS; attempt++) {
-        uint64_t sequence = block_sequence(block);
-        if (sequence % 2 == 0 && copy_block(view, block, lane, sequence, copy))
-            return copy->fill != 0 || copy->events_before != 0;
-    }
-    return false;
+    struct block_copy copy = {.lane = lane,
+                              .slot_index = view_read_once(&slot->index),
+                              .events_before = sequence / 2,
+                              .base_ticks = block->base_ticks};
+    drain_ring(drain, lane);
+    if (copy.slot_index < view_slot_limit(drain->view))
+        streams_reach(drain->streams, &copy);
 }
 
 /* The open block is copied before the ring is drained and delivered after. Whatever came before it
- * in its stream has then been seen, and if it filled up meanwhile the copy is dropped as old. */
+ * in its stream has then been seen, and if it filled up meanwhile the copy is dropped as old. One
+ * that cannot be copied is being reused, so its records are in the ring by now. */
+static void drain_open_block(struct drain *drain, const struct slot *slot, enum lane_kind lane)
+{
+    const struct view *view = drain->view;
+    const struct block_header *block =
+        view_at(view, &view->pool, view_read_once(&slot->blocks[lane]), lane_block_bytes(lane));
+    uint64_t sequence = 0;
+    for (int attempt = 0; block && attempt < VIEW_ATTEMPTS; attempt++) {
+        struct block_copy copy;
+        sequence = block_sequence(block);
+        if (sequence % 2 == 1 || !copy_block(view, block, lane, sequence, &copy))
+            continue;
+        if (copy.fill != 0 || copy.events_before != 0) {
+            drain_ring(drain, lane);
+            deliver(drain, &copy);
+        }
+        return;
+    }
+    if (sequence % 2 == 1)
+        reach_open_block(drain, slot, lane, block, sequence);
+}
+
 void drain_all(struct drain *drain)
 {
     struct slot_walk walk = slot_walk_begin(drain->view);
     for (const struct slot *slot; (slot = slot_walk_next(&walk));) {
-        for (enum lane_kind lane = 0; lane < LANE_COUNT; lane++) {
-            struct block_copy copy;
-            if (copy_open_block(drain->view, slot, lane, &copy)) {
-                drain_ring(drain, lane);
-                deliver(drain, &copy);
-            }
-        }
+        for (enum lane_kind lane = 0; lane < LANE_COUNT; lane++)
+            drain_open_block(drain, slot, lane);
     }
     drain_rings(drain);
 }

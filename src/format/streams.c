@@ -109,6 +109,16 @@ void streams_deliver(struct streams *streams, const struct block_copy *copy, str
         deliver_piece(streams, stream, copy, section);
 }
 
+void streams_reach(struct streams *streams, const struct block_copy *copy)
+{
+    struct stream *stream = stream_of(streams, copy);
+    if (!stream || copy->events_before <= stream->events)
+        return;
+    count_gap(streams, stream, copy);
+    stream->has_begun = true;
+    stream->events = copy->events_before;
+}
+
 void streams_free(struct streams *streams)
 {
     struct stream *states = (struct stream *)streams->states.data;

@@ -32,4 +32,8 @@ bool streams_would_skip(struct streams *streams, const struct block_copy *copy);
 void streams_deliver(struct streams *streams, const struct block_copy *copy,
                      struct buffer *section);
 
+/* Counts what is missing before a block of which only the lane, the slot and the times and counts
+ * before it are known. */
+void streams_reach(struct streams *streams, const struct block_copy *copy);
+
 void streams_free(struct streams *streams);

@@ -17,8 +17,8 @@ enum {
 
 /* Where a thread was seen. */
 struct wait_place {
-    uint64_t thread_id;
-    uint64_t fiber_id; /* of the fiber that it had mounted, or 0 */
+    uint64_t thread_id; /* 0, like all the rest, if it was excluded */
+    uint64_t fiber_id;  /* of the fiber that it had mounted, or 0 */
     uint64_t context;
     uint16_t state; /* enum sample_state */
     uint16_t end;   /* enum stack_end */

@@ -54,7 +54,8 @@ static void lane_write_thread(struct lane *lane)
 static void lane_start_block(struct lane *lane, uint64_t number, uint64_t events_before)
 {
     struct block_header *block = lane->block;
-    atomic_store_explicit(&block->sequence, 2 * number + 1, memory_order_relaxed);
+    /* Whoever sees this also sees the earlier blocks in the ring; pairs with block_sequence(). */
+    atomic_store_explicit(&block->sequence, 2 * events_before + 1, memory_order_release);
     /* Pairs with the fence before a reader's second look at the sequence. */
     atomic_thread_fence(memory_order_release);
 

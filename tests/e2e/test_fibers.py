@@ -9,7 +9,8 @@ from support import BUILD_DIR
 
 MS = 1_000_000
 MARKS = """select name, m.thread, t.thread as carrier, count(*) from markers m
-    join threads t on t.thread_id = carrier_id group by 1, 2, 3 order by min(m.start_ns)"""
+    join threads t on t.thread_id = carrier_id where name not like 'wait.%'
+    group by 1, 2, 3 order by min(m.start_ns)"""
 
 
 def rows(tacho, recording, sql):
@@ -220,6 +221,13 @@ def test_threads_and_fibers_are_excluded_separately(case):
     assert query("select distinct thread from samples where stack like '%work%'") == [("shown",)]
     assert query("select calls from totals") == [(4000,)]
     assert query("select count(*) from notices where text like '%excluded%'") == [(1,)]
+
+
+def test_waits_belong_to_the_mounted_fiber_unless_it_is_excluded(case):
+    query = case("naps")
+    naps = "from samples where stack like '%nap_%' and state = 'wait'"
+    assert query(f"select distinct thread, stack like '%nap_shown%' {naps}") == [("napper", 1)]
+    assert query("select distinct thread from markers where name = 'wait.sleep'") == [("napper",)]
 
 
 def test_the_example(tacho):

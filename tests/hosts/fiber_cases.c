@@ -246,6 +246,31 @@ static void exclude(void)
     tacho_fiber_exclude(job);
 }
 
+static NOINLINE void nap_shown(void)
+{
+    usleep(100000);
+    KEEP_FRAME();
+}
+
+static NOINLINE void nap_hidden(void)
+{
+    usleep(90000);
+    KEEP_FRAME();
+}
+
+static void naps(void)
+{
+    tacho_thread_exclude();
+    nap_hidden();
+    tacho_fiber_switch(tacho_fiber_create("napper"));
+    nap_shown();
+    tacho_thread_include();
+    job = tacho_fiber_create("hidden");
+    tacho_fiber_exclude(job);
+    tacho_fiber_switch(job);
+    nap_hidden();
+}
+
 SCENARIOS(SCENARIO(migrate), SCENARIO(killed), SCENARIO(crowd), SCENARIO(churn),
           SCENARIO(late_start), SCENARIO(unstarted), SCENARIO(forks), SCENARIO(careless),
-          SCENARIO(impersonate), SCENARIO(exclude))
+          SCENARIO(impersonate), SCENARIO(exclude), SCENARIO(naps))

@@ -29,7 +29,7 @@ static size_t wait_encode(struct wait_log *log, const struct wait_place *place,
 void wait_log_write(struct wait_log *log, const struct wait_place *place, enum sample_state state,
                     uint64_t start_ticks, uint64_t end_ticks)
 {
-    if (end_ticks <= start_ticks)
+    if (end_ticks <= start_ticks || place->thread_id == 0)
         return;
     size_t size_bytes = wait_encode(log, place, state, start_ticks, end_ticks);
     if (!lane_has_room(&log->lane, size_bytes)) {

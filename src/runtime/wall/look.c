@@ -12,6 +12,12 @@ static bool has_run(const struct look *look, const struct thread *thread)
 __attribute__((no_sanitize("thread"))) static void
 place_capture(struct look *look, const struct thread *thread, const struct task_block *block)
 {
+    const struct tacho_fiber *fiber = __atomic_load_n(&thread->fiber, __ATOMIC_ACQUIRE);
+    if (fiber_is_excluded(fiber)) {
+        memset(&look->place, 0, offsetof(struct wait_place, frames));
+        look->active_ticks = 0;
+        return;
+    }
     const struct zone_stack *zones = __atomic_load_n(&thread->zones, __ATOMIC_ACQUIRE);
     uint32_t depth = atomic_load_explicit(&zones->depth, memory_order_acquire);
     depth = MIN(depth, MIN(zones->capacity, THREAD_ZONE_DEPTH));
@@ -24,6 +30,7 @@ place_capture(struct look *look, const struct thread *thread, const struct task_
 
     struct wait_place *place = &look->place;
     place->thread_id = thread->id;
+    place->fiber_id = fiber->id;
     place->context = atomic_load_explicit(&zones->context, memory_order_relaxed);
     place->end = (uint16_t)workspace->end;
     place->frame_count = (uint32_t)workspace->count;
