@@ -6,10 +6,12 @@ if(NOT IBERTY_LIBRARY)
   tacho_fail_missing(libiberty build)
 endif()
 
+include(${CMAKE_CURRENT_LIST_DIR}/Protobuf.cmake)
+
 tacho_sources(sources base store symbols analysis export)
 add_library(tacho_command_parts STATIC ${sources} $<TARGET_OBJECTS:tacho_format>)
 target_link_libraries(tacho_command_parts PUBLIC
-  tacho_options PkgConfig::COMMAND_DEPS ${IBERTY_LIBRARY} m)
+  tacho_options tacho_messages PkgConfig::COMMAND_DEPS ${IBERTY_LIBRARY} m)
 
 tacho_sources(sources cli)
 list(FILTER sources EXCLUDE REGEX "/src/cli/(main|arguments)[.]c$")

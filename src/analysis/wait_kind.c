@@ -79,3 +79,12 @@ const char *wait_kind_name(enum wait_kind kind)
     static const char *const NAMES[WAIT_KIND_COUNT] = {"lock", "io", "sleep", "event", "other"};
     return NAMES[kind];
 }
+
+const char *sample_state_label(const struct sample_event *sample)
+{
+    static const char *const LABELS[WAIT_KIND_COUNT] = {
+        "[wait: lock]", "[wait: io]", "[wait: sleep]", "[wait: event]", "[wait: other]"};
+    if (sample->state == SAMPLE_CPU)
+        return NULL;
+    return sample->state == SAMPLE_WAIT ? LABELS[wait_kind_of(sample)] : "[runnable]";
+}

@@ -17,3 +17,7 @@ enum wait_kind wait_kind_of(const struct sample_event *sample);
 
 /* "lock", "io", "sleep", "event" or "other" */
 const char *wait_kind_name(enum wait_kind kind);
+
+/* A constant that stands for the sample's state among function names: "[wait: lock]" or
+ * "[runnable]". NULL on the CPU. */
+const char *sample_state_label(const struct sample_event *sample);

@@ -1,5 +1,6 @@
 /* `tacho export`: writes a recording in another tool's format. */
 #include "export/export.h"
+#include "base/names.h"
 #include "base/output.h"
 #include "base/text.h"
 #include "cli/command.h"
@@ -12,7 +13,12 @@ struct export_options {
     const char *path;
     const char *output;
     const struct export_format *format;
+    const struct stack_view *view;
     struct input_options input;
+};
+
+enum {
+    KEY_VIEW = 0x100
 };
 
 static const char DESCRIPTION[] =
@@ -21,6 +27,7 @@ static const char DESCRIPTION[] =
     "Examples:\n"
     "  tacho export server.tacho -o profile.json.gz\n"
     "  tacho export server.tacho -o spike.json --from 4s --to 4.5s\n"
+    "  tacho export server.tacho -o locks.pprof --view lock\n"
     "  tacho export server.tacho --format folded -o - | flamegraph.pl > cpu.svg"
     "\v";
 
@@ -29,6 +36,7 @@ static const struct argp_option OPTIONS[] = {
      "The file to write, compressed if it ends in .gz, or - for standard output", 0},
     {"format", 'f', "FORMAT", 0, "One of those below; by default, the one that OUT's ending names",
      0},
+    {"view", KEY_VIEW, "VIEW", 0, "What pprof and folded count (default: cpu)", 0},
     {0},
 };
 
@@ -49,6 +57,9 @@ static char *help_filter(int key, const char *text, void *input)
     for (const struct export_format *format = export_formats; format->name; format++)
         g_string_append_printf(list, "  %-9s %-9s %s\n", format->name, format->endings[0],
                                format->summary);
+    g_string_append(list, "\nViews:\n");
+    for (const struct stack_view *view = stack_views; view->name; view++)
+        g_string_append_printf(list, "  %-9s %s\n", view->name, view->summary);
     return g_string_free(list, FALSE);
 }
 
@@ -57,6 +68,16 @@ static void refuse_format(const struct argp_state *state, const char *problem, c
     g_autofree char *names = format_names_new();
     g_autofree char *safe = text_safe(typed);
     argp_error(state, "%s '%s'; give --format %s", problem, safe, names);
+}
+
+static void refuse_view(const struct argp_state *state, const char *typed)
+{
+    g_autoptr(GPtrArray) names = g_ptr_array_new();
+    for (const struct stack_view *view = stack_views; view->name; view++)
+        g_ptr_array_add(names, (char *)view->name);
+    g_autofree char *list = names_list(names);
+    g_autofree char *safe = text_safe(typed);
+    argp_error(state, "there is no view '%s'; choose from %s", safe, list);
 }
 
 static void options_complete(struct export_options *options, const struct argp_state *state)
@@ -70,6 +91,9 @@ static void options_complete(struct export_options *options, const struct argp_s
         if (!options->format)
             refuse_format(state, "cannot tell the format from the name", options->output);
     }
+    if (options->view && options->format && !options->format->write_view)
+        argp_error(state, "--view is for pprof and folded; %s has no views to choose from",
+                   options->format->name);
 }
 
 static error_t option_parse(int key, char *argument, struct argp_state *state)
@@ -86,6 +110,11 @@ static error_t option_parse(int key, char *argument, struct argp_state *state)
         options->format = export_format_named(argument);
         if (!options->format)
             refuse_format(state, "there is no format", argument);
+        return 0;
+    case KEY_VIEW:
+        options->view = stack_view_named(argument);
+        if (!options->view)
+            refuse_view(state, argument);
         return 0;
     case ARGP_KEY_ARG:
         if (options->path)
@@ -116,8 +145,8 @@ static bool export_run(const struct export_options *options, GError **error)
     struct input *input = input_open(options->path, &options->input, error);
     if (!input)
         return false;
-    bool is_written =
-        export_to_path(options->format, input->recording, &input->scope, options->output, error);
+    bool is_written = export_to_path(options->format, options->view ?: stack_views,
+                                     input->recording, &input->scope, options->output, error);
     if (is_written)
         warnings_print(input);
     input_close(input);

@@ -9,8 +9,17 @@
 #define GZIP_ENDING ".gz"
 
 const struct export_format export_formats[] = {
-    {"firefox", "for the Firefox Profiler", {".json"}, export_firefox},
-    {"folded", "on-CPU stacks as text, for flame graphs", {".folded", ".collapsed"}, export_folded},
+    {"firefox", "for the Firefox Profiler", {".json"}, EXPORT_TEXT, .write = export_firefox},
+    {"pprof",
+     "one view, for go tool pprof",
+     {".pprof", ".pb"},
+     EXPORT_GZIP,
+     .write_view = export_pprof},
+    {"folded",
+     "one view as text, for flame graphs",
+     {".folded", ".collapsed"},
+     EXPORT_TEXT,
+     .write_view = export_folded},
     {0},
 };
 
@@ -44,15 +53,24 @@ static bool path_is_gzip(const char *path)
     return g_str_has_suffix(name, GZIP_ENDING);
 }
 
-bool export_to_path(const struct export_format *format, struct recording *recording,
-                    const struct scope *scope, const char *path, GError **error)
+bool export_to_path(const struct export_format *format, const struct stack_view *view,
+                    struct recording *recording, const struct scope *scope, const char *path,
+                    GError **error)
 {
     struct output *output = output_open(path, error);
     if (!output)
         return false;
+    if (format->encoding != EXPORT_TEXT && output_is_terminal(output)) {
+        output_abort(output);
+        return fail(error, "%s is a binary format, which a terminal cannot show; give -o a name",
+                    format->name);
+    }
 
-    FILE *gzip = path_is_gzip(path) ? gzip_open(output_stream(output)) : NULL;
-    bool is_whole = format->write(recording, scope, gzip ? gzip : output_stream(output), error);
+    bool is_gzip = format->encoding == EXPORT_GZIP || path_is_gzip(path);
+    FILE *gzip = is_gzip ? gzip_open(output_stream(output)) : NULL;
+    FILE *stream = gzip ?: output_stream(output);
+    bool is_whole = format->write ? format->write(recording, scope, stream, error)
+                                  : format->write_view(recording, scope, view, stream, error);
     if (gzip)
         fclose(gzip);
 

@@ -2,7 +2,7 @@
  * declared here, and a row in the table in export.c. */
 #pragma once
 
-#include "analysis/scope.h"
+#include "analysis/stack_views.h"
 
 #include <stdio.h>
 
@@ -10,14 +10,27 @@
 typedef bool export_function(struct recording *recording, const struct scope *scope, FILE *stream,
                              GError **error);
 
+/* The same for a format that holds one view of the stacks. */
+typedef bool export_view_function(struct recording *recording, const struct scope *scope,
+                                  const struct stack_view *view, FILE *stream, GError **error);
+
 export_function export_firefox;
-export_function export_folded;
+export_view_function export_pprof;
+export_view_function export_folded;
+
+enum export_encoding {
+    EXPORT_TEXT,
+    EXPORT_BINARY,
+    EXPORT_GZIP, /* whatever the file's name */
+};
 
 struct export_format {
     const char *name;
     const char *summary;
-    const char *endings[3]; /* of file names, the usual one first; NULL after the last */
-    export_function *write;
+    const char *endings[4]; /* of file names, the usual one first; NULL after the last */
+    enum export_encoding encoding;
+    export_function *write; /* one of these two is NULL */
+    export_view_function *write_view;
 };
 
 /* Ends with a row whose name is NULL. */
@@ -28,6 +41,8 @@ const struct export_format *export_format_named(const char *name);
 const struct export_format *export_format_for_path(const char *path);
 
 /* Writes the export to `path`, or to standard output for "-". A name that ends in .gz is
- * compressed. If it fails, an earlier file of that name is left as it was. */
-bool export_to_path(const struct export_format *format, struct recording *recording,
-                    const struct scope *scope, const char *path, GError **error);
+ * compressed. If it fails, an earlier file of that name is left as it was. `view` is for the
+ * formats that take one. */
+bool export_to_path(const struct export_format *format, const struct stack_view *view,
+                    struct recording *recording, const struct scope *scope, const char *path,
+                    GError **error);

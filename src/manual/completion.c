@@ -8,11 +8,16 @@
 /* The kind of value that an option takes, or "a|b" for a choice. */
 static char *value_kind_new(const struct option_doc *option)
 {
-    if (!g_str_equal(option->value, "FORMAT"))
-        return g_strdup(option->value);
     GString *names = g_string_new(NULL);
-    for (const struct export_format *format = export_formats; format->name; format++)
-        g_string_append_printf(names, "%s%s", names->len ? "|" : "", format->name);
+    if (g_str_equal(option->value, "FORMAT")) {
+        for (const struct export_format *format = export_formats; format->name; format++)
+            g_string_append_printf(names, "%s%s", names->len ? "|" : "", format->name);
+    } else if (g_str_equal(option->value, "VIEW")) {
+        for (const struct stack_view *view = stack_views; view->name; view++)
+            g_string_append_printf(names, "%s%s", names->len ? "|" : "", view->name);
+    } else {
+        g_string_append(names, option->value);
+    }
     return g_string_free(names, false);
 }
 

@@ -142,3 +142,8 @@ const struct stack *recording_label_state(struct recording *recording, const str
 {
     return stacks_label_state(reader_of(recording)->stacks, stack, name);
 }
+
+void recording_add_notice(struct recording *recording, const char *text)
+{
+    pool_notice(&reader_of(recording)->pool, "%s", text);
+}

@@ -41,6 +41,9 @@ void recording_close(struct recording *recording);
 const struct stack *recording_label_state(struct recording *recording, const struct stack *stack,
                                           const char *name);
 
+/* For what a consumer finds missing. The text is copied. */
+void recording_add_notice(struct recording *recording, const char *text);
+
 struct filter {
     const bool *threads; /* by thread index; NULL for all */
     int64_t from_ns;     /* events that overlap this window pass */

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import os
 from collections import Counter
 
 import pytest
@@ -69,6 +70,13 @@ def test_format_option_beats_the_name_in_any_case(tacho, tmp_path, recording):
     assert count_under(folded_stacks((tmp_path / "out.json").read_text()), "serve") > 0
 
 
+def test_binary_format_is_kept_from_a_terminal(tacho, recording):
+    reader, terminal = os.openpty()
+    with open(reader), open(terminal):
+        result = tacho("export", recording, "-f", "pprof", "-o", "-", stdout=terminal, status=1)
+    assert "binary format" in result.stderr
+
+
 def test_loss_in_the_exported_threads_is_told(tacho, recording):
     told = "Lost 1 record (zone not ended)"
     assert told in tacho("export", recording, "-o", "out.folded").stderr
@@ -120,6 +128,8 @@ def test_recording_is_never_its_own_output(tacho, tmp_path, recording):
         (["-o", "out.bin"], 2, "'out.bin'; give --format firefox"),
         (["-o", "-"], 2, "give --format"),
         (["-o", "out.json", "--format", "gecko"], 2, "no format 'gecko'"),
+        (["-o", "out.pprof", "--view", "gpu"], 2, "no view 'gpu'; choose from 'cpu', 'wall'"),
+        (["-o", "out.json", "--view", "wall"], 2, "--view is for pprof and folded"),
         (["-o", "missing/out.json"], 1, "missing/out.json"),
         (["-o", "/dev/full", "--format", "firefox"], 1, "No space left"),
         (["-o", "out.json", "--thread", "nobody"], 1, "nobody"),

@@ -80,17 +80,11 @@ static void add_sample_in_order(struct firefox_profile *profile, const struct sa
 
 static void order_sample(void *state, const struct sample_event *sample)
 {
-    static const char *const labels[WAIT_KIND_COUNT] = {
-        [WAIT_LOCK] = "[wait: lock]",   [WAIT_IO] = "[wait: io]",
-        [WAIT_SLEEP] = "[wait: sleep]", [WAIT_EVENT] = "[wait: event]",
-        [WAIT_OTHER] = "[wait: other]",
-    };
     struct firefox_profile *profile = state;
     struct sample_event labelled = *sample;
     if (sample->state != SAMPLE_CPU)
-        labelled.stack = recording_label_state(
-            profile->recording, sample->stack,
-            sample->state == SAMPLE_WAIT ? labels[wait_kind_of(sample)] : "[runnable]");
+        labelled.stack =
+            recording_label_state(profile->recording, sample->stack, sample_state_label(sample));
     sample_order_add(&profile->order, &labelled);
 }
 
