@@ -36,14 +36,18 @@ set_target_properties(tacho PROPERTIES
 # -z now: binding a call lazily would double a signal handler's use of the stack.
 # -z nodelete: the handler and the service thread outlive a dlclose().
 # -Bsymbolic-functions: the library's own calls must not reach a static copy in the program.
+# --export-dynamic-symbol: but a sanitizer must still see its threads and handlers.
 target_link_options(tacho PRIVATE LINKER:-z,now LINKER:-z,nodelete LINKER:-Bsymbolic-functions
+  LINKER:--export-dynamic-symbol=pthread_create,--export-dynamic-symbol=sigaction
   LINKER:--version-script=${exports} $<$<NOT:$<BOOL:${TACHO_SANITIZE}>>:LINKER:-z,defs>)
 # A program that calls nothing in the library must still load it.
 target_link_options(tacho INTERFACE
   "LINKER:--push-state,--no-as-needed,$<TARGET_LINKER_FILE:tacho::tacho>,--pop-state")
 
 tacho_library_part(tacho_wrappers preload)
-target_sources(tacho PRIVATE "$<FILTER:$<TARGET_OBJECTS:tacho_wrappers>,INCLUDE,/(endings|real)[.]c>")
+# These keep a program unharmed and its recording right, so one that is only linked needs them too.
+set(essential "/(endings|jumps|real|signals|threads)[.]c")
+target_sources(tacho PRIVATE "$<FILTER:$<TARGET_OBJECTS:tacho_wrappers>,INCLUDE,${essential}>")
 add_dependencies(tacho tacho_wrappers)
 add_library(tacho_preload SHARED)
 target_link_libraries(tacho_preload PRIVATE tacho_wrappers tacho)

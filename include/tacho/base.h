@@ -64,6 +64,7 @@ enum {
 /* A site's flags. */
 enum {
     TACHO_SITE_HISTOGRAM_ = 0x8000,
+    TACHO_SITE_SCOPE_ = 0x200,
     TACHO_SITE_OPTIONS_ = 0x100 /* its category comes with its options, and it keeps the first */
 };
 

@@ -21,22 +21,19 @@ typedef struct tacho_zone_options {
  *     TACHO_ZONE_WITH("request", (.context = request->id));
  *     TACHO_ZONE_DATA("select", query, sql, row_limit);
  */
-#define TACHO_ZONE_WITH(name, options) TACHO_SCOPE_(TACHO_ZONE_BEGIN_WITH(name, options))
-#define TACHO_ZONE_DATA(name, ...) TACHO_SCOPE_(TACHO_ZONE_BEGIN_DATA(name, __VA_ARGS__))
+#define TACHO_ZONE_WITH(name, options) \
+    TACHO_SCOPE_(TACHO_BEGIN_WITH_(TACHO_SITE_SCOPE_, name, TACHO_NULL_, options, TACHO_NULL_, 0))
+#define TACHO_ZONE_DATA(name, ...) TACHO_ZONE_DATA_WITH(name, (.context = 0), __VA_ARGS__)
 #define TACHO_ZONE_DATA_WITH(name, options, ...) \
-    TACHO_SCOPE_(TACHO_ZONE_BEGIN_DATA_WITH(name, options, __VA_ARGS__))
+    TACHO_SCOPE_(TACHO_BEGIN_DATA_(TACHO_SITE_SCOPE_, name, options, __VA_ARGS__))
 
 /* The same, for tacho_zone_end(). */
 #define TACHO_ZONE_BEGIN_WITH(name, options) \
-    TACHO_BEGIN_WITH_(name, TACHO_NULL_, options, TACHO_NULL_, 0)
+    TACHO_BEGIN_WITH_(0, name, TACHO_NULL_, options, TACHO_NULL_, 0)
 #define TACHO_ZONE_BEGIN_DATA(name, ...) \
     TACHO_ZONE_BEGIN_DATA_WITH(name, (.context = 0), __VA_ARGS__)
-#define TACHO_ZONE_BEGIN_DATA_WITH(name, options, ...)                                           \
-    __extension__({                                                                              \
-        TACHO_CHECK_(__VA_ARGS__);                                                               \
-        TACHO_BEGIN_WITH_(name, &TACHO_FIRST_(__VA_ARGS__), options, TACHO_VALUES_(__VA_ARGS__), \
-                          TACHO_COUNT_(__VA_ARGS__));                                            \
-    })
+#define TACHO_ZONE_BEGIN_DATA_WITH(name, options, ...) \
+    TACHO_BEGIN_DATA_(0, name, options, __VA_ARGS__)
 
 #ifndef TACHO_DISABLE
 
@@ -73,16 +70,23 @@ TACHO_INLINE_ tacho_zone tacho_zone_begin_with_(tacho_site_ *site,
 
 #endif
 
-#define TACHO_BEGIN_WITH_(name, type, options, values, count)                                   \
-    __extension__({                                                                             \
-        TACHO_SITE_(tacho_site_here_, TACHO_SITE_ZONE_, TACHO_SITE_OPTIONS_, name, TACHO_NULL_, \
-                    type);                                                                      \
-        TACHO_ZEROED_(tacho_zone_options, tacho_options_);                                      \
-        tacho_options_.size = sizeof tacho_options_;                                            \
-        TACHO_OPEN_(TACHO_GATE_ZONES_)                                                          \
-        ? (TACHO_ASSIGN_(tacho_options_, TACHO_OPENED_ options)                                 \
-               tacho_zone_begin_with_(&tacho_site_here_, &tacho_options_, values, count))       \
-        : 0;                                                                                    \
+#define TACHO_BEGIN_DATA_(flags, name, options, ...)                              \
+    __extension__({                                                               \
+        TACHO_CHECK_(__VA_ARGS__);                                                \
+        TACHO_BEGIN_WITH_(flags, name, &TACHO_FIRST_(__VA_ARGS__), options,       \
+                          TACHO_VALUES_(__VA_ARGS__), TACHO_COUNT_(__VA_ARGS__)); \
+    })
+
+#define TACHO_BEGIN_WITH_(flags, name, type, options, values, count)                         \
+    __extension__({                                                                          \
+        TACHO_SITE_(tacho_site_here_, TACHO_SITE_ZONE_, (flags) | TACHO_SITE_OPTIONS_, name, \
+                    TACHO_NULL_, type);                                                      \
+        TACHO_ZEROED_(tacho_zone_options, tacho_options_);                                   \
+        tacho_options_.size = sizeof tacho_options_;                                         \
+        TACHO_OPEN_(TACHO_GATE_ZONES_)                                                       \
+        ? (TACHO_ASSIGN_(tacho_options_, TACHO_OPENED_ options)                              \
+               tacho_zone_begin_with_(&tacho_site_here_, &tacho_options_, values, count))    \
+        : 0;                                                                                 \
     })
 
 #endif

@@ -26,9 +26,9 @@
 
 /* As TACHO_TOTAL() and TACHO_ZONE(), with a histogram that gives percentiles of the whole run. */
 #define TACHO_TOTAL_HISTOGRAM(name) \
-    TACHO_SCOPE_(TACHO_BEGIN_(TACHO_SITE_TOTAL_, TACHO_SITE_HISTOGRAM_, name, TACHO_NULL_))
+    TACHO_SCOPED_(TACHO_SITE_TOTAL_, TACHO_SITE_HISTOGRAM_, name, TACHO_NULL_)
 #define TACHO_ZONE_HISTOGRAM(name) \
-    TACHO_SCOPE_(TACHO_BEGIN_(TACHO_SITE_ZONE_, TACHO_SITE_HISTOGRAM_, name, TACHO_NULL_))
+    TACHO_SCOPED_(TACHO_SITE_ZONE_, TACHO_SITE_HISTOGRAM_, name, TACHO_NULL_)
 
 /* As TACHO_TOTAL(), for a name made at run time. It is copied, and evaluated only while recording.
  * Each distinct name is kept for good, so make it from a bounded set. */

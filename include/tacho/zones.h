@@ -12,11 +12,11 @@
 typedef uint64_t tacho_zone;
 
 /* A zone from here to the end of the scope. */
-#define TACHO_ZONE(name) TACHO_SCOPE_(TACHO_ZONE_BEGIN(name))
-#define TACHO_ZONE_IN(category, name) TACHO_SCOPE_(TACHO_ZONE_BEGIN_IN(category, name))
+#define TACHO_ZONE(name) TACHO_SCOPED_(TACHO_SITE_ZONE_, 0, name, TACHO_NULL_)
+#define TACHO_ZONE_IN(category, name) TACHO_SCOPED_(TACHO_SITE_ZONE_, 0, name, &(category))
 
 /* The same, but it only adds to the totals and leaves no record. */
-#define TACHO_TOTAL(name) TACHO_SCOPE_(TACHO_BEGIN_(TACHO_SITE_TOTAL_, 0, name, TACHO_NULL_))
+#define TACHO_TOTAL(name) TACHO_SCOPED_(TACHO_SITE_TOTAL_, 0, name, TACHO_NULL_)
 
 /* Opens a zone, for tacho_zone_end() on the same thread:
  *
@@ -38,6 +38,9 @@ static inline __attribute__((always_inline)) void tacho_zone_end(tacho_zone zone
         tacho_zone_end_(zone);
 #endif
 }
+
+#define TACHO_SCOPED_(kind, flags, name, category) \
+    TACHO_SCOPE_(TACHO_BEGIN_(kind, (flags) | TACHO_SITE_SCOPE_, name, category))
 
 #ifdef TACHO_DISABLE
 

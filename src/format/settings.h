@@ -61,7 +61,8 @@ struct settings {
     bool wall;           /* whether threads are sampled off the CPU too */
     bool service;        /* whether Tacho may run a thread of its own */
     bool paused;
-    bool totals_only; /* overrides the rate, the service and every threshold */
+    bool avoids_counter; /* stamps records with CLOCK_MONOTONIC whatever the kernel trusts */
+    bool totals_only;    /* overrides the rate, the service and every threshold */
     char sample_threads[SETTINGS_NAME_BYTES]; /* filters of format/name_filter.h */
     char marker_threads[SETTINGS_NAME_BYTES];
     uint32_t groups;   /* a marker type that has groups needs one of these bits */

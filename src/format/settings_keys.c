@@ -39,6 +39,19 @@ static void totals_format(const void *value, char text[QUANTITY_TEXT_BYTES])
     snprintf(text, QUANTITY_TEXT_BYTES, "%s", *(const bool *)value ? "only" : "on");
 }
 
+static const char *clock_parse(const char *text, void *value)
+{
+    *(bool *)value = spelling_is(text, strlen(text), "monotonic");
+    return *(bool *)value || spelling_is(text, strlen(text), "auto")
+               ? NULL
+               : "it is not a choice of clock; write auto or monotonic";
+}
+
+static void clock_format(const void *value, char text[QUANTITY_TEXT_BYTES])
+{
+    snprintf(text, QUANTITY_TEXT_BYTES, "%s", *(const bool *)value ? "monotonic" : "auto");
+}
+
 static bool is_off(const char *text)
 {
     bool is_on = true;
@@ -263,6 +276,7 @@ static const char *filter_parse(const char *text, void *value)
 
 const struct value_type SETTINGS_SWITCH = {sizeof(bool), switch_parse, switch_format};
 static const struct value_type TOTALS = {sizeof(bool), totals_parse, totals_format};
+static const struct value_type CLOCK = {sizeof(bool), clock_parse, clock_format};
 static const struct value_type DURATION = {sizeof(uint64_t), duration_parse, duration_format};
 static const struct value_type RATE = {sizeof(uint32_t), rate_parse, rate_format};
 static const struct value_type REGION_SIZE = {sizeof(uint64_t), region_size_parse, size_format};
@@ -286,6 +300,7 @@ const struct settings_key SETTINGS_KEYS[] = {
     {"size", &REGION_SIZE, OF_PROCESS(size_bytes)},
     {"signal", &SIGNAL, OF_PROCESS(signal)},
     {"service", &SETTINGS_SWITCH, OF_PROCESS(service)},
+    {"clock", &CLOCK, OF_PROCESS(avoids_counter)},
     {"totals", &TOTALS, OF_PROCESS(totals_only)},
     {"paused", &SETTINGS_SWITCH, OF_PROCESS(paused)},
     {"sample_threads", &FILTER, OF_PROCESS(sample_threads)},

@@ -1,6 +1,4 @@
-/* Marks exec and _exit, which run no exit handler and would otherwise look like a crash.
- *
- * This file is in libtacho.so too, for programs that are linked and not preloaded. */
+/* Marks exec and _exit, which run no exit handler and would otherwise look like a crash. */
 #include "preload/wrap.h"
 
 #include <alloca.h>

@@ -6,6 +6,7 @@
 
 REAL(sigaction)
 REAL(signal)
+REAL(__sysv_signal)
 REAL(sigtimedwait)
 REAL(signalfd)
 
@@ -33,6 +34,12 @@ WRAPPER int sigaction(int number, const struct sigaction *action, struct sigacti
 WRAPPER sighandler_t signal(int number, sighandler_t handler)
 {
     return sampler_keeps(number, handler) ? SIG_DFL : real_signal()(number, handler);
+}
+
+/* What signal() becomes under -std=c11 and its like. */
+WRAPPER sighandler_t __sysv_signal(int number, sighandler_t handler) /* NOLINT(*-identifier) */
+{
+    return sampler_keeps(number, handler) ? SIG_DFL : real___sysv_signal()(number, handler);
 }
 
 /* One of ours can only have been pending before the wait, so trying again does not stretch it. */
@@ -73,5 +80,6 @@ WRAPPER int signalfd(int descriptor, const sigset_t *set, int flags)
         sigdelset(&wanted, ours);
     else if (ours != 0 && sigismember(set, ours) == 1)
         tacho_runtime_hooks_.yield_signal();
+    tacho_runtime_hooks_.avoid_signals(&wanted);
     return real_signalfd()(descriptor, &wanted, flags);
 }

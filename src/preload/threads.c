@@ -40,9 +40,17 @@ static void *thread_main(void *pointer)
     return start.routine(start.argument);
 }
 
+extern __attribute__((weak)) char sanitizer_wrapper[] __asm__("__interceptor_pthread_create");
+
 WRAPPER int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
                            void *(*routine)(void *), void *argument)
 {
+    /* A sanitizer that was called first has passed its own routine, before which nothing may run.
+     */
+    if (sanitizer_wrapper != NULL && module_is_shared_by(sanitizer_wrapper, routine) &&
+        module_is_shared_by(sanitizer_wrapper, __builtin_return_address(0)))
+        return real_pthread_create()(thread, attributes, routine, argument);
+
     struct thread_origin origin =
         tacho_runtime_hooks_.thread_creating(routine, (uintptr_t)__builtin_dwarf_cfa());
     struct thread_start *start = origin.parent_id != 0 ? malloc(sizeof *start) : NULL;

@@ -1,4 +1,5 @@
-/* How the preload library stands in for libc's functions. */
+/* How the preload library stands in for libc's functions. Some wrappers are in libtacho.so too; a
+ * call passes through only the first copy. */
 #pragma once
 
 #include "runtime/hooks.h"
@@ -9,6 +10,9 @@
 
 /* Keeps errno. */
 void *real_find(const char *name);
+
+/* Whether both addresses are in one executable or library. */
+bool module_is_shared_by(const void *first, const void *second);
 
 /* Defines real_NAME(), which returns the function that NAME would otherwise be. It is looked up at
  * load time, because dlsym is not safe after vfork or in a signal handler, and on first use if

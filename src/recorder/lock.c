@@ -21,6 +21,10 @@ enum {
     SIGNAL_SETXID = 33
 };
 
+/* A seccomp filter that traps a call kills the process if SIGSYS is blocked. */
+static const uint64_t LOCK_MASK =
+    ~(UINT64_C(1) << (SIGNAL_SETXID - 1) | UINT64_C(1) << (SIGSYS - 1));
+
 /* A bit for each rank of which the thread holds a lock. */
 static THREAD_LOCAL uint8_t held_ranks;
 
@@ -56,7 +60,7 @@ void lock_take(struct lock *lock, enum lock_rank rank)
     assert(held_ranks >> rank == 0 && "the lock order is profiler, registry, thread");
     uint64_t mask = 0;
     if (held_ranks == 0)
-        mask = signal_mask_exchange(~(UINT64_C(1) << (SIGNAL_SETXID - 1)));
+        mask = signal_mask_exchange(LOCK_MASK);
     held_ranks |= 1U << rank;
 
     uint32_t state = UNLOCKED;
@@ -72,7 +76,7 @@ bool lock_try(struct lock *lock, enum lock_rank rank)
     uint32_t state = UNLOCKED;
     if (!atomic_compare_exchange_strong(&lock->state, &state, LOCKED))
         return false;
-    lock->holder_mask = signal_mask_exchange(~(UINT64_C(1) << (SIGNAL_SETXID - 1)));
+    lock->holder_mask = signal_mask_exchange(LOCK_MASK);
     held_ranks |= 1U << rank;
     return true;
 }

@@ -25,6 +25,7 @@ static const tacho_category NO_CATEGORY;
 static struct {
     const char *_Atomic type_name; /* in the catalogue; found once a rule could name it */
     _Atomic uint8_t stack;
+    _Atomic bool is_scope;
 } site_extras[SITE_ID_LIMIT];
 
 struct type_search {
@@ -67,6 +68,11 @@ static bool extras_apply(uint32_t id, enum site_kind kind, const struct rule_val
 enum site_stack site_stack(uint32_t id)
 {
     return atomic_load_explicit(&site_extras[id].stack, memory_order_relaxed);
+}
+
+bool site_is_scope(uint32_t id)
+{
+    return atomic_load_explicit(&site_extras[id].is_scope, memory_order_relaxed);
 }
 
 bool site_throttles(uint32_t id, struct thread *thread, uint64_t now_ticks)
@@ -133,6 +139,7 @@ static uint32_t site_register(tacho_site_ *site)
     if (id == 0)
         return 0;
 
+    atomic_store(&site_extras[id].is_scope, (entry.flags & TACHO_SITE_SCOPE_) != 0);
     /* Settings that change meanwhile either find the entry or are seen here. */
     while (!atomic_load_explicit(&site_rules[id].is_ready, memory_order_acquire)) {
         uint32_t generation = atomic_load(&settings_generation);

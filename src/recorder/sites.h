@@ -47,6 +47,9 @@ static inline bool site_is_plain(uint32_t id)
 
 enum site_stack site_stack(uint32_t id);
 
+/* Whether its zones end with the scope that began them. */
+bool site_is_scope(uint32_t id);
+
 struct thread;
 
 /* Whether the site's throttle drops this event, which then counts as loss for `thread`. */

@@ -5,6 +5,7 @@
  * and the low bits of the start time, which is enough to record it. A stacked zone with a context
  * or values has the next bit, so its token matches nothing on the fast path.
  */
+#include "recorder/abandon.h"
 #include "recorder/budgets.h"
 #include "recorder/catalogue.h"
 #include "recorder/contexts.h"
@@ -192,10 +193,7 @@ static bool stacked_zone_end(struct thread *thread, struct lane *lane, tacho_zon
     if (depth == 0)
         return false;
 
-    for (uint32_t i = zones_depth(thread->zones); i > depth; i--) {
-        zone_extras_pop(thread, &thread->zones->zones[i - 1]);
-        thread_count_loss(thread, LOSS_ABANDONED, 1);
-    }
+    zones_abandon(thread, depth);
     struct open_zone *zone = &thread->zones->zones[depth - 1];
     zones_set_depth(thread->zones, depth - 1);
     zone_account(thread, lane, zone, zone_site(zone), now_ticks, ticks_between(token, now_ticks),

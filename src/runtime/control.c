@@ -157,7 +157,9 @@ static bool first_start(void)
 {
     recorder.hooks = &hooks;
     region_file_locate();
-    if (!region_open(settings->size_bytes, identity_choose_clock()))
+    enum clock_kind clock =
+        settings->avoids_counter ? CLOCK_KIND_MONOTONIC : identity_choose_clock();
+    if (!region_open(settings->size_bytes, clock))
         return false;
     unwind_init(catalogue_module);
     settings_enact(true);
@@ -175,6 +177,8 @@ static bool settings_switch_to(struct settings *next)
         if (registry_is_current())
             catalogue_notice("size= was ignored: a region keeps the size of the first start.");
     }
+    if (recorder.region != NULL)
+        next->avoids_counter = before->avoids_counter;
     settings = next;
 
     if (registry_is_current())
@@ -215,6 +219,8 @@ static const char *change_obstacle(const struct settings *next)
         return "the recorder is not running; call tacho_start()";
     if (next->size_bytes != settings->size_bytes)
         return "size= cannot change: a region keeps the size that it started with";
+    if (next->avoids_counter != settings->avoids_counter)
+        return "clock= cannot change: a region keeps the clock that it started with";
     if (is_serving && !(next->on && next->service))
         return "that would end the thread that takes requests; write paused=on instead";
     return NULL;

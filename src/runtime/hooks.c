@@ -1,5 +1,6 @@
 #include "runtime/hooks.h"
 
+#include "recorder/abandon.h"
 #include "recorder/catalogue.h"
 #include "recorder/registry.h"
 #include "recorder/thread_name.h"
@@ -8,6 +9,7 @@
 #include "sampler/handler.h"
 #include "sampler/sampler.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <tacho/control.h>
 
@@ -61,9 +63,15 @@ static void thread_renamed(pid_t tid, const char *name)
 static void yield_signal(void)
 {
     int saved_errno = errno;
-    if (runtime_owns_region())
-        sampler_yield_signal();
+    if (runtime_owns_region() && sampler_withdraw(service_check_now))
+        sampler_notice_conflict();
     errno = saved_errno;
+}
+
+static void *find_next(const char *name)
+{
+    void *volatile next = dlsym(RTLD_NEXT, name); /* no tail call: dlsym looks at its caller */
+    return next;
 }
 
 const struct runtime_hooks tacho_runtime_hooks_ = {
@@ -71,9 +79,12 @@ const struct runtime_hooks tacho_runtime_hooks_ = {
     .thread_created = thread_created,
     .thread_renamed = thread_renamed,
     .announce_end = runtime_announce_end,
+    .jumping = zones_abandon_scopes,
+    .find_next = find_next,
     .signal = sampler_signal,
     .owns_signal = handler_owns,
     .yield_signal = yield_signal,
+    .avoid_signals = handler_avoid,
     .call_rules = &call_rules,
     .call_record = call_record,
 };

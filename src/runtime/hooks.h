@@ -15,12 +15,17 @@ struct runtime_hooks {
     void (*thread_renamed)(pid_t tid, const char *name);
 
     void (*announce_end)(enum ending ending, int exit_status);
+    void (*jumping)(uintptr_t sp);
+    /* The definition that comes after libtacho.so's, or NULL. */
+    void *(*find_next)(const char *name);
 
     /* The sampler's signal, or 0. */
     int (*signal)(void);
     bool (*owns_signal)(const siginfo_t *info);
     /* For just before the host takes that signal for itself. */
     void (*yield_signal)(void);
+    /* The host reads these from a descriptor, so the sampler must not start on one. */
+    void (*avoid_signals)(const sigset_t *set);
 
     const struct call_rules *call_rules;
     void (*call_record)(const struct timed_call *timed);

@@ -32,6 +32,16 @@ static void thread_check_self(struct thread *thread, void *state)
     sampler_audit(thread);
 }
 
+/* A pending signal outlives exec, and its handler does not. Any but SIGURG could then kill. */
+static void sampler_spare_next_image(enum ending ending)
+{
+    static _Atomic bool has_withdrawn;
+    if (ending == ENDING_EXEC && sampler_signal() != SIGURG && sampler_withdraw(service_check_now))
+        has_withdrawn = true;
+    else if (ending == ENDING_NONE && atomic_exchange(&has_withdrawn, false))
+        runtime_refresh();
+}
+
 void runtime_announce_end(enum ending ending, int exit_status)
 {
     if (!runtime_owns_region())
@@ -44,6 +54,7 @@ void runtime_announce_end(enum ending ending, int exit_status)
             service_check_now();
         status_update();
     }
+    sampler_spare_next_image(ending);
     atomic_store(&recorder.region->exit_status, exit_status);
     atomic_store(&recorder.region->ending, ending);
     if (ending != ENDING_NONE)

@@ -194,6 +194,7 @@ static bool thread_spawn(pthread_t *thread, void *role)
     sigset_t all;
     sigset_t before;
     sigfillset(&all);
+    sigdelset(&all, SIGSYS); /* see recorder/lock.c */
     pthread_sigmask(SIG_SETMASK, &all, &before);
     int error = pthread_create(thread, NULL, service_main, role);
     pthread_sigmask(SIG_SETMASK, &before, NULL);

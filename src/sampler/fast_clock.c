@@ -22,6 +22,7 @@ static struct {
 } clocks[MAX_DESCRIPTORS];
 static int descriptor_end;
 
+static _Atomic int open_count;
 static _Atomic bool has_requests;
 static _Atomic bool has_dismissals;
 
@@ -70,6 +71,17 @@ struct thread *fast_clock_thread(const siginfo_t *info)
                                                                                       : NULL;
 }
 
+bool fast_clocks_are_open(void)
+{
+    return atomic_load(&open_count) > 0;
+}
+
+static void clock_close(int descriptor)
+{
+    close(descriptor);
+    atomic_fetch_sub(&open_count, 1);
+}
+
 static int clock_open(pid_t tid)
 {
     struct perf_event_attr attributes = {
@@ -84,11 +96,12 @@ static int clock_open(pid_t tid)
     if (descriptor < 0)
         return -1;
 
+    atomic_fetch_add(&open_count, 1);
     struct f_owner_ex owner = {F_OWNER_TID, tid};
     int signal = atomic_load(&sampling.signal);
     if (descriptor >= MAX_DESCRIPTORS || signal == 0 || fcntl(descriptor, F_SETSIG, signal) != 0 ||
         fcntl(descriptor, F_SETOWN_EX, &owner) != 0 || fcntl(descriptor, F_SETFL, O_ASYNC) != 0) {
-        close(descriptor);
+        clock_close(descriptor);
         errno = descriptor >= MAX_DESCRIPTORS ? EMFILE : ESRCH;
         return -1;
     }
@@ -158,7 +171,7 @@ static void clocks_close_dismissed(void)
         struct thread *thread = atomic_load(&clocks[descriptor].thread);
         if (thread != NULL && !is_running(thread)) {
             atomic_store(&clocks[descriptor].thread, NULL);
-            close(descriptor);
+            clock_close(descriptor);
         }
     }
 }
@@ -176,7 +189,7 @@ static void clocks_open_requested(void)
     registry_visit(request_answer, &requests);
     for (size_t i = 0; i < requests.count; i++)
         if (requests.items[i].descriptor >= 0)
-            close(requests.items[i].descriptor);
+            clock_close(requests.items[i].descriptor);
 }
 
 void fast_clocks_serve(void)
@@ -188,6 +201,7 @@ void fast_clocks_serve(void)
 
 void fast_clocks_reset(void)
 {
+    atomic_store(&open_count, 0);
     for (; descriptor_end > 0; descriptor_end--)
         atomic_store(&clocks[descriptor_end - 1].thread, NULL);
 }

@@ -32,5 +32,7 @@ uint64_t fast_clock_period_ns(void);
 /* For the service thread: opens the clocks that are wanted and closes those that are not. */
 void fast_clocks_serve(void);
 
+bool fast_clocks_are_open(void);
+
 /* Forgets every descriptor: in a forked child, and as the service thread leaves. */
 void fast_clocks_reset(void);

@@ -169,13 +169,33 @@ bool handler_is_installed(int signal)
     return sigaction(signal, NULL, &action) == 0 && action.sa_sigaction == on_signal;
 }
 
+static _Atomic bool is_avoided[NSIG];
+static _Atomic bool was_ignored[NSIG];
+
+void handler_avoid(const sigset_t *set)
+{
+    for (int signal = 1; signal < NSIG; signal++)
+        if (sigismember(set, signal) == 1)
+            is_avoided[signal] = true;
+}
+
+void handler_uninstall(int signal)
+{
+    if (!handler_is_installed(signal))
+        return;
+    sigaction(signal, &(struct sigaction){.sa_handler = SIG_IGN}, NULL);
+    if (!was_ignored[signal])
+        sigaction(signal, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
+}
+
 bool handler_install(int signal)
 {
     struct sigaction action;
-    if (sigaction(signal, NULL, &action) != 0)
+    if (is_avoided[signal] || sigaction(signal, NULL, &action) != 0)
         return false;
     if (action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN)
         return action.sa_sigaction == on_signal;
+    was_ignored[signal] = action.sa_handler == SIG_IGN;
 
     /* A host that has an alternate stack may be running on one too small for a signal. */
     action = (struct sigaction){
@@ -183,5 +203,6 @@ bool handler_install(int signal)
         .sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK,
     };
     sigfillset(&action.sa_mask);
+    sigdelset(&action.sa_mask, SIGSYS); /* see recorder/lock.c */
     return sigaction(signal, &action, NULL) == 0;
 }

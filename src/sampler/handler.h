@@ -19,9 +19,13 @@ enum {
     SAMPLE_LATE_NS = 20000000
 };
 
-/* Returns false, and changes nothing, if the host has a handler for the signal. */
+/* Returns false, and changes nothing, if the host handles the signal or it is to be avoided. */
 bool handler_install(int signal);
 bool handler_is_installed(int signal);
+void handler_avoid(const sigset_t *set);
+
+/* Puts back what handler_install() found, and discards the signal wherever it is pending. */
+void handler_uninstall(int signal);
 
 /* Whether one of the sampler's clocks sent this. */
 bool handler_owns(const siginfo_t *info);

@@ -8,6 +8,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+enum {
+    WITHDRAW_ROUNDS = 20
+};
+
 static const uint64_t second_ns = 1000000000;
 
 int sampler_signal(void)
@@ -138,23 +142,29 @@ static bool sampler_stop(void)
     return true;
 }
 
-static void notice_signal_conflict(void)
+void sampler_notice_conflict(void)
 {
     catalogue_notice("CPU sampling is off, or ended early, because the program uses the sampler's "
                      "signal (SIGURG unless set) itself; choose another, such as signal=PROF.");
 }
 
-void sampler_yield_signal(void)
+bool sampler_withdraw(void (*await_service)(void))
 {
-    if (sampler_stop())
-        notice_signal_conflict();
+    int signal = sampler_signal();
+    if (!sampler_stop())
+        return false;
+    for (int i = 0; i < WITHDRAW_ROUNDS && fast_clocks_are_open(); i++)
+        await_service();
+    if (!fast_clocks_are_open())
+        handler_uninstall(signal);
+    return true;
 }
 
 void sampler_check_handler(void)
 {
     int signal = sampler_signal();
-    if (signal != 0 && !handler_is_installed(signal))
-        sampler_yield_signal();
+    if (signal != 0 && !handler_is_installed(signal) && sampler_stop())
+        sampler_notice_conflict();
 }
 
 static uint64_t scheduler_tick_ns(void)
@@ -187,7 +197,7 @@ void sampler_configure(uint32_t rate_hz, int signal, void (*wake_service)(void))
     if (rate_hz == 0)
         return;
     if (!handler_install(signal)) {
-        notice_signal_conflict();
+        sampler_notice_conflict();
         return;
     }
 

@@ -26,8 +26,12 @@ void sampler_audit(struct thread *thread);
 /* The signal in use, or 0. */
 int sampler_signal(void);
 
-/* Stops sampling and says why, because the host wants the signal for itself. */
-void sampler_yield_signal(void);
+/* Stops sampling and leaves the signal as it was found, with none of ours pending. `await_service`
+ * gives the service thread a round. Returns false if nothing was being sampled. */
+bool sampler_withdraw(void (*await_service)(void));
 
-/* Yields the signal if the host has replaced the handler. */
+/* Says that the host wants the signal for itself. */
+void sampler_notice_conflict(void);
+
+/* Stops sampling if the host has replaced the handler. */
 void sampler_check_handler(void);

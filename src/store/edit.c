@@ -170,8 +170,8 @@ static void edit_symbols(struct rewriting *rewriting)
     struct cursor symbols = sections_get(sections, SECTION_SYMBOLS);
     if (!cursor_has_more(&symbols) && rewriting->resolver) {
         scratch.size = 0;
-        symbol_section_write(frames, sections_get(sections, SECTION_CATALOGUE), rewriting->resolver,
-                             &scratch, &contents[SECTION_MISSING_MODULES]);
+        symbol_section_write(frames, sections_get(sections, SECTION_CATALOGUE), NULL,
+                             rewriting->resolver, &scratch, &contents[SECTION_MISSING_MODULES]);
         symbols = content_of(&scratch);
     }
     bool removes_paths = rewriting->editing.edit->removals & REMOVE_PATHS;

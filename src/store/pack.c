@@ -1,5 +1,6 @@
 #include "store/pack.h"
 
+#include "format/entries.h"
 #include "store/columns.h"
 #include "store/digest.h"
 #include "store/named_stacks.h"
@@ -59,7 +60,10 @@ static void pack_digest_and_symbols(struct packer *packer, struct cursor blocks,
     struct cursor catalogue = sections_get(&packer->sections, SECTION_CATALOGUE);
     named_stacks_collect_frames(catalogue, frames);
     waits_collect_frames(sections_get(&packer->sections, SECTION_OPEN_WAITS), frames);
-    symbol_section_write(frames, catalogue, packer->resolver, &symbols, &missing);
+    struct cursor about = sections_get(&packer->sections, SECTION_PROCESS);
+    struct process_entry process;
+    symbol_section_write(frames, catalogue, process_entry_get(&about, &process) ? &process : NULL,
+                         packer->resolver, &symbols, &missing);
     move_to_section(packer, packed, SECTION_SYMBOLS, &symbols);
     move_to_section(packer, packed, SECTION_MISSING_MODULES, &missing);
 }

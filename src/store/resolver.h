@@ -25,6 +25,8 @@ struct resolved_address {
     struct resolved_level levels[RESOLVED_MAX_LEVELS];
 };
 
+struct process_entry;
+
 struct resolver {
     void *state;
     /* Opens the module's file now, so that it can still be read after it is deleted or replaced.
@@ -33,4 +35,7 @@ struct resolver {
     /* Always gives an answer. Returns false if no file that matches the module was found. */
     bool (*resolve)(void *state, const struct module_identity *module, uint64_t address,
                     struct resolved_address *out);
+    /* For code outside any module. Returns false, and no answer, if it has no name. May be NULL. */
+    bool (*resolve_generated)(void *state, const struct process_entry *process, uint64_t address,
+                              struct resolved_address *out);
 };

@@ -8,6 +8,7 @@
 /* The frames at one address of one module. */
 struct place {
     const struct known_module *module; /* NULL for code outside any */
+    const struct image *image;         /* for such code only */
     uint64_t address;
     size_t frame_count;
     struct frame *frames;
@@ -35,14 +36,15 @@ static guint pair_hash(const void *first, uint64_t second)
 static guint place_hash(const void *key)
 {
     const struct place *place = key;
-    return pair_hash(place->module, place->address);
+    return pair_hash(place->module, place->address + (uintptr_t)place->image);
 }
 
 static gboolean place_equal(const void *a, const void *b)
 {
     const struct place *left = a;
     const struct place *right = b;
-    return left->module == right->module && left->address == right->address;
+    return left->module == right->module && left->image == right->image &&
+           left->address == right->address;
 }
 
 static guint node_hash(const void *key)
@@ -126,8 +128,9 @@ static const struct place *add_place(struct stacks *stacks, const struct place *
 
 static struct place place_key(const struct image *image, frame_t frame)
 {
-    return (struct place){.module = by_id(image->modules, frame_module(frame)),
-                          .address = frame_address(frame)};
+    const struct known_module *module = by_id(image->modules, frame_module(frame));
+    return (struct place){
+        .module = module, .image = module ? NULL : image, .address = frame_address(frame)};
 }
 
 static void take_symbol(void *state, frame_t frame, const struct resolved_address *resolved)

@@ -77,8 +77,8 @@ static int frame_compare(const void *a, const void *b)
 }
 
 void symbol_section_write(GHashTable *frames, struct cursor catalogue,
-                          const struct resolver *resolver, struct buffer *symbols,
-                          struct buffer *missing)
+                          const struct process_entry *process, const struct resolver *resolver,
+                          struct buffer *symbols, struct buffer *missing)
 {
     guint count;
     g_autofree void **sorted = g_hash_table_get_keys_as_array(frames, &count);
@@ -92,9 +92,12 @@ void symbol_section_write(GHashTable *frames, struct cursor catalogue,
         frame_t frame = GPOINTER_TO_SIZE(sorted[i]);
         const struct module_identity *module =
             g_hash_table_lookup(modules, GSIZE_TO_POINTER(frame_module(frame)));
+        struct resolved_address resolved;
+        if (frame_module(frame) == FRAME_MODULE_NONE && process && resolver->resolve_generated &&
+            resolver->resolve_generated(resolver->state, process, frame_address(frame), &resolved))
+            put_symbol(&writing, frame, &resolved);
         if (!module)
             continue;
-        struct resolved_address resolved;
         if (!resolver->resolve(resolver->state, module, frame_address(frame), &resolved) &&
             last_missing != frame_module(frame)) {
             last_missing = frame_module(frame);

@@ -8,10 +8,11 @@
 #include <glib.h>
 
 /* Resolves a set of frames (store/digest.h) whose modules are in `catalogue`. Appends the content
- * of SECTION_SYMBOLS to `symbols`, and that of SECTION_MISSING_MODULES to `missing`. */
+ * of SECTION_SYMBOLS to `symbols`, and that of SECTION_MISSING_MODULES to `missing`. Generated code
+ * is named only with a `process`. */
 void symbol_section_write(GHashTable *frames, struct cursor catalogue,
-                          const struct resolver *resolver, struct buffer *symbols,
-                          struct buffer *missing);
+                          const struct process_entry *process, const struct resolver *resolver,
+                          struct buffer *symbols, struct buffer *missing);
 
 /* Calls `take` for each frame. Its strings point into the section. Returns false if it is bad. */
 bool symbol_section_read(struct cursor section,

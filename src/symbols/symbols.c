@@ -2,6 +2,7 @@
 #include "symbols/symbols.h"
 
 #include "symbols/elf_file.h"
+#include "symbols/generated.h"
 #include "symbols/held_files.h"
 #include "symbols/module_symbols.h"
 
@@ -12,12 +13,13 @@ enum {
 struct symbolizer {
     struct held_files *held; /* the only field that hold() touches */
     GHashTable *modules;     /* by module_key() */
+    struct generated_names generated;
     GStringChunk *strings;
 };
 
 struct symbolizer *symbolizer_new(void)
 {
-    struct symbolizer *symbolizer = g_new(struct symbolizer, 1);
+    struct symbolizer *symbolizer = g_new0(struct symbolizer, 1);
     symbolizer->held = held_files_new();
     symbolizer->modules =
         g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)module_symbols_free);
@@ -30,6 +32,7 @@ void symbolizer_free(struct symbolizer *symbolizer)
     if (!symbolizer)
         return;
     g_hash_table_unref(symbolizer->modules);
+    generated_names_clear(&symbolizer->generated);
     g_string_chunk_free(symbolizer->strings);
     held_files_free(symbolizer->held);
     g_free(symbolizer);
@@ -65,7 +68,26 @@ static bool resolve(void *state, const struct module_identity *module, uint64_t 
     return module_symbols_resolve(symbols, address, out);
 }
 
+static bool resolve_generated(void *state, const struct process_entry *process, uint64_t address,
+                              struct resolved_address *out)
+{
+    struct symbolizer *symbolizer = state;
+    const struct generated_code *code =
+        generated_names_find(&symbolizer->generated, process, address, symbolizer->strings);
+    if (!code)
+        return false;
+    *out = (struct resolved_address){.function_start = code->start,
+                                     .function_bytes = code->end - code->start,
+                                     .named = true,
+                                     .level_count = 1,
+                                     .levels = {{.function = code->name}}};
+    return true;
+}
+
 struct resolver symbolizer_resolver(struct symbolizer *symbolizer)
 {
-    return (struct resolver){.state = symbolizer, .hold = hold, .resolve = resolve};
+    return (struct resolver){.state = symbolizer,
+                             .hold = hold,
+                             .resolve = resolve,
+                             .resolve_generated = resolve_generated};
 }

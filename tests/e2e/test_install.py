@@ -140,7 +140,11 @@ def test_the_shared_library_exports_the_public_names_and_only_its_prefixes(tacho
     assert exported >= declared_functions(tacho, prefix)
     others = {name for name in exported if not name.startswith(("tacho_", "uprofiler_"))}
     execs = {"exec" + form for form in ("l", "le", "lp", "v", "ve", "veat", "vp", "vpe")}
-    assert others == execs | {"fexecve", "_exit", "_Exit"}
+    jumps = {"longjmp", "_longjmp", "siglongjmp", "__longjmp_chk"}
+    handlers = {"sigaction", "signal", "__sysv_signal"}
+    waits = {"signalfd", "sigtimedwait", "sigwait", "sigwaitinfo"}
+    threads = {"pthread_create", "pthread_setname_np"}
+    assert others == execs | {"fexecve", "_exit", "_Exit"} | jumps | handlers | waits | threads
 
 
 def test_the_libraries_need_only_libc(prefix):
