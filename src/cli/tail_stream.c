@@ -1,9 +1,8 @@
 #include "cli/tail_stream.h"
 
 #include "analysis/event_lines.h"
-#include "analysis/loss_text.h"
-#include "base/json.h"
 #include "base/text.h"
+#include "cli/tail_loss.h"
 #include "format/name_filter.h"
 
 enum {
@@ -20,7 +19,7 @@ struct tail_stream {
     const struct tail_filter *filter;
     bool is_json;
     uint64_t printed;
-    uint64_t lost[LOSS_CAUSE_COUNT];
+    struct tail_loss *loss;
     GHashTable *notices; /* those that were shown */
 
     uint64_t start_unix_ns;
@@ -35,6 +34,7 @@ struct tail_stream *tail_stream_new(const struct tail_filter *filter, bool is_js
     struct tail_stream *stream = g_new0(struct tail_stream, 1);
     stream->filter = filter;
     stream->is_json = is_json;
+    stream->loss = tail_loss_new(is_json);
     stream->notices = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     stream->pending = g_array_new(false, false, sizeof(struct pending_line));
     stream->lines = open_memstream(&stream->text, &stream->text_bytes);
@@ -47,6 +47,7 @@ void tail_stream_free(struct tail_stream *stream)
     free(stream->text);
     g_array_unref(stream->pending);
     g_hash_table_unref(stream->notices);
+    tail_loss_free(stream->loss);
     g_free(stream);
 }
 
@@ -122,37 +123,9 @@ static void add_sample(void *stream, const struct sample_event *sample)
     line_add(stream, event_line_of_sample(sample));
 }
 
-static void loss_tell(const struct tail_stream *stream, enum loss_cause cause, uint64_t total)
-{
-    uint64_t records = total - stream->lost[cause];
-    if (!stream->is_json) {
-        g_autofree char *text = loss_describe(cause, records);
-        fprintf(stderr, "tacho: lost %s; %s so far\n", text, text_count(total).text);
-        return;
-    }
-    struct json *json = json_new(stdout, JSON_COMPACT);
-    json_begin_object(json);
-    json_put_string(json, "kind", "loss");
-    json_put_string(json, "cause", loss_cause_name(cause));
-    json_put_uint(json, "records", records);
-    json_put_uint(json, "total", total);
-    json_end_object(json);
-    json_finish(json);
-    putchar('\n');
-}
-
 static void gaps_tell(struct tail_stream *stream, const struct recording *recording)
 {
-    uint64_t totals[LOSS_CAUSE_COUNT] = {0};
-    for (guint i = 0; i < recording->losses->len; i++) {
-        const struct loss *loss = recording->losses->pdata[i];
-        totals[loss->cause] += loss->records;
-    }
-    for (enum loss_cause cause = 0; cause < LOSS_CAUSE_COUNT; cause++) {
-        if (totals[cause] > stream->lost[cause])
-            loss_tell(stream, cause, totals[cause]);
-        stream->lost[cause] = MAX(stream->lost[cause], totals[cause]);
-    }
+    tail_loss_tell(stream->loss, recording);
     for (guint i = 0; i < recording->notices->len; i++) {
         g_autofree char *safe = text_safe(recording->notices->pdata[i]);
         if (g_hash_table_add(stream->notices, g_strdup(safe)))

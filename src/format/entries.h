@@ -40,6 +40,7 @@ struct process_entry {
     uint64_t after_ticks; /* earlier records are in earlier chunks, or were not asked for */
     uint64_t lowest_rate_hz;
     uint64_t highest_rate_hz;
+    struct resource_limits limits;
     struct cursor boot_id;
     struct cursor host;
     struct cursor executable;

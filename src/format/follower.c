@@ -93,6 +93,7 @@ static void put_process(struct follower *follower, struct process_entry *process
     view_copy_newest(&region->status_count, region->status, &status, sizeof status);
     process->checked = status.now;
     process->cpu_ns = status.cpu_ns;
+    process->limits = status.limits;
 
     char settings[REGION_SETTINGS_BYTES];
     view_copy_newest(&region->settings_count, region->settings, settings, sizeof settings);

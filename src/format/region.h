@@ -31,6 +31,7 @@ enum {
     REGION_PATH_BYTES = 512,
     REGION_COMMAND_BYTES = 4096,
     REGION_SETTINGS_BYTES = 4096,
+    RESOURCE_COUNT = 16,
 };
 
 enum clock_kind {
@@ -70,11 +71,19 @@ struct process_identity {
     char command[REGION_COMMAND_BYTES];
 };
 
+/* What getrlimit() gives, by its numbers. Each is stored plus 1, which makes "unlimited" 0. */
+struct resource_limits {
+    uint64_t known; /* a bit for each resource */
+    uint64_t soft[RESOURCE_COUNT];
+    uint64_t hard[RESOURCE_COUNT];
+};
+
 /* What the process knew at its last check, which is at most a second old while it has a service
  * thread. Updates alternate between two copies, so a kill in mid-update leaves the other whole. */
 struct process_status {
     struct clock_reading now;
     uint64_t cpu_ns; /* used by the program's own threads while this image was recorded */
+    struct resource_limits limits;
 };
 
 /* Memory that is handed out from its start and never given back. */

@@ -18,6 +18,7 @@
 #include "runtime/wall/wall.h"
 #include "sampler/fast_clock.h"
 #include "sampler/sampler.h"
+#include "unwind/loaded.h"
 
 #include <limits.h>
 #include <linux/close_range.h>
@@ -59,6 +60,7 @@ struct rounds {
     uint64_t check_pause_ns;
     uint64_t next_check_ns;
     uint64_t own_cpu_ns;
+    uint64_t modules_digest;
 };
 
 void service_wake(void)
@@ -78,6 +80,13 @@ static void own_cpu_discount(struct rounds *rounds)
     rounds->own_cpu_ns = own_cpu_ns;
 }
 
+/* Modules that no stack needs must not take the room of names. */
+static bool catalogue_is_roomy(void)
+{
+    const struct region_area *area = &recorder.region->catalogue;
+    return atomic_load(&area->used_bytes) < area->size_bytes / 4;
+}
+
 static void service_check(struct rounds *rounds)
 {
     uint32_t wanted = atomic_load(&service.checks_wanted);
@@ -88,6 +97,7 @@ static void service_check(struct rounds *rounds)
     rounds->next_check_ns = now_ns + rounds->check_pause_ns;
 
     census_check(&rounds->census);
+    loaded_modules_name(&rounds->modules_digest, catalogue_is_roomy);
     own_cpu_discount(rounds);
     status_update();
 

@@ -3,15 +3,31 @@
 #include "recorder/recorder.h"
 
 #include <sys/param.h>
+#include <sys/resource.h>
 
 static _Atomic uint64_t discounted_cpu_ns;
 static _Atomic bool is_updating;
+
+static struct resource_limits limits_read(void)
+{
+    struct resource_limits limits = {0};
+    for (int resource = 0; resource < RESOURCE_COUNT; resource++) {
+        struct rlimit limit;
+        if (getrlimit(resource, &limit) != 0)
+            continue;
+        limits.known |= UINT64_C(1) << resource;
+        limits.soft[resource] = limit.rlim_cur + 1;
+        limits.hard[resource] = limit.rlim_max + 1;
+    }
+    return limits;
+}
 
 void status_open(const struct settings *settings)
 {
     atomic_store(&discounted_cpu_ns, clock_ns(CLOCK_PROCESS_CPUTIME_ID));
     atomic_store(&is_updating, false);
     atomic_store(&recorder.region->lowest_rate_hz, UINT32_MAX);
+    recorder.region->status[0].limits = limits_read();
     status_publish_settings(settings);
     /* Pairs with a reader's acquire of the magic. */
     atomic_store_explicit(&recorder.region->magic, REGION_MAGIC, memory_order_release);
@@ -48,6 +64,7 @@ void status_update(void)
     region->status[count % 2] = (struct process_status){
         .now = clock_read(recorder.clock),
         .cpu_ns = cpu_ns > discounted_ns ? cpu_ns - discounted_ns : 0,
+        .limits = limits_read(),
     };
     atomic_store(&region->status_count, count);
     atomic_store(&is_updating, false);

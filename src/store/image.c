@@ -4,6 +4,7 @@
 #include "format/totals_survey.h"
 #include "store/digest.h"
 #include "store/image_threads.h"
+#include "store/loss_history.h"
 #include "store/marker_types.h"
 #include "store/triggers.h"
 
@@ -19,6 +20,7 @@ struct image *image_new(struct timeline *timeline)
     image->stacks = g_ptr_array_new();
     image->triggers = g_ptr_array_new();
     image->threads = g_hash_table_new(NULL, NULL);
+    image->loss_histories = loss_histories_new();
     return image;
 }
 
@@ -31,6 +33,7 @@ void image_free(struct image *image)
     g_ptr_array_unref(image->stacks);
     g_ptr_array_unref(image->triggers);
     g_hash_table_destroy(image->threads);
+    g_hash_table_destroy(image->loss_histories);
     g_clear_pointer(&image->events, range_set_free);
     g_clear_pointer(&image->unwindowed, range_set_free);
     buffer_free(&image->totals);
@@ -149,6 +152,7 @@ void image_add_chunk(struct image *image, struct pool *pool, const struct proces
     add_digest(image, pool, sections);
     triggers_add(image, pool, sections_get(sections, SECTION_TRIGGER));
     image_threads_add(image, pool, sections_get(sections, SECTION_THREADS));
+    image_threads_note_unowned_loss(image);
 }
 
 static enum process_fate fate_of(const struct process_entry *entry)
@@ -231,6 +235,7 @@ void image_publish(struct image *image, struct pool *pool)
     process->exit_status = (int)(entry->exit_status & 0x1ff) - 1;
     process->signal = (int)(entry->signal & 0x7f);
     process->cpu_ns = entry->cpu_ns;
+    process->limits = entry->limits;
     process->rate_hz = (uint32_t)entry->highest_rate_hz;
     process->lowest_rate_hz = (uint32_t)MIN(entry->lowest_rate_hz, entry->highest_rate_hz);
     process->overwritten_events = entry->overwritten_events;

@@ -22,6 +22,9 @@ struct image {
     uint64_t last_ticks;              /* of any record */
     uint64_t after_ticks;             /* the earliest of any chunk */
 
+    GHashTable *loss_histories;               /* see store/loss_history.h */
+    uint64_t owned_loss[LOSS_CAUSE_CAPACITY]; /* the sum over its threads */
+
     /* See store/overlap.h. */
     uint64_t follower_id;
     uint64_t chunk_number;

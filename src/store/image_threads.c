@@ -1,6 +1,7 @@
 #include "store/image_threads.h"
 
 #include "format/fiber.h"
+#include "store/loss_history.h"
 
 #include <inttypes.h>
 
@@ -29,12 +30,35 @@ static void merge_facts(struct thread_entry *facts, const struct thread_entry *e
     facts->cpu_ns = MAX(facts->cpu_ns, entry->cpu_ns);
     if (entry->start_ticks && (!facts->start_ticks || entry->start_ticks < facts->start_ticks))
         facts->start_ticks = entry->start_ticks;
-    for (size_t cause = 0; cause < LOSS_CAUSE_CAPACITY; cause++) {
-        if (cause == LOSS_READER_BEHIND)
-            facts->loss[cause] += entry->loss[cause];
-        else
-            facts->loss[cause] = MAX(facts->loss[cause], entry->loss[cause]);
-    }
+}
+
+static void set_loss(struct image *image, struct thread_entry *facts, enum loss_cause cause,
+                     uint64_t records)
+{
+    if (records == facts->loss[cause])
+        return;
+    image->owned_loss[cause] += records - facts->loss[cause];
+    facts->loss[cause] = records;
+    loss_history_note(image, facts->id, cause, records);
+}
+
+static void merge_loss(struct image *image, struct thread_entry *facts, const uint64_t *loss)
+{
+    for (enum loss_cause cause = 0; cause < LOSS_CAUSE_COUNT; cause++)
+        set_loss(image, facts, cause,
+                 cause == LOSS_READER_BEHIND ? facts->loss[cause] + loss[cause]
+                                             : MAX(facts->loss[cause], loss[cause]));
+}
+
+static uint64_t unowned_loss(const struct image *image, enum loss_cause cause)
+{
+    return image->entry.loss[cause] - MIN(image->entry.loss[cause], image->owned_loss[cause]);
+}
+
+void image_threads_note_unowned_loss(struct image *image)
+{
+    for (enum loss_cause cause = 0; cause < LOSS_CAUSE_COUNT; cause++)
+        loss_history_note(image, 0, cause, unowned_loss(image, cause));
 }
 
 void image_threads_add(struct image *image, struct pool *pool, struct cursor entries)
@@ -49,6 +73,7 @@ void image_threads_add(struct image *image, struct pool *pool, struct cursor ent
             g_hash_table_insert(image->threads, GSIZE_TO_POINTER(entry.id), known);
         }
         merge_facts(&known->facts, &entry);
+        merge_loss(image, &known->facts, entry.loss);
         if (cursor_has_more(&entry.name) && entry.name_version >= known->facts.name_version) {
             known->facts.name_version = entry.name_version;
             known->thread.name = pool_text(pool, entry.name);
@@ -60,14 +85,15 @@ void image_threads_forget_missed(struct image *image)
 {
     g_autoptr(GList) threads = g_hash_table_get_values(image->threads);
     for (GList *link = threads; link; link = link->next)
-        ((struct known_thread *)link->data)->facts.loss[LOSS_READER_BEHIND] = 0;
+        set_loss(image, &((struct known_thread *)link->data)->facts, LOSS_READER_BEHIND, 0);
 }
 
 void image_thread_add_missed(struct image *image, uint64_t id, uint64_t events)
 {
     struct known_thread *known = (struct known_thread *)image_thread(image, id);
     if (known)
-        known->facts.loss[LOSS_READER_BEHIND] += events;
+        set_loss(image, &known->facts, LOSS_READER_BEHIND,
+                 known->facts.loss[LOSS_READER_BEHIND] + events);
 }
 
 /* Only the newest chunk knows which fibers are still alive. */
@@ -142,14 +168,19 @@ static void publish_thread(struct image *image, struct pool *pool, struct known_
     g_ptr_array_add(pool->recording->threads, thread);
 }
 
-static void publish_loss(struct pool *pool, const struct process *process,
-                         const struct thread *thread, const uint64_t *records)
+/* `known` is NULL for the loss that is no thread's. */
+static void publish_loss(struct image *image, struct pool *pool, const struct known_thread *known)
 {
     for (enum loss_cause cause = 0; cause < LOSS_CAUSE_COUNT; cause++) {
-        if (records[cause] == 0)
+        uint64_t records = known ? known->facts.loss[cause] : unowned_loss(image, cause);
+        if (records == 0)
             continue;
         struct loss *loss = pool_allocate(pool, sizeof *loss);
-        *loss = (struct loss){process, thread, cause, records[cause]};
+        *loss = (struct loss){.process = &image->process,
+                              .thread = known ? &known->thread : NULL,
+                              .cause = cause,
+                              .records = records};
+        loss_history_publish(image, pool, known ? known->facts.id : 0, loss);
         g_ptr_array_add(pool->recording->losses, loss);
     }
 }
@@ -165,17 +196,13 @@ void image_threads_publish(struct image *image, struct pool *pool)
 {
     const GPtrArray *published = pool->recording->threads;
     const struct thread *newest = by_id(published, (uint64_t)published->len - 1);
-    uint64_t unowned[LOSS_CAUSE_CAPACITY];
-    memcpy(unowned, image->entry.loss, sizeof unowned);
 
     take_live_fibers(image);
     g_autoptr(GList) threads = g_list_sort(g_hash_table_get_values(image->threads), compare_ids);
     for (GList *link = threads; link; link = link->next) {
         struct known_thread *known = link->data;
         publish_thread(image, pool, known, newest ? newest->id : 0);
-        publish_loss(pool, &image->process, &known->thread, known->facts.loss);
-        for (size_t cause = 0; cause < LOSS_CAUSE_CAPACITY; cause++)
-            unowned[cause] -= MIN(unowned[cause], known->facts.loss[cause]);
+        publish_loss(image, pool, known);
     }
-    publish_loss(pool, &image->process, NULL, unowned);
+    publish_loss(image, pool, NULL);
 }

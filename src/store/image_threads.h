@@ -6,6 +6,9 @@
 /* Takes in a run of thread entries. */
 void image_threads_add(struct image *image, struct pool *pool, struct cursor entries);
 
+/* Call once a chunk's threads are all in. */
+void image_threads_note_unowned_loss(struct image *image);
+
 /* Sets each thread's LOSS_READER_BEHIND back to 0, and adds to one's. */
 void image_threads_forget_missed(struct image *image);
 void image_thread_add_missed(struct image *image, uint64_t id, uint64_t events);

@@ -11,6 +11,7 @@
 #include "format/frame.h"
 #include "format/loss.h"
 #include "format/record.h"
+#include "format/region.h"
 #include "format/trigger.h"
 #include "format/usage.h"
 
@@ -48,7 +49,8 @@ struct process {
      * ring had wrapped or a window was asked for. A quiet thread may have older records too. */
     int64_t events_from_ns;
     int64_t samples_from_ns;
-    double tick_ns; /* the step of its clock, as this recording measured it */
+    double tick_ns;                /* the step of its clock, as this recording measured it */
+    struct resource_limits limits; /* its last */
 };
 
 /* What a fiber was doing at its end_ns. */
@@ -212,11 +214,20 @@ struct site_total {
     const struct total_bucket *buckets;
 };
 
+/* Loss is counted as each chunk is written, so these records went since the chunk before. */
+struct loss_step {
+    int64_t time_ns;
+    uint64_t records;
+    uint64_t total; /* so far */
+};
+
 struct loss {
     const struct process *process;
     const struct thread *thread; /* NULL for threads that ended or never had a slot */
     enum loss_cause cause;
     uint64_t records;
+    uint32_t step_count; /* in order of time; the last one's total is `records` */
+    const struct loss_step *steps;
 };
 
 /* Why a process wrote a snapshot. store/budgets.h has the budget of any site. */

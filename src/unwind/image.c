@@ -69,6 +69,11 @@ bool image_find(uintptr_t address, struct image *image)
     return true;
 }
 
+const struct link_map *image_program_map(void)
+{
+    return process.program;
+}
+
 bool image_is_program(const struct image *image)
 {
     return image->map->l_name[0] == '\0';

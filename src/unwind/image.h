@@ -29,6 +29,9 @@ bool image_find(uintptr_t address, struct image *image);
 
 void image_find_segments(struct image *image, const Elf64_Ehdr *header);
 
+/* The head of the loader's list. May be NULL. */
+const struct link_map *image_program_map(void);
+
 bool image_is_program(const struct image *image);
 bool image_is_vdso(const struct image *image);
 

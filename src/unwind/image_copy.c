@@ -22,10 +22,16 @@ static bool mirror_reserve(struct image_copy *copy, size_t size_bytes)
 {
     if (size_bytes <= copy->mirror_bytes)
         return true;
-    void *mirror = mmap(NULL, size_bytes, PROT_READ | PROT_WRITE,
-                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    void *mirror =
+        mmap(NULL, size_bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (mirror == MAP_FAILED)
         return false;
+    /* After mlockall(), a mapping that is locked and writable takes all its pages at once. */
+    munlock(mirror, size_bytes);
+    if (mprotect(mirror, size_bytes, PROT_READ | PROT_WRITE) != 0) {
+        munmap(mirror, size_bytes);
+        return false;
+    }
     madvise(mirror, size_bytes, MADV_NOHUGEPAGE);
     if (copy->mirror)
         munmap(copy->mirror, copy->mirror_bytes);
@@ -125,6 +131,14 @@ bool image_copy_find(struct image_copy *copy, uintptr_t address, struct image *i
         return false;
     image_find_segments(image, (const Elf64_Ehdr *)copy->headers);
     return segments_fill(image);
+}
+
+void image_copy_free(struct image_copy *copy)
+{
+    if (copy->mirror)
+        munmap(copy->mirror, copy->mirror_bytes);
+    copy->mirror = NULL;
+    copy->mirror_bytes = 0;
 }
 
 void image_copy_trim(struct image_copy *copy)

@@ -35,3 +35,6 @@ void image_copy_fill_function(const struct image *image, uintptr_t fde);
 
 /* Gives back the pages that unwind data took. */
 void image_copy_trim(struct image_copy *copy);
+
+/* Gives back the mirror. */
+void image_copy_free(struct image_copy *copy);

@@ -147,7 +147,50 @@ def test_tail_counts_what_it_could_not_keep_up_with(tacho, cases):
     tail.send_signal(signal.SIGCONT)
     events = [json.loads(line) for line in tail.stdout]
     losses = [event for event in events if event["kind"] == "loss"]
-    assert len(events) - len(losses) + losses[-1]["total"] == 500000
+    assert len(events) - len(losses) + losses[-1]["process_total"] == 500000
+    assert {loss["thread"] for loss in losses} == {"flight_cases"}
+
+
+def test_loss_is_told_as_an_amount_and_a_running_total(tacho, cases):
+    process = launch(tacho, cases, "lose", "rate=off")
+    tail = tacho.start("tail", process.pid, "--json", "--name", "none")
+    recorder = tacho.start("record", process.pid, "-o", "r")
+    steps = [("loser", 1, 1), ("loser", 1, 2), ("loser", 1, 3)]
+    sql = "select thread, records, total from loss_steps order by time_ns"
+    for step in steps:
+        ask(process, step[1])
+        told = json.loads(tail.stdout.readline())
+        assert (told["thread"], told["records"], told["total"]) == step
+        wait_until(lambda: f"{step[2]}\n" in tacho("query", "r", "--csv", sql, status=None).stdout)
+    process.communicate()
+    recorder.wait(TIMEOUT_S)
+    assert [tuple(row.values()) for row in tacho.query("r", sql)] == steps
+    [loss] = tacho.json("report", "r")["loss"]
+    assert (loss["thread"], loss["latest_records"], loss["records"]) == steps[-1]
+    assert "; 3 so far" in tacho("export", "r", "--format", "firefox", "-o", "-").stdout
+    tacho("merge", "r", "r", "-o", "merged")
+    assert tacho.query("merged", "select sum(records) n from loss_steps") == [{"n": 3}]
+
+
+def test_each_chunk_alone_has_the_host_limits_modules_and_names(tacho, cases):
+    def describes_all(path):
+        sql = """select host, command, soft, hard, module from processes, limits, modules
+            where resource = 'nofile' and module like 'libresolv%' and build_id is not null
+            and exists (select 1 from zones where name = 'tick')
+            and exists (select 1 from samples where stack like '%main;settle%')"""
+        found = [tuple(row.values()) for row in tacho.query(path, sql)]
+        return found == [(os.uname().nodename, f"{cases} settle", 123, 456, "libresolv.so.2")]
+
+    process = launch(tacho, cases, "settle", "rate=1000")
+    print(file=process.stdin, flush=True)
+    wait_until(lambda: tacho("dump", process.pid, "-o", "d") and describes_all("d"))
+    tacho("record", process.pid, "-o", "r", "--duration", "1.2s", "--last", "1s")
+    magic = b"\x89TACHO\r\n"
+    chunks = (tacho.work_dir / "r").read_bytes().split(magic)[1:]
+    assert len(chunks) >= 2
+    for chunk in chunks[:2]:
+        (tacho.work_dir / "chunk").write_bytes(magic + chunk)
+        assert describes_all("chunk")
 
 
 def test_top_gives_rates_for_each_interval(tacho, cases):

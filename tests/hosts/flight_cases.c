@@ -1,6 +1,7 @@
 /* Programs that hang, crash, flood or tick, for the flight recorder's commands. */
 #include "work.h"
 
+#include <dlfcn.h>
 #include <signal.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -47,7 +48,6 @@ static void prepare_to_hang(void)
 
 static void hang(void)
 {
-    setrlimit(RLIMIT_NOFILE, &(struct rlimit){123, 456});
     TACHO_ZONE("serve");
     prepare_to_hang();
     say("ready");
@@ -104,6 +104,33 @@ static void echo(void)
     }
 }
 
+/* Reads counts of zones to end that were never begun. */
+static void lose(void)
+{
+    tacho_thread_register("loser");
+    tacho_zone ended = TACHO_ZONE_BEGIN("ended");
+    tacho_zone_end(ended);
+    say("ready");
+    for (char line[32]; fgets(line, sizeof line, stdin) != NULL; say("lost")) {
+        for (long left = strtol(line, NULL, 10); left > 0; left--)
+            tacho_zone_end(ended);
+    }
+}
+
+/* Changes a limit and loads a library that it never calls, some time after its start. */
+static void settle(void)
+{
+    say("ready");
+    getchar();
+    REQUIRE(setrlimit(RLIMIT_NOFILE, &(struct rlimit){123, 456}) == 0);
+    REQUIRE(dlopen("libresolv.so.2", RTLD_NOW) != NULL);
+    for (;;) {
+        TACHO_ZONE("tick");
+        burn_ms(2);
+        usleep(10000);
+    }
+}
+
 static void tick(void)
 {
     TACHO_ZONE("serve");
@@ -144,4 +171,4 @@ static void give_up(void)
 
 SCENARIOS(SCENARIO(hang), SCENARIO(crash), SCENARIO(die), SCENARIO(old_and_new), SCENARIO(flood),
           SCENARIO(echo), SCENARIO(tick), SCENARIO(children), SCENARIO(fail_to_exec),
-          SCENARIO(give_up))
+          SCENARIO(give_up), SCENARIO(lose), SCENARIO(settle))

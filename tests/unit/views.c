@@ -113,8 +113,10 @@ static void every_gap_is_told(void **state)
     struct process *process = model->processes->pdata[0];
     process->cpu_ns = 2000000000;
     process->overwritten_events = 1234;
-    MODEL_ADD(model->losses, struct loss, process, NULL, LOSS_NO_SLOT, 5);
-    MODEL_ADD(model->losses, struct loss, process, model->threads->pdata[0], LOSS_NO_SLOT, 2);
+    static const struct loss_step steps[] = {{0, 5, 5}, {0, 2, 2}};
+    MODEL_ADD(model->losses, struct loss, process, NULL, LOSS_NO_SLOT, 5, 1, &steps[0]);
+    MODEL_ADD(model->losses, struct loss, process, model->threads->pdata[0], LOSS_NO_SLOT, 2, 1,
+              &steps[1]);
     g_ptr_array_add(model->notices, g_strdup("The file is cut off."));
     *model_function(model, "gone+0x10") = (struct function){
         .name = g_intern_string("gone+0x10"),

@@ -69,7 +69,7 @@ ARRAY_READER(processes, struct process, processes, scope_has_process(rows->scope
     X(found, INTEGER, cell_integer(row->was_found))
 
 QUERY_TABLE(modules, struct module, MODULE_COLUMNS,
-            "The programs and libraries in stacks. found is 0 if one could not be read for names.")
+            "Loaded programs and libraries. found is 0 if one could not be read for names.")
 ARRAY_READER(modules, struct module, modules, true)
 
 #define LOSS_COLUMNS(X)                                                        \
@@ -83,6 +83,35 @@ ARRAY_READER(modules, struct module, modules, true)
 QUERY_TABLE(loss, struct loss, LOSS_COLUMNS,
             "What could not be recorded. thread is NULL where it is not known.")
 ARRAY_READER(loss, struct loss, losses, scope_has_loss(rows->scope, row))
+
+struct loss_step_row {
+    const struct loss *loss;
+    const struct thread *thread;
+    const struct loss_step *step;
+};
+
+#define LOSS_STEP_COLUMNS(X)                                            \
+    X(thread, TEXT, CELL_IF(row->thread, cell_text(row->thread->name))) \
+    X(cause, TEXT, cell_text(loss_cause_name(row->loss->cause)))        \
+    X(time_ns, INTEGER, cell_integer(row->step->time_ns))               \
+    X(records, INTEGER, cell_integer(row->step->records))               \
+    X(total, INTEGER, cell_integer(row->step->total))                   \
+    X(pid, INTEGER, cell_integer(row->loss->process->pid))              \
+    X(thread_id, INTEGER, CELL_IF(row->thread, cell_integer(row->thread->id)))
+
+QUERY_TABLE(loss_steps, struct loss_step_row, LOSS_STEP_COLUMNS,
+            "Each time that more loss was found: how much, and the running total.")
+
+static bool loss_steps_read(struct rows *rows, G_GNUC_UNUSED GError **error)
+{
+    for (guint i = 0; i < rows->recording->losses->len; i++) {
+        const struct loss *loss = rows->recording->losses->pdata[i];
+        for (uint32_t step = 0; step < loss->step_count && scope_has_loss(rows->scope, loss);
+             step++)
+            loss_steps_row(rows, &(struct loss_step_row){loss, loss->thread, &loss->steps[step]});
+    }
+    return true;
+}
 
 #define NOTICE_COLUMNS(X) X(text, TEXT, cell_text(row))
 

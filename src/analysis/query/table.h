@@ -54,8 +54,10 @@ struct query_table {
     X(fibers)           \
     X(fiber_states)     \
     X(processes)        \
+    X(limits)           \
     X(modules)          \
     X(loss)             \
+    X(loss_steps)       \
     X(notices)
 
 #define X(name) extern const struct query_table name##_table;

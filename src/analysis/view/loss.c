@@ -16,9 +16,16 @@ static const struct {
 };
 
 static const struct column COLUMNS[] = {
-    {"Records", COLUMN_NUMBER}, {"Cause", COLUMN_TEXT},  {"PID", COLUMN_NUMBER},
-    {"TID", COLUMN_NUMBER},     {"Thread", COLUMN_TEXT}, {0},
+    {"Records", COLUMN_NUMBER},  {"Latest", COLUMN_NUMBER},
+    {"Found at", COLUMN_NUMBER}, {"Cause", COLUMN_TEXT},
+    {"PID", COLUMN_NUMBER},      {"TID", COLUMN_NUMBER},
+    {"Thread", COLUMN_TEXT},     {0},
 };
+
+static const struct loss_step *step_latest(const struct loss *loss)
+{
+    return &loss->steps[loss->step_count - 1];
+}
 
 static void print_loss_by_thread(const struct report *report, struct page *page)
 {
@@ -31,8 +38,10 @@ static void print_loss_by_thread(const struct report *report, struct page *page)
         const struct loss *loss = losses->pdata[i];
         g_autofree char *pid = g_strdup_printf("%u", loss->process->pid);
         g_autofree char *tid = loss->thread ? g_strdup_printf("%u", loss->thread->tid) : NULL;
-        TABLE_ADD(table, text_count(loss->records).text, CAUSES[loss->cause].name, pid, tid ?: "-",
-                  loss->thread ? loss->thread->name : "(other threads)");
+        TABLE_ADD(table, text_count(loss->records).text,
+                  text_count(step_latest(loss)->records).text,
+                  text_duration(step_latest(loss)->time_ns).text, CAUSES[loss->cause].name, pid,
+                  tid ?: "-", loss->thread ? loss->thread->name : "(other threads)");
     }
     section_end(report, page, table, losses->len);
 }
@@ -89,6 +98,8 @@ static void write_loss(const GPtrArray *losses, struct json *json)
         keys_of_thread(json, loss->process, loss->thread);
         json_put_string(json, "cause", CAUSES[loss->cause].name);
         json_put_uint(json, "records", loss->records);
+        json_put_uint(json, "latest_records", step_latest(loss)->records);
+        json_put_int(json, "latest_ns", step_latest(loss)->time_ns);
         json_put_string(json, "advice", CAUSES[loss->cause].advice);
         json_end_object(json);
     }

@@ -119,11 +119,11 @@ static void add_fiber_samples(struct firefox_profile *profile)
     }
 }
 
-/* A warning has no time of its own. It stands where its thread begins, within the shown range. */
+/* A warning always stands within the shown range, whose end is not part of it. */
 static void add_warning(struct firefox_profile *profile, const struct thread *thread,
-                        const char *text)
+                        int64_t time_ns, const char *text)
 {
-    int64_t time_ns = CLAMP(thread->start_ns, profile->start_ns, profile->end_ns);
+    time_ns = MAX(MIN(time_ns, profile->end_ns - 1), profile->start_ns);
     markers_add_warning(&profile->markers, thread, time_ns, text);
 }
 
@@ -148,11 +148,14 @@ static void add_warnings(struct firefox_profile *profile)
             continue;
         const struct thread *thread =
             loss->thread ? loss->thread : first_of_process[loss->process->index];
-        g_autofree char *text = warning_of_loss(loss->cause, loss->records);
-        add_warning(profile, thread ? thread : first, text);
+        for (const struct loss_step *step = loss->steps; step < loss->steps + loss->step_count;
+             step++) {
+            g_autofree char *text = warning_of_loss_step(loss->cause, step);
+            add_warning(profile, thread ? thread : first, step->time_ns, text);
+        }
     }
     for (guint i = 0; i < recording->notices->len; i++)
-        add_warning(profile, first, recording->notices->pdata[i]);
+        add_warning(profile, first, first->start_ns, recording->notices->pdata[i]);
 }
 
 static bool spools_check(const struct firefox_profile *profile, GError **error)
