@@ -55,7 +55,7 @@ static char *help_filter(int key, const char *text, void *input)
         return (char *)text;
     GString *list = g_string_new("Formats:\n");
     for (const struct export_format *format = export_formats; format->name; format++)
-        g_string_append_printf(list, "  %-9s %-9s %s\n", format->name, format->endings[0],
+        g_string_append_printf(list, "  %-9s %-12s %s\n", format->name, format->endings[0],
                                format->summary);
     g_string_append(list, "\nViews:\n");
     for (const struct stack_view *view = stack_views; view->name; view++)

@@ -10,6 +10,16 @@
 
 const struct export_format export_formats[] = {
     {"firefox", "for the Firefox Profiler", {".json"}, EXPORT_TEXT, .write = export_firefox},
+    {"perfetto",
+     "for Perfetto",
+     {".pftrace", ".perfetto-trace", ".perfetto"},
+     EXPORT_BINARY,
+     .write = export_perfetto},
+    {"chrome",
+     "Chrome's trace events",
+     {".trace.json", ".chrome.json"},
+     EXPORT_TEXT,
+     .write = export_chrome},
     {"pprof",
      "one view, for go tool pprof",
      {".pprof", ".pb"},
@@ -33,18 +43,23 @@ const struct export_format *export_format_named(const char *name)
     return NULL;
 }
 
+/* The longest ending that fits decides. */
 const struct export_format *export_format_for_path(const char *path)
 {
     g_autofree char *name = g_ascii_strdown(path, -1);
     if (g_str_has_suffix(name, GZIP_ENDING))
         name[strlen(name) - strlen(GZIP_ENDING)] = '\0';
+    const struct export_format *found = NULL;
+    size_t longest = 0;
     for (const struct export_format *format = export_formats; format->name; format++) {
         for (const char *const *ending = format->endings; *ending; ending++) {
-            if (g_str_has_suffix(name, *ending))
-                return format;
+            if (g_str_has_suffix(name, *ending) && strlen(*ending) > longest) {
+                found = format;
+                longest = strlen(*ending);
+            }
         }
     }
-    return NULL;
+    return found;
 }
 
 static bool path_is_gzip(const char *path)

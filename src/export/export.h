@@ -15,6 +15,8 @@ typedef bool export_view_function(struct recording *recording, const struct scop
                                   const struct stack_view *view, FILE *stream, GError **error);
 
 export_function export_firefox;
+export_function export_perfetto;
+export_function export_chrome;
 export_view_function export_pprof;
 export_view_function export_folded;
 

@@ -14,5 +14,8 @@ struct message_stream {
 struct message_stream message_stream_new(FILE *stream);
 void message_stream_clear(struct message_stream *messages);
 
+/* Leaves the message at the start of `packed`, and returns its size. */
+size_t message_pack(struct message_stream *messages, const ProtobufCMessage *message);
+
 /* A failed write shows in the stream. */
 void message_write(struct message_stream *messages, const ProtobufCMessage *message);

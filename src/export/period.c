@@ -15,3 +15,25 @@ uint64_t sampling_period_ns(const struct recording *recording)
     }
     return rate_hz ? MAX(NS_PER_SECOND / rate_hz, 1) : UNSAMPLED_PERIOD_NS;
 }
+
+struct period_counter period_counter_new(const struct recording *recording)
+{
+    struct period_counter counter = {sampling_period_ns(recording),
+                                     g_new(uint64_t, recording->threads->len)};
+    for (guint i = 0; i < recording->threads->len; i++)
+        counter.carried_ns[i] = counter.period_ns / 2;
+    return counter;
+}
+
+void period_counter_clear(struct period_counter *counter)
+{
+    g_free(counter->carried_ns);
+}
+
+uint64_t period_counter_add(struct period_counter *counter, const struct sample_event *sample)
+{
+    uint64_t *carried_ns = &counter->carried_ns[sample->thread->index];
+    uint64_t total_ns = *carried_ns + sample->weight_ns;
+    *carried_ns = total_ns % counter->period_ns;
+    return total_ns / counter->period_ns;
+}

@@ -2,6 +2,8 @@
  * is full, every stream that has rows there gains one extent. */
 #include "export/spool.h"
 
+#include "export/scratch.h"
+
 #include <errno.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -59,17 +61,6 @@ void spool_free(struct spool *spool)
     g_free(spool);
 }
 
-/* tmpfile() would ignore TMPDIR, the user's only way to a disk with more room. */
-static FILE *unlinked_file_open(void)
-{
-    g_autofree char *path = g_build_filename(g_get_tmp_dir(), "tacho-XXXXXX", NULL);
-    int fd = g_mkstemp(path);
-    if (fd < 0)
-        return NULL;
-    unlink(path);
-    return fdopen(fd, "w+");
-}
-
 static bool stream_spill(struct stream *stream, FILE *file)
 {
     g_autoptr(GByteArray) rows = g_steal_pointer(&stream->pending);
@@ -83,7 +74,7 @@ static bool stream_spill(struct stream *stream, FILE *file)
 static bool spool_spill(struct spool *spool)
 {
     if (!spool->file)
-        spool->file = unlinked_file_open();
+        spool->file = scratch_open();
     if (!spool->file)
         return false;
     for (uint32_t i = 0; i < spool->stream_count; i++) {
@@ -158,9 +149,5 @@ const void *spool_next(struct spool *spool)
 
 bool spool_check(const struct spool *spool, GError **error)
 {
-    if (!spool->failure)
-        return true;
-    return fail(error,
-                "cannot keep a temporary file in %s: %s; set TMPDIR to a folder with room for it",
-                g_get_tmp_dir(), g_strerror(spool->failure));
+    return !spool->failure || scratch_fail(spool->failure, error);
 }

@@ -119,43 +119,9 @@ static void add_fiber_samples(struct firefox_profile *profile)
     }
 }
 
-/* A warning always stands within the shown range, whose end is not part of it. */
-static void add_warning(struct firefox_profile *profile, const struct thread *thread,
-                        int64_t time_ns, const char *text)
+static void add_warning(void *state, const struct thread *thread, int64_t time_ns, const char *text)
 {
-    time_ns = MAX(MIN(time_ns, profile->end_ns - 1), profile->start_ns);
-    markers_add_warning(&profile->markers, thread, time_ns, text);
-}
-
-/* A marker needs a thread. What has none goes to its process's first, or to the first of all. */
-static void add_warnings(struct firefox_profile *profile)
-{
-    const struct recording *recording = profile->recording;
-    const struct thread *first = NULL;
-    g_autofree const struct thread **first_of_process =
-        g_new0(const struct thread *, recording->processes->len);
-    for (guint i = recording->threads->len; i-- > 0;) {
-        const struct thread *thread = recording->threads->pdata[i];
-        if (scope_has_thread(profile->scope, thread))
-            first = first_of_process[thread->process->index] = thread;
-    }
-    if (!first)
-        return;
-
-    for (guint i = 0; i < recording->losses->len; i++) {
-        const struct loss *loss = recording->losses->pdata[i];
-        if (!scope_has_loss(profile->scope, loss))
-            continue;
-        const struct thread *thread =
-            loss->thread ? loss->thread : first_of_process[loss->process->index];
-        for (const struct loss_step *step = loss->steps; step < loss->steps + loss->step_count;
-             step++) {
-            g_autofree char *text = warning_of_loss_step(loss->cause, step);
-            add_warning(profile, thread ? thread : first, step->time_ns, text);
-        }
-    }
-    for (guint i = 0; i < recording->notices->len; i++)
-        add_warning(profile, first, first->start_ns, recording->notices->pdata[i]);
+    markers_add_warning(&((struct firefox_profile *)state)->markers, thread, time_ns, text);
 }
 
 static bool spools_check(const struct firefox_profile *profile, GError **error)
@@ -182,7 +148,7 @@ static bool profile_gather(struct firefox_profile *profile, struct recording *re
     add_fiber_samples(profile);
     samples_finish(&profile->samples);
     contexts_finish(&profile->contexts, &profile->markers);
-    add_warnings(profile);
+    warnings_place(recording, profile->scope, add_warning, profile);
     return spools_check(profile, error);
 }
 

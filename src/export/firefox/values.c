@@ -2,9 +2,9 @@
  * the infinities are written as text, which its formats for numbers take too. */
 #include "export/firefox/values.h"
 
-#include <inttypes.h>
+#include "export/value_text.h"
+
 #include <math.h>
-#include <stdlib.h>
 
 #define EXACT_INTEGER_MAX (INT64_C(1) << 53)
 
@@ -55,37 +55,6 @@ const char *format_name(tacho_format format)
 const char *graph_color_name(tacho_color color)
 {
     return graph_colors[color < G_N_ELEMENTS(graph_colors) ? color : TACHO_COLOR_GREY];
-}
-
-static char *real_text_new(double real)
-{
-    if (isnan(real))
-        return g_strdup("NaN");
-    if (isinf(real))
-        return g_strdup(real < 0 ? "-Infinity" : "Infinity");
-    g_autofree char *brief = g_strdup_printf("%.15g", real);
-    return strtod(brief, NULL) == real ? g_steal_pointer(&brief) : g_strdup_printf("%.17g", real);
-}
-
-static char *value_text_new(const struct value *value)
-{
-    switch (value->kind) {
-    case TACHO_VALUE_INT:
-        return g_strdup_printf("%" PRId64, value->integer);
-    case TACHO_VALUE_UINT:
-        return g_strdup_printf("%" PRIu64, value->natural);
-    case TACHO_VALUE_BOOL:
-        return g_strdup(value->natural ? "true" : "false");
-    case TACHO_VALUE_DOUBLE:
-        return real_text_new(value->real);
-    case TACHO_VALUE_POINTER:
-        return g_strdup_printf("0x%" PRIx64, value->natural);
-    case TACHO_VALUE_TIME:
-    case TACHO_VALUE_DURATION:
-        return g_strdup_printf("%" PRId64 "ns", value->integer);
-    default:
-        return g_strdup(value->text);
-    }
 }
 
 /* What the file should hold where the format is one for numbers. */
