@@ -5,8 +5,6 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <gnu/lib-names.h>
-#include <libgen.h>
-#include <limits.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -77,25 +75,10 @@ static bool compare(const char *name, void (*run)(void *function), double target
     return is_met;
 }
 
-static int restart_preloaded(char **argv)
-{
-    char path[PATH_MAX] = "";
-    char library[PATH_MAX];
-    if (readlink("/proc/self/exe", path, sizeof path - 1) > 0) {
-        (void)snprintf(library, sizeof library, "%s/../lib/libtacho-preload.so", dirname(path));
-        setenv("LD_PRELOAD", library, true);
-        setenv("TACHO_BENCH_PRELOADED", "1", true);
-        execv("/proc/self/exe", argv);
-    }
-    perror("cannot start again");
-    return EXIT_FAILURE;
-}
-
 int main(int argc, char **argv)
 {
     (void)argc;
-    if (getenv("TACHO_BENCH_PRELOADED") == NULL)
-        return restart_preloaded(argv);
+    measure_restart_preloaded(argv);
     if (tacho_start("on") != 0) {
         fprintf(stderr, "%s\n", tacho_error());
         return EXIT_FAILURE;

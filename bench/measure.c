@@ -2,9 +2,12 @@
 
 #include "format/clock.h"
 
+#include <libgen.h>
+#include <limits.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 enum {
     ROUNDS = 301,
@@ -103,4 +106,21 @@ bool measure(const struct workload *workloads, size_t count, int thread_count)
 size_t measure_repeats(void)
 {
     return repeats;
+}
+
+void measure_restart_preloaded(char **argv)
+{
+    if (getenv("TACHO_BENCH_PRELOADED") != NULL)
+        return;
+    char path[PATH_MAX] = "";
+    char libraries[2 * PATH_MAX];
+    if (readlink("/proc/self/exe", path, sizeof path - 1) > 0) {
+        (void)snprintf(libraries, sizeof libraries, "%s:%s/../lib/libtacho-preload.so",
+                       getenv("LD_PRELOAD") ?: "", dirname(path));
+        setenv("LD_PRELOAD", libraries, true);
+        setenv("TACHO_BENCH_PRELOADED", "1", true);
+        execv("/proc/self/exe", argv);
+    }
+    perror("cannot start again");
+    exit(EXIT_FAILURE);
 }

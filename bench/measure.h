@@ -22,3 +22,6 @@ double measure_now_ns(void);
 
 /* Sorts the values. */
 double median_find(double *values, size_t count);
+
+/* Starts the program again with the preload library, and returns once it has it. */
+void measure_restart_preloaded(char **argv);

@@ -48,6 +48,9 @@ tacho_library_part(tacho_wrappers preload)
 # These keep a program unharmed and its recording right, so one that is only linked needs them too.
 set(essential "/(endings|jumps|real|signals|threads)[.]c")
 target_sources(tacho PRIVATE "$<FILTER:$<TARGET_OBJECTS:tacho_wrappers>,INCLUDE,${essential}>")
+# The wrappers of malloc run before a sanitizer has started, and rely on tail calls.
+set_source_files_properties(${PROJECT_SOURCE_DIR}/src/preload/heap.c PROPERTIES
+  COMPILE_OPTIONS "-fno-sanitize=all;-fno-builtin;-O2")
 add_dependencies(tacho tacho_wrappers)
 add_library(tacho_preload SHARED)
 target_link_libraries(tacho_preload PRIVATE tacho_wrappers tacho)

@@ -21,6 +21,7 @@
 #include <tacho/control.h>
 #include <tacho/counters.h>
 #include <tacho/fibers.h>
+#include <tacho/heap.h>
 #include <tacho/markers.h>
 #include <tacho/periodic.h>
 #include <tacho/snapshots.h>

@@ -142,6 +142,15 @@ static void check_totals_apply(GArray *caveats, const struct survey *survey)
             "that were under a threshold, lost or overwritten.");
 }
 
+static void check_heap_source(GArray *caveats, const struct survey *survey)
+{
+    if (survey->heap->uses_markers)
+        add(caveats, "heap_from_records",
+            "With a thread or time filter, or after a cut, the heap is counted from its markers. "
+            "That leaves out blocks from before the window or the history that was kept, and a "
+            "block seems live if the marker of its free was lost or left out.");
+}
+
 static void clear_caveat(void *caveat)
 {
     g_free(((struct caveat *)caveat)->text);
@@ -162,5 +171,7 @@ GArray *caveats_find(const struct survey *survey)
         check_percentiles(caveats, survey);
         check_totals_apply(caveats, survey);
     }
+    if (survey->parts & SURVEY_HEAP)
+        check_heap_source(caveats, survey);
     return caveats;
 }

@@ -110,7 +110,12 @@ static bool gather(struct survey *survey, struct recording *recording, GError **
         .counter = survey->parts & SURVEY_COUNTERS ? add_update : NULL,
         .usage = survey->parts & SURVEY_USAGE ? add_usage : NULL,
     };
-    if (survey->parts != 0 && !recording_read(recording, &survey->scope.filter, &visitor, error))
+    if (survey->parts & SURVEY_HEAP)
+        survey->heap = heap_read(recording, &survey->scope, error);
+    if (survey->parts & SURVEY_HEAP && !survey->heap)
+        return false;
+    if (survey->parts & ~SURVEY_HEAP &&
+        !recording_read(recording, &survey->scope.filter, &visitor, error))
         return false;
 
     last_moments_rank(survey->last_moments, &survey->scope);
@@ -160,6 +165,7 @@ void survey_free(struct survey *survey)
     g_array_unref(survey->zones);
     marker_summary_clear(&survey->markers);
     timed_calls_free(survey->timed_calls);
+    g_clear_pointer(&survey->heap, heap_free);
     g_hash_table_destroy(survey->usage);
     g_free(survey);
 }

@@ -1,6 +1,7 @@
 #include "analysis/timed_calls.h"
 
 #include "analysis/order.h"
+#include "analysis/plumbing.h"
 
 #define ROW_OF(kind, name, type, threshold_us) {name, type},
 
@@ -120,22 +121,9 @@ const struct thread *timed_calls_holder(const struct timed_calls *calls,
     return holder;
 }
 
-/* Such as std::mutex::lock, or the inline function that _FORTIFY_SOURCE makes of read. */
-static bool is_plumbing(const struct frame *frame)
-{
-    const struct function *function = frame->function;
-    return function->kind != FUNCTION_NATIVE ||
-           (frame->file && strstr(frame->file, "/usr/include/")) ||
-           g_str_has_prefix(function->name, "std::") ||
-           g_str_has_prefix(function->name, "__gthread_") ||
-           (function->module && (g_str_has_prefix(function->module->name, "libstdc++.") ||
-                                 g_str_has_prefix(function->module->name, "libtacho")));
-}
-
 static const struct function *caller_of(const struct stack *stack)
 {
-    while (stack && stack->caller && is_plumbing(stack->frame))
-        stack = stack->caller;
+    stack = stack_skip_plumbing(stack);
     return stack ? stack->frame->function : NULL;
 }
 

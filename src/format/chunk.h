@@ -41,6 +41,7 @@ enum section_tag {
     SECTION_MISSING_MODULES = 12,
     SECTION_TRIGGER = 13,
     SECTION_OPEN_WAITS = 14,
+    SECTION_HEAP = 15,
     SECTION_TAG_COUNT
 };
 

@@ -124,6 +124,8 @@ struct region_header {
     struct totals_directory totals;
 
     struct ring rings[LANE_COUNT];
+
+    _Atomic uint32_t newest_heap_stack; /* heads a list that only grows: format/heap.h */
 };
 
 _Static_assert(sizeof(struct region_header) <= REGION_HEADER_BYTES, "the header outgrew its pages");

@@ -67,6 +67,8 @@ struct settings {
     char marker_threads[SETTINGS_NAME_BYTES];
     uint32_t groups;   /* a marker type that has groups needs one of these bits */
     uint64_t usage_ns; /* between readings; 0: none */
+    bool heap;
+    uint64_t heap_interval_bytes;
     struct snapshot_settings snapshot;
     size_t rule_count;
     struct rule rules[SETTINGS_MAX_RULES];

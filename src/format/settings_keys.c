@@ -95,6 +95,15 @@ static const char *region_size_parse(const char *text, void *value)
     return problem;
 }
 
+static const char *heap_interval_parse(const char *text, void *value)
+{
+    uint64_t *size_bytes = value;
+    const char *problem = quantity_parse_size(text, size_bytes);
+    if (!problem && (*size_bytes < 16 || *size_bytes > 64 << 20))
+        return "it is out of range; write a size from 16 bytes to 64M";
+    return problem;
+}
+
 static void size_format(const void *value, char text[QUANTITY_TEXT_BYTES])
 {
     quantity_format_size(*(const uint64_t *)value, text);
@@ -280,6 +289,7 @@ static const struct value_type CLOCK = {sizeof(bool), clock_parse, clock_format}
 static const struct value_type DURATION = {sizeof(uint64_t), duration_parse, duration_format};
 static const struct value_type RATE = {sizeof(uint32_t), rate_parse, rate_format};
 static const struct value_type REGION_SIZE = {sizeof(uint64_t), region_size_parse, size_format};
+static const struct value_type HEAP_INTERVAL = {sizeof(uint64_t), heap_interval_parse, size_format};
 static const struct value_type MASK = {sizeof(uint32_t), mask_parse, mask_format};
 static const struct value_type SIGNAL = {sizeof(int), signal_parse, signal_format};
 static const struct value_type OPTIONAL_SIGNAL = {sizeof(int), optional_signal_parse,
@@ -307,6 +317,8 @@ const struct settings_key SETTINGS_KEYS[] = {
     {"marker_threads", &FILTER, OF_PROCESS(marker_threads)},
     {"groups", &MASK, OF_PROCESS(groups)},
     {"usage", &PERIOD, OF_PROCESS(usage_ns)},
+    {"heap", &SETTINGS_SWITCH, OF_PROCESS(heap)},
+    {"heap_interval", &HEAP_INTERVAL, OF_PROCESS(heap_interval_bytes)},
     {"snapshot_signal", &OPTIONAL_SIGNAL, OF_PROCESS(snapshot.signal)},
     {"snapshot_at_exit", &SETTINGS_SWITCH, OF_PROCESS(snapshot.at_exit)},
     {"snapshot_before", &DURATION, OF_PROCESS(snapshot.before_ns)},

@@ -2,6 +2,7 @@
 
 #include "format/chunk.h"
 #include "format/fiber_survey.h"
+#include "format/heap_survey.h"
 #include "format/totals_survey.h"
 #include "format/wait_survey.h"
 
@@ -180,6 +181,7 @@ void survey_slots(const struct view *view, struct buffer *chunk, uint64_t loss[L
     section_put(chunk, SECTION_OPEN_ZONES, &open_zones);
     buffer_free(&open_zones);
     waits_survey(view, chunk);
+    heap_survey(view, chunk);
 
     position = chunk_section_begin(chunk);
     totals_survey(view, chunk);

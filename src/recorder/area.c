@@ -21,7 +21,7 @@ enum {
 
 static const uint32_t pool_sixteenths[POOL_USE_COUNT] = {
     [POOL_SLOTS] = 13,        [POOL_FIBERS] = 8,     [POOL_THREAD_TOTALS] = 1,
-    [POOL_SHARED_TOTALS] = 1, [POOL_HISTOGRAMS] = 1,
+    [POOL_SHARED_TOTALS] = 1, [POOL_HISTOGRAMS] = 1, [POOL_HEAP] = 4,
 };
 
 static _Atomic uint32_t pool_taken_bytes[POOL_USE_COUNT];
@@ -115,7 +115,7 @@ static uint32_t pool_allocate_in(enum pool_use use, uint32_t size_bytes)
 uint32_t pool_allocate(enum pool_use use, uint32_t size_bytes)
 {
     size_bytes = roundup(size_bytes, CACHE_LINE_BYTES);
-    if (use != POOL_FIBERS)
+    if (use != POOL_FIBERS && use != POOL_HEAP)
         return pool_allocate_in(use, size_bytes);
     return pool_take_from_share(use, size_bytes) ? pool_allocate_in(POOL_SLOTS, size_bytes) : 0;
 }

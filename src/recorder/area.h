@@ -19,6 +19,7 @@ bool area_reserve(struct region_header *region, struct region_area *area, uint32
 enum pool_use {
     POOL_SLOTS,
     POOL_FIBERS, /* a part of the slots' share */
+    POOL_HEAP,   /* likewise */
     POOL_THREAD_TOTALS,
     POOL_SHARED_TOTALS,
     POOL_HISTOGRAMS,

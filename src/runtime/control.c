@@ -12,6 +12,7 @@
 #include "recorder/stacks.h"
 #include "recorder/thread_name.h"
 #include "runtime/changes.h"
+#include "runtime/heap/heap.h"
 #include "runtime/identity.h"
 #include "runtime/periodic.h"
 #include "runtime/region_file.h"
@@ -75,6 +76,7 @@ static void settings_enact(bool may_start_thread)
     sites_configure(settings);
     snapshots_configure(settings);
     timed_calls_configure(settings, wants_events);
+    heap_configure(settings, wants_events, may_start_thread);
     thread_filters_configure(settings);
     registry_visit(filter_visitor, NULL);
     status_publish_settings(settings);

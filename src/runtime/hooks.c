@@ -87,4 +87,9 @@ const struct runtime_hooks tacho_runtime_hooks_ = {
     .avoid_signals = handler_avoid,
     .call_rules = &call_rules,
     .call_record = call_record,
+    .heap_rules = &heap_wrapper_rules,
+    .heap_allocated = heap_allocated,
+    .heap_freed = heap_freed,
+    .heap_detach = heap_detach,
+    .heap_settle = heap_settle,
 };

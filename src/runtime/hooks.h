@@ -3,6 +3,7 @@
 #pragma once
 
 #include "recorder/thread.h"
+#include "runtime/heap/heap.h"
 #include "runtime/timed_calls.h"
 
 #include <signal.h>
@@ -29,6 +30,12 @@ struct runtime_hooks {
 
     const struct call_rules *call_rules;
     void (*call_record)(const struct timed_call *timed);
+
+    const struct heap_rules *heap_rules;
+    __typeof__(&heap_allocated) heap_allocated;
+    __typeof__(&heap_freed) heap_freed;
+    __typeof__(&heap_detach) heap_detach;
+    __typeof__(&heap_settle) heap_settle;
 };
 
 extern __attribute__((visibility("default"))) const struct runtime_hooks tacho_runtime_hooks_;

@@ -78,6 +78,12 @@ void timed_calls_ignore_thread(void)
     is_ignored = true;
 }
 
+bool thread_may_record_calls(void)
+{
+    /* A thread that holds one of Tacho's locks is in Tacho, and could not join the registry. */
+    return !is_ignored && !lock_is_any_held() && registry_is_current();
+}
+
 static tacho_time time_of(uint64_t ticks)
 {
     return recorder.clock == CLOCK_KIND_COUNTER ? (tacho_time){ticks}
@@ -141,8 +147,7 @@ static void loop_emit(const struct timed_call *timed)
 
 void call_record(const struct timed_call *timed)
 {
-    /* A thread that holds one of Tacho's locks is in Tacho, and could not join the registry. */
-    if (is_ignored || lock_is_any_held() || !registry_is_current())
+    if (!thread_may_record_calls())
         return;
     int saved_errno = errno;
     if (timed->kind == CALL_LOOP || timed->kind == CALL_LOOP_BUSY)

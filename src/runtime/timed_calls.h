@@ -35,5 +35,8 @@ void timed_calls_configure(const struct settings *settings, bool is_recording);
 /* For Tacho's own threads, whose calls reach the wrappers too. */
 void timed_calls_ignore_thread(void);
 
+/* False while a wrapped call is Tacho's own, or there is no region. */
+bool thread_may_record_calls(void);
+
 /* Keeps errno, is no cancellation point, and is safe in a signal handler. */
 void call_record(const struct timed_call *timed);

@@ -2,6 +2,7 @@
 #include "base/progress.h"
 #include "store/digest.h"
 #include "store/editing.h"
+#include "store/heap_totals.h"
 #include "store/named_stacks.h"
 #include "store/overlap.h"
 #include "store/pack.h"
@@ -83,6 +84,35 @@ static void edit_totals(const struct editing *editing, struct cursor section, st
     }
 }
 
+static bool keeps_whole_heap(const struct editing *editing)
+{
+    const struct edit *edit = editing->edit;
+    const struct process *process = &editing->image->process;
+    const struct recording *recording = editing->recording;
+    for (guint i = 0; edit->filter.threads && i < recording->threads->len; i++) {
+        const struct thread *thread = recording->threads->pdata[i];
+        if (thread->process == process && !editing_keeps_thread(editing, thread))
+            return false;
+    }
+    for (guint i = 0; i < editing->image->sites->len; i++) {
+        const struct site *site = editing->image->sites->pdata[i];
+        if (site && g_str_equal(site->name, HEAP_ALLOC_NAME) && !editing_keeps_site(editing, site))
+            return false;
+    }
+    return edit->filter.from_ns <= process->start_ns && edit->filter.to_ns >= process->end_ns &&
+           !(edit->dropped_fields && g_hash_table_contains(edit->dropped_fields, "allocator"));
+}
+
+/* These totals know no threads or times. Without them a reader adds up the markers that are kept.
+ */
+static void edit_heap(const struct editing *editing, struct cursor section, struct buffer *out)
+{
+    if (!cursor_has_more(&section) || !keeps_whole_heap(editing))
+        return;
+    for (struct heap_entry entry; heap_entry_get(&section, &entry);)
+        heap_entry_put(out, &entry);
+}
+
 static void put_empty_blocks(void *out, uint32_t stream, uint64_t begin, uint64_t end)
 {
     while (begin < end) {
@@ -132,6 +162,9 @@ static void edit_section(struct rewriting *rewriting, enum section_tag tag, stru
     case SECTION_OPEN_WAITS:
         edit_open_waits(editing, sections_get(sections, tag), out);
         break;
+    case SECTION_HEAP:
+        edit_heap(editing, sections_get(sections, tag), out);
+        break;
     case SECTION_TOTALS:
         edit_totals(editing, sections_get(sections, tag), out);
         break;
@@ -163,6 +196,7 @@ static void edit_symbols(struct rewriting *rewriting)
     struct buffer scratch = {0};
     digest_blocks(content_of(&contents[SECTION_BLOCKS]), &scratch, frames);
     waits_collect_frames(content_of(&contents[SECTION_OPEN_WAITS]), frames);
+    heap_totals_collect_frames(content_of(&contents[SECTION_HEAP]), frames);
     named_stacks_collect_frames(content_of(&contents[SECTION_CATALOGUE]), frames);
 
     struct cursor missing = sections_get(sections, SECTION_MISSING_MODULES);

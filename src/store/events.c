@@ -1,5 +1,6 @@
 /* Streams a recording's events to a visitor, one chunk at a time. */
 #include "base/progress.h"
+#include "store/heap_totals.h"
 #include "store/image_threads.h"
 #include "store/reading.h"
 #include "store/wait_events.h"
@@ -178,6 +179,8 @@ bool recording_read(struct recording *recording, const struct filter *filter,
         read_open_zones(reading, reader->images->pdata[i]);
     for (guint i = 0; is_read && visitor->sample && i < reader->images->len; i++)
         waits_read_open(reading, reader->images->pdata[i]);
+    for (guint i = 0; is_read && visitor->heap && i < reader->images->len; i++)
+        heap_totals_read(reading, reader->images->pdata[i]);
     if (reading->met_damage)
         pool_notice(&reader->pool, "Some records are damaged and are left out.");
     return is_read;

@@ -39,6 +39,7 @@ void image_free(struct image *image)
     buffer_free(&image->totals);
     buffer_free(&image->open_zones);
     buffer_free(&image->open_waits);
+    buffer_free(&image->heap);
     buffer_free(&image->live_threads);
     g_free(image);
 }
@@ -126,6 +127,7 @@ static void take_newest(struct image *image, struct pool *pool, const struct pro
     replace(&image->live_threads, sections_get(sections, SECTION_THREADS));
     replace(&image->open_zones, sections_get(sections, SECTION_OPEN_ZONES));
     replace(&image->open_waits, sections_get(sections, SECTION_OPEN_WAITS));
+    replace(&image->heap, sections_get(sections, SECTION_HEAP));
 }
 
 static bool is_older(const struct process_entry *entry, const struct process_entry *other)
@@ -239,6 +241,7 @@ void image_publish(struct image *image, struct pool *pool)
     process->rate_hz = (uint32_t)entry->highest_rate_hz;
     process->lowest_rate_hz = (uint32_t)MIN(entry->lowest_rate_hz, entry->highest_rate_hz);
     process->overwritten_events = entry->overwritten_events;
+    process->has_heap_totals = image->heap.size > 0;
     g_ptr_array_add(pool->recording->processes, process);
     pool->recording->duration_ns = MAX(pool->recording->duration_ns, process->end_ns);
 

@@ -38,6 +38,7 @@ struct image {
     struct buffer totals;
     struct buffer open_zones;
     struct buffer open_waits;
+    struct buffer heap;
     struct buffer live_threads;
 };
 

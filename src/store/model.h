@@ -9,6 +9,7 @@
 
 #include "format/catalogue.h"
 #include "format/frame.h"
+#include "format/heap.h"
 #include "format/loss.h"
 #include "format/record.h"
 #include "format/region.h"
@@ -44,6 +45,7 @@ struct process {
     uint64_t cpu_ns;  /* by the kernel's count, while it was recorded */
     uint32_t rate_hz; /* the highest, if it changed */
     uint32_t lowest_rate_hz;
+    bool has_heap_totals;
     uint64_t overwritten_events; /* older than the history that the rings held; not loss */
     /* The recording has its records from these times on, loss aside. They are start_ns unless a
      * ring had wrapped or a window was asked for. A quiet thread may have older records too. */
@@ -219,6 +221,16 @@ struct loss_step {
     int64_t time_ns;
     uint64_t records;
     uint64_t total; /* so far */
+};
+
+/* What one stack allocated over the whole time that its process's heap was sampled, and how much of
+ * that was freed. Several can have the same stack. */
+struct heap_total {
+    const struct process *process;
+    const char *allocator;
+    const struct stack *stack; /* may be NULL */
+    struct heap_amount allocated;
+    struct heap_amount freed;
 };
 
 struct loss {

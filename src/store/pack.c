@@ -3,6 +3,7 @@
 #include "format/entries.h"
 #include "store/columns.h"
 #include "store/digest.h"
+#include "store/heap_totals.h"
 #include "store/named_stacks.h"
 #include "store/sections.h"
 #include "store/symbol_section.h"
@@ -60,6 +61,7 @@ static void pack_digest_and_symbols(struct packer *packer, struct cursor blocks,
     struct cursor catalogue = sections_get(&packer->sections, SECTION_CATALOGUE);
     named_stacks_collect_frames(catalogue, frames);
     waits_collect_frames(sections_get(&packer->sections, SECTION_OPEN_WAITS), frames);
+    heap_totals_collect_frames(sections_get(&packer->sections, SECTION_HEAP), frames);
     struct cursor about = sections_get(&packer->sections, SECTION_PROCESS);
     struct process_entry process;
     symbol_section_write(frames, catalogue, process_entry_get(&about, &process) ? &process : NULL,

@@ -65,6 +65,7 @@ struct visitor {
     void (*usage)(void *state, const struct usage_event *reading);
     bool shows_usage; /* those readings come as markers and gauges too */
     void (*fiber)(void *state, const struct fiber_event *stretch);
+    void (*heap)(void *state, const struct heap_total *total); /* no filter applies */
 };
 
 /* Opening and reading show their progress when they take long and standard error is a terminal. */

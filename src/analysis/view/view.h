@@ -45,6 +45,7 @@ extern const struct view VIEW_WALL;
 extern const struct view VIEW_ZONES;
 extern const struct view VIEW_LOCKS;
 extern const struct view VIEW_IO;
+extern const struct view VIEW_HEAP;
 extern const struct view VIEW_MARKERS;
 extern const struct view VIEW_COUNTERS;
 extern const struct view VIEW_USAGE;

@@ -5,6 +5,7 @@
  */
 #include "export/firefox/profile.h"
 
+#include "analysis/heap_blocks.h"
 #include "analysis/wait_kind.h"
 #include "export/export.h"
 #include "export/firefox/libraries.h"
@@ -31,6 +32,7 @@ static void profile_init(struct firefox_profile *profile, struct recording *reco
         .fiber_samples =
             spool_new(recording->threads->len, sizeof(struct sample_event), SPOOL_MEMORY_BYTES),
         .contexts = contexts_new(recording),
+        .allocations = allocations_new(recording, scope, SPOOL_MEMORY_BYTES),
         .counters = counters_new(recording, SPOOL_MEMORY_BYTES),
     };
     profile->markers = markers_new(recording, &profile->strings, &profile->categories,
@@ -42,6 +44,7 @@ static void profile_clear(struct firefox_profile *profile)
     spool_free(profile->counters);
     spool_free(profile->fiber_samples);
     contexts_clear(&profile->contexts);
+    allocations_clear(&profile->allocations);
     ids_clear(&profile->ids);
     markers_clear(&profile->markers);
     sample_order_clear(&profile->order);
@@ -57,7 +60,8 @@ static void add_zone(void *state, const struct zone_event *zone)
 
 static void add_marker(void *state, const struct marker_event *marker)
 {
-    markers_add_marker(&((struct firefox_profile *)state)->markers, marker);
+    if (!marker_is_of_heap(marker))
+        markers_add_marker(&((struct firefox_profile *)state)->markers, marker);
 }
 
 static void add_counter(void *state, const struct counter_event *counter)
@@ -128,7 +132,8 @@ static bool spools_check(const struct firefox_profile *profile, GError **error)
 {
     return spool_check(profile->samples.rows, error) && spool_check(profile->markers.rows, error) &&
            spool_check(profile->markers.payloads.cells, error) &&
-           spool_check(profile->counters, error) && spool_check(profile->fiber_samples, error);
+           spool_check(profile->counters, error) && spool_check(profile->allocations.rows, error) &&
+           spool_check(profile->fiber_samples, error);
 }
 
 static bool profile_gather(struct firefox_profile *profile, struct recording *recording,
@@ -142,6 +147,7 @@ static bool profile_gather(struct firefox_profile *profile, struct recording *re
                               .shows_usage = true,
                               .fiber = add_fiber};
     if (!recording_read(recording, &profile->scope->filter, &visitor, error) ||
+        !allocations_gather(&profile->allocations, recording, profile->scope, error) ||
         !sample_order_replay(&profile->order, &(struct visitor){profile, .sample = add_sample},
                              error))
         return false;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/scope.h"
+#include "export/firefox/allocations.h"
 #include "export/firefox/contexts.h"
 #include "export/firefox/samples.h"
 #include "export/sample_order.h"
@@ -20,6 +21,7 @@ struct firefox_profile {
     struct spool *fiber_samples; /* struct sample_event, as they arrived */
     struct markers markers;
     struct contexts contexts;
+    struct allocations allocations;
     struct spool *counters; /* a stream for each site */
 };
 

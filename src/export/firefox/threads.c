@@ -49,6 +49,7 @@ void threads_put(struct json *json, const struct firefox_profile *profile)
         put_thread(json, thread, profile->ids.tids->pdata[i]);
         samples_put(json, &profile->samples, thread);
         markers_put(json, &profile->markers, thread);
+        allocations_put(json, &profile->allocations, thread);
         json_end_object(json);
     }
     json_end_array(json);
