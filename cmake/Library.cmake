@@ -48,7 +48,9 @@ tacho_library_part(tacho_wrappers preload)
 # These keep a program unharmed and its recording right, so one that is only linked needs them too.
 set(essential "/(endings|jumps|real|signals|threads)[.]c")
 target_sources(tacho PRIVATE "$<FILTER:$<TARGET_OBJECTS:tacho_wrappers>,INCLUDE,${essential}>")
-# The wrappers of malloc run before a sanitizer has started, and rely on tail calls.
+# Some wrappers run before a sanitizer has started. Those of malloc also rely on tail calls.
+set_source_files_properties(${PROJECT_SOURCE_DIR}/src/preload/real.c
+  ${PROJECT_SOURCE_DIR}/src/preload/signals.c PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
 set_source_files_properties(${PROJECT_SOURCE_DIR}/src/preload/heap.c PROPERTIES
   COMPILE_OPTIONS "-fno-sanitize=all;-fno-builtin;-O2")
 add_dependencies(tacho tacho_wrappers)

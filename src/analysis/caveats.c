@@ -12,7 +12,7 @@ static const uint64_t UNSAMPLED_MIN_NS = 20000000; /* two ticks of the slowest k
 static const double CUT_SHARE = 0.01;
 static const double UNNAMED_SHARE = 0.05;
 
-G_GNUC_PRINTF(3, 4) static void add(GArray *caveats, const char *kind, const char *format, ...)
+void caveats_add(GArray *caveats, const char *kind, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
@@ -28,7 +28,8 @@ static void check_sample_count(GArray *caveats, const struct survey *survey)
     /* The 95% margin of a share of one half. Unequal weights count as fewer samples (Kish). */
     double margin_points = 1.96 * 50 * sqrt(survey->squared_weights) / survey->cpu->total;
     if (margin_points > ROUGH_MARGIN_POINTS)
-        add(caveats, "few_samples",
+        caveats_add(
+            caveats, "few_samples",
             "With %s sample%s, percentages are rough (up to %.0f points off); record for longer "
             "or raise rate=.",
             text_count(survey->samples).text, survey->samples == 1 ? "" : "s", margin_points);
@@ -46,7 +47,8 @@ static void check_history(GArray *caveats, const struct survey *survey)
 {
     uint64_t events = count_overwritten(survey);
     if (events > 0)
-        add(caveats, "history_overwritten",
+        caveats_add(
+            caveats, "history_overwritten",
             "This is recent history only: %s older events were overwritten. A larger size= keeps "
             "more.",
             text_count(events).text);
@@ -59,7 +61,8 @@ static void check_unsampled_time(GArray *caveats, const struct survey *survey)
         return;
     uint64_t missing_ns = kernel_ns - survey->cpu->total;
     if (missing_ns >= UNSAMPLED_MIN_NS && missing_ns > UNSAMPLED_SHARE * kernel_ns)
-        add(caveats, "unsampled_time",
+        caveats_add(
+            caveats, "unsampled_time",
             "Samples cover only %s of the %s of CPU time that the kernel counted, and percentages "
             "are of that part. The rest ran in very short threads or processes, with sampling off "
             "or blocked, or outside the history that was kept.",
@@ -70,7 +73,8 @@ static void check_cut_stacks(GArray *caveats, const struct survey *survey)
 {
     uint64_t cut = survey->samples - survey->unwound_samples;
     if (cut > CUT_SHARE * survey->samples)
-        add(caveats, "cut_stacks",
+        caveats_add(
+            caveats, "cut_stacks",
             "%s of %s stacks stop short of their root, so the total times of outer functions are "
             "too low. `tacho report --tree` shows why each was cut.",
             text_count(cut).text, text_count(survey->samples).text);
@@ -106,12 +110,14 @@ static void check_symbols(GArray *caveats, const struct survey *survey)
     g_autofree char *absent_list = names_list(absent);
     g_autofree char *stripped_list = names_list(stripped);
     if (absent->len > 0)
-        add(caveats, "missing_modules",
+        caveats_add(
+            caveats, "missing_modules",
             "Code in %s is shown as addresses: the file was gone or had been replaced when names "
             "were looked up. Keep it in place until the recording is saved.",
             absent_list);
     if (stripped->len > 0)
-        add(caveats, "missing_symbols",
+        caveats_add(
+            caveats, "missing_symbols",
             "Some functions in %s have no symbols. To name them, install the debug symbols, set "
             "DEBUGINFOD_URLS or build without stripping, and record again.",
             stripped_list);
@@ -127,7 +133,8 @@ static void check_percentiles(GArray *caveats, const struct survey *survey)
     }
     g_autofree char *list = names_list(names);
     if (names->len > 0)
-        add(caveats, "partial_percentiles",
+        caveats_add(
+            caveats, "partial_percentiles",
             "The p50 and p99 of %s cover only the recorded calls, and not those that were under "
             "a threshold, lost or overwritten. The setting NAME.histogram=on covers every call.",
             list);
@@ -136,7 +143,8 @@ static void check_percentiles(GArray *caveats, const struct survey *survey)
 static void check_totals_apply(GArray *caveats, const struct survey *survey)
 {
     if (!scope_is_whole_processes(&survey->scope) && survey->recording->totals->len > 0)
-        add(caveats, "zones_from_records",
+        caveats_add(
+            caveats, "zones_from_records",
             "Exact totals are per process and for the whole run, so with a thread or time filter "
             "zones are counted from their records. That leaves out TACHO_TOTAL sites and calls "
             "that were under a threshold, lost or overwritten.");
@@ -145,7 +153,8 @@ static void check_totals_apply(GArray *caveats, const struct survey *survey)
 static void check_heap_source(GArray *caveats, const struct survey *survey)
 {
     if (survey->heap->uses_markers)
-        add(caveats, "heap_from_records",
+        caveats_add(
+            caveats, "heap_from_records",
             "With a thread or time filter, or after a cut, the heap is counted from its markers. "
             "That leaves out blocks from before the window or the history that was kept, and a "
             "block seems live if the marker of its free was lost or left out.");
@@ -156,10 +165,16 @@ static void clear_caveat(void *caveat)
     g_free(((struct caveat *)caveat)->text);
 }
 
-GArray *caveats_find(const struct survey *survey)
+GArray *caveats_new(void)
 {
     GArray *caveats = g_array_new(false, false, sizeof(struct caveat));
     g_array_set_clear_func(caveats, clear_caveat);
+    return caveats;
+}
+
+GArray *caveats_find(const struct survey *survey)
+{
+    GArray *caveats = caveats_new();
     check_history(caveats, survey);
     if (survey->parts & SURVEY_CPU) {
         check_sample_count(caveats, survey);

@@ -10,3 +10,7 @@ struct caveat {
 
 /* An array of struct caveat, about the parts that the survey read. */
 GArray *caveats_find(const struct survey *survey);
+
+/* For other analyses, which find their own. */
+GArray *caveats_new(void);
+void caveats_add(GArray *caveats, const char *kind, const char *format, ...) G_GNUC_PRINTF(3, 4);

@@ -8,7 +8,7 @@ static bool breaks_line(gunichar character)
            type == G_UNICODE_PARAGRAPH_SEPARATOR;
 }
 
-static void append_name(GString *text, const char *name)
+void folded_append_name(GString *text, const char *name)
 {
     for (; *name; name = g_utf8_next_char(name)) {
         gunichar character = g_utf8_get_char(name);
@@ -33,7 +33,7 @@ static void append_frames(GString *text, const struct stack *stack, bool wants_z
         names[count++] = "[unknown]";
 
     while (count-- > 0) {
-        append_name(text, names[count]);
+        folded_append_name(text, names[count]);
         if (count > 0)
             g_string_append_c(text, ';');
     }

@@ -12,3 +12,5 @@ void folded_append(GString *text, const struct stack *stack);
 
 /* The same for the zones that were open, of which there may be none. */
 void folded_append_zones(GString *text, const struct stack *stack);
+
+void folded_append_name(GString *text, const char *name);

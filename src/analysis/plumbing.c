@@ -3,8 +3,7 @@
 #include <glib.h>
 #include <string.h>
 
-/* Such as std::mutex::lock, or the inline function that _FORTIFY_SOURCE makes of read. */
-static bool is_plumbing(const struct frame *frame)
+bool frame_is_plumbing(const struct frame *frame)
 {
     const struct function *function = frame->function;
     return function->kind != FUNCTION_NATIVE ||
@@ -17,7 +16,7 @@ static bool is_plumbing(const struct frame *frame)
 
 const struct stack *stack_skip_plumbing(const struct stack *stack)
 {
-    while (stack && stack->caller && is_plumbing(stack->frame))
+    while (stack && stack->caller && frame_is_plumbing(stack->frame))
         stack = stack->caller;
     return stack;
 }

@@ -23,6 +23,7 @@ typedef int command_main(int argc, char **argv, GError **error);
     X(set, "Show or change the settings of a running process")    \
     X(record, "Follow a live process to disk")                    \
     X(report, "Say where the time went")                          \
+    X(why, "Say what made the slow requests slow")                \
     X(query, "Run SQL on a recording")                            \
     X(merge, "Join recordings into one")                          \
     X(cut, "Save part of a recording")                            \

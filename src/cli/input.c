@@ -3,7 +3,7 @@
 
 #include "base/names.h"
 #include "base/text.h"
-#include "format/quantity.h"
+#include "cli/option_values.h"
 #include "symbols/symbols.h"
 
 #include <string.h>
@@ -31,17 +31,6 @@ static void add_pattern(GPtrArray **patterns, char *pattern)
     g_ptr_array_add(*patterns, pattern);
 }
 
-static int64_t parse_time(const struct argp_state *state, const char *option, const char *text)
-{
-    uint64_t time_ns = 0;
-    const char *problem = quantity_parse_duration(text, &time_ns);
-    if (problem) {
-        g_autofree char *safe = text_safe(text);
-        argp_error(state, "%s '%s': %s", option, safe, problem);
-    }
-    return (int64_t)time_ns;
-}
-
 static error_t parse_option(int key, char *argument, struct argp_state *state)
 {
     struct input_options *options = state->input;
@@ -54,11 +43,11 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
         return 0;
     case KEY_FROM:
         options->from = argument;
-        options->from_ns = parse_time(state, "--from", argument);
+        options->from_ns = (int64_t)option_duration(state, "--from", argument);
         return 0;
     case KEY_TO:
         options->to = argument;
-        options->to_ns = parse_time(state, "--to", argument);
+        options->to_ns = (int64_t)option_duration(state, "--to", argument);
         return 0;
     case ARGP_KEY_END:
         if (options->to && options->to_ns <= options->from_ns)

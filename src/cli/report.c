@@ -2,6 +2,7 @@
 #include "analysis/view/view.h"
 #include "cli/command.h"
 #include "cli/input.h"
+#include "cli/option_values.h"
 
 #include <stdlib.h>
 
@@ -105,39 +106,13 @@ static const struct argp_option OPTIONS[] = {
     {0},
 };
 
-static void refuse_value(const struct argp_state *state, const char *option, const char *typed,
-                         const char *expected)
-{
-    g_autofree char *safe = text_safe(typed);
-    argp_error(state, "%s '%s': give %s", option, safe, expected);
-}
-
 static enum function_order parse_order(const struct argp_state *state, const char *text)
 {
     if (g_ascii_strcasecmp(text, "total") == 0)
         return FUNCTIONS_BY_TOTAL;
     if (g_ascii_strcasecmp(text, "self") != 0)
-        refuse_value(state, "--sort", text, "self or total");
+        option_refuse(state, "--sort", text, "self or total");
     return FUNCTIONS_BY_SELF;
-}
-
-static size_t parse_limit(const struct argp_state *state, const char *text)
-{
-    guint64 limit = SIZE_MAX;
-    if (g_ascii_strcasecmp(text, "all") != 0 &&
-        !g_ascii_string_to_unsigned(text, 10, 1, SIZE_MAX, &limit, NULL))
-        refuse_value(state, "--limit", text, "a number from 1 up, or all");
-    return limit;
-}
-
-static double parse_percent(const struct argp_state *state, const char *text)
-{
-    char *end;
-    double percent = g_ascii_strtod(text, &end);
-    bool is_number = end != text && (*end == '\0' || g_str_equal(g_strchug(end), "%"));
-    if (!is_number || !(percent >= 0 && percent <= 100))
-        refuse_value(state, "--min-percent", text, "a number from 0 to 100, such as 0.5");
-    return percent;
 }
 
 static error_t choose_view(struct report_options *options, int key)
@@ -167,18 +142,18 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
         options->order = parse_order(state, g_strstrip(argument));
         return 0;
     case KEY_LIMIT:
-        options->limit = parse_limit(state, g_strstrip(argument));
+        options->limit = option_limit(state, "--limit", argument);
         return 0;
     case KEY_MIN_PERCENT:
-        options->min_percent = parse_percent(state, g_strstrip(argument));
+        options->min_percent = option_percent(state, "--min-percent", argument, 100);
         return 0;
     case KEY_JSON:
         options->is_json = true;
         return 0;
     case ARGP_KEY_ARG:
         if (options->path)
-            refuse_value(state, "extra argument", argument,
-                         "one recording; to filter, use --thread NAME or --process NAME");
+            option_refuse(state, "extra argument", argument,
+                          "one recording; to filter, use --thread NAME or --process NAME");
         options->path = argument;
         return 0;
     case ARGP_KEY_NO_ARGS:

@@ -55,6 +55,7 @@ static const char HELP[] =
     "  groups=all           a mask of the marker types' groups\n"
     "  signal=URG           the signal that sampling uses\n"
     "  size=64M             memory for each process; only at the start\n"
+    "  clock=auto           or monotonic, for machines that move; only at the start\n"
     "  service=on           whether Tacho may run a thread; only at the start\n"
     "\n"
     "For snapshots:\n"

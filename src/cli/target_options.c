@@ -2,7 +2,6 @@
 
 #include "analysis/view/view.h"
 #include "base/text.h"
-#include "format/quantity.h"
 
 #include <inttypes.h>
 
@@ -15,45 +14,6 @@ error_t option_target(int key, const char *value, const struct argp_state *state
         return ARGP_ERR_UNKNOWN;
     *typed = value;
     return 0;
-}
-
-static void refuse_if(const char *problem, const struct argp_state *state, const char *option,
-                      const char *text)
-{
-    g_autofree char *safe = text_safe(text);
-    if (problem)
-        argp_error(state, "%s '%s': %s", option, safe, problem);
-}
-
-uint64_t option_duration(const struct argp_state *state, const char *option, const char *text)
-{
-    uint64_t duration_ns = 0;
-    refuse_if(quantity_parse_duration(text, &duration_ns), state, option, text);
-    return duration_ns;
-}
-
-uint64_t option_positive_duration(const struct argp_state *state, const char *option,
-                                  const char *text)
-{
-    uint64_t duration_ns = option_duration(state, option, text);
-    refuse_if(duration_ns == 0 ? "give a time above 0, such as 10s" : NULL, state, option, text);
-    return duration_ns;
-}
-
-uint64_t option_size(const struct argp_state *state, const char *option, const char *text)
-{
-    uint64_t size_bytes = 0;
-    refuse_if(quantity_parse_size(text, &size_bytes), state, option, text);
-    return size_bytes;
-}
-
-uint64_t option_count(const struct argp_state *state, const char *option, const char *text)
-{
-    g_autofree char *word = g_strstrip(g_strdup(text));
-    guint64 count = 0;
-    if (!g_ascii_string_to_unsigned(word, 10, 1, INT64_MAX, &count, NULL))
-        refuse_if("give a number from 1 up", state, option, text);
-    return count;
 }
 
 char *output_path_expand(const char *pattern, const struct target *target)

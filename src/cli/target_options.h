@@ -1,6 +1,7 @@
 /* What the commands that attach to a process share in their arguments. */
 #pragma once
 
+#include "cli/option_values.h"
 #include "store/model.h"
 #include "store/target.h"
 
@@ -9,13 +10,6 @@
 /* Takes the one PID argument into *typed. Returns ARGP_ERR_UNKNOWN for any key but its own. */
 error_t option_target(int key, const char *value, const struct argp_state *state,
                       const char **typed);
-
-/* These exit with a usage message if the text is bad. */
-uint64_t option_duration(const struct argp_state *state, const char *option, const char *text);
-uint64_t option_positive_duration(const struct argp_state *state, const char *option,
-                                  const char *text);
-uint64_t option_size(const struct argp_state *state, const char *option, const char *text);
-uint64_t option_count(const struct argp_state *state, const char *option, const char *text);
 
 /* `pattern` with %p as the PID, %t as the local time and %% as itself. NULL stands for
  * "PROGRAM-%p-%t.tacho". Free it with g_free(). */

@@ -68,7 +68,7 @@ static void yield_signal(void)
     errno = saved_errno;
 }
 
-static void *find_next(const char *name)
+__attribute__((no_sanitize("thread"))) static void *find_next(const char *name)
 {
     void *volatile next = dlsym(RTLD_NEXT, name); /* no tail call: dlsym looks at its caller */
     return next;

@@ -93,13 +93,37 @@ static uint64_t system_ns_since_last(struct thread *thread)
 /* On a busy core a thread can keep running between the ticks, or just at them, and be charged far
  * too little or too much. Its weights then follow its exact CPU time. Within the slack they are
  * left alone, since only whole ticks are fair to threads that live for less than one. */
+static int64_t drift_excess_ns(int64_t drift_ns, uint64_t weight_ns)
+{
+    int64_t excess_ns = drift_ns - MAX(-TICK_LAG_SLACK_NS, MIN(drift_ns, TICK_LAG_SLACK_NS));
+    return MAX(excess_ns, -(int64_t)weight_ns);
+}
+
 static uint64_t weight_correct(struct thread *thread, uint64_t weight_ns)
 {
     int64_t drift_ns = thread_tick_lag_ns(thread) - atomic_load(&thread->sampling.tick_lag_ns);
-    int64_t excess_ns = drift_ns - MAX(-TICK_LAG_SLACK_NS, MIN(drift_ns, TICK_LAG_SLACK_NS));
-    excess_ns = MAX(excess_ns, -(int64_t)weight_ns);
+    int64_t excess_ns = drift_excess_ns(drift_ns, weight_ns);
     atomic_fetch_add(&thread->sampling.tick_lag_ns, excess_ns);
     return weight_ns + (uint64_t)excess_ns;
+}
+
+/* The fast clock samples user time fairly, so whatever it leaves of the exact time is system time.
+ */
+static uint64_t system_weight_correct(struct thread *thread, uint64_t system_ns,
+                                      uint64_t elapsed_ns)
+{
+    _Atomic uint64_t *weighed_ns = &thread->sampling.weighed_ns;
+    if (atomic_load(weighed_ns) == 0) {
+        atomic_store(weighed_ns, clock_ns(thread_cpu_clock(thread, CPU_CLOCK_EXACT)));
+        return MIN(system_ns, elapsed_ns);
+    }
+    if (system_ns == 0)
+        return 0;
+    uint64_t exact_ns = clock_ns(thread_cpu_clock(thread, CPU_CLOCK_EXACT));
+    system_ns += (uint64_t)drift_excess_ns(
+        (int64_t)(exact_ns - atomic_load(weighed_ns) - system_ns), system_ns);
+    atomic_fetch_add(weighed_ns, system_ns);
+    return system_ns;
 }
 
 /* The time that a timer's signal stands for. The signal of a tick in a system call arrives as the
@@ -119,7 +143,8 @@ static uint64_t timer_weight_ns(struct thread *thread, int overruns)
     /* User time that passed while the signal was blocked must not be blamed on this stack. */
     uint64_t system_ns = system_ns_since_last(thread);
     if (!is_late)
-        return system_ns;
+        return system_weight_correct(thread, system_ns, elapsed_ns);
+    atomic_store(&state->weighed_ns, 0);
     atomic_store(&state->tick_lag_ns, thread_tick_lag_ns(thread));
     system_ns = MIN(system_ns, elapsed_ns);
     if (elapsed_ns - system_ns > SAMPLE_LATE_NS)
@@ -137,6 +162,13 @@ static void on_timer(struct thread *thread, const siginfo_t *info, const ucontex
     if (request != NULL && atomic_load(&thread->sampling.covered_ns) >= FAST_CLOCK_AFTER_NS &&
         fast_clock_request(thread))
         request();
+}
+
+static void on_fast_clock(struct thread *thread, const ucontext_t *context)
+{
+    if (atomic_load(&thread->sampling.weighed_ns) != 0)
+        atomic_fetch_add(&thread->sampling.weighed_ns, fast_clock_period_ns());
+    sample_take(thread, context, fast_clock_period_ns());
 }
 
 static struct thread *timer_thread(const siginfo_t *info)
@@ -159,7 +191,7 @@ static void on_signal(int signal, siginfo_t *info, void *context)
     if (thread != NULL)
         on_timer(thread, info, context);
     else if ((thread = fast_clock_thread(info)) != NULL)
-        sample_take(thread, context, fast_clock_period_ns());
+        on_fast_clock(thread, context);
     errno = saved_errno;
 }
 

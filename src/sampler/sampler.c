@@ -14,7 +14,8 @@ enum {
 
 static const uint64_t second_ns = 1000000000;
 
-int sampler_signal(void)
+/* ThreadSanitizer calls sigaction(), and so this, before it is ready for instrumented code. */
+__attribute__((no_sanitize("thread"))) int sampler_signal(void)
 {
     return atomic_load(&sampling.signal);
 }
@@ -62,6 +63,7 @@ static void thread_arm(struct thread *thread, int signal)
     state->missed_samples = 0;
     atomic_store(&state->covered_ns, 0);
     atomic_store(&state->skipped_ns, 0);
+    atomic_store(&state->weighed_ns, 0);
     atomic_store(&state->tick_lag_ns, thread_tick_lag_ns(thread));
     atomic_store(&state->system_ns, state->checked_system_ns);
     atomic_store(&state->fast_clock, FAST_CLOCK_NONE);

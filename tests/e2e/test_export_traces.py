@@ -98,7 +98,7 @@ def test_markers_keep_their_times_values_flows_and_counters(tacho, trace, marker
     sql = """select name, thread || iif(duration_ns > 0, ': markers', ''), start_ns, duration_ns
         from markers"""
     assert_has(slices, recorded(tacho, markers, sql))
-    assert set(arguments) >= {
+    expected = {
         ("i64 min", "v", str(-(2**63))),
         ("u64 max", "v", str(2**64 - 1)),
         ("double", "v", "2.5"),
@@ -112,6 +112,7 @@ def test_markers_keep_their_times_values_flows_and_counters(tacho, trace, marker
         ("request", "sql", "users"),
         ("unstarted", "start_not_seen", "true"),
     }
+    assert expected - set(arguments) == set()
     assert [text for *key, text in arguments if key == ["full stack", "stack"]][0].endswith(
         "main;capture_stacks"
     )

@@ -40,7 +40,7 @@ def near(*numbers):
 
 
 def notes(report):
-    return " ".join(note["text"] for note in report["notes"])
+    return " ".join(report["notices"] + [caveat["text"] for caveat in report["caveats"]])
 
 
 @both_allocators

@@ -138,7 +138,8 @@ def test_toolchains(tacho, require, loader, toolchain):
 
 def test_the_gate_is_the_only_variable_that_headers_need():
     symbols = run("nm", "-D", "--defined-only", LIBRARY).stdout
-    assert set(re.findall(r" [BDR] (\w+)@", symbols)) == {"tacho_gate_", "tacho_runtime_hooks_"}
+    for_preload = {"tacho_runtime_hooks_", "tacho_heap_left_"}
+    assert set(re.findall(r" [BDR] (\w+)@", symbols)) - for_preload == {"tacho_gate_"}
 
 
 def test_every_function_returns_in_registers(tacho, functions):

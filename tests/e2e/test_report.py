@@ -7,7 +7,7 @@ import struct
 
 import pytest
 from report_data import calls_by_zone, caveat_kinds, cpu_by_function, loss_by_cause, zones_by_name
-from support import SOURCE_DIR
+from support import OWN_MARKERS, SOURCE_DIR
 
 HEADINGS = {
     "--processes": "Processes",
@@ -25,7 +25,7 @@ CHUNK_HEADER = struct.Struct("<8sIIII")
 
 @pytest.fixture(scope="module")
 def recording(module_tacho, host):
-    return module_tacho.record(host("report_scene"))
+    return module_tacho.record(host("report_scene"), settings=OWN_MARKERS)
 
 
 @pytest.fixture(scope="module")

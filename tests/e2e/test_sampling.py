@@ -49,6 +49,12 @@ def test_a_thread_that_runs_between_the_ticks_is_not_undercounted(sample, rate_h
         assert cpu_by_function(report)[name] == pytest.approx(true_ns, rel=0.15), name
 
 
+@pytest.mark.parametrize("rate_hz", [TICK_HZ, 1000], ids=["tick", "1000"])
+def test_system_time_between_the_ticks_is_not_undercounted(sample, rate_hz):
+    report, _ = sample("calls_between_ticks", rate_hz)
+    assert report["cpu"]["sampled_ns"] == pytest.approx(report["cpu"]["kernel_ns"], rel=0.12)
+
+
 def test_the_rate_is_reached_or_the_report_says_why_not(sample):
     report, _ = sample("resets_every_signal", 1000)
     rate_hz = report["cpu"]["samples"] / report["cpu"]["sampled_ns"] * 1e9

@@ -4,7 +4,7 @@ import json
 
 import pytest
 from export_readers import firefox_reader, shown_fields
-from support import BUILD_DIR, PREFIX, SOURCE_DIR
+from support import OWN_MARKERS, BUILD_DIR, PREFIX, SOURCE_DIR
 
 EXAMPLE = BUILD_DIR / "examples" / "uprofiler"
 ALWAYS = {8, 14, 16, 19, 20, 25, 27}
@@ -12,7 +12,7 @@ ALWAYS = {8, 14, 16, 19, 20, 25, 27}
 
 @pytest.fixture(scope="module")
 def recording(module_tacho, host):
-    return module_tacho.record(host("uprofiler_cases"), "events")
+    return module_tacho.record(host("uprofiler_cases"), "events", settings=OWN_MARKERS)
 
 
 @pytest.fixture(scope="module")
@@ -30,7 +30,7 @@ def data_of(row):
 
 def test_example_is_silent_alone_and_records_under_tacho_run(tacho):
     assert tacho.run_program(EXAMPLE).stdout == "no profiler\n"
-    recording = tacho.record(EXAMPLE)
+    recording = tacho.record(EXAMPLE, settings=OWN_MARKERS)
     rows = tacho.query(recording, "select * from markers order by start_ns")
     assert [(row["thread"], row["name"], data_of(row)) for row in rows] == [
         ("AudioCallback", "mix", {"frames": frames}) for frames in (128, 256, 512)
@@ -54,7 +54,9 @@ def test_static_archive_serves_linked_clients(tacho, require, compiler, language
     )
     flags = ["-Wall", "-Wextra", "-Werror", "-I", SOURCE_DIR / "include", "-x", language, source]
     tacho.run_program(require(compiler), *flags, "-x", "none", PREFIX / "lib" / "libtacho.a")
-    [row] = tacho.query(tacho.record("./a.out"), "select name, stack from markers")
+    [row] = tacho.query(
+        tacho.record("./a.out", settings=OWN_MARKERS), "select name, stack from markers"
+    )
     assert row["name"] == "linked" and row["stack"].endswith(";main")
 
 
@@ -183,20 +185,22 @@ def test_features(tacho, host, settings, is_active, bits):
 
 def test_settings_know_events_by_name_and_category(tacho, host):
     settings = "Sandbox.enabled=off,all.enabled=off"
-    recording = tacho.record(host("uprofiler_cases"), "events", settings=settings)
+    recording = tacho.record(
+        host("uprofiler_cases"), "events", settings=f"{OWN_MARKERS}, {settings}"
+    )
     names = {row["name"] for row in tacho.query(recording, "select name from markers")}
     assert "crossing" in names and not names & {"all", "outer", "yes"}
 
 
 def test_endless_names_leave_room_for_the_program(tacho, host):
-    recording = tacho.record(host("uprofiler_cases"), "names")
+    recording = tacho.record(host("uprofiler_cases"), "names", settings=OWN_MARKERS)
     sql = """select count(*) as events, count(distinct name) as names from markers
              where name = 'name ' || json_extract(data, '$.number') or name = 'still room'"""
     assert tacho.query(recording, sql) == [{"events": 40001, "names": 20001}]
 
 
 def test_forked_child_records_its_own(tacho, host):
-    recording = tacho.record(host("uprofiler_cases"), "forks")
+    recording = tacho.record(host("uprofiler_cases"), "forks", settings=OWN_MARKERS)
     sql = "select group_concat(name) as names from markers group by pid order by names"
     rows = tacho.query(recording, sql)
     assert [row["names"] for row in rows] == ["both,both,parent", "both,child"]

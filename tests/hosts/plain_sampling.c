@@ -182,8 +182,25 @@ static void recurses_deeply(void)
     recurse(100000);
 }
 
-SCENARIOS(SCENARIO(split), SCENARIO(short_threads), SCENARIO(short_processes),
-          SCENARIO(shares_a_core), SCENARIO(blocks_then_starts_worker),
+/* Is woken by a timer that keeps step with the tick, and makes system calls until just before it.
+ */
+static void calls_between_ticks(void)
+{
+    struct timespec tick;
+    clock_getres(CLOCK_MONOTONIC_COARSE, &tick);
+    for (unsigned round = 0; time_ns(CLOCK_THREAD_CPUTIME_ID) < 500000000; round++) {
+        uint64_t coarse_ns = time_ns(CLOCK_MONOTONIC_COARSE);
+        while (time_ns(CLOCK_MONOTONIC_COARSE) == coarse_ns)
+            usleep(100);
+        uint64_t length_ns = (uint64_t)tick.tv_nsec * (round % 4 == 0 ? 3 : 1) / 2;
+        for (uint64_t end_ns = time_ns(CLOCK_MONOTONIC) + length_ns;
+             time_ns(CLOCK_MONOTONIC) < end_ns;)
+            close(open("/dev/null", O_RDONLY));
+    }
+}
+
+SCENARIOS(SCENARIO(calls_between_ticks), SCENARIO(split), SCENARIO(short_threads),
+          SCENARIO(short_processes), SCENARIO(shares_a_core), SCENARIO(blocks_then_starts_worker),
           SCENARIO(blocks_for_a_while), SCENARIO(waits_for_all_signals),
           SCENARIO(handles_the_signal), SCENARIO(resets_every_signal),
           SCENARIO(polls_without_retry), SCENARIO(recurses_deeply))

@@ -43,8 +43,10 @@ static void add_zones(struct recording *model)
               NULL);
     const int64_t durations_ns[] = {10, 20, 30, 5000};
     for (size_t i = 0; i < 4; i++)
-        zones[zone_count++] =
-            (struct zone_event){.site = site, .duration_ns = durations_ns[i], .is_open = i == 3};
+        zones[zone_count++] = (struct zone_event){.thread = model->threads->pdata[0],
+                                                  .site = site,
+                                                  .duration_ns = durations_ns[i],
+                                                  .is_open = i == 3};
 }
 
 static char *print(struct recording *model, struct scope scope, const struct view *view,

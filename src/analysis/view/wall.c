@@ -7,15 +7,20 @@ enum {
 };
 
 static const struct column THREAD_COLUMNS[] = {
-    {"Time", COLUMN_NUMBER},  {"Running", COLUMN_NUMBER}, {"Runnable", COLUMN_NUMBER},
-    {"Lock", COLUMN_NUMBER},  {"I/O", COLUMN_NUMBER},     {"Sleep", COLUMN_NUMBER},
-    {"Event", COLUMN_NUMBER}, {"Other", COLUMN_NUMBER},   {"Thread", COLUMN_TEXT},
-    {0},
+    {"Time", COLUMN_NUMBER},     {"Running", COLUMN_NUMBER},
+    {"Runnable", COLUMN_NUMBER}, {"Lock", COLUMN_NUMBER},
+    {"I/O", COLUMN_NUMBER},      {"Sleep", COLUMN_NUMBER},
+    {"Event", COLUMN_NUMBER},    {"Other", COLUMN_NUMBER},
+    {"Thread", COLUMN_TEXT},     {0},
 };
 
 static const struct column WAIT_COLUMNS[] = {
-    {"Time", COLUMN_NUMBER}, {"Longest", COLUMN_NUMBER}, {"Kind", COLUMN_TEXT},
-    {"Call", COLUMN_TEXT},   {"Zone", COLUMN_TEXT},      {"In", COLUMN_TEXT},
+    {"Time", COLUMN_NUMBER},
+    {"Longest", COLUMN_NUMBER},
+    {"Kind", COLUMN_TEXT},
+    {"Call", COLUMN_TEXT},
+    {"Zone", COLUMN_TEXT},
+    {"In", COLUMN_TEXT},
     {0},
 };
 
@@ -35,13 +40,12 @@ static void print_threads(const struct report *report, struct page *page)
     for (size_t i = 0; i < shown; i++) {
         const struct thread_wall *row = &g_array_index(threads, struct thread_wall, i);
         const uint64_t *waiting_ns = row->waiting_ns;
-        TABLE_ADD(table, text_duration(row->total_ns).text, cell_share(row->running_ns, row).text,
-                  cell_share(row->runnable_ns, row).text,
-                  cell_share(waiting_ns[WAIT_LOCK], row).text,
-                  cell_share(waiting_ns[WAIT_IO], row).text,
-                  cell_share(waiting_ns[WAIT_SLEEP], row).text,
-                  cell_share(waiting_ns[WAIT_EVENT], row).text,
-                  cell_share(waiting_ns[WAIT_OTHER], row).text, row->thread->name);
+        TABLE_ADD(
+            table, text_duration(row->total_ns).text, cell_share(row->running_ns, row).text,
+            cell_share(row->runnable_ns, row).text, cell_share(waiting_ns[WAIT_LOCK], row).text,
+            cell_share(waiting_ns[WAIT_IO], row).text, cell_share(waiting_ns[WAIT_SLEEP], row).text,
+            cell_share(waiting_ns[WAIT_EVENT], row).text,
+            cell_share(waiting_ns[WAIT_OTHER], row).text, row->thread->name);
     }
     section_end(report, page, table, threads->len);
 }
@@ -53,20 +57,22 @@ static const char *cell_zone(const struct stack *stack)
     return stack ? stack->frame->function->name : "";
 }
 
-static bool is_in_libc(const struct stack *stack)
+static bool is_in_system(const struct stack *stack)
 {
-    return g_str_has_prefix(cell_module(stack->frame->function), "libc.so");
+    const char *module = cell_module(stack->frame->function);
+    return g_str_has_prefix(module, "libc.so") || g_str_has_prefix(module, "libtacho");
 }
 
 /* "pthread_mutex_lock < table_get < serve": from the call that the program made. */
 static char *cell_place(const struct stack *stack)
 {
-    while (stack->caller && is_in_libc(stack) && is_in_libc(stack->caller))
+    while (stack->caller && is_in_system(stack) && is_in_system(stack->caller))
         stack = stack->caller;
     GString *text = g_string_new(NULL);
     for (int count = 0; stack && count < SHOWN_FRAMES; stack = stack->caller) {
         if (stack->frame->function->kind != FUNCTION_ZONE)
-            g_string_append_printf(text, "%s%s", count++ ? " < " : "", stack->frame->function->name);
+            g_string_append_printf(text, "%s%s", count++ ? " < " : "",
+                                   stack->frame->function->name);
     }
     return g_string_free(text, false);
 }

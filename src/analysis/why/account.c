@@ -1,0 +1,147 @@
+/* Waits have a start and an end, and CPU samples share what the waits leave.
+ *
+ * A sample's own weight cannot be trusted in a slow instance: taking it cost time, and a tick both
+ * samples a thread and preempts it, so instances with a sample are chosen more often than others.
+ */
+#include "analysis/why/account.h"
+
+enum {
+    WAIT_SOURCES = SOURCE_WAIT_SAMPLE + 1
+};
+
+/* Gives the time between two moments to the best of the parts that have begun. */
+static void credit(struct why_part *const begun[WAIT_SOURCES], int64_t from_ns, int64_t to_ns)
+{
+    for (int source = 0; source < WAIT_SOURCES; source++) {
+        int64_t end_ns = begun[source] ? MIN(begun[source]->end_ns, to_ns) : from_ns;
+        if (end_ns > from_ns) {
+            begun[source]->time_ns += end_ns - from_ns;
+            from_ns = end_ns;
+        }
+    }
+}
+
+static void divide_waits(const struct why_instance *instance)
+{
+    struct why_part *begun[WAIT_SOURCES] = {0};
+    int64_t now_ns = instance->start_ns;
+    for (uint32_t i = 0; i < instance->part_count; i++) {
+        struct why_part *part = &instance->parts[i];
+        if ((int)part->source >= WAIT_SOURCES)
+            continue;
+        credit(begun, now_ns, part->start_ns);
+        now_ns = part->start_ns;
+        if (!begun[part->source] || part->end_ns > begun[part->source]->end_ns)
+            begun[part->source] = part;
+    }
+    credit(begun, now_ns, instance->start_ns + instance->duration_ns);
+
+    /* What a timed call leaves of its own sample is that sample's error. */
+    for (uint32_t i = 0; i < instance->part_count; i++) {
+        struct why_part *part = &instance->parts[i];
+        if (part->source == SOURCE_WAIT_SAMPLE && 2 * part->time_ns < part->end_ns - part->start_ns)
+            part->time_ns = 0;
+    }
+}
+
+/* A part without a stack is in the innermost child zone around its middle. */
+static void name_zones(const struct why_instance *instance)
+{
+    g_autoptr(GPtrArray) open = g_ptr_array_new();
+    for (uint32_t i = 0; i < instance->part_count; i++) {
+        struct why_part *part = &instance->parts[i];
+        while (open->len > 0 &&
+               ((struct why_part *)open->pdata[open->len - 1])->end_ns <= part->start_ns)
+            g_ptr_array_set_size(open, (int)open->len - 1);
+        if (part->source == SOURCE_CHILD_ZONE)
+            g_ptr_array_add(open, part);
+        int64_t middle_ns = part->start_ns + (part->end_ns - part->start_ns) / 2;
+        for (guint depth = open->len; !part->stack && !part->zone && depth-- > 0;) {
+            const struct why_part *child = open->pdata[depth];
+            part->zone = child->end_ns > middle_ns ? child->zone : NULL;
+        }
+    }
+}
+
+struct cpu_count {
+    uint64_t samples;
+    double sampled_ns;
+    double heaviest_ns;
+    double room_ns;
+};
+
+static struct cpu_count count_cpu(const struct why_instance *instance)
+{
+    struct cpu_count count = {.room_ns = (double)instance->duration_ns};
+    for (uint32_t i = 0; i < instance->part_count; i++) {
+        const struct why_part *part = &instance->parts[i];
+        if (part->kind == WHY_CPU) {
+            count.samples++;
+            count.sampled_ns += (double)part->time_ns;
+            count.heaviest_ns = MAX(count.heaviest_ns, (double)part->time_ns);
+        } else {
+            count.room_ns -= (double)part->time_ns;
+        }
+    }
+    return count;
+}
+
+static void scale_cpu(const struct why_instance *instance, double factor)
+{
+    for (uint32_t i = 0; i < instance->part_count; i++) {
+        struct why_part *part = &instance->parts[i];
+        if (part->kind == WHY_CPU)
+            part->time_ns = (int64_t)((double)part->time_ns * factor);
+    }
+}
+
+static void account_instance(const struct why_instance *instance, struct why_group *group,
+                             struct cpu_evidence *evidence)
+{
+    divide_waits(instance);
+    name_zones(instance);
+    struct cpu_count count = count_cpu(instance);
+    group->cpu_samples += count.samples;
+    evidence->sampled_instances += count.samples > 0;
+    evidence->sampled_ns += count.sampled_ns;
+    evidence->room_ns += count.room_ns;
+    evidence->certain_ns += MIN(count.sampled_ns - count.heaviest_ns, count.room_ns);
+    if (count.sampled_ns > 0)
+        scale_cpu(instance,
+                  MIN(count.room_ns, count.sampled_ns + count.heaviest_ns) / count.sampled_ns);
+}
+
+/* An instance that is shorter than the period can run without a sample, and the samples of others
+ * stand for it. Longer time without a sample was not spent running. */
+static double estimate_cpu_ns(const struct why_group *group, const struct cpu_evidence *evidence)
+{
+    double period_ns = evidence->sampled_ns / (double)MAX(group->cpu_samples, 1);
+    double possible_ns = 0;
+    for (guint i = 0; i < group->instances->len; i++) {
+        struct cpu_count count = count_cpu(group_instance(group, i));
+        possible_ns += count.samples > 0 ? count.sampled_ns : MIN(count.room_ns, period_ns);
+    }
+    return MIN(possible_ns, evidence->sampled_ns);
+}
+
+static void account_group(struct why_group *group, struct cpu_evidence *evidence)
+{
+    guint count = group->instances->len;
+    for (guint i = 0; i < count; i++)
+        account_instance(group_instance(group, i), group, evidence);
+    for (guint i = 0; i < count; i++) {
+        const struct why_instance *instance = group_instance(group, i);
+        for (uint32_t at = 0; at < instance->part_count; at++)
+            group->kind_ns[instance->parts[at].kind] += (double)instance->parts[at].time_ns / count;
+    }
+    evidence->placed_ns = group->kind_ns[WHY_CPU] * count;
+    if (count > 0)
+        group->kind_ns[WHY_CPU] =
+            MAX(estimate_cpu_ns(group, evidence), evidence->placed_ns) / count;
+}
+
+void account_for_time(struct inquiry *inquiry)
+{
+    account_group(&inquiry->finding->slow, &inquiry->slow_cpu);
+    account_group(&inquiry->finding->typical, &inquiry->typical_cpu);
+}

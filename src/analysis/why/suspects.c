@@ -1,0 +1,137 @@
+/* The slowest instances of anything are slower everywhere: a busy sibling core or a cold cache
+ * stretches all code alike. So code is blamed only if its share of the samples grew, or if it took
+ * several times as long and the samples prove it. */
+#include "analysis/why/suspects.h"
+
+#include "analysis/why/chance.h"
+
+static const double MIN_SHARE = 0.05;       /* of the extra time */
+static const double MIN_USUAL_SHARE = 0.15; /* the same, for code that typical instances run too */
+static const double MIN_RATIO = 1.5;        /* of the slow time in a place to the typical */
+static const double STRETCH_RATIO = 3;      /* more than the machine's noise stretches anything */
+static const double NEW_CODE_RATIO = 20;
+static const double MIN_SAMPLES = 2;
+
+struct search {
+    const struct inquiry *inquiry;
+    GArray *suspects;
+    enum why_kind kind;
+    struct weight all; /* of this kind */
+    bool has_cpu_grown;
+};
+
+static void add_group(struct tree *tree, const struct why_group *group,
+                      const struct cpu_evidence *cpu)
+{
+    guint count = group->instances->len;
+    for (guint i = 0; i < count; i++) {
+        const struct why_instance *instance = group_instance(group, i);
+        for (uint32_t at = 0; at < instance->part_count; at++) {
+            const struct why_part *part = &instance->parts[at];
+            if (part->time_ns == 0)
+                continue;
+            double factor =
+                part->kind == WHY_CPU ? group->kind_ns[WHY_CPU] / cpu->placed_ns : 1.0 / count;
+            tree_add(tree, part, (double)part->time_ns * factor, instance->is_slow);
+        }
+    }
+}
+
+/* Whether the slow instances surely ran for several times as long as typical ones can have. */
+static bool has_cpu_grown(const struct inquiry *inquiry)
+{
+    const struct why_finding *finding = inquiry->finding;
+    const struct cpu_evidence *slow = &inquiry->slow_cpu;
+    double count = finding->slow.instances->len;
+    double slow_ns = finding->slow.kind_ns[WHY_CPU];
+    double typical_ns = inquiry->typical_cpu.room_ns / MAX(finding->typical.instances->len, 1);
+    if (finding->typical.cpu_samples >= 100)
+        typical_ns = finding->typical.kind_ns[WHY_CPU];
+    if (slow_ns < STRETCH_RATIO * typical_ns)
+        return false;
+    if (slow->certain_ns / count >= MAX(MIN_RATIO * typical_ns, slow_ns / 3))
+        return true;
+    /* Instances shorter than the period: having a sample must not be what made them slow, and no
+     * preemption that was placed a little off can account for their time. */
+    return finding->slow.cpu_samples >= 5 && slow->sampled_ns <= 2 * slow->room_ns &&
+           inquiry->runnable_ns < count * (slow_ns / 2 + finding->slow.kind_ns[WHY_RUNNABLE]);
+}
+
+static bool stands_out_on_cpu(const struct search *search, struct weight weight)
+{
+    const struct why_finding *finding = search->inquiry->finding;
+    bool is_usual = weight.slow_ns < NEW_CODE_RATIO * weight.typical_ns;
+    if (weight.slow_parts < MIN_SAMPLES ||
+        (is_usual && weight_extra_ns(weight) < MIN_USUAL_SHARE * finding->extra_ns))
+        return false;
+    double slow_share =
+        search->all.slow_parts / (search->all.slow_parts + search->all.typical_parts);
+    return search->has_cpu_grown ||
+           chance_of_hits(weight.slow_parts, weight.slow_parts + weight.typical_parts, slow_share) <
+               CHANCE_LIMIT / 10;
+}
+
+static bool stands_out(const struct search *search, struct weight weight)
+{
+    double extra_ns = search->inquiry->finding->extra_ns;
+    double ratio = search->kind == WHY_SLEEP ? STRETCH_RATIO : MIN_RATIO;
+    if (weight_extra_ns(weight) < MAX(MIN_SHARE * extra_ns, 1) ||
+        weight.slow_ns < ratio * weight.typical_ns)
+        return false;
+    return search->kind != WHY_CPU || stands_out_on_cpu(search, weight);
+}
+
+/* Code that only slow instances run is one cause, whatever it calls, unless some of them spend long
+ * in a callee that others never enter. */
+static bool is_one_cause(const struct search *search, struct node *node)
+{
+    if (search->kind != WHY_CPU || node->weight.slow_ns < NEW_CODE_RATIO * node->weight.typical_ns)
+        return false;
+    if (2 * node_focus(node)->weight.typical_ns < node->weight.typical_ns)
+        return false; /* it only looks new, beside a long callee that is */
+    for (const struct node *child = node_focus(node)->first_child; child;
+         child = child->next_sibling) {
+        if (stands_out(search, child->weight) &&
+            3 * child->slow_instances <= 2 * node->slow_instances &&
+            child->weight.slow_parts >= 3.0 * (double)child->slow_instances)
+            return false;
+    }
+    return true;
+}
+
+static struct weight weight_less(struct weight a, struct weight b)
+{
+    return (struct weight){a.slow_ns - b.slow_ns, a.typical_ns - b.typical_ns,
+                           a.slow_parts - b.slow_parts, a.typical_parts - b.typical_parts};
+}
+
+/* Returns the weight under the node that no suspect has taken. */
+static struct weight search_node(struct search *search, struct node *node)
+{
+    struct weight left = node->weight;
+    if (left.slow_ns < MIN_SHARE * search->inquiry->finding->extra_ns)
+        return left;
+    if (!is_one_cause(search, node) || !stands_out(search, left)) {
+        for (struct node *child = node->first_child; child; child = child->next_sibling)
+            left = weight_less(left, weight_less(child->weight, search_node(search, child)));
+    }
+    if (!stands_out(search, left))
+        return left;
+    struct suspect suspect = {search->kind, node, left};
+    node->cause = g_array_append_val(search->suspects, suspect)->len;
+    return (struct weight){0};
+}
+
+GArray *suspects_find(const struct inquiry *inquiry, struct tree *tree)
+{
+    add_group(tree, &inquiry->finding->slow, &inquiry->slow_cpu);
+    add_group(tree, &inquiry->finding->typical, &inquiry->typical_cpu);
+    struct search search = {.inquiry = inquiry,
+                            .suspects = g_array_new(false, false, sizeof(struct suspect)),
+                            .has_cpu_grown = has_cpu_grown(inquiry)};
+    for (; search.kind < WHY_KIND_COUNT && inquiry->finding->extra_ns > 0; search.kind++) {
+        search.all = tree->roots[search.kind].weight;
+        search_node(&search, &tree->roots[search.kind]);
+    }
+    return search.suspects;
+}

@@ -1,0 +1,209 @@
+/* Servers that make one request in 100 slow, each in its own way. Every request also runs decoy(),
+ * which costs more in total than the planted cause. */
+#include "work.h"
+
+#include <sched.h>
+#include <semaphore.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <tacho.h>
+#include <unistd.h>
+
+enum {
+    REQUESTS = 2000,
+    SLOW_EVERY = 100,
+    PLANTED_MS = 10,
+    DECOY_NS = 200000
+};
+
+TACHO_MARKER_TYPE(call, ("Call"), TACHO_TEXT("tenant"), TACHO_U32("rows"), TACHO_U32("shard"));
+
+static sem_t asked;
+static sem_t ready;
+static pthread_mutex_t table_lock = PTHREAD_MUTEX_INITIALIZER;
+static int channel[2];
+
+static NOINLINE void decoy(void)
+{
+    TACHO_ZONE("decoy");
+    for (uint64_t end_ns = time_ns(CLOCK_MONOTONIC) + DECOY_NS; time_ns(CLOCK_MONOTONIC) < end_ns;)
+        spin(5000);
+}
+
+static NOINLINE void serve(void (*prepare)(void), void (*step)(bool is_slow))
+{
+    for (unsigned i = 1; i <= REQUESTS; i++) {
+        bool is_slow = i % SLOW_EVERY == 0;
+        if (is_slow && prepare != NULL)
+            prepare();
+        TACHO_ZONE_WITH("request", (.context = i));
+        TACHO_MARK_DATA("call", call, is_slow ? "acme" : "other", i % 7 + (is_slow ? i : 0), i % 3);
+        decoy();
+        TACHO_ZONE("lookup");
+        step(is_slow);
+    }
+}
+
+static void await(sem_t *semaphore)
+{
+    while (sem_wait(semaphore) != 0) {
+    }
+}
+
+static void ask_helper(void)
+{
+    sem_post(&asked);
+    await(&ready);
+}
+
+static NOINLINE void planted_compute(bool is_slow)
+{
+    if (is_slow)
+        burn_ms(PLANTED_MS);
+}
+
+static void cpu(void)
+{
+    serve(NULL, planted_compute);
+}
+
+static NOINLINE void rebuild_table(void)
+{
+    burn_ms(PLANTED_MS);
+}
+
+static void *hold_lock(void *unused)
+{
+    tacho_thread_register("rebuilder");
+    for (;;) {
+        await(&asked);
+        pthread_mutex_lock(&table_lock);
+        sem_post(&ready);
+        usleep(1000); /* lets the server begin its request, even on this core */
+        rebuild_table();
+        pthread_mutex_unlock(&table_lock);
+    }
+    return unused;
+}
+
+static NOINLINE void planted_lock(__attribute__((unused)) bool is_slow)
+{
+    pthread_mutex_lock(&table_lock);
+    pthread_mutex_unlock(&table_lock);
+    KEEP_FRAME();
+}
+
+static void lock(void)
+{
+    thread_start(hold_lock, NULL);
+    serve(ask_helper, planted_lock);
+}
+
+static void *answer_late(void *unused)
+{
+    for (;;) {
+        await(&asked);
+        sem_post(&ready);
+        usleep(PLANTED_MS * 1000);
+        REQUIRE(write(channel[1], "x", 1) == 1);
+    }
+    return unused;
+}
+
+static NOINLINE void planted_read(bool is_slow)
+{
+    char byte;
+    REQUIRE(is_slow || write(channel[1], "x", 1) == 1);
+    REQUIRE(read(channel[0], &byte, 1) == 1);
+}
+
+static void io(void)
+{
+    REQUIRE(pipe(channel) == 0);
+    thread_start(answer_late, NULL);
+    serve(ask_helper, planted_read);
+}
+
+static NOINLINE void planted_sleep(bool is_slow)
+{
+    if (is_slow)
+        usleep(PLANTED_MS * 1000);
+    KEEP_FRAME();
+}
+
+static void sleeping(void)
+{
+    serve(NULL, planted_sleep);
+}
+
+static NOINLINE void wake_rival(bool is_slow)
+{
+    REQUIRE(!is_slow || write(channel[1], "x", 1) == 1);
+}
+
+static void runnable(void)
+{
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(sched_getcpu(), &one);
+    REQUIRE(sched_setaffinity(0, sizeof one, &one) == 0 && pipe(channel) == 0);
+    if (fork() == 0) {
+        tacho_stop();
+        close(channel[1]);
+        for (char byte; read(channel[0], &byte, 1) == 1;)
+            burn_ms(PLANTED_MS);
+        _exit(0);
+    }
+    REQUIRE(setpriority(PRIO_PROCESS, 0, 10) == 0);
+    serve(NULL, wake_rival);
+    close(channel[1]);
+    wait(NULL);
+}
+
+static tacho_fiber *job;
+
+static NOINLINE void planted_park(bool is_slow)
+{
+    tacho_fiber_switch(NULL);
+    if (is_slow)
+        burn_ms(PLANTED_MS);
+    tacho_fiber_switch(job);
+}
+
+static void parked(void)
+{
+    job = tacho_fiber_create("job");
+    tacho_fiber_switch(job);
+    serve(NULL, planted_park);
+    tacho_fiber_switch(NULL);
+}
+
+static void do_nothing(__attribute__((unused)) bool is_slow)
+{
+}
+
+static void none(void)
+{
+    serve(NULL, do_nothing);
+}
+
+static NOINLINE void planted_hang(bool is_slow)
+{
+    if (is_slow)
+        getchar();
+    KEEP_FRAME();
+}
+
+static void hang(void)
+{
+    serve(NULL, planted_hang);
+}
+
+static void __attribute__((constructor)) semaphores_make(void)
+{
+    sem_init(&asked, 0, 0);
+    sem_init(&ready, 0, 0);
+}
+
+SCENARIOS(SCENARIO(cpu), SCENARIO(lock), SCENARIO(io), SCENARIO(sleeping), SCENARIO(runnable),
+          SCENARIO(parked), SCENARIO(none), SCENARIO(hang))
