@@ -1,15 +1,17 @@
 # The tacho command. Its parts form an archive so that tests can link them.
 
-tacho_require_modules(COMMAND_DEPS build glib-2.0 libdw libelf libzstd zlib yajl sqlite3)
+tacho_require_modules(COMMAND_DEPS build glib-2.0 libdw libelf libzstd zlib yajl sqlite3
+  libmicrohttpd libcurl)
 find_library(IBERTY_LIBRARY iberty)
 if(NOT IBERTY_LIBRARY)
   tacho_fail_missing(libiberty build)
 endif()
 
 include(${CMAKE_CURRENT_LIST_DIR}/Protobuf.cmake)
+include(${CMAKE_CURRENT_LIST_DIR}/Page.cmake)
 
 tacho_sources(sources base store symbols analysis export)
-add_library(tacho_command_parts STATIC ${sources} $<TARGET_OBJECTS:tacho_format>)
+add_library(tacho_command_parts STATIC ${sources} ${page_source} $<TARGET_OBJECTS:tacho_format>)
 target_link_libraries(tacho_command_parts PUBLIC
   tacho_options tacho_messages PkgConfig::COMMAND_DEPS ${IBERTY_LIBRARY} m)
 

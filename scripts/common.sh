@@ -21,22 +21,47 @@ packages_list() {
     done
 }
 
+# Tests start their own servers, so the service that such a package brings must not run.
+services_mask() {
+    command -v systemctl >/dev/null || return 0
+    local package
+    for package; do
+        case $package in
+        redis-server | nginx | postgresql | prometheus | clickhouse-server) ;;
+        lttng-tools) package=lttng-sessiond ;;
+        *) continue ;;
+        esac
+        say "Keeping the $package service off; \`systemctl unmask $package\` undoes that"
+        as_root systemctl --quiet mask "$package" || true
+    done
+}
+
 # Installs what is missing of the given groups. With nothing missing it needs no root.
 packages_install() {
     if ! command -v apt-get >/dev/null; then
         say "No apt-get here, so install the like of: $(packages_list "$@" | xargs)"
         return
     fi
-    local package missing=()
+    local package missing=() wanted=()
     for package in $(packages_list "$@"); do
         [[ $(dpkg-query -Wf '${db:Status-Abbrev}' "$package" 2>/dev/null) == *[ih]i* ]] ||
             missing+=("$package")
     done
     ((${#missing[@]})) || return 0
-    say "Installing ${missing[*]}"
     as_root apt-get update -qq
+    for package in "${missing[@]}"; do
+        if packages_list others peers | grep -Fx -- "$package" >/dev/null &&
+            [[ $(LC_ALL=C apt-cache policy "$package") != *"Candidate: "[0-9]* ]]; then
+            say "This system has no $package, so what needs it will be skipped"
+        else
+            wanted+=("$package")
+        fi
+    done
+    ((${#wanted[@]})) || return 0
+    say "Installing ${wanted[*]}"
+    services_mask "${wanted[@]}"
     as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends \
-        -o DPkg::Lock::Timeout=300 "${missing[@]}"
+        -o DPkg::Lock::Timeout=300 "${wanted[@]}" >/dev/null
 }
 
 # Configures the build folder with the given CMake options. An existing one keeps its generator.

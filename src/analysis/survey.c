@@ -18,12 +18,14 @@ static void add_sample(void *state, const struct sample_event *sample)
     if (sample->state != SAMPLE_CPU)
         return;
     profile_add(survey->cpu, sample->stack, sample->weight_ns);
-    survey->samples++;
-    survey->unwound_samples += sample->end == STACK_COMPLETE;
-    survey->squared_weights += (double)sample->weight_ns * (double)sample->weight_ns;
+    uint64_t count = 1 + sample->others;
+    survey->samples += count;
+    survey->unwound_samples += sample->end == STACK_COMPLETE ? count : 0;
+    survey->squared_weights +=
+        (double)sample->weight_ns * (double)sample->weight_ns / (double)count;
 
     struct thread_cpu *thread = &gathering->threads[sample->thread->index];
-    thread->samples++;
+    thread->samples += count;
     thread->sampled_ns += sample->weight_ns;
 }
 

@@ -39,6 +39,7 @@ void zones_add(GArray *zones, const struct zone_event *event)
         zone->open_max_ns = MAX(zone->open_max_ns, duration_ns);
     } else {
         histogram_add(&zone->recorded_ns, duration_ns);
+        zone->recorded_squares += (double)duration_ns * (double)duration_ns;
     }
 }
 

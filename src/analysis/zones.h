@@ -17,6 +17,7 @@ struct zone_stats {
     uint64_t total_ns;
     uint64_t max_ns;
     struct histogram recorded_ns;
+    double recorded_squares; /* the sum of the squares of their nanoseconds */
     GArray *buckets; /* struct total_bucket from all its histograms, shortest first; or NULL */
     uint64_t histogram_calls;
 

@@ -225,3 +225,9 @@ void output_abort(struct output *output)
     g_free(output->name);
     g_free(output);
 }
+
+bool output_check_apart(const char *path, const char *recording, GError **error)
+{
+    return !output_is_same_file(path, recording) ||
+           fail(error, "%s is the recording itself; give the output another name", path);
+}

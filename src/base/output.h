@@ -14,6 +14,9 @@ struct output;
 /* Whether writing to `path` would replace the file `other`. */
 bool output_is_same_file(const char *path, const char *other);
 
+/* Fails if `path` is the recording that is being read. */
+bool output_check_apart(const char *path, const char *recording, GError **error);
+
 /* Fails now if the file could not be written later. */
 struct output *output_open(const char *path, GError **error);
 

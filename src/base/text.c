@@ -21,7 +21,7 @@ static bool character_is_hidden(gunichar character)
     case G_UNICODE_FORMAT: /* but for the two joiners, which some scripts and emoji need */
         return character != 0x200c && character != 0x200d;
     default:
-        return false;
+        return character == 0xfffe || character == 0xffff; /* XML cannot hold these */
     }
 }
 

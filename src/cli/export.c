@@ -1,10 +1,10 @@
 /* `tacho export`: writes a recording in another tool's format. */
 #include "export/export.h"
-#include "base/names.h"
 #include "base/output.h"
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/input.h"
+#include "cli/option_values.h"
 #include "export/warnings.h"
 
 #include <stdlib.h>
@@ -36,7 +36,7 @@ static const struct argp_option OPTIONS[] = {
      "The file to write, compressed if it ends in .gz, or - for standard output", 0},
     {"format", 'f', "FORMAT", 0, "One of those below; by default, the one that OUT's ending names",
      0},
-    {"view", KEY_VIEW, "VIEW", 0, "What pprof and folded count (default: cpu)", 0},
+    {"view", KEY_VIEW, "VIEW", 0, "What pprof, folded and svg count (default: cpu)", 0},
     {0},
 };
 
@@ -70,16 +70,6 @@ static void refuse_format(const struct argp_state *state, const char *problem, c
     argp_error(state, "%s '%s'; give --format %s", problem, safe, names);
 }
 
-static void refuse_view(const struct argp_state *state, const char *typed)
-{
-    g_autoptr(GPtrArray) names = g_ptr_array_new();
-    for (const struct stack_view *view = stack_views; view->name; view++)
-        g_ptr_array_add(names, (char *)view->name);
-    g_autofree char *list = names_list(names);
-    g_autofree char *safe = text_safe(typed);
-    argp_error(state, "there is no view '%s'; choose from %s", safe, list);
-}
-
 static void options_complete(struct export_options *options, const struct argp_state *state)
 {
     if (!options->path) {
@@ -92,7 +82,7 @@ static void options_complete(struct export_options *options, const struct argp_s
             refuse_format(state, "cannot tell the format from the name", options->output);
     }
     if (options->view && options->format && !options->format->write_view)
-        argp_error(state, "--view is for pprof and folded; %s has no views to choose from",
+        argp_error(state, "--view is for pprof, folded and svg; %s has no views to choose from",
                    options->format->name);
 }
 
@@ -112,9 +102,7 @@ static error_t option_parse(int key, char *argument, struct argp_state *state)
             refuse_format(state, "there is no format", argument);
         return 0;
     case KEY_VIEW:
-        options->view = stack_view_named(argument);
-        if (!options->view)
-            refuse_view(state, argument);
+        options->view = option_view(state, argument);
         return 0;
     case ARGP_KEY_ARG:
         if (options->path)
@@ -129,26 +117,17 @@ static error_t option_parse(int key, char *argument, struct argp_state *state)
     }
 }
 
-static void warnings_print(const struct input *input)
-{
-    g_autoptr(GPtrArray) warnings = warnings_new(input->recording, &input->scope);
-    for (guint i = 0; i < warnings->len; i++) {
-        g_autofree char *safe = text_safe(warnings->pdata[i]);
-        fprintf(stderr, "tacho: %s\n", safe);
-    }
-}
-
 static bool export_run(const struct export_options *options, GError **error)
 {
-    if (output_is_same_file(options->output, options->path))
-        return fail(error, "%s is the recording itself; give -o another name", options->output);
+    if (!output_check_apart(options->output, options->path, error))
+        return false;
     struct input *input = input_open(options->path, &options->input, error);
     if (!input)
         return false;
     bool is_written = export_to_path(options->format, options->view ?: stack_views,
                                      input->recording, &input->scope, options->output, error);
     if (is_written)
-        warnings_print(input);
+        warnings_print(input->recording, &input->scope);
     input_close(input);
     return is_written;
 }

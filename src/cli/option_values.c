@@ -1,5 +1,7 @@
 #include "cli/option_values.h"
 
+#include "analysis/stack_views.h"
+#include "base/names.h"
 #include "base/text.h"
 #include "format/quantity.h"
 
@@ -73,4 +75,30 @@ size_t option_limit(const struct argp_state *state, const char *option, const ch
         !g_ascii_string_to_unsigned(word, 10, 1, SIZE_MAX, &limit, NULL))
         option_refuse(state, option, text, "a number from 1 up, or all");
     return limit;
+}
+
+error_t option_recording(int key, const char *value, const struct argp_state *state,
+                         const char **path)
+{
+    if (key == ARGP_KEY_NO_ARGS)
+        argp_error(state, "name a recording; `tacho run -- COMMAND` makes one");
+    if (key != ARGP_KEY_ARG)
+        return ARGP_ERR_UNKNOWN;
+    if (*path)
+        option_refuse(state, "extra argument", value,
+                      "one recording; to filter, use --thread NAME or --process NAME");
+    *path = value;
+    return 0;
+}
+
+const struct stack_view *option_view(const struct argp_state *state, const char *text)
+{
+    g_autoptr(GPtrArray) names = g_ptr_array_new();
+    for (const struct stack_view *view = stack_views; view->name; view++)
+        g_ptr_array_add(names, (char *)view->name);
+    g_autofree char *list = names_list(names);
+    g_autofree char *safe = text_safe(text);
+    if (!stack_view_named(text))
+        argp_error(state, "there is no view '%s'; choose from %s", safe, list);
+    return stack_view_named(text);
 }

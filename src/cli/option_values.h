@@ -20,3 +20,9 @@ double option_percent(const struct argp_state *state, const char *option, const 
 
 /* A number from 1 up, or "all" for SIZE_MAX. */
 size_t option_limit(const struct argp_state *state, const char *option, const char *text);
+
+/* Takes the one FILE argument into *path. Returns ARGP_ERR_UNKNOWN for any key but its own. */
+error_t option_recording(int key, const char *value, const struct argp_state *state,
+                         const char **path);
+
+const struct stack_view *option_view(const struct argp_state *state, const char *text);

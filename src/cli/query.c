@@ -131,7 +131,7 @@ static void warn_of_large_number(GPtrArray *warnings, const char *sql)
     }
 }
 
-static void warnings_print(const struct query *query, const struct input *input, const char *sql)
+static void gaps_tell(const struct query *query, const struct input *input, const char *sql)
 {
     g_autoptr(GPtrArray) warnings = warnings_new(input->recording, &input->scope);
     if (!scope_is_whole_processes(&input->scope) &&
@@ -156,7 +156,7 @@ static bool query_run(const struct query_options *options, GError **error)
     struct query *query = query_new(input->recording, &input->scope, sql, error);
     bool is_printed = query && results_print(query, options->format, stdout, error);
     if (is_printed)
-        warnings_print(query, input, sql);
+        gaps_tell(query, input, sql);
     g_clear_pointer(&query, query_free);
     input_close(input);
     return is_printed;

@@ -1,8 +1,12 @@
 /* `tacho report`: says where the time went, as text or JSON. */
 #include "analysis/view/view.h"
+#include "base/output.h"
 #include "cli/command.h"
 #include "cli/input.h"
 #include "cli/option_values.h"
+#include "export/export.h"
+#include "export/html/html.h"
+#include "export/warnings.h"
 
 #include <stdlib.h>
 
@@ -35,6 +39,9 @@ enum key {
     KEY_LIMIT,
     KEY_MIN_PERCENT,
     KEY_JSON,
+    KEY_HTML,
+    KEY_SVG,
+    KEY_VIEW,
 };
 
 static const struct {
@@ -68,6 +75,9 @@ struct report_options {
     size_t limit;       /* 0 if not given */
     double min_percent; /* negative if not given */
     bool is_json;
+    const char *html;
+    const char *svg;
+    const struct stack_view *svg_view;
     struct input_options input;
 };
 
@@ -76,6 +86,7 @@ static const char DESCRIPTION[] = "Say where the time went.\n"
                                   "Examples:\n"
                                   "  tacho report server.tacho\n"
                                   "  tacho report server.tacho --tree --thread 'worker*'\n"
+                                  "  tacho report server.tacho --html report.html\n"
                                   "  tacho report server.tacho --callers malloc\n"
                                   "  tacho report server.tacho --zones --from 4s --to 4.5s --json";
 
@@ -103,6 +114,9 @@ static const struct argp_option OPTIONS[] = {
     {"limit", KEY_LIMIT, "N|all", 0, "Rows in a table (default: 30; 10 in the overview)", 0},
     {"min-percent", KEY_MIN_PERCENT, "P", 0, "Leave out lighter branches of trees (default: 1)", 0},
     {"json", KEY_JSON, NULL, 0, "Print JSON, by default with every row and branch", 0},
+    {"html", KEY_HTML, "OUT", 0, "Write one page that needs no network, instead of text", 0},
+    {"svg", KEY_SVG, "OUT", 0, "Write a flame graph, instead of text", 0},
+    {"view", KEY_VIEW, "VIEW", 0, "What --svg shows: cpu, wall, lock, heap or alloc", 0},
     {0},
 };
 
@@ -150,15 +164,23 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
     case KEY_JSON:
         options->is_json = true;
         return 0;
+    case KEY_HTML:
+        options->html = argument;
+        return 0;
+    case KEY_SVG:
+        options->svg = argument;
+        return 0;
+    case KEY_VIEW:
+        options->svg_view = option_view(state, argument);
+        return 0;
+    case ARGP_KEY_END:
+        if (options->svg_view && !options->svg)
+            argp_error(state,
+                       "--view goes with --svg OUT; for text, use --wall, --locks or --heap");
+        return 0;
     case ARGP_KEY_ARG:
-        if (options->path)
-            option_refuse(state, "extra argument", argument,
-                          "one recording; to filter, use --thread NAME or --process NAME");
-        options->path = argument;
-        return 0;
     case ARGP_KEY_NO_ARGS:
-        argp_error(state, "name a recording; `tacho run -- COMMAND` makes one");
-        return 0;
+        return option_recording(key, argument, state, &options->path);
     default:
         return choose_view(options, key);
     }
@@ -230,6 +252,29 @@ static bool print_report(struct input *input, const struct report_options *optio
     return is_answerable;
 }
 
+static bool save_pictures(struct input *input, const struct report_options *options, GError **error)
+{
+    g_autofree char *name = g_filename_display_basename(options->path);
+    if (options->html &&
+        !(output_check_apart(options->html, options->path, error) &&
+          html_save_report(input->recording, &input->scope, name, options->html, error)))
+        return false;
+    return !options->svg ||
+           (output_check_apart(options->svg, options->path, error) &&
+            export_to_path(export_format_named("svg"), options->svg_view ?: stack_views,
+                           input->recording, &input->scope, options->svg, error));
+}
+
+static bool show(struct input *input, const struct report_options *options, GError **error)
+{
+    if (!save_pictures(input, options, error))
+        return false;
+    if (options->views || options->is_json || !(options->html || options->svg))
+        return print_report(input, options, error);
+    warnings_print(input->recording, &input->scope);
+    return true;
+}
+
 int command_report(int argc, char **argv, GError **error)
 {
     const struct argp_child children[] = {{&input_argp, 0, "Filters:", 3}, {0}};
@@ -238,7 +283,7 @@ int command_report(int argc, char **argv, GError **error)
     arguments_parse(&argp, argc, argv, 0, &options);
 
     struct input *input = input_open(options.path, &options.input, error);
-    bool is_printed = input && print_report(input, &options, error);
+    bool is_printed = input && show(input, &options, error);
     g_clear_pointer(&input, input_close);
     input_options_clear(&options.input);
     return is_printed ? EXIT_SUCCESS : EXIT_FAILURE;

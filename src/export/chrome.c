@@ -69,7 +69,7 @@ static void argument_put(struct json *json, const struct argument *argument)
     if (value->kind == TACHO_VALUE_INT || value->kind == TACHO_VALUE_TIME ||
         value->kind == TACHO_VALUE_DURATION) {
         json_int(json, value->integer);
-    } else if (value->kind == TACHO_VALUE_UINT && value->natural <= INT64_MAX) {
+    } else if (value->kind == TACHO_VALUE_UINT) {
         json_uint(json, value->natural);
     } else if (value->kind == TACHO_VALUE_BOOL) {
         json_bool(json, value->natural);

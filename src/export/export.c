@@ -20,6 +20,7 @@ const struct export_format export_formats[] = {
      {".trace.json", ".chrome.json"},
      EXPORT_TEXT,
      .write = export_chrome},
+    {"jfr", "for JDK Mission Control and jfr", {".jfr"}, EXPORT_BINARY, .write = export_jfr},
     {"pprof",
      "one view, for go tool pprof",
      {".pprof", ".pb"},
@@ -30,6 +31,7 @@ const struct export_format export_formats[] = {
      {".folded", ".collapsed"},
      EXPORT_TEXT,
      .write_view = export_folded},
+    {"svg", "one view as a flame graph", {".svg"}, EXPORT_TEXT, .write_view = export_svg},
     {0},
 };
 

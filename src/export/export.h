@@ -17,8 +17,10 @@ typedef bool export_view_function(struct recording *recording, const struct scop
 export_function export_firefox;
 export_function export_perfetto;
 export_function export_chrome;
+export_function export_jfr;
 export_view_function export_pprof;
 export_view_function export_folded;
+export_view_function export_svg;
 
 enum export_encoding {
     EXPORT_TEXT,

@@ -1,7 +1,7 @@
 /* Folded stacks: "main;serve;parse 12", one line for each distinct stack, in byte order.
  *
  * Samples differ in weight, so a count is the stack's time in sampling periods. Measured time is
- * in microseconds.
+ * in microseconds, and the heap in bytes.
  */
 #include "analysis/folded.h"
 #include "analysis/profile.h"
@@ -80,9 +80,13 @@ bool export_folded(struct recording *recording, const struct scope *scope,
     struct gatherer gatherer = {recording, profile_new(recording)};
     bool is_read = stack_view_read(view, recording, scope,
                                    &(struct charge_sink){&gatherer, add_charge}, error);
+    if (gatherer.profile->total == 0)
+        stack_view_note_empty(view, recording);
     if (is_read) {
         g_autoptr(GTree) lines = merge_by_text(gatherer.profile);
-        uint64_t unit = view->unit == CHARGE_SAMPLED_NS ? sampling_period_ns(recording) : NS_PER_US;
+        uint64_t unit = stack_view_is_of_heap(view) ? 1 : NS_PER_US;
+        if (view->unit == CHARGE_SAMPLED_NS)
+            unit = sampling_period_ns(recording);
         struct printer printer = {stream, unit, .carried = unit / 2};
         g_tree_foreach(lines, print_line, &printer);
     }

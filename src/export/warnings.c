@@ -4,6 +4,8 @@
 #include "analysis/loss_text.h"
 #include "base/text.h"
 
+#include <stdio.h>
+
 #define LOSS_PREFIX "Lost "
 
 static char *warning_of_step(enum loss_cause cause, const struct loss_step *step)
@@ -26,7 +28,8 @@ GPtrArray *warnings_new(const struct recording *recording, const struct scope *s
 }
 
 /* A warning always stands within the shown range, whose end is not part of it. */
-static int64_t time_shown(const struct recording *recording, const struct scope *scope, int64_t time_ns)
+static int64_t time_shown(const struct recording *recording, const struct scope *scope,
+                          int64_t time_ns)
 {
     int64_t end_ns = MIN(scope->filter.to_ns, recording->duration_ns);
     return MAX(MIN(time_ns, end_ns - 1), MAX(scope->filter.from_ns, 0));
@@ -58,5 +61,15 @@ void warnings_place(const struct recording *recording, const struct scope *scope
         }
     }
     for (guint i = 0; i < recording->notices->len; i++)
-        add(state, first, time_shown(recording, scope, first->start_ns), recording->notices->pdata[i]);
+        add(state, first, time_shown(recording, scope, first->start_ns),
+            recording->notices->pdata[i]);
+}
+
+void warnings_print(const struct recording *recording, const struct scope *scope)
+{
+    g_autoptr(GPtrArray) warnings = warnings_new(recording, scope);
+    for (guint i = 0; i < warnings->len; i++) {
+        g_autofree char *safe = text_safe(warnings->pdata[i]);
+        fprintf(stderr, "tacho: %s\n", safe);
+    }
 }

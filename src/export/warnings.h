@@ -6,6 +6,9 @@
 /* An array of texts: one for each cause of loss in the scope, then the recording's notices. */
 GPtrArray *warnings_new(const struct recording *recording, const struct scope *scope);
 
+/* Tells standard error of them. */
+void warnings_print(const struct recording *recording, const struct scope *scope);
+
 typedef void warning_function(void *state, const struct thread *thread, int64_t time_ns,
                               const char *text);
 

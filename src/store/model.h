@@ -337,5 +337,6 @@ struct sample_event {
     uint64_t context; /* 0 for none */
     const char *call; /* the system call of a SAMPLE_WAIT; may be NULL */
     bool is_open;     /* a wait that had not ended */
+    uint64_t others;  /* samples that were added into this one, as a fleet's are */
     const struct thread *carrier;
 };

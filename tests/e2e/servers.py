@@ -1,7 +1,9 @@
 """Real servers for the tests to record. Each listens on loopback and ends with its test."""
 
+import http.client
 import socket
 import time
+import urllib.parse
 
 from support import TIMEOUT_S
 
@@ -20,6 +22,19 @@ def await_port(port, process):
             assert process.poll() is None, process.communicate()
             assert time.monotonic() < deadline
             time.sleep(0.02)
+
+
+def fetch(url, body=None, headers=None):
+    """The answer, with its `body` read. It goes by no proxy."""
+    parts = urllib.parse.urlsplit(url)
+    connection = http.client.HTTPConnection(parts.netloc, timeout=TIMEOUT_S)
+    connection.request(
+        "POST" if body else "GET", f"{parts.path}?{parts.query}", body, headers or {}
+    )
+    answer = connection.getresponse()
+    answer.body = answer.read()
+    connection.close()
+    return answer
 
 
 class Redis:

@@ -129,7 +129,7 @@ def test_recording_is_never_its_own_output(tacho, tmp_path, recording):
         (["-o", "-"], 2, "give --format"),
         (["-o", "out.json", "--format", "gecko"], 2, "no format 'gecko'"),
         (["-o", "out.pprof", "--view", "gpu"], 2, "no view 'gpu'; choose from 'cpu', 'wall'"),
-        (["-o", "out.json", "--view", "wall"], 2, "--view is for pprof and folded"),
+        (["-o", "out.json", "--view", "wall"], 2, "--view is for pprof, folded and svg"),
         (["-o", "missing/out.json"], 1, "missing/out.json"),
         (["-o", "/dev/full", "--format", "firefox"], 1, "No space left"),
         (["-o", "out.json", "--thread", "nobody"], 1, "nobody"),

@@ -132,6 +132,18 @@ def test_locks_agree_with_the_report(tacho, pprof, locks):
     assert (names[-1], count) == ("want_locks", pytest.approx(total_ns / 1000, abs=0.5))
 
 
+@pytest.mark.parametrize("view, side", [("heap", "live"), ("alloc", "allocated")])
+def test_the_heap_agrees_with_the_report(tacho, host, pprof, view, side):
+    recording = tacho.record(host("heap_cases"), "scene", settings="heap=on")
+    [malloc] = tacho.json("report", recording, "--heap")["allocators"]
+    profile = pprof(recording, "--view", view)
+    assert profile.types.endswith("_space/bytes[dflt]")
+    assert profile.by_label("allocator") == {"malloc": malloc[f"{side}_bytes"]}
+    stacks = export_folded(tacho, recording, "--view", view)
+    assert sum(count for _, count in stacks) == malloc[f"{side}_bytes"]
+    assert count_under(stacks, "keep_large") == (3 if view == "heap" else 10) << 20
+
+
 def test_loss_and_an_empty_view_are_told(tacho, pprof, scene):
     assert "Comment: Lost 1 record (zone not ended)" in pprof(scene).header
     result = tacho("export", scene, "-o", "out.folded", "--view", "lock", "--thread", "napper")

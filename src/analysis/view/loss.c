@@ -106,20 +106,6 @@ static void write_loss(const GPtrArray *losses, struct json *json)
     json_end_array(json);
 }
 
-static void write_caveats(const struct survey *survey, struct json *json)
-{
-    g_autoptr(GArray) caveats = caveats_find(survey);
-    json_put_array(json, "caveats");
-    for (guint i = 0; i < caveats->len; i++) {
-        const struct caveat *caveat = &g_array_index(caveats, struct caveat, i);
-        json_begin_object(json);
-        json_put_string(json, "kind", caveat->kind);
-        json_put_string(json, "text", caveat->text);
-        json_end_object(json);
-    }
-    json_end_array(json);
-}
-
 static void write_notes(const struct report *report, struct json *json)
 {
     const GPtrArray *notices = report->survey->recording->notices;
@@ -128,7 +114,8 @@ static void write_notes(const struct report *report, struct json *json)
     for (guint i = 0; i < notices->len; i++)
         json_string(json, notices->pdata[i]);
     json_end_array(json);
-    write_caveats(report->survey, json);
+    g_autoptr(GArray) caveats = caveats_find(report->survey);
+    put_caveats(json, "caveats", caveats);
 }
 
 /* The notes already list loss by thread in JSON. */

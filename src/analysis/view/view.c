@@ -1,6 +1,8 @@
 /* What the views have in common. */
 #include "analysis/view/view.h"
 
+#include "analysis/caveats.h"
+
 #include <string.h>
 
 size_t section_begin(const struct report *report, struct page *page, const char *title,
@@ -76,4 +78,17 @@ void keys_of_thread(struct json *json, const struct process *process, const stru
         json_put_null(json, "thread_id");
         json_put_null(json, "tid");
     }
+}
+
+void put_caveats(struct json *json, const char *key, const GArray *caveats)
+{
+    json_put_array(json, key);
+    for (guint i = 0; i < caveats->len; i++) {
+        const struct caveat *caveat = &g_array_index(caveats, struct caveat, i);
+        json_begin_object(json);
+        json_put_string(json, "kind", caveat->kind);
+        json_put_string(json, "text", caveat->text);
+        json_end_object(json);
+    }
+    json_end_array(json);
 }

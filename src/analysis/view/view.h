@@ -75,3 +75,6 @@ void keys_of_function(struct json *json, const struct function *function);
 
 /* The keys `pid`, `process`, `thread_id`, `tid` and `thread`. The last three are null for NULL. */
 void keys_of_thread(struct json *json, const struct process *process, const struct thread *thread);
+
+/* Takes an array of struct caveat. */
+void put_caveats(struct json *json, const char *key, const GArray *caveats);

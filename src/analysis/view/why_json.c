@@ -95,13 +95,6 @@ static void write_instance(struct json *json, const void *element)
     json_put_bool(json, "open", instance->is_open);
 }
 
-static void write_caveat(struct json *json, const void *element)
-{
-    const struct caveat *caveat = element;
-    json_put_string(json, "kind", caveat->kind);
-    json_put_string(json, "text", caveat->text);
-}
-
 static void put_list(struct json *json, const char *key, GArray *array, guint limit,
                      void (*write_keys)(struct json *json, const void *element))
 {
@@ -143,7 +136,7 @@ static void keys_of_finding(struct json *json, const struct why_finding *finding
     put_list(json, "child_zones", finding->children, G_MAXUINT, write_child);
     put_list(json, "clues", finding->clues, G_MAXUINT, write_clue);
     put_list(json, "slowest", finding->slow.instances, LISTED_INSTANCES, write_instance);
-    put_list(json, "doubts", finding->caveats, G_MAXUINT, write_caveat);
+    put_caveats(json, "doubts", finding->caveats);
 }
 
 void why_write(const struct why *why, struct json *json)

@@ -58,7 +58,7 @@ static void check_history(const struct why_finding *finding)
                     text_count(early).text);
 }
 
-static void check_sampling(const struct why_finding *finding)
+static void check_sampling(struct why_finding *finding)
 {
     double unseen_ns = finding->slow.mean_ns;
     for (enum why_kind kind = 0; kind < WHY_KIND_COUNT; kind++)
@@ -77,12 +77,14 @@ static void check_sampling(const struct why_finding *finding)
                     process->rate_hz, text_duration(1000000000 / process->rate_hz).text,
                     text_count(finding->slow.cpu_samples).text);
     if (finding->criterion == WHY_TAIL &&
-        finding->max_ns > MAX(SPIKE_RATIO * finding->slow.mean_ns, 2e6))
-        caveats_add(
-            finding->caveats, "longer_spikes",
-            "A few took far longer than the rest. To explain those alone, add --over %" PRId64
-            "ms.",
-            MAX(finding->max_ns / SPIKE_RATIO / 1000000, 1));
+        finding->max_ns > MAX(SPIKE_RATIO * finding->slow.mean_ns, 2e6)) {
+        int64_t over_ms = MAX(finding->max_ns / SPIKE_RATIO / 1000000, 1);
+        finding->spikes_over_ns = over_ms * 1000000;
+        caveats_add(finding->caveats, "longer_spikes",
+                    "A few took far longer than the rest. `tacho why` with --over %" PRId64
+                    "ms explains those alone.",
+                    over_ms);
+    }
     if (process->rate_hz > 0 && unseen_ns > finding->extra_ns / 2)
         caveats_add(finding->caveats, "unseen_time",
                     "Time that was not seen may have gone to interrupts, to a hypervisor, or to "
@@ -112,7 +114,7 @@ static void check_causes(const struct why_finding *finding)
 
 void doubts_find(const struct why *why, const struct inquiry *inquiry)
 {
-    const struct why_finding *finding = inquiry->finding;
+    struct why_finding *finding = inquiry->finding;
     check_recorded(why, finding);
     if (finding->slow.instances->len == 0)
         return;

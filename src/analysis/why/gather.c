@@ -1,11 +1,11 @@
 #include "analysis/why/gather.h"
 
 #include "analysis/order.h"
+#include "analysis/spans.h"
 #include "analysis/timed_calls.h"
 #include "analysis/wait_kind.h"
 #include "analysis/why/clues.h"
 #include "analysis/why/places.h"
-#include "analysis/why/spans.h"
 
 #include <inttypes.h>
 
@@ -75,8 +75,7 @@ static void add_child(struct gathering *gathering, const struct span *span,
 static void add_zone(void *state, const struct zone_event *zone)
 {
     int64_t end_ns = zone->start_ns + zone->duration_ns;
-    SPANS_EACH(span, spans_of(state, zone->thread), end_ns, end_ns)
-    {
+    SPANS_EACH(span, spans_of(state, zone->thread), end_ns, end_ns) {
         const struct inquiry *inquiry = span->owner;
         bool is_child = zone->site->name_index != inquiry->finding->site->name_index &&
                         is_inside(span, zone->start_ns, end_ns);
@@ -112,8 +111,7 @@ static void add_call(struct gathering *gathering, const struct thread *thread,
 {
     const struct value *values = marker->payload.values;
     int64_t end_ns = marker->start_ns + marker->duration_ns;
-    SPANS_EACH(span, spans_of(gathering, thread), marker->start_ns, end_ns)
-    {
+    SPANS_EACH(span, spans_of(gathering, thread), marker->start_ns, end_ns) {
         add_part(
             gathering, span,
             (struct why_part){
@@ -134,8 +132,7 @@ static void add_clues(const struct gathering *gathering, const struct marker_eve
                       bool is_stretch)
 {
     int64_t end_ns = marker->start_ns + marker->duration_ns;
-    SPANS_EACH(span, spans_of(gathering, marker->thread), end_ns, end_ns)
-    {
+    SPANS_EACH(span, spans_of(gathering, marker->thread), end_ns, end_ns) {
         const struct inquiry *inquiry = span->owner;
         const struct why_instance *instance = span->item;
         bool is_child =
@@ -162,18 +159,13 @@ static void add_marker(void *state, const struct marker_event *marker)
         add_call(state, marker->carrier, marker, kind);
 }
 
-/* A sampled wait's ends are known only to a sampling period, so one that lay just outside an
- * instance can reach into it. Its stack tells. */
+/* The stack of a fiber has no labels of its carrier's zones. */
 static bool is_stray(const struct sample_event *sample, const struct thread *thread,
                      const struct span *span)
 {
-    const struct why_instance *instance = span->item;
-    if (sample->state != SAMPLE_WAIT)
-        return false;
-    if (((const struct inquiry *)span->owner)->finding->is_event_loop)
-        return wait_kind_of(sample) == WAIT_EVENT;
-    return instance->site->kind == SITE_ZONE && thread == sample->thread &&
-           !stack_is_in_zone(sample->stack, instance->site);
+    const struct site *site = ((const struct why_instance *)span->item)->site;
+    return sample->state == SAMPLE_WAIT && (thread == sample->thread || site->kind != SITE_ZONE) &&
+           wait_is_stray(sample->stack, wait_kind_of(sample) == WAIT_EVENT, site);
 }
 
 static void add_sample_on(struct gathering *gathering, const struct thread *thread,
@@ -184,8 +176,7 @@ static void add_sample_on(struct gathering *gathering, const struct thread *thre
     int64_t end_ns = sample->time_ns + (is_moment ? 0 : (int64_t)sample->weight_ns);
     if (sample->state == SAMPLE_RUNNABLE)
         gathering->tracks[thread->index].runnable_ns += (double)weight_ns;
-    SPANS_EACH(span, spans_of(gathering, thread), sample->time_ns, end_ns)
-    {
+    SPANS_EACH(span, spans_of(gathering, thread), sample->time_ns, end_ns) {
         if (is_stray(sample, thread, span))
             continue;
         struct why_part part = part_of_sample(sample);
@@ -209,8 +200,7 @@ static void add_stretch(void *state, const struct fiber_event *stretch)
     int64_t end_ns = stretch->start_ns + stretch->duration_ns;
     if (!stretch->is_parked)
         return;
-    SPANS_EACH(span, spans_of(state, stretch->thread), stretch->start_ns, end_ns)
-    {
+    SPANS_EACH(span, spans_of(state, stretch->thread), stretch->start_ns, end_ns) {
         add_part(state, span,
                  (struct why_part){.kind = WHY_PARKED,
                                    .source = SOURCE_SWITCH,

@@ -1,7 +1,7 @@
 #include "analysis/why/holders.h"
 
+#include "analysis/spans.h"
 #include "analysis/why/places.h"
-#include "analysis/why/spans.h"
 #include "analysis/why/tally.h"
 #include "analysis/why/tree.h"
 
@@ -100,8 +100,7 @@ static void add_to_waits(struct spans *waits, const struct sample_event *sample)
 {
     bool is_moment = sample->state == SAMPLE_CPU;
     int64_t end_ns = sample->time_ns + (is_moment ? 0 : (int64_t)sample->weight_ns);
-    SPANS_EACH(span, waits, sample->time_ns, end_ns)
-    {
+    SPANS_EACH(span, waits, sample->time_ns, end_ns) {
         const struct why_part *wait = span->item;
         const struct thread *waiter = wait->instance->thread;
         if (sample->thread == waiter ||

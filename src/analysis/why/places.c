@@ -3,6 +3,7 @@
 #include "analysis/folded.h"
 #include "analysis/order.h"
 #include "analysis/plumbing.h"
+#include "analysis/timed_calls.h"
 #include "analysis/wait_kind.h"
 
 const char *why_kind_name(enum why_kind kind)
@@ -49,11 +50,13 @@ static bool is_label_of(const struct frame *frame, const struct site *zone)
     return frame->site && zone && frame->site->name_index == zone->name_index;
 }
 
-bool stack_is_in_zone(const struct stack *stack, const struct site *zone)
+bool wait_is_stray(const struct stack *stack, bool is_for_events, const struct site *site)
 {
-    while (stack && !is_label_of(stack->frame, zone))
+    if (site->kind != SITE_ZONE)
+        return is_for_events && g_str_equal(site->name, call_kind_name(CALL_LOOP_BUSY));
+    while (stack && !is_label_of(stack->frame, site))
         stack = stack->caller;
-    return stack != NULL;
+    return !stack;
 }
 
 const struct site *stack_child_zone(const struct stack *stack, const struct site *outer)

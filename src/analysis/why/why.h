@@ -159,10 +159,11 @@ struct why_finding {
     struct why_group typical;
     double extra_ns;
     double unexplained_ns;
-    GArray *causes;   /* struct why_cause, most extra time first */
-    GArray *children; /* struct why_child, likewise; only those that differ */
-    GArray *clues;    /* struct why_clue, strongest first */
-    GArray *caveats;  /* struct caveat */
+    int64_t spikes_over_ns; /* if much is unexplained, what sets a far slower few apart; or 0 */
+    GArray *causes;         /* struct why_cause, most extra time first */
+    GArray *children;       /* struct why_child, likewise; only those that differ */
+    GArray *clues;          /* struct why_clue, strongest first */
+    GArray *caveats;        /* struct caveat */
 };
 
 struct why {

@@ -24,7 +24,7 @@ struct converter {
 static guint charge_hash(const void *key)
 {
     const struct charge *charge = key;
-    return (charge->stack->index * 8191 + charge->thread->index) * 127 +
+    return (charge->stack->index * 8191 + g_direct_hash(charge->thread)) * 127 +
            g_int64_hash(&charge->context);
 }
 
@@ -33,7 +33,7 @@ static gboolean charge_equal(const void *left, const void *right)
     const struct charge *a = left;
     const struct charge *b = right;
     return a->stack == b->stack && a->thread == b->thread && a->context == b->context &&
-           a->state == b->state;
+           a->state == b->state && a->process == b->process && a->allocator == b->allocator;
 }
 
 static uint64_t mapping_of(struct pprof *pprof, const struct module *module)
@@ -96,18 +96,19 @@ static void sum_write(struct converter *converter, const struct charge *sum)
     g_autoptr(GString) zones = g_string_new(NULL);
     folded_append_zones(zones, sum->stack);
     g_autofree char *state = state_new(sum->state);
-    g_autofree char *pid = id_new(sum->thread->process->pid);
-    g_autofree char *tid = id_new(sum->thread->tid);
+    g_autofree char *pid = id_new(sum->process->pid);
+    g_autofree char *tid = sum->thread ? id_new(sum->thread->tid) : NULL;
     g_autofree char *context = id_new(sum->context);
     const struct pprof_label labels[] = {
-        {"process", sum->thread->process->name},
+        {"process", sum->process->name},
         {"pid", pid},
-        {"thread", sum->thread->name},
+        {"thread", sum->thread ? sum->thread->name : NULL},
         {"tid", tid},
         {"zone", innermost_zone(sum->stack)},
         {"zones", zones->str},
         {"context", context},
         {"state", state},
+        {"allocator", sum->allocator},
     };
     g_autoptr(GArray) locations = locations_new(converter, sum);
     struct pprof_sample sample = {
@@ -147,8 +148,9 @@ static void add_charge(void *state, const struct charge *charge)
 static struct pprof *header_write(const struct recording *recording, const struct scope *scope,
                                   const struct stack_view *view, FILE *stream)
 {
-    const struct pprof_type types[] = {{view->count_name, "count"},
-                                       {view->amount_name, "nanoseconds"}};
+    const struct pprof_type types[] = {
+        {view->count_name, "count"},
+        {view->amount_name, stack_view_is_of_heap(view) ? "bytes" : "nanoseconds"}};
     bool is_sampled = view->unit == CHARGE_SAMPLED_NS;
     int64_t start_ns = MAX(scope->filter.from_ns, 0);
     struct pprof_header header = {
@@ -191,6 +193,8 @@ bool export_pprof(struct recording *recording, const struct scope *scope,
     add_program(converter.pprof, recording, scope);
     bool is_read = stack_view_read(view, recording, scope,
                                    &(struct charge_sink){&converter, add_charge}, error);
+    if (in_order->len == 0)
+        stack_view_note_empty(view, recording);
     sums_flush(&converter);
 
     g_autoptr(GPtrArray) warnings = warnings_new(recording, scope);

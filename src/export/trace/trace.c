@@ -5,6 +5,7 @@
 #include "analysis/wait_kind.h"
 #include "export/period.h"
 #include "export/trace/tracks.h"
+#include "export/value_text.h"
 #include "export/warnings.h"
 
 #include <math.h>
@@ -72,8 +73,24 @@ static void add_stack(struct trace *trace, const struct stack *stack)
     ADD_OWN(trace, "stack", TEXT, .text = trace->stack->str);
 }
 
+/* Perfetto shows every integer as a signed one. Returns the texts, or NULL. */
+static GPtrArray *spell_huge_numbers(GArray *arguments)
+{
+    GPtrArray *texts = NULL;
+    for (guint i = 0; i < arguments->len; i++) {
+        struct value *value = &g_array_index(arguments, struct argument, i).value;
+        if (value->kind != TACHO_VALUE_UINT || value->natural <= INT64_MAX)
+            continue;
+        texts = texts ?: g_ptr_array_new_with_free_func(g_free);
+        g_ptr_array_add(texts, value_text_new(value));
+        *value = (struct value){TACHO_VALUE_TEXT, .text = texts->pdata[texts->len - 1]};
+    }
+    return texts;
+}
+
 static void give(struct trace *trace, struct slice *slice)
 {
+    G_GNUC_UNUSED g_autoptr(GPtrArray) texts = spell_huge_numbers(trace->arguments);
     if (slice->start_ns < 0) {
         ADD_OWN(trace, "start_ns", INT, .integer = slice->start_ns);
         slice->duration_ns = MAX(slice->start_ns + slice->duration_ns, 0);

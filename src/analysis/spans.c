@@ -1,4 +1,4 @@
-#include "analysis/why/spans.h"
+#include "analysis/spans.h"
 
 void spans_add(struct spans *spans, struct span span)
 {

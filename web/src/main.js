@@ -1,0 +1,39 @@
+// Lays the page out from its data.
+import { diffSections } from "./diff.js";
+import { h } from "./dom.js";
+import { latencySection } from "./latency.js";
+import { profileSection } from "./profile.js";
+import { summarySection } from "./summary.js";
+import { tracksSection } from "./tracks.js";
+
+/** @type {(title: string, subtitle: string, parts: (HTMLElement | false)[]) => void} */
+function layOut(title, subtitle, parts) {
+  const sections = parts.filter((part) => part !== false);
+  const links = sections.map((part) =>
+    h("a", { href: `#${part.id}` }, part.firstChild?.textContent ?? ""),
+  );
+  document.title = `${title} · Tacho`;
+  document.body.append(
+    h("header", {}, h("strong", {}, "Tacho"), h("nav", {}, ...links)),
+    h("main", {}, h("h1", {}, title), h("p", { class: "subtitle" }, subtitle), ...sections),
+  );
+}
+
+/** @type {ReportData | DiffData} */
+const pageData = JSON.parse(document.getElementById("data")?.textContent ?? "");
+if ("diff" in pageData) {
+  layOut(
+    "What changed",
+    `From ${pageData.diff.before.name} to ${pageData.diff.after.name}`,
+    diffSections(pageData),
+  );
+} else {
+  const { processes, start_unix_ns } = pageData.report;
+  const date = `${new Date(start_unix_ns / 1e6).toISOString().slice(0, 19).replace("T", " ")} UTC`;
+  const subtitle = [processes[0]?.command, processes[0]?.host, date].filter(Boolean).join(" · ");
+  layOut(
+    pageData.name,
+    subtitle,
+    [summarySection, profileSection, latencySection, tracksSection].map((part) => part(pageData)),
+  );
+}
