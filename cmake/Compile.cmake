@@ -22,12 +22,15 @@ endif()
 if(TACHO_SANITIZE STREQUAL "address")
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all)
   add_link_options(-fsanitize=address,undefined)
+elseif(TACHO_SANITIZE STREQUAL "fuzzer")
+  add_compile_options(-fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=address,undefined)
 elseif(TACHO_SANITIZE STREQUAL "thread")
   # GCC warns of every fence, which its ThreadSanitizer does not model.
   add_compile_options(-fsanitize=thread $<$<C_COMPILER_ID:GNU>:-Wno-tsan>)
   add_link_options(-fsanitize=thread)
 elseif(TACHO_SANITIZE)
-  message(FATAL_ERROR "TACHO_SANITIZE is '${TACHO_SANITIZE}'; set it to address or thread")
+  message(FATAL_ERROR "TACHO_SANITIZE is '${TACHO_SANITIZE}'; set it to address, thread or fuzzer")
 endif()
 
 # Sets OUT to the C files of the given folders under src/.

@@ -46,7 +46,7 @@ target_link_options(tacho INTERFACE
 
 tacho_library_part(tacho_wrappers preload)
 # These keep a program unharmed and its recording right, so one that is only linked needs them too.
-set(essential "/(endings|jumps|real|signals|threads)[.]c")
+set(essential "/(endings|jumps|namespaces|real|signals|threads)[.]c")
 target_sources(tacho PRIVATE "$<FILTER:$<TARGET_OBJECTS:tacho_wrappers>,INCLUDE,${essential}>")
 # Some wrappers run before a sanitizer has started. Those of malloc also rely on tail calls.
 set_source_files_properties(${PROJECT_SOURCE_DIR}/src/preload/real.c

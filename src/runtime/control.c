@@ -315,9 +315,9 @@ bool runtime_apply(const char *text)
     return settings_change(text, CHANGE_START);
 }
 
-void runtime_refresh(void)
+bool runtime_apply_quietly(const char *text)
 {
-    settings_change("", CHANGE_QUIET);
+    return settings_change(text, CHANGE_QUIET);
 }
 
 int tacho_start(const char *text)

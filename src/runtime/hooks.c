@@ -68,6 +68,16 @@ static void yield_signal(void)
     errno = saved_errno;
 }
 
+static bool service_leave(void)
+{
+    return service_is_running() && runtime_owns_region() && runtime_apply_quietly("service=off");
+}
+
+static void service_return(void)
+{
+    runtime_apply_quietly("service=on");
+}
+
 __attribute__((no_sanitize("thread"))) static void *find_next(const char *name)
 {
     void *volatile next = dlsym(RTLD_NEXT, name); /* no tail call: dlsym looks at its caller */
@@ -80,6 +90,8 @@ const struct runtime_hooks tacho_runtime_hooks_ = {
     .thread_renamed = thread_renamed,
     .announce_end = runtime_announce_end,
     .jumping = zones_abandon_scopes,
+    .service_leave = service_leave,
+    .service_return = service_return,
     .find_next = find_next,
     .signal = sampler_signal,
     .owns_signal = handler_owns,

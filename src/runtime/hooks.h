@@ -17,6 +17,9 @@ struct runtime_hooks {
 
     void (*announce_end)(enum ending ending, int exit_status);
     void (*jumping)(uintptr_t sp);
+    /* Ends Tacho's threads, or returns false if there are none. Both keep errno. */
+    bool (*service_leave)(void);
+    void (*service_return)(void);
     /* The definition that comes after libtacho.so's, or NULL. */
     void *(*find_next)(const char *name);
 

@@ -231,7 +231,7 @@ tacho_periodic *tacho_periodic_add(const char *name, uint64_t period_ns,
 
     if (atomic_fetch_add(&exit_handlers, 1) < MAX_CALLBACKS)
         (void)atexit(callbacks_end);
-    runtime_refresh();
+    runtime_apply_quietly("");
     return entry;
 }
 

@@ -39,7 +39,7 @@ static void sampler_spare_next_image(enum ending ending)
     if (ending == ENDING_EXEC && sampler_signal() != SIGURG && sampler_withdraw(service_check_now))
         has_withdrawn = true;
     else if (ending == ENDING_NONE && atomic_exchange(&has_withdrawn, false))
-        runtime_refresh();
+        runtime_apply_quietly("");
 }
 
 void runtime_announce_end(enum ending ending, int exit_status)

@@ -15,6 +15,7 @@
 #include <string.h>
 #include <sys/file.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -40,13 +41,17 @@ bool region_file_is_collected(void)
 }
 
 /* Growing a file past the limit does not fail: it kills. */
-static bool file_size_is_allowed(uint32_t size_bytes)
+static uint64_t file_size_limit(void)
 {
     struct rlimit limit;
-    if (getrlimit(RLIMIT_FSIZE, &limit) != 0 || limit.rlim_cur >= size_bytes)
-        return true;
-    errno = EFBIG;
-    return false;
+    return getrlimit(RLIMIT_FSIZE, &limit) == 0 ? limit.rlim_cur : UINT64_MAX;
+}
+
+/* A forked child's region must cover its parent's. */
+static uint32_t size_that_fits(uint32_t size_bytes)
+{
+    uint64_t limit_bytes = file_size_limit() / REGION_MIN_BYTES * REGION_MIN_BYTES;
+    return recorder.region == NULL && limit_bytes > 0 ? MIN(size_bytes, limit_bytes) : size_bytes;
 }
 
 /* The header and the first notices must have pages before anything is written. */
@@ -75,8 +80,8 @@ static struct region_header *region_map(int descriptor, uint32_t size_bytes)
 
 static struct region_header *region_map_file(uint64_t id, uint32_t size_bytes)
 {
-    errno = directory_error;
-    if (directory_error != 0 || !file_size_is_allowed(size_bytes))
+    errno = directory_error ?: EFBIG;
+    if (directory_error != 0 || size_bytes > file_size_limit())
         return NULL;
     if (!is_collected)
         leftovers_sweep(directory, id);
@@ -122,8 +127,9 @@ static struct region_header *region_replace_parent(struct region_header *region)
     return NULL;
 }
 
-bool region_file_create(uint32_t size_bytes, enum clock_kind clock)
+bool region_file_create(uint32_t wanted_bytes, enum clock_kind clock)
 {
+    uint32_t size_bytes = size_that_fits(wanted_bytes);
     struct clock_reading started = clock_read(clock);
     uint64_t id = identity_new_region_id();
     struct region_header *region = region_map_file(id, size_bytes);
@@ -147,6 +153,8 @@ bool region_file_create(uint32_t size_bytes, enum clock_kind clock)
     recorder.region = region;
     recorder.clock = clock;
     pool_reset();
+    if (size_bytes < wanted_bytes)
+        catalogue_notice("The region is smaller than size= asks, because of ulimit -f.");
     if (file_error != 0)
         notice_anonymous(file_error);
     return true;

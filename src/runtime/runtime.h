@@ -10,8 +10,8 @@ extern __attribute__((visibility("hidden"))) bool runtime_is_forwarded;
  * says why. */
 bool runtime_apply(const char *text);
 
-/* Enacts the settings in force again. */
-void runtime_refresh(void);
+/* The same, but it never starts the recorder and leaves no notice. "" enacts the settings again. */
+bool runtime_apply_quietly(const char *text);
 
 /* For the service thread: applies and answers a request that waits in the mailbox. Returns false if
  * it has to come back for that. */

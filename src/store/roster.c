@@ -110,7 +110,8 @@ void roster_add_notices(const struct roster *roster, struct follower *follower)
                "its children, or keep a server in the foreground.",
                follower);
     notice_add(roster, IMAGE_REPLACED,
-               " started a program that was not recorded: it is static or setuid, or its "
-               "environment was cleared. Give that program to tacho run directly.",
+               " started a program that was not recorded: it is static or setuid, its environment "
+               "was cleared, or it could not write a region (another user, a full disk, ulimit "
+               "-f). Give that program to tacho run directly.",
                follower);
 }

@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from awkward import awkward  # noqa: F401
 from support import BUILD_DIR, TOOLS_DIR, Tacho
 
 
@@ -50,7 +51,7 @@ def require():
     """require("xz") is that program's path. The test is skipped if it is not installed."""
 
     def find(program):
-        return shutil.which(program) or pytest.skip(
+        return shutil.which(program, path=f"{os.environ['PATH']}:/usr/sbin") or pytest.skip(
             f"{program} is not installed; scripts/test installs it"
         )
 

@@ -2,6 +2,7 @@
 #
 #   NAME.c, NAME.cpp   a program linked with libtacho.so
 #   plain_NAME.c       a program that knows nothing of Tacho
+#   awkward_NAME.c     a linked program, and awkward_NAME_optional, which uses TACHO_OPTIONAL
 #   lib_NAME.c         lib_NAME.so, which needs libtacho.so only if it calls it
 
 find_package(Threads REQUIRED)
@@ -22,7 +23,15 @@ foreach(source ${sources})
       target_link_libraries(${name} PRIVATE tacho)
     endif()
   endif()
-  target_link_libraries(${name} PRIVATE tacho_options Threads::Threads m)
-  # Tests expect the same frames whatever the build type.
-  target_compile_options(${name} PRIVATE -O2 -g)
+  if(name MATCHES "^awkward_")
+    add_executable(${name}_optional ${source})
+    target_compile_definitions(${name}_optional PRIVATE TACHO_OPTIONAL)
+    target_include_directories(${name}_optional PRIVATE ${PROJECT_BINARY_DIR}/include)
+    list(APPEND name ${name}_optional)
+  endif()
+  foreach(target ${name})
+    target_link_libraries(${target} PRIVATE tacho_options Threads::Threads m)
+    # Tests expect the same frames whatever the build type.
+    target_compile_options(${target} PRIVATE -O2 -g)
+  endforeach()
 endforeach()

@@ -67,6 +67,11 @@ static inline long resident_kib(void)
     return kib;
 }
 
+/* Repeats the statement that follows for this long by the wall clock. */
+#define FOR_MS(duration_ms)                                                              \
+    for (uint64_t until_ns = time_ns(CLOCK_MONOTONIC) + (duration_ms)*UINT64_C(1000000); \
+         time_ns(CLOCK_MONOTONIC) < until_ns;)
+
 struct scenario {
     const char *name;
     void (*run)(void);

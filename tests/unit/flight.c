@@ -1,4 +1,5 @@
-/* Reads a real process that is killed at random moments, or that laps its reader. */
+/* Reads a real process that is killed at random moments, is stopped after each instruction, or laps
+ * its reader. */
 #include "../hosts/flight_writers.h"
 #include "store/watch.h"
 
@@ -9,13 +10,16 @@
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/ptrace.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #define FLOOD_EVENTS 2000000
+#define STEPPED_FROM 35760 /* just before a marker of 8,770 bytes */
 
 enum {
     KILLS = 200,
+    STEPPED_EVENTS = 24,
     LATEST_KILL_US = 6000,
     PROGRESS_BYTES = WRITER_COUNT * sizeof(struct writer_progress),
 };
@@ -41,7 +45,7 @@ struct flight {
     bool is_alive;
 };
 
-static void flight_start(struct flight *flight, const char *events)
+static void flight_start(struct flight *flight, const char *events, const char *alone)
 {
     g_autofree char *self = g_file_read_link("/proc/self/exe", NULL);
     g_autofree char *host = g_canonicalize_filename("../flight_writers", self);
@@ -52,7 +56,7 @@ static void flight_start(struct flight *flight, const char *events)
     if (flight->pid == 0) {
         prctl(PR_SET_PDEATHSIG, SIGKILL);
         dup2(fd, STDIN_FILENO);
-        execl(host, host, events, NULL);
+        execl(host, host, events, alone, NULL);
         _exit(1);
     }
     close(fd);
@@ -158,7 +162,7 @@ static void test_a_kill_at_any_moment_loses_doubles_and_tears_nothing(void **sta
     int wrapped = 0;
     for (int i = 0; i < KILLS; i++) {
         struct flight flight;
-        flight_start(&flight, "999999999999");
+        flight_start(&flight, "999999999999", NULL);
         while (i % 2 == 1 && flight.progress[0].committed < 50000)
             g_usleep(100);
         g_usleep(g_rand_int_range(random, 0, LATEST_KILL_US) >> i % 5);
@@ -176,7 +180,7 @@ static void test_of_a_ring_that_wraps_written_equals_read_plus_lost(void **state
 {
     (void)state;
     struct flight flight;
-    flight_start(&flight, G_STRINGIFY(FLOOD_EVENTS));
+    flight_start(&flight, G_STRINGIFY(FLOOD_EVENTS), NULL);
     do {
         for (int i = 0; i < 4; i++)
             watch_poll(flight.watch);
@@ -186,6 +190,61 @@ static void test_of_a_ring_that_wraps_written_equals_read_plus_lost(void **state
     assert_true(flight.lost + flight.overwritten > 0);
     assert_int_equal(count_read(&flight) + flight.lost + flight.overwritten,
                      WRITER_COUNT * FLOOD_EVENTS);
+    flight_end(&flight);
+}
+
+/* A repeated string instruction stops after each byte, and counts as one here. */
+static void writer_step(const struct flight *flight)
+{
+    static void *pc;
+    siginfo_t stop = {.si_addr = pc};
+    while (stop.si_addr == pc) {
+        assert_int_equal(ptrace(PTRACE_SINGLESTEP, flight->pid, NULL, NULL), 0);
+        assert_int_equal(waitpid(flight->pid, NULL, 0), flight->pid);
+        assert_int_equal(ptrace(PTRACE_GETSIGINFO, flight->pid, NULL, &stop), 0);
+    }
+    pc = stop.si_addr;
+}
+
+/* What a new reader finds now is what it would find if the writer were killed now. */
+static void check_as_if_killed(const struct flight *flight)
+{
+    struct flight fresh = {.progress = flight->progress,
+                           .watch = watch_new(&flight->target, ALL_HISTORY, NULL, NULL)};
+    flight_read(&fresh);
+    check_remains(&fresh);
+    assert_true(fresh.overwritten > 0);
+    watch_free(fresh.watch);
+}
+
+/* The events that are stepped through include one of several blocks, so blocks are flushed,
+ * claimed, overwritten and published in pieces. A step that changes no byte needs no check. */
+static void test_a_writer_stopped_after_each_instruction_is_read_whole(void **state)
+{
+    (void)state;
+    struct flight flight;
+    flight_start(&flight, G_STRINGIFY(STEPPED_FROM), "alone");
+    assert_int_equal(waitpid(flight.pid, NULL, WUNTRACED), flight.pid);
+    assert_int_equal(ptrace(PTRACE_SEIZE, flight.pid, NULL, NULL), 0);
+    assert_int_equal(waitpid(flight.pid, NULL, 0), flight.pid);
+    flight_read(&flight);
+
+    const struct region_file *file = &flight.target.file;
+    g_autofree void *before = g_malloc0(file->size_bytes);
+    int checks = 0;
+    while (flight.progress[0].committed < STEPPED_FROM + STEPPED_EVENTS) {
+        writer_step(&flight);
+        if (memcmp(before, file->header, file->size_bytes) == 0)
+            continue;
+        memcpy(before, file->header, file->size_bytes);
+        check_as_if_killed(&flight);
+        flight_read(&flight);
+        check_remains(&flight);
+        checks++;
+    }
+    assert_true(checks > 10 * STEPPED_EVENTS);
+    kill(flight.pid, SIGKILL);
+    waitpid(flight.pid, NULL, 0);
     flight_end(&flight);
 }
 
@@ -199,6 +258,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_a_kill_at_any_moment_loses_doubles_and_tears_nothing),
         cmocka_unit_test(test_of_a_ring_that_wraps_written_equals_read_plus_lost),
+        cmocka_unit_test(test_a_writer_stopped_after_each_instruction_is_read_whole),
     };
     int failures = cmocka_run_group_tests(tests, NULL, NULL);
     rmdir(directory);

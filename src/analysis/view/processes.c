@@ -72,6 +72,7 @@ static void write_process(const struct process *process, struct json *json)
     json_put_string(json, "command", process->command);
     json_put_string(json, "host", process->host);
     json_put_string(json, "settings", process->settings);
+    json_put_double(json, "tick_ns", process->tick_ns);
     json_put_int(json, "start_ns", process->start_ns);
     json_put_int(json, "end_ns", process->end_ns);
     json_put_int(json, "events_from_ns", process->events_from_ns);

@@ -1,0 +1,31 @@
+/* Unwind data. The first bytes choose an FDE and an address, and all serve as the stack too. */
+#include "fuzz.h"
+#include "unwind/step.h"
+
+enum {
+    CODE = 0x1000,
+    STACK = 0x8000,
+    CHOICE_BYTES = 2
+};
+
+static bool window_stay(G_GNUC_UNUSED struct memory *memory, G_GNUC_UNUSED uintptr_t address)
+{
+    return false;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    if (size < CHOICE_BYTES)
+        return 0;
+    g_autofree uint8_t *bytes = g_memdup2(data + CHOICE_BYTES, size - CHOICE_BYTES);
+    struct dwarf_cursor frames = dwarf_range(bytes, size - CHOICE_BYTES);
+    eh_frame_search(frames, (uintptr_t)bytes + data[1]);
+
+    struct memory memory = {.move = window_stay};
+    struct registers registers = {.pc = CODE + data[1], .sp = STACK};
+    struct eh_function function;
+    memory_show(&memory, STACK, bytes, (size - CHOICE_BYTES) / 8 * 8);
+    if (eh_frame_parse(frames, (uintptr_t)bytes + data[0], registers.pc, &function))
+        step_by_function(&registers, &memory, &function);
+    return 0;
+}
