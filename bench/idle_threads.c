@@ -1,4 +1,5 @@
-/* The CPU time that Tacho takes in a process with a thousand idle threads, as a part of one core. */
+/* The CPU time that Tacho takes in a process with a thousand idle threads, as a part of one core.
+ */
 #include <pthread.h>
 #include <stdbool.h>
 #include <stdio.h>

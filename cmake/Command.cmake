@@ -10,7 +10,7 @@ endif()
 include(${CMAKE_CURRENT_LIST_DIR}/Protobuf.cmake)
 include(${CMAKE_CURRENT_LIST_DIR}/Page.cmake)
 
-tacho_sources(sources base store symbols analysis export)
+tacho_sources(sources base store symbols analysis export fleet agent)
 add_library(tacho_command_parts STATIC ${sources} ${page_source} $<TARGET_OBJECTS:tacho_format>)
 target_link_libraries(tacho_command_parts PUBLIC
   tacho_options tacho_messages PkgConfig::COMMAND_DEPS ${IBERTY_LIBRARY} m)

@@ -94,7 +94,7 @@ __asm__(".ifndef tacho_gate_optional\n"
 TACHO_EXTERN_ __attribute__((visibility("hidden"))) const uint32_t *tacho_gate_optional;
 
 /* The acquire pairs with the release in Tacho's note_connect(). */
-#define TACHO_OPEN_(bit)                                                                          \
+#define TACHO_OPEN_(bit)                                                                           \
     ((__atomic_load_n(__atomic_load_n(&tacho_gate_optional, __ATOMIC_ACQUIRE), __ATOMIC_RELAXED) & \
       (bit)) != 0)
 

@@ -51,7 +51,8 @@ static enum wait_kind add_wait(struct wall *wall, const struct sample_event *sam
 
 void wall_add(struct wall *wall, const struct sample_event *sample)
 {
-    struct thread_wall *row = &g_array_index(wall->threads, struct thread_wall, sample->thread->index);
+    struct thread_wall *row =
+        &g_array_index(wall->threads, struct thread_wall, sample->thread->index);
     row->thread = sample->thread;
     row->total_ns += sample->weight_ns;
     if (sample->state == SAMPLE_CPU) {
@@ -59,7 +60,8 @@ void wall_add(struct wall *wall, const struct sample_event *sample)
         return;
     }
     enum wait_kind kind = add_wait(wall, sample);
-    *(sample->state == SAMPLE_WAIT ? &row->waiting_ns[kind] : &row->runnable_ns) += sample->weight_ns;
+    *(sample->state == SAMPLE_WAIT ? &row->waiting_ns[kind] : &row->runnable_ns) +=
+        sample->weight_ns;
 }
 
 /* Threads with nothing to do wait for events, or on a condition. */

@@ -8,7 +8,7 @@
 
 enum {
     PARAGRAPH_MAX_COLUMNS = 100,
-    GUTTER_COLUMNS = 2,   /* before each column of a table */
+    GUTTER_COLUMNS = 2,  /* before each column of a table */
     TEXT_MIN_COLUMNS = 8 /* rather than cut text shorter, a table overflows */
 };
 

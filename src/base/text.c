@@ -148,3 +148,12 @@ char *text_shell_path(const char *path)
     g_autofree char *word = plain[length] == '\0' ? g_strdup(plain) : g_shell_quote(plain);
     return text_safe(word);
 }
+
+struct number_text text_date(int64_t unix_s)
+{
+    struct number_text date = {"-"};
+    struct tm parts;
+    if (localtime_r(&(time_t){unix_s}, &parts))
+        strftime(date.text, sizeof date.text, "%F %T", &parts);
+    return date;
+}

@@ -34,3 +34,6 @@ struct number_text text_count(uint64_t count);
 
 /* "512 B", "1.50 KiB", "32.0 MiB" */
 struct number_text text_bytes(uint64_t size_bytes);
+
+/* "2026-12-25 14:03:09", in local time. */
+struct number_text text_date(int64_t unix_s);

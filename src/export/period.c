@@ -3,7 +3,10 @@
 
 enum {
     NS_PER_SECOND = 1000000000,
-    UNSAMPLED_PERIOD_NS = 1000000
+    UNSAMPLED_PERIOD_NS = 1000000,
+    /* Keeps the size of an export in proportion to that of a recording with absurd weights. */
+    COPIES_PER_SAMPLE = 256,
+    SPARE_COPIES = 100000,
 };
 
 uint64_t sampling_period_ns(const struct recording *recording)
@@ -16,10 +19,11 @@ uint64_t sampling_period_ns(const struct recording *recording)
     return rate_hz ? MAX(NS_PER_SECOND / rate_hz, 1) : UNSAMPLED_PERIOD_NS;
 }
 
-struct period_counter period_counter_new(const struct recording *recording)
+struct period_counter period_counter_new(struct recording *recording)
 {
     struct period_counter counter = {sampling_period_ns(recording),
-                                     g_new(uint64_t, recording->threads->len)};
+                                     g_new(uint64_t, recording->threads->len), SPARE_COPIES,
+                                     recording};
     for (guint i = 0; i < recording->threads->len; i++)
         counter.carried_ns[i] = counter.period_ns / 2;
     return counter;
@@ -35,5 +39,12 @@ uint64_t period_counter_add(struct period_counter *counter, const struct sample_
     uint64_t *carried_ns = &counter->carried_ns[sample->thread->index];
     uint64_t total_ns = *carried_ns + sample->weight_ns;
     *carried_ns = total_ns % counter->period_ns;
-    return total_ns / counter->period_ns;
+    counter->copies_left += COPIES_PER_SAMPLE;
+    uint64_t copies = MIN(total_ns / counter->period_ns, counter->copies_left);
+    if (copies == counter->copies_left)
+        recording_add_notice(counter->recording,
+                             "Some samples stand for more periods than this format can repeat, so "
+                             "its CPU times are too low.");
+    counter->copies_left -= copies;
+    return copies;
 }

@@ -11,9 +11,11 @@ uint64_t sampling_period_ns(const struct recording *recording);
 struct period_counter {
     uint64_t period_ns;
     uint64_t *carried_ns; /* by thread */
+    uint64_t copies_left;
+    struct recording *recording;
 };
 
-struct period_counter period_counter_new(const struct recording *recording);
+struct period_counter period_counter_new(struct recording *recording);
 void period_counter_clear(struct period_counter *counter);
 
 /* How often to write the sample; perhaps 0. */

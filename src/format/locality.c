@@ -8,6 +8,8 @@
 bool identity_is_of_this_boot(const struct process_identity *identity)
 {
     char boot_id[36]; /* a UUID */
+    if (identity->machine != OWN_MACHINE)
+        return false;
     int fd = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return false;

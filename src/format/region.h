@@ -53,6 +53,13 @@ enum ending {
     ENDING_EXEC = 2, /* set before exec and taken back if that fails */
 };
 
+/* As ELF numbers them. */
+#ifdef __x86_64__
+#define OWN_MACHINE 62
+#else
+#define OWN_MACHINE 183
+#endif
+
 /* Constant once the magic is set. */
 struct process_identity {
     uint64_t region_id;        /* random; in a file name, 16 hexadecimal digits */
@@ -67,7 +74,7 @@ struct process_identity {
     char host[72];
     char executable[REGION_PATH_BYTES];
     uint32_t command_bytes; /* arguments, each ended by a NUL; the last may be cut short */
-    uint32_t unused;
+    uint32_t machine;       /* an emulated one has a counter of its own */
     char command[REGION_COMMAND_BYTES];
 };
 

@@ -19,6 +19,8 @@ enum usage_field {
     USAGE_PROCESS_FIELDS
 };
 
+#define USAGE_RESIDENT_NAME "Resident memory"
+
 /* Among the flags of a site. */
 enum {
     SITE_IS_USAGE = 0x2000

@@ -42,7 +42,8 @@ void arguments_parse(const struct argp *argp, G_GNUC_UNUSED int argc, G_GNUC_UNU
 static void command_describe(GArray *commands, const char *name, const char *summary,
                              command_main *run)
 {
-    struct command_doc command = {.name = name, .summary = summary};
+    struct command_doc command = {.name = g_strdelimit(g_strdup(name), "_", ' '),
+                                  .summary = summary};
     g_array_append_val(commands, command);
     described = &g_array_index(commands, struct command_doc, commands->len - 1);
     if (setjmp(after_command) == 0) {

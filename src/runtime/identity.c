@@ -37,6 +37,7 @@ static void identity_fill_image(struct process_identity *identity)
     gethostname(identity->host, sizeof identity->host - 1);
     if (readlink("/proc/self/exe", identity->executable, sizeof identity->executable - 1) < 0)
         memcpy(identity->executable, command, strnlen(command, sizeof identity->executable - 1));
+    identity->machine = OWN_MACHINE;
     identity->command_bytes = command_bytes;
     memcpy(identity->command, command, command_bytes);
 }

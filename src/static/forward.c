@@ -26,7 +26,7 @@ static const struct {
     void **target;
 } functions[] = {
 #define PUBLIC_FUNCTION(name) {#name, &target_##name},
-TACHO_FUNCTIONS_(PUBLIC_FUNCTION)
+    TACHO_FUNCTIONS_(PUBLIC_FUNCTION)
 #undef PUBLIC_FUNCTION
 };
 

@@ -179,6 +179,9 @@ bool recording_read(struct recording *recording, const struct filter *filter,
         read_open_zones(reading, reader->images->pdata[i]);
     for (guint i = 0; is_read && visitor->sample && i < reader->images->len; i++)
         waits_read_open(reading, reader->images->pdata[i]);
+    for (guint i = 0; visitor->sample && i < reader->summed_samples->len; i++)
+        visitor->sample(visitor->state,
+                        &g_array_index(reader->summed_samples, struct sample_event, i));
     for (guint i = 0; is_read && visitor->heap && i < reader->images->len; i++)
         heap_totals_read(reading, reader->images->pdata[i]);
     if (reading->met_damage)

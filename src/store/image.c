@@ -184,7 +184,8 @@ static void add_buckets(struct site_total *total, struct cursor histogram,
     g_array_append_vals(buckets, total->buckets, total->bucket_count);
     for (struct bucket_entry entry; bucket_entry_get(&histogram, &entry);) {
         uint64_t ticks = bucket_middle(entry.bucket, HISTOGRAM_STEP_BITS);
-        struct total_bucket bucket = {timeline_length_ns(image->timeline, ticks), entry.calls};
+        struct total_bucket bucket = {timeline_length_ns(image->timeline, ticks), entry.calls,
+                                      entry.bucket};
         g_array_append_val(buckets, bucket);
     }
     size_t bytes = buckets->len * sizeof(struct total_bucket);
@@ -226,6 +227,7 @@ void image_publish(struct image *image, struct pool *pool)
     const struct process_entry *entry = &image->entry;
     struct process *process = &image->process;
     process->index = pool->recording->processes->len;
+    process->id = entry->region_id;
     process->pid = (uint32_t)entry->pid;
     process->parent_pid = (uint32_t)entry->parent_pid;
     process->start_ns = timeline_ns(image->timeline, entry->started.ticks);

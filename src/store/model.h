@@ -32,6 +32,7 @@ struct process {
     uint32_t index;
     uint32_t pid;
     uint32_t parent_pid;
+    uint64_t id;      /* its region's, which is random */
     const char *name; /* the executable's base name */
     const char *executable;
     const char *command; /* the arguments, quoted for a shell where they need it */
@@ -203,6 +204,7 @@ struct stack {
 struct total_bucket {
     uint64_t duration_ns;
     uint64_t calls;
+    uint64_t number; /* the same in every recording of one process, as the duration is not quite */
 };
 
 /* The exact count for one site in one process, over the whole time it was recorded. */

@@ -26,14 +26,18 @@ struct reader {
     struct chunk_file file;
     struct sections sections;
     struct stacks *stacks;
-    GArray *chunks;    /* struct chunk_place, in the order to read them */
-    GPtrArray *images; /* by process index, once it is open */
+    GArray *chunks;         /* struct chunk_place, in the order to read them */
+    GArray *summed_samples; /* struct sample_event, of an assembled recording */
+    GPtrArray *images;      /* by process index, once it is open */
 };
 
 static inline struct reader *reader_of(struct recording *recording)
 {
     return (struct reader *)recording;
 }
+
+/* One without a file. */
+struct reader *reader_new(const struct resolver *resolver);
 
 /* Reads the chunk into the reader's `sections`, and marks them damaged if they make no sense. */
 bool reader_load(struct reader *reader, const struct chunk_place *place, GError **error);

@@ -97,13 +97,20 @@ static void publish(struct reader *reader)
         image_publish(images[i], &reader->pool);
 }
 
-struct recording *recording_open(const char *path, const struct resolver *resolver, GError **error)
+struct reader *reader_new(const struct resolver *resolver)
 {
     struct reader *reader = g_new0(struct reader, 1);
     pool_init(&reader->pool, &reader->recording);
     reader->stacks = stacks_new(&reader->pool, resolver);
     reader->chunks = g_array_new(false, false, sizeof(struct chunk_place));
     reader->images = g_ptr_array_new_with_free_func((GDestroyNotify)image_free);
+    reader->summed_samples = g_array_new(false, false, sizeof(struct sample_event));
+    return reader;
+}
+
+struct recording *recording_open(const char *path, const struct resolver *resolver, GError **error)
+{
+    struct reader *reader = reader_new(resolver);
     if (!chunk_file_open(&reader->file, path, error) || !add_chunks(reader, error) ||
         !account_for_damage(reader, error) || !overlap_settle(reader, error)) {
         recording_close(&reader->recording);
@@ -132,6 +139,7 @@ void recording_close(struct recording *recording)
     sections_free(&reader->sections);
     stacks_free(reader->stacks);
     g_array_unref(reader->chunks);
+    g_array_unref(reader->summed_samples);
     g_ptr_array_unref(reader->images);
     pool_clear(&reader->pool);
     g_free(reader);

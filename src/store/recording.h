@@ -14,6 +14,7 @@
 struct recording {
     uint64_t start_unix_ns;
     int64_t duration_ns;
+    uint64_t summed_processes; /* 0 unless it was assembled from sums: store/assembly.h */
     GPtrArray *processes;
     GPtrArray *threads;
     GPtrArray *categories;

@@ -289,13 +289,20 @@ const struct stack *stacks_intern(struct stacks *stacks, const struct image *ima
     return stacks->path[i] ? stacks->path[i] : cut_root(stacks, STACK_COMPLETE);
 }
 
+const struct stack *stacks_push_function(struct stacks *stacks, const struct stack *stack,
+                                         struct function like)
+{
+    bool is_new;
+    struct frame *frame = POOL_INTERN(stacks->pool, struct frame, &is_new, like.kind,
+                                      (uintptr_t)like.name, (uintptr_t)like.module);
+    if (is_new)
+        publish_frame(stacks->pool, frame, like);
+    return push_frame(stacks, stack, frame);
+}
+
 const struct stack *stacks_label_state(struct stacks *stacks, const struct stack *stack,
                                        const char *name)
 {
-    bool is_new;
-    struct frame *frame = POOL_INTERN(stacks->pool, struct frame, &is_new, (uintptr_t)name);
-    if (is_new)
-        publish_frame(stacks->pool, frame,
-                      (struct function){.kind = FUNCTION_STATE, .name = name, .is_named = true});
-    return push_frame(stacks, stack, frame);
+    return stacks_push_function(
+        stacks, stack, (struct function){.kind = FUNCTION_STATE, .name = name, .is_named = true});
 }

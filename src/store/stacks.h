@@ -20,3 +20,7 @@ const struct stack *stacks_intern(struct stacks *stacks, const struct image *ima
 /* See recording_label_state(). */
 const struct stack *stacks_label_state(struct stacks *stacks, const struct stack *stack,
                                        const char *name);
+
+/* `stack`, which may be NULL, with one more frame that is known only by its function. */
+const struct stack *stacks_push_function(struct stacks *stacks, const struct stack *stack,
+                                         struct function like);

@@ -65,9 +65,9 @@ void watch_free(struct watch *watch)
     g_free(watch);
 }
 
-void watch_poll(struct watch *watch)
+size_t watch_poll(struct watch *watch)
 {
-    follower_poll(watch->follower);
+    return follower_poll(watch->follower);
 }
 
 struct recording *watch_take(struct watch *watch, GError **error)

@@ -15,8 +15,9 @@ struct watch *watch_new(const struct target *target, uint64_t last_ns,
                         const struct resolver *resolver, GError **error);
 void watch_free(struct watch *watch);
 
-/* Drains the rings. Without it, a recording has only what they still hold when it is taken. */
-void watch_poll(struct watch *watch);
+/* Drains the rings. Without it, a recording has only what they still hold when it is taken.
+ * Returns the bytes drained. */
+size_t watch_poll(struct watch *watch);
 
 /* Close each recording before the next call to the watch. Its one process is FATE_RUNNING unless it
  * is the last. */

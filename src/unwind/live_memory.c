@@ -10,7 +10,9 @@
 
 #include "unwind/arch.h"
 
+#include <errno.h>
 #include <pthread.h>
+#include <sys/param.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 
@@ -19,6 +21,8 @@ enum {
     PROBE_BATCH_PAGES = 16,
     PROBE_MAX_BYTES = 64 << 20, /* a stack pointer further away is taken for another stack's */
 };
+
+#define DENIED SIZE_MAX
 
 extern void *libc_stack_end __asm__("__libc_stack_end");
 
@@ -49,7 +53,8 @@ static uintptr_t stack_top(void)
     return (is_first ? (uintptr_t)libc_stack_end : self) | (PAGE_BYTES - 1);
 }
 
-/* Gathers the pieces into `live->copy`, up to the first unreadable page. Returns the bytes read. */
+/* Gathers the pieces into `live->copy`, up to the first unreadable page. Returns the bytes read, or
+ * DENIED. */
 static size_t kernel_read(struct live_memory *live, const struct iovec *pieces, size_t count)
 {
     if (!live->tid)
@@ -57,7 +62,14 @@ static size_t kernel_read(struct live_memory *live, const struct iovec *pieces, 
     struct iovec local = {live->copy, sizeof live->copy};
     long result = arch_syscall(SYS_process_vm_readv,
                                (long[6]){live->tid, (long)&local, 1, (long)pieces, (long)count});
-    return result < 0 ? 0 : (size_t)result;
+    return result == -ENOSYS || result == -EPERM ? DENIED : (size_t)MAX(result, 0);
+}
+
+/* The kernel reads the new mask before it finds that the request makes no sense. */
+static bool page_is_readable(uintptr_t page)
+{
+    return arch_syscall(SYS_rt_sigprocmask, (long[6]){-1, (long)page, 0, sizeof(uint64_t)}) ==
+           -EINVAL;
 }
 
 /* Returns the first page from `page` on that is unreadable, or `end`. */
@@ -69,6 +81,9 @@ static uintptr_t pages_probe(struct live_memory *live, uintptr_t page, uintptr_t
         for (; count < PROBE_BATCH_PAGES && page + count * PAGE_BYTES < end; count++)
             bytes[count] = (struct iovec){(void *)(page + count * PAGE_BYTES), 1};
         size_t readable = kernel_read(live, bytes, count);
+        if (readable == DENIED)
+            for (readable = 0; readable < count && page_is_readable(page + readable * PAGE_BYTES);)
+                readable++;
         page += readable * PAGE_BYTES;
         if (readable < count)
             break;
@@ -114,7 +129,8 @@ static bool window_move(struct memory *memory, uintptr_t address)
     if (window_show_stack(live) && memory_shows(memory, address))
         return true;
     struct iovec piece = {(void *)address, sizeof live->copy};
-    memory_show(memory, address, live->copy, kernel_read(live, &piece, 1));
+    size_t size_bytes = kernel_read(live, &piece, 1);
+    memory_show(memory, address, live->copy, size_bytes == DENIED ? 0 : size_bytes);
     return memory_shows(memory, address);
 }
 

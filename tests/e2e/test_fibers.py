@@ -128,7 +128,9 @@ def test_a_scrub_removes_a_fiber(module_tacho, migration):
     module_tacho("scrub", migration, "--drop-thread", "job", "-o", "scrubbed.tacho")
     assert rows(module_tacho, "scrubbed.tacho", "select name from zones") == [("schedule",)]
     assert rows(module_tacho, "scrubbed.tacho", "select * from threads where thread = 'job'") == []
-    assert rows(module_tacho, "scrubbed.tacho", "select * from samples where zone = 'request'") == []
+    assert (
+        rows(module_tacho, "scrubbed.tacho", "select * from samples where zone = 'request'") == []
+    )
 
 
 def test_a_dump_shows_what_each_fiber_was_inside(tacho, host):

@@ -117,9 +117,11 @@ def test_without_perf_events_it_samples_at_the_tick_and_says_so(awkward):
     assert "tick rate" in said(report) and cpu_by_function(report)["work_in_thread"] > 600e6
 
 
-@pytest.mark.parametrize(
-    "call", ["process_vm_readv", "timer_create", "close_range", "madvise", "flock"]
-)
+def test_without_process_vm_readv_own_stacks_are_still_whole(awkward):
+    assert cpu_by_function(awkward("resources", "denies_process_vm_readv"))["start_thread"] > 600e6
+
+
+@pytest.mark.parametrize("call", ["timer_create", "close_range", "madvise", "flock"])
 def test_any_other_denied_call_does_not_disturb_the_program(awkward, call):
     report = awkward("resources", f"denies_{call}")
     assert awkward.stdout == "done\n"

@@ -21,12 +21,12 @@ static NOINLINE void litter(int depth)
     KEEP(depth);
 }
 
-#define WAITER(name, bytes)             \
-    static NOINLINE void name(void)     \
-    {                                   \
-        char untouched[bytes];          \
-        KEEP(untouched);                \
-        KEEP(poll(NULL, 0, WAIT_MS));   \
+#define WAITER(name, bytes)           \
+    static NOINLINE void name(void)   \
+    {                                 \
+        char untouched[bytes];        \
+        KEEP(untouched);              \
+        KEEP(poll(NULL, 0, WAIT_MS)); \
     }
 
 WAITER(small_frame, 8)

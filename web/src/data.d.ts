@@ -27,7 +27,7 @@ interface Summary extends Gaps {
   to_ns: number;
   filtered: boolean;
   process_count: number;
-  thread_count: number;
+  thread_count: number | null;
   cpu: { sampled_ns: number; samples: number };
   processes: { command: string; host: string; fate: string; signal: number | null }[];
   functions: { function: string; module: string | null; self_ns: number; total_ns: number }[];

@@ -55,7 +55,7 @@ export function summarySection({ report, findings }) {
       ["CPU time", duration(report.cpu.sampled_ns)],
       ["Samples", count(report.cpu.samples)],
       ["Processes", count(report.process_count)],
-      ["Threads", count(report.thread_count)],
+      ["Threads", report.thread_count === null ? "–" : count(report.thread_count)],
       ["Records lost", count(lost)],
     ]),
     report.filtered && h("p", { class: "note" }, "Filters chose this part of the recording."),

@@ -68,7 +68,9 @@ static void print_cpu(const struct survey *survey, struct page *page)
 static void print_header(const struct report *report, struct page *page)
 {
     const struct survey *survey = report->survey;
-    if (survey->processes->len > 0) {
+    if (survey->recording->summed_processes > 0) {
+        page_print(page, "", "%s", ((const struct process *)survey->processes->pdata[0])->name);
+    } else if (survey->processes->len > 0) {
         struct process first = join_images(survey->processes);
         print_command(&first, page);
     }

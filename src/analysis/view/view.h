@@ -24,6 +24,7 @@ struct report {
     double min_percent; /* a tree leaves out what is lighter */
     enum function_order order;
     const char *callee; /* the full name of the function whose callers are shown */
+    const void *extra;  /* for a view that a command brings itself */
 };
 
 struct view {

@@ -1,4 +1,5 @@
-/* The profile's categories: the recording's, under the same indexes, and then one each for warnings and for time off the CPU. */
+/* The profile's categories: the recording's, under the same indexes, and then one each for warnings
+ * and for time off the CPU. */
 #pragma once
 
 #include "export/firefox/table.h"

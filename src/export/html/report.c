@@ -102,8 +102,10 @@ static void put_summary(struct json *json, const struct survey *survey)
     json_put_object(json, "report");
     for (size_t i = 0; i < G_N_ELEMENTS(VIEWS); i++)
         VIEWS[i]->write(&report, json);
-    json_put_uint(json, "process_count", survey->processes->len);
-    json_put_uint(json, "thread_count", survey->threads->len);
+    json_put_uint(json, "process_count",
+                  survey->recording->summed_processes ?: survey->processes->len);
+    json_put_uint_or_null(json, "thread_count", survey->recording->summed_processes == 0,
+                          survey->threads->len);
     json_put_int(json, "from_ns", MAX(survey->scope.filter.from_ns, 0));
     json_put_int(json, "to_ns", MIN(survey->scope.filter.to_ns, survey->recording->duration_ns));
     json_put_bool(json, "filtered",

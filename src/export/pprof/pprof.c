@@ -1,10 +1,11 @@
 /* One view of a recording as a pprof profile. Zones are labels rather than frames, because pprof
  * would give a zone's frame the self time of its function. */
+#include "export/pprof/pprof.h"
+
 #include "analysis/folded.h"
 #include "export/export.h"
 #include "export/period.h"
 #include "export/places.h"
-#include "export/pprof/writer.h"
 #include "export/warnings.h"
 
 #include <inttypes.h>
@@ -145,22 +146,21 @@ static void add_charge(void *state, const struct charge *charge)
     g_ptr_array_add(converter->in_order, sum);
 }
 
-static struct pprof *header_write(const struct recording *recording, const struct scope *scope,
-                                  const struct stack_view *view, FILE *stream)
+struct pprof *pprof_begin_view(FILE *stream, const struct stack_view *view, uint64_t period_ns,
+                               uint64_t start_unix_ns, int64_t duration_ns)
 {
     const struct pprof_type types[] = {
         {view->count_name, "count"},
         {view->amount_name, stack_view_is_of_heap(view) ? "bytes" : "nanoseconds"}};
     bool is_sampled = view->unit == CHARGE_SAMPLED_NS;
-    int64_t start_ns = MAX(scope->filter.from_ns, 0);
     struct pprof_header header = {
         .types = types,
         .type_count = G_N_ELEMENTS(types),
         .default_type = 1,
         .period_type = types[is_sampled],
-        .period = is_sampled ? sampling_period_ns(recording) : 1,
-        .start_unix_ns = recording->start_unix_ns + start_ns,
-        .duration_ns = MIN(scope->filter.to_ns, recording->duration_ns) - start_ns,
+        .period = is_sampled ? period_ns : 1,
+        .start_unix_ns = start_unix_ns,
+        .duration_ns = duration_ns,
     };
     return pprof_begin(stream, &header);
 }
@@ -182,24 +182,36 @@ static void add_program(struct pprof *pprof, const struct recording *recording,
     }
 }
 
-bool export_pprof(struct recording *recording, const struct scope *scope,
-                  const struct stack_view *view, FILE *stream, GError **error)
+bool pprof_add_recording(struct pprof *pprof, struct recording *recording,
+                         const struct scope *scope, const struct stack_view *view, uint64_t *count,
+                         GError **error)
 {
     g_autoptr(GHashTable) locations = g_hash_table_new(NULL, NULL);
     g_autoptr(GHashTable) sums = g_hash_table_new(charge_hash, charge_equal);
     g_autoptr(GPtrArray) in_order = g_ptr_array_new_with_free_func(g_free);
-    struct converter converter = {header_write(recording, scope, view, stream), locations, sums,
-                                  in_order};
-    add_program(converter.pprof, recording, scope);
+    struct converter converter = {pprof, locations, sums, in_order};
+    add_program(pprof, recording, scope);
     bool is_read = stack_view_read(view, recording, scope,
                                    &(struct charge_sink){&converter, add_charge}, error);
-    if (in_order->len == 0)
-        stack_view_note_empty(view, recording);
+    *count += in_order->len;
     sums_flush(&converter);
+    return is_read;
+}
 
+bool export_pprof(struct recording *recording, const struct scope *scope,
+                  const struct stack_view *view, FILE *stream, GError **error)
+{
+    int64_t start_ns = MAX(scope->filter.from_ns, 0);
+    struct pprof *pprof = pprof_begin_view(
+        stream, view, sampling_period_ns(recording), recording->start_unix_ns + start_ns,
+        MIN(scope->filter.to_ns, recording->duration_ns) - start_ns);
+    uint64_t count = 0;
+    bool is_read = pprof_add_recording(pprof, recording, scope, view, &count, error);
+    if (count == 0)
+        stack_view_note_empty(view, recording);
     g_autoptr(GPtrArray) warnings = warnings_new(recording, scope);
     for (guint i = 0; i < warnings->len; i++)
-        pprof_add_comment(converter.pprof, warnings->pdata[i]);
-    pprof_end(converter.pprof);
+        pprof_add_comment(pprof, warnings->pdata[i]);
+    pprof_end(pprof);
     return is_read;
 }

@@ -40,7 +40,7 @@ USAGE_SITE(thread_site, TACHO_SITE_MARKER_, "Thread usage", thread_type);
 USAGE_SITE(process_site, TACHO_SITE_MARKER_, "Process usage", process_type);
 USAGE_SITE(user_site, TACHO_SITE_GAUGE_, "User CPU", load_type);
 USAGE_SITE(system_site, TACHO_SITE_GAUGE_, "System CPU", load_type);
-USAGE_SITE(memory_site, TACHO_SITE_GAUGE_, "Resident memory", memory_type);
+USAGE_SITE(memory_site, TACHO_SITE_GAUGE_, USAGE_RESIDENT_NAME, memory_type);
 
 /* What is written after it, up to LANE_SMALL_RECORD_BYTES in all, is in the same block. */
 static void owner_write(struct lane *lane, const struct thread *thread)

@@ -1,0 +1,237 @@
+#include "agent/spool.h"
+
+#include "agent/folder.h"
+#include "agent/log.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#define BATCH_SUFFIX ".batch-v1"
+#define STATE_NAME "state-v1"
+
+enum {
+    FIRST_RETRY_US = 500000,
+    LAST_RETRY_US = 30000000,
+    CLOSING_US = 5000000
+};
+
+struct agent_spool {
+    char *directory;
+    int lock_fd;
+    uint64_t max_bytes;
+    uint64_t number; /* of the latest batch */
+    struct clickhouse *server;
+    GThread *sender;
+
+    GMutex lock; /* guards the rest */
+    GCond change;
+    GQueue waiting; /* paths */
+    uint64_t waiting_bytes;
+    uint64_t failures;
+    bool is_closing;
+};
+
+static char *batch_path_new(const struct agent_spool *spool, uint64_t number, const char *ending)
+{
+    return g_strdup_printf("%s/%020" PRIu64 BATCH_SUFFIX "%s", spool->directory, number, ending);
+}
+
+/* Any bytes are a value of any type, so a damaged file is read as something harmless. */
+static GVariant *variant_read(const char *path, const char *type)
+{
+    char *bytes;
+    gsize size;
+    if (!g_file_get_contents(path, &bytes, &size, NULL))
+        return NULL;
+    return g_variant_ref_sink(
+        g_variant_new_from_data(G_VARIANT_TYPE(type), bytes, size, false, g_free, bytes));
+}
+
+static bool variant_write(const char *path, GVariant *value, GError **error)
+{
+    return g_file_set_contents_full(
+        path, g_variant_get_data(value), (gssize)g_variant_get_size(value),
+        G_FILE_SET_CONTENTS_CONSISTENT | G_FILE_SET_CONTENTS_DURABLE, 0600, error);
+}
+
+static void waiting_add(struct agent_spool *spool, const char *path)
+{
+    g_mutex_lock(&spool->lock);
+    g_queue_push_tail(&spool->waiting, g_strdup(path));
+    spool->waiting_bytes += file_size_bytes(path);
+    g_cond_broadcast(&spool->change);
+    g_mutex_unlock(&spool->lock);
+}
+
+static bool batch_publish(const struct agent_spool *spool)
+{
+    g_autofree char *unfinished = batch_path_new(spool, spool->number, ".new");
+    g_autofree char *path = batch_path_new(spool, spool->number, "");
+    return rename(unfinished, path) == 0;
+}
+
+static void recover(struct agent_spool *spool, const char *type, GVariant **state)
+{
+    g_autofree char *path = g_build_filename(spool->directory, STATE_NAME, NULL);
+    g_autoptr(GVariant) saved = variant_read(path, "(tv)");
+    if (saved)
+        g_variant_get(saved, "(tv)", &spool->number, state);
+    if (*state && !g_variant_is_of_type(*state, G_VARIANT_TYPE(type))) {
+        log_print(
+            "%s is damaged, so processes that are still running are counted again from their start",
+            path);
+        g_clear_pointer(state, g_variant_unref);
+    }
+    batch_publish(spool);
+    g_autoptr(GPtrArray) batches = folder_list(spool->directory, BATCH_SUFFIX);
+    for (guint i = 0; i < batches->len; i++) {
+        waiting_add(spool, batches->pdata[i]);
+        spool->number =
+            MAX(spool->number, g_ascii_strtoull(strrchr(batches->pdata[i], '/') + 1, NULL, 10));
+    }
+}
+
+struct agent_spool *agent_spool_open(const char *directory, uint64_t max_bytes, const char *type,
+                                     GVariant **state, GError **error)
+{
+    *state = NULL;
+    int fd = g_mkdir_with_parents(directory, 0700) == 0
+                 ? open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC)
+                 : -1;
+    if (fd < 0 || access(directory, W_OK) != 0 || flock(fd, LOCK_EX | LOCK_NB) != 0) {
+        fail(error, "cannot use %s: %s; choose another with --state", directory,
+             errno == EWOULDBLOCK ? "another agent has it" : g_strerror(errno));
+        close(fd);
+        return NULL;
+    }
+    struct agent_spool *spool = g_new(struct agent_spool, 1);
+    *spool = (struct agent_spool){
+        .directory = g_strdup(directory), .lock_fd = fd, .max_bytes = max_bytes};
+    g_mutex_init(&spool->lock);
+    g_cond_init(&spool->change);
+    recover(spool, type, state);
+    return spool;
+}
+
+bool agent_spool_save(struct agent_spool *spool, GVariant *rows, GVariant *state, GError **error)
+{
+    uint64_t number = spool->number + (rows != NULL);
+    g_autofree char *unfinished = batch_path_new(spool, number, ".new");
+    g_autofree char *state_path = g_build_filename(spool->directory, STATE_NAME, NULL);
+    g_autoptr(GVariant) saved = g_variant_ref_sink(g_variant_new("(tv)", (guint64)number, state));
+    if ((rows && !variant_write(unfinished, rows, error)) ||
+        !variant_write(state_path, saved, error))
+        return false;
+    spool->number = number;
+    g_autofree char *path = batch_path_new(spool, number, "");
+    if (rows && batch_publish(spool))
+        waiting_add(spool, path);
+    return true;
+}
+
+static bool batch_send(struct agent_spool *spool, const char *path, GError **error)
+{
+    g_autoptr(GVariant) rows = variant_read(path, ROWS_TYPE);
+    if (!rows || g_variant_n_children(rows) == 0)
+        log_print("%s is gone or damaged, and its intervals are lost", path);
+    return !rows || rows_send(spool->server, rows, error);
+}
+
+/* Pauses are of random length, so that a fleet does not return to its server all at once. */
+static void retry_wait(struct agent_spool *spool, int pause_us)
+{
+    gint64 until_us = g_get_monotonic_time() + g_random_int_range(pause_us / 2, pause_us);
+    while (!spool->is_closing && g_cond_wait_until(&spool->change, &spool->lock, until_us))
+        continue;
+}
+
+static void *send_all(void *state)
+{
+    struct agent_spool *spool = state;
+    int pause_us = 0;
+    g_mutex_lock(&spool->lock);
+    while (!spool->is_closing) {
+        const char *path = g_queue_peek_head(&spool->waiting);
+        if (!path) {
+            g_cond_wait(&spool->change, &spool->lock);
+            continue;
+        }
+        g_mutex_unlock(&spool->lock);
+        g_autoptr(GError) error = NULL;
+        uint64_t size_bytes = file_size_bytes(path);
+        bool is_sent = batch_send(spool, path, &error);
+        if (is_sent != (pause_us == 0))
+            log_print("%s", is_sent ? "the server takes batches again" : error->message);
+        g_mutex_lock(&spool->lock);
+        pause_us = is_sent ? 0 : CLAMP(2 * pause_us, FIRST_RETRY_US, LAST_RETRY_US);
+        spool->failures += !is_sent;
+        if (!is_sent) {
+            retry_wait(spool, pause_us);
+            continue;
+        }
+        unlink(path);
+        g_free(g_queue_pop_head(&spool->waiting));
+        spool->waiting_bytes = spool->waiting.length > 0
+                                   ? spool->waiting_bytes - MIN(spool->waiting_bytes, size_bytes)
+                                   : 0;
+        g_cond_broadcast(&spool->change);
+    }
+    g_mutex_unlock(&spool->lock);
+    return NULL;
+}
+
+void agent_spool_send_to(struct agent_spool *spool, struct clickhouse *server)
+{
+    spool->server = server;
+    spool->sender = g_thread_new("sender", send_all, spool);
+}
+
+static void sender_stop(struct agent_spool *spool)
+{
+    gint64 until_us = g_get_monotonic_time() + CLOSING_US;
+    g_mutex_lock(&spool->lock);
+    while (spool->waiting.length > 0 && g_cond_wait_until(&spool->change, &spool->lock, until_us))
+        continue;
+    if (spool->waiting.length > 0)
+        log_print("%u batches wait in %s for the next start", spool->waiting.length,
+                  spool->directory);
+    spool->is_closing = true;
+    g_cond_broadcast(&spool->change);
+    g_mutex_unlock(&spool->lock);
+    clickhouse_abandon(spool->server);
+    g_thread_join(spool->sender);
+    clickhouse_free(spool->server);
+}
+
+void agent_spool_close(struct agent_spool *spool)
+{
+    if (spool->sender)
+        sender_stop(spool);
+    g_queue_clear_full(&spool->waiting, g_free);
+    g_cond_clear(&spool->change);
+    g_mutex_clear(&spool->lock);
+    close(spool->lock_fd);
+    g_free(spool->directory);
+    g_free(spool);
+}
+
+uint64_t agent_spool_bytes(struct agent_spool *spool)
+{
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&spool->lock);
+    return spool->waiting_bytes;
+}
+
+uint64_t agent_spool_failures(struct agent_spool *spool)
+{
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&spool->lock);
+    return spool->failures;
+}
+
+bool agent_spool_has_room(struct agent_spool *spool, size_t size_bytes)
+{
+    return agent_spool_bytes(spool) + size_bytes <= spool->max_bytes;
+}

@@ -1,0 +1,86 @@
+/* A service that does what each line of its input says, and answers "done". */
+#include "work.h"
+
+#include <signal.h>
+#include <tacho.h>
+
+static NOINLINE void parse(unsigned duration_ms)
+{
+    burn_ms(duration_ms);
+}
+
+static NOINLINE void render(unsigned duration_ms)
+{
+    burn_ms(duration_ms);
+}
+
+static void serve(unsigned count)
+{
+    for (unsigned i = 0; i < count; i++) {
+        TACHO_ZONE("request");
+        spin(1000);
+    }
+    TACHO_GAUGE("queue", count);
+}
+
+static void stall(unsigned duration_ms)
+{
+    TACHO_ZONE_WITH("request", (.context = duration_ms));
+    render(duration_ms);
+    KEEP_FRAME();
+}
+
+#define NAMED(digits)                         \
+    do {                                      \
+        TACHO_ZONE("a \"zone\"\n'\\" digits); \
+    } while (0)
+#define FIVE(digits)   \
+    NAMED(digits "0"); \
+    NAMED(digits "1"); \
+    NAMED(digits "2"); \
+    NAMED(digits "3"); \
+    NAMED(digits "4")
+#define TWENTY_FIVE(digits) \
+    FIVE(digits "0");       \
+    FIVE(digits "1");       \
+    FIVE(digits "2");       \
+    FIVE(digits "3");       \
+    FIVE(digits "4")
+
+/* NOLINTNEXTLINE(readability-function-*): it takes 125 zones to pass a bound on names. */
+static void name_zones(unsigned rounds)
+{
+    for (unsigned i = 0; i < rounds; i++) {
+        TWENTY_FIVE("0");
+        TWENTY_FIVE("1");
+        TWENTY_FIVE("2");
+        TWENTY_FIVE("3");
+        TWENTY_FIVE("4");
+    }
+}
+
+static void die(unsigned signal_number)
+{
+    TACHO_ZONE("doomed");
+    raise((int)signal_number);
+}
+
+int main(void)
+{
+    static const struct {
+        const char *name;
+        void (*run)(unsigned);
+    } commands[] = {
+        {"serve ", serve}, {"parse ", parse},     {"render ", render},
+        {"stall ", stall}, {"name ", name_zones}, {"die ", die},
+    };
+    setvbuf(stdout, NULL, _IOLBF, 0);
+    for (char line[64]; fgets(line, sizeof line, stdin) != NULL; puts("done")) {
+        for (size_t i = 0; i < sizeof commands / sizeof *commands; i++) {
+            size_t length = strlen(commands[i].name);
+            if (strncmp(line, commands[i].name, length) == 0)
+                commands[i].run(strtoul(line + length, NULL, 10));
+        }
+    }
+    return EXIT_SUCCESS;
+}
