@@ -171,12 +171,13 @@ static struct measure mean_of(const struct zone_stats *zone)
                                                (calls - 1)};
 }
 
-static void add_zone(struct diff *diff, struct zone_stats *before, struct zone_stats *after)
+static void add_zone(struct diff *diff, const char *name, struct zone_stats *before,
+                     struct zone_stats *after)
 {
     struct measure calls[] = {{before ? (double)before->calls * diff->scales[0] : 0, 0},
                               {after ? (double)after->calls * diff->scales[1] : 0, 0}};
     struct zone_change change = {
-        .name = (before ?: after)->name,
+        .name = name,
         .calls = change_of(diff, calls[0], calls[1], MIN_ZONE_CHANGE * calls[0].value),
         .mean_ns = change_of(diff, mean_of(before), mean_of(after),
                              MIN_ZONE_CHANGE * mean_of(before).value),
@@ -222,9 +223,9 @@ static void find_zones(struct diff *diff)
             struct zone_stats *zone =
                 &g_array_index(diff->sides[side]->zones, struct zone_stats, i);
             if (zone->calls > 0 && side == 0)
-                add_zone(diff, zone, g_hash_table_lookup(after, zone->name));
+                add_zone(diff, zone->name, zone, g_hash_table_lookup(after, zone->name));
             else if (zone->calls > 0 && !g_hash_table_contains(before, zone->name))
-                add_zone(diff, NULL, zone);
+                add_zone(diff, zone->name, NULL, zone);
         }
     }
     g_array_sort(diff->zones, compare_zones);

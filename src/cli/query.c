@@ -71,6 +71,7 @@ static void choose_format(const struct argp_state *state, enum results_format fo
     options->format = format;
 }
 
+/* NOLINTNEXTLINE(readability-non-const-parameter): argp fixes the signature. */
 static error_t option_parse(int key, char *argument, struct argp_state *state)
 {
     struct query_options *options = state->input;

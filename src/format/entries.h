@@ -41,6 +41,7 @@ struct process_entry {
     uint64_t lowest_rate_hz;
     uint64_t highest_rate_hz;
     struct resource_limits limits;
+    uint64_t machine;
     struct cursor boot_id;
     struct cursor host;
     struct cursor executable;

@@ -54,6 +54,7 @@ static struct process_entry describe_identity(const struct process_identity *ide
         .parent_pid = identity->parent_pid,
         .uid = identity->uid,
         .clock_kind = identity->clock_kind,
+        .machine = identity->machine,
         .started = identity->started,
         .boot_id = field_text(identity->boot_id, sizeof identity->boot_id),
         .host = field_text(identity->host, sizeof identity->host),

@@ -196,6 +196,7 @@ bool settings_parse(struct settings *settings, const char *text, char error[SETT
     return false;
 }
 
+/* NOLINTNEXTLINE(readability-non-const-parameter): written through `line`. */
 size_t settings_format(const struct settings *settings, char *text, size_t capacity)
 {
     struct line line = {.text = text, .capacity = capacity};

@@ -106,6 +106,7 @@ static bool text_walk(struct walk *walk, const char *text)
 bool settings_walk(const char *text, settings_visitor *visit, void *state,
                    char error[SETTINGS_ERROR_BYTES])
 {
+    error[0] = '\0';
     struct walk walk = {visit, state, NULL, {error, SETTINGS_ERROR_BYTES, 0}};
     return text_walk(&walk, text);
 }

@@ -88,14 +88,14 @@ static inline pid_t nobody(const void *object)
                                                      : contended_##name arguments; \
     }
 
-/* NOLINTEND(bugprone-macro-parentheses) */
-
 #define WRAP_LOCKS(which, type, plain, timed, clocked, is_free, holder_of)                 \
     WRAP_LOCK(which, plain, is_free, holder_of, (type * lock), (lock))                     \
     WRAP_LOCK(which, timed, is_free, holder_of, (type * lock, const struct timespec *end), \
               (lock, end))                                                                 \
     WRAP_LOCK(which, clocked, is_free, holder_of,                                          \
               (type * lock, clockid_t clock, const struct timespec *end), (lock, clock, end))
+
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 WRAP_LOCKS(CALL_MUTEX, pthread_mutex_t, pthread_mutex_lock, pthread_mutex_timedlock,
            pthread_mutex_clocklock, mutex_is_free, mutex_learn_holder)

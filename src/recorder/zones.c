@@ -171,7 +171,7 @@ static void zone_account(struct thread *thread, struct lane *lane, const struct 
         return;
     if (!is_over_budget && site_throttles(site, thread, end_ticks))
         return;
-    if (lane == NULL) {
+    if (thread == NULL || lane == NULL) {
         thread_count_unwritten(thread);
         return;
     }

@@ -11,7 +11,7 @@ static struct image *image_of(struct reader *reader, const struct process_entry 
     bool is_new;
     struct timeline *timeline =
         POOL_INTERN(pool, struct timeline, &is_new, (uintptr_t)pool_text(pool, entry->boot_id),
-                    entry->clock_kind);
+                    entry->clock_kind, entry->machine);
     struct image **image = POOL_INTERN(pool, struct image *, &is_new, entry->region_id);
     if (is_new) {
         *image = image_new(timeline);

@@ -13,6 +13,7 @@ struct registers {
     uintptr_t base; /* 0 if unknown */
     /* The address of an mcontext_t with all the others, if a signal interrupted this frame. */
     uintptr_t context;
+    bool is_context_own; /* it was given to the running handler, so it is safe to read */
 };
 
 /* For a function that is never inlined. Asking for its frame's address gives it a frame record,
@@ -42,8 +43,13 @@ static inline bool registers_get(const struct registers *registers, struct memor
         *value = registers->pc;
         return true;
     default:
-        return number < ARCH_REGISTER_COUNT && registers->context &&
-               memory_read(memory, registers->context + arch_context_offset((unsigned)number),
-                           value);
+        break;
     }
+    if (number > ARCH_REGISTER_COUNT || !registers->context)
+        return false;
+    uintptr_t address = registers->context + arch_context_offset((unsigned)number);
+    if (!registers->is_context_own)
+        return memory_read(memory, address, value);
+    *value = *(const uintptr_t *)address;
+    return true;
 }

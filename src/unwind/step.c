@@ -129,6 +129,7 @@ enum stack_end step_over_signal(struct registers *registers, struct memory *memo
         !memory_read(memory, context + ARCH_CONTEXT_PC, &registers->pc))
         return STACK_UNREADABLE;
     registers->context = context;
+    registers->is_context_own = false;
     memory->sp = registers->sp; /* the handler may have had a stack of its own */
     return STACK_COMPLETE;
 }

@@ -44,6 +44,7 @@ void unwind_from_context(const ucontext_t *context, struct unwind_bounds *bounds
         .fp = *(const uintptr_t *)(saved + arch_context_offset(ARCH_FP)),
         .base = *(const uintptr_t *)(saved + arch_context_offset(ARCH_BASE)),
         .context = saved,
+        .is_context_own = true,
     };
     walk_live(&registers, bounds, trace);
 }

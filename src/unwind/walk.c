@@ -52,7 +52,7 @@ walk_quickly(struct registers *registers, const struct memory *memory, struct un
         *frame++ = (struct unwind_frame){point.frame, cfa};
     }
     if (now.sp != registers->sp)
-        *registers = (struct registers){now.pc, now.sp, now.fp, now.base, 0};
+        *registers = (struct registers){now.pc, now.sp, now.fp, now.base, 0, false};
     trace->count = (size_t)(frame - trace->frames);
 }
 

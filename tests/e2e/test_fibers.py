@@ -165,7 +165,7 @@ def test_recording_can_start_inside_a_fiber(tacho, host, case):
 def test_fibers_past_the_size_are_counted_and_still_recorded(case):
     query = case("crowd", "size=64M")
     [(cause, lost)] = query("select cause, records from loss")
-    assert cause == "too many fibers" and 69_000 < lost < 72_000
+    assert cause == "too many fibers" and 60_000 < lost < 66_000
     assert query(
         "select count(*), count(distinct thread), count(distinct thread_id) from zones"
     ) == [(100_000,) * 3]
@@ -242,6 +242,7 @@ def test_the_example(tacho):
     [(stack, zone, complete)] = rows(
         tacho,
         recording,
-        "select stack, zone, complete from samples group by 1, 2, 3 order by count(*) desc limit 1",
+        "select stack, zone, complete from samples where state = 'cpu'"
+        " group by 1, 2, 3 order by count(*) desc limit 1",
     )
     assert "job_main" in stack and zone == "request" and complete

@@ -18,7 +18,7 @@ CLOCK_SOURCE = "/sys/devices/system/clocksource/clocksource0/current_clocksource
 
 @pytest.fixture
 def container(tacho):
-    """container("SCRIPT") is the start of a command that runs the script in one, and then the rest."""
+    """container("SCRIPT") starts a command that runs the script in one, and then the rest."""
     if tacho.run_program(*CONTAINER, "true", status=None).returncode != 0:
         pytest.skip("this system does not let users make namespaces")
     return lambda script="true": (*CONTAINER, "sh", "-ec", f'{script}; exec "$@"', "sh")
@@ -152,13 +152,15 @@ def test_two_containers_share_a_directory(tacho, host, container):
 
 def test_everything_works_as_an_ordinary_user_in_a_small_container(tacho, public, container):
     script = """mount -t tmpfs -o size=64m none /dev/shm
-        bin/tacho run -o denied.tacho --set heap=on -- ./awkward_resources_optional denies_perf_event_open
+        bin/tacho run -o denied.tacho --set heap=on -- \
+            ./awkward_resources_optional denies_perf_event_open
         bin/tacho run -o why.tacho -- ./why_cases lock
         bin/tacho why why.tacho request >why.txt
         bin/tacho exec -- ./why_cases hang <&3 &
         until bin/tacho ps | grep -q why_cases; do sleep 0.1; done
         bin/tacho set $! rate=250
-        until bin/tacho dump $! -o live.tacho && bin/tacho report live.tacho | grep -q planted_hang; do sleep 0.1; done
+        until bin/tacho dump $! -o live.tacho && bin/tacho report live.tacho | grep -q planted_hang
+        do sleep 0.1; done
         kill -9 $!
         wait
         bin/tacho dump $! -o dead.tacho"""
@@ -192,7 +194,8 @@ def test_a_directory_that_another_user_planted_is_refused(tacho, public, plant):
     (public / "trap").mkdir()
     script = f"""mount -t tmpfs none /dev/shm
         {" ".join(NOBODY)} {plant} /dev/shm/tacho-0
-        TACHO=snapshot_at_exit=on LD_PRELOAD=$PWD/lib/libtacho-preload.so ./awkward_resources_optional work
+        TACHO=snapshot_at_exit=on LD_PRELOAD=$PWD/lib/libtacho-preload.so \
+            ./awkward_resources_optional work
         ls -A /dev/shm/tacho-0/
         exec bin/tacho ps"""
     command = ("unshare", "--mount", "sh", "-ec", script)

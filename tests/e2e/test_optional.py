@@ -147,7 +147,8 @@ def test_every_function_returns_in_registers(tacho, functions):
         "template <class R> constexpr bool small = sizeof(R) <= 16;\n"
         "template <> constexpr bool small<void> = true;\n"
         "template <class R, class... A> constexpr bool fits(R (*)(A...)) { return small<R>; }\n"
-        "template <class R, class... A> constexpr bool fits(R (*)(A..., ...)) { return small<R>; }\n"
+        "template <class R, class... A> constexpr bool fits(R (*)(A..., ...))\n"
+        "{ return small<R>; }\n"
     )
     source += "".join(f"static_assert(fits({name}));\n" for name in functions)
     build(tacho, "sizes", [source], "c++ -x c++ -std=c++17 -fsyntax-only", *INCLUDES)

@@ -10,7 +10,7 @@ SCENARIOS = {
     "fiber_cases": ["migrate", "churn", "careless", "impersonate", "exclude"],
     "total_cases": ["threads", "names", "flood"],
     "zone_cases": ["four_threads", "in_handlers", "stops_and_starts"],
-    "marker_cases": ["options", "stacks", "contexts", "tracks"],
+    "marker_cases": ["options", "stacks", "tracks"],
 }
 
 

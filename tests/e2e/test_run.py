@@ -165,7 +165,7 @@ def test_a_child_that_outlives_the_command_is_noted_and_unharmed(tacho):
     assert os.listdir(tacho.region_dir) == []
     assert "outlived the command" in notices(tacho, "sh.tacho")
     assert process.communicate("it\n", 20) == ("got it\n", "")
-    assert os.listdir(tacho.region_dir) == []
+    wait_until(lambda: not os.listdir(tacho.region_dir))  # echo closes its output before it ends
 
 
 def test_a_killed_run_is_cleared_away_once_its_processes_are_dead(tacho):

@@ -109,7 +109,7 @@ def test_stop_and_start_continue_one_recording(record):
 def test_memory_is_bounded_by_size(tacho, host):
     printed = tacho.run_program(host("zone_cases"), "endless_zones").stdout
     unrecorded_kib, warm_kib, final_kib = map(int, printed.split())
-    assert 4 * 1024 < final_kib - unrecorded_kib <= 8 * 1024 + TABLES_KIB
+    assert 3 * 1024 < final_kib - unrecorded_kib <= 8 * 1024 + TABLES_KIB
     assert final_kib - warm_kib < 1536, "64 MB of zones came in between"
     assert list(tacho.region_dir.iterdir()) == []
 

@@ -228,7 +228,7 @@ static void cancelled(void)
         pthread_t thread = thread_start(wait_for_ever, choices[i]);
         pthread_barrier_wait(&barrier);
         usleep(5000);
-        void *result;
+        void *result = NULL;
         REQUIRE(pthread_cancel(thread) == 0 && pthread_join(thread, &result) == 0);
         REQUIRE(result == PTHREAD_CANCELED);
         REQUIRE(pthread_mutex_trylock(&mutex) == 0 && pthread_mutex_unlock(&mutex) == 0);

@@ -76,7 +76,7 @@ static void *visited_main(void *id)
     meet();
     meet();
     TACHO_ZONE("while visited");
-    REQUIRE(tacho_threads_visit(NULL, NULL) == 2);
+    REQUIRE(tacho_threads_visit(NULL, NULL) >= 2); /* a sanitizer brings one more */
     return NULL;
 }
 

@@ -206,12 +206,12 @@ static void *walk_under_seccomp(void *unused)
     return walk_ten_deep(unused);
 }
 
-static void cuts_when_the_kernel_will_not_read(void **state)
+static void walks_its_own_stack_when_the_kernel_will_not_read(void **state)
 {
     (void)state;
     thread_run(walk_under_seccomp, 1 << 20);
-    assert_int_equal(trace.end, STACK_UNREADABLE);
-    assert_int_equal(trace.count, 1);
+    assert_int_equal(trace.end, STACK_COMPLETE);
+    assert_true(trace.count > 10);
 }
 
 int main(void)
@@ -224,7 +224,7 @@ int main(void)
         cmocka_unit_test(cuts_at_a_guard_page_and_keeps_errno),
         cmocka_unit_test(follows_frame_pointers_through_generated_code),
         cmocka_unit_test(survives_random_stacks),
-        cmocka_unit_test(cuts_when_the_kernel_will_not_read),
+        cmocka_unit_test(walks_its_own_stack_when_the_kernel_will_not_read),
     };
     return cmocka_run_group_tests(tests, unwinder_start, NULL);
 }

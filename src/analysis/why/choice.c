@@ -203,7 +203,8 @@ static void add_typical(struct why_group *group, const struct selection *selecti
 {
     const GArray *drawn = selection->population->drawn;
     double all_ns = (double)selection->median_ns * drawn->len;
-    guint stride = 1 + (guint)MIN(2 * all_ns / (double)EXAMINED_MAX_NS, drawn->len / TAIL_WANTED);
+    guint widest_stride = drawn->len / TAIL_WANTED;
+    guint stride = 1 + (guint)MIN(2 * all_ns / (double)EXAMINED_MAX_NS, widest_stride);
     for (guint i = stride / 2; i < drawn->len; i += stride) {
         if (is_typical(selection, instance_at(drawn, i), context))
             group_add(group, instance_at(drawn, i), false);

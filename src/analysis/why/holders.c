@@ -137,7 +137,7 @@ static const struct why_part *example_under(const struct activity *activity,
     const struct node *heaviest = node->first_child;
     for (const struct node *child = heaviest; child; child = child->next_sibling)
         heaviest = child->weight.slow_ns > heaviest->weight.slow_ns ? child : heaviest;
-    return example ?: example_under(activity, heaviest);
+    return example || !heaviest ? example : example_under(activity, heaviest);
 }
 
 static void answer_from(void *key, void *value, void *unused)

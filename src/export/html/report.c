@@ -59,7 +59,7 @@ static void put_findings(struct json *json, struct recording *recording, const s
     struct why *why = why_new(recording, scope, &(struct why_question){0}, NULL);
     json_put_array(json, "findings");
     const struct why_finding *worst = why ? why->findings->pdata[0] : NULL;
-    if (worst && worst->spikes_over_ns > 0) {
+    if (why && worst->spikes_over_ns > 0) {
         struct why_question question = {worst->name, WHY_DURATION,
                                         .over_ns = worst->spikes_over_ns};
         struct why *spikes = why_new(recording, scope, &question, NULL);

@@ -76,8 +76,8 @@ static void threads_add(struct tracks *tracks, const struct scope *scope, GHashT
         if (!scope_has_thread(scope, thread))
             continue;
         const struct track *process = tracks->processes[thread->process->index].own;
-        bool is_main =
-            thread->tid == thread->process->pid && g_hash_table_add(with_main, (void *)process);
+        bool is_main = thread->tid == thread->process->pid &&
+                       g_hash_table_add(with_main, (void *)thread->process);
         struct track draft = {.kind = TRACK_THREAD,
                               .name = g_strdup(thread->name),
                               .parent = process,
