@@ -2,7 +2,7 @@
  *
  * Threads that have run lately are polled in every round. The idle ones take turns, a few to a
  * round, so a round costs no more for a thousand of them than for twenty. Rounds are spaced out
- * when they cost more than their allowance.
+ * when they cost more than their allowance, and while nothing changes.
  */
 #include "runtime/wall/wall.h"
 
@@ -21,9 +21,10 @@ enum {
     IDLE_AFTER_POLLS = 32,
     IDLE_POLLS_MIN = 16,   /* in a round */
     IDLE_POLL_NS = 250000, /* a longer pause earns one more for each of these */
-    /* While no thread runs, the pause grows to a part of that time, up to a limit. */
-    QUIET_PAUSE_PARTS = 64,
-    QUIET_PAUSE_MAX_NS = 10000000,
+    /* While no thread begins or ends a wait, the pause grows to a part of that time. */
+    CALM_PAUSE_PARTS = 16,
+    RUNNING_PAUSE_MAX_PERIODS = 4,
+    ASLEEP_PAUSE_MAX_NS = 10000000,
 };
 
 struct wall {
@@ -31,7 +32,7 @@ struct wall {
     uint64_t since_ticks; /* the start of the last round */
     uint64_t next_round_ns;
     uint64_t pause_ns;
-    uint64_t last_busy_ns;
+    uint64_t last_stirred_ns;
     uint64_t round_cost_ns; /* smoothed */
     uint64_t random;
     uint32_t armed_count; /* the sampler's, when new threads were last looked for */
@@ -114,6 +115,8 @@ static void round_run(void)
     struct watching *watching = &wall->watching;
     watching->ticks_per_ns = (double)recorder_ticks_in(1000000000) / 1e9;
     watching->period_ticks = (int64_t)((double)wall->pause_ns * watching->ticks_per_ns);
+    watching->has_stirred = false;
+    watching->has_runner = false;
 
     uint64_t now_ticks = recorder_now();
     uint32_t armed_count = atomic_load(&sampling.armed_count);
@@ -131,11 +134,13 @@ static void round_run(void)
 /* Pauses vary by half either way, so that they cannot lock to a rhythm of the program's. */
 static void round_schedule(uint64_t period_ns, uint64_t now_ns)
 {
-    if (wall->busy_count > 0)
-        wall->last_busy_ns = now_ns;
-    uint64_t quiet_ns = MIN((now_ns - wall->last_busy_ns) / QUIET_PAUSE_PARTS, QUIET_PAUSE_MAX_NS);
+    if (wall->watching.has_stirred)
+        wall->last_stirred_ns = now_ns;
+    uint64_t most_ns =
+        wall->watching.has_runner ? RUNNING_PAUSE_MAX_PERIODS * period_ns : ASLEEP_PAUSE_MAX_NS;
+    uint64_t calm_ns = MIN((now_ns - wall->last_stirred_ns) / CALM_PAUSE_PARTS, most_ns);
     uint64_t paid_ns = period_ns * wall->round_cost_ns / ROUND_ALLOWANCE_NS;
-    wall->pause_ns = MAX(period_ns, MAX(quiet_ns, paid_ns));
+    wall->pause_ns = MAX(period_ns, MAX(calm_ns, paid_ns));
     wall->random = wall->random * UINT64_C(6364136223846793005) + 1;
     wall->next_round_ns = now_ns + wall->pause_ns / 2 + (wall->random >> 24) % wall->pause_ns;
 }
@@ -156,7 +161,7 @@ static bool wall_start(int directory, uint64_t period_ns)
     wall->armed_count = atomic_load(&sampling.armed_count) - 1;
     wall->watching.directory = directory;
     wall->random = recorder.region->identity.region_id;
-    wall->last_busy_ns = now_ns;
+    wall->last_stirred_ns = now_ns;
     round_schedule(period_ns, now_ns);
     return true;
 }

@@ -10,6 +10,11 @@ enum {
     UNPLACED_MAX_PERIODS = 3
 };
 
+/* Less of a period than this off the CPU can be the work of interrupts or a hypervisor. */
+enum {
+    NOISE_PARTS = 16
+};
+
 /* How a thread spent the time between two polls. `waited` is negative if the thread was already
  * runnable before the first, which the kernel counts only once it runs. */
 struct interval {
@@ -153,6 +158,10 @@ static void watch_settle(struct watch *watch, struct watching *watching)
     if (look->place.state != SAMPLE_CPU)
         wait_open(wait_of(watch), look, look->ticks - (uint64_t)later);
 
+    bool is_waiting = look->place.state == SAMPLE_WAIT;
+    watching->has_stirred |= before == SAMPLE_WAIT || is_waiting ||
+                             interval.waited > watching->period_ticks / NOISE_PARTS;
+    watch->kept_cpu = watch->has_looked && interval.turns == 0 && look->place.state == SAMPLE_CPU;
     watch->has_looked = true;
     watch->still_polls = 0;
     watch->ticks = look->ticks;
@@ -182,6 +191,15 @@ static uint64_t last_wait_end(const struct watch *watch, const struct watching *
     return watch->ticks + (recorder_now() - watch->ticks) / 2;
 }
 
+/* Such a poll is left out whole, so the next look accounts for all the time since the last. */
+static bool watch_is_still_on_cpu(const struct watch *watch, const struct watching *watching,
+                                  uint64_t cpu_ns)
+{
+    int64_t elapsed = (int64_t)(recorder_now() - watch->ticks);
+    return watch->kept_cpu && elapsed - ticks_in(watching, watch->cpu_ns, cpu_ns) <
+                                  watching->period_ticks / NOISE_PARTS;
+}
+
 /* Returns false if the thread is gone, or is not to be sampled. */
 static bool watch_poll_pinned(struct watch *watch, struct watching *watching)
 {
@@ -193,11 +211,12 @@ static bool watch_poll_pinned(struct watch *watch, struct watching *watching)
         return !watch->has_looked;
     if (cpu_ns == watch->cpu_ns && watch_state(watch) != SAMPLE_CPU) {
         watch_extend(watch);
-    } else {
+    } else if (!watch_is_still_on_cpu(watch, watching, cpu_ns)) {
         watching->look.schedule = watch->schedule;
         look_take(&watching->look, watching->directory, thread, cpu_ns);
         watch_settle(watch, watching);
     }
+    watching->has_runner |= watch_state(watch) != SAMPLE_WAIT;
     return true;
 }
 

@@ -13,6 +13,8 @@ struct watching {
     int directory; /* /proc/self/task */
     double ticks_per_ns;
     int64_t period_ticks; /* the usual time between two polls of a busy thread */
+    bool has_stirred;     /* set when a thread is found to have begun or ended a wait */
+    bool has_runner;      /* set when a thread is found on a CPU or ready for one */
     struct wait_log log;
     struct look look;
 };
@@ -22,6 +24,7 @@ struct watch {
     uint64_t thread_id;
     bool is_busy;         /* the owner's: it is polled in every round */
     bool has_looked;      /* until then, the counts below are those of a new thread */
+    bool kept_cpu;        /* it did not leave its CPU between the last two looks */
     uint32_t still_polls; /* in a row that found the thread not to have run */
 
     /* As of the last poll. */
