@@ -19,3 +19,15 @@ target_compile_options(bench_unwind PRIVATE -O2 -fomit-frame-pointer)
 
 # A loop of one nanosecond takes twice that if it happens to straddle two cache lines.
 target_compile_options(bench_markers PRIVATE -falign-loops=64)
+
+add_library(bench_floor_calls SHARED floor/calls.c)
+target_link_libraries(bench_floor_calls PRIVATE tacho_options)
+target_link_libraries(bench_floor PRIVATE bench_floor_calls)
+
+find_package(PkgConfig)
+pkg_check_modules(LTTNG QUIET IMPORTED_TARGET lttng-ust)
+if(LTTNG_FOUND)
+  add_executable(bench_lttng peers/lttng.c)
+  target_include_directories(bench_lttng PRIVATE .)
+  target_link_libraries(bench_lttng PRIVATE bench_measure PkgConfig::LTTNG)
+endif()

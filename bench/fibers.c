@@ -1,7 +1,7 @@
 /* The cost of a switch among 100,000 live fibers, each of which is inside a zone. */
 #include "measure.h"
+#include "read_back.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <tacho.h>
 
@@ -35,10 +35,7 @@ static void shuffled_run(size_t times)
 
 int main(void)
 {
-    if (tacho_start("size=256M") != 0) {
-        fprintf(stderr, "%s\n", tacho_error());
-        return EXIT_FAILURE;
-    }
+    recording_start("size=256M");
     unsigned seed = 1;
     for (size_t i = 0; i < FIBER_COUNT; i++) {
         size_t other = (size_t)rand_r(&seed) % (i + 1);

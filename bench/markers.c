@@ -1,7 +1,7 @@
 /* The cost of a marker on the calling thread, through the shared library. */
 #include "measure.h"
+#include "read_back.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <tacho.h>
 
@@ -40,7 +40,7 @@ static void contexts_run(size_t times)
     }
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
     const struct workload off = {"marker, recording off", markers_run, 0.06};
     const struct workload on = {"marker, two integers and 16 bytes", markers_run, 1.0};
@@ -49,14 +49,13 @@ int main(void)
                                       {"zone with a context", contexts_run, 3.0}};
 
     bool met = measure(&off, 1, 1);
-    if (tacho_start("on") != 0) {
-        fprintf(stderr, "%s\n", tacho_error());
-        return EXIT_FAILURE;
-    }
+    recording_start("on");
     /* The ring's first lap also pays for its pages. */
     markers_run(RING_LAP_MARKERS);
     met &= measure(&on, 1, 1);
+    size_t emitted = RING_LAP_MARKERS + measure_repeats();
     met &= measure(&on, 1, 2);
+    recording_save(argc, argv, emitted + measure_repeats());
     met &= measure(others, sizeof others / sizeof *others, 1);
     return met ? EXIT_SUCCESS : EXIT_FAILURE;
 }

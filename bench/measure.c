@@ -26,6 +26,8 @@ struct trial {
 };
 
 static size_t repeats;
+static double clocks_ns;
+static size_t times_per_round = TIMES;
 
 double measure_now_ns(void)
 {
@@ -57,8 +59,8 @@ static double trial_time(struct trial *trial, void (*run)(size_t))
 {
     pthread_barrier_wait(&trial->barrier);
     double start_ns = measure_now_ns();
-    run(TIMES);
-    return (measure_now_ns() - start_ns) / TIMES;
+    run(times_per_round);
+    return (measure_now_ns() - start_ns) / (double)times_per_round;
 }
 
 static void *trial_run(void *state)
@@ -87,20 +89,33 @@ bool measure(const struct workload *workloads, size_t count, int thread_count)
     pthread_barrier_destroy(&trial.barrier);
 
     size_t rounds = (size_t)thread_count * ROUNDS;
-    repeats = rounds * TIMES;
-    double clocks_ns = median_find(trial.clocks_ns, rounds);
+    repeats = rounds * times_per_round;
+    clocks_ns = median_find(trial.clocks_ns, rounds);
     bool all_met = true;
     for (size_t i = 0; i < count; i++) {
         double *ratios = trial.ratios[i];
         double ratio = median_find(ratios, rounds);
-        bool is_met = ratio <= workloads[i].target_ratio;
-        printf("%-26s %d thread%s %5.1f ns  ratio %.2f (quartiles %.2f to %.2f), target %.2f: %s\n",
+        double target = workloads[i].target_ratio;
+        bool is_met = target == 0 || ratio <= target;
+        printf("%-34s %d thread%s %5.1f ns, %.2f x two clock reads (%.2f to %.2f)",
                workloads[i].name, thread_count, thread_count == 1 ? " " : "s", ratio * clocks_ns,
-               ratio, ratios[rounds / 4], ratios[rounds * 3 / 4], workloads[i].target_ratio,
-               is_met ? "met" : "MISSED");
+               ratio, ratios[rounds / 4], ratios[rounds * 3 / 4]);
+        if (target != 0)
+            printf("; target %.2f: %s", target, is_met ? "met" : "MISSED");
+        putchar('\n');
         all_met &= is_met;
     }
     return all_met;
+}
+
+void measure_shorten(void)
+{
+    times_per_round = TIMES / 10;
+}
+
+double measure_clocks_ns(void)
+{
+    return clocks_ns;
 }
 
 size_t measure_repeats(void)

@@ -8,15 +8,21 @@
 struct workload {
     const char *name;
     void (*run)(size_t times);
-    double target_ratio;
+    double target_ratio; /* 0 for a peer, which has none */
 };
 
 /* Runs each workload on `thread_count` threads at once and prints a line for it. Returns whether
  * all met their targets. */
 bool measure(const struct workload *workloads, size_t count, int thread_count);
 
+/* Makes the rounds a tenth as long, for a peer that is slow to read back. */
+void measure_shorten(void);
+
 /* How many times, over all its threads, the last measure() ran each workload. */
 size_t measure_repeats(void);
+
+/* What two clock reads took in the last measure(). */
+double measure_clocks_ns(void);
 
 double measure_now_ns(void);
 

@@ -1,5 +1,5 @@
-/* Makes a recording of any size in seconds: `large_scene ZONES SAMPLES`, as
- * bench/make-large-recording runs it. Four workers serve requests of ten nested zones, with a long
+/* Makes a recording of any size in seconds: `large_scene ZONES SAMPLES`.
+ * Four workers serve requests of ten nested zones, with a long
  * tail of slow ones, through tens of thousands of distinct call paths.
  *
  * A million samples would take hours of CPU time. So each worker catches one signal of its sampling
