@@ -57,6 +57,8 @@ def rows_spread(shard: Shard, table: str) -> None:
     for name, step in (("stack_samples", 3), ("stack_ns", 3000000), ("bucket_calls", 16)):
         noise = f"cityHash64(i, number) % {step}"
         varied[name] = f"arrayMap(x, i -> x + {noise}, {name}, arrayEnumerate({name}))"
+    for total, parts in (("samples", "stack_samples"), ("sampled_ns", "stack_ns")):
+        varied[total] = f"arraySum({varied[parts]})"
     names = [line.split()[0] for line in shard.ask(f"DESCRIBE tacho.{table}").splitlines()]
     shard.ask(f"CREATE TABLE seed_{table} ENGINE = Memory AS SELECT * FROM tacho.{table}")
     shard.ask(

@@ -1,8 +1,10 @@
 """What a program pays for being recorded."""
 
 import re
+import signal
 import statistics
 import subprocess
+import time
 from collections.abc import Callable
 from ctypes.util import find_library
 from functools import partial
@@ -104,25 +106,29 @@ def always_on(bench: Bench) -> None:
 
 
 def watching(bench: Bench) -> None:
+    """Work on the other core can slow a host too, so the base is to watch a stopped twin."""
     tacho = bench.tacho
+    flood = (program("flood"), "uneven", 10**12)
+    host, twin = (tacho.start_program(*flood, env={"TACHO": "on,size=16M"}) for _ in range(2))
+    time.sleep(1)
+    twin.send_signal(signal.SIGSTOP)
 
-    def zones_per_second(*watcher: str) -> float:
-        host = tacho.start_program(program("flood"), "uneven", 1_500_000, env={"TACHO": "on"})
-        while host.poll() is None:
-            if watcher:
-                tacho(*watcher, host.pid, status=None)
-            else:
-                tacho.run_program("sleep", 0.01)
-        return float(host.communicate()[0])
+    def lap() -> float:
+        host.send_signal(signal.SIGUSR1)
+        return float(host.stdout.readline())
 
-    watchers = [(), (), ("dump", "-o", "dumped"), ("top", "-n", "1", "-d", "10ms")]
-    alone, *others = in_turn(9, *(partial(zones_per_second, *it) for it in watchers))
+    def zones_per_second(pid: int, *watcher: str) -> float:
+        lap()
+        tacho(*watcher, pid)
+        return lap()
+
+    for watcher in (("dump", "-o", "dumped"), ("top", "-n", "1", "-d", "100ms")):
+        measures = (partial(zones_per_second, it.pid, *watcher) for it in (host, twin, twin))
+        watched, base, again = in_turn(31, *measures)
+        noise = statistics.median(abs(percent) for percent in percent_more(base, again))
+        name = f"with tacho {watcher[0]}; the target is the noise"
+        bench.show(name, percent_more(base, watched), "% slower", round(noise, 1))
     assert tacho.json("report", "dumped")["zones"]
-    noise, *watched = (percent_more(alone, rates) for rates in others)
-    bench.show("a host, against another run of itself", noise, "% slower")
-    limit = round(max(map(abs, noise)), 1)
-    for name, percents in zip(("dump", "top"), watched):
-        bench.show(f"with tacho {name} over and over", percents, "% slower", limit)
 
 
 def start_up(bench: Bench) -> None:

@@ -50,13 +50,15 @@ static void append_dates(GString *sql, int64_t from_unix_s, int64_t to_unix_s)
     g_string_append_printf(sql, "date >= '%s' AND date <= '%s'", from, to);
 }
 
-/* "TABLE FINAL [ARRAY JOIN ...] WHERE ..." */
-static char *source_new(struct clickhouse *server, const struct selection *selection,
-                        enum fleet_table table, const char *join)
+/* "TABLE [FINAL] [ARRAY JOIN ...] WHERE ...". Without FINAL, a row that was sent again can count
+ * twice until the server has merged it. */
+static char *rows_source_new(struct clickhouse *server, const struct selection *selection,
+                             enum fleet_table table, bool is_final, const char *join)
 {
     GString *sql = g_string_new(NULL);
-    g_string_printf(sql, "%s.%s FINAL %s%s WHERE ", clickhouse_database(server),
-                    fleet_table_name(table), join ? "ARRAY JOIN " : "", join ?: "");
+    g_string_printf(sql, "%s.%s %s%s%s WHERE ", clickhouse_database(server),
+                    fleet_table_name(table), is_final ? "FINAL " : "", join ? "ARRAY JOIN " : "",
+                    join ?: "");
     append_dates(sql, selection->from_unix_s, selection->to_unix_s);
     g_string_append_printf(
         sql, " AND time >= toDateTime(%" PRId64 ") AND time < toDateTime(%" PRId64 ")",
@@ -73,6 +75,12 @@ static char *source_new(struct clickhouse *server, const struct selection *selec
         g_string_append_c(sql, ')');
     }
     return g_string_free(sql, false);
+}
+
+static char *source_new(struct clickhouse *server, const struct selection *selection,
+                        enum fleet_table table, const char *join)
+{
+    return rows_source_new(server, selection, table, true, join);
 }
 
 static char *describe(const struct selection *selection)
@@ -116,15 +124,34 @@ static bool add_stack_texts(struct clickhouse *server, const struct selection *s
     return texts != NULL;
 }
 
-static bool add_stacks(struct clickhouse *server, const struct selection *selection,
-                       struct stack_sum left, struct recording *recording, GError **error)
+static GPtrArray *stack_sums_ask(struct clickhouse *server, const struct selection *selection,
+                                 bool is_final, GError **error)
 {
-    g_autofree char *source = source_new(server, selection, TABLE_INTERVALS,
-                                         "stacks AS s, stack_samples AS n, stack_ns AS w");
-    g_autoptr(GPtrArray) sums = clickhouse_ask(
+    g_autofree char *source = rows_source_new(server, selection, TABLE_INTERVALS, is_final,
+                                              "stacks AS s, stack_samples AS n, stack_ns AS w");
+    return clickhouse_ask(
         server, 3, error,
         "SELECT s, sum(n), sum(w) AS weight FROM %s GROUP BY s ORDER BY weight DESC LIMIT %d",
         source, MAX_STACKS);
+}
+
+/* FINAL makes this query three times as slow, and is needless if the sums are right without it. */
+static GPtrArray *stack_sums_new(struct clickhouse *server, const struct selection *selection,
+                                 uint64_t samples, GError **error)
+{
+    g_autoptr(GPtrArray) sums = stack_sums_ask(server, selection, false, error);
+    uint64_t counted = 0;
+    for (guint i = 0; sums && i < sums->len; i++)
+        counted += number_at(sums, i, 1);
+    if (!sums || (counted == samples && sums->len < MAX_STACKS))
+        return g_steal_pointer(&sums);
+    return stack_sums_ask(server, selection, true, error);
+}
+
+static bool add_stacks(struct clickhouse *server, const struct selection *selection,
+                       struct stack_sum left, struct recording *recording, GError **error)
+{
+    g_autoptr(GPtrArray) sums = stack_sums_new(server, selection, left.samples, error);
     for (guint first = 0; sums && first < sums->len; first += STACKS_PER_QUERY) {
         if (!add_stack_texts(server, selection, sums, first, recording, &left, error))
             return false;

@@ -123,6 +123,11 @@ static inline uint64_t short_zone_duration(uint64_t word)
     return word >> 40;
 }
 
+static inline bool short_zone_is_next(const struct cursor *rest)
+{
+    return rest->left >= SHORT_ZONE_BYTES && (*rest->at & 1);
+}
+
 /* Decodes a short zone, which must be next and whole. */
 static inline void record_walk_short(struct record_walk *walk)
 {
@@ -139,7 +144,7 @@ static inline bool record_walk_next(struct record_walk *walk)
 {
     for (;;) {
         bool is_new = walk->block.data_bytes - walk->rest.left >= walk->block.delivered_bytes;
-        if (walk->rest.left >= SHORT_ZONE_BYTES && (*walk->rest.at & 1) && walk->record.thread_id)
+        if (short_zone_is_next(&walk->rest) && walk->record.thread_id)
             record_walk_short(walk);
         else if (!record_walk_long(walk))
             return false;

@@ -57,6 +57,35 @@ static inline void read_zone(struct reading *reading, const struct record *recor
     give_zone(reading, &zone, timeline_ns(timeline, record->ticks));
 }
 
+/* Most of a large recording is such runs, so what they have in common is looked at once. */
+static void read_following_short_zones(struct reading *reading)
+{
+    struct record_walk *walk = &reading->walk;
+    const struct timeline timeline = *reading->image->timeline;
+    struct zone_event zone = {
+        .thread = reading->thread, .context = walk->record.context, .carrier = reading->carrier};
+    struct cursor rest = walk->rest;
+    uint64_t ticks = walk->record.ticks;
+    for (uint64_t word; short_zone_is_next(&rest);) {
+        cursor_copy(&rest, &word, sizeof word);
+        ticks += short_zone_advance(word);
+        int64_t end_ns = timeline_ns(&timeline, ticks);
+        zone.start_ns = timeline_ns(&timeline, ticks - short_zone_duration(word));
+        zone.duration_ns = MAX(end_ns - zone.start_ns, 0);
+        zone.site = site_of(reading, short_zone_site(word));
+        if (zone.site && is_in_window(reading, zone.start_ns, end_ns))
+            reading->visitor.zone(reading->visitor.state, &zone);
+    }
+    walk->rest = rest;
+    walk->record.ticks = ticks;
+}
+
+static void read_zones(struct reading *reading, const struct record *record)
+{
+    read_zone(reading, record, (struct payload){0});
+    read_following_short_zones(reading);
+}
+
 static void read_data_zone(struct reading *reading, const struct record *record)
 {
     const struct site *site = site_of(reading, record->event.site);
@@ -103,7 +132,7 @@ static void read_block(struct reading *reading)
         else if (!reading->thread)
             continue;
         else if (record->kind == RECORD_ZONE && visitor->zone)
-            read_zone(reading, record, (struct payload){0});
+            read_zones(reading, record);
         else if (record->kind == RECORD_DATA_ZONE && visitor->zone)
             read_data_zone(reading, record);
         else if (record->kind == RECORD_SAMPLE && visitor->sample)

@@ -31,9 +31,9 @@ bool timeline_settle(struct timeline *timeline, enum clock_kind kind, uint64_t s
 
 static inline int64_t time_limit(__int128_t time_ns)
 {
-    if (time_ns > TIME_LIMIT_NS)
-        return TIME_LIMIT_NS;
-    return time_ns < -TIME_LIMIT_NS ? -TIME_LIMIT_NS : (int64_t)time_ns;
+    if (__builtin_expect((__uint128_t)(time_ns + TIME_LIMIT_NS) >> 62 == 0, 1))
+        return (int64_t)time_ns;
+    return time_ns < 0 ? -TIME_LIMIT_NS : TIME_LIMIT_NS;
 }
 
 static inline int64_t timeline_ns(const struct timeline *timeline, uint64_t ticks)

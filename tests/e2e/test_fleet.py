@@ -110,6 +110,19 @@ def test_labels_and_times_select(tacho, fleet, recordings):
         assert "nothing for" in tacho("fleet", "report", *fleet.flags, *options, status=1).stderr
 
 
+def test_rows_that_came_twice_count_once_before_they_are_merged(tacho, shards, fleet, recordings):
+    push_versions(tacho, fleet, recordings)
+    once = fleet.report()
+    for shard in shards:
+        for table in ("stacks", "zones", "instances", "intervals"):
+            local = f"{fleet.name}.{table}_v1_local"
+            shard.ask(f"SYSTEM STOP MERGES {local}")
+            shard.ask(f"INSERT INTO {local} SELECT * FROM {local}")
+    twice = fleet.report()
+    assert cpu_by_function(twice) == cpu_by_function(once)
+    assert (twice["zones"], twice["slowest"]) == (once["zones"], once["slowest"])
+
+
 def test_a_second_push_doubles_nothing(tacho, fleet, recordings):
     for _ in range(2):
         tacho("push", recordings[0], *fleet.flags)
