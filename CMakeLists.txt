@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.22)
 project(tacho VERSION 1.0.0 LANGUAGES C
   DESCRIPTION "Flight recorder and profiler for native Linux programs")
-set(TACHO_RELEASE_DATE 2026-12-25)
+set(TACHO_RELEASE_DATE 2026-12-27)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "Build type" FORCE)

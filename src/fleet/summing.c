@@ -145,10 +145,11 @@ static void add_total(struct interval *interval, GHashTable *baseline,
     bool is_new_max =
         site_gain(baseline, total->site, 'm', 0, total->max_ns) > total->max_ns / 1000;
     zone->max_ns = MAX(zone->max_ns, is_new_max ? total->max_ns : total_ns / calls);
-    for (const struct total_bucket *bucket = total->buckets;
-         bucket < total->buckets + total->bucket_count; bucket++)
+    for (uint32_t i = 0; i < total->bucket_count; i++) {
+        const struct total_bucket *bucket = &total->buckets[i];
         zone_sum_add_calls(zone, bucket->duration_ns,
                            site_gain(baseline, total->site, 'h', bucket->number, bucket->calls));
+    }
 }
 
 void sum_totals(const struct recording *recording, const struct summing *summing,

@@ -19,17 +19,26 @@ void spelling_offer(struct spelling *spelling, const char *word);
 bool spelling_is(const char *typed, size_t length, const char *word);
 
 #define BLANKS " \t\r\n"
+#define NO_BREAK_SPACE "\u00a0" /* comes with text that is pasted from a page */
 
-/* The number of blanks that `text` starts with. */
+/* The number of bytes of blanks that `text` starts with. */
 static inline size_t blank_span(const char *text)
 {
-    return strspn(text, BLANKS);
+    size_t span = strspn(text, BLANKS);
+    while (strncmp(text + span, NO_BREAK_SPACE, 2) == 0)
+        span += 2 + strspn(text + span + 2, BLANKS);
+    return span;
 }
 
 /* `length` less the blanks at the end. */
 static inline size_t blank_trim(const char *text, size_t length)
 {
-    while (length > 0 && strchr(BLANKS, text[length - 1]))
-        length--;
-    return length;
+    for (;;) {
+        if (length >= 1 && strchr(BLANKS, text[length - 1]))
+            length -= 1;
+        else if (length >= 2 && memcmp(text + length - 2, NO_BREAK_SPACE, 2) == 0)
+            length -= 2;
+        else
+            return length;
+    }
 }

@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import re
 import random
 import resource
 import select
@@ -214,12 +215,14 @@ def test_top_draws_on_a_terminal_and_gives_it_back(tacho, cases, ending):
     master, terminal = pty.openpty()
     before = termios.tcgetattr(terminal)
     streams = {"stdin": terminal, "stdout": terminal}
-    top = tacho.start("top", process.pid, "-d", "200ms", env={"TERM": "xterm"}, **streams)
+    env = {"TERM": "xterm-256color", "NO_COLOR": "1"}
+    top = tacho.start("top", process.pid, "-d", "200ms", env=env, **streams)
     shown = b""
     while b"tock" not in shown:
         assert select.select([master], [], [], TIMEOUT_S)[0]
         shown += os.read(master, 65536)
     assert termios.tcgetattr(terminal) != before
+    assert not re.search(rb"\x1b\[[\d;]*[349][0-8](;[\d;]*)?m", shown), "it used a colour"
     {"q": lambda: os.write(master, b"q"), "interrupt": top.terminate, "death": process.kill}[
         ending
     ]()

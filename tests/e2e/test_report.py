@@ -43,8 +43,8 @@ def test_the_overview_says_what_ran_and_what_was_lost(tacho, recording):
 
 def test_the_overview_ranks_totals_without_the_steps_that_lead_to_them(tacho, recording):
     ranking = tacho("report", recording).stdout.split("Functions by total time")[1].split("\n\n")[0]
-    assert "parse_request" in ranking and "reader_run" not in ranking
-    assert "reader_run" in tacho("report", recording, "--functions", "--sort=total").stdout
+    assert "parse_request" in ranking and "pass_on" not in ranking
+    assert "pass_on" in tacho("report", recording, "--functions", "--sort=total").stdout
 
 
 @pytest.mark.parametrize("flag", HEADINGS)

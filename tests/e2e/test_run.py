@@ -5,10 +5,10 @@ import resource
 import shutil
 import signal
 import stat
-import time
 from pathlib import Path
 
 import pytest
+from flight import wait_until
 from support import PREFIX, run
 
 PYTHON = "/usr/bin/python3"
@@ -30,13 +30,6 @@ def script(path, text):
 
 def limited(kind, value):
     return lambda: resource.setrlimit(kind, (value, value))
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 20
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 @pytest.fixture(scope="module")

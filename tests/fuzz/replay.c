@@ -19,7 +19,7 @@ size_t LLVMFuzzerMutate(G_GNUC_UNUSED uint8_t *data, size_t size, G_GNUC_UNUSED 
 
 int main(int argc, char **argv)
 {
-#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+#ifndef IS_SANITIZED
     setrlimit(RLIMIT_AS, &(struct rlimit){1 << 30, 1 << 30});
 #endif
     g_autoptr(GDir) directory = argc == 2 ? g_dir_open(argv[1], 0, NULL) : NULL;

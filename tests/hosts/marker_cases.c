@@ -37,7 +37,7 @@ static void values(void)
     TACHO_MARK_DATA("max", integers, INT8_MAX, INT16_MAX, INT32_MAX, INT64_MAX, -1, -1, -1, -1);
     TACHO_MARK_DATA("usual", others, true, 0.1, (void *)0xabc0, -1500, "gr\u00fc\u00df \"x\"",
                     u"\u00e9\U0001F600", tacho_int(-7));
-    TACHO_MARK_DATA("odd", others, 256, NAN, &((char *)NULL)[0], INT64_MAX, "a\xff\xc3", lone,
+    TACHO_MARK_DATA("odd", others, 256, NAN, (char *)NULL, INT64_MAX, "a\xff\xc3", lone,
                     tacho_text_n("a\0b", 3));
     TACHO_MARK_DATA("null", others, NULL, NULL, NULL, NULL, missing, NULL, tacho_null());
     tacho_time now = tacho_now();

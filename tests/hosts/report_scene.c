@@ -17,6 +17,12 @@ static NOINLINE void parse_request(void)
     KEEP_FRAME();
 }
 
+static NOINLINE void pass_on(void)
+{
+    parse_request();
+    KEEP_FRAME();
+}
+
 static NOINLINE void parse_reply(void)
 {
     checksum(100);
@@ -26,7 +32,7 @@ static NOINLINE void parse_reply(void)
 static void *reader_run(void *unused)
 {
     pthread_setname_np(pthread_self(), "Reader");
-    parse_request();
+    pass_on();
     for (int i = 0; i < 100; i++) {
         TACHO_ZONE("step");
         if (i >= 98)

@@ -1,18 +1,10 @@
 /* The end of every report: what was lost, what could not be recorded, and the caveats. */
 #include "analysis/caveats.h"
+#include "analysis/loss_text.h"
 #include "analysis/view/view.h"
 
 enum {
     SUMMARY_NOTICES = 5
-};
-
-static const struct {
-    const char *name;
-    const char *advice;
-} CAUSES[] = {
-#define X(enumerator, name, advice) [enumerator] = {name, advice},
-    LOSS_CAUSES(X)
-#undef X
 };
 
 static const struct column COLUMNS[] = {
@@ -40,7 +32,7 @@ static void print_loss_by_thread(const struct report *report, struct page *page)
         g_autofree char *tid = loss->thread ? g_strdup_printf("%u", loss->thread->tid) : NULL;
         TABLE_ADD(table, text_count(loss->records).text,
                   text_count(step_latest(loss)->records).text,
-                  text_duration(step_latest(loss)->time_ns).text, CAUSES[loss->cause].name, pid,
+                  text_duration(step_latest(loss)->time_ns).text, loss_cause_name(loss->cause), pid,
                   tid ?: "-", loss->thread ? loss->thread->name : "(other threads)");
     }
     section_end(report, page, table, losses->len);
@@ -56,7 +48,8 @@ static void print_loss_by_cause(const GPtrArray *losses, struct page *page)
     for (size_t cause = 0; cause < LOSS_CAUSE_COUNT; cause++) {
         if (records[cause] > 0)
             page_print(page, "Loss: ", "%s record%s (%s): %s.", text_count(records[cause]).text,
-                       records[cause] == 1 ? "" : "s", CAUSES[cause].name, CAUSES[cause].advice);
+                       records[cause] == 1 ? "" : "s", loss_cause_name(cause),
+                       loss_cause_advice(cause));
     }
 }
 
@@ -96,11 +89,11 @@ static void write_loss(const GPtrArray *losses, struct json *json)
         const struct loss *loss = losses->pdata[i];
         json_begin_object(json);
         keys_of_thread(json, loss->process, loss->thread);
-        json_put_string(json, "cause", CAUSES[loss->cause].name);
+        json_put_string(json, "cause", loss_cause_name(loss->cause));
         json_put_uint(json, "records", loss->records);
         json_put_uint(json, "latest_records", step_latest(loss)->records);
         json_put_int(json, "latest_ns", step_latest(loss)->time_ns);
-        json_put_string(json, "advice", CAUSES[loss->cause].advice);
+        json_put_string(json, "advice", loss_cause_advice(loss->cause));
         json_end_object(json);
     }
     json_end_array(json);
