@@ -13,6 +13,7 @@ struct pattern {
 static bool pattern_next(const char **filter, struct pattern *pattern)
 {
     const char *at = *filter + strspn(*filter, BLANKS SEPARATORS);
+    at += blank_span(at);
     if (*at == '\0')
         return false;
     pattern->excludes = *at == '-';

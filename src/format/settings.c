@@ -136,7 +136,7 @@ static bool item_apply(void *state, const struct settings_item *item, struct lin
 
 static void text_write(const char *text, struct line *line)
 {
-    if (!strpbrk(text, BLANKS ",;=#\"'\xef")) {
+    if (!strpbrk(text, BLANKS NO_BREAK_SPACE ",;=#\"'\xef")) {
         line_add(line, "%s", text);
         return;
     }

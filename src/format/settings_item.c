@@ -14,8 +14,10 @@ static const char TOO_LONG[] =
 const char *settings_item_find(const char *text)
 {
     for (;;) {
-        text += strspn(text, BLANKS SEPARATORS);
-        if (*text == '#')
+        text += blank_span(text);
+        if (*text == ',')
+            text++;
+        else if (*text == '#')
             text += strcspn(text, LINE_ENDS);
         else if (strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
             text += strlen(BYTE_ORDER_MARK);
@@ -31,9 +33,10 @@ static bool is_quote(char character)
 
 static bool part_copy(char *part, size_t capacity, const char *start, const char *end)
 {
-    while (start < end && strchr(BLANKS, *start))
-        start++;
     size_t length = blank_trim(start, (size_t)(end - start));
+    size_t leading = length > 0 ? blank_span(start) : 0;
+    start += leading;
+    length -= leading;
     if (length >= capacity)
         return false;
     *(char *)mempcpy(part, start, length) = '\0';
