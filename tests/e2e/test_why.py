@@ -57,6 +57,13 @@ def test_a_cause_has_its_zone_and_line_and_is_not_in_typical_ones(tacho, recorde
         assert cause["typical_ns"] < 50e3
 
 
+@pytest.mark.parametrize("percentile", [99.9, 99.5, 99, 98])
+def test_a_few_long_ones_among_many_unsampled_ones_keep_their_own_time(tacho, recorded, percentile):
+    answer = tacho.json("why", recorded("rare"), "request", "--percentile", percentile)
+    [cause] = [c for c in answer["causes"] if c["kind"] == "cpu" and "planted" in c["stack"]]
+    assert cause["slow_ns"] * answer["slow"]["examined"] == pytest.approx(10 * PLANTED_NS, rel=0.15)
+
+
 def test_a_lock_comes_with_what_its_holder_did(tacho, recorded):
     holder = cause_of(tacho.json("why", recorded("lock"), "request"), "lock")["holder"]
     assert holder["thread"] == "rebuilder" and "rebuild_table" in holder["stack"]

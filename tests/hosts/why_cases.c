@@ -178,6 +178,21 @@ static void parked(void)
     tacho_fiber_switch(NULL);
 }
 
+/* Requests far shorter than the sampling period, so that most of the slowest have no sample. */
+static void rare(void)
+{
+    for (unsigned i = 1; i <= 100 * REQUESTS; i++) {
+        TACHO_ZONE("request");
+        for (uint64_t end_ns = time_ns(CLOCK_MONOTONIC) + 200 * (uint64_t)(i % SLOW_EVERY);
+             time_ns(CLOCK_MONOTONIC) < end_ns;)
+            spin(100);
+        if (i % (10 * REQUESTS) == 0) {
+            TACHO_ZONE("lookup");
+            planted_compute(true);
+        }
+    }
+}
+
 static void do_nothing(__attribute__((unused)) bool is_slow)
 {
 }
@@ -206,4 +221,4 @@ static void __attribute__((constructor)) semaphores_make(void)
 }
 
 SCENARIOS(SCENARIO(cpu), SCENARIO(lock), SCENARIO(io), SCENARIO(sleeping), SCENARIO(runnable),
-          SCENARIO(parked), SCENARIO(none), SCENARIO(hang))
+          SCENARIO(parked), SCENARIO(rare), SCENARIO(none), SCENARIO(hang))

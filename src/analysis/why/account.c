@@ -86,29 +86,37 @@ static struct cpu_count count_cpu(const struct why_instance *instance)
     return count;
 }
 
-static void scale_cpu(const struct why_instance *instance, double factor)
+static void place_cpu(const struct why_instance *instance, double factor,
+                      struct cpu_evidence *evidence)
 {
     for (uint32_t i = 0; i < instance->part_count; i++) {
         struct why_part *part = &instance->parts[i];
-        if (part->kind == WHY_CPU)
-            part->time_ns = (int64_t)((double)part->time_ns * factor);
+        if (part->kind != WHY_CPU)
+            continue;
+        int64_t placed_ns = (int64_t)((double)part->time_ns * factor);
+        part->proxy_ns = placed_ns > 0 ? MAX(part->time_ns - placed_ns, 0) : 0;
+        part->time_ns = placed_ns;
+        evidence->placed_ns += (double)placed_ns;
+        evidence->spare_ns += (double)part->proxy_ns;
     }
 }
 
-static void account_instance(const struct why_instance *instance, struct why_group *group,
+static void account_instance(struct why_instance *instance, struct why_group *group,
                              struct cpu_evidence *evidence)
 {
     divide_waits(instance);
     name_zones(instance);
     struct cpu_count count = count_cpu(instance);
+    double certain_ns = MIN(count.sampled_ns - count.heaviest_ns, count.room_ns);
+    double placed_ns = MIN(count.sampled_ns + count.heaviest_ns, count.room_ns);
     group->cpu_samples += count.samples;
     evidence->sampled_instances += count.samples > 0;
     evidence->sampled_ns += count.sampled_ns;
     evidence->room_ns += count.room_ns;
-    evidence->certain_ns += MIN(count.sampled_ns - count.heaviest_ns, count.room_ns);
+    evidence->certain_ns += certain_ns;
+    instance->certain_share = placed_ns > 0 ? certain_ns / placed_ns : 0;
     if (count.sampled_ns > 0)
-        scale_cpu(instance,
-                  MIN(count.room_ns, count.sampled_ns + count.heaviest_ns) / count.sampled_ns);
+        place_cpu(instance, placed_ns / count.sampled_ns, evidence);
 }
 
 /* An instance that is shorter than the period can run without a sample, and the samples of others
@@ -129,15 +137,18 @@ static void account_group(struct why_group *group, struct cpu_evidence *evidence
     guint count = group->instances->len;
     for (guint i = 0; i < count; i++)
         account_instance(group_instance(group, i), group, evidence);
+
+    /* Only spare weight can stand for others: a long instance's samples are all its own. */
+    double unplaced_ns = MAX(estimate_cpu_ns(group, evidence) - evidence->placed_ns, 0);
+    double factor = evidence->spare_ns > 0 ? unplaced_ns / evidence->spare_ns : 0;
     for (guint i = 0; i < count; i++) {
         const struct why_instance *instance = group_instance(group, i);
-        for (uint32_t at = 0; at < instance->part_count; at++)
-            group->kind_ns[instance->parts[at].kind] += (double)instance->parts[at].time_ns / count;
+        for (uint32_t at = 0; at < instance->part_count; at++) {
+            struct why_part *part = &instance->parts[at];
+            part->proxy_ns = (int64_t)((double)part->proxy_ns * factor);
+            group->kind_ns[part->kind] += (double)(part->time_ns + part->proxy_ns) / count;
+        }
     }
-    evidence->placed_ns = group->kind_ns[WHY_CPU] * count;
-    if (count > 0)
-        group->kind_ns[WHY_CPU] =
-            MAX(estimate_cpu_ns(group, evidence), evidence->placed_ns) / count;
 }
 
 void account_for_time(struct inquiry *inquiry)

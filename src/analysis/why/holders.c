@@ -112,7 +112,7 @@ static void add_to_waits(struct spans *waits, const struct sample_event *sample)
                       : (double)(MIN(end_ns, span->end_ns) - MAX(sample->time_ns, span->start_ns));
         struct why_part part = part_of_sample(sample);
         part.zone = stack_child_zone(sample->stack, NULL);
-        tree_add(activity->tree, &part, time_ns, true);
+        tree_add(activity->tree, &part, (struct weight){.slow_ns = time_ns, .slow_parts = 1});
         struct node *node = tree_find(activity->tree, &part);
         if (!g_hash_table_contains(activity->examples, node))
             g_hash_table_insert(activity->examples, node, g_memdup2(&part, sizeof part));

@@ -9,6 +9,7 @@ struct cpu_evidence {
     double room_ns;    /* the time that no wait claims */
     double certain_ns; /* between one sample and another of the same instance */
     double placed_ns;  /* given to the parts, which leaves out instances without a sample */
+    double spare_ns;   /* the weight that their instances had no room for */
     uint64_t sampled_instances;
 };
 

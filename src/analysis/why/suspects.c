@@ -20,19 +20,24 @@ struct search {
     bool has_cpu_grown;
 };
 
-static void add_group(struct tree *tree, const struct why_group *group,
-                      const struct cpu_evidence *cpu)
+static struct weight weight_of(const struct why_part *part, guint group_size)
+{
+    double mean_ns = (double)(part->time_ns + part->proxy_ns) / group_size;
+    if (!part->instance->is_slow)
+        return (struct weight){.typical_ns = mean_ns, .typical_parts = 1};
+    double certain_ns = (double)part->time_ns * part->instance->certain_share / group_size;
+    return (struct weight){.slow_ns = mean_ns, .certain_ns = certain_ns, .slow_parts = 1};
+}
+
+static void add_group(struct tree *tree, const struct why_group *group)
 {
     guint count = group->instances->len;
     for (guint i = 0; i < count; i++) {
         const struct why_instance *instance = group_instance(group, i);
         for (uint32_t at = 0; at < instance->part_count; at++) {
             const struct why_part *part = &instance->parts[at];
-            if (part->time_ns == 0)
-                continue;
-            double factor =
-                part->kind == WHY_CPU ? group->kind_ns[WHY_CPU] / cpu->placed_ns : 1.0 / count;
-            tree_add(tree, part, (double)part->time_ns * factor, instance->is_slow);
+            if (part->time_ns > 0)
+                tree_add(tree, part, weight_of(part, count));
         }
     }
 }
@@ -66,7 +71,9 @@ static bool stands_out_on_cpu(const struct search *search, struct weight weight)
         return false;
     double slow_share =
         search->all.slow_parts / (search->all.slow_parts + search->all.typical_parts);
-    return search->has_cpu_grown ||
+    bool outlasts_typical =
+        weight.certain_ns >= MAX(STRETCH_RATIO * finding->typical.mean_ns, weight.slow_ns / 3);
+    return search->has_cpu_grown || outlasts_typical ||
            chance_of_hits(weight.slow_parts, weight.slow_parts + weight.typical_parts, slow_share) <
                CHANCE_LIMIT / 10;
 }
@@ -99,12 +106,6 @@ static bool is_one_cause(const struct search *search, struct node *node)
     return true;
 }
 
-static struct weight weight_less(struct weight a, struct weight b)
-{
-    return (struct weight){a.slow_ns - b.slow_ns, a.typical_ns - b.typical_ns,
-                           a.slow_parts - b.slow_parts, a.typical_parts - b.typical_parts};
-}
-
 /* Returns the weight under the node that no suspect has taken. */
 static struct weight search_node(struct search *search, struct node *node)
 {
@@ -113,7 +114,7 @@ static struct weight search_node(struct search *search, struct node *node)
         return left;
     if (!is_one_cause(search, node) || !stands_out(search, left)) {
         for (struct node *child = node->first_child; child; child = child->next_sibling)
-            left = weight_less(left, weight_less(child->weight, search_node(search, child)));
+            left = weight_add(left, -1, weight_add(child->weight, -1, search_node(search, child)));
     }
     if (!stands_out(search, left))
         return left;
@@ -124,8 +125,8 @@ static struct weight search_node(struct search *search, struct node *node)
 
 GArray *suspects_find(const struct inquiry *inquiry, struct tree *tree)
 {
-    add_group(tree, &inquiry->finding->slow, &inquiry->slow_cpu);
-    add_group(tree, &inquiry->finding->typical, &inquiry->typical_cpu);
+    add_group(tree, &inquiry->finding->slow);
+    add_group(tree, &inquiry->finding->typical);
     struct search search = {.inquiry = inquiry,
                             .suspects = g_array_new(false, false, sizeof(struct suspect)),
                             .has_cpu_grown = has_cpu_grown(inquiry)};

@@ -55,12 +55,11 @@ struct node *tree_find(struct tree *tree, const struct why_part *part)
     return node_of_stack(tree, part->kind, part->stack);
 }
 
-void tree_add(struct tree *tree, const struct why_part *part, double time_ns, bool is_slow)
+void tree_add(struct tree *tree, const struct why_part *part, struct weight weight)
 {
     for (struct node *node = tree_find(tree, part); node; node = node->parent) {
-        *(is_slow ? &node->weight.slow_ns : &node->weight.typical_ns) += time_ns;
-        *(is_slow ? &node->weight.slow_parts : &node->weight.typical_parts) += 1;
-        node->slow_instances += is_slow && node->last_instance != part->instance;
+        node->weight = weight_add(node->weight, 1, weight);
+        node->slow_instances += weight.slow_parts > 0 && node->last_instance != part->instance;
         node->last_instance = part->instance;
     }
 }

@@ -6,6 +6,7 @@
 struct weight {
     double slow_ns;
     double typical_ns;
+    double certain_ns; /* of slow_ns, which no luck in sampling can explain */
     double slow_parts;
     double typical_parts;
 };
@@ -34,7 +35,7 @@ struct tree *tree_new(void);
 void tree_free(struct tree *tree);
 
 /* The parts of one instance must come together. */
-void tree_add(struct tree *tree, const struct why_part *part, double time_ns, bool is_slow);
+void tree_add(struct tree *tree, const struct why_part *part, struct weight weight);
 
 /* The part's node. */
 struct node *tree_find(struct tree *tree, const struct why_part *part);
@@ -51,4 +52,13 @@ const struct stack *node_stack(const struct node *node, const struct why_part *p
 static inline double weight_extra_ns(struct weight weight)
 {
     return weight.slow_ns - weight.typical_ns;
+}
+
+/* a + factor * b */
+static inline struct weight weight_add(struct weight a, double factor, struct weight b)
+{
+    return (struct weight){a.slow_ns + factor * b.slow_ns, a.typical_ns + factor * b.typical_ns,
+                           a.certain_ns + factor * b.certain_ns,
+                           a.slow_parts + factor * b.slow_parts,
+                           a.typical_parts + factor * b.typical_parts};
 }

@@ -55,6 +55,7 @@ struct why_instance {
     int64_t start_ns;
     int64_t duration_ns;
     uint64_t context;
+    double certain_share; /* of its CPU time, which lies between one sample and another */
     bool is_open;
     bool is_slow;
     uint32_t part_count;
@@ -69,6 +70,7 @@ struct why_part {
     int64_t start_ns;
     int64_t end_ns;
     int64_t time_ns;             /* its share of the instance, which may be 0 */
+    int64_t proxy_ns;            /* what a CPU sample stands for in instances that have none */
     const struct stack *stack;   /* of a wait, up to the program's own call; may be NULL */
     const struct site *zone;     /* the innermost zone inside the instance; may be NULL */
     const char *call;            /* this and the rest are of waits, and may be NULL */
