@@ -73,9 +73,9 @@ static void threads_add(struct tracks *tracks, const struct scope *scope, GHashT
     g_autoptr(GHashTable) with_main = g_hash_table_new(NULL, NULL);
     for (guint i = tracks->recording->threads->len; i-- > 0;) {
         const struct thread *thread = tracks->recording->threads->pdata[i];
-        if (!scope_has_thread(scope, thread))
-            continue;
         const struct track *process = tracks->processes[thread->process->index].own;
+        if (!process || !scope_has_thread(scope, thread))
+            continue;
         bool is_main = thread->tid == thread->process->pid &&
                        g_hash_table_add(with_main, (void *)thread->process);
         struct track draft = {.kind = TRACK_THREAD,
