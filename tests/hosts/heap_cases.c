@@ -78,7 +78,11 @@ NAMED static void every_call(void)
     errno = 0;
     check((kept = malloc(too_much)) == NULL && errno == ENOMEM);
     check((kept = realloc(grown, too_much)) == NULL && (kept = calloc(too_much, 4)) == NULL);
-    check(posix_memalign(&aligned, 3, MIB) == EINVAL);
+    /* In a direct call the compiler would put a pointer of its own in place of one that is live. */
+    __typeof__(posix_memalign) *volatile align = posix_memalign;
+    check(align(&aligned, 3, MIB) == EINVAL && align(&aligned, 64, too_much) == ENOMEM);
+    check((kept = aligned_alloc(64, too_much)) == NULL && (kept = memalign(64, too_much)) == NULL);
+    check((kept = valloc(too_much)) == NULL);
 }
 
 /* 15 MiB, of which 10 stay. */
@@ -88,7 +92,10 @@ NAMED static void jemalloc_calls(void)
     void *(*rallocx)(void *, size_t, int) = dlsym(RTLD_DEFAULT, "rallocx");
     void *(*operator_new)(size_t) = dlsym(RTLD_DEFAULT, "_Znwm");
     void (*operator_delete)(void *, size_t) = dlsym(RTLD_DEFAULT, "_ZdlPvm");
+    size_t (*xallocx)(void *, size_t, size_t, int) = dlsym(RTLD_DEFAULT, "xallocx");
     kept = rallocx(mallocx(MIB, 0), 2 * MIB, 0);
+    check(mallocx(SIZE_MAX / 2, 0) == NULL && rallocx(kept, SIZE_MAX / 2, 0) == NULL);
+    check(xallocx(kept, SIZE_MAX / 2, 0, 0) == 2 * MIB);
     operator_delete(operator_new(4 * MIB), 4 * MIB);
     kept = operator_new(8 * MIB);
 }

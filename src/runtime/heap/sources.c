@@ -64,10 +64,12 @@ static inline __attribute__((always_inline)) void block_count(const void *block,
 
 static void on_allocated(void *extra, int call, void *block, uintptr_t result, uintptr_t *arguments)
 {
-    (void)extra, (void)result;
+    (void)extra;
     if (UNLIKELY(is_learning))
         mallocx_call = call;
-    block_count(block, size_asked(call, arguments));
+    /* After a failure, this one's block is whatever the caller's pointer held before. */
+    bool has_failed = call == JEMALLOC_POSIX_MEMALIGN && result != 0;
+    block_count(has_failed ? NULL : block, size_asked(call, arguments));
 }
 
 static void on_freed(void *extra, int call, void *block, uintptr_t *arguments)
@@ -80,7 +82,9 @@ static void on_freed(void *extra, int call, void *block, uintptr_t *arguments)
 static void on_resized(void *extra, int call, void *block, size_t old_bytes, size_t new_bytes,
                        uintptr_t result, uintptr_t *arguments)
 {
-    (void)extra, (void)old_bytes, (void)result;
+    (void)extra, (void)result;
+    if (call == JEMALLOC_RESIZE_XALLOCX && new_bytes == old_bytes)
+        return;
     heap_freed(HEAP_MALLOC, block);
     block_count(block, call == JEMALLOC_RESIZE_XALLOCX ? new_bytes : arguments[1]);
 }
