@@ -15,7 +15,7 @@ static bool window_stay(G_GNUC_UNUSED struct memory *memory, G_GNUC_UNUSED uintp
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    if (size < CHOICE_BYTES)
+    if (size <= CHOICE_BYTES)
         return 0;
     g_autofree uint8_t *bytes = g_memdup2(data + CHOICE_BYTES, size - CHOICE_BYTES);
     struct dwarf_cursor frames = dwarf_range(bytes, size - CHOICE_BYTES);
