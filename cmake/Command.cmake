@@ -14,6 +14,7 @@ tacho_sources(sources base store symbols analysis export fleet agent)
 add_library(tacho_command_parts STATIC ${sources} ${page_source} $<TARGET_OBJECTS:tacho_format>)
 target_link_libraries(tacho_command_parts PUBLIC
   tacho_options tacho_messages PkgConfig::COMMAND_DEPS ${IBERTY_LIBRARY} m)
+set_source_files_properties(src/store/columns.c PROPERTIES COMPILE_OPTIONS -O3) # vectorises
 
 tacho_sources(sources cli)
 list(FILTER sources EXCLUDE REGEX "/src/cli/(main|arguments)[.]c$")

@@ -27,12 +27,15 @@ void spans_clear(struct spans *spans);
 
 const struct span *spans_search(struct spans *spans, int64_t from_ns, int64_t to_ns);
 
+static inline bool spans_may_touch(const struct spans *spans, int64_t from_ns, int64_t to_ns)
+{
+    return spans->all && (from_ns <= spans->gap_from_ns || to_ns >= spans->gap_to_ns);
+}
+
 /* The one that starts last, or NULL. Ends that touch count. */
 static inline const struct span *spans_first(struct spans *spans, int64_t from_ns, int64_t to_ns)
 {
-    if (!spans->all || (from_ns > spans->gap_from_ns && to_ns < spans->gap_to_ns))
-        return NULL;
-    return spans_search(spans, from_ns, to_ns);
+    return spans_may_touch(spans, from_ns, to_ns) ? spans_search(spans, from_ns, to_ns) : NULL;
 }
 
 const struct span *spans_next(const struct spans *spans, const struct span *span, int64_t from_ns);

@@ -148,7 +148,6 @@ static void finish_chunk(struct follower *follower)
         chunk_trim(chunk, follower->from_ticks);
     if (process.followed.ticks > follower->after_ticks)
         follower->after_ticks = process.followed.ticks;
-    chunk_end(chunk);
     follower->sink.chunk(follower->sink.state, *chunk);
     start_chunk(follower);
 }

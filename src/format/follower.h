@@ -12,7 +12,8 @@
 /* Both functions are called from follower_poll() and follower_flush(). */
 struct chunk_sink {
     void *state;
-    /* Takes over the chunk's memory. If `failed` is set, memory ran out and it is not whole. */
+    /* Takes over the chunk's memory. If `failed` is set, memory ran out and it is not whole.
+     * A sink that stores the chunk as it is calls chunk_end() first. */
     void (*chunk)(void *state, struct buffer chunk);
     /* Told of each module as soon as the follower sees it. May be NULL. */
     void (*module)(void *state, const struct module_identity *module);

@@ -4,5 +4,5 @@
 #include "format/buffer.h"
 
 /* Drops each block's records up to the first that is stamped `from_ticks` or later. `chunk` comes
- * from a follower, and needs chunk_end() again afterwards. Returns whether any record is left. */
+ * from a follower, before chunk_end(). Returns whether any record is left. */
 bool chunk_trim(struct buffer *chunk, uint64_t from_ticks);

@@ -43,7 +43,6 @@ static bool chunk_make_snapshot(struct buffer *chunk, struct trigger_entry *trig
     size_t position = chunk_section_begin(chunk);
     trigger_entry_put(chunk, trigger);
     chunk_section_end(chunk, position, SECTION_TRIGGER);
-    chunk_end(chunk);
     return has_records;
 }
 
@@ -53,6 +52,7 @@ static void take_chunk(void *state, struct buffer chunk)
     struct snapshot_file *file = writing->file;
     bool is_wanted =
         file->trigger == NULL || chunk_make_snapshot(&chunk, file->trigger) || writing->is_flushing;
+    chunk_end(&chunk);
     if (chunk.failed)
         writing->error = ENOMEM;
     if (is_wanted)

@@ -12,7 +12,8 @@ enum run_kind {
 };
 
 enum {
-    ADVANCE_SHIFT = 16
+    ADVANCE_SHIFT = 16,
+    TILE_ZONES = 1024,
 };
 
 /* A zone with no zone inside it began just after the record before. Storing that gap, and not the
@@ -21,12 +22,14 @@ enum {
 static uint64_t zone_reduce(uint64_t word)
 {
     uint64_t duration = short_zone_duration(word);
-    return short_zone_advance(word) >= duration ? word - (duration << ADVANCE_SHIFT) - 1 : word;
+    uint64_t if_innermost = ((short_zone_advance(word) - duration) >> 63) - 1;
+    return word - (((duration << ADVANCE_SHIFT) + 1) & if_innermost);
 }
 
 static uint64_t zone_restore(uint64_t word)
 {
-    return word & 1 ? word : word + (short_zone_duration(word) << ADVANCE_SHIFT) + 1;
+    uint64_t if_reduced = (word & 1) - 1;
+    return word + (((short_zone_duration(word) << ADVANCE_SHIFT) + 1) & if_reduced);
 }
 
 static struct cursor take_uint_bytes(struct cursor *cursor)
@@ -97,18 +100,28 @@ static void split_run(struct columns *columns, struct cursor *data)
     buffer_put(&columns->records, others.at, others.left);
 }
 
-static void spread_into_planes(const struct buffer *words, struct buffer *planes)
+/* The loops here and in join_zones() are apart so that the compiler can vectorise them. */
+static void spread_into_planes(struct buffer *words, struct buffer *planes)
 {
     size_t count = words->size / SHORT_ZONE_BYTES;
-    uint8_t *restrict out = count ? buffer_reserve(planes, words->size) : NULL;
+    uint8_t *out = count ? buffer_reserve(planes, words->size) : NULL;
     if (!out)
         return;
-    const uint64_t *restrict in = (const uint64_t *)words->data;
-    for (size_t i = 0; i < count; i++) {
-        uint64_t word = zone_reduce(in[i]);
+    uint64_t *reduced = (uint64_t *)words->data;
+    for (size_t i = 0; i < count; i++)
+        reduced[i] = zone_reduce(reduced[i]);
+
+    for (size_t first = 0; first < count; first += TILE_ZONES) {
+        uint8_t tile[SHORT_ZONE_BYTES][TILE_ZONES];
+        const uint8_t *in = words->data + first * SHORT_ZONE_BYTES;
+        size_t width = count - first < TILE_ZONES ? count - first : TILE_ZONES;
+        for (size_t i = 0; i < width; i++) {
 #pragma GCC unroll 8
+            for (size_t plane = 0; plane < SHORT_ZONE_BYTES; plane++)
+                tile[plane][i] = in[i * SHORT_ZONE_BYTES + plane];
+        }
         for (size_t plane = 0; plane < SHORT_ZONE_BYTES; plane++)
-            out[plane * count + i] = (uint8_t)(word >> 8 * plane);
+            memcpy(out + plane * count + first, tile[plane], width);
     }
     planes->size = words->size;
 }
@@ -178,10 +191,13 @@ static bool join_zones(struct joining *joining, uint64_t count)
     const uint8_t *restrict in = joining->planes + joining->next_zone;
     uint8_t *restrict out = joining->at;
     for (size_t i = 0; i < count; i++) {
-        uint64_t word = 0;
 #pragma GCC unroll 8
         for (size_t plane = 0; plane < SHORT_ZONE_BYTES; plane++)
-            word |= (uint64_t)in[plane * stride + i] << 8 * plane;
+            out[i * SHORT_ZONE_BYTES + plane] = in[plane * stride + i];
+    }
+    for (size_t i = 0; i < count; i++) {
+        uint64_t word;
+        memcpy(&word, out + i * sizeof word, sizeof word);
         word = zone_restore(word);
         memcpy(out + i * sizeof word, &word, sizeof word);
     }

@@ -220,7 +220,6 @@ static bool write_contents(struct rewriting *rewriting, GError **error)
     chunk_begin(&rewriting->raw);
     for (enum section_tag tag = 0; tag < SECTION_TAG_COUNT; tag++)
         section_put(&rewriting->raw, tag, &rewriting->contents[tag]);
-    chunk_end(&rewriting->raw);
     if (!packer_pack(rewriting->packer, &rewriting->raw, &rewriting->packed))
         return fail(error, "cannot rewrite a chunk: out of memory, or over the limit of 128 MiB");
     fwrite(rewriting->packed.data, 1, rewriting->packed.size, rewriting->stream);

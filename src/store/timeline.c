@@ -30,3 +30,10 @@ bool timeline_settle(struct timeline *timeline, enum clock_kind kind, uint64_t s
     timeline->tick_length = (uint64_t)(((__uint128_t)length_ns << TICK_FRACTION_BITS) / ticks);
     return true;
 }
+
+int64_t timeline_far_ns(const struct timeline *timeline, uint64_t ticks)
+{
+    __int128_t since =
+        (__int128_t)(int64_t)(ticks - timeline->first.ticks) * (int64_t)timeline->tick_length;
+    return time_limit(timeline->first_ns + (since >> TICK_FRACTION_BITS));
+}

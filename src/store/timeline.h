@@ -18,7 +18,8 @@ struct timeline {
 };
 
 enum {
-    TICK_FRACTION_BITS = 40
+    TICK_FRACTION_BITS = 40,
+    NEAR_TICK_BITS = 52, /* so many of the longest ticks still fit 63 bits with TIME_LIMIT_NS */
 };
 
 /* No time is farther than this from 0, so that two can be added or subtracted. */
@@ -36,11 +37,20 @@ static inline int64_t time_limit(__int128_t time_ns)
     return time_ns < 0 ? -TIME_LIMIT_NS : TIME_LIMIT_NS;
 }
 
+/* timeline_ns() for any time at all. */
+int64_t timeline_far_ns(const struct timeline *timeline, uint64_t ticks);
+
 static inline int64_t timeline_ns(const struct timeline *timeline, uint64_t ticks)
 {
-    __int128_t since =
-        (__int128_t)(int64_t)(ticks - timeline->first.ticks) * (int64_t)timeline->tick_length;
-    return time_limit(timeline->first_ns + (since >> TICK_FRACTION_BITS));
+    uint64_t since = ticks - timeline->first.ticks;
+    if (__builtin_expect(since >> NEAR_TICK_BITS != 0, 0))
+        return timeline_far_ns(timeline, ticks);
+    /* Two multiplications are faster than one and a shift of 128 bits. */
+    uint64_t fraction = timeline->tick_length << (64 - TICK_FRACTION_BITS);
+    uint64_t since_ns = since * (timeline->tick_length >> TICK_FRACTION_BITS) +
+                        (uint64_t)((__uint128_t)since * fraction >> 64);
+    int64_t time_ns = timeline->first_ns + (int64_t)since_ns;
+    return time_ns < TIME_LIMIT_NS ? time_ns : TIME_LIMIT_NS;
 }
 
 /* The reverse, for a time after the first reading. */

@@ -1,5 +1,6 @@
 #include "store/watch.h"
 
+#include "format/chunk.h"
 #include "store/writer.h"
 
 #include <errno.h>
@@ -17,6 +18,7 @@ struct watch {
 static void take_chunk(void *state, struct buffer chunk)
 {
     struct watch *watch = state;
+    chunk_end(&chunk);
     if (chunk.failed)
         watch->write_error = ENOMEM;
     else if (!chunk_write(watch->fd, &chunk))

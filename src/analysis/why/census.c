@@ -120,6 +120,18 @@ static inline bool count(struct counting *counting, int64_t duration_ns)
     return ++counting->seen.count >= counting->next_drawn || duration_ns > counting->floor_ns;
 }
 
+static __attribute__((noinline)) void keep_zone(struct census *census, struct counting *counting,
+                                                const struct zone_event *zone)
+{
+    keep(census, counting,
+         &(struct why_instance){.thread = zone->thread,
+                                .site = zone->site,
+                                .start_ns = zone->start_ns,
+                                .duration_ns = zone->duration_ns,
+                                .context = zone->context,
+                                .is_open = zone->is_open});
+}
+
 static void add_zone(void *state, const struct zone_event *zone)
 {
     struct census *census = state;
@@ -127,13 +139,7 @@ static void add_zone(void *state, const struct zone_event *zone)
     if (!census->is_asked[zone->site->name_index])
         counting->seen.count++;
     else if (count(counting, zone->duration_ns))
-        keep(census, counting,
-             &(struct why_instance){.thread = zone->thread,
-                                    .site = zone->site,
-                                    .start_ns = zone->start_ns,
-                                    .duration_ns = zone->duration_ns,
-                                    .context = zone->context,
-                                    .is_open = zone->is_open});
+        keep_zone(census, counting, zone);
 }
 
 /* NULL if the question is not about this marker. Of Tacho's own, only loop.busy is a piece of work;

@@ -72,7 +72,7 @@ static void add_child(struct gathering *gathering, const struct span *span,
                                    .zone = zone->site});
 }
 
-static void add_zone(void *state, const struct zone_event *zone)
+static __attribute__((noinline)) void place_zone(void *state, const struct zone_event *zone)
 {
     int64_t end_ns = zone->start_ns + zone->duration_ns;
     SPANS_EACH(span, spans_of(state, zone->thread), end_ns, end_ns) {
@@ -84,6 +84,13 @@ static void add_zone(void *state, const struct zone_event *zone)
         if (zone->payload.type && (is_child || is_itself(span, zone->site, zone->start_ns, end_ns)))
             clues_add_values(inquiry->clues, span->item, zone->site->name, &zone->payload);
     }
+}
+
+static void add_zone(void *state, const struct zone_event *zone)
+{
+    int64_t end_ns = zone->start_ns + zone->duration_ns;
+    if (spans_may_touch(spans_of(state, zone->thread), end_ns, end_ns))
+        place_zone(state, zone);
 }
 
 static enum why_kind kind_of_call(enum call_kind kind)
