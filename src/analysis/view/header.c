@@ -42,12 +42,25 @@ static void print_window(const struct survey *survey, struct page *page)
                text_duration(duration_ns).text);
 }
 
+/* A process stores the kernel's count about once a second, and when it ends in good order. */
+static bool kernel_count_is_final(const struct survey *survey)
+{
+    for (guint i = 0; i < survey->processes->len; i++) {
+        const struct process *process = survey->processes->pdata[i];
+        if (process->fate == FATE_RUNNING || process->fate == FATE_KILLED)
+            return false;
+    }
+    return true;
+}
+
 static void print_cpu(const struct survey *survey, struct page *page)
 {
     g_autoptr(GString) line = g_string_new("CPU time: ");
     uint64_t kernel_ns;
     if (survey_kernel_cpu(survey, &kernel_ns) && kernel_ns > 0)
-        g_string_append_printf(line, "%s by the kernel's count, ", text_duration(kernel_ns).text);
+        g_string_append_printf(line, "%s%s by the kernel's count, ",
+                               kernel_count_is_final(survey) ? "" : "at least ",
+                               text_duration(kernel_ns).text);
     if (survey->samples == 0)
         g_string_append(line, "no samples");
     else
