@@ -76,14 +76,6 @@ def test_the_report_of_a_crash_opens_with_the_last_moments(tacho, cases):
     assert states(tacho) == {}
 
 
-@pytest.mark.parametrize("end", ["exit 0", "kill -9 $$", "kill -SEGV $$"])
-def test_a_count_of_cpu_time_that_may_be_old_is_shown_as_a_lower_bound(tacho, end):
-    script = f"i=0; while [ $i -lt 200000 ]; do i=$((i + 1)); done; {end}"
-    summary = tacho("run", "-o", "ended.tacho", "--", "sh", "-c", script, status=None).stderr
-    assert "by the kernel's count" in summary
-    assert ("CPU time: at least" in summary) == end.startswith("kill")
-
-
 def test_a_window_counts_back_from_the_death(tacho, cases):
     pid = run_to_death(tacho, cases, "old_and_new", "service=off")
     time.sleep(0.4)

@@ -280,3 +280,11 @@ def test_the_output_can_be_a_link_a_fifo_or_a_device(tacho, tmp_path):
     assert reader.wait(20) == 0
     assert len(processes(tacho, "target")) == len(processes(tacho, "copy")) == 1
     assert tacho("run", "-o", "/dev/null", "true").stderr == ""
+
+
+@pytest.mark.parametrize("end", ["exit 0", "kill -9 $$", "kill -SEGV $$"])
+def test_a_count_of_cpu_time_that_may_be_old_is_shown_as_a_lower_bound(tacho, end):
+    script = f"i=0; while [ $i -lt 200000 ]; do i=$((i + 1)); done; {end}"
+    summary = tacho("run", "-o", "ended.tacho", "--", "sh", "-c", script, status=None).stderr
+    assert "by the kernel's count" in summary
+    assert ("CPU time: at least" in summary) == end.startswith("kill")
