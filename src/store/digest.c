@@ -118,17 +118,6 @@ static void collect_marker_frames(struct digesting *digesting)
         collect_frames(digesting, &digesting->marker_stack);
 }
 
-/* Times only rise within such a run, and nothing else changes. */
-static void skip_short_zones(struct record_walk *walk)
-{
-    struct cursor rest = walk->rest;
-    uint64_t ticks = walk->record.ticks;
-    for (uint64_t word; short_zone_is_next(&rest); ticks += short_zone_advance(word))
-        cursor_copy(&rest, &word, sizeof word);
-    walk->rest = rest;
-    walk->record.ticks = ticks;
-}
-
 static void digest_block(struct digesting *digesting)
 {
     const struct record *record = &digesting->walk.record;
@@ -141,8 +130,9 @@ static void digest_block(struct digesting *digesting)
             continue;
         }
         span.first_ticks = MIN(span.first_ticks, record->ticks);
-        if (record->kind == RECORD_ZONE)
-            skip_short_zones(&digesting->walk);
+        /* In a run of these, times only rise and nothing else changes. */
+        while (record->kind == RECORD_ZONE && short_zone_is_next(&digesting->walk.rest))
+            record_walk_short(&digesting->walk);
         span.last_ticks = MAX(span.last_ticks, record->ticks);
         if (record->kind == RECORD_THREAD_START || record->kind == RECORD_THREAD_END)
             digest_life(digesting);

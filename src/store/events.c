@@ -64,7 +64,6 @@ static void read_following_short_zones(struct reading *reading)
     const struct timeline timeline = *reading->image->timeline;
     struct zone_event zone = {
         .thread = reading->thread, .context = walk->record.context, .carrier = reading->carrier};
-    const GPtrArray sites = *reading->image->sites;
     struct cursor rest = walk->rest;
     uint64_t ticks = walk->record.ticks;
     for (uint64_t word; short_zone_is_next(&rest);) {
@@ -73,10 +72,8 @@ static void read_following_short_zones(struct reading *reading)
         int64_t end_ns = timeline_ns(&timeline, ticks);
         zone.start_ns = timeline_ns(&timeline, ticks - short_zone_duration(word));
         zone.duration_ns = MAX(end_ns - zone.start_ns, 0);
-        zone.site = by_id(&sites, short_zone_site(word));
-        if (!zone.site)
-            reading->met_damage = true;
-        else if (is_in_window(reading, zone.start_ns, end_ns))
+        zone.site = site_of(reading, short_zone_site(word));
+        if (zone.site && is_in_window(reading, zone.start_ns, end_ns))
             reading->visitor.zone(reading->visitor.state, &zone);
     }
     walk->rest = rest;

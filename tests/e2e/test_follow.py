@@ -3,8 +3,8 @@
 import json
 import os
 import pty
-import re
 import random
+import re
 import resource
 import select
 import signal

@@ -5,6 +5,7 @@ from support import BUILD_DIR, SOURCE_DIR, run
 
 SANITIZED_DIR = BUILD_DIR / "thread-sanitizer"
 BUILD_TIMEOUT_S = 500
+RUN_TIMEOUT_S = 240  # 20,000 threads take half a minute to start, on an idle machine
 SCENARIOS = {
     "thread_cases": ["nesting", "family", "slow_visitor", "churn", "named"],
     "fiber_cases": ["migrate", "churn", "careless", "impersonate", "exclude"],
@@ -33,5 +34,6 @@ def test_the_library_is_instrumented_and_asserts(programs):
 def test_no_race(tacho, programs, program, scenario):
     env = {"TACHO": "rate=250", "TSAN_OPTIONS": "halt_on_error=1"}
     # Older ThreadSanitizers fail under the wider address randomisation of newer kernels.
-    result = tacho.run_program("setarch", "-R", programs / program, scenario, env=env)
+    command = ("setarch", "-R", programs / program, scenario)
+    result = tacho.run_program(*command, env=env, timeout=RUN_TIMEOUT_S)
     assert "ThreadSanitizer" not in result.stderr

@@ -135,11 +135,7 @@ static void forked(void)
 }
 
 enum {
-#ifdef __SANITIZE_THREAD__
-    THREAD_COUNT = 2000, /* each takes over a millisecond to start */
-#else
     THREAD_COUNT = 20000,
-#endif
     THREADS_AT_ONCE = 20
 };
 

@@ -146,7 +146,7 @@ static void account_group(struct why_group *group, struct cpu_evidence *evidence
         for (uint32_t at = 0; at < instance->part_count; at++) {
             struct why_part *part = &instance->parts[at];
             part->proxy_ns = (int64_t)((double)part->proxy_ns * factor);
-            group->kind_ns[part->kind] += (double)(part->time_ns + part->proxy_ns) / count;
+            group->kind_ns[part->kind] += part_weight_ns(part) / count;
         }
     }
 }

@@ -31,7 +31,7 @@ static void describe_part(struct description *description, const struct why_part
     bool is_timed = part->source == SOURCE_TIMED_CALL || part->source == SOURCE_SWITCH;
     *(is_timed ? &cause->timed : &cause->samples) += 1;
 
-    double time_ns = (double)(part->time_ns + part->proxy_ns);
+    double time_ns = part_weight_ns(part);
     if (node_is_under(node, description->focus))
         tally_add(&description->stacks, node_stack(description->focus, part), part, time_ns);
     tally_add(&description->zones, part->zone, part, time_ns);

@@ -120,6 +120,7 @@ static inline bool count(struct counting *counting, int64_t duration_ns)
     return ++counting->seen.count >= counting->next_drawn || duration_ns > counting->floor_ns;
 }
 
+/* Out of line, so that the many zones that are only counted need no stack frame. */
 static __attribute__((noinline)) void keep_zone(struct census *census, struct counting *counting,
                                                 const struct zone_event *zone)
 {

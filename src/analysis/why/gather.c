@@ -72,6 +72,7 @@ static void add_child(struct gathering *gathering, const struct span *span,
                                    .zone = zone->site});
 }
 
+/* Out of line, so that the many zones outside every instance need no stack frame. */
 static __attribute__((noinline)) void place_zone(void *state, const struct zone_event *zone)
 {
     int64_t end_ns = zone->start_ns + zone->duration_ns;

@@ -27,3 +27,9 @@ static inline struct why_instance *group_instance(const struct why_group *group,
 {
     return &g_array_index(group->instances, struct why_instance, index);
 }
+
+/* What a part adds to its group's time. */
+static inline double part_weight_ns(const struct why_part *part)
+{
+    return (double)(part->time_ns + part->proxy_ns);
+}

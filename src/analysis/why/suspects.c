@@ -22,7 +22,7 @@ struct search {
 
 static struct weight weight_of(const struct why_part *part, guint group_size)
 {
-    double mean_ns = (double)(part->time_ns + part->proxy_ns) / group_size;
+    double mean_ns = part_weight_ns(part) / group_size;
     if (!part->instance->is_slow)
         return (struct weight){.typical_ns = mean_ns, .typical_parts = 1};
     double certain_ns = (double)part->time_ns * part->instance->certain_share / group_size;
