@@ -193,7 +193,8 @@ bool fiber_deepen(struct thread *thread)
     zones->capacity = THREAD_ZONE_DEPTH;
     /* Pairs with the acquire in fiber_survey(). */
     atomic_store_explicit(&fiber_body(fiber)->deep_stack, offset, memory_order_release);
-    thread->zones = fiber->zones = zones;
+    fiber->zones = zones;
+    __atomic_store_n(&thread->zones, zones, __ATOMIC_RELEASE); /* as in switch_enact() */
     lane_release(&thread->lanes[LANE_EVENTS]);
     return true;
 }

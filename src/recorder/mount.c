@@ -62,8 +62,9 @@ static inline void switch_enact(struct thread *thread, tacho_fiber *from, tacho_
                           memory_order_relaxed);
     atomic_store_explicit(&state->run_word, run_word_mounted(to->running_ticks, now_ticks),
                           memory_order_relaxed);
-    thread->fiber = to;
-    thread->zones = to->zones;
+    /* These pair with the loads in place_capture(), on the service thread. */
+    __atomic_store_n(&thread->fiber, to, __ATOMIC_RELEASE);
+    __atomic_store_n(&thread->zones, to->zones, __ATOMIC_RELEASE);
 }
 
 static void switch_on(struct thread *thread, tacho_fiber *to)

@@ -32,8 +32,11 @@ def test_the_library_is_instrumented_and_asserts(programs):
     "program, scenario", [(program, name) for program in SCENARIOS for name in SCENARIOS[program]]
 )
 def test_no_race(tacho, programs, program, scenario):
-    env = {"TACHO": "rate=250", "TSAN_OPTIONS": "halt_on_error=1"}
+    # The service thread has no standard error, so reports go to files.
+    env = {"TACHO": "rate=250", "TSAN_OPTIONS": f"halt_on_error=1 log_path={tacho.work_dir}/race"}
     # Older ThreadSanitizers fail under the wider address randomisation of newer kernels.
     command = ("setarch", "-R", programs / program, scenario)
-    result = tacho.run_program(*command, env=env, timeout=RUN_TIMEOUT_S)
-    assert "ThreadSanitizer" not in result.stderr
+    result = tacho.run_program(*command, env=env, timeout=RUN_TIMEOUT_S, status=None)
+    reports = "".join(path.read_text() for path in tacho.work_dir.glob("race.*"))
+    assert result.returncode == 0, reports + result.stderr
+    assert "ThreadSanitizer" not in reports + result.stderr

@@ -13,7 +13,8 @@ __attribute__((no_sanitize("thread"))) static void
 place_capture(struct look *look, const struct thread *thread, const struct task_block *block)
 {
     const struct tacho_fiber *fiber = __atomic_load_n(&thread->fiber, __ATOMIC_ACQUIRE);
-    if (fiber_is_excluded(fiber)) {
+    /* Not fiber_is_excluded(), which ThreadSanitizer checks: the fiber may be reused by now. */
+    if (atomic_load_explicit(&fiber->is_excluded, memory_order_relaxed)) {
         memset(&look->place, 0, offsetof(struct wait_place, frames));
         look->active_ticks = 0;
         return;
