@@ -31,6 +31,14 @@ static bool is_quote(char character)
     return character == '"' || character == '\'';
 }
 
+static size_t line_blank_span(const char *text)
+{
+    size_t span = 0;
+    for (size_t blanks = blank_span(text); span < blanks && !strchr(LINE_ENDS, text[span]);)
+        span++;
+    return span;
+}
+
 static bool part_copy(char *part, size_t capacity, const char *start, const char *end)
 {
     size_t length = blank_trim(start, (size_t)(end - start));
@@ -59,7 +67,7 @@ static const char *part_unquote(char *part, size_t capacity, const char **text)
         part[length++] = *at;
     }
     part[length] = '\0';
-    *text = at + 1 + strspn(at + 1, " \t");
+    *text = at + 1 + line_blank_span(at + 1);
     return NULL;
 }
 
@@ -93,7 +101,7 @@ static const char *value_read(const char **text, struct settings_item *item)
 {
     item->has_value = true;
     size_t capacity = settings_item_is(item, "file") ? SETTINGS_PATH_BYTES : SETTINGS_NAME_BYTES;
-    *text += strspn(*text, " \t");
+    *text += line_blank_span(*text);
     if (is_quote(**text))
         return part_unquote(item->value, capacity, text);
     const char *problem = part_read(item->value, capacity, text, "#" SEPARATORS);

@@ -63,6 +63,7 @@ static void spellings_agree(G_GNUC_UNUSED void **state)
         {"rate=0", "rate=OFF"},
         {"rate=1500", "rate=1.5kHz"},
         {"size=32M", "size=32\u00a0MB", "\u00a0 \u00a0size\u00a0=\u00a032M \u00a0"},
+        {"a.threshold=5ms", "'a'\u00a0.threshold=\u00a0'5ms'\u00a0\n"},
         {"size=32M", "size=32MB", "size=32 MiB", "size=32m", "size=32768K", "size=33554432"},
         {"signal=USR2", "signal=SIGUSR2", "signal=usr2", "signal=12"},
         {"signal=RTMIN+3", "signal=sigrtmin + 3", "signal=37", "signal=RTMAX-27"},
