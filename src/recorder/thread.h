@@ -30,6 +30,7 @@ struct thread_sampling {
     uint64_t missed_samples;
 
     /* Written by the thread's handler. */
+    _Atomic uint64_t sampled_until_ns; /* exact CPU time when armed, plus every weight since */
     _Atomic uint64_t covered_ns;
     _Atomic uint64_t skipped_ns;
     _Atomic uint64_t system_ns;

@@ -74,7 +74,7 @@ static void thread_check(struct thread *thread, void *state)
         return;
     if (procfs_read_task(census->directory, thread->tid, "comm", name, sizeof name))
         thread_follow_kernel_name(thread, name);
-    sampler_audit(thread);
+    sampler_audit(thread, false);
 }
 
 void census_check(struct census *census)

@@ -29,7 +29,7 @@ static void thread_check_self(struct thread *thread, void *state)
     (void)state;
     thread_follow_own_kernel_name(thread);
     thread_update_cpu(thread);
-    sampler_audit(thread);
+    sampler_audit(thread, true);
 }
 
 /* A pending signal outlives exec, and its handler does not. Any but SIGURG could then kill. */

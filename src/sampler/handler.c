@@ -59,6 +59,7 @@ static bool sample_write(struct lane *lane, struct stack_workspace *stack, uint6
 
 static void sample_take(struct thread *thread, const ucontext_t *context, uint64_t weight_ns)
 {
+    atomic_fetch_add(&thread->sampling.sampled_until_ns, weight_ns);
     if (fiber_is_excluded(thread->fiber))
         return;
     uint64_t ticks = recorder_now();
@@ -97,6 +98,14 @@ static int64_t drift_excess_ns(int64_t drift_ns, uint64_t weight_ns)
 {
     int64_t excess_ns = drift_ns - MAX(-TICK_LAG_SLACK_NS, MIN(drift_ns, TICK_LAG_SLACK_NS));
     return MAX(excess_ns, -(int64_t)weight_ns);
+}
+
+int64_t thread_unsampled_ns(const struct thread *thread)
+{
+    const struct thread_sampling *state = &thread->sampling;
+    uint64_t known_ns = atomic_load(&state->sampled_until_ns) + atomic_load(&state->skipped_ns);
+    uint64_t exact_ns = clock_ns(thread_cpu_clock(thread, CPU_CLOCK_EXACT));
+    return drift_excess_ns((int64_t)(exact_ns - known_ns), 0);
 }
 
 static uint64_t weight_correct(struct thread *thread, uint64_t weight_ns)

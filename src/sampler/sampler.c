@@ -5,6 +5,7 @@
 #include "sampler/fast_clock.h"
 #include "sampler/handler.h"
 
+#include <sys/param.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -59,12 +60,14 @@ static void thread_arm(struct thread *thread, int signal)
     state->is_armed = true;
     atomic_fetch_add(&sampling.armed_count, 1);
     state->armed_cpu_ns = clock_ns(thread_cpu_clock(thread, CPU_CLOCK_TICKS));
+    uint64_t exact_ns = clock_ns(thread_cpu_clock(thread, CPU_CLOCK_EXACT));
     state->checked_system_ns = state->armed_cpu_ns == 0 ? 0 : thread_system_ns(thread);
     state->missed_samples = 0;
     atomic_store(&state->covered_ns, 0);
     atomic_store(&state->skipped_ns, 0);
     atomic_store(&state->weighed_ns, 0);
-    atomic_store(&state->tick_lag_ns, thread_tick_lag_ns(thread));
+    atomic_store(&state->sampled_until_ns, exact_ns);
+    atomic_store(&state->tick_lag_ns, (int64_t)(exact_ns - state->armed_cpu_ns));
     atomic_store(&state->system_ns, state->checked_system_ns);
     atomic_store(&state->fast_clock, FAST_CLOCK_NONE);
     state->timer = timer_start(thread, signal, atomic_load(&sampling.period_ns));
@@ -74,12 +77,15 @@ static void thread_arm(struct thread *thread, int signal)
 }
 
 /* CPU time that no signal has answered for was missed, unless a system call that is still running
- * explains it. */
-static void missed_samples_count(struct thread *thread)
+ * explains it. At the end, so was time between the ticks that no sample has made up for. */
+static void missed_samples_count(struct thread *thread, bool is_ending)
 {
     struct thread_sampling *state = &thread->sampling;
-    uint64_t cpu_ns = state->is_armed ? clock_ns(thread_cpu_clock(thread, CPU_CLOCK_TICKS)) : 0;
-    if (cpu_ns == 0)
+    if (!state->is_armed)
+        return;
+    uint64_t cpu_ns = clock_ns(thread_cpu_clock(thread, CPU_CLOCK_TICKS));
+    int64_t unsampled_ns = is_ending ? thread_unsampled_ns(thread) : 0;
+    if (cpu_ns == 0 && unsampled_ns == 0)
         return;
 
     uint64_t period_ns = atomic_load(&sampling.period_ns);
@@ -88,6 +94,7 @@ static void missed_samples_count(struct thread *thread)
         (int64_t)(cpu_ns - state->armed_cpu_ns - atomic_load(&state->covered_ns) -
                   (system_ns - state->checked_system_ns));
     state->checked_system_ns = system_ns;
+    unanswered_ns = MAX(unanswered_ns, unsampled_ns);
 
     uint64_t missed_ns = atomic_load(&state->skipped_ns);
     if (unanswered_ns > (int64_t)(period_ns + SAMPLE_LATE_NS))
@@ -101,7 +108,7 @@ static void missed_samples_count(struct thread *thread)
 static void thread_disarm(struct thread *thread)
 {
     struct thread_sampling *state = &thread->sampling;
-    missed_samples_count(thread);
+    missed_samples_count(thread, true);
     if (state->timer >= 0)
         syscall(SYS_timer_delete, state->timer);
     state->is_armed = false;
@@ -120,10 +127,10 @@ void sampler_update(struct thread *thread)
         catalogue_notice("sample_threads= kept some threads from being sampled.");
 }
 
-void sampler_audit(struct thread *thread)
+void sampler_audit(struct thread *thread, bool is_ending)
 {
     lock_take(&thread->lock, LOCK_THREAD);
-    missed_samples_count(thread);
+    missed_samples_count(thread, is_ending);
     lock_give(&thread->lock, LOCK_THREAD);
 }
 

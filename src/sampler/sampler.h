@@ -21,7 +21,7 @@ void sampler_reset(void);
 void sampler_update(struct thread *thread);
 
 /* Counts the samples that the thread has missed since the last call. Takes its lock. */
-void sampler_audit(struct thread *thread);
+void sampler_audit(struct thread *thread, bool is_ending);
 
 /* The signal in use, or 0. */
 int sampler_signal(void);

@@ -55,6 +55,14 @@ def test_system_time_between_the_ticks_is_not_undercounted(sample, rate_hz):
     assert report["cpu"]["sampled_ns"] == pytest.approx(report["cpu"]["kernel_ns"], rel=0.12)
 
 
+@pytest.mark.parametrize("rate_hz", [100, 1000])
+@pytest.mark.parametrize("scenario", ["process_avoids_ticks", "thread_avoids_ticks"])
+def test_time_that_no_tick_sees_before_the_end_is_loss(sample, scenario, rate_hz):
+    report, _ = sample(scenario, rate_hz)
+    lost_ns = loss_by_cause(report).get("not sampled", 0) * 1e9 / rate_hz
+    assert report["cpu"]["sampled_ns"] + lost_ns == pytest.approx(WORKER_NS, rel=0.15)
+
+
 def test_the_rate_is_reached_or_the_report_says_why_not(sample):
     report, _ = sample("resets_every_signal", 1000)
     rate_hz = report["cpu"]["samples"] / report["cpu"]["sampled_ns"] * 1e9

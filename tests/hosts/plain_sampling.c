@@ -76,6 +76,7 @@ static NOINLINE void *between_ticks(void *done)
     /* Reading this clock lets the scheduler switch threads at once, and not at the next tick. */
     while (time_ns(CLOCK_THREAD_CPUTIME_ID) < 400000000)
         spin(100000);
+    burn_ms(50); /* meets a tick, whose sample makes up for the time before it */
     *(_Atomic int *)done = 1;
     return NULL;
 }
@@ -97,7 +98,7 @@ static void shares_a_core(void)
     pthread_t thread = thread_start(between_ticks, (void *)&done);
     at_ticks(&done);
     pthread_join(thread, NULL);
-    printf("between_ticks 400000000\nat_ticks %lu\n", time_ns(CLOCK_THREAD_CPUTIME_ID));
+    printf("between_ticks 450000000\nat_ticks %lu\n", time_ns(CLOCK_THREAD_CPUTIME_ID));
 }
 
 static void signals_block_all(void)
@@ -182,24 +183,50 @@ static void recurses_deeply(void)
     recurse(100000);
 }
 
-/* Is woken by a timer that keeps step with the tick, and makes system calls until just before it.
- */
-static void calls_between_ticks(void)
+/* Sleeps until just after a tick, and returns how long one is. */
+static uint64_t tick_await_ns(void)
 {
     struct timespec tick;
     clock_getres(CLOCK_MONOTONIC_COARSE, &tick);
+    uint64_t coarse_ns = time_ns(CLOCK_MONOTONIC_COARSE);
+    while (time_ns(CLOCK_MONOTONIC_COARSE) == coarse_ns)
+        usleep(100);
+    return (uint64_t)tick.tv_nsec;
+}
+
+static void calls_between_ticks(void)
+{
     for (unsigned round = 0; time_ns(CLOCK_THREAD_CPUTIME_ID) < 500000000; round++) {
-        uint64_t coarse_ns = time_ns(CLOCK_MONOTONIC_COARSE);
-        while (time_ns(CLOCK_MONOTONIC_COARSE) == coarse_ns)
-            usleep(100);
-        uint64_t length_ns = (uint64_t)tick.tv_nsec * (round % 4 == 0 ? 3 : 1) / 2;
+        uint64_t length_ns = tick_await_ns() * (round % 4 == 0 ? 3 : 1) / 2;
         for (uint64_t end_ns = time_ns(CLOCK_MONOTONIC) + length_ns;
              time_ns(CLOCK_MONOTONIC) < end_ns;)
             close(open("/dev/null", O_RDONLY));
     }
 }
 
-SCENARIOS(SCENARIO(calls_between_ticks), SCENARIO(split), SCENARIO(short_threads),
+static void *avoid_ticks(void *unused)
+{
+    while (time_ns(CLOCK_THREAD_CPUTIME_ID) < 300000000) {
+        uint64_t length_ns = tick_await_ns() / 2;
+        for (uint64_t end_ns = time_ns(CLOCK_MONOTONIC) + length_ns;
+             time_ns(CLOCK_MONOTONIC) < end_ns;)
+            spin(1000);
+    }
+    return unused;
+}
+
+static void process_avoids_ticks(void)
+{
+    avoid_ticks(NULL);
+}
+
+static void thread_avoids_ticks(void)
+{
+    pthread_join(thread_start(avoid_ticks, NULL), NULL);
+}
+
+SCENARIOS(SCENARIO(calls_between_ticks), SCENARIO(process_avoids_ticks),
+          SCENARIO(thread_avoids_ticks), SCENARIO(split), SCENARIO(short_threads),
           SCENARIO(short_processes), SCENARIO(shares_a_core), SCENARIO(blocks_then_starts_worker),
           SCENARIO(blocks_for_a_while), SCENARIO(waits_for_all_signals),
           SCENARIO(handles_the_signal), SCENARIO(resets_every_signal),
