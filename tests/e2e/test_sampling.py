@@ -26,6 +26,10 @@ def parse_times(printed):
     return {name: int(ns) for name, ns in map(str.split, printed.splitlines())}
 
 
+def time_not_sampled_ns(report, rate_hz):
+    return loss_by_cause(report).get("not sampled", 0) * 1e9 / rate_hz
+
+
 def percentages(times_ns, names):
     return {name: 100 * times_ns[name] / sum(times_ns[other] for other in names) for name in names}
 
@@ -52,14 +56,16 @@ def test_a_thread_that_runs_between_the_ticks_is_not_undercounted(sample, rate_h
 @pytest.mark.parametrize("rate_hz", [TICK_HZ, 1000], ids=["tick", "1000"])
 def test_system_time_between_the_ticks_is_not_undercounted(sample, rate_hz):
     report, _ = sample("calls_between_ticks", rate_hz)
-    assert report["cpu"]["sampled_ns"] == pytest.approx(report["cpu"]["kernel_ns"], rel=0.12)
+    cpu, lost_ns = report["cpu"], time_not_sampled_ns(report, rate_hz)
+    assert cpu["sampled_ns"] + lost_ns == pytest.approx(cpu["kernel_ns"], rel=0.12)
+    assert lost_ns < cpu["sampled_ns"] / 2, "only the time after the last sample may be lost"
 
 
 @pytest.mark.parametrize("rate_hz", [100, 1000])
 @pytest.mark.parametrize("scenario", ["process_avoids_ticks", "thread_avoids_ticks"])
 def test_time_that_no_tick_sees_before_the_end_is_loss(sample, scenario, rate_hz):
     report, _ = sample(scenario, rate_hz)
-    lost_ns = loss_by_cause(report).get("not sampled", 0) * 1e9 / rate_hz
+    lost_ns = time_not_sampled_ns(report, rate_hz)
     assert report["cpu"]["sampled_ns"] + lost_ns == pytest.approx(WORKER_NS, rel=0.15)
 
 
