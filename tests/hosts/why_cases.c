@@ -99,6 +99,29 @@ static void lock(void)
     serve(ask_helper, planted_lock);
 }
 
+static void core_keep(void)
+{
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(sched_getcpu(), &one);
+    REQUIRE(sched_setaffinity(0, sizeof one, &one) == 0);
+}
+
+static void *compete(void *unused)
+{
+    for (;;)
+        spin(100000);
+    return unused;
+}
+
+static void lock_on_busy_core(void)
+{
+    core_keep();
+    for (int i = 0; i < 2; i++)
+        thread_start(compete, NULL);
+    lock();
+}
+
 static void *answer_late(void *unused)
 {
     for (;;) {
@@ -143,10 +166,8 @@ static NOINLINE void wake_rival(bool is_slow)
 
 static void runnable(void)
 {
-    cpu_set_t one;
-    CPU_ZERO(&one);
-    CPU_SET(sched_getcpu(), &one);
-    REQUIRE(sched_setaffinity(0, sizeof one, &one) == 0 && pipe(channel) == 0);
+    core_keep();
+    REQUIRE(pipe(channel) == 0);
     if (fork() == 0) {
         tacho_stop();
         close(channel[1]);
@@ -220,5 +241,6 @@ static void __attribute__((constructor)) semaphores_make(void)
     sem_init(&ready, 0, 0);
 }
 
-SCENARIOS(SCENARIO(cpu), SCENARIO(lock), SCENARIO(io), SCENARIO(sleeping), SCENARIO(runnable),
-          SCENARIO(parked), SCENARIO(rare), SCENARIO(none), SCENARIO(hang))
+SCENARIOS(SCENARIO(cpu), SCENARIO(lock), SCENARIO(lock_on_busy_core), SCENARIO(io),
+          SCENARIO(sleeping), SCENARIO(runnable), SCENARIO(parked), SCENARIO(rare), SCENARIO(none),
+          SCENARIO(hang))

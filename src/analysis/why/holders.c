@@ -5,6 +5,11 @@
 #include "analysis/why/tally.h"
 #include "analysis/why/tree.h"
 
+/* On a shared core, work brings a like amount of waiting for it, and says more to the user. */
+enum {
+    STARVED_TIMES = 3
+};
+
 /* Of one cause. */
 struct activity {
     struct tally threads;
@@ -150,10 +155,13 @@ static void answer_from(void *key, void *value, void *unused)
 
     struct node *heaviest = activity->tree->roots;
     double seen_ns = 0;
+    double most_ns = 0;
     for (enum why_kind kind = 0; kind < WHY_KIND_COUNT; kind++) {
         struct node *root = &activity->tree->roots[kind];
         seen_ns += root->weight.slow_ns;
-        heaviest = root->weight.slow_ns > heaviest->weight.slow_ns ? root : heaviest;
+        double rank_ns = root->weight.slow_ns / (kind == WHY_RUNNABLE ? STARVED_TIMES : 1);
+        heaviest = rank_ns > most_ns ? root : heaviest;
+        most_ns = MAX(most_ns, rank_ns);
     }
     if (seen_ns == 0)
         return;
