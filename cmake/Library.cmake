@@ -16,6 +16,8 @@ function(tacho_library_part name)
   set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
   # The static archive is made with objcopy, which cannot rename inside a compiler's bytecode.
   target_compile_options(${name} PRIVATE -fno-lto)
+  # In a program that links the archive, a lazily bound call would double a handler's stack use.
+  target_compile_options(${name} PRIVATE -fno-plt)
   if(TACHO_CAN_ALIGN_BRANCHES)
     target_compile_options(${name} PRIVATE ${align_branches})
   endif()

@@ -19,6 +19,11 @@ enum {
     TICK_LAG_SLACK_NS = 10000000
 };
 
+/* A sample takes about 2 KiB of stack below the kernel's signal frame. */
+enum {
+    SAMPLE_STACK_BYTES = 3072
+};
+
 struct sampling sampling;
 
 uint64_t thread_system_ns(const struct thread *thread)
@@ -57,8 +62,20 @@ static bool sample_write(struct lane *lane, struct stack_workspace *stack, uint6
     return lane_write_copy(lane, stack->record, size_bytes);
 }
 
+/* On any stack but the alternate one, the difference is larger than that stack or wraps around. */
+static bool signal_stack_is_nearly_full(const ucontext_t *context)
+{
+    uintptr_t left_bytes =
+        (uintptr_t)__builtin_frame_address(0) - (uintptr_t)context->uc_stack.ss_sp;
+    return left_bytes < MIN(context->uc_stack.ss_size, SAMPLE_STACK_BYTES);
+}
+
 static void sample_take(struct thread *thread, const ucontext_t *context, uint64_t weight_ns)
 {
+    if (signal_stack_is_nearly_full(context)) {
+        atomic_fetch_add(&thread->sampling.skipped_ns, weight_ns);
+        return;
+    }
     atomic_fetch_add(&thread->sampling.sampled_until_ns, weight_ns);
     if (fiber_is_excluded(thread->fiber))
         return;

@@ -68,6 +68,14 @@ def test_small_and_undeclared_stacks_are_sampled(awkward, scenario):
     assert cpu_by_function(awkward("stacks", scenario))["work"] > 100e6
 
 
+def test_a_signal_stack_without_room_for_a_sample_is_loss_and_no_overflow(awkward):
+    report = awkward("stacks", "tight_signal_stacks")
+    lost_ns = loss_by_cause(report)["not sampled"] * 1e9 / 10000
+    cpu = report["cpu"]
+    assert lost_ns > 200e6
+    assert cpu["sampled_ns"] + lost_ns == pytest.approx(cpu["kernel_ns"], rel=0.15)
+
+
 @pytest.mark.parametrize(
     "scenario, mark", [("frame_in_a_guard", "["), ("deep", "[stack too deep]")]
 )

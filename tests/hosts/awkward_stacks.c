@@ -61,6 +61,18 @@ static void smallest_thread(void)
     pthread_join(thread, NULL);
 }
 
+static char *signal_stack_use(size_t size_bytes)
+{
+    stack_t stack = {.ss_sp = guarded_new(size_bytes), .ss_size = size_bytes};
+    return sigaltstack(&stack, NULL) == 0 ? (char *)stack.ss_sp + size_bytes : NULL;
+}
+
+static void raise_on_signal_stack(void (*handler)(int))
+{
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = handler, .sa_flags = SA_ONSTACK}, NULL);
+    REQUIRE(raise(SIGUSR1) == 0);
+}
+
 static void work_in_handler(__attribute__((unused)) int number)
 {
     burn_ms(100);
@@ -68,12 +80,36 @@ static void work_in_handler(__attribute__((unused)) int number)
 
 static void small_signal_stack(void)
 {
-    stack_t stack = {.ss_sp = guarded_new(8192), .ss_size = 8192};
-    REQUIRE(sigaltstack(&stack, NULL) == 0);
+    REQUIRE(signal_stack_use(8192) != NULL);
     work();
-    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = work_in_handler, .sa_flags = SA_ONSTACK},
-              NULL);
-    REQUIRE(raise(SIGUSR1) == 0);
+    raise_on_signal_stack(work_in_handler);
+}
+
+static char *handler_frame;
+
+static void note_frame(__attribute__((unused)) int number)
+{
+    handler_frame = __builtin_frame_address(0);
+}
+
+static void work_briefly(__attribute__((unused)) int number)
+{
+    burn_ms(15);
+}
+
+/* The kernel's signal frame differs between processors, so the sizes are measured from it. */
+static void tight_signal_stacks(void)
+{
+    work();
+    char *top = signal_stack_use(GUARD_BYTES);
+    raise_on_signal_stack(note_frame);
+    size_t frame_bytes = (size_t)(top - handler_frame);
+    for (size_t spare_bytes = 768; spare_bytes <= 4096; spare_bytes += 128) {
+        if (signal_stack_use(frame_bytes + spare_bytes) != NULL)
+            burn_ms(15);
+        REQUIRE(signal_stack_use(2 * frame_bytes + spare_bytes) != NULL);
+        raise_on_signal_stack(work_briefly);
+    }
 }
 
 static void undeclared_context(void)
@@ -149,6 +185,6 @@ static void endless_distinct_stacks(void)
     REQUIRE(resident_kib() - early_kib < 512);
 }
 
-SCENARIOS(SCENARIO(smallest_thread), SCENARIO(small_signal_stack), SCENARIO(undeclared_context),
-          SCENARIO(frame_in_a_guard), SCENARIO(deep), SCENARIO(generated),
-          SCENARIO(endless_distinct_stacks))
+SCENARIOS(SCENARIO(smallest_thread), SCENARIO(small_signal_stack), SCENARIO(tight_signal_stacks),
+          SCENARIO(undeclared_context), SCENARIO(frame_in_a_guard), SCENARIO(deep),
+          SCENARIO(generated), SCENARIO(endless_distinct_stacks))
