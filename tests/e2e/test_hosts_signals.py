@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from awkward import said
 from report_data import calls_by_zone, cpu_by_function, loss_by_cause
-from support import PREFIX, SOURCE_DIR, run
+from support import PREFIX
 
 
 def test_threads_in_the_loader_the_unwinder_and_malloc_never_hang(awkward):
@@ -74,16 +74,6 @@ def test_a_signal_stack_without_room_for_a_sample_is_loss_and_no_overflow(awkwar
     cpu = report["cpu"]
     assert lost_ns > 200e6
     assert cpu["sampled_ns"] + lost_ns == pytest.approx(cpu["kernel_ns"], rel=0.15)
-
-
-def test_the_archive_in_a_lazily_bound_program_fits_tight_signal_stacks(tacho):
-    program = tacho.work_dir / "program"
-    source = SOURCE_DIR / "tests/hosts/awkward_stacks.c"
-    flags = ["-O2", "-D_GNU_SOURCE", f"-I{PREFIX}/include", "-Wl,-z,lazy"]
-    run("cc", *flags, source, PREFIX / "lib/libtacho.a", "-o", program)
-    command = ["env", "-u", "LD_PRELOAD", program, "tight_signal_stacks"]
-    report = tacho.json("report", tacho.record(*command))
-    assert loss_by_cause(report)["not sampled"] > 0
 
 
 @pytest.mark.parametrize(

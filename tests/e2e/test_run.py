@@ -178,6 +178,14 @@ def test_an_exec_that_escapes_is_noted(tacho, static_program):
         assert "was not recorded" in notices(tacho, tacho.record(*command))
 
 
+def test_the_archive_leaves_no_call_for_a_handler_to_bind(compile_c):
+    link = ["-Wl,--whole-archive", PREFIX / "lib/libtacho.a", "-Wl,--no-whole-archive"]
+    relocations = run("readelf", "-rW", compile_c("-Wl,-z,lazy", *link)).stdout.splitlines()
+    for function in ("_dl_find_object", "clock_gettime", "syscall"):
+        (line,) = [line for line in relocations if f" {function}@" in line]
+        assert "GLOB_DAT" in line
+
+
 def test_a_static_program_linked_with_tacho_is_recorded(tacho, compile_c):
     link = ["-Wl,--whole-archive", PREFIX / "lib/libtacho.a", "-Wl,--no-whole-archive"]
     assert len(processes(tacho, tacho.record(compile_c("-static", "-s", *link)))) == 1
