@@ -34,7 +34,8 @@ uint64_t thread_system_ns(const struct thread *thread)
     return total_ns > user_ns ? total_ns - user_ns : 0;
 }
 
-int64_t thread_tick_lag_ns(const struct thread *thread)
+/* How far the thread's exact CPU time is ahead of what the scheduler's ticks have charged it. */
+static int64_t thread_tick_lag_ns(const struct thread *thread)
 {
     return (int64_t)(clock_ns(thread_cpu_clock(thread, CPU_CLOCK_EXACT)) -
                      clock_ns(thread_cpu_clock(thread, CPU_CLOCK_TICKS)));

@@ -30,9 +30,6 @@ void handler_uninstall(int signal);
 /* Whether one of the sampler's clocks sent this. */
 bool handler_owns(const siginfo_t *info);
 
-/* How far the thread's exact CPU time is ahead of what the scheduler's ticks have charged it. */
-int64_t thread_tick_lag_ns(const struct thread *thread);
-
 /* The part of the thread's exact CPU time, past rounding, that is neither sampled nor skipped. */
 int64_t thread_unsampled_ns(const struct thread *thread);
 

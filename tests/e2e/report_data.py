@@ -26,5 +26,9 @@ def loss_by_cause(report):
     return records
 
 
+def time_not_sampled_ns(report, rate_hz):
+    return loss_by_cause(report)["not sampled"] * 1e9 / rate_hz
+
+
 def caveat_kinds(report):
     return {caveat["kind"] for caveat in report["caveats"]}

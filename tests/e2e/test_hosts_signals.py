@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from awkward import said
-from report_data import calls_by_zone, cpu_by_function, loss_by_cause
+from report_data import calls_by_zone, cpu_by_function, loss_by_cause, time_not_sampled_ns
 from support import PREFIX
 
 
@@ -70,7 +70,7 @@ def test_small_and_undeclared_stacks_are_sampled(awkward, scenario):
 
 def test_a_signal_stack_without_room_for_a_sample_is_loss_and_no_overflow(awkward):
     report = awkward("stacks", "tight_signal_stacks")
-    lost_ns = loss_by_cause(report)["not sampled"] * 1e9 / 10000
+    lost_ns = time_not_sampled_ns(report, 10000)
     cpu = report["cpu"]
     assert lost_ns > 200e6
     assert cpu["sampled_ns"] + lost_ns == pytest.approx(cpu["kernel_ns"], rel=0.15)

@@ -3,7 +3,7 @@
 import time
 
 import pytest
-from report_data import caveat_kinds, cpu_by_function, loss_by_cause
+from report_data import caveat_kinds, cpu_by_function, time_not_sampled_ns
 
 CLOCK_MONOTONIC_COARSE = 6
 TICK_HZ = round(1 / time.clock_getres(CLOCK_MONOTONIC_COARSE))
@@ -24,10 +24,6 @@ def sample(tacho, host):
 
 def parse_times(printed):
     return {name: int(ns) for name, ns in map(str.split, printed.splitlines())}
-
-
-def time_not_sampled_ns(report, rate_hz):
-    return loss_by_cause(report).get("not sampled", 0) * 1e9 / rate_hz
 
 
 def percentages(times_ns, names):
@@ -96,7 +92,7 @@ def test_blanket_changes_to_signals_do_not_stop_sampling(sample, scenario):
 def test_time_with_the_signal_blocked_is_loss_and_is_blamed_on_nothing_else(sample):
     report, _ = sample("blocks_for_a_while")
     sampled_ns = cpu_by_function(report)["worker"]
-    lost_ns = loss_by_cause(report)["not sampled"] * 1e6
+    lost_ns = time_not_sampled_ns(report, 1000)
     assert sampled_ns + lost_ns == pytest.approx(WORKER_NS, rel=0.25)
     assert report["cpu"]["sampled_ns"] - sampled_ns < WORKER_NS / 5
 

@@ -3,7 +3,6 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <sched.h>
 #include <signal.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -89,10 +88,7 @@ static NOINLINE void at_ticks(_Atomic int *done)
 
 static void shares_a_core(void)
 {
-    cpu_set_t one;
-    CPU_ZERO(&one);
-    CPU_SET(sched_getcpu(), &one);
-    REQUIRE(sched_setaffinity(0, sizeof one, &one) == 0);
+    core_keep();
 
     _Atomic int done = 0;
     pthread_t thread = thread_start(between_ticks, (void *)&done);
@@ -198,8 +194,7 @@ static void calls_between_ticks(void)
 {
     for (unsigned round = 0; time_ns(CLOCK_THREAD_CPUTIME_ID) < 500000000; round++) {
         uint64_t length_ns = tick_await_ns() * (round % 4 == 0 ? 3 : 1) / 2;
-        for (uint64_t end_ns = time_ns(CLOCK_MONOTONIC) + length_ns;
-             time_ns(CLOCK_MONOTONIC) < end_ns;)
+        FOR_NS(length_ns)
             close(open("/dev/null", O_RDONLY));
     }
 }
@@ -208,8 +203,7 @@ static void *avoid_ticks(void *unused)
 {
     while (time_ns(CLOCK_THREAD_CPUTIME_ID) < 300000000) {
         uint64_t length_ns = tick_await_ns() / 2;
-        for (uint64_t end_ns = time_ns(CLOCK_MONOTONIC) + length_ns;
-             time_ns(CLOCK_MONOTONIC) < end_ns;)
+        FOR_NS(length_ns)
             spin(1000);
     }
     return unused;

@@ -2,7 +2,6 @@
 #include "work.h"
 
 #include <dlfcn.h>
-#include <sched.h>
 #include <semaphore.h>
 #include <signal.h>
 #include <sys/epoll.h>
@@ -155,18 +154,9 @@ static void hangs(void)
     pause();
 }
 
-static void *competitor(void *unused)
-{
-    for (;;)
-        spin(1000);
-    return unused;
-}
-
 static void shares_a_core(void)
 {
-    cpu_set_t one = {0};
-    CPU_SET(sched_getcpu(), &one);
-    REQUIRE(sched_setaffinity(0, sizeof one, &one) == 0);
+    core_keep();
     thread_start(competitor, NULL);
     burn_ms(300);
     uint64_t ran_ns;

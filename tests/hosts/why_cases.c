@@ -2,7 +2,6 @@
  * which costs more in total than the planted cause. */
 #include "work.h"
 
-#include <sched.h>
 #include <semaphore.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -99,26 +98,11 @@ static void lock(void)
     serve(ask_helper, planted_lock);
 }
 
-static void core_keep(void)
-{
-    cpu_set_t one;
-    CPU_ZERO(&one);
-    CPU_SET(sched_getcpu(), &one);
-    REQUIRE(sched_setaffinity(0, sizeof one, &one) == 0);
-}
-
-static void *compete(void *unused)
-{
-    for (;;)
-        spin(100000);
-    return unused;
-}
-
 static void lock_on_busy_core(void)
 {
     core_keep();
     for (int i = 0; i < 2; i++)
-        thread_start(compete, NULL);
+        thread_start(competitor, NULL);
     lock();
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <pthread.h>
+#include <sched.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -48,6 +49,22 @@ static inline __attribute__((always_inline)) void burn_ms(unsigned duration_ms)
     }
 }
 
+/* Keeps the caller, and what it starts from now on, on the core that it is on. */
+static inline void core_keep(void)
+{
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(sched_getcpu(), &one);
+    REQUIRE(sched_setaffinity(0, sizeof one, &one) == 0);
+}
+
+static inline void *competitor(void *unused)
+{
+    for (;;)
+        spin(1000);
+    return unused;
+}
+
 static inline pthread_t thread_start(void *(*routine)(void *), void *argument)
 {
     pthread_t thread;
@@ -68,9 +85,10 @@ static inline long resident_kib(void)
 }
 
 /* Repeats the statement that follows for this long by the wall clock. */
-#define FOR_MS(duration_ms)                                                              \
-    for (uint64_t until_ns = time_ns(CLOCK_MONOTONIC) + (duration_ms)*UINT64_C(1000000); \
+#define FOR_NS(duration_ns)                                            \
+    for (uint64_t until_ns = time_ns(CLOCK_MONOTONIC) + (duration_ns); \
          time_ns(CLOCK_MONOTONIC) < until_ns;)
+#define FOR_MS(duration_ms) FOR_NS((duration_ms)*UINT64_C(1000000))
 
 struct scenario {
     const char *name;
