@@ -52,9 +52,7 @@ def test_a_thread_that_runs_between_the_ticks_is_not_undercounted(sample, rate_h
 @pytest.mark.parametrize("rate_hz", [TICK_HZ, 1000], ids=["tick", "1000"])
 def test_system_time_between_the_ticks_is_not_undercounted(sample, rate_hz):
     report, _ = sample("calls_between_ticks", rate_hz)
-    cpu, lost_ns = report["cpu"], time_not_sampled_ns(report, rate_hz)
-    assert cpu["sampled_ns"] + lost_ns == pytest.approx(cpu["kernel_ns"], rel=0.12)
-    assert lost_ns < cpu["sampled_ns"] / 2, "only the time after the last sample may be lost"
+    assert report["cpu"]["sampled_ns"] == pytest.approx(report["cpu"]["kernel_ns"], rel=0.12)
 
 
 @pytest.mark.parametrize("rate_hz", [100, 1000])

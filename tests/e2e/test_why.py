@@ -69,12 +69,17 @@ def test_a_few_long_ones_among_many_unsampled_ones_keep_their_own_time(tacho, re
     assert max(found_ns) == pytest.approx(10 * PLANTED_NS, rel=0.15)
 
 
-@pytest.mark.parametrize("scenario", ["lock", "lock_on_busy_core"])
-def test_a_lock_comes_with_what_its_holder_did(tacho, recorded, scenario):
-    holder = cause_of(tacho.json("why", recorded(scenario), "request"), "lock")["holder"]
+def test_a_lock_comes_with_what_its_holder_did(tacho, recorded):
+    holder = cause_of(tacho.json("why", recorded("lock"), "request"), "lock")["holder"]
+    assert holder["thread"] == "rebuilder" and "rebuild_table" in holder["stack"]
+    assert "thread rebuilder" in tacho("why", recorded("lock"), "request").stdout
+
+
+def test_a_holder_on_a_busy_core_is_named_by_its_code_unless_starved(tacho, recorded):
+    holder = cause_of(tacho.json("why", recorded("lock_on_busy_core"), "request"), "lock")["holder"]
     is_starved = holder["kind"] == "runnable" and holder["stack_share"] > 0.7
     assert holder["thread"] == "rebuilder" and ("rebuild_table" in holder["stack"] or is_starved)
-    assert "thread rebuilder" in tacho("why", recorded(scenario), "request").stdout
+    assert "thread rebuilder" in tacho("why", recorded("lock_on_busy_core"), "request").stdout
 
 
 def test_values_that_go_with_slowness_are_told_from_those_that_do_not(tacho, recorded):

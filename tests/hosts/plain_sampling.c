@@ -197,6 +197,10 @@ static void calls_between_ticks(void)
         FOR_NS(length_ns)
             close(open("/dev/null", O_RDONLY));
     }
+    /* Meets a tick, whose sample makes up for the time before it. */
+    while (time_ns(CLOCK_THREAD_CPUTIME_ID) < 550000000)
+        FOR_MS(10)
+            close(open("/dev/null", O_RDONLY));
 }
 
 static void *avoid_ticks(void *unused)
