@@ -12,6 +12,7 @@ from flight import wait_until
 from support import PREFIX, run
 
 PYTHON = "/usr/bin/python3"
+WHOLE_ARCHIVE = ["-Wl,--whole-archive", PREFIX / "lib/libtacho.a", "-Wl,--no-whole-archive"]
 
 
 def processes(tacho, recording):
@@ -179,16 +180,15 @@ def test_an_exec_that_escapes_is_noted(tacho, static_program):
 
 
 def test_the_archive_leaves_no_call_for_a_handler_to_bind(compile_c):
-    link = ["-Wl,--whole-archive", PREFIX / "lib/libtacho.a", "-Wl,--no-whole-archive"]
-    relocations = run("readelf", "-rW", compile_c("-Wl,-z,lazy", *link)).stdout.splitlines()
+    program = compile_c("-Wl,-z,lazy", *WHOLE_ARCHIVE)
+    relocations = run("readelf", "-rW", program).stdout.splitlines()
     for function in ("_dl_find_object", "clock_gettime", "syscall"):
         (line,) = [line for line in relocations if f" {function}@" in line]
         assert "GLOB_DAT" in line
 
 
 def test_a_static_program_linked_with_tacho_is_recorded(tacho, compile_c):
-    link = ["-Wl,--whole-archive", PREFIX / "lib/libtacho.a", "-Wl,--no-whole-archive"]
-    assert len(processes(tacho, tacho.record(compile_c("-static", "-s", *link)))) == 1
+    assert len(processes(tacho, tacho.record(compile_c("-static", "-s", *WHOLE_ARCHIVE)))) == 1
 
 
 def test_a_script_needs_no_first_line(tacho, tmp_path):

@@ -51,8 +51,7 @@ static void barely_slow(void)
 {
     for (int i = 0; i < 3; i++) {
         TACHO_TOTAL("step");
-        for (uint64_t end_ns = time_ns(CLOCK_MONOTONIC) + UINT64_C(110000) * (i == 2);
-             time_ns(CLOCK_MONOTONIC) < end_ns;)
+        FOR_NS(UINT64_C(110000) * (i == 2))
             continue;
     }
 }

@@ -25,7 +25,7 @@ static int channel[2];
 static NOINLINE void decoy(void)
 {
     TACHO_ZONE("decoy");
-    for (uint64_t end_ns = time_ns(CLOCK_MONOTONIC) + DECOY_NS; time_ns(CLOCK_MONOTONIC) < end_ns;)
+    FOR_NS(DECOY_NS)
         spin(5000);
 }
 
@@ -188,8 +188,7 @@ static void rare(void)
 {
     for (unsigned i = 1; i <= 100 * REQUESTS; i++) {
         TACHO_ZONE("request");
-        for (uint64_t end_ns = time_ns(CLOCK_MONOTONIC) + 200 * (uint64_t)(i % SLOW_EVERY);
-             time_ns(CLOCK_MONOTONIC) < end_ns;)
+        FOR_NS(200 * (uint64_t)(i % SLOW_EVERY))
             spin(100);
         if (i % (10 * REQUESTS) == 0) {
             TACHO_ZONE("lookup");

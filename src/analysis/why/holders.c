@@ -145,6 +145,11 @@ static const struct why_part *example_under(const struct activity *activity,
     return example || !heaviest ? example : example_under(activity, heaviest);
 }
 
+static double rank_ns(const struct tree *tree, enum why_kind kind)
+{
+    return tree->roots[kind].weight.slow_ns / (kind == WHY_RUNNABLE ? STARVED_TIMES : 1);
+}
+
 static void answer_from(void *key, void *value, void *unused)
 {
     (void)unused;
@@ -153,19 +158,16 @@ static void answer_from(void *key, void *value, void *unused)
     answer->thread = activity->threads.most.key;
     answer->share = MIN(activity->threads.most.time_ns / activity->waited_ns, 1);
 
-    struct node *heaviest = activity->tree->roots;
+    struct tree *tree = activity->tree;
+    enum why_kind heaviest = 0;
     double seen_ns = 0;
-    double most_ns = 0;
     for (enum why_kind kind = 0; kind < WHY_KIND_COUNT; kind++) {
-        struct node *root = &activity->tree->roots[kind];
-        seen_ns += root->weight.slow_ns;
-        double rank_ns = root->weight.slow_ns / (kind == WHY_RUNNABLE ? STARVED_TIMES : 1);
-        heaviest = rank_ns > most_ns ? root : heaviest;
-        most_ns = MAX(most_ns, rank_ns);
+        seen_ns += tree->roots[kind].weight.slow_ns;
+        heaviest = rank_ns(tree, kind) > rank_ns(tree, heaviest) ? kind : heaviest;
     }
     if (seen_ns == 0)
         return;
-    const struct node *focus = node_focus(heaviest);
+    const struct node *focus = node_focus(&tree->roots[heaviest]);
     const struct why_part *example = example_under(activity, focus);
     answer->place = place_of(example, node_stack(focus, example));
     answer->place_share = focus->weight.slow_ns / seen_ns;
