@@ -37,10 +37,11 @@ def test_the_planted_cause_comes_first(tacho, recorded, scenario):
     assert sum(extras) + answer["unexplained_ns"] == pytest.approx(answer["extra_ns"], rel=0.05)
 
 
-def test_no_code_is_blamed_without_a_planted_cause(tacho, recorded):
-    answer = tacho.json("why", recorded("none"), "request")
-    assert {cause["kind"] for cause in answer["causes"]} <= {"runnable"}
-    text = tacho("why", recorded("none"), "request").stdout
+@pytest.mark.parametrize("scenario", ["none", "none_but_sampling"])
+def test_no_code_is_blamed_without_a_planted_cause(tacho, recorded, scenario):
+    answer = tacho.json("why", recorded(scenario), "request")
+    text = tacho("why", recorded(scenario), "request").stdout
+    assert {cause["kind"] for cause in answer["causes"]} <= {"runnable"}, text
     assert ("Nothing stands out" in text) == (answer["causes"] == [])
 
 

@@ -206,6 +206,17 @@ static void none(void)
     serve(NULL, do_nothing);
 }
 
+/* The decoy ends by the clock and so hides a sample's cost. Only a sample here slows a request. */
+static NOINLINE void fixed_work(__attribute__((unused)) bool is_slow)
+{
+    spin(20000);
+}
+
+static void none_but_sampling(void)
+{
+    serve(NULL, fixed_work);
+}
+
 static NOINLINE void planted_hang(bool is_slow)
 {
     if (is_slow)
@@ -226,4 +237,4 @@ static void __attribute__((constructor)) semaphores_make(void)
 
 SCENARIOS(SCENARIO(cpu), SCENARIO(lock), SCENARIO(lock_on_busy_core), SCENARIO(io),
           SCENARIO(sleeping), SCENARIO(runnable), SCENARIO(parked), SCENARIO(rare), SCENARIO(none),
-          SCENARIO(hang))
+          SCENARIO(none_but_sampling), SCENARIO(hang))

@@ -5,6 +5,8 @@
  */
 #include "analysis/why/account.h"
 
+#include <math.h>
+
 enum {
     WAIT_SOURCES = SOURCE_WAIT_SAMPLE + 1
 };
@@ -151,8 +153,21 @@ static void account_group(struct why_group *group, struct cpu_evidence *evidence
     }
 }
 
+/* A sample's cost alone can put an instance among the slowest, and then the code that is dearest to
+ * sample shows only in slow ones. So no more samples tell than the extra time could pay for. */
+static void discount_samples(const struct why_group *slow, double typical_ns)
+{
+    for (guint i = 0; i < slow->instances->len; i++) {
+        struct why_instance *instance = group_instance(slow, i);
+        struct cpu_count count = count_cpu(instance);
+        double paid = floor((count.room_ns - typical_ns) / WHY_SAMPLE_COST_NS);
+        instance->telling_share = CLAMP(paid / (double)MAX(count.samples, 1), 0, 1);
+    }
+}
+
 void account_for_time(struct inquiry *inquiry)
 {
     account_group(&inquiry->finding->slow, &inquiry->slow_cpu);
     account_group(&inquiry->finding->typical, &inquiry->typical_cpu);
+    discount_samples(&inquiry->finding->slow, typical_room_ns(inquiry));
 }

@@ -13,8 +13,6 @@ enum {
     GAP_MIN_STALLS = 3, /* fewer may be accidents that would hide a common cause */
     RANKED_MIN = 5,     /* instances that a name needs to have a tail */
     LESSER_TAIL_PARTS = 10,
-    /* A sample lengthens its instance by up to this, and must not make it untypical. */
-    SAMPLE_COST_NS = 100000,
 };
 
 /* Of one group. It bounds the samples and waits that are kept. */
@@ -195,7 +193,7 @@ static bool is_typical(const struct selection *selection, const struct why_insta
     bool has_history = process->overwritten_events == 0 ||
                        instance->start_ns >= MAX(process->samples_from_ns, process->events_from_ns);
     return !is_slow && has_history &&
-           instance->duration_ns <= 2 * selection->median_ns + SAMPLE_COST_NS;
+           instance->duration_ns <= 2 * selection->median_ns + WHY_SAMPLE_COST_NS;
 }
 
 static void add_typical(struct why_group *group, const struct selection *selection,

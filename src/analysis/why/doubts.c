@@ -70,6 +70,10 @@ static void check_sampling(struct why_finding *finding)
         caveats_add(finding->caveats, "not_sampled",
                     "Sampling was off, so only timed calls and child zones can explain anything. "
                     "Record with rate=1000.");
+    else if (finding->extra_ns < WHY_SAMPLE_COST_NS)
+        caveats_add(finding->caveats, "small_difference",
+                    "Taking a sample can cost as much as this difference, so samples are weak "
+                    "evidence. Add zones inside, and record with rate=off.");
     else if (finding->extra_ns < 1e9 / process->rate_hz || finding->slow.cpu_samples < FEW_SAMPLES)
         caveats_add(finding->caveats, "few_samples",
                     "At rate=%u a sample stands for %s, and the slow ones have %s on the CPU. For "

@@ -28,6 +28,11 @@ static inline struct why_instance *group_instance(const struct why_group *group,
     return &g_array_index(group->instances, struct why_instance, index);
 }
 
+static inline double typical_room_ns(const struct inquiry *inquiry)
+{
+    return inquiry->typical_cpu.room_ns / MAX(inquiry->finding->typical.instances->len, 1);
+}
+
 /* What a part adds to its group's time. */
 static inline double part_weight_ns(const struct why_part *part)
 {

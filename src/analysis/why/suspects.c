@@ -11,6 +11,7 @@ static const double MIN_RATIO = 1.5;        /* of the slow time in a place to th
 static const double STRETCH_RATIO = 3;      /* more than the machine's noise stretches anything */
 static const double NEW_CODE_RATIO = 20;
 static const double MIN_SAMPLES = 2;
+static const double MIN_SHARE_SAMPLES = 3; /* two can meet by luck in one of very many places */
 
 struct search {
     const struct inquiry *inquiry;
@@ -26,7 +27,10 @@ static struct weight weight_of(const struct why_part *part, guint group_size)
     if (!part->instance->is_slow)
         return (struct weight){.typical_ns = mean_ns, .typical_parts = 1};
     double certain_ns = (double)part->time_ns * part->instance->certain_share / group_size;
-    return (struct weight){.slow_ns = mean_ns, .certain_ns = certain_ns, .slow_parts = 1};
+    return (struct weight){.slow_ns = mean_ns,
+                           .certain_ns = certain_ns,
+                           .slow_parts = 1,
+                           .telling_parts = part->instance->telling_share};
 }
 
 static void add_group(struct tree *tree, const struct why_group *group)
@@ -49,7 +53,7 @@ static bool has_cpu_grown(const struct inquiry *inquiry)
     const struct cpu_evidence *slow = &inquiry->slow_cpu;
     double count = finding->slow.instances->len;
     double slow_ns = finding->slow.kind_ns[WHY_CPU];
-    double typical_ns = inquiry->typical_cpu.room_ns / MAX(finding->typical.instances->len, 1);
+    double typical_ns = typical_room_ns(inquiry);
     if (finding->typical.cpu_samples >= 100)
         typical_ns = finding->typical.kind_ns[WHY_CPU];
     if (slow_ns < STRETCH_RATIO * typical_ns)
@@ -62,6 +66,15 @@ static bool has_cpu_grown(const struct inquiry *inquiry)
            inquiry->runnable_ns < count * (slow_ns / 2 + finding->slow.kind_ns[WHY_RUNNABLE]);
 }
 
+static bool has_share_grown(struct weight all, struct weight weight)
+{
+    double hits = weight.telling_parts;
+    return hits >= MIN_SHARE_SAMPLES &&
+           chance_of_hits(hits, hits + weight.typical_parts,
+                          all.telling_parts / (all.telling_parts + all.typical_parts)) <
+               CHANCE_LIMIT / 10;
+}
+
 static bool stands_out_on_cpu(const struct search *search, struct weight weight)
 {
     const struct why_finding *finding = search->inquiry->finding;
@@ -69,13 +82,9 @@ static bool stands_out_on_cpu(const struct search *search, struct weight weight)
     if (weight.slow_parts < MIN_SAMPLES ||
         (is_usual && weight_extra_ns(weight) < MIN_USUAL_SHARE * finding->extra_ns))
         return false;
-    double slow_share =
-        search->all.slow_parts / (search->all.slow_parts + search->all.typical_parts);
     bool outlasts_typical =
         weight.certain_ns >= MAX(STRETCH_RATIO * finding->typical.mean_ns, weight.slow_ns / 3);
-    return search->has_cpu_grown || outlasts_typical ||
-           chance_of_hits(weight.slow_parts, weight.slow_parts + weight.typical_parts, slow_share) <
-               CHANCE_LIMIT / 10;
+    return search->has_cpu_grown || outlasts_typical || has_share_grown(search->all, weight);
 }
 
 static bool stands_out(const struct search *search, struct weight weight)

@@ -8,6 +8,7 @@ struct weight {
     double typical_ns;
     double certain_ns; /* of slow_ns, which no luck in sampling can explain */
     double slow_parts;
+    double telling_parts; /* of slow_parts, by their instances' telling_share */
     double typical_parts;
 };
 
@@ -57,8 +58,10 @@ static inline double weight_extra_ns(struct weight weight)
 /* a + factor * b */
 static inline struct weight weight_add(struct weight a, double factor, struct weight b)
 {
-    return (struct weight){a.slow_ns + factor * b.slow_ns, a.typical_ns + factor * b.typical_ns,
+    return (struct weight){a.slow_ns + factor * b.slow_ns,
+                           a.typical_ns + factor * b.typical_ns,
                            a.certain_ns + factor * b.certain_ns,
                            a.slow_parts + factor * b.slow_parts,
+                           a.telling_parts + factor * b.telling_parts,
                            a.typical_parts + factor * b.typical_parts};
 }

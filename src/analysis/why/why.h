@@ -49,6 +49,11 @@ enum why_source {
     SOURCE_CHILD_ZONE, /* claims no time, but says where other parts were */
 };
 
+/* A sample lengthens its instance by up to this, and by more in some code than in other. */
+enum {
+    WHY_SAMPLE_COST_NS = 100000
+};
+
 struct why_instance {
     const struct thread *thread;
     const struct site *site;
@@ -56,6 +61,7 @@ struct why_instance {
     int64_t duration_ns;
     uint64_t context;
     double certain_share; /* of its CPU time, which lies between one sample and another */
+    double telling_share; /* of a slow one's CPU samples, whose cost cannot be why it is slow */
     bool is_open;
     bool is_slow;
     uint32_t part_count;
