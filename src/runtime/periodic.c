@@ -5,6 +5,7 @@
 
 #include "recorder/catalogue.h"
 #include "recorder/registry.h"
+#include "runtime/own_thread.h"
 #include "runtime/runtime.h"
 #include "sampler/sampler.h"
 
@@ -128,6 +129,7 @@ static bool runner_goes_on(void)
 
 static void *runner_main(void *unused)
 {
+    own_thread_has_begun();
     prctl(PR_SET_NAME, "tacho-periodic");
     atomic_store(&runner.tid, gettid());
     size_t own_count = thread_current() != NULL;
@@ -153,7 +155,7 @@ static void runner_start(void)
     pthread_t thread;
     if (!runner_claim())
         return;
-    if (pthread_create(&thread, NULL, runner_main, NULL) == 0) {
+    if (own_thread_start(&thread, runner_main, NULL)) {
         pthread_detach(thread);
         return;
     }

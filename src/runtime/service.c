@@ -10,6 +10,7 @@
 #include "recorder/registry.h"
 #include "recorder/ring.h"
 #include "runtime/census.h"
+#include "runtime/own_thread.h"
 #include "runtime/runtime.h"
 #include "runtime/snapshots.h"
 #include "runtime/status.h"
@@ -190,6 +191,7 @@ static void keeper_run(void)
 
 void *service_main(void *role)
 {
+    own_thread_has_begun();
     timed_calls_ignore_thread();
     prctl(PR_SET_NAME, "tacho");
     if (role == &keeper_role)
@@ -206,9 +208,9 @@ static bool thread_spawn(pthread_t *thread, void *role)
     sigfillset(&all);
     sigdelset(&all, SIGSYS); /* see recorder/lock.c */
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    int error = pthread_create(thread, NULL, service_main, role);
+    bool is_started = own_thread_start(thread, service_main, role);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return error == 0;
+    return is_started;
 }
 
 static void on_starter_exit(void *unused)

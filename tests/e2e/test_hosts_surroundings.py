@@ -203,13 +203,25 @@ def test_a_directory_that_another_user_planted_is_refused(tacho, public, plant):
     assert result.stdout == "done\n" and "/dev/shm/tacho-0" in result.stderr
 
 
+def build_program(tacho, compiler, name, *extra):
+    source = SOURCE_DIR / "tests" / "hosts" / f"{name}.c"
+    flags = ("-D_GNU_SOURCE", f"-I{PREFIX}/include", f"-L{PREFIX}/lib", f"-Wl,-rpath,{PREFIX}/lib")
+    tacho.run_program(compiler, "-g", source, *flags, "-Wl,--no-as-needed", *extra, "-o", "program")
+
+
 @pytest.mark.parametrize("flag", ["-fsanitize=address", "-fsanitize=thread", "-l:libjemalloc.so.2"])
 @pytest.mark.parametrize("how", ["-ltacho", "-DTACHO_OPTIONAL"])
 def test_sanitizers_and_jemalloc_report_nothing_false(tacho, flag, how):
-    source = SOURCE_DIR / "tests/hosts/awkward_resources.c"
-    flags = ("-D_GNU_SOURCE", f"-I{PREFIX}/include", f"-L{PREFIX}/lib", f"-Wl,-rpath,{PREFIX}/lib")
-    tacho.run_program("gcc", "-g", source, *flags, "-Wl,--no-as-needed", flag, how, "-o", "program")
+    build_program(tacho, "gcc", "awkward_resources", flag, how)
     unload = ("env", "-u", "LD_PRELOAD") if how == "-ltacho" else ()
     result = tacho("run", "-o", "out", "--", "setarch", "-R", *unload, "./program", "work")
     assert result.stdout == "done\n" and "Sanitizer" not in result.stderr
     assert calls_by_zone(tacho.json("report", "out")) == {"work": 8}
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang-14"])
+@pytest.mark.parametrize("scenario", ["watch", "forked", "periodic"])
+def test_a_sanitizers_allocator_is_free_whenever_the_program_may_fork(tacho, compiler, scenario):
+    build_program(tacho, compiler, "awkward_sanitizer", "-fsanitize=address", "-ltacho")
+    result = tacho("run", "-o", "out", "--", "setarch", "-R", "./program", scenario)
+    assert result.stdout == "some before, 0 after\n"
