@@ -24,6 +24,9 @@ enum {
 /* Fibers that have a place are reused first. */
 static _Atomic uint64_t free_placed, free_others;
 
+/* A leak checker cannot follow the free lists, and would fail the program without this list. */
+static struct fiber_batch *_Atomic newest_batch __attribute__((used));
+
 static uint64_t head_after(uint64_t head, uint64_t link)
 {
     return ((head >> LINK_BITS) + 1) << LINK_BITS | link % (UINT64_C(1) << LINK_BITS);
@@ -60,6 +63,7 @@ static tacho_fiber *batch_create(void)
     if (batch == NULL)
         return NULL;
     memset(batch, 0, sizeof *batch);
+    batch->older = atomic_exchange(&newest_batch, batch);
     for (uint8_t i = FIBERS_PER_PAGE - 1; i > 0; i--) {
         batch->fibers[i].index = i;
         free_list_push(&free_others, &batch->fibers[i]);

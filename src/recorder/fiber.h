@@ -31,6 +31,7 @@ struct fiber_batch {
     _Atomic uint64_t next_free[FIBERS_PER_PAGE];
     struct zone_values *zone_values[FIBERS_PER_PAGE];
     _Atomic uint64_t page; /* generation << 32 | its offset in that region */
+    struct fiber_batch *older;
     /* Has the names and parents, and stands in for a page that the region has no room for. */
     struct fiber_page own_page;
 };

@@ -225,3 +225,12 @@ def test_a_sanitizers_allocator_is_free_whenever_the_program_may_fork(tacho, com
     build_program(tacho, compiler, "awkward_sanitizer", "-fsanitize=address", "-ltacho")
     result = tacho("run", "-o", "out", "--", "setarch", "-R", "./program", scenario)
     assert result.stdout == "some before, 0 after\n"
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang-14"])
+@pytest.mark.parametrize("env", [{}, {"TACHO": "on"}], ids=["off", "on"])
+def test_a_leak_checker_finds_only_the_programs_own_leaks(tacho, compiler, env):
+    build_program(tacho, compiler, "awkward_leak_check", "-fsanitize=address", "-ltacho")
+    program = ("setarch", "-R", "./program")
+    assert tacho.run_program(*program, "tidy", env=env).stderr == ""
+    assert "4 byte(s) leaked" in tacho.run_program(*program, "leaky", env=env, status=1).stderr
