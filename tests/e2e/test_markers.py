@@ -193,7 +193,7 @@ def test_a_forked_child_keeps_the_types(tacho, record):
 
 def test_markers_from_a_handler_spoil_none_that_they_interrupt(tacho, host):
     command = host("marker_cases"), "interrupted"
-    handled = int(tacho("run", "-o", "out.tacho", "--", *command).stdout)
+    handled = int(tacho("run", "-o", "out.tacho", "--set", "rate=10000", "--", *command).stdout)
     handler, loop = tacho.query(
         "out.tacho",
         "select count(*) n, count(distinct data) kinds, data ->> 'path' path, context "
@@ -201,7 +201,8 @@ def test_markers_from_a_handler_spoil_none_that_they_interrupt(tacho, host):
     )
     assert loop == {"n": 100000, "kinds": 100000, "path": "from the loop", "context": None}
     assert (handler["path"], handler["context"]) == ("from a handler", 5)
-    assert handler["n"] + loss(tacho, "out.tacho").get("busy", 0) == handled
+    # Only a CPU sample that interrupts both can be lost as busy.
+    assert handler["n"] == handled
 
 
 def test_the_example(tacho):
