@@ -37,7 +37,9 @@ static const char HELP[] =
     "\n"
     "Shows a live process's threads, zones and hot functions. Press q to quit. When the output is "
     "not a terminal, refreshes are printed one after another.\v"
-    "Percentages of CPU are of one core. Calls/s and Mean count every call. p50, p99 and Max cover "
+    "Percentages of CPU are of one core and come from samples, so the time of a thread that runs "
+    "only between the kernel's ticks shows in a later refresh. Calls/s and Mean count every call. "
+    "p50, p99 and Max cover "
     "the share under Recorded, which leaves out calls under a threshold and those that the ring no "
     "longer held.";
 

@@ -200,11 +200,11 @@ def test_top_gives_rates_for_each_interval(tacho, cases):
     first, frame = map(json.loads, output.splitlines())
     assert frame["interval_ns"] == pytest.approx(frame["time_ns"] - first["time_ns"])
     zones = {zone["name"]: zone for zone in frame["zones"]}
-    assert 0 < zones["tick"]["calls_per_second"] <= 260 and zones["tick"]["p50_ns"] >= 4e6
+    assert 0 < zones["tick"]["calls_per_second"] <= 190 and zones["tick"]["p50_ns"] >= 5.4e6
     assert zones["tock"]["calls"] == pytest.approx(10 * zones["tick"]["calls"], abs=20)
     assert zones["tock"]["p50_ns"] is None
     assert frame["threads"][0]["inside"].startswith("serve (")
-    assert 0 < frame["cpu_percent"] < 80 and frame["functions"]
+    assert 0 < frame["cpu_percent"] < 65 and frame["functions"]
     text = tacho("top", process.pid, "-n", "1", "-d", "300ms").stdout
     assert "Calls/s" in text and "serve (" in text and "\x1b" not in text
 

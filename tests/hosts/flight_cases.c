@@ -131,6 +131,7 @@ static void settle(void)
     }
 }
 
+/* A round of 5.5 ms cannot stay between the kernel's ticks at any usual rate. */
 static void tick(void)
 {
     TACHO_ZONE("serve");
@@ -141,7 +142,7 @@ static void tick(void)
             TACHO_TOTAL("tock");
         }
         burn_ms(2);
-        usleep(2000);
+        usleep(3500);
     }
 }
 
