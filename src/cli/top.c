@@ -39,9 +39,8 @@ static const char HELP[] =
     "not a terminal, refreshes are printed one after another.\v"
     "Percentages of CPU are of one core and come from samples, so the time of a thread that runs "
     "only between the kernel's ticks shows in a later refresh. Calls/s and Mean count every call. "
-    "p50, p99 and Max cover "
-    "the share under Recorded, which leaves out calls under a threshold and those that the ring no "
-    "longer held.";
+    "p50, p99 and Max cover the share under Recorded, which leaves out calls under a threshold and "
+    "those that the ring no longer held.";
 
 static error_t option_parse(int key, char *value, struct argp_state *state)
 {
