@@ -133,6 +133,11 @@ struct region_header {
     struct ring rings[LANE_COUNT];
 
     _Atomic uint32_t newest_heap_stack; /* heads a list that only grows: format/heap.h */
+
+    _Atomic uint32_t newest_fault; /* heads a list that only grows: format/fault.h */
+    _Atomic uint32_t
+        crash_signal;             /* if not 0, the process's end is a crash, whatever `ending` is */
+    _Atomic uint64_t alive_ticks; /* the service thread's last round */
 };
 
 _Static_assert(sizeof(struct region_header) <= REGION_HEADER_BYTES, "the header outgrew its pages");

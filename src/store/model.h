@@ -54,6 +54,7 @@ struct process {
     int64_t samples_from_ns;
     double tick_ns;                /* the step of its clock, as this recording measured it */
     struct resource_limits limits; /* its last */
+    const struct crash *crash;     /* its first, if it crashed: store/crashes.h */
 };
 
 /* What a fiber was doing at its end_ns. */
