@@ -62,6 +62,11 @@ static GVariant *rows_take(struct agent *agent, GPtrArray *intervals)
 
 static void interval_end(struct agent *agent)
 {
+    /* A batch that was given up may have had the only copy of a stack's text. */
+    uint64_t refusals = agent_spool_refusals(agent->spool);
+    if (agent->batch && refusals != agent->seen_refusals)
+        batch_forget_stacks(agent->batch);
+    agent->seen_refusals = refusals;
     regions_read(agent);
     g_autoptr(GPtrArray) intervals = g_ptr_array_new_with_free_func((GDestroyNotify)interval_free);
     g_autoptr(GVariant) rows = agent->batch ? rows_take(agent, intervals) : NULL;

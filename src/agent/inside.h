@@ -43,7 +43,8 @@ struct agent {
     struct batch *batch; /* NULL without ClickHouse */
     GPtrArray *listeners;
     uint64_t dropped_batches;
-    GHashTable *gaps; /* by the id of their labels: struct interval, of what was dropped */
+    uint64_t seen_refusals; /* of the spool */
+    GHashTable *gaps;       /* by the id of their labels: struct interval, of what was dropped */
 };
 
 /* The rest is for the holder of the lock. */

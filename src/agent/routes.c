@@ -103,6 +103,9 @@ static struct http_answer answer_metrics(struct agent *agent)
                  agent_spool_bytes(agent->spool));
     metric_print(text, "tacho_agent_send_failures_total", "Attempts to send a batch that failed.",
                  agent_spool_failures(agent->spool));
+    metric_print(text, "tacho_agent_refused_batches_total",
+                 "Batches that the server refused for good, or that could not be read.",
+                 agent_spool_refusals(agent->spool));
     metric_print(text, "tacho_agent_dropped_batches_total",
                  "Batches that the spool had no room for.", agent->dropped_batches);
     return (struct http_answer){.type = "text/plain; version=0.0.4; charset=utf-8",

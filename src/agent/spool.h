@@ -15,7 +15,9 @@ struct agent_spool *agent_spool_open(const char *directory, uint64_t max_bytes, 
 /* Tries for a moment to send what is left. */
 void agent_spool_close(struct agent_spool *spool);
 
-/* Starts a thread that sends the batches, oldest first, and retries for ever. Takes the server. */
+/* Starts a thread that sends the batches, oldest first. One that can never be sent is set aside in
+ * refused/, which keeps the newest within a quarter of `max_bytes`; the others are retried for
+ * ever. Takes the server. */
 void agent_spool_send_to(struct agent_spool *spool, struct clickhouse *server);
 
 bool agent_spool_has_room(struct agent_spool *spool, size_t size_bytes);
@@ -25,3 +27,6 @@ bool agent_spool_save(struct agent_spool *spool, GVariant *rows, GVariant *state
 
 uint64_t agent_spool_bytes(struct agent_spool *spool);
 uint64_t agent_spool_failures(struct agent_spool *spool);
+
+/* Batches that were given up: refused, unreadable, damaged or gone. */
+uint64_t agent_spool_refusals(struct agent_spool *spool);

@@ -291,6 +291,32 @@ GVariant *batch_take(struct batch *batch)
     return g_variant_ref_sink(g_variant_builder_end(&builder));
 }
 
+bool rows_are_intact(GVariant *rows)
+{
+    size_t known = 0;
+    for (enum fleet_table table = 0; table < TABLE_COUNT; table++)
+        known += g_variant_lookup(rows, fleet_table_name(table), "&s", NULL);
+    return known > 0 && known == g_variant_n_children(rows) && g_variant_is_normal_form(rows);
+}
+
+/* The row of an interval and that of an incident are alike up to the end of their labels. Quotes
+ * within texts are escaped, so none can pass for a key. */
+bool rows_send_gaps(struct clickhouse *server, GVariant *rows, GError **error)
+{
+    const char *text = "";
+    g_variant_lookup(rows, fleet_table_name(TABLE_INTERVALS), "&s", &text);
+    g_autoptr(GString) gaps = g_string_new(NULL);
+    for (const char *row, *labels_end;
+         (row = strstr(text, "{\"date\":")) && (labels_end = strstr(row, "],\"process\":"));
+         text = labels_end) {
+        g_string_append_len(gaps, row, labels_end - row);
+        g_string_append(gaps, "],\"kind\":\"gap\",\"path\":\"\",\"text\":\"the server refused the "
+                              "interval before this, and the agent set it aside\"}\n");
+    }
+    return gaps->len == 0 ||
+           clickhouse_insert(server, fleet_table_name(TABLE_INCIDENTS), gaps->str, error);
+}
+
 bool rows_send(struct clickhouse *server, GVariant *rows, GError **error)
 {
     for (enum fleet_table table = 0; table < TABLE_COUNT; table++) {

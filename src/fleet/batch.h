@@ -35,7 +35,13 @@ size_t batch_size_bytes(struct batch *batch);
 #define ROWS_TYPE "a{ss}"
 GVariant *batch_take(struct batch *batch);
 
+/* Whether rows that were read from a file are as batch_take() gave them, as far as can be told. */
+bool rows_are_intact(GVariant *rows);
+
 bool rows_send(struct clickhouse *server, GVariant *rows, GError **error);
+
+/* Sends a gap for each interval of rows that were refused, so that reports of that time say so. */
+bool rows_send_gaps(struct clickhouse *server, GVariant *rows, GError **error);
 
 /* "2026-12-25", in UTC. Free it. */
 char *date_text(uint64_t unix_ns);

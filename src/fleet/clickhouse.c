@@ -4,11 +4,16 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
+#define CODE_PREFIX "Code: "
+
 enum {
     CONNECT_TIMEOUT_S = 10,
     TIMEOUT_S = 300,
     MAX_ANSWER_BYTES = 512 << 20,
     SHOWN_ERROR_BYTES = 400,
+    HTTP_TOO_LARGE = 413,
+    UNKNOWN_TABLE = 60,
+    UNKNOWN_DATABASE = 81,
 };
 
 struct clickhouse {
@@ -119,12 +124,42 @@ const char *clickhouse_database(const struct clickhouse *server)
     return server->database;
 }
 
+/* The HTTP status does not tell: by version, bad rows get 400 or 500, and 500 is also the answer of
+ * a server that is short of memory. Codes 32 and 33, for an early end, are left out because a
+ * broken connection to a shard gives them too. */
+static bool refusal_is_permanent(long status, long code)
+{
+    static const long BAD_ROWS[] = {
+        6,   /* CANNOT_PARSE_TEXT */
+        25,  /* CANNOT_PARSE_ESCAPE_SEQUENCE */
+        26,  /* CANNOT_PARSE_QUOTED_STRING */
+        27,  /* CANNOT_PARSE_INPUT_ASSERTION_FAILED */
+        38,  /* CANNOT_PARSE_DATE */
+        41,  /* CANNOT_PARSE_DATETIME */
+        53,  /* TYPE_MISMATCH */
+        72,  /* CANNOT_PARSE_NUMBER */
+        117, /* INCORRECT_DATA */
+        130, /* CANNOT_READ_ARRAY_FROM_TEXT */
+        321, /* VALUE_IS_OUT_OF_RANGE_OF_DATA_TYPE */
+        469, /* VIOLATED_CONSTRAINT */
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(BAD_ROWS); i++) {
+        if (code == BAD_ROWS[i])
+            return true;
+    }
+    return status == HTTP_TOO_LARGE;
+}
+
 static bool refuse(const struct clickhouse *server, long status, char *answer, GError **error)
 {
-    bool lacks_tables =
-        g_str_has_prefix(answer, "Code: 60") || g_str_has_prefix(answer, "Code: 81");
-    return fail(error, "%s answered %ld: %.*s%s", server->url, status, SHOWN_ERROR_BYTES,
+    long code =
+        g_str_has_prefix(answer, CODE_PREFIX) ? strtol(answer + strlen(CODE_PREFIX), NULL, 10) : 0;
+    bool lacks_tables = code == UNKNOWN_TABLE || code == UNKNOWN_DATABASE;
+    g_set_error(error, CLICKHOUSE_REFUSAL,
+                refusal_is_permanent(status, code) ? REFUSAL_PERMANENT : REFUSAL_PASSING,
+                "%s answered %ld: %.*s%s", server->url, status, SHOWN_ERROR_BYTES,
                 g_strstrip(answer), lacks_tables ? "; `tacho fleet init` creates the tables" : "");
+    return false;
 }
 
 /* Without wait_end_of_query, an error can follow a status of 200. */

@@ -10,6 +10,13 @@ struct clickhouse_options {
     const char *ca_file;
 };
 
+/* The errors of a request that was answered. */
+#define CLICKHOUSE_REFUSAL g_quark_from_static_string("clickhouse-refusal")
+enum clickhouse_refusal {
+    REFUSAL_PASSING,   /* for the server's load, tables or users, which can change */
+    REFUSAL_PERMANENT, /* for the rows themselves */
+};
+
 /* Sends nothing yet. The user and password are TACHO_CLICKHOUSE_USER and _PASSWORD. */
 struct clickhouse *clickhouse_new(const struct clickhouse_options *options, GError **error);
 void clickhouse_free(struct clickhouse *server);

@@ -164,6 +164,12 @@ def test_a_second_agent_is_refused(tacho):
     assert "in use" in result.stderr
 
 
+def test_a_state_that_cannot_be_read_is_not_taken_for_none(tacho):
+    (tacho.work_dir / "state/state-v1").mkdir(parents=True)
+    result = tacho("agent", "--listen", "127.0.0.1:0", "--state", "state", status=1)
+    assert "make it readable" in result.stderr
+
+
 def test_a_damaged_state_is_reported(tacho, service):
     service().do("serve 5")
     Agent(tacho).stop()

@@ -3,6 +3,7 @@
 import http.server
 import itertools
 import signal
+import socket
 import ssl
 import threading
 import types
@@ -228,6 +229,88 @@ def test_a_full_spool_keeps_its_bound_and_tells_of_the_gap(tacho, shards, fleet,
     sql = f"SELECT kind FROM {fleet.name}.incidents_v1"
     wait_until(lambda: shards[0].ask(sql) == "gap")
     assert "never arrived" in tacho("fleet", "report", *fleet.flags).stdout
+
+
+def spool_batches(tacho, fleet, live, count):
+    """Leaves batches of 10 requests each in the spool, with no server, and returns their paths."""
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        nowhere = ("--clickhouse", f"http://127.0.0.1:{deaf.getsockname()[1]}", "--interval", "1h")
+        for _ in range(count):
+            live.do("serve 10")
+            agent = Agent(tacho, *fleet.flags, *nowhere)
+            before = len(list(agent.state.glob("*.batch-v1")))
+            agent.process.terminate()
+            wait_until(lambda: len(list(agent.state.glob("*.batch-v1"))) > before)
+            kill(agent.process)
+    return sorted(agent.state.glob("*.batch-v1"))
+
+
+def spoil_rows(batch):
+    batch.write_bytes(batch.read_bytes().replace(b'"calls":', b'"calls";'))
+
+
+def make_unreadable(batch):
+    batch.unlink()
+    batch.symlink_to(batch.parent)
+
+
+@pytest.mark.parametrize(
+    "spoil, cause",
+    [
+        (spoil_rows, "Code: 27"),
+        (lambda batch: batch.write_bytes(batch.read_bytes()[:-9]), "is damaged"),
+        (make_unreadable, "Is a directory"),
+    ],
+)
+def test_a_hopeless_batch_is_set_aside_and_can_be_sent_again(tacho, fleet, service, spoil, cause):
+    first, _ = spool_batches(tacho, fleet, service(), 2)
+    whole = first.read_bytes()
+    spoil(first)
+    agent = Agent(tacho, *fleet.flags)
+    wait_until(lambda: fleet.calls() == 10)
+    assert agent.total("tacho_agent_refused_batches_total") == 1
+    agent.stop()
+    [aside] = (agent.state / "refused").iterdir()
+    assert f"set aside as {aside}" in agent.log() and cause in agent.log()
+    gaps = [incident["kind"] for incident in fleet.report()["incidents"]]
+    assert gaps == (["gap"] if spoil is spoil_rows else [])
+    first.write_bytes(whole)
+    Agent(tacho, *fleet.flags).stop()
+    assert fleet.calls() == 20
+
+
+def test_refused_batches_keep_their_bound(tacho, fleet, service):
+    batches = spool_batches(tacho, fleet, service(), 3)
+    for batch in batches:
+        spoil_rows(batch)
+    size_bytes = 4 * sum(batch.stat().st_size for batch in batches[1:])
+    agent = Agent(tacho, *fleet.flags, "--spool-size", size_bytes)
+    wait_until(lambda: agent.total("tacho_agent_refused_batches_total") == 3)
+    kept = sorted(path.name for path in (agent.state / "refused").iterdir())
+    assert kept == [batch.name for batch in batches[1:]]
+    assert f"{batches[0].name} to make room" in agent.log()
+
+
+def test_a_batch_that_is_put_off_waits_behind_the_others(tacho, shards, fleet, service):
+    live = service()
+    live.do("parse 100")
+    spool_batches(tacho, fleet, live, 1)
+    live.end()
+    spool_batches(tacho, fleet, service("rate=off"), 1)
+    shards[0].ask(f"RENAME TABLE {fleet.name}.stacks_v1 TO {fleet.name}.away")
+    agent = Agent(tacho, *fleet.flags)
+    wait_until(lambda: fleet.calls() == 10)
+    shards[0].ask(f"RENAME TABLE {fleet.name}.away TO {fleet.name}.stacks_v1")
+    wait_until(lambda: fleet.calls() == 20)
+    assert agent.total("tacho_agent_refused_batches_total") == 0
+
+
+def test_batches_that_never_got_their_names_are_sent(tacho, fleet, service):
+    for batch in spool_batches(tacho, fleet, service(), 2):
+        batch.rename(f"{batch}.new")
+    Agent(tacho, *fleet.flags).stop()
+    assert fleet.calls() == 20
 
 
 def test_tls_is_verified(tacho, require, fleet, recordings, relay):
