@@ -112,6 +112,9 @@ static int write_within_limit(struct snapshot_file *file)
 {
     struct trigger_entry *trigger = file->trigger;
     int error = snapshot_file_write(file);
+    /* A cleaner of temporary files, or a logout, may have removed the directory. */
+    if (error == ENOENT && mkdir(directory, 0700) == 0)
+        error = snapshot_file_write(file);
     for (int attempt = 1; error == EFBIG && attempt < ATTEMPTS; attempt++) {
         double share = MIN(0.75 * (double)file->max_bytes / (double)file->size_bytes, 0.5);
         trigger->from_ticks =

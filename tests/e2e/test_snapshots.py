@@ -109,6 +109,14 @@ def test_a_flood_after_the_trigger_does_not_evict_it(tacho, start_case):
     assert marker_names(tacho, path) == ["trigger"]
 
 
+def test_a_removed_directory_is_made_again(tacho, start_case):
+    process = start_case("await_input", "snapshot_signal=SIGUSR2,snapshot_after=0")
+    shutil.rmtree(tacho.region_dir)
+    process.send_signal(signal.SIGUSR2)
+    (path,) = await_snapshots(tacho)
+    assert "SIGUSR2 arrived" in tacho("report", path).stdout
+
+
 def test_signals_wait_for_their_turn(tacho, start_case):
     settings = "snapshot_signal=SIGUSR2,snapshot_after=0,snapshot_interval=400ms"
     process = start_case("await_input", settings)
