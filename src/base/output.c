@@ -1,11 +1,16 @@
 #include "base/output.h"
 
+#include "base/rescue.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#define RANDOM_PART "XXXXXX"
 
 enum {
     MAX_LINKS = 40,
@@ -100,6 +105,41 @@ static char *path_follow_links(const char *path)
     return current;
 }
 
+/* How the names of the target's temporary files begin. */
+static char *temporary_prefix_new(const char *target)
+{
+    g_autofree char *name = g_path_get_basename(target);
+    return g_strdup_printf(".tacho-partial-%.200s-", name);
+}
+
+/* A file that is still being written is locked. */
+static bool temporary_is_abandoned(const char *path)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW);
+    if (fd < 0)
+        return false;
+    bool is_abandoned = lseek(fd, 0, SEEK_END) > 0 && flock(fd, LOCK_SH | LOCK_NB) == 0;
+    close(fd);
+    return is_abandoned;
+}
+
+GPtrArray *output_list_abandoned(const char *path)
+{
+    g_autofree char *target = path_follow_links(path);
+    g_autofree char *directory = g_path_get_dirname(target);
+    g_autofree char *prefix = temporary_prefix_new(target);
+    GPtrArray *paths = g_ptr_array_new_with_free_func(g_free);
+    g_autoptr(GDir) entries = g_dir_open(directory, 0, NULL);
+    for (const char *name; entries && (name = g_dir_read_name(entries));) {
+        if (!g_str_has_prefix(name, prefix) || strlen(name) != strlen(prefix) + strlen(RANDOM_PART))
+            continue;
+        g_autofree char *found = g_build_filename(directory, name, NULL);
+        if (temporary_is_abandoned(found))
+            g_ptr_array_add(paths, g_steal_pointer(&found));
+    }
+    return paths;
+}
+
 /* `earlier` describes the file to replace, or is NULL. */
 static int output_open_temporary(struct output *output, const char *path,
                                  const struct stat *earlier)
@@ -108,10 +148,12 @@ static int output_open_temporary(struct output *output, const char *path,
         return -1;
     output->target = path_follow_links(path);
     g_autofree char *directory = g_path_get_dirname(output->target);
-    g_autofree char *temporary = g_build_filename(directory, ".tacho-partial-XXXXXX", NULL);
-    int fd = g_mkstemp_full(temporary, O_WRONLY | O_CLOEXEC, earlier ? 0600 : 0666);
+    g_autofree char *prefix = temporary_prefix_new(output->target);
+    g_autofree char *temporary = g_strconcat(directory, "/", prefix, RANDOM_PART, NULL);
+    int fd = g_mkstemp_full(temporary, O_RDWR | O_CLOEXEC, earlier ? 0600 : 0666);
     if (fd < 0)
         return -1;
+    flock(fd, LOCK_EX | LOCK_NB);
     if (earlier)
         fchmod(fd, earlier->st_mode & 0777);
     output->temporary = g_steal_pointer(&temporary);
@@ -189,16 +231,48 @@ bool output_flush(struct output *output, GError **error)
     return output->first_errno == 0 || output_fail(output, output->first_errno, error);
 }
 
-static bool output_rename(struct output *output, GError **error)
+static void temporary_forget(struct output *output)
 {
-    /* Network file systems report a failed write only on close. */
-    int fd = output->fd;
-    output->fd = -1;
-    if (close(fd) != 0 || rename(output->temporary, output->target) != 0)
-        return output_fail(output, errno, error);
     unfinished_path = NULL;
     g_clear_pointer(&output->temporary, g_free);
+}
+
+/* A recorded `make clean` removes the temporary file, or its whole directory. */
+static bool temporary_restore(struct output *output)
+{
+    if (rescue_is_at(output->fd, output->temporary))
+        return true;
+    int fd = rescue_to(output->fd, output->temporary);
+    if (fd < 0)
+        return false;
+    close(output->fd);
+    output->fd = fd;
     return true;
+}
+
+/* Returns where the file is now, or NULL. */
+static char *temporary_set_aside(struct output *output, const char *tag)
+{
+    unfinished_path = NULL;
+    g_autofree char *temporary = g_steal_pointer(&output->temporary);
+    if (!rescue_is_at(output->fd, temporary))
+        return rescue_aside(&output->fd, 1, output->target, tag);
+    g_autofree char *aside = rescue_name(output->target, tag);
+    return g_strdup(rename(temporary, aside) == 0 ? aside : temporary);
+}
+
+static bool output_rename(struct output *output, GError **error)
+{
+    /* Some file systems report a failed write only when the data goes to the disk. */
+    bool is_whole = fdatasync(output->fd) == 0 || errno == EINVAL;
+    if (is_whole && temporary_restore(output) && rename(output->temporary, output->target) == 0) {
+        temporary_forget(output);
+        return true;
+    }
+    output_fail(output, errno, error);
+    g_autofree char *kept = temporary_set_aside(output, is_whole ? "saved" : "partial");
+    rescue_tell(error, is_whole ? "The whole file" : "What was written", kept);
+    return false;
 }
 
 bool output_commit(struct output *output, GError **error)
@@ -206,6 +280,15 @@ bool output_commit(struct output *output, GError **error)
     bool ok = output_flush(output, error) && (!output->temporary || output_rename(output, error));
     output_abort(output);
     return ok;
+}
+
+void output_keep_partial(struct output *output, GError **error)
+{
+    if (output->temporary) {
+        g_autofree char *kept = temporary_set_aside(output, "partial");
+        rescue_tell(error, "What was written until then", kept);
+    }
+    output_abort(output);
 }
 
 void output_abort(struct output *output)
@@ -218,9 +301,8 @@ void output_abort(struct output *output)
         close(output->fd);
     if (output->temporary) {
         unlink(output->temporary);
-        unfinished_path = NULL;
+        temporary_forget(output);
     }
-    g_free(output->temporary);
     g_free(output->target);
     g_free(output->name);
     g_free(output);

@@ -1,11 +1,11 @@
 /* `tacho export`: writes a recording in another tool's format. */
 #include "export/export.h"
-#include "base/output.h"
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/input.h"
 #include "cli/option_values.h"
 #include "export/warnings.h"
+#include "store/chunk_file.h"
 
 #include <stdlib.h>
 
@@ -119,7 +119,7 @@ static error_t option_parse(int key, char *argument, struct argp_state *state)
 
 static bool export_run(const struct export_options *options, GError **error)
 {
-    if (!output_check_apart(options->output, options->path, error))
+    if (!parts_check_apart(options->output, options->path, error))
         return false;
     struct input *input = input_open(options->path, &options->input, error);
     if (!input)

@@ -73,6 +73,17 @@ static bool append_file(const char *path, int joined_fd, GError **error)
     return is_copied;
 }
 
+/* `tacho record` names its directory of parts like a file. */
+static bool append_recording(const char *path, int joined_fd, GError **error)
+{
+    g_autoptr(GPtrArray) parts = parts_list(path);
+    for (guint i = 0; i < parts->len; i++) {
+        if (!append_file(parts->pdata[i], joined_fd, error))
+            return false;
+    }
+    return parts->len > 0 || append_file(path, joined_fd, error);
+}
+
 static bool append_directory(const char *path, int joined_fd, GError **error)
 {
     g_autoptr(GDir) directory = g_dir_open(path, 0, error);
@@ -83,7 +94,7 @@ static bool append_directory(const char *path, int joined_fd, GError **error)
         if (!g_str_has_suffix(name, ".tacho"))
             continue;
         g_autofree char *file = g_build_filename(path, name, NULL);
-        if (!append_file(file, joined_fd, error))
+        if (!append_recording(file, joined_fd, error))
             return false;
         has_any = true;
     }

@@ -5,6 +5,8 @@
 #include "store/archive.h"
 #include "symbols/symbols.h"
 
+#include <signal.h>
+
 enum {
     KEY_DELAY = 0x100,
     KEY_DURATION,
@@ -124,12 +126,13 @@ static void follow(const struct target *target, struct follower *follower, struc
     target_flush(target, follower);
 }
 
-static bool archive_fill(struct archive *archive, const char *path, const struct target *target,
+static void archive_fill(struct archive *archive, const char *path, const struct target *target,
                          const struct record_options *options, GError **error)
 {
     if (!delay(target, options->delay_ns, error))
-        return false;
+        return;
     pacing_catch_signals();
+    signal(SIGXFSZ, SIG_IGN);
     struct symbolizer *symbolizer = symbolizer_new();
     struct resolver resolver = symbolizer_resolver(symbolizer);
     struct writer *writer = writer_start_to(archive_destination(archive), path, &resolver);
@@ -138,9 +141,8 @@ static bool archive_fill(struct archive *archive, const char *path, const struct
     if (is_followed)
         follow(target, follower, writer, options->duration_ns);
     follower_destroy(follower);
-    bool is_written = writer_finish(writer, is_followed ? error : NULL);
+    writer_finish(writer, is_followed ? error : NULL);
     symbolizer_free(symbolizer);
-    return is_followed && is_written;
 }
 
 static bool record(const struct target *target, const struct record_options *options,
@@ -152,8 +154,8 @@ static bool record(const struct target *target, const struct record_options *opt
     struct archive *archive = archive_open(path, options->limits, error);
     if (!archive)
         return false;
-    bool is_filled = archive_fill(archive, path, target, options, error);
-    if (!archive_close(archive, is_filled ? error : NULL) || !is_filled)
+    archive_fill(archive, path, target, options, error);
+    if (!archive_close(archive, error))
         return false;
     if (!options->is_quiet && !g_str_equal(path, "-"))
         output_path_announce(path, target);

@@ -2,6 +2,7 @@
 
 #include "base/output.h"
 #include "base/text.h"
+#include "store/chunk_file.h"
 
 error_t rewrite_parse(int key, const char *argument, const struct argp_state *state,
                       struct rewrite_paths *paths)
@@ -20,7 +21,7 @@ error_t rewrite_parse(int key, const char *argument, const struct argp_state *st
             argp_error(state, "name the recording");
         else if (!paths->output)
             argp_error(state, "name the output with -o OUT");
-        else if (output_is_same_file(paths->output, paths->input))
+        else if (!parts_check_apart(paths->output, paths->input, NULL))
             argp_error(state, "the output is the recording itself; give -o another name");
         return 0;
     default:

@@ -7,6 +7,7 @@
 #include "cli/run_environment.h"
 #include "cli/run_program.h"
 #include "format/directory.h"
+#include "store/chunk_file.h"
 #include "store/collector.h"
 #include "store/writer.h"
 #include "symbols/symbols.h"
@@ -148,18 +149,48 @@ static void summary_show(const char *path)
             word, text_bytes((uint64_t)file.st_size).text, word, word);
 }
 
+static void abandoned_show(const char *path)
+{
+    g_autoptr(GPtrArray) abandoned = output_list_abandoned(path);
+    for (guint i = 0; i < abandoned->len; i++) {
+        g_autofree char *word = text_shell_path(abandoned->pdata[i]);
+        fprintf(stderr, "tacho: an earlier run was killed; what it had written is kept in %s\n",
+                word);
+    }
+}
+
+static bool has_whole_chunk(int fd)
+{
+    struct stat status;
+    if (fstat(fd, &status) != 0 || !S_ISREG(status.st_mode))
+        return false;
+    g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", fd);
+    struct chunk_file file;
+    struct cursor body;
+    bool has_chunk = chunk_file_open(&file, path, NULL) && chunk_file_next(&file, &body, NULL);
+    chunk_file_close(&file);
+    return has_chunk;
+}
+
 static int run_save(struct run *run, GError **error)
 {
+    if (output_is_same_file(run->output_path, run->program)) {
+        fail(error, "%s is the program itself; give -o another file", run->output_path);
+        return EXIT_FAILURE;
+    }
     standard_descriptors_reserve();
     struct output *output = output_open(run->output_path, error);
     if (!output)
         return EXIT_FAILURE;
     int status = child_record(run, output_fd(output), error);
-    if (*error) {
+    if (*error && has_whole_chunk(output_fd(output))) {
+        output_keep_partial(output, error);
+    } else if (*error) {
         output_abort(output);
     } else if (output_commit(output, error) && !run->is_quiet) {
         child_release_signals(&run->child);
         summary_show(run->output_path);
+        abandoned_show(run->output_path);
     }
     return status;
 }

@@ -1,5 +1,6 @@
 /* Where `tacho record` keeps its chunks: one file, or a directory of numbered parts whose oldest
- * are deleted. Either opens at any moment, and whatever was appended stays if the writer dies. */
+ * are deleted. Either opens at any moment, and whatever was appended stays if the writer dies.
+ * An earlier file stays until there is a chunk to replace it. */
 #pragma once
 
 #include "store/writer.h"
@@ -18,5 +19,7 @@ struct archive *archive_open(const char *path, struct archive_limits limits, GEr
 
 struct destination archive_destination(struct archive *archive);
 
-/* Frees it. Some file systems report a full disk only now. */
+/* Saves again whatever was removed meanwhile, and frees the archive. If another file has taken its
+ * place, it fails, and the error says where the recording is instead. An error that is already in
+ * *error is added to. */
 bool archive_close(struct archive *archive, GError **error);

@@ -1,5 +1,7 @@
 #include "store/chunk_file.h"
 
+#include "base/output.h"
+#include "base/text.h"
 #include "format/chunk.h"
 #include "format/region.h"
 
@@ -174,12 +176,34 @@ GPtrArray *parts_list(const char *directory)
     return paths;
 }
 
+bool parts_check_apart(const char *path, const char *recording, GError **error)
+{
+    g_autoptr(GPtrArray) parts = parts_list(recording);
+    for (guint i = 0; i < parts->len; i++) {
+        if (!output_check_apart(path, parts->pdata[i], error))
+            return false;
+    }
+    return output_check_apart(path, recording, error);
+}
+
+static bool refuse_open(const char *path, int number, GError **error)
+{
+    g_autoptr(GPtrArray) abandoned = number == ENOENT ? output_list_abandoned(path) : NULL;
+    if (!abandoned || abandoned->len == 0)
+        return fail(error, "cannot open %s: %s", path, g_strerror(number));
+    g_autofree char *word = text_shell_path(abandoned->pdata[0]);
+    return fail(error,
+                "cannot open %s: the command that wrote it was killed; what it had written is "
+                "kept in %s",
+                path, word);
+}
+
 static bool part_open(struct chunk_file *file, const char *path, GError **error)
 {
     struct open_part part = {.fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
     struct stat status = {0};
     if (part.fd < 0)
-        return fail(error, "cannot open %s: %s", path, g_strerror(errno));
+        return refuse_open(path, errno, error);
     fstat(part.fd, &status);
     part.size_bytes = (uint64_t)status.st_size;
     file->size_bytes += part.size_bytes;

@@ -12,6 +12,9 @@
 /* The paths of a directory's parts, oldest first. */
 GPtrArray *parts_list(const char *directory);
 
+/* Fails if writing to `path` would replace the recording, or one of its parts. */
+bool parts_check_apart(const char *path, const char *recording, GError **error);
+
 struct chunk_file {
     char *path;
     GArray *parts;

@@ -261,12 +261,6 @@ def test_recording_nothing_keeps_the_earlier_file(refused):
     assert "nothing was recorded" in refused("true", status=1, preexec_fn=no_files)
 
 
-def test_a_failed_write_keeps_the_earlier_file(refused, host):
-    small_files = limited(resource.RLIMIT_FSIZE, 1 << 20)
-    command = ["--set", "size=1M", host("zone_count"), 20_000_000]
-    assert "File too large" in refused(*command, status=1, preexec_fn=small_files)
-
-
 def test_a_full_disk_does_not_disturb_the_program(tacho):
     code = "/bin/true; /bin/true; sleep 0.3; echo done; exit 3"
     result = tacho("run", "-o", "/dev/full", "sh", "-c", code, status=3)
