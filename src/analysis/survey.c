@@ -100,6 +100,15 @@ static GPtrArray *rank_losses(const struct recording *recording, const struct sc
     return losses;
 }
 
+static bool gather_hangs(struct survey *survey, struct recording *recording, GError **error)
+{
+    survey->hangs = hangs_read(recording, error);
+    for (guint i = 0; survey->hangs && i < survey->hangs->all->len; i++)
+        timed_calls_add_open(survey->timed_calls,
+                             &g_array_index(survey->hangs->all, struct hang, i).wait);
+    return survey->hangs != NULL;
+}
+
 static bool gather(struct survey *survey, struct recording *recording, GError **error)
 {
     g_autofree struct thread_cpu *threads = g_new0(struct thread_cpu, recording->threads->len);
@@ -118,6 +127,9 @@ static bool gather(struct survey *survey, struct recording *recording, GError **
         return false;
     if (survey->parts & ~SURVEY_HEAP &&
         !recording_read(recording, &survey->scope.filter, &visitor, error))
+        return false;
+    if (survey->parts & (SURVEY_HANGS | SURVEY_LOCKS_AND_IO) &&
+        !gather_hangs(survey, recording, error))
         return false;
 
     last_moments_rank(survey->last_moments, &survey->scope);
@@ -167,6 +179,7 @@ void survey_free(struct survey *survey)
     g_array_unref(survey->zones);
     marker_summary_clear(&survey->markers);
     timed_calls_free(survey->timed_calls);
+    g_clear_pointer(&survey->hangs, hangs_free);
     g_clear_pointer(&survey->heap, heap_free);
     g_hash_table_destroy(survey->usage);
     g_free(survey);

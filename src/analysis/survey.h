@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/call_tree.h"
+#include "analysis/hangs.h"
 #include "analysis/heap.h"
 #include "analysis/last_moments.h"
 #include "analysis/markers.h"
@@ -18,6 +19,7 @@ enum survey_parts {
     SURVEY_MARKERS = 1 << 2,
     SURVEY_COUNTERS = 1 << 3,
     SURVEY_LOCKS_AND_IO = 1 << 4,
+    SURVEY_HANGS = 1 << 5,
     SURVEY_USAGE = 1 << 10,
     SURVEY_HEAP = 1 << 11, /* takes a pass of its own, if there are heap samples */
 };
@@ -50,8 +52,9 @@ struct survey {
     GArray *zones;        /* struct zone_stats, longest total first */
     struct marker_summary markers;
     struct timed_calls *timed_calls;
-    struct heap *heap; /* NULL without SURVEY_HEAP */
-    GHashTable *usage; /* see analysis/usage.h */
+    struct hangs *hangs; /* NULL without SURVEY_HANGS or SURVEY_LOCKS_AND_IO; not scoped */
+    struct heap *heap;   /* NULL without SURVEY_HEAP */
+    GHashTable *usage;   /* see analysis/usage.h */
 };
 
 /* The survey borrows from the recording and from the scope's arrays. */

@@ -2,6 +2,7 @@
 
 #include "analysis/order.h"
 #include "analysis/plumbing.h"
+#include "analysis/wait_kind.h"
 
 #define ROW_OF(kind, name, type, threshold_us) {name, type},
 
@@ -21,6 +22,7 @@ struct timed_calls {
     GPtrArray *in_order;
     GHashTable *threads_by_tid; /* of GSList */
     GStringChunk *paths;
+    int64_t *returned_ns; /* by thread index: the end of its last call */
 };
 
 static uint32_t fields_needed(enum call_kind kind)
@@ -81,6 +83,7 @@ struct timed_calls *timed_calls_new(const struct recording *recording, const str
         .in_order = g_ptr_array_new_with_free_func(group_free),
         .threads_by_tid = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_slist_free),
         .paths = g_string_chunk_new(4096),
+        .returned_ns = g_new0(int64_t, recording->threads->len),
     };
     for (guint i = 0; i < recording->threads->len; i++) {
         struct thread *thread = recording->threads->pdata[i];
@@ -98,6 +101,7 @@ void timed_calls_free(struct timed_calls *calls)
     g_ptr_array_unref(calls->in_order);
     g_hash_table_destroy(calls->threads_by_tid);
     g_string_chunk_free(calls->paths);
+    g_free(calls->returned_ns);
     g_free(calls);
 }
 
@@ -127,6 +131,18 @@ static const struct function *caller_of(const struct stack *stack)
     return stack ? stack->frame->function : NULL;
 }
 
+static struct group *group_like(struct timed_calls *calls, const struct call_group *key)
+{
+    struct group *group = g_hash_table_lookup(calls->groups, key);
+    if (!group) {
+        group = g_new0(struct group, 1);
+        group->seen = *key;
+        g_hash_table_add(calls->groups, group);
+        g_ptr_array_add(calls->in_order, group);
+    }
+    return group;
+}
+
 static struct group *group_of(struct timed_calls *calls, const struct marker_event *marker,
                               enum call_kind kind)
 {
@@ -138,15 +154,7 @@ static struct group *group_of(struct timed_calls *calls, const struct marker_eve
         key.address = object->natural;
     if (object->kind == TACHO_VALUE_TEXT)
         key.path = g_string_chunk_insert_const(calls->paths, object->text);
-
-    struct group *group = g_hash_table_lookup(calls->groups, &key);
-    if (!group) {
-        group = g_new0(struct group, 1);
-        group->seen = key;
-        g_hash_table_add(calls->groups, group);
-        g_ptr_array_add(calls->in_order, group);
-    }
-    return group;
+    return group_like(calls, &key);
 }
 
 static void add_holder(struct group *group, const struct thread *holder, uint64_t waited_ns)
@@ -163,6 +171,20 @@ static void add_holder(struct group *group, const struct thread *holder, uint64_
     }
 }
 
+/* Returns the part of the call that is within the window. */
+static uint64_t add_call(const struct timed_calls *calls, struct call_group *seen, int64_t start_ns,
+                         int64_t end_ns, const struct stack *stack)
+{
+    uint64_t waited_ns = MIN(end_ns, calls->filter.to_ns) - MAX(start_ns, calls->filter.from_ns);
+    seen->count++;
+    seen->total_ns += waited_ns;
+    if ((uint64_t)(end_ns - start_ns) >= seen->max_ns) {
+        seen->max_ns = end_ns - start_ns;
+        seen->stack = stack;
+    }
+    return waited_ns;
+}
+
 void timed_calls_add(struct timed_calls *calls, const struct marker_event *marker)
 {
     enum call_kind kind;
@@ -170,14 +192,10 @@ void timed_calls_add(struct timed_calls *calls, const struct marker_event *marke
         return;
     struct group *group = group_of(calls, marker, kind);
     struct call_group *seen = &group->seen;
-    uint64_t waited_ns = MIN(marker->start_ns + marker->duration_ns, calls->filter.to_ns) -
-                         MAX(marker->start_ns, calls->filter.from_ns);
-    seen->count++;
-    seen->total_ns += waited_ns;
-    if ((uint64_t)marker->duration_ns >= seen->max_ns) {
-        seen->max_ns = marker->duration_ns;
-        seen->stack = marker->stack;
-    }
+    int64_t end_ns = marker->start_ns + marker->duration_ns;
+    uint64_t waited_ns = add_call(calls, seen, marker->start_ns, end_ns, marker->stack);
+    int64_t *returned_ns = &calls->returned_ns[(marker->carrier ?: marker->thread)->index];
+    *returned_ns = MAX(*returned_ns, end_ns);
 
     const struct value *values = marker->payload.values;
     if (kind <= CALL_RWLOCK)
@@ -186,6 +204,31 @@ void timed_calls_add(struct timed_calls *calls, const struct marker_event *marke
         seen->bytes += values[CALL_FIELD_BYTES].natural;
     if (kind >= CALL_ACCEPT)
         seen->errors += values[CALL_FIELD_ERROR].kind != TACHO_VALUE_NULL;
+}
+
+void timed_calls_add_open(struct timed_calls *calls, const struct blocked_thread *wait)
+{
+    const struct filter *filter = &calls->filter;
+    enum call_kind kind = blocker_call_kind(wait->blocker.kind);
+    /* A call can return, and be a marker, before the poll that would close its wait. */
+    int64_t returned_ns = calls->returned_ns[wait->thread->index];
+    int64_t start_ns = MAX(wait->start_ns, returned_ns);
+    if (kind >= CALL_LOOP || !wait->is_over_threshold || returned_ns > wait->blocked_ns ||
+        start_ns > MIN(wait->seen_ns, filter->to_ns) || wait->seen_ns < filter->from_ns ||
+        (filter->threads && !filter->threads[(wait->fiber ?: wait->thread)->index]))
+        return;
+
+    const struct stack *stack = stack_skip_waiting(wait->stack);
+    struct call_group key = {.process = wait->thread->process,
+                             .kind = kind,
+                             .address = wait->blocker.address,
+                             .caller = stack->frame->function};
+    if (kind >= CALL_ACCEPT && wait->object)
+        key.path = g_string_chunk_insert_const(calls->paths, wait->object);
+    struct group *group = group_like(calls, &key);
+    group->seen.open_count++;
+    group->seen.symbol = wait->symbol;
+    add_holder(group, wait->holder, add_call(calls, &group->seen, start_ns, wait->seen_ns, stack));
 }
 
 static int compare_totals(const void *left, const void *right)

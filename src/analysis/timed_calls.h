@@ -2,7 +2,7 @@
 #pragma once
 
 #include "format/timed_calls.h"
-#include "store/recording.h"
+#include "store/blocked.h"
 
 /* Returns false for any other marker. If true, it has the fields that format/timed_calls.h names.
  */
@@ -16,10 +16,12 @@ struct call_group {
     enum call_kind kind;
     uint64_t address;
     const char *path;              /* NULL for a lock, or if unknown */
+    const char *symbol;            /* of the lock; known only from a call that had not returned */
     const struct function *caller; /* the nearest outside the system's libraries; may be NULL */
 
     uint64_t count;
-    uint64_t total_ns; /* within the window */
+    uint64_t open_count; /* of those, the ones that had not returned */
+    uint64_t total_ns;   /* within the window */
     uint64_t max_ns;
     uint64_t bytes;
     uint64_t errors;
@@ -35,6 +37,9 @@ void timed_calls_free(struct timed_calls *calls);
 
 /* Takes any marker. */
 void timed_calls_add(struct timed_calls *calls, const struct marker_event *marker);
+
+/* Takes a call that had not returned. Call it after the last marker. */
+void timed_calls_add_open(struct timed_calls *calls, const struct blocked_thread *wait);
 
 /* The groups of the kinds from `first` to `last`, longest total first. Free the array alone. */
 GPtrArray *timed_calls_rank(const struct timed_calls *calls, enum call_kind first,

@@ -1,5 +1,7 @@
 #include "analysis/wait_kind.h"
 
+#include "analysis/plumbing.h"
+
 #include <glib.h>
 #include <string.h>
 
@@ -72,6 +74,16 @@ enum wait_kind wait_kind_of(const struct sample_event *sample)
         }
     }
     return WAIT_OTHER;
+}
+
+const struct stack *stack_skip_waiting(const struct stack *stack)
+{
+    for (const struct stack *at = stack; at; at = at->caller) {
+        const struct module *module = at->frame->function->module;
+        if (!frame_is_plumbing(at->frame) && !(module && g_str_has_prefix(module->name, "libc.so")))
+            return at;
+    }
+    return stack;
 }
 
 const char *wait_kind_name(enum wait_kind kind)

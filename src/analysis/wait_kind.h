@@ -15,6 +15,9 @@ enum wait_kind {
 /* For a sample whose state is SAMPLE_WAIT. Goes by its system call and its innermost functions. */
 enum wait_kind wait_kind_of(const struct sample_event *sample);
 
+/* The stack from the function that asked to wait, without the libraries' frames inside it. */
+const struct stack *stack_skip_waiting(const struct stack *stack);
+
 /* "lock", "io", "sleep", "event" or "other" */
 const char *wait_kind_name(enum wait_kind kind);
 

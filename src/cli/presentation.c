@@ -45,6 +45,7 @@ static const struct {
     bool is_in_overview;
 } VIEWS[] = {
     {&VIEW_LAST_MOMENTS, KEY_LAST_MOMENTS, true},
+    {&VIEW_HANGS, KEY_LAST_MOMENTS, true},
     {&VIEW_PROCESSES, KEY_PROCESSES, true},
     {&VIEW_FUNCTIONS, KEY_FUNCTIONS, true},
     {&VIEW_TREE, KEY_TREE, false},
@@ -72,7 +73,8 @@ static const struct argp_option SUMMED_OPTIONS[] = {
 };
 
 static const struct argp_option EVENT_OPTIONS[] = {
-    {"last-moments", KEY_LAST_MOMENTS, NULL, 0, "What each thread was inside at the end", 0},
+    {"last-moments", KEY_LAST_MOMENTS, NULL, 0,
+     "What each thread was inside at the end, and deadlocks", 0},
     {"processes", KEY_PROCESSES, NULL, 0, "Processes, and how they ended", 0},
     {"lines", KEY_LINES, NULL, 0, "The hottest source lines", 0},
     {"threads", KEY_THREADS, NULL, 0, "Threads by CPU time", 0},
@@ -109,13 +111,11 @@ static enum function_order parse_order(const struct argp_state *state, const cha
 
 static error_t choose_view(struct presentation *options, int key)
 {
-    for (size_t i = 0; i < G_N_ELEMENTS(VIEWS); i++) {
-        if ((int)VIEWS[i].key == key) {
-            options->views |= 1U << i;
-            return 0;
-        }
-    }
-    return ARGP_ERR_UNKNOWN;
+    unsigned views = 0;
+    for (size_t i = 0; i < G_N_ELEMENTS(VIEWS); i++)
+        views |= (int)VIEWS[i].key == key ? 1U << i : 0;
+    options->views |= views;
+    return views ? 0 : ARGP_ERR_UNKNOWN;
 }
 
 static error_t parse_option(int key, char *argument, struct argp_state *state)

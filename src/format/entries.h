@@ -80,8 +80,19 @@ struct open_wait_entry {
     uint64_t state;
     uint64_t start_ticks;
     uint64_t seen_ticks;
+    uint64_t blocked_ticks; /* this and the rest are as in struct wait_cause, or 0 */
+    uint64_t held_from_ticks;
+    uint64_t held_to_ticks;
+    uint64_t threshold_ticks;
+    uint64_t global;
+    uint64_t kind;
+    uint64_t flags;
+    uint64_t address;
+    uint64_t descriptor; /* plus 1 */
+    uint64_t holder;
     struct cursor call;
     struct cursor stack; /* a field of format/record.h that keeps no frames */
+    struct cursor name;
 };
 
 struct total_entry {
@@ -130,7 +141,7 @@ bool entry_get(struct cursor *section, void *entry, struct entry_layout layout);
 ENTRY_FUNCTIONS(process_entry, 5)
 ENTRY_FUNCTIONS(thread_entry, 1)
 ENTRY_FUNCTIONS(open_zone_entry, 0)
-ENTRY_FUNCTIONS(open_wait_entry, 2)
+ENTRY_FUNCTIONS(open_wait_entry, 3)
 ENTRY_FUNCTIONS(total_entry, 1)
 ENTRY_FUNCTIONS(name_entry, 1)
 ENTRY_FUNCTIONS(span_entry, 0)

@@ -63,7 +63,8 @@ struct slot {
     uint32_t older_slot;
     uint32_t zone_stack;         /* offset of the thread's own struct zone_stack */
     uint32_t blocks[LANE_COUNT]; /* offsets of the open blocks */
-    uint32_t unused;
+
+    _Atomic uint32_t wait_note; /* the service thread's: offset of a struct wait_note, or 0 */
 
     /* identity[identity_count % 2] is the newest; recheck the count after a copy. */
     _Atomic uint64_t identity_count;

@@ -6,12 +6,14 @@
  */
 #pragma once
 
+#include "format/blocker.h"
 #include "format/frame.h"
 
 #include <stdatomic.h>
 
 enum {
     WAIT_CALL_BYTES = 24,
+    WAIT_NAME_BYTES = 240,
     WAIT_MAX_FRAMES = 192, /* open zones included */
 };
 
@@ -34,4 +36,23 @@ struct open_wait {
     _Atomic uint64_t start_ticks;
     _Atomic uint64_t seen_ticks; /* when it was last known to go on */
     struct wait_place place;
+};
+
+/* What an open wait is for. */
+struct wait_cause {
+    uint64_t wait_sequence; /* of the wait; any other's cause is not known */
+    uint64_t blocked_ticks; /* the thread did not run from then until the wait's seen_ticks */
+    /* The holder had the lock at a moment between these two, and again later. Else they are 0. */
+    uint64_t held_from_ticks;
+    uint64_t held_to_ticks;
+    uint64_t threshold_ticks; /* of such calls as markers; 0 if they are not recorded */
+    frame_t global;           /* the blocker's address, if that is in a module; else 0 */
+    struct blocker blocker;
+    char name[WAIT_NAME_BYTES]; /* a path or a peer; one that is too long ends in "..." */
+};
+
+/* A slot gets one from the pool when it first has a long wait. */
+struct wait_note {
+    _Atomic uint64_t version; /* odd while the cause is being written */
+    struct wait_cause cause;
 };

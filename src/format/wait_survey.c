@@ -4,8 +4,39 @@
 #include "format/encode.h"
 #include "format/entries.h"
 
-static void put_wait(const struct open_wait *wait, struct buffer *section)
+static bool cause_copy(const struct view *view, const struct slot *slot, struct wait_cause *cause)
 {
+    /* Pairs with the release that gives the slot its note. */
+    uint32_t offset = atomic_load_explicit(&slot->wait_note, memory_order_acquire);
+    const struct wait_note *note = view_at(view, &view->pool, offset, sizeof *note);
+    for (int attempt = 0; note && attempt < VIEW_ATTEMPTS; attempt++) {
+        /* Pairs with the release that makes the version even. */
+        uint64_t version = atomic_load_explicit(&note->version, memory_order_acquire);
+        *cause = note->cause;
+        if (version % 2 == 0 && view_is_unchanged(&note->version, version))
+            return true;
+    }
+    return false;
+}
+
+static void add_cause(struct open_wait_entry *entry, const struct wait_cause *cause)
+{
+    entry->blocked_ticks = cause->blocked_ticks;
+    entry->held_from_ticks = cause->held_from_ticks;
+    entry->held_to_ticks = cause->held_to_ticks;
+    entry->threshold_ticks = cause->threshold_ticks;
+    entry->global = cause->global;
+    entry->kind = cause->blocker.kind;
+    entry->flags = cause->blocker.flags;
+    entry->address = cause->blocker.address;
+    entry->descriptor = cause->blocker.descriptor < 0 ? 0 : (uint64_t)cause->blocker.descriptor + 1;
+    entry->holder = cause->blocker.holder;
+    entry->name = cursor_make(cause->name, strnlen(cause->name, sizeof cause->name));
+}
+
+static void put_wait(const struct view *view, const struct slot *slot, struct buffer *section)
+{
+    const struct open_wait *wait = &slot->wait;
     /* Pairs with the release that makes the sequence odd. */
     uint64_t sequence = atomic_load_explicit(&wait->sequence, memory_order_acquire);
     if (sequence % 2 == 0)
@@ -20,6 +51,9 @@ static void put_wait(const struct open_wait *wait, struct buffer *section)
         .seen_ticks = atomic_load_explicit(&wait->seen_ticks, memory_order_relaxed),
         .call = cursor_make(place.call, strnlen(place.call, sizeof place.call)),
     };
+    struct wait_cause cause;
+    if (cause_copy(view, slot, &cause) && cause.wait_sequence == sequence)
+        add_cause(&entry, &cause);
     if (!view_is_unchanged(&wait->sequence, sequence) || place.frame_count > WAIT_MAX_FRAMES)
         return;
 
@@ -34,6 +68,6 @@ void waits_survey(const struct view *view, struct buffer *chunk)
     size_t position = chunk_section_begin(chunk);
     struct slot_walk walk = slot_walk_begin(view);
     for (const struct slot *slot; (slot = slot_walk_next(&walk));)
-        put_wait(&slot->wait, chunk);
+        put_wait(view, slot, chunk);
     chunk_section_end(chunk, position, SECTION_OPEN_WAITS);
 }

@@ -66,10 +66,20 @@ static void edit_open_zones(const struct editing *editing, struct cursor section
     }
 }
 
+/* The name is what the path field of the call's marker would have been. */
+static bool removes_wait_name(const struct edit *edit, struct cursor name)
+{
+    return edit->removals & REMOVE_PATHS || edit->dropped_sites ||
+           (edit->removals & REMOVE_URLS && memmem(name.at, name.left, "://", 3)) ||
+           (edit->dropped_fields && g_hash_table_contains(edit->dropped_fields, "path"));
+}
+
 static void edit_open_waits(const struct editing *editing, struct cursor section,
                             struct buffer *out)
 {
     for (struct open_wait_entry entry; open_wait_entry_get(&section, &entry);) {
+        if (removes_wait_name(editing->edit, entry.name))
+            entry.name = cursor_make(NULL, 0);
         if (editing_keeps_waiter(editing, entry.thread_id, entry.fiber_id) &&
             editing_overlaps_ticks(editing, entry.start_ticks, entry.seen_ticks))
             open_wait_entry_put(out, &entry);

@@ -48,8 +48,8 @@ void waits_read(struct reading *reading, const struct record *record)
     give_wait(reading, &wait, &reading->walk.stack, false);
 }
 
-static bool open_wait_get(struct cursor *section, struct open_wait_entry *wait,
-                          struct recorded_stack *stack)
+bool open_wait_get(struct cursor *section, struct open_wait_entry *wait,
+                   struct recorded_stack *stack)
 {
     if (!open_wait_entry_get(section, wait))
         return false;
@@ -74,5 +74,7 @@ void waits_collect_frames(struct cursor section, GHashTable *frames)
     for (struct open_wait_entry wait; open_wait_get(&section, &wait, stack);) {
         for (uint32_t i = 0; i < stack->depth; i++)
             g_hash_table_add(frames, GSIZE_TO_POINTER(stack->frames[i]));
+        if (wait.global != 0)
+            g_hash_table_add(frames, GSIZE_TO_POINTER(wait.global));
     }
 }

@@ -1,5 +1,6 @@
 /* The tables that have a row for each event. */
 #include "analysis/folded.h"
+#include "analysis/hangs.h"
 #include "analysis/query/payload.h"
 #include "analysis/query/table.h"
 #include "analysis/wait_kind.h"
@@ -99,6 +100,21 @@ static bool markers_read(struct rows *rows, GError **error)
 static const char *const STATES[] = {
     [SAMPLE_CPU] = "cpu", [SAMPLE_WAIT] = "wait", [SAMPLE_RUNNABLE] = "runnable"};
 
+/* A sample that samples_row() is given is the first member of one of these. */
+struct sample_row {
+    struct sample_event sample;
+    const struct hang *hang; /* NULL unless it is an open wait */
+};
+
+#define HANG (((const struct sample_row *)row)->hang)
+
+#define HANG_COLUMNS(X)                                                                      \
+    X(waits_for, TEXT, CELL_IF(HANG, cell_text(blocker_kind_name(HANG->wait.blocker.kind)))) \
+    X(object, TEXT, CELL_IF(HANG, cell_text(HANG->wait.object)))                             \
+    X(holder_tid, INTEGER,                                                                   \
+      CELL_IF(HANG && HANG->wait.blocker.holder, cell_integer(HANG->wait.blocker.holder)))   \
+    X(deadlock, INTEGER, CELL_IF(HANG && HANG->deadlock, cell_integer(HANG->deadlock)))
+
 #define SAMPLE_COLUMNS(X)                                                               \
     X(thread, TEXT, cell_text(row->thread->name))                                       \
     X(time_ns, INTEGER, cell_integer(row->time_ns))                                     \
@@ -114,17 +130,42 @@ static const char *const STATES[] = {
     X(kind, TEXT,                                                                       \
       CELL_IF(row->state == SAMPLE_WAIT, cell_text(wait_kind_name(wait_kind_of(row))))) \
     X(open, INTEGER, cell_integer(row->is_open))                                        \
-    CARRIER_COLUMN(X)
+    CARRIER_COLUMN(X)                                                                   \
+    HANG_COLUMNS(X)
 
 QUERY_TABLE(
     samples, struct sample_event, SAMPLE_COLUMNS,
     "Each sample; add up weight_ns for time. state is 'cpu', 'wait' or 'runnable'. stack "
     "is 'main;serve;parse'. function and zone are the innermost. A wait has its system call, a "
-    "kind ('lock', 'io', 'sleep', 'event' or 'other'), and open = 1 if it had not ended.")
+    "kind ('lock', 'io', 'sleep', 'event' or 'other'), and open = 1 if it had not ended. Such a "
+    "wait has waits_for, object and holder_tid, and the threads of one deadlock share its number.")
+
+struct sample_reading {
+    struct rows *rows;
+    struct hangs *hangs; /* NULL if no column needs them */
+};
+
+static void add_sample(void *state, const struct sample_event *sample)
+{
+    const struct sample_reading *reading = state;
+    struct sample_row row = {*sample, NULL};
+    if (sample->is_open && reading->hangs)
+        row.hang = hangs_find(reading->hangs, sample->carrier);
+    samples_row(reading->rows, &row.sample);
+}
 
 static bool samples_read(struct rows *rows, GError **error)
 {
-    return events_read(rows, (struct visitor){.sample = samples_row}, error);
+    struct sample_reading reading = {rows, NULL};
+    if (rows->columns >= query_column_bit(&samples_table, "waits_for")) {
+        reading.hangs = hangs_read(rows->recording, error);
+        if (!reading.hangs)
+            return false;
+    }
+    struct visitor visitor = {&reading, &rows->is_unwanted, .sample = add_sample};
+    bool is_read = recording_read(rows->recording, &rows->scope->filter, &visitor, error);
+    g_clear_pointer(&reading.hangs, hangs_free);
+    return is_read;
 }
 
 #define COUNTER_COLUMNS(X)                                                                  \

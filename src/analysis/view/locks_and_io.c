@@ -17,10 +17,19 @@ static const struct call_section IO = {"I/O calls, over the threshold", "io", CA
                                        CALL_CONNECT};
 
 static const struct column COLUMNS[] = {
-    {"Total", COLUMN_NUMBER},        {"Calls", COLUMN_NUMBER}, {"Failed", COLUMN_NUMBER},
-    {"Max", COLUMN_NUMBER},          {"Bytes", COLUMN_NUMBER}, {"PID", COLUMN_NUMBER},
-    {"Kind", COLUMN_TEXT},           {"Caller", COLUMN_TEXT},  {"Address", COLUMN_TEXT},
-    {"Mostly held by", COLUMN_TEXT}, {"Path", COLUMN_TEXT},    {0},
+    {"Total", COLUMN_NUMBER},
+    {"Calls", COLUMN_NUMBER},
+    {"Open", COLUMN_NUMBER},
+    {"Failed", COLUMN_NUMBER},
+    {"Max", COLUMN_NUMBER},
+    {"Bytes", COLUMN_NUMBER},
+    {"PID", COLUMN_NUMBER},
+    {"Kind", COLUMN_TEXT},
+    {"Caller", COLUMN_TEXT},
+    {"Address", COLUMN_TEXT},
+    {"Mostly held by", COLUMN_TEXT},
+    {"Path", COLUMN_TEXT},
+    {0},
 };
 
 static char *address_text(const struct call_group *group)
@@ -36,11 +45,12 @@ static void add_row(const struct report *report, struct table *table,
     g_autofree char *holder =
         group->holder ? g_strdup_printf("%s (%u)", group->holder->name, group->holder->tid) : NULL;
     TABLE_ADD(table, text_duration((int64_t)group->total_ns).text, text_count(group->count).text,
+              group->open_count > 0 ? text_count(group->open_count).text : "",
               group->errors > 0 ? text_count(group->errors).text : "",
               text_duration((int64_t)group->max_ns).text,
               group->bytes > 0 ? text_bytes(group->bytes).text : "",
               report->survey->processes->len > 1 ? pid : "", call_kind_name(group->kind),
-              group->caller ? group->caller->name : "", address ?: "", holder ?: "",
+              group->caller ? group->caller->name : "", group->symbol ?: address ?: "", holder ?: "",
               group->path ?: "");
 }
 
@@ -80,6 +90,7 @@ static void write_group(const struct call_group *group, struct json *json)
     json_put_string(json, "caller", group->caller ? group->caller->name : NULL);
     json_put_string(json, "stack", group->stack ? stack->str : NULL);
     json_put_uint(json, "calls", group->count);
+    json_put_uint(json, "open_calls", group->open_count);
     json_put_uint(json, "total_ns", group->total_ns);
     json_put_uint(json, "max_ns", group->max_ns);
     if (group->kind >= IO.first) {

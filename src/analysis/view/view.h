@@ -36,6 +36,7 @@ struct view {
 extern const struct view VIEW_HEADER;
 extern const struct view VIEW_TRIGGERS;
 extern const struct view VIEW_LAST_MOMENTS;
+extern const struct view VIEW_HANGS;
 extern const struct view VIEW_PROCESSES;
 extern const struct view VIEW_FUNCTIONS;
 extern const struct view VIEW_TREE;

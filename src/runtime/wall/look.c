@@ -53,6 +53,7 @@ void look_take(struct look *look, int directory, const struct thread *thread, ui
     place_capture(look, thread, is_blocked ? &block : &(struct task_block){0});
     is_running = is_running || has_run(look, thread);
 
+    look->call = block.blocked;
     look->place.state = is_running ? SAMPLE_CPU : is_blocked ? SAMPLE_WAIT : SAMPLE_RUNNABLE;
     task_read_schedule(directory, thread->tid, &look->schedule);
 }

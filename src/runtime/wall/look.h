@@ -12,7 +12,8 @@ struct look {
     struct task_schedule schedule; /* left as it was if it cannot be read */
     /* The last time that the thread is known to have run, from its zones and markers; or 0. */
     uint64_t active_ticks;
-    struct wait_place place; /* without native frames, unless its state is SAMPLE_WAIT */
+    struct wait_place place;  /* without native frames, unless its state is SAMPLE_WAIT */
+    struct blocked_call call; /* likewise */
 
     struct blocked_walker walker;
     struct stack_workspace workspace;

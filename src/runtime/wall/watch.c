@@ -77,10 +77,10 @@ static void wait_close(struct watch *watch, struct watching *watching, uint64_t 
     wait_log_write(&watching->log, &wait->place, SAMPLE_WAIT, start_ticks, end_ticks);
 }
 
-static void watch_extend(struct watch *watch)
+/* `now_ticks` was read before the thread's clock, so the wait is sure to have lasted until then. */
+static void watch_extend(struct watch *watch, uint64_t now_ticks)
 {
     struct open_wait *wait = wait_of(watch);
-    uint64_t now_ticks = recorder_now();
     uint64_t start_ticks = atomic_load(&wait->start_ticks);
     if (watch_state(watch) == SAMPLE_RUNNABLE) {
         watch->unplaced_wait_ticks += (int64_t)(now_ticks - watch->ticks);
@@ -168,6 +168,7 @@ static void watch_settle(struct watch *watch, struct watching *watching)
     watch->cpu_ns = look->cpu_ns;
     watch->schedule = look->schedule;
     watch->active_ticks = MIN(look->active_ticks, look->ticks);
+    blocked_begin(&watch->blocked, look);
 }
 
 void watch_begin(struct watch *watch, struct thread *thread, uint64_t since_ticks)
@@ -206,11 +207,14 @@ static bool watch_poll_pinned(struct watch *watch, struct watching *watching)
     const struct thread *thread = watch->thread;
     if (thread->id != watch->thread_id || !atomic_load(&thread->sampling.is_armed))
         return false;
+    uint64_t now_ticks = recorder_now();
     uint64_t cpu_ns = clock_ns(thread_cpu_clock(thread, CPU_CLOCK_EXACT));
     if (cpu_ns == 0)
         return !watch->has_looked;
     if (cpu_ns == watch->cpu_ns && watch_state(watch) != SAMPLE_CPU) {
-        watch_extend(watch);
+        watch_extend(watch, now_ticks);
+        if (watch_state(watch) == SAMPLE_WAIT)
+            blocked_note(&watching->noter, watching->directory, thread, &watch->blocked);
     } else if (!watch_is_still_on_cpu(watch, watching, cpu_ns)) {
         watching->look.schedule = watch->schedule;
         look_take(&watching->look, watching->directory, thread, cpu_ns);

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "runtime/wall/blocked.h"
 #include "runtime/wall/log.h"
 #include "runtime/wall/look.h"
 
@@ -17,6 +18,7 @@ struct watching {
     bool has_runner;      /* set when a thread is found on a CPU or ready for one */
     struct wait_log log;
     struct look look;
+    struct blocked_noter noter;
 };
 
 struct watch {
@@ -32,6 +34,7 @@ struct watch {
     uint64_t cpu_ns;
     struct task_schedule schedule;
     uint64_t active_ticks;
+    struct blocked_wait blocked; /* while a SAMPLE_WAIT is open */
 
     /* Time that no sample has stood for yet. */
     int64_t unplaced_wait_ticks;

@@ -1,0 +1,230 @@
+/* Deadlocks, and what each thread still waited for at the end. */
+#include "analysis/folded.h"
+#include "analysis/view/view.h"
+#include "analysis/wait_kind.h"
+
+enum {
+    OVERVIEW_FRAMES = 12
+};
+
+static bool has_process_holder(const struct blocked_thread *wait)
+{
+    return wait->blocker.kind == BLOCKER_CHILD || wait->blocker.kind == BLOCKER_FILE_LOCK;
+}
+
+static char *thread_text(const struct thread *thread, const struct process *home)
+{
+    if (thread->process == home)
+        return g_strdup_printf("%s (tid %u)", thread->name, thread->tid);
+    return g_strdup_printf("%s (tid %u in pid %u)", thread->name, thread->tid,
+                           thread->process->pid);
+}
+
+static char *holder_text(const struct hang *hang)
+{
+    const struct blocked_thread *wait = &hang->wait;
+    uint32_t id = wait->blocker.holder;
+    if (id == 0)
+        return g_strdup(wait->blocker.flags & BLOCKER_HAS_READERS ? "readers" : "");
+    if (has_process_holder(wait))
+        return wait->holder ? g_strdup_printf("%s (pid %u)", wait->holder->process->name, id)
+                            : g_strdup_printf("pid %u", id);
+    if (wait->holder == wait->thread)
+        return g_strdup("itself");
+    g_autofree char *who = wait->holder ? thread_text(wait->holder, wait->thread->process)
+                                        : g_strdup_printf("tid %u", id);
+    const char *fate = wait->blocker.flags & BLOCKER_HOLDER_IS_UNSEEN ? ", not found" : "";
+    if (hang->has_lost_holder)
+        fate = wait->holder ? ", which has exited" : ", which has exited or was lost in a fork";
+    return g_strconcat(who, fate, NULL);
+}
+
+static char *object_text(const struct blocked_thread *wait)
+{
+    const char *kind = wait->blocker.kind != BLOCKER_UNKNOWN ? blocker_kind_name(wait->blocker.kind)
+                                                             : wait->call ?: "unknown";
+    return g_strconcat(kind, wait->object ? " " : "", wait->object ?: "",
+                       wait->blocker.flags & BLOCKER_HAS_TIMEOUT ? ", with a timeout" : "", NULL);
+}
+
+static void print_member(const struct report *report, const struct hang *hang,
+                         const struct process *home, struct page *page)
+{
+    const struct blocked_thread *wait = &hang->wait;
+    g_autofree char *who = thread_text(wait->thread, home);
+    g_autofree char *object = object_text(wait);
+    g_autofree char *holder = holder_text(hang);
+    struct number_text length = text_duration(wait->seen_ns - wait->start_ns);
+    if (wait->blocker.kind == BLOCKER_JOIN)
+        page_print(page, "  ", "%s has waited %s to join %s", who, length.text, holder);
+    else
+        page_print(page, "  ", "%s has waited %s for %s, held by %s", who, length.text, object,
+                   holder);
+
+    bool is_full = report->detail == DETAIL_FULL;
+    const struct stack *stack = is_full ? wait->stack : stack_skip_waiting(wait->stack);
+    for (size_t shown = 0; stack; stack = stack->caller, shown++) {
+        const struct frame *frame = stack->frame;
+        if (!is_full && shown == OVERVIEW_FRAMES) {
+            page_print(page, "      ", "… (--last-moments shows all)");
+            break;
+        }
+        g_autofree char *file =
+            frame->file && frame->line ? g_path_get_basename(frame->file) : NULL;
+        g_autofree char *place = file ? g_strdup_printf(" at %s:%u", file, frame->line) : NULL;
+        page_print(page, "      ", "%s%s%s", frame->site ? "zone " : "", frame->function->name,
+                   place ?: "");
+    }
+}
+
+static void print_deadlock(const struct report *report, const struct deadlock *deadlock,
+                           struct page *page)
+{
+    const GPtrArray *members = deadlock->members;
+    const struct process *home = ((const struct hang *)members->pdata[0])->wait.thread->process;
+    g_autofree char *cause = !deadlock->is_cycle ? g_strdup("the holder of a lock is gone")
+                             : members->len == 1
+                                 ? g_strdup("a thread waits for itself")
+                                 : g_strdup_printf("%u threads wait for each other", members->len);
+    page_gap(page);
+    page_print(page, "", "A deadlock in %s (pid %u), from %s into the recording: %s", home->name,
+               home->pid, text_duration(deadlock->since_ns).text, cause);
+    for (size_t i = 0; i < MIN(members->len, report->limit); i++)
+        print_member(report, members->pdata[i], home, page);
+    if (members->len > report->limit)
+        page_print(page, "  ", "… and %s more (--limit)",
+                   text_count(members->len - report->limit).text);
+}
+
+static GPtrArray *list_deadlocks(const struct survey *survey)
+{
+    GPtrArray *list = g_ptr_array_new();
+    for (guint i = 0; i < survey->hangs->deadlocks->len; i++) {
+        struct deadlock *deadlock = &g_array_index(survey->hangs->deadlocks, struct deadlock, i);
+        bool is_in_scope = false;
+        for (guint j = 0; j < deadlock->members->len; j++)
+            is_in_scope |= hang_is_in_scope(deadlock->members->pdata[j], &survey->scope);
+        if (is_in_scope)
+            g_ptr_array_add(list, deadlock);
+    }
+    return list;
+}
+
+/* Most programs leave idle threads behind when they exit, and children that outlive a command. */
+static bool is_news(const struct survey *survey, const struct hang *hang)
+{
+    const struct process *process = hang->wait.thread->process;
+    return hang->behind || process->fate == FATE_KILLED ||
+           (process->fate == FATE_RUNNING && survey->processes->len > 0 &&
+            process == survey->processes->pdata[0]);
+}
+
+static void add_row(const struct report *report, struct table *table, const struct hang *hang)
+{
+    const struct blocked_thread *wait = &hang->wait;
+    g_autofree char *pid = g_strdup_printf("%u", wait->thread->process->pid);
+    g_autofree char *who = thread_text(wait->thread, wait->thread->process);
+    g_autofree char *object = object_text(wait);
+    g_autofree char *holder = holder_text(hang);
+    TABLE_ADD(table, text_duration(wait->seen_ns - wait->start_ns).text,
+              report->survey->processes->len > 1 ? pid : "", who, object, holder,
+              stack_skip_waiting(wait->stack)->frame->function->name,
+              hang->behind ? "deadlock" : "");
+}
+
+static void print_hangs(const struct report *report, struct page *page)
+{
+    static const struct column COLUMNS[] = {
+        {"For", COLUMN_NUMBER},   {"PID", COLUMN_NUMBER},
+        {"Thread", COLUMN_TEXT},  {"Waits for", COLUMN_TEXT},
+        {"Held by", COLUMN_TEXT}, {"Caller", COLUMN_TEXT},
+        {"Behind", COLUMN_TEXT},  {0},
+    };
+    const struct survey *survey = report->survey;
+    g_autoptr(GPtrArray) deadlocks = list_deadlocks(survey);
+    for (size_t i = 0; i < MIN(deadlocks->len, report->limit); i++)
+        print_deadlock(report, deadlocks->pdata[i], page);
+    if (deadlocks->len > report->limit)
+        page_print(page, "", "… and %s more deadlocks (--limit)",
+                   text_count(deadlocks->len - report->limit).text);
+
+    if (report->detail == DETAIL_SUMMARY)
+        return;
+
+    struct table *table = table_new(COLUMNS);
+    size_t count = 0;
+    for (guint i = 0; i < survey->hangs->all->len; i++) {
+        const struct hang *hang = &g_array_index(survey->hangs->all, struct hang, i);
+        if (!hang->deadlock && hang_is_in_scope(hang, &survey->scope) &&
+            (report->detail == DETAIL_FULL || is_news(survey, hang)) && count++ < report->limit)
+            add_row(report, table, hang);
+    }
+    if (count > 0)
+        section_begin(report, page,
+                      deadlocks->len > 0 ? "Other blocked threads" : "Blocked threads", count);
+    section_end(report, page, table, count);
+}
+
+static void write_holder(const struct hang *hang, struct json *json)
+{
+    const struct blocked_thread *wait = &hang->wait;
+    uint32_t id = wait->blocker.holder;
+    json_put_uint_or_null(json, "holder_tid", id != 0 && !has_process_holder(wait), id);
+    json_put_uint_or_null(json, "holder_pid", wait->holder || (id != 0 && has_process_holder(wait)),
+                          wait->holder ? wait->holder->process->pid : id);
+    json_put_string(json, "holder", wait->holder ? wait->holder->name : NULL);
+    json_put_bool(json, "holder_exited", hang->has_lost_holder);
+}
+
+static void write_hang(const struct hang *hang, struct json *json)
+{
+    const struct blocked_thread *wait = &hang->wait;
+    g_autoptr(GString) stack = g_string_new(NULL);
+    folded_append(stack, wait->stack);
+    json_begin_object(json);
+    keys_of_thread(json, wait->thread->process, wait->thread);
+    json_put_string(json, "waits_for", blocker_kind_name(wait->blocker.kind));
+    json_put_string(json, "object", wait->object);
+    json_put_string(json, "call", wait->call);
+    json_put_bool(json, "has_timeout", wait->blocker.flags & BLOCKER_HAS_TIMEOUT);
+    json_put_int(json, "start_ns", wait->start_ns);
+    json_put_int(json, "duration_ns", wait->seen_ns - wait->start_ns);
+    write_holder(hang, json);
+    json_put_uint_or_null(json, "deadlock", hang->deadlock != 0, hang->deadlock);
+    json_put_uint_or_null(json, "behind_deadlock", hang->behind != 0, hang->behind);
+    json_put_string(json, "stack", stack->str);
+    json_end_object(json);
+}
+
+static void write_deadlock(const struct deadlock *deadlock, struct json *json)
+{
+    json_begin_object(json);
+    json_put_uint(json, "id", deadlock->number);
+    json_put_string(json, "kind", deadlock->is_cycle ? "cycle" : "holder exited");
+    json_put_int(json, "start_ns", deadlock->since_ns);
+    json_put_array(json, "threads");
+    for (guint i = 0; i < deadlock->members->len; i++)
+        write_hang(deadlock->members->pdata[i], json);
+    json_end_array(json);
+    json_end_object(json);
+}
+
+static void write_hangs(const struct report *report, struct json *json)
+{
+    const struct survey *survey = report->survey;
+    g_autoptr(GPtrArray) deadlocks = list_deadlocks(survey);
+    json_put_array(json, "deadlocks");
+    for (size_t i = 0; i < MIN(deadlocks->len, report->limit); i++)
+        write_deadlock(deadlocks->pdata[i], json);
+    json_end_array(json);
+
+    json_put_array(json, "blocked");
+    for (size_t i = 0, count = 0; i < survey->hangs->all->len; i++) {
+        const struct hang *hang = &g_array_index(survey->hangs->all, struct hang, i);
+        if (hang_is_in_scope(hang, &survey->scope) && count++ < report->limit)
+            write_hang(hang, json);
+    }
+    json_end_array(json);
+}
+
+const struct view VIEW_HANGS = {SURVEY_HANGS, print_hangs, write_hangs};

@@ -1,0 +1,31 @@
+/* Notes what a thread waits for, once its wait has outlasted a poll. The thread does nothing for
+ * this, so it needs no wrapper. */
+#pragma once
+
+#include "runtime/wall/look.h"
+#include "unwind/image_copy.h"
+
+/* What all threads share. Start it zeroed. */
+struct blocked_noter {
+    uint64_t next_search_ticks; /* searches of the kernel's tables are rationed */
+    struct image_copy image;
+};
+
+/* A thread's latest wait. Start it zeroed. */
+struct blocked_wait {
+    struct blocked_call call;
+    uint64_t cpu_ns;        /* the thread's clock, which stands still for as long as it waits */
+    uint64_t blocked_ticks; /* when it was found in the call */
+
+    uint64_t next_ticks;      /* when to look again; UINT64_MAX for never */
+    uint64_t read_from_ticks; /* around the last read of the holder */
+    uint64_t read_to_ticks;
+};
+
+/* Call after each look at the thread. */
+void blocked_begin(struct blocked_wait *wait, const struct look *look);
+
+/* Call at each poll that finds the thread not to have run. It is pinned, and has an open wait.
+ * `directory` is /proc/self/task. */
+void blocked_note(struct blocked_noter *noter, int directory, const struct thread *thread,
+                  struct blocked_wait *wait);
