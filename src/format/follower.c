@@ -3,6 +3,7 @@
 #include "format/chunk.h"
 #include "format/clock.h"
 #include "format/drain.h"
+#include "format/liveness.h"
 #include "format/locality.h"
 #include "format/survey.h"
 #include "format/trim.h"
@@ -64,7 +65,7 @@ static struct process_entry describe_identity(const struct process_identity *ide
 }
 
 static void describe_death(struct process_entry *process, const struct region_header *region,
-                           const struct process_death *death)
+                           const struct process_death *death, uint64_t alive_monotonic_ns)
 {
     process->is_dead = true;
     /* Pairs with the release that sets the ending after the exit status. */
@@ -76,7 +77,7 @@ static void describe_death(struct process_entry *process, const struct region_he
     if (process->ending == ENDING_EXIT)
         process->exit_status = exit_status < 0 ? 0 : (exit_status & 0xff) + 1;
     else
-        process->seen_monotonic_ns = death->monotonic_ns;
+        process->seen_monotonic_ns = death->monotonic_ns ?: alive_monotonic_ns;
 
     if (death->has_wait_status && WIFEXITED(death->wait_status)) {
         process->ending = ENDING_EXIT;
@@ -105,7 +106,8 @@ static void put_process(struct follower *follower, struct process_entry *process
     if (follower->shares_clock)
         process->followed = clock_read(follower->identity.clock_kind);
     if (follower->death)
-        describe_death(process, region, follower->death);
+        describe_death(process, region, follower->death,
+                       status.now.monotonic_ns + region_alive_after_ns(region, &status));
     else
         process->seen_monotonic_ns = process->followed.monotonic_ns;
 

@@ -8,7 +8,8 @@
  * raises SIGBUS.
  *
  * The file is REGION_ID.region. Its process takes an exclusive flock before it sets the magic, and
- * holds it through the mapping: a region with magic and no lock is dead.
+ * holds it through the mapping: a region with magic and no lock is dead. format/liveness.c has the
+ * rest.
  */
 #pragma once
 
@@ -138,6 +139,11 @@ struct region_header {
     _Atomic uint32_t
         crash_signal;             /* if not 0, the process's end is a crash, whatever `ending` is */
     _Atomic uint64_t alive_ticks; /* the service thread's last round */
+
+    /* A robust futex: the service thread's id while it runs, else 0. If the thread dies, as with
+     * its process, the kernel makes it FUTEX_OWNER_DIED. */
+    _Atomic uint32_t service_futex;
+    uint64_t started_boot_ns; /* CLOCK_BOOTTIME, to tell a later process with the same PID */
 };
 
 _Static_assert(sizeof(struct region_header) <= REGION_HEADER_BYTES, "the header outgrew its pages");

@@ -59,8 +59,8 @@ void runtime_announce_end(enum ending ending, int exit_status)
     atomic_store(&recorder.region->ending, ending);
     if (ending != ENDING_NONE)
         snapshots_finish(false);
-    /* A failure is kept: a crash handler often ends in _exit(). */
-    if (ending == ENDING_EXIT && exit_status == 0 && !region_file_is_collected())
+    bool has_failed = exit_status > 0 || atomic_load(&recorder.region->crash_signal) != 0;
+    if (ending == ENDING_EXIT && !has_failed && !region_file_is_collected())
         region_file_remove();
     errno = saved_errno;
 }
@@ -71,8 +71,6 @@ static void on_process_exit(int status, void *unused)
     runtime_announce_end(ENDING_EXIT, status & 0xff);
     if (runtime_owns_region())
         snapshots_finish(true);
-    if (runtime_owns_region() && !region_file_is_collected())
-        region_file_remove();
 }
 
 /* A setuid program ignores TACHO. Whoever sets the variable has asked to hear what is wrong with

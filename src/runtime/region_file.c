@@ -1,11 +1,11 @@
 #include "runtime/region_file.h"
 
 #include "format/directory.h"
+#include "format/leftovers.h"
 #include "recorder/area.h"
 #include "recorder/catalogue.h"
 #include "recorder/recorder.h"
 #include "runtime/identity.h"
-#include "runtime/leftovers.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -146,6 +146,7 @@ bool region_file_create(uint32_t wanted_bytes, enum clock_kind clock)
     region->identity.clock_kind = clock;
     region->identity.started = started;
     region->status[0].now = clock_read(clock);
+    region->started_boot_ns = clock_ns(CLOCK_BOOTTIME);
     region->exit_status = -1;
     if (recorder.region != NULL && (region = region_replace_parent(region)) == NULL)
         return false;

@@ -108,6 +108,7 @@ static void service_check(struct rounds *rounds)
 
 static void service_round(struct rounds *rounds, bool has_descriptors)
 {
+    atomic_store_explicit(&recorder.region->alive_ticks, recorder_now(), memory_order_relaxed);
     sampler_check_handler();
     if (has_descriptors)
         fast_clocks_serve();
@@ -139,6 +140,19 @@ static void service_pause(struct rounds *rounds, uint32_t wakes, uint64_t pause_
     }
 }
 
+/* Has the kernel mark the region when this thread dies. The list replaces glibc's, which a thread
+ * that takes no robust mutex has no use for, and is private so that no reader can redirect it. */
+static void service_futex_take(void)
+{
+    static struct robust_list_head head;
+    static struct robust_list entry = {&head.list};
+    _Atomic uint32_t *futex = &recorder.region->service_futex;
+    head.list.next = &entry;
+    head.futex_offset = (long)((uintptr_t)futex - (uintptr_t)&entry);
+    if (syscall(SYS_set_robust_list, &head, sizeof head) == 0)
+        atomic_store(futex, (uint32_t)gettid());
+}
+
 static void service_run(void)
 {
     struct rounds rounds = {
@@ -146,6 +160,7 @@ static void service_run(void)
         .pause_ns = MIN_PAUSE_NS,
         .check_pause_ns = MIN_PAUSE_NS,
     };
+    service_futex_take();
     bool has_descriptors = syscall(SYS_close_range, 0, ~0U, CLOSE_RANGE_UNSHARE) == 0;
     if (has_descriptors)
         census_open(&rounds.census);
@@ -169,6 +184,7 @@ static void service_run(void)
     snapshots_flush();
     wall_finish();
     fast_clocks_reset();
+    atomic_store(&recorder.region->service_futex, 0);
     atomic_store(&service.is_running, false);
     futex_wake(&service.is_running, INT_MAX);
 }

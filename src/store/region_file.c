@@ -1,11 +1,11 @@
 #include "store/region_file.h"
 
+#include "format/liveness.h"
 #include "format/locality.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
-#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -82,10 +82,7 @@ void region_file_close(struct region_file *file)
 
 bool region_file_is_alive(const struct region_file *file)
 {
-    if (flock(file->fd, LOCK_SH | LOCK_NB) != 0)
-        return true;
-    flock(file->fd, LOCK_UN);
-    return false;
+    return region_is_alive(file->fd);
 }
 
 static bool process_is_stopped(uint32_t pid)
@@ -99,8 +96,10 @@ static bool process_is_stopped(uint32_t pid)
 
 enum region_state region_file_state(const struct region_file *file)
 {
-    if (!region_file_is_alive(file))
-        return file->header->ending == ENDING_NONE ? REGION_DEAD : REGION_ENDED;
+    if (!region_file_is_alive(file)) {
+        bool has_crashed = file->header->ending == ENDING_NONE || file->header->crash_signal != 0;
+        return has_crashed ? REGION_DEAD : REGION_ENDED;
+    }
     const struct process_identity *identity = &file->header->identity;
     return process_is_stopped(identity->pid) && identity_is_local(identity) ? REGION_STOPPED
                                                                             : REGION_RUNNING;

@@ -28,7 +28,7 @@ enum region_state {
 enum region_opening region_file_open(struct region_file *file, const char *path, GError **error);
 void region_file_close(struct region_file *file);
 
-/* False once the process has exited, been killed or called exec. Two system calls at most. */
+/* False once the process has exited, been killed or called exec. */
 bool region_file_is_alive(const struct region_file *file);
 
 enum region_state region_file_state(const struct region_file *file);

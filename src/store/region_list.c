@@ -1,6 +1,7 @@
 #include "store/region_list.h"
 
 #include "format/directory.h"
+#include "format/liveness.h"
 #include "format/view.h"
 
 #include <errno.h>
@@ -20,7 +21,7 @@ static struct listed_region describe(const struct region_file *file)
     struct listed_region region = {
         .identity = file->header->identity,
         .state = region_file_state(file),
-        .checked_unix_ns = status.now.unix_ns,
+        .checked_unix_ns = status.now.unix_ns + region_alive_after_ns(file->header, &status),
         .memory_bytes = (uint64_t)inode.st_blocks * S_BLKSIZE,
     };
     region.is_spent = region.state == REGION_ENDED &&

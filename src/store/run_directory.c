@@ -1,10 +1,12 @@
 #include "store/run_directory.h"
 
 #include "format/directory.h"
+#include "format/leftovers.h"
 #include "store/region_file.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -74,6 +76,19 @@ static bool directory_has_live_region(const struct run_directory *directory)
     return is_alive;
 }
 
+/* What its collector had not saved is now only here, so the regions join those of other dead
+ * processes. One that cannot be moved keeps the directory. */
+static void abandoned_empty(const struct run_directory *abandoned, const char *parent)
+{
+    g_autoptr(GPtrArray) paths = run_directory_list(abandoned);
+    for (size_t i = 0; i < paths->len; i++) {
+        g_autofree char *path = g_strconcat(parent, strrchr(paths->pdata[i], '/'), NULL);
+        (void)rename(paths->pdata[i], path);
+    }
+    rmdir(abandoned->path);
+    leftovers_sweep(parent, 0);
+}
+
 static void abandoned_remove(const char *parent)
 {
     g_autoptr(GDir) entries = g_dir_open(parent, 0, NULL);
@@ -82,10 +97,9 @@ static void abandoned_remove(const char *parent)
         struct run_directory abandoned;
         if (!g_str_has_prefix(name, RUN_DIRECTORY_PREFIX) || !directory_claim(&abandoned, path))
             continue;
-        if (directory_has_live_region(&abandoned))
-            directory_close(&abandoned);
-        else
-            run_directory_remove(&abandoned);
+        if (!directory_has_live_region(&abandoned))
+            abandoned_empty(&abandoned, parent);
+        directory_close(&abandoned);
     }
 }
 

@@ -13,7 +13,8 @@ struct run_directory {
     DIR *entries; /* holds the lock */
 };
 
-/* Makes a new one, and clears away the abandoned ones beside it whose processes are dead. */
+/* Makes a new one. Abandoned ones beside it are cleared away once their processes are dead, and
+ * their regions are kept as those of any dead process. */
 bool run_directory_create(struct run_directory *directory, GError **error);
 
 /* The paths of the regions that are in it now. */

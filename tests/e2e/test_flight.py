@@ -41,6 +41,7 @@ def test_exec_becomes_the_command_and_a_clean_exit_leaves_nothing(tacho):
     shell.communicate("\n")
     assert list(tacho.region_dir.glob("*.region")) == []
     tacho("exec", "--", "sh", "-c", "exit 7", status=7)
+    assert list(states(tacho).values()) == ["exited"]
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,10 @@
-#include "runtime/leftovers.h"
+#include "format/leftovers.h"
 
-#include "format/region.h"
+#include "format/liveness.h"
 
 #include <dirent.h>
 #include <fcntl.h>
-#include <stddef.h>
 #include <string.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
 #include <time.h>
@@ -17,6 +15,19 @@ enum {
     CROWD_REGIONS = 64,
     UNBORN_GRACE_S = 60,
     VANISHING_NS = 100000000,
+    SECOND_NS = 1000000000,
+};
+
+/* In the order in which they are given room. */
+enum shelf_kind {
+    SHELF_FAULTS,
+    SHELF_KILLS,
+    SHELF_LATE_EXITS,
+    SHELF_EARLY_EXITS,
+    /* With them are forked children that vanished at once, as one does when its exec or _exit()
+     * could not be marked. */
+    SHELF_INSTANT_EXITS,
+    SHELF_COUNT
 };
 
 struct leftover {
@@ -33,12 +44,8 @@ struct shelf {
 
 struct sweep {
     int directory;
-    struct shelf crashes;
-    struct shelf lesser_ends;
+    struct shelf shelves[SHELF_COUNT];
 };
-
-#define FIELD_READ(file, field, out) \
-    (pread(file, out, sizeof *(out), offsetof(struct region_header, field)) == sizeof *(out))
 
 static void shelf_add(struct shelf *shelf, const struct leftover *leftover, int directory)
 {
@@ -55,28 +62,30 @@ static struct shelf *shelf_choose(struct sweep *sweep, int file, uint64_t *died_
 {
     uint32_t ending;
     int32_t exit_status;
+    uint32_t crash_signal;
     uint64_t parent_id;
     uint64_t started_ns;
     uint64_t checked_ns[2];
-    if (!FIELD_READ(file, ending, &ending) || !FIELD_READ(file, exit_status, &exit_status) ||
-        !FIELD_READ(file, identity.parent_region_id, &parent_id) ||
-        !FIELD_READ(file, identity.started.unix_ns, &started_ns) ||
-        !FIELD_READ(file, status[0].now.unix_ns, &checked_ns[0]) ||
-        !FIELD_READ(file, status[1].now.unix_ns, &checked_ns[1]))
+    if (!REGION_FIELD_READ(file, ending, &ending) ||
+        !REGION_FIELD_READ(file, exit_status, &exit_status) ||
+        !REGION_FIELD_READ(file, crash_signal, &crash_signal) ||
+        !REGION_FIELD_READ(file, identity.parent_region_id, &parent_id) ||
+        !REGION_FIELD_READ(file, identity.started.unix_ns, &started_ns) ||
+        !REGION_FIELD_READ(file, status[0].now.unix_ns, &checked_ns[0]) ||
+        !REGION_FIELD_READ(file, status[1].now.unix_ns, &checked_ns[1]))
         return NULL;
     *died_unix_ns = checked_ns[checked_ns[1] > checked_ns[0]];
+    uint64_t life_s = (*died_unix_ns - started_ns) / SECOND_NS;
+    bool has_vanished = parent_id != 0 && *died_unix_ns - started_ns < VANISHING_NS;
+    if (crash_signal != 0)
+        return &sweep->shelves[SHELF_FAULTS];
     if (ending == ENDING_EXEC || (ending == ENDING_EXIT && exit_status == 0))
         return NULL;
-    bool has_vanished = parent_id != 0 && *died_unix_ns - started_ns < VANISHING_NS;
-    return ending == ENDING_NONE && !has_vanished ? &sweep->crashes : &sweep->lesser_ends;
-}
-
-static bool is_dead(int file)
-{
-    if (flock(file, LOCK_SH | LOCK_NB) != 0)
-        return false;
-    flock(file, LOCK_UN);
-    return true;
+    if (ending == ENDING_NONE && !has_vanished)
+        return &sweep->shelves[SHELF_KILLS];
+    if (life_s == 0)
+        return &sweep->shelves[SHELF_INSTANT_EXITS];
+    return &sweep->shelves[life_s < 60 ? SHELF_EARLY_EXITS : SHELF_LATE_EXITS];
 }
 
 static void file_judge(struct sweep *sweep, int file, const char *name)
@@ -86,14 +95,14 @@ static void file_judge(struct sweep *sweep, int file, const char *name)
     uint32_t version = 0;
     if (fstat(file, &status) != 0 || !S_ISREG(status.st_mode) || status.st_uid != geteuid())
         return;
-    if (!FIELD_READ(file, magic, &magic) || magic == 0) {
+    if (!REGION_FIELD_READ(file, magic, &magic) || magic == 0) {
         /* Its process may still be setting it up. */
-        if (time(NULL) - status.st_mtime > UNBORN_GRACE_S)
+        if (time(NULL) - status.st_mtime > UNBORN_GRACE_S && !region_is_alive(file))
             unlinkat(sweep->directory, name, 0);
         return;
     }
-    if (magic != REGION_MAGIC || !FIELD_READ(file, format_version, &version) ||
-        version != FORMAT_VERSION || !is_dead(file))
+    if (magic != REGION_MAGIC || !REGION_FIELD_READ(file, format_version, &version) ||
+        version != FORMAT_VERSION || region_is_alive(file))
         return;
     struct leftover leftover = {.size_bytes = (uint64_t)status.st_blocks * S_BLKSIZE};
     memcpy(leftover.name, name, NAME_BYTES);
@@ -148,23 +157,30 @@ static uint64_t shelf_fit(const struct shelf *shelf, size_t spared, uint64_t roo
     return room_bytes;
 }
 
+static void shelves_fit(const struct sweep *sweep, uint64_t room_bytes)
+{
+    size_t count = 0;
+    for (int kind = 0; kind < SHELF_COUNT; kind++) {
+        const struct shelf *shelf = &sweep->shelves[kind];
+        bool spares_newest = kind <= SHELF_KILLS || count == 0;
+        room_bytes = shelf_fit(shelf, spares_newest, room_bytes, sweep->directory);
+        count += shelf->count;
+    }
+}
+
 void leftovers_sweep(const char *directory, uint64_t random)
 {
-    struct sweep sweep = {
-        .directory = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC),
-        .crashes.capacity = KEPT_CRASHES,
-        .lesser_ends.capacity = KEPT_LESSER_ENDS,
-    };
+    struct sweep sweep = {.directory = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
     if (sweep.directory < 0)
         return;
+    for (int kind = 0; kind < SHELF_COUNT; kind++)
+        sweep.shelves[kind].capacity = kind <= SHELF_KILLS ? KEPT_CRASHES : KEPT_FAILED_EXITS;
     size_t count = regions_visit(&sweep, NULL);
     struct statfs space;
     if (count > 0 && random % count < CROWD_REGIONS && fstatfs(sweep.directory, &space) == 0) {
         regions_visit(&sweep, region_judge);
         /* A tmpfs without a limit has no blocks. */
-        uint64_t room_bytes = space.f_blocks * space.f_bsize / KEPT_SHARE_DIVISOR ?: UINT64_MAX;
-        room_bytes = shelf_fit(&sweep.crashes, 1, room_bytes, sweep.directory);
-        shelf_fit(&sweep.lesser_ends, sweep.crashes.count == 0, room_bytes, sweep.directory);
+        shelves_fit(&sweep, space.f_blocks * space.f_bsize / KEPT_SHARE_DIVISOR ?: UINT64_MAX);
     }
     close(sweep.directory);
 }
