@@ -64,7 +64,8 @@ struct slot {
     uint32_t zone_stack;         /* offset of the thread's own struct zone_stack */
     uint32_t blocks[LANE_COUNT]; /* offsets of the open blocks */
 
-    _Atomic uint32_t wait_note; /* the service thread's: offset of a struct wait_note, or 0 */
+    /* The service thread's. While it is 0, `note` may not be read: older regions' slots lack it. */
+    _Atomic uint32_t has_note;
 
     /* identity[identity_count % 2] is the newest; recheck the count after a copy. */
     _Atomic uint64_t identity_count;
@@ -82,4 +83,6 @@ struct slot {
 
     /* The outermost frames of each lane's previous stack. Of no use to a reader. */
     frame_t remembered[LANE_COUNT][REMEMBERED_FRAMES];
+
+    struct wait_note note; /* the service thread's */
 };

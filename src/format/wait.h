@@ -13,7 +13,7 @@
 
 enum {
     WAIT_CALL_BYTES = 24,
-    WAIT_NAME_BYTES = 240,
+    WAIT_NAME_BYTES = 176, /* every slot has one, and 2,000 slots must fit the default size */
     WAIT_MAX_FRAMES = 192, /* open zones included */
 };
 
@@ -51,7 +51,6 @@ struct wait_cause {
     char name[WAIT_NAME_BYTES]; /* a path or a peer; one that is too long ends in "..." */
 };
 
-/* A slot gets one from the pool when it first has a long wait. */
 struct wait_note {
     _Atomic uint64_t version; /* odd while the cause is being written */
     struct wait_cause cause;

@@ -4,12 +4,11 @@
 #include "format/encode.h"
 #include "format/entries.h"
 
-static bool cause_copy(const struct view *view, const struct slot *slot, struct wait_cause *cause)
+static bool cause_copy(const struct slot *slot, struct wait_cause *cause)
 {
-    /* Pairs with the release that gives the slot its note. */
-    uint32_t offset = atomic_load_explicit(&slot->wait_note, memory_order_acquire);
-    const struct wait_note *note = view_at(view, &view->pool, offset, sizeof *note);
-    for (int attempt = 0; note && attempt < VIEW_ATTEMPTS; attempt++) {
+    const struct wait_note *note = &slot->note;
+    bool has_note = atomic_load_explicit(&slot->has_note, memory_order_relaxed);
+    for (int attempt = 0; has_note && attempt < VIEW_ATTEMPTS; attempt++) {
         /* Pairs with the release that makes the version even. */
         uint64_t version = atomic_load_explicit(&note->version, memory_order_acquire);
         *cause = note->cause;
@@ -34,7 +33,7 @@ static void add_cause(struct open_wait_entry *entry, const struct wait_cause *ca
     entry->name = cursor_make(cause->name, strnlen(cause->name, sizeof cause->name));
 }
 
-static void put_wait(const struct view *view, const struct slot *slot, struct buffer *section)
+static void put_wait(const struct slot *slot, struct buffer *section)
 {
     const struct open_wait *wait = &slot->wait;
     /* Pairs with the release that makes the sequence odd. */
@@ -52,7 +51,7 @@ static void put_wait(const struct view *view, const struct slot *slot, struct bu
         .call = cursor_make(place.call, strnlen(place.call, sizeof place.call)),
     };
     struct wait_cause cause;
-    if (cause_copy(view, slot, &cause) && cause.wait_sequence == sequence)
+    if (cause_copy(slot, &cause) && cause.wait_sequence == sequence)
         add_cause(&entry, &cause);
     if (!view_is_unchanged(&wait->sequence, sequence) || place.frame_count > WAIT_MAX_FRAMES)
         return;
@@ -68,6 +67,6 @@ void waits_survey(const struct view *view, struct buffer *chunk)
     size_t position = chunk_section_begin(chunk);
     struct slot_walk walk = slot_walk_begin(view);
     for (const struct slot *slot; (slot = slot_walk_next(&walk));)
-        put_wait(view, slot, chunk);
+        put_wait(slot, chunk);
     chunk_section_end(chunk, position, SECTION_OPEN_WAITS);
 }

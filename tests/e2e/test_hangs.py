@@ -149,6 +149,25 @@ def test_a_stopped_or_killed_process_keeps_its_deadlock(tacho, host, ending):
     assert abs(after["start_ns"] - before["start_ns"]) < 1e6
 
 
+def test_a_snapshot_has_the_deadlock(tacho, host):
+    settings = "snapshot_signal=USR2,snapshot_after=0"
+    stuck = Stuck(tacho, host, "two", "exec", "--set", settings)
+    named_deadlock(stuck)
+    os.kill(stuck.pid, signal.SIGUSR2)
+    deadline = time.monotonic() + TIMEOUT_S
+    while not (paths := list(tacho.region_dir.glob("*.snapshot.tacho"))):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    assert [edges(it) for it in tacho.json("report", paths[0])["deadlocks"]] == [TWO]
+
+
+def test_a_region_that_is_full_of_threads_tells_of_them_all(tacho, host):
+    stuck = Stuck(tacho, host, "crowd", "exec")
+    report = stuck.dump_when(lambda report: len(long_waits(report, "mutex")) == 2000)
+    assert {wait["holder_tid"] for wait in long_waits(report, "mutex")} == {stuck.pid}
+    assert (report["deadlocks"], report["loss"]) == ([], [])
+
+
 def test_every_view_shows_a_deadlock(tacho, host):
     started = time.monotonic_ns()
     stuck = Stuck(tacho, host, "two", "exec")

@@ -137,6 +137,14 @@ static void ring(void)
     }
 }
 
+/* As many as a region of the default size is said to hold. */
+static void crowd(void)
+{
+    take(&accounts);
+    for (int i = 0; i < 2000; i++)
+        spawn("worker", take, &accounts);
+}
+
 static void itself(void)
 {
     take(&accounts);
@@ -368,6 +376,7 @@ int main(int argc, char **argv)
     } SCENARIOS[] = {
         {"two", two},
         {"ring", ring},
+        {"crowd", crowd},
         {"itself", itself},
         {"join", join},
         {"rwlock", rwlock},

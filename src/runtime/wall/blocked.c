@@ -1,7 +1,5 @@
 #include "runtime/wall/blocked.h"
 
-#include "recorder/area.h"
-#include "recorder/catalogue.h"
 #include "runtime/procfs.h"
 #include "runtime/timed_calls.h"
 #include "runtime/wall/kernel_tables.h"
@@ -150,20 +148,10 @@ static void search(struct blocked_noter *noter, int directory, const struct thre
     noter->next_search_ticks = recorder_now() + recorder_ticks_in(cost_ns * SEARCH_PARTS);
 }
 
-/* NULL if the region is full. */
-static struct wait_note *note_of(struct slot *slot)
+static void note_write(struct slot *slot, const struct wait_cause *cause)
 {
-    uint32_t offset = atomic_load_explicit(&slot->wait_note, memory_order_relaxed);
-    if (offset == 0) {
-        offset = pool_allocate(POOL_SLOTS, sizeof(struct wait_note));
-        /* Pairs with the acquire in cause_copy(). */
-        atomic_store_explicit(&slot->wait_note, offset, memory_order_release);
-    }
-    return offset == 0 ? NULL : region_at(recorder.region, offset);
-}
-
-static void note_write(struct wait_note *note, const struct wait_cause *cause)
-{
+    struct wait_note *note = &slot->note;
+    atomic_store_explicit(&slot->has_note, true, memory_order_relaxed);
     atomic_fetch_add_explicit(&note->version, 1, memory_order_relaxed);
     /* Pairs with the fence before a reader's second look at the version. */
     atomic_thread_fence(memory_order_release);
@@ -209,15 +197,8 @@ void blocked_note(struct blocked_noter *noter, int directory, const struct threa
     uint64_t now_ticks = recorder_now();
     if (now_ticks < wait->next_ticks)
         return;
-    struct wait_note *note = note_of(thread->slot);
-    if (note == NULL) {
-        catalogue_notice("What some threads wait for is not known: that needs room in size=.");
-        wait->next_ticks = UINT64_MAX;
-        return;
-    }
-
     uint64_t sequence = atomic_load_explicit(&thread->slot->wait.sequence, memory_order_relaxed);
-    struct wait_cause cause = note->cause;
+    struct wait_cause cause = thread->slot->note.cause;
     if (cause.wait_sequence != sequence)
         cause =
             (struct wait_cause){.wait_sequence = sequence, .blocked_ticks = wait->blocked_ticks};
@@ -235,5 +216,5 @@ void blocked_note(struct blocked_noter *noter, int directory, const struct threa
     wait->next_ticks = next_look_ticks(wait, &cause, searches, now_ticks);
     /* If the thread has run, what was read may belong to something else. */
     if (clock_ns(thread_cpu_clock(thread, CPU_CLOCK_EXACT)) == wait->cpu_ns)
-        note_write(note, &cause);
+        note_write(thread->slot, &cause);
 }
