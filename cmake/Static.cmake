@@ -1,4 +1,5 @@
-# libtacho.a: one object whose only global names are the public ones. Each public function is a stub
+# libtacho.a: one object whose only global names are the public ones, and three weak wrappers.
+# Each public function is a stub
 # from src/static/, which jumps to libtacho.so if the process has loaded it.
 
 # Writes a line for each public function, with the function's name in place of every NAME.
@@ -24,6 +25,7 @@ add_custom_command(OUTPUT ${static_dir}/tacho.o
   COMMAND ${CMAKE_LINKER} --relocatable --script=${zeroed_script} -o whole.o ${objects}
   COMMAND ${CMAKE_OBJCOPY} --redefine-syms=renames --remove-section=.group whole.o
   COMMAND ${CMAKE_OBJCOPY} --keep-global-symbols=globals --keep-global-symbol=tacho_gate_
+    -G sigaction -G signal -G sigaltstack
     whole.o tacho.o
   DEPENDS ${parts} ${objects} ${zeroed_script} ${static_dir}/renames ${static_dir}/globals
   WORKING_DIRECTORY ${static_dir}

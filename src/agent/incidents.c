@@ -83,9 +83,8 @@ static void note_open_zone(void *text, const struct zone_event *zone)
         MAX_BYTES = 500
     };
     if (zone->is_open && ((GString *)text)->len < MAX_BYTES)
-        g_string_append_printf(
-            text, "%s%s",
-            strchr(((GString *)text)->str, ':') ? ", " : " inside: ", zone->site->name);
+        g_string_append_printf(text, "%s%s",
+                               ((GString *)text)->len > 0 ? ", " : " inside: ", zone->site->name);
 }
 
 void incidents_add_crash(struct agent *agent, const struct followed *followed)
@@ -95,10 +94,12 @@ void incidents_add_crash(struct agent *agent, const struct followed *followed)
     struct recording *recording = watch ? watch_take(watch, &error) : NULL;
     if (recording) {
         const struct process *process = recording->processes->pdata[0];
-        g_autoptr(GString) text = g_string_new("crashed or was killed");
+        g_autofree char *summary = process->crash ? crash_summary(process->crash) : NULL;
+        g_autoptr(GString) zones = g_string_new(NULL);
         recording_read(recording, &FILTER_ALL,
-                       &(struct visitor){.state = text, .zone = note_open_zone}, &error);
-        tell(agent, recording, "crash", process->end_ns, process->id, text->str);
+                       &(struct visitor){.state = zones, .zone = note_open_zone}, &error);
+        g_autofree char *text = g_strconcat(summary ?: "crashed or was killed", zones->str, NULL);
+        tell(agent, recording, "crash", process->end_ns, process->id, text);
     }
     recording_close(recording);
     g_clear_pointer(&watch, watch_free);

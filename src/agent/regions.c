@@ -125,7 +125,8 @@ static void followed_read(struct agent *agent, struct followed *followed)
             const struct listener *listener = agent->listeners->pdata[i];
             listener->hear(listener->state, followed, recording);
         }
-        fate = ((const struct process *)recording->processes->pdata[0])->fate;
+        const struct process *process = recording->processes->pdata[0];
+        fate = process->crash && process->fate != FATE_RUNNING ? FATE_KILLED : process->fate;
     }
     recording_close(recording);
     log_error(&error);

@@ -23,5 +23,11 @@ void last_moments_add_sample(GArray *moments, const struct sample_event *sample)
  * come first, then threads that were inside a zone, then those that ran last. */
 void last_moments_rank(GArray *moments, const struct scope *scope);
 
+/* The fault that the thread took, or the fiber's carrier; NULL if none. */
+const struct crash *last_moment_crash(const struct last_moment *moment);
+
+/* Whether its process was killed without a word, and so lived on after its last sign of life. */
+bool last_moment_is_undated(const struct last_moment *moment);
+
 /* Appends "request (1.20 s) > parse (3.00 ms)". */
 void last_moment_append_zones(GString *text, const struct last_moment *moment);

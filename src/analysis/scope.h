@@ -1,6 +1,7 @@
 /* The part of a recording that a report is about. */
 #pragma once
 
+#include "store/crashes.h"
 #include "store/recording.h"
 
 struct scope {
@@ -26,6 +27,12 @@ static inline bool scope_has_loss(const struct scope *scope, const struct loss *
 {
     return loss->thread ? scope_has_thread(scope, loss->thread)
                         : scope_has_process(scope, loss->process);
+}
+
+static inline bool scope_has_crash(const struct scope *scope, const struct crash *crash)
+{
+    return scope_has_process(scope, crash->process) && crash->time_ns <= scope->filter.to_ns &&
+           (!crash->thread || scope_has_thread(scope, crash->thread));
 }
 
 static inline bool scope_has_window(const struct scope *scope)

@@ -1,8 +1,8 @@
 /* `tacho diff`: says what changed between two recordings. */
-#include "base/output.h"
 #include "cli/command.h"
 #include "cli/comparison.h"
 #include "cli/input.h"
+#include "store/chunk_file.h"
 
 #include <stdlib.h>
 
@@ -40,7 +40,7 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
 static struct input *side_open(const struct diff_options *options, int side, GError **error)
 {
     const char *html = options->comparison.html;
-    if (html && !output_check_apart(html, options->paths[side], error))
+    if (html && !parts_check_apart(html, options->paths[side], error))
         return NULL;
     return input_open(options->paths[side], &options->input, error);
 }

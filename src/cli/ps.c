@@ -3,6 +3,7 @@
 #include "base/page.h"
 #include "base/text.h"
 #include "cli/command.h"
+#include "store/crash_text.h"
 #include "store/region_list.h"
 
 #include <argp.h>
@@ -39,10 +40,9 @@ static const char *const STATE_NAMES[] = {
 };
 
 static const struct column COLUMNS[] = {
-    {"PID", COLUMN_NUMBER},      {"State", COLUMN_NUMBER},
-    {"ID", COLUMN_NUMBER},       {"Age", COLUMN_NUMBER},
-    {"Dead for", COLUMN_NUMBER}, {"Memory", COLUMN_NUMBER},
-    {"Command", COLUMN_TEXT},    {0},
+    {"PID", COLUMN_NUMBER},    {"State", COLUMN_NUMBER},    {"ID", COLUMN_NUMBER},
+    {"Age", COLUMN_NUMBER},    {"Dead for", COLUMN_NUMBER}, {"Memory", COLUMN_NUMBER},
+    {"Signal", COLUMN_NUMBER}, {"Command", COLUMN_TEXT},    {0},
 };
 
 /* NOLINTNEXTLINE(readability-non-const-parameter): argp fixes the signature. */
@@ -61,6 +61,13 @@ static char *command_of(const struct process_identity *identity)
     for (uint32_t i = 0; i + 1 < identity->command_bytes; i++)
         command[i] = (char)(identity->command[i] ?: ' ');
     return command;
+}
+
+/* A live process may yet recover from its fault. */
+static char *crash_signal_of(const struct listed_region *region)
+{
+    bool is_alive = region->state == REGION_RUNNING || region->state == REGION_STOPPED;
+    return region->crash_signal != 0 && !is_alive ? signal_name(region->crash_signal) : NULL;
 }
 
 static struct number_text id_of(const struct listed_region *region)
@@ -85,10 +92,11 @@ static void regions_print(const GPtrArray *regions)
         uint64_t end_ns = is_alive ? now_ns : region->checked_unix_ns;
         g_autofree char *pid = g_strdup_printf("%" PRIu32, region->identity.pid);
         g_autofree char *command = command_of(&region->identity);
+        g_autofree char *signal = crash_signal_of(region);
         TABLE_ADD(table, pid, STATE_NAMES[region->state], id_of(region).text,
                   time_between(region->identity.started.unix_ns, end_ns).text,
                   is_alive ? "" : time_between(end_ns, now_ns).text,
-                  text_bytes(region->memory_bytes).text, command);
+                  text_bytes(region->memory_bytes).text, signal ?: "", command);
     }
     struct page page = page_open(stdout);
     table_finish(table, &page);
@@ -101,10 +109,12 @@ static void regions_write(const GPtrArray *regions)
     for (guint i = 0; i < regions->len; i++) {
         const struct listed_region *region = regions->pdata[i];
         g_autofree char *command = command_of(&region->identity);
+        g_autofree char *signal = crash_signal_of(region);
         json_begin_object(json);
         json_put_uint(json, "pid", region->identity.pid);
         json_put_uint(json, "parent_pid", region->identity.parent_pid);
         json_put_string(json, "state", STATE_NAMES[region->state]);
+        json_put_string(json, "signal", signal);
         json_put_string(json, "id", id_of(region).text);
         json_put_uint(json, "start_unix_ns", region->identity.started.unix_ns);
         json_put_uint(json, "seen_unix_ns", region->checked_unix_ns);

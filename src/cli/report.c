@@ -1,9 +1,9 @@
 /* `tacho report`: says where the time went. */
-#include "base/output.h"
 #include "cli/command.h"
 #include "cli/input.h"
 #include "cli/option_values.h"
 #include "cli/presentation.h"
+#include "store/chunk_file.h"
 
 #include <stdlib.h>
 
@@ -37,8 +37,8 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
 static bool report(const struct report_options *options, GError **error)
 {
     const struct presentation *presentation = &options->presentation;
-    if ((presentation->html && !output_check_apart(presentation->html, options->path, error)) ||
-        (presentation->svg && !output_check_apart(presentation->svg, options->path, error)))
+    if ((presentation->html && !parts_check_apart(presentation->html, options->path, error)) ||
+        (presentation->svg && !parts_check_apart(presentation->svg, options->path, error)))
         return false;
     struct input *input = input_open(options->path, &options->input, error);
     if (!input)

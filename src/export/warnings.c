@@ -20,6 +20,14 @@ GPtrArray *warnings_new(const struct recording *recording, const struct scope *s
 {
     g_autoptr(GPtrArray) losses = loss_describe_by_cause(recording, scope);
     GPtrArray *warnings = g_ptr_array_new_with_free_func(g_free);
+    for (guint i = 0; i < recording->processes->len; i++) {
+        const struct process *process = recording->processes->pdata[i];
+        if (!process->crash || !scope_has_crash(scope, process->crash))
+            continue;
+        g_autofree char *summary = crash_summary(process->crash);
+        g_ptr_array_add(warnings, g_strdup_printf("%s (pid %u) crashed: %s", process->name,
+                                                  process->pid, summary));
+    }
     for (guint i = 0; i < losses->len; i++)
         g_ptr_array_add(warnings, g_strconcat(LOSS_PREFIX, losses->pdata[i], NULL));
     for (guint i = 0; i < recording->notices->len; i++)

@@ -3,7 +3,8 @@
 
 #include "analysis/scope.h"
 
-/* An array of texts: one for each cause of loss in the scope, then the recording's notices. */
+/* An array of texts: one for each crash and each cause of loss in the scope, then the recording's
+ * notices. */
 GPtrArray *warnings_new(const struct recording *recording, const struct scope *scope);
 
 /* Tells standard error of them. */

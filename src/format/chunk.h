@@ -42,6 +42,7 @@ enum section_tag {
     SECTION_TRIGGER = 13,
     SECTION_OPEN_WAITS = 14,
     SECTION_HEAP = 15,
+    SECTION_FAULTS = 16,
     SECTION_TAG_COUNT
 };
 

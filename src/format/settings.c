@@ -18,6 +18,7 @@ void settings_init(struct settings *settings)
     settings->service = true;
     settings->usage_ns = 1000000000;
     settings->wall = true;
+    settings->crashes = true;
     settings->heap_interval_bytes = 128 << 10;
     settings->groups = UINT32_MAX;
     settings->sample_threads[0] = '*';

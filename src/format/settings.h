@@ -59,6 +59,7 @@ struct settings {
     uint64_t size_bytes; /* of the region */
     int signal;          /* the sampler's */
     bool wall;           /* whether threads are sampled off the CPU too */
+    bool crashes;        /* whether the signals that mean a crash are caught */
     bool service;        /* whether Tacho may run a thread of its own */
     bool paused;
     bool avoids_counter; /* stamps records with CLOCK_MONOTONIC whatever the kernel trusts */

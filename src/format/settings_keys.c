@@ -307,6 +307,7 @@ static const struct value_type FILTER = {SETTINGS_NAME_BYTES, filter_parse, NULL
 const struct settings_key SETTINGS_KEYS[] = {
     {"rate", &RATE, OF_PROCESS(rate_hz)},
     {"wall", &SETTINGS_SWITCH, OF_PROCESS(wall)},
+    {"crashes", &SETTINGS_SWITCH, OF_PROCESS(crashes)},
     {"size", &REGION_SIZE, OF_PROCESS(size_bytes)},
     {"signal", &SIGNAL, OF_PROCESS(signal)},
     {"service", &SETTINGS_SWITCH, OF_PROCESS(service)},

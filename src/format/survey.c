@@ -1,6 +1,7 @@
 #include "format/survey.h"
 
 #include "format/chunk.h"
+#include "format/fault.h"
 #include "format/fiber_survey.h"
 #include "format/heap_survey.h"
 #include "format/totals_survey.h"
@@ -182,6 +183,7 @@ void survey_slots(const struct view *view, struct buffer *chunk, uint64_t loss[L
     buffer_free(&open_zones);
     waits_survey(view, chunk);
     heap_survey(view, chunk);
+    faults_survey(view, chunk);
 
     position = chunk_section_begin(chunk);
     totals_survey(view, chunk);

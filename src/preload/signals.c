@@ -1,4 +1,5 @@
-/* Keeps the sampler's signals from a host that handles, or waits for, the same signal number. */
+/* Keeps the sampler's signals from a host that handles, or waits for, the same signal number, and
+ * hides the crash handler and its alternate stack. */
 #include "preload/wrap.h"
 
 #include <errno.h>
@@ -24,6 +25,8 @@ static bool sampler_keeps(int number, sighandler_t handler)
 
 WRAPPER int sigaction(int number, const struct sigaction *action, struct sigaction *before)
 {
+    if (tacho_runtime_hooks_.crash_takes_signal(number))
+        return tacho_runtime_hooks_.crash_sigaction(number, action, before);
     if (action == NULL || !sampler_keeps(number, action->sa_handler))
         return real_sigaction()(number, action, before);
     if (before != NULL)
@@ -33,13 +36,27 @@ WRAPPER int sigaction(int number, const struct sigaction *action, struct sigacti
 
 WRAPPER sighandler_t signal(int number, sighandler_t handler)
 {
+    if (tacho_runtime_hooks_.crash_takes_signal(number))
+        return tacho_runtime_hooks_.crash_signal(number, handler, SA_RESTART);
     return sampler_keeps(number, handler) ? SIG_DFL : real_signal()(number, handler);
 }
 
 /* What signal() becomes under -std=c11 and its like. */
 WRAPPER sighandler_t __sysv_signal(int number, sighandler_t handler) /* NOLINT(*-identifier) */
 {
+    if (tacho_runtime_hooks_.crash_takes_signal(number))
+        return tacho_runtime_hooks_.crash_signal(number, handler, SA_RESETHAND | SA_NODEFER);
     return sampler_keeps(number, handler) ? SIG_DFL : real___sysv_signal()(number, handler);
+}
+
+WRAPPER sighandler_t sysv_signal(int number, sighandler_t handler)
+{
+    return __sysv_signal(number, handler);
+}
+
+WRAPPER int sigaltstack(const stack_t *wanted, stack_t *before)
+{
+    return tacho_runtime_hooks_.sigaltstack(wanted, before);
 }
 
 /* One of ours can only have been pending before the wait, so trying again does not stretch it. */

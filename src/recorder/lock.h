@@ -17,6 +17,7 @@ enum lock_rank {
     LOCK_PROFILER, /* settings, start and stop: runtime/control.c */
     LOCK_REGISTRY,
     LOCK_THREAD,
+    LOCK_SIGNALS, /* the program's dispositions: runtime/crash/handler.c */
 };
 
 struct lock {

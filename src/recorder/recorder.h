@@ -25,6 +25,8 @@ struct recorder_hooks {
     void (*forked)(void);
     /* Its recording has started or ended, or it has a new name. Called with its lock held. */
     void (*thread_changed)(struct thread *thread);
+    /* A sample has found the calling thread with this stack pointer. */
+    void (*thread_seen)(struct thread *thread, uintptr_t sp);
     /* A zone that has just ended on the calling thread was longer than its budget. */
     void (*over_budget)(uint64_t thread_id, uint32_t site, uint64_t start_ticks);
 };

@@ -2,6 +2,7 @@
 
 #include "recorder/mount.h"
 #include "recorder/registration.h"
+#include "recorder/signal_stack.h"
 #include "recorder/slot.h"
 #include "recorder/thread_name.h"
 
@@ -181,6 +182,7 @@ static struct thread *registry_join(struct registry *registry, struct thread_ori
     if (thread != NULL && thread->slot != NULL) {
         thread_self = thread;
         mount_restore_fiber(thread);
+        signal_stack_install(thread);
     }
     lock_give(&registry->lock, LOCK_REGISTRY);
     /* After the lock, since this allocates in a program that has made many keys. */

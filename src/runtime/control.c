@@ -12,6 +12,7 @@
 #include "recorder/stacks.h"
 #include "recorder/thread_name.h"
 #include "runtime/changes.h"
+#include "runtime/crash/handler.h"
 #include "runtime/heap/heap.h"
 #include "runtime/identity.h"
 #include "runtime/periodic.h"
@@ -54,9 +55,17 @@ enum change {
 
 static void on_unseen_fork(void);
 
+static void on_thread_changed(struct thread *thread)
+{
+    sampler_update(thread);
+    if (!thread->is_recorded)
+        crash_thread_seen(thread, 0);
+}
+
 static const struct recorder_hooks hooks = {
     .forked = on_unseen_fork,
-    .thread_changed = sampler_update,
+    .thread_changed = on_thread_changed,
+    .thread_seen = crash_thread_seen,
     .over_budget = snapshots_over_budget,
 };
 
@@ -73,6 +82,7 @@ static void settings_enact(bool may_start_thread)
     bool wants_service =
         settings->on && settings->service && !settings->totals_only && may_start_thread;
     atomic_store(&recorder.is_totals_only, settings->totals_only);
+    crash_handler_configure(settings->on && settings->crashes);
     sites_configure(settings);
     snapshots_configure(settings);
     timed_calls_configure(settings, wants_events);

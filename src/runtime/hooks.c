@@ -3,6 +3,7 @@
 #include "recorder/abandon.h"
 #include "recorder/catalogue.h"
 #include "recorder/registry.h"
+#include "recorder/signal_stack.h"
 #include "recorder/thread_name.h"
 #include "runtime/runtime.h"
 #include "runtime/service.h"
@@ -59,6 +60,12 @@ static void thread_renamed(pid_t tid, const char *name)
     registry_visit_tid(tid, follow_name, (void *)name);
 }
 
+static void jumping(uintptr_t sp)
+{
+    zones_abandon_scopes(sp);
+    crash_thread_seen(thread_self, sp);
+}
+
 /* A child of vfork has its own handlers, and no timers. */
 static void yield_signal(void)
 {
@@ -89,7 +96,7 @@ const struct runtime_hooks tacho_runtime_hooks_ = {
     .thread_created = thread_created,
     .thread_renamed = thread_renamed,
     .announce_end = runtime_announce_end,
-    .jumping = zones_abandon_scopes,
+    .jumping = jumping,
     .service_leave = service_leave,
     .service_return = service_return,
     .find_next = find_next,
@@ -97,6 +104,10 @@ const struct runtime_hooks tacho_runtime_hooks_ = {
     .owns_signal = handler_owns,
     .yield_signal = yield_signal,
     .avoid_signals = handler_avoid,
+    .crash_takes_signal = crash_takes_signal,
+    .crash_sigaction = crash_sigaction,
+    .crash_signal = crash_signal,
+    .sigaltstack = signal_stack_exchange,
     .call_rules = &call_rules,
     .call_record = call_record,
     .heap_rules = &heap_wrapper_rules,

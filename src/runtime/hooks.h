@@ -3,6 +3,7 @@
 #pragma once
 
 #include "recorder/thread.h"
+#include "runtime/crash/handler.h"
 #include "runtime/heap/heap.h"
 #include "runtime/timed_calls.h"
 
@@ -30,6 +31,12 @@ struct runtime_hooks {
     void (*yield_signal)(void);
     /* The host reads these from a descriptor, so the sampler must not start on one. */
     void (*avoid_signals)(const sigset_t *set);
+
+    /* For the signals that mean a crash. */
+    __typeof__(&crash_takes_signal) crash_takes_signal;
+    __typeof__(&crash_sigaction) crash_sigaction;
+    __typeof__(&crash_signal) crash_signal;
+    __typeof__(&sigaltstack) sigaltstack;
 
     const struct call_rules *call_rules;
     void (*call_record)(const struct timed_call *timed);

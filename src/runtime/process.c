@@ -3,6 +3,7 @@
 
 #include "recorder/registry.h"
 #include "recorder/thread_name.h"
+#include "runtime/crash/faults.h"
 #include "runtime/identity.h"
 #include "runtime/optional.h"
 #include "runtime/region_file.h"
@@ -48,6 +49,7 @@ void runtime_announce_end(enum ending ending, int exit_status)
         return;
     int saved_errno = errno;
     if (ending != ENDING_NONE) {
+        faults_before_end();
         sampler_check_handler();
         registry_visit_self(thread_check_self, NULL);
         if (registry_live_count() > 1)

@@ -3,6 +3,7 @@
 
 #include "recorder/contexts.h"
 #include "recorder/registry.h"
+#include "recorder/signal_stack.h"
 #include "recorder/stacks.h"
 #include "sampler/fast_clock.h"
 
@@ -63,17 +64,9 @@ static bool sample_write(struct lane *lane, struct stack_workspace *stack, uint6
     return lane_write_copy(lane, stack->record, size_bytes);
 }
 
-/* On any stack but the alternate one, the difference is larger than that stack or wraps around. */
-static bool signal_stack_is_nearly_full(const ucontext_t *context)
-{
-    uintptr_t left_bytes =
-        (uintptr_t)__builtin_frame_address(0) - (uintptr_t)context->uc_stack.ss_sp;
-    return left_bytes < MIN(context->uc_stack.ss_size, SAMPLE_STACK_BYTES);
-}
-
 static void sample_take(struct thread *thread, const ucontext_t *context, uint64_t weight_ns)
 {
-    if (signal_stack_is_nearly_full(context)) {
+    if (signal_stack_left_bytes(context) < SAMPLE_STACK_BYTES) {
         atomic_fetch_add(&thread->sampling.skipped_ns, weight_ns);
         return;
     }
@@ -179,8 +172,10 @@ static uint64_t timer_weight_ns(struct thread *thread, int overruns)
     return system_ns;
 }
 
-static void on_timer(struct thread *thread, const siginfo_t *info, const ucontext_t *context)
+static void on_timer(struct thread *thread, const siginfo_t *info, ucontext_t *context)
 {
+    signal_stack_install_on_return(thread, context);
+    recorder.hooks->thread_seen(thread, context_sp(context));
     uint64_t weight_ns = timer_weight_ns(thread, info->si_overrun);
     if (weight_ns != 0)
         sample_take(thread, context, weight_ns);

@@ -1,5 +1,6 @@
 /* Rebuilds each chunk of a recording as a raw one, and packs it again. */
 #include "base/progress.h"
+#include "store/crashes.h"
 #include "store/digest.h"
 #include "store/editing.h"
 #include "store/heap_totals.h"
@@ -175,6 +176,9 @@ static void edit_section(struct rewriting *rewriting, enum section_tag tag, stru
     case SECTION_HEAP:
         edit_heap(editing, sections_get(sections, tag), out);
         break;
+    case SECTION_FAULTS:
+        edit_faults(editing, sections_get(sections, tag), out);
+        break;
     case SECTION_TOTALS:
         edit_totals(editing, sections_get(sections, tag), out);
         break;
@@ -207,6 +211,7 @@ static void edit_symbols(struct rewriting *rewriting)
     digest_blocks(content_of(&contents[SECTION_BLOCKS]), &scratch, frames);
     waits_collect_frames(content_of(&contents[SECTION_OPEN_WAITS]), frames);
     heap_totals_collect_frames(content_of(&contents[SECTION_HEAP]), frames);
+    crashes_collect_frames(content_of(&contents[SECTION_FAULTS]), frames);
     named_stacks_collect_frames(content_of(&contents[SECTION_CATALOGUE]), frames);
 
     struct cursor missing = sections_get(sections, SECTION_MISSING_MODULES);

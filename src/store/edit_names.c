@@ -1,4 +1,5 @@
 /* Rebuilds the text that a chunk has outside its records: names, identity and notices. */
+#include "format/fault.h"
 #include "format/trigger.h"
 #include "store/editing.h"
 
@@ -241,6 +242,30 @@ void edit_trigger(const struct editing *editing, struct cursor section, struct b
     g_autofree char *reason = sentence_new(editing, original);
     entry.reason = cursor_make(reason, strlen(reason));
     trigger_entry_put(out, &entry);
+}
+
+/* Registers can hold any of the program's data, so every scrub takes them out. */
+void edit_faults(const struct editing *editing, struct cursor section, struct buffer *out)
+{
+    const struct edit *edit = editing->edit;
+    bool is_scrub =
+        edit->removals || edit->hides_threads || edit->dropped_sites || edit->dropped_fields;
+    for (struct fault_entry entry; fault_entry_get(&section, &entry);) {
+        const struct thread *thread = image_thread(editing->image, entry.facts.thread_id);
+        if (timeline_ns(editing->image->timeline, entry.facts.ticks) > edit->filter.to_ns ||
+            (thread && !editing_keeps_thread(editing, thread)))
+            continue;
+        g_autofree char *original = g_strndup((const char *)entry.message.at, entry.message.left);
+        g_autofree char *message = sentence_new(editing, original ?: "");
+        bool drops_message =
+            edit->dropped_fields && g_hash_table_contains(edit->dropped_fields, "cause");
+        entry.message = cursor_make(message, drops_message ? 0 : strlen(message));
+        if (is_scrub)
+            entry.registers = cursor_make(NULL, 0);
+        if (edit->removals & REMOVE_HOST)
+            entry.facts.sender_uid = 0;
+        fault_entry_put(out, &entry);
+    }
 }
 
 void edit_notices(const struct editing *editing, struct buffer *out)

@@ -79,6 +79,7 @@ void edit_names_prepare(struct editing *editing);
 void edit_catalogue(const struct editing *editing, struct cursor catalogue, struct buffer *out);
 void edit_process(const struct editing *editing, struct cursor section, struct buffer *out);
 void edit_trigger(const struct editing *editing, struct cursor section, struct buffer *out);
+void edit_faults(const struct editing *editing, struct cursor section, struct buffer *out);
 void edit_notices(const struct editing *editing, struct buffer *out);
 
 /* Text with each absolute path in it reduced to its last part. Free it with g_free(). */

@@ -1,5 +1,6 @@
 /* Streams a recording's events to a visitor, one chunk at a time. */
 #include "base/progress.h"
+#include "store/crashes.h"
 #include "store/heap_totals.h"
 #include "store/image_threads.h"
 #include "store/reading.h"
@@ -211,6 +212,8 @@ bool recording_read(struct recording *recording, const struct filter *filter,
     for (guint i = 0; visitor->sample && i < reader->summed_samples->len; i++)
         visitor->sample(visitor->state,
                         &g_array_index(reader->summed_samples, struct sample_event, i));
+    for (guint i = 0; is_read && visitor->marker && i < reader->images->len; i++)
+        crash_markers_read(reading, reader->images->pdata[i]);
     for (guint i = 0; is_read && visitor->heap && i < reader->images->len; i++)
         heap_totals_read(reading, reader->images->pdata[i]);
     if (reading->met_damage)

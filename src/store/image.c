@@ -2,6 +2,7 @@
 
 #include "format/percentile.h"
 #include "format/totals_survey.h"
+#include "store/crashes.h"
 #include "store/digest.h"
 #include "store/image_threads.h"
 #include "store/loss_history.h"
@@ -40,6 +41,7 @@ void image_free(struct image *image)
     buffer_free(&image->open_zones);
     buffer_free(&image->open_waits);
     buffer_free(&image->heap);
+    buffer_free(&image->faults);
     buffer_free(&image->live_threads);
     g_free(image);
 }
@@ -128,6 +130,7 @@ static void take_newest(struct image *image, struct pool *pool, const struct pro
     replace(&image->open_zones, sections_get(sections, SECTION_OPEN_ZONES));
     replace(&image->open_waits, sections_get(sections, SECTION_OPEN_WAITS));
     replace(&image->heap, sections_get(sections, SECTION_HEAP));
+    replace(&image->faults, sections_get(sections, SECTION_FAULTS));
 }
 
 static bool is_older(const struct process_entry *entry, const struct process_entry *other)
@@ -170,7 +173,7 @@ static int64_t end_of(const struct image *image)
 {
     const struct process_entry *entry = &image->entry;
     uint64_t ticks = MAX(MAX(entry->started.ticks, entry->checked.ticks), image->last_ticks);
-    int64_t end_ns = timeline_ns(image->timeline, ticks);
+    int64_t end_ns = timeline_ns(image->timeline, MAX(ticks, crashes_last_ticks(image)));
     if (entry->seen_monotonic_ns)
         end_ns = MAX(end_ns, timeline_monotonic_ns(image->timeline, entry->seen_monotonic_ns));
     return MAX(end_ns, image->process.start_ns);

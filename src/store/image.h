@@ -39,6 +39,7 @@ struct image {
     struct buffer open_zones;
     struct buffer open_waits;
     struct buffer heap;
+    struct buffer faults;
     struct buffer live_threads;
 };
 

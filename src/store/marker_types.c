@@ -83,8 +83,7 @@ static void *pool_copy(struct pool *pool, const void *data, size_t bytes)
     return memcpy(pool_allocate(pool, MAX(bytes, 1)), data, bytes);
 }
 
-/* The recording's type that equals `like`, whose arrays need not last. */
-static const struct marker_type *type_publish(struct pool *pool, const struct marker_type *like)
+const struct marker_type *marker_type_publish(struct pool *pool, const struct marker_type *like)
 {
     g_autoptr(GArray) key = type_key(like);
     bool is_new;
@@ -154,7 +153,7 @@ static const struct marker_type *type_read(const struct image *image, struct poo
                             &type.table_label};
     for (size_t i = 0; i < G_N_ELEMENTS(texts); i++)
         *texts[i] = pool_string(pool, cursor_string(&content));
-    return content.failed ? NULL : type_publish(pool, &type);
+    return content.failed ? NULL : marker_type_publish(pool, &type);
 }
 
 void marker_types_add(struct image *image, struct pool *pool, struct cursor catalogue)
@@ -179,5 +178,5 @@ const struct marker_type *marker_types_merge(struct pool *pool, const struct mar
     for (uint32_t i = 0; i < second->field_count; i++)
         if (marker_type_find(first, second->fields[i].key) == first->field_count)
             fields[merged.field_count++] = second->fields[i];
-    return type_publish(pool, &merged);
+    return marker_type_publish(pool, &merged);
 }

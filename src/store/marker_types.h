@@ -16,3 +16,7 @@ const struct marker_type *marker_types_merge(struct pool *pool, const struct mar
 
 /* The field's place, or field_count. `key` is the pool's. */
 uint32_t marker_type_find(const struct marker_type *type, const char *key);
+
+/* The recording's type that equals `like`, whose texts are the pool's and whose arrays need not
+ * last. */
+const struct marker_type *marker_type_publish(struct pool *pool, const struct marker_type *like);

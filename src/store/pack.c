@@ -2,6 +2,7 @@
 
 #include "format/entries.h"
 #include "store/columns.h"
+#include "store/crashes.h"
 #include "store/digest.h"
 #include "store/heap_totals.h"
 #include "store/named_stacks.h"
@@ -62,6 +63,7 @@ static void pack_digest_and_symbols(struct packer *packer, struct cursor blocks,
     named_stacks_collect_frames(catalogue, frames);
     waits_collect_frames(sections_get(&packer->sections, SECTION_OPEN_WAITS), frames);
     heap_totals_collect_frames(sections_get(&packer->sections, SECTION_HEAP), frames);
+    crashes_collect_frames(sections_get(&packer->sections, SECTION_FAULTS), frames);
     struct cursor about = sections_get(&packer->sections, SECTION_PROCESS);
     struct process_entry process;
     symbol_section_write(frames, catalogue, process_entry_get(&about, &process) ? &process : NULL,

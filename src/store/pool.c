@@ -95,20 +95,8 @@ void *pool_intern(struct pool *pool, const char *kind, const uintptr_t *words, s
     return object;
 }
 
-const struct site *pool_site(struct pool *pool, struct cursor content, const GPtrArray *types)
+static const struct site *site_publish(struct pool *pool, struct site read)
 {
-    struct site_entry entry;
-    cursor_copy(&content, &entry, sizeof entry);
-    struct site read = {.kind = entry.kind, .line = entry.line, .type = by_id(types, entry.type)};
-    read.is_usage = (entry.flags & SITE_IS_USAGE) != 0;
-    read.name = pool_string(pool, cursor_string(&content));
-    const char *category = cursor_string(&content);
-    read.subcategory = pool_string(pool, cursor_string(&content));
-    read.file = pool_string(pool, cursor_string(&content));
-    if (content.failed || (entry.type != 0 && !read.type))
-        return NULL;
-    read.category = pool_category(pool, category, entry.color);
-
     bool is_new;
     struct site *site = POOL_INTERN(pool, struct site, &is_new, read.kind, (uintptr_t)read.name,
                                     (uintptr_t)read.category, (uintptr_t)read.subcategory,
@@ -125,6 +113,33 @@ const struct site *pool_site(struct pool *pool, struct cursor content, const GPt
         *name_index = site->index;
     site->name_index = *name_index;
     return site;
+}
+
+const struct site *pool_site(struct pool *pool, struct cursor content, const GPtrArray *types)
+{
+    struct site_entry entry;
+    cursor_copy(&content, &entry, sizeof entry);
+    struct site read = {.kind = entry.kind, .line = entry.line, .type = by_id(types, entry.type)};
+    read.is_usage = (entry.flags & SITE_IS_USAGE) != 0;
+    read.name = pool_string(pool, cursor_string(&content));
+    const char *category = cursor_string(&content);
+    read.subcategory = pool_string(pool, cursor_string(&content));
+    read.file = pool_string(pool, cursor_string(&content));
+    if (content.failed || (entry.type != 0 && !read.type))
+        return NULL;
+    read.category = pool_category(pool, category, entry.color);
+    return site_publish(pool, read);
+}
+
+const struct site *pool_own_site(struct pool *pool, const char *name, const char *category,
+                                 tacho_color color, const struct marker_type *type)
+{
+    return site_publish(pool, (struct site){.kind = SITE_MARKER,
+                                            .name = pool_string(pool, name),
+                                            .category = pool_category(pool, category, color),
+                                            .subcategory = pool_string(pool, ""),
+                                            .file = pool_string(pool, ""),
+                                            .type = type});
 }
 
 struct known_module *pool_module(struct pool *pool, struct cursor content)

@@ -43,6 +43,10 @@ void *pool_intern(struct pool *pool, const char *kind, const uintptr_t *words, s
 const struct site *pool_site(struct pool *pool, struct cursor content, const GPtrArray *types);
 struct known_module *pool_module(struct pool *pool, struct cursor content);
 
+/* The site of markers that the reader makes itself. */
+const struct site *pool_own_site(struct pool *pool, const char *name, const char *category,
+                                 tacho_color color, const struct marker_type *type);
+
 /* Adds a sentence to the recording's notices, unless it is there. */
 void pool_notice(struct pool *pool, const char *format, ...) G_GNUC_PRINTF(2, 3);
 

@@ -1,6 +1,7 @@
 /* Opens a recording: one pass over its chunks for all but the events. */
 #include "base/progress.h"
 #include "base/text.h"
+#include "store/crashes.h"
 #include "store/named_stacks.h"
 #include "store/overlap.h"
 #include "store/reader.h"
@@ -34,6 +35,7 @@ static bool add_chunk(struct reader *reader, struct cursor body)
     overlap_detect(image, &entry, &reader->sections, &place);
     g_array_append_val(reader->chunks, place);
     return named_stacks_add(reader->stacks, image, &reader->sections) &&
+           crashes_add_symbols(reader->stacks, image, &reader->sections) &&
            !reader->sections.is_damaged;
 }
 
@@ -93,8 +95,10 @@ static void publish(struct reader *reader)
                         images[i]->process.name);
     }
     g_ptr_array_sort(reader->images, compare_starts);
-    for (guint i = 0; i < reader->images->len; i++)
+    for (guint i = 0; i < reader->images->len; i++) {
         image_publish(images[i], &reader->pool);
+        crashes_publish(images[i], &reader->pool, reader->stacks);
+    }
 }
 
 struct reader *reader_new(const struct resolver *resolver)

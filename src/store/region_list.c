@@ -22,6 +22,7 @@ static struct listed_region describe(const struct region_file *file)
         .identity = file->header->identity,
         .state = region_file_state(file),
         .checked_unix_ns = status.now.unix_ns + region_alive_after_ns(file->header, &status),
+        .crash_signal = (int)(file->header->crash_signal & 0x7f),
         .memory_bytes = (uint64_t)inode.st_blocks * S_BLKSIZE,
     };
     region.is_spent = region.state == REGION_ENDED &&

@@ -10,6 +10,7 @@ struct listed_region {
     enum region_state state;
     uint64_t checked_unix_ns; /* the process's last sign of life */
     uint64_t memory_bytes;    /* that the file takes */
+    int crash_signal;         /* of its fault, or 0 */
     bool is_spent;            /* it called exec or exited with 0, and only awaits removal */
     bool is_collected;        /* it is in the directory of a `tacho run` */
 };

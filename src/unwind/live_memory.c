@@ -66,7 +66,7 @@ static size_t kernel_read(struct live_memory *live, const struct iovec *pieces, 
 }
 
 /* The kernel reads the new mask before it finds that the request makes no sense. */
-static bool page_is_readable(uintptr_t page)
+bool page_is_readable(uintptr_t page)
 {
     return arch_syscall(SYS_rt_sigprocmask, (long[6]){-1, (long)page, 0, sizeof(uint64_t)}) ==
            -EINVAL;

@@ -15,3 +15,5 @@ void live_memory_init(void);
 
 /* Prepares to walk the stack at `sp`. */
 void live_memory_open(struct live_memory *live, struct unwind_bounds *bounds, uintptr_t sp);
+
+bool page_is_readable(uintptr_t page);

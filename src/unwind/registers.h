@@ -53,3 +53,14 @@ static inline bool registers_get(const struct registers *registers, struct memor
     *value = *(const uintptr_t *)address;
     return true;
 }
+
+/* `offset` is ARCH_CONTEXT_PC or from arch_context_offset(). */
+static inline uintptr_t context_register(const ucontext_t *context, size_t offset)
+{
+    return *(const uintptr_t *)((const char *)&context->uc_mcontext + offset);
+}
+
+static inline uintptr_t context_sp(const ucontext_t *context)
+{
+    return context_register(context, arch_context_offset(ARCH_SP));
+}

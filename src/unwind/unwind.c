@@ -34,19 +34,29 @@ static void walk_live(struct registers *registers, struct unwind_bounds *bounds,
     walk_stack(registers, &live.memory, trace);
 }
 
+struct unwind_cursor unwind_cursor_at(const ucontext_t *context, struct unwind_bounds *bounds)
+{
+    struct registers registers = {
+        .pc = context_register(context, ARCH_CONTEXT_PC),
+        .sp = context_sp(context),
+        .fp = context_register(context, arch_context_offset(ARCH_FP)),
+        .base = context_register(context, arch_context_offset(ARCH_BASE)),
+        .context = (uintptr_t)&context->uc_mcontext,
+        .is_context_own = true,
+    };
+    return (struct unwind_cursor){registers, bounds};
+}
+
+void unwind_continue(struct unwind_cursor *cursor, struct unwind_trace *trace)
+{
+    walk_live(&cursor->registers, cursor->bounds, trace);
+}
+
 void unwind_from_context(const ucontext_t *context, struct unwind_bounds *bounds,
                          struct unwind_trace *trace)
 {
-    uintptr_t saved = (uintptr_t)&context->uc_mcontext;
-    struct registers registers = {
-        .pc = *(const uintptr_t *)(saved + ARCH_CONTEXT_PC),
-        .sp = *(const uintptr_t *)(saved + arch_context_offset(ARCH_SP)),
-        .fp = *(const uintptr_t *)(saved + arch_context_offset(ARCH_FP)),
-        .base = *(const uintptr_t *)(saved + arch_context_offset(ARCH_BASE)),
-        .context = saved,
-        .is_context_own = true,
-    };
-    walk_live(&registers, bounds, trace);
+    struct unwind_cursor cursor = unwind_cursor_at(context, bounds);
+    walk_live(&cursor.registers, bounds, trace);
 }
 
 __attribute__((noinline)) void unwind_from_here(struct unwind_bounds *bounds,
@@ -54,4 +64,13 @@ __attribute__((noinline)) void unwind_from_here(struct unwind_bounds *bounds,
 {
     struct registers registers = REGISTERS_OF_CALLER;
     walk_live(&registers, bounds, trace);
+}
+
+bool unwind_frame_is_in(frame_t frame, uintptr_t function)
+{
+    struct image image;
+    struct eh_function found;
+    return image_find(function, &image) && module_ids_find(&image) == frame_module(frame) &&
+           image_function(&image, image.map->l_addr + frame_address(frame), &found) &&
+           found.start == function;
 }

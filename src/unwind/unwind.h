@@ -8,6 +8,7 @@
 
 #include "format/frame.h"
 #include "format/module.h"
+#include "unwind/registers.h"
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -50,3 +51,17 @@ void unwind_from_context(const ucontext_t *context, struct unwind_bounds *bounds
 
 /* Walks the calling thread's stack. The first frame is the caller's. */
 void unwind_from_here(struct unwind_bounds *bounds, struct unwind_trace *trace);
+
+/* A walk from a context in steps, for a stack that is deeper than any trace. */
+struct unwind_cursor {
+    struct registers registers;
+    struct unwind_bounds *bounds;
+};
+
+struct unwind_cursor unwind_cursor_at(const ucontext_t *context, struct unwind_bounds *bounds);
+
+/* Fills the trace with the next frames. There are more while its end is STACK_TOO_DEEP. */
+void unwind_continue(struct unwind_cursor *cursor, struct unwind_trace *trace);
+
+/* Whether the frame is in the function that starts at this address. */
+bool unwind_frame_is_in(frame_t frame, uintptr_t function);

@@ -132,7 +132,11 @@ def declared_functions(tacho, prefix):
 def test_the_archive_defines_the_public_names_and_no_others(tacho, prefix):
     public = declared_functions(tacho, prefix) | {"tacho_gate_"}
     assert "tacho_start" in public
-    assert defined_names(prefix / "lib" / "libtacho.a") == public
+    assert defined_names(prefix / "lib" / "libtacho.a") == public | {
+        "sigaction",
+        "signal",
+        "sigaltstack",
+    }
 
 
 def test_the_shared_library_exports_the_public_names_and_only_its_prefixes(tacho, prefix):
@@ -141,7 +145,7 @@ def test_the_shared_library_exports_the_public_names_and_only_its_prefixes(tacho
     others = {name for name in exported if not name.startswith(("tacho_", "uprofiler_"))}
     execs = {"exec" + form for form in ("l", "le", "lp", "v", "ve", "veat", "vp", "vpe")}
     jumps = {"longjmp", "_longjmp", "siglongjmp", "__longjmp_chk"}
-    handlers = {"sigaction", "signal", "__sysv_signal"}
+    handlers = {"sigaction", "signal", "__sysv_signal", "sysv_signal", "sigaltstack"}
     waits = {"signalfd", "sigtimedwait", "sigwait", "sigwaitinfo"}
     threads = {"pthread_create", "pthread_setname_np", "unshare", "setns"}
     assert others == execs | {"fexecve", "_exit", "_Exit"} | jumps | handlers | waits | threads

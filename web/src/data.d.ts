@@ -29,7 +29,8 @@ interface Summary extends Gaps {
   process_count: number;
   thread_count: number | null;
   cpu: { sampled_ns: number; samples: number };
-  processes: { command: string; host: string; fate: string; signal: number | null }[];
+  crashes: { process: string; pid: number; summary: string }[];
+  processes: { pid: number; command: string; host: string; fate: string; signal: number | null }[];
   functions: { function: string; module: string | null; self_ns: number; total_ns: number }[];
   zones: {
     name: string;

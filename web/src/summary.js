@@ -47,7 +47,7 @@ function findingCard(finding) {
 /** @type {(data: ReportData) => HTMLElement} */
 export function summarySection({ report, findings }) {
   const lost = report.loss.reduce((sum, loss) => sum + loss.records, 0);
-  const killed = report.processes.filter((process) => process.fate === "killed");
+  const killed = report.processes.filter((process) => process.fate === "killed" && !report.crashes.some(({ pid }) => pid === process.pid));
   return section(
     "Summary",
     tiles([
@@ -59,6 +59,9 @@ export function summarySection({ report, findings }) {
       ["Records lost", count(lost)],
     ]),
     report.filtered && h("p", { class: "note" }, "Filters chose this part of the recording."),
+    ...report.crashes.map(({ process, pid, summary }) =>
+      h("p", { class: "note loss" }, `${process} (pid ${pid}) crashed: ${summary}`),
+    ),
     ...killed.map(({ command, signal }) =>
       h(
         "p",

@@ -1,4 +1,5 @@
 /* The tables of what a recording knows without reading its events. */
+#include "analysis/folded.h"
 #include "analysis/loss_text.h"
 #include "analysis/query/table.h"
 
@@ -61,6 +62,44 @@ QUERY_TABLE(processes, struct process, PROCESS_COLUMNS,
             "Each process, and again after each exec. fate is 'running', 'exited', 'execed' or "
             "'killed'.")
 ARRAY_READER(processes, struct process, processes, scope_has_process(rows->scope, row))
+
+struct crash_row {
+    const struct crash *crash;
+    const char *stack;
+};
+
+#define CRASH_COLUMNS(X)                                                                          \
+    X(process, TEXT, cell_text(row->crash->process->name))                                        \
+    X(pid, INTEGER, cell_integer(row->crash->process->pid))                                       \
+    X(signal, TEXT, cell_text(row->crash->signal_name))                                           \
+    X(code, TEXT, cell_text(row->crash->code))                                                    \
+    X(function, TEXT, cell_text(crash_culprit(row->crash)->function->name))                       \
+    X(cause, TEXT, cell_text(row->crash->cause))                                                  \
+    X(thread, TEXT, CELL_IF(row->crash->thread, cell_text(row->crash->thread->name)))             \
+    X(tid, INTEGER, cell_integer(row->crash->tid))                                                \
+    X(time_ns, INTEGER, cell_integer(row->crash->time_ns))                                        \
+    X(address, UNSIGNED, CELL_IF(row->crash->has_address, cell_integer(row->crash->address)))     \
+    X(sender_pid, INTEGER, CELL_IF(row->crash->has_sender, cell_integer(row->crash->sender_pid))) \
+    X(handled, INTEGER, cell_integer(row->crash->was_handled))                                    \
+    X(process_id, INTEGER, cell_integer(row->crash->process->index + 1))                          \
+    X(stack, TEXT, cell_text(row->stack))
+
+QUERY_TABLE(crashes, struct crash_row, CRASH_COLUMNS,
+            "Each fault that a process did not recover from, with the faulting thread's own stack.")
+
+static bool crashes_read(struct rows *rows, G_GNUC_UNUSED GError **error)
+{
+    for (guint i = 0; i < rows->recording->processes->len; i++) {
+        const struct process *process = rows->recording->processes->pdata[i];
+        for (const struct crash *crash = process->crash; crash; crash = crash->next) {
+            g_autoptr(GString) stack = g_string_new(NULL);
+            folded_append(stack, crash->stack);
+            if (scope_has_crash(rows->scope, crash))
+                crashes_row(rows, &(struct crash_row){crash, stack->str});
+        }
+    }
+    return true;
+}
 
 #define MODULE_COLUMNS(X)                                                \
     X(module, TEXT, cell_text(row->name))                                \

@@ -54,6 +54,7 @@ struct query_table {
     X(fibers)           \
     X(fiber_states)     \
     X(processes)        \
+    X(crashes)          \
     X(limits)           \
     X(modules)          \
     X(loss)             \

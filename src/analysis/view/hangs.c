@@ -1,4 +1,5 @@
 /* Deadlocks, and what each thread still waited for at the end. */
+#include "analysis/backtrace.h"
 #include "analysis/folded.h"
 #include "analysis/view/view.h"
 #include "analysis/wait_kind.h"
@@ -63,18 +64,8 @@ static void print_member(const struct report *report, const struct hang *hang,
 
     bool is_full = report->detail == DETAIL_FULL;
     const struct stack *stack = is_full ? wait->stack : stack_skip_waiting(wait->stack);
-    for (size_t shown = 0; stack; stack = stack->caller, shown++) {
-        const struct frame *frame = stack->frame;
-        if (!is_full && shown == OVERVIEW_FRAMES) {
-            page_print(page, "      ", "… (--last-moments shows all)");
-            break;
-        }
-        g_autofree char *file =
-            frame->file && frame->line ? g_path_get_basename(frame->file) : NULL;
-        g_autofree char *place = file ? g_strdup_printf(" at %s:%u", file, frame->line) : NULL;
-        page_print(page, "      ", "%s%s%s", frame->site ? "zone " : "", frame->function->name,
-                   place ?: "");
-    }
+    g_autoptr(GArray) lines = backtrace_new(stack);
+    print_backtrace(lines, is_full ? SIZE_MAX : OVERVIEW_FRAMES, "      ", page);
 }
 
 static void print_deadlock(const struct report *report, const struct deadlock *deadlock,

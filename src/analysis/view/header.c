@@ -29,6 +29,7 @@ static struct process join_images(const GPtrArray *processes)
         joined.fate = next->fate;
         joined.exit_status = next->exit_status;
         joined.signal = next->signal;
+        joined.crash = next->crash;
     }
     return joined;
 }

@@ -1,4 +1,5 @@
 /* What each thread was inside at the end, and how far back the history goes. */
+#include "analysis/backtrace.h"
 #include "analysis/fibers.h"
 #include "analysis/folded.h"
 #include "analysis/view/view.h"
@@ -37,25 +38,6 @@ static void print_process(const struct process *process, struct page *page)
     print_history(process, page);
 }
 
-static void print_stack(const struct stack *stack, size_t max_frames, struct page *page)
-{
-    for (size_t shown = 0; stack; stack = stack->caller) {
-        const struct frame *frame = stack->frame;
-        if (frame->function->kind == FUNCTION_ZONE)
-            continue;
-        if (shown++ == max_frames) {
-            page_print(page, "      ", "… (--last-moments shows all)");
-            return;
-        }
-        if (frame->file && frame->line > 0) {
-            g_autofree char *file = g_path_get_basename(frame->file);
-            page_print(page, "      ", "%s at %s:%u", frame->function->name, file, frame->line);
-        } else {
-            page_print(page, "      ", "%s", frame->function->name);
-        }
-    }
-}
-
 static void print_moment(const struct report *report, const struct last_moment *moment,
                          struct page *page)
 {
@@ -73,28 +55,33 @@ static void print_moment(const struct report *report, const struct last_moment *
     else
         g_string_append(line, moment->open_calls ? " was inside " : " was in no zone");
     last_moment_append_zones(line, moment);
-    if (!moment->sample.stack)
+    bool has_faulted = last_moment_crash(moment) != NULL;
+    if (has_faulted)
+        g_string_append(line, ", and took the signal");
+    else if (!moment->sample.stack)
         g_string_append(line, ", and has no sample");
     page_print(page, "  ", "%s", line->str);
-    if (!moment->sample.stack)
+    if (has_faulted || !moment->sample.stack)
         return;
     page_print(page, "    ", "Last stack, sampled %s before the end:",
                text_duration(MAX(thread->end_ns - moment->sample.time_ns, 0)).text);
-    print_stack(moment->sample.stack, report->detail == DETAIL_FULL ? SIZE_MAX : OVERVIEW_FRAMES,
-                page);
+    g_autoptr(GArray) lines = backtrace_new(moment->sample.stack);
+    print_backtrace(lines, report->detail == DETAIL_FULL ? SIZE_MAX : OVERVIEW_FRAMES, "      ",
+                    page);
 }
 
 /* Children that fail or outlive a recorded command are common, and no news. */
 static bool is_shown(const struct report *report, const struct last_moment *moment)
 {
     const struct process *process = moment->thread->process;
-    return report->detail == DETAIL_FULL || process->fate == FATE_KILLED ||
+    return report->detail == DETAIL_FULL || process->fate == FATE_KILLED || process->crash ||
            (process->fate == FATE_RUNNING && process == report->survey->processes->pdata[0]) ||
            (process->fate == FATE_EXITED && moment->open_calls);
 }
 
 static void print_moments(const struct report *report, struct page *page)
 {
+    VIEW_CRASHES.print(report, page);
     const GArray *moments = report->survey->last_moments;
     size_t limit = MAX(report->limit, report->detail == DETAIL_FULL ? 0 : OVERVIEW_THREADS);
     const struct process *process = NULL;
@@ -139,6 +126,7 @@ static void write_moment(const struct last_moment *moment, struct json *json)
         json_begin_object(json);
         json_put_string(json, "name", call->site->name);
         json_put_int(json, "duration_ns", call->duration_ns);
+        json_put_bool(json, "at_least", last_moment_is_undated(moment));
         json_end_object(json);
     }
     json_end_array(json);
@@ -148,6 +136,7 @@ static void write_moment(const struct last_moment *moment, struct json *json)
 
 static void write_moments(const struct report *report, struct json *json)
 {
+    VIEW_CRASHES.write(report, json);
     const GArray *moments = report->survey->last_moments;
     json_put_array(json, "last_moments");
     for (size_t i = 0; i < MIN(moments->len, report->limit); i++)

@@ -1,5 +1,6 @@
 /* What made a process write a snapshot, and the time that it covers. */
 #include "analysis/view/view.h"
+#include "store/crash_text.h"
 
 #include <string.h>
 
@@ -23,10 +24,10 @@ static char *describe(const struct trigger *trigger)
         return g_strdup("tacho_snapshot() was called");
     case TRIGGER_EXIT:
         return g_strdup("the program exited");
-    case TRIGGER_SIGNAL:
-        if (sigabbrev_np(trigger->signal))
-            return g_strdup_printf("SIG%s arrived", sigabbrev_np(trigger->signal));
-        return g_strdup_printf("signal %d arrived", trigger->signal);
+    case TRIGGER_SIGNAL: {
+        g_autofree char *name = signal_name(trigger->signal);
+        return g_strconcat(name, " arrived", NULL);
+    }
     case TRIGGER_BUDGET:
         return g_strdup_printf("%s%s passed its budget of %s", trigger->site->name,
                                trigger->was_running ? ", still running," : "",

@@ -1,7 +1,9 @@
 /* What the views have in common. */
 #include "analysis/view/view.h"
 
+#include "analysis/backtrace.h"
 #include "analysis/caveats.h"
+#include "store/crash_text.h"
 
 #include <string.h>
 
@@ -49,10 +51,20 @@ char *cell_fate(const struct process *process)
         break;
     }
     if (process->signal == 0)
-        return g_strdup("crashed or was killed");
-    if (!sigabbrev_np(process->signal))
-        return g_strdup_printf("died of signal %d", process->signal);
-    return g_strdup_printf("died of SIG%s", sigabbrev_np(process->signal));
+        return g_strdup(process->crash ? "crashed" : "crashed or was killed");
+    g_autofree char *name = signal_name(process->signal);
+    return g_strconcat("died of ", name, NULL);
+}
+
+void print_backtrace(const GArray *lines, size_t limit, const char *lead, struct page *page)
+{
+    for (size_t i = 0; i < MIN(lines->len, limit); i++) {
+        g_autofree char *text =
+            backtrace_line_text(&g_array_index(lines, struct backtrace_line, i));
+        page_print(page, lead, "%s", text);
+    }
+    if (lines->len > limit)
+        page_print(page, lead, "… (--last-moments shows all)");
 }
 
 const char *cell_module(const struct function *function)

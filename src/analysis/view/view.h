@@ -35,6 +35,7 @@ struct view {
 
 extern const struct view VIEW_HEADER;
 extern const struct view VIEW_TRIGGERS;
+extern const struct view VIEW_CRASHES; /* VIEW_LAST_MOMENTS opens with it */
 extern const struct view VIEW_LAST_MOMENTS;
 extern const struct view VIEW_HANGS;
 extern const struct view VIEW_PROCESSES;
@@ -68,6 +69,9 @@ struct number_text cell_cpu_share(const struct report *report, uint64_t cpu_ns);
 
 /* How it ended, to follow its name: "exited with status 1". Free it with g_free(). */
 char *cell_fate(const struct process *process);
+
+/* Prints up to `limit` of an array of struct backtrace_line. */
+void print_backtrace(const GArray *lines, size_t limit, const char *lead, struct page *page);
 
 /* "" if it has none. */
 const char *cell_module(const struct function *function);

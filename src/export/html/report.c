@@ -96,8 +96,8 @@ static bool put_views(struct html_page *page, struct recording *recording,
 
 static void put_summary(struct json *json, const struct survey *survey)
 {
-    static const struct view *const VIEWS[] = {&VIEW_HEADER, &VIEW_PROCESSES, &VIEW_FUNCTIONS,
-                                               &VIEW_ZONES, &VIEW_NOTES};
+    static const struct view *const VIEWS[] = {&VIEW_HEADER,    &VIEW_CRASHES, &VIEW_PROCESSES,
+                                               &VIEW_FUNCTIONS, &VIEW_ZONES,   &VIEW_NOTES};
     struct report report = {.survey = survey, .detail = DETAIL_FULL, .limit = MAX_ROWS};
     json_put_object(json, "report");
     for (size_t i = 0; i < G_N_ELEMENTS(VIEWS); i++)

@@ -54,6 +54,7 @@ void look_take(struct look *look, int directory, const struct thread *thread, ui
     is_running = is_running || has_run(look, thread);
 
     look->call = block.blocked;
+    look->sp = is_blocked && !is_running && block.pc != 0 ? block.sp : 0;
     look->place.state = is_running ? SAMPLE_CPU : is_blocked ? SAMPLE_WAIT : SAMPLE_RUNNABLE;
     task_read_schedule(directory, thread->tid, &look->schedule);
 }

@@ -8,6 +8,7 @@
 /* Start it zeroed. */
 struct look {
     uint64_t ticks;
+    uintptr_t sp; /* if it is known to wait there, else 0 */
     uint64_t cpu_ns;
     struct task_schedule schedule; /* left as it was if it cannot be read */
     /* The last time that the thread is known to have run, from its zones and markers; or 0. */

@@ -1,6 +1,7 @@
 #include "runtime/wall/watch.h"
 
 #include "recorder/slot.h"
+#include "runtime/crash/handler.h"
 
 #include <sys/param.h>
 
@@ -218,6 +219,8 @@ static bool watch_poll_pinned(struct watch *watch, struct watching *watching)
     } else if (!watch_is_still_on_cpu(watch, watching, cpu_ns)) {
         watching->look.schedule = watch->schedule;
         look_take(&watching->look, watching->directory, thread, cpu_ns);
+        if (watching->look.sp != 0)
+            crash_thread_seen(watch->thread, watching->look.sp);
         watch_settle(watch, watching);
     }
     watching->has_runner |= watch_state(watch) != SAMPLE_WAIT;
