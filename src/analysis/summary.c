@@ -10,13 +10,18 @@ enum {
 
 bool summary_print(FILE *stream, struct recording *recording, GError **error)
 {
-    struct survey *survey = survey_new(recording, &SCOPE_ALL, SURVEY_CPU | SURVEY_ZONES, error);
+    unsigned parts = SURVEY_CPU | SURVEY_ZONES | SURVEY_HANGS;
+    struct survey *survey = survey_new(recording, &SCOPE_ALL, parts, error);
     if (!survey)
         return false;
     struct page page = page_open(stream);
     struct report report = {.survey = survey, .detail = DETAIL_SUMMARY, .limit = FUNCTION_ROWS};
     VIEW_HEADER.print(&report, &page);
+<<<<<<< ours
     VIEW_CRASHES.print(&report, &page);
+=======
+    VIEW_HANGS.print(&report, &page);
+>>>>>>> theirs
     VIEW_FUNCTIONS.print(&report, &page);
     report.limit = ZONE_ROWS;
     VIEW_ZONES.print(&report, &page);

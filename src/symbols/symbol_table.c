@@ -14,11 +14,12 @@ struct symbol {
     bool local;
 };
 
-static bool is_defined_function(const GElf_Sym *entry)
+static bool is_defined(const GElf_Sym *entry)
 {
     int type = GELF_ST_TYPE(entry->st_info);
-    /* Assembly often gives a function a size but no type. */
-    return (type == STT_FUNC || type == STT_GNU_IFUNC || type == STT_NOTYPE) &&
+    /* Assembly often gives a function a size but no type. Objects name locks. */
+    return (type == STT_FUNC || type == STT_GNU_IFUNC || type == STT_NOTYPE ||
+            type == STT_OBJECT) &&
            entry->st_shndx != SHN_UNDEF && entry->st_shndx != SHN_ABS && entry->st_size > 0;
 }
 
@@ -28,7 +29,7 @@ static void collect_section(GArray *symbols, Elf *elf, Elf_Scn *section)
     Elf_Data *data = elf_section_read(section, &header);
     GElf_Sym entry;
     for (int i = 0; gelf_getsym(data, i, &entry); i++) {
-        if (!is_defined_function(&entry))
+        if (!is_defined(&entry))
             continue;
         struct symbol symbol = {.start = entry.st_value,
                                 .size_bytes = entry.st_size,

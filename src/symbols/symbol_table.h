@@ -1,4 +1,4 @@
-/* The functions in a module's ELF symbol tables, each under its best-known name. */
+/* The functions and globals in a module's ELF symbol tables, each under its best-known name. */
 #pragma once
 
 #include "symbols/ranges.h"

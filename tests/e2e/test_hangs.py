@@ -133,7 +133,7 @@ def test_the_end_of_a_run_has_the_deadlock(tacho, host, scenario):
     stuck = Stuck(tacho, host, scenario, "run", "-o", run)
     stuck.dump_when(lambda report: long_waits(report, "mutex"))
     os.kill(stuck.pid, signal.SIGKILL)
-    stuck.process.wait(TIMEOUT_S)
+    assert "A deadlock in hangs" in stuck.process.communicate(timeout=TIMEOUT_S)[1]
     (deadlock,) = tacho.json("report", run)["deadlocks"]
     assert deadlock["kind"] == ("cycle" if scenario == "two" else "holder exited")
 
@@ -174,6 +174,7 @@ def test_every_view_shows_a_deadlock(tacho, host):
     report = stuck.dump_when(lambda it: len(long_waits(it, "mutex")) == 2 and has_names(it))
     waits = report["deadlocks"][0]["threads"]
     assert all(wait["duration_ns"] < time.monotonic_ns() - started for wait in waits)
+    assert {wait["object"] for wait in waits} == {"accounts", "ledger"}
     assert all(";take_both;" in wait["stack"] for wait in waits)
     (main,) = (wait for wait in report["blocked"] if wait["tid"] == stuck.pid)
     assert (main["waits_for"], main["deadlock"], main["behind_deadlock"]) == ("join", None, 1)

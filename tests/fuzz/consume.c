@@ -13,7 +13,7 @@ static void report(struct recording *recording, FILE *sink)
         &VIEW_HEADER, &VIEW_TRIGGERS, &VIEW_LAST_MOMENTS, &VIEW_PROCESSES, &VIEW_FUNCTIONS,
         &VIEW_TREE,   &VIEW_LINES,    &VIEW_THREADS,      &VIEW_WALL,      &VIEW_ZONES,
         &VIEW_LOCKS,  &VIEW_IO,       &VIEW_HEAP,         &VIEW_MARKERS,   &VIEW_COUNTERS,
-        &VIEW_USAGE,  &VIEW_LOSS,     &VIEW_NOTES,
+        &VIEW_USAGE,  &VIEW_LOSS,     &VIEW_HANGS,        &VIEW_NOTES,
     };
     struct survey *survey = survey_new(recording, &SCOPE_ALL, ~0U, NULL);
     if (!survey)
