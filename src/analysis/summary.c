@@ -17,11 +17,8 @@ bool summary_print(FILE *stream, struct recording *recording, GError **error)
     struct page page = page_open(stream);
     struct report report = {.survey = survey, .detail = DETAIL_SUMMARY, .limit = FUNCTION_ROWS};
     VIEW_HEADER.print(&report, &page);
-<<<<<<< ours
     VIEW_CRASHES.print(&report, &page);
-=======
     VIEW_HANGS.print(&report, &page);
->>>>>>> theirs
     VIEW_FUNCTIONS.print(&report, &page);
     report.limit = ZONE_ROWS;
     VIEW_ZONES.print(&report, &page);

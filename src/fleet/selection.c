@@ -233,8 +233,10 @@ static bool add_gaps(struct clickhouse *server, const struct selection *selectio
         }
     }
     if (gaps && gaps->len > 0)
-        recording_add_notice(recording, "Some intervals never arrived, because an agent's spool "
-                                        "was full; `tacho fleet report` lists them as incidents.");
+        recording_add_notice(
+            recording,
+            "Some intervals never arrived, because an agent's spool "
+            "was full or the server refused them; `tacho fleet report` lists them as incidents.");
     return gaps != NULL;
 }
 
