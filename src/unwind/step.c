@@ -135,7 +135,7 @@ enum stack_end step_over_signal(struct registers *registers, struct memory *memo
 }
 
 /* What linkers and libc leave without unwind data is mostly stubs that never make a frame. */
-static bool step_from_stub(struct registers *registers, struct memory *memory)
+bool step_from_stub(struct registers *registers, struct memory *memory)
 {
     uintptr_t cfa = arch_entry_cfa(registers->sp);
     uintptr_t saved = 0;

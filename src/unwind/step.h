@@ -21,3 +21,7 @@ enum stack_end step_over_signal(struct registers *registers, struct memory *memo
 
 /* For code without unwind data. The result can be wrong. */
 enum stack_end step_by_guess(struct registers *registers, struct memory *memory, bool is_in_module);
+
+/* Takes an interrupted frame to have just been called. False if no call instruction bears that out.
+ */
+bool step_from_stub(struct registers *registers, struct memory *memory);

@@ -4,6 +4,7 @@
 #include "unwind/live_memory.h"
 #include "unwind/lookup.h"
 #include "unwind/module_ids.h"
+#include "unwind/step.h"
 #include "unwind/walk.h"
 
 #include <stdatomic.h>
@@ -50,6 +51,13 @@ struct unwind_cursor unwind_cursor_at(const ucontext_t *context, struct unwind_b
 void unwind_continue(struct unwind_cursor *cursor, struct unwind_trace *trace)
 {
     walk_live(&cursor->registers, cursor->bounds, trace);
+}
+
+bool unwind_leave_bad_call(struct unwind_cursor *cursor)
+{
+    struct live_memory live;
+    live_memory_open(&live, cursor->bounds, cursor->registers.sp);
+    return step_from_stub(&cursor->registers, &live.memory);
 }
 
 void unwind_from_context(const ucontext_t *context, struct unwind_bounds *bounds,

@@ -63,5 +63,8 @@ struct unwind_cursor unwind_cursor_at(const ucontext_t *context, struct unwind_b
 /* Fills the trace with the next frames. There are more while its end is STACK_TOO_DEEP. */
 void unwind_continue(struct unwind_cursor *cursor, struct unwind_trace *trace);
 
+/* Moves a new cursor to the caller, after a call to an address that has no code. */
+bool unwind_leave_bad_call(struct unwind_cursor *cursor);
+
 /* Whether the frame is in the function that starts at this address. */
 bool unwind_frame_is_in(frame_t frame, uintptr_t function);

@@ -68,12 +68,12 @@ def test_a_hung_process_is_dumped_in_any_state(tacho, cases, state):
     check_scene(tacho, dump(tacho, tacho.json("ps")[0]["id"]))
 
 
-def test_the_report_of_a_crash_opens_with_the_last_moments(tacho, cases):
+def test_the_report_of_a_crash_opens_with_the_fault_and_the_last_moments(tacho, cases):
     pid = run_to_death(tacho, cases, "crash", "wall=off")
     text = tacho("report", dump(tacho, pid, "--remove")).stdout
-    opening = text.split("\n\n")[1]
-    assert "crashed or was killed" in opening and "The history covers all" in opening
-    assert "was inside request (" in opening and "chew_on_input" in opening
+    fault, moments = text.split("\n\n")[1:3]
+    assert "SIGSEGV in crash (flight_cases.c" in fault and "The history covers all" in moments
+    assert "was inside request (" in moments and "chew_on_input" not in fault + moments
     assert states(tacho) == {}
 
 

@@ -107,7 +107,7 @@ static void outer_frames_capture(struct fault *fault, struct capture_space *spac
 
 /* Returns the innermost frame's CFA, or UINTPTR_MAX. */
 static uintptr_t stack_capture(struct fault *fault, struct capture_space *space,
-                               const ucontext_t *context)
+                               const ucontext_t *context, bool is_bad_jump)
 {
     fault->frame_count = 0;
     fault->stack_end = STACK_UNREADABLE;
@@ -117,11 +117,13 @@ static uintptr_t stack_capture(struct fault *fault, struct capture_space *space,
     struct unwind_bounds bounds = {0};
     struct unwind_cursor cursor = unwind_cursor_at(context, &bounds);
     struct unwind_trace trace = {.frames = space->walked, .capacity = FAULT_INNER_FRAMES};
+    size_t count = is_bad_jump && unwind_leave_bad_call(&cursor);
+    space->inner[0] = frame_make(FRAME_MODULE_NONE, context_register(context, ARCH_CONTEXT_PC));
+    trace.capacity -= count;
     unwind_continue(&cursor, &trace);
-    size_t count = trace.count;
-    uintptr_t cfa = count > 0 ? trace.frames[0].cfa : UINTPTR_MAX;
-    for (size_t i = 0; i < count; i++)
-        space->inner[i] = trace.frames[i].frame;
+    uintptr_t cfa = trace.count > 0 ? trace.frames[0].cfa : UINTPTR_MAX;
+    for (size_t i = 0; i < trace.count; i++)
+        space->inner[count++] = trace.frames[i].frame;
     if (trace.end == STACK_TOO_DEEP)
         outer_frames_capture(fault, space, &cursor, &trace);
     while (count > 0)
@@ -181,7 +183,10 @@ void fault_capture(struct fault *fault, struct capture_space *space, struct thre
     };
     fault->message[0] = fault->exception[0] = '\0';
     registers_capture(fault, context);
-    uintptr_t cfa = stack_capture(fault, space, context);
+    bool is_access = (info->si_signo == SIGSEGV || info->si_signo == SIGBUS) && info->si_code > 0 &&
+                     info->si_code != SI_KERNEL;
+    facts->access = is_access ? access_of(info, context) : ACCESS_UNKNOWN;
+    uintptr_t cfa = stack_capture(fault, space, context, facts->access == ACCESS_EXECUTE);
 
     if (info->si_code <= 0) {
         facts->sender_pid = (uint32_t)info->si_pid;
@@ -193,11 +198,8 @@ void fault_capture(struct fault *fault, struct capture_space *space, struct thre
     facts->address = (uintptr_t)info->si_addr;
     if (info->si_signo == SIGSYS)
         facts->system_call = (uint32_t)info->si_syscall;
-    if ((info->si_signo == SIGSEGV || info->si_signo == SIGBUS) && info->si_code != SI_KERNEL) {
-        facts->access = access_of(info, context);
-        facts->is_stack_overflow = facts->access != ACCESS_EXECUTE &&
-                                   is_stack_overflow(facts->address, context_sp(context), cfa);
-    }
+    facts->is_stack_overflow = is_access && facts->access != ACCESS_EXECUTE &&
+                               is_stack_overflow(facts->address, context_sp(context), cfa);
 }
 
 bool capture_lacks_frames(struct thread *thread, const ucontext_t *context, uintptr_t inner,
