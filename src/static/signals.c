@@ -21,9 +21,9 @@ static __typeof__(&sigaltstack) next_sigaltstack = signal_stack_exchange;
 /* The next may be a sanitizer's, or that of a shared copy which does the recording. */
 __attribute__((constructor(101))) static void next_find(void)
 {
-    next_sigaction = dlsym(RTLD_NEXT, "sigaction") ?: next_sigaction;
-    next_signal = dlsym(RTLD_NEXT, "signal") ?: next_signal;
-    next_sigaltstack = dlsym(RTLD_NEXT, "sigaltstack") ?: next_sigaltstack;
+    next_sigaction = dlsym(RTLD_NEXT, "sigaction") ?: (void *)next_sigaction;
+    next_signal = dlsym(RTLD_NEXT, "signal") ?: (void *)next_signal;
+    next_sigaltstack = dlsym(RTLD_NEXT, "sigaltstack") ?: (void *)next_sigaltstack;
     dlerror(); /* the program's next dlerror() must not report a miss */
 }
 

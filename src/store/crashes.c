@@ -244,10 +244,12 @@ static bool is_runtime(const struct function *function)
 
 const struct frame *crash_culprit(const struct crash *crash)
 {
-    const struct stack *stack = crash->stack;
-    while (stack && is_runtime(stack->frame->function))
-        stack = stack->caller;
-    return (stack ?: crash->stack)->frame;
+    const struct frame *innermost = crash->stack->frame;
+    for (const struct stack *stack = crash->stack; stack; stack = stack->caller) {
+        if (!is_runtime(stack->frame->function))
+            return stack->frame;
+    }
+    return innermost;
 }
 
 char *crash_summary(const struct crash *crash)

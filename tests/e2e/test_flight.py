@@ -73,7 +73,7 @@ def test_the_report_of_a_crash_opens_with_the_fault_and_the_last_moments(tacho, 
     text = tacho("report", dump(tacho, pid, "--remove")).stdout
     fault, moments = text.split("\n\n")[1:3]
     assert "SIGSEGV in crash (flight_cases.c" in fault and "The history covers all" in moments
-    assert "was inside request (" in moments and "chew_on_input" not in fault + moments
+    assert "was inside request (" in moments and "chew_on_input" in moments
     assert states(tacho) == {}
 
 

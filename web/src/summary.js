@@ -47,7 +47,10 @@ function findingCard(finding) {
 /** @type {(data: ReportData) => HTMLElement} */
 export function summarySection({ report, findings }) {
   const lost = report.loss.reduce((sum, loss) => sum + loss.records, 0);
-  const killed = report.processes.filter((process) => process.fate === "killed" && !report.crashes.some(({ pid }) => pid === process.pid));
+  const killed = report.processes.filter(
+    (process) =>
+      process.fate === "killed" && !report.crashes.some(({ pid }) => pid === process.pid),
+  );
   return section(
     "Summary",
     tiles([
