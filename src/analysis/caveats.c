@@ -5,6 +5,7 @@
 #include "base/text.h"
 
 #include <math.h>
+#include <signal.h>
 
 static const double ROUGH_MARGIN_POINTS = 5;
 static const double UNSAMPLED_SHARE = 0.10;
@@ -160,6 +161,26 @@ static void check_heap_source(GArray *caveats, const struct survey *survey)
             "block seems live if the marker of its free was lost or left out.");
 }
 
+static void check_faults(GArray *caveats, const struct survey *survey)
+{
+    g_autoptr(GPtrArray) names = g_ptr_array_new();
+    for (guint i = 0; i < survey->processes->len; i++) {
+        const struct process *process = survey->processes->pdata[i];
+        int signal = process->fate == FATE_KILLED && !process->crash ? process->signal : 0;
+        if (signal == SIGSEGV || signal == SIGBUS || signal == SIGFPE || signal == SIGILL ||
+            signal == SIGTRAP || signal == SIGSYS || signal == SIGABRT)
+            g_ptr_array_add(names, (char *)process->name);
+    }
+    g_autofree char *list = names_list(names);
+    if (names->len > 0)
+        caveats_add(
+            caveats, "fault_not_recorded",
+            "The fault of %s was not recorded, so no stack here is that of the crash. The kernel "
+            "calls no handler for a fault that is blocked or ignored, or for a seccomp filter that "
+            "kills.",
+            list);
+}
+
 static void clear_caveat(void *caveat)
 {
     g_free(((struct caveat *)caveat)->text);
@@ -175,6 +196,7 @@ GArray *caveats_new(void)
 GArray *caveats_find(const struct survey *survey)
 {
     GArray *caveats = caveats_new();
+    check_faults(caveats, survey);
     check_history(caveats, survey);
     if (survey->parts & SURVEY_CPU) {
         check_sample_count(caveats, survey);

@@ -44,6 +44,7 @@ static const char HELP[] =
     "are applied or none is. A region's id also serves as PID.\v"
     "For the process:\n"
     "  rate=100             samples per second of each thread's CPU time, or off\n"
+    "  crashes=on           whether a fault is recorded with its stack\n"
     "  wall=on              whether waiting threads are sampled too\n"
     "  usage=1s             how often CPU time, memory and faults are read, or off\n"
     "  heap=off             whether allocations are sampled\n"

@@ -27,10 +27,12 @@ WRAPPER void _Exit(int status)
 static void exec_begin(void)
 {
     tacho_runtime_hooks_.announce_end(ENDING_EXEC, -1);
+    tacho_runtime_hooks_.mask_reveal();
 }
 
 static int exec_failed(int result)
 {
+    tacho_runtime_hooks_.mask_conceal();
     tacho_runtime_hooks_.announce_end(ENDING_NONE, -1);
     return result;
 }

@@ -10,6 +10,7 @@ REAL(signal)
 REAL(__sysv_signal)
 REAL(sigtimedwait)
 REAL(signalfd)
+REAL(pthread_sigmask)
 
 /* Shells and spawners reset every signal. For one that is ignored by default, our handler does just
  * what they ask for, so it can stay. Anything else takes the signal from us. */
@@ -25,6 +26,9 @@ static bool sampler_keeps(int number, sighandler_t handler)
 
 WRAPPER int sigaction(int number, const struct sigaction *action, struct sigaction *before)
 {
+    if (action != NULL && action->sa_flags & SA_ONSTACK &&
+        !module_is_shared_by(tacho_runtime_hooks_.find_next, action->sa_handler))
+        tacho_runtime_hooks_.signal_stacks_enlarge();
     if (tacho_runtime_hooks_.crash_takes_signal(number))
         return tacho_runtime_hooks_.crash_sigaction(number, action, before);
     if (action == NULL || !sampler_keeps(number, action->sa_handler))
@@ -57,6 +61,19 @@ WRAPPER sighandler_t sysv_signal(int number, sighandler_t handler)
 WRAPPER int sigaltstack(const stack_t *wanted, stack_t *before)
 {
     return tacho_runtime_hooks_.sigaltstack(wanted, before);
+}
+
+WRAPPER int pthread_sigmask(int how, const sigset_t *set, sigset_t *before)
+{
+    return tacho_runtime_hooks_.mask_change(real_pthread_sigmask(), how, set, before);
+}
+
+WRAPPER int sigprocmask(int how, const sigset_t *set, sigset_t *before)
+{
+    int error = pthread_sigmask(how, set, before);
+    if (error != 0)
+        errno = error;
+    return error != 0 ? -1 : 0;
 }
 
 /* One of ours can only have been pending before the wait, so trying again does not stretch it. */

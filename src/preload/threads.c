@@ -28,6 +28,7 @@ static void sampler_signal_unblock(void)
 static __attribute__((noinline)) void thread_introduce(struct thread_start *start)
 {
     tacho_runtime_hooks_.thread_created(start->origin);
+    tacho_runtime_hooks_.mask_conceal();
     sampler_signal_unblock();
     free(start);
 }
@@ -42,6 +43,17 @@ static void *thread_main(void *pointer)
 
 extern __attribute__((weak)) char sanitizer_wrapper[] __asm__("__interceptor_pthread_create");
 
+/* The new thread inherits the mask that the program set. */
+static int thread_create(pthread_t *thread, const pthread_attr_t *attributes,
+                         void *(*routine)(void *), void *argument)
+{
+    bool was_concealed = tacho_runtime_hooks_.mask_reveal();
+    int error = real_pthread_create()(thread, attributes, routine, argument);
+    if (was_concealed)
+        tacho_runtime_hooks_.mask_conceal();
+    return error;
+}
+
 WRAPPER int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
                            void *(*routine)(void *), void *argument)
 {
@@ -49,16 +61,16 @@ WRAPPER int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
      */
     if (sanitizer_wrapper != NULL && module_is_shared_by(sanitizer_wrapper, routine) &&
         module_is_shared_by(sanitizer_wrapper, __builtin_return_address(0)))
-        return real_pthread_create()(thread, attributes, routine, argument);
+        return thread_create(thread, attributes, routine, argument);
 
     struct thread_origin origin =
         tacho_runtime_hooks_.thread_creating(routine, (uintptr_t)__builtin_dwarf_cfa());
     struct thread_start *start = origin.parent_id != 0 ? malloc(sizeof *start) : NULL;
     if (start == NULL)
-        return real_pthread_create()(thread, attributes, routine, argument);
+        return thread_create(thread, attributes, routine, argument);
 
     *start = (struct thread_start){routine, argument, origin};
-    int error = real_pthread_create()(thread, attributes, thread_main, start);
+    int error = thread_create(thread, attributes, thread_main, start);
     if (error != 0)
         free(start);
     return error;

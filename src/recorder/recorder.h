@@ -10,6 +10,9 @@
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 
+/* In the kernel's mask, which is the first word of a sigset_t. */
+#define SIGNAL_BIT(signal) (UINT64_C(1) << ((signal)-1))
+
 /* Any other model may allocate on a thread's first use, which can be in a signal handler. The
  * loader keeps about 1.5 KiB of this kind for all libraries that arrive by dlopen, so use little.
  */

@@ -5,13 +5,36 @@
 #pragma once
 
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
 
 struct thread;
 
+/* The fault whose handler the thread is in. See runtime/crash/faults.c. */
+struct thread_fault {
+    _Atomic uintptr_t cfa;   /* the handler runs below this; 0 if there is no fault */
+    _Atomic uintptr_t floor; /* and above this */
+    _Atomic uint32_t record; /* the number of its record, or 0 */
+    _Atomic int signal;
+    bool has_returned; /* then the next two are no longer valid */
+    const siginfo_t *info;
+    const ucontext_t *context;
+    uintptr_t sp; /* at the fault */
+};
+
+/* Lies just above the thread's stack. */
+struct signal_space {
+    struct thread_fault fault;
+    void *large_stack; /* NULL until one is needed */
+};
+
 /* Threads get stacks from now on. */
 void signal_stacks_enable(void);
+
+/* The program has a handler with SA_ONSTACK. In a thread without an alternate stack, that would
+ * have had the thread's own, so from now on Tacho's are as large. */
+void signal_stacks_enlarge(void);
 
 /* For the calling thread. Keeps errno. */
 void signal_stack_install(struct thread *thread);

@@ -39,17 +39,6 @@ struct thread_sampling {
     _Atomic uint8_t fast_clock;  /* enum fast_clock_state; the service thread writes it too */
 };
 
-/* The fault whose handler the thread is in. See runtime/crash/faults.c. */
-struct thread_fault {
-    _Atomic uintptr_t cfa;   /* the handler runs below this; 0 if there is no fault */
-    _Atomic uint32_t record; /* the number of its record, or 0 */
-    _Atomic int signal;
-    bool has_returned; /* then the next two are no longer valid */
-    const siginfo_t *info;
-    const ucontext_t *context;
-    uintptr_t sp; /* at the fault */
-};
-
 enum {
     KERNEL_NAME_BYTES = 16,
     THREAD_PINNABLE = 1 << 30,
@@ -74,7 +63,6 @@ struct thread {
     struct lane lanes[LANE_COUNT];
     struct unwind_bounds bounds;
     struct zone_values *zone_values; /* mapped on first use, and kept with the slot */
-    void *signal_stack;              /* likewise */
     struct tacho_fiber itself;
     struct fiber_state own_state; /* which nobody reads */
 
@@ -107,7 +95,7 @@ struct thread {
     struct thread *next_retired;
 
     struct thread_sampling sampling;
-    struct thread_fault fault;
+    struct signal_space *_Atomic signals; /* mapped by the thread, and kept with the entry */
 };
 
 /* Never NULL: a thread without a slot points at a struct whose lanes are closed. */

@@ -4,6 +4,7 @@
 
 #include "recorder/thread.h"
 #include "runtime/crash/handler.h"
+#include "runtime/crash/mask.h"
 #include "runtime/heap/heap.h"
 #include "runtime/timed_calls.h"
 
@@ -37,6 +38,10 @@ struct runtime_hooks {
     __typeof__(&crash_sigaction) crash_sigaction;
     __typeof__(&crash_signal) crash_signal;
     __typeof__(&sigaltstack) sigaltstack;
+    void (*signal_stacks_enlarge)(void);
+    __typeof__(&signal_mask_change) mask_change;
+    bool (*mask_reveal)(void);
+    void (*mask_conceal)(void);
 
     const struct call_rules *call_rules;
     void (*call_record)(const struct timed_call *timed);

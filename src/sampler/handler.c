@@ -217,10 +217,16 @@ static void on_signal(int signal, siginfo_t *info, void *context)
     errno = saved_errno;
 }
 
+__attribute__((no_sanitize("address", "thread"))) bool
+handler_is_samplers(const struct sigaction *action)
+{
+    return action->sa_sigaction == on_signal;
+}
+
 bool handler_is_installed(int signal)
 {
     struct sigaction action;
-    return sigaction(signal, NULL, &action) == 0 && action.sa_sigaction == on_signal;
+    return sigaction(signal, NULL, &action) == 0 && handler_is_samplers(&action);
 }
 
 static _Atomic bool is_avoided[NSIG];

@@ -22,6 +22,7 @@ enum {
 /* Returns false, and changes nothing, if the host handles the signal or it is to be avoided. */
 bool handler_install(int signal);
 bool handler_is_installed(int signal);
+bool handler_is_samplers(const struct sigaction *action);
 void handler_avoid(const sigset_t *set);
 
 /* Puts back what handler_install() found, and discards the signal wherever it is pending. */

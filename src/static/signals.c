@@ -4,6 +4,7 @@
 #include "recorder/signal_stack.h"
 #include "runtime/crash/handler.h"
 #include "runtime/runtime.h"
+#include "sampler/handler.h"
 
 #include <dlfcn.h>
 #include <stddef.h>
@@ -29,6 +30,8 @@ __attribute__((constructor(101))) static void next_find(void)
 
 WRAPPER int sigaction(int number, const struct sigaction *action, struct sigaction *before)
 {
+    if (action != NULL && action->sa_flags & SA_ONSTACK && !handler_is_samplers(action))
+        signal_stacks_enlarge();
     return (crash_takes_signal(number) ? crash_sigaction : next_sigaction)(number, action, before);
 }
 

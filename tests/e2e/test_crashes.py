@@ -157,6 +157,32 @@ def test_a_small_alternate_stack_does_not_change_the_death(tacho, host, always_o
     assert crash["signal"] == "SIGFPE"
 
 
+@pytest.mark.parametrize("env", [{}, {"ONSTACK": 1}])
+def test_a_handler_has_as_much_stack_as_without_tacho(crasher, env):
+    (crash,) = crasher("deep_handler", env=env)
+    assert (crasher.status, crasher.stdout, crash["function"]) == (139, "handled\n", "guilty_write")
+
+
+def test_a_thread_that_blocks_every_signal_leaves_its_fault(always_on):
+    (crash,) = always_on("blocks_everything")
+    assert (always_on.status, always_on.stdout) == (139, "blocked: 11\nblocked: 10\n")
+    assert ";faulting_thread;" in crash["stack"] and crash["function"] == "guilty_write"
+
+
+def test_a_fault_that_no_handler_can_see_is_said_to_be_missing(tacho, host):
+    report = tacho.json(
+        "report", tacho.record(host("plain_crashes"), "ignores_faults", status=None)
+    )
+    assert report["crashes"] == [] and report["caveats"][0]["kind"] == "fault_not_recorded"
+
+
+def test_valgrind_reports_the_fault_itself(tacho, host, require):
+    ended = tacho(
+        "exec", "--", require("valgrind"), "-q", host("plain_crashes"), "segv", status=-11
+    )
+    assert "Invalid write" in ended.stderr and "impossible" not in ended.stderr
+
+
 def test_only_the_fault_that_was_not_recovered_from_is_a_crash(crasher):
     (crash,) = crasher("crashes_after_recovering")
     assert (crash["signal"], crash["function"], crash["handled"]) == (

@@ -65,7 +65,7 @@ def test_a_recording_keeps_its_symbols_and_exports(tacho):
 
 def test_a_crash_keeps_its_samples_and_times(tacho, crash):
     assert row_counts(tacho, crash, "samples", "histograms") == [19, 8]
-    assert "was inside doomed (20.1 ms)" in tacho("report", crash).stdout
+    assert "was inside doomed (at least 20.1 ms)" in tacho("report", crash).stdout
 
 
 def test_a_snapshot_keeps_its_trigger(tacho):

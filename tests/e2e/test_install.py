@@ -146,6 +146,7 @@ def test_the_shared_library_exports_the_public_names_and_only_its_prefixes(tacho
     execs = {"exec" + form for form in ("l", "le", "lp", "v", "ve", "veat", "vp", "vpe")}
     jumps = {"longjmp", "_longjmp", "siglongjmp", "__longjmp_chk"}
     handlers = {"sigaction", "signal", "__sysv_signal", "sysv_signal", "sigaltstack"}
+    handlers |= {"sigprocmask", "pthread_sigmask"}
     waits = {"signalfd", "sigtimedwait", "sigwait", "sigwaitinfo"}
     threads = {"pthread_create", "pthread_setname_np", "unshare", "setns"}
     assert others == execs | {"fexecve", "_exit", "_Exit"} | jumps | handlers | waits | threads

@@ -358,6 +358,61 @@ static void dispositions(void)
     stack_print(NULL);
 }
 
+static void *mask_print(void *unused)
+{
+    sigset_t mask;
+    REQUIRE(sigprocmask(SIG_BLOCK, NULL, &mask) == 0);
+    printf("blocked: %d%d\n", sigismember(&mask, SIGSEGV), sigismember(&mask, SIGBUS));
+    (void)fflush(stdout);
+    return unused;
+}
+
+static void *faulting_thread(void *unused)
+{
+    mask_print(NULL);
+    segv();
+    return unused;
+}
+
+/* The handler must not run, and a signal that is sent must wait. */
+static void blocks_everything(void)
+{
+    ending = "exit";
+    handle(SIGSEGV, give_up, 0);
+    sigset_t set;
+    sigfillset(&set);
+    REQUIRE(pthread_sigmask(SIG_BLOCK, &set, NULL) == 0);
+    mask_print(NULL);
+    sigemptyset(&set);
+    sigaddset(&set, SIGBUS);
+    REQUIRE(kill(getpid(), SIGBUS) == 0 && sigwaitinfo(&set, NULL) == SIGBUS);
+    REQUIRE(pthread_sigmask(SIG_UNBLOCK, &set, NULL) == 0);
+    pthread_join(thread_start(faulting_thread, NULL), NULL);
+}
+
+static void ignores_faults(void)
+{
+    (void)signal(SIGSEGV, SIG_IGN);
+    segv();
+}
+
+static void give_up_deep_down(int number, siginfo_t *info, void *context)
+{
+    volatile char room[2 << 20];
+    room[0] = 1;
+    innocent();
+    usleep(50000);
+    give_up(number, info, context);
+    zero = room[0] - 1;
+}
+
+static void deep_handler(void)
+{
+    ending = "raise";
+    handle(SIGSEGV, give_up_deep_down, getenv("ONSTACK") ? SA_ONSTACK : 0);
+    guilty_write();
+}
+
 static void child_crashes(void)
 {
     int status;
@@ -368,8 +423,9 @@ static void child_crashes(void)
 
 SCENARIOS(SCENARIO(segv), SCENARIO(bus), SCENARIO(fpe), SCENARIO(ill), SCENARIO(trap),
           SCENARIO(sys), SCENARIO(assertion), SCENARIO(null_call), SCENARIO(overflow),
-          SCENARIO(thread_overflow), SCENARIO(two_at_once), SCENARIO(waits), SCENARIO(small_stack),
-          SCENARIO(handler_gives_up), SCENARIO(overflow_past_a_handler),
+          SCENARIO(thread_overflow), SCENARIO(two_at_once), SCENARIO(waits),
+          SCENARIO(blocks_everything), SCENARIO(ignores_faults), SCENARIO(deep_handler),
+          SCENARIO(small_stack), SCENARIO(handler_gives_up), SCENARIO(overflow_past_a_handler),
           SCENARIO(abort_past_a_handler), SCENARIO(recovers_by_returning),
           SCENARIO(recovers_by_jumping), SCENARIO(recovers_unseen),
           SCENARIO(crashes_after_recovering), SCENARIO(dispositions), SCENARIO(child_crashes))

@@ -80,6 +80,7 @@ struct crash_row {
     X(time_ns, INTEGER, cell_integer(row->crash->time_ns))                                        \
     X(address, UNSIGNED, CELL_IF(row->crash->has_address, cell_integer(row->crash->address)))     \
     X(sender_pid, INTEGER, CELL_IF(row->crash->has_sender, cell_integer(row->crash->sender_pid))) \
+    X(thread_id, INTEGER, CELL_IF(row->crash->thread, cell_integer(row->crash->thread->id)))      \
     X(handled, INTEGER, cell_integer(row->crash->was_handled))                                    \
     X(process_id, INTEGER, cell_integer(row->crash->process->index + 1))                          \
     X(stack, TEXT, cell_text(row->stack))

@@ -24,9 +24,13 @@ static struct abort_message {
     char text[];
 } *const *abort_message;
 
+/* Hidden, so that only a static libc supplies it: the shared one's is not part of its ABI. */
+extern __attribute__((weak, visibility("hidden"))) struct abort_message *const
+    linked_abort_message __asm__("__abort_msg");
+
 void capture_init(void)
 {
-    abort_message = dlsym(RTLD_DEFAULT, "__abort_msg");
+    abort_message = &linked_abort_message ?: dlsym(RTLD_DEFAULT, "__abort_msg");
     if (abort_message == NULL)
         dlerror(); /* the program's next dlerror() must not report this */
 }

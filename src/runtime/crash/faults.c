@@ -2,15 +2,16 @@
 
 #include "recorder/area.h"
 #include "recorder/registry.h"
+#include "recorder/signal_stack.h"
 #include "runtime/crash/capture.h"
 #include "runtime/runtime.h"
 #include "runtime/status.h"
 
-#include <stdlib.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 enum {
-    HANDLER_MAX_STACK_BYTES = 1 << 20,
+    STACK_MAX_BYTES = 64 << 20,
     WAIT_STEP_NS = 200000,
     WAIT_STEPS = 10000,
 };
@@ -99,9 +100,15 @@ static void crash_announce(struct thread *thread, int signal)
     status_update();
 }
 
-static bool handler_is_above(uintptr_t cfa, uintptr_t sp)
+static bool handler_is_above(const struct thread_fault *handling, uintptr_t sp)
 {
-    return cfa - sp - 1 < HANDLER_MAX_STACK_BYTES;
+    return sp < handling->cfa && sp >= handling->floor;
+}
+
+/* The thread, if it has a place for the fault that it handles. */
+static struct thread *thread_followed(struct thread *thread)
+{
+    return thread != NULL && thread->signals != NULL ? thread : NULL;
 }
 
 static void handling_forget(struct thread_fault *handling)
@@ -118,17 +125,17 @@ static void handling_recover(struct thread_fault *handling)
 
 bool fault_thread_seen(struct thread *thread, uintptr_t sp)
 {
-    uintptr_t cfa = atomic_load(&thread->fault.cfa);
-    if (cfa == 0 || handler_is_above(cfa, sp) || faults->killer_tid != 0)
+    if (thread_followed(thread) == NULL || thread->signals->fault.cfa == 0 ||
+        handler_is_above(&thread->signals->fault, sp) || faults->killer_tid != 0)
         return false;
-    handling_recover(&thread->fault);
+    handling_recover(&thread->signals->fault);
     return true;
 }
 
 /* The fault that the thread handles has turned out to be a crash. */
 static void handling_confirm(struct thread *thread, enum fault_state state)
 {
-    struct thread_fault *handling = &thread->fault;
+    struct thread_fault *handling = &thread->signals->fault;
     atomic_store(&handling->cfa, 0);
     uint32_t number = atomic_exchange(&handling->record, 0);
     if (number != 0)
@@ -141,10 +148,11 @@ static void handling_confirm(struct thread *thread, enum fault_state state)
 /* A handler can be left unseen, by an exception or setcontext(), so the stack has the last word. */
 static bool handling_is_live(struct thread *thread, const ucontext_t *context)
 {
-    uintptr_t cfa = atomic_load(&thread->fault.cfa);
+    uintptr_t cfa = atomic_load(&thread->signals->fault.cfa);
     uintptr_t sp = context != NULL ? context_sp(context) : (uintptr_t)__builtin_dwarf_cfa();
-    return cfa != 0 && !thread->fault.has_returned && handler_is_above(cfa, sp) &&
-           !capture_lacks_frames(thread, context, cfa, thread->fault.sp);
+    return cfa != 0 && !thread->signals->fault.has_returned &&
+           handler_is_above(&thread->signals->fault, sp) &&
+           !capture_lacks_frames(thread, context, cfa, thread->signals->fault.sp);
 }
 
 static bool is_sent_by_itself(const siginfo_t *info)
@@ -156,7 +164,7 @@ static bool is_sent_by_itself(const siginfo_t *info)
 static bool handling_gave_up(const struct thread *thread, const siginfo_t *info,
                              const ucontext_t *context)
 {
-    const struct thread_fault *handling = &thread->fault;
+    const struct thread_fault *handling = &thread->signals->fault;
     return handling->cfa != 0 && handling->record != 0 && handling->has_returned &&
            handling->signal == info->si_signo && handling->sp == context_sp(context) &&
            is_sent_by_itself(info);
@@ -184,13 +192,14 @@ void fault_kill(const siginfo_t *info, const ucontext_t *context)
     atomic_compare_exchange_strong(&faults->killer_tid, &(pid_t){0}, gettid());
 
     struct thread *thread = thread_current();
-    if (thread != NULL && handling_gave_up(thread, info, context)) {
+    bool is_followed = thread_followed(thread) != NULL;
+    if (is_followed && handling_gave_up(thread, info, context)) {
         handling_confirm(thread, FAULT_FATAL);
     } else {
-        if (thread != NULL && handling_is_live(thread, context))
+        if (is_followed && handling_is_live(thread, context))
             handling_confirm(thread, FAULT_HANDLED);
-        else if (thread != NULL)
-            handling_forget(&thread->fault);
+        else if (is_followed)
+            handling_forget(&thread->signals->fault);
         record_write(thread, info, context, FAULT_FATAL);
         crash_announce(thread, info->si_signo);
     }
@@ -204,10 +213,11 @@ void fault_kill(const siginfo_t *info, const ucontext_t *context)
 bool fault_handler_begin(const siginfo_t *info, const ucontext_t *context, uintptr_t cfa,
                          bool is_blind)
 {
-    struct thread *thread = is_recording && registry_is_current() ? thread_current() : NULL;
+    struct thread *thread =
+        is_recording && registry_is_current() ? thread_followed(thread_current()) : NULL;
     if (thread == NULL || handling_is_live(thread, context))
         return false;
-    struct thread_fault *handling = &thread->fault;
+    struct thread_fault *handling = &thread->signals->fault;
     if (handling->cfa != 0)
         handling_recover(handling);
 
@@ -216,6 +226,9 @@ bool fault_handler_begin(const siginfo_t *info, const ucontext_t *context, uintp
     handling->context = context;
     handling->sp = context_sp(context);
     handling->has_returned = false;
+    bool is_alternate = signal_stack_left_bytes(context) != SIZE_MAX;
+    handling->floor =
+        is_alternate ? (uintptr_t)context->uc_stack.ss_sp : cfa - MIN(cfa, STACK_MAX_BYTES);
     if ((is_blind || !is_routine[info->si_signo]) && runtime_owns_region()) {
         handling->record = record_write(thread, info, context, FAULT_HANDLING);
         if (handling->record != 0)
@@ -228,10 +241,10 @@ bool fault_handler_begin(const siginfo_t *info, const ucontext_t *context, uintp
 
 void fault_handler_end(bool is_default)
 {
-    struct thread *thread = registry_check_pointer(thread_self);
-    if (thread == NULL || thread->fault.cfa == 0)
+    struct thread *thread = thread_followed(thread_self);
+    if (thread == NULL || thread->signals->fault.cfa == 0)
         return;
-    struct thread_fault *handling = &thread->fault;
+    struct thread_fault *handling = &thread->signals->fault;
     if (handling->signal == SIGABRT && is_sent_by_itself(handling->info) &&
         capture_is_in_abort(thread, handling->context)) {
         /* It goes on to reset the action, by a call that no wrapper sees. */
@@ -248,12 +261,12 @@ void fault_handler_end(bool is_default)
 
 void faults_before_end(void)
 {
-    struct thread *thread = registry_check_pointer(thread_self);
+    struct thread *thread = thread_followed(thread_self);
     if (faults == NULL)
         return;
     killer_await();
     if (thread != NULL && handling_is_live(thread, NULL))
         handling_confirm(thread, FAULT_HANDLED);
     else if (thread != NULL)
-        handling_forget(&thread->fault);
+        handling_forget(&thread->signals->fault);
 }

@@ -1,19 +1,21 @@
 /* Runs in signal handlers. */
 #include "runtime/crash/handler.h"
 
+#include "recorder/catalogue.h"
 #include "recorder/signal_stack.h"
 #include "recorder/thread.h"
 #include "recorder/twin.h"
 #include "runtime/crash/faults.h"
+#include "runtime/crash/mask.h"
 #include "runtime/crash/signal_frame.h"
 #include "runtime/runtime.h"
+#include "sampler/sampler.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
-
-#define SIGNAL_BIT(signal) (UINT64_C(1) << ((signal)-1))
 
 static const uint64_t CRASH_SIGNALS = SIGNAL_BIT(SIGILL) | SIGNAL_BIT(SIGTRAP) |
                                       SIGNAL_BIT(SIGABRT) | SIGNAL_BIT(SIGBUS) |
@@ -197,6 +199,16 @@ static void signal_resend(int signal, siginfo_t *info, ucontext_t *context)
         tgkill(getpid(), gettid(), signal);
 }
 
+/* For a signal that was sent, and that the thread would not have taken. */
+static void signal_defer(int signal, siginfo_t *info, ucontext_t *context)
+{
+    sigaddset(&context->uc_sigmask, signal);
+    if (info->si_code == SI_TKILL)
+        syscall(SYS_rt_tgsigqueueinfo, getpid(), gettid(), signal, info);
+    else if (syscall(SYS_rt_sigqueueinfo, gettid(), signal, info) != 0)
+        kill(getpid(), signal);
+}
+
 static void default_action_take(int signal, siginfo_t *info, ucontext_t *context)
 {
     /* The kernel drops what is sent to the first process of a namespace, even by itself. It dies
@@ -211,7 +223,9 @@ static void default_action_take(int signal, siginfo_t *info, ucontext_t *context
     signal_resend(signal, info, context);
 }
 
-static void handler_call(int signal, siginfo_t *info, void *context, struct disposition wanted)
+/* Inlined, to add just one frame to a backtrace that the handler prints. */
+static inline __attribute__((always_inline)) void
+handler_call(int signal, siginfo_t *info, void *context, struct disposition wanted)
 {
     int saved_errno = errno;
     if (wanted.flags & SA_RESETHAND) {
@@ -229,6 +243,8 @@ static void handler_call(int signal, siginfo_t *info, void *context, struct disp
     }
     uint64_t mask = mask_of(&((ucontext_t *)context)->uc_sigmask) | wanted.mask |
                     (wanted.flags & SA_NODEFER ? 0 : SIGNAL_BIT(signal));
+    if (is_small && sampler_signal() != 0)
+        mask |= SIGNAL_BIT(sampler_signal());
     syscall(SYS_rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof mask);
     errno = saved_errno;
 
@@ -273,7 +289,10 @@ static __attribute__((noinline)) ptrdiff_t signal_dispatch(int signal, siginfo_t
     ptrdiff_t distance = 0;
     bool could_not_run =
         signal_stack_is_ours(&context->uc_stack) && stack_is_exhausted(info, context);
-    if (!is_function(wanted.handler) || could_not_run) {
+    bool is_blocked = signal_mask_hides(context, signal);
+    if (is_blocked && info->si_code <= 0) {
+        signal_defer(signal, info, context);
+    } else if (!is_function(wanted.handler) || could_not_run || is_blocked) {
         default_action_take(signal, info, context);
     } else if (wanted.flags & SA_ONSTACK || !signal_frame_has_left_stack(context, cfa)) {
         handler_call(signal, info, context, wanted);
@@ -308,12 +327,25 @@ static void handlers_install(void)
     lock_give(dispositions_lock, LOCK_SIGNALS);
 }
 
+/* Valgrind takes a fault that is sent again for one of its own, and reports faults itself. */
+static bool valgrind_is_running(void)
+{
+    const char *preloaded = getenv("LD_PRELOAD");
+    if (preloaded == NULL || strstr(preloaded, "/vgpreload_core") == NULL)
+        return false;
+    catalogue_notice("Under valgrind a crash is not recorded; valgrind prints its stack.");
+    return true;
+}
+
 void crash_handler_configure(bool is_wanted)
 {
+    is_wanted = is_wanted && (is_installed || !valgrind_is_running());
     faults_configure(is_wanted);
     if (!is_wanted || is_installed ||
         (dispositions_lock = recorder_map_private(sizeof *dispositions_lock)) == NULL)
         return;
     signal_stacks_enable();
     handlers_install();
+    if (is_wrapped)
+        signal_mask_enable();
 }
