@@ -6,7 +6,9 @@
 #include "fleet/labels.h"
 #include "fleet/summing.h"
 #include "format/clock.h"
+#include "store/held_regions.h"
 
+#include <inttypes.h>
 #include <sys/mman.h>
 
 #define COUNTED_TO "counted to"
@@ -19,6 +21,7 @@ enum {
 };
 
 static const uint64_t READ_INTERVAL_NS = UINT64_C(10) * NS_PER_S;
+static const uint64_t HELD_SEARCH_INTERVAL_NS = UINT64_C(30) * NS_PER_S;
 
 struct reading {
     struct agent *agent;
@@ -198,6 +201,24 @@ static void region_add(struct agent *agent, const char *path, const char *name, 
         followed_free(followed);
 }
 
+/* A region that is removed while it is followed stays open, so these are rare, and costly to find.
+ */
+static void held_regions_search(struct agent *agent, GVariant *baselines)
+{
+    static uint64_t next_search_ns;
+    uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+    if (now_ns < next_search_ns)
+        return;
+    next_search_ns = now_ns + HELD_SEARCH_INTERVAL_NS;
+    g_autoptr(GArray) regions = held_regions_list(agent->region_directory);
+    for (guint i = 0; i < regions->len; i++) {
+        const struct held_region *held = &g_array_index(regions, struct held_region, i);
+        g_autofree char *name = g_strdup_printf("%016" PRIx64 REGION_SUFFIX, held->id);
+        if (!held->is_collected && !g_hash_table_contains(agent->regions, name))
+            region_add(agent, held->path, name, baselines);
+    }
+}
+
 void regions_search(struct agent *agent, GVariant *baselines)
 {
     g_autoptr(GPtrArray) paths = folder_list(agent->region_directory, REGION_SUFFIX);
@@ -208,6 +229,7 @@ void regions_search(struct agent *agent, GVariant *baselines)
         if (!g_hash_table_contains(agent->regions, name) && g_str_is_ascii(name))
             region_add(agent, paths->pdata[i], name, baselines);
     }
+    held_regions_search(agent, baselines);
     TABLE_EACH(entry, agent->regions) {
         struct followed *followed = entry.value;
         if (followed->watch && !region_file_is_alive(&followed->target.file))

@@ -6,7 +6,6 @@
 #include "cli/run_child.h"
 #include "cli/run_environment.h"
 #include "cli/run_program.h"
-#include "format/directory.h"
 #include "store/chunk_file.h"
 #include "store/collector.h"
 #include "store/writer.h"
@@ -117,7 +116,7 @@ static int child_record(struct run *run, int fd, GError **error)
     struct run_directory directory;
     if (!environment || !run_directory_create(&directory, error))
         return EXIT_FAILURE;
-    environment = g_environ_setenv(environment, RUN_DIRECTORY_VARIABLE, directory.path, true);
+    environment = run_directory_export(&directory, environment);
     int status = EXIT_CANNOT_RUN;
     if (child_start(&run->child, run->program, run->command, environment, error)) {
         child_follow(run, &directory, fd, error);

@@ -26,7 +26,7 @@ static bool path_write_absolute(char *path, size_t capacity, const char *chosen)
     return has_base || !is_relative;
 }
 
-static bool directory_make(const char *path)
+static bool path_make(const char *path)
 {
     return mkdir(path, 0700) == 0 || errno == EEXIST;
 }
@@ -34,7 +34,7 @@ static bool directory_make(const char *path)
 static bool chosen_prepare(const char *path)
 {
     struct stat status;
-    if (!directory_make(path) || stat(path, &status) != 0)
+    if (!path_make(path) || stat(path, &status) != 0)
         return false;
     return S_ISDIR(status.st_mode) || refuse(ENOTDIR);
 }
@@ -43,19 +43,40 @@ static bool chosen_prepare(const char *path)
 static bool default_prepare(const char *path)
 {
     struct stat status;
-    if (!directory_make(path) || lstat(path, &status) != 0)
+    if (!path_make(path) || lstat(path, &status) != 0)
         return false;
     return (S_ISDIR(status.st_mode) && status.st_uid == geteuid() && (status.st_mode & 077) == 0) ||
            refuse(EPERM);
 }
 
-bool directory_prepare(char *path, size_t capacity)
+void directory_choose_default(struct directory *directory)
+{
+    directory->is_default = true;
+    (void)snprintf(directory->path, sizeof directory->path, "/dev/shm/tacho-%u", geteuid());
+}
+
+bool directory_choose(struct directory *directory)
 {
     /* The caller of a setuid program must not choose where it writes. */
     const char *chosen = secure_getenv("TACHO_DIR");
+    directory->is_default = false;
     if (chosen && chosen[0] != '\0')
-        return path_write_absolute(path, capacity, chosen) && chosen_prepare(path);
-    if ((size_t)snprintf(path, capacity, "/dev/shm/tacho-%u", geteuid()) >= capacity)
+        return path_write_absolute(directory->path, sizeof directory->path, chosen);
+    directory_choose_default(directory);
+    return true;
+}
+
+bool directory_make(const struct directory *directory)
+{
+    return directory->is_default ? default_prepare(directory->path)
+                                 : chosen_prepare(directory->path);
+}
+
+bool directory_prepare(char *path, size_t capacity)
+{
+    struct directory directory;
+    bool is_chosen = directory_choose(&directory);
+    if ((size_t)snprintf(path, capacity, "%s", directory.path) >= capacity)
         return refuse(ENAMETOOLONG);
-    return default_prepare(path);
+    return is_chosen && directory_make(&directory);
 }

@@ -123,6 +123,16 @@ static void start_chunk(struct follower *follower)
     follower->blocks_position = chunk_section_begin(&follower->chunk);
 }
 
+static void notice_lost_children(struct follower *follower)
+{
+    uint32_t relevant =
+        LOST_TO_ALL | (follower->streams.mode == FOLLOW_FROM_START ? LOST_TO_RUN : 0);
+    if (atomic_load(&follower->view.header->lost_children) & relevant)
+        follower_add_notice(follower,
+                            "A forked child was not recorded: it could not write to TACHO_DIR, and "
+                            "a sandbox or a limit (ulimit -f, -n or -v) left it no other way.");
+}
+
 /* The rest of the region is read after the blocks. So no zone is both recorded and open, and the
  * catalogue, which comes last, has every name that the chunk uses. */
 static void finish_chunk(struct follower *follower)
@@ -143,6 +153,7 @@ static void finish_chunk(struct follower *follower)
 
     survey_catalogue(&follower->view, &follower->catalogue, &follower->sink);
     section_put(chunk, SECTION_CATALOGUE, &follower->catalogue.section);
+    notice_lost_children(follower);
     section_put(chunk, SECTION_NOTICES, &follower->notices);
     buffer_free(&follower->notices);
 

@@ -33,6 +33,7 @@ enum {
     REGION_COMMAND_BYTES = 4096,
     REGION_SETTINGS_BYTES = 4096,
     RESOURCE_COUNT = 16,
+    EXPECTED_CHILD_COUNT = 128,
 };
 
 enum clock_kind {
@@ -52,6 +53,12 @@ enum ending {
     ENDING_NONE = 0,
     ENDING_EXIT = 1, /* exit(), _exit() or a return from main */
     ENDING_EXEC = 2, /* set before exec and taken back if that fails */
+};
+
+/* Bits for who cannot reach the region of some forked child. */
+enum lost_child {
+    LOST_TO_RUN = 1, /* `tacho run`, which may just be over */
+    LOST_TO_ALL = 2,
 };
 
 /* As ELF numbers them. */
@@ -144,6 +151,12 @@ struct region_header {
      * its process, the kernel makes it FUTEX_OWNER_DIED. */
     _Atomic uint32_t service_futex;
     uint64_t started_boot_ns; /* CLOCK_BOOTTIME, to tell a later process with the same PID */
+
+    /* Written by the process's children too. A child that should have a region has its PID at
+     * PID % EXPECTED_CHILD_COUNT, negated if its exec failed. The count is raised afterwards. */
+    _Atomic int32_t expected_children[EXPECTED_CHILD_COUNT];
+    _Atomic uint32_t expected_changes;
+    _Atomic uint32_t lost_children; /* enum lost_child */
 };
 
 _Static_assert(sizeof(struct region_header) <= REGION_HEADER_BYTES, "the header outgrew its pages");

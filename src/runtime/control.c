@@ -17,6 +17,7 @@
 #include "runtime/identity.h"
 #include "runtime/periodic.h"
 #include "runtime/region_file.h"
+#include "runtime/region_hold.h"
 #include "runtime/service.h"
 #include "runtime/snapshots.h"
 #include "runtime/state.h"
@@ -98,6 +99,7 @@ static void settings_enact(bool may_start_thread)
         thread_current();
 
     bool has_service = is_serving || (wants_service && service_start());
+    region_hold_settle(has_service);
     atomic_store(&recorder.region->mailbox.is_served, has_service);
     if (wants_service && !has_service)
         catalogue_notice("Tacho could not start its own thread, so some threads may be missing.");
@@ -121,8 +123,10 @@ static void settings_enact(bool may_start_thread)
 static bool region_open(uint64_t size_bytes, enum clock_kind clock)
 {
     wiped->has_tried_region = true;
-    if (!region_file_create((uint32_t)size_bytes, clock) || !registry_adopt_region())
+    if (!region_file_create((uint32_t)size_bytes, clock) || !registry_adopt_region()) {
+        region_hold_settle(false);
         return false;
+    }
     status_open(settings);
     changes_reset();
     return true;

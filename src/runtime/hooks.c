@@ -5,6 +5,7 @@
 #include "recorder/registry.h"
 #include "recorder/signal_stack.h"
 #include "recorder/thread_name.h"
+#include "runtime/region_file.h"
 #include "runtime/runtime.h"
 #include "runtime/service.h"
 #include "sampler/handler.h"
@@ -97,6 +98,7 @@ const struct runtime_hooks tacho_runtime_hooks_ = {
     .thread_renamed = thread_renamed,
     .announce_end = runtime_announce_end,
     .jumping = jumping,
+    .expect_child = region_file_expect_child,
     .service_leave = service_leave,
     .service_return = service_return,
     .find_next = find_next,

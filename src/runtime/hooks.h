@@ -18,6 +18,7 @@ struct runtime_hooks {
     void (*thread_renamed)(pid_t tid, const char *name);
 
     void (*announce_end)(enum ending ending, int exit_status);
+    void (*expect_child)(pid_t pid);
     void (*jumping)(uintptr_t sp);
     /* Ends Tacho's threads, or returns false if there are none. Both keep errno. */
     bool (*service_leave)(void);

@@ -50,8 +50,12 @@ void identity_fill(struct process_identity *identity, const struct process_ident
     } else {
         identity_fill_image(identity);
     }
+    /* After chroot there may be no /proc. A child that can see its parent shares its namespace. */
     struct stat status;
-    identity->pid_namespace = stat("/proc/self/ns/pid", &status) == 0 ? status.st_ino : 0;
+    if (stat("/proc/self/ns/pid", &status) == 0)
+        identity->pid_namespace = status.st_ino;
+    else if (getppid() == 0)
+        identity->pid_namespace = 0;
     identity->pid = (uint32_t)getpid();
     identity->parent_pid = (uint32_t)getppid();
     identity->uid = geteuid();

@@ -43,10 +43,20 @@ static void sampler_spare_next_image(enum ending ending)
         runtime_apply_quietly("");
 }
 
+/* A child in another PID namespace has no PID that its parent's region could name. */
+static void vfork_child_announce(enum ending ending)
+{
+    if (ending != ENDING_EXIT && recorder.region != NULL &&
+        getppid() == (pid_t)recorder.region->identity.pid)
+        region_file_expect_child(ending == ENDING_EXEC ? getpid() : -getpid());
+}
+
 void runtime_announce_end(enum ending ending, int exit_status)
 {
-    if (!runtime_owns_region())
+    if (!runtime_owns_region()) {
+        vfork_child_announce(ending);
         return;
+    }
     int saved_errno = errno;
     if (ending != ENDING_NONE) {
         faults_before_end();
@@ -62,7 +72,9 @@ void runtime_announce_end(enum ending ending, int exit_status)
     if (ending != ENDING_NONE)
         snapshots_finish(false);
     bool has_failed = exit_status > 0 || atomic_load(&recorder.region->crash_signal) != 0;
-    if (ending == ENDING_EXIT && !has_failed && !region_file_is_collected())
+    if (ending != ENDING_NONE && has_failed)
+        region_file_rescue();
+    else if (ending == ENDING_EXIT && !region_file_is_collected())
         region_file_remove();
     errno = saved_errno;
 }

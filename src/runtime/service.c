@@ -11,6 +11,8 @@
 #include "recorder/ring.h"
 #include "runtime/census.h"
 #include "runtime/own_thread.h"
+#include "runtime/region_file.h"
+#include "runtime/region_hold.h"
 #include "runtime/runtime.h"
 #include "runtime/snapshots.h"
 #include "runtime/status.h"
@@ -22,7 +24,6 @@
 #include "unwind/loaded.h"
 
 #include <limits.h>
-#include <linux/close_range.h>
 #include <pthread.h>
 #include <sys/param.h>
 #include <sys/prctl.h>
@@ -161,7 +162,7 @@ static void service_run(void)
         .check_pause_ns = MIN_PAUSE_NS,
     };
     service_futex_take();
-    bool has_descriptors = syscall(SYS_close_range, 0, ~0U, CLOSE_RANGE_UNSHARE) == 0;
+    bool has_descriptors = region_hold_take(region_file_path());
     if (has_descriptors)
         census_open(&rounds.census);
     else

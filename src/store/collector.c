@@ -12,7 +12,7 @@
 #define MAX_INTERVAL_NS (50 * MILLISECOND_NS)
 #define SCAN_INTERVAL_NS (4 * MILLISECOND_NS)
 #define LIFE_CHECK_INTERVAL_NS (100 * MILLISECOND_NS)
-#define BUSY_FLUSH_INTERVAL_NS (3000 * MILLISECOND_NS)
+#define BUSY_FLUSH_INTERVAL_NS (1000 * MILLISECOND_NS)
 #define IDLE_FLUSH_INTERVAL_NS (30000 * MILLISECOND_NS)
 #define EXEC_GRACE_NS (250 * MILLISECOND_NS)
 
@@ -31,6 +31,7 @@ struct source {
     bool is_busy;    /* something was drained since the last flush */
     int64_t flushed_ns;
     int64_t seen_alive_ns;
+    uint32_t expected_changes; /* that the roster has seen */
 };
 
 struct collector {
@@ -102,15 +103,25 @@ static bool source_outranks(const struct source *source, const struct source *ot
            other->file.header->identity.started.monotonic_ns;
 }
 
+static void source_note_children(const struct collector *collector, struct source *source)
+{
+    uint32_t changes = atomic_load(&source->file.header->expected_changes);
+    if (changes != source->expected_changes)
+        roster_expect_children(collector->roster, source->file.header);
+    source->expected_changes = changes;
+}
+
 static void source_retire(struct collector *collector, struct source *source)
 {
+    source_note_children(collector, source);
     roster_add(collector->roster, source->file.header, true);
-    unlink(source->path);
+    run_directory_release(collector->directory, source->path);
     if (!collector->last || source_outranks(source, collector->last)) {
         struct source *displaced = collector->last;
         collector->last = source;
         source = displaced;
         follower_poll(collector->last->follower);
+        collector->last->is_busy = true;
     }
     if (source)
         source_finish(source, true);
@@ -142,6 +153,15 @@ static int64_t source_drain(struct source *source, int64_t now_ns, int64_t elaps
     double ring_bytes = (double)source->file.size_bytes / LANE_COUNT;
     double bytes_per_ns = (double)drained_bytes / MAX(elapsed_ns, 1);
     return (int64_t)(ring_bytes / MAX(bytes_per_ns * POLLS_PER_LAP, FLOOD_BYTES_PER_NS));
+}
+
+/* Its region is gone, so what is not written would be lost if the run were killed. */
+static void last_save(struct source *last, int64_t now_ns)
+{
+    if (!last || !last->is_busy || now_ns - last->flushed_ns < BUSY_FLUSH_INTERVAL_NS)
+        return;
+    follower_flush(last->follower, &last->death);
+    last->is_busy = false;
 }
 
 /* Returns whether there was a new region. */
@@ -215,9 +235,11 @@ int64_t collector_poll(struct collector *collector)
             source_retire(collector, source);
             continue;
         }
+        source_note_children(collector, source);
         int64_t slack_ns = source_drain(source, now_ns, now_ns - collector->polled_ns);
         interval_ns = MIN(interval_ns, slack_ns);
     }
+    last_save(collector->last, now_ns);
     collector->polled_ns = now_ns;
     collector->interval_ns = MAX(interval_ns, MIN_INTERVAL_NS);
     return MAX(now_ns + collector->interval_ns - clock_now_ns(), 0);
@@ -235,7 +257,8 @@ static void collector_release_live(struct collector *collector)
         if (source->is_command || !region_file_is_alive(&source->file)) {
             source_retire(collector, source);
         } else {
-            unlink(source->path);
+            source_note_children(collector, source);
+            run_directory_release(collector->directory, source->path);
             source_finish(source, false);
         }
     }

@@ -3,6 +3,7 @@
 #include "format/directory.h"
 #include "format/liveness.h"
 #include "format/view.h"
+#include "store/held_regions.h"
 
 #include <errno.h>
 #include <sys/stat.h>
@@ -66,6 +67,20 @@ static bool add_directory(struct region_list *list, const char *directory, bool 
     return entries != NULL;
 }
 
+/* A file with the same id is a copy that the process has made. */
+static void add_held(struct region_list *list)
+{
+    g_autoptr(GArray) regions = held_regions_list(list->directory);
+    for (guint i = 0; i < regions->len; i++) {
+        const struct held_region *held = &g_array_index(regions, struct held_region, i);
+        for (guint j = list->regions->len; j-- > 0;)
+            if (g_array_index(list->regions, struct listed_region, j).identity.region_id ==
+                held->id)
+                g_array_remove_index_fast(list->regions, j);
+        add_region(list, held->path, held->is_collected);
+    }
+}
+
 static int compare_starts(const void *a, const void *b)
 {
     uint64_t left = ((const struct listed_region *)a)->identity.started.unix_ns;
@@ -95,6 +110,7 @@ struct region_list *region_list_new(GError **error)
         region_list_free(list);
         return NULL;
     }
+    add_held(list);
     g_array_sort(list->regions, compare_starts);
     return list;
 }

@@ -1,4 +1,5 @@
-/* The regions in the user's directory, those of every `tacho run` included. */
+/* The regions in the user's directory, those of every `tacho run` included, and those of live
+ * processes that were removed from it. */
 #pragma once
 
 #include "store/region_file.h"

@@ -2,12 +2,14 @@
 
 #include <inttypes.h>
 #include <signal.h>
+#include <stdlib.h>
 
 enum {
     NAMED_IN_NOTICE = 3
 };
 
 enum image_state {
+    IMAGE_EXPECTED, /* it has its parent's name */
     IMAGE_RUNNING,
     IMAGE_REPLACED,
     IMAGE_ENDED
@@ -31,11 +33,13 @@ static guint image_hash(const void *image)
     return ((const struct image *)image)->pid;
 }
 
+/* A process without /proc does not know its namespace. */
 static gboolean image_equal(const void *left, const void *right)
 {
     const struct image *a = left;
     const struct image *b = right;
-    return a->pid == b->pid && a->pid_namespace == b->pid_namespace;
+    return a->pid == b->pid &&
+           (a->pid_namespace == b->pid_namespace || !a->pid_namespace || !b->pid_namespace);
 }
 
 struct roster *roster_new(void)
@@ -51,12 +55,22 @@ void roster_free(struct roster *roster)
     g_free(roster);
 }
 
+static void image_add(struct roster *roster, struct image image,
+                      const struct process_identity *identity)
+{
+    g_autofree char *executable = g_strndup(identity->executable, sizeof identity->executable);
+    g_autofree char *name = g_path_get_basename(executable);
+    g_strlcpy(image.name, name, sizeof image.name);
+    g_hash_table_add(roster->images, g_memdup2(&image, sizeof image));
+}
+
 void roster_add(struct roster *roster, const struct region_header *region, bool is_dead)
 {
     const struct process_identity *identity = &region->identity;
     struct image image = {
         .pid_namespace = identity->pid_namespace,
         .pid = identity->pid,
+        .state = IMAGE_RUNNING,
         .started_ns = identity->started.monotonic_ns,
     };
     const struct image *known = g_hash_table_lookup(roster->images, &image);
@@ -64,17 +78,29 @@ void roster_add(struct roster *roster, const struct region_header *region, bool 
         return;
     if (is_dead)
         image.state = region->ending == ENDING_EXEC ? IMAGE_REPLACED : IMAGE_ENDED;
-    g_autofree char *executable = g_strndup(identity->executable, sizeof identity->executable);
-    g_autofree char *name = g_path_get_basename(executable);
-    g_strlcpy(image.name, name, sizeof image.name);
-    g_hash_table_add(roster->images, g_memdup2(&image, sizeof image));
+    image_add(roster, image, identity);
+}
+
+void roster_expect_children(struct roster *roster, const struct region_header *region)
+{
+    for (int i = 0; i < EXPECTED_CHILD_COUNT; i++) {
+        int64_t pid = atomic_load(&region->expected_children[i]);
+        struct image image = {.pid_namespace = region->identity.pid_namespace,
+                              .pid = (uint32_t)labs(pid),
+                              .state = IMAGE_EXPECTED};
+        const struct image *known = pid != 0 ? g_hash_table_lookup(roster->images, &image) : NULL;
+        if (pid > 0 && !known)
+            image_add(roster, image, &region->identity);
+        else if (pid < 0 && known && known->state == IMAGE_EXPECTED)
+            g_hash_table_remove(roster->images, &image);
+    }
 }
 
 static gboolean image_is_awaited(void *key, G_GNUC_UNUSED void *value, G_GNUC_UNUSED void *unused)
 {
     const struct image *image = key;
-    return image->state == IMAGE_REPLACED && (pid_t)image->pid > 0 &&
-           kill((pid_t)image->pid, 0) == 0;
+    return (image->state == IMAGE_REPLACED || image->state == IMAGE_EXPECTED) &&
+           (pid_t)image->pid > 0 && kill((pid_t)image->pid, 0) == 0;
 }
 
 bool roster_awaits_image(const struct roster *roster)
@@ -93,8 +119,9 @@ static void notice_add(const struct roster *roster, enum image_state state, cons
     for (void *key; g_hash_table_iter_next(&iterator, &key, NULL);) {
         const struct image *image = key;
         if (image->state == state && count++ < NAMED_IN_NOTICE)
-            g_string_append_printf(sentence, "%s%s (pid %" PRIu32 ")", count > 1 ? ", " : "",
-                                   image->name, image->pid);
+            g_string_append_printf(sentence, "%s%s%s (pid %" PRIu32 ")", count > 1 ? ", " : "",
+                                   state == IMAGE_EXPECTED ? "a child of " : "", image->name,
+                                   image->pid);
     }
     if (count == 0)
         return;
@@ -109,9 +136,13 @@ void roster_add_notices(const struct roster *roster, struct follower *follower)
                " outlived the command, and the rest was not recorded; have the command wait for "
                "its children, or keep a server in the foreground.",
                follower);
+    notice_add(roster, IMAGE_EXPECTED,
+               " ran but was not recorded: its program is static or setuid, its environment was "
+               "cleared, or its region could not be made or was removed at once.",
+               follower);
     notice_add(roster, IMAGE_REPLACED,
                " started a program that was not recorded: it is static or setuid, its environment "
-               "was cleared, or it could not write a region (another user, a full disk, ulimit "
-               "-f). Give that program to tacho run directly.",
+               "was cleared, or it could not load Tacho or make a region (another user, a sandbox, "
+               "ulimit -f). Give that program to tacho run directly.",
                follower);
 }

@@ -14,7 +14,10 @@ void roster_free(struct roster *roster);
  * order. */
 void roster_add(struct roster *roster, const struct region_header *region, bool is_dead);
 
-/* Whether a live process has called exec, and its new image has no region so far. */
+/* Takes note of the children that the region says should have regions of their own. */
+void roster_expect_children(struct roster *roster, const struct region_header *region);
+
+/* Whether a live process is expected or has called exec, and has no region so far. */
 bool roster_awaits_image(const struct roster *roster);
 
 void roster_add_notices(const struct roster *roster, struct follower *follower);

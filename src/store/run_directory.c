@@ -20,6 +20,7 @@ static void directory_close(struct run_directory *directory)
 {
     g_clear_pointer(&directory->entries, closedir);
     g_clear_pointer(&directory->path, g_free);
+    g_clear_pointer(&directory->intake, intake_free);
 }
 
 /* Fails if it is someone else's, in use, or removed by the time that we have the lock. */
@@ -37,6 +38,7 @@ static bool directory_claim(struct run_directory *directory, const char *path)
         return false;
     }
     directory->path = g_strdup(path);
+    directory->intake = NULL;
     return true;
 }
 
@@ -47,7 +49,20 @@ GPtrArray *run_directory_list(const struct run_directory *directory)
     for (const struct dirent *entry; (entry = readdir(directory->entries));)
         if (g_str_has_suffix(entry->d_name, REGION_SUFFIX))
             g_ptr_array_add(paths, g_strconcat(directory->path, "/", entry->d_name, NULL));
+    intake_list(directory->intake, paths);
     return paths;
+}
+
+void run_directory_release(const struct run_directory *directory, const char *path)
+{
+    if (!intake_release(directory->intake, path))
+        unlink(path);
+}
+
+char **run_directory_export(const struct run_directory *directory, char **environment)
+{
+    environment = g_environ_setenv(environment, RUN_DIRECTORY_VARIABLE, directory->path, true);
+    return intake_export(directory->intake, environment);
 }
 
 void run_directory_remove(struct run_directory *directory)
@@ -55,7 +70,7 @@ void run_directory_remove(struct run_directory *directory)
     for (int i = 0; i < MAX_ATTEMPTS; i++) {
         g_autoptr(GPtrArray) paths = run_directory_list(directory);
         for (size_t j = 0; j < paths->len; j++)
-            unlink(paths->pdata[j]);
+            run_directory_release(directory, paths->pdata[j]);
         if (rmdir(directory->path) == 0 || errno != ENOTEMPTY)
             break;
     }
@@ -120,8 +135,10 @@ bool run_directory_create(struct run_directory *directory, GError **error)
         g_autofree char *path = g_build_filename(parent, RUN_DIRECTORY_PREFIX "XXXXXX", NULL);
         if (!g_mkdtemp(path))
             break;
-        if (directory_claim(directory, path))
+        if (directory_claim(directory, path)) {
+            directory->intake = intake_new();
             return true;
+        }
     }
     return parent_fail(parent, error);
 }

@@ -4,21 +4,28 @@
  */
 #pragma once
 
-#include "base/error.h"
+#include "store/intake.h"
 
 #include <dirent.h>
 
 struct run_directory {
     char *path;
-    DIR *entries; /* holds the lock */
+    DIR *entries;          /* holds the lock */
+    struct intake *intake; /* for the regions that cannot be put there */
 };
 
 /* Makes a new one. Abandoned ones beside it are cleared away once their processes are dead, and
  * their regions are kept as those of any dead process. */
 bool run_directory_create(struct run_directory *directory, GError **error);
 
-/* The paths of the regions that are in it now. */
+/* Sets the variables by which processes find it. */
+char **run_directory_export(const struct run_directory *directory, char **environment);
+
+/* The paths of the regions that are in it now, or were handed over. */
 GPtrArray *run_directory_list(const struct run_directory *directory);
 
-/* Processes that still run keep their mappings, and can make no new region. */
+/* Removes one of those. */
+void run_directory_release(const struct run_directory *directory, const char *path);
+
+/* Processes that still run keep their mappings, and put new regions beside it. */
 void run_directory_remove(struct run_directory *directory);

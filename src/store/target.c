@@ -1,6 +1,7 @@
 #include "store/target.h"
 
 #include "format/locality.h"
+#include "store/held_regions.h"
 #include "store/region_list.h"
 
 #include <errno.h>
@@ -47,6 +48,10 @@ static char *find_pid(const struct region_list *list, pid_t pid, GError **error)
                        region->identity.pid_namespace != best->identity.pid_namespace;
         best = region;
     }
+    /* The process that has the PID now may record elsewhere, as after setuid. */
+    char *held = best && rank_of(best) >= 2 ? NULL : held_region_find(pid);
+    if (held)
+        return held;
     if (!best)
         refuse_pid(list, pid, error);
     else if (is_ambiguous)
