@@ -28,7 +28,7 @@ static const char HELP[] =
     "  running\n"
     "  stopped   by a signal or a debugger\n"
     "  dead      crashed or killed\n"
-    "  exited    through _exit() with a status other than 0\n"
+    "  exited    with a status other than 0\n"
     "\n"
     "The other commands take a PID or an ID.";
 

@@ -4,6 +4,7 @@
 #include "recorder/registry.h"
 #include "recorder/signal_stack.h"
 #include "runtime/crash/capture.h"
+#include "runtime/region_file.h"
 #include "runtime/runtime.h"
 #include "runtime/status.h"
 
@@ -208,6 +209,7 @@ void fault_kill(const siginfo_t *info, const ucontext_t *context)
     killer_await();
     for (int i = 0; faults->writer_count != 0 && i < WAIT_STEPS; i++)
         wait_a_step();
+    region_file_rescue();
 }
 
 bool fault_handler_begin(const siginfo_t *info, const ucontext_t *context, uintptr_t cfa,
