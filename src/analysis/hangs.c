@@ -1,7 +1,7 @@
 /* Threads are polled at different moments, so "A waits for B, and B for A" proves nothing yet.
  *
  * A thread is bound to a holder only if it waits without a timeout, and the lock was read during a
- * wait of the holder's in which that did not run. The holder then has the lock for all of its own
+ * call of the holder's that has not returned. The holder then has the lock for all of its own
  * call, so this call returns only after that one. In a cycle of such bonds none can return first.
  */
 #include "analysis/hangs.h"
@@ -133,6 +133,11 @@ static int compare_waits(const void *left, const void *right)
 
 struct hangs *hangs_new(GArray *waits)
 {
+    /* A signal ends a stretch off the CPU, but not the call that the thread returns to. */
+    for (guint i = 0; i < waits->len; i++) {
+        struct blocked_thread *wait = &g_array_index(waits, struct blocked_thread, i);
+        wait->start_ns = MIN(wait->start_ns, wait->blocked_ns);
+    }
     g_array_sort(waits, compare_waits);
     struct hangs *hangs = g_new(struct hangs, 1);
     *hangs = (struct hangs){

@@ -149,6 +149,38 @@ def test_a_stopped_or_killed_process_keeps_its_deadlock(tacho, host, ending):
     assert abs(after["start_ns"] - before["start_ns"]) < 1e6
 
 
+def test_a_deadlock_outlasts_handled_signals(tacho, host):
+    stuck = Stuck(tacho, host, "ticked", "exec")
+    report = stuck.dump_when(lambda it: len(long_waits(it, "mutex")) == 2 and it["deadlocks"])
+    assert [edges(it) for it in report["deadlocks"]] == [TWO]
+
+
+def test_a_deadlock_keeps_its_start_over_a_stop(tacho, host):
+    stuck = Stuck(tacho, host, "two")
+    (before,) = stuck.dump_when(lambda it: len(long_waits(it, "mutex")) == 2)["deadlocks"]
+    seen_ns = max(wait["start_ns"] + wait["duration_ns"] for wait in before["threads"])
+    os.kill(stuck.pid, signal.SIGSTOP)
+    os.waitid(os.P_PID, stuck.pid, os.WSTOPPED)
+    os.kill(stuck.pid, signal.SIGCONT)
+
+    def has_gone_on(report):
+        ends = [it["start_ns"] + it["duration_ns"] for it in long_waits(report, "mutex")]
+        return len(ends) == 2 and min(ends) > seen_ns + 2 * CONFIRMED_NS
+
+    (after,) = stuck.dump_when(has_gone_on)["deadlocks"]
+    assert after["start_ns"] < seen_ns
+
+
+def test_a_report_opens_with_the_deadlock_and_has_each_stack_once(tacho, host):
+    stuck = Stuck(tacho, host, "two", "exec")
+    named_deadlock(stuck)
+    for flags in ([], ["--last-moments"]):
+        text = text_of(stuck, *flags)
+        assert text.index("A deadlock in") < text.index("Last moments of")
+        assert text.count("take_both at") == 2
+        assert "contended_" not in text
+
+
 def test_a_snapshot_has_the_deadlock(tacho, host):
     settings = "snapshot_signal=USR2,snapshot_after=0"
     stuck = Stuck(tacho, host, "two", "exec", "--set", settings)

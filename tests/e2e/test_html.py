@@ -6,6 +6,7 @@ import xml.etree.ElementTree as xml
 import pytest
 from browser import Page, chromium
 from report_data import cpu_by_function
+from test_hangs import Stuck
 
 ODD_NAME = '</script>"quoted";\n\033[31m'
 FRAMES = "#flame-graph .frame"
@@ -158,3 +159,11 @@ def test_svg_has_the_shares_of_the_report_and_any_name(tacho, host, slow):
 def test_the_recording_is_never_overwritten(tacho, slow):
     for flag in ("--html", "--svg"):
         assert "recording itself" in tacho("report", slow, flag, slow, status=1).stderr
+
+
+def test_the_summary_states_a_deadlock(tacho, host, page_of):
+    stuck = Stuck(tacho, host, "two")
+    stuck.deadlock()
+    (note,) = (it for it in page_of("report", stuck.path).texts(".note.loss") if "deadlock" in it)
+    assert note.startswith(f"hangs (pid {stuck.pid}) deadlocked ")
+    assert note.endswith(": 2 threads wait for each other.")

@@ -119,6 +119,21 @@ static void two(void)
     pthread_join(first, NULL);
 }
 
+static void on_tick(int number)
+{
+    sink = number;
+}
+
+static void ticked(void)
+{
+    (void)signal(SIGALRM, on_tick);
+    expect_holders(2);
+    pthread_t first = spawn("transfer", take_both, &(struct pair){&accounts, &ledger});
+    spawn("audit", take_both, &(struct pair){&ledger, &accounts});
+    while (pthread_kill(first, SIGALRM) == 0)
+        usleep(20000);
+}
+
 /* One mutex of each type. */
 static void ring(void)
 {
@@ -375,6 +390,7 @@ int main(int argc, char **argv)
         void (*run)(void);
     } SCENARIOS[] = {
         {"two", two},
+        {"ticked", ticked},
         {"ring", ring},
         {"crowd", crowd},
         {"itself", itself},

@@ -2,6 +2,24 @@
 import { h, hint, section, tiles } from "./dom.js";
 import { count, duration } from "./format.js";
 
+/** @typedef {{ process: string, pid: number, thread: string }} Waiter */
+/** @typedef {{ kind: string, start_ns: number, threads: Waiter[] }} Deadlock */
+
+/** @type {(report: { crashes: unknown, deadlocks?: Deadlock[] }) => HTMLElement[]} */
+function deadlockNotes({ deadlocks = [] }) {
+  return deadlocks.map(({ kind, start_ns, threads }) => {
+    const [{ process, pid, thread }] = threads;
+    const cause =
+      kind !== "cycle"
+        ? `${thread} waits for a lock whose holder is gone`
+        : threads.length === 1
+          ? `${thread} waits for itself`
+          : `${threads.length} threads wait for each other`;
+    const when = `${duration(start_ns)} into the recording`;
+    return h("p", { class: "note loss" }, `${process} (pid ${pid}) deadlocked ${when}: ${cause}.`);
+  });
+}
+
 /** @type {(gaps: Gaps, prefix?: string) => HTMLElement[]} */
 export function gapNotes(gaps, prefix = "") {
   /** @type {Map<string, number>} */
@@ -65,6 +83,7 @@ export function summarySection({ report, findings }) {
     ...report.crashes.map(({ process, pid, summary }) =>
       h("p", { class: "note loss" }, `${process} (pid ${pid}) crashed: ${summary}`),
     ),
+    ...deadlockNotes(report),
     ...killed.map(({ command, signal }) =>
       h(
         "p",

@@ -1,7 +1,8 @@
 /* Deadlocks, and what each thread still waited for at the end. */
+#include "analysis/view/hangs.h"
+
 #include "analysis/backtrace.h"
 #include "analysis/folded.h"
-#include "analysis/view/view.h"
 #include "analysis/wait_kind.h"
 
 enum {
@@ -48,6 +49,18 @@ static char *object_text(const struct blocked_thread *wait)
                        wait->blocker.flags & BLOCKER_HAS_TIMEOUT ? ", with a timeout" : "", NULL);
 }
 
+void print_thread_stack(const struct report *report, const struct stack *stack, struct page *page)
+{
+    g_autoptr(GArray) lines = backtrace_new(stack);
+    for (guint i = lines->len; i-- > 0;) {
+        const struct frame *frame = g_array_index(lines, struct backtrace_line, i).frame;
+        if (frame && g_str_has_prefix(cell_module(frame->function), "libtacho-preload"))
+            g_array_remove_index(lines, i);
+    }
+    print_backtrace(lines, report->detail == DETAIL_FULL ? SIZE_MAX : OVERVIEW_FRAMES, "      ",
+                    page);
+}
+
 static void print_member(const struct report *report, const struct hang *hang,
                          const struct process *home, struct page *page)
 {
@@ -64,12 +77,11 @@ static void print_member(const struct report *report, const struct hang *hang,
 
     bool is_full = report->detail == DETAIL_FULL;
     const struct stack *stack = is_full ? wait->stack : stack_skip_waiting(wait->stack);
-    g_autoptr(GArray) lines = backtrace_new(stack);
-    print_backtrace(lines, is_full ? SIZE_MAX : OVERVIEW_FRAMES, "      ", page);
+    print_thread_stack(report, stack, page);
 }
 
 static void print_deadlock(const struct report *report, const struct deadlock *deadlock,
-                           struct page *page)
+                           GHashTable *shown, struct page *page)
 {
     const GPtrArray *members = deadlock->members;
     const struct process *home = ((const struct hang *)members->pdata[0])->wait.thread->process;
@@ -80,8 +92,11 @@ static void print_deadlock(const struct report *report, const struct deadlock *d
     page_gap(page);
     page_print(page, "", "A deadlock in %s (pid %u), from %s into the recording: %s", home->name,
                home->pid, text_duration(deadlock->since_ns).text, cause);
-    for (size_t i = 0; i < MIN(members->len, report->limit); i++)
-        print_member(report, members->pdata[i], home, page);
+    for (size_t i = 0; i < MIN(members->len, report->limit); i++) {
+        const struct hang *hang = members->pdata[i];
+        print_member(report, hang, home, page);
+        g_hash_table_add(shown, (void *)hang->wait.thread);
+    }
     if (members->len > report->limit)
         page_print(page, "  ", "… and %s more (--limit)",
                    text_count(members->len - report->limit).text);
@@ -99,6 +114,18 @@ static GPtrArray *list_deadlocks(const struct survey *survey)
             g_ptr_array_add(list, deadlock);
     }
     return list;
+}
+
+GHashTable *print_deadlocks(const struct report *report, struct page *page)
+{
+    GHashTable *shown = g_hash_table_new(NULL, NULL);
+    g_autoptr(GPtrArray) deadlocks = list_deadlocks(report->survey);
+    for (size_t i = 0; i < MIN(deadlocks->len, report->limit); i++)
+        print_deadlock(report, deadlocks->pdata[i], shown, page);
+    if (deadlocks->len > report->limit)
+        page_print(page, "", "… and %s more deadlocks (--limit)",
+                   text_count(deadlocks->len - report->limit).text);
+    return shown;
 }
 
 /* Most programs leave idle threads behind when they exit, and children that outlive a command. */
@@ -133,14 +160,11 @@ static void print_hangs(const struct report *report, struct page *page)
     };
     const struct survey *survey = report->survey;
     g_autoptr(GPtrArray) deadlocks = list_deadlocks(survey);
-    for (size_t i = 0; i < MIN(deadlocks->len, report->limit); i++)
-        print_deadlock(report, deadlocks->pdata[i], page);
-    if (deadlocks->len > report->limit)
-        page_print(page, "", "… and %s more deadlocks (--limit)",
-                   text_count(deadlocks->len - report->limit).text);
-
-    if (report->detail == DETAIL_SUMMARY)
+    /* Fuller reports have the deadlocks already, ahead of the last moments. */
+    if (report->detail == DETAIL_SUMMARY) {
+        g_hash_table_unref(print_deadlocks(report, page));
         return;
+    }
 
     struct table *table = table_new(COLUMNS);
     size_t count = 0;
@@ -200,15 +224,19 @@ static void write_deadlock(const struct deadlock *deadlock, struct json *json)
     json_end_object(json);
 }
 
-static void write_hangs(const struct report *report, struct json *json)
+void write_deadlocks(const struct report *report, struct json *json)
 {
-    const struct survey *survey = report->survey;
-    g_autoptr(GPtrArray) deadlocks = list_deadlocks(survey);
+    g_autoptr(GPtrArray) deadlocks = list_deadlocks(report->survey);
     json_put_array(json, "deadlocks");
     for (size_t i = 0; i < MIN(deadlocks->len, report->limit); i++)
         write_deadlock(deadlocks->pdata[i], json);
     json_end_array(json);
+}
 
+static void write_hangs(const struct report *report, struct json *json)
+{
+    const struct survey *survey = report->survey;
+    write_deadlocks(report, json);
     json_put_array(json, "blocked");
     for (size_t i = 0, count = 0; i < survey->hangs->all->len; i++) {
         const struct hang *hang = &g_array_index(survey->hangs->all, struct hang, i);

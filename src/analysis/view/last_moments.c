@@ -1,12 +1,10 @@
 /* What each thread was inside at the end, and how far back the history goes. */
-#include "analysis/backtrace.h"
 #include "analysis/fibers.h"
 #include "analysis/folded.h"
-#include "analysis/view/view.h"
+#include "analysis/view/hangs.h"
 
 enum {
-    OVERVIEW_THREADS = 32,
-    OVERVIEW_FRAMES = 12
+    OVERVIEW_THREADS = 32
 };
 
 static const char *const STATE_NAMES[] = {
@@ -39,7 +37,7 @@ static void print_process(const struct process *process, struct page *page)
 }
 
 static void print_moment(const struct report *report, const struct last_moment *moment,
-                         struct page *page)
+                         bool is_deadlocked, struct page *page)
 {
     const struct thread *thread = moment->thread;
     g_autoptr(GString) line = g_string_new(thread->name);
@@ -58,16 +56,16 @@ static void print_moment(const struct report *report, const struct last_moment *
     bool has_faulted = last_moment_crash(moment) != NULL;
     if (has_faulted)
         g_string_append(line, ", and took the signal");
+    else if (is_deadlocked)
+        g_string_append(line, ", and is deadlocked");
     else if (!moment->sample.stack)
         g_string_append(line, ", and has no sample");
     page_print(page, "  ", "%s", line->str);
-    if (has_faulted || !moment->sample.stack)
+    if (has_faulted || is_deadlocked || !moment->sample.stack)
         return;
     page_print(page, "    ", "Last stack, sampled %s before the end:",
                text_duration(MAX(thread->end_ns - moment->sample.time_ns, 0)).text);
-    g_autoptr(GArray) lines = backtrace_new(moment->sample.stack);
-    print_backtrace(lines, report->detail == DETAIL_FULL ? SIZE_MAX : OVERVIEW_FRAMES, "      ",
-                    page);
+    print_thread_stack(report, moment->sample.stack, page);
 }
 
 /* Children that fail or outlive a recorded command are common, and no news. */
@@ -82,6 +80,7 @@ static bool is_shown(const struct report *report, const struct last_moment *mome
 static void print_moments(const struct report *report, struct page *page)
 {
     VIEW_CRASHES.print(report, page);
+    g_autoptr(GHashTable) deadlocked = print_deadlocks(report, page);
     const GArray *moments = report->survey->last_moments;
     size_t limit = MAX(report->limit, report->detail == DETAIL_FULL ? 0 : OVERVIEW_THREADS);
     const struct process *process = NULL;
@@ -92,7 +91,7 @@ static void print_moments(const struct report *report, struct page *page)
             continue;
         if (moment->thread->process != process)
             print_process(process = moment->thread->process, page);
-        print_moment(report, moment, page);
+        print_moment(report, moment, g_hash_table_contains(deadlocked, moment->thread), page);
     }
     if (count == 0)
         section_begin(report, page, "Last moments", 0);
@@ -144,4 +143,5 @@ static void write_moments(const struct report *report, struct json *json)
     json_end_array(json);
 }
 
-const struct view VIEW_LAST_MOMENTS = {SURVEY_CPU | SURVEY_ZONES, print_moments, write_moments};
+const struct view VIEW_LAST_MOMENTS = {SURVEY_CPU | SURVEY_ZONES | SURVEY_HANGS, print_moments,
+                                       write_moments};

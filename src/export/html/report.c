@@ -1,5 +1,5 @@
 /* The page of one recording. Its size is bounded, whatever the recording's. */
-#include "analysis/view/view.h"
+#include "analysis/view/hangs.h"
 #include "analysis/why/words.h"
 #include "export/html/html.h"
 #include "export/html/latency.h"
@@ -102,6 +102,7 @@ static void put_summary(struct json *json, const struct survey *survey)
     json_put_object(json, "report");
     for (size_t i = 0; i < G_N_ELEMENTS(VIEWS); i++)
         VIEWS[i]->write(&report, json);
+    write_deadlocks(&report, json);
     json_put_uint(json, "process_count",
                   survey->recording->summed_processes ?: survey->processes->len);
     json_put_uint_or_null(json, "thread_count", survey->recording->summed_processes == 0,
@@ -122,7 +123,8 @@ bool html_save_report(struct recording *recording, const struct scope *scope, co
     json_put_string(page->json, "name", name);
     put_findings(page->json, recording, scope);
     struct survey *survey =
-        survey_new(recording, scope, SURVEY_CPU | SURVEY_WALL | SURVEY_ZONES | SURVEY_HEAP, error);
+        survey_new(recording, scope,
+                   SURVEY_CPU | SURVEY_WALL | SURVEY_ZONES | SURVEY_HEAP | SURVEY_HANGS, error);
     bool is_whole = survey && put_views(page, recording, scope, error) &&
                     html_put_latencies(page, recording, survey, error) &&
                     html_put_tracks(page->json, recording, scope, error);

@@ -17,6 +17,9 @@ enum {
     REREAD_PARTS = 4,
     REREAD_MAX_NS = 200000000,
 
+    CHAIN_MAX_THREADS = 16,
+    DOUBTS_MAX = 4, /* after a stop, the threads of a cycle do not all return at once */
+
     SEARCH_AFTER_NS = 100000000,
     SEARCH_PARTS = 500, /* searches get one part in this many of a CPU */
 
@@ -30,9 +33,9 @@ static bool memory_copy(void *state, uint64_t address, void *out, size_t size_by
     return kernel_copy(out, address, size_bytes) == size_bytes;
 }
 
-static struct blocker decode(const struct blocked_wait *wait)
+static struct blocker decode(const struct blocked_call *call)
 {
-    return blocker_decode(&wait->call, &(struct memory_reader){.read = memory_copy});
+    return blocker_decode(call, &(struct memory_reader){.read = memory_copy});
 }
 
 static bool task_is_gone(int directory, uint32_t tid, bool is_anywhere)
@@ -77,7 +80,7 @@ static void holder_reread(int directory, const struct thread *thread, struct blo
 {
     uint32_t absence = holder_absence(directory, thread, &cause->blocker);
     uint64_t from_ticks = recorder_now();
-    struct blocker blocker = decode(wait);
+    struct blocker blocker = decode(&wait->call);
     uint64_t to_ticks = recorder_now();
     bool is_same = blocker.holder != 0 && blocker.holder == cause->blocker.holder;
     if (blocker.kind == BLOCKER_FUTEX && cause->blocker.kind != BLOCKER_UNKNOWN)
@@ -90,6 +93,102 @@ static void holder_reread(int directory, const struct thread *thread, struct blo
     cause->held_to_ticks = is_same ? wait->read_to_ticks : 0;
     wait->read_from_ticks = from_ticks;
     wait->read_to_ticks = to_ticks;
+}
+
+/* 0 unless the thread lives in this process. The kernel derives the clock's id from the thread's.
+ */
+static uint64_t task_cpu_ns(uint32_t tid)
+{
+    return clock_ns((clockid_t)(~tid << 3 | 4 | CPU_CLOCK_EXACT));
+}
+
+static bool is_endless(const struct blocker *blocker, uint32_t waiter)
+{
+    return (blocker->kind == BLOCKER_MUTEX || blocker->kind == BLOCKER_RWLOCK ||
+            blocker->kind == BLOCKER_JOIN) &&
+           blocker->holder != 0 && !(blocker->flags & BLOCKER_HAS_TIMEOUT) &&
+           !(blocker->holder == waiter && blocker->flags & BLOCKER_IS_HANDED_OVER);
+}
+
+struct link {
+    uint32_t tid;
+    uint32_t holder;
+    uint64_t cpu_ns;
+    struct blocked_call call;
+};
+
+/* Whether there was a moment at which all the links held. */
+static bool chain_stands(const struct link *chain, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (decode(&chain[i].call).holder != chain[i].holder)
+            return false;
+    }
+    for (size_t i = 0; i < count; i++) {
+        if (task_cpu_ns(chain[i].tid) != chain[i].cpu_ns)
+            return false;
+    }
+    return true;
+}
+
+static bool leads_to_cycle(int directory, uint32_t tid)
+{
+    struct link chain[CHAIN_MAX_THREADS];
+    for (size_t count = 0; count < CHAIN_MAX_THREADS;) {
+        uint64_t cpu_ns = task_cpu_ns(tid);
+        struct task_block block = {0};
+        if (cpu_ns == 0 || !task_read_block(directory, (pid_t)tid, &block))
+            return false;
+        struct blocker blocker = decode(&block.blocked);
+        if (!is_endless(&blocker, tid))
+            return false;
+        chain[count++] = (struct link){tid, blocker.holder, cpu_ns, block.blocked};
+        tid = blocker.holder;
+        for (size_t i = 0; i < count; i++) {
+            if (chain[i].tid == tid)
+                return chain_stands(chain, count);
+        }
+    }
+    return false;
+}
+
+static bool is_at_earlier(const struct blocked_wait *wait)
+{
+    return wait->earlier.holder != 0 && wait->earlier.sp == wait->sp &&
+           wait->earlier.futex == wait->call.arguments[0];
+}
+
+/* A loop that got the lock and came back for it looks just like a call that a signal interrupted.
+ * So it is one wait only if the holder cannot have let go: it has not run, or is deadlocked.
+ * Returns false while that is in doubt. */
+static bool wait_resume(int directory, const struct thread *thread, struct blocked_wait *wait)
+{
+    struct held_wait *earlier = &wait->earlier;
+    if (!is_at_earlier(wait) || earlier->blocked_ticks == wait->blocked_ticks)
+        return true;
+    struct blocker blocker = decode(&wait->call);
+    if (!is_endless(&blocker, thread->tid) || blocker.holder != earlier->holder)
+        return true;
+    uint64_t cpu_ns = task_cpu_ns(blocker.holder);
+    bool is_still =
+        cpu_ns == earlier->holder_cpu_ns && (cpu_ns != 0 || !(blocker.flags & BLOCKER_IS_SHARED));
+    if (blocker.kind != BLOCKER_JOIN && !is_still && !leads_to_cycle(directory, thread->tid))
+        return ++earlier->doubts >= DOUBTS_MAX;
+    wait->blocked_ticks = earlier->blocked_ticks;
+    wait->read_from_ticks = earlier->read_from_ticks;
+    wait->read_to_ticks = earlier->read_to_ticks;
+    return true;
+}
+
+static struct held_wait held_wait_of(const struct blocked_wait *wait, uint32_t holder)
+{
+    return (struct held_wait){.futex = wait->call.arguments[0],
+                              .sp = wait->sp,
+                              .holder = holder,
+                              .holder_cpu_ns = task_cpu_ns(holder),
+                              .blocked_ticks = wait->blocked_ticks,
+                              .read_from_ticks = wait->read_from_ticks,
+                              .read_to_ticks = wait->read_to_ticks};
 }
 
 static frame_t global_at(struct blocked_noter *noter, uint64_t address)
@@ -175,7 +274,7 @@ static uint64_t next_look_ticks(const struct blocked_wait *wait, const struct wa
     return kind == BLOCKER_FILE_LOCK ? now_ticks + waited_ticks : UINT64_MAX;
 }
 
-void blocked_begin(struct blocked_wait *wait, const struct look *look)
+bool blocked_begin(struct blocked_wait *wait, const struct look *look)
 {
     /* A call with a timeout that was stopped and continued keeps its arguments, but not its number.
      */
@@ -185,10 +284,17 @@ void blocked_begin(struct blocked_wait *wait, const struct look *look)
          memcmp(call.arguments, wait->call.arguments, sizeof call.arguments) == 0))
         call = wait->call;
     bool is_excluded = look->place.thread_id == 0;
+    /* Signals that come faster than polls leave no wait that outlasts one. */
+    bool is_repeated = call.arguments[0] == wait->call.arguments[0] && look->sp == wait->sp;
     *wait = (struct blocked_wait){.call = call,
+                                  .sp = look->sp,
+                                  .earlier = wait->earlier,
                                   .cpu_ns = look->cpu_ns,
                                   .blocked_ticks = look->ticks,
                                   .next_ticks = is_excluded ? UINT64_MAX : 0};
+    bool is_untimed_futex = call.number == SYS_futex && call.arguments[3] == 0 && !call.is_raw;
+    return look->place.state == SAMPLE_WAIT && is_untimed_futex &&
+           (is_repeated || is_at_earlier(wait));
 }
 
 void blocked_note(struct blocked_noter *noter, int directory, const struct thread *thread,
@@ -199,9 +305,11 @@ void blocked_note(struct blocked_noter *noter, int directory, const struct threa
         return;
     uint64_t sequence = atomic_load_explicit(&thread->slot->wait.sequence, memory_order_relaxed);
     struct wait_cause cause = thread->slot->note.cause;
-    if (cause.wait_sequence != sequence)
-        cause =
-            (struct wait_cause){.wait_sequence = sequence, .blocked_ticks = wait->blocked_ticks};
+    bool is_settled = wait_resume(directory, thread, wait);
+    if (cause.wait_sequence != sequence && cause.blocked_ticks != wait->blocked_ticks)
+        cause = (struct wait_cause){0};
+    cause.wait_sequence = sequence;
+    cause.blocked_ticks = wait->blocked_ticks;
     bool searches = needs_search(&cause);
     if (searches && now_ticks < noter->next_search_ticks)
         return;
@@ -214,7 +322,12 @@ void blocked_note(struct blocked_noter *noter, int directory, const struct threa
             object_name(noter, thread, &cause);
     }
     wait->next_ticks = next_look_ticks(wait, &cause, searches, now_ticks);
+    struct held_wait held = is_settled && is_endless(&cause.blocker, thread->tid)
+                                ? held_wait_of(wait, cause.blocker.holder)
+                                : wait->earlier;
     /* If the thread has run, what was read may belong to something else. */
-    if (clock_ns(thread_cpu_clock(thread, CPU_CLOCK_EXACT)) == wait->cpu_ns)
-        note_write(thread->slot, &cause);
+    if (clock_ns(thread_cpu_clock(thread, CPU_CLOCK_EXACT)) != wait->cpu_ns)
+        return;
+    wait->earlier = held;
+    note_write(thread->slot, &cause);
 }

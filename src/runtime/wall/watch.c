@@ -169,7 +169,8 @@ static void watch_settle(struct watch *watch, struct watching *watching)
     watch->cpu_ns = look->cpu_ns;
     watch->schedule = look->schedule;
     watch->active_ticks = MIN(look->active_ticks, look->ticks);
-    blocked_begin(&watch->blocked, look);
+    if (blocked_begin(&watch->blocked, look))
+        blocked_note(&watching->noter, watching->directory, watch->thread, &watch->blocked);
 }
 
 void watch_begin(struct watch *watch, struct thread *thread, uint64_t since_ticks)
