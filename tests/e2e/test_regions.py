@@ -9,6 +9,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from fleet_support import Agent
 from flight import kill, wait_until
 from support import PREFIX, TIMEOUT_S, Tacho
 
@@ -104,6 +105,13 @@ def test_a_failing_exit_is_kept(user):
     process, pid = user.launch("burn", "report", "fail")
     assert resume(process) == 1
     assert user.states() == {pid: "exited"} and user.dumped(pid) == [pid]
+
+
+def test_a_crash_is_kept_though_its_handler_exits_cleanly(user):
+    process, pid = user.launch("report", "fault")
+    assert resume(process) == 0
+    user("exec", "--", "true")
+    assert user.states() == {pid: "dead"}
 
 
 def test_a_loop_of_failures_evicts_neither_a_crash_nor_a_server(user):
@@ -262,6 +270,12 @@ def test_a_child_that_holds_the_lock_keeps_no_process_alive(user, settings):
     user("dump", pid, "--remove")
 
 
+def test_nor_does_it_for_a_run(user):
+    run = user.start("run", "-o", "out", "--", user.program, "fork", "clone", "abort")
+    assert run.wait(TIMEOUT_S) == 128 + signal.SIGABRT
+    assert "outlived" not in str(user.json("report", "out")["notices"])
+
+
 def test_nor_does_it_in_another_pid_namespace(root):
     script = "bin/tacho exec -- ./cases clone burn abort; echo; read line"
     root.start_program(*CONTAINER, "sh", "-c", script).stdout.readline()
@@ -291,3 +305,12 @@ def test_a_killed_process_is_dated_by_the_last_round(user):
     user("dump", pid, "-o", "out")
     [described] = user.json("report", "out")["processes"]
     assert described["end_ns"] - described["start_ns"] >= max(seen) - 1e6
+
+
+def test_the_agent_finds_a_removed_region_and_sees_its_process_die(tacho, host):
+    process = tacho.start("exec", "--", host("plain_region_cases"), "clone", "report")
+    remove_directory(tacho, reported(process))
+    agent = Agent(tacho)
+    assert agent.total("tacho_processes") == 1
+    kill(process)
+    wait_until(lambda: agent.total("tacho_crashes_total") == 1)

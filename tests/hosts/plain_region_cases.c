@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -90,6 +91,18 @@ static void spawn(char *path, char **environment, bool uses_vfork)
     must(waitpid(child, NULL, 0) == child);
 }
 
+static void exit_cleanly(int signal)
+{
+    (void)signal;
+    _exit(0);
+}
+
+static void fault_into_clean_exit(void)
+{
+    must(signal(SIGSEGV, exit_cleanly) != SIG_ERR);
+    *(volatile char *)mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) = 0;
+}
+
 int main(int argc, char **argv)
 {
     char *empty[] = {NULL};
@@ -117,6 +130,8 @@ int main(int argc, char **argv)
             spawn(argv[++i], environ, step[0] == 'v');
         else if (strcmp(step, "spawn-bare") == 0 || strcmp(step, "vfork-bare") == 0)
             spawn(argv[++i], empty, step[0] == 'v');
+        else if (strcmp(step, "fault") == 0)
+            fault_into_clean_exit();
         else if (strcmp(step, "abort") == 0)
             abort();
         else
