@@ -41,7 +41,7 @@ struct open_wait {
 /* What an open wait is for. */
 struct wait_cause {
     uint64_t wait_sequence; /* of the wait; any other's cause is not known */
-    uint64_t blocked_ticks; /* the thread did not run from then until the wait's seen_ticks */
+    uint64_t blocked_ticks; /* its call did not return from then until seen_ticks */
     /* The holder had the lock at a moment between these two, and again later. Else they are 0. */
     uint64_t held_from_ticks;
     uint64_t held_to_ticks;

@@ -4,7 +4,7 @@
 #include "format/blocker.h"
 #include "store/recording.h"
 
-/* The thread did not run from blocked_ns to seen_ns. */
+/* The thread did not return from its call from blocked_ns to seen_ns. */
 struct blocked_thread {
     const struct thread *thread; /* never a fiber */
     const struct thread *fiber;  /* that it had mounted; may be NULL */
