@@ -97,7 +97,9 @@ def is_gone(pid):
 
 
 def remove_directory(scene, pid):
-    wait_until(lambda: len(list(Path(f"/proc/{pid}/task").glob("*/fd/1"))) > 1)
+    """A new thread shares the program's descriptors, so only the link tells that it has its own."""
+    firsts = Path(f"/proc/{pid}/task").glob
+    wait_until(lambda: any(os.path.realpath(fd).endswith(".region") for fd in firsts("*/fd/0")))
     shutil.rmtree(scene.region_dir)
 
 

@@ -6,6 +6,7 @@
  */
 #include "runtime/wall/wall.h"
 
+#include "recorder/area.h"
 #include "recorder/catalogue.h"
 #include "recorder/registry.h"
 #include "runtime/wall/punctual.h"
@@ -15,7 +16,6 @@
 #include <sys/param.h>
 
 enum {
-    MAX_WATCHES = 32768,
     MAX_RATE_HZ = 1000,
     ROUND_ALLOWANCE_NS = 100000, /* of CPU time, for each period */
     IDLE_AFTER_POLLS = 32,
@@ -40,8 +40,8 @@ struct wall {
     uint32_t next_idle;
     uint32_t busy_count;
     struct watching watching;
-    struct watch *busy[MAX_WATCHES];
-    struct watch watches[MAX_WATCHES]; /* by position in the registry */
+    struct watch **busy;    /* as many as the next, and after them */
+    struct watch watches[]; /* by the index of the thread's slot */
 };
 
 static _Atomic uint64_t wanted_period_ns;
@@ -51,6 +51,16 @@ bool wall_configure(uint32_t rate_hz)
 {
     uint64_t period_ns = rate_hz != 0 ? 1000000000 / MIN(rate_hz, MAX_RATE_HZ) : 0;
     return atomic_exchange(&wanted_period_ns, period_ns) != period_ns;
+}
+
+static void wall_map(void)
+{
+    size_t max_slots = pool_share_bytes(POOL_SLOTS) / sizeof(struct slot);
+    if (wall == NULL)
+        wall = recorder_map_private(sizeof *wall +
+                                    max_slots * (sizeof(struct watch) + sizeof(void *)));
+    if (wall != NULL)
+        wall->busy = (struct watch **)&wall->watches[max_slots];
 }
 
 static void busy_add(struct watch *watch)
@@ -64,10 +74,14 @@ static void threads_adopt(void)
 {
     uint32_t position = 0;
     for (struct thread *thread; (thread = registry_pin_next(&position, 0)) != NULL;) {
-        struct watch *watch = &wall->watches[MIN(position, MAX_WATCHES) - 1];
+        if (!atomic_load(&thread->sampling.is_armed)) {
+            thread_unpin(thread);
+            continue;
+        }
+        struct watch *watch = &wall->watches[thread->slot->index];
         if (watch->thread == thread && watch->thread_id != thread->id)
             watch_poll(watch, &wall->watching);
-        if (watch->thread == NULL && atomic_load(&thread->sampling.is_armed)) {
+        if (watch->thread == NULL) {
             watch_begin(watch, thread, wall->since_ticks);
             busy_add(watch);
             wall->watch_count = MAX(wall->watch_count, (uint32_t)(watch - wall->watches) + 1);
@@ -147,8 +161,7 @@ static void round_schedule(uint64_t period_ns, uint64_t now_ns)
 
 static bool wall_start(int directory, uint64_t period_ns)
 {
-    if (wall == NULL)
-        wall = recorder_map_private(sizeof *wall);
+    wall_map();
     if (directory < 0 || wall == NULL || !wait_log_open(&wall->watching.log)) {
         catalogue_notice(
             "Waits were not sampled: that needs /proc, close_range and room in size=.");
