@@ -6,7 +6,7 @@
  * the time, and the CPU time of the process's other threads as a share too. With `empty` it first
  * starts a 1000 Hz task clock whose handler does nothing.
  */
-#include "format/clock.h"
+#include "common/format/clock.h"
 
 #include <fcntl.h>
 #include <linux/perf_event.h>

@@ -1,6 +1,6 @@
 #include "measure.h"
 
-#include "format/clock.h"
+#include "common/format/clock.h"
 
 #include <libgen.h>
 #include <limits.h>

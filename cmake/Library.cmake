@@ -23,10 +23,10 @@ function(tacho_library_part name)
   endif()
 endfunction()
 
-tacho_library_part(tacho_format format)
-tacho_library_part(tacho_unwind unwind)
-tacho_library_part(tacho_recorder recorder sampler runtime uprofiler)
-set(TACHO_LIBRARY_PARTS tacho_format tacho_unwind tacho_recorder)
+tacho_library_part(tacho_common common/format common/settings common/region)
+tacho_library_part(tacho_unwind common/unwind)
+tacho_library_part(tacho_recorder lib/core lib/api lib/probes lib/runtime)
+set(TACHO_LIBRARY_PARTS tacho_common tacho_unwind tacho_recorder)
 
 add_library(tacho SHARED)
 add_library(tacho::tacho ALIAS tacho)
@@ -46,18 +46,17 @@ target_link_options(tacho PRIVATE LINKER:-z,now LINKER:-z,nodelete LINKER:-Bsymb
 target_link_options(tacho INTERFACE
   "LINKER:--push-state,--no-as-needed,$<TARGET_LINKER_FILE:tacho::tacho>,--pop-state")
 
-tacho_library_part(tacho_wrappers preload)
+tacho_library_part(tacho_wrappers lib/interpose/preload)
 # These keep a program unharmed and its recording right, so one that is only linked needs them too.
-set(essential "/(endings|jumps|namespaces|real|signals|threads)[.]c")
-target_sources(tacho PRIVATE "$<FILTER:$<TARGET_OBJECTS:tacho_wrappers>,INCLUDE,${essential}>")
+tacho_library_part(tacho_essential_wrappers lib/interpose/essential)
+target_link_libraries(tacho PRIVATE tacho_essential_wrappers)
 # Some wrappers run before a sanitizer has started. Those of malloc also rely on tail calls.
-set_source_files_properties(${PROJECT_SOURCE_DIR}/src/preload/real.c
-  ${PROJECT_SOURCE_DIR}/src/preload/signals.c PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
-set_source_files_properties(${PROJECT_SOURCE_DIR}/src/preload/heap.c PROPERTIES
+set_source_files_properties(${PROJECT_SOURCE_DIR}/src/lib/interpose/essential/real.c
+  ${PROJECT_SOURCE_DIR}/src/lib/interpose/essential/signals.c PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
+set_source_files_properties(${PROJECT_SOURCE_DIR}/src/lib/interpose/preload/heap.c PROPERTIES
   COMPILE_OPTIONS "-fno-sanitize=all;-fno-builtin;-O2")
-add_dependencies(tacho tacho_wrappers)
 add_library(tacho_preload SHARED)
-target_link_libraries(tacho_preload PRIVATE tacho_wrappers tacho)
+target_link_libraries(tacho_preload PRIVATE tacho_wrappers tacho_essential_wrappers tacho)
 target_link_options(tacho_preload PRIVATE LINKER:-z,now)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   target_link_options(tacho_preload PRIVATE

@@ -1,6 +1,6 @@
 # Manual pages and shell completions, which a program writes from the commands' own tables.
 
-tacho_sources(sources manual)
+tacho_sources(sources tool/manual)
 add_executable(tacho_manual ${sources})
 target_link_libraries(tacho_manual PRIVATE tacho_commands)
 target_compile_definitions(tacho_manual PRIVATE TACHO_DATE_TEXT="${TACHO_RELEASE_DATE}")

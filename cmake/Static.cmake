@@ -1,6 +1,6 @@
 # libtacho.a: one object whose only global names are the public ones, and three weak wrappers.
 # Each public function is a stub
-# from src/static/, which jumps to libtacho.so if the process has loaded it.
+# from src/lib/interpose/static/, which jumps to libtacho.so if the process has loaded it.
 
 # Writes a line for each public function, with the function's name in place of every NAME.
 function(tacho_write_per_function path line)
@@ -15,7 +15,7 @@ set(static_dir ${PROJECT_BINARY_DIR}/static)
 tacho_write_per_function(${static_dir}/renames "NAME own_NAME\nstub_NAME NAME")
 tacho_write_per_function(${static_dir}/globals "NAME")
 
-tacho_library_part(tacho_forward static)
+tacho_library_part(tacho_forward lib/interpose/static)
 
 set(zeroed_script ${CMAKE_CURRENT_LIST_DIR}/zeroed.ld)
 set(parts ${TACHO_LIBRARY_PARTS} tacho_forward)

@@ -1,6 +1,6 @@
 #include "calls.h"
 
-#include "format/clock.h"
+#include "common/format/clock.h"
 
 uint64_t floor_begin(void)
 {

@@ -113,8 +113,8 @@ def test_postgresql_under_pgbench(tacho, require, as_user, settings, is_sampled)
 
 def test_make_builds_the_same_files(tacho, require):
     includes = f"-I{SOURCE_DIR}/src -I{SOURCE_DIR}/include"
-    objects = [path.with_suffix(".o").name for path in (SOURCE_DIR / "src/format").glob("*.c")]
-    variables = (f"VPATH={SOURCE_DIR}/src/format", f"CFLAGS=-O1 -D_GNU_SOURCE {includes}")
+    objects = [path.with_suffix(".o").name for path in (SOURCE_DIR / "src/common/format").glob("*.c")]
+    variables = (f"VPATH={SOURCE_DIR}/src/common/format", f"CFLAGS=-O1 -D_GNU_SOURCE {includes}")
     built = []
     for prefix in ((), (tacho.path, *RUN)):
         tacho.run_program(*prefix, require("make"), "-j2", "-B", *variables, *objects)

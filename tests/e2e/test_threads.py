@@ -51,7 +51,7 @@ def test_the_example(tacho):
 
 
 LOCKER = """
-#include "recorder/lock.h"
+#include "lib/core/lock.h"
 int main(int argc, char **argv)
 {
     static struct lock locks[3];
@@ -66,7 +66,7 @@ def test_debug_builds_assert_the_lock_order(tacho):
     (tacho.work_dir / "locker.c").write_text(LOCKER)
     source = SOURCE_DIR / "src"
     flags = ["-D_GNU_SOURCE", f"-I{source}", f"-I{SOURCE_DIR}/include"]
-    tacho.run_program("cc", *flags, "locker.c", source / "recorder/lock.c", "-o", "locker")
+    tacho.run_program("cc", *flags, "locker.c", source / "lib/core/lock.c", "-o", "locker")
     tacho.run_program("./locker", "prt")
     for order, complaint in [("tr", "lock order"), ("rp", "lock order"), ("rr", "held already")]:
         assert complaint in tacho.run_program("./locker", order, status=-signal.SIGABRT).stderr

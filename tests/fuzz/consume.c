@@ -1,24 +1,26 @@
-#include "analysis/view/why.h"
-#include "export/export.h"
-#include "export/html/html.h"
 #include "fuzz.h"
-#include "store/edit.h"
+#include "tool/export/export.h"
+#include "tool/recording/edit/edit.h"
+#include "tool/report/html/html.h"
+#include "tool/report/text/why.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
 
 static void report(struct recording *recording, FILE *sink)
 {
-    static const struct view *const VIEWS[] = {
-        &VIEW_HEADER, &VIEW_TRIGGERS, &VIEW_LAST_MOMENTS, &VIEW_PROCESSES, &VIEW_FUNCTIONS,
-        &VIEW_TREE,   &VIEW_LINES,    &VIEW_THREADS,      &VIEW_WALL,      &VIEW_ZONES,
-        &VIEW_LOCKS,  &VIEW_IO,       &VIEW_HEAP,         &VIEW_MARKERS,   &VIEW_COUNTERS,
-        &VIEW_USAGE,  &VIEW_LOSS,     &VIEW_HANGS,        &VIEW_NOTES,
+    static const struct report_section *const VIEWS[] = {
+        &REPORT_HEADER,    &REPORT_TRIGGERS, &REPORT_LAST_MOMENTS, &REPORT_PROCESSES,
+        &REPORT_FUNCTIONS, &REPORT_TREE,     &REPORT_LINES,        &REPORT_THREADS,
+        &REPORT_WALL,      &REPORT_ZONES,    &REPORT_LOCKS,        &REPORT_IO,
+        &REPORT_HEAP,      &REPORT_MARKERS,  &REPORT_COUNTERS,     &REPORT_USAGE,
+        &REPORT_LOSS,      &REPORT_HANGS,    &REPORT_NOTES,
     };
-    struct survey *survey = survey_new(recording, &SCOPE_ALL, ~0U, NULL);
-    if (!survey)
+    struct summary *summary = summary_new(recording, &SCOPE_ALL, ~0U, NULL);
+    if (!summary)
         return;
-    struct report options = {.survey = survey, .detail = DETAIL_FULL, .limit = 5, .min_percent = 5};
+    struct report options = {
+        .summary = summary, .detail = DETAIL_FULL, .limit = 5, .min_percent = 5};
     struct page page = page_open(sink);
     struct json *json = json_new(sink, JSON_COMPACT);
     json_begin_object(json);
@@ -29,7 +31,7 @@ static void report(struct recording *recording, FILE *sink)
     }
     json_end_object(json);
     json_finish(json);
-    survey_free(survey);
+    summary_free(summary);
 }
 
 static void draw(struct recording *recording, G_GNUC_UNUSED FILE *sink)

@@ -1,6 +1,6 @@
 /* Unwind data. The first bytes choose an FDE and an address, and all serve as the stack too. */
+#include "common/unwind/step.h"
 #include "fuzz.h"
-#include "unwind/step.h"
 
 enum {
     CODE = 0x1000,

@@ -1,7 +1,7 @@
 /* Recordings. Most changes are made inside one section, and then the chunk is sealed again, since
  * checksums and compression would stop nearly all others at the door. */
 #include "fuzz.h"
-#include "store/sections.h"
+#include "tool/recording/chunks/sections.h"
 
 enum {
     GROWTH_BYTES = 256

@@ -1,5 +1,5 @@
 /* Perf maps: code that is found holds the address that was asked for. */
-#include "symbols/perf_map.h"
+#include "tool/symbols/perf_map.h"
 #include "fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

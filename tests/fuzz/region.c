@@ -1,7 +1,7 @@
 /* Regions. One is mostly zeroes, so an input is only its other pieces, each after its position. */
-#include "format/follower.h"
+#include "common/region/consumer.h"
 #include "fuzz.h"
-#include "store/pack.h"
+#include "tool/recording/write/pack.h"
 
 struct piece {
     uint16_t position;
@@ -29,14 +29,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         size -= sizeof *piece;
     }
     struct buffer file = {0};
-    struct follower *follower = follower_create((void *)region, REGION_MIN_BYTES, FOLLOW_FROM_NOW,
+    struct consumer *consumer = consumer_create((void *)region, REGION_MIN_BYTES, FOLLOW_FROM_NOW,
                                                 (struct chunk_sink){&file, take_chunk, NULL});
-    if (follower) {
-        follower_flush(follower, NULL);
-        follower_flush(follower, &(struct process_death){0});
+    if (consumer) {
+        consumer_flush(consumer, NULL);
+        consumer_flush(consumer, &(struct process_death){0});
         consume(file.data, file.size);
     }
-    follower_destroy(follower);
+    consumer_destroy(consumer);
     buffer_free(&file);
     return 0;
 }

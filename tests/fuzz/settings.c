@@ -1,6 +1,6 @@
 /* Settings: a refusal has a reason, and what is accepted survives being written and read again. */
-#include "format/settings.h"
-#include "format/region.h"
+#include "common/settings/settings.h"
+#include "common/format/region.h"
 #include "fuzz.h"
 
 static void round_trip(const struct settings *settings)

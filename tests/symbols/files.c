@@ -1,7 +1,7 @@
 /* A module's file is used only if it is the recorded one, whatever happened to its path. */
 #include "fixture.h"
 
-#include "symbols/held_files.h"
+#include "tool/symbols/held_files.h"
 
 #include <pthread.h>
 #include <stdlib.h>

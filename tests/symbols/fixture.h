@@ -1,7 +1,7 @@
 /* What the symbol tests share. Each test has its own symbolizer and an empty working directory. */
 #pragma once
 
-#include "symbols/symbols.h"
+#include "tool/symbols/symbols.h"
 
 #include <glib.h>
 #include <setjmp.h>

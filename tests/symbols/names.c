@@ -1,7 +1,7 @@
 /* Functions get the names that their authors know, and never a neighbour's. */
 #include "fixture.h"
 
-#include "symbols/names.h"
+#include "tool/symbols/names.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 /* Reads a real process that is killed at random moments, is stopped after each instruction, or laps
  * its reader. */
 #include "../hosts/flight_writers.h"
-#include "store/watch.h"
+#include "tool/capture/watch.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

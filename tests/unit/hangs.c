@@ -1,5 +1,5 @@
 /* Which waits add up to a deadlock, where the moments of the polls can be chosen. */
-#include "analysis/hangs.h"
+#include "tool/analysis/hangs.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -1,5 +1,5 @@
 /* Percentiles against a sorted copy of the values. */
-#include "analysis/histogram.h"
+#include "tool/analysis/histogram.h"
 
 #include <glib.h>
 

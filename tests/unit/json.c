@@ -1,5 +1,5 @@
 /* The JSON writer at the edges of each type. */
-#include "base/json.h"
+#include "tool/util/json.h"
 
 #include <glib.h>
 #include <math.h>

@@ -1,5 +1,5 @@
 /* Decimals are written exactly and with no needless digit. */
-#include "base/json.h"
+#include "tool/util/json.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

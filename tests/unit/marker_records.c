@@ -1,10 +1,10 @@
 /* Made-up marker records: halves pair as a plain search would pair them, and any bytes at all give
- * events that keep the promises of store/model.h. */
-#include "format/chunk.h"
-#include "format/encode.h"
-#include "format/entries.h"
-#include "format/marker_record.h"
-#include "store/recording.h"
+ * events that keep the promises of tool/recording/model.h. */
+#include "common/format/chunk.h"
+#include "common/format/encode.h"
+#include "common/format/entries.h"
+#include "common/format/marker_record.h"
+#include "tool/recording/read/recording.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

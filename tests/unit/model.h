@@ -1,7 +1,7 @@
 /* A recording built by hand, for tests of what is computed from one. It has one process. */
 #pragma once
 
-#include "store/recording.h"
+#include "tool/recording/read/recording.h"
 
 #include <string.h>
 

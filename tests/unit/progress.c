@@ -1,5 +1,5 @@
 /* Progress is shown only for long work, and only on a terminal. */
-#include "base/progress.h"
+#include "tool/util/progress.h"
 
 #include <glib.h>
 #include <pty.h>

@@ -1,4 +1,4 @@
-#include "store/range_set.h"
+#include "tool/recording/read/range_set.h"
 
 #include <glib.h>
 #include <setjmp.h>

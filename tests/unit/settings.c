@@ -1,6 +1,6 @@
 /* The settings grammar: spellings, refusals, rules for sites, and writing back. */
-#include "format/settings.h"
-#include "format/region.h"
+#include "common/settings/settings.h"
+#include "common/format/region.h"
 
 #include <glib.h>
 #include <setjmp.h>

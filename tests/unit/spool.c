@@ -1,5 +1,5 @@
 /* The spool gives back each stream's rows in order, wherever they were kept. */
-#include "export/spool.h"
+#include "tool/export/spool.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

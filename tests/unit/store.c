@@ -1,12 +1,12 @@
 /* Made-up chunks come back from a file as they went in, raw or packed, and damage costs only the
  * chunks that it touches. */
-#include "format/chunk.h"
-#include "format/decode.h"
-#include "format/encode.h"
-#include "format/entries.h"
-#include "store/columns.h"
-#include "store/pack.h"
-#include "store/recording.h"
+#include "common/format/chunk.h"
+#include "common/format/decode.h"
+#include "common/format/encode.h"
+#include "common/format/entries.h"
+#include "tool/recording/chunks/columns.h"
+#include "tool/recording/read/recording.h"
+#include "tool/recording/write/pack.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

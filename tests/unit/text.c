@@ -1,5 +1,5 @@
 /* Text for a terminal: nothing in it acts, columns line up, and numbers round well. */
-#include "base/text.h"
+#include "tool/util/text.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

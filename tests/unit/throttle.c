@@ -1,5 +1,5 @@
 /* The throttle on a simulated clock: its limit, and whom it favours. */
-#include "recorder/throttle.c" /* NOLINT(bugprone-suspicious-include): it is not the command's */
+#include "lib/core/throttle.c" /* NOLINT(bugprone-suspicious-include): it is not the command's */
 
 #include <glib.h>
 #include <setjmp.h>

@@ -1,5 +1,5 @@
 /* Ticks to nanoseconds. */
-#include "store/timeline.h"
+#include "tool/recording/read/timeline.h"
 
 #include <glib.h>
 #include <setjmp.h>

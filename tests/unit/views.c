@@ -1,7 +1,7 @@
 /* What reports say about recordings that are hard to make on demand: with loss, overwritten
  * history, cut stacks or missing files. This file supplies the events in the reader's place. */
-#include "analysis/view/view.h"
 #include "model.h"
+#include "tool/report/text/section.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -49,17 +49,17 @@ static void add_zones(struct recording *model)
                                                   .is_open = i == 3};
 }
 
-static char *print(struct recording *model, struct scope scope, const struct view *view,
+static char *print(struct recording *model, struct scope scope, const struct report_section *view,
                    size_t columns)
 {
     char *text;
     size_t length;
     struct page page = {open_memstream(&text, &length), .columns = columns};
-    struct survey *survey = survey_new(model, &scope, SURVEY_CPU | SURVEY_ZONES, NULL);
-    struct report report = {survey, DETAIL_FULL, .limit = 10, .min_percent = 1};
+    struct summary *summary = summary_new(model, &scope, SUMMARY_CPU | SUMMARY_ZONES, NULL);
+    struct report report = {summary, DETAIL_FULL, .limit = 10, .min_percent = 1};
     view->print(&report, &page);
-    VIEW_NOTES.print(&report, &page);
-    survey_free(survey);
+    REPORT_NOTES.print(&report, &page);
+    summary_free(summary);
     fclose(page.stream);
     return text;
 }
@@ -77,7 +77,7 @@ static void tree_indents_only_at_branches(void **state)
     add_sample(*state, "start main fib fib fib", 395);
     add_sample(*state, "start main rare", 5);
     add_sample(*state, "start main sleep", 9000)->state = SAMPLE_WAIT;
-    g_autofree char *text = print(*state, SCOPE_ALL, &VIEW_TREE, 80);
+    g_autofree char *text = print(*state, SCOPE_ALL, &REPORT_TREE, 80);
     assert_says(text, "   Total    Time   Self  Function\n"
                       "  100.0%  1.00 s      -  start\n"
                       "  100.0%  1.00 s      -  main\n"
@@ -93,7 +93,7 @@ static void tree_indents_only_at_branches(void **state)
 static void zones_take_calls_from_totals(void **state)
 {
     add_zones(*state);
-    g_autofree char *text = print(*state, SCOPE_ALL, &VIEW_ZONES, 80);
+    g_autofree char *text = print(*state, SCOPE_ALL, &REPORT_ZONES, 80);
     assert_says(text, "900 ns    100         3  20 ns  30 ns  70 ns  job\n");
     assert_says(text, "5.00 us     1  job\n");
     assert_says(text, "'job' cover only the recorded calls");
@@ -104,7 +104,7 @@ static void a_window_takes_calls_from_records(void **state)
     add_zones(*state);
     struct scope scope = SCOPE_ALL;
     scope.filter.from_ns = 0;
-    g_autofree char *text = print(*state, scope, &VIEW_ZONES, 80);
+    g_autofree char *text = print(*state, scope, &REPORT_ZONES, 80);
     assert_says(text, "60 ns      3  20 ns  30 ns  30 ns  job\n");
     assert_says(text, "Exact totals are per process");
 }
@@ -128,7 +128,7 @@ static void every_gap_is_told(void **state)
     bare->module = MODEL_ADD(model->modules, struct module, 1, "/lib/bare", "bare", "", true);
     add_sample(model, "gone+0x10 bare+0x10", 300)->end = STACK_NO_RULE;
 
-    g_autofree char *text = print(model, SCOPE_ALL, &VIEW_LOSS, 100);
+    g_autofree char *text = print(model, SCOPE_ALL, &REPORT_LOSS, 100);
     assert_says(text, "7 records (too many threads): the region had no room");
     assert_says(text, "The file is cut off.");
     assert_says(text, "1,234 older events");
@@ -145,7 +145,7 @@ static void names_are_safe_and_fit(void **state)
     g_autofree char *path = g_strconcat("\x1b[2J\n漢字", name, NULL);
     for (size_t columns = 44; columns <= 120; columns++) {
         add_sample(*state, path, 1);
-        g_autofree char *text = print(*state, SCOPE_ALL, &VIEW_FUNCTIONS, columns);
+        g_autofree char *text = print(*state, SCOPE_ALL, &REPORT_FUNCTIONS, columns);
         assert_says(text, "\\x1b[2J\\n漢字");
         g_auto(GStrv) lines = g_strsplit(text, "\n", -1);
         assert_int_equal(text_width(lines[2]), columns);

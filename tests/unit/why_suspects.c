@@ -1,7 +1,7 @@
 /* Which code `tacho why` blames, in simulated servers where the truth is known. */
-#include "analysis/why/account.h"
-#include "analysis/why/suspects.h"
 #include "model.h"
+#include "tool/analysis/why/account.h"
+#include "tool/analysis/why/candidates.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -76,15 +76,15 @@ static char *blame(const struct why_instance *slowest_first, guint count)
     struct why_finding finding = {.slow = group_of(slowest_first, slow, true),
                                   .typical = group_of(slowest_first + slow, count - slow, false)};
     finding.extra_ns = finding.slow.mean_ns - finding.typical.mean_ns;
-    struct inquiry inquiry = {.finding = &finding};
+    struct why_context inquiry = {.finding = &finding};
     account_for_time(&inquiry);
 
     struct tree *tree = tree_new();
-    g_autoptr(GArray) suspects = suspects_find(&inquiry, tree);
+    g_autoptr(GArray) candidates = candidates_find(&inquiry, tree);
     GString *names = g_string_new(NULL);
-    for (guint i = 0; i < suspects->len; i++) {
+    for (guint i = 0; i < candidates->len; i++) {
         const struct function *function =
-            node_focus(g_array_index(suspects, struct suspect, i).node)->key;
+            node_focus(g_array_index(candidates, struct candidate, i).node)->key;
         g_string_append_printf(names, "%s%s", i > 0 ? " " : "", function->name);
     }
     tree_free(tree);

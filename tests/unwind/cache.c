@@ -1,7 +1,7 @@
 /* Threads that fight over one set of the rule cache never read one key's rule under another. */
 #include "support.h"
 
-#include "unwind/rule_cache.h"
+#include "common/unwind/rule_cache.h"
 
 #include <pthread.h>
 

@@ -1,7 +1,7 @@
 /* Stacks that break profilers: deep, tiny, switched, corrupt, or closed to the kernel's help. */
 #include "support.h"
 
-#include "unwind/arch.h"
+#include "common/unwind/arch.h"
 
 #include <errno.h>
 #include <linux/filter.h>

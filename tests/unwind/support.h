@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "unwind/unwind.h"
+#include "common/unwind/unwind.h"
 
 #include <setjmp.h>
 #include <signal.h>

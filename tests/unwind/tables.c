@@ -1,7 +1,7 @@
 /* Unwind data as plain bytes, applied to a plain array: whole, cut off and corrupted. */
 #include "support.h"
 
-#include "unwind/step.h"
+#include "common/unwind/step.h"
 
 #include <string.h>
 

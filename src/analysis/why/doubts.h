@@ -1,7 +1,0 @@
-/* What a reader must know before trusting a finding. */
-#pragma once
-
-#include "analysis/why/inquiry.h"
-
-/* Adds the finding's caveats, once it has its causes. */
-void doubts_find(const struct why *why, const struct inquiry *inquiry);

@@ -1,8 +1,0 @@
-/* The second pass: collects what happened within the chosen instances. */
-#pragma once
-
-#include "analysis/why/inquiry.h"
-
-/* Takes an inquiry for each finding. Gives each instance its parts, which may still overlap. */
-bool gather_parts(struct recording *recording, struct why *why, struct inquiry *inquiries,
-                  GError **error);

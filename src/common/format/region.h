@@ -1,0 +1,167 @@
+/* The region: one shared mapping per process image that holds everything a reader needs.
+ *
+ *     header | catalogue | pool (slots, fibers, pages of totals) | event ring | sample ring
+ *
+ * Its mailbox aside, only the recorded process writes it, and it does no work for a reader, so the
+ * same code reads a live process and a dead one. Offsets count from the start of the region; 0
+ * means none. Pages past an area's high-water mark may not exist: on a full tmpfs, touching one
+ * raises SIGBUS.
+ *
+ * The file is REGION_ID.region. Its process takes an exclusive flock before it sets the magic, and
+ * holds it through the mapping: a region with magic and no lock is dead. common/region/liveness.c
+ * has the rest.
+ */
+#pragma once
+
+#include "common/format/block.h"
+#include "common/format/loss.h"
+#include "common/format/mailbox.h"
+#include "common/format/totals.h"
+
+#include <stdatomic.h>
+#include <stdint.h>
+
+#define REGION_MAGIC UINT64_C(0x4e47524f48434154) /* "TACHORGN" */
+#define REGION_SUFFIX ".region"
+#define REGION_MIN_BYTES (UINT64_C(1) << 20)
+#define REGION_MAX_BYTES (UINT64_C(2) << 30)
+
+enum {
+    FORMAT_VERSION = 1,
+    REGION_HEADER_BYTES = 20480,
+    REGION_PATH_BYTES = 512,
+    REGION_COMMAND_BYTES = 4096,
+    REGION_SETTINGS_BYTES = 4096,
+    RESOURCE_COUNT = 16,
+    EXPECTED_CHILD_COUNT = 128,
+};
+
+enum clock_kind {
+    CLOCK_KIND_MONOTONIC = 0, /* a tick is a nanosecond of CLOCK_MONOTONIC */
+    CLOCK_KIND_COUNTER = 1,   /* the processor's counter, which all processes of one boot share */
+};
+
+/* Three clocks read at one moment. Two of these give the length of a tick. */
+struct clock_reading {
+    uint64_t ticks;
+    uint64_t monotonic_ns;
+    uint64_t unix_ns;
+};
+
+/* What the process last said about its end. Dead and ENDING_NONE means a crash or a kill. */
+enum ending {
+    ENDING_NONE = 0,
+    ENDING_EXIT = 1, /* exit(), _exit() or a return from main */
+    ENDING_EXEC = 2, /* set before exec and taken back if that fails */
+};
+
+/* Bits for who cannot reach the region of some forked child. */
+enum lost_child {
+    LOST_TO_RUN = 1, /* `tacho run`, which may just be over */
+    LOST_TO_ALL = 2,
+};
+
+/* As ELF numbers them. */
+#ifdef __x86_64__
+#define OWN_MACHINE 62
+#else
+#define OWN_MACHINE 183
+#endif
+
+/* Constant once the magic is set. */
+struct process_identity {
+    uint64_t region_id;        /* random; in a file name, 16 hexadecimal digits */
+    uint64_t parent_region_id; /* of the image that forked this one, else 0 */
+    uint64_t pid_namespace;    /* its inode; 0 if unknown */
+    uint32_t pid;
+    uint32_t parent_pid;
+    uint32_t uid;
+    uint32_t clock_kind;
+    struct clock_reading started;
+    char boot_id[40];
+    char host[72];
+    char executable[REGION_PATH_BYTES];
+    uint32_t command_bytes; /* arguments, each ended by a NUL; the last may be cut short */
+    uint32_t machine;       /* an emulated one has a counter of its own */
+    char command[REGION_COMMAND_BYTES];
+};
+
+/* What getrlimit() gives, by its numbers. Each is stored plus 1, which makes "unlimited" 0. */
+struct resource_limits {
+    uint64_t known; /* a bit for each resource */
+    uint64_t soft[RESOURCE_COUNT];
+    uint64_t hard[RESOURCE_COUNT];
+};
+
+/* What the process knew at its last check, which is at most a second old while it has a service
+ * thread. Updates alternate between two copies, so a kill in mid-update leaves the other whole. */
+struct process_status {
+    struct clock_reading now;
+    uint64_t cpu_ns; /* used by the program's own threads while this image was recorded */
+    struct resource_limits limits;
+};
+
+/* Memory that is handed out from its start and never given back. */
+struct region_area {
+    uint32_t offset;
+    uint32_t size_bytes;
+    _Atomic uint32_t used_bytes;     /* high-water mark; the pages below it exist */
+    _Atomic uint32_t reserved_bytes; /* the writer's own business */
+};
+
+struct region_header {
+    _Atomic uint64_t magic;
+    uint32_t format_version;
+    uint32_t size_bytes;
+    struct process_identity identity;
+
+    _Atomic uint64_t
+        status_count; /* status[status_count % 2] is the newest; recheck after a copy */
+    struct process_status status[2];
+    _Atomic uint32_t ending;
+    _Atomic int32_t exit_status; /* for ENDING_EXIT; -1 if unknown */
+
+    _Atomic uint64_t settings_count;         /* as status_count */
+    char settings[2][REGION_SETTINGS_BYTES]; /* those in force, in the settings grammar */
+    _Atomic uint32_t lowest_rate_hz;         /* of all settings that it has recorded with */
+    _Atomic uint32_t highest_rate_hz;
+    struct mailbox mailbox;
+
+    struct region_area catalogue;
+    struct region_area pool;
+    _Atomic uint32_t newest_slot; /* heads the list of all slots, which only grows */
+    _Atomic uint32_t slot_count;  /* raised before a slot joins the list */
+
+    _Atomic uint32_t newest_fiber_page; /* heads a list that only grows */
+
+    /* For threads that have no slot or no page. Any thread adds to these atomically. */
+    _Atomic uint64_t loss[LOSS_CAUSE_CAPACITY];
+    struct totals_directory totals;
+
+    struct ring rings[CHANNEL_COUNT];
+
+    _Atomic uint32_t newest_heap_stack; /* heads a list that only grows: common/format/heap.h */
+
+    _Atomic uint32_t newest_fault; /* heads a list that only grows: common/format/fault.h */
+    _Atomic uint32_t
+        crash_signal;             /* if not 0, the process's end is a crash, whatever `ending` is */
+    _Atomic uint64_t alive_ticks; /* the service thread's last round */
+
+    /* A robust futex: the service thread's id while it runs, else 0. If the thread dies, as with
+     * its process, the kernel makes it FUTEX_OWNER_DIED. */
+    _Atomic uint32_t service_futex;
+    uint64_t started_boot_ns; /* CLOCK_BOOTTIME, to tell a later process with the same PID */
+
+    /* Written by the process's children too. A child that should have a region has its PID at
+     * PID % EXPECTED_CHILD_COUNT, negated if its exec failed. The count is raised afterwards. */
+    _Atomic int32_t expected_children[EXPECTED_CHILD_COUNT];
+    _Atomic uint32_t expected_changes;
+    _Atomic uint32_t lost_children; /* enum lost_child */
+};
+
+_Static_assert(sizeof(struct region_header) <= REGION_HEADER_BYTES, "the header outgrew its pages");
+
+static inline void *region_at(const struct region_header *region, uint32_t offset)
+{
+    return (char *)region + offset;
+}

@@ -1,0 +1,236 @@
+#include "common/region/consumer.h"
+
+#include "common/format/chunk.h"
+#include "common/format/clock.h"
+#include "common/region/drain.h"
+#include "common/region/liveness.h"
+#include "common/region/locality.h"
+#include "common/region/state_dump.h"
+#include "common/region/trim.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* Large enough that the names repeated in each chunk do not count, and small enough for a cache. */
+enum {
+    CHUNK_TARGET_BYTES = 4 << 20
+};
+
+struct consumer {
+    struct region_view view;
+    struct process_identity identity;
+    bool shares_clock;
+    struct chunk_sink sink;
+    uint64_t id;
+    uint64_t chunk_count;
+
+    struct streams streams;
+    struct drain drain;
+    struct catalogue_copy catalogue;
+    struct buffer notices;
+    struct buffer chunk; /* ends in an unfinished SECTION_BLOCKS */
+    size_t blocks_position;
+    uint64_t from_ticks;
+    uint64_t after_ticks;              /* of the next chunk */
+    const struct process_death *death; /* during a flush */
+};
+
+static struct cursor field_text(const char *field, size_t capacity)
+{
+    return cursor_make(field, strnlen(field, capacity));
+}
+
+static struct process_entry describe_identity(const struct process_identity *identity)
+{
+    size_t command_bytes = identity->command_bytes < sizeof identity->command
+                               ? identity->command_bytes
+                               : sizeof identity->command;
+    return (struct process_entry){
+        .region_id = identity->region_id,
+        .parent_region_id = identity->parent_region_id,
+        .pid_namespace = identity->pid_namespace,
+        .pid = identity->pid,
+        .parent_pid = identity->parent_pid,
+        .uid = identity->uid,
+        .clock_kind = identity->clock_kind,
+        .machine = identity->machine,
+        .started = identity->started,
+        .boot_id = field_text(identity->boot_id, sizeof identity->boot_id),
+        .host = field_text(identity->host, sizeof identity->host),
+        .executable = field_text(identity->executable, sizeof identity->executable),
+        .command = cursor_make(identity->command, command_bytes),
+    };
+}
+
+static void describe_death(struct process_entry *process, const struct region_header *region,
+                           const struct process_death *death, uint64_t alive_monotonic_ns)
+{
+    process->is_dead = true;
+    /* Pairs with the release that sets the ending after the exit status. */
+    process->ending = atomic_load_explicit(&region->ending, memory_order_acquire);
+    if (process->ending == ENDING_EXEC)
+        return;
+
+    int32_t exit_status = atomic_load_explicit(&region->exit_status, memory_order_relaxed);
+    if (process->ending == ENDING_EXIT)
+        process->exit_status = exit_status < 0 ? 0 : (exit_status & 0xff) + 1;
+    else
+        process->seen_monotonic_ns = death->monotonic_ns ?: alive_monotonic_ns;
+
+    if (death->has_wait_status && WIFEXITED(death->wait_status)) {
+        process->ending = ENDING_EXIT;
+        process->exit_status = WEXITSTATUS(death->wait_status) + 1;
+    } else if (death->has_wait_status && WIFSIGNALED(death->wait_status)) {
+        process->ending = ENDING_NONE;
+        process->signal = WTERMSIG(death->wait_status);
+    }
+}
+
+static void put_process(struct consumer *consumer, struct process_entry *process)
+{
+    const struct region_header *region = consumer->view.header;
+    struct process_status status;
+    view_copy_newest(&region->status_count, region->status, &status, sizeof status);
+    process->checked = status.now;
+    process->cpu_ns = status.cpu_ns;
+    process->limits = status.limits;
+
+    char settings[REGION_SETTINGS_BYTES];
+    view_copy_newest(&region->settings_count, region->settings, settings, sizeof settings);
+    process->settings = field_text(settings, sizeof settings);
+    process->lowest_rate_hz = atomic_load(&region->lowest_rate_hz);
+    process->highest_rate_hz = atomic_load(&region->highest_rate_hz);
+
+    if (consumer->shares_clock)
+        process->followed = clock_read(consumer->identity.clock_kind);
+    if (consumer->death)
+        describe_death(process, region, consumer->death,
+                       status.now.monotonic_ns + region_alive_after_ns(region, &status));
+    else
+        process->seen_monotonic_ns = process->followed.monotonic_ns;
+
+    size_t position = chunk_section_begin(&consumer->chunk);
+    process_entry_put(&consumer->chunk, process);
+    chunk_section_end(&consumer->chunk, position, SECTION_PROCESS);
+}
+
+static void start_chunk(struct consumer *consumer)
+{
+    consumer->chunk = (struct buffer){0};
+    chunk_begin(&consumer->chunk);
+    consumer->blocks_position = chunk_section_begin(&consumer->chunk);
+}
+
+static void notice_lost_children(struct consumer *consumer)
+{
+    uint32_t relevant =
+        LOST_TO_ALL | (consumer->streams.mode == FOLLOW_FROM_START ? LOST_TO_RUN : 0);
+    if (atomic_load(&consumer->view.header->lost_children) & relevant)
+        consumer_add_notice(consumer,
+                            "A forked child was not recorded: it could not write to TACHO_DIR, and "
+                            "a sandbox or a limit (ulimit -f, -n or -v) left it no other way.");
+}
+
+/* The rest of the region is read after the blocks. So no zone is both recorded and open, and the
+ * catalogue, which comes last, has every name that the chunk uses. */
+static void finish_chunk(struct consumer *consumer)
+{
+    struct buffer *chunk = &consumer->chunk;
+    chunk_section_end(chunk, consumer->blocks_position, SECTION_BLOCKS);
+
+    struct process_entry process = describe_identity(&consumer->identity);
+    process.consumer_id = consumer->id;
+    process.chunk_number = ++consumer->chunk_count;
+    process.overwritten_events = consumer->streams.overwritten_events;
+    process.loss[LOSS_READER_BEHIND] = consumer->streams.lost_events;
+    memcpy(process.history_ticks, consumer->streams.history_ticks, sizeof process.history_ticks);
+    process.window_ticks = consumer->from_ticks;
+    process.after_ticks = consumer->after_ticks;
+    state_dump_slots(&consumer->view, chunk, process.loss);
+    put_process(consumer, &process);
+
+    state_dump_catalogue(&consumer->view, &consumer->catalogue, &consumer->sink);
+    section_put(chunk, SECTION_CATALOGUE, &consumer->catalogue.section);
+    notice_lost_children(consumer);
+    section_put(chunk, SECTION_NOTICES, &consumer->notices);
+    buffer_free(&consumer->notices);
+
+    if (consumer->from_ticks != 0)
+        chunk_trim(chunk, consumer->from_ticks);
+    if (process.followed.ticks > consumer->after_ticks)
+        consumer->after_ticks = process.followed.ticks;
+    consumer->sink.chunk(consumer->sink.state, *chunk);
+    start_chunk(consumer);
+}
+
+static void finish_chunk_if_full(void *state)
+{
+    struct consumer *consumer = state;
+    if (consumer->chunk.size >= CHUNK_TARGET_BYTES)
+        finish_chunk(consumer);
+}
+
+struct consumer *consumer_create(const struct region_header *region, size_t size_bytes,
+                                 enum follow_mode mode, struct chunk_sink sink)
+{
+    struct region_view view;
+    if (!view_init(&view, region, size_bytes)) {
+        errno = EINVAL;
+        return NULL;
+    }
+    struct consumer *consumer = calloc(1, sizeof *consumer);
+    if (!consumer)
+        return NULL;
+    consumer->view = view;
+    consumer->identity = region->identity;
+    consumer->shares_clock = consumer->identity.clock_kind <= CLOCK_KIND_COUNTER &&
+                             identity_is_of_this_boot(&consumer->identity);
+    consumer->sink = sink;
+    consumer->id = clock_read(CLOCK_KIND_MONOTONIC).unix_ns ^ (uint64_t)gettid() << 40;
+    consumer->streams.mode = mode;
+    consumer->drain = (struct drain){.view = &consumer->view,
+                                     .streams = &consumer->streams,
+                                     .section = &consumer->chunk,
+                                     .delivered = finish_chunk_if_full,
+                                     .state = consumer};
+    start_chunk(consumer);
+    return consumer;
+}
+
+void consumer_destroy(struct consumer *consumer)
+{
+    if (!consumer)
+        return;
+    streams_free(&consumer->streams);
+    buffer_free(&consumer->catalogue.section);
+    buffer_free(&consumer->catalogue.unfinished);
+    buffer_free(&consumer->notices);
+    buffer_free(&consumer->chunk);
+    free(consumer);
+}
+
+void consumer_skip_before(struct consumer *consumer, uint64_t ticks)
+{
+    consumer->from_ticks = consumer->after_ticks = ticks;
+}
+
+size_t consumer_poll(struct consumer *consumer)
+{
+    state_dump_catalogue(&consumer->view, &consumer->catalogue, &consumer->sink);
+    return drain_rings(&consumer->drain);
+}
+
+void consumer_flush(struct consumer *consumer, const struct process_death *death)
+{
+    consumer->death = death;
+    drain_all(&consumer->drain);
+    finish_chunk(consumer);
+    consumer->death = NULL;
+}
+
+void consumer_add_notice(struct consumer *consumer, const char *sentence)
+{
+    buffer_put_string(&consumer->notices, sentence);
+}

@@ -1,0 +1,61 @@
+/* Turns a region, live or dead, into raw chunks (common/format/chunk.h).
+ *
+ * Each event that was committed is delivered once or counted as missed; none is torn or doubled.
+ * Nothing in the region is trusted, and it is never written. One thread at a time uses a consumer.
+ */
+#pragma once
+
+#include "common/format/buffer.h"
+#include "common/format/module.h"
+#include "common/format/region.h"
+
+/* Both functions are called from consumer_poll() and consumer_flush(). */
+struct chunk_sink {
+    void *state;
+    /* Takes over the chunk's memory. If `failed` is set, memory ran out and it is not whole.
+     * A sink that stores the chunk as it is calls chunk_end() first. */
+    void (*chunk)(void *state, struct buffer chunk);
+    /* Told of each module as soon as the consumer sees it. May be NULL. */
+    void (*module)(void *state, const struct module_identity *module);
+};
+
+/* Decides which of the events that were overwritten unread count as loss. The others are history
+ * that ended. */
+enum follow_mode {
+    FOLLOW_FROM_START, /* all of them */
+    FOLLOW_FROM_NOW,   /* those that follow a block that it has read */
+    FOLLOW_ONCE,       /* none */
+};
+
+/* What the caller knows about the end of a process. The region's own word on exit and exec is used
+ * for the rest, so zeroes mean "dead, and that is all I know". */
+struct process_death {
+    uint64_t monotonic_ns; /* when it was found dead, if that was at once; else 0 */
+    bool has_wait_status;
+    int wait_status; /* from waitpid(); ignored if this image was replaced by exec */
+};
+
+struct consumer;
+
+/* `region` has its magic set and stays mapped until consumer_destroy(). Returns NULL with errno
+ * EINVAL if its layout does not fit `size_bytes`, or with ENOMEM. */
+struct consumer *consumer_create(const struct region_header *region, size_t size_bytes,
+                                 enum follow_mode mode, struct chunk_sink sink);
+
+/* Drops whatever was not flushed. */
+void consumer_destroy(struct consumer *consumer);
+
+/* Leaves out the records that are older. Call it before the first poll. */
+void consumer_skip_before(struct consumer *consumer, uint64_t ticks);
+
+/* Drains both rings, and gives the sink a chunk whenever a few megabytes have gathered. Costs a few
+ * loads when there is nothing new. Returns the bytes drained. */
+size_t consumer_poll(struct consumer *consumer);
+
+/* Gives the sink everything up to now, open blocks included. `death` is NULL while the process
+ * lives; find it dead before the call, not after. A flush repeats the names and symbols in use, so
+ * about one a second is the most that is worth while. */
+void consumer_flush(struct consumer *consumer, const struct process_death *death);
+
+/* Adds a sentence for the reader of a report to the next chunk. */
+void consumer_add_notice(struct consumer *consumer, const char *sentence);

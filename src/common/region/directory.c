@@ -1,0 +1,82 @@
+#include "common/region/directory.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static bool refuse(int number)
+{
+    errno = number;
+    return false;
+}
+
+static bool path_write_absolute(char *path, size_t capacity, const char *chosen)
+{
+    size_t used = 0;
+    bool is_relative = chosen[0] != '/';
+    bool has_base = is_relative && getcwd(path, capacity);
+    if (has_base)
+        used = strlen(path);
+    int length = snprintf(path + used, capacity - used, "%s%s", has_base ? "/" : "", chosen);
+    if ((size_t)length >= capacity - used)
+        return refuse(ENAMETOOLONG);
+    return has_base || !is_relative;
+}
+
+static bool path_make(const char *path)
+{
+    return mkdir(path, 0700) == 0 || errno == EEXIST;
+}
+
+static bool chosen_prepare(const char *path)
+{
+    struct stat status;
+    if (!path_make(path) || stat(path, &status) != 0)
+        return false;
+    return S_ISDIR(status.st_mode) || refuse(ENOTDIR);
+}
+
+/* Anyone can create this name first, or plant a link under it. */
+static bool default_prepare(const char *path)
+{
+    struct stat status;
+    if (!path_make(path) || lstat(path, &status) != 0)
+        return false;
+    return (S_ISDIR(status.st_mode) && status.st_uid == geteuid() && (status.st_mode & 077) == 0) ||
+           refuse(EPERM);
+}
+
+void directory_choose_default(struct directory *directory)
+{
+    directory->is_default = true;
+    (void)snprintf(directory->path, sizeof directory->path, "/dev/shm/tacho-%u", geteuid());
+}
+
+bool directory_choose(struct directory *directory)
+{
+    /* The caller of a setuid program must not choose where it writes. */
+    const char *chosen = secure_getenv("TACHO_DIR");
+    directory->is_default = false;
+    if (chosen && chosen[0] != '\0')
+        return path_write_absolute(directory->path, sizeof directory->path, chosen);
+    directory_choose_default(directory);
+    return true;
+}
+
+bool directory_make(const struct directory *directory)
+{
+    return directory->is_default ? default_prepare(directory->path)
+                                 : chosen_prepare(directory->path);
+}
+
+bool directory_prepare(char *path, size_t capacity)
+{
+    struct directory directory;
+    bool is_chosen = directory_choose(&directory);
+    if ((size_t)snprintf(path, capacity, "%s", directory.path) >= capacity)
+        return refuse(ENAMETOOLONG);
+    return is_chosen && directory_make(&directory);
+}

@@ -1,0 +1,187 @@
+#include "common/region/drain.h"
+
+#include <string.h>
+
+static uint64_t block_sequence(const struct block_header *block)
+{
+    /* Pairs with the release that makes the sequence even. */
+    return atomic_load_explicit(&block->sequence, memory_order_acquire);
+}
+
+/* Returns false if the block makes no sense, or no longer has this sequence. */
+static bool copy_block(const struct region_view *view, const struct block_header *block,
+                       enum channel_kind channel, uint64_t sequence, struct block_copy *copy)
+{
+    copy->channel = channel;
+    /* Pairs with the release that commits a record. */
+    copy->fill = atomic_load_explicit(&block->fill, memory_order_acquire);
+    copy->slot_index = view_read_once(&block->slot_index);
+    copy->piece_offset = view_read_once(&block->piece_offset);
+    copy->number = block->number;
+    copy->events_before = block->events_before;
+    copy->events_before_owner = block->events_before_owner;
+    copy->base_ticks = block->base_ticks;
+
+    uint32_t whole_bytes = fill_bytes(copy->fill);
+    if (whole_bytes > BLOCK_MAX_DATA_BYTES || copy->piece_offset > whole_bytes ||
+        copy->slot_index >= view_slot_limit(view))
+        return false;
+    uint32_t capacity = channel_block_bytes(channel) - (uint32_t)sizeof *block;
+    uint32_t left_bytes = whole_bytes - copy->piece_offset;
+    copy->data_bytes = left_bytes < capacity ? left_bytes : capacity;
+    memcpy(copy->data, block_data(block), copy->data_bytes);
+    return view_is_unchanged(&block->sequence, sequence);
+}
+
+static void deliver(struct drain *drain, const struct block_copy *copy)
+{
+    streams_deliver(drain->streams, copy, drain->section);
+    drain->delivered(drain->state);
+}
+
+/* One look at a ring: the tickets below `end_ticket` have blocks. */
+struct lap {
+    enum channel_kind channel;
+    const uint8_t *blocks;
+    uint32_t block_count;
+    uint64_t end_ticket;
+};
+
+static struct lap lap_begin(const struct region_view *view, enum channel_kind channel)
+{
+    const struct view_ring *ring = &view->rings[channel];
+    struct lap lap = {.channel = channel, .blocks = ring->blocks};
+    lap.end_ticket = atomic_load_explicit(&ring->shared->next_ticket, memory_order_acquire);
+    /* Pairs with the release that raises the extent once its pages exist. */
+    uint32_t extent = atomic_load_explicit(&ring->shared->extent, memory_order_acquire);
+    lap.block_count = ring_block_count(extent) <= ring->max_blocks ? ring_block_count(extent) : 0;
+    if (!ring_is_final(extent) && lap.end_ticket > lap.block_count)
+        lap.end_ticket = lap.block_count;
+    return lap;
+}
+
+static const struct block_header *lap_block(const struct lap *lap, uint64_t ticket)
+{
+    size_t offset = ticket % lap->block_count * channel_block_bytes(lap->channel);
+    return (const struct block_header *)(lap->blocks + offset);
+}
+
+static bool ticket_is_unfinished(const struct lap *lap, uint64_t ticket)
+{
+    return block_sequence(lap_block(lap, ticket)) < 2 * ticket + 2;
+}
+
+static bool copy_ticket(const struct drain *drain, const struct lap *lap, uint64_t ticket,
+                        struct block_copy *copy)
+{
+    return copy_block(drain->view, lap_block(lap, ticket), lap->channel, 2 * ticket + 2, copy);
+}
+
+static void retry_unfinished(struct drain *drain, const struct lap *lap)
+{
+    /* A stream finishes its blocks in order. So when looking from the newest down, a block that is
+     * found finished comes with all that are before it in its stream. */
+    struct ring_position *position = &drain->positions[lap->channel];
+    size_t count = position->unfinished_count;
+    bool is_unfinished[DRAIN_MAX_UNFINISHED];
+    for (size_t i = count; i-- > 0;)
+        is_unfinished[i] = ticket_is_unfinished(lap, position->unfinished[i]);
+
+    position->unfinished_count = 0;
+    for (size_t i = 0; i < count; i++) {
+        struct block_copy copy;
+        if (is_unfinished[i])
+            position->unfinished[position->unfinished_count++] = position->unfinished[i];
+        else if (copy_ticket(drain, lap, position->unfinished[i], &copy))
+            deliver(drain, &copy);
+    }
+}
+
+static void remember_unfinished(struct ring_position *position, uint64_t ticket)
+{
+    if (position->unfinished_count == DRAIN_MAX_UNFINISHED)
+        memmove(position->unfinished, position->unfinished + 1,
+                --position->unfinished_count * sizeof ticket);
+    position->unfinished[position->unfinished_count++] = ticket;
+}
+
+static size_t drain_ring(struct drain *drain, enum channel_kind channel)
+{
+    struct lap lap = lap_begin(drain->view, channel);
+    if (lap.block_count == 0)
+        return 0;
+    retry_unfinished(drain, &lap);
+
+    struct ring_position *position = &drain->positions[channel];
+    if (lap.end_ticket > lap.block_count &&
+        position->next_ticket < lap.end_ticket - lap.block_count)
+        position->next_ticket = lap.end_ticket - lap.block_count;
+
+    size_t bytes = 0;
+    for (; position->next_ticket < lap.end_ticket; position->next_ticket++) {
+        struct block_copy copy;
+        if (ticket_is_unfinished(&lap, position->next_ticket)) {
+            remember_unfinished(position, position->next_ticket);
+        } else if (copy_ticket(drain, &lap, position->next_ticket, &copy)) {
+            if (streams_would_skip(drain->streams, &copy))
+                retry_unfinished(drain, &lap);
+            deliver(drain, &copy);
+            bytes += copy.data_bytes;
+        }
+    }
+    return bytes;
+}
+
+size_t drain_rings(struct drain *drain)
+{
+    return drain_ring(drain, CHANNEL_EVENTS) + drain_ring(drain, CHANNEL_SAMPLES);
+}
+
+/* The writer is starting the block anew, and may have been stopped or killed there. */
+static void reach_open_block(struct drain *drain, const struct slot *slot,
+                             enum channel_kind channel, const struct block_header *block,
+                             uint64_t sequence)
+{
+    struct block_copy copy = {.channel = channel,
+                              .slot_index = view_read_once(&slot->index),
+                              .events_before = sequence / 2,
+                              .base_ticks = block->base_ticks};
+    drain_ring(drain, channel);
+    if (copy.slot_index < view_slot_limit(drain->view))
+        streams_reach(drain->streams, &copy);
+}
+
+/* The open block is copied before the ring is drained and delivered after. Whatever came before it
+ * in its stream has then been seen, and if it filled up meanwhile the copy is dropped as old. One
+ * that cannot be copied is being reused, so its records are in the ring by now. */
+static void drain_open_block(struct drain *drain, const struct slot *slot,
+                             enum channel_kind channel)
+{
+    const struct region_view *view = drain->view;
+    const struct block_header *block = view_at(
+        view, &view->pool, view_read_once(&slot->blocks[channel]), channel_block_bytes(channel));
+    uint64_t sequence = 0;
+    for (int attempt = 0; block && attempt < VIEW_ATTEMPTS; attempt++) {
+        struct block_copy copy;
+        sequence = block_sequence(block);
+        if (sequence % 2 == 1 || !copy_block(view, block, channel, sequence, &copy))
+            continue;
+        if (copy.fill != 0 || copy.events_before != 0) {
+            drain_ring(drain, channel);
+            deliver(drain, &copy);
+        }
+        return;
+    }
+    if (sequence % 2 == 1)
+        reach_open_block(drain, slot, channel, block, sequence);
+}
+
+void drain_all(struct drain *drain)
+{
+    struct slot_walk walk = slot_walk_begin(drain->view);
+    for (const struct slot *slot; (slot = slot_walk_next(&walk));) {
+        for (enum channel_kind channel = 0; channel < CHANNEL_COUNT; channel++)
+            drain_open_block(drain, slot, channel);
+    }
+    drain_rings(drain);
+}

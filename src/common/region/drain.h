@@ -1,0 +1,34 @@
+/* Copies blocks out of a region's rings and slots, by the protocol of common/format/block.h. */
+#pragma once
+
+#include "common/region/streams.h"
+#include "common/region/view.h"
+
+/* More tickets than this are unfinished at once only if as many threads are stopped in mid-copy.
+ * The oldest is then given up, and its events count as missed. */
+enum {
+    DRAIN_MAX_UNFINISHED = 256
+};
+
+struct ring_position {
+    uint64_t next_ticket;
+    size_t unfinished_count;
+    uint64_t unfinished[DRAIN_MAX_UNFINISHED]; /* claimed but not whole when passed; ascending */
+};
+
+struct drain {
+    const struct region_view *view;
+    struct streams *streams;
+    struct ring_position positions[CHANNEL_COUNT];
+
+    /* Blocks are appended to `section`, and `delivered` is called after each. */
+    struct buffer *section;
+    void (*delivered)(void *state);
+    void *state;
+};
+
+/* Delivers the blocks that are in the rings now. Returns their size. */
+size_t drain_rings(struct drain *drain);
+
+/* Delivers every record that was committed before the call, from the rings and the slots. */
+void drain_all(struct drain *drain);

@@ -1,0 +1,110 @@
+/* A region that is not locked is dead. A lock proves less, since a child holds it too for as long
+ * as it has its parent's mapping: after _Fork() or clone(), say, or with the recorder off. The
+ * service thread's futex then decides, which works from any PID namespace, and failing that /proc.
+ */
+#include "common/region/liveness.h"
+
+#include "common/region/locality.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+
+enum {
+    /* Fields of /proc/PID/stat, as proc(5) numbers them. */
+    STAT_STATE = 3,
+    STAT_THREADS = 20,
+    STAT_START_TIME = 22,
+    STAT_TICK_NS = 10000000,
+
+    MAX_CHECK_AGE_NS = 2000000000, /* rounds refresh the status every second */
+};
+
+static bool is_locked(int file)
+{
+    if (flock(file, LOCK_SH | LOCK_NB) != 0)
+        return true;
+    flock(file, LOCK_UN);
+    return false;
+}
+
+/* After `unshare --pid`, /proc can still be that of the outer namespace. */
+static bool procfs_has_our_pids(void)
+{
+    char self[16] = "";
+    return readlink("/proc/self", self, sizeof self - 1) > 0 && strtol(self, NULL, 10) == getpid();
+}
+
+/* Returns where the fields after the name begin, or NULL. */
+static const char *stat_read(pid_t pid, char *line, size_t capacity)
+{
+    (void)snprintf(line, capacity, "/proc/%d/stat", pid);
+    int file = procfs_has_our_pids() ? open(line, O_RDONLY | O_CLOEXEC) : -1;
+    if (file < 0)
+        return NULL;
+    ssize_t size = read(file, line, capacity - 1);
+    close(file);
+    line[size > 0 ? size : 0] = '\0';
+    return strrchr(line, ')');
+}
+
+static const char *stat_field(const char *name_end, int number)
+{
+    for (int field = STAT_STATE - 1; field < number && *name_end != '\0'; name_end++)
+        field += *name_end == ' ';
+    return name_end;
+}
+
+static bool process_is_alive(pid_t pid, uint64_t started_boot_ns)
+{
+    char line[512];
+    const char *fields = stat_read(pid, line, sizeof line);
+    if (fields == NULL)
+        return tgkill(pid, pid, 0) == 0 || errno != ESRCH;
+    /* A main thread that has left the others behind is a zombie too. */
+    if (*stat_field(fields, STAT_STATE) == 'Z' &&
+        strtol(stat_field(fields, STAT_THREADS), NULL, 10) <= 1)
+        return false;
+    /* A process that is younger than the region has only been given the same PID. */
+    uint64_t born_ns = strtoull(stat_field(fields, STAT_START_TIME), NULL, 10) * STAT_TICK_NS;
+    return started_boot_ns == 0 || born_ns <= started_boot_ns;
+}
+
+bool region_is_alive(int file)
+{
+    if (!is_locked(file))
+        return false;
+    uint32_t service = 0;
+    if (!REGION_FIELD_READ(file, service_futex, &service) || (service & FUTEX_TID_MASK) != 0)
+        return true;
+
+    bool service_has_died = (service & FUTEX_OWNER_DIED) != 0;
+    struct process_identity identity;
+    uint32_t ending;
+    uint64_t started_boot_ns;
+    if (!REGION_FIELD_READ(file, identity, &identity) ||
+        !REGION_FIELD_READ(file, ending, &ending) ||
+        !REGION_FIELD_READ(file, started_boot_ns, &started_boot_ns) ||
+        !identity_is_local(&identity))
+        return !service_has_died;
+    /* The thread's death alone is not enough here: a seccomp filter can kill a single thread. */
+    return !(service_has_died && ending == ENDING_EXEC) &&
+           process_is_alive((pid_t)identity.pid, started_boot_ns);
+}
+
+uint64_t region_alive_after_ns(const struct region_header *region,
+                               const struct process_status *status)
+{
+    struct clock_reading started = region->identity.started;
+    uint64_t alive_ticks = atomic_load_explicit(&region->alive_ticks, memory_order_relaxed);
+    if (alive_ticks <= status->now.ticks || status->now.ticks <= started.ticks)
+        return 0;
+    double tick_ns = (double)(status->now.monotonic_ns - started.monotonic_ns) /
+                     (double)(status->now.ticks - started.ticks);
+    double after_ns = (double)(alive_ticks - status->now.ticks) * tick_ns;
+    return after_ns < MAX_CHECK_AGE_NS ? (uint64_t)after_ns : 0;
+}

@@ -1,0 +1,18 @@
+/* Whether a region's process lives, and when it last did. Safe in a signal handler. */
+#pragma once
+
+#include "common/format/region.h"
+
+#include <stddef.h>
+#include <unistd.h>
+
+/* Reads a field of the header through a descriptor, which a file cut short cannot make fault. */
+#define REGION_FIELD_READ(file, field, out) \
+    (pread(file, out, sizeof *(out), offsetof(struct region_header, field)) == sizeof *(out))
+
+/* False once the process has exited, been killed or called exec. */
+bool region_is_alive(int file);
+
+/* The time from `status`, the region's newest, to the service thread's last round. */
+uint64_t region_alive_after_ns(const struct region_header *region,
+                               const struct process_status *status);

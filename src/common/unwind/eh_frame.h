@@ -1,0 +1,26 @@
+/* Finds and parses the .eh_frame record of a function. Safe in a signal handler, and on any bytes:
+ * nothing outside the given ranges is read.
+ */
+#pragma once
+
+#include "common/unwind/dwarf_cursor.h"
+
+/* An FDE together with its CIE. */
+struct eh_function {
+    uintptr_t start;
+    struct dwarf_cursor common_program;
+    struct dwarf_cursor program;
+    uint64_t code_factor;
+    int64_t data_factor;
+    uint64_t return_register;
+    uint8_t pointer_encoding;
+    bool has_augmentation;
+    bool is_signal_frame;
+};
+
+/* Searches .eh_frame_hdr. Returns the address of the only FDE that could cover `pc`, or 0. */
+uintptr_t eh_frame_search(struct dwarf_cursor index, uintptr_t pc);
+
+/* Parses the FDE at address `fde` in `frames`. False if it is malformed or does not cover `pc`. */
+bool eh_frame_parse(struct dwarf_cursor frames, uintptr_t fde, uintptr_t pc,
+                    struct eh_function *function);

@@ -1,0 +1,19 @@
+/* The calling thread's view of its own process, which never faults. Safe in a signal handler. */
+#pragma once
+
+#include "common/unwind/memory.h"
+#include "common/unwind/unwind.h"
+
+struct live_memory {
+    struct memory memory;
+    struct unwind_bounds *bounds;
+    long tid;          /* 0 until the kernel is needed */
+    uint8_t copy[512]; /* some eight frames for each system call, and little of a small stack */
+};
+
+void live_memory_init(void);
+
+/* Prepares to walk the stack at `sp`. */
+void live_memory_open(struct live_memory *live, struct unwind_bounds *bounds, uintptr_t sp);
+
+bool page_is_readable(uintptr_t page);

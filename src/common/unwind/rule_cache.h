@@ -1,0 +1,63 @@
+/* Remembers the rules of recently seen addresses, for all threads. Safe in a signal handler.
+ *
+ * A key is a run-time address in a permanent module, or the rule_cache_key() of one in any other.
+ * Either means the same for ever, so nothing is ever invalidated. An entry's sequence is odd while
+ * it is being written; nobody waits for that, since a miss only costs time.
+ */
+#pragma once
+
+#include "common/unwind/rule.h"
+
+#include <stdatomic.h>
+#include <stdbool.h>
+
+enum {
+    RULE_CACHE_SET_BITS = 13,
+    RULE_CACHE_SET_CODE_BYTES = 8,
+    RULE_CACHE_WAYS = 2
+};
+
+struct rule_entry {
+    _Atomic uint64_t sequence;
+    _Atomic uint64_t key; /* 0 while unused */
+    _Atomic frame_t frame;
+    _Atomic struct unwind_rule rule;
+};
+
+extern struct rule_entry rule_cache[1 << RULE_CACHE_SET_BITS][RULE_CACHE_WAYS]
+    __attribute__((visibility("hidden")));
+
+/* Mixes the module into the low bits too, since libraries have much the same addresses. */
+static inline uint64_t rule_cache_key(uint32_t module, uintptr_t address)
+{
+    return frame_make(module, address + module * UINT64_C(0x9e37));
+}
+
+/* Each frame's lookup waits for the one before, so the hash is short. It keeps nearby code in
+ * nearby sets, so few pages are touched. */
+static inline struct rule_entry *rule_cache_set(uint64_t key)
+{
+    return rule_cache[key / RULE_CACHE_SET_CODE_BYTES % (1 << RULE_CACHE_SET_BITS)];
+}
+
+static inline bool rule_entry_read(struct rule_entry *entry, uint64_t key, struct code_point *point)
+{
+    /* Pairs with the release store in rule_cache_put(), and the fence with its fence. */
+    uint64_t sequence = atomic_load_explicit(&entry->sequence, memory_order_acquire);
+    if (atomic_load_explicit(&entry->key, memory_order_relaxed) != key)
+        return false;
+    point->frame = atomic_load_explicit(&entry->frame, memory_order_relaxed);
+    point->rule = atomic_load_explicit(&entry->rule, memory_order_relaxed);
+    atomic_thread_fence(memory_order_acquire);
+    return atomic_load_explicit(&entry->sequence, memory_order_relaxed) ==
+           (sequence & ~UINT64_C(1));
+}
+
+/* `key` is not 0. */
+static inline bool rule_cache_get(uint64_t key, struct code_point *point)
+{
+    struct rule_entry *set = rule_cache_set(key);
+    return rule_entry_read(&set[0], key, point) || rule_entry_read(&set[1], key, point);
+}
+
+void rule_cache_put(uint64_t key, struct code_point point);

@@ -1,0 +1,277 @@
+/* Turns the interface's events into markers and gauges. Runs in signal handlers. */
+#include "common/format/clock.h"
+#include "common/format/trace_event.h"
+#include "lib/api/markers.h"
+#include "lib/api/saved_stacks.h"
+#include "lib/api/uprofiler/shapes.h"
+#include "lib/core/catalogue.h"
+#include "lib/core/registry.h"
+#include "lib/core/values.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <tacho/categories.h>
+#include <unistd.h>
+
+TACHO_SUBCATEGORY(real_time, tacho_category_media, "Real-time rendering");
+TACHO_CATEGORY(sandbox, "Sandbox", TACHO_COLOR_GREY);
+
+#define UNKNOWN_TYPE_TEXT "unknown type 0x00"
+
+enum {
+    GAUGE_NAME_BYTES = 256
+};
+
+/* What the client passed. */
+struct call {
+    const char *name;
+    char category;
+    char phase;
+    int count;
+    const char **names;
+    const unsigned char *types;
+    const unsigned long long *values;
+    uintptr_t caller_sp;
+};
+
+struct event {
+    struct shape shape;
+    tacho_value values[SHAPE_MAX_KEYS];
+    char unknown_types[UPROFILER_MAX_ARGUMENTS][sizeof UNKNOWN_TYPE_TEXT];
+};
+
+static void hex_write(char digits[2], unsigned char byte)
+{
+    digits[0] = "0123456789abcdef"[byte >> 4];
+    digits[1] = "0123456789abcdef"[byte & 15];
+}
+
+static tacho_value value_convert(unsigned char type, unsigned long long bits,
+                                 char text[sizeof UNKNOWN_TYPE_TEXT])
+{
+    switch (type) {
+    case UPROFILER_TYPE_BOOL:
+        return tacho_bool(*(const unsigned char *)&bits != 0);
+    case UPROFILER_TYPE_UINT:
+        return tacho_uint(bits);
+    case UPROFILER_TYPE_INT:
+        return tacho_int((int64_t)bits);
+    case UPROFILER_TYPE_DOUBLE:
+        return tacho_value_(TACHO_VALUE_DOUBLE, bits);
+    case UPROFILER_TYPE_POINTER:
+        return tacho_value_(TACHO_VALUE_POINTER, bits);
+    case UPROFILER_TYPE_STRING:
+    case UPROFILER_TYPE_COPY_STRING:
+        return tacho_text((const char *)(uintptr_t)bits);
+    default:
+        hex_write(stpcpy(text, UNKNOWN_TYPE_TEXT) - 2, type);
+        return tacho_text(text);
+    }
+}
+
+static void event_add(struct event *event, const char *key, tacho_value value)
+{
+    event->values[event->shape.key_count] = value;
+    event->shape.keys[event->shape.key_count++] = key != NULL ? key : "";
+}
+
+static void event_read(struct event *event, const struct call *call)
+{
+    event->shape = (struct shape){
+        .name = call->name != NULL ? call->name : "",
+        .category = call->category == 'M'   ? &real_time
+                    : call->category == 'S' ? &sandbox
+                                            : &tacho_category_other,
+    };
+    if (call->types == NULL || call->values == NULL)
+        return;
+    if (call->count > UPROFILER_MAX_ARGUMENTS)
+        catalogue_notice(
+            "Some uprofiler events had more than six arguments, and keep the first six.");
+    for (int i = 0; i < MIN(call->count, UPROFILER_MAX_ARGUMENTS); i++)
+        event_add(event, call->names != NULL ? call->names[i] : NULL,
+                  value_convert(call->types[i], call->values[i], event->unknown_types[i]));
+}
+
+/* Without a site of its own, an event carries its name in its record. */
+__attribute__((noinline)) static void
+event_emit_unnamed(const struct event *event, tacho_marker_options options, uintptr_t caller_sp)
+{
+    struct shape shape = event->shape;
+    options.name = shape.name;
+    shape.name = TRACE_EVENT_TYPE_NAME;
+    struct shape_site site;
+    shape_site_init(&site, &shape);
+    marker_emit(&site.marker, &options, event->values, shape.key_count, caller_sp);
+}
+
+static void event_emit(const struct event *event, const tacho_marker_options *options,
+                       uintptr_t caller_sp)
+{
+    struct shape_site *site = shape_site_find(&event->shape);
+    if (site != NULL)
+        marker_emit(&site->marker, options, event->values, event->shape.key_count, caller_sp);
+    else
+        event_emit_unnamed(event, *options, caller_sp);
+}
+
+/* A counter with one argument is the gauge NAME, and one with more is "NAME KEY" for each. Returns
+ * false if the argument cannot be a gauge. */
+static bool gauge_emit(const struct event *event, size_t index)
+{
+    const tacho_value *value = &event->values[index];
+    tacho_value level = *value;
+    if (value_kind(value) == TACHO_VALUE_INT)
+        level = tacho_double((double)(int64_t)value->bits_);
+    else if (value_kind(value) == TACHO_VALUE_UINT || value_kind(value) == TACHO_VALUE_BOOL)
+        level = tacho_double((double)value->bits_);
+    else if (value_kind(value) != TACHO_VALUE_DOUBLE)
+        return false;
+
+    struct shape shape = {event->shape.name, event->shape.category, true, 1, {"value"}};
+    char name[GAUGE_NAME_BYTES];
+    if (event->shape.key_count > 1) {
+        const char *key = event->shape.keys[index];
+        if (strlen(shape.name) + 1 + strlen(key) >= sizeof name)
+            return false;
+        stpcpy(stpcpy(stpcpy(name, shape.name), " "), key);
+        shape.name = name;
+    }
+    struct shape_site *site = shape_site_find(&shape);
+    if (site != NULL)
+        tacho_mark(&site->marker, NULL, &level, 1);
+    return site != NULL;
+}
+
+/* Returns whether the gauges say all that the event does. */
+static bool gauges_emit(const struct event *event)
+{
+    bool is_whole = event->shape.key_count > 0;
+    for (size_t i = 0; i < event->shape.key_count; i++)
+        is_whole &= gauge_emit(event, i);
+    return is_whole;
+}
+
+/* The interface drops an operation's id, so a finish can be matched with its start only if no other
+ * of that name overlapped it. The word that tracks a name is then the start's tacho_time, whose top
+ * bit is set, and otherwise the number of operations that are open. */
+static bool operations_are_one(uint64_t word)
+{
+    return word >> 63;
+}
+
+static uint64_t operations_after(uint64_t word, char phase)
+{
+    uint64_t open = operations_are_one(word) ? 1 : word;
+    if (phase == 'F')
+        return open > 0 ? open - 1 : 0;
+    return open > 0 ? open + 1 : tacho_time_from_monotonic(clock_ns(CLOCK_MONOTONIC)).bits_;
+}
+
+static void operation_step(struct event *event, char phase, tacho_marker_options *options)
+{
+    struct shape bare = {.name = event->shape.name, .category = event->shape.category};
+    struct shape_site *site = phase != 'T' ? shape_site_find(&bare) : NULL;
+    options->flow = shape_hash(&bare) | 1;
+    event_add(event, "async",
+              tacho_text(phase == 'S'   ? "start"
+                         : phase == 'T' ? "step"
+                                        : "finish"));
+    if (site == NULL)
+        return;
+
+    uint64_t word = atomic_load(&site->operations);
+    while (!atomic_compare_exchange_weak(&site->operations, &word, operations_after(word, phase)))
+        continue;
+    if (phase == 'F' && operations_are_one(word))
+        options->since.bits_ = word;
+    options->ends_flow = phase == 'F' && operations_after(word, phase) == 0;
+}
+
+static void phase_report(char phase)
+{
+    char text[] = "tacho: uprofiler events of the unknown phase '?' (0x00) were left out.\n";
+    hex_write(strchr(text, 'x') + 1, (unsigned char)phase);
+    if (phase >= ' ' && phase <= '~')
+        *strchr(text, '?') = phase;
+    if (getenv("MOZ_LOG_UNKNOWN_TRACE_EVENT_PHASES") != NULL) {
+        int saved_errno = errno;
+        (void)!write(STDERR_FILENO, text, strlen(text));
+        errno = saved_errno;
+    }
+    *strchr(text, '\n') = '\0';
+    catalogue_notice(text + strlen("tacho: "));
+}
+
+static void call_record(const struct call *call, tacho_marker_options options)
+{
+    if (!recorder_gate_is_open(TACHO_GATE_MARKERS_))
+        return;
+    /* A forked child must have its own region before anything goes into the catalogue. */
+    thread_current();
+    if (!registry_is_current())
+        return;
+    if (options.borrow_stack != NULL && !saved_stack_is_valid(options.borrow_stack))
+        catalogue_notice("Some uprofiler events lack their stack, because their buffer was not "
+                         "from tacho_stack_capture().");
+    struct event event;
+    event_read(&event, call);
+    options.size = sizeof options;
+    switch (call->phase) {
+    case 'B':
+        options.phase = TACHO_PHASE_START;
+        break;
+    case 'E':
+        options.phase = TACHO_PHASE_END;
+        break;
+    case 'I':
+        break;
+    case 'C':
+        if (gauges_emit(&event))
+            return;
+        break;
+    case 'S':
+    case 'T':
+    case 'F':
+        operation_step(&event, call->phase, &options);
+        break;
+    default:
+        phase_report(call->phase);
+        return;
+    }
+    event_emit(&event, &options, call->caller_sp);
+}
+
+/* For the three entry points, whose parameters have the same names. */
+#define CALL_RECORD(...)                                                                      \
+    do {                                                                                      \
+        if (TACHO_MARKERS_ON())                                                               \
+            call_record(&(struct call){name, category, phase, num_args, arg_names, arg_types, \
+                                       arg_values, (uintptr_t)__builtin_dwarf_cfa()},         \
+                        (tacho_marker_options){__VA_ARGS__});                                 \
+    } while (0)
+
+void uprofiler_simple_event_marker(const char *name, char category, char phase, int num_args,
+                                   const char **arg_names, const unsigned char *arg_types,
+                                   const unsigned long long *arg_values)
+{
+    CALL_RECORD(.stack = TACHO_STACK_NONE);
+}
+
+void uprofiler_simple_event_marker_capture_stack(const char *name, char category, char phase,
+                                                 int num_args, const char **arg_names,
+                                                 const unsigned char *arg_types,
+                                                 const unsigned long long *arg_values)
+{
+    CALL_RECORD(.stack = TACHO_STACK_FULL);
+}
+
+void uprofiler_simple_event_marker_with_stack(const char *name, char category, char phase,
+                                              int num_args, const char **arg_names,
+                                              const unsigned char *arg_types,
+                                              const unsigned long long *arg_values, void *buffer)
+{
+    CALL_RECORD(.borrow_stack = buffer);
+}

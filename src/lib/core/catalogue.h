@@ -1,0 +1,32 @@
+/* The writing side of common/format/catalogue.h. Takes no lock. */
+#pragma once
+
+#include "common/format/catalogue.h"
+#include "common/format/region.h"
+
+#include <stddef.h>
+#include <sys/uio.h>
+
+enum {
+    CATALOGUE_MAX_TEXT_BYTES = 4096
+};
+
+/* A text as part of an entry, with its NUL; NULL is empty. Fills two parts. Text past
+ * CATALOGUE_MAX_TEXT_BYTES is left out. */
+void catalogue_text(struct iovec parts[2], const char *text);
+
+/* Returns the id of the entry whose content is the concatenation of `parts`, adding it if it is
+ * new, or 0 if there is no room. */
+uint32_t catalogue_intern(enum catalogue_kind kind, const struct iovec *parts, size_t part_count);
+
+uint32_t catalogue_module(const struct module_identity *module);
+
+/* Tells whoever reads the recording what is missing from it, in a sentence that names the fix. */
+void catalogue_notice(const char *text);
+
+/* Calls `visit` for each whole entry of the kind. */
+void catalogue_visit(enum catalogue_kind kind,
+                     void (*visit)(void *state, uint32_t id, const void *content), void *state);
+
+/* Gives a forked child's new region the entries of its parent's, notices aside. */
+bool catalogue_inherit(struct region_header *child, const struct region_header *parent);

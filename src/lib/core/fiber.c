@@ -1,0 +1,257 @@
+/* Creates and destroys fibers, and finds them places in the region. A fiber that gets none is
+ * recorded all the same, but a reader cannot see its open zones. */
+#include "lib/core/fiber.h"
+
+#include "lib/core/area.h"
+#include "lib/core/catalogue.h"
+#include "lib/core/mount.h"
+#include "lib/core/registry.h"
+#include "lib/core/thread_name.h"
+#include "lib/core/zone_extras.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <tacho/fibers.h>
+
+_Static_assert(sizeof(struct tacho_fiber) == 64, "a fiber is one cache line");
+
+/* The head of a free list is a count of changes, above a fiber's address without its zero bits. */
+enum {
+    FIBER_ALIGNMENT_BITS = 6,
+    LINK_BITS = 48 - FIBER_ALIGNMENT_BITS,
+};
+
+/* Fibers that have a place are reused first. */
+static _Atomic uint64_t free_placed, free_others;
+
+/* A leak checker cannot follow the free lists, and would fail the program without this list. */
+static struct fiber_batch *_Atomic newest_batch __attribute__((used));
+
+static uint64_t head_after(uint64_t head, uint64_t link)
+{
+    return ((head >> LINK_BITS) + 1) << LINK_BITS | link % (UINT64_C(1) << LINK_BITS);
+}
+
+static void free_list_push(_Atomic uint64_t *list, tacho_fiber *fiber)
+{
+    uint64_t link = (uintptr_t)fiber >> FIBER_ALIGNMENT_BITS;
+    uint64_t head = atomic_load(list);
+    do
+        atomic_store(&fiber_batch(fiber)->next_free[fiber->index], head);
+    while (!atomic_compare_exchange_weak(list, &head, head_after(head, link)));
+}
+
+static tacho_fiber *free_list_pop(_Atomic uint64_t *list)
+{
+    for (uint64_t head = atomic_load(list);;) {
+        tacho_fiber *fiber =
+            (tacho_fiber *)(head % (UINT64_C(1) << LINK_BITS) << FIBER_ALIGNMENT_BITS);
+        if (fiber == NULL)
+            return NULL;
+        uint64_t next = atomic_load(&fiber_batch(fiber)->next_free[fiber->index]);
+        if (atomic_compare_exchange_weak(list, &head, head_after(head, next)))
+            return fiber;
+    }
+}
+
+/* Returns the first fiber of a new batch, and frees the others. */
+static tacho_fiber *batch_create(void)
+{
+    int saved_errno = errno;
+    struct fiber_batch *batch = aligned_alloc(_Alignof(struct fiber_batch), sizeof *batch);
+    errno = saved_errno;
+    if (batch == NULL)
+        return NULL;
+    memset(batch, 0, sizeof *batch);
+    batch->older = atomic_exchange(&newest_batch, batch);
+    for (uint8_t i = FIBERS_PER_PAGE - 1; i > 0; i--) {
+        batch->fibers[i].index = i;
+        free_list_push(&free_others, &batch->fibers[i]);
+    }
+    return batch->fibers;
+}
+
+static void page_join_list(uint32_t offset)
+{
+    struct fiber_page *page = region_at(recorder.region, offset);
+    uint32_t newest = atomic_load(&recorder.region->newest_fiber_page);
+    do
+        page->older_page = newest;
+    /* Pairs with the acquire in state_dump_fibers(). */
+    while (!atomic_compare_exchange_weak(&recorder.region->newest_fiber_page, &newest, offset));
+}
+
+/* Of two threads that race here, one wastes a page. */
+static struct fiber_page *batch_find_page(struct fiber_batch *batch, uint64_t generation)
+{
+    uint64_t word = atomic_load(&batch->page);
+    if (word >> 32 == generation)
+        return region_at(recorder.region, (uint32_t)word);
+    uint32_t offset = pool_allocate(POOL_FIBERS, sizeof(struct fiber_page));
+    if (offset == 0)
+        return &batch->own_page;
+    page_join_list(offset);
+    if (!atomic_compare_exchange_strong(&batch->page, &word, generation << 32 | offset))
+        offset = (uint32_t)word;
+    return region_at(recorder.region, offset);
+}
+
+static struct fiber_body *fiber_body(const tacho_fiber *fiber)
+{
+    return &((struct fiber_page *)(fiber->state - fiber->index))->bodies[fiber->index];
+}
+
+static bool fiber_is_placed(const tacho_fiber *fiber)
+{
+    return fiber->state != &fiber_batch(fiber)->own_page.states[fiber->index];
+}
+
+static void fiber_write_life(struct live_thread *thread, const tacho_fiber *fiber,
+                             uint64_t now_ticks, bool is_end)
+{
+    struct channel *channel = thread_hold_channel(thread);
+    if (channel == NULL)
+        return;
+    const struct fiber_body *body = fiber_body(fiber);
+    uint8_t *at =
+        channel_reserve(channel, RECORD_HEAD_BYTES + 9 * UINT_MAX_BYTES + THREAD_NAME_BYTES) +
+        RECORD_HEAD_BYTES;
+    at = encode_time(at, &channel->clock_ticks, now_ticks, 0);
+    at = encode_uint(at, fiber->id);
+    at = encode_uint(at, body->parent_id);
+    at = encode_text(at, body->name, strnlen(body->name, sizeof body->name));
+    if (is_end) {
+        at = encode_uint(at, ticks_between(body->start_ticks, now_ticks));
+        at = encode_uint(at, fiber->running_ticks);
+        at = encode_uint(at, ticks_between(fiber->since_ticks, now_ticks));
+        at = encode_uint(at, atomic_load(&fiber->state->carrier_id));
+    }
+    channel_commit_record(channel, is_end ? RECORD_FIBER_END : RECORD_FIBER_START, at, 0);
+    channel_release(channel);
+}
+
+static struct zone_stack *body_clear_stack(struct fiber_body *body)
+{
+    uint32_t deep_stack = atomic_load(&body->deep_stack);
+    struct zone_stack *zones =
+        deep_stack != 0 ? region_at(recorder.region, deep_stack) : (void *)body->stack;
+    zones->capacity = deep_stack != 0 ? THREAD_ZONE_DEPTH : FIBER_ZONE_DEPTH;
+    atomic_store_explicit(&zones->depth, 0, memory_order_relaxed);
+    for (uint32_t i = 0; i < zones->capacity; i++)
+        atomic_store_explicit(&zones->zones[i].flags, 0, memory_order_relaxed);
+    return zones;
+}
+
+void fiber_adopt(struct live_thread *thread, tacho_fiber *fiber)
+{
+    struct fiber_batch *batch = fiber_batch(fiber);
+    struct fiber_page *page = batch_find_page(batch, thread->generation);
+    struct fiber_body *body = &page->bodies[fiber->index];
+    /* Pairs with the fence before a reader's second look at the id. */
+    atomic_thread_fence(memory_order_release);
+    if (page != &batch->own_page) {
+        body->parent_id = batch->own_page.bodies[fiber->index].parent_id;
+        memcpy(body->name, fiber_name(fiber), sizeof body->name);
+    } else {
+        thread_count_loss(thread, LOSS_NO_FIBER, 1);
+    }
+    body->start_ticks = recorder_now();
+
+    zone_values_free(&batch->zone_values[fiber->index]);
+    fiber->zones = body_clear_stack(body);
+    fiber->state = &page->states[fiber->index];
+    fiber->generation = thread->generation;
+    fiber->context = 0;
+    fiber->since_ticks = body->start_ticks;
+    fiber->running_ticks = 0;
+    atomic_store_explicit(&fiber->zones->context, 0, memory_order_relaxed);
+    atomic_store_explicit(&fiber->zones->is_hidden, fiber_is_excluded(fiber), memory_order_relaxed);
+    atomic_store_explicit(&fiber->state->run_word, run_word_parked(0), memory_order_relaxed);
+    atomic_store_explicit(&fiber->state->since_ticks, fiber->since_ticks, memory_order_relaxed);
+    atomic_store_explicit(&fiber->state->carrier_id, 0, memory_order_relaxed);
+    /* Pairs with the acquire in state_dump_fibers(). */
+    atomic_store_explicit(&fiber->state->id, fiber->id, memory_order_release);
+
+    fiber->was_announced = recorder_gate_is_open(TACHO_GATE_MARKERS_);
+    if (fiber->was_announced)
+        fiber_write_life(thread, fiber, body->start_ticks, false);
+}
+
+bool fiber_deepen(struct live_thread *thread)
+{
+    tacho_fiber *fiber = thread->fiber;
+    if (fiber->zones->capacity == THREAD_ZONE_DEPTH ||
+        channel_state(&thread->channels[CHANNEL_EVENTS]) == CHANNEL_HELD)
+        return false;
+    uint32_t size_bytes = sizeof(struct zone_stack) + THREAD_ZONE_DEPTH * sizeof(struct open_zone);
+    uint32_t offset = fiber_is_placed(fiber) ? pool_allocate(POOL_FIBERS, size_bytes) : 0;
+    if (offset == 0) {
+        _Static_assert(FIBER_ZONE_DEPTH == 8, "the notice states the limit");
+        catalogue_notice("Some fibers show only their outer 8 zones in stacks and among the open "
+                         "zones; raise size=.");
+        return false;
+    }
+
+    struct zone_stack *zones = region_at(recorder.region, offset);
+    channel_hold(&thread->channels[CHANNEL_EVENTS]);
+    memcpy(zones, fiber->zones, sizeof fiber_body(fiber)->stack);
+    zones->capacity = THREAD_ZONE_DEPTH;
+    /* Pairs with the acquire in state_dump_fibers(). */
+    atomic_store_explicit(&fiber_body(fiber)->deep_stack, offset, memory_order_release);
+    fiber->zones = zones;
+    __atomic_store_n(&thread->zones, zones, __ATOMIC_RELEASE); /* as in switch_enact() */
+    channel_release(&thread->channels[CHANNEL_EVENTS]);
+    return true;
+}
+
+tacho_fiber *tacho_fiber_create(const char *name)
+{
+    const struct live_thread *entry = registry_self();
+    tacho_fiber *fiber = free_list_pop(&free_placed) ?: free_list_pop(&free_others);
+    if (fiber == NULL && (fiber = batch_create()) == NULL)
+        return NULL;
+
+    fiber->id = registry_new_id();
+    fiber->generation = 0;
+    atomic_store_explicit(&fiber->impersonated_id, 0, memory_order_relaxed);
+    atomic_store_explicit(&fiber->is_excluded, false, memory_order_relaxed);
+    struct fiber_body *body = &fiber_batch(fiber)->own_page.bodies[fiber->index];
+    memcpy(body->name, thread_name_make(name != NULL ? name : "").text, sizeof body->name);
+    body->parent_id = tacho_fiber_id(mount_current()) ?: entry != NULL ? entry->id : 0;
+
+    struct live_thread *thread = thread_current();
+    if (thread != NULL)
+        fiber_adopt(thread, fiber);
+    return fiber;
+}
+
+/* `thread` may be NULL. */
+static void fiber_leave_region(struct live_thread *thread, tacho_fiber *fiber)
+{
+    uint32_t depth = atomic_load_explicit(&fiber->zones->depth, memory_order_relaxed);
+    if (depth > 0)
+        thread_count_loss(thread, LOSS_ABANDONED, depth);
+    if (fiber->was_announced || recorder_gate_is_open(TACHO_GATE_MARKERS_))
+        fiber_write_life(thread, fiber, recorder_now(), true);
+    atomic_store_explicit(&fiber->state->id, 0, memory_order_release);
+}
+
+void tacho_fiber_destroy(tacho_fiber *fiber)
+{
+    if (fiber == NULL)
+        return;
+    if (fiber == mount_current())
+        tacho_fiber_switch(NULL);
+
+    struct live_thread *thread = thread_current();
+    bool is_adopted = registry_is_current() && fiber->generation == recorder_generation();
+    if (is_adopted)
+        fiber_leave_region(thread, fiber);
+    zone_values_free(&fiber_batch(fiber)->zone_values[fiber->index]);
+    free_list_push(is_adopted && fiber_is_placed(fiber) ? &free_placed : &free_others, fiber);
+}
+
+tacho_thread_id tacho_fiber_id(const tacho_fiber *fiber)
+{
+    return fiber != NULL ? fiber->id : 0;
+}

@@ -1,0 +1,94 @@
+#include "lib/core/lock.h"
+
+#include "lib/core/recorder.h"
+
+#include <assert.h>
+#include <errno.h>
+#include <linux/futex.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+enum {
+    UNLOCKED,
+    LOCKED,
+    CONTENDED
+};
+
+/* setuid() waits for every thread to handle this signal of glibc's, and holds a lock meanwhile that
+ * pthread_create needs. */
+enum {
+    SIGNAL_SETXID = 33
+};
+
+/* A seccomp filter that traps a call kills the process if SIGSYS is blocked. */
+static const uint64_t LOCK_MASK =
+    ~(UINT64_C(1) << (SIGNAL_SETXID - 1) | UINT64_C(1) << (SIGSYS - 1));
+
+/* A bit for each rank of which the thread holds a lock. */
+static THREAD_LOCAL uint8_t held_ranks;
+
+bool lock_is_any_held(void)
+{
+    return held_ranks != 0;
+}
+
+void futex_wait(_Atomic uint32_t *word, uint32_t expected, uint64_t timeout_ns)
+{
+    int saved_errno = errno;
+    struct timespec timeout = {(time_t)(timeout_ns / 1000000000), (long)(timeout_ns % 1000000000)};
+    syscall(SYS_futex, word, FUTEX_WAIT_PRIVATE, expected, timeout_ns != 0 ? &timeout : NULL);
+    errno = saved_errno;
+}
+
+void futex_wake(_Atomic uint32_t *word, int waiters)
+{
+    syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, waiters);
+}
+
+/* The system call, because wrappers and sanitizers intercept the libc function. */
+static uint64_t signal_mask_exchange(uint64_t mask)
+{
+    uint64_t before = 0;
+    syscall(SYS_rt_sigprocmask, SIG_SETMASK, &mask, &before, sizeof mask);
+    return before;
+}
+
+void lock_take(struct lock *lock, enum lock_rank rank)
+{
+    assert((held_ranks >> rank & 1) == 0 && "a lock of this rank is held already");
+    assert(held_ranks >> rank == 0 && "the lock order is profiler, registry, thread");
+    uint64_t mask = 0;
+    if (held_ranks == 0)
+        mask = signal_mask_exchange(LOCK_MASK);
+    held_ranks |= 1U << rank;
+
+    uint32_t state = UNLOCKED;
+    if (!atomic_compare_exchange_strong(&lock->state, &state, LOCKED))
+        while (atomic_exchange(&lock->state, CONTENDED) != UNLOCKED)
+            futex_wait(&lock->state, CONTENDED, 0);
+    lock->holder_mask = mask;
+}
+
+bool lock_try(struct lock *lock, enum lock_rank rank)
+{
+    assert(held_ranks == 0);
+    uint32_t state = UNLOCKED;
+    if (!atomic_compare_exchange_strong(&lock->state, &state, LOCKED))
+        return false;
+    lock->holder_mask = signal_mask_exchange(LOCK_MASK);
+    held_ranks |= 1U << rank;
+    return true;
+}
+
+void lock_give(struct lock *lock, enum lock_rank rank)
+{
+    assert(held_ranks >> rank == 1 && "locks are given back in reverse order");
+    uint64_t mask = lock->holder_mask;
+    if (atomic_exchange(&lock->state, UNLOCKED) == CONTENDED)
+        futex_wake(&lock->state, 1);
+
+    held_ranks &= ~(1U << rank);
+    if (held_ranks == 0)
+        signal_mask_exchange(mask);
+}

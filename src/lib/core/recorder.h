@@ -1,0 +1,86 @@
+/* The state of the one recorder in a process.
+ *
+ * Unless it says otherwise, everything in this folder is safe in a signal handler and keeps errno.
+ */
+#pragma once
+
+#include "common/format/clock.h"
+#include "common/format/region.h"
+
+#define LIKELY(condition) __builtin_expect(!!(condition), 1)
+#define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+
+/* In the kernel's mask, which is the first word of a sigset_t. */
+#define SIGNAL_BIT(signal) (UINT64_C(1) << ((signal)-1))
+
+/* Any other model may allocate on a thread's first use, which can be in a signal handler. The
+ * loader keeps about 1.5 KiB of this kind for all libraries that arrive by dlopen, so use little.
+ */
+#define THREAD_LOCAL __attribute__((tls_model("initial-exec"))) _Thread_local
+
+#pragma GCC visibility push(hidden)
+
+struct live_thread;
+
+/* What the recorder needs from the layers that are built on it. */
+struct recorder_hooks {
+    /* Called by the first entry into a child that was forked without running atfork handlers. */
+    void (*forked)(void);
+    /* Its recording has started or ended, or it has a new name. Called with its lock held. */
+    void (*thread_changed)(struct live_thread *thread);
+    /* A sample has found the calling thread with this stack pointer. */
+    void (*thread_seen)(struct live_thread *thread, uintptr_t sp);
+    /* A zone that has just ended on the calling thread was longer than its budget. */
+    void (*over_budget)(uint64_t thread_id, uint32_t site, uint64_t start_ticks);
+};
+
+struct recorder {
+    /* Set once. A forked child maps its own region at the same address. */
+    struct region_header *region;
+    enum clock_kind clock;
+    const struct recorder_hooks *hooks;
+
+    _Atomic bool is_totals_only;
+};
+
+extern struct recorder recorder;
+
+/* Zeroed memory that reads as zero again in a forked child, however it was forked. NULL if there is
+ * none. Pages cost nothing until they are touched. */
+void *recorder_map_private(size_t size_bytes);
+
+/* The pages that exist of the region, of those mappings and of the library's zeroed variables. */
+size_t recorder_resident_bytes(bool has_region);
+
+/* Says what the inline tests in the public header let through: TACHO_GATE_*_ bits. */
+void recorder_set_gate(uint32_t bits);
+
+/* The word that tacho_gate_ leads to, unless the program has a copy of the library too. */
+const uint32_t *recorder_gate(void);
+
+static inline bool recorder_gate_is_open(uint32_t bits)
+{
+    return (__atomic_load_n(recorder_gate(), __ATOMIC_RELAXED) & bits) != 0;
+}
+
+static inline uint64_t recorder_now(void)
+{
+    return clock_ticks(recorder.clock);
+}
+
+/* Counters on two cores can differ by a few ticks. */
+static inline uint64_t ticks_between(uint64_t earlier, uint64_t later)
+{
+    return later > earlier ? later - earlier : 0;
+}
+
+/* Tells this region from that of the process which forked this one. Never 0. */
+static inline uint32_t recorder_generation(void)
+{
+    return (uint32_t)recorder.region->identity.region_id | 1;
+}
+
+/* Measures the tick against the time since the region was made, so nobody sleeps to calibrate. */
+uint64_t recorder_ticks_in(uint64_t duration_ns);
+
+#pragma GCC visibility pop

@@ -1,0 +1,394 @@
+#include "lib/core/registry.h"
+
+#include "lib/core/mount.h"
+#include "lib/core/registration.h"
+#include "lib/core/signal_stack.h"
+#include "lib/core/slot.h"
+#include "lib/core/thread_name.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <unistd.h>
+
+enum {
+    MAX_THREADS = 32768,
+    BUCKET_COUNT = 256,
+    REUSE_TRIES = 4,
+    VISIT_BATCH = 16, /* taking the lock costs two system calls */
+};
+
+struct registry {
+    _Atomic bool is_open; /* false once a fork has wiped it */
+    _Atomic bool has_region;
+    _Atomic bool is_full; /* spares threads without a slot the lock, until one is retired */
+    _Atomic uint32_t entry_count;
+    _Atomic uint32_t live_count;
+    _Atomic uint64_t main_id;
+
+    struct lock lock;
+    uint32_t slot_count;
+    struct live_thread *buckets[BUCKET_COUNT]; /* by tid; all but the gone */
+    struct live_thread *oldest_retired;        /* the ended and the gone */
+    struct live_thread *newest_retired;
+    struct live_thread threads[MAX_THREADS];
+};
+
+/* A child leaves its parent's registry mapped, because thread_self may still point into it. */
+static struct registry *_Atomic current;
+static _Atomic bool had_region; /* in this process or one that forked it */
+
+static struct live_thread no_thread;
+THREAD_LOCAL struct live_thread *thread_self = &no_thread;
+static THREAD_LOCAL struct live_thread *own_entry; /* set even if it has no slot */
+
+static pthread_key_t exit_key;
+
+uint64_t registry_new_id(void)
+{
+    static _Atomic uint64_t last_id;
+    return atomic_fetch_add_explicit(&last_id, 1, memory_order_relaxed) + 1;
+}
+
+static struct live_thread **bucket_find(struct registry *registry, pid_t tid)
+{
+    struct live_thread **link = &registry->buckets[(uint32_t)tid % BUCKET_COUNT];
+    while (*link != NULL && (*link)->tid != tid)
+        link = &(*link)->next_in_bucket;
+    return link;
+}
+
+static void thread_mark_gone(struct registry *registry, struct live_thread *thread)
+{
+    *bucket_find(registry, thread->tid) = thread->next_in_bucket;
+    thread->life = THREAD_GONE;
+}
+
+static void retired_push(struct registry *registry, struct live_thread *thread)
+{
+    thread->next_retired = NULL;
+    if (registry->oldest_retired == NULL)
+        registry->oldest_retired = thread;
+    else
+        registry->newest_retired->next_retired = thread;
+    registry->newest_retired = thread;
+}
+
+static struct live_thread *retired_take(struct registry *registry)
+{
+    for (int i = 0; i < REUSE_TRIES && registry->oldest_retired != NULL; i++) {
+        struct live_thread *thread = registry->oldest_retired;
+        registry->oldest_retired = thread->next_retired;
+        if (thread->life == THREAD_ENDED && !thread_exists(thread->tid))
+            thread_mark_gone(registry, thread);
+        /* Pairs with the release in thread_unpin(). */
+        if (thread->life == THREAD_GONE && atomic_load(&thread->pins) == 0)
+            return thread;
+        retired_push(registry, thread);
+    }
+    return NULL;
+}
+
+/* An entry keeps its slot for good. */
+static bool entry_find_slot(struct registry *registry, struct live_thread *thread)
+{
+    if (thread->slot == NULL && (thread->slot = slot_create(registry->slot_count)) != NULL)
+        registry->slot_count++;
+    return thread->slot != NULL;
+}
+
+static struct live_thread *entry_take(struct registry *registry)
+{
+    struct live_thread *thread = retired_take(registry);
+    bool is_new = thread == NULL && registry->entry_count < MAX_THREADS;
+    if (is_new)
+        thread = &registry->threads[registry->entry_count];
+    if (thread == NULL || (registry->has_region && !entry_find_slot(registry, thread))) {
+        atomic_store(&registry->is_full, registry->oldest_retired == NULL);
+        return NULL;
+    }
+    registry->entry_count += is_new;
+    return thread;
+}
+
+static struct live_thread *thread_add(struct registry *registry, pid_t tid,
+                                      struct thread_origin origin, const char *kernel_name)
+{
+    struct live_thread *thread = entry_take(registry);
+    if (thread == NULL)
+        return NULL;
+
+    thread_begin(thread, registry_new_id(), tid, origin, kernel_name);
+    thread->life = THREAD_FOUND;
+    thread->next_in_bucket = NULL;
+    *bucket_find(registry, tid) = thread;
+    atomic_fetch_add(&registry->live_count, 1);
+    if (thread->is_main)
+        atomic_store(&registry->main_id, thread->id);
+    if (thread->slot != NULL)
+        thread_start_recording(thread);
+    return thread;
+}
+
+static void thread_end(struct registry *registry, struct live_thread *thread)
+{
+    thread_finish(thread);
+    thread->life = THREAD_ENDED;
+    retired_push(registry, thread);
+    atomic_fetch_sub(&registry->live_count, 1);
+    atomic_store(&registry->is_full, false);
+}
+
+void registry_retire(struct live_thread *thread)
+{
+    thread_end(current, thread);
+    thread_mark_gone(current, thread);
+}
+
+static bool thread_is_live(const struct live_thread *thread)
+{
+    return thread->life == THREAD_FOUND || thread->life == THREAD_ATTACHED;
+}
+
+static struct live_thread *thread_add_self(struct registry *registry, struct thread_origin origin)
+{
+    pid_t tid = gettid();
+    struct live_thread *thread = *bucket_find(registry, tid);
+    /* One that has called in would know its entry, so this is an earlier one with the same tid. */
+    if (thread != NULL && thread->life != THREAD_FOUND) {
+        if (thread->life == THREAD_ATTACHED)
+            thread_end(registry, thread);
+        thread_mark_gone(registry, thread);
+        thread = NULL;
+    }
+    if (thread != NULL)
+        thread_set_origin(thread, origin);
+    else if ((thread = thread_add(registry, tid, origin, NULL)) == NULL)
+        return NULL;
+
+    thread->life = THREAD_ATTACHED;
+    thread_follow_own_kernel_name(thread);
+    registration_restore(thread);
+    mount_restore_own(thread);
+    return thread;
+}
+
+static struct live_thread *registry_join(struct registry *registry, struct thread_origin origin)
+{
+    lock_take(&registry->lock, LOCK_REGISTRY);
+    /* A signal handler may have come first. */
+    struct live_thread *thread = registry_check_pointer(own_entry);
+    if (thread == NULL)
+        thread = own_entry = thread_add_self(registry, origin);
+    if (thread != NULL && thread->slot != NULL) {
+        thread_self = thread;
+        mount_restore_fiber(thread);
+        signal_stack_install(thread);
+    }
+    lock_give(&registry->lock, LOCK_REGISTRY);
+    /* After the lock, since this allocates in a program that has made many keys. */
+    pthread_setspecific(exit_key, thread);
+    return thread;
+}
+
+static void on_thread_exit(void *entry)
+{
+    struct live_thread *thread = registry_check_pointer(entry);
+    if (thread == NULL)
+        return;
+    struct registry *registry = current;
+    lock_take(&registry->lock, LOCK_REGISTRY);
+    if (thread_is_live(thread)) {
+        thread_follow_own_kernel_name(thread);
+        thread_end(registry, thread);
+    }
+    lock_give(&registry->lock, LOCK_REGISTRY);
+}
+
+static void registry_map(void)
+{
+    struct registry *registry = recorder_map_private(sizeof *registry);
+    if (registry == NULL)
+        return;
+    registry->is_open = true;
+    current = registry;
+}
+
+static void registry_map_first(void)
+{
+    if (pthread_key_create(&exit_key, on_thread_exit) == 0)
+        registry_map();
+}
+
+/* This process's registry, made if need be. NULL if there is no memory. */
+static struct registry *registry_open(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    if (current == NULL)
+        pthread_once(&once, registry_map_first);
+    struct registry *registry = current;
+    if (registry == NULL || registry->is_open)
+        return registry;
+
+    lock_take(&registry->lock, LOCK_REGISTRY);
+    if (current == registry)
+        registry_map();
+    lock_give(&registry->lock, LOCK_REGISTRY);
+    return current != registry ? current : NULL;
+}
+
+bool registry_adopt_region(void)
+{
+    struct registry *registry = registry_open();
+    if (registry == NULL)
+        return false;
+    lock_take(&registry->lock, LOCK_REGISTRY);
+    for (uint32_t i = 0; i < registry->entry_count; i++)
+        if (thread_is_live(&registry->threads[i]) &&
+            entry_find_slot(registry, &registry->threads[i]))
+            thread_start_recording(&registry->threads[i]);
+    registry->has_region = true;
+    had_region = true;
+    lock_give(&registry->lock, LOCK_REGISTRY);
+    return true;
+}
+
+bool registry_is_current(void)
+{
+    struct registry *registry = current;
+    return registry != NULL && atomic_load(&registry->has_region);
+}
+
+struct live_thread *registry_attach(struct thread_origin origin)
+{
+    int saved_errno = errno;
+    if (had_region && !registry_is_current())
+        recorder.hooks->forked();
+    if (registry_is_current()) {
+        const struct live_thread *known = registry_check_pointer(own_entry);
+        if (known != NULL ? known->slot != NULL : !current->is_full)
+            registry_join(current, origin);
+    }
+    errno = saved_errno;
+    return registry_check_pointer(thread_self);
+}
+
+struct live_thread *thread_attach_slowly(void)
+{
+    return registry_attach((struct thread_origin){0});
+}
+
+struct live_thread *registry_self(void)
+{
+    struct live_thread *thread = registry_check_pointer(own_entry);
+    if (LIKELY(thread != NULL && current->is_open))
+        return thread;
+    int saved_errno = errno;
+    struct registry *registry = registry_open();
+    bool has_room = registry != NULL && !registry->is_full;
+    thread = has_room ? registry_join(registry, (struct thread_origin){0}) : NULL;
+    errno = saved_errno;
+    return thread;
+}
+
+uint64_t registry_main_id(void)
+{
+    if (registry_self() == NULL && !registry_is_current())
+        return 0;
+    if (current->main_id == 0 && !current->is_full)
+        registry_add_found(getpid(), program_invocation_short_name);
+    return current->main_id;
+}
+
+void registry_add_found(pid_t tid, const char *name)
+{
+    struct registry *registry = current;
+    lock_take(&registry->lock, LOCK_REGISTRY);
+    if (*bucket_find(registry, tid) == NULL && thread_exists(tid))
+        thread_add(registry, tid, (struct thread_origin){0}, name);
+    lock_give(&registry->lock, LOCK_REGISTRY);
+}
+
+struct slot *registry_spare_slot(void)
+{
+    struct registry *registry = current;
+    lock_take(&registry->lock, LOCK_REGISTRY);
+    struct slot *slot = slot_create(registry->slot_count);
+    if (slot != NULL) {
+        registry->slot_count++;
+        slot_join_list(slot);
+    }
+    lock_give(&registry->lock, LOCK_REGISTRY);
+    return slot;
+}
+
+size_t registry_visit(registry_visitor *visit, void *state)
+{
+    struct registry *registry = current;
+    size_t visited = 0;
+
+    lock_take(&registry->lock, LOCK_REGISTRY);
+    for (uint32_t i = 0; i < registry->entry_count; i++) {
+        if (!thread_is_live(&registry->threads[i]) || registry->threads[i].slot == NULL)
+            continue;
+        visit(&registry->threads[i], state);
+        if (++visited % VISIT_BATCH == 0) {
+            lock_give(&registry->lock, LOCK_REGISTRY);
+            lock_take(&registry->lock, LOCK_REGISTRY);
+        }
+    }
+    lock_give(&registry->lock, LOCK_REGISTRY);
+    return visited;
+}
+
+void registry_visit_self(registry_visitor *visit, void *state)
+{
+    struct live_thread *thread = registry_check_pointer(own_entry);
+    if (thread == NULL)
+        return;
+    struct registry *registry = current;
+    lock_take(&registry->lock, LOCK_REGISTRY);
+    if (thread_is_live(thread) && thread->slot != NULL)
+        visit(thread, state);
+    lock_give(&registry->lock, LOCK_REGISTRY);
+}
+
+bool registry_visit_tid(pid_t tid, registry_visitor *visit, void *state)
+{
+    struct registry *registry = current;
+    if (registry == NULL)
+        return false;
+    lock_take(&registry->lock, LOCK_REGISTRY);
+    struct live_thread *thread = *bucket_find(registry, tid);
+    if (thread != NULL && visit != NULL)
+        visit(thread, state);
+    lock_give(&registry->lock, LOCK_REGISTRY);
+    return thread != NULL;
+}
+
+struct live_thread *registry_pin_next(uint32_t *position, uint64_t id)
+{
+    struct registry *registry = current;
+    while (registry != NULL && *position < registry->entry_count) {
+        struct live_thread *thread = &registry->threads[(*position)++];
+        if ((id != 0 && thread->id != id) || !thread_pin(thread))
+            continue;
+        if (id == 0 || thread->id == id)
+            return thread;
+        thread_unpin(thread);
+    }
+    return NULL;
+}
+
+size_t registry_live_count(void)
+{
+    return atomic_load(&current->live_count);
+}
+
+struct live_thread *registry_check_pointer(void *pointer)
+{
+    struct registry *registry = current;
+    if (registry == NULL)
+        return NULL;
+    uintptr_t offset = (uintptr_t)pointer - (uintptr_t)registry->threads;
+    return offset < sizeof registry->threads ? pointer : NULL;
+}

@@ -1,0 +1,92 @@
+#include "lib/core/stacks.h"
+
+#include "lib/core/catalogue.h"
+
+enum {
+    WORKSPACE_COUNT = 32
+};
+
+static struct {
+    _Alignas(64) _Atomic bool is_borrowed;
+} claims[WORKSPACE_COUNT];
+
+static struct stack_workspace workspaces[WORKSPACE_COUNT];
+
+struct stack_workspace *workspace_borrow(const struct live_thread *thread)
+{
+    for (uint32_t i = 0; i < WORKSPACE_COUNT; i++) {
+        uint32_t index = (thread->slot->index + i) % WORKSPACE_COUNT;
+        /* Pairs with the release in workspace_return(). */
+        if (!atomic_exchange_explicit(&claims[index].is_borrowed, true, memory_order_acquire))
+            return &workspaces[index];
+    }
+    return NULL;
+}
+
+void workspace_return(struct stack_workspace *workspace)
+{
+    atomic_store_explicit(&claims[workspace - workspaces].is_borrowed, false, memory_order_release);
+}
+
+void workspaces_reset(void)
+{
+    for (int i = 0; i < WORKSPACE_COUNT; i++)
+        workspace_return(&workspaces[i]);
+}
+
+/* A zone goes under the function that opened it: after the frames that are higher on the stack. */
+void stack_merge(struct stack_workspace *workspace, const struct unwind_trace *trace,
+                 const struct open_zone *zones, uint32_t depth)
+{
+    frame_t *out = workspace->frames;
+    size_t left = trace->count;
+
+    for (uint32_t i = 0; i < depth; i++) {
+        uintptr_t sp = atomic_load_explicit(&zones[i].sp, memory_order_relaxed);
+        while (left > 0 && trace->frames[left - 1].cfa > sp)
+            *out++ = trace->frames[--left].frame;
+        *out++ = frame_make(FRAME_MODULE_ZONE,
+                            atomic_load_explicit(&zones[i].site, memory_order_relaxed));
+    }
+    while (left > 0)
+        *out++ = trace->frames[--left].frame;
+
+    workspace->count = (size_t)(out - workspace->frames);
+    workspace->end = trace->end;
+}
+
+void stack_capture_interrupted(struct stack_workspace *workspace, struct live_thread *thread,
+                               const ucontext_t *context)
+{
+    uint32_t depth = atomic_load_explicit(&thread->zones->depth, memory_order_acquire);
+    struct unwind_trace trace = {.frames = workspace->walked, .capacity = STACK_MAX_FRAMES - depth};
+    unwind_from_context(context, &thread->bounds, &trace);
+    stack_merge(workspace, &trace, thread->zones->zones, depth);
+}
+
+struct stack_workspace *stack_capture_here(struct live_thread *thread, tacho_stack_mode mode,
+                                           uintptr_t caller_sp)
+{
+    _Static_assert(WORKSPACE_COUNT == 32, "the notice states the limit");
+    struct stack_workspace *workspace = workspace_borrow(thread);
+    if (workspace == NULL) {
+        catalogue_notice("Some markers lack their stack, because more than 32 threads were "
+                         "capturing one at once.");
+        return NULL;
+    }
+    uint32_t depth = atomic_load_explicit(&thread->zones->depth, memory_order_relaxed);
+    struct unwind_trace trace = {.frames = workspace->walked, .capacity = STACK_MAX_FRAMES - depth};
+    if (mode != TACHO_STACK_LABELS)
+        unwind_from_here(&thread->bounds, &trace);
+    for (; trace.count > 0 && trace.frames->cfa <= caller_sp; trace.count--)
+        trace.frames++;
+    stack_merge(workspace, &trace, thread->zones->zones, depth);
+    return workspace;
+}
+
+struct encoded_stack stack_encode(struct stack_workspace *workspace)
+{
+    uint8_t *start = workspace->record;
+    uint8_t *end = encode_stack(start, workspace->frames, 0, workspace->count, workspace->end);
+    return (struct encoded_stack){.bytes = start, .size_bytes = (size_t)(end - start)};
+}

@@ -1,0 +1,160 @@
+/* What the process keeps privately about a thread, beside its slot in the region.
+ *
+ * Members are grouped by who may touch them. Another thread reaches one with the registry locked,
+ * or with the thread pinned.
+ */
+#pragma once
+
+#include "common/unwind/unwind.h"
+#include "lib/core/channel.h"
+#include "lib/core/fiber.h"
+#include "lib/core/lock.h"
+#include "lib/core/recorder.h"
+
+#include <sys/types.h>
+
+enum thread_life {
+    THREAD_GONE = 0, /* the slot is free */
+    THREAD_FOUND,    /* seen from outside; it has not called in yet */
+    THREAD_ATTACHED,
+    THREAD_ENDED, /* it has said so, but its last destructors can still record */
+};
+
+/* The sampler's share of a thread. See lib/probes/cpu/sampler.c. */
+struct thread_sampling {
+    /* Under the thread's lock. */
+    _Atomic bool is_armed; /* visitors read it without */
+    int timer;             /* the kernel's id, or -1 */
+    uint64_t armed_cpu_ns;
+    uint64_t checked_system_ns;
+    uint64_t missed_samples;
+
+    /* Written by the thread's handler. */
+    _Atomic uint64_t sampled_until_ns; /* exact CPU time when armed, plus every weight since */
+    _Atomic uint64_t covered_ns;
+    _Atomic uint64_t skipped_ns;
+    _Atomic uint64_t system_ns;
+    _Atomic uint64_t weighed_ns; /* with a fast clock, the exact CPU time accounted for; or 0 */
+    _Atomic int64_t tick_lag_ns; /* the part of thread_tick_lag_ns() that weights account for */
+    _Atomic uint8_t fast_clock;  /* enum fast_clock_state; the service thread writes it too */
+};
+
+enum {
+    KERNEL_NAME_BYTES = 16,
+    THREAD_PINNABLE = 1 << 30,
+};
+
+struct thread_name {
+    _Alignas(uint64_t) char text[THREAD_NAME_BYTES];
+};
+
+/* All zero unless the thread's creation was seen. */
+struct thread_origin {
+    uint64_t parent_id;
+    uint32_t stack; /* the catalogue's id for the stack that created it */
+};
+
+struct live_thread {
+    /* Owner only: the thread and its own signal handlers. */
+    _Alignas(64) struct zone_stack *zones; /* those of `fiber` */
+    struct tacho_fiber *fiber;             /* the one that it runs, or `itself` */
+    struct total *first_totals;            /* the slot's first page, once it has one */
+    uint32_t generation;                   /* recorder_generation() */
+    struct channel channels[CHANNEL_COUNT];
+    struct unwind_bounds bounds;
+    struct zone_values *zone_values; /* mapped on first use, and kept with the slot */
+    struct tacho_fiber itself;
+    struct fiber_state own_state; /* which nobody reads */
+
+    /* Constant while the thread lives or is pinned. */
+    struct slot *slot; /* but NULL until there is a region, and set under the registry's lock */
+    _Atomic uint64_t id;
+    uint64_t start_ns;
+    pid_t tid;
+    bool is_main;
+
+    /* Atomic. */
+    _Atomic bool is_muted; /* by marker_threads= */
+    _Atomic bool is_registered;
+    _Atomic bool is_sleeping;
+    _Atomic uint32_t pins; /* their count, plus THREAD_PINNABLE until it ends */
+    _Atomic uint64_t parent_id;
+
+    /* Under the thread's lock. */
+    struct lock lock;
+    bool is_recorded; /* it has a slot, and has not ended */
+    bool wants_samples;
+    uint32_t creating_stack;
+    char kernel_name[KERNEL_NAME_BYTES];
+    _Atomic uint64_t name_count; /* lib/core/latch.h: reading needs no lock */
+    struct thread_name names[2];
+
+    /* Under the registry's lock. */
+    enum thread_life life;
+    struct live_thread *next_in_bucket;
+    struct live_thread *next_retired;
+
+    struct thread_sampling sampling;
+    struct signal_space *_Atomic signals; /* mapped by the thread, and kept with the entry */
+};
+
+/* Never NULL: a thread without a slot points at a struct whose channels are closed. */
+extern __attribute__((visibility("hidden"))) THREAD_LOCAL struct live_thread *thread_self;
+
+struct live_thread *thread_attach_slowly(void);
+
+/* The calling thread, which gets a slot on first use. NULL if there is no room, or no region. */
+static inline struct live_thread *thread_current(void)
+{
+    struct live_thread *thread = thread_self;
+    return LIKELY(channel_state(&thread->channels[CHANNEL_EVENTS]) != CHANNEL_CLOSED)
+               ? thread
+               : thread_attach_slowly();
+}
+
+/* Whether marker_threads= lets the thread's markers through. */
+static inline bool thread_gives_markers(const struct live_thread *thread)
+{
+    return !atomic_load_explicit(&thread->is_muted, memory_order_relaxed);
+}
+
+/* Keeps the entry from passing to another thread. Returns false if this one has ended. */
+bool thread_pin(struct live_thread *thread);
+void thread_unpin(struct live_thread *thread);
+
+/* Whether the kernel still has a thread of this process with this id. */
+bool thread_exists(pid_t tid);
+
+/* `thread` may be NULL. */
+void thread_count_loss(struct live_thread *thread, enum loss_cause cause, uint64_t records);
+
+/* Holds a channel of the calling thread for an event, or returns NULL. `thread` may be NULL. */
+struct channel *thread_hold_channel(struct live_thread *thread);
+
+/* Counts the event for which thread_hold_channel() had no channel. */
+void thread_count_unwritten(struct live_thread *thread);
+
+/* The steps of a thread's life, for the registry, which holds its lock. `kernel_name` is NULL for
+ * the calling thread. */
+void thread_begin(struct live_thread *thread, uint64_t id, pid_t tid, struct thread_origin origin,
+                  const char *kernel_name);
+void thread_start_recording(struct live_thread *thread);
+/* For a new thread that the service thread has found before it could call in. */
+void thread_set_origin(struct live_thread *thread, struct thread_origin origin);
+void thread_finish(struct live_thread *thread);
+
+enum cpu_clock {
+    CPU_CLOCK_TICKS = 0, /* user and system time, charged a whole scheduler tick at a time */
+    CPU_CLOCK_USER_TICKS = 1,
+    CPU_CLOCK_EXACT = 2,
+};
+
+/* The kernel's encoding of a thread's CPU clock. libc offers only the exact one, and by pthread_t.
+ */
+static inline clockid_t thread_cpu_clock(const struct live_thread *thread, enum cpu_clock clock)
+{
+    return (clockid_t)(~(uint32_t)thread->tid << 3 | 4 | clock);
+}
+
+/* Stores the thread's CPU time in its slot. Returns false if the thread is gone. */
+bool thread_update_cpu(struct live_thread *thread);

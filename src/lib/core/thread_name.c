@@ -1,0 +1,114 @@
+#include "lib/core/thread_name.h"
+
+#include "common/settings/name_filter.h"
+#include "lib/core/latch.h"
+#include "lib/core/slot.h"
+
+#include <sys/prctl.h>
+
+struct filters {
+    _Alignas(latch_word) char samples[SETTINGS_NAME_BYTES];
+    char markers[SETTINGS_NAME_BYTES];
+};
+
+static _Atomic uint64_t filters_count;
+static struct filters filters_copies[2];
+
+struct thread_name thread_name_make(const char *text)
+{
+    struct thread_name name = {{0}};
+    size_t length = strnlen(text, sizeof name.text - 1);
+    for (int i = 0; i < 3 && ((uint8_t)text[length] & 0xc0) == 0x80; i++)
+        length--;
+    memcpy(name.text, text, length);
+    return name;
+}
+
+struct thread_name thread_name_read(const struct live_thread *thread)
+{
+    struct thread_name name;
+    latch_read(&thread->name_count, thread->names, &name, sizeof name);
+    return name;
+}
+
+static void filters_apply(struct live_thread *thread, const char *name)
+{
+    struct filters filters;
+    latch_read(&filters_count, filters_copies, &filters, sizeof filters);
+    thread->wants_samples = name_filter_passes(filters.samples, name, thread->is_main);
+    atomic_store(&thread->is_muted, !name_filter_passes(filters.markers, name, thread->is_main));
+}
+
+static void name_publish(struct live_thread *thread, const struct thread_name *name)
+{
+    struct thread_identity identity;
+    slot_read_identity(thread->slot, &identity);
+    if (strcmp(identity.name, name->text) == 0)
+        return;
+    memcpy(identity.name, name->text, sizeof identity.name);
+    identity.name_version++;
+    slot_write_identity(thread->slot, &identity);
+}
+
+static void name_set(struct live_thread *thread, const char *text)
+{
+    struct thread_name name = thread_name_make(text);
+    latch_write(&thread->name_count, thread->names, &name, sizeof name);
+    filters_apply(thread, name.text);
+    if (thread->is_recorded) {
+        name_publish(thread, &name);
+        recorder.hooks->thread_changed(thread);
+    }
+}
+
+static void kernel_name_keep(struct live_thread *thread, const char *kernel_name)
+{
+    size_t length = strnlen(kernel_name, sizeof thread->kernel_name - 1);
+    *(char *)mempcpy(thread->kernel_name, kernel_name, length) = '\0';
+}
+
+void thread_name_begin(struct live_thread *thread, const char *kernel_name)
+{
+    kernel_name_keep(thread, kernel_name);
+    name_set(thread, thread->kernel_name);
+}
+
+void thread_rename(struct live_thread *thread, const char *name)
+{
+    lock_take(&thread->lock, LOCK_THREAD);
+    name_set(thread, name);
+    lock_give(&thread->lock, LOCK_THREAD);
+}
+
+void thread_follow_kernel_name(struct live_thread *thread, const char *kernel_name)
+{
+    lock_take(&thread->lock, LOCK_THREAD);
+    if (strcmp(thread->kernel_name, kernel_name) != 0) {
+        kernel_name_keep(thread, kernel_name);
+        if (!atomic_load(&thread->is_registered))
+            name_set(thread, thread->kernel_name);
+    }
+    lock_give(&thread->lock, LOCK_THREAD);
+}
+
+void thread_follow_own_kernel_name(struct live_thread *thread)
+{
+    char name[KERNEL_NAME_BYTES] = "";
+    prctl(PR_GET_NAME, name);
+    thread_follow_kernel_name(thread, name);
+}
+
+void thread_filters_configure(const struct settings *settings)
+{
+    struct filters filters;
+    memcpy(filters.samples, settings->sample_threads, sizeof filters.samples);
+    memcpy(filters.markers, settings->marker_threads, sizeof filters.markers);
+    latch_write(&filters_count, filters_copies, &filters, sizeof filters);
+}
+
+void thread_filter(struct live_thread *thread)
+{
+    lock_take(&thread->lock, LOCK_THREAD);
+    name_set(thread, thread_name_read(thread).text);
+    lock_give(&thread->lock, LOCK_THREAD);
+}

@@ -1,0 +1,119 @@
+/* Keeps the sampler's signals from a host that handles, or waits for, the same signal number, and
+ * hides the crash handler and its alternate stack. */
+#include "lib/interpose/essential/wrap.h"
+
+#include <errno.h>
+#include <sys/signalfd.h>
+
+REAL(sigaction)
+REAL(signal)
+REAL(__sysv_signal)
+REAL(sigtimedwait)
+REAL(signalfd)
+REAL(pthread_sigmask)
+
+/* Shells and spawners reset every signal. For one that is ignored by default, our handler does just
+ * what they ask for, so it can stay. Anything else takes the signal from us. */
+static bool sampler_keeps(int number, sighandler_t handler)
+{
+    if (number != tacho_runtime_hooks_.signal())
+        return false;
+    if (number == SIGURG && (handler == SIG_DFL || handler == SIG_IGN))
+        return true;
+    tacho_runtime_hooks_.yield_signal();
+    return false;
+}
+
+WRAPPER int sigaction(int number, const struct sigaction *action, struct sigaction *before)
+{
+    if (action != NULL && action->sa_flags & SA_ONSTACK &&
+        !module_is_shared_by(tacho_runtime_hooks_.find_next, action->sa_handler))
+        tacho_runtime_hooks_.signal_stacks_enlarge();
+    if (tacho_runtime_hooks_.crash_takes_signal(number))
+        return tacho_runtime_hooks_.crash_sigaction(number, action, before);
+    if (action == NULL || !sampler_keeps(number, action->sa_handler))
+        return real_sigaction()(number, action, before);
+    if (before != NULL)
+        *before = (struct sigaction){.sa_handler = SIG_DFL};
+    return 0;
+}
+
+WRAPPER sighandler_t signal(int number, sighandler_t handler)
+{
+    if (tacho_runtime_hooks_.crash_takes_signal(number))
+        return tacho_runtime_hooks_.crash_signal(number, handler, SA_RESTART);
+    return sampler_keeps(number, handler) ? SIG_DFL : real_signal()(number, handler);
+}
+
+/* What signal() becomes under -std=c11 and its like. */
+WRAPPER sighandler_t __sysv_signal(int number, sighandler_t handler) /* NOLINT(*-identifier) */
+{
+    if (tacho_runtime_hooks_.crash_takes_signal(number))
+        return tacho_runtime_hooks_.crash_signal(number, handler, SA_RESETHAND | SA_NODEFER);
+    return sampler_keeps(number, handler) ? SIG_DFL : real___sysv_signal()(number, handler);
+}
+
+WRAPPER sighandler_t sysv_signal(int number, sighandler_t handler)
+{
+    return __sysv_signal(number, handler);
+}
+
+WRAPPER int sigaltstack(const stack_t *wanted, stack_t *before)
+{
+    return tacho_runtime_hooks_.sigaltstack(wanted, before);
+}
+
+WRAPPER int pthread_sigmask(int how, const sigset_t *set, sigset_t *before)
+{
+    return tacho_runtime_hooks_.mask_change(real_pthread_sigmask(), how, set, before);
+}
+
+WRAPPER int sigprocmask(int how, const sigset_t *set, sigset_t *before)
+{
+    int error = pthread_sigmask(how, set, before);
+    if (error != 0)
+        errno = error;
+    return error != 0 ? -1 : 0;
+}
+
+/* One of ours can only have been pending before the wait, so trying again does not stretch it. */
+WRAPPER int sigtimedwait(const sigset_t *set, siginfo_t *info, const struct timespec *timeout)
+{
+    siginfo_t taken;
+    int number;
+    do
+        number = real_sigtimedwait()(set, &taken, timeout);
+    while (number > 0 && tacho_runtime_hooks_.owns_signal(&taken));
+    if (number > 0 && info != NULL)
+        *info = taken;
+    return number;
+}
+
+WRAPPER int sigwaitinfo(const sigset_t *set, siginfo_t *info)
+{
+    return sigtimedwait(set, info, NULL);
+}
+
+WRAPPER int sigwait(const sigset_t *set, int *number)
+{
+    int taken;
+    do
+        taken = sigtimedwait(set, NULL, NULL);
+    while (taken < 0 && errno == EINTR);
+    if (taken < 0)
+        return errno;
+    *number = taken;
+    return 0;
+}
+
+WRAPPER int signalfd(int descriptor, const sigset_t *set, int flags)
+{
+    int ours = tacho_runtime_hooks_.signal();
+    sigset_t wanted = *set;
+    if (ours != 0 && set_is_blanket(set, ours))
+        sigdelset(&wanted, ours);
+    else if (ours != 0 && sigismember(set, ours) == 1)
+        tacho_runtime_hooks_.yield_signal();
+    tacho_runtime_hooks_.avoid_signals(&wanted);
+    return real_signalfd()(descriptor, &wanted, flags);
+}

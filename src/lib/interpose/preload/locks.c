@@ -1,0 +1,110 @@
+/* Times the locks that are taken when a thread asks for them.
+ *
+ * A wrapper only looks at glibc's lock word, which is ABI, and jumps to the real function if the
+ * lock is free. Trying the lock first would cost an atomic operation in a single-threaded program,
+ * and is not the same as locking for every kind of mutex.
+ */
+#include "lib/interpose/preload/timed.h"
+
+#include <pthread.h>
+#include <semaphore.h>
+#include <threads.h>
+#include <unistd.h>
+
+#define PEEK(word) __atomic_load_n(&(word), __ATOMIC_RELAXED)
+
+/* Bits of a rwlock's __readers. The count of readers is above them. */
+enum {
+    RWLOCK_WRITE_PHASE = 1,
+    RWLOCK_WRITE_LOCKED = 2
+};
+
+static inline pid_t mutex_holder(const void *mutex)
+{
+    return PEEK(((const pthread_mutex_t *)mutex)->__data.__owner);
+}
+
+/* In a forked child this can be the id of the parent, whose holds of a shared mutex then go
+ * untimed. */
+static THREAD_LOCAL pid_t own_tid;
+
+static inline bool mutex_is_free(const void *mutex)
+{
+    return LIKELY(PEEK(((const pthread_mutex_t *)mutex)->__data.__lock) == 0) ||
+           (own_tid != 0 && mutex_holder(mutex) == own_tid);
+}
+
+/* For a mutex that is not free. Lets the holder of a recursive one pass quickly the next time. */
+static inline pid_t mutex_learn_holder(const void *mutex)
+{
+    if (own_tid == 0)
+        own_tid = gettid();
+    return mutex_holder(mutex);
+}
+
+static inline bool rwlock_is_readable(const pthread_rwlock_t *lock)
+{
+    return (PEEK(lock->__data.__readers) & RWLOCK_WRITE_LOCKED) == 0;
+}
+
+static inline bool rwlock_is_writable(const pthread_rwlock_t *lock)
+{
+    return PEEK(lock->__data.__readers) <= RWLOCK_WRITE_PHASE;
+}
+
+/* Readers are not known. */
+static inline pid_t rwlock_holder(const pthread_rwlock_t *lock)
+{
+    return PEEK(lock->__data.__cur_writer);
+}
+
+static inline bool semaphore_is_free(sem_t *semaphore)
+{
+    int value;
+    return sem_getvalue(semaphore, &value) == 0 && value > 0;
+}
+
+static inline pid_t nobody(const void *object)
+{
+    (void)object;
+    return 0;
+}
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): parameters and arguments bring their own. */
+
+/* Both ways out of the wrapper are jumps, so that it needs no frame. */
+#define WRAP_LOCK(which, name, is_free, holder_of, parameters, arguments)          \
+    REAL(name)                                                                     \
+    static __attribute__((noinline)) int contended_##name parameters               \
+    {                                                                              \
+        pid_t holder_tid = holder_of(lock);                                        \
+        RETURN_TIMED(which, #name, real_##name() arguments, .address = lock,       \
+                     .holder_tid = holder_tid);                                    \
+    }                                                                              \
+    WRAPPER int name parameters                                                    \
+    {                                                                              \
+        __auto_type next = found_##name();                                         \
+        return LIKELY(next != NULL && is_free(lock)) ? next arguments              \
+                                                     : contended_##name arguments; \
+    }
+
+#define WRAP_LOCKS(which, type, plain, timed, clocked, is_free, holder_of)                 \
+    WRAP_LOCK(which, plain, is_free, holder_of, (type * lock), (lock))                     \
+    WRAP_LOCK(which, timed, is_free, holder_of, (type * lock, const struct timespec *end), \
+              (lock, end))                                                                 \
+    WRAP_LOCK(which, clocked, is_free, holder_of,                                          \
+              (type * lock, clockid_t clock, const struct timespec *end), (lock, clock, end))
+
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+WRAP_LOCKS(CALL_MUTEX, pthread_mutex_t, pthread_mutex_lock, pthread_mutex_timedlock,
+           pthread_mutex_clocklock, mutex_is_free, mutex_learn_holder)
+WRAP_LOCKS(CALL_RWLOCK, pthread_rwlock_t, pthread_rwlock_rdlock, pthread_rwlock_timedrdlock,
+           pthread_rwlock_clockrdlock, rwlock_is_readable, rwlock_holder)
+WRAP_LOCKS(CALL_RWLOCK, pthread_rwlock_t, pthread_rwlock_wrlock, pthread_rwlock_timedwrlock,
+           pthread_rwlock_clockwrlock, rwlock_is_writable, rwlock_holder)
+WRAP_LOCK(CALL_MUTEX, mtx_lock, mutex_is_free, mutex_learn_holder, (mtx_t * lock), (lock))
+WRAP_LOCK(CALL_MUTEX, mtx_timedlock, mutex_is_free, mutex_learn_holder,
+          (mtx_t * lock, const struct timespec *end), (lock, end))
+
+WRAP_LOCKS(CALL_SEMAPHORE, sem_t, sem_wait, sem_timedwait, sem_clockwait, semaphore_is_free, nobody)

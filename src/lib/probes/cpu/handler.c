@@ -1,0 +1,268 @@
+/* Runs in a signal handler, with every signal blocked, on whatever stack the host was using. */
+#include "lib/probes/cpu/handler.h"
+
+#include "lib/core/contexts.h"
+#include "lib/core/registry.h"
+#include "lib/core/signal_stack.h"
+#include "lib/core/stacks.h"
+#include "lib/probes/cpu/fast_clock.h"
+
+#include <errno.h>
+#include <sys/param.h>
+
+/* A thread gets a fast clock once it has run this long, so short-lived ones cost no descriptor. */
+enum {
+    FAST_CLOCK_AFTER_NS = 6000000
+};
+
+/* One tick of the slowest kernel: up to this, a lag is rounding and not missed ticks. */
+enum {
+    TICK_LAG_SLACK_NS = 10000000
+};
+
+/* A sample takes about 2 KiB of stack below the kernel's signal frame. */
+enum {
+    SAMPLE_STACK_BYTES = 3072
+};
+
+struct sampling sampling;
+
+uint64_t thread_system_ns(const struct live_thread *thread)
+{
+    /* In this order, a tick between the two reads cannot pass for system time. */
+    uint64_t total_ns = clock_ns(thread_cpu_clock(thread, CPU_CLOCK_TICKS));
+    uint64_t user_ns = clock_ns(thread_cpu_clock(thread, CPU_CLOCK_USER_TICKS));
+    return total_ns > user_ns ? total_ns - user_ns : 0;
+}
+
+/* How far the thread's exact CPU time is ahead of what the scheduler's ticks have charged it. */
+static int64_t thread_tick_lag_ns(const struct live_thread *thread)
+{
+    return (int64_t)(clock_ns(thread_cpu_clock(thread, CPU_CLOCK_EXACT)) -
+                     clock_ns(thread_cpu_clock(thread, CPU_CLOCK_TICKS)));
+}
+
+static size_t sample_encode(struct channel *channel, struct stack_workspace *stack, uint64_t ticks,
+                            uint64_t weight_ns)
+{
+    uint8_t *at = stack->record + RECORD_HEAD_BYTES;
+    at = encode_time(at, &channel->clock_ticks, ticks, SAMPLE_TIME_SHIFT);
+    at = encode_uint(at, weight_ns);
+    at = encode_uint(at, SAMPLE_CPU);
+    at = channel_encode_stack(channel, at, stack->frames, stack->count, stack->end);
+    return (size_t)(encode_head(stack->record, RECORD_SAMPLE, at) - stack->record);
+}
+
+static bool sample_write(struct channel *channel, struct stack_workspace *stack, uint64_t ticks,
+                         uint64_t weight_ns)
+{
+    size_t size_bytes = sample_encode(channel, stack, ticks, weight_ns);
+    if (!channel_has_room(channel, size_bytes)) {
+        channel_flush(channel);
+        size_bytes = sample_encode(channel, stack, ticks, weight_ns);
+    }
+    return channel_write_copy(channel, stack->record, size_bytes);
+}
+
+static void sample_take(struct live_thread *thread, const ucontext_t *context, uint64_t weight_ns)
+{
+    if (signal_stack_left_bytes(context) < SAMPLE_STACK_BYTES) {
+        atomic_fetch_add(&thread->sampling.skipped_ns, weight_ns);
+        return;
+    }
+    atomic_fetch_add(&thread->sampling.sampled_until_ns, weight_ns);
+    if (fiber_is_excluded(thread->fiber))
+        return;
+    uint64_t ticks = recorder_now();
+    struct channel *channel = &thread->channels[CHANNEL_SAMPLES];
+    if (!channel_try_hold(channel)) {
+        thread_count_loss(thread, LOSS_BUSY, 1);
+        return;
+    }
+    struct stack_workspace *stack = workspace_borrow(thread);
+    if (stack != NULL) {
+        stack_capture_interrupted(stack, thread, context);
+        context_announce_sample(thread, channel);
+        if (!sample_write(channel, stack, ticks, weight_ns))
+            thread_count_loss(thread, LOSS_TOO_LARGE, 1);
+        workspace_return(stack);
+    } else {
+        thread_count_loss(thread, LOSS_BUSY, 1);
+    }
+    channel_release(channel);
+}
+
+static uint64_t system_ns_since_last(struct live_thread *thread)
+{
+    uint64_t now_ns = thread_system_ns(thread);
+    uint64_t last_ns = atomic_load(&thread->sampling.system_ns);
+    if (now_ns <= last_ns)
+        return 0;
+    atomic_store(&thread->sampling.system_ns, now_ns);
+    return now_ns - last_ns;
+}
+
+/* On a busy core a thread can keep running between the ticks, or just at them, and be charged far
+ * too little or too much. Its weights then follow its exact CPU time. Within the slack they are
+ * left alone, since only whole ticks are fair to threads that live for less than one. */
+static int64_t drift_excess_ns(int64_t drift_ns, uint64_t weight_ns)
+{
+    int64_t excess_ns = drift_ns - MAX(-TICK_LAG_SLACK_NS, MIN(drift_ns, TICK_LAG_SLACK_NS));
+    return MAX(excess_ns, -(int64_t)weight_ns);
+}
+
+int64_t thread_unsampled_ns(const struct live_thread *thread)
+{
+    const struct thread_sampling *state = &thread->sampling;
+    uint64_t known_ns = atomic_load(&state->sampled_until_ns) + atomic_load(&state->skipped_ns);
+    uint64_t exact_ns = clock_ns(thread_cpu_clock(thread, CPU_CLOCK_EXACT));
+    return drift_excess_ns((int64_t)(exact_ns - known_ns), 0);
+}
+
+static uint64_t weight_correct(struct live_thread *thread, uint64_t weight_ns)
+{
+    int64_t drift_ns = thread_tick_lag_ns(thread) - atomic_load(&thread->sampling.tick_lag_ns);
+    int64_t excess_ns = drift_excess_ns(drift_ns, weight_ns);
+    atomic_fetch_add(&thread->sampling.tick_lag_ns, excess_ns);
+    return weight_ns + (uint64_t)excess_ns;
+}
+
+/* The fast clock samples user time fairly, so whatever it leaves of the exact time is system time.
+ */
+static uint64_t system_weight_correct(struct live_thread *thread, uint64_t system_ns,
+                                      uint64_t elapsed_ns)
+{
+    _Atomic uint64_t *weighed_ns = &thread->sampling.weighed_ns;
+    if (atomic_load(weighed_ns) == 0) {
+        atomic_store(weighed_ns, clock_ns(thread_cpu_clock(thread, CPU_CLOCK_EXACT)));
+        return MIN(system_ns, elapsed_ns);
+    }
+    if (system_ns == 0)
+        return 0;
+    uint64_t exact_ns = clock_ns(thread_cpu_clock(thread, CPU_CLOCK_EXACT));
+    system_ns += (uint64_t)drift_excess_ns(
+        (int64_t)(exact_ns - atomic_load(weighed_ns) - system_ns), system_ns);
+    atomic_fetch_add(weighed_ns, system_ns);
+    return system_ns;
+}
+
+/* The time that a timer's signal stands for. The signal of a tick in a system call arrives as the
+ * call returns, so system time lands on the stack that asked for it. */
+static uint64_t timer_weight_ns(struct live_thread *thread, int overruns)
+{
+    struct thread_sampling *state = &thread->sampling;
+    uint64_t period_ns = atomic_load_explicit(&sampling.period_ns, memory_order_relaxed);
+    uint64_t elapsed_ns = period_ns * (1 + (uint64_t)overruns);
+    atomic_fetch_add(&state->covered_ns, elapsed_ns);
+
+    bool is_late = elapsed_ns > period_ns + SAMPLE_LATE_NS;
+    bool has_fast_clock = atomic_load(&state->fast_clock) == FAST_CLOCK_RUNNING;
+    if (!is_late && !has_fast_clock)
+        return weight_correct(thread, elapsed_ns);
+
+    /* User time that passed while the signal was blocked must not be blamed on this stack. */
+    uint64_t system_ns = system_ns_since_last(thread);
+    if (!is_late)
+        return system_weight_correct(thread, system_ns, elapsed_ns);
+    atomic_store(&state->weighed_ns, 0);
+    atomic_store(&state->tick_lag_ns, thread_tick_lag_ns(thread));
+    system_ns = MIN(system_ns, elapsed_ns);
+    if (elapsed_ns - system_ns > SAMPLE_LATE_NS)
+        atomic_fetch_add(&state->skipped_ns, elapsed_ns - system_ns);
+    return system_ns;
+}
+
+static void on_timer(struct live_thread *thread, const siginfo_t *info, ucontext_t *context)
+{
+    signal_stack_install_on_return(thread, context);
+    recorder.hooks->thread_seen(thread, context_sp(context));
+    uint64_t weight_ns = timer_weight_ns(thread, info->si_overrun);
+    if (weight_ns != 0)
+        sample_take(thread, context, weight_ns);
+
+    void (*request)(void) = atomic_load(&sampling.request_fast_clock);
+    if (request != NULL && atomic_load(&thread->sampling.covered_ns) >= FAST_CLOCK_AFTER_NS &&
+        fast_clock_request(thread))
+        request();
+}
+
+static void on_fast_clock(struct live_thread *thread, const ucontext_t *context)
+{
+    if (atomic_load(&thread->sampling.weighed_ns) != 0)
+        atomic_fetch_add(&thread->sampling.weighed_ns, fast_clock_period_ns());
+    sample_take(thread, context, fast_clock_period_ns());
+}
+
+static struct live_thread *timer_thread(const siginfo_t *info)
+{
+    return info->si_code == SI_TIMER ? registry_check_pointer(info->si_value.sival_ptr) : NULL;
+}
+
+bool handler_owns(const siginfo_t *info)
+{
+    return timer_thread(info) != NULL || fast_clock_thread(info) != NULL;
+}
+
+static void on_signal(int signal, siginfo_t *info, void *context)
+{
+    if (signal != atomic_load_explicit(&sampling.signal, memory_order_relaxed))
+        return;
+
+    int saved_errno = errno;
+    struct live_thread *thread = timer_thread(info);
+    if (thread != NULL)
+        on_timer(thread, info, context);
+    else if ((thread = fast_clock_thread(info)) != NULL)
+        on_fast_clock(thread, context);
+    errno = saved_errno;
+}
+
+__attribute__((no_sanitize("address", "thread"))) bool
+handler_is_samplers(const struct sigaction *action)
+{
+    return action->sa_sigaction == on_signal;
+}
+
+bool handler_is_installed(int signal)
+{
+    struct sigaction action;
+    return sigaction(signal, NULL, &action) == 0 && handler_is_samplers(&action);
+}
+
+static _Atomic bool is_avoided[NSIG];
+static _Atomic bool was_ignored[NSIG];
+
+void handler_avoid(const sigset_t *set)
+{
+    for (int signal = 1; signal < NSIG; signal++)
+        if (sigismember(set, signal) == 1)
+            is_avoided[signal] = true;
+}
+
+void handler_uninstall(int signal)
+{
+    if (!handler_is_installed(signal))
+        return;
+    sigaction(signal, &(struct sigaction){.sa_handler = SIG_IGN}, NULL);
+    if (!was_ignored[signal])
+        sigaction(signal, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
+}
+
+bool handler_install(int signal)
+{
+    struct sigaction action;
+    if (is_avoided[signal] || sigaction(signal, NULL, &action) != 0)
+        return false;
+    if (action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN)
+        return action.sa_sigaction == on_signal;
+    was_ignored[signal] = action.sa_handler == SIG_IGN;
+
+    /* A host that has an alternate stack may be running on one too small for a signal. */
+    action = (struct sigaction){
+        .sa_sigaction = on_signal,
+        .sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK,
+    };
+    sigfillset(&action.sa_mask);
+    sigdelset(&action.sa_mask, SIGSYS); /* see lib/core/lock.c */
+    return sigaction(signal, &action, NULL) == 0;
+}

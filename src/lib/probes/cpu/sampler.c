@@ -1,0 +1,224 @@
+#include "lib/probes/cpu/sampler.h"
+
+#include "lib/core/catalogue.h"
+#include "lib/core/registry.h"
+#include "lib/probes/cpu/fast_clock.h"
+#include "lib/probes/cpu/handler.h"
+
+#include <sys/param.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+enum {
+    WITHDRAW_ROUNDS = 20
+};
+
+static const uint64_t second_ns = 1000000000;
+
+/* ThreadSanitizer calls sigaction(), and so this, before it is ready for instrumented code. */
+__attribute__((no_sanitize("thread"))) int sampler_signal(void)
+{
+    return atomic_load(&sampling.signal);
+}
+
+/* A first expiry anywhere in the period gives a thread shorter than that its fair chance. */
+static uint64_t first_expiry_ns(const struct live_thread *thread, uint64_t period_ns)
+{
+    uint64_t mixed = (recorder.region->identity.region_id + thread->id) * 0x9e3779b97f4a7c15U;
+    return 1 + (uint64_t)((unsigned __int128)mixed * period_ns >> 64);
+}
+
+static struct timespec timespec_from_ns(uint64_t ns)
+{
+    return (struct timespec){(time_t)(ns / second_ns), (long)(ns % second_ns)};
+}
+
+/* The system calls, because libc's timer_create may allocate. */
+static int timer_start(struct live_thread *thread, int signal, uint64_t period_ns)
+{
+    struct sigevent event = {
+        .sigev_notify = SIGEV_THREAD_ID,
+        .sigev_signo = signal,
+        .sigev_value.sival_ptr = thread,
+        ._sigev_un._tid = thread->tid,
+    };
+    int timer;
+    if (syscall(SYS_timer_create, thread_cpu_clock(thread, CPU_CLOCK_TICKS), &event, &timer) != 0)
+        return -1;
+
+    struct itimerspec times = {
+        .it_interval = timespec_from_ns(period_ns),
+        .it_value = timespec_from_ns(first_expiry_ns(thread, period_ns)),
+    };
+    syscall(SYS_timer_settime, timer, 0, &times, NULL);
+    return timer;
+}
+
+static void thread_arm(struct live_thread *thread, int signal)
+{
+    struct thread_sampling *state = &thread->sampling;
+    state->is_armed = true;
+    atomic_fetch_add(&sampling.armed_count, 1);
+    state->armed_cpu_ns = clock_ns(thread_cpu_clock(thread, CPU_CLOCK_TICKS));
+    uint64_t exact_ns = clock_ns(thread_cpu_clock(thread, CPU_CLOCK_EXACT));
+    state->checked_system_ns = state->armed_cpu_ns == 0 ? 0 : thread_system_ns(thread);
+    state->missed_samples = 0;
+    atomic_store(&state->covered_ns, 0);
+    atomic_store(&state->skipped_ns, 0);
+    atomic_store(&state->weighed_ns, 0);
+    atomic_store(&state->sampled_until_ns, exact_ns);
+    atomic_store(&state->tick_lag_ns, (int64_t)(exact_ns - state->armed_cpu_ns));
+    atomic_store(&state->system_ns, state->checked_system_ns);
+    atomic_store(&state->fast_clock, FAST_CLOCK_NONE);
+    state->timer = timer_start(thread, signal, atomic_load(&sampling.period_ns));
+    if (state->timer < 0 && thread_exists(thread->tid))
+        catalogue_notice("Some threads were not sampled because the kernel gave them no timer; "
+                         "raise the limit on pending signals (ulimit -i).");
+}
+
+/* CPU time that no signal has answered for was missed, unless a system call that is still running
+ * explains it. At the end, so was time between the ticks that no sample has made up for. */
+static void missed_samples_count(struct live_thread *thread, bool is_ending)
+{
+    struct thread_sampling *state = &thread->sampling;
+    if (!state->is_armed)
+        return;
+    uint64_t cpu_ns = clock_ns(thread_cpu_clock(thread, CPU_CLOCK_TICKS));
+    int64_t unsampled_ns = is_ending ? thread_unsampled_ns(thread) : 0;
+    if (cpu_ns == 0 && unsampled_ns == 0)
+        return;
+
+    uint64_t period_ns = atomic_load(&sampling.period_ns);
+    uint64_t system_ns = thread_system_ns(thread);
+    int64_t unanswered_ns =
+        (int64_t)(cpu_ns - state->armed_cpu_ns - atomic_load(&state->covered_ns) -
+                  (system_ns - state->checked_system_ns));
+    state->checked_system_ns = system_ns;
+    unanswered_ns = MAX(unanswered_ns, unsampled_ns);
+
+    uint64_t missed_ns = atomic_load(&state->skipped_ns);
+    if (unanswered_ns > (int64_t)(period_ns + SAMPLE_LATE_NS))
+        missed_ns += (uint64_t)unanswered_ns;
+    if (missed_ns / period_ns > state->missed_samples) {
+        thread_count_loss(thread, LOSS_UNSAMPLED, missed_ns / period_ns - state->missed_samples);
+        state->missed_samples = missed_ns / period_ns;
+    }
+}
+
+static void thread_disarm(struct live_thread *thread)
+{
+    struct thread_sampling *state = &thread->sampling;
+    missed_samples_count(thread, true);
+    if (state->timer >= 0)
+        syscall(SYS_timer_delete, state->timer);
+    state->is_armed = false;
+    fast_clock_dismiss(thread);
+}
+
+void sampler_update(struct live_thread *thread)
+{
+    int signal = thread->is_recorded ? sampler_signal() : 0;
+    bool is_wanted = signal != 0 && thread->wants_samples;
+    if (is_wanted && !thread->sampling.is_armed)
+        thread_arm(thread, signal);
+    else if (!is_wanted && thread->sampling.is_armed)
+        thread_disarm(thread);
+    if (signal != 0 && !is_wanted)
+        catalogue_notice("sample_threads= kept some threads from being sampled.");
+}
+
+void sampler_audit(struct live_thread *thread, bool is_ending)
+{
+    lock_take(&thread->lock, LOCK_THREAD);
+    missed_samples_count(thread, is_ending);
+    lock_give(&thread->lock, LOCK_THREAD);
+}
+
+static void update_visitor(struct live_thread *thread, void *state)
+{
+    (void)state;
+    lock_take(&thread->lock, LOCK_THREAD);
+    sampler_update(thread);
+    lock_give(&thread->lock, LOCK_THREAD);
+}
+
+/* The handler stays installed, since a signal may still be on its way. */
+static bool sampler_stop(void)
+{
+    if (atomic_exchange(&sampling.signal, 0) == 0)
+        return false;
+    registry_visit(update_visitor, NULL);
+    return true;
+}
+
+void sampler_notice_conflict(void)
+{
+    catalogue_notice("CPU sampling is off, or ended early, because the program uses the sampler's "
+                     "signal (SIGURG unless set) itself; choose another, such as signal=PROF.");
+}
+
+bool sampler_withdraw(void (*await_service)(void))
+{
+    int signal = sampler_signal();
+    if (!sampler_stop())
+        return false;
+    for (int i = 0; i < WITHDRAW_ROUNDS && fast_clocks_are_open(); i++)
+        await_service();
+    if (!fast_clocks_are_open())
+        handler_uninstall(signal);
+    return true;
+}
+
+void sampler_check_handler(void)
+{
+    int signal = sampler_signal();
+    if (signal != 0 && !handler_is_installed(signal) && sampler_stop())
+        sampler_notice_conflict();
+}
+
+static uint64_t scheduler_tick_ns(void)
+{
+    struct timespec resolution = {0};
+    clock_getres(CLOCK_MONOTONIC_COARSE, &resolution);
+    return (uint64_t)resolution.tv_nsec;
+}
+
+/* Real-time signals queue, and when a fast clock overflows the queue the kernel kills with SIGIO.
+ */
+static bool fast_clock_is_wanted(uint64_t period_ns, int signal, bool has_service)
+{
+    if (period_ns >= scheduler_tick_ns())
+        return false;
+    if (has_service && signal < SIGRTMIN)
+        return true;
+    catalogue_notice(
+        "Sampled at the kernel's tick rate: a higher one needs service=on and a signal "
+        "that is not real-time.");
+    return false;
+}
+
+void sampler_configure(uint32_t rate_hz, int signal, void (*wake_service)(void))
+{
+    uint64_t period_ns = rate_hz != 0 ? second_ns / rate_hz : 0;
+    if (signal == sampler_signal() && period_ns == atomic_load(&sampling.period_ns))
+        return;
+    sampler_stop();
+    if (rate_hz == 0)
+        return;
+    if (!handler_install(signal)) {
+        sampler_notice_conflict();
+        return;
+    }
+
+    bool is_fast = fast_clock_is_wanted(period_ns, signal, wake_service != NULL);
+    atomic_store(&sampling.request_fast_clock, is_fast ? wake_service : NULL);
+    atomic_store(&sampling.period_ns, period_ns);
+    atomic_store(&sampling.signal, signal);
+    registry_visit(update_visitor, NULL);
+}
+
+void sampler_reset(void)
+{
+    atomic_store(&sampling.signal, 0);
+    fast_clocks_reset();
+}

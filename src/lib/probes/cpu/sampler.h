@@ -1,0 +1,37 @@
+/* Samples each thread while it is on a CPU.
+ *
+ * Every thread has a timer on its tick-charged CPU clock. That counts system time, never wakes a
+ * sleeper, and fires at most once per scheduler tick. For higher rates, a thread that proves busy
+ * also gets a fast clock (lib/probes/cpu/fast_clock.h), which sees user time only; the timer then
+ * supplies just the system time.
+ */
+#pragma once
+
+#include "lib/core/thread.h"
+
+/* Starts, changes or, with a rate of 0, ends sampling. `wake_service` is called from the signal
+ * handler when a thread wants a fast clock; NULL if there is no service thread. Not for two threads
+ * at once. */
+void sampler_configure(uint32_t rate_hz, int signal, void (*wake_service)(void));
+
+/* Forgets the parent's timers, in a forked child. */
+void sampler_reset(void);
+
+/* Starts or stops sampling the thread, as its state now asks. With its lock held. */
+void sampler_update(struct live_thread *thread);
+
+/* Counts the samples that the thread has missed since the last call. Takes its lock. */
+void sampler_audit(struct live_thread *thread, bool is_ending);
+
+/* The signal in use, or 0. */
+int sampler_signal(void);
+
+/* Stops sampling and leaves the signal as it was found, with none of ours pending. `await_service`
+ * gives the service thread a round. Returns false if nothing was being sampled. */
+bool sampler_withdraw(void (*await_service)(void));
+
+/* Says that the host wants the signal for itself. */
+void sampler_notice_conflict(void);
+
+/* Stops sampling if the host has replaced the handler. */
+void sampler_check_handler(void);

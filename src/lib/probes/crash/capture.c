@@ -1,0 +1,240 @@
+#include "lib/probes/crash/capture.h"
+
+#include "lib/core/signal_stack.h"
+#include "lib/core/stacks.h"
+#include "lib/probes/crash/exception.h"
+
+#include <dlfcn.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+enum {
+    WALK_STACK_BYTES = 2560,   /* what a walk needs below the caller */
+    WALK_MAX_FRAMES = 1 << 22, /* as many as 64 MiB of stack can hold */
+    CYCLE_MAX_FRAMES = FAULT_INNER_FRAMES / 4,
+    ABORT_MAX_DEPTH = 6,
+    OVERFLOW_SLACK_BYTES = 4096, /* a push or a probe reaches below the stack pointer */
+};
+
+/* Where glibc leaves, for a core file, what it printed before it aborted. */
+static struct abort_message {
+    unsigned size;
+    char text[];
+} *const *abort_message;
+
+/* Hidden, so that only a static libc supplies it: the shared one's is not part of its ABI. */
+extern __attribute__((weak, visibility("hidden"))) struct abort_message *const
+    linked_abort_message __asm__("__abort_msg");
+
+void capture_init(void)
+{
+    abort_message = &linked_abort_message ?: dlsym(RTLD_DEFAULT, "__abort_msg");
+    if (abort_message == NULL)
+        dlerror(); /* the program's next dlerror() must not report this */
+}
+
+static bool has_room_to_walk(const ucontext_t *context)
+{
+    return signal_stack_left_bytes(context) >= WALK_STACK_BYTES;
+}
+
+/* The length of the cycle that the outer half of the frames repeats, or 0. */
+static size_t cycle_find(const frame_t frames[FAULT_INNER_FRAMES])
+{
+    const frame_t *half = frames + FAULT_INNER_FRAMES / 2;
+    for (size_t length = 1; length <= CYCLE_MAX_FRAMES; length++)
+        if (memcmp(half, half - length, FAULT_INNER_FRAMES / 2 * sizeof *frames) == 0)
+            return length;
+    return 0;
+}
+
+/* What lies beyond the innermost frames: whole repeats of their cycle, and then the rest. */
+struct outer_walk {
+    struct capture_space *space;
+    size_t cycle_frames;
+    size_t cycle_matched; /* frames that have continued the cycle so far */
+    size_t rest_count;    /* `space->outer` is a ring of the last of these */
+};
+
+static frame_t cycle_frame(const struct outer_walk *walk, size_t position)
+{
+    return walk->space->inner[FAULT_INNER_FRAMES - walk->cycle_frames + position];
+}
+
+static void rest_add(struct outer_walk *walk, frame_t frame)
+{
+    walk->space->outer[walk->rest_count++ % FAULT_OUTER_FRAMES] = frame;
+}
+
+/* The frames of a last repeat that is not whole belong to the rest. */
+static void cycle_end(struct outer_walk *walk)
+{
+    size_t extra = walk->cycle_frames != 0 ? walk->cycle_matched % walk->cycle_frames : 0;
+    for (size_t i = 0; i < extra; i++)
+        rest_add(walk, cycle_frame(walk, i));
+    walk->cycle_matched -= extra;
+    walk->cycle_frames = 0;
+}
+
+static void outer_add(struct outer_walk *walk, frame_t frame)
+{
+    if (walk->cycle_frames != 0 &&
+        frame == cycle_frame(walk, walk->cycle_matched % walk->cycle_frames)) {
+        walk->cycle_matched++;
+        return;
+    }
+    cycle_end(walk);
+    rest_add(walk, frame);
+}
+
+static void outer_frames_capture(struct fault *fault, struct capture_space *space,
+                                 struct unwind_cursor *cursor, struct unwind_trace *trace)
+{
+    struct outer_walk walk = {.space = space, .cycle_frames = cycle_find(space->inner)};
+    while (trace->end == STACK_TOO_DEEP && walk.cycle_matched + walk.rest_count < WALK_MAX_FRAMES) {
+        unwind_continue(cursor, trace);
+        for (size_t i = 0; i < trace->count; i++)
+            outer_add(&walk, trace->frames[i].frame);
+    }
+    cycle_end(&walk);
+
+    size_t kept = MIN(walk.rest_count, FAULT_OUTER_FRAMES);
+    for (size_t i = 1; i <= kept; i++)
+        fault->frames[fault->frame_count++] =
+            space->outer[(walk.rest_count - i) % FAULT_OUTER_FRAMES];
+    fault->facts.gap_depth = kept;
+    fault->facts.gap_frames = walk.cycle_matched + walk.rest_count - kept;
+    fault->facts.gap_is_recursion = walk.cycle_matched > 0 && walk.rest_count == kept;
+}
+
+/* Returns the innermost frame's CFA, or UINTPTR_MAX. */
+static uintptr_t stack_capture(struct fault *fault, struct capture_space *space,
+                               const ucontext_t *context, bool is_bad_jump)
+{
+    fault->frame_count = 0;
+    fault->stack_end = STACK_UNREADABLE;
+    if (!has_room_to_walk(context))
+        return UINTPTR_MAX;
+
+    struct unwind_bounds bounds = {0};
+    struct unwind_cursor cursor = unwind_cursor_at(context, &bounds);
+    struct unwind_trace trace = {.frames = space->walked, .capacity = FAULT_INNER_FRAMES};
+    size_t count = is_bad_jump && unwind_leave_bad_call(&cursor);
+    space->inner[0] = frame_make(FRAME_MODULE_NONE, context_register(context, ARCH_CONTEXT_PC));
+    trace.capacity -= count;
+    unwind_continue(&cursor, &trace);
+    uintptr_t cfa = trace.count > 0 ? trace.frames[0].cfa : UINTPTR_MAX;
+    for (size_t i = 0; i < trace.count; i++)
+        space->inner[count++] = trace.frames[i].frame;
+    if (trace.end == STACK_TOO_DEEP)
+        outer_frames_capture(fault, space, &cursor, &trace);
+    while (count > 0)
+        fault->frames[fault->frame_count++] = space->inner[--count];
+    fault->stack_end = trace.end;
+    return cfa;
+}
+
+static void registers_capture(struct fault *fault, const ucontext_t *context)
+{
+    for (unsigned i = 0; i < ARCH_REGISTER_COUNT; i++)
+        fault->registers[i] = context_register(context, arch_context_offset(i));
+    fault->registers[ARCH_REGISTER_COUNT] = context_register(context, ARCH_CONTEXT_PC);
+    fault->register_count = ARCH_REGISTER_COUNT + 1;
+}
+
+static enum fault_access access_of(const siginfo_t *info, const ucontext_t *context)
+{
+    if ((uintptr_t)info->si_addr == context_register(context, ARCH_CONTEXT_PC))
+        return ACCESS_EXECUTE;
+#ifdef __x86_64__
+    enum {
+        TRAP_PAGE_FAULT = 14,
+        ERROR_WRITE = 2
+    };
+    if (context->uc_mcontext.gregs[REG_TRAPNO] == TRAP_PAGE_FAULT)
+        return context->uc_mcontext.gregs[REG_ERR] & ERROR_WRITE ? ACCESS_WRITE : ACCESS_READ;
+#endif
+    return ACCESS_UNKNOWN;
+}
+
+/* An address in the faulting function's own frame can be bad only if the stack has run out. */
+static bool is_stack_overflow(uintptr_t address, uintptr_t sp, uintptr_t cfa)
+{
+    return address >= sp - OVERFLOW_SLACK_BYTES &&
+           address < (cfa != UINTPTR_MAX ? cfa : sp + OVERFLOW_SLACK_BYTES);
+}
+
+static void abort_reason_capture(struct fault *fault, const ucontext_t *context)
+{
+    if (abort_message != NULL && *abort_message != NULL)
+        memory_copy_text(fault->message, sizeof fault->message, (uintptr_t)(*abort_message)->text);
+    else if (has_room_to_walk(context))
+        exception_capture(fault, context);
+}
+
+void fault_capture(struct fault *fault, struct capture_space *space, struct live_thread *thread,
+                   const siginfo_t *info, const ucontext_t *context)
+{
+    struct fault_facts *facts = &fault->facts;
+    *facts = (struct fault_facts){
+        .thread_id = thread != NULL ? thread->id : 0,
+        .tid = (uint64_t)gettid(),
+        .ticks = recorder_now(),
+        .signal = (uint64_t)info->si_signo,
+        .code = (uint64_t)(int64_t)info->si_code,
+    };
+    fault->message[0] = fault->exception[0] = '\0';
+    registers_capture(fault, context);
+    bool is_access = (info->si_signo == SIGSEGV || info->si_signo == SIGBUS) && info->si_code > 0 &&
+                     info->si_code != SI_KERNEL;
+    facts->access = is_access ? access_of(info, context) : ACCESS_UNKNOWN;
+    uintptr_t cfa = stack_capture(fault, space, context, facts->access == ACCESS_EXECUTE);
+
+    if (info->si_code <= 0) {
+        facts->sender_pid = (uint32_t)info->si_pid;
+        facts->sender_uid = info->si_uid;
+        if (info->si_signo == SIGABRT && info->si_pid == getpid())
+            abort_reason_capture(fault, context);
+        return;
+    }
+    facts->address = (uintptr_t)info->si_addr;
+    if (info->si_signo == SIGSYS)
+        facts->system_call = (uint32_t)info->si_syscall;
+    facts->is_stack_overflow = is_access && facts->access != ACCESS_EXECUTE &&
+                               is_stack_overflow(facts->address, context_sp(context), cfa);
+}
+
+bool capture_lacks_frames(struct live_thread *thread, const ucontext_t *context, uintptr_t inner,
+                          uintptr_t outer)
+{
+    struct stack_workspace *workspace =
+        context == NULL || has_room_to_walk(context) ? workspace_borrow(thread) : NULL;
+    if (workspace == NULL)
+        return false;
+    struct unwind_trace trace = {.frames = workspace->walked, .capacity = STACK_MAX_FRAMES};
+    if (context != NULL)
+        unwind_from_context(context, &thread->bounds, &trace);
+    else
+        unwind_from_here(&thread->bounds, &trace);
+    size_t i = 0;
+    while (i < trace.count && trace.frames[i].cfa != inner)
+        i++;
+    while (i < trace.count && trace.frames[i].cfa != outer)
+        i++;
+    workspace_return(workspace);
+    return i == trace.count && (trace.end == STACK_COMPLETE || trace.end == STACK_TOO_DEEP);
+}
+
+bool capture_is_in_abort(struct live_thread *thread, const ucontext_t *context)
+{
+    struct unwind_frame frames[ABORT_MAX_DEPTH];
+    struct unwind_trace trace = {.frames = frames, .capacity = ABORT_MAX_DEPTH};
+    if (has_room_to_walk(context))
+        unwind_from_context(context, &thread->bounds, &trace);
+    for (size_t i = 0; i < trace.count; i++)
+        if (unwind_frame_is_in(frames[i].frame, (uintptr_t)abort))
+            return true;
+    return false;
+}

@@ -1,0 +1,84 @@
+/* Samples allocations, for the wrappers of malloc, jemalloc's hooks and tacho/heap.h.
+ *
+ * The bytes that a thread allocates in blocks below the interval are cut into stretches of that
+ * length, and one byte is drawn from each. A block weighs the interval for each drawn byte that it
+ * holds, so its expected weight is its size, whatever the pattern of allocations. A larger block is
+ * always sampled and weighs its size.
+ *
+ * Unless it says otherwise, everything here is safe in a signal handler and keeps errno.
+ */
+#pragma once
+
+#include "common/settings/settings.h"
+#include "lib/core/recorder.h"
+
+enum {
+    HEAP_BUCKET_BITS = 15
+};
+
+/* What every allocation and every free reads. */
+struct heap_rules {
+    _Atomic uint64_t interval_bytes; /* 0 while nothing is sampled */
+    /* The number of live samples in each bucket; NULL until sampling first starts. */
+    const _Atomic uint8_t *_Atomic bucket_counts;
+};
+
+/* A block that was sampled and has not been freed. */
+struct heap_sample {
+    uint64_t id;
+    uint64_t size_bytes;
+    uint32_t weight_bytes; /* 0 if it weighs its size */
+    uint32_t stack;        /* the offset of its struct heap_stack */
+};
+
+/* The second is for the wrappers of malloc, which stand back where jemalloc reports its calls. */
+extern __attribute__((visibility("hidden"))) struct heap_rules heap_rules, heap_wrapper_rules;
+
+/* What the thread may allocate before the next drawn byte. The preload library counts it down. */
+extern __attribute__((visibility("default"))) THREAD_LOCAL uint64_t tacho_heap_left_;
+
+/* True if the allocation is not sampled. Otherwise heap_allocated() must hear of it. */
+static inline bool heap_passes(const struct heap_rules *rules, size_t size_bytes)
+{
+    uint64_t interval_bytes = atomic_load_explicit(&rules->interval_bytes, memory_order_relaxed);
+    if (interval_bytes == 0)
+        return true;
+    if (UNLIKELY(size_bytes >= interval_bytes || size_bytes > tacho_heap_left_))
+        return false;
+    tacho_heap_left_ -= size_bytes;
+    return true;
+}
+
+static inline uint32_t heap_bucket_of(const void *block)
+{
+    return (uint32_t)((uintptr_t)block * UINT64_C(0x9e3779b97f4a7c15) >> (64 - HEAP_BUCKET_BITS));
+}
+
+/* Whoever frees a block has learnt of it after its allocation, and so sees its count. */
+static inline bool heap_may_be_sampled(const struct heap_rules *rules, const void *block)
+{
+    const _Atomic uint8_t *counts =
+        atomic_load_explicit(&rules->bucket_counts, memory_order_relaxed);
+    return counts != NULL &&
+           UNLIKELY(atomic_load_explicit(&counts[heap_bucket_of(block)], memory_order_relaxed));
+}
+
+struct heap_allocation {
+    const char *allocator;
+    const void *block; /* NULL if it failed */
+    size_t size_bytes;
+    uintptr_t caller_sp;
+    bool hides_module; /* the caller's own library is left off the stack */
+};
+
+void heap_allocated(const struct heap_allocation *allocation);
+
+/* For before the block can be handed out again. */
+void heap_freed(const char *allocator, const void *block);
+
+/* heap_freed() in two steps, around a call of realloc that may fail and leave the block live. */
+bool heap_detach(const void *block, struct heap_sample *sample);
+void heap_settle(const void *block, const struct heap_sample *sample, bool was_freed);
+
+/* Under the profiler's lock. `may_allocate` is false in a child that may not call malloc. */
+void heap_configure(const struct settings *settings, bool is_recording, bool may_allocate);

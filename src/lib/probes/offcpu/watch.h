@@ -1,0 +1,51 @@
+/* Follows one thread from poll to poll, and turns what the polls see into samples.
+ *
+ * The kernel counts a thread's running and runnable time exactly, so the rest of the time between
+ * two polls was spent waiting. Only where it waited is sampled.
+ */
+#pragma once
+
+#include "lib/probes/offcpu/blocked.h"
+#include "lib/probes/offcpu/log.h"
+#include "lib/probes/offcpu/look.h"
+
+/* What all watches share. */
+struct watching {
+    int directory; /* /proc/self/task */
+    double ticks_per_ns;
+    int64_t period_ticks; /* the usual time between two polls of a busy thread */
+    bool has_stirred;     /* set when a thread is found to have begun or ended a wait */
+    bool has_runner;      /* set when a thread is found on a CPU or ready for one */
+    struct wait_log log;
+    struct look look;
+    struct blocked_noter noter;
+};
+
+struct watch {
+    struct live_thread *thread; /* NULL while it follows none */
+    uint64_t thread_id;
+    bool is_busy;         /* the owner's: it is polled in every round */
+    bool has_looked;      /* until then, the counts below are those of a new thread */
+    bool kept_cpu;        /* it did not leave its CPU between the last two looks */
+    uint32_t still_polls; /* in a row that found the thread not to have run */
+
+    /* As of the last poll. */
+    uint64_t ticks;
+    uint64_t cpu_ns;
+    struct task_schedule schedule;
+    uint64_t active_ticks;
+    struct blocked_wait blocked; /* while a SAMPLE_WAIT is open */
+
+    /* Time that no sample has stood for yet. */
+    int64_t unplaced_wait_ticks;
+    int64_t unplaced_queued_ticks;
+};
+
+/* The thread is pinned. Nothing before `since_ticks` is accounted for. */
+void watch_begin(struct watch *watch, struct live_thread *thread, uint64_t since_ticks);
+
+/* Ends the watch if its thread has ended or is no longer sampled. */
+void watch_poll(struct watch *watch, struct watching *watching);
+
+/* Records the wait that is going on, as far as it was seen. */
+void watch_end(struct watch *watch, struct watching *watching);

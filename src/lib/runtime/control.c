@@ -1,0 +1,383 @@
+/* Starting, stopping and changing settings, and the same again in a forked child.
+ *
+ * The profiler's lock orders all of these, and comes before the registry's. It lives in memory that
+ * fork wipes, so nothing needs to be locked around a fork.
+ */
+#include "lib/runtime/runtime.h"
+
+#include "lib/core/catalogue.h"
+#include "lib/core/lock.h"
+#include "lib/core/registry.h"
+#include "lib/core/sites.h"
+#include "lib/core/stacks.h"
+#include "lib/core/thread_name.h"
+#include "lib/probes/calls/timed_calls.h"
+#include "lib/probes/cpu/sampler.h"
+#include "lib/probes/crash/handler.h"
+#include "lib/probes/heap/heap.h"
+#include "lib/probes/offcpu/offcpu.h"
+#include "lib/probes/usage/usage.h"
+#include "lib/runtime/changes.h"
+#include "lib/runtime/identity.h"
+#include "lib/runtime/periodic.h"
+#include "lib/runtime/region_file.h"
+#include "lib/runtime/region_hold.h"
+#include "lib/runtime/service.h"
+#include "lib/runtime/snapshots.h"
+#include "lib/runtime/state.h"
+#include "lib/runtime/status.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <tacho/control.h>
+
+static struct wiped {
+    struct lock lock;
+    bool has_tried_region;
+} * wiped;
+
+/* A change is parsed into the copy that is not in force, so a failure or a fork never meets half of
+ * one. */
+static struct settings settings_copies[2];
+static struct settings *settings = &settings_copies[0];
+
+static char last_error[SETTINGS_ERROR_BYTES];
+
+/* Set while the service thread applies a request. It cannot stop itself, and is not recorded. */
+static bool is_serving;
+
+enum change {
+    CHANGE_START, /* switches the recorder on, unless the text says `off` */
+    CHANGE_QUIET, /* is not worth a notice */
+    CHANGE_SET,   /* of a recorder that runs; refuses what cannot take effect */
+};
+
+static void on_unseen_fork(void);
+
+static void on_thread_changed(struct live_thread *thread)
+{
+    sampler_update(thread);
+    if (!thread->is_recorded)
+        crash_thread_seen(thread, 0);
+}
+
+static const struct recorder_hooks hooks = {
+    .forked = on_unseen_fork,
+    .thread_changed = on_thread_changed,
+    .thread_seen = crash_thread_seen,
+    .over_budget = snapshots_over_budget,
+};
+
+static void filter_visitor(struct live_thread *thread, void *state)
+{
+    (void)state;
+    thread_filter(thread);
+}
+
+static void settings_enact(bool may_start_thread)
+{
+    bool is_recording = settings->on && !settings->paused;
+    bool wants_events = is_recording && !settings->totals_only;
+    bool wants_service =
+        settings->on && settings->service && !settings->totals_only && may_start_thread;
+    atomic_store(&recorder.is_totals_only, settings->totals_only);
+    crash_handler_configure(settings->on && settings->crashes);
+    sites_configure(settings);
+    snapshots_configure(settings);
+    timed_calls_configure(settings, wants_events);
+    heap_configure(settings, wants_events, may_start_thread);
+    thread_filters_configure(settings);
+    registry_visit(filter_visitor, NULL);
+    status_publish_settings(settings);
+    if (settings->on && settings->paused)
+        catalogue_notice("Recording was paused for a time, which the totals leave out too.");
+    recorder_set_gate((is_recording ? TACHO_GATE_ZONES_ : 0) |
+                      (wants_events ? TACHO_GATE_MARKERS_ : 0));
+    if (settings->on && !is_serving)
+        thread_current();
+
+    bool has_service = is_serving || (wants_service && service_start());
+    region_hold_settle(has_service);
+    atomic_store(&recorder.region->mailbox.is_served, has_service);
+    if (wants_service && !has_service)
+        catalogue_notice("Tacho could not start its own thread, so some threads may be missing.");
+    if (!has_service) {
+        sampler_configure(0, 0, NULL);
+        service_stop();
+    }
+    sampler_configure(wants_events ? settings->rate_hz : 0, settings->signal,
+                      has_service ? service_wake : NULL);
+    if (offcpu_configure(wants_events && settings->wall ? settings->rate_hz : 0) && has_service)
+        service_wake();
+    if (usage_configure(wants_events ? settings->usage_ns : 0) && has_service)
+        service_wake();
+    if (is_recording)
+        status_publish_rate(sampler_signal() != 0 ? settings->rate_hz : 0);
+    status_update();
+    state_publish(settings);
+    periodic_configure(settings, may_start_thread && !is_serving);
+}
+
+static bool region_open(uint64_t size_bytes, enum clock_kind clock)
+{
+    wiped->has_tried_region = true;
+    if (!region_file_create((uint32_t)size_bytes, clock) || !registry_adopt_region()) {
+        region_hold_settle(false);
+        return false;
+    }
+    status_open(settings);
+    changes_reset();
+    return true;
+}
+
+static void child_start(bool may_start_thread)
+{
+    is_serving = false;
+    service_reset();
+    sampler_reset();
+    workspaces_reset();
+    if (region_open(recorder.region->size_bytes, recorder.clock))
+        settings_enact(may_start_thread);
+    else
+        recorder_set_gate(0);
+}
+
+static void child_start_once(bool may_start_thread)
+{
+    int saved_errno = errno;
+    lock_take(&wiped->lock, LOCK_PROFILER);
+    if (!wiped->has_tried_region)
+        child_start(may_start_thread);
+    lock_give(&wiped->lock, LOCK_PROFILER);
+    errno = saved_errno;
+}
+
+/* Such a child may call only what is safe in a signal handler, which pthread_create is not. */
+static void on_unseen_fork(void)
+{
+    child_start_once(false);
+}
+
+extern __attribute__((weak)) void __tsan_init(void); /* NOLINT(bugprone-reserved-identifier) */
+
+static void on_fork(void)
+{
+    /* ThreadSanitizer kills a child of a threaded process that starts a thread. */
+    if (settings->on)
+        child_start_once(__tsan_init == NULL);
+}
+
+static bool first_start(void)
+{
+    recorder.hooks = &hooks;
+    region_file_locate();
+    enum clock_kind clock =
+        settings->avoids_counter ? CLOCK_KIND_MONOTONIC : identity_choose_clock();
+    if (!region_open(settings->size_bytes, clock))
+        return false;
+    unwind_init(catalogue_module);
+    settings_enact(true);
+    /* Child handlers run in the order of registration. By now the allocator has been used, so its
+     * own handler unlocks it before ours starts a thread. */
+    pthread_atfork(NULL, NULL, on_fork);
+    return true;
+}
+
+static bool settings_switch_to(struct settings *next)
+{
+    struct settings *before = settings;
+    if (recorder.region != NULL && next->size_bytes != before->size_bytes) {
+        next->size_bytes = before->size_bytes;
+        if (registry_is_current())
+            catalogue_notice("size= was ignored: a region keeps the size of the first start.");
+    }
+    if (recorder.region != NULL)
+        next->avoids_counter = before->avoids_counter;
+    settings = next;
+
+    if (registry_is_current())
+        settings_enact(true);
+    else if (next->on && recorder.region == NULL)
+        first_start();
+    else if (next->on && !wiped->has_tried_region)
+        child_start(true);
+    if (!next->on || registry_is_current())
+        return true;
+
+    settings = before;
+    (void)snprintf(
+        last_error, sizeof last_error,
+        "there is no memory for a region of %llu MiB; lower size=, or run on Linux 5.14 or "
+        "later",
+        (unsigned long long)next->size_bytes >> 20);
+    return false;
+}
+
+static void runtime_prepare(void)
+{
+    wiped = recorder_map_private(sizeof *wiped);
+    settings_init(settings);
+    settings->on = false;
+}
+
+static bool runtime_is_prepared(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, runtime_prepare);
+    return wiped != NULL;
+}
+
+static const char *change_obstacle(const struct settings *next)
+{
+    if (!settings->on)
+        return "the recorder is not running; call tacho_start()";
+    if (next->size_bytes != settings->size_bytes)
+        return "size= cannot change: a region keeps the size that it started with";
+    if (next->avoids_counter != settings->avoids_counter)
+        return "clock= cannot change: a region keeps the clock that it started with";
+    if (is_serving && !(next->on && next->service))
+        return "that would end the thread that takes requests; write paused=on instead";
+    return NULL;
+}
+
+/* With the lock held. */
+static bool change_make(const char *text, enum change change, char error[SETTINGS_ERROR_BYTES])
+{
+    struct settings *next = &settings_copies[settings == &settings_copies[0]];
+    *next = *settings;
+    next->on |= change == CHANGE_START;
+    if (!settings_parse(next, text, error))
+        return false;
+    next->paused &= next->on;
+    const char *obstacle = change == CHANGE_SET ? change_obstacle(next) : NULL;
+    if (obstacle != NULL) {
+        (void)snprintf(error, SETTINGS_ERROR_BYTES, "%s", obstacle);
+        return false;
+    }
+
+    bool had_region = registry_is_current();
+    if (!settings_switch_to(next))
+        return false;
+    if (had_region && settings->on && change != CHANGE_QUIET)
+        changes_record();
+    return true;
+}
+
+static const char *change_remark(void)
+{
+    if (settings->paused)
+        return "recording is paused; the setting `on` resumes it";
+    if (settings->rate_hz != 0 && !settings->totals_only && sampler_signal() == 0)
+        return "no CPU samples are taken: the program uses the sampler's signal itself; choose "
+               "another, such as signal=PROF";
+    return "";
+}
+
+static void request_answer(struct mailbox *mailbox)
+{
+    _Static_assert((int)MAILBOX_ANSWER_BYTES == SETTINGS_ERROR_BYTES, "an error is an answer");
+    char request[MAILBOX_REQUEST_BYTES];
+    memcpy(request, mailbox->request, sizeof request);
+    request[sizeof request - 1] = '\0';
+
+    is_serving = true;
+    mailbox->was_applied = change_make(request, CHANGE_SET, mailbox->answer);
+    is_serving = false;
+    if (mailbox->was_applied)
+        (void)snprintf(mailbox->answer, sizeof mailbox->answer, "%s", change_remark());
+    atomic_store(&mailbox->state, MAILBOX_ANSWERED);
+    mailbox_wake(&mailbox->state);
+}
+
+bool runtime_serve_mailbox(void)
+{
+    struct mailbox *mailbox = &recorder.region->mailbox;
+    uint32_t asked = MAILBOX_ASKED;
+    if (atomic_load(&mailbox->state) != asked)
+        return true;
+    /* Whoever holds the lock may be waiting for this thread to end. */
+    if (!lock_try(&wiped->lock, LOCK_PROFILER))
+        return false;
+    if (atomic_compare_exchange_strong(&mailbox->state, &asked, MAILBOX_TAKEN))
+        request_answer(mailbox);
+    lock_give(&wiped->lock, LOCK_PROFILER);
+    return true;
+}
+
+static bool settings_change(const char *text, enum change change)
+{
+    int saved_errno = errno;
+    if (!runtime_is_prepared()) {
+        (void)snprintf(last_error, sizeof last_error, "there is no memory for the recorder");
+        return false;
+    }
+
+    int cancel_state;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    lock_take(&wiped->lock, LOCK_PROFILER);
+    bool is_applied = change_make(text, change, last_error);
+    lock_give(&wiped->lock, LOCK_PROFILER);
+    pthread_setcancelstate(cancel_state, NULL);
+    errno = saved_errno;
+    return is_applied;
+}
+
+bool runtime_apply(const char *text)
+{
+    return settings_change(text, CHANGE_START);
+}
+
+bool runtime_apply_quietly(const char *text)
+{
+    return settings_change(text, CHANGE_QUIET);
+}
+
+int tacho_start(const char *text)
+{
+    return runtime_apply(text != NULL ? text : "") ? 0 : -1;
+}
+
+int tacho_set(const char *text)
+{
+    return settings_change(text != NULL ? text : "", CHANGE_SET) ? 0 : -1;
+}
+
+size_t tacho_get_settings(char *text, size_t capacity)
+{
+    if (!runtime_is_prepared())
+        return (size_t)snprintf(text, capacity, "off");
+    lock_take(&wiped->lock, LOCK_PROFILER);
+    size_t length = settings_format(settings, text, capacity);
+    lock_give(&wiped->lock, LOCK_PROFILER);
+    return length;
+}
+
+void tacho_stop(void)
+{
+    runtime_apply("off");
+}
+
+void tacho_pause(void)
+{
+    settings_change("paused=on", CHANGE_QUIET);
+}
+
+void tacho_resume(void)
+{
+    settings_change("paused=off", CHANGE_QUIET);
+}
+
+void runtime_fail(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(last_error, sizeof last_error, format, arguments);
+    va_end(arguments);
+}
+
+const char *tacho_error(void)
+{
+    return last_error;
+}

@@ -1,0 +1,125 @@
+#include "lib/runtime/hooks.h"
+
+#include "lib/core/abandon.h"
+#include "lib/core/catalogue.h"
+#include "lib/core/registry.h"
+#include "lib/core/signal_stack.h"
+#include "lib/core/thread_name.h"
+#include "lib/probes/cpu/handler.h"
+#include "lib/probes/cpu/sampler.h"
+#include "lib/runtime/region_file.h"
+#include "lib/runtime/runtime.h"
+#include "lib/runtime/service.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <tacho/control.h>
+
+enum {
+    OWN_FRAMES = 2 /* thread_creating() and the wrapper */
+};
+
+static uint32_t creating_stack_keep(const struct unwind_trace *trace, uintptr_t wrapper_cfa)
+{
+    struct stack_entry entry = {.end = trace->end};
+    size_t count = 0;
+    for (size_t i = trace->count; i-- > 0 && trace->frames[i].cfa > wrapper_cfa;)
+        if (count < STACK_ENTRY_MAX_FRAMES)
+            entry.frames[count++] = trace->frames[i].frame;
+
+    struct iovec content = {&entry, sizeof entry.end + count * sizeof(frame_t)};
+    uint32_t id = catalogue_intern(CATALOGUE_STACK, &content, 1);
+    if (id == 0)
+        catalogue_notice("Some threads lack the stack that created them; raise size=.");
+    return id;
+}
+
+static struct thread_origin thread_creating(void *(*start)(void *), uintptr_t wrapper_cfa)
+{
+    struct live_thread *parent =
+        start != service_main && tacho_is_active() ? thread_current() : NULL;
+    if (parent == NULL)
+        return (struct thread_origin){0};
+
+    struct unwind_frame frames[OWN_FRAMES + STACK_ENTRY_MAX_FRAMES];
+    struct unwind_trace trace = {.frames = frames, .capacity = sizeof frames / sizeof *frames};
+    unwind_from_here(&parent->bounds, &trace);
+    return (struct thread_origin){parent->id, creating_stack_keep(&trace, wrapper_cfa)};
+}
+
+static void thread_created(struct thread_origin origin)
+{
+    registry_attach(origin);
+}
+
+static void follow_name(struct live_thread *thread, void *name)
+{
+    thread_follow_kernel_name(thread, name);
+}
+
+static void thread_renamed(pid_t tid, const char *name)
+{
+    registry_visit_tid(tid, follow_name, (void *)name);
+}
+
+static void jumping(uintptr_t sp)
+{
+    zones_abandon_scopes(sp);
+    crash_thread_seen(thread_self, sp);
+}
+
+/* A child of vfork has its own handlers, and no timers. */
+static void yield_signal(void)
+{
+    int saved_errno = errno;
+    if (runtime_owns_region() && sampler_withdraw(service_check_now))
+        sampler_notice_conflict();
+    errno = saved_errno;
+}
+
+static bool service_leave(void)
+{
+    return service_is_running() && runtime_owns_region() && runtime_apply_quietly("service=off");
+}
+
+static void service_return(void)
+{
+    runtime_apply_quietly("service=on");
+}
+
+__attribute__((no_sanitize("thread"))) static void *find_next(const char *name)
+{
+    void *volatile next = dlsym(RTLD_NEXT, name); /* no tail call: dlsym looks at its caller */
+    return next;
+}
+
+const struct runtime_hooks tacho_runtime_hooks_ = {
+    .thread_creating = thread_creating,
+    .thread_created = thread_created,
+    .thread_renamed = thread_renamed,
+    .announce_end = runtime_announce_end,
+    .jumping = jumping,
+    .expect_child = region_file_expect_child,
+    .service_leave = service_leave,
+    .service_return = service_return,
+    .find_next = find_next,
+    .signal = sampler_signal,
+    .owns_signal = handler_owns,
+    .yield_signal = yield_signal,
+    .avoid_signals = handler_avoid,
+    .crash_takes_signal = crash_takes_signal,
+    .crash_sigaction = crash_sigaction,
+    .crash_signal = crash_signal,
+    .sigaltstack = signal_stack_exchange,
+    .signal_stacks_enlarge = signal_stacks_enlarge,
+    .mask_change = signal_mask_change,
+    .mask_reveal = signal_mask_reveal,
+    .mask_conceal = signal_mask_conceal,
+    .call_rules = &call_rules,
+    .call_record = call_record,
+    .heap_rules = &heap_wrapper_rules,
+    .heap_allocated = heap_allocated,
+    .heap_freed = heap_freed,
+    .heap_detach = heap_detach,
+    .heap_settle = heap_settle,
+};

@@ -1,0 +1,57 @@
+/* The table through which the preload library reaches the recorder. The two libraries are built and
+ * installed together, so this is no stable interface. */
+#pragma once
+
+#include "lib/core/thread.h"
+#include "lib/probes/calls/timed_calls.h"
+#include "lib/probes/crash/handler.h"
+#include "lib/probes/crash/mask.h"
+#include "lib/probes/heap/heap.h"
+
+#include <signal.h>
+
+struct runtime_hooks {
+    /* The origin of the thread that the caller is about to create, with no parent if it is not to
+     * be recorded. Frames up to `wrapper_cfa` are left out of its stack. */
+    struct thread_origin (*thread_creating)(void *(*start)(void *), uintptr_t wrapper_cfa);
+    void (*thread_created)(struct thread_origin origin);
+    void (*thread_renamed)(pid_t tid, const char *name);
+
+    void (*announce_end)(enum ending ending, int exit_status);
+    void (*expect_child)(pid_t pid);
+    void (*jumping)(uintptr_t sp);
+    /* Ends Tacho's threads, or returns false if there are none. Both keep errno. */
+    bool (*service_leave)(void);
+    void (*service_return)(void);
+    /* The definition that comes after libtacho.so's, or NULL. */
+    void *(*find_next)(const char *name);
+
+    /* The sampler's signal, or 0. */
+    int (*signal)(void);
+    bool (*owns_signal)(const siginfo_t *info);
+    /* For just before the host takes that signal for itself. */
+    void (*yield_signal)(void);
+    /* The host reads these from a descriptor, so the sampler must not start on one. */
+    void (*avoid_signals)(const sigset_t *set);
+
+    /* For the signals that mean a crash. */
+    __typeof__(&crash_takes_signal) crash_takes_signal;
+    __typeof__(&crash_sigaction) crash_sigaction;
+    __typeof__(&crash_signal) crash_signal;
+    __typeof__(&sigaltstack) sigaltstack;
+    void (*signal_stacks_enlarge)(void);
+    __typeof__(&signal_mask_change) mask_change;
+    bool (*mask_reveal)(void);
+    void (*mask_conceal)(void);
+
+    const struct call_rules *call_rules;
+    void (*call_record)(const struct timed_call *timed);
+
+    const struct heap_rules *heap_rules;
+    __typeof__(&heap_allocated) heap_allocated;
+    __typeof__(&heap_freed) heap_freed;
+    __typeof__(&heap_detach) heap_detach;
+    __typeof__(&heap_settle) heap_settle;
+};
+
+extern __attribute__((visibility("default"))) const struct runtime_hooks tacho_runtime_hooks_;

@@ -1,0 +1,366 @@
+#include "lib/runtime/region_file.h"
+
+#include "common/region/directory.h"
+#include "common/region/retention.h"
+#include "lib/core/area.h"
+#include "lib/core/catalogue.h"
+#include "lib/core/recorder.h"
+#include "lib/runtime/handover.h"
+#include "lib/runtime/identity.h"
+#include "lib/runtime/region_hold.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum {
+    MEMFD_NAME_BYTES = 250
+};
+
+enum place {
+    PLACE_PRIVATE,
+    PLACE_RUN_DIRECTORY,
+    PLACE_HANDED_OVER,
+    PLACE_DIRECTORY,
+    PLACE_MEMFD,
+};
+
+static struct directory run_directory; /* its path is empty outside `tacho run` */
+static struct directory directory;
+static int directory_error;
+static int first_seccomp_mode;
+
+static enum place place;
+static char path[PATH_MAX]; /* empty if the region has no file */
+static bool path_is_copy;
+static _Atomic bool is_rescuing;
+
+void region_file_locate(void)
+{
+    const char *run = secure_getenv(RUN_DIRECTORY_VARIABLE);
+    if (run != NULL && strlen(run) < sizeof run_directory.path)
+        memcpy(run_directory.path, run, strlen(run) + 1);
+    handover_locate();
+    directory_error = directory_choose(&directory) ? 0 : errno;
+    first_seccomp_mode = prctl(PR_GET_SECCOMP);
+}
+
+bool region_file_is_collected(void)
+{
+    return place == PLACE_RUN_DIRECTORY || place == PLACE_HANDED_OVER;
+}
+
+const char *region_file_path(void)
+{
+    return path;
+}
+
+/* A filter that the program has installed may kill it for a call that it never makes itself. */
+static bool is_sandboxed(void)
+{
+    return prctl(PR_GET_SECCOMP) != first_seccomp_mode;
+}
+
+/* Growing a file past the limit does not fail: it kills. */
+static uint64_t file_size_limit(void)
+{
+    struct rlimit limit;
+    return getrlimit(RLIMIT_FSIZE, &limit) == 0 ? limit.rlim_cur : UINT64_MAX;
+}
+
+/* A forked child's region must cover its parent's. */
+static uint32_t size_that_fits(uint32_t size_bytes)
+{
+    uint64_t limit_bytes = file_size_limit() / REGION_MIN_BYTES * REGION_MIN_BYTES;
+    return recorder.region == NULL && limit_bytes > 0 ? MIN(size_bytes, limit_bytes) : size_bytes;
+}
+
+/* The header and the first notices must have pages before anything is written. */
+static bool region_prepare(struct region_header *region, uint32_t size_bytes)
+{
+    if (!pages_reserve(region, REGION_HEADER_BYTES))
+        return false;
+    region_lay_out(region, size_bytes);
+    if (recorder.region != NULL && !catalogue_inherit(region, recorder.region))
+        return false;
+    return area_reserve(region, &region->catalogue, 1);
+}
+
+static struct region_header *region_map(int descriptor, uint32_t size_bytes)
+{
+    int flags = descriptor >= 0 ? MAP_SHARED : MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+    void *region = mmap(NULL, size_bytes, PROT_READ | PROT_WRITE, flags, descriptor, 0);
+    if (region == MAP_FAILED)
+        return NULL;
+    if (region_prepare(region, size_bytes))
+        return region;
+    munmap(region, size_bytes);
+    errno = ENOSPC;
+    return NULL;
+}
+
+/* The lock waits only for a reader's glance, and a mapping keeps it after the close. */
+static bool descriptor_prepare(int descriptor, uint32_t size_bytes)
+{
+    errno = EFBIG;
+    return size_bytes <= file_size_limit() && flock(descriptor, LOCK_EX) == 0 &&
+           ftruncate(descriptor, size_bytes) == 0;
+}
+
+static int file_create(const struct directory *parent, uint64_t id)
+{
+    (void)snprintf(path, sizeof path, "%s/%016llx" REGION_SUFFIX, parent->path,
+                   (unsigned long long)id);
+    int descriptor = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (descriptor < 0)
+        path[0] = '\0';
+    return descriptor;
+}
+
+static bool directory_is_anothers(void)
+{
+    struct stat status;
+    return stat(directory.path, &status) == 0 ? status.st_uid != geteuid() : errno == EACCES;
+}
+
+/* A copy is made without a sweep, for which a signal's stack may be too small. */
+static int file_create_swept(const struct directory *parent, uint64_t id)
+{
+    if (!directory_make(parent))
+        return -1;
+    if (!path_is_copy)
+        retention_sweep(parent->path, id);
+    return file_create(parent, id);
+}
+
+static int file_create_own(uint64_t id)
+{
+    static struct directory fallback; /* too large for the stack of a fiber that forks */
+    errno = directory_error;
+    int descriptor = directory_error == 0 ? file_create_swept(&directory, id) : -1;
+    if (descriptor >= 0 || (errno != EACCES && errno != EPERM))
+        return descriptor;
+    int error = errno;
+    directory_choose_default(&fallback);
+    if (directory_is_anothers())
+        descriptor = file_create_swept(&fallback, id);
+    errno = error;
+    return descriptor;
+}
+
+/* Takes over the descriptor, which may be -1. */
+static struct region_header *region_map_file(int descriptor, uint32_t size_bytes)
+{
+    if (descriptor < 0)
+        return NULL;
+    struct region_header *region =
+        descriptor_prepare(descriptor, size_bytes) ? region_map(descriptor, size_bytes) : NULL;
+    int error = errno;
+    close(descriptor);
+    if (region == NULL)
+        region_file_remove();
+    errno = error;
+    return region;
+}
+
+/* Leaves the memfd open for the service thread. Fails if it must be handed over and cannot be. */
+static struct region_header *region_map_memfd(uint32_t size_bytes)
+{
+    char name[MEMFD_NAME_BYTES];
+    (void)snprintf(name, sizeof name, REGION_MEMFD_PREFIX "%.240s", directory.path);
+    int descriptor = is_sandboxed() ? -1 : memfd_create(name, MFD_CLOEXEC);
+    if (descriptor < 0)
+        return NULL;
+    struct region_header *region = NULL;
+    if (fchmod(descriptor, 0600) == 0 && descriptor_prepare(descriptor, size_bytes))
+        region = region_map(descriptor, size_bytes);
+    if (region != NULL && (place != PLACE_HANDED_OVER || handover_send(descriptor))) {
+        region_hold_offer(descriptor);
+        return region;
+    }
+    if (region != NULL)
+        munmap(region, size_bytes);
+    close(descriptor);
+    return NULL;
+}
+
+static struct region_header *region_place_in_run(uint64_t id, uint32_t size_bytes)
+{
+    place = PLACE_RUN_DIRECTORY;
+    struct region_header *region = region_map_file(file_create(&run_directory, id), size_bytes);
+    if (region != NULL)
+        return region;
+    place = PLACE_HANDED_OVER;
+    return region_map_memfd(size_bytes);
+}
+
+/* Sets *file_error if the region should have had a file. */
+static struct region_header *region_place(uint64_t id, uint32_t size_bytes, int *file_error)
+{
+    struct region_header *region =
+        run_directory.path[0] != '\0' ? region_place_in_run(id, size_bytes) : NULL;
+    if (region != NULL)
+        return region;
+    place = PLACE_DIRECTORY;
+    if ((region = region_map_file(file_create_own(id), size_bytes)) != NULL)
+        return region;
+    *file_error = errno;
+    place = PLACE_MEMFD;
+    if ((region = region_map_memfd(size_bytes)) != NULL)
+        return region;
+    place = PLACE_PRIVATE;
+    return region_map(-1, size_bytes);
+}
+
+static void notice_no_file(int error)
+{
+    char text[256];
+    (void)snprintf(text, sizeof text,
+                   "The region is in %s, because its file could not be made (%s); set TACHO_DIR "
+                   "to a writable directory.",
+                   place == PLACE_MEMFD ? "memory that ends with the process"
+                                        : "private memory, where no other process can read it",
+                   strerrordesc_np(error));
+    catalogue_notice(text);
+}
+
+void region_file_expect_child(pid_t pid)
+{
+    struct region_header *region = recorder.region;
+    if (region == NULL || !region_file_is_collected())
+        return;
+    atomic_store(&region->expected_children[abs(pid) % EXPECTED_CHILD_COUNT], pid);
+    atomic_fetch_add(&region->expected_changes, 1);
+}
+
+/* In a forked child, while recorder.region is still the parent's. */
+static void parent_tell(bool parent_is_collected)
+{
+    if (parent_is_collected && !region_file_is_collected())
+        atomic_fetch_or(&recorder.region->lost_children, LOST_TO_RUN);
+    else if (place == PLACE_PRIVATE)
+        atomic_fetch_or(&recorder.region->lost_children, LOST_TO_ALL);
+    else if (getppid() == (pid_t)recorder.region->identity.pid)
+        region_file_expect_child(getpid());
+}
+
+/* Code that a fork interrupted may still write through old pointers, so the child's region covers
+ * the parent's. That also lets go of the parent's lock. */
+static struct region_header *region_replace_parent(struct region_header *region)
+{
+    size_t size_bytes = region->size_bytes;
+    if (mremap(region, size_bytes, size_bytes, MREMAP_MAYMOVE | MREMAP_FIXED, recorder.region) !=
+        MAP_FAILED)
+        return recorder.region;
+    munmap(region, size_bytes);
+    region_file_remove();
+    return NULL;
+}
+
+bool region_file_create(uint32_t wanted_bytes, enum clock_kind clock)
+{
+    uint32_t size_bytes = size_that_fits(wanted_bytes);
+    struct clock_reading started = clock_read(clock);
+    uint64_t id = identity_new_region_id();
+    bool parent_is_collected = region_file_is_collected();
+    path[0] = '\0';
+    path_is_copy = false;
+    atomic_store(&is_rescuing, false);
+    region_hold_offer(-1);
+    int file_error = 0;
+    struct region_header *region = region_place(id, size_bytes, &file_error);
+    if (recorder.region != NULL)
+        parent_tell(parent_is_collected);
+    if (region == NULL)
+        return false;
+
+    identity_fill(&region->identity, recorder.region != NULL ? &recorder.region->identity : NULL);
+    region->identity.region_id = id;
+    region->identity.clock_kind = clock;
+    region->identity.started = started;
+    region->status[0].now = clock_read(clock);
+    region->started_boot_ns = clock_ns(CLOCK_BOOTTIME);
+    region->exit_status = -1;
+    if (recorder.region != NULL && (region = region_replace_parent(region)) == NULL)
+        return false;
+
+    recorder.region = region;
+    recorder.clock = clock;
+    pool_reset();
+    if (size_bytes < wanted_bytes)
+        catalogue_notice("The region is smaller than size= asks, because of ulimit -f.");
+    if (file_error != 0)
+        notice_no_file(file_error);
+    return true;
+}
+
+static bool range_write(int descriptor, const void *bytes, size_t offset, size_t size_bytes)
+{
+    return lseek(descriptor, (off_t)offset, SEEK_SET) >= 0 &&
+           write(descriptor, bytes, size_bytes) == (ssize_t)size_bytes;
+}
+
+static bool range_copy(int descriptor, uint32_t offset, size_t size_bytes)
+{
+    return range_write(descriptor, region_at(recorder.region, offset), offset, size_bytes);
+}
+
+/* The header goes first, so that its marks cover nothing that was not copied. */
+static bool region_copy(int descriptor)
+{
+    const struct region_header *region = recorder.region;
+    bool is_copied =
+        range_copy(descriptor, 0, REGION_HEADER_BYTES) &&
+        range_write(descriptor, &(uint32_t){0}, offsetof(struct region_header, service_futex),
+                    sizeof region->service_futex) &&
+        range_copy(descriptor, region->pool.offset, region->pool.used_bytes) &&
+        range_copy(descriptor, region->catalogue.offset, region->catalogue.used_bytes);
+    for (int channel = 0; channel < CHANNEL_COUNT && is_copied; channel++) {
+        const struct ring *ring = &region->rings[channel];
+        is_copied = range_copy(descriptor, ring->offset,
+                               (size_t)ring_block_count(ring->extent) * ring->block_bytes);
+    }
+    return is_copied;
+}
+
+static void copy_make(void)
+{
+    if (path_is_copy)
+        region_file_remove();
+    path_is_copy = true;
+    int descriptor = file_create_own(recorder.region->identity.region_id);
+    if (descriptor < 0)
+        return;
+    /* The mapping only keeps the lock, so that the copy is not taken for dead too early. */
+    if (!descriptor_prepare(descriptor, recorder.region->size_bytes) || !region_copy(descriptor) ||
+        mmap(NULL, 1, PROT_NONE, MAP_SHARED, descriptor, 0) == MAP_FAILED)
+        region_file_remove();
+    close(descriptor);
+}
+
+void region_file_rescue(void)
+{
+    bool has_file = !path_is_copy && (access(path, F_OK) == 0 || errno != ENOENT);
+    if (has_file || place == PLACE_HANDED_OVER || is_sandboxed() ||
+        atomic_exchange(&is_rescuing, true))
+        return;
+    copy_make();
+    atomic_store(&is_rescuing, false);
+}
+
+void region_file_remove(void)
+{
+    if (path[0] != '\0')
+        unlink(path);
+    path[0] = '\0';
+}

@@ -1,0 +1,28 @@
+/* Starts and stops the recorder, and follows the process through fork, exec and exit. */
+#pragma once
+
+#include "common/format/region.h"
+
+/* Set by the static archive when a shared copy of the library does the recording. */
+extern __attribute__((visibility("hidden"))) bool runtime_is_forwarded;
+
+/* Applies settings text on top of those in force. On failure nothing changes, and tacho_error()
+ * says why. */
+bool runtime_apply(const char *text);
+
+/* The same, but it never starts the recorder and leaves no notice. "" enacts the settings again. */
+bool runtime_apply_quietly(const char *text);
+
+/* For the service thread: applies and answers a request that waits in the mailbox. Returns false if
+ * it has to come back for that. */
+bool runtime_serve_mailbox(void);
+
+/* Sets what tacho_error() says. */
+void runtime_fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* Whether the region is this process's own, which it is not in a child of vfork. */
+bool runtime_owns_region(void);
+
+/* Brings the region up to date and says how the process is about to end; ENDING_NONE takes that
+ * back. Safe in a signal handler and after vfork. */
+void runtime_announce_end(enum ending ending, int exit_status);

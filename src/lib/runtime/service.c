@@ -1,0 +1,289 @@
+/* glibc runs exit() on the last thread to leave. That must never be the service thread, which
+ * cannot see the host's descriptors and would lose its buffered output. So when the thread that
+ * started the service leaves, it starts a keeper: a thread that shares the host's descriptors and
+ * only waits for the service thread, which in turn leaves once the host's own threads have.
+ */
+#include "lib/runtime/service.h"
+
+#include "common/unwind/loaded.h"
+#include "lib/core/catalogue.h"
+#include "lib/core/lock.h"
+#include "lib/core/registry.h"
+#include "lib/core/ring.h"
+#include "lib/probes/calls/timed_calls.h"
+#include "lib/probes/cpu/fast_clock.h"
+#include "lib/probes/cpu/sampler.h"
+#include "lib/probes/offcpu/offcpu.h"
+#include "lib/probes/usage/usage.h"
+#include "lib/runtime/own_thread.h"
+#include "lib/runtime/region_file.h"
+#include "lib/runtime/region_hold.h"
+#include "lib/runtime/runtime.h"
+#include "lib/runtime/snapshots.h"
+#include "lib/runtime/status.h"
+#include "lib/runtime/thread_scan.h"
+
+#include <limits.h>
+#include <pthread.h>
+#include <sys/param.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* The pause between rounds doubles while nothing changes. Checks of every thread start often too,
+ * since threads name themselves early. */
+enum {
+    MIN_PAUSE_NS = 5000000,
+    MAX_PAUSE_NS = 100000000,
+    MAX_CHECK_PAUSE_NS = 1000000000,
+    CHECK_WAIT_NS = 100000000,
+};
+
+static struct {
+    pthread_t thread;
+    pthread_key_t starter_key;
+    bool has_key;
+
+    _Atomic bool is_joinable; /* whoever clears it joins the thread */
+    _Atomic uint32_t is_running;
+    _Atomic bool must_stop;
+    _Atomic uint32_t checks_wanted;
+    _Atomic uint32_t checks_done;
+    _Atomic bool has_keeper;
+    _Atomic pid_t keeper_tid;
+} service;
+
+static char keeper_role;
+
+struct rounds {
+    struct thread_scan thread_scan;
+    uint64_t pause_ns;
+    uint64_t next_reading_ns; /* from now */
+    uint64_t check_pause_ns;
+    uint64_t next_check_ns;
+    uint64_t own_cpu_ns;
+    uint64_t modules_digest;
+};
+
+void service_wake(void)
+{
+    mailbox_ring(&recorder.region->mailbox);
+}
+
+bool service_is_running(void)
+{
+    return atomic_load(&service.is_running);
+}
+
+static void own_cpu_discount(struct rounds *rounds)
+{
+    uint64_t own_cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    status_discount_cpu(own_cpu_ns - rounds->own_cpu_ns);
+    rounds->own_cpu_ns = own_cpu_ns;
+}
+
+/* Modules that no stack needs must not take the room of names. */
+static bool catalogue_is_roomy(void)
+{
+    const struct region_area *area = &recorder.region->catalogue;
+    return atomic_load(&area->used_bytes) < area->size_bytes / 4;
+}
+
+static void service_check(struct rounds *rounds)
+{
+    uint32_t wanted = atomic_load(&service.checks_wanted);
+    uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+    if (wanted == atomic_load(&service.checks_done) && now_ns < rounds->next_check_ns)
+        return;
+    rounds->check_pause_ns = MIN(rounds->check_pause_ns * 2, MAX_CHECK_PAUSE_NS);
+    rounds->next_check_ns = now_ns + rounds->check_pause_ns;
+
+    thread_scan_check(&rounds->thread_scan);
+    loaded_modules_name(&rounds->modules_digest, catalogue_is_roomy);
+    own_cpu_discount(rounds);
+    status_update();
+
+    if (atomic_exchange(&service.checks_done, wanted) != wanted)
+        futex_wake(&service.checks_done, INT_MAX);
+}
+
+static void service_round(struct rounds *rounds, bool has_descriptors)
+{
+    atomic_store_explicit(&recorder.region->alive_ticks, recorder_now(), memory_order_relaxed);
+    sampler_check_handler();
+    if (has_descriptors)
+        fast_clocks_serve();
+    for (int channel = 0; channel < CHANNEL_COUNT; channel++)
+        ring_grow_ahead(&recorder.region->rings[channel]);
+
+    rounds->thread_scan.own_tids[1] = atomic_load(&service.keeper_tid);
+    bool keeper_is_starting =
+        atomic_load(&service.has_keeper) && rounds->thread_scan.own_tids[1] == 0;
+    bool has_found = !keeper_is_starting && thread_scan_search(&rounds->thread_scan);
+    rounds->pause_ns = has_found ? MIN_PAUSE_NS : MIN(rounds->pause_ns * 2, MAX_PAUSE_NS);
+    service_check(rounds);
+    uint64_t longest_pause_ns = snapshots_serve();
+    rounds->next_reading_ns = usage_serve(rounds->thread_scan.directory);
+    rounds->pause_ns = MIN(rounds->pause_ns, longest_pause_ns);
+}
+
+/* Samples waits meanwhile, which is due far more often than a round. */
+static void service_pause(struct rounds *rounds, uint32_t wakes, uint64_t pause_ns)
+{
+    struct mailbox *mailbox = &recorder.region->mailbox;
+    uint64_t end_ns = clock_ns(CLOCK_MONOTONIC) + pause_ns;
+    for (;;) {
+        uint64_t next_poll_ns = offcpu_serve(rounds->thread_scan.directory);
+        own_cpu_discount(rounds);
+        uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+        if (now_ns >= end_ns || atomic_load(&mailbox->wakes) != wakes)
+            return;
+        mailbox_wait(&mailbox->wakes, wakes, MIN(end_ns - now_ns, next_poll_ns));
+    }
+}
+
+/* Has the kernel mark the region when this thread dies. The list replaces glibc's, which a thread
+ * that takes no robust mutex has no use for, and is private so that no reader can redirect it. */
+static void service_futex_take(void)
+{
+    static struct robust_list_head head;
+    static struct robust_list entry = {&head.list};
+    _Atomic uint32_t *futex = &recorder.region->service_futex;
+    head.list.next = &entry;
+    head.futex_offset = (long)((uintptr_t)futex - (uintptr_t)&entry);
+    if (syscall(SYS_set_robust_list, &head, sizeof head) == 0)
+        atomic_store(futex, (uint32_t)gettid());
+}
+
+static void service_run(void)
+{
+    struct rounds rounds = {
+        .thread_scan = {.directory = -1, .own_tids = {gettid()}},
+        .pause_ns = MIN_PAUSE_NS,
+        .check_pause_ns = MIN_PAUSE_NS,
+    };
+    service_futex_take();
+    bool has_descriptors = region_hold_take(region_file_path());
+    if (has_descriptors)
+        thread_scan_open(&rounds.thread_scan);
+    else
+        catalogue_notice(
+            "close_range is denied, so only threads that call Tacho or that `tacho run` "
+            "sees start were sampled, and at most at the kernel's tick rate.");
+
+    struct mailbox *mailbox = &recorder.region->mailbox;
+    for (;;) {
+        uint32_t wakes = atomic_load(&mailbox->wakes);
+        if (atomic_load(&service.must_stop))
+            break;
+        bool is_served = runtime_serve_mailbox();
+        service_round(&rounds, has_descriptors);
+        if (rounds.thread_scan.own_tids[1] != 0 && thread_scan_host_has_left(&rounds.thread_scan))
+            break;
+        uint64_t pause_ns = is_served ? rounds.pause_ns : MIN_PAUSE_NS;
+        service_pause(&rounds, wakes, MIN(pause_ns, rounds.next_reading_ns));
+    }
+    snapshots_flush();
+    offcpu_finish();
+    fast_clocks_reset();
+    atomic_store(&recorder.region->service_futex, 0);
+    atomic_store(&service.is_running, false);
+    futex_wake(&service.is_running, INT_MAX);
+}
+
+static void service_join(void)
+{
+    if (atomic_exchange(&service.is_joinable, false))
+        pthread_join(service.thread, NULL);
+}
+
+static void keeper_run(void)
+{
+    atomic_store(&service.keeper_tid, gettid());
+    service_wake();
+    service_join();
+    atomic_store(&service.keeper_tid, 0);
+    atomic_store(&service.has_keeper, false);
+    pthread_detach(pthread_self());
+}
+
+void *service_main(void *role)
+{
+    own_thread_has_begun();
+    timed_calls_ignore_thread();
+    prctl(PR_SET_NAME, "tacho");
+    if (role == &keeper_role)
+        keeper_run();
+    else
+        service_run();
+    return NULL;
+}
+
+static bool thread_spawn(pthread_t *thread, void *role)
+{
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    sigdelset(&all, SIGSYS); /* see lib/core/lock.c */
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    bool is_started = own_thread_start(thread, service_main, role);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return is_started;
+}
+
+static void on_starter_exit(void *unused)
+{
+    (void)unused;
+    pthread_t keeper;
+    if (!atomic_load(&service.is_joinable) || atomic_exchange(&service.has_keeper, true))
+        return;
+    if (!thread_spawn(&keeper, &keeper_role))
+        service_stop();
+}
+
+bool service_start(void)
+{
+    if (atomic_load(&service.is_running))
+        return true;
+    if (!service.has_key && pthread_key_create(&service.starter_key, on_starter_exit) != 0)
+        return false;
+    service.has_key = true;
+
+    atomic_store(&service.must_stop, false);
+    atomic_store(&service.is_running, true);
+    if (pthread_setspecific(service.starter_key, &service) != 0 ||
+        !thread_spawn(&service.thread, NULL)) {
+        atomic_store(&service.is_running, false);
+        return false;
+    }
+    atomic_store(&service.is_joinable, true);
+    return true;
+}
+
+void service_stop(void)
+{
+    atomic_store(&service.must_stop, true);
+    service_wake();
+    service_join();
+    /* If the keeper does the joining, wait until it is done with the handle. */
+    while (atomic_load(&service.is_running) || atomic_load(&service.keeper_tid) != 0)
+        futex_wait(&service.is_running, atomic_load(&service.is_running), MIN_PAUSE_NS / 10);
+}
+
+void service_reset(void)
+{
+    atomic_store(&service.is_joinable, false);
+    atomic_store(&service.is_running, false);
+    atomic_store(&service.has_keeper, false);
+    atomic_store(&service.keeper_tid, 0);
+}
+
+void service_check_now(void)
+{
+    if (!atomic_load(&service.is_running))
+        return;
+    uint32_t done = atomic_load(&service.checks_done);
+    atomic_fetch_add(&service.checks_wanted, 1);
+    service_wake();
+    futex_wait(&service.checks_done, done, CHECK_WAIT_NS);
+}

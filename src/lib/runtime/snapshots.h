@@ -1,0 +1,27 @@
+/* Decides when the process writes a snapshot of itself. A trigger only leaves a note, and the
+ * service thread does the writing once the time after it has passed. */
+#pragma once
+
+#include "common/format/trigger.h"
+#include "common/settings/settings.h"
+
+/* Under the profiler's lock, and in a forked child again. */
+void snapshots_configure(const struct settings *settings);
+
+/* For the service thread, in each round. Returns the longest that it may now sleep. */
+uint64_t snapshots_serve(void);
+
+/* Writes what is pending without waiting any longer. For the service thread as it stops. */
+void snapshots_flush(void);
+
+/* Sees to what is pending, and to snapshot_at_exit=, once the region says how the process ends.
+ * Without `may_write` it is safe in a signal handler, and leaves the work to the service thread if
+ * there is one. */
+void snapshots_finish(bool may_write);
+
+/* Fills in the time if it is 0, and keeps no pointer. Returns whether a snapshot will be written
+ * for it. Safe in a signal handler. */
+bool snapshots_trigger(struct trigger_entry trigger);
+
+/* The recorder's hook. */
+void snapshots_over_budget(uint64_t thread_id, uint32_t site, uint64_t start_ticks);

@@ -1,0 +1,71 @@
+#include "lib/runtime/status.h"
+
+#include "lib/core/recorder.h"
+
+#include <sys/param.h>
+#include <sys/resource.h>
+
+static _Atomic uint64_t discounted_cpu_ns;
+static _Atomic bool is_updating;
+
+static struct resource_limits limits_read(void)
+{
+    struct resource_limits limits = {0};
+    for (int resource = 0; resource < RESOURCE_COUNT; resource++) {
+        struct rlimit limit;
+        if (getrlimit(resource, &limit) != 0)
+            continue;
+        limits.known |= UINT64_C(1) << resource;
+        limits.soft[resource] = limit.rlim_cur + 1;
+        limits.hard[resource] = limit.rlim_max + 1;
+    }
+    return limits;
+}
+
+void status_open(const struct settings *settings)
+{
+    atomic_store(&discounted_cpu_ns, clock_ns(CLOCK_PROCESS_CPUTIME_ID));
+    atomic_store(&is_updating, false);
+    atomic_store(&recorder.region->lowest_rate_hz, UINT32_MAX);
+    recorder.region->status[0].limits = limits_read();
+    status_publish_settings(settings);
+    /* Pairs with a reader's acquire of the magic. */
+    atomic_store_explicit(&recorder.region->magic, REGION_MAGIC, memory_order_release);
+}
+
+void status_publish_settings(const struct settings *settings)
+{
+    struct region_header *region = recorder.region;
+    uint64_t count = atomic_load(&region->settings_count) + 1;
+    settings_format(settings, region->settings[count % 2], REGION_SETTINGS_BYTES);
+    atomic_store(&region->settings_count, count);
+}
+
+void status_publish_rate(uint32_t rate_hz)
+{
+    struct region_header *region = recorder.region;
+    atomic_store(&region->lowest_rate_hz, MIN(atomic_load(&region->lowest_rate_hz), rate_hz));
+    atomic_store(&region->highest_rate_hz, MAX(atomic_load(&region->highest_rate_hz), rate_hz));
+}
+
+void status_discount_cpu(uint64_t cpu_ns)
+{
+    atomic_fetch_add(&discounted_cpu_ns, cpu_ns);
+}
+
+void status_update(void)
+{
+    if (atomic_exchange(&is_updating, true))
+        return;
+    struct region_header *region = recorder.region;
+    uint64_t count = atomic_load(&region->status_count) + 1;
+    uint64_t discounted_ns = atomic_load(&discounted_cpu_ns);
+    uint64_t cpu_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
+    region->status[count % 2] = (struct process_status){
+        .now = clock_read(recorder.clock),
+        .cpu_ns = cpu_ns > discounted_ns ? cpu_ns - discounted_ns : 0,
+        .limits = limits_read(),
+    };
+    atomic_store(&region->status_count, count);
+    atomic_store(&is_updating, false);
+}

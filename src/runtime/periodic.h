@@ -1,8 +1,0 @@
-/* Runs the program's periodic callbacks. They get a thread of their own, which is recorded like any
- * other: the service thread cannot see the program's descriptors, and must never wait for it. */
-#pragma once
-
-#include "format/settings.h"
-
-/* Under the profiler's lock, once the gate is set. Only a thread of the program's may start one. */
-void periodic_configure(const struct settings *settings, bool may_start_thread);

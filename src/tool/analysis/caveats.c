@@ -1,0 +1,214 @@
+/* The checks behind caveats. Each has a threshold, below which it would only be noise. */
+#include "tool/analysis/caveats.h"
+
+#include "tool/util/names.h"
+#include "tool/util/text.h"
+
+#include <math.h>
+#include <signal.h>
+
+static const double ROUGH_MARGIN_POINTS = 5;
+static const double UNSAMPLED_SHARE = 0.10;
+static const uint64_t UNSAMPLED_MIN_NS = 20000000; /* two ticks of the slowest kernel clock */
+static const double CUT_SHARE = 0.01;
+static const double UNNAMED_SHARE = 0.05;
+
+void caveats_add(GArray *caveats, const char *kind, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    struct caveat caveat = {kind, g_strdup_vprintf(format, arguments)};
+    va_end(arguments);
+    g_array_append_val(caveats, caveat);
+}
+
+static void check_sample_count(GArray *caveats, const struct summary *summary)
+{
+    if (summary->cpu->total == 0)
+        return;
+    /* The 95% margin of a share of one half. Unequal weights count as fewer samples (Kish). */
+    double margin_points = 1.96 * 50 * sqrt(summary->squared_weights) / summary->cpu->total;
+    if (margin_points > ROUGH_MARGIN_POINTS)
+        caveats_add(
+            caveats, "few_samples",
+            "With %s sample%s, percentages are rough (up to %.0f points off); record for longer "
+            "or raise rate=.",
+            text_count(summary->samples).text, summary->samples == 1 ? "" : "s", margin_points);
+}
+
+static uint64_t count_overwritten(const struct summary *summary)
+{
+    uint64_t events = 0;
+    for (guint i = 0; i < summary->processes->len; i++)
+        events += ((const struct process *)summary->processes->pdata[i])->overwritten_events;
+    return events;
+}
+
+static void check_history(GArray *caveats, const struct summary *summary)
+{
+    uint64_t events = count_overwritten(summary);
+    if (events > 0)
+        caveats_add(
+            caveats, "history_overwritten",
+            "This is recent history only: %s older events were overwritten. A larger size= keeps "
+            "more.",
+            text_count(events).text);
+}
+
+static void check_unsampled_time(GArray *caveats, const struct summary *summary)
+{
+    uint64_t kernel_ns;
+    if (!summary_kernel_cpu(summary, &kernel_ns) || kernel_ns <= summary->cpu->total)
+        return;
+    uint64_t missing_ns = kernel_ns - summary->cpu->total;
+    if (missing_ns >= UNSAMPLED_MIN_NS && missing_ns > UNSAMPLED_SHARE * kernel_ns)
+        caveats_add(
+            caveats, "unsampled_time",
+            "Samples cover only %s of the %s of CPU time that the kernel counted, and percentages "
+            "are of that part. The rest ran in very short threads or processes, with sampling off "
+            "or blocked, or outside the history that was kept.",
+            text_duration(summary->cpu->total).text, text_duration(kernel_ns).text);
+}
+
+static void check_cut_stacks(GArray *caveats, const struct summary *summary)
+{
+    uint64_t cut = summary->samples - summary->unwound_samples;
+    if (cut > CUT_SHARE * summary->samples)
+        caveats_add(
+            caveats, "cut_stacks",
+            "%s of %s stacks stop short of their root, so the total times of outer functions are "
+            "too low. `tacho report --tree` shows why each was cut.",
+            text_count(cut).text, text_count(summary->samples).text);
+}
+
+/* By module index: the CPU time in functions of it that have no name. A module that was not found
+ * hides callers too, so time anywhere under its frames counts. */
+static uint64_t *weigh_unnamed_code(const struct summary *summary)
+{
+    uint64_t *weights = g_new0(uint64_t, summary->recording->modules->len);
+    for (uint32_t i = 1; i < summary->cpu_tree->node_count; i++) {
+        const struct call_node *node = &summary->cpu_tree->nodes[i];
+        const struct module *module = node->function->module;
+        if (module && !node->function->is_named)
+            weights[module->index] += module->was_found ? node->self : node->total;
+    }
+    return weights;
+}
+
+static void check_symbols(GArray *caveats, const struct summary *summary)
+{
+    g_autofree uint64_t *weights = weigh_unnamed_code(summary);
+    g_autoptr(GPtrArray) absent = g_ptr_array_new();
+    g_autoptr(GPtrArray) stripped = g_ptr_array_new();
+    for (guint i = 0; i < summary->recording->modules->len; i++) {
+        const struct module *module = summary->recording->modules->pdata[i];
+        if (!module->was_found && weights[i] > 0)
+            g_ptr_array_add(absent, (char *)module->path);
+        else if (weights[i] > UNNAMED_SHARE * summary->cpu->total)
+            g_ptr_array_add(stripped, (char *)module->name);
+    }
+
+    g_autofree char *absent_list = names_list(absent);
+    g_autofree char *stripped_list = names_list(stripped);
+    if (absent->len > 0)
+        caveats_add(
+            caveats, "missing_modules",
+            "Code in %s is shown as addresses: the file was gone or had been replaced when names "
+            "were looked up. Keep it in place until the recording is saved.",
+            absent_list);
+    if (stripped->len > 0)
+        caveats_add(
+            caveats, "missing_symbols",
+            "Some functions in %s have no symbols. To name them, install the debug symbols, set "
+            "DEBUGINFOD_URLS or build without stripping, and record again.",
+            stripped_list);
+}
+
+static void check_percentiles(GArray *caveats, const struct summary *summary)
+{
+    g_autoptr(GPtrArray) names = g_ptr_array_new();
+    for (guint i = 0; i < summary->zones->len; i++) {
+        const struct zone_stats *zone = &g_array_index(summary->zones, struct zone_stats, i);
+        if (zone_stats_is_subset(zone))
+            g_ptr_array_add(names, (char *)zone->name);
+    }
+    g_autofree char *list = names_list(names);
+    if (names->len > 0)
+        caveats_add(
+            caveats, "partial_percentiles",
+            "The p50 and p99 of %s cover only the recorded calls, and not those that were under "
+            "a threshold, lost or overwritten. The setting NAME.histogram=on covers every call.",
+            list);
+}
+
+static void check_totals_apply(GArray *caveats, const struct summary *summary)
+{
+    if (!scope_is_whole_processes(&summary->scope) && summary->recording->totals->len > 0)
+        caveats_add(
+            caveats, "zones_from_records",
+            "Exact totals are per process and for the whole run, so with a thread or time filter "
+            "zones are counted from their records. That leaves out TACHO_TOTAL sites and calls "
+            "that were under a threshold, lost or overwritten.");
+}
+
+static void check_heap_source(GArray *caveats, const struct summary *summary)
+{
+    if (summary->heap->uses_markers)
+        caveats_add(
+            caveats, "heap_from_records",
+            "With a thread or time filter, or after a cut, the heap is counted from its markers. "
+            "That leaves out blocks from before the window or the history that was kept, and a "
+            "block seems live if the marker of its free was lost or left out.");
+}
+
+static void check_faults(GArray *caveats, const struct summary *summary)
+{
+    g_autoptr(GPtrArray) names = g_ptr_array_new();
+    for (guint i = 0; i < summary->processes->len; i++) {
+        const struct process *process = summary->processes->pdata[i];
+        int signal = process->fate == FATE_KILLED && !process->crash ? process->signal : 0;
+        if (signal == SIGSEGV || signal == SIGBUS || signal == SIGFPE || signal == SIGILL ||
+            signal == SIGTRAP || signal == SIGSYS || signal == SIGABRT)
+            g_ptr_array_add(names, (char *)process->name);
+    }
+    g_autofree char *list = names_list(names);
+    if (names->len > 0)
+        caveats_add(
+            caveats, "fault_not_recorded",
+            "The fault of %s was not recorded, so no stack here is that of the crash. The kernel "
+            "calls no handler for a fault that is blocked or ignored, or for a seccomp filter that "
+            "kills.",
+            list);
+}
+
+static void clear_caveat(void *caveat)
+{
+    g_free(((struct caveat *)caveat)->text);
+}
+
+GArray *caveats_new(void)
+{
+    GArray *caveats = g_array_new(false, false, sizeof(struct caveat));
+    g_array_set_clear_func(caveats, clear_caveat);
+    return caveats;
+}
+
+GArray *caveats_find(const struct summary *summary)
+{
+    GArray *caveats = caveats_new();
+    check_faults(caveats, summary);
+    check_history(caveats, summary);
+    if (summary->parts & SUMMARY_CPU) {
+        check_sample_count(caveats, summary);
+        check_unsampled_time(caveats, summary);
+        check_cut_stacks(caveats, summary);
+        check_symbols(caveats, summary);
+    }
+    if (summary->parts & SUMMARY_ZONES) {
+        check_percentiles(caveats, summary);
+        check_totals_apply(caveats, summary);
+    }
+    if (summary->parts & SUMMARY_HEAP)
+        check_heap_source(caveats, summary);
+    return caveats;
+}

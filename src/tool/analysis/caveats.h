@@ -1,0 +1,16 @@
+/* What a reader must know before trusting a summary's figures. */
+#pragma once
+
+#include "tool/analysis/summary.h"
+
+struct caveat {
+    const char *kind; /* a stable word for programs */
+    char *text;       /* the cause and the fix, for people */
+};
+
+/* An array of struct caveat, about the parts that the summary read. */
+GArray *caveats_find(const struct summary *summary);
+
+/* For other analyses, which find their own. */
+GArray *caveats_new(void);
+void caveats_add(GArray *caveats, const char *kind, const char *format, ...) G_GNUC_PRINTF(3, 4);

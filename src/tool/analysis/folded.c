@@ -1,0 +1,50 @@
+/* Folded text. Stacks link from the innermost frame outwards, so they are gathered first. */
+#include "tool/analysis/folded.h"
+
+static bool breaks_line(gunichar character)
+{
+    GUnicodeType type = g_unichar_type(character);
+    return type == G_UNICODE_CONTROL || type == G_UNICODE_LINE_SEPARATOR ||
+           type == G_UNICODE_PARAGRAPH_SEPARATOR;
+}
+
+void folded_append_name(GString *text, const char *name)
+{
+    for (; *name; name = g_utf8_next_char(name)) {
+        gunichar character = g_utf8_get_char(name);
+        if (character == ';')
+            g_string_append_c(text, ':');
+        else if (character < 0x80 && g_ascii_isprint(character))
+            g_string_append_c(text, *name);
+        else
+            g_string_append_unichar(text, breaks_line(character) ? '?' : character);
+    }
+}
+
+static void append_frames(GString *text, const struct stack *stack, bool wants_zones)
+{
+    g_autofree const char **names = g_new(const char *, stack->depth);
+    size_t count = 0;
+    for (; stack; stack = stack->caller) {
+        if ((stack->frame->function->kind == FUNCTION_ZONE) == wants_zones)
+            names[count++] = stack->frame->function->name;
+    }
+    if (count == 0 && !wants_zones)
+        names[count++] = "[unknown]";
+
+    while (count-- > 0) {
+        folded_append_name(text, names[count]);
+        if (count > 0)
+            g_string_append_c(text, ';');
+    }
+}
+
+void folded_append(GString *text, const struct stack *stack)
+{
+    append_frames(text, stack, false);
+}
+
+void folded_append_zones(GString *text, const struct stack *stack)
+{
+    append_frames(text, stack, true);
+}

@@ -1,0 +1,150 @@
+#include "tool/analysis/heap.h"
+
+#include "tool/analysis/heap_blocks.h"
+#include "tool/analysis/order.h"
+
+#include <math.h>
+#include <string.h>
+
+/* Adds up uses that have the same key. */
+struct grouping {
+    GArray *uses;
+    GHashTable *positions; /* by key, plus 1 */
+};
+
+struct gathering {
+    const struct scope *scope;
+    struct heap *heap;
+    struct grouping grouping;
+};
+
+static struct grouping grouping_new(void)
+{
+    return (struct grouping){g_array_new(false, false, sizeof(struct heap_use)),
+                             g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL)};
+}
+
+static void amount_add(struct heap_amount *sum, const struct heap_amount *amount)
+{
+    sum->bytes += amount->bytes;
+    sum->block_parts += amount->block_parts;
+    sum->variance += amount->variance;
+}
+
+static void grouping_add(struct grouping *grouping, const struct heap_use *use, const char *label)
+{
+    g_autofree char *key = g_strdup_printf("%u %zu %s%s", use->process->index,
+                                           strlen(use->allocator), use->allocator, label);
+    guint position = GPOINTER_TO_UINT(g_hash_table_lookup(grouping->positions, key));
+    if (position == 0) {
+        g_array_append_val(grouping->uses, *use);
+        g_hash_table_insert(grouping->positions, g_steal_pointer(&key),
+                            GUINT_TO_POINTER(grouping->uses->len));
+        return;
+    }
+    struct heap_use *sum = &g_array_index(grouping->uses, struct heap_use, position - 1);
+    amount_add(&sum->allocated, &use->allocated);
+    amount_add(&sum->live, &use->live);
+}
+
+static void gathering_add(struct gathering *gathering, const struct heap_use *use)
+{
+    char label[16];
+    g_snprintf(label, sizeof label, "%u", use->stack ? use->stack->index + 1 : 0);
+    grouping_add(&gathering->grouping, use, label);
+}
+
+static bool totals_apply(const struct scope *scope, const struct process *process)
+{
+    return process->has_heap_totals && scope_is_whole_processes(scope);
+}
+
+static uint64_t less(uint64_t whole, uint64_t part)
+{
+    return whole - MIN(whole, part);
+}
+
+static void add_total(void *state, const struct heap_total *total)
+{
+    struct gathering *gathering = state;
+    if (!scope_has_process(gathering->scope, total->process) ||
+        !totals_apply(gathering->scope, total->process))
+        return;
+    struct heap_amount live = {less(total->allocated.bytes, total->freed.bytes),
+                               less(total->allocated.block_parts, total->freed.block_parts),
+                               less(total->allocated.variance, total->freed.variance)};
+    gathering_add(gathering, &(struct heap_use){total->process, total->allocator, total->stack,
+                                                total->allocated, live});
+}
+
+static void add_block(void *state, const struct heap_block *block)
+{
+    struct gathering *gathering = state;
+    if (totals_apply(gathering->scope, block->thread->process))
+        return;
+    struct heap_amount amount = heap_amount_of(block->size_bytes, block->weight_bytes);
+    gathering->heap->uses_markers = true;
+    gathering_add(gathering,
+                  &(struct heap_use){block->thread->process, block->allocator, block->stack, amount,
+                                     block->freer ? (struct heap_amount){0} : amount});
+}
+
+struct heap *heap_read(struct recording *recording, const struct scope *scope, GError **error)
+{
+    bool needs_totals = false;
+    bool needs_markers = false;
+    for (guint i = 0; i < recording->processes->len; i++) {
+        const struct process *process = recording->processes->pdata[i];
+        if (scope_has_process(scope, process))
+            *(totals_apply(scope, process) ? &needs_totals : &needs_markers) = true;
+    }
+    needs_markers &= recording_has_heap_markers(recording);
+
+    struct gathering gathering = {scope, g_new0(struct heap, 1), grouping_new()};
+    gathering.heap->uses = gathering.grouping.uses;
+    if ((needs_totals || needs_markers) &&
+        !heap_blocks_read(recording, scope, needs_markers ? add_block : NULL, add_total, &gathering,
+                          error))
+        g_clear_pointer(&gathering.heap, heap_free);
+    g_hash_table_destroy(gathering.grouping.positions);
+    return gathering.heap;
+}
+
+void heap_free(struct heap *heap)
+{
+    g_array_unref(heap->uses);
+    g_free(heap);
+}
+
+static int compare_uses(const void *left, const void *right, void *order)
+{
+    const struct heap_use *a = left;
+    const struct heap_use *b = right;
+    int by_live = order_descending(a->live.bytes, b->live.bytes);
+    int by_allocated = order_descending(a->allocated.bytes, b->allocated.bytes);
+    int by_size = *(enum heap_order *)order == HEAP_BY_LIVE ? by_live ?: by_allocated
+                                                            : by_allocated ?: by_live;
+    return by_size
+               ?: order_ascending(a->stack ? a->stack->index : 0, b->stack ? b->stack->index : 0);
+}
+
+GArray *heap_rank(const struct heap *heap, heap_labeller *labeller, enum heap_order order)
+{
+    struct grouping grouping = grouping_new();
+    g_autoptr(GString) label = g_string_new(NULL);
+    for (guint i = 0; i < heap->uses->len; i++) {
+        const struct heap_use *use = &g_array_index(heap->uses, struct heap_use, i);
+        g_string_truncate(label, 0);
+        if (labeller && use->stack)
+            labeller(label, use->stack);
+        grouping_add(&grouping, use, label->str);
+    }
+    g_hash_table_destroy(grouping.positions);
+    g_array_sort_with_data(grouping.uses, compare_uses, &order);
+    return grouping.uses;
+}
+
+uint64_t heap_amount_margin(const struct heap_amount *amount)
+{
+    return (uint64_t)(2 * 1024 * sqrt((double)amount->variance));
+}

@@ -1,0 +1,107 @@
+#include "tool/analysis/last_moments.h"
+
+#include "tool/analysis/order.h"
+#include "tool/util/text.h"
+
+static void moment_clear(void *moment)
+{
+    g_clear_pointer(&((struct last_moment *)moment)->open_calls, g_array_unref);
+}
+
+GArray *last_moments_new(const struct recording *recording)
+{
+    GArray *moments = g_array_new(false, true, sizeof(struct last_moment));
+    g_array_set_clear_func(moments, moment_clear);
+    g_array_set_size(moments, recording->threads->len);
+    for (guint i = 0; i < moments->len; i++)
+        g_array_index(moments, struct last_moment, i).thread = recording->threads->pdata[i];
+    return moments;
+}
+
+void last_moments_add_zone(GArray *moments, const struct zone_event *zone)
+{
+    if (!zone->is_open)
+        return;
+    struct last_moment *moment = &g_array_index(moments, struct last_moment, zone->thread->index);
+    if (!moment->open_calls)
+        moment->open_calls = g_array_new(false, false, sizeof(struct open_call));
+    struct open_call call = {zone->site, zone->duration_ns};
+    g_array_append_val(moment->open_calls, call);
+}
+
+void last_moments_add_sample(GArray *moments, const struct sample_event *sample)
+{
+    struct last_moment *moment = &g_array_index(moments, struct last_moment, sample->thread->index);
+    if (!moment->sample.stack || sample->time_ns >= moment->sample.time_ns)
+        moment->sample = *sample;
+}
+
+static bool is_cut_short(const struct thread *thread)
+{
+    const struct process *process = thread->process;
+    bool has_failed = process->fate == FATE_EXITED && process->exit_status != 0;
+    return (process->fate == FATE_KILLED || process->fate == FATE_RUNNING || has_failed ||
+            process->crash) &&
+           thread->end_ns >= process->end_ns;
+}
+
+static bool is_on_thread(const struct thread *thread)
+{
+    return !thread->is_fiber || thread->fiber_status == FIBER_RUNNING;
+}
+
+const struct crash *last_moment_crash(const struct last_moment *moment)
+{
+    const struct thread *thread = moment->thread;
+    const struct thread *runner = thread->fiber_status == FIBER_RUNNING ? thread->carrier : thread;
+    const struct crash *crash = thread->process->crash;
+    while (crash && crash->thread != runner)
+        crash = crash->next;
+    return crash;
+}
+
+bool last_moment_is_undated(const struct last_moment *moment)
+{
+    return moment->thread->process->fate == FATE_KILLED && !moment->thread->process->crash;
+}
+
+static int compare_moments(const void *left, const void *right)
+{
+    const struct last_moment *a = left;
+    const struct last_moment *b = right;
+    const struct process *of_a = a->thread->process;
+    const struct process *of_b = b->thread->process;
+    return order_descending(of_a->crash != NULL, of_b->crash != NULL)
+               ?: order_descending(of_a->fate == FATE_KILLED, of_b->fate == FATE_KILLED)
+               ?: order_descending(of_b->index, of_a->index)
+               ?: order_descending(last_moment_crash(a) != NULL, last_moment_crash(b) != NULL)
+               ?: order_descending(is_on_thread(a->thread), is_on_thread(b->thread))
+               ?: order_descending(a->open_calls != NULL, b->open_calls != NULL)
+               ?: order_descending(MAX(a->sample.time_ns, 0), MAX(b->sample.time_ns, 0))
+               ?: order_descending(b->thread->index, a->thread->index);
+}
+
+void last_moments_rank(GArray *moments, const struct scope *scope)
+{
+    for (guint i = moments->len; i-- > 0;) {
+        const struct thread *thread = g_array_index(moments, struct last_moment, i).thread;
+        if (!scope_has_thread(scope, thread) || !is_cut_short(thread) ||
+            scope->filter.to_ns < thread->end_ns)
+            g_array_remove_index_fast(moments, i);
+    }
+    g_array_sort(moments, compare_moments);
+}
+
+void last_moment_append_zones(GString *text, const struct last_moment *moment)
+{
+    for (guint i = 0; moment->open_calls && i < moment->open_calls->len; i++) {
+        const struct open_call *call = &g_array_index(moment->open_calls, struct open_call, i);
+        g_string_append_printf(text, "%s%s ", i > 0 ? " > " : "", call->site->name);
+        if (!last_moment_is_undated(moment))
+            g_string_append_printf(text, "(%s)", text_duration(call->duration_ns).text);
+        else if (call->duration_ns > 0)
+            g_string_append_printf(text, "(at least %s)", text_duration(call->duration_ns).text);
+        else
+            g_string_append(text, "(begun at its last sign of life)");
+    }
+}

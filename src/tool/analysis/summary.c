@@ -1,0 +1,212 @@
+/* Reads a recording's events once, and ranks what they add up to. */
+#include "tool/analysis/summary.h"
+
+#include "tool/analysis/order.h"
+
+struct gathering {
+    struct summary *summary;
+    struct thread_cpu *threads; /* by thread index */
+};
+
+static void add_sample(void *state, const struct sample_event *sample)
+{
+    struct gathering *gathering = state;
+    struct summary *summary = gathering->summary;
+    last_moments_add_sample(summary->last_moments, sample);
+    if (summary->parts & SUMMARY_WALL)
+        wall_add(summary->wall, sample);
+    if (sample->state != SAMPLE_CPU)
+        return;
+    profile_add(summary->cpu, sample->stack, sample->weight_ns);
+    uint64_t count = 1 + sample->others;
+    summary->samples += count;
+    summary->unwound_samples += sample->end == STACK_COMPLETE ? count : 0;
+    summary->squared_weights +=
+        (double)sample->weight_ns * (double)sample->weight_ns / (double)count;
+
+    struct thread_cpu *thread = &gathering->threads[sample->thread->index];
+    thread->samples += count;
+    thread->sampled_ns += sample->weight_ns;
+}
+
+static void add_zone(void *state, const struct zone_event *zone)
+{
+    last_moments_add_zone(((struct gathering *)state)->summary->last_moments, zone);
+    zones_add(((struct gathering *)state)->summary->zones, zone);
+}
+
+static void add_marker(void *state, const struct marker_event *marker)
+{
+    struct summary *summary = ((struct gathering *)state)->summary;
+    if (summary->parts & SUMMARY_MARKERS)
+        marker_summary_add(&summary->markers, marker);
+    if (summary->parts & SUMMARY_LOCKS_AND_IO)
+        timed_calls_add(summary->timed_calls, marker);
+}
+
+static void add_update(void *state, const struct counter_event *update)
+{
+    marker_summary_add_update(&((struct gathering *)state)->summary->markers, update);
+}
+
+static void add_usage(void *state, const struct usage_event *reading)
+{
+    usage_summary_add(((struct gathering *)state)->summary->usage, reading);
+}
+
+static int compare_threads(const void *left, const void *right)
+{
+    return order_descending(((const struct thread_cpu *)left)->sampled_ns,
+                            ((const struct thread_cpu *)right)->sampled_ns);
+}
+
+static int compare_losses(const void *left, const void *right)
+{
+    return order_descending((*(const struct loss *const *)left)->records,
+                            (*(const struct loss *const *)right)->records);
+}
+
+static GArray *rank_threads(const struct summary *summary, struct thread_cpu *by_index)
+{
+    GArray *threads = g_array_new(false, false, sizeof(struct thread_cpu));
+    for (guint i = 0; i < summary->recording->threads->len; i++) {
+        by_index[i].thread = summary->recording->threads->pdata[i];
+        if (scope_has_thread(&summary->scope, by_index[i].thread))
+            g_array_append_val(threads, by_index[i]);
+    }
+    g_array_sort(threads, compare_threads);
+    return threads;
+}
+
+static GPtrArray *select_processes(const struct recording *recording, const struct scope *scope)
+{
+    GPtrArray *processes = g_ptr_array_new();
+    for (guint i = 0; i < recording->processes->len; i++) {
+        if (scope_has_process(scope, recording->processes->pdata[i]))
+            g_ptr_array_add(processes, recording->processes->pdata[i]);
+    }
+    return processes;
+}
+
+static GPtrArray *rank_losses(const struct recording *recording, const struct scope *scope)
+{
+    GPtrArray *losses = g_ptr_array_new();
+    for (guint i = 0; i < recording->losses->len; i++) {
+        struct loss *loss = recording->losses->pdata[i];
+        if (scope_has_loss(scope, loss))
+            g_ptr_array_add(losses, loss);
+    }
+    g_ptr_array_sort(losses, compare_losses);
+    return losses;
+}
+
+static bool gather_hangs(struct summary *summary, struct recording *recording, GError **error)
+{
+    summary->hangs = hangs_read(recording, error);
+    for (guint i = 0; summary->hangs && i < summary->hangs->all->len; i++)
+        timed_calls_add_open(summary->timed_calls,
+                             &g_array_index(summary->hangs->all, struct hang, i).wait);
+    return summary->hangs != NULL;
+}
+
+static bool gather(struct summary *summary, struct recording *recording, GError **error)
+{
+    g_autofree struct thread_cpu *threads = g_new0(struct thread_cpu, recording->threads->len);
+    struct gathering gathering = {summary, threads};
+    struct visitor visitor = {
+        .state = &gathering,
+        .sample = summary->parts & SUMMARY_CPU ? add_sample : NULL,
+        .zone = summary->parts & SUMMARY_ZONES ? add_zone : NULL,
+        .marker = summary->parts & (SUMMARY_MARKERS | SUMMARY_LOCKS_AND_IO) ? add_marker : NULL,
+        .counter = summary->parts & SUMMARY_COUNTERS ? add_update : NULL,
+        .usage = summary->parts & SUMMARY_USAGE ? add_usage : NULL,
+    };
+    if (summary->parts & SUMMARY_HEAP)
+        summary->heap = heap_read(recording, &summary->scope, error);
+    if (summary->parts & SUMMARY_HEAP && !summary->heap)
+        return false;
+    if (summary->parts & ~SUMMARY_HEAP &&
+        !recording_read(recording, &summary->scope.filter, &visitor, error))
+        return false;
+    if (summary->parts & (SUMMARY_HANGS | SUMMARY_LOCKS_AND_IO) &&
+        !gather_hangs(summary, recording, error))
+        return false;
+
+    last_moments_rank(summary->last_moments, &summary->scope);
+    summary->cpu_tree = call_tree_new(summary->cpu);
+    wall_rank(summary->wall);
+    summary->threads = rank_threads(summary, threads);
+    marker_summary_rank(&summary->markers);
+    if (summary->parts & SUMMARY_ZONES)
+        zones_rank(summary->zones, recording, &summary->scope);
+    else
+        g_array_set_size(summary->zones, 0);
+    return true;
+}
+
+struct summary *summary_new(struct recording *recording, const struct scope *scope, unsigned parts,
+                            GError **error)
+{
+    struct summary *summary = g_new(struct summary, 1);
+    *summary = (struct summary){
+        .recording = recording,
+        .scope = *scope,
+        .parts = parts,
+        .processes = select_processes(recording, scope),
+        .losses = rank_losses(recording, scope),
+        .cpu = profile_new(recording),
+        .wall = wall_new(recording),
+        .last_moments = last_moments_new(recording),
+        .zones = zones_new(recording),
+        .markers = marker_summary_new(),
+        .timed_calls = timed_calls_new(recording, &scope->filter),
+        .usage = usage_summary_new(),
+    };
+    if (!gather(summary, recording, error))
+        g_clear_pointer(&summary, summary_free);
+    return summary;
+}
+
+void summary_free(struct summary *summary)
+{
+    g_ptr_array_unref(summary->processes);
+    g_ptr_array_unref(summary->losses);
+    profile_free(summary->cpu);
+    wall_free(summary->wall);
+    g_clear_pointer(&summary->cpu_tree, call_tree_free);
+    g_clear_pointer(&summary->threads, g_array_unref);
+    g_array_unref(summary->last_moments);
+    g_array_unref(summary->zones);
+    marker_summary_clear(&summary->markers);
+    timed_calls_free(summary->timed_calls);
+    g_clear_pointer(&summary->hangs, hangs_free);
+    g_clear_pointer(&summary->heap, heap_free);
+    g_hash_table_destroy(summary->usage);
+    g_free(summary);
+}
+
+static bool recording_has_fibers(const struct recording *recording)
+{
+    for (guint i = 0; i < recording->threads->len; i++) {
+        if (((const struct thread *)recording->threads->pdata[i])->is_fiber)
+            return true;
+    }
+    return false;
+}
+
+bool summary_kernel_cpu(const struct summary *summary, uint64_t *cpu_ns)
+{
+    *cpu_ns = 0;
+    if (scope_has_window(&summary->scope))
+        return false;
+    if (summary->scope.picks_threads) {
+        if (recording_has_fibers(summary->recording))
+            return false;
+        for (guint i = 0; i < summary->threads->len; i++)
+            *cpu_ns += g_array_index(summary->threads, struct thread_cpu, i).thread->cpu_ns;
+    } else {
+        for (guint i = 0; i < summary->processes->len; i++)
+            *cpu_ns += ((const struct process *)summary->processes->pdata[i])->cpu_ns;
+    }
+    return true;
+}

@@ -1,0 +1,67 @@
+/* What a report is made from, gathered in one pass over a recording. */
+#pragma once
+
+#include "tool/analysis/call_tree.h"
+#include "tool/analysis/hangs.h"
+#include "tool/analysis/heap.h"
+#include "tool/analysis/last_moments.h"
+#include "tool/analysis/markers.h"
+#include "tool/analysis/timed_calls.h"
+#include "tool/analysis/usage.h"
+#include "tool/analysis/wall.h"
+#include "tool/analysis/zones.h"
+
+/* The kinds of event to read. The figures of a kind that is left out stay empty. */
+enum summary_parts {
+    SUMMARY_CPU = 1 << 0,
+    SUMMARY_WALL = 1 << 7, /* with SUMMARY_CPU */
+    SUMMARY_ZONES = 1 << 1,
+    SUMMARY_MARKERS = 1 << 2,
+    SUMMARY_COUNTERS = 1 << 3,
+    SUMMARY_LOCKS_AND_IO = 1 << 4,
+    SUMMARY_HANGS = 1 << 5,
+    SUMMARY_USAGE = 1 << 10,
+    SUMMARY_HEAP = 1 << 11, /* takes a pass of its own, if there are heap samples */
+};
+
+struct thread_cpu {
+    const struct thread *thread;
+    uint64_t samples;
+    uint64_t sampled_ns;
+};
+
+/* Everything in it is within the scope. */
+struct summary {
+    const struct recording *recording;
+    struct scope scope;
+    unsigned parts;
+
+    GPtrArray *processes; /* in the recording's order */
+    GPtrArray *losses; /* most records first; loss is not timed, so a window does not narrow it */
+
+    struct profile *cpu; /* in nanoseconds */
+    struct call_tree *cpu_tree;
+    uint64_t samples;
+    uint64_t unwound_samples; /* whose stack reaches its root */
+    double squared_weights;
+    GArray *threads; /* struct thread_cpu, busiest first */
+
+    struct wall *wall;
+
+    GArray *last_moments; /* struct last_moment */
+    GArray *zones;        /* struct zone_stats, longest total first */
+    struct marker_summary markers;
+    struct timed_calls *timed_calls;
+    struct hangs *hangs; /* NULL without SUMMARY_HANGS or SUMMARY_LOCKS_AND_IO; not scoped */
+    struct heap *heap;   /* NULL without SUMMARY_HEAP */
+    GHashTable *usage;   /* see tool/analysis/usage.h */
+};
+
+/* The summary borrows from the recording and from the scope's arrays. */
+struct summary *summary_new(struct recording *recording, const struct scope *scope, unsigned parts,
+                            GError **error);
+void summary_free(struct summary *summary);
+
+/* The kernel's count of the scope's CPU time. False for a window, and for some threads among
+ * fibers, of which it has no count. */
+bool summary_kernel_cpu(const struct summary *summary, uint64_t *cpu_ns);

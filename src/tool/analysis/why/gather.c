@@ -1,0 +1,293 @@
+#include "tool/analysis/why/gather.h"
+
+#include "tool/analysis/order.h"
+#include "tool/analysis/spans.h"
+#include "tool/analysis/timed_calls.h"
+#include "tool/analysis/wait_kind.h"
+#include "tool/analysis/why/correlations.h"
+#include "tool/analysis/why/places.h"
+
+#include <inttypes.h>
+
+enum {
+    PARTS_MAX = 800000,
+    LONG_CHILD_PARTS = 50, /* a shorter child zone than this part of its instance names no wait */
+};
+
+struct track {
+    struct spans instances; /* each owned by its inquiry */
+    double runnable_ns;
+};
+
+struct gathering {
+    struct why *why;
+    struct track *tracks; /* by thread index */
+    struct timed_calls *calls;
+};
+
+static struct spans *spans_of(const struct gathering *gathering, const struct thread *thread)
+{
+    return &gathering->tracks[thread->index].instances;
+}
+
+static void add_part(struct gathering *gathering, const struct span *span, struct why_part part)
+{
+    part.instance = span->item;
+    part.start_ns = MAX(part.start_ns, span->start_ns);
+    part.end_ns = MIN(part.end_ns, span->end_ns);
+    part.zone = part.zone ?: stack_child_zone(part.stack, part.instance->site);
+    if (gathering->why->parts->len == PARTS_MAX)
+        ((struct why_context *)span->owner)->is_cut_short = true;
+    else if (part.end_ns > part.start_ns || part.source == SOURCE_CPU_SAMPLE)
+        g_array_append_val(gathering->why->parts, part);
+}
+
+static bool is_inside(const struct span *span, int64_t start_ns, int64_t end_ns)
+{
+    return start_ns >= span->start_ns && end_ns <= span->end_ns;
+}
+
+static bool is_itself(const struct span *span, const struct site *site, int64_t start_ns,
+                      int64_t end_ns)
+{
+    return site == ((const struct why_instance *)span->item)->site && start_ns == span->start_ns &&
+           end_ns == span->end_ns;
+}
+
+static void add_child(struct gathering *gathering, const struct span *span,
+                      const struct zone_event *zone)
+{
+    const struct why_instance *instance = span->item;
+    struct why_child *child =
+        &((struct why_context *)span->owner)->children[zone->site->name_index];
+    child->site = zone->site;
+    *(instance->is_slow ? &child->slow_ns : &child->typical_ns) += (double)zone->duration_ns;
+    *(instance->is_slow ? &child->slow_calls : &child->typical_calls) += 1;
+    if ((instance->is_slow || instance->thread->is_fiber) &&
+        zone->duration_ns > instance->duration_ns / LONG_CHILD_PARTS)
+        add_part(gathering, span,
+                 (struct why_part){.kind = WHY_OTHER,
+                                   .source = SOURCE_CHILD_ZONE,
+                                   .start_ns = zone->start_ns,
+                                   .end_ns = zone->start_ns + zone->duration_ns,
+                                   .zone = zone->site});
+}
+
+/* Out of line, so that the many zones outside every instance need no stack frame. */
+static __attribute__((noinline)) void place_zone(void *state, const struct zone_event *zone)
+{
+    int64_t end_ns = zone->start_ns + zone->duration_ns;
+    SPANS_EACH(span, spans_of(state, zone->thread), end_ns, end_ns) {
+        const struct why_context *inquiry = span->owner;
+        bool is_child = zone->site->name_index != inquiry->finding->site->name_index &&
+                        is_inside(span, zone->start_ns, end_ns);
+        if (is_child)
+            add_child(state, span, zone);
+        if (zone->payload.type && (is_child || is_itself(span, zone->site, zone->start_ns, end_ns)))
+            correlations_add_values(inquiry->correlations, span->item, zone->site->name,
+                                    &zone->payload);
+    }
+}
+
+static void add_zone(void *state, const struct zone_event *zone)
+{
+    int64_t end_ns = zone->start_ns + zone->duration_ns;
+    if (spans_may_touch(spans_of(state, zone->thread), end_ns, end_ns))
+        place_zone(state, zone);
+}
+
+static enum why_kind kind_of_call(enum call_kind kind)
+{
+    if (kind <= CALL_RWLOCK)
+        return WHY_LOCK;
+    if (kind == CALL_SLEEP)
+        return WHY_SLEEP;
+    return kind >= CALL_ACCEPT ? WHY_IO : WHY_OTHER;
+}
+
+static const char *keep_text(const struct gathering *gathering, const struct value *value)
+{
+    char address[sizeof "0x0123456789abcdef"];
+    if (value->kind == TACHO_VALUE_TEXT)
+        return g_string_chunk_insert_const(gathering->why->texts, value->text);
+    if (value->kind != TACHO_VALUE_POINTER)
+        return NULL;
+    g_snprintf(address, sizeof address, "0x%" PRIx64, value->natural);
+    return g_string_chunk_insert_const(gathering->why->texts, address);
+}
+
+static void add_call(struct gathering *gathering, const struct thread *thread,
+                     const struct marker_event *marker, enum call_kind kind)
+{
+    const struct value *values = marker->payload.values;
+    int64_t end_ns = marker->start_ns + marker->duration_ns;
+    SPANS_EACH(span, spans_of(gathering, thread), marker->start_ns, end_ns) {
+        add_part(
+            gathering, span,
+            (struct why_part){
+                .kind = kind_of_call(kind),
+                .source = SOURCE_TIMED_CALL,
+                .start_ns = marker->start_ns,
+                .end_ns = end_ns,
+                .stack = marker->stack,
+                .call = keep_text(gathering, &values[CALL_FIELD_CALL]),
+                .object = keep_text(gathering, &values[CALL_FIELD_ADDRESS]),
+                .holder = kind <= CALL_RWLOCK ? timed_calls_holder(gathering->calls, marker) : NULL,
+            });
+    }
+}
+
+/* Intervals of one thread can overlap, so a context tells whose a marker is. */
+static void add_correlations(const struct gathering *gathering, const struct marker_event *marker,
+                             bool is_stretch)
+{
+    int64_t end_ns = marker->start_ns + marker->duration_ns;
+    SPANS_EACH(span, spans_of(gathering, marker->thread), end_ns, end_ns) {
+        const struct why_context *inquiry = span->owner;
+        const struct why_instance *instance = span->item;
+        bool is_child =
+            !is_stretch && marker->site->name_index != instance->site->name_index &&
+            is_inside(span, marker->start_ns, end_ns) &&
+            (!marker->context || !instance->context || marker->context == instance->context);
+        if (is_child)
+            correlations_add_marker(inquiry->correlations, instance, marker->name);
+        if (is_child || is_itself(span, marker->site, marker->start_ns, end_ns))
+            correlations_add_values(inquiry->correlations, instance, marker->site->name,
+                                    &marker->payload);
+    }
+}
+
+static void add_marker(void *state, const struct marker_event *marker)
+{
+    enum call_kind kind;
+    bool is_own = call_kind_of(marker, &kind);
+    if (!is_own || kind == CALL_LOOP_BUSY) {
+        add_correlations(state, marker, is_own);
+        return;
+    }
+    add_call(state, marker->thread, marker, kind);
+    if (marker->carrier && marker->carrier != marker->thread)
+        add_call(state, marker->carrier, marker, kind);
+}
+
+/* The stack of a fiber has no labels of its carrier's zones. */
+static bool is_stray(const struct sample_event *sample, const struct thread *thread,
+                     const struct span *span)
+{
+    const struct site *site = ((const struct why_instance *)span->item)->site;
+    return sample->state == SAMPLE_WAIT && (thread == sample->thread || site->kind != SITE_ZONE) &&
+           wait_is_stray(sample->stack, wait_kind_of(sample) == WAIT_EVENT, site);
+}
+
+static void add_sample_on(struct gathering *gathering, const struct thread *thread,
+                          const struct sample_event *sample)
+{
+    bool is_moment = sample->state == SAMPLE_CPU;
+    int64_t weight_ns = (int64_t)MIN(sample->weight_ns, INT64_MAX / PARTS_MAX);
+    int64_t end_ns = sample->time_ns + (is_moment ? 0 : (int64_t)sample->weight_ns);
+    if (sample->state == SAMPLE_RUNNABLE)
+        gathering->tracks[thread->index].runnable_ns += (double)weight_ns;
+    SPANS_EACH(span, spans_of(gathering, thread), sample->time_ns, end_ns) {
+        if (is_stray(sample, thread, span))
+            continue;
+        struct why_part part = part_of_sample(sample);
+        part.start_ns = sample->time_ns;
+        part.end_ns = end_ns;
+        part.time_ns = is_moment ? weight_ns : 0;
+        add_part(gathering, span, part);
+    }
+}
+
+/* What a fiber does is also part of any instance that its carrier is in. */
+static void add_sample(void *state, const struct sample_event *sample)
+{
+    add_sample_on(state, sample->thread, sample);
+    if (sample->carrier && sample->carrier != sample->thread)
+        add_sample_on(state, sample->carrier, sample);
+}
+
+static void add_stretch(void *state, const struct fiber_event *stretch)
+{
+    int64_t end_ns = stretch->start_ns + stretch->duration_ns;
+    if (!stretch->is_parked)
+        return;
+    SPANS_EACH(span, spans_of(state, stretch->thread), stretch->start_ns, end_ns) {
+        add_part(state, span,
+                 (struct why_part){.kind = WHY_PARKED,
+                                   .source = SOURCE_SWITCH,
+                                   .start_ns = stretch->start_ns,
+                                   .end_ns = end_ns});
+    }
+}
+
+static void index_group(struct gathering *gathering, const struct why_group *group,
+                        struct why_context *inquiry)
+{
+    for (guint i = 0; i < group->instances->len; i++) {
+        struct why_instance *instance = group_instance(group, i);
+        spans_add(spans_of(gathering, instance->thread),
+                  (struct span){.start_ns = instance->start_ns,
+                                .end_ns = instance->start_ns + instance->duration_ns,
+                                .item = instance,
+                                .owner = inquiry});
+    }
+}
+
+static double sum_runnable(const struct gathering *gathering, const struct why_group *group)
+{
+    g_autoptr(GHashTable) threads = g_hash_table_new(NULL, NULL);
+    double total_ns = 0;
+    for (guint i = 0; i < group->instances->len; i++) {
+        const struct thread *thread = group_instance(group, i)->thread;
+        if (g_hash_table_add(threads, (void *)thread))
+            total_ns += gathering->tracks[thread->index].runnable_ns;
+    }
+    return total_ns;
+}
+
+/* Of two that start together, the outer comes first. */
+static int compare_parts(const void *left, const void *right)
+{
+    const struct why_part *a = left;
+    const struct why_part *b = right;
+    if (a->instance != b->instance)
+        return order_ascending((uintptr_t)a->instance, (uintptr_t)b->instance);
+    int64_t origin_ns = a->instance->start_ns;
+    return order_ascending(a->start_ns - origin_ns, b->start_ns - origin_ns)
+               ?: order_descending(a->end_ns - origin_ns, b->end_ns - origin_ns);
+}
+
+static void hand_out(GArray *parts)
+{
+    g_array_sort(parts, compare_parts);
+    for (guint i = 0; i < parts->len; i++) {
+        struct why_part *part = &g_array_index(parts, struct why_part, i);
+        if (part->instance->part_count++ == 0)
+            part->instance->parts = part;
+    }
+}
+
+bool gather_parts(struct recording *recording, struct why *why, struct why_context *inquiries,
+                  GError **error)
+{
+    g_autofree struct track *tracks = g_new0(struct track, recording->threads->len);
+    struct gathering gathering = {why, tracks, timed_calls_new(recording, &FILTER_ALL)};
+    for (guint i = 0; i < why->findings->len; i++) {
+        index_group(&gathering, &inquiries[i].finding->slow, &inquiries[i]);
+        index_group(&gathering, &inquiries[i].finding->typical, &inquiries[i]);
+    }
+    struct visitor visitor = {.state = &gathering,
+                              .zone = add_zone,
+                              .marker = add_marker,
+                              .sample = add_sample,
+                              .fiber = add_stretch};
+    bool is_read = recording_read(recording, &FILTER_ALL, &visitor, error);
+    hand_out(why->parts);
+    for (guint i = 0; i < why->findings->len; i++)
+        inquiries[i].runnable_ns = sum_runnable(&gathering, &inquiries[i].finding->slow);
+
+    for (guint i = 0; i < recording->threads->len; i++)
+        spans_clear(&tracks[i].instances);
+    timed_calls_free(gathering.calls);
+    return is_read;
+}

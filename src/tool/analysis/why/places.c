@@ -1,0 +1,127 @@
+#include "tool/analysis/why/places.h"
+
+#include "tool/analysis/folded.h"
+#include "tool/analysis/order.h"
+#include "tool/analysis/plumbing.h"
+#include "tool/analysis/timed_calls.h"
+#include "tool/analysis/wait_kind.h"
+
+const char *why_kind_name(enum why_kind kind)
+{
+    static const char *const NAMES[WHY_KIND_COUNT] = {"cpu",      "lock",   "io",   "sleep",
+                                                      "runnable", "parked", "other"};
+    return NAMES[kind];
+}
+
+static bool is_in_system(const struct frame *frame)
+{
+    const struct module *module = frame->function->module;
+    return module && (g_str_has_prefix(module->name, "libc.so") ||
+                      g_str_has_prefix(module->name, "libtacho") || strstr(module->name, "vdso"));
+}
+
+struct why_part part_of_sample(const struct sample_event *sample)
+{
+    static const enum why_kind KINDS[WAIT_KIND_COUNT] = {[WAIT_LOCK] = WHY_LOCK,
+                                                         [WAIT_IO] = WHY_IO,
+                                                         [WAIT_SLEEP] = WHY_SLEEP,
+                                                         [WAIT_EVENT] = WHY_IO,
+                                                         [WAIT_OTHER] = WHY_OTHER};
+    if (sample->state == SAMPLE_CPU)
+        return (struct why_part){
+            .kind = WHY_CPU, .source = SOURCE_CPU_SAMPLE, .stack = sample->stack};
+    if (sample->state == SAMPLE_RUNNABLE)
+        return (struct why_part){.kind = WHY_RUNNABLE, .source = SOURCE_SCHEDULER};
+
+    struct why_part part = {.kind = KINDS[wait_kind_of(sample)],
+                            .source = SOURCE_WAIT_SAMPLE,
+                            .stack = sample->stack,
+                            .call = sample->call};
+    for (; part.stack->caller && is_in_system(part.stack->frame); part.stack = part.stack->caller) {
+        const struct function *function = part.stack->frame->function;
+        if (function->is_named)
+            part.call = function->name;
+    }
+    return part;
+}
+
+static bool is_label_of(const struct frame *frame, const struct site *zone)
+{
+    return frame->site && zone && frame->site->name_index == zone->name_index;
+}
+
+bool wait_is_stray(const struct stack *stack, bool is_for_events, const struct site *site)
+{
+    if (site->kind != SITE_ZONE)
+        return is_for_events && g_str_equal(site->name, call_kind_name(CALL_LOOP_BUSY));
+    while (stack && !is_label_of(stack->frame, site))
+        stack = stack->caller;
+    return !stack;
+}
+
+const struct site *stack_child_zone(const struct stack *stack, const struct site *outer)
+{
+    while (stack && !stack->frame->site)
+        stack = stack->caller;
+    return stack && !is_label_of(stack->frame, outer) ? stack->frame->site : NULL;
+}
+
+static const struct frame *source_of(const struct stack *stack)
+{
+    for (; stack; stack = stack->caller) {
+        const struct frame *frame = stack->frame;
+        if (frame->file && frame->line > 0 && !is_in_system(frame) && !frame_is_plumbing(frame))
+            return frame;
+    }
+    return NULL;
+}
+
+struct why_place place_of(const struct why_part *part, const struct stack *stack)
+{
+    return (struct why_place){.kind = part->kind,
+                              .stack = stack,
+                              .call = stack == part->stack ? part->call : NULL,
+                              .zone = part->zone,
+                              .source = source_of(stack)};
+}
+
+char *why_place_folded(const struct why_place *place)
+{
+    GString *text = g_string_new(NULL);
+    if (place->stack)
+        folded_append(text, place->stack);
+    else if (place->zone)
+        folded_append_name(text, place->zone->name);
+    if (place->call) {
+        g_string_append(text, text->len > 0 ? ";" : "");
+        folded_append_name(text, place->call);
+    }
+    return g_string_free(text, false);
+}
+
+static int compare_shares(const void *left, const void *right)
+{
+    return order_descending((uint64_t)((const struct why_share *)left)->time_ns,
+                            (uint64_t)((const struct why_share *)right)->time_ns);
+}
+
+GArray *why_instance_stacks(const struct why_instance *instance)
+{
+    GArray *shares = g_array_new(false, false, sizeof(struct why_share));
+    g_autoptr(GHashTable) positions = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    for (uint32_t i = 0; i < instance->part_count; i++) {
+        const struct why_part *part = &instance->parts[i];
+        if (part->time_ns == 0)
+            continue;
+        struct why_share share = {.place = place_of(part, part->stack)};
+        g_autofree char *folded = why_place_folded(&share.place);
+        char *key = g_strdup_printf("%d%s", part->kind, folded);
+        guint position = GPOINTER_TO_UINT(g_hash_table_lookup(positions, key));
+        if (position == 0)
+            position = g_array_append_val(shares, share)->len;
+        g_hash_table_insert(positions, key, GUINT_TO_POINTER(position));
+        g_array_index(shares, struct why_share, position - 1).time_ns += (double)part->time_ns;
+    }
+    g_array_sort(shares, compare_shares);
+    return shares;
+}

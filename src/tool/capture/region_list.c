@@ -1,0 +1,124 @@
+#include "tool/capture/region_list.h"
+
+#include "common/region/directory.h"
+#include "common/region/liveness.h"
+#include "common/region/view.h"
+#include "tool/capture/held_regions.h"
+
+#include <errno.h>
+#include <sys/stat.h>
+
+static void end_text(char *text, size_t capacity)
+{
+    text[capacity - 1] = '\0';
+}
+
+static struct listed_region describe(const struct region_file *file)
+{
+    struct process_status status;
+    view_copy_newest(&file->header->status_count, file->header->status, &status, sizeof status);
+    struct stat inode = {0};
+    fstat(file->fd, &inode);
+    struct listed_region region = {
+        .identity = file->header->identity,
+        .state = region_file_state(file),
+        .checked_unix_ns = status.now.unix_ns + region_alive_after_ns(file->header, &status),
+        .crash_signal = (int)(file->header->crash_signal & 0x7f),
+        .memory_bytes = (uint64_t)inode.st_blocks * S_BLKSIZE,
+    };
+    region.is_spent = region.state == REGION_ENDED &&
+                      (file->header->ending == ENDING_EXEC || file->header->exit_status == 0);
+    struct process_identity *identity = &region.identity;
+    end_text(identity->boot_id, sizeof identity->boot_id);
+    end_text(identity->host, sizeof identity->host);
+    end_text(identity->executable, sizeof identity->executable);
+    end_text(identity->command, sizeof identity->command);
+    identity->command_bytes = MIN(identity->command_bytes, sizeof identity->command);
+    return region;
+}
+
+static void add_region(struct region_list *list, const char *path, bool is_collected)
+{
+    struct region_file file;
+    g_autoptr(GError) refusal = NULL;
+    enum region_opening opening = region_file_open(&file, path, &refusal);
+    if (opening == REGION_REFUSED)
+        g_ptr_array_add(list->refusals, g_strdup(refusal->message));
+    if (opening != REGION_OPENED)
+        return;
+    struct listed_region region = describe(&file);
+    region.path = g_strdup(path);
+    region.is_collected = is_collected;
+    g_array_append_val(list->regions, region);
+    region_file_close(&file);
+}
+
+static bool add_directory(struct region_list *list, const char *directory, bool is_collected,
+                          GError **error)
+{
+    g_autoptr(GDir) entries = g_dir_open(directory, 0, error);
+    for (const char *name; entries && (name = g_dir_read_name(entries));) {
+        g_autofree char *path = g_build_filename(directory, name, NULL);
+        if (g_str_has_suffix(name, REGION_SUFFIX))
+            add_region(list, path, is_collected);
+        else if (!is_collected && g_str_has_prefix(name, RUN_DIRECTORY_PREFIX))
+            add_directory(list, path, true, NULL);
+    }
+    return entries != NULL;
+}
+
+/* A file with the same id is a copy that the process has made. */
+static void add_held(struct region_list *list)
+{
+    g_autoptr(GArray) regions = held_regions_list(list->directory);
+    for (guint i = 0; i < regions->len; i++) {
+        const struct held_region *held = &g_array_index(regions, struct held_region, i);
+        for (guint j = list->regions->len; j-- > 0;)
+            if (g_array_index(list->regions, struct listed_region, j).identity.region_id ==
+                held->id)
+                g_array_remove_index_fast(list->regions, j);
+        add_region(list, held->path, held->is_collected);
+    }
+}
+
+static int compare_starts(const void *a, const void *b)
+{
+    uint64_t left = ((const struct listed_region *)a)->identity.started.unix_ns;
+    uint64_t right = ((const struct listed_region *)b)->identity.started.unix_ns;
+    return (left > right) - (left < right);
+}
+
+static void clear_region(void *region)
+{
+    g_free(((struct listed_region *)region)->path);
+}
+
+struct region_list *region_list_new(GError **error)
+{
+    char directory[PATH_MAX];
+    if (!directory_prepare(directory, sizeof directory)) {
+        fail(error, "cannot look for regions in %s: %s; set TACHO_DIR as the process has it",
+             directory, errno == EPERM ? "it is not private to you" : g_strerror(errno));
+        return NULL;
+    }
+    struct region_list *list = g_new(struct region_list, 1);
+    list->directory = g_strdup(directory);
+    list->regions = g_array_new(false, false, sizeof(struct listed_region));
+    g_array_set_clear_func(list->regions, clear_region);
+    list->refusals = g_ptr_array_new_with_free_func(g_free);
+    if (!add_directory(list, directory, false, error)) {
+        region_list_free(list);
+        return NULL;
+    }
+    add_held(list);
+    g_array_sort(list->regions, compare_starts);
+    return list;
+}
+
+void region_list_free(struct region_list *list)
+{
+    g_free(list->directory);
+    g_array_unref(list->regions);
+    g_ptr_array_unref(list->refusals);
+    g_free(list);
+}

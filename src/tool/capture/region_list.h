@@ -1,0 +1,27 @@
+/* The regions in the user's directory, those of every `tacho run` included, and those of live
+ * processes that were removed from it. */
+#pragma once
+
+#include "tool/capture/region_file.h"
+
+/* A region, and its process as it was when the region was looked at. */
+struct listed_region {
+    char *path;
+    struct process_identity identity; /* its texts end in a NUL */
+    enum region_state state;
+    uint64_t checked_unix_ns; /* the process's last sign of life */
+    uint64_t memory_bytes;    /* that the file takes */
+    int crash_signal;         /* of its fault, or 0 */
+    bool is_spent;            /* it called exec or exited with 0, and only awaits removal */
+    bool is_collected;        /* it is in the directory of a `tacho run` */
+};
+
+struct region_list {
+    char *directory;
+    GArray *regions;     /* struct listed_region, in the order in which they started */
+    GPtrArray *refusals; /* a message for each file that could not be opened as a region */
+};
+
+/* Fails if the directory cannot be read, or is not to be trusted. */
+struct region_list *region_list_new(GError **error);
+void region_list_free(struct region_list *list);

@@ -1,0 +1,34 @@
+/* Opens the region that a user names: by a PID, a region's id or the path of its file. */
+#pragma once
+
+#include "common/region/consumer.h"
+#include "tool/capture/region_file.h"
+
+struct target {
+    struct region_file file;
+    char *path;
+    char *name; /* for messages: "server (pid 12)" */
+};
+
+/* Of the images that had a PID, a live one is chosen, and else the newest. Fails if there is no
+ * region, or it is another user's. */
+bool target_open(struct target *target, const char *typed, GError **error);
+
+/* The same, but fails for a process that is dead. */
+bool target_open_live(struct target *target, const char *typed, GError **error);
+
+/* A consumer that takes the history that the rings hold, and counts what it misses from then on as
+ * loss. Unless `last_ns` is ALL_HISTORY, it takes only that much, up to now or the process's end.
+ */
+#define ALL_HISTORY UINT64_MAX
+struct consumer *target_follow(const struct target *target, uint64_t last_ns,
+                               struct chunk_sink sink, GError **error);
+
+/* Flushes a consumer of the target, and returns whether the process was still alive. */
+bool target_flush(const struct target *target, struct consumer *consumer);
+
+/* Whether `path` leads to the region's own file. */
+bool target_is_at(const struct target *target, const char *path);
+
+/* Only for a target that was opened. */
+void target_close(struct target *target);

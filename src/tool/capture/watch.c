@@ -1,0 +1,87 @@
+#include "tool/capture/watch.h"
+
+#include "common/format/chunk.h"
+#include "tool/recording/write/writer.h"
+
+#include <errno.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+struct watch {
+    const struct target *target;
+    const struct resolver *resolver;
+    struct consumer *consumer;
+    int fd; /* raw chunks, in memory */
+    int write_error;
+};
+
+static void take_chunk(void *state, struct buffer chunk)
+{
+    struct watch *watch = state;
+    chunk_end(&chunk);
+    if (chunk.failed)
+        watch->write_error = ENOMEM;
+    else if (!chunk_write(watch->fd, &chunk))
+        watch->write_error = errno;
+    buffer_free(&chunk);
+}
+
+static void hold_module(void *state, const struct module_identity *module)
+{
+    const struct resolver *resolver = ((struct watch *)state)->resolver;
+    resolver->hold(resolver->state, module);
+}
+
+static bool refuse(const struct watch *watch, int number, GError **error)
+{
+    return fail(error, "cannot hold the records of %s: %s", watch->target->name,
+                g_strerror(number));
+}
+
+static bool file_renew(struct watch *watch, GError **error)
+{
+    if (watch->fd >= 0)
+        close(watch->fd);
+    watch->fd = memfd_create("tacho-watch", MFD_CLOEXEC);
+    return watch->fd >= 0 || refuse(watch, errno, error);
+}
+
+struct watch *watch_new(const struct target *target, uint64_t last_ns,
+                        const struct resolver *resolver, GError **error)
+{
+    struct watch *watch = g_new(struct watch, 1);
+    *watch = (struct watch){.target = target, .resolver = resolver, .fd = -1};
+    struct chunk_sink sink = {
+        .state = watch, .chunk = take_chunk, .module = resolver ? hold_module : NULL};
+    watch->consumer = target_follow(target, last_ns, sink, error);
+    if (!watch->consumer || !file_renew(watch, error))
+        g_clear_pointer(&watch, watch_free);
+    return watch;
+}
+
+void watch_free(struct watch *watch)
+{
+    consumer_destroy(watch->consumer);
+    if (watch->fd >= 0)
+        close(watch->fd);
+    g_free(watch);
+}
+
+size_t watch_poll(struct watch *watch)
+{
+    return consumer_poll(watch->consumer);
+}
+
+struct recording *watch_take(struct watch *watch, GError **error)
+{
+    target_flush(watch->target, watch->consumer);
+    if (watch->write_error != 0) {
+        refuse(watch, watch->write_error, error);
+        return NULL;
+    }
+    g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", watch->fd);
+    struct recording *recording = recording_open(path, watch->resolver, error);
+    if (recording && !file_renew(watch, error))
+        g_clear_pointer(&recording, recording_close);
+    return recording;
+}

@@ -1,0 +1,24 @@
+/* Reads a live process as a series of small recordings, each of what happened since the one before.
+ *
+ * They share a start, which is the process's. Totals and loss are those of its whole life so far.
+ */
+#pragma once
+
+#include "tool/capture/target.h"
+#include "tool/recording/read/recording.h"
+
+struct watch;
+
+/* `last_ns` is as for target_follow(). The target and the resolver, which may be NULL, must outlive
+ * the watch. */
+struct watch *watch_new(const struct target *target, uint64_t last_ns,
+                        const struct resolver *resolver, GError **error);
+void watch_free(struct watch *watch);
+
+/* Drains the rings. Without it, a recording has only what they still hold when it is taken.
+ * Returns the bytes drained. */
+size_t watch_poll(struct watch *watch);
+
+/* Close each recording before the next call to the watch. Its one process is FATE_RUNNING unless it
+ * is the last. */
+struct recording *watch_take(struct watch *watch, GError **error);

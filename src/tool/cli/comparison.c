@@ -1,0 +1,113 @@
+#include "tool/cli/comparison.h"
+
+#include "tool/cli/option_values.h"
+#include "tool/report/html/html.h"
+#include "tool/report/text/diff.h"
+
+#include <stdlib.h>
+
+enum {
+    TEXT_ROWS = 20,
+    MAX_LIMIT_PERCENT = 10000
+};
+
+enum key {
+    KEY_PER = 0x200,
+    KEY_FAIL_OVER,
+    KEY_LIMIT,
+    KEY_HTML,
+    KEY_JSON
+};
+
+static const struct argp_option OPTIONS[] = {
+    {"per", KEY_PER, "BASIS", 0,
+     "Divide times and calls by this: run, second, cpu, or a zone's name for its calls", 0},
+    {"fail-over", KEY_FAIL_OVER, "PERCENT", 0,
+     "Exit with status 3 if CPU time, a function or a zone's mean grew by more than this, and by "
+     "more than noise",
+     0},
+    {"limit", KEY_LIMIT, "N|all", 0, "Rows in a table (default: 20)", 0},
+    {"html", KEY_HTML, "OUT", 0, "Write a page with a differential flame graph", 0},
+    {"json", KEY_JSON, NULL, 0, "Print JSON", 0},
+    {0},
+};
+
+static void parse_basis(struct diff_question *question, const char *text)
+{
+    static const char *const WORDS[] = {
+        [DIFF_PER_RUN] = "run", [DIFF_PER_SECOND] = "second", [DIFF_PER_CPU_SECOND] = "cpu"};
+    question->zone = text;
+    question->basis = DIFF_PER_RUN;
+    while (question->basis < DIFF_PER_CALL && g_ascii_strcasecmp(text, WORDS[question->basis]) != 0)
+        question->basis++;
+}
+
+static error_t parse_option(int key, char *argument, struct argp_state *state)
+{
+    struct comparison_options *options = state->input;
+    switch (key) {
+    case ARGP_KEY_INIT:
+        options->question.limit_percent = -1;
+        return 0;
+    case KEY_PER:
+        parse_basis(&options->question, g_strstrip(argument));
+        return 0;
+    case KEY_FAIL_OVER:
+        options->question.limit_percent =
+            option_percent(state, "--fail-over", argument, MAX_LIMIT_PERCENT);
+        return 0;
+    case KEY_LIMIT:
+        options->limit = option_limit(state, "--limit", argument);
+        return 0;
+    case KEY_HTML:
+        options->html = argument;
+        return 0;
+    case KEY_JSON:
+        options->is_json = true;
+        return 0;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+}
+
+const struct argp comparison_argp = {.options = OPTIONS, .parser = parse_option};
+
+static int show(const struct diff *diff, const char *const names[2],
+                const struct comparison_options *options, GError **error)
+{
+    if (options->html && !html_save_diff(diff, names, options->html, error))
+        return EXIT_FAILURE;
+    if (options->is_json) {
+        struct json *json = json_new(stdout, JSON_INDENTED);
+        json_begin_object(json);
+        diff_write(diff, names, options->limit ?: SIZE_MAX, json);
+        json_end_object(json);
+        json_finish(json);
+    } else if (!options->html) {
+        struct page page = page_open(stdout);
+        diff_print(diff, names, options->limit ?: TEXT_ROWS, &page);
+    }
+    fflush(stdout);
+    for (guint i = 0; i < diff->regressions->len; i++) {
+        g_autofree char *safe = text_safe(diff->regressions->pdata[i]);
+        fprintf(stderr, "tacho: over the limit of %g%%: %s\n", options->question.limit_percent,
+                safe);
+    }
+    return diff->regressions->len > 0 ? EXIT_REGRESSION : EXIT_SUCCESS;
+}
+
+int comparison_show(const struct comparison_side sides[2], const struct comparison_options *options,
+                    GError **error)
+{
+    const unsigned parts = SUMMARY_CPU | SUMMARY_ZONES;
+    struct summary *before = summary_new(sides[0].recording, &sides[0].scope, parts, error);
+    struct summary *after =
+        before ? summary_new(sides[1].recording, &sides[1].scope, parts, error) : NULL;
+    struct diff *diff = after ? diff_new(before, after, &options->question, error) : NULL;
+    int status = diff ? show(diff, (const char *[]){sides[0].name, sides[1].name}, options, error)
+                      : EXIT_FAILURE;
+    g_clear_pointer(&diff, diff_free);
+    g_clear_pointer(&after, summary_free);
+    g_clear_pointer(&before, summary_free);
+    return status;
+}

@@ -1,0 +1,216 @@
+/* Parses the filters, and turns them into a scope once the recording is open. */
+#include "tool/cli/input.h"
+
+#include "tool/cli/option_values.h"
+#include "tool/symbols/symbols.h"
+#include "tool/util/names.h"
+#include "tool/util/text.h"
+
+#include <string.h>
+
+enum {
+    KEY_THREAD = 0x1000,
+    KEY_PROCESS,
+    KEY_FROM,
+    KEY_TO
+};
+
+static const struct argp_option OPTIONS[] = {
+    {"thread", KEY_THREAD, "NAME|TID", 0,
+     "Only these threads. NAME may be in any case and contain * and ?. Repeatable", 1},
+    {"process", KEY_PROCESS, "NAME|PID", 0, "Only these processes, in the same way", 1},
+    {"from", KEY_FROM, "TIME", 0, "Only from this long after the start, such as 1.5s", 2},
+    {"to", KEY_TO, "TIME", 0, "Only up to this long after the start", 2},
+    {0},
+};
+
+static void add_pattern(GPtrArray **patterns, char *pattern)
+{
+    if (!*patterns)
+        *patterns = g_ptr_array_new();
+    g_ptr_array_add(*patterns, pattern);
+}
+
+static error_t parse_option(int key, char *argument, struct argp_state *state)
+{
+    struct input_options *options = state->input;
+    switch (key) {
+    case KEY_THREAD:
+        add_pattern(&options->threads, argument);
+        return 0;
+    case KEY_PROCESS:
+        add_pattern(&options->processes, argument);
+        return 0;
+    case KEY_FROM:
+        options->from = argument;
+        options->from_ns = (int64_t)option_duration(state, "--from", argument);
+        return 0;
+    case KEY_TO:
+        options->to = argument;
+        options->to_ns = (int64_t)option_duration(state, "--to", argument);
+        return 0;
+    case ARGP_KEY_END:
+        if (options->to && options->to_ns <= options->from_ns)
+            argp_error(state, "--to must be later than --from; both count from the start");
+        return 0;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+}
+
+const struct argp input_argp = {.options = OPTIONS, .parser = parse_option};
+
+void input_options_clear(struct input_options *options)
+{
+    g_clear_pointer(&options->threads, g_ptr_array_unref);
+    g_clear_pointer(&options->processes, g_ptr_array_unref);
+}
+
+/* A thread or a process, as a pattern sees it. */
+struct candidate {
+    const char *name;
+    uint32_t id;
+    guint index;
+};
+
+static char *fold(const char *text)
+{
+    g_autofree char *valid = g_utf8_make_valid(text, -1);
+    return g_utf8_casefold(g_strstrip(valid), -1);
+}
+
+bool input_name_matches(const char *typed, const char *name)
+{
+    g_autofree char *pattern = fold(typed);
+    g_autofree char *folded = fold(name);
+    return g_pattern_match_simple(pattern, folded);
+}
+
+static bool choose_matches(const GArray *candidates, const char *typed, bool *chosen)
+{
+    g_autofree char *pattern = fold(typed);
+    guint64 id;
+    bool is_id = g_ascii_string_to_unsigned(pattern, 10, 0, UINT32_MAX, &id, NULL);
+    bool has_match = false;
+    for (guint i = 0; i < candidates->len; i++) {
+        const struct candidate *candidate = &g_array_index(candidates, struct candidate, i);
+        if ((is_id && id == candidate->id) || input_name_matches(typed, candidate->name))
+            has_match = chosen[candidate->index] = true;
+    }
+    return has_match;
+}
+
+static bool refuse_pattern(const GArray *candidates, const char *noun, const char *typed,
+                           GError **error)
+{
+    if (candidates->len == 0)
+        return fail(error, "no %s matches '%s', because none was recorded", noun, typed);
+    g_autoptr(GPtrArray) names = g_ptr_array_new();
+    for (guint i = 0; i < candidates->len; i++)
+        g_ptr_array_add(names, (char *)g_array_index(candidates, struct candidate, i).name);
+    g_autofree char *list = names_list(names);
+    return fail(error, "no %s matches '%s'; choose from %s, or give an id from `tacho report`",
+                noun, typed, list);
+}
+
+/* Without patterns, all are chosen. */
+static bool choose(const GArray *candidates, const GPtrArray *patterns, const char *noun,
+                   bool *chosen, GError **error)
+{
+    if (!patterns)
+        choose_matches(candidates, "*", chosen);
+    for (guint i = 0; patterns && i < patterns->len; i++) {
+        if (!choose_matches(candidates, patterns->pdata[i], chosen))
+            return refuse_pattern(candidates, noun, patterns->pdata[i], error);
+    }
+    return true;
+}
+
+static bool choose_processes(const struct recording *recording, const GPtrArray *patterns,
+                             bool *processes, GError **error)
+{
+    g_autoptr(GArray) candidates = g_array_new(false, false, sizeof(struct candidate));
+    for (guint i = 0; i < recording->processes->len; i++) {
+        const struct process *process = recording->processes->pdata[i];
+        struct candidate candidate = {process->name, process->pid, i};
+        g_array_append_val(candidates, candidate);
+    }
+    return choose(candidates, patterns, "process", processes, error);
+}
+
+static bool choose_threads(const struct recording *recording, const GPtrArray *patterns,
+                           const bool *processes, bool *threads, GError **error)
+{
+    g_autoptr(GArray) candidates = g_array_new(false, false, sizeof(struct candidate));
+    for (guint i = 0; i < recording->threads->len; i++) {
+        const struct thread *thread = recording->threads->pdata[i];
+        struct candidate candidate = {thread->name, thread->tid, i};
+        if (processes[thread->process->index])
+            g_array_append_val(candidates, candidate);
+    }
+    return choose(candidates, patterns, "thread", threads, error);
+}
+
+static void keep_processes_of(const struct recording *recording, const bool *threads,
+                              bool *processes)
+{
+    memset(processes, 0, recording->processes->len * sizeof *processes);
+    for (guint i = 0; i < recording->threads->len; i++) {
+        const struct thread *thread = recording->threads->pdata[i];
+        processes[thread->process->index] |= threads[i];
+    }
+}
+
+static bool narrow_threads(struct input *input, const struct input_options *options, GError **error)
+{
+    if (!options->threads && !options->processes)
+        return true;
+    const struct recording *recording = input->recording;
+    bool *processes = g_new0(bool, recording->processes->len);
+    bool *threads = g_new0(bool, recording->threads->len);
+    input->scope.processes = processes;
+    input->scope.filter.threads = threads;
+    input->scope.picks_threads = options->threads != NULL;
+
+    if (!choose_processes(recording, options->processes, processes, error) ||
+        !choose_threads(recording, options->threads, processes, threads, error))
+        return false;
+    if (options->threads)
+        keep_processes_of(recording, threads, processes);
+    return true;
+}
+
+static bool narrow_time(struct input *input, const struct input_options *options, GError **error)
+{
+    int64_t duration_ns = input->recording->duration_ns;
+    if (options->from && options->from_ns > duration_ns)
+        return fail(error, "--from %s is past the end of the recording, which lasts %s",
+                    options->from, text_duration(duration_ns).text);
+    if (options->from)
+        input->scope.filter.from_ns = options->from_ns;
+    if (options->to)
+        input->scope.filter.to_ns = options->to_ns;
+    return true;
+}
+
+struct input *input_open(const char *path, const struct input_options *options, GError **error)
+{
+    struct input *input = g_new0(struct input, 1);
+    input->scope = SCOPE_ALL;
+    input->symbolizer = symbolizer_new();
+    input->resolver = symbolizer_resolver(input->symbolizer);
+    input->recording = recording_open(path, &input->resolver, error);
+    if (!input->recording || !narrow_threads(input, options, error) ||
+        !narrow_time(input, options, error))
+        g_clear_pointer(&input, input_close);
+    return input;
+}
+
+void input_close(struct input *input)
+{
+    g_clear_pointer(&input->recording, recording_close);
+    symbolizer_free(input->symbolizer);
+    g_free((bool *)input->scope.processes);
+    g_free((bool *)input->scope.filter.threads);
+    g_free(input);
+}

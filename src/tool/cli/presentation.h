@@ -1,0 +1,39 @@
+/* The options and the output that `tacho report` and `tacho fleet report` share. */
+#pragma once
+
+#include "tool/analysis/stack_views.h"
+#include "tool/report/text/section.h"
+
+#include <argp.h>
+
+struct presentation {
+    unsigned views; /* 0 for the overview */
+    const char *callee;
+    enum function_order order;
+    size_t limit;       /* 0 if not given */
+    double min_percent; /* negative if not given */
+    bool is_json;
+    const char *html;
+    const char *svg;
+    const struct stack_view *svg_view;
+};
+
+/* Children for argp, whose input is one zeroed struct presentation: the views that sums can show,
+ * those that need a real recording, and the options of the output. */
+extern const struct argp summed_views_argp;
+extern const struct argp event_views_argp;
+extern const struct argp output_argp;
+
+/* The rows in a table. */
+size_t presentation_limit(const struct presentation *presentation);
+
+struct subject {
+    const char *name;
+    struct recording *recording;
+    struct scope scope;
+    const struct report_section *extra_view; /* is shown before the notes; may be NULL */
+    const void *extra;                       /* for that view */
+};
+
+bool presentation_show(const struct presentation *presentation, const struct subject *subject,
+                       GError **error);

@@ -1,0 +1,189 @@
+#include "tool/cli/run_program.h"
+
+#include "common/region/directory.h"
+
+#include <errno.h>
+#include <gelf.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+enum {
+    MAX_INTERPRETERS = 4, /* the kernel's limit on scripts that interpret scripts */
+    SCRIPT_LINE_BYTES = 256
+};
+
+struct binary {
+    GElf_Ehdr header;
+    char loader[PATH_MAX]; /* PT_INTERP, or empty */
+};
+
+static char *path_search(const char *name)
+{
+    const char *search_path = g_getenv("PATH");
+    g_auto(GStrv) directories = g_strsplit(search_path ? search_path : "/bin:/usr/bin", ":", -1);
+    g_autofree char *not_executable = NULL;
+    for (char **directory = directories; *directory; directory++) {
+        g_autofree char *path = g_build_filename(**directory ? *directory : ".", name, NULL);
+        if (!g_file_test(path, G_FILE_TEST_IS_REGULAR))
+            continue;
+        if (access(path, X_OK) == 0)
+            return g_steal_pointer(&path);
+        if (!not_executable)
+            not_executable = g_steal_pointer(&path);
+    }
+    return g_steal_pointer(&not_executable);
+}
+
+char *program_find(const char *name, GError **error)
+{
+    if (strchr(name, '/')) {
+        if (access(name, F_OK) == 0 || errno == EACCES)
+            return g_strdup(name);
+        fail(error, "cannot run %s: %s; check the path", name, g_strerror(errno));
+        return NULL;
+    }
+    char *path = path_search(name);
+    if (path)
+        return path;
+    if (g_file_test(name, G_FILE_TEST_IS_REGULAR))
+        fail(error, "%s: command not found in PATH; for the file here, write ./%s", name, name);
+    else if (strchr(name, ' '))
+        fail(error, "%s: command not found; leave out the quotes, or use sh -c", name);
+    else
+        fail(error, "%s: command not found; check its spelling, or give its path", name);
+    return NULL;
+}
+
+/* False if the file is not ELF. */
+static bool binary_read(GMappedFile *file, struct binary *binary)
+{
+    char *bytes = g_mapped_file_get_contents(file);
+    size_t size_bytes = g_mapped_file_get_length(file);
+    *binary = (struct binary){0};
+    elf_version(EV_CURRENT);
+    Elf *elf = elf_memory(bytes, size_bytes);
+    bool is_elf = gelf_getehdr(elf, &binary->header) != NULL;
+    GElf_Phdr segment;
+    for (int i = 0; is_elf && gelf_getphdr(elf, i, &segment); i++)
+        if (segment.p_type == PT_INTERP && segment.p_offset < size_bytes)
+            memcpy(binary->loader, bytes + segment.p_offset,
+                   MIN(MIN(segment.p_filesz, size_bytes - segment.p_offset), PATH_MAX - 1));
+    elf_end(elf);
+    return is_elf;
+}
+
+static bool is_same_file(const char *left, const char *right)
+{
+    struct stat a;
+    struct stat b;
+    return stat(left, &a) == 0 && stat(right, &b) == 0 && a.st_dev == b.st_dev &&
+           a.st_ino == b.st_ino;
+}
+
+/* The name of this variable survives stripping, which symbols do not. */
+static bool file_contains_recorder(GMappedFile *file)
+{
+    return memmem(g_mapped_file_get_contents(file), g_mapped_file_get_length(file),
+                  RUN_DIRECTORY_VARIABLE, sizeof RUN_DIRECTORY_VARIABLE) != NULL;
+}
+
+static bool binary_check(const char *path, GMappedFile *file, const struct binary *binary,
+                         GError **error)
+{
+    g_autoptr(GMappedFile) own_file = g_mapped_file_new("/proc/self/exe", false, error);
+    struct binary own;
+    if (!own_file || !binary_read(own_file, &own))
+        return false;
+    if (binary->header.e_machine != own.header.e_machine ||
+        binary->header.e_ident[EI_CLASS] != own.header.e_ident[EI_CLASS])
+        return fail(error, "%s is built for another architecture; use a Tacho built for the same",
+                    path);
+    if (strstr(binary->loader, "ld-musl"))
+        return fail(error, "%s uses musl, and Tacho needs glibc; build it against glibc", path);
+    if (binary->loader[0] != '\0')
+        return access(binary->loader, F_OK) == 0 ||
+               fail(error, "%s needs the loader %s, which is missing; build it for this system",
+                    path, binary->loader);
+    if (is_same_file(path, own.loader) || file_contains_recorder(file))
+        return true;
+    return fail(error,
+                "%s is statically linked, so Tacho cannot be preloaded into it; link it "
+                "dynamically, or with -ltacho",
+                path);
+}
+
+/* The loader ignores LD_PRELOAD in a program that gains privileges. */
+static bool privileges_check(const char *path, const struct stat *status, GError **error)
+{
+    struct statvfs mount;
+    if (statvfs(path, &mount) == 0 && (mount.f_flag & ST_NOSUID))
+        return true;
+    const char *privilege = NULL;
+    if ((status->st_mode & S_ISUID) && status->st_uid != getuid())
+        privilege = "is setuid";
+    else if ((status->st_mode & S_ISGID) && status->st_gid != getgid())
+        privilege = "is setgid";
+    else if (getuid() != 0 && getxattr(path, "security.capability", NULL, 0) > 0)
+        privilege = "has file capabilities";
+    return !privilege || fail(error,
+                              "%s %s, so Tacho cannot be preloaded into it; record a plain copy "
+                              "of it, or run tacho itself with those privileges",
+                              path, privilege);
+}
+
+/* NULL unless the file starts with #! and a path. */
+static char *script_interpreter(GMappedFile *file)
+{
+    g_autofree char *line = g_strndup(g_mapped_file_get_contents(file),
+                                      MIN(g_mapped_file_get_length(file), SCRIPT_LINE_BYTES));
+    if (!line || !g_str_has_prefix(line, "#!"))
+        return NULL;
+    const char *start = line + 2 + strspn(line + 2, " \t");
+    size_t length = strcspn(start, " \t\n");
+    return length > 0 ? g_strndup(start, length) : NULL;
+}
+
+static bool file_check(const char *path, int interpreters, GError **error);
+
+static bool script_check(const char *path, const char *interpreter, int interpreters,
+                         GError **error)
+{
+    if (g_str_has_suffix(interpreter, "\r"))
+        return fail(error, "%s has Windows line ends; convert it with dos2unix", path);
+    if (interpreters > MAX_INTERPRETERS)
+        return fail(error, "%s is a script too; name a binary after #!", path);
+    if (file_check(interpreter, interpreters + 1, error))
+        return true;
+    if (interpreters == 0)
+        g_prefix_error(error, "the interpreter of %s: ", path);
+    return false;
+}
+
+static bool file_check(const char *path, int interpreters, GError **error)
+{
+    struct stat status;
+    if (stat(path, &status) != 0)
+        return fail(error, "cannot run %s: %s; check the path", path, g_strerror(errno));
+    if (!S_ISREG(status.st_mode))
+        return fail(error, "%s is %s; give the path of a program", path,
+                    S_ISDIR(status.st_mode) ? "a directory" : "not a regular file");
+    if (access(path, X_OK) != 0)
+        return fail(error, "%s is not executable; allow it with chmod +x", path);
+
+    /* A program can be executable and yet unreadable. */
+    g_autoptr(GMappedFile) file = g_mapped_file_new(path, false, NULL);
+    g_autofree char *interpreter = file ? script_interpreter(file) : NULL;
+    if (interpreter)
+        return script_check(path, interpreter, interpreters, error);
+    struct binary binary;
+    return privileges_check(path, &status, error) &&
+           (!file || !binary_read(file, &binary) || binary_check(path, file, &binary, error));
+}
+
+bool program_check(const char *path, GError **error)
+{
+    return file_check(path, 0, error);
+}

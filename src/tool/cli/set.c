@@ -1,0 +1,222 @@
+/* tacho set: shows and changes the settings of a live process. */
+#include "common/region/view.h"
+#include "common/settings/settings_keys.h"
+#include "common/settings/settings_source.h"
+#include "tool/capture/request.h"
+#include "tool/cli/command.h"
+#include "tool/cli/set_names.h"
+#include "tool/util/json.h"
+#include "tool/util/text.h"
+
+#include <argp.h>
+#include <stdlib.h>
+
+enum {
+    KEY_JSON = 256,
+    KEY_TIMEOUT
+};
+
+static const uint64_t DEFAULT_TIMEOUT_NS = 10000000000;
+
+struct set_options {
+    const char *target;
+    char **texts;
+    uint64_t timeout_ns;
+    bool is_json;
+};
+
+static const struct argp_option OPTIONS[] = {
+    {"json", KEY_JSON, NULL, 0, "Print the settings in force as a JSON object", 0},
+    {"timeout", KEY_TIMEOUT, "TIME", 0, "How long to wait for the process (default: 10s)", 0},
+    {0},
+};
+
+static const char HELP[] =
+    "Examples:\n"
+    "  tacho set 4242                           show the settings in force\n"
+    "  tacho set 4242 profile                   sample faster; `default` goes back\n"
+    "  tacho set 4242 parse.throttle=100/s      keep a fair sample of a busy zone\n"
+    "  tacho set 4242 parse.throttle=default    take that back\n"
+    "  tacho set 4242 file=tacho.conf\n"
+    "  tacho set 4242 on                        resume; `off` pauses\n"
+    "\n"
+    "Changes the settings of a running process, and returns once they are in force. Either all "
+    "are applied or none is. A region's id also serves as PID.\v"
+    "For the process:\n"
+    "  rate=100             samples per second of each thread's CPU time, or off\n"
+    "  crashes=on           whether a fault is recorded with its stack\n"
+    "  wall=on              whether waiting threads are sampled too\n"
+    "  usage=1s             how often CPU time, memory and faults are read, or off\n"
+    "  heap=off             whether allocations are sampled\n"
+    "  heap_interval=128K   the bytes allocated for each sample\n"
+    "  paused=off           on records nothing for now\n"
+    "  totals=on            only keeps totals and nothing else\n"
+    "  sample_threads=*     names joined by |; a minus excludes\n"
+    "  marker_threads=*     the same, for markers\n"
+    "  groups=all           a mask of the marker types' groups\n"
+    "  signal=URG           the signal that sampling uses\n"
+    "  size=64M             memory for each process; only at the start\n"
+    "  clock=auto           or monotonic, for machines that move; only at the start\n"
+    "  service=on           whether Tacho may run a thread; only at the start\n"
+    "\n"
+    "For snapshots:\n"
+    "  snapshot_signal=off  snapshot_at_exit=off  snapshot_before=10s\n"
+    "  snapshot_after=500ms  snapshot_interval=10s  snapshot_disk=256M\n"
+    "\n"
+    "For a zone, marker, marker type, category or *:\n"
+    "  NAME.enabled=off     record none\n"
+    "  NAME.threshold=1ms   record only those that last this long\n"
+    "  NAME.throttle=100/s  record a random sample\n"
+    "  NAME.stack=on        record their stacks\n"
+    "  NAME.budget=5ms      take a snapshot when a zone lasts longer\n"
+    "  NAME.histogram=on    keep percentiles of every call\n"
+    "  NAME.period=1s       how often a periodic callback runs";
+
+/* NOLINTNEXTLINE(readability-non-const-parameter): argp fixes the signature. */
+static error_t option_parse(int key, char *value, struct argp_state *state)
+{
+    struct set_options *options = state->input;
+    const char *problem;
+    switch (key) {
+    case KEY_JSON:
+        options->is_json = true;
+        return 0;
+    case KEY_TIMEOUT:
+        if ((problem = quantity_parse_duration(value, &options->timeout_ns)))
+            argp_error(state, "bad --timeout: %s", problem);
+        return 0;
+    case ARGP_KEY_ARGS:
+        options->target = state->argv[state->next];
+        options->texts = state->argv + state->next + 1;
+        return 0;
+    case ARGP_KEY_NO_ARGS:
+        argp_error(state, "give a PID, as in: tacho set 4242 rate=1000; `tacho ps` lists them");
+        return 0;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+}
+
+/* `off` would end the thread that takes requests, so from outside it means a pause. */
+static bool request_add(void *request, const struct settings_item *item,
+                        G_GNUC_UNUSED struct line *problem)
+{
+    bool is_on;
+    if (settings_item_is_bare(item) && !SETTINGS_SWITCH.parse(item->key, &is_on))
+        g_string_append(request, is_on ? "paused=off" : "paused=on");
+    else
+        g_string_append_len(request, item->source, (gssize)item->source_length);
+    g_string_append_c(request, '\n');
+    return true;
+}
+
+/* Files are read here, where the user's folder is. The process judges the keys, since it may have
+ * another version of Tacho. */
+static bool request_build(char **texts, GString *request, GError **error)
+{
+    char problem[SETTINGS_ERROR_BYTES];
+    for (; *texts; texts++)
+        if (!settings_walk(*texts, request_add, request, problem))
+            return fail(error, "%s", problem);
+    return request->len < MAILBOX_REQUEST_BYTES ||
+           fail(error, "the settings take %zu bytes and the limit is %d; name categories instead",
+                request->len, MAILBOX_REQUEST_BYTES - 1);
+}
+
+static void settings_read(const struct target *target, char text[REGION_SETTINGS_BYTES])
+{
+    const struct region_header *region = target->file.header;
+    view_copy_newest(&region->settings_count, region->settings, text, REGION_SETTINGS_BYTES);
+    text[REGION_SETTINGS_BYTES - 1] = '\0';
+}
+
+static void line_print(FILE *stream, const char *lead, const char *text)
+{
+    g_autofree char *safe = text_safe(text);
+    fprintf(stream, "%s%s\n", lead, safe);
+}
+
+/* One to a line, which makes a file for file=. */
+static void settings_print(const char *text)
+{
+    for (struct settings_item item; settings_item_next(&text, &item);) {
+        g_autofree char *source = g_strndup(item.source, item.source_length);
+        if (item.has_value || !g_str_equal(source, "on"))
+            line_print(stdout, "", source);
+    }
+}
+
+static void settings_print_json(const char *text)
+{
+    struct json *json = json_new(stdout, JSON_INDENTED);
+    json_begin_object(json);
+    for (struct settings_item item; settings_item_next(&text, &item);) {
+        g_autofree char *key = g_strconcat(item.name, item.has_name ? "." : "", item.key, NULL);
+        if (item.has_value)
+            json_put_string(json, key, item.value);
+        else
+            json_put_bool(json, "on", g_str_equal(key, "on"));
+    }
+    json_end_object(json);
+    json_finish(json);
+}
+
+static void change_print(const struct target *target, const char *before, const char *after)
+{
+    char text[3 * REGION_SETTINGS_BYTES];
+    struct line line = {.text = text, .capacity = sizeof text};
+    line_add(&line, "%s: ", target->name);
+    size_t start = line.length;
+    settings_describe_change(before, after, &line);
+    if (line.length == start)
+        line_add(&line, "already set");
+    line_print(stdout, "", text);
+}
+
+static bool change_run(const struct target *target, const struct set_options *options,
+                       GError **error)
+{
+    g_autoptr(GString) request = g_string_new(NULL);
+    if (!request_build(options->texts, request, error))
+        return false;
+    char before[REGION_SETTINGS_BYTES];
+    char after[REGION_SETTINGS_BYTES];
+    settings_read(target, before);
+    g_autofree char *remark = request_send(target, request->str, options->timeout_ns, error);
+    if (!remark)
+        return false;
+
+    settings_read(target, after);
+    if (options->is_json)
+        settings_print_json(after);
+    else
+        change_print(target, before, after);
+    fflush(stdout);
+    g_autoptr(GPtrArray) remarks = names_check(&target->file, request->str);
+    if (*remark)
+        g_ptr_array_add(remarks, g_steal_pointer(&remark));
+    for (guint i = 0; i < remarks->len; i++)
+        line_print(stderr, "tacho: ", remarks->pdata[i]);
+    return true;
+}
+
+int command_set(int argc, char **argv, GError **error)
+{
+    const struct argp argp = {OPTIONS, option_parse, "PID [SETTINGS...]", HELP, NULL, NULL, NULL};
+    struct set_options options = {.timeout_ns = DEFAULT_TIMEOUT_NS};
+    arguments_parse(&argp, argc, argv, 0, &options);
+
+    struct target target;
+    if (!(*options.texts ? target_open_live : target_open)(&target, options.target, error))
+        return EXIT_FAILURE;
+    bool is_done = true;
+    if (*options.texts) {
+        is_done = change_run(&target, &options, error);
+    } else {
+        char text[REGION_SETTINGS_BYTES];
+        settings_read(&target, text);
+        (options.is_json ? settings_print_json : settings_print)(text);
+    }
+    target_close(&target);
+    return is_done ? EXIT_SUCCESS : EXIT_FAILURE;
+}

@@ -1,0 +1,60 @@
+#include "tool/cli/target_options.h"
+
+#include "tool/report/text/section.h"
+#include "tool/util/text.h"
+
+#include <inttypes.h>
+
+error_t option_target(int key, const char *value, const struct argp_state *state,
+                      const char **typed)
+{
+    if (key == ARGP_KEY_NO_ARGS || (key == ARGP_KEY_ARG && *typed))
+        argp_error(state, "name one process, by its PID or ID; `tacho ps` lists them");
+    if (key != ARGP_KEY_ARG)
+        return ARGP_ERR_UNKNOWN;
+    *typed = value;
+    return 0;
+}
+
+char *output_path_expand(const char *pattern, const struct target *target)
+{
+    const struct process_identity *identity = &target->file.header->identity;
+    GString *path = g_string_new(NULL);
+    if (!pattern) {
+        g_autofree char *executable = g_strndup(identity->executable, sizeof identity->executable);
+        g_autofree char *name = g_path_get_basename(executable);
+        g_string_append(path,
+                        g_strcanon(name, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_-+.", '_'));
+        pattern = "-%p-%t.tacho";
+    }
+    g_autoptr(GDateTime) now = g_date_time_new_now_local();
+    g_autofree char *time = g_date_time_format(now, "%Y%m%d-%H%M%S");
+    for (const char *at = pattern; *at; at++) {
+        bool is_escape = at[0] == '%' && at[1] != '\0' && strchr("pt%", at[1]);
+        at += is_escape;
+        if (is_escape && *at == 'p')
+            g_string_append_printf(path, "%" PRIu32, identity->pid);
+        else if (is_escape && *at == 't')
+            g_string_append(path, time);
+        else
+            g_string_append_c(path, *at);
+    }
+    return g_string_free(path, false);
+}
+
+void output_path_announce(const char *path, const struct target *target)
+{
+    g_autofree char *name = text_safe(target->name);
+    g_autofree char *word = text_shell_path(path);
+    fprintf(stderr, "Saved %s. To read it:\n  tacho report %s\n", name, word);
+}
+
+bool process_end_announce(const struct process *process)
+{
+    if (process->fate == FATE_RUNNING)
+        return false;
+    g_autofree char *name = text_safe(process->name);
+    g_autofree char *fate = cell_fate(process);
+    fprintf(stderr, "tacho: %s (pid %" PRIu32 ") %s\n", name, process->pid, fate);
+    return true;
+}

@@ -1,0 +1,140 @@
+/* tacho top: shows what a live process is doing. */
+#include "tool/capture/watch.h"
+#include "tool/cli/command.h"
+#include "tool/cli/pacing.h"
+#include "tool/cli/target_options.h"
+#include "tool/cli/top_screen.h"
+#include "tool/symbols/symbols.h"
+#include "tool/util/progress.h"
+
+enum {
+    KEY_JSON = 0x100,
+    PLAIN_LINES = 50
+};
+
+struct top {
+    const char *target;
+    uint64_t interval_ns;
+    uint64_t count;
+    bool is_json;
+
+    bool has_screen;
+    struct page page;
+    struct activity_baseline baseline;
+};
+
+static const struct argp_option OPTIONS[] = {
+    {"interval", 'd', "TIME", 0, "Refresh this often (default: 1s)", 0},
+    {"count", 'n', "N", 0, "Print N refreshes one after another, and stop", 0},
+    {"json", KEY_JSON, NULL, 0, "Print each refresh as a JSON object on one line", 0},
+    {0},
+};
+
+static const char HELP[] =
+    "Examples:\n"
+    "  tacho top 4242\n"
+    "  tacho top 4242 -n 1 --interval 5s --json\n"
+    "\n"
+    "Shows a live process's threads, zones and hot functions. Press q to quit. When the output is "
+    "not a terminal, refreshes are printed one after another.\v"
+    "Percentages of CPU are of one core and come from samples, so the time of a thread that runs "
+    "only between the kernel's ticks shows in a later refresh. Calls/s and Mean count every call. "
+    "p50, p99 and Max cover the share under Recorded, which leaves out calls under a threshold and "
+    "those that the ring no longer held.";
+
+static error_t option_parse(int key, char *value, struct argp_state *state)
+{
+    struct top *top = state->input;
+    switch (key) {
+    case 'd':
+        top->interval_ns = option_positive_duration(state, "--interval", value);
+        return 0;
+    case 'n':
+        top->count = option_count(state, "--count", value);
+        return 0;
+    case KEY_JSON:
+        top->is_json = true;
+        return 0;
+    default:
+        return option_target(key, value, state, &top->target);
+    }
+}
+
+static void print(struct top *top, const struct activity *activity)
+{
+    if (top->is_json) {
+        struct json *json = json_new(stdout, JSON_COMPACT);
+        activity_write(activity, json);
+        json_finish(json);
+        putchar('\n');
+    } else {
+        page_gap(&top->page);
+        activity_print(activity, &top->page, PLAIN_LINES);
+    }
+    fflush(stdout);
+}
+
+/* The first look only sets the baseline. Returns whether to go on. */
+static bool show(struct top *top, const struct activity *activity, uint64_t look)
+{
+    if (top->has_screen)
+        return screen_show(look > 0 ? activity : NULL, top->interval_ns);
+    if (look > 0)
+        print(top, activity);
+    return look < top->count && !ferror(stdout) && pacing_pause(top->interval_ns);
+}
+
+static void screen_leave(struct top *top)
+{
+    if (top->has_screen)
+        screen_close();
+    top->has_screen = false;
+}
+
+static void refresh_all(struct top *top, struct watch *watch, GError **error)
+{
+    bool goes_on = true;
+    for (uint64_t look = 0; goes_on; look++) {
+        struct recording *recording = watch_take(watch, error);
+        struct activity *activity =
+            recording ? activity_new(recording, &top->baseline, error) : NULL;
+        if (activity && activity->process->fate != FATE_RUNNING)
+            screen_leave(top);
+        goes_on = activity && !process_end_announce(activity->process) && show(top, activity, look);
+        g_clear_pointer(&activity, activity_free);
+        recording_close(recording);
+    }
+}
+
+static void run(struct top *top, const struct target *target, GError **error)
+{
+    struct symbolizer *symbolizer = symbolizer_new();
+    struct resolver resolver = symbolizer_resolver(symbolizer);
+    struct watch *watch = watch_new(target, 0, &resolver, error);
+    if (watch) {
+        progress_silence();
+        top->page = page_open(stdout);
+        top->has_screen = !top->is_json && top->count == UINT64_MAX && screen_open();
+        if (top->has_screen)
+            pacing_catch_signals();
+        refresh_all(top, watch, error);
+        screen_leave(top);
+        watch_free(watch);
+    }
+    activity_baseline_clear(&top->baseline);
+    symbolizer_free(symbolizer);
+}
+
+int command_top(int argc, char **argv, GError **error)
+{
+    static const struct argp ARGP = {
+        .options = OPTIONS, .parser = option_parse, .args_doc = "PID", .doc = HELP};
+    struct top top = {.interval_ns = 1000000000, .count = UINT64_MAX};
+    arguments_parse(&ARGP, argc, argv, 0, &top);
+    struct target target;
+    if (!target_open_live(&target, top.target, error))
+        return EXIT_FAILURE;
+    run(&top, &target, error);
+    target_close(&target);
+    return *error ? EXIT_FAILURE : EXIT_SUCCESS;
+}

@@ -1,0 +1,98 @@
+/* The table of formats, and the way from a format's function to a file. */
+#include "tool/export/export.h"
+
+#include "tool/export/gzip.h"
+#include "tool/util/output.h"
+
+#include <string.h>
+
+#define GZIP_ENDING ".gz"
+
+const struct export_format export_formats[] = {
+    {"firefox", "for the Firefox Profiler", {".json"}, EXPORT_TEXT, .write = export_firefox},
+    {"perfetto",
+     "for Perfetto",
+     {".pftrace", ".perfetto-trace", ".perfetto"},
+     EXPORT_BINARY,
+     .write = export_perfetto},
+    {"chrome",
+     "Chrome's trace events",
+     {".trace.json", ".chrome.json"},
+     EXPORT_TEXT,
+     .write = export_chrome},
+    {"jfr", "for JDK Mission Control and jfr", {".jfr"}, EXPORT_BINARY, .write = export_jfr},
+    {"pprof",
+     "one view, for go tool pprof",
+     {".pprof", ".pb"},
+     EXPORT_GZIP,
+     .write_view = export_pprof},
+    {"folded",
+     "one view as text, for flame graphs",
+     {".folded", ".collapsed"},
+     EXPORT_TEXT,
+     .write_view = export_folded},
+    {"svg", "one view as a flame graph", {".svg"}, EXPORT_TEXT, .write_view = export_svg},
+    {0},
+};
+
+const struct export_format *export_format_named(const char *name)
+{
+    g_autofree char *word = g_strstrip(g_strdup(name));
+    for (const struct export_format *format = export_formats; format->name; format++) {
+        if (g_ascii_strcasecmp(word, format->name) == 0)
+            return format;
+    }
+    return NULL;
+}
+
+/* The longest ending that fits decides. */
+const struct export_format *export_format_for_path(const char *path)
+{
+    g_autofree char *name = g_ascii_strdown(path, -1);
+    if (g_str_has_suffix(name, GZIP_ENDING))
+        name[strlen(name) - strlen(GZIP_ENDING)] = '\0';
+    const struct export_format *found = NULL;
+    size_t longest = 0;
+    for (const struct export_format *format = export_formats; format->name; format++) {
+        for (const char *const *ending = format->endings; *ending; ending++) {
+            if (g_str_has_suffix(name, *ending) && strlen(*ending) > longest) {
+                found = format;
+                longest = strlen(*ending);
+            }
+        }
+    }
+    return found;
+}
+
+static bool path_is_gzip(const char *path)
+{
+    g_autofree char *name = g_ascii_strdown(path, -1);
+    return g_str_has_suffix(name, GZIP_ENDING);
+}
+
+bool export_to_path(const struct export_format *format, const struct stack_view *view,
+                    struct recording *recording, const struct scope *scope, const char *path,
+                    GError **error)
+{
+    struct output *output = output_open(path, error);
+    if (!output)
+        return false;
+    if (format->encoding != EXPORT_TEXT && output_is_terminal(output)) {
+        output_abort(output);
+        return fail(error, "%s is a binary format, which a terminal cannot show; give -o a name",
+                    format->name);
+    }
+
+    bool is_gzip = format->encoding == EXPORT_GZIP || path_is_gzip(path);
+    FILE *gzip = is_gzip ? gzip_open(output_stream(output)) : NULL;
+    FILE *stream = gzip ?: output_stream(output);
+    bool is_whole = format->write ? format->write(recording, scope, stream, error)
+                                  : format->write_view(recording, scope, view, stream, error);
+    if (gzip)
+        fclose(gzip);
+
+    if (is_whole)
+        return output_commit(output, error);
+    output_abort(output);
+    return false;
+}

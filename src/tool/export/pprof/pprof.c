@@ -1,0 +1,217 @@
+/* One view of a recording as a pprof profile. Zones are labels rather than frames, because pprof
+ * would give a zone's frame the self time of its function. */
+#include "tool/export/pprof/pprof.h"
+
+#include "tool/analysis/folded.h"
+#include "tool/export/export.h"
+#include "tool/export/period.h"
+#include "tool/export/places.h"
+#include "tool/export/warnings.h"
+
+#include <inttypes.h>
+
+enum {
+    /* Contexts can make every charge distinct. Past this many, sums are written and begun anew. */
+    MAX_SUMS = 1 << 18
+};
+
+struct converter {
+    struct pprof *pprof;
+    GHashTable *locations; /* ids, by the first frame of a place */
+    GHashTable *sums;      /* a set of struct charge */
+    GPtrArray *in_order;   /* owns them */
+};
+
+static guint charge_hash(const void *key)
+{
+    const struct charge *charge = key;
+    return (charge->stack->index * 8191 + g_direct_hash(charge->thread)) * 127 +
+           g_int64_hash(&charge->context);
+}
+
+static gboolean charge_equal(const void *left, const void *right)
+{
+    const struct charge *a = left;
+    const struct charge *b = right;
+    return a->stack == b->stack && a->thread == b->thread && a->context == b->context &&
+           a->state == b->state && a->process == b->process && a->allocator == b->allocator;
+}
+
+static uint64_t mapping_of(struct pprof *pprof, const struct module *module)
+{
+    return module ? pprof_mapping(pprof, module->path, module->build_id) : 0;
+}
+
+static uint64_t location_of(struct converter *converter, const GPtrArray *place)
+{
+    uint64_t id = GPOINTER_TO_SIZE(g_hash_table_lookup(converter->locations, place->pdata[0]));
+    if (id)
+        return id;
+    g_autofree struct pprof_line *lines = g_new(struct pprof_line, place->len);
+    for (guint i = 0; i < place->len; i++) {
+        const struct frame *frame = place->pdata[i];
+        lines[i] = (struct pprof_line){frame->function->name, frame->file, frame->line};
+    }
+    const struct frame *first = place->pdata[0];
+    id = pprof_add_location(converter->pprof, mapping_of(converter->pprof, first->function->module),
+                            first->address, lines, place->len);
+    g_hash_table_insert(converter->locations, place->pdata[0], GSIZE_TO_POINTER(id));
+    return id;
+}
+
+static GArray *locations_new(struct converter *converter, const struct charge *sum)
+{
+    const struct stack *stack = sum->stack;
+    GArray *ids = g_array_sized_new(false, false, sizeof(uint64_t), stack->depth);
+    g_autoptr(GPtrArray) place = g_ptr_array_new();
+    while (place_next(&stack, place))
+        g_array_append_vals(ids, &(uint64_t){location_of(converter, place)}, 1);
+    if (ids->len == 0) {
+        uint64_t id = pprof_location_named(converter->pprof, sum->state ?: "[unknown]");
+        g_array_append_val(ids, id);
+    }
+    return ids;
+}
+
+static const char *innermost_zone(const struct stack *stack)
+{
+    while (stack && stack->frame->function->kind != FUNCTION_ZONE)
+        stack = stack->caller;
+    return stack ? stack->frame->function->name : NULL;
+}
+
+/* "[wait: io]" without its brackets, which pprof's filters would take for a pattern. */
+static char *state_new(const char *label)
+{
+    return label ? g_strndup(label + 1, strlen(label) - 2) : NULL;
+}
+
+/* As text, because pprof takes a number for an amount, to be rounded and scaled. */
+static char *id_new(uint64_t id)
+{
+    return id ? g_strdup_printf("%" PRIu64, id) : NULL;
+}
+
+static void sum_write(struct converter *converter, const struct charge *sum)
+{
+    g_autoptr(GString) zones = g_string_new(NULL);
+    folded_append_zones(zones, sum->stack);
+    g_autofree char *state = state_new(sum->state);
+    g_autofree char *pid = id_new(sum->process->pid);
+    g_autofree char *tid = sum->thread ? id_new(sum->thread->tid) : NULL;
+    g_autofree char *context = id_new(sum->context);
+    const struct pprof_label labels[] = {
+        {"process", sum->process->name},
+        {"pid", pid},
+        {"thread", sum->thread ? sum->thread->name : NULL},
+        {"tid", tid},
+        {"zone", innermost_zone(sum->stack)},
+        {"zones", zones->str},
+        {"context", context},
+        {"state", state},
+        {"allocator", sum->allocator},
+    };
+    g_autoptr(GArray) locations = locations_new(converter, sum);
+    struct pprof_sample sample = {
+        .locations = (const uint64_t *)locations->data,
+        .location_count = locations->len,
+        .values = (const int64_t[]){(int64_t)sum->count, (int64_t)sum->amount},
+        .labels = labels,
+        .label_count = G_N_ELEMENTS(labels),
+    };
+    pprof_add_sample(converter->pprof, &sample);
+}
+
+static void sums_flush(struct converter *converter)
+{
+    for (guint i = 0; i < converter->in_order->len; i++)
+        sum_write(converter, converter->in_order->pdata[i]);
+    g_hash_table_remove_all(converter->sums);
+    g_ptr_array_set_size(converter->in_order, 0);
+}
+
+static void add_charge(void *state, const struct charge *charge)
+{
+    struct converter *converter = state;
+    struct charge *sum = g_hash_table_lookup(converter->sums, charge);
+    if (sum) {
+        sum->count += charge->count;
+        sum->amount += charge->amount;
+        return;
+    }
+    if (converter->in_order->len == MAX_SUMS)
+        sums_flush(converter);
+    sum = g_memdup2(charge, sizeof *charge);
+    g_hash_table_add(converter->sums, sum);
+    g_ptr_array_add(converter->in_order, sum);
+}
+
+struct pprof *pprof_begin_view(FILE *stream, const struct stack_view *view, uint64_t period_ns,
+                               uint64_t start_unix_ns, int64_t duration_ns)
+{
+    const struct pprof_type types[] = {
+        {view->count_name, "count"},
+        {view->amount_name, stack_view_is_of_heap(view) ? "bytes" : "nanoseconds"}};
+    bool is_sampled = view->unit == CHARGE_SAMPLED_NS;
+    struct pprof_header header = {
+        .types = types,
+        .type_count = G_N_ELEMENTS(types),
+        .default_type = 1,
+        .period_type = types[is_sampled],
+        .period = is_sampled ? period_ns : 1,
+        .start_unix_ns = start_unix_ns,
+        .duration_ns = duration_ns,
+    };
+    return pprof_begin(stream, &header);
+}
+
+/* pprof names the profile after its first mapping, so that is the busiest process's program. */
+static void add_program(struct pprof *pprof, const struct recording *recording,
+                        const struct scope *scope)
+{
+    const struct process *busiest = NULL;
+    for (guint i = 0; i < recording->processes->len; i++) {
+        const struct process *process = recording->processes->pdata[i];
+        if (scope_has_process(scope, process) && (!busiest || process->cpu_ns > busiest->cpu_ns))
+            busiest = process;
+    }
+    for (guint i = 0; busiest && i < recording->modules->len; i++) {
+        const struct module *module = recording->modules->pdata[i];
+        if (g_str_equal(module->path, busiest->executable))
+            mapping_of(pprof, module);
+    }
+}
+
+bool pprof_add_recording(struct pprof *pprof, struct recording *recording,
+                         const struct scope *scope, const struct stack_view *view, uint64_t *count,
+                         GError **error)
+{
+    g_autoptr(GHashTable) locations = g_hash_table_new(NULL, NULL);
+    g_autoptr(GHashTable) sums = g_hash_table_new(charge_hash, charge_equal);
+    g_autoptr(GPtrArray) in_order = g_ptr_array_new_with_free_func(g_free);
+    struct converter converter = {pprof, locations, sums, in_order};
+    add_program(pprof, recording, scope);
+    bool is_read = stack_view_read(view, recording, scope,
+                                   &(struct charge_sink){&converter, add_charge}, error);
+    *count += in_order->len;
+    sums_flush(&converter);
+    return is_read;
+}
+
+bool export_pprof(struct recording *recording, const struct scope *scope,
+                  const struct stack_view *view, FILE *stream, GError **error)
+{
+    int64_t start_ns = MAX(scope->filter.from_ns, 0);
+    struct pprof *pprof = pprof_begin_view(
+        stream, view, sampling_period_ns(recording), recording->start_unix_ns + start_ns,
+        MIN(scope->filter.to_ns, recording->duration_ns) - start_ns);
+    uint64_t count = 0;
+    bool is_read = pprof_add_recording(pprof, recording, scope, view, &count, error);
+    if (count == 0)
+        stack_view_note_empty(view, recording);
+    g_autoptr(GPtrArray) warnings = warnings_new(recording, scope);
+    for (guint i = 0; i < warnings->len; i++)
+        pprof_add_comment(pprof, warnings->pdata[i]);
+    pprof_end(pprof);
+    return is_read;
+}

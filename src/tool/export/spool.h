@@ -1,0 +1,24 @@
+/* Regroups rows that arrive interleaved into streams that are read one at a time, for formats that
+ * keep each thread's events together. Rows beyond a memory limit go to an unlinked file in TMPDIR.
+ *
+ * Like a stdio stream, a spool remembers its first failure: ask spool_check() after using it.
+ */
+#pragma once
+
+#include "tool/util/error.h"
+
+#include <stdint.h>
+
+struct spool *spool_new(uint32_t stream_count, size_t row_bytes, size_t memory_bytes);
+void spool_free(struct spool *spool);
+
+void spool_append(struct spool *spool, uint32_t stream, const void *row);
+uint64_t spool_row_count(const struct spool *spool, uint32_t stream);
+
+/* Starts reading a stream from its first row. It may be read any number of times. */
+void spool_rewind(struct spool *spool, uint32_t stream);
+
+/* The next row in order of appending, valid until the next call, or NULL at the end. */
+const void *spool_next(struct spool *spool);
+
+bool spool_check(const struct spool *spool, GError **error);

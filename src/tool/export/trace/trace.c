@@ -1,0 +1,295 @@
+/* Turns each kind of event into a slice, with its payload and what else is known as arguments. */
+#include "tool/export/trace/trace.h"
+
+#include "tool/analysis/folded.h"
+#include "tool/analysis/wait_kind.h"
+#include "tool/export/period.h"
+#include "tool/export/trace/tracks.h"
+#include "tool/export/value_text.h"
+#include "tool/export/warnings.h"
+
+#include <math.h>
+
+#define OWN_PREFIX "tacho_"
+
+struct trace {
+    struct recording *recording;
+    const struct scope *scope;
+    struct trace_sink sink;
+    struct tracks *tracks;
+    struct period_counter periods;
+
+    /* Of the slice being made. */
+    GArray *arguments;
+    GString *stack;
+};
+
+static bool has_argument(const struct trace *trace, const char *key)
+{
+    for (guint i = 0; i < trace->arguments->len; i++) {
+        if (g_str_equal(g_array_index(trace->arguments, struct argument, i).key, key))
+            return true;
+    }
+    return false;
+}
+
+static void add_payload(struct trace *trace, const struct payload *payload)
+{
+    for (uint32_t i = 0; payload->type && i < payload->type->field_count; i++) {
+        struct argument argument = {payload->type->fields[i].key, payload->values[i]};
+        if (argument.value.kind != TACHO_VALUE_NULL)
+            g_array_append_val(trace->arguments, argument);
+    }
+}
+
+/* The key keeps its prefix only where the payload has taken the plain one. */
+static void add_own(struct trace *trace, const char *prefixed_key, struct value value)
+{
+    const char *plain_key = prefixed_key + strlen(OWN_PREFIX);
+    struct argument argument = {has_argument(trace, plain_key) ? prefixed_key : plain_key, value};
+    g_array_append_val(trace->arguments, argument);
+}
+
+#define ADD_OWN(trace, key, kind, ...) \
+    add_own(trace, OWN_PREFIX key, (struct value){TACHO_VALUE_##kind, __VA_ARGS__})
+
+static void add_context(struct trace *trace, uint64_t context)
+{
+    if (context)
+        ADD_OWN(trace, "context", UINT, .natural = context);
+}
+
+static void add_open(struct trace *trace, bool is_open)
+{
+    if (is_open)
+        ADD_OWN(trace, "open", BOOL, .natural = true);
+}
+
+static void add_stack(struct trace *trace, const struct stack *stack)
+{
+    if (!stack)
+        return;
+    folded_append(g_string_truncate(trace->stack, 0), stack);
+    ADD_OWN(trace, "stack", TEXT, .text = trace->stack->str);
+}
+
+/* Perfetto shows every integer as a signed one. Returns the texts, or NULL. */
+static GPtrArray *spell_huge_numbers(GArray *arguments)
+{
+    GPtrArray *texts = NULL;
+    for (guint i = 0; i < arguments->len; i++) {
+        struct value *value = &g_array_index(arguments, struct argument, i).value;
+        if (value->kind != TACHO_VALUE_UINT || value->natural <= INT64_MAX)
+            continue;
+        texts = texts ?: g_ptr_array_new_with_free_func(g_free);
+        g_ptr_array_add(texts, value_text_new(value));
+        *value = (struct value){TACHO_VALUE_TEXT, .text = texts->pdata[texts->len - 1]};
+    }
+    return texts;
+}
+
+static void give(struct trace *trace, struct slice *slice)
+{
+    G_GNUC_UNUSED g_autoptr(GPtrArray) texts = spell_huge_numbers(trace->arguments);
+    if (slice->start_ns < 0) {
+        ADD_OWN(trace, "start_ns", INT, .integer = slice->start_ns);
+        slice->duration_ns = MAX(slice->start_ns + slice->duration_ns, 0);
+        slice->start_ns = 0;
+    }
+    slice->arguments = (const struct argument *)trace->arguments->data;
+    slice->argument_count = trace->arguments->len;
+    trace->sink.slice(trace->sink.state, slice);
+    g_array_set_size(trace->arguments, 0);
+}
+
+static void give_on_thread(struct trace *trace, const struct thread *thread, struct slice *slice)
+{
+    slice->track = tracks_thread(trace->tracks, thread);
+    give(trace, slice);
+}
+
+static void give_on_lane(struct trace *trace, const struct thread *thread, enum lane_group group,
+                         struct slice *slice)
+{
+    slice->track = tracks_lane(trace->tracks, thread, group, MAX(slice->start_ns, 0),
+                               MAX(slice->start_ns + slice->duration_ns, 0));
+    give(trace, slice);
+}
+
+static void add_zone(void *state, const struct zone_event *zone)
+{
+    struct slice slice = {.name = zone->site->name,
+                          .site = zone->site,
+                          .start_ns = zone->start_ns,
+                          .duration_ns = zone->duration_ns,
+                          .is_open_zone = zone->is_open};
+    add_payload(state, &zone->payload);
+    add_context(state, zone->context);
+    add_open(state, zone->is_open);
+    if (zone->thread->is_fiber || zone->carrier == zone->thread)
+        give_on_thread(state, zone->thread, &slice);
+    else
+        give_on_lane(state, zone->thread, LANES_ZONES, &slice);
+}
+
+/* Tacho's flow ids hold within a process, and the viewers' across them. */
+static uint64_t flow_of(const struct marker_event *marker)
+{
+    const uint64_t scatter = UINT64_C(0x9e3779b97f4a7c15);
+    return marker->flow ? marker->flow ^ marker->thread->process->index * scatter : 0;
+}
+
+static void add_marker(void *state, const struct marker_event *marker)
+{
+    struct slice slice = {
+        .name = marker->name,
+        .site = marker->site,
+        .start_ns = marker->start_ns,
+        .duration_ns = marker->duration_ns,
+        .is_instant = marker->phase == MARKER_INSTANT || marker->phase == MARKER_UNSTARTED,
+        .flow = flow_of(marker),
+        .ends_flow = marker->ends_flow,
+    };
+    add_payload(state, &marker->payload);
+    add_context(state, marker->context);
+    add_stack(state, marker->stack);
+    add_open(state, marker->phase == MARKER_UNENDED);
+    if (marker->phase == MARKER_UNSTARTED)
+        ADD_OWN(state, "start_not_seen", BOOL, .natural = true);
+    if (marker->site->is_usage)
+        give_on_lane(state, marker->thread, LANES_USAGE, &slice);
+    else if (slice.is_instant)
+        give_on_thread(state, marker->thread, &slice);
+    else
+        give_on_lane(state, marker->thread, LANES_MARKERS, &slice);
+}
+
+static void add_wait(void *state, const struct sample_event *sample)
+{
+    if (sample->state == SAMPLE_CPU)
+        return;
+    struct slice slice = {.name = sample_state_label(sample),
+                          .start_ns = sample->time_ns,
+                          .duration_ns = (int64_t)sample->weight_ns};
+    if (sample->call)
+        ADD_OWN(state, "call", TEXT, .text = sample->call);
+    add_context(state, sample->context);
+    add_stack(state, sample->stack);
+    add_open(state, sample->is_open);
+    give_on_lane(state, sample->thread, LANES_WAITS, &slice);
+}
+
+static void add_fiber(void *state, const struct fiber_event *stretch)
+{
+    struct trace *trace = state;
+    const struct slice span = {.start_ns = stretch->start_ns, .duration_ns = stretch->duration_ns};
+    struct slice slice = span;
+    slice.name = stretch->is_parked ? "parked" : "running";
+    if (stretch->carrier)
+        ADD_OWN(trace, "carrier", TEXT, .text = stretch->carrier->name);
+    add_open(trace, stretch->is_open);
+    give_on_lane(trace, stretch->thread, LANES_STATE, &slice);
+
+    if (stretch->carrier && scope_has_thread(trace->scope, stretch->carrier)) {
+        slice = span;
+        slice.name = stretch->thread->name;
+        give_on_lane(trace, stretch->carrier, LANES_FIBERS, &slice);
+    }
+}
+
+static void add_counter(void *state, const struct counter_event *counter)
+{
+    struct trace *trace = state;
+    if (isfinite(counter->value))
+        trace->sink.counter(trace->sink.state, tracks_counter(trace->tracks, counter),
+                            MAX(counter->time_ns, 0), counter->value);
+}
+
+static void add_warning(void *state, const struct thread *thread, int64_t time_ns, const char *text)
+{
+    ADD_OWN(state, "text", TEXT, .text = text);
+    give_on_thread(
+        state, thread,
+        &(struct slice){.name = "Incomplete recording", .start_ns = time_ns, .is_instant = true});
+}
+
+/* Viewers count time from the first event. With this one they show the times that filters take. */
+static void add_origin(struct trace *trace)
+{
+    for (guint i = 0; i < trace->recording->threads->len; i++) {
+        const struct thread *thread = trace->recording->threads->pdata[i];
+        if (scope_has_thread(trace->scope, thread)) {
+            give_on_thread(trace, thread,
+                           &(struct slice){.name = "Recording starts", .is_instant = true});
+            return;
+        }
+    }
+}
+
+bool trace_read_events(struct trace *trace, GError **error)
+{
+    struct visitor visitor = {trace,
+                              .zone = add_zone,
+                              .marker = add_marker,
+                              .sample = add_wait,
+                              .counter = add_counter,
+                              .shows_usage = true,
+                              .fiber = add_fiber};
+    if (trace->scope->filter.from_ns <= 0)
+        add_origin(trace);
+    if (!recording_read(trace->recording, &trace->scope->filter, &visitor, error))
+        return false;
+    warnings_place(trace->recording, trace->scope, add_warning, trace);
+    return true;
+}
+
+static bool has_only_zones(const struct stack *stack)
+{
+    while (stack && stack->frame->function->kind == FUNCTION_ZONE)
+        stack = stack->caller;
+    return !stack;
+}
+
+static void add_sample(void *state, const struct sample_event *sample)
+{
+    struct trace *trace = state;
+    if (sample->state != SAMPLE_CPU)
+        return;
+    const struct stack *stack = has_only_zones(sample->stack)
+                                    ? recording_label_state(trace->recording, NULL, "[unknown]")
+                                    : sample->stack;
+    for (uint64_t left = period_counter_add(&trace->periods, sample); left > 0; left--)
+        trace->sink.sample(trace->sink.state, tracks_thread(trace->tracks, sample->thread),
+                           MAX(sample->time_ns, 0), stack);
+}
+
+bool trace_read_samples(struct trace *trace, GError **error)
+{
+    return recording_read(trace->recording, &trace->scope->filter,
+                          &(struct visitor){trace, .sample = add_sample}, error);
+}
+
+struct trace *trace_new(struct recording *recording, const struct scope *scope,
+                        const struct trace_sink *sink)
+{
+    struct trace *trace = g_new(struct trace, 1);
+    *trace = (struct trace){
+        .recording = recording,
+        .scope = scope,
+        .sink = *sink,
+        .periods = period_counter_new(recording),
+        .arguments = g_array_new(false, false, sizeof(struct argument)),
+        .stack = g_string_new(NULL),
+    };
+    trace->tracks = tracks_new(recording, scope, &trace->sink);
+    return trace;
+}
+
+void trace_free(struct trace *trace)
+{
+    tracks_free(trace->tracks);
+    period_counter_clear(&trace->periods);
+    g_array_unref(trace->arguments);
+    g_string_free(trace->stack, true);
+    g_free(trace);
+}

@@ -1,0 +1,83 @@
+/* Loss is worded as in reports. */
+#include "tool/export/warnings.h"
+
+#include "tool/analysis/loss_text.h"
+#include "tool/util/text.h"
+
+#include <stdio.h>
+
+#define LOSS_PREFIX "Lost "
+
+static char *warning_of_step(enum loss_cause cause, const struct loss_step *step)
+{
+    g_autofree char *loss = loss_describe(cause, step->records);
+    if (step->records == step->total)
+        return g_strconcat(LOSS_PREFIX, loss, NULL);
+    return g_strdup_printf(LOSS_PREFIX "%s; %s so far", loss, text_count(step->total).text);
+}
+
+GPtrArray *warnings_new(const struct recording *recording, const struct scope *scope)
+{
+    g_autoptr(GPtrArray) losses = loss_describe_by_cause(recording, scope);
+    GPtrArray *warnings = g_ptr_array_new_with_free_func(g_free);
+    for (guint i = 0; i < recording->processes->len; i++) {
+        const struct process *process = recording->processes->pdata[i];
+        if (!process->crash || !scope_has_crash(scope, process->crash))
+            continue;
+        g_autofree char *summary = crash_summary(process->crash);
+        g_ptr_array_add(warnings, g_strdup_printf("%s (pid %u) crashed: %s", process->name,
+                                                  process->pid, summary));
+    }
+    for (guint i = 0; i < losses->len; i++)
+        g_ptr_array_add(warnings, g_strconcat(LOSS_PREFIX, losses->pdata[i], NULL));
+    for (guint i = 0; i < recording->notices->len; i++)
+        g_ptr_array_add(warnings, g_strdup(recording->notices->pdata[i]));
+    return warnings;
+}
+
+/* A warning always stands within the shown range, whose end is not part of it. */
+static int64_t time_shown(const struct recording *recording, const struct scope *scope,
+                          int64_t time_ns)
+{
+    int64_t end_ns = MIN(scope->filter.to_ns, recording->duration_ns);
+    return MAX(MIN(time_ns, end_ns - 1), MAX(scope->filter.from_ns, 0));
+}
+
+/* What has no thread goes to its process's first, or to the first of all. */
+void warnings_place(const struct recording *recording, const struct scope *scope,
+                    warning_function *add, void *state)
+{
+    const struct thread *first = NULL;
+    g_autofree const struct thread **first_of_process =
+        g_new0(const struct thread *, recording->processes->len);
+    for (guint i = recording->threads->len; i-- > 0;) {
+        const struct thread *thread = recording->threads->pdata[i];
+        if (scope_has_thread(scope, thread))
+            first = first_of_process[thread->process->index] = thread;
+    }
+    if (!first)
+        return;
+
+    for (guint i = 0; i < recording->losses->len; i++) {
+        const struct loss *loss = recording->losses->pdata[i];
+        if (!scope_has_loss(scope, loss))
+            continue;
+        const struct thread *thread = loss->thread ?: first_of_process[loss->process->index] ?: first;
+        for (uint32_t step = 0; step < loss->step_count; step++) {
+            g_autofree char *text = warning_of_step(loss->cause, &loss->steps[step]);
+            add(state, thread, time_shown(recording, scope, loss->steps[step].time_ns), text);
+        }
+    }
+    for (guint i = 0; i < recording->notices->len; i++)
+        add(state, first, time_shown(recording, scope, first->start_ns),
+            recording->notices->pdata[i]);
+}
+
+void warnings_print(const struct recording *recording, const struct scope *scope)
+{
+    g_autoptr(GPtrArray) warnings = warnings_new(recording, scope);
+    for (guint i = 0; i < warnings->len; i++) {
+        g_autofree char *safe = text_safe(warnings->pdata[i]);
+        fprintf(stderr, "tacho: %s\n", safe);
+    }
+}

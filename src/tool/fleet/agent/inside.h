@@ -1,0 +1,72 @@
+/* What the parts of the agent share. */
+#pragma once
+
+#include "tool/capture/watch.h"
+#include "tool/fleet/agent/agent.h"
+#include "tool/fleet/agent/metrics.h"
+#include "tool/fleet/agent/spool.h"
+
+/* One process image. */
+struct followed {
+    struct target target;
+    struct watch *watch;      /* NULL once the process has ended, or if its region was refused */
+    GHashTable *baseline;     /* the figures that have been counted */
+    uint64_t skipped_unix_ns; /* an earlier agent counted the events up to this */
+    struct levels levels;
+    struct interval *unsent; /* may be NULL */
+    size_t unread_bytes;
+    uint64_t next_read_ns;
+};
+
+/* A live profile that is being taken. */
+struct listener {
+    void *state;
+    void (*hear)(void *state, const struct followed *followed, struct recording *recording);
+};
+
+struct agent {
+    const struct agent_options *options;
+    char *region_directory;
+    struct agent_spool *spool;
+    struct http_server *server;
+
+    GMutex lock; /* guards the rest */
+    GCond stopping;
+    bool is_stopping;
+    struct symbolizer *symbolizer;
+    struct resolver resolver;
+    uint64_t next_search_ns;
+    uint64_t next_batch_ns;
+    GHashTable *regions;   /* struct followed, by the name of its file */
+    GHashTable *snapshots; /* figures: the names of those that have been picked up */
+    struct metrics *metrics;
+    struct batch *batch; /* NULL without ClickHouse */
+    GPtrArray *listeners;
+    uint64_t dropped_batches;
+    uint64_t seen_refusals; /* of the spool */
+    GHashTable *gaps;       /* by the id of their labels: struct interval, of what was dropped */
+};
+
+/* The rest is for the holder of the lock. */
+
+/* Starts to follow new regions, and forgets those that are gone. `baselines` has what an earlier
+ * agent saved of them, and may be NULL. */
+void regions_search(struct agent *agent, GVariant *baselines);
+
+#define BASELINES_TYPE "a{s" FIGURES_TYPE "}"
+GVariant *regions_save(const struct agent *agent);
+
+/* Drains each, and reads those that are due. */
+void regions_poll(struct agent *agent);
+
+/* Reads all that they have recorded up to now. */
+void regions_read(struct agent *agent);
+
+void followed_free(void *pointer);
+
+void incidents_add_crash(struct agent *agent, const struct followed *followed);
+void incidents_search_snapshots(struct agent *agent);
+
+/* Takes the lock itself. */
+struct http_request;
+struct http_answer agent_answer(void *state, const char *path, const struct http_request *request);

@@ -1,0 +1,249 @@
+/* Follows the regions. Each is read every few seconds, and what it gained becomes an interval. */
+#include "common/format/clock.h"
+#include "tool/capture/held_regions.h"
+#include "tool/fleet/agent/folder.h"
+#include "tool/fleet/agent/inside.h"
+#include "tool/fleet/agent/log.h"
+#include "tool/fleet/labels.h"
+#include "tool/fleet/summing.h"
+#include "tool/util/each.h"
+
+#include <inttypes.h>
+#include <sys/mman.h>
+
+#define COUNTED_TO "counted to"
+#define HAS_ENDED "has ended"
+
+enum {
+    MAX_UNREAD_BYTES = 512 << 10,
+    MAX_LEVELS = 1000,
+    TIME_SLACK_NS = 1000 /* two readers can put one event this far apart */
+};
+
+static const uint64_t READ_INTERVAL_NS = UINT64_C(10) * NS_PER_S;
+static const uint64_t HELD_SEARCH_INTERVAL_NS = UINT64_C(30) * NS_PER_S;
+
+struct reading {
+    struct agent *agent;
+    struct followed *followed;
+    struct interval *interval;
+    int64_t skipped_ns;
+    GHashTable *level_times;
+};
+
+static void followed_leave(struct followed *followed)
+{
+    if (!followed->watch)
+        return;
+    g_clear_pointer(&followed->watch, watch_free);
+    target_close(&followed->target);
+}
+
+void followed_free(void *pointer)
+{
+    struct followed *followed = pointer;
+    followed_leave(followed);
+    g_clear_pointer(&followed->unsent, interval_free);
+    g_clear_pointer(&followed->levels.labels, g_tree_unref);
+    g_hash_table_destroy(followed->levels.by_name);
+    g_hash_table_destroy(followed->baseline);
+    g_free(followed);
+}
+
+static struct interval *interval_at(void *state, const struct process *process, int64_t time_ns)
+{
+    const struct reading *reading = state;
+    return time_ns > reading->skipped_ns || time_ns == process->end_ns ? reading->interval : NULL;
+}
+
+static void add_stack(void *state, const struct interval *interval, uint64_t id,
+                      const struct stack *stack)
+{
+    batch_add_stack(((struct reading *)state)->agent->batch, interval, id, stack);
+}
+
+static void add_level(void *state, const struct counter_event *counter)
+{
+    struct reading *reading = state;
+    struct levels *levels = &reading->followed->levels;
+    const struct site *site = counter->site;
+    size_t time_ns = MAX(counter->time_ns, 0);
+    if (time_ns < GPOINTER_TO_SIZE(g_hash_table_lookup(reading->level_times, site->name)))
+        return;
+    g_hash_table_insert(reading->level_times, (char *)site->name, GSIZE_TO_POINTER(time_ns));
+    if (site->is_usage && g_str_equal(site->name, USAGE_RESIDENT_NAME))
+        levels->resident_bytes = counter->value;
+    if (!site->is_usage && (g_hash_table_size(levels->by_name) < MAX_LEVELS ||
+                            g_hash_table_contains(levels->by_name, site->name)))
+        g_hash_table_insert(levels->by_name, g_strdup(site->name),
+                            g_memdup2(&counter->value, sizeof counter->value));
+}
+
+static struct interval *interval_read(struct agent *agent, struct followed *followed,
+                                      struct recording *recording, GError **error)
+{
+    const struct process *process = recording->processes->pdata[0];
+    if (!followed->levels.labels)
+        followed->levels.labels = labels_of(process, agent->options->labels);
+    uint64_t start_unix_ns =
+        figures_get(followed->baseline, COUNTED_TO) ?: recording->start_unix_ns;
+    uint64_t end_unix_ns = MAX(recording->start_unix_ns + process->end_ns, start_unix_ns);
+    figures_set(followed->baseline, COUNTED_TO, end_unix_ns);
+
+    g_autoptr(GHashTable) level_times = g_hash_table_new(NULL, NULL);
+    struct reading reading = {
+        agent, followed, interval_new(process, followed->levels.labels, start_unix_ns, end_unix_ns),
+        INT64_MIN, level_times};
+    if (followed->skipped_unix_ns > 0)
+        reading.skipped_ns =
+            (int64_t)(followed->skipped_unix_ns - recording->start_unix_ns) + TIME_SLACK_NS;
+    followed->skipped_unix_ns = 0;
+    struct summing summing = {&reading, interval_at, agent->batch ? add_stack : NULL, add_level};
+    sum_events(recording, &summing, error);
+    sum_totals(recording, &summing, &followed->baseline);
+    return reading.interval;
+}
+
+static void interval_count(struct agent *agent, struct followed *followed,
+                           struct interval *interval)
+{
+    metrics_add_interval(agent->metrics, interval);
+    if (followed->unsent)
+        interval_add(followed->unsent, interval);
+    if (followed->unsent || !agent->batch)
+        interval_free(interval);
+    else
+        followed->unsent = interval;
+}
+
+static void followed_read(struct agent *agent, struct followed *followed)
+{
+    g_autoptr(GError) error = NULL;
+    struct recording *recording = watch_take(followed->watch, &error);
+    enum process_fate fate =
+        region_file_is_alive(&followed->target.file) ? FATE_RUNNING : FATE_EXITED;
+    if (recording) {
+        interval_count(agent, followed, interval_read(agent, followed, recording, &error));
+        for (guint i = 0; i < agent->listeners->len; i++) {
+            const struct listener *listener = agent->listeners->pdata[i];
+            listener->hear(listener->state, followed, recording);
+        }
+        const struct process *process = recording->processes->pdata[0];
+        fate = process->crash && process->fate != FATE_RUNNING ? FATE_KILLED : process->fate;
+    }
+    recording_close(recording);
+    log_error(&error);
+    followed->unread_bytes = 0;
+    followed->next_read_ns = clock_ns(CLOCK_MONOTONIC) + READ_INTERVAL_NS;
+    /* The pages stay the process's. They would only make the agent look large. */
+    madvise((void *)followed->target.file.header, followed->target.file.size_bytes, MADV_DONTNEED);
+
+    if (fate == FATE_KILLED)
+        incidents_add_crash(agent, followed);
+    if (fate != FATE_RUNNING) {
+        figures_set(followed->baseline, HAS_ENDED, true);
+        followed_leave(followed);
+    }
+}
+
+void regions_read(struct agent *agent)
+{
+    TABLE_EACH(entry, agent->regions) {
+        if (((struct followed *)entry.value)->watch)
+            followed_read(agent, entry.value);
+    }
+}
+
+void regions_poll(struct agent *agent)
+{
+    uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+    TABLE_EACH(entry, agent->regions) {
+        struct followed *followed = entry.value;
+        if (!followed->watch)
+            continue;
+        followed->unread_bytes += watch_poll(followed->watch);
+        if (followed->unread_bytes > MAX_UNREAD_BYTES || now_ns >= followed->next_read_ns)
+            followed_read(agent, followed);
+    }
+}
+
+/* Returns false if the region is not ready yet. */
+static bool followed_join(struct agent *agent, struct followed *followed, const char *path)
+{
+    g_autoptr(GError) error = NULL;
+    struct region_file file;
+    enum region_opening opening = region_file_open(&file, path, &error);
+    if (opening == REGION_UNBORN)
+        return false;
+    if (opening == REGION_OPENED)
+        region_file_close(&file);
+    if (opening == REGION_OPENED && target_open(&followed->target, path, &error)) {
+        followed->watch = watch_new(&followed->target, ALL_HISTORY, &agent->resolver, &error);
+        if (!followed->watch)
+            target_close(&followed->target);
+    }
+    log_error(&error);
+    return true;
+}
+
+static void region_add(struct agent *agent, const char *path, const char *name, GVariant *baselines)
+{
+    g_autoptr(GVariant) saved =
+        baselines ? g_variant_lookup_value(baselines, name, G_VARIANT_TYPE(FIGURES_TYPE)) : NULL;
+    struct followed *followed = g_new0(struct followed, 1);
+    followed->baseline = saved ? figures_restore(saved) : figures_new();
+    followed->skipped_unix_ns = figures_get(followed->baseline, COUNTED_TO);
+    followed->levels.by_name = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    baseline_forget_consumer(followed->baseline);
+    if (figures_get(followed->baseline, HAS_ENDED) || followed_join(agent, followed, path))
+        g_hash_table_insert(agent->regions, g_strdup(name), followed);
+    else
+        followed_free(followed);
+}
+
+/* A region that is removed while it is followed stays open, so these are rare, and costly to find.
+ */
+static void held_regions_search(struct agent *agent, GVariant *baselines)
+{
+    static uint64_t next_search_ns;
+    uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+    if (now_ns < next_search_ns)
+        return;
+    next_search_ns = now_ns + HELD_SEARCH_INTERVAL_NS;
+    g_autoptr(GArray) regions = held_regions_list(agent->region_directory);
+    for (guint i = 0; i < regions->len; i++) {
+        const struct held_region *held = &g_array_index(regions, struct held_region, i);
+        g_autofree char *name = g_strdup_printf("%016" PRIx64 REGION_SUFFIX, held->id);
+        if (!held->is_collected && !g_hash_table_contains(agent->regions, name))
+            region_add(agent, held->path, name, baselines);
+    }
+}
+
+void regions_search(struct agent *agent, GVariant *baselines)
+{
+    g_autoptr(GPtrArray) paths = folder_list(agent->region_directory, REGION_SUFFIX);
+    g_autoptr(GHashTable) present = g_hash_table_new(g_str_hash, g_str_equal);
+    for (guint i = 0; i < paths->len; i++) {
+        char *name = strrchr(paths->pdata[i], '/') + 1;
+        g_hash_table_add(present, name);
+        if (!g_hash_table_contains(agent->regions, name) && g_str_is_ascii(name))
+            region_add(agent, paths->pdata[i], name, baselines);
+    }
+    held_regions_search(agent, baselines);
+    TABLE_EACH(entry, agent->regions) {
+        struct followed *followed = entry.value;
+        if (followed->watch && !region_file_is_alive(&followed->target.file))
+            followed_read(agent, followed);
+        if (!followed->watch && !followed->unsent && !g_hash_table_contains(present, entry.key))
+            g_hash_table_iter_remove(&entry.iterator);
+    }
+}
+
+GVariant *regions_save(const struct agent *agent)
+{
+    GVariantBuilder builder = G_VARIANT_BUILDER_INIT(G_VARIANT_TYPE(BASELINES_TYPE));
+    TABLE_EACH(entry, agent->regions)
+        g_variant_builder_add(&builder, "{s@" FIGURES_TYPE "}", entry.key,
+                              figures_save(((struct followed *)entry.value)->baseline));
+    return g_variant_builder_end(&builder);
+}

@@ -1,0 +1,19 @@
+/* What opening a recording needs from a chunk's records, so that it need not unpack them.
+ *
+ * A digest is the content of SECTION_SPAN: a span_entry, then thread entries. Each holds what one
+ * record, or a run of equal ones, says about a thread. In these entries LOSS_READER_BEHIND counts
+ * only what this chunk lacks.
+ */
+#pragma once
+
+#include "common/format/buffer.h"
+#include "common/format/cursor.h"
+
+#include <glib.h>
+
+/* Appends the digest of `blocks`. If `frames` is not NULL, the frames of every stack are added to
+ * that set, as GSIZE_TO_POINTER(frame). */
+void digest_blocks(struct cursor blocks, struct buffer *digest, GHashTable *frames);
+
+/* For tables whose keys are frames or other numbers with their variety in the high bits. */
+guint number_hash(gconstpointer key);

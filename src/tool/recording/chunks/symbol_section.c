@@ -1,0 +1,184 @@
+#include "tool/recording/chunks/symbol_section.h"
+
+#include "common/format/encode.h"
+#include "common/format/entries.h"
+
+#include <stdio.h>
+
+struct symbol_writing {
+    struct buffer strings;
+    GHashTable *string_numbers; /* from 1; the keys are the resolver's */
+    struct buffer entries;
+    frame_t frame_before;
+};
+
+static void put_string_number(struct symbol_writing *writing, const char *string)
+{
+    size_t number = 0;
+    if (string) {
+        number = GPOINTER_TO_SIZE(g_hash_table_lookup(writing->string_numbers, string));
+        if (number == 0) {
+            number = g_hash_table_size(writing->string_numbers) + 1;
+            g_hash_table_insert(writing->string_numbers, (char *)string, GSIZE_TO_POINTER(number));
+            buffer_put(&writing->strings, string, strlen(string) + 1);
+        }
+    }
+    buffer_put_uint(&writing->entries, number);
+}
+
+static void put_symbol(struct symbol_writing *writing, frame_t frame,
+                       const struct resolved_address *resolved)
+{
+    uint8_t bytes[FRAME_MAX_BYTES];
+    struct buffer *entries = &writing->entries;
+    buffer_put(entries, bytes, (size_t)(encode_frame(bytes, writing->frame_before, frame) - bytes));
+    writing->frame_before = frame;
+
+    buffer_put_uint(entries, frame_address(frame) - resolved->function_start);
+    buffer_put_uint(entries, resolved->function_bytes);
+    buffer_put_uint(entries, resolved->level_count << 1 | resolved->named);
+    for (size_t i = 0; i < resolved->level_count; i++) {
+        put_string_number(writing, resolved->levels[i].function);
+        put_string_number(writing, resolved->levels[i].file);
+        buffer_put_uint(entries, resolved->levels[i].line);
+    }
+}
+
+static void writing_finish(struct symbol_writing *writing, struct buffer *symbols)
+{
+    if (writing->entries.size > 0) {
+        buffer_move_text(symbols, &writing->strings);
+        buffer_put(symbols, writing->entries.data, writing->entries.size);
+    }
+    symbols->failed |= writing->strings.failed || writing->entries.failed;
+    buffer_free(&writing->strings);
+    buffer_free(&writing->entries);
+}
+
+/* Module id to struct module_identity. */
+static GHashTable *read_modules(struct cursor catalogue)
+{
+    GHashTable *modules = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    struct module_identity module;
+    for (struct name_entry name; name_entry_get(&catalogue, &name);) {
+        if (name.kind == CATALOGUE_MODULE && name.id != FRAME_MODULE_NONE &&
+            name.id < FRAME_MODULE_ZONE && module_identity_read(name.content, &module))
+            g_hash_table_insert(modules, GSIZE_TO_POINTER(name.id),
+                                g_memdup2(&module, sizeof module));
+    }
+    return modules;
+}
+
+static int frame_compare(const void *a, const void *b)
+{
+    frame_t left = GPOINTER_TO_SIZE(*(void *const *)a);
+    frame_t right = GPOINTER_TO_SIZE(*(void *const *)b);
+    return (left > right) - (left < right);
+}
+
+void symbol_section_write(GHashTable *frames, struct cursor catalogue,
+                          const struct process_entry *process, const struct resolver *resolver,
+                          struct buffer *symbols, struct buffer *missing)
+{
+    guint count;
+    g_autofree void **sorted = g_hash_table_get_keys_as_array(frames, &count);
+    qsort((void *)sorted, count, sizeof *sorted, frame_compare);
+    g_autoptr(GHashTable) modules = read_modules(catalogue);
+    g_autoptr(GHashTable) string_numbers = g_hash_table_new(g_str_hash, g_str_equal);
+    struct symbol_writing writing = {.string_numbers = string_numbers};
+
+    uint32_t last_missing = FRAME_MODULE_NONE;
+    for (guint i = 0; i < count; i++) {
+        frame_t frame = GPOINTER_TO_SIZE(sorted[i]);
+        const struct module_identity *module =
+            g_hash_table_lookup(modules, GSIZE_TO_POINTER(frame_module(frame)));
+        struct resolved_address resolved;
+        if (frame_module(frame) == FRAME_MODULE_NONE && process && resolver->resolve_generated &&
+            resolver->resolve_generated(resolver->state, process, frame_address(frame), &resolved))
+            put_symbol(&writing, frame, &resolved);
+        if (!module)
+            continue;
+        if (!resolver->resolve(resolver->state, module, frame_address(frame), &resolved) &&
+            last_missing != frame_module(frame)) {
+            last_missing = frame_module(frame);
+            buffer_put_uint(missing, last_missing);
+        }
+        put_symbol(&writing, frame, &resolved);
+    }
+    writing_finish(&writing, symbols);
+}
+
+static bool read_symbol(struct cursor *section, const GPtrArray *strings, frame_t frame,
+                        struct resolved_address *resolved)
+{
+    resolved->function_start = frame_address(frame) - cursor_uint(section);
+    resolved->function_bytes = cursor_uint(section);
+    uint64_t word = cursor_uint_below(section, (RESOLVED_MAX_LEVELS + 1) << 1);
+    resolved->named = word & 1;
+    resolved->level_count = word >> 1;
+    for (size_t i = 0; i < resolved->level_count; i++) {
+        struct resolved_level *level = &resolved->levels[i];
+        level->function = strings->pdata[cursor_uint_below(section, strings->len)];
+        level->file = strings->pdata[cursor_uint_below(section, strings->len)];
+        level->line = (uint32_t)cursor_uint(section);
+        if (!level->function)
+            return false;
+    }
+    return !section->failed && resolved->level_count > 0;
+}
+
+bool symbol_section_read(struct cursor section,
+                         void (*take)(void *state, frame_t frame,
+                                      const struct resolved_address *resolved),
+                         void *state)
+{
+    if (!cursor_has_more(&section))
+        return true;
+    g_autoptr(GPtrArray) strings = g_ptr_array_new();
+    g_ptr_array_add(strings, NULL);
+    for (struct cursor text = cursor_text(&section); cursor_has_more(&text);)
+        g_ptr_array_add(strings, (char *)cursor_string(&text));
+
+    for (frame_t frame = 0; cursor_has_more(&section);) {
+        struct resolved_address resolved;
+        frame = cursor_frame(&section, frame);
+        if (!read_symbol(&section, strings, frame, &resolved))
+            return false;
+        take(state, frame, &resolved);
+    }
+    return !section.failed;
+}
+
+struct symbol_copying {
+    struct symbol_writing writing;
+    GHashTable *frames;
+    char *(*edit_function)(const char *name);
+    GStringChunk *names;
+};
+
+static void copy_symbol(void *state, frame_t frame, const struct resolved_address *resolved)
+{
+    struct symbol_copying *copying = state;
+    if (!g_hash_table_contains(copying->frames, GSIZE_TO_POINTER(frame)))
+        return;
+    struct resolved_address copy = *resolved;
+    for (size_t i = 0; copying->edit_function && i < copy.level_count; i++) {
+        struct resolved_level *level = &copy.levels[i];
+        g_autofree char *name = copying->edit_function(level->function);
+        level->function = g_string_chunk_insert_const(copying->names, name);
+        const char *slash = level->file ? strrchr(level->file, '/') : NULL;
+        level->file = slash ? slash + 1 : level->file;
+    }
+    put_symbol(&copying->writing, frame, &copy);
+}
+
+void symbol_section_copy(struct cursor section, GHashTable *frames,
+                         char *(*edit_function)(const char *name), struct buffer *symbols)
+{
+    g_autoptr(GHashTable) string_numbers = g_hash_table_new(g_str_hash, g_str_equal);
+    g_autoptr(GStringChunk) names = g_string_chunk_new(BUFSIZ);
+    struct symbol_copying copying = {
+        {.string_numbers = string_numbers}, frames, edit_function, names};
+    symbol_section_read(section, copy_symbol, &copying);
+    writing_finish(&copying.writing, symbols);
+}

@@ -1,0 +1,26 @@
+/* SECTION_SYMBOLS: the names of the frames that one chunk uses. docs/format.md has the layout. */
+#pragma once
+
+#include "common/format/buffer.h"
+#include "common/format/cursor.h"
+#include "tool/symbols/resolver.h"
+
+#include <glib.h>
+
+/* Resolves a set of frames (tool/recording/chunks/digest.h) whose modules are in `catalogue`.
+ * Appends the content of SECTION_SYMBOLS to `symbols`, and that of SECTION_MISSING_MODULES to
+ * `missing`. Generated code is named only with a `process`. */
+void symbol_section_write(GHashTable *frames, struct cursor catalogue,
+                          const struct process_entry *process, const struct resolver *resolver,
+                          struct buffer *symbols, struct buffer *missing);
+
+/* Calls `take` for each frame. Its strings point into the section. Returns false if it is bad. */
+bool symbol_section_read(struct cursor section,
+                         void (*take)(void *state, frame_t frame,
+                                      const struct resolved_address *resolved),
+                         void *state);
+
+/* Appends the content of a section that has only the names of `frames`. With `edit_function`, which
+ * returns a new string, the names of functions go through it and files lose their directories. */
+void symbol_section_copy(struct cursor section, GHashTable *frames,
+                         char *(*edit_function)(const char *name), struct buffer *symbols);

@@ -1,0 +1,267 @@
+#include "tool/recording/read/crashes.h"
+
+#include "tool/recording/read/crash_text.h"
+#include "tool/recording/read/image_threads.h"
+#include "tool/recording/read/marker_types.h"
+#include "tool/recording/read/reading.h"
+
+#include <libiberty/demangle.h>
+#include <signal.h>
+
+/* In a process that still runs, a younger handler may yet recover. */
+enum {
+    HANDLER_STUCK_NS = 1000000000
+};
+
+static struct cursor faults_of(const struct process_image *image)
+{
+    return cursor_make(image->faults.data, image->faults.size);
+}
+
+static bool stack_read(struct cursor field, struct recorded_stack *stack)
+{
+    stack->depth = 0;
+    recorded_stack_read(stack, &field);
+    return !field.failed;
+}
+
+bool crashes_add_symbols(struct stacks *stacks, const struct process_image *image,
+                         struct sections *sections)
+{
+    return sections_get(sections, SECTION_FAULTS).left == 0 ||
+           stacks_add_symbols(stacks, image, sections_get(sections, SECTION_SYMBOLS));
+}
+
+void crashes_collect_frames(struct cursor section, GHashTable *frames)
+{
+    g_autofree struct recorded_stack *stack = g_new(struct recorded_stack, 1);
+    for (struct fault_entry entry; fault_entry_get(&section, &entry);) {
+        for (uint32_t i = stack_read(entry.stack, stack) ? stack->depth : 0; i-- > 0;)
+            g_hash_table_add(frames, GSIZE_TO_POINTER(stack->frames[i]));
+    }
+}
+
+uint64_t crashes_last_ticks(const struct process_image *image)
+{
+    uint64_t ticks = 0;
+    struct cursor section = faults_of(image);
+    for (struct fault_entry entry; fault_entry_get(&section, &entry);)
+        ticks = MAX(ticks, entry.facts.ticks);
+    return ticks;
+}
+
+static const struct site *marker_site(struct pool *pool)
+{
+    struct field fields[] = {
+        {.key = pool_string(pool, "signal"), .label = pool_string(pool, "Signal")},
+        {.key = pool_string(pool, "cause"), .label = pool_string(pool, "Cause")},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(fields); i++) {
+        fields[i].type = TACHO_FIELD_TEXT;
+        fields[i].format = TACHO_FORMAT_STRING;
+        fields[i].is_searchable = true;
+    }
+    const char *label = pool_string(pool, "{signal}: {cause}");
+    struct marker_type type = {
+        .name = pool_string(pool, "tacho.crash"),
+        .description = pool_string(pool, "The signal that the process crashed of"),
+        .chart_label = label,
+        .tooltip_label = label,
+        .table_label = label,
+        .locations = TACHO_LOCATION_CHART | TACHO_LOCATION_TABLE | TACHO_LOCATION_OVERVIEW,
+        .field_count = G_N_ELEMENTS(fields),
+        .fields = fields,
+        .rows = &(struct static_row){0},
+    };
+    return pool_own_site(pool, "crash", "Crash", TACHO_COLOR_RED, marker_type_publish(pool, &type));
+}
+
+static const char *text_or_null(struct pool *pool, struct cursor text)
+{
+    g_autofree char *copy = g_strstrip(g_strndup((const char *)text.at, text.left));
+    return copy && *copy ? pool_string(pool, copy) : NULL;
+}
+
+static const char *string_take(struct pool *pool, char *text)
+{
+    g_autofree char *taken = text;
+    return pool_string(pool, taken);
+}
+
+/* GCC marks a type that is local to its file with a star. */
+static const char *exception_name(struct pool *pool, struct cursor text)
+{
+    const char *mangled = text_or_null(pool, text);
+    char *name = mangled ? cplus_demangle_v3(mangled + (*mangled == '*'), DMGL_TYPES) : NULL;
+    return name ? string_take(pool, name) : mangled;
+}
+
+static void registers_read(struct crash *crash, struct pool *pool, uint64_t machine,
+                           struct cursor values)
+{
+    struct crash_register *registers =
+        pool_allocate(pool, FAULT_REGISTER_COUNT * sizeof *registers);
+    crash->registers = registers;
+    for (const char *name;
+         cursor_has_more(&values) && (name = register_name(machine, crash->register_count));)
+        registers[crash->register_count++] = (struct crash_register){name, cursor_uint(&values)};
+}
+
+static void stack_set(struct crash *crash, const struct process_image *image, struct stacks *stacks,
+                      const struct fault_entry *entry)
+{
+    g_autofree struct recorded_stack *stack = g_new(struct recorded_stack, 1);
+    if (!stack_read(entry->stack, stack))
+        *stack = (struct recorded_stack){.end = STACK_UNREADABLE};
+    crash->stack = stacks_intern(stacks, image, stack);
+    if (entry->facts.gap_frames == 0 || entry->facts.gap_depth >= stack->depth)
+        return;
+    crash->gap_frames = entry->facts.gap_frames;
+    crash->gap_is_recursion = entry->facts.gap_is_recursion;
+    stack->depth = (uint32_t)entry->facts.gap_depth;
+    if (stack->depth > 0 || stack->end != STACK_COMPLETE)
+        crash->gap_caller = stacks_intern(stacks, image, stack);
+}
+
+static bool is_sent(const struct fault_facts *facts)
+{
+    int64_t code = (int64_t)facts->code;
+    return code == SI_USER || code == SI_QUEUE || code == SI_TKILL;
+}
+
+static struct crash *crash_new(const struct process_image *image, struct pool *pool,
+                               struct stacks *stacks, const struct fault_entry *entry)
+{
+    const struct fault_facts *facts = &entry->facts;
+    struct crash *crash = pool_allocate(pool, sizeof *crash);
+    *crash = (struct crash){
+        .process = &image->process,
+        .thread = image_thread(image, facts->thread_id),
+        .tid = (uint32_t)facts->tid,
+        .time_ns = timeline_ns(image->timeline, facts->ticks),
+        .signal = (int)(facts->signal & 0x7f),
+        .code = string_take(pool, fault_code_name(facts)),
+        .message = text_or_null(pool, entry->message),
+        .exception = exception_name(pool, entry->exception),
+        .has_address = (int64_t)facts->code > 0 && facts->code != SI_KERNEL,
+        .address = facts->address,
+        .has_sender = is_sent(facts),
+        .sender_pid = (uint32_t)facts->sender_pid,
+        .sender_uid = (uint32_t)facts->sender_uid,
+        .is_stack_overflow = facts->is_stack_overflow,
+        .was_handled = entry->state != FAULT_FATAL,
+        .site = marker_site(pool),
+    };
+    crash->signal_name = string_take(pool, signal_name(crash->signal));
+    crash->cause = string_take(pool, fault_cause(facts, crash));
+    registers_read(crash, pool, image->entry.machine, entry->registers);
+    stack_set(crash, image, stacks, entry);
+    return crash;
+}
+
+static int compare_times(const void *left, const void *right)
+{
+    uint64_t a = ((const struct fault_entry *)left)->facts.ticks;
+    uint64_t b = ((const struct fault_entry *)right)->facts.ticks;
+    return (a > b) - (a < b);
+}
+
+/* A handler that gives up aborts, or sends the signal again, which any thread can then take. */
+static bool is_echo(const struct crash *first, const struct fault_facts *facts)
+{
+    for (const struct crash *crash = first; crash; crash = crash->next) {
+        if (crash->was_handled && is_sent(facts) && facts->sender_pid == crash->process->pid &&
+            (facts->tid == crash->tid || facts->signal == (uint64_t)crash->signal))
+            return true;
+    }
+    return false;
+}
+
+static bool may_yet_recover(const struct process_image *image, const struct fault_entry *entry)
+{
+    const struct process *process = &image->process;
+    return entry->state == FAULT_HANDLING && process->fate == FATE_RUNNING &&
+           process->end_ns - timeline_ns(image->timeline, entry->facts.ticks) < HANDLER_STUCK_NS;
+}
+
+void crashes_publish(struct process_image *image, struct pool *pool, struct stacks *stacks)
+{
+    struct fault_entry entries[FAULT_CAPACITY];
+    size_t count = 0;
+    for (struct cursor section = faults_of(image);
+         count < FAULT_CAPACITY && fault_entry_get(&section, &entries[count]);)
+        count += !may_yet_recover(image, &entries[count]);
+    qsort(entries, count, sizeof *entries, compare_times);
+
+    struct process *process = &image->process;
+    const struct crash **link = &process->crash;
+    for (const struct fault_entry *entry = entries; entry < entries + count; entry++) {
+        if (entry->state == FAULT_FATAL && process->fate == FATE_KILLED && process->signal == 0)
+            process->signal = (int)(entry->facts.signal & 0x7f);
+        if (is_echo(process->crash, &entry->facts))
+            continue;
+        struct crash *crash = crash_new(image, pool, stacks, entry);
+        *link = crash;
+        link = &crash->next;
+    }
+}
+
+void crash_markers_read(struct reading *reading, const struct process_image *image)
+{
+    for (const struct crash *crash = image->process.crash; crash; crash = crash->next) {
+        const struct thread *thread = crash->thread ?: image->main_thread;
+        if (!thread || !is_chosen(reading, thread) ||
+            !is_in_window(reading, crash->time_ns, crash->time_ns))
+            continue;
+        struct value values[] = {{TACHO_VALUE_TEXT, .text = crash->signal_name},
+                                 {TACHO_VALUE_TEXT, .text = crash->cause}};
+        struct marker_event marker = {
+            .thread = thread,
+            .carrier = thread,
+            .site = crash->site,
+            .name = crash->site->name,
+            .start_ns = crash->time_ns,
+            .payload = {crash->site->type, values},
+            .stack = crash->stack,
+            .stack_thread = thread,
+            .stack_ns = crash->time_ns,
+        };
+        reading->visitor.marker(reading->visitor.state, &marker);
+    }
+}
+
+/* The C++ runtime can also be linked into the program. */
+static bool is_runtime(const struct function *function)
+{
+    static const char MODULES[] =
+        "^(lib(c|m|stdc\\+\\+|c\\+\\+|c\\+\\+abi|gcc_s|tacho.*)\\.so|ld-linux)";
+    static const char NAMES[] = "^(__gnu_cxx::__verbose|__cxxabiv1::|__cxa_|__gxx_|_Unwind_|std::(_"
+                                "_)?(terminate|throw_|rethrow_))";
+    return function->kind != FUNCTION_NATIVE || (!function->module && !function->is_named) ||
+           (function->module && g_regex_match_simple(MODULES, function->module->name, 0, 0)) ||
+           g_regex_match_simple(NAMES, function->name, 0, 0);
+}
+
+const struct frame *crash_culprit(const struct crash *crash)
+{
+    const struct frame *innermost = crash->stack->frame;
+    for (const struct stack *stack = crash->stack; stack; stack = stack->caller) {
+        if (!is_runtime(stack->frame->function))
+            return stack->frame;
+    }
+    return innermost;
+}
+
+char *crash_summary(const struct crash *crash)
+{
+    const struct frame *frame = crash_culprit(crash);
+    GString *text = g_string_new(crash->signal_name);
+    if (frame->function->kind == FUNCTION_NATIVE)
+        g_string_append_printf(text, " in %s", frame->function->name);
+    if (frame->file && frame->line > 0) {
+        g_autofree char *file = g_path_get_basename(frame->file);
+        g_string_append_printf(text, " (%s:%u)", file, frame->line);
+    }
+    g_string_append_printf(text, ": %s", crash->cause);
+    return g_string_free(text, false);
+}

@@ -1,0 +1,222 @@
+/* Streams a recording's events to a visitor, one chunk at a time. */
+#include "tool/recording/read/crashes.h"
+#include "tool/recording/read/heap_totals.h"
+#include "tool/recording/read/image_threads.h"
+#include "tool/recording/read/reading.h"
+#include "tool/recording/read/wait_events.h"
+#include "tool/util/progress.h"
+
+static void turn_to_thread(struct reading *reading, uint64_t id)
+{
+    const struct thread *thread = image_thread(reading->image, id);
+    reading->met_damage |= thread == NULL && id != 0;
+    reading->owner = 0;
+    reading->carrier = reading->maker = thread;
+    reading->thread = thread && is_chosen(reading, thread) ? thread : NULL;
+}
+
+static void turn_to_owner(struct reading *reading, uint64_t owner)
+{
+    const struct thread *thread = image_thread(reading->image, owner_id(owner));
+    if (!thread && owner != 0)
+        pool_notice(&reading->reader->pool,
+                    "Some records were made on behalf of a thread that the recording does not "
+                    "have, and are shown on the thread that made them.");
+    reading->owner = owner;
+    reading->maker = thread = thread && reading->carrier ? thread : reading->carrier;
+    reading->thread = thread && is_chosen(reading, thread) ? thread : NULL;
+}
+
+static void read_thread(struct reading *reading, const struct record *record)
+{
+    turn_to_thread(reading, record->thread_id);
+    if (reading->walk.block.missed_events > 0 && reading->maker)
+        pairing_break(reading->pairing, reading->maker);
+    reading->walk.block.missed_events = 0;
+}
+
+static inline void give_zone(struct reading *reading, struct zone_event *zone, int64_t end_ns)
+{
+    zone->thread = reading->thread;
+    zone->duration_ns = MAX(end_ns - zone->start_ns, 0);
+    if (zone->site && is_in_window(reading, zone->start_ns, end_ns))
+        reading->visitor.zone(reading->visitor.state, zone);
+}
+
+/* Both ends are converted, so that rounding never makes a zone stick out of the one around it. */
+static inline void read_zone(struct reading *reading, const struct record *record,
+                             struct payload payload)
+{
+    const struct timeline *timeline = reading->image->timeline;
+    struct zone_event zone = {
+        .site = site_of(reading, record->event.site),
+        .start_ns = timeline_ns(timeline, record->ticks - record->event.duration_ticks),
+        .context = record->context,
+        .payload = payload,
+        .carrier = reading->carrier,
+    };
+    give_zone(reading, &zone, timeline_ns(timeline, record->ticks));
+}
+
+/* Most of a large recording is such runs, so what they have in common is looked at once. */
+static void read_following_short_zones(struct reading *reading)
+{
+    struct record_walk *walk = &reading->walk;
+    const struct timeline timeline = *reading->image->timeline;
+    struct zone_event zone = {
+        .thread = reading->thread, .context = walk->record.context, .carrier = reading->carrier};
+    struct cursor rest = walk->rest;
+    uint64_t ticks = walk->record.ticks;
+    for (uint64_t word; short_zone_is_next(&rest);) {
+        cursor_copy(&rest, &word, sizeof word);
+        ticks += short_zone_advance(word);
+        int64_t end_ns = timeline_ns(&timeline, ticks);
+        zone.start_ns = timeline_ns(&timeline, ticks - short_zone_duration(word));
+        zone.duration_ns = MAX(end_ns - zone.start_ns, 0);
+        zone.site = site_of(reading, short_zone_site(word));
+        if (zone.site && is_in_window(reading, zone.start_ns, end_ns))
+            reading->visitor.zone(reading->visitor.state, &zone);
+    }
+    walk->rest = rest;
+    walk->record.ticks = ticks;
+}
+
+static void read_zones(struct reading *reading, const struct record *record)
+{
+    read_zone(reading, record, (struct payload){0});
+    read_following_short_zones(reading);
+}
+
+static void read_data_zone(struct reading *reading, const struct record *record)
+{
+    const struct site *site = site_of(reading, record->event.site);
+    if (!site)
+        return;
+    const struct timeline *timeline = reading->image->timeline;
+    read_zone(reading, record,
+              payload_read(&reading->space, timeline, site->type, record->event.details));
+    payload_space_clear(&reading->space);
+}
+
+static void read_sample(struct reading *reading, const struct record *record)
+{
+    struct sample_event sample = {
+        .thread = reading->thread,
+        .time_ns = timeline_ns(reading->image->timeline, record->ticks),
+        .weight_ns = record->sample.weight_ns,
+        .state = record->sample.state,
+        .end = reading->walk.stack.end,
+        .carrier = reading->carrier,
+        .context = record->context,
+    };
+    if (!is_in_window(reading, sample.time_ns, sample.time_ns))
+        return;
+    sample.stack = stacks_intern(reading->reader->stacks, reading->image, &reading->walk.stack);
+    reading->visitor.sample(reading->visitor.state, &sample);
+}
+
+static void read_block(struct reading *reading)
+{
+    const struct record *record = &reading->walk.record;
+    const struct visitor *visitor = &reading->visitor;
+    while (record_walk_next(&reading->walk)) {
+        if (record->owner != reading->owner && record->kind != RECORD_SWITCH)
+            turn_to_owner(reading, record->owner);
+        if (record->kind == RECORD_THREAD)
+            read_thread(reading, record);
+        else if (record->kind == RECORD_SWITCH && visitor->fiber)
+            fibers_read_switch(reading, record);
+        else if (record->kind == RECORD_MARK)
+            markers_read(reading, record);
+        else if (record->kind == RECORD_WAIT && visitor->sample)
+            waits_read(reading, record);
+        else if (!reading->thread)
+            continue;
+        else if (record->kind == RECORD_ZONE && visitor->zone)
+            read_zones(reading, record);
+        else if (record->kind == RECORD_DATA_ZONE && visitor->zone)
+            read_data_zone(reading, record);
+        else if (record->kind == RECORD_SAMPLE && visitor->sample)
+            read_sample(reading, record);
+    }
+}
+
+static bool read_chunk(struct reading *reading, struct chunk_place *place, GError **error)
+{
+    struct reader *reader = reading->reader;
+    struct sections *sections = &reader->sections;
+    if (!reader_load(reader, place, error))
+        return false;
+    reading->image = place->image;
+    if (!place->has_given_symbols)
+        reading->met_damage |= !stacks_add_symbols(reader->stacks, place->image,
+                                                   sections_get(sections, SECTION_SYMBOLS));
+    place->has_given_symbols = true;
+
+    struct cursor blocks = coverage_sift(reading->coverage, place, sections_blocks(sections));
+    while (record_walk_begin(&reading->walk, &blocks))
+        read_block(reading);
+    reading->met_damage |= sections->is_damaged;
+    return true;
+}
+
+static void read_open_zones(struct reading *reading, const struct process_image *image)
+{
+    reading->image = image;
+    struct cursor section = cursor_make(image->open_zones.data, image->open_zones.size);
+    for (struct open_zone_entry entry; open_zone_entry_get(&section, &entry);) {
+        turn_to_thread(reading, entry.thread_id);
+        struct zone_event zone = {.site = site_of(reading, entry.site),
+                                  .start_ns = timeline_ns(image->timeline, entry.start_ticks),
+                                  .is_open = true,
+                                  .context = entry.context};
+        const struct thread *thread = reading->thread;
+        if (!thread)
+            continue;
+        if (thread->fiber_status != FIBER_PARKED)
+            zone.carrier = thread->is_fiber ? thread->carrier : thread;
+        give_zone(reading, &zone, thread->end_ns);
+    }
+}
+
+bool recording_read(struct recording *recording, const struct filter *filter,
+                    const struct visitor *visitor, GError **error)
+{
+    struct reader *reader = reader_of(recording);
+    g_autofree struct reading *reading = g_new0(struct reading, 1);
+    reading->reader = reader;
+    reading->filter = *filter;
+    reading->visitor = *visitor;
+    reading->coverage = coverage_new(COVERAGE_MARKS_GAPS);
+    markers_begin(reading);
+
+    struct progress progress = progress_begin("Reading", reader->file.size_bytes);
+    bool is_read = true;
+    for (guint i = 0; is_read && i < reader->chunks->len; i++) {
+        if (visitor->stops && *visitor->stops)
+            break;
+        struct chunk_place *place = &g_array_index(reader->chunks, struct chunk_place, i);
+        progress_update(&progress, place->offset);
+        is_read = read_chunk(reading, place, error);
+    }
+    progress_end(&progress);
+    coverage_free(reading->coverage);
+    pairing_finish(reading->pairing);
+    if (is_read && visitor->fiber)
+        fibers_finish(reading);
+
+    for (guint i = 0; is_read && visitor->zone && i < reader->images->len; i++)
+        read_open_zones(reading, reader->images->pdata[i]);
+    for (guint i = 0; is_read && visitor->sample && i < reader->images->len; i++)
+        waits_read_open(reading, reader->images->pdata[i]);
+    for (guint i = 0; visitor->sample && i < reader->summed_samples->len; i++)
+        visitor->sample(visitor->state,
+                        &g_array_index(reader->summed_samples, struct sample_event, i));
+    for (guint i = 0; is_read && visitor->marker && i < reader->images->len; i++)
+        crash_markers_read(reading, reader->images->pdata[i]);
+    for (guint i = 0; is_read && visitor->heap && i < reader->images->len; i++)
+        heap_totals_read(reading, reader->images->pdata[i]);
+    if (reading->met_damage)
+        pool_notice(&reader->pool, "Some records are damaged and are left out.");
+    return is_read;
+}

@@ -1,0 +1,256 @@
+#include "tool/recording/read/image.h"
+
+#include "common/format/percentile.h"
+#include "common/region/totals_dump.h"
+#include "tool/recording/chunks/digest.h"
+#include "tool/recording/read/crashes.h"
+#include "tool/recording/read/image_threads.h"
+#include "tool/recording/read/loss_history.h"
+#include "tool/recording/read/marker_types.h"
+#include "tool/recording/read/triggers.h"
+
+struct process_image *image_new(struct timeline *timeline)
+{
+    struct process_image *image = g_new0(struct process_image, 1);
+    image->timeline = timeline;
+    image->after_ticks = UINT64_MAX;
+    image->sites = g_ptr_array_new();
+    image->fields = g_ptr_array_new();
+    image->types = g_ptr_array_new();
+    image->modules = g_ptr_array_new();
+    image->stacks = g_ptr_array_new();
+    image->triggers = g_ptr_array_new();
+    image->threads = g_hash_table_new(NULL, NULL);
+    image->loss_histories = loss_histories_new();
+    return image;
+}
+
+void image_free(struct process_image *image)
+{
+    g_ptr_array_unref(image->sites);
+    g_ptr_array_unref(image->fields);
+    g_ptr_array_unref(image->types);
+    g_ptr_array_unref(image->modules);
+    g_ptr_array_unref(image->stacks);
+    g_ptr_array_unref(image->triggers);
+    g_hash_table_destroy(image->threads);
+    g_hash_table_destroy(image->loss_histories);
+    g_clear_pointer(&image->events, range_set_free);
+    g_clear_pointer(&image->unwindowed, range_set_free);
+    buffer_free(&image->totals);
+    buffer_free(&image->open_zones);
+    buffer_free(&image->open_waits);
+    buffer_free(&image->heap);
+    buffer_free(&image->faults);
+    buffer_free(&image->live_threads);
+    g_free(image);
+}
+
+static void add_notice(struct pool *pool, struct cursor text)
+{
+    pool_notice(pool, "%.*s", (int)text.left, (const char *)text.at);
+}
+
+static void add_names(struct process_image *image, struct pool *pool, struct cursor catalogue)
+{
+    marker_types_add(image, pool, catalogue);
+    for (struct name_entry name; name_entry_get(&catalogue, &name);) {
+        if (name.kind == CATALOGUE_SITE && name.id < SITE_ID_LIMIT && !by_id(image->sites, name.id))
+            set_by_id(image->sites, name.id, pool_site(pool, name.content, image->types));
+        else if (name.kind == CATALOGUE_MODULE && name.id != FRAME_MODULE_NONE &&
+                 name.id < FRAME_MODULE_ZONE && !by_id(image->modules, name.id))
+            set_by_id(image->modules, name.id, pool_module(pool, name.content));
+        else if (name.kind == CATALOGUE_NOTICE)
+            add_notice(pool, name.content);
+    }
+}
+
+static void add_missing_modules(struct process_image *image, struct cursor ids)
+{
+    while (cursor_has_more(&ids)) {
+        struct known_module *known = by_id(image->modules, cursor_uint(&ids));
+        if (known)
+            known->module.was_found = false;
+    }
+}
+
+static void add_digest(struct process_image *image, struct pool *pool, struct sections *sections)
+{
+    struct buffer made = {0};
+    struct cursor digest = sections_get(sections, SECTION_SPAN);
+    if (!cursor_has_more(&digest)) {
+        digest_blocks(sections_blocks(sections), &made, NULL);
+        digest = cursor_make(made.data, made.size);
+    }
+    struct span_entry span = {0};
+    span_entry_get(&digest, &span);
+    image->last_ticks = MAX(image->last_ticks, span.last_ticks);
+    if (span.damaged_blocks > 0)
+        pool_notice(pool,
+                    "Some records of %s made no sense and are left out: the program may have "
+                    "written over Tacho's memory.",
+                    image->process.name);
+    image_threads_add(image, pool, digest);
+    buffer_free(&made);
+}
+
+static const char *quote_command(struct pool *pool, struct cursor command)
+{
+    static const char plain[] = G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_-+=/.,:@%";
+    g_autoptr(GString) line = g_string_new(NULL);
+    while (cursor_has_more(&command)) {
+        g_autofree char *word = g_strndup((const char *)command.at, command.left);
+        cursor_take(&command, MIN(strlen(word) + 1, command.left));
+        g_autofree char *quoted = g_shell_quote(word);
+        g_string_append_printf(line, "%s%s", line->len ? " " : "",
+                               *word && word[strspn(word, plain)] == '\0' ? word : quoted);
+    }
+    return pool_string(pool, line->str);
+}
+
+static void replace(struct buffer *buffer, struct cursor content)
+{
+    buffer->size = 0;
+    buffer_put(buffer, content.at, content.left);
+}
+
+static void take_newest(struct process_image *image, struct pool *pool,
+                        const struct process_entry *entry, struct sections *sections)
+{
+    image->entry = *entry;
+    struct process *process = &image->process;
+    process->executable = pool_text(pool, entry->executable);
+    g_autofree char *name = g_path_get_basename(*process->executable ? process->executable : "?");
+    process->name = pool_string(pool, name);
+    process->command = quote_command(pool, entry->command);
+    process->host = pool_text(pool, entry->host);
+    process->settings = pool_text(pool, entry->settings);
+    replace(&image->totals, sections_get(sections, SECTION_TOTALS));
+    replace(&image->live_threads, sections_get(sections, SECTION_THREADS));
+    replace(&image->open_zones, sections_get(sections, SECTION_OPEN_ZONES));
+    replace(&image->open_waits, sections_get(sections, SECTION_OPEN_WAITS));
+    replace(&image->heap, sections_get(sections, SECTION_HEAP));
+    replace(&image->faults, sections_get(sections, SECTION_FAULTS));
+}
+
+static bool is_older(const struct process_entry *entry, const struct process_entry *other)
+{
+    if (entry->is_dead != other->is_dead)
+        return other->is_dead;
+    return entry->followed.monotonic_ns < other->followed.monotonic_ns;
+}
+
+void image_add_chunk(struct process_image *image, struct pool *pool,
+                     const struct process_entry *entry, struct sections *sections)
+{
+    timeline_add(image->timeline, entry->started);
+    timeline_add(image->timeline, entry->checked);
+    timeline_add(image->timeline, entry->followed);
+    image->after_ticks = MIN(image->after_ticks, entry->after_ticks);
+    if (!is_older(entry, &image->entry))
+        take_newest(image, pool, entry, sections);
+
+    add_names(image, pool, sections_get(sections, SECTION_CATALOGUE));
+    add_missing_modules(image, sections_get(sections, SECTION_MISSING_MODULES));
+    for (struct cursor texts = sections_get(sections, SECTION_NOTICES); cursor_has_more(&texts);)
+        add_notice(pool, cursor_text(&texts));
+    add_digest(image, pool, sections);
+    triggers_add(image, pool, sections_get(sections, SECTION_TRIGGER));
+    image_threads_add(image, pool, sections_get(sections, SECTION_THREADS));
+    image_threads_note_unowned_loss(image);
+}
+
+static enum process_fate fate_of(const struct process_entry *entry)
+{
+    if (!entry->is_dead)
+        return FATE_RUNNING;
+    if (entry->ending == ENDING_EXEC)
+        return FATE_EXECED;
+    return entry->ending == ENDING_EXIT ? FATE_EXITED : FATE_KILLED;
+}
+
+static int64_t end_of(const struct process_image *image)
+{
+    const struct process_entry *entry = &image->entry;
+    uint64_t ticks = MAX(MAX(entry->started.ticks, entry->checked.ticks), image->last_ticks);
+    int64_t end_ns = timeline_ns(image->timeline, MAX(ticks, crashes_last_ticks(image)));
+    if (entry->seen_monotonic_ns)
+        end_ns = MAX(end_ns, timeline_monotonic_ns(image->timeline, entry->seen_monotonic_ns));
+    return MAX(end_ns, image->process.start_ns);
+}
+
+/* A site can have several ids, and so several histograms. */
+static void add_buckets(struct site_total *total, struct cursor histogram,
+                        const struct process_image *image, struct pool *pool)
+{
+    g_autoptr(GArray) buckets = g_array_new(false, false, sizeof(struct total_bucket));
+    g_array_append_vals(buckets, total->buckets, total->bucket_count);
+    for (struct bucket_entry entry; bucket_entry_get(&histogram, &entry);) {
+        uint64_t ticks = bucket_middle(entry.bucket, HISTOGRAM_STEP_BITS);
+        struct total_bucket bucket = {timeline_length_ns(image->timeline, ticks), entry.calls,
+                                      entry.bucket};
+        g_array_append_val(buckets, bucket);
+    }
+    size_t bytes = buckets->len * sizeof(struct total_bucket);
+    total->bucket_count = buckets->len;
+    total->buckets = bytes > 0 ? memcpy(pool_allocate(pool, bytes), buckets->data, bytes) : NULL;
+}
+
+static int64_t history_from(const struct process_image *image, enum channel_kind channel)
+{
+    uint64_t ticks = MAX(image->entry.history_ticks[channel], image->after_ticks);
+    int64_t from_ns = timeline_ns(image->timeline, MAX(ticks, image->entry.started.ticks));
+    return MIN(from_ns, image->process.end_ns);
+}
+
+static void publish_totals(struct process_image *image, struct pool *pool)
+{
+    struct cursor section = cursor_make(image->totals.data, image->totals.size);
+    for (struct total_entry entry; total_entry_get(&section, &entry);) {
+        const struct site *site = by_id(image->sites, entry.site);
+        if (!site || entry.calls == 0)
+            continue;
+        bool is_new;
+        struct site_total *total =
+            POOL_INTERN(pool, struct site_total, &is_new, (uintptr_t)image, (uintptr_t)site);
+        if (is_new)
+            g_ptr_array_add(pool->recording->totals, total);
+        total->process = &image->process;
+        total->site = site;
+        total->calls += entry.calls;
+        total->total_ns += timeline_length_ns(image->timeline, entry.ticks);
+        total->max_ns = MAX(total->max_ns, timeline_length_ns(image->timeline, entry.max_ticks));
+        if (entry.histogram.left > 0)
+            add_buckets(total, entry.histogram, image, pool);
+    }
+}
+
+void image_publish(struct process_image *image, struct pool *pool)
+{
+    const struct process_entry *entry = &image->entry;
+    struct process *process = &image->process;
+    process->index = pool->recording->processes->len;
+    process->id = entry->region_id;
+    process->pid = (uint32_t)entry->pid;
+    process->parent_pid = (uint32_t)entry->parent_pid;
+    process->start_ns = timeline_ns(image->timeline, entry->started.ticks);
+    process->end_ns = end_of(image);
+    process->events_from_ns = history_from(image, CHANNEL_EVENTS);
+    process->samples_from_ns = history_from(image, CHANNEL_SAMPLES);
+    process->tick_ns = (double)image->timeline->tick_length / (UINT64_C(1) << TICK_FRACTION_BITS);
+    process->fate = fate_of(entry);
+    process->exit_status = (int)(entry->exit_status & 0x1ff) - 1;
+    process->signal = (int)(entry->signal & 0x7f);
+    process->cpu_ns = entry->cpu_ns;
+    process->limits = entry->limits;
+    process->rate_hz = (uint32_t)entry->highest_rate_hz;
+    process->lowest_rate_hz = (uint32_t)MIN(entry->lowest_rate_hz, entry->highest_rate_hz);
+    process->overwritten_events = entry->overwritten_events;
+    process->has_heap_totals = image->heap.size > 0;
+    g_ptr_array_add(pool->recording->processes, process);
+    pool->recording->duration_ns = MAX(pool->recording->duration_ns, process->end_ns);
+
+    image_threads_publish(image, pool);
+    triggers_publish(image, pool);
+    publish_totals(image, pool);
+}

@@ -1,0 +1,210 @@
+#include "tool/recording/read/image_threads.h"
+
+#include "common/format/fiber.h"
+#include "tool/recording/read/loss_history.h"
+
+#include <inttypes.h>
+
+struct known_thread {
+    struct thread thread;
+    struct thread_entry facts; /* without its name; 0 where nothing is known */
+};
+
+static void take_fiber_state(struct thread_entry *facts, const struct thread_entry *entry)
+{
+    facts->run_word = entry->run_word;
+    facts->since_ticks = entry->since_ticks;
+    facts->carrier_id = entry->carrier_id;
+}
+
+static void merge_facts(struct thread_entry *facts, const struct thread_entry *entry)
+{
+    facts->id = entry->id;
+    facts->is_fiber |= entry->is_fiber;
+    if (entry->end_ticks)
+        take_fiber_state(facts, entry);
+    facts->parent_id = MAX(facts->parent_id, entry->parent_id);
+    facts->creating_stack = MAX(facts->creating_stack, entry->creating_stack);
+    facts->tid = MAX(facts->tid, entry->tid);
+    facts->end_ticks = MAX(facts->end_ticks, entry->end_ticks);
+    facts->cpu_ns = MAX(facts->cpu_ns, entry->cpu_ns);
+    if (entry->start_ticks && (!facts->start_ticks || entry->start_ticks < facts->start_ticks))
+        facts->start_ticks = entry->start_ticks;
+}
+
+static void set_loss(struct process_image *image, struct thread_entry *facts, enum loss_cause cause,
+                     uint64_t records)
+{
+    if (records == facts->loss[cause])
+        return;
+    image->owned_loss[cause] += records - facts->loss[cause];
+    facts->loss[cause] = records;
+    loss_history_note(image, facts->id, cause, records);
+}
+
+static void merge_loss(struct process_image *image, struct thread_entry *facts,
+                       const uint64_t *loss)
+{
+    for (enum loss_cause cause = 0; cause < LOSS_CAUSE_COUNT; cause++)
+        set_loss(image, facts, cause,
+                 cause == LOSS_READER_BEHIND ? facts->loss[cause] + loss[cause]
+                                             : MAX(facts->loss[cause], loss[cause]));
+}
+
+static uint64_t unowned_loss(const struct process_image *image, enum loss_cause cause)
+{
+    return image->entry.loss[cause] - MIN(image->entry.loss[cause], image->owned_loss[cause]);
+}
+
+void image_threads_note_unowned_loss(struct process_image *image)
+{
+    for (enum loss_cause cause = 0; cause < LOSS_CAUSE_COUNT; cause++)
+        loss_history_note(image, 0, cause, unowned_loss(image, cause));
+}
+
+void image_threads_add(struct process_image *image, struct pool *pool, struct cursor entries)
+{
+    for (struct thread_entry entry; thread_entry_get(&entries, &entry);) {
+        if (entry.id == 0)
+            continue;
+        struct known_thread *known = (struct known_thread *)image_thread(image, entry.id);
+        if (!known) {
+            known = pool_allocate(pool, sizeof *known);
+            known->thread.name = "";
+            g_hash_table_insert(image->threads, GSIZE_TO_POINTER(entry.id), known);
+        }
+        merge_facts(&known->facts, &entry);
+        merge_loss(image, &known->facts, entry.loss);
+        if (cursor_has_more(&entry.name) && entry.name_version >= known->facts.name_version) {
+            known->facts.name_version = entry.name_version;
+            known->thread.name = pool_text(pool, entry.name);
+        }
+    }
+}
+
+void image_threads_forget_missed(struct process_image *image)
+{
+    g_autoptr(GList) threads = g_hash_table_get_values(image->threads);
+    for (GList *link = threads; link; link = link->next)
+        set_loss(image, &((struct known_thread *)link->data)->facts, LOSS_READER_BEHIND, 0);
+}
+
+void image_thread_add_missed(struct process_image *image, uint64_t id, uint64_t events)
+{
+    struct known_thread *known = (struct known_thread *)image_thread(image, id);
+    if (known)
+        set_loss(image, &known->facts, LOSS_READER_BEHIND,
+                 known->facts.loss[LOSS_READER_BEHIND] + events);
+}
+
+/* Only the newest chunk knows which fibers are still alive. */
+static void take_live_fibers(struct process_image *image)
+{
+    struct cursor entries = cursor_make(image->live_threads.data, image->live_threads.size);
+    for (struct thread_entry entry; thread_entry_get(&entries, &entry);) {
+        struct known_thread *known = (struct known_thread *)image_thread(image, entry.id);
+        if (known && entry.is_fiber && !known->facts.end_ticks)
+            take_fiber_state(&known->facts, &entry);
+    }
+}
+
+static void publish_fiber(const struct process_image *image, struct known_thread *known)
+{
+    const struct thread_entry *facts = &known->facts;
+    struct thread *fiber = &known->thread;
+    fiber->is_fiber = true;
+    if (!facts->since_ticks)
+        return;
+    bool is_mounted = run_word_is_mounted(facts->run_word);
+    fiber->fiber_status = facts->end_ticks ? FIBER_ENDED
+                          : is_mounted     ? FIBER_RUNNING
+                                           : FIBER_PARKED;
+    fiber->carrier = image_thread(image, facts->carrier_id);
+    fiber->since_ns = timeline_ns(image->timeline, facts->since_ticks);
+    fiber->end_ns = MAX(fiber->end_ns, fiber->since_ns);
+
+    /* Read in the middle of a switch, since_ticks can be from before the word, and this negative.
+     */
+    int64_t ticks = (int64_t)(run_word_ticks(facts->run_word, facts->since_ticks) << 1) / 2;
+    int64_t length_ns = (int64_t)timeline_length_ns(image->timeline, (uint64_t)ABS(ticks));
+    int64_t running_ns =
+        (ticks < 0 ? -length_ns : length_ns) + (is_mounted ? fiber->end_ns - fiber->since_ns : 0);
+    fiber->running_ns = (uint64_t)CLAMP(running_ns, 0, fiber->end_ns - fiber->start_ns);
+}
+
+static const char *name_for_nameless(struct pool *pool, const struct known_thread *known)
+{
+    if (!known->facts.is_fiber)
+        return known->thread.process->name;
+    g_autofree char *name = g_strdup_printf("fiber %" PRIu64, known->thread.id);
+    return pool_string(pool, name);
+}
+
+static void publish_thread(struct process_image *image, struct pool *pool,
+                           struct known_thread *known, uint64_t ids_before)
+{
+    const struct thread_entry *facts = &known->facts;
+    const struct process *process = &image->process;
+    struct thread *thread = &known->thread;
+    thread->index = pool->recording->threads->len;
+    thread->tid = (uint32_t)facts->tid;
+    thread->id = ids_before + facts->id;
+    thread->process = process;
+    /* A parent is older, which also keeps a damaged file from making a loop. */
+    thread->parent = facts->parent_id < facts->id ? image_thread(image, facts->parent_id) : NULL;
+    thread->creating_stack = by_id(image->stacks, facts->creating_stack);
+    thread->is_main = thread->tid == process->pid;
+    if (thread->is_main)
+        image->main_thread = thread;
+    if (*thread->name == '\0')
+        thread->name = name_for_nameless(pool, known);
+    thread->start_ns =
+        facts->start_ticks ? timeline_ns(image->timeline, facts->start_ticks) : process->start_ns;
+    thread->end_ns =
+        facts->end_ticks ? timeline_ns(image->timeline, facts->end_ticks) : process->end_ns;
+    thread->end_ns = MAX(thread->end_ns, thread->start_ns);
+    thread->cpu_ns = facts->cpu_ns;
+    if (facts->is_fiber)
+        publish_fiber(image, known);
+    g_ptr_array_add(pool->recording->threads, thread);
+}
+
+/* `known` is NULL for the loss that is no thread's. */
+static void publish_loss(struct process_image *image, struct pool *pool,
+                         const struct known_thread *known)
+{
+    for (enum loss_cause cause = 0; cause < LOSS_CAUSE_COUNT; cause++) {
+        uint64_t records = known ? known->facts.loss[cause] : unowned_loss(image, cause);
+        if (records == 0)
+            continue;
+        struct loss *loss = pool_allocate(pool, sizeof *loss);
+        *loss = (struct loss){.process = &image->process,
+                              .thread = known ? &known->thread : NULL,
+                              .cause = cause,
+                              .records = records};
+        loss_history_publish(image, pool, known ? known->facts.id : 0, loss);
+        g_ptr_array_add(pool->recording->losses, loss);
+    }
+}
+
+static int compare_ids(const void *a, const void *b)
+{
+    uint64_t left = ((const struct known_thread *)a)->facts.id;
+    uint64_t right = ((const struct known_thread *)b)->facts.id;
+    return (left > right) - (left < right);
+}
+
+void image_threads_publish(struct process_image *image, struct pool *pool)
+{
+    const GPtrArray *published = pool->recording->threads;
+    const struct thread *newest = by_id(published, (uint64_t)published->len - 1);
+
+    take_live_fibers(image);
+    g_autoptr(GList) threads = g_list_sort(g_hash_table_get_values(image->threads), compare_ids);
+    for (GList *link = threads; link; link = link->next) {
+        struct known_thread *known = link->data;
+        publish_thread(image, pool, known, newest ? newest->id : 0);
+        publish_loss(image, pool, known);
+    }
+    publish_loss(image, pool, NULL);
+}

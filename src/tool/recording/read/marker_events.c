@@ -1,0 +1,164 @@
+/* Turns the records of markers, gauges and counters into events. */
+#include "tool/recording/read/image_threads.h"
+#include "tool/recording/read/reading.h"
+
+static void give_marker(void *state, const struct marker_event *marker)
+{
+    const struct reading *reading = state;
+    if (is_in_window(reading, marker->start_ns, marker->start_ns + marker->duration_ns))
+        reading->visitor.marker(reading->visitor.state, marker);
+}
+
+void markers_begin(struct reading *reading)
+{
+    reading->pairing = pairing_new(&reading->reader->pool, give_marker, reading);
+}
+
+static const struct thread *target_of(struct reading *reading, uint64_t id)
+{
+    if (id == 0)
+        return reading->maker;
+    const struct process_image *image = reading->image;
+    const struct thread *target =
+        id == TARGET_MAIN_THREAD ? image->main_thread : image_thread(image, id);
+    if (target)
+        return target;
+    pool_notice(&reading->reader->pool,
+                "Some markers were aimed at a thread that the recording does not have, and are "
+                "shown on the thread that made them.");
+    return reading->maker;
+}
+
+static void read_times(const struct reading *reading, const struct recorded_marker *recorded,
+                       int64_t made_ns, struct marker_event *marker)
+{
+    const struct timeline *timeline = reading->image->timeline;
+    int64_t time_ns = recorded->time ? timeline_moment_ns(timeline, recorded->time) : made_ns;
+    int64_t since_ns = recorded->since ? timeline_moment_ns(timeline, recorded->since) : time_ns;
+    marker->start_ns = MIN(since_ns, time_ns);
+    if (recorded->parts & MARKER_IS_START) {
+        marker->phase = MARKER_UNENDED;
+    } else if (recorded->parts & MARKER_IS_END) {
+        marker->phase = MARKER_UNSTARTED;
+        marker->start_ns = time_ns;
+    } else if (recorded->since) {
+        marker->phase = MARKER_INTERVAL;
+        marker->duration_ns = time_ns - marker->start_ns;
+    }
+}
+
+static void read_stack(struct reading *reading, const struct recorded_marker *recorded,
+                       int64_t made_ns, struct marker_event *marker)
+{
+    const struct process_image *image = reading->image;
+    struct recorded_stack *stack = &reading->marker_stack;
+    reading->met_damage |= !recorded_marker_stack(recorded, stack);
+    if (stack->depth == 0)
+        return;
+    const struct thread *thread = image_thread(image, recorded->stack_thread_id);
+    marker->stack = stacks_intern(reading->reader->stacks, image, stack);
+    marker->stack_thread = thread ? thread : reading->maker;
+    marker->stack_ns =
+        recorded->stack_time ? timeline_moment_ns(image->timeline, recorded->stack_time) : made_ns;
+}
+
+static void read_marker(struct reading *reading, const struct record *record,
+                        const struct site *site, const struct recorded_marker *recorded)
+{
+    struct marker_event marker = {
+        .thread = target_of(reading, recorded->target),
+        .carrier = reading->carrier,
+        .site = site,
+        .name = site->name,
+        .context = record->context,
+        .flow = recorded->flow,
+        .ends_flow = recorded->flow != 0 && (recorded->parts & MARKER_ENDS_FLOW),
+    };
+    const struct timeline *timeline = reading->image->timeline;
+    int64_t made_ns = timeline_ns(timeline, record->ticks);
+    read_times(reading, recorded, made_ns, &marker);
+    bool is_half = marker.phase == MARKER_UNENDED || marker.phase == MARKER_UNSTARTED;
+    if (!is_chosen(reading, marker.thread) ||
+        (!is_half && !is_in_window(reading, marker.start_ns, marker.start_ns + marker.duration_ns)))
+        return;
+
+    if (recorded->parts & MARKER_HAS_NAME)
+        marker.name = payload_space_text(&reading->space, recorded->name);
+    marker.payload = payload_read(&reading->space, timeline, site->type, recorded->values);
+    read_stack(reading, recorded, made_ns, &marker);
+    if (is_half)
+        pairing_add(reading->pairing, &marker, marker.thread == reading->carrier);
+    else
+        give_marker(reading, &marker);
+    payload_space_clear(&reading->space);
+}
+
+static void read_counter(struct reading *reading, const struct record *record,
+                         const struct site *site, const struct recorded_marker *recorded)
+{
+    const struct timeline *timeline = reading->image->timeline;
+    struct cursor values = recorded->values;
+    struct counter_event counter = {
+        .thread = reading->thread,
+        .site = site,
+        .time_ns = timeline_moment_ns(timeline, recorded->time ?: record->ticks),
+    };
+    cursor_uint(&values);
+    struct recorded_value level = recorded_value_read(&values);
+    if (site->kind == SITE_COUNTER) {
+        counter.value = (double)(int64_t)level.bits;
+        counter.change = (int64_t)recorded_value_read(&values).bits;
+    } else {
+        memcpy(&counter.value, &level.bits, sizeof counter.value);
+    }
+    if (values.failed || !site->type || site->type->field_count == 0)
+        reading->met_damage = true;
+    else if (level.kind != TACHO_VALUE_NULL &&
+             is_in_window(reading, counter.time_ns, counter.time_ns))
+        reading->visitor.counter(reading->visitor.state, &counter);
+}
+
+static void read_usage(struct reading *reading, const struct record *record,
+                       const struct site *site)
+{
+    struct recorded_marker recorded;
+    const struct timeline *timeline = reading->image->timeline;
+    struct usage_event usage = {.process = reading->thread->process,
+                                .time_ns = timeline_ns(timeline, record->ticks)};
+    if (!site->type || !is_in_window(reading, usage.time_ns, usage.time_ns) ||
+        !recorded_marker_read(record, &recorded))
+        return;
+    struct payload payload = payload_read(&reading->space, timeline, site->type, recorded.values);
+    size_t count = payload.type ? MIN(payload.type->field_count, USAGE_PROCESS_FIELDS) : 0;
+    usage.thread = count < USAGE_PROCESS_FIELDS ? reading->thread : NULL;
+    for (size_t i = 0; i < count; i++) {
+        const struct value *value = &payload.values[i];
+        if (value->kind == TACHO_VALUE_DOUBLE)
+            usage.load = value->real;
+        else if (value->kind == TACHO_VALUE_UINT || value->kind == TACHO_VALUE_DURATION)
+            usage.of[i] = value->natural;
+    }
+    payload_space_clear(&reading->space);
+    reading->visitor.usage(reading->visitor.state, &usage);
+}
+
+void markers_read(struct reading *reading, const struct record *record)
+{
+    const struct site *site = site_of(reading, record->event.site);
+    struct recorded_marker recorded;
+    if (!site || !reading->maker)
+        return;
+    bool is_track = site->kind == SITE_GAUGE || site->kind == SITE_COUNTER;
+    if (site->is_usage && !is_track && reading->visitor.usage && reading->thread)
+        read_usage(reading, record, site);
+    if (site->is_usage && !reading->visitor.shows_usage)
+        return;
+    if (is_track ? !reading->visitor.counter || !reading->thread : !reading->visitor.marker)
+        return;
+    if (!recorded_marker_read(record, &recorded))
+        reading->met_damage = true;
+    else if (is_track)
+        read_counter(reading, record, site, &recorded);
+    else
+        read_marker(reading, record, site, &recorded);
+}

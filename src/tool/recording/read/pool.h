@@ -1,0 +1,63 @@
+/* Owns a recording's objects and text, and keeps one of each where processes have equal ones. */
+#pragma once
+
+#include "common/format/cursor.h"
+#include "tool/recording/read/recording.h"
+
+struct pool {
+    struct recording *recording; /* whose arrays it fills */
+    GStringChunk *texts;
+    GPtrArray *objects;
+    GHashTable *by_key; /* GBytes to object */
+};
+
+/* A module, with what it takes to find its file. */
+struct known_module {
+    struct module module;
+    struct module_identity identity;
+};
+
+/* Makes the recording's arrays, and frees them. */
+void pool_init(struct pool *pool, struct recording *recording);
+void pool_clear(struct pool *pool);
+
+/* Valid UTF-8 for any bytes. Equal text gives the same pointer. */
+const char *pool_text(struct pool *pool, struct cursor bytes);
+const char *pool_string(struct pool *pool, const char *string);
+
+/* Zeroed memory that lasts as long as the pool. */
+void *pool_allocate(struct pool *pool, size_t bytes);
+
+/* The object whose key is `kind` and these words, which may be pointers into the pool. A new one is
+ * zeroed, and *is_new tells the caller to fill it in. */
+void *pool_intern(struct pool *pool, const char *kind, const uintptr_t *words, size_t word_count,
+                  size_t bytes, bool *is_new);
+
+#define POOL_INTERN(pool, type, is_new, ...)                                                \
+    pool_intern(pool, #type, (const uintptr_t[]){__VA_ARGS__},                              \
+                sizeof((const uintptr_t[]){__VA_ARGS__}) / sizeof(uintptr_t), sizeof(type), \
+                is_new)
+
+/* Each takes the content of a catalogue entry, and returns NULL if it is bad. `types` has the
+ * marker types by id. */
+const struct site *pool_site(struct pool *pool, struct cursor content, const GPtrArray *types);
+struct known_module *pool_module(struct pool *pool, struct cursor content);
+
+/* The site of markers that the reader makes itself. */
+const struct site *pool_own_site(struct pool *pool, const char *name, const char *category,
+                                 tacho_color color, const struct marker_type *type);
+
+/* Adds a sentence to the recording's notices, unless it is there. */
+void pool_notice(struct pool *pool, const char *format, ...) G_GNUC_PRINTF(2, 3);
+
+static inline void *by_id(const GPtrArray *array, uint64_t id)
+{
+    return id < array->len ? array->pdata[id] : NULL;
+}
+
+static inline void set_by_id(GPtrArray *array, uint64_t id, const void *object)
+{
+    if (id >= array->len)
+        g_ptr_array_set_size(array, (int)id + 1);
+    array->pdata[id] = (void *)object;
+}

@@ -1,0 +1,43 @@
+/* What lies behind a struct recording: recording.c opens it, and events.c reads from it. */
+#pragma once
+
+#include "tool/recording/chunks/chunk_file.h"
+#include "tool/recording/read/image.h"
+#include "tool/recording/read/stacks.h"
+
+/* Chunks that are compared field by field are in the order in which they were made. */
+struct chunk_origin {
+    uint64_t followed_ns;
+    uint64_t consumer_id;
+    uint64_t chunk_number;
+    uint64_t window_ticks;
+};
+
+struct chunk_place {
+    uint64_t offset;
+    struct chunk_origin origin;
+    const struct process_image *image;
+    bool has_given_symbols;
+};
+
+struct reader {
+    struct recording recording;
+    struct pool pool;
+    struct chunk_file file;
+    struct sections sections;
+    struct stacks *stacks;
+    GArray *chunks;         /* struct chunk_place, in the order to read them */
+    GArray *summed_samples; /* struct sample_event, of an assembled recording */
+    GPtrArray *images;      /* by process index, once it is open */
+};
+
+static inline struct reader *reader_of(struct recording *recording)
+{
+    return (struct reader *)recording;
+}
+
+/* One without a file. */
+struct reader *reader_new(const struct resolver *resolver);
+
+/* Reads the chunk into the reader's `sections`, and marks them damaged if they make no sense. */
+bool reader_load(struct reader *reader, const struct chunk_place *place, GError **error);

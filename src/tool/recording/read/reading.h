@@ -1,0 +1,52 @@
+/* One pass over a recording's events: events.c drives it, and marker_events.c reads the markers. */
+#pragma once
+
+#include "tool/recording/read/overlap.h"
+#include "tool/recording/read/pairing.h"
+#include "tool/recording/read/payload.h"
+#include "tool/recording/read/reader.h"
+
+struct reading {
+    struct reader *reader;
+    struct filter filter;
+    struct visitor visitor;
+    const struct process_image *image;
+    const struct thread *carrier; /* of the current records; NULL if unknown */
+    uint64_t owner;               /* as they name it */
+    const struct thread *maker;   /* whom they belong to; NULL if unknown */
+    const struct thread *thread;  /* the same, but NULL if the filter leaves it out */
+    bool met_damage;
+    struct coverage *coverage;
+    struct pairing *pairing;
+    struct record_walk walk;
+    struct payload_space space;
+    struct recorded_stack marker_stack;
+};
+
+static inline bool is_chosen(const struct reading *reading, const struct thread *thread)
+{
+    return !reading->filter.threads || reading->filter.threads[thread->index];
+}
+
+static inline bool is_in_window(const struct reading *reading, int64_t start_ns, int64_t end_ns)
+{
+    return end_ns >= reading->filter.from_ns && start_ns <= reading->filter.to_ns;
+}
+
+static inline const struct site *site_of(struct reading *reading, uint64_t id)
+{
+    const struct site *site = by_id(reading->image->sites, id);
+    if (!site)
+        reading->met_damage = true;
+    return site;
+}
+
+void fibers_read_switch(const struct reading *reading, const struct record *record);
+
+/* Gives each fiber's last stretch. */
+void fibers_finish(const struct reading *reading);
+
+void markers_begin(struct reading *reading);
+
+/* Takes a RECORD_MARK, which may be of a gauge or counter. */
+void markers_read(struct reading *reading, const struct record *record);

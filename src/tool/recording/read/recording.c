@@ -1,0 +1,162 @@
+/* Opens a recording: one pass over its chunks for all but the events. */
+#include "tool/recording/read/crashes.h"
+#include "tool/recording/read/named_stacks.h"
+#include "tool/recording/read/overlap.h"
+#include "tool/recording/read/reader.h"
+#include "tool/util/progress.h"
+#include "tool/util/text.h"
+
+static struct process_image *image_of(struct reader *reader, const struct process_entry *entry)
+{
+    struct pool *pool = &reader->pool;
+    bool is_new;
+    struct timeline *timeline =
+        POOL_INTERN(pool, struct timeline, &is_new, (uintptr_t)pool_text(pool, entry->boot_id),
+                    entry->clock_kind, entry->machine);
+    struct process_image **image =
+        POOL_INTERN(pool, struct process_image *, &is_new, entry->region_id);
+    if (is_new) {
+        *image = image_new(timeline);
+        g_ptr_array_add(reader->images, *image);
+    }
+    return *image;
+}
+
+static bool add_chunk(struct reader *reader, struct cursor body)
+{
+    if (!sections_parse(&reader->sections, body))
+        return false;
+    struct cursor section = sections_get(&reader->sections, SECTION_PROCESS);
+    struct process_entry entry;
+    if (!process_entry_get(&section, &entry))
+        return false;
+    struct process_image *image = image_of(reader, &entry);
+    image_add_chunk(image, &reader->pool, &entry, &reader->sections);
+    struct chunk_place place = {.offset = reader->file.chunk_offset, .image = image};
+    overlap_detect(image, &entry, &reader->sections, &place);
+    g_array_append_val(reader->chunks, place);
+    return named_stacks_add(reader->stacks, image, &reader->sections) &&
+           crashes_add_symbols(reader->stacks, image, &reader->sections) &&
+           !reader->sections.is_damaged;
+}
+
+static bool add_chunks(struct reader *reader, GError **error)
+{
+    struct chunk_file *file = &reader->file;
+    struct progress progress = progress_begin("Opening", file->size_bytes);
+    GError *failure = NULL;
+    for (struct cursor body; chunk_file_next(file, &body, &failure);) {
+        if (!add_chunk(reader, body))
+            file->damaged_bytes += body.left;
+        progress_update(&progress, file->next_offset);
+    }
+    progress_end(&progress);
+    if (failure)
+        g_propagate_error(error, failure);
+    return failure == NULL;
+}
+
+static bool account_for_damage(struct reader *reader, GError **error)
+{
+    const struct chunk_file *file = &reader->file;
+    if (reader->chunks->len == 0)
+        return fail(error, "%s is %s, and no part of it is whole; copy or record it again",
+                    file->path, file->damaged_bytes > 0 ? "damaged" : "cut off");
+    if (file->damaged_bytes > 0)
+        pool_notice(&reader->pool, "The file is damaged: the records in %s of it are left out.",
+                    text_bytes(file->damaged_bytes).text);
+    if (file->cut_bytes > 0)
+        pool_notice(&reader->pool,
+                    "The file is cut off: its last %s and whatever followed are left out.",
+                    text_bytes(file->cut_bytes).text);
+    return true;
+}
+
+static int compare_starts(const void *a, const void *b)
+{
+    const struct process_image *left = *(struct process_image *const *)a;
+    const struct process_image *right = *(struct process_image *const *)b;
+    int64_t left_ns = timeline_ns(left->timeline, left->entry.started.ticks);
+    int64_t right_ns = timeline_ns(right->timeline, right->entry.started.ticks);
+    return (left_ns > right_ns) - (left_ns < right_ns);
+}
+
+static void publish(struct reader *reader)
+{
+    struct process_image **images = (struct process_image **)reader->images->pdata;
+    uint64_t start_unix_ns = UINT64_MAX;
+    for (guint i = 0; i < reader->images->len; i++)
+        start_unix_ns = MIN(start_unix_ns, images[i]->timeline->first.unix_ns);
+    reader->recording.start_unix_ns = start_unix_ns;
+
+    for (guint i = 0; i < reader->images->len; i++) {
+        if (!timeline_settle(images[i]->timeline, images[i]->entry.clock_kind, start_unix_ns))
+            pool_notice(&reader->pool,
+                        "The clock of %s was never measured, so its times are in ticks.",
+                        images[i]->process.name);
+    }
+    g_ptr_array_sort(reader->images, compare_starts);
+    for (guint i = 0; i < reader->images->len; i++) {
+        image_publish(images[i], &reader->pool);
+        crashes_publish(images[i], &reader->pool, reader->stacks);
+    }
+}
+
+struct reader *reader_new(const struct resolver *resolver)
+{
+    struct reader *reader = g_new0(struct reader, 1);
+    pool_init(&reader->pool, &reader->recording);
+    reader->stacks = stacks_new(&reader->pool, resolver);
+    reader->chunks = g_array_new(false, false, sizeof(struct chunk_place));
+    reader->images = g_ptr_array_new_with_free_func((GDestroyNotify)image_free);
+    reader->summed_samples = g_array_new(false, false, sizeof(struct sample_event));
+    return reader;
+}
+
+struct recording *recording_open(const char *path, const struct resolver *resolver, GError **error)
+{
+    struct reader *reader = reader_new(resolver);
+    if (!chunk_file_open(&reader->file, path, error) || !add_chunks(reader, error) ||
+        !account_for_damage(reader, error) || !overlap_settle(reader, error)) {
+        recording_close(&reader->recording);
+        return NULL;
+    }
+    publish(reader);
+    return &reader->recording;
+}
+
+bool reader_load(struct reader *reader, const struct chunk_place *place, GError **error)
+{
+    struct cursor body;
+    if (!chunk_file_reread(&reader->file, place->offset, &body, error))
+        return false;
+    if (!sections_parse(&reader->sections, body))
+        reader->sections.is_damaged = true;
+    return true;
+}
+
+void recording_close(struct recording *recording)
+{
+    if (!recording)
+        return;
+    struct reader *reader = reader_of(recording);
+    chunk_file_close(&reader->file);
+    sections_free(&reader->sections);
+    stacks_free(reader->stacks);
+    g_array_unref(reader->chunks);
+    g_array_unref(reader->summed_samples);
+    g_ptr_array_unref(reader->images);
+    pool_clear(&reader->pool);
+    g_free(reader);
+}
+
+const struct stack *recording_label_state(struct recording *recording, const struct stack *stack,
+                                          const char *name)
+{
+    return stacks_label_state(reader_of(recording)->stacks, stack, name);
+}
+
+void recording_add_notice(struct recording *recording, const char *text)
+{
+    pool_notice(&reader_of(recording)->pool, "%s", text);
+}

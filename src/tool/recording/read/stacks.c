@@ -1,0 +1,309 @@
+#include "tool/recording/read/stacks.h"
+
+#include "tool/recording/chunks/symbol_section.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+/* The frames at one address of one module. */
+struct place {
+    const struct known_module *module; /* NULL for code outside any */
+    const struct process_image *image; /* for such code only */
+    uint64_t address;
+    size_t frame_count;
+    struct frame *frames;
+};
+
+struct stacks {
+    struct pool *pool;
+    const struct resolver *resolver;
+    GHashTable *places;
+    GHashTable *nodes; /* a set of struct stack */
+    GPtrArray *labels; /* the frame of each site's open zone, by its index */
+
+    /* The latest stack, and the node after each of its frames. */
+    const struct process_image *image;
+    struct recorded_stack latest;
+    const struct stack *path[RECORD_MAX_FRAMES + 1];
+};
+
+static guint pair_hash(const void *first, uint64_t second)
+{
+    const uint64_t odd = UINT64_C(0x9e3779b97f4a7c15);
+    return (guint)(((uintptr_t)first * odd + second) * odd >> 32);
+}
+
+static guint place_hash(const void *key)
+{
+    const struct place *place = key;
+    return pair_hash(place->module, place->address + (uintptr_t)place->image);
+}
+
+static gboolean place_equal(const void *a, const void *b)
+{
+    const struct place *left = a;
+    const struct place *right = b;
+    return left->module == right->module && left->image == right->image &&
+           left->address == right->address;
+}
+
+static guint node_hash(const void *key)
+{
+    const struct stack *node = key;
+    return pair_hash(node->caller, node->frame->index);
+}
+
+static gboolean node_equal(const void *a, const void *b)
+{
+    const struct stack *left = a;
+    const struct stack *right = b;
+    return left->caller == right->caller && left->frame == right->frame;
+}
+
+struct stacks *stacks_new(struct pool *pool, const struct resolver *resolver)
+{
+    struct stacks *stacks = g_new0(struct stacks, 1);
+    stacks->pool = pool;
+    stacks->resolver = resolver;
+    stacks->places = g_hash_table_new_full(place_hash, place_equal, g_free, NULL);
+    stacks->nodes = g_hash_table_new_full(node_hash, node_equal, g_free, NULL);
+    stacks->labels = g_ptr_array_new();
+    return stacks;
+}
+
+void stacks_free(struct stacks *stacks)
+{
+    g_hash_table_destroy(stacks->places);
+    g_hash_table_destroy(stacks->nodes);
+    g_ptr_array_unref(stacks->labels);
+    g_free(stacks);
+}
+
+/* Joins a frame to the recording, with the function that equals `like`. */
+static void publish_frame(struct pool *pool, struct frame *frame, struct function like)
+{
+    struct recording *recording = pool->recording;
+    like.name = pool_string(pool, like.name);
+    bool is_new;
+    struct function *function = POOL_INTERN(pool, struct function, &is_new, like.kind,
+                                            (uintptr_t)like.module, (uintptr_t)like.name);
+    if (is_new) {
+        *function = like;
+        function->index = recording->functions->len;
+        g_ptr_array_add(recording->functions, function);
+    }
+    if (!function->file)
+        function->file = like.file;
+    frame->function = function;
+    frame->index = recording->frames->len;
+    g_ptr_array_add(recording->frames, frame);
+}
+
+static const struct place *add_place(struct stacks *stacks, const struct place *key,
+                                     const struct resolved_address *resolved)
+{
+    struct place *place = g_malloc(sizeof *place + resolved->level_count * sizeof *place->frames);
+    *place = *key;
+    place->frames = (struct frame *)(place + 1);
+    place->frame_count = resolved->level_count;
+    for (uint32_t i = 0; i < place->frame_count; i++) {
+        const struct resolved_level *level = &resolved->levels[i];
+        const char *file = level->file ? pool_string(stacks->pool, level->file) : NULL;
+        place->frames[i] = (struct frame){.inline_depth = i,
+                                          .address = key->address,
+                                          .function_start = resolved->function_start,
+                                          .function_bytes = resolved->function_bytes,
+                                          .file = file,
+                                          .line = level->line};
+        publish_frame(stacks->pool, &place->frames[i],
+                      (struct function){.kind = FUNCTION_NATIVE,
+                                        .name = level->function,
+                                        .is_named = resolved->named || i > 0,
+                                        .module = key->module ? &key->module->module : NULL,
+                                        .file = file});
+    }
+    g_hash_table_add(stacks->places, place);
+    return place;
+}
+
+static struct place place_key(const struct process_image *image, frame_t frame)
+{
+    const struct known_module *module = by_id(image->modules, frame_module(frame));
+    return (struct place){
+        .module = module, .image = module ? NULL : image, .address = frame_address(frame)};
+}
+
+static void take_symbol(void *state, frame_t frame, const struct resolved_address *resolved)
+{
+    struct stacks *stacks = state;
+    struct place key = place_key(stacks->image, frame);
+    if (!g_hash_table_contains(stacks->places, &key))
+        add_place(stacks, &key, resolved);
+}
+
+static void turn_to(struct stacks *stacks, const struct process_image *image)
+{
+    if (stacks->image != image)
+        stacks->latest.depth = 0;
+    stacks->image = image;
+}
+
+bool stacks_add_symbols(struct stacks *stacks, const struct process_image *image,
+                        struct cursor section)
+{
+    turn_to(stacks, image);
+    return symbol_section_read(section, take_symbol, stacks);
+}
+
+static const struct place *resolve_place(struct stacks *stacks, const struct place *key)
+{
+    struct known_module *known = (struct known_module *)key->module;
+    struct resolved_address resolved = {.function_start = key->address, .level_count = 1};
+    g_autofree char *name = g_strdup_printf("%s%s0x%" PRIx64, known ? known->module.name : "",
+                                            known ? "+" : "", key->address);
+    resolved.levels[0].function = name;
+    const struct resolver *resolver = stacks->resolver;
+    if (known && !(resolver &&
+                   resolver->resolve(resolver->state, &known->identity, key->address, &resolved)))
+        known->module.was_found = false;
+    return add_place(stacks, key, &resolved);
+}
+
+static const struct stack *push_frame(struct stacks *stacks, const struct stack *caller,
+                                      const struct frame *frame)
+{
+    struct stack key = {.caller = caller, .frame = frame};
+    struct stack *node = g_hash_table_lookup(stacks->nodes, &key);
+    if (!node) {
+        GPtrArray *all = stacks->pool->recording->stacks;
+        key.index = all->len;
+        key.depth = caller ? caller->depth + 1 : 1;
+        node = g_memdup2(&key, sizeof key);
+        g_hash_table_add(stacks->nodes, node);
+        g_ptr_array_add(all, node);
+    }
+    return node;
+}
+
+static const struct frame *label_frame(struct stacks *stacks, const struct site *site)
+{
+    if (site->index >= stacks->labels->len)
+        g_ptr_array_set_size(stacks->labels, (int)site->index + 1);
+    struct frame *frame = stacks->labels->pdata[site->index];
+    if (!frame) {
+        frame = stacks->labels->pdata[site->index] = pool_allocate(stacks->pool, sizeof *frame);
+        *frame = (struct frame){.file = site->file, .line = site->line, .site = site};
+        publish_frame(
+            stacks->pool, frame,
+            (struct function){
+                .kind = FUNCTION_ZONE, .name = site->name, .is_named = true, .file = site->file});
+    }
+    return frame;
+}
+
+static const char *base_name(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+/* Which of the functions inlined at the innermost address opened the zone. Functions of one file do
+ * not overlap, so it is the one that is at the nearest line from the zone's on. */
+static uint32_t opener_inline_depth(const struct stack *node, const struct site *site)
+{
+    const struct frame *opener = NULL;
+    for (; node; node = node->caller) {
+        const struct frame *frame = node->frame;
+        if (frame->site)
+            continue;
+        if (frame->file && frame->line >= site->line && (!opener || frame->line < opener->line) &&
+            strcmp(base_name(frame->file), base_name(site->file)) == 0)
+            opener = frame;
+        if (frame->inline_depth == 0)
+            break;
+    }
+    return opener ? opener->inline_depth : UINT32_MAX;
+}
+
+/* The recorder puts a label after a whole address. It belongs before the calls inlined in it. */
+static const struct stack *push_label(struct stacks *stacks, const struct stack *node,
+                                      const struct site *site, uint32_t opener_depth)
+{
+    if (node && node->frame->inline_depth > opener_depth)
+        return push_frame(stacks, push_label(stacks, node->caller, site, opener_depth),
+                          node->frame);
+    return push_frame(stacks, node, label_frame(stacks, site));
+}
+
+static const struct stack *push_recorded(struct stacks *stacks, const struct stack *node,
+                                         frame_t frame)
+{
+    if (frame_module(frame) == FRAME_MODULE_ZONE) {
+        const struct site *site = by_id(stacks->image->sites, frame_address(frame));
+        return site ? push_label(stacks, node, site, opener_inline_depth(node, site)) : node;
+    }
+    struct place key = place_key(stacks->image, frame);
+    const struct place *place = g_hash_table_lookup(stacks->places, &key);
+    if (!place)
+        place = resolve_place(stacks, &key);
+    for (size_t i = 0; i < place->frame_count; i++)
+        node = push_frame(stacks, node, &place->frames[i]);
+    return node;
+}
+
+static const struct stack *cut_root(struct stacks *stacks, enum stack_end end)
+{
+    static const char *const names[1 << STACK_END_BITS] = {
+        [STACK_COMPLETE] = "[no stack]",
+        [STACK_TOO_DEEP] = "[stack too deep]",
+        [STACK_NO_RULE] = "[no unwind data]",
+        [STACK_UNREADABLE] = "[stack unreadable]",
+    };
+    bool is_new;
+    struct frame *frame = POOL_INTERN(stacks->pool, struct frame, &is_new, end);
+    if (is_new)
+        publish_frame(stacks->pool, frame,
+                      (struct function){.kind = FUNCTION_CUT,
+                                        .name = names[end] ? names[end] : "[stack cut]",
+                                        .is_named = true});
+    return push_frame(stacks, NULL, frame);
+}
+
+const struct stack *stacks_intern(struct stacks *stacks, const struct process_image *image,
+                                  const struct recorded_stack *recorded)
+{
+    turn_to(stacks, image);
+    struct recorded_stack *latest = &stacks->latest;
+    if (latest->end != recorded->end) {
+        latest->end = recorded->end;
+        latest->depth = 0;
+        stacks->path[0] = recorded->end == STACK_COMPLETE ? NULL : cut_root(stacks, recorded->end);
+    }
+    uint32_t i = 0;
+    while (i < recorded->depth && i < latest->depth && recorded->frames[i] == latest->frames[i])
+        i++;
+    for (; i < recorded->depth; i++) {
+        latest->frames[i] = recorded->frames[i];
+        stacks->path[i + 1] = push_recorded(stacks, stacks->path[i], recorded->frames[i]);
+    }
+    latest->depth = recorded->depth;
+    return stacks->path[i] ? stacks->path[i] : cut_root(stacks, STACK_COMPLETE);
+}
+
+const struct stack *stacks_push_function(struct stacks *stacks, const struct stack *stack,
+                                         struct function like)
+{
+    bool is_new;
+    struct frame *frame = POOL_INTERN(stacks->pool, struct frame, &is_new, like.kind,
+                                      (uintptr_t)like.name, (uintptr_t)like.module);
+    if (is_new)
+        publish_frame(stacks->pool, frame, like);
+    return push_frame(stacks, stack, frame);
+}
+
+const struct stack *stacks_label_state(struct stacks *stacks, const struct stack *stack,
+                                       const char *name)
+{
+    return stacks_push_function(
+        stacks, stack, (struct function){.kind = FUNCTION_STATE, .name = name, .is_named = true});
+}

@@ -1,0 +1,27 @@
+/* Turns recorded stacks into the recording's functions, frames and tree of stacks. */
+#pragma once
+
+#include "common/format/decode.h"
+#include "tool/recording/read/image.h"
+
+struct stacks;
+
+/* `resolver` may be NULL. */
+struct stacks *stacks_new(struct pool *pool, const struct resolver *resolver);
+void stacks_free(struct stacks *stacks);
+
+/* Learns the names in a chunk's SECTION_SYMBOLS. Returns false if it is bad. */
+bool stacks_add_symbols(struct stacks *stacks, const struct process_image *image,
+                        struct cursor section);
+
+/* The innermost frame; never NULL. Quickest when the stack is like the one before. */
+const struct stack *stacks_intern(struct stacks *stacks, const struct process_image *image,
+                                  const struct recorded_stack *recorded);
+
+/* See recording_label_state(). */
+const struct stack *stacks_label_state(struct stacks *stacks, const struct stack *stack,
+                                       const char *name);
+
+/* `stack`, which may be NULL, with one more frame that is known only by its function. */
+const struct stack *stacks_push_function(struct stacks *stacks, const struct stack *stack,
+                                         struct function like);

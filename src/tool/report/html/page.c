@@ -1,0 +1,106 @@
+#include "tool/report/html/page.h"
+
+#include "tool/util/output.h"
+
+/* From cmake/Page.cmake. */
+extern const char PAGE_BEFORE_DATA[];
+extern const char PAGE_AFTER_DATA[];
+
+struct html_page *html_page_open(const char *path, GError **error)
+{
+    struct output *output = output_open(path, error);
+    if (!output)
+        return NULL;
+    struct html_page *page = g_new0(struct html_page, 1);
+    page->output = output;
+    page->flames = flames_new();
+    page->data = open_memstream(&page->text, &page->size_bytes);
+    page->nodes = g_array_set_size(g_array_new(false, true, sizeof(uint32_t)), 1);
+    page->numbers = g_hash_table_new(NULL, NULL);
+    page->json = json_new(page->data, JSON_COMPACT);
+    json_begin_object(page->json);
+    return page;
+}
+
+static uint32_t number_of(struct html_page *page, uint32_t node)
+{
+    uint32_t number = GPOINTER_TO_UINT(g_hash_table_lookup(page->numbers, GUINT_TO_POINTER(node)));
+    if (node != 0 && number == 0) {
+        number_of(page, flames_at(page->flames, node)->parent);
+        number = page->nodes->len;
+        g_array_append_val(page->nodes, node);
+        g_hash_table_insert(page->numbers, GUINT_TO_POINTER(node), GUINT_TO_POINTER(number));
+    }
+    return number;
+}
+
+void html_put_layer(struct html_page *page, const char *key, GHashTable *layer)
+{
+    uint32_t node;
+    uint64_t weight;
+    json_put_array(page->json, key);
+    LAYER_EACH(layer, node, weight) {
+        json_uint(page->json, number_of(page, node));
+        json_uint(page->json, weight);
+    }
+    json_end_array(page->json);
+}
+
+static void put_tree(struct html_page *page)
+{
+    struct json *json = page->json;
+    g_autoptr(GPtrArray) names = g_ptr_array_new();
+    g_autofree uint32_t *positions = g_new0(uint32_t, page->flames->names->len); /* plus 1 */
+    json_put_array(json, "nodes");
+    for (guint i = 0; i < page->nodes->len; i++) {
+        const struct flame_node *node =
+            flames_at(page->flames, g_array_index(page->nodes, uint32_t, i));
+        if (positions[node->name->index] == 0) {
+            g_ptr_array_add(names, (void *)node->name);
+            positions[node->name->index] = names->len;
+        }
+        json_uint(json, i - number_of(page, node->parent));
+        json_uint(json, positions[node->name->index] - 1);
+    }
+    json_end_array(json);
+    json_put_array(json, "names");
+    for (guint i = 0; i < names->len; i++) {
+        const struct flame_name *name = names->pdata[i];
+        g_autofree char *marked = g_strdup_printf("%d%s", name->kind, name->text);
+        json_string(json, marked);
+    }
+    json_end_array(json);
+}
+
+/* JSON has < only within strings, and without it no text can end the script element. */
+static void page_write(FILE *stream, const char *data)
+{
+    fputs(PAGE_BEFORE_DATA, stream);
+    for (; *data; data++) {
+        if (*data == '<')
+            fputs("\\u003c", stream);
+        else
+            putc_unlocked(*data, stream);
+    }
+    fputs(PAGE_AFTER_DATA, stream);
+}
+
+bool html_page_close(struct html_page *page, bool is_whole, GError **error)
+{
+    put_tree(page);
+    json_end_object(page->json);
+    json_finish(page->json);
+    fclose(page->data);
+    if (is_whole) {
+        page_write(output_stream(page->output), page->text);
+        is_whole = output_commit(page->output, error);
+    } else {
+        output_abort(page->output);
+    }
+    free(page->text);
+    flames_free(page->flames);
+    g_array_unref(page->nodes);
+    g_hash_table_destroy(page->numbers);
+    g_free(page);
+    return is_whole;
+}

@@ -1,0 +1,25 @@
+/* Puts data into the page. */
+#pragma once
+
+#include "tool/analysis/flames.h"
+#include "tool/util/json.h"
+
+struct html_page {
+    struct json *json; /* inside the data's object */
+    struct flames *flames;
+
+    struct output *output;
+    FILE *data;
+    char *text;
+    size_t size_bytes;
+    GArray *nodes;       /* of the flames, that layers have used */
+    GHashTable *numbers; /* their positions in that */
+};
+
+/* Fails now if the file could not be written later. */
+struct html_page *html_page_open(const char *path, GError **error);
+
+/* Writes the file if `is_whole`, and frees the page. */
+bool html_page_close(struct html_page *page, bool is_whole, GError **error);
+
+void html_put_layer(struct html_page *page, const char *key, GHashTable *layer);

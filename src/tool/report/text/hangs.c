@@ -1,0 +1,249 @@
+/* Deadlocks, and what each thread still waited for at the end. */
+#include "tool/report/text/hangs.h"
+
+#include "tool/analysis/backtrace.h"
+#include "tool/analysis/folded.h"
+#include "tool/analysis/wait_kind.h"
+
+enum {
+    OVERVIEW_FRAMES = 12
+};
+
+static bool has_process_holder(const struct blocked_thread *wait)
+{
+    return wait->blocker.kind == BLOCKER_CHILD || wait->blocker.kind == BLOCKER_FILE_LOCK;
+}
+
+static char *thread_text(const struct thread *thread, const struct process *home)
+{
+    if (thread->process == home)
+        return g_strdup_printf("%s (tid %u)", thread->name, thread->tid);
+    return g_strdup_printf("%s (tid %u in pid %u)", thread->name, thread->tid,
+                           thread->process->pid);
+}
+
+static char *holder_text(const struct hang *hang)
+{
+    const struct blocked_thread *wait = &hang->wait;
+    uint32_t id = wait->blocker.holder;
+    if (id == 0)
+        return g_strdup(wait->blocker.flags & BLOCKER_HAS_READERS ? "readers" : "");
+    if (has_process_holder(wait))
+        return wait->holder ? g_strdup_printf("%s (pid %u)", wait->holder->process->name, id)
+                            : g_strdup_printf("pid %u", id);
+    if (wait->holder == wait->thread)
+        return g_strdup("itself");
+    g_autofree char *who = wait->holder ? thread_text(wait->holder, wait->thread->process)
+                                        : g_strdup_printf("tid %u", id);
+    const char *fate = wait->blocker.flags & BLOCKER_HOLDER_IS_UNSEEN ? ", not found" : "";
+    if (hang->has_lost_holder)
+        fate = wait->holder ? ", which has exited" : ", which has exited or was lost in a fork";
+    return g_strconcat(who, fate, NULL);
+}
+
+static char *object_text(const struct blocked_thread *wait)
+{
+    const char *kind = wait->blocker.kind != BLOCKER_UNKNOWN ? blocker_kind_name(wait->blocker.kind)
+                                                             : wait->call ?: "unknown";
+    return g_strconcat(kind, wait->object ? " " : "", wait->object ?: "",
+                       wait->blocker.flags & BLOCKER_HAS_TIMEOUT ? ", with a timeout" : "", NULL);
+}
+
+void print_thread_stack(const struct report *report, const struct stack *stack, struct page *page)
+{
+    g_autoptr(GArray) lines = backtrace_new(stack);
+    for (guint i = lines->len; i-- > 0;) {
+        const struct frame *frame = g_array_index(lines, struct backtrace_line, i).frame;
+        if (frame && g_str_has_prefix(cell_module(frame->function), "libtacho-preload"))
+            g_array_remove_index(lines, i);
+    }
+    print_backtrace(lines, report->detail == DETAIL_FULL ? SIZE_MAX : OVERVIEW_FRAMES, "      ",
+                    page);
+}
+
+static void print_member(const struct report *report, const struct hang *hang,
+                         const struct process *home, struct page *page)
+{
+    const struct blocked_thread *wait = &hang->wait;
+    g_autofree char *who = thread_text(wait->thread, home);
+    g_autofree char *object = object_text(wait);
+    g_autofree char *holder = holder_text(hang);
+    struct number_text length = text_duration(wait->seen_ns - wait->start_ns);
+    if (wait->blocker.kind == BLOCKER_JOIN)
+        page_print(page, "  ", "%s has waited %s to join %s", who, length.text, holder);
+    else
+        page_print(page, "  ", "%s has waited %s for %s, held by %s", who, length.text, object,
+                   holder);
+
+    bool is_full = report->detail == DETAIL_FULL;
+    const struct stack *stack = is_full ? wait->stack : stack_skip_waiting(wait->stack);
+    print_thread_stack(report, stack, page);
+}
+
+static void print_deadlock(const struct report *report, const struct deadlock *deadlock,
+                           GHashTable *shown, struct page *page)
+{
+    const GPtrArray *members = deadlock->members;
+    const struct process *home = ((const struct hang *)members->pdata[0])->wait.thread->process;
+    g_autofree char *cause = !deadlock->is_cycle ? g_strdup("the holder of a lock is gone")
+                             : members->len == 1
+                                 ? g_strdup("a thread waits for itself")
+                                 : g_strdup_printf("%u threads wait for each other", members->len);
+    page_gap(page);
+    page_print(page, "", "A deadlock in %s (pid %u), from %s into the recording: %s", home->name,
+               home->pid, text_duration(deadlock->since_ns).text, cause);
+    for (size_t i = 0; i < MIN(members->len, report->limit); i++) {
+        const struct hang *hang = members->pdata[i];
+        print_member(report, hang, home, page);
+        g_hash_table_add(shown, (void *)hang->wait.thread);
+    }
+    if (members->len > report->limit)
+        page_print(page, "  ", "… and %s more (--limit)",
+                   text_count(members->len - report->limit).text);
+}
+
+static GPtrArray *list_deadlocks(const struct summary *summary)
+{
+    GPtrArray *list = g_ptr_array_new();
+    for (guint i = 0; i < summary->hangs->deadlocks->len; i++) {
+        struct deadlock *deadlock = &g_array_index(summary->hangs->deadlocks, struct deadlock, i);
+        bool is_in_scope = false;
+        for (guint j = 0; j < deadlock->members->len; j++)
+            is_in_scope |= hang_is_in_scope(deadlock->members->pdata[j], &summary->scope);
+        if (is_in_scope)
+            g_ptr_array_add(list, deadlock);
+    }
+    return list;
+}
+
+GHashTable *print_deadlocks(const struct report *report, struct page *page)
+{
+    GHashTable *shown = g_hash_table_new(NULL, NULL);
+    g_autoptr(GPtrArray) deadlocks = list_deadlocks(report->summary);
+    for (size_t i = 0; i < MIN(deadlocks->len, report->limit); i++)
+        print_deadlock(report, deadlocks->pdata[i], shown, page);
+    if (deadlocks->len > report->limit)
+        page_print(page, "", "… and %s more deadlocks (--limit)",
+                   text_count(deadlocks->len - report->limit).text);
+    return shown;
+}
+
+/* Most programs leave idle threads behind when they exit, and children that outlive a command. */
+static bool is_news(const struct summary *summary, const struct hang *hang)
+{
+    const struct process *process = hang->wait.thread->process;
+    return hang->behind || process->fate == FATE_KILLED ||
+           (process->fate == FATE_RUNNING && summary->processes->len > 0 &&
+            process == summary->processes->pdata[0]);
+}
+
+static void add_row(const struct report *report, struct table *table, const struct hang *hang)
+{
+    const struct blocked_thread *wait = &hang->wait;
+    g_autofree char *pid = g_strdup_printf("%u", wait->thread->process->pid);
+    g_autofree char *who = thread_text(wait->thread, wait->thread->process);
+    g_autofree char *object = object_text(wait);
+    g_autofree char *holder = holder_text(hang);
+    TABLE_ADD(table, text_duration(wait->seen_ns - wait->start_ns).text,
+              report->summary->processes->len > 1 ? pid : "", who, object, holder,
+              stack_skip_waiting(wait->stack)->frame->function->name,
+              hang->behind ? "deadlock" : "");
+}
+
+static void print_hangs(const struct report *report, struct page *page)
+{
+    static const struct column COLUMNS[] = {
+        {"For", COLUMN_NUMBER},   {"PID", COLUMN_NUMBER},
+        {"Thread", COLUMN_TEXT},  {"Waits for", COLUMN_TEXT},
+        {"Held by", COLUMN_TEXT}, {"Caller", COLUMN_TEXT},
+        {"Behind", COLUMN_TEXT},  {0},
+    };
+    const struct summary *summary = report->summary;
+    g_autoptr(GPtrArray) deadlocks = list_deadlocks(summary);
+    /* Fuller reports have the deadlocks already, ahead of the last moments. */
+    if (report->detail == DETAIL_SUMMARY) {
+        g_hash_table_unref(print_deadlocks(report, page));
+        return;
+    }
+
+    struct table *table = table_new(COLUMNS);
+    size_t count = 0;
+    for (guint i = 0; i < summary->hangs->all->len; i++) {
+        const struct hang *hang = &g_array_index(summary->hangs->all, struct hang, i);
+        if (!hang->deadlock && hang_is_in_scope(hang, &summary->scope) &&
+            (report->detail == DETAIL_FULL || is_news(summary, hang)) && count++ < report->limit)
+            add_row(report, table, hang);
+    }
+    if (count > 0)
+        section_begin(report, page,
+                      deadlocks->len > 0 ? "Other blocked threads" : "Blocked threads", count);
+    section_end(report, page, table, count);
+}
+
+static void write_holder(const struct hang *hang, struct json *json)
+{
+    const struct blocked_thread *wait = &hang->wait;
+    uint32_t id = wait->blocker.holder;
+    json_put_uint_or_null(json, "holder_tid", id != 0 && !has_process_holder(wait), id);
+    json_put_uint_or_null(json, "holder_pid", wait->holder || (id != 0 && has_process_holder(wait)),
+                          wait->holder ? wait->holder->process->pid : id);
+    json_put_string(json, "holder", wait->holder ? wait->holder->name : NULL);
+    json_put_bool(json, "holder_exited", hang->has_lost_holder);
+}
+
+static void write_hang(const struct hang *hang, struct json *json)
+{
+    const struct blocked_thread *wait = &hang->wait;
+    g_autoptr(GString) stack = g_string_new(NULL);
+    folded_append(stack, wait->stack);
+    json_begin_object(json);
+    keys_of_thread(json, wait->thread->process, wait->thread);
+    json_put_string(json, "waits_for", blocker_kind_name(wait->blocker.kind));
+    json_put_string(json, "object", wait->object);
+    json_put_string(json, "call", wait->call);
+    json_put_bool(json, "has_timeout", wait->blocker.flags & BLOCKER_HAS_TIMEOUT);
+    json_put_int(json, "start_ns", wait->start_ns);
+    json_put_int(json, "duration_ns", wait->seen_ns - wait->start_ns);
+    write_holder(hang, json);
+    json_put_uint_or_null(json, "deadlock", hang->deadlock != 0, hang->deadlock);
+    json_put_uint_or_null(json, "behind_deadlock", hang->behind != 0, hang->behind);
+    json_put_string(json, "stack", stack->str);
+    json_end_object(json);
+}
+
+static void write_deadlock(const struct deadlock *deadlock, struct json *json)
+{
+    json_begin_object(json);
+    json_put_uint(json, "id", deadlock->number);
+    json_put_string(json, "kind", deadlock->is_cycle ? "cycle" : "holder exited");
+    json_put_int(json, "start_ns", deadlock->since_ns);
+    json_put_array(json, "threads");
+    for (guint i = 0; i < deadlock->members->len; i++)
+        write_hang(deadlock->members->pdata[i], json);
+    json_end_array(json);
+    json_end_object(json);
+}
+
+void write_deadlocks(const struct report *report, struct json *json)
+{
+    g_autoptr(GPtrArray) deadlocks = list_deadlocks(report->summary);
+    json_put_array(json, "deadlocks");
+    for (size_t i = 0; i < MIN(deadlocks->len, report->limit); i++)
+        write_deadlock(deadlocks->pdata[i], json);
+    json_end_array(json);
+}
+
+static void write_hangs(const struct report *report, struct json *json)
+{
+    const struct summary *summary = report->summary;
+    write_deadlocks(report, json);
+    json_put_array(json, "blocked");
+    for (size_t i = 0, count = 0; i < summary->hangs->all->len; i++) {
+        const struct hang *hang = &g_array_index(summary->hangs->all, struct hang, i);
+        if (hang_is_in_scope(hang, &summary->scope) && count++ < report->limit)
+            write_hang(hang, json);
+    }
+    json_end_array(json);
+}
+
+const struct report_section REPORT_HANGS = {SUMMARY_HANGS, print_hangs, write_hangs};

@@ -1,0 +1,154 @@
+/* Wall-clock time: how each thread spent it, and where threads waited. */
+#include "tool/analysis/folded.h"
+#include "tool/report/text/section.h"
+
+enum {
+    SHOWN_FRAMES = 4
+};
+
+static const struct column THREAD_COLUMNS[] = {
+    {"Time", COLUMN_NUMBER},     {"Running", COLUMN_NUMBER},
+    {"Runnable", COLUMN_NUMBER}, {"Lock", COLUMN_NUMBER},
+    {"I/O", COLUMN_NUMBER},      {"Sleep", COLUMN_NUMBER},
+    {"Event", COLUMN_NUMBER},    {"Other", COLUMN_NUMBER},
+    {"Thread", COLUMN_TEXT},     {0},
+};
+
+static const struct column WAIT_COLUMNS[] = {
+    {"Time", COLUMN_NUMBER},
+    {"Longest", COLUMN_NUMBER},
+    {"Kind", COLUMN_TEXT},
+    {"Call", COLUMN_TEXT},
+    {"Zone", COLUMN_TEXT},
+    {"In", COLUMN_TEXT},
+    {0},
+};
+
+static struct number_text cell_share(uint64_t part_ns, const struct thread_wall *row)
+{
+    struct number_text share = {"-"};
+    if (part_ns * 2000 > row->total_ns)
+        snprintf(share.text, sizeof share.text, "%.1f%%", 100.0 * part_ns / row->total_ns);
+    return share;
+}
+
+static void print_threads(const struct report *report, struct page *page)
+{
+    const GArray *threads = report->summary->wall->threads;
+    size_t shown = section_begin(report, page, "Wall-clock time by thread", threads->len);
+    struct table *table = table_new(THREAD_COLUMNS);
+    for (size_t i = 0; i < shown; i++) {
+        const struct thread_wall *row = &g_array_index(threads, struct thread_wall, i);
+        const uint64_t *waiting_ns = row->waiting_ns;
+        TABLE_ADD(
+            table, text_duration(row->total_ns).text, cell_share(row->running_ns, row).text,
+            cell_share(row->runnable_ns, row).text, cell_share(waiting_ns[WAIT_LOCK], row).text,
+            cell_share(waiting_ns[WAIT_IO], row).text, cell_share(waiting_ns[WAIT_SLEEP], row).text,
+            cell_share(waiting_ns[WAIT_EVENT], row).text,
+            cell_share(waiting_ns[WAIT_OTHER], row).text, row->thread->name);
+    }
+    section_end(report, page, table, threads->len);
+}
+
+static const char *cell_zone(const struct stack *stack)
+{
+    while (stack && stack->frame->function->kind != FUNCTION_ZONE)
+        stack = stack->caller;
+    return stack ? stack->frame->function->name : "";
+}
+
+static bool is_in_system(const struct stack *stack)
+{
+    const char *module = cell_module(stack->frame->function);
+    return g_str_has_prefix(module, "libc.so") || g_str_has_prefix(module, "libtacho");
+}
+
+/* "pthread_mutex_lock < table_get < serve": from the call that the program made. */
+static char *cell_place(const struct stack *stack)
+{
+    while (stack->caller && is_in_system(stack) && is_in_system(stack->caller))
+        stack = stack->caller;
+    GString *text = g_string_new(NULL);
+    for (int count = 0; stack && count < SHOWN_FRAMES; stack = stack->caller) {
+        if (stack->frame->function->kind != FUNCTION_ZONE)
+            g_string_append_printf(text, "%s%s", count++ ? " < " : "",
+                                   stack->frame->function->name);
+    }
+    return g_string_free(text, false);
+}
+
+static const char *kind_name(const struct wait_total *wait)
+{
+    return wait->state == SAMPLE_WAIT ? wait_kind_name(wait->kind) : "runnable";
+}
+
+static void print_waits(const struct report *report, struct page *page)
+{
+    const GPtrArray *waits = report->summary->wall->waits;
+    size_t shown = section_begin(report, page, "Waits by total time", waits->len);
+    struct table *table = table_new(WAIT_COLUMNS);
+    for (size_t i = 0; i < shown; i++) {
+        const struct wait_total *wait = waits->pdata[i];
+        g_autofree char *place = cell_place(wait->stack);
+        TABLE_ADD(table, text_duration(wait->total_ns).text, text_duration(wait->max_ns).text,
+                  kind_name(wait), wait->call ?: "", cell_zone(wait->stack), place);
+    }
+    section_end(report, page, table, waits->len);
+    if (waits->len == 0)
+        page_print(page, "  ", "Waits are sampled unless wall=, rate= or service= is off.");
+}
+
+static void print_wall(const struct report *report, struct page *page)
+{
+    if (report->summary->wall->waits->len > 0)
+        print_threads(report, page);
+    if (report->detail == DETAIL_FULL)
+        print_waits(report, page);
+}
+
+static void write_thread(struct json *json, const struct thread_wall *row)
+{
+    json_begin_object(json);
+    keys_of_thread(json, row->thread->process, row->thread);
+    json_put_uint(json, "total_ns", row->total_ns);
+    json_put_uint(json, "running_ns", row->running_ns);
+    json_put_uint(json, "runnable_ns", row->runnable_ns);
+    for (enum wait_kind kind = 0; kind < WAIT_KIND_COUNT; kind++) {
+        g_autofree char *key = g_strconcat(wait_kind_name(kind), "_ns", NULL);
+        json_put_uint(json, key, row->waiting_ns[kind]);
+    }
+    json_end_object(json);
+}
+
+static void write_wait(struct json *json, const struct wait_total *wait)
+{
+    g_autoptr(GString) folded = g_string_new(NULL);
+    folded_append(folded, wait->stack);
+    json_begin_object(json);
+    json_put_string(json, "kind", kind_name(wait));
+    json_put_string(json, "call", wait->call);
+    json_put_string(json, "zone", *cell_zone(wait->stack) ? cell_zone(wait->stack) : NULL);
+    json_put_string(json, "stack", folded->str);
+    json_put_uint(json, "samples", wait->samples);
+    json_put_uint(json, "open_samples", wait->open_samples);
+    json_put_uint(json, "total_ns", wait->total_ns);
+    json_put_uint(json, "max_ns", wait->max_ns);
+    json_end_object(json);
+}
+
+static void write_wall(const struct report *report, struct json *json)
+{
+    const struct wall *wall = report->summary->wall;
+    json_put_object(json, "wall");
+    json_put_array(json, "threads");
+    for (size_t i = 0; i < MIN(wall->threads->len, report->limit); i++)
+        write_thread(json, &g_array_index(wall->threads, struct thread_wall, i));
+    json_end_array(json);
+    json_put_array(json, "waits");
+    for (size_t i = 0; i < MIN(wall->waits->len, report->limit); i++)
+        write_wait(json, wall->waits->pdata[i]);
+    json_end_array(json);
+    json_end_object(json);
+}
+
+const struct report_section REPORT_WALL = {SUMMARY_CPU | SUMMARY_WALL, print_wall, write_wall};

@@ -1,0 +1,158 @@
+/* Sections are read into memory, so a file that is later overwritten or cut short can neither
+ * change an answer nor raise SIGBUS. Past a budget files are mapped instead, so that the kernel
+ * can take their pages back. */
+#include "tool/symbols/elf_file.h"
+
+#include <elfutils/libdwelf.h>
+#include <fcntl.h>
+#include <glib.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <zlib.h>
+
+enum {
+    READ_BUDGET_BYTES = 512 << 20,
+    CRC_STEP_BYTES = 64 << 10,
+    NS_PER_SECOND = 1000000000
+};
+
+static _Atomic size_t read_budget_bytes = READ_BUDGET_BYTES;
+
+int regular_file_open(const char *path)
+{
+    /* Look first, because merely opening a device can have effects. O_NONBLOCK covers a FIFO that
+     * takes the file's place in between. */
+    struct stat status;
+    if (path[0] != '/' || stat(path, &status) != 0 || !S_ISREG(status.st_mode))
+        return -1;
+    return open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+}
+
+static struct elf_file *keep_if_elf(struct elf_file file)
+{
+    struct elf_file *kept = g_memdup2(&file, sizeof file);
+    if (elf_kind(file.elf) == ELF_K_ELF)
+        return kept;
+    elf_file_close(kept);
+    return NULL;
+}
+
+/* Returns `size_bytes`, or 0 if that many are not left. */
+static size_t read_budget_take(size_t size_bytes)
+{
+    size_t left = atomic_load(&read_budget_bytes);
+    while (size_bytes <= left)
+        if (atomic_compare_exchange_weak(&read_budget_bytes, &left, left - size_bytes))
+            return size_bytes;
+    return 0;
+}
+
+struct elf_file *elf_file_adopt(int fd, const char *path)
+{
+    if (fd < 0)
+        return NULL;
+    elf_version(EV_CURRENT);
+    size_t read_bytes = read_budget_take((size_t)lseek(fd, 0, SEEK_END));
+    Elf *elf = elf_begin(fd, read_bytes ? ELF_C_READ : ELF_C_READ_MMAP, NULL);
+    return keep_if_elf(
+        (struct elf_file){.elf = elf, .fd = fd, .path = g_strdup(path), .read_bytes = read_bytes});
+}
+
+struct elf_file *elf_file_open(const char *path)
+{
+    return elf_file_adopt(regular_file_open(path), path);
+}
+
+struct elf_file *elf_file_open_vdso(void)
+{
+    const Elf64_Ehdr *header = GSIZE_TO_POINTER(getauxval(AT_SYSINFO_EHDR));
+    if (!header)
+        return NULL;
+    /* The section headers come last. libelf wants memory that it may write. */
+    size_t size_bytes = header->e_shoff + (size_t)header->e_shnum * header->e_shentsize;
+    void *image = g_memdup2(header, size_bytes);
+    elf_version(EV_CURRENT);
+    return keep_if_elf(
+        (struct elf_file){.elf = elf_memory(image, size_bytes), .fd = -1, .image = image});
+}
+
+void elf_file_detach(struct elf_file *file)
+{
+    if (!file || file->fd < 0)
+        return;
+    elf_cntl(file->elf, ELF_C_FDDONE);
+    close(file->fd);
+    file->fd = -1;
+}
+
+void elf_file_close(struct elf_file *file)
+{
+    if (!file)
+        return;
+    elf_file_detach(file);
+    elf_end(file->elf);
+    atomic_fetch_add(&read_budget_bytes, file->read_bytes);
+    g_free(file->image);
+    g_free(file->path);
+    g_free(file);
+}
+
+struct build_id module_build_id(const struct module_identity *module)
+{
+    return (struct build_id){module->build_id,
+                             MIN(module->build_id_bytes, sizeof module->build_id)};
+}
+
+bool elf_file_has_build_id(const struct elf_file *file, struct build_id id)
+{
+    const void *bytes = NULL;
+    ssize_t size_bytes = dwelf_elf_gnu_build_id(file->elf, &bytes);
+    /* A recording keeps only the start of a very long id. */
+    if (id.size_bytes == MODULE_BUILD_ID_MAX_BYTES)
+        size_bytes = MIN(size_bytes, MODULE_BUILD_ID_MAX_BYTES);
+    return size_bytes > 0 && (size_t)size_bytes == id.size_bytes &&
+           memcmp(bytes, id.bytes, id.size_bytes) == 0;
+}
+
+bool elf_file_has_crc(const struct elf_file *file, uint32_t crc)
+{
+    g_autofree uint8_t *buffer = g_malloc(CRC_STEP_BYTES);
+    uLong sum = 0;
+    ssize_t got = 0;
+    for (off_t at = 0; (got = pread(file->fd, buffer, CRC_STEP_BYTES, at)) > 0; at += got)
+        sum = crc32(sum, buffer, (uInt)got);
+    return got == 0 && sum == crc;
+}
+
+bool elf_file_matches(const struct elf_file *file, const struct module_identity *module)
+{
+    if (module->build_id_bytes)
+        return elf_file_has_build_id(file, module_build_id(module));
+    struct stat status;
+    return fstat(file->fd, &status) == 0 && (uint64_t)status.st_size == module->file_bytes &&
+           (uint64_t)status.st_mtim.tv_sec * NS_PER_SECOND + (uint64_t)status.st_mtim.tv_nsec ==
+               module->modified_unix_ns;
+}
+
+Elf_Data *elf_section_read(Elf_Scn *section, GElf_Shdr *header)
+{
+    Elf_Data *data = gelf_getshdr(section, header) ? elf_getdata(section, NULL) : NULL;
+    return data && data->d_buf ? data : NULL;
+}
+
+Elf_Scn *elf_section_find(Elf *elf, const char *name)
+{
+    size_t names = 0;
+    if (elf_getshdrstrndx(elf, &names) != 0)
+        return NULL;
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+        GElf_Shdr header;
+        if (gelf_getshdr(section, &header) &&
+            g_strcmp0(elf_strptr(elf, names, header.sh_name), name) == 0)
+            return section;
+    }
+    return NULL;
+}

@@ -1,0 +1,144 @@
+/* Lays out paragraphs and tables. */
+#include "tool/util/page.h"
+
+#include "tool/util/text.h"
+
+#include <string.h>
+#include <sys/ioctl.h>
+
+enum {
+    PARAGRAPH_MAX_COLUMNS = 100,
+    GUTTER_COLUMNS = 2,  /* before each column of a table */
+    TEXT_MIN_COLUMNS = 8 /* rather than cut text shorter, a table overflows */
+};
+
+struct table {
+    const struct column *columns;
+    size_t column_count;
+    size_t *widths;   /* 0 for a column that has nothing to show */
+    GPtrArray *cells; /* row after row, the titles first */
+};
+
+struct page page_open(FILE *stream)
+{
+    struct page page = {.stream = stream, .columns = SIZE_MAX};
+    struct winsize size;
+    guint64 asked;
+    if (g_ascii_string_to_unsigned(g_getenv("COLUMNS") ?: "", 10, 1, G_MAXUINT16, &asked, NULL))
+        page.columns = asked;
+    else if (ioctl(fileno(stream), TIOCGWINSZ, &size) == 0 && size.ws_col > 0)
+        page.columns = size.ws_col;
+    return page;
+}
+
+void page_gap(struct page *page)
+{
+    if (page->has_text)
+        fputc('\n', page->stream);
+}
+
+/* In one write, because standard error has no buffer. */
+static void page_write(struct page *page, GString *text)
+{
+    fprintf(page->stream, "%s\n", g_strchomp(text->str));
+    page->has_text = true;
+}
+
+void page_print(struct page *page, const char *lead, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *text = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    g_autofree char *safe = text_safe(text);
+    g_auto(GStrv) words = g_strsplit(safe, " ", -1);
+
+    g_autoptr(GString) lines = g_string_new(lead);
+    size_t indent = text_width(lead);
+    size_t column = indent;
+    for (char **word = words; *word; word++) {
+        size_t width = text_width(*word);
+        if (column > indent && column + width > MIN(page->columns, PARAGRAPH_MAX_COLUMNS)) {
+            g_string_truncate(lines, lines->len - 1);
+            g_string_append_printf(lines, "\n%*s", (int)indent, "");
+            column = indent;
+        }
+        g_string_append_printf(lines, "%s ", *word);
+        column += width + 1;
+    }
+    page_write(page, lines);
+}
+
+struct table *table_new(const struct column *columns)
+{
+    struct table *table = g_new0(struct table, 1);
+    table->columns = columns;
+    table->cells = g_ptr_array_new_with_free_func(g_free);
+    for (; columns[table->column_count].title; table->column_count++)
+        g_ptr_array_add(table->cells, g_strdup(columns[table->column_count].title));
+    table->widths = g_new0(size_t, table->column_count);
+    return table;
+}
+
+void table_add(struct table *table, const char *const *cells)
+{
+    for (size_t i = 0; i < table->column_count; i++) {
+        g_ptr_array_add(table->cells, g_strdup(cells[i]));
+        size_t width = text_width(cells[i]);
+        if (width > 0)
+            table->widths[i] = MAX(table->widths[i], MAX(width, strlen(table->columns[i].title)));
+    }
+}
+
+/* The last column names the row, so it gives way only when it is twice as wide as any other. */
+static size_t *table_find_widest_text(struct table *table)
+{
+    size_t *widest = NULL;
+    size_t most = 0;
+    for (size_t i = 0; i < table->column_count; i++) {
+        size_t claim = table->widths[i] * (i + 1 == table->column_count ? 1 : 2);
+        if (table->columns[i].kind == COLUMN_TEXT && table->widths[i] > TEXT_MIN_COLUMNS &&
+            claim > most) {
+            widest = &table->widths[i];
+            most = claim;
+        }
+    }
+    return widest;
+}
+
+static void table_fit(struct table *table, size_t columns)
+{
+    size_t used = 0;
+    for (size_t i = 0; i < table->column_count; i++)
+        used += table->widths[i] > 0 ? GUTTER_COLUMNS + table->widths[i] : 0;
+    for (size_t *widest; used > columns && (widest = table_find_widest_text(table)); used--)
+        --*widest;
+}
+
+static void table_print_row(const struct table *table, char **cells, struct page *page)
+{
+    g_autoptr(GString) line = g_string_new(NULL);
+    size_t spaces = 0; /* written only when something follows them */
+    for (size_t i = 0; i < table->column_count; i++) {
+        if (table->widths[i] == 0)
+            continue;
+        g_autofree char *cell = text_cut(cells[i], table->widths[i]);
+        size_t padding = table->widths[i] - text_width(cell);
+        bool is_number = table->columns[i].kind == COLUMN_NUMBER;
+        spaces += GUTTER_COLUMNS + (is_number ? padding : 0);
+        g_string_append_printf(line, "%*s%s", (int)spaces, "", cell);
+        spaces = is_number ? 0 : padding;
+    }
+    page_write(page, line);
+}
+
+void table_finish(struct table *table, struct page *page)
+{
+    table_fit(table, page->columns);
+    bool has_rows = table->cells->len > table->column_count;
+    for (size_t i = 0; has_rows && i < table->cells->len; i += table->column_count)
+        table_print_row(table, (char **)&table->cells->pdata[i], page);
+    g_ptr_array_unref(table->cells);
+    g_free(table->widths);
+    g_free(table);
+}
