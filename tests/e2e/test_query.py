@@ -36,7 +36,8 @@ def test_fixed_columns(tacho, scene, table):
 
 
 def test_the_manual_names_real_columns_and_its_examples_run(rows):
-    manual = (SOURCE_DIR / "docs" / "query.md").read_text()
+    page = (SOURCE_DIR / "docs" / "recordings.md").read_text()
+    manual = page.split("\n## Query a recording\n")[1].split("\n## ")[0]
     tables = re.findall(r"^\| `(\w+)` \|.*\| (.*) \|$", manual, re.MULTILINE)
     assert {table for table, _ in tables} >= set(FIXED_COLUMNS)
     for table, described in tables:

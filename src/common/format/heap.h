@@ -1,7 +1,7 @@
 /* What the heap profiler keeps: totals by stack in the region, and a marker for each sample.
  *
  * The totals outlive any number of wraps, so they hold a leak that is days old. The markers know
- * times and threads. docs/heap.md has their fields.
+ * times and threads. docs/profiling.md has their fields.
  */
 #pragma once
 

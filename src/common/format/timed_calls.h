@@ -1,4 +1,4 @@
-/* The built-in markers that the preload library records. docs/locks-and-io.md has their fields. */
+/* The built-in markers that the preload library records. docs/profiling.md has their fields. */
 #pragma once
 
 /* X(kind, marker name, marker type name, default threshold in microseconds). Like kinds are
