@@ -1,7 +1,6 @@
 /* The checks behind caveats. Each has a threshold, below which it would only be noise. */
 #include "tool/analysis/caveats.h"
 
-#include "tool/util/names.h"
 #include "tool/util/text.h"
 
 #include <math.h>

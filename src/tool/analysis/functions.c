@@ -2,7 +2,7 @@
 #include "tool/analysis/functions.h"
 
 #include "tool/analysis/order.h"
-#include "tool/util/names.h"
+#include "tool/util/text.h"
 
 #include <string.h>
 

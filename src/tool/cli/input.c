@@ -3,7 +3,6 @@
 
 #include "tool/cli/option_values.h"
 #include "tool/symbols/symbols.h"
-#include "tool/util/names.h"
 #include "tool/util/text.h"
 
 #include <string.h>

@@ -2,7 +2,6 @@
 
 #include "common/settings/quantity.h"
 #include "tool/analysis/stack_views.h"
-#include "tool/util/names.h"
 #include "tool/util/text.h"
 
 #include <stdbool.h>

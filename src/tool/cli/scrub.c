@@ -1,7 +1,6 @@
 /* `tacho scrub`: removes what is private from a recording. */
 #include "tool/cli/command.h"
 #include "tool/cli/rewrite.h"
-#include "tool/util/names.h"
 #include "tool/util/text.h"
 
 #include <stdlib.h>

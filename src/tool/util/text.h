@@ -37,3 +37,7 @@ struct number_text text_bytes(uint64_t size_bytes);
 
 /* "2026-12-25 14:03:09", in local time. */
 struct number_text text_date(int64_t unix_s);
+
+/* "'a', 'b' and 'c'", or "'a', … 'h' and 12 more": the first distinct ones among `names`, each cut
+ * if it is very long. Free it with g_free(). */
+char *names_list(const GPtrArray *names);

@@ -2,7 +2,7 @@
 
 #include "tool/analysis/order.h"
 #include "tool/analysis/timed_calls.h"
-#include "tool/util/names.h"
+#include "tool/util/text.h"
 
 /* Instances that are kept, of one name and of all names together. */
 enum {
