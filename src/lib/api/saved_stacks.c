@@ -2,7 +2,6 @@
 
 #include "lib/core/arena.h"
 #include "lib/core/catalogue.h"
-#include "lib/core/mount.h"
 
 struct tacho_stack {
     uint64_t arena_link;

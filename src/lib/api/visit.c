@@ -1,7 +1,7 @@
 /* Shows threads to the program. A thread is pinned only while it is copied, so a visitor that never
  * returns, or leaves by an exception, costs nothing. */
 #include "lib/core/registry.h"
-#include "lib/core/thread_name.h"
+#include "lib/core/thread.h"
 
 #include <errno.h>
 #include <tacho/threads.h>
@@ -34,7 +34,8 @@ static bool thread_show(struct live_thread *thread, tacho_thread_visitor *visit,
     };
     thread_unpin(thread);
 
-    /* One that never called in is listed until the service thread misses it. */
+    /* A thread that never attached stays listed until the service thread notices that it is gone.
+     */
     bool is_alive = info.cpu_ns != 0 || thread_exists(info.tid);
     if (is_alive && visit != NULL)
         visit(&info, state);

@@ -6,8 +6,6 @@
  * or values has the next bit, so its token matches nothing on the fast path.
  */
 #include "lib/api/markers.h"
-#include "lib/core/abandon.h"
-#include "lib/core/budgets.h"
 #include "lib/core/catalogue.h"
 #include "lib/core/contexts.h"
 #include "lib/core/registry.h"
@@ -16,6 +14,7 @@
 #include "lib/core/totals.h"
 #include "lib/core/zone_extras.h"
 
+#include "lib/core/fiber.h"
 #include <tacho/zones.h>
 
 #define TOKEN_LOOSE (UINT64_C(1) << 63)
@@ -267,7 +266,7 @@ static inline bool zone_end_quickly(struct live_thread *thread, struct channel *
         return false;
 
     const struct site_rule *rule = &site_rules[site];
-    /* The 1 below keeps even a zone of no length from passing a histogram by. */
+    /* The 1 below sends even a zero-length zone to the slow path if its site has a histogram. */
     int64_t unusual_bits = atomic_load_explicit(&rule->unusual_bits, memory_order_relaxed);
     uint64_t ticks = now_ticks - token;
     if (UNLIKELY(ticks < atomic_load_explicit(&rule->threshold_ticks, memory_order_relaxed))) {

@@ -16,8 +16,7 @@ _Static_assert(ARENA_MIN_PIECE_BYTES << (SIZE_COUNT - 1) == ARENA_MAX_PIECE_BYTE
 static char *_Atomic base;
 static _Atomic uint32_t used_bytes = ARENA_MIN_PIECE_BYTES; /* offset 0 ends a list */
 
-/* Changes made << 32 | offset of the first piece. The count tells a piece that has come back from
- * one that never left. */
+/* ABA counter << 32 | offset of the first free piece. */
 static _Atomic uint64_t free_lists[SIZE_COUNT];
 
 static char *arena_map(void)

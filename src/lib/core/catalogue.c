@@ -73,7 +73,8 @@ static uint32_t word_stride(uint32_t word)
     return catalogue_entry_stride(word >> CATALOGUE_SIZE_SHIFT);
 }
 
-/* The word itself is the claim, so a kill never leaves a hole of unknown size. */
+/* Storing the size word claims the space, so a writer killed midway never leaves a hole of
+ * unknown size. */
 static struct catalogue_entry *entry_claim(uint32_t word)
 {
     struct region_area *area = &recorder.region->catalogue;
@@ -86,7 +87,8 @@ static struct catalogue_entry *entry_claim(uint32_t word)
         struct catalogue_entry *entry = region_at(recorder.region, area->offset + used);
         uint32_t found = 0;
         bool won = atomic_compare_exchange_strong(&entry->word, &found, word);
-        /* A loser moves the mark for the winner, which it may have interrupted. */
+        /* The loser of a race advances the end offset for the winner, which it may have
+         * interrupted. */
         atomic_compare_exchange_strong(&area->used_bytes, &used,
                                        used + word_stride(won ? word : found));
         if (won)

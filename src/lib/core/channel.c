@@ -56,7 +56,7 @@ static void channel_start_block(struct channel *channel, uint64_t number, uint64
     struct block_header *block = channel->block;
     /* Whoever sees this also sees the earlier blocks in the ring; pairs with block_sequence(). */
     atomic_store_explicit(&block->sequence, 2 * events_before + 1, memory_order_release);
-    /* Pairs with the fence before a reader's second look at the sequence. */
+    /* Pairs with the fence before a reader's seqlock re-read of the sequence. */
     atomic_thread_fence(memory_order_release);
 
     channel->fill = 0;
@@ -69,14 +69,14 @@ static void channel_start_block(struct channel *channel, uint64_t number, uint64
     block->slot_index = channel->slot->index;
     channel_write_thread(channel);
 
-    /* Pairs with a reader's first look at the sequence. */
+    /* Pairs with a reader's first load of the sequence. */
     atomic_store_explicit(&block->sequence, 2 * number + 2, memory_order_release);
 }
 
 static void channel_publish(struct channel *channel, uint64_t fill, const struct iovec *parts)
 {
     struct block_header *block = channel->block;
-    /* With totals alone, the starts and ends of threads are not worth a ring. */
+    /* In totals-only mode, do not allocate a ring just for thread starts and ends. */
     if (fill_events(fill) > 0 ||
         !atomic_load_explicit(&recorder.is_totals_only, memory_order_relaxed))
         ring_publish(&recorder.region->rings[channel->kind], block, fill, parts);

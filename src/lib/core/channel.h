@@ -31,7 +31,7 @@ struct channel {
     struct block_header *block;
     struct slot *slot;
     uint64_t events_before_owner;
-    uint64_t context; /* as the block last said */
+    uint64_t context; /* the last one written to the block */
     uint64_t owner;   /* likewise */
     char owner_name[THREAD_NAME_BYTES];
 };
@@ -86,7 +86,7 @@ void channel_change_context(struct channel *channel, uint64_t context);
 /* Likewise for their owner. A switch does not change the name, so give "" to the event channel. */
 void channel_change_owner(struct channel *channel, uint64_t owner, const char *name);
 
-/* Repeats whose records these are, with the thread's newest name. */
+/* Writes the thread's identity again, with its newest name. */
 void channel_introduce(struct channel *channel);
 
 /* Says that the rest of the block, which must have room, is another thread's. */

@@ -1,7 +1,6 @@
-/* A value in two copies and a count, which any thread reads without waiting for a writer, even one
- * that it has interrupted. copies[count % 2] is the newest. Writers must take turns. The value is
- * aligned to 8 bytes, and as long as a multiple of that.
- */
+/* A seqcount latch: a seqlock with two copies of the value, so that a reader never waits for a
+ * writer, even one that it has interrupted. copies[count % 2] is the newest. Writers must take
+ * turns. The value is aligned to 8 bytes, and as long as a multiple of that. */
 #pragma once
 
 #include <stdatomic.h>

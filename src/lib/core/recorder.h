@@ -28,6 +28,12 @@ struct recorder_hooks {
     void (*forked)(void);
     /* Its recording has started or ended, or it has a new name. Called with its lock held. */
     void (*thread_changed)(struct live_thread *thread);
+    /* The calling thread has just got a slot: mounts the fiber that it was already running. */
+    void (*fiber_restore)(struct live_thread *thread);
+    /* The thread is ending: parks the fiber that it runs, if any. */
+    void (*fiber_leave)(struct live_thread *thread);
+    /* A fatal fault has been recorded. Called in a signal handler. */
+    void (*crashed)(void);
     /* A sample has found the calling thread with this stack pointer. */
     void (*thread_seen)(struct live_thread *thread, uintptr_t sp);
     /* A zone that has just ended on the calling thread was longer than its budget. */
@@ -82,5 +88,8 @@ static inline uint32_t recorder_generation(void)
 
 /* Measures the tick against the time since the region was made, so nobody sleeps to calibrate. */
 uint64_t recorder_ticks_in(uint64_t duration_ns);
+
+/* Wakes the service thread, if there is one. */
+void recorder_wake_service(void);
 
 #pragma GCC visibility pop

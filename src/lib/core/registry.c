@@ -1,14 +1,101 @@
 #include "lib/core/registry.h"
 
-#include "lib/core/mount.h"
-#include "lib/core/registration.h"
 #include "lib/core/signal_stack.h"
 #include "lib/core/slot.h"
-#include "lib/core/thread_name.h"
+#include "lib/core/thread.h"
+#include "lib/core/thread_life.h"
+
+#include <tacho/threads.h>
 
 #include <errno.h>
 #include <pthread.h>
 #include <unistd.h>
+
+/* What a thread set with tacho_thread_register() and its kin. It is thread-local and survives a
+ * fork. */
+
+static THREAD_LOCAL struct {
+    uint32_t depth;
+    uint32_t sleep_depth;
+    struct thread_name name; /* empty unless it has given one since it last unregistered */
+} own;
+
+/* Copies the registration into the calling thread's new entry. */
+static void registration_restore(struct live_thread *thread)
+{
+    atomic_store(&thread->is_registered, own.depth > 0);
+    atomic_store(&thread->is_sleeping, own.sleep_depth > 0);
+    if (own.name.text[0] != '\0')
+        thread_rename(thread, own.name.text);
+}
+
+void tacho_thread_rename(const char *name)
+{
+    struct live_thread *thread = registry_self();
+    /* Note the kernel's name first, so that an earlier rename is not mistaken for a later one. */
+    if (thread != NULL)
+        thread_follow_own_kernel_name(thread);
+    if (name == NULL || name[0] == '\0')
+        return;
+    own.name = thread_name_make(name);
+    if (thread != NULL)
+        thread_rename(thread, own.name.text);
+}
+
+tacho_thread_id tacho_thread_register(const char *name)
+{
+    struct live_thread *thread = registry_self();
+    if (own.depth++ == 0) {
+        tacho_thread_rename(name);
+        if (thread != NULL)
+            atomic_store(&thread->is_registered, true);
+    }
+    return thread != NULL ? thread->id : 0;
+}
+
+void tacho_thread_unregister(void)
+{
+    if (own.depth == 0)
+        return;
+    struct live_thread *thread = registry_self();
+    if (--own.depth > 0)
+        return;
+    own.name.text[0] = '\0';
+    if (thread != NULL) {
+        thread_follow_own_kernel_name(thread);
+        atomic_store(&thread->is_registered, false);
+    }
+}
+
+tacho_thread_id tacho_thread_self(void)
+{
+    const struct live_thread *thread = registry_self();
+    return thread != NULL ? thread->id : 0;
+}
+
+tacho_thread_id tacho_thread_main(void)
+{
+    return registry_main_id();
+}
+
+static void sleep_depth_set(uint32_t depth)
+{
+    own.sleep_depth = depth;
+    struct live_thread *thread = registry_self();
+    if (thread != NULL)
+        atomic_store_explicit(&thread->is_sleeping, depth > 0, memory_order_relaxed);
+}
+
+void tacho_thread_sleep(void)
+{
+    sleep_depth_set(own.sleep_depth + 1);
+}
+
+void tacho_thread_wake(void)
+{
+    if (own.sleep_depth > 0)
+        sleep_depth_set(own.sleep_depth - 1);
+}
 
 enum {
     MAX_THREADS = 32768,
@@ -153,7 +240,8 @@ static struct live_thread *thread_add_self(struct registry *registry, struct thr
 {
     pid_t tid = gettid();
     struct live_thread *thread = *bucket_find(registry, tid);
-    /* One that has called in would know its entry, so this is an earlier one with the same tid. */
+    /* An attached thread would know its entry, so this entry is an earlier thread's with the same
+     * tid. */
     if (thread != NULL && thread->life != THREAD_FOUND) {
         if (thread->life == THREAD_ATTACHED)
             thread_end(registry, thread);
@@ -168,7 +256,7 @@ static struct live_thread *thread_add_self(struct registry *registry, struct thr
     thread->life = THREAD_ATTACHED;
     thread_follow_own_kernel_name(thread);
     registration_restore(thread);
-    mount_restore_own(thread);
+    thread_restore_mount(thread);
     return thread;
 }
 
@@ -181,7 +269,7 @@ static struct live_thread *registry_join(struct registry *registry, struct threa
         thread = own_entry = thread_add_self(registry, origin);
     if (thread != NULL && thread->slot != NULL) {
         thread_self = thread;
-        mount_restore_fiber(thread);
+        recorder.hooks->fiber_restore(thread);
         signal_stack_install(thread);
     }
     lock_give(&registry->lock, LOCK_REGISTRY);
@@ -391,4 +479,9 @@ struct live_thread *registry_check_pointer(void *pointer)
         return NULL;
     uintptr_t offset = (uintptr_t)pointer - (uintptr_t)registry->threads;
     return offset < sizeof registry->threads ? pointer : NULL;
+}
+
+bool registry_owns_region(void)
+{
+    return registry_is_current() && recorder.region->identity.pid == (uint32_t)getpid();
 }

@@ -19,6 +19,9 @@ bool registry_adopt_region(void);
 /* Whether this process has a region of its own. False in a fresh child. */
 bool registry_is_current(void);
 
+/* Whether the region is this process's own, which it is not in a child of vfork. */
+bool registry_owns_region(void);
+
 /* thread_current() for a thread that has just been created. */
 struct live_thread *registry_attach(struct thread_origin origin);
 
@@ -31,7 +34,7 @@ uint64_t registry_main_id(void);
 /* An id for a thread or a fiber. A forked child counts on, because it inherits the fibers. */
 uint64_t registry_new_id(void);
 
-/* Adds a thread of this process that has not called in, unless it is known. */
+/* Adds a thread of this process that has not called Tacho, unless it is known. */
 void registry_add_found(pid_t tid, const char *name);
 
 /* A slot that belongs to no thread, for records about others. NULL if there is no room. */

@@ -75,7 +75,7 @@ static struct block_header *ring_claim_block(struct ring *ring)
         if (sequence % 2 == 0 && sequence <= 2 * ticket &&
             atomic_compare_exchange_strong_explicit(&block->sequence, &sequence, 2 * ticket + 1,
                                                     memory_order_acquire, memory_order_relaxed)) {
-            /* Pairs with the fence before a reader's second look at the sequence. */
+            /* Pairs with the fence before a reader's seqlock re-read of the sequence. */
             atomic_thread_fence(memory_order_release);
             return block;
         }
@@ -125,7 +125,7 @@ void ring_publish(struct ring *ring, const struct block_header *header, uint64_t
                     MIN(ring_piece_bytes(ring), fill_bytes(fill) - offset));
 
         uint64_t sequence = atomic_load_explicit(&block->sequence, memory_order_relaxed);
-        /* Pairs with a reader's first look at the sequence. */
+        /* Pairs with a reader's first load of the sequence. */
         atomic_store_explicit(&block->sequence, sequence + 1, memory_order_release);
     }
 }

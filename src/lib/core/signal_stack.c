@@ -46,8 +46,8 @@ static char *stack_map(size_t size_bytes)
     return NULL;
 }
 
-/* A space stays with its entry, which passes on only when the kernel says that the thread is gone.
- */
+/* A signal stack stays with its registry entry, which is reused only when the kernel says that
+ * the thread is gone. */
 static bool space_take(struct live_thread *thread)
 {
     if (thread->signals == NULL && own_space != NULL) {

@@ -1,12 +1,122 @@
+/* Call sites: copies their marker types into the catalogue, holds their time budgets, and
+ * registers them on first use. */
 #include "lib/core/sites.h"
 
-#include "lib/api/marker_types.h"
-#include "lib/core/budgets.h"
+#include "common/format/record.h"
 #include "lib/core/catalogue.h"
+#include "lib/core/sized.h"
 #include "lib/core/thread.h"
 #include "lib/core/throttle.h"
 
+#include <tacho/marker_types.h>
+
 #include <string.h>
+#include <sys/param.h>
+
+/* Copies marker types into the catalogue. */
+
+/* The caller's version of the struct as this one. NULL gives zeroes. */
+static tacho_marker_type marker_type_read(const tacho_marker_type *given)
+{
+    tacho_marker_type type;
+    sized_copy(&type, sizeof type, given, FIRST_MARKER_TYPE_BYTES);
+    if (type.field_size == 0)
+        type.field_size = FIRST_FIELD_BYTES;
+    return type;
+}
+
+static uint32_t field_intern(const tacho_marker_type *type, size_t index)
+{
+    tacho_field field = {0};
+    memcpy(&field, (const char *)type->fields + index * type->field_size,
+           MIN(sizeof field, type->field_size));
+    struct field_entry entry = {
+        .type = (uint8_t)field.type,
+        .format = (uint8_t)field.format,
+        .graph = (uint8_t)field.graph,
+        .color = (uint8_t)field.color,
+        .is_searchable = field.searchable,
+    };
+
+    struct iovec parts[7] = {{&entry, sizeof entry}};
+    catalogue_text(&parts[1], field.key);
+    catalogue_text(&parts[3], field.label);
+    catalogue_text(&parts[5], field.text);
+    return catalogue_intern(CATALOGUE_FIELD, parts, 7);
+}
+
+/* Returns its id, or 0 if there is no room. */
+static uint32_t marker_type_intern(const tacho_marker_type *type)
+{
+    _Static_assert(TACHO_MAX_FIELDS == 32, "the notice states the limit");
+    if (type->field_count > TACHO_MAX_FIELDS)
+        catalogue_notice("A marker type has more than 32 fields, and the rest are left out.");
+    struct type_entry entry = {
+        .locations = type->locations,
+        .groups = type->groups,
+        .field_count = (uint32_t)MIN(type->field_count, TACHO_MAX_FIELDS),
+    };
+    uint32_t fields[TACHO_MAX_FIELDS];
+    for (size_t i = 0; i < entry.field_count; i++) {
+        fields[i] = field_intern(type, i);
+        if (fields[i] == 0)
+            return 0;
+    }
+
+    struct iovec parts[12] = {{&entry, sizeof entry}, {fields, entry.field_count * sizeof *fields}};
+    catalogue_text(&parts[2], type->name);
+    catalogue_text(&parts[4], type->description);
+    catalogue_text(&parts[6], type->chart_label);
+    catalogue_text(&parts[8], type->tooltip_label);
+    catalogue_text(&parts[10], type->table_label);
+    return catalogue_intern(CATALOGUE_TYPE, parts, 12);
+}
+
+static struct {
+    _Atomic uint64_t ticks;
+    _Atomic uint64_t length_ns;
+} budgets[SITE_ID_LIMIT];
+
+static _Atomic bool are_used;
+
+int32_t budget_set(uint32_t site, uint64_t length_ns)
+{
+    uint64_t ticks = length_ns != 0 ? MAX(recorder_ticks_in(length_ns), 1) : 0;
+    /* Pages that only ever hold zeroes stay untouched. */
+    if (ticks != budget_ticks(site)) {
+        atomic_store(&budgets[site].length_ns, length_ns);
+        atomic_store(&budgets[site].ticks, ticks);
+        atomic_store(&are_used, true);
+    }
+    int usual_bits = ticks != 0 ? 63 - __builtin_clzll(ticks) : SHORT_ZONE_TICK_BITS;
+    return -(1 << MIN(usual_bits, SHORT_ZONE_TICK_BITS));
+}
+
+uint64_t budget_ticks(uint32_t site)
+{
+    return atomic_load_explicit(&budgets[site].ticks, memory_order_relaxed);
+}
+
+uint64_t budget_ns(uint32_t site)
+{
+    return atomic_load_explicit(&budgets[site].length_ns, memory_order_relaxed);
+}
+
+bool budgets_are_used(void)
+{
+    return atomic_load_explicit(&are_used, memory_order_relaxed);
+}
+
+bool budget_check(const struct live_thread *thread, uint32_t site, uint64_t end_ticks,
+                  uint64_t duration_ticks)
+{
+    uint64_t ticks = budget_ticks(site);
+    bool is_over = ticks != 0 && duration_ticks > ticks;
+    if (is_over)
+        recorder.hooks->over_budget(thread != NULL ? mount_id(thread) : 0, site,
+                                    end_ticks - duration_ticks);
+    return is_over;
+}
 
 _Static_assert((int)TACHO_SITE_ZONE_ == SITE_ZONE && (int)TACHO_SITE_TOTAL_ == SITE_TOTAL &&
                    (int)TACHO_SITE_MARKER_ == SITE_MARKER && (int)TACHO_SITE_GAUGE_ == SITE_GAUGE &&

@@ -1,13 +1,14 @@
 #include "lib/core/thread.h"
 
-#include "lib/core/mount.h"
+#include "common/settings/name_filter.h"
+#include "lib/core/latch.h"
 #include "lib/core/slot.h"
-#include "lib/core/thread_name.h"
-#include "lib/core/zone_extras.h"
 
 #include <errno.h>
 #include <sys/prctl.h>
 #include <unistd.h>
+
+THREAD_LOCAL struct thread_mount thread_mount;
 
 bool thread_exists(pid_t tid)
 {
@@ -51,109 +52,6 @@ void thread_count_unwritten(struct live_thread *thread)
     thread_count_loss(thread, thread != NULL ? LOSS_BUSY : LOSS_NO_SLOT, 1);
 }
 
-/* Starts and ends go in the sample channel, whose history is the longer one. */
-static void thread_write_start(struct channel *channel, const struct thread_identity *identity)
-{
-    uint8_t *at =
-        channel_reserve(channel, RECORD_HEAD_BYTES + 3 * UINT_MAX_BYTES) + RECORD_HEAD_BYTES;
-    at = encode_time(at, &channel->clock_ticks, identity->start_ticks, 0);
-    at = encode_uint(at, identity->parent_id);
-    at = encode_uint(at, identity->creating_stack);
-    channel_commit_record(channel, RECORD_THREAD_START, at, 0);
-}
-
-void thread_begin(struct live_thread *thread, uint64_t id, pid_t tid, struct thread_origin origin,
-                  const char *kernel_name)
-{
-    char own_name[KERNEL_NAME_BYTES] = "";
-    if (kernel_name == NULL)
-        prctl(PR_GET_NAME, own_name);
-
-    lock_take(&thread->lock, LOCK_THREAD);
-    thread->id = id;
-    thread->start_ns = clock_ns(CLOCK_MONOTONIC);
-    thread->tid = tid;
-    thread->is_main = tid == getpid();
-    thread->is_registered = false;
-    thread->is_sleeping = false;
-    thread->itself.impersonated_id = 0;
-    thread->itself.is_excluded = false;
-    thread->parent_id = origin.parent_id;
-    thread->creating_stack = origin.stack;
-    thread_name_begin(thread, kernel_name != NULL ? kernel_name : own_name);
-    lock_give(&thread->lock, LOCK_THREAD);
-    atomic_store(&thread->pins, THREAD_PINNABLE);
-}
-
-static void thread_take_slot(struct live_thread *thread)
-{
-    struct slot *slot = thread->slot;
-    struct thread_identity identity = {
-        .id = thread->id,
-        .parent_id = thread->parent_id,
-        .creating_stack = thread->creating_stack,
-        .start_ticks = recorder_now(),
-        .tid = (uint32_t)thread->tid,
-    };
-    memcpy(identity.name, thread_name_read(thread).text, sizeof identity.name);
-    for (int cause = 0; cause < LOSS_CAUSE_COUNT; cause++)
-        identity.loss_before[cause] = atomic_load(&slot->loss[cause]);
-
-    thread->fiber = &thread->itself;
-    thread->zones = thread->itself.zones = region_at(recorder.region, slot->zone_stack);
-    thread->generation = thread->itself.generation = recorder_generation();
-    thread->itself.state = &thread->own_state;
-    thread->itself.context = 0;
-    atomic_store(&thread->zones->is_hidden, fiber_is_excluded(&thread->itself));
-    atomic_store(&thread->zones->depth, 0);
-    zone_extras_reset(thread);
-    atomic_store(&slot->cpu_ns, 0);
-    atomic_store(&slot->end_ticks, 0);
-    slot_write_identity(slot, &identity);
-
-    for (int kind = 0; kind < CHANNEL_COUNT; kind++)
-        channel_open(&thread->channels[kind], slot, kind);
-    channel_allow_fast(&thread->channels[CHANNEL_EVENTS], false);
-    thread->bounds = (struct unwind_bounds){0};
-    thread_write_start(&thread->channels[CHANNEL_SAMPLES], &identity);
-    for (int kind = 0; kind < CHANNEL_COUNT; kind++)
-        channel_release(&thread->channels[kind]);
-}
-
-void thread_start_recording(struct live_thread *thread)
-{
-    lock_take(&thread->lock, LOCK_THREAD);
-    bool is_new_slot = thread->zones == NULL;
-    thread_take_slot(thread);
-    if (is_new_slot)
-        slot_join_list(thread->slot);
-    thread->is_recorded = true;
-    recorder.hooks->thread_changed(thread);
-    lock_give(&thread->lock, LOCK_THREAD);
-}
-
-void thread_set_origin(struct live_thread *thread, struct thread_origin origin)
-{
-    if (origin.parent_id == 0)
-        return;
-    lock_take(&thread->lock, LOCK_THREAD);
-    thread->parent_id = origin.parent_id;
-    thread->creating_stack = origin.stack;
-    if (thread->is_recorded) {
-        struct thread_identity identity;
-        slot_read_identity(thread->slot, &identity);
-        identity.parent_id = origin.parent_id;
-        identity.creating_stack = origin.stack;
-        slot_write_identity(thread->slot, &identity);
-
-        struct channel *channel = &thread->channels[CHANNEL_SAMPLES];
-        channel_hold(channel);
-        thread_write_start(channel, &identity);
-        channel_release(channel);
-    }
-    lock_give(&thread->lock, LOCK_THREAD);
-}
-
 bool thread_update_cpu(struct live_thread *thread)
 {
     uint64_t cpu_ns = clock_ns(thread_cpu_clock(thread, CPU_CLOCK_EXACT));
@@ -162,49 +60,123 @@ bool thread_update_cpu(struct live_thread *thread)
     return cpu_ns != 0;
 }
 
-static void thread_write_end(struct channel *channel, uint64_t end_ticks)
+void thread_restore_mount(struct live_thread *thread)
 {
-    const struct slot *slot = channel->slot;
+    atomic_store(&thread->itself.impersonated_id, thread_mount.impersonated_id);
+    atomic_store(&thread->itself.is_excluded, thread_mount.is_excluded);
+}
+
+uint64_t thread_system_ns(const struct live_thread *thread)
+{
+    /* In this order, a tick between the two reads cannot pass for system time. */
+    uint64_t total_ns = clock_ns(thread_cpu_clock(thread, CPU_CLOCK_TICKS));
+    uint64_t user_ns = clock_ns(thread_cpu_clock(thread, CPU_CLOCK_USER_TICKS));
+    return total_ns > user_ns ? total_ns - user_ns : 0;
+}
+
+struct filters {
+    _Alignas(latch_word) char samples[SETTINGS_NAME_BYTES];
+    char markers[SETTINGS_NAME_BYTES];
+};
+
+static _Atomic uint64_t filters_count;
+static struct filters filters_copies[2];
+
+struct thread_name thread_name_make(const char *text)
+{
+    struct thread_name name = {{0}};
+    size_t length = strnlen(text, sizeof name.text - 1);
+    for (int i = 0; i < 3 && ((uint8_t)text[length] & 0xc0) == 0x80; i++)
+        length--;
+    memcpy(name.text, text, length);
+    return name;
+}
+
+struct thread_name thread_name_read(const struct live_thread *thread)
+{
+    struct thread_name name;
+    latch_read(&thread->name_count, thread->names, &name, sizeof name);
+    return name;
+}
+
+static void filters_apply(struct live_thread *thread, const char *name)
+{
+    struct filters filters;
+    latch_read(&filters_count, filters_copies, &filters, sizeof filters);
+    thread->wants_samples = name_filter_passes(filters.samples, name, thread->is_main);
+    atomic_store(&thread->is_muted, !name_filter_passes(filters.markers, name, thread->is_main));
+}
+
+static void name_publish(struct live_thread *thread, const struct thread_name *name)
+{
     struct thread_identity identity;
-    slot_read_identity(slot, &identity);
-
-    uint8_t *at =
-        channel_reserve(channel, RECORD_HEAD_BYTES + (3 + LOSS_CAUSE_COUNT) * UINT_MAX_BYTES) +
-        RECORD_HEAD_BYTES;
-    at = encode_time(at, &channel->clock_ticks, end_ticks, 0);
-    at = encode_uint(at, atomic_load(&slot->cpu_ns));
-    at = encode_uint(at, LOSS_CAUSE_COUNT);
-    for (int cause = 0; cause < LOSS_CAUSE_COUNT; cause++)
-        at = encode_uint(at, atomic_load(&slot->loss[cause]) - identity.loss_before[cause]);
-    channel_commit_record(channel, RECORD_THREAD_END, at, 0);
+    slot_read_identity(thread->slot, &identity);
+    if (strcmp(identity.name, name->text) == 0)
+        return;
+    memcpy(identity.name, name->text, sizeof identity.name);
+    identity.name_version++;
+    slot_write_identity(thread->slot, &identity);
 }
 
-static void thread_stop_recording(struct live_thread *thread)
+static void name_set(struct live_thread *thread, const char *text)
 {
-    thread->is_recorded = false;
-    recorder.hooks->thread_changed(thread);
-    thread_update_cpu(thread);
-    mount_leave(thread);
-    thread_count_loss(thread, LOSS_ABANDONED, atomic_exchange(&thread->zones->depth, 0));
-
-    uint64_t end_ticks = recorder_now();
-    struct channel *channel = &thread->channels[CHANNEL_SAMPLES];
-    /* Pairs with the release in channel_release_as(), if the thread is already gone. */
-    if (atomic_exchange_explicit(&channel->state, CHANNEL_HELD, memory_order_acquire) !=
-        CHANNEL_HELD) {
-        channel->owner = 0;
-        channel_introduce(channel);
-        thread_write_end(channel, end_ticks);
-        channel_release(channel);
+    struct thread_name name = thread_name_make(text);
+    latch_write(&thread->name_count, thread->names, &name, sizeof name);
+    filters_apply(thread, name.text);
+    if (thread->is_recorded) {
+        name_publish(thread, &name);
+        recorder.hooks->thread_changed(thread);
     }
-    atomic_store(&thread->slot->end_ticks, end_ticks);
 }
 
-void thread_finish(struct live_thread *thread)
+static void kernel_name_keep(struct live_thread *thread, const char *kernel_name)
 {
-    atomic_fetch_sub(&thread->pins, THREAD_PINNABLE);
+    size_t length = strnlen(kernel_name, sizeof thread->kernel_name - 1);
+    *(char *)mempcpy(thread->kernel_name, kernel_name, length) = '\0';
+}
+
+void thread_name_begin(struct live_thread *thread, const char *kernel_name)
+{
+    kernel_name_keep(thread, kernel_name);
+    name_set(thread, thread->kernel_name);
+}
+
+void thread_rename(struct live_thread *thread, const char *name)
+{
     lock_take(&thread->lock, LOCK_THREAD);
-    if (thread->is_recorded)
-        thread_stop_recording(thread);
+    name_set(thread, name);
+    lock_give(&thread->lock, LOCK_THREAD);
+}
+
+void thread_follow_kernel_name(struct live_thread *thread, const char *kernel_name)
+{
+    lock_take(&thread->lock, LOCK_THREAD);
+    if (strcmp(thread->kernel_name, kernel_name) != 0) {
+        kernel_name_keep(thread, kernel_name);
+        if (!atomic_load(&thread->is_registered))
+            name_set(thread, thread->kernel_name);
+    }
+    lock_give(&thread->lock, LOCK_THREAD);
+}
+
+void thread_follow_own_kernel_name(struct live_thread *thread)
+{
+    char name[KERNEL_NAME_BYTES] = "";
+    prctl(PR_GET_NAME, name);
+    thread_follow_kernel_name(thread, name);
+}
+
+void thread_filters_configure(const struct settings *settings)
+{
+    struct filters filters;
+    memcpy(filters.samples, settings->sample_threads, sizeof filters.samples);
+    memcpy(filters.markers, settings->marker_threads, sizeof filters.markers);
+    latch_write(&filters_count, filters_copies, &filters, sizeof filters);
+}
+
+void thread_filter(struct live_thread *thread)
+{
+    lock_take(&thread->lock, LOCK_THREAD);
+    name_set(thread, thread_name_read(thread).text);
     lock_give(&thread->lock, LOCK_THREAD);
 }

@@ -5,19 +5,73 @@
  */
 #pragma once
 
+#include "common/format/fiber.h"
+#include "common/settings/settings.h"
 #include "common/unwind/unwind.h"
 #include "lib/core/channel.h"
-#include "lib/core/fiber.h"
 #include "lib/core/lock.h"
 #include "lib/core/recorder.h"
 
 #include <sys/types.h>
 
+/* What the process keeps privately about a fiber. A thread has one of these for itself, with id
+ * 0, so that a switch has no special case.
+ *
+ * A fiber belongs to the thread that runs it, or while it is parked to whoever the program's own
+ * scheduler has handed it to. Nothing here is shared otherwise.
+ *
+ * It fills one cache line, which is all that a switch reads of it.
+ */
+struct tacho_fiber {
+    _Alignas(64) uint64_t id;
+    struct zone_stack *zones;
+    struct fiber_state *state;
+    uint64_t context; /* as in `zones` */
+    uint64_t since_ticks;
+    uint64_t running_ticks; /* up to since_ticks, if it is mounted */
+    _Atomic uint64_t impersonated_id;
+    uint32_t generation; /* of the region that `zones` and `state` are for; 0 for none */
+    _Atomic bool is_excluded;
+    bool was_announced; /* its start is in the ring */
+    uint8_t index;      /* in its batch */
+};
+
+/* Fibers are allocated a batch at a time, and a batch is kept for good. */
+struct fiber_batch {
+    struct tacho_fiber fibers[FIBERS_PER_PAGE];
+    _Atomic uint64_t next_free[FIBERS_PER_PAGE];
+    struct zone_values *zone_values[FIBERS_PER_PAGE];
+    _Atomic uint64_t page; /* generation << 32 | its offset in that region */
+    struct fiber_batch *older;
+    /* Has the names and parents, and stands in for a page that the region has no room for. */
+    struct fiber_page own_page;
+};
+
+static inline struct fiber_batch *fiber_batch(const struct tacho_fiber *fiber)
+{
+    return (struct fiber_batch *)(fiber - fiber->index);
+}
+
+static inline const char *fiber_name(const struct tacho_fiber *fiber)
+{
+    return fiber_batch(fiber)->own_page.bodies[fiber->index].name;
+}
+
+static inline bool fiber_is_excluded(const struct tacho_fiber *fiber)
+{
+    return atomic_load_explicit(&fiber->is_excluded, memory_order_relaxed);
+}
+
+static inline uint64_t fiber_impersonated_id(const struct tacho_fiber *fiber)
+{
+    return atomic_load_explicit(&fiber->impersonated_id, memory_order_relaxed);
+}
+
 enum thread_life {
     THREAD_GONE = 0, /* the slot is free */
-    THREAD_FOUND,    /* seen from outside; it has not called in yet */
+    THREAD_FOUND,    /* found in /proc; it has not called Tacho yet */
     THREAD_ATTACHED,
-    THREAD_ENDED, /* it has said so, but its last destructors can still record */
+    THREAD_ENDED, /* exiting, but its last destructors can still record */
 };
 
 /* The sampler's share of a thread. See lib/probes/cpu/sampler.c. */
@@ -101,6 +155,19 @@ struct live_thread {
 /* Never NULL: a thread without a slot points at a struct whose channels are closed. */
 extern __attribute__((visibility("hidden"))) THREAD_LOCAL struct live_thread *thread_self;
 
+/* Which fiber the calling thread runs, whom it impersonates and whether it is excluded. Kept in TLS
+ * as well as in its entry, which may not exist yet and does not survive a fork. */
+struct thread_mount {
+    struct tacho_fiber *fiber;
+    uint64_t impersonated_id;
+    bool is_excluded;
+};
+
+extern __attribute__((visibility("hidden"))) THREAD_LOCAL struct thread_mount thread_mount;
+
+/* Copies the last two into the calling thread's entry. */
+void thread_restore_mount(struct live_thread *thread);
+
 struct live_thread *thread_attach_slowly(void);
 
 /* The calling thread, which gets a slot on first use. NULL if there is no room, or no region. */
@@ -118,7 +185,8 @@ static inline bool thread_gives_markers(const struct live_thread *thread)
     return !atomic_load_explicit(&thread->is_muted, memory_order_relaxed);
 }
 
-/* Keeps the entry from passing to another thread. Returns false if this one has ended. */
+/* Takes a reference, which keeps the entry from being reused. Returns false if this one has
+ * ended. */
 bool thread_pin(struct live_thread *thread);
 void thread_unpin(struct live_thread *thread);
 
@@ -133,15 +201,6 @@ struct channel *thread_hold_channel(struct live_thread *thread);
 
 /* Counts the event for which thread_hold_channel() had no channel. */
 void thread_count_unwritten(struct live_thread *thread);
-
-/* The steps of a thread's life, for the registry, which holds its lock. `kernel_name` is NULL for
- * the calling thread. */
-void thread_begin(struct live_thread *thread, uint64_t id, pid_t tid, struct thread_origin origin,
-                  const char *kernel_name);
-void thread_start_recording(struct live_thread *thread);
-/* For a new thread that the service thread has found before it could call in. */
-void thread_set_origin(struct live_thread *thread, struct thread_origin origin);
-void thread_finish(struct live_thread *thread);
 
 enum cpu_clock {
     CPU_CLOCK_TICKS = 0, /* user and system time, charged a whole scheduler tick at a time */
@@ -158,3 +217,40 @@ static inline clockid_t thread_cpu_clock(const struct live_thread *thread, enum 
 
 /* Stores the thread's CPU time in its slot. Returns false if the thread is gone. */
 bool thread_update_cpu(struct live_thread *thread);
+
+/* The id of the fiber that the thread runs, or else its own. */
+static inline uint64_t mount_id(const struct live_thread *thread)
+{
+    return thread->fiber->id != 0 ? thread->fiber->id : thread->id;
+}
+
+/* The thread's system time, in whole scheduler ticks. */
+uint64_t thread_system_ns(const struct live_thread *thread);
+
+/* A thread's name, and what the filters in the settings say about it.
+ *
+ * The newest name wins, whether the program gave it to Tacho or to the kernel, except that the
+ * kernel's is ignored while the thread is registered. Functions that change a name take the
+ * thread's lock.
+ */
+
+/* Cuts the text between two UTF-8 characters if it is too long. */
+struct thread_name thread_name_make(const char *text);
+
+/* Any thread, without a lock. */
+struct thread_name thread_name_read(const struct live_thread *thread);
+
+/* For a new thread, before anybody else can see it. */
+void thread_name_begin(struct live_thread *thread, const char *kernel_name);
+
+void thread_rename(struct live_thread *thread, const char *name);
+
+/* Reports the thread's current kernel name (comm). */
+void thread_follow_kernel_name(struct live_thread *thread, const char *kernel_name);
+void thread_follow_own_kernel_name(struct live_thread *thread);
+
+/* Sets the filters for names to come. Under the profiler's lock. */
+void thread_filters_configure(const struct settings *settings);
+
+/* Applies them to a thread that was named earlier. */
+void thread_filter(struct live_thread *thread);

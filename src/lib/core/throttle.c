@@ -1,5 +1,5 @@
-/* Threads that race at the turn of a second can use the plan of the other one. That moves a few
- * events between kept and dropped, and each is still counted as one of the two. */
+/* Threads that race at a second's boundary may use the neighbouring second's sampling rate. That
+ * moves a few events between kept and dropped, and each is still counted as one of the two. */
 #include "lib/core/throttle.h"
 
 #include "lib/core/recorder.h"
@@ -39,7 +39,8 @@ static uint64_t random_from(uint64_t seed)
     return seed ^ seed >> 31;
 }
 
-/* An eighth of the limit is left for a rise. With no flood to go by, half is for a burst. */
+/* An eighth of the limit is left for a rise. If the last second was under the limit, half is
+ * left for a burst. */
 static void second_plan(struct throttle *throttle, uint32_t limit, bool follows_last)
 {
     uint32_t last = atomic_exchange_explicit(&throttle->seen, 0, memory_order_relaxed);

@@ -1,4 +1,4 @@
-/* Keeps at most so many of a site's events a second, each with the same chance.
+/* A rate limiter: keeps at most N of a site's events a second, each with the same chance.
  *
  * The second before predicts this one. Events are taken in runs of a length that makes the
  * prediction fit the limit, and one is drawn at random from each run, so neither the start of a

@@ -31,3 +31,11 @@ void zone_values_free(struct zone_values **values);
 
 /* Forgets what the slot's previous thread left. */
 void zone_extras_reset(struct live_thread *thread);
+
+/* Drops open zones that will never be ended, and counts them as loss. */
+
+/* Drops the calling thread's zones from `depth` inwards. */
+void zones_abandon(struct live_thread *thread, uint32_t depth);
+
+/* For just before the calling thread's stack pointer jumps to `sp`. Safe in a signal handler. */
+void zones_abandon_scopes(uintptr_t sp);

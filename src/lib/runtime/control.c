@@ -3,35 +3,78 @@
  * The profiler's lock orders all of these, and comes before the registry's. It lives in memory that
  * fork wipes, so nothing needs to be locked around a fork.
  */
-#include "lib/runtime/runtime.h"
-
+#include "common/settings/settings_source.h"
 #include "lib/core/catalogue.h"
+#include "lib/core/fiber.h"
 #include "lib/core/lock.h"
+#include "lib/core/recorder.h"
 #include "lib/core/registry.h"
 #include "lib/core/sites.h"
 #include "lib/core/stacks.h"
-#include "lib/core/thread_name.h"
-#include "lib/probes/calls/timed_calls.h"
+#include "lib/core/status.h"
+#include "lib/core/thread.h"
 #include "lib/probes/cpu/sampler.h"
 #include "lib/probes/crash/handler.h"
-#include "lib/probes/heap/heap.h"
+#include "lib/probes/heap.h"
 #include "lib/probes/offcpu/offcpu.h"
-#include "lib/probes/usage/usage.h"
-#include "lib/runtime/changes.h"
+#include "lib/probes/timed_calls.h"
+#include "lib/probes/usage.h"
 #include "lib/runtime/identity.h"
 #include "lib/runtime/periodic.h"
 #include "lib/runtime/region_file.h"
-#include "lib/runtime/region_hold.h"
+#include "lib/runtime/runtime.h"
 #include "lib/runtime/service.h"
 #include "lib/runtime/snapshots.h"
 #include "lib/runtime/state.h"
-#include "lib/runtime/status.h"
+
+#include <tacho/control.h>
 
 #include <errno.h>
+#include <inttypes.h>
 #include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <tacho/control.h>
+#include <sys/param.h>
+
+/* Records the settings that change during a recording. Under the profiler's lock.
+ *
+ * Changes go in the catalogue, because what they explain can outlive any record in a ring.
+ */
+
+enum {
+    NOTICE_BYTES = 1024,
+    MAX_SPENT_BYTES = 32768
+};
+
+static size_t spent_bytes;
+
+/* For a new region. */
+static void changes_reset(void)
+{
+    spent_bytes = 0;
+}
+
+/* Tells the reader how the settings just published differ from those before them. */
+static void changes_record(void)
+{
+    const struct region_header *region = recorder.region;
+    uint64_t count = atomic_load(&region->settings_count);
+    uint64_t age_ms = (clock_ns(CLOCK_MONOTONIC) - region->identity.started.monotonic_ns) / 1000000;
+
+    char text[NOTICE_BYTES];
+    struct line line = {.text = text, .capacity = sizeof text};
+    line_add(&line, "Process %u changed its settings after %" PRIu64 ".%03" PRIu64 " s: ",
+             region->identity.pid, age_ms / 1000, age_ms % 1000);
+    size_t start = line.length;
+    settings_describe_change(region->settings[(count - 1) % 2], region->settings[count % 2], &line);
+    if (line.length == start)
+        return;
+    line_add(&line, ".");
+
+    spent_bytes += MIN(line.length, sizeof text);
+    bool has_room = spent_bytes <= MIN(region->catalogue.size_bytes / 8, MAX_SPENT_BYTES);
+    catalogue_notice(has_room ? text : "Settings changed more often than is listed here.");
+}
 
 static struct wiped {
     struct lock lock;
@@ -66,6 +109,9 @@ static void on_thread_changed(struct live_thread *thread)
 static const struct recorder_hooks hooks = {
     .forked = on_unseen_fork,
     .thread_changed = on_thread_changed,
+    .fiber_restore = mount_restore_fiber,
+    .fiber_leave = mount_leave,
+    .crashed = region_file_rescue,
     .thread_seen = crash_thread_seen,
     .over_budget = snapshots_over_budget,
 };
@@ -108,11 +154,11 @@ static void settings_enact(bool may_start_thread)
         service_stop();
     }
     sampler_configure(wants_events ? settings->rate_hz : 0, settings->signal,
-                      has_service ? service_wake : NULL);
+                      has_service ? recorder_wake_service : NULL);
     if (offcpu_configure(wants_events && settings->wall ? settings->rate_hz : 0) && has_service)
-        service_wake();
+        recorder_wake_service();
     if (usage_configure(wants_events ? settings->usage_ns : 0) && has_service)
-        service_wake();
+        recorder_wake_service();
     if (is_recording)
         status_publish_rate(sampler_signal() != 0 ? settings->rate_hz : 0);
     status_update();

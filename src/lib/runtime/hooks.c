@@ -1,10 +1,10 @@
 #include "lib/runtime/hooks.h"
 
-#include "lib/core/abandon.h"
 #include "lib/core/catalogue.h"
 #include "lib/core/registry.h"
 #include "lib/core/signal_stack.h"
-#include "lib/core/thread_name.h"
+#include "lib/core/thread.h"
+#include "lib/core/zone_extras.h"
 #include "lib/probes/cpu/handler.h"
 #include "lib/probes/cpu/sampler.h"
 #include "lib/runtime/region_file.h"
@@ -72,14 +72,14 @@ static void jumping(uintptr_t sp)
 static void yield_signal(void)
 {
     int saved_errno = errno;
-    if (runtime_owns_region() && sampler_withdraw(service_check_now))
+    if (registry_owns_region() && sampler_withdraw(service_check_now))
         sampler_notice_conflict();
     errno = saved_errno;
 }
 
 static bool service_leave(void)
 {
-    return service_is_running() && runtime_owns_region() && runtime_apply_quietly("service=off");
+    return service_is_running() && registry_owns_region() && runtime_apply_quietly("service=off");
 }
 
 static void service_return(void)

@@ -3,10 +3,10 @@
 #pragma once
 
 #include "lib/core/thread.h"
-#include "lib/probes/calls/timed_calls.h"
 #include "lib/probes/crash/handler.h"
 #include "lib/probes/crash/mask.h"
-#include "lib/probes/heap/heap.h"
+#include "lib/probes/heap.h"
+#include "lib/probes/timed_calls.h"
 
 #include <signal.h>
 

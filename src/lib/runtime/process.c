@@ -1,29 +1,94 @@
 /* The start and the end of the process. */
-#include "lib/runtime/runtime.h"
-
+#include "lib/core/recorder.h"
 #include "lib/core/registry.h"
-#include "lib/core/thread_name.h"
+#include "lib/core/status.h"
+#include "lib/core/thread.h"
 #include "lib/probes/cpu/sampler.h"
 #include "lib/probes/crash/faults.h"
 #include "lib/runtime/identity.h"
-#include "lib/runtime/optional.h"
 #include "lib/runtime/region_file.h"
+#include "lib/runtime/runtime.h"
 #include "lib/runtime/service.h"
 #include "lib/runtime/snapshots.h"
-#include "lib/runtime/status.h"
+
+#include <tacho/control.h>
+#include <tacho/functions.h>
+#include <tacho/notes.h>
 
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <tacho/control.h>
+#include <string.h>
 #include <unistd.h>
 
-bool runtime_is_forwarded;
+/* Connects code that was built with TACHO_OPTIONAL to this copy of the library. */
 
-bool runtime_owns_region(void)
+#define DECLARE(name) extern void own_##name(void) __asm__(#name);
+TACHO_FUNCTIONS_(DECLARE)
+
+#define ENTRY(name) {#name, own_##name},
+static const struct {
+    const char *name;
+    void *address;
+} functions[] = {TACHO_FUNCTIONS_(ENTRY)};
+
+/* False until this copy knows that it is the one that records. */
+static _Atomic bool is_welcoming;
+
+/* A function of a later version stays unconnected, and goes on returning zero. */
+static void *function_find(const char *name)
 {
-    return registry_is_current() && recorder.region->identity.pid == (uint32_t)getpid();
+    for (size_t i = 0; i < sizeof functions / sizeof *functions; i++)
+        if (strcmp(functions[i].name, name) == 0)
+            return functions[i].address;
+    return NULL;
 }
+
+/* A module stays with the first copy of the library that connected it, whose handles it may hold.
+ */
+static void note_connect(uint32_t type, void *target, const char *name, void *state)
+{
+    bool *is_foreign = state;
+    if (type == TACHO_NOTE_FUNCTION_ && !*is_foreign) {
+        void *address = function_find(name);
+        void *before = NULL;
+        *is_foreign = !atomic_compare_exchange_strong((void *_Atomic *)target, &before, address) &&
+                      before != address;
+    } else if (type == TACHO_NOTE_GATE_ && !*is_foreign) {
+        /* Pairs with the acquire in the TACHO_OPEN_ of tacho/optional.h. */
+        atomic_store_explicit((const uint32_t *_Atomic *)target, recorder_gate(),
+                              memory_order_release);
+    }
+}
+
+static int module_connect(struct tacho_module_ *module, size_t size, void *state)
+{
+    (void)size;
+    (void)state;
+    tacho_notes_visit_(module, note_connect, &(bool){false});
+    return 0;
+}
+
+__attribute__((used)) static void modules_connect(void)
+{
+    if (atomic_load(&is_welcoming))
+        tacho_modules_visit_(module_connect, NULL);
+}
+
+/* clang-format off */
+__asm__(".pushsection .note.tacho, \"a\", %note\n"
+        TACHO_NOTE_(TACHO_NOTE_RECORDER_, "modules_connect", "")
+        ".popsection");
+/* clang-format on */
+
+/* Connects the modules that are loaded, and lets later ones ask. Takes the loader's lock. */
+static void optional_modules_welcome(void)
+{
+    atomic_store(&is_welcoming, true);
+    modules_connect();
+}
+
+bool runtime_is_forwarded;
 
 static void thread_check_self(struct live_thread *thread, void *state)
 {
@@ -53,7 +118,7 @@ static void vfork_child_announce(enum ending ending)
 
 void runtime_announce_end(enum ending ending, int exit_status)
 {
-    if (!runtime_owns_region()) {
+    if (!registry_owns_region()) {
         vfork_child_announce(ending);
         return;
     }
@@ -70,7 +135,7 @@ void runtime_announce_end(enum ending ending, int exit_status)
     atomic_store(&recorder.region->exit_status, exit_status);
     atomic_store(&recorder.region->ending, ending);
     if (ending != ENDING_NONE)
-        snapshots_finish(false);
+        snapshots_finish(false, service_is_running);
     bool has_failed = exit_status > 0 || atomic_load(&recorder.region->crash_signal) != 0;
     if (ending != ENDING_NONE && has_failed)
         region_file_rescue();
@@ -83,8 +148,8 @@ static void on_process_exit(int status, void *unused)
 {
     (void)unused;
     runtime_announce_end(ENDING_EXIT, status & 0xff);
-    if (runtime_owns_region())
-        snapshots_finish(true);
+    if (registry_owns_region())
+        snapshots_finish(true, service_is_running);
 }
 
 /* A setuid program ignores TACHO. Whoever sets the variable has asked to hear what is wrong with

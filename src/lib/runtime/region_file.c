@@ -1,17 +1,20 @@
 #include "lib/runtime/region_file.h"
 
 #include "common/region/directory.h"
+#include "common/region/handover.h"
 #include "common/region/retention.h"
 #include "lib/core/area.h"
 #include "lib/core/catalogue.h"
+#include "lib/core/lock.h"
 #include "lib/core/recorder.h"
-#include "lib/runtime/handover.h"
 #include "lib/runtime/identity.h"
-#include "lib/runtime/region_hold.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/close_range.h>
+#include <stdatomic.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -21,7 +24,123 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
+
+/* The process's side of common/region/handover.h. Safe in a forked child. */
+
+static struct {
+    char name[HANDOVER_WORD_BYTES];
+    char secret[HANDOVER_WORD_BYTES];
+    uid_t uid;
+} run_address;
+
+/* Reads the environment, once. */
+static void handover_locate(void)
+{
+    const char *text = secure_getenv(HANDOVER_VARIABLE);
+    if (text == NULL || strlen(text) <= sizeof run_address.name + sizeof run_address.secret)
+        return;
+    memcpy(run_address.name, text, sizeof run_address.name);
+    memcpy(run_address.secret, text + sizeof run_address.name, sizeof run_address.secret);
+    run_address.uid =
+        (uid_t)strtoul(text + sizeof run_address.name + sizeof run_address.secret, NULL, 10);
+}
+
+static bool run_connect(int connection)
+{
+    struct sockaddr_un address;
+    socklen_t address_bytes = handover_address(&address, run_address.name);
+    struct ucred peer;
+    socklen_t peer_bytes = sizeof peer;
+    return connect(connection, (struct sockaddr *)&address, address_bytes) == 0 &&
+           getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &peer_bytes) == 0 &&
+           peer.uid == run_address.uid;
+}
+
+static bool descriptor_send(int connection, int descriptor)
+{
+    union handover_control control = {.bytes = {0}};
+    control.header.cmsg_len = CMSG_LEN(sizeof descriptor);
+    control.header.cmsg_level = SOL_SOCKET;
+    control.header.cmsg_type = SCM_RIGHTS;
+    memcpy(CMSG_DATA(&control.header), &descriptor, sizeof descriptor);
+    struct msghdr message = {.msg_iov =
+                                 &(struct iovec){run_address.secret, sizeof run_address.secret},
+                             .msg_iovlen = 1,
+                             .msg_control = &control,
+                             .msg_controllen = sizeof control};
+    return sendmsg(connection, &message, MSG_NOSIGNAL) > 0;
+}
+
+/* Never waits. Fails if there is no run, or it is over or out of reach. */
+static bool handover_send(int descriptor)
+{
+    if (run_address.name[0] == '\0')
+        return false;
+    int connection = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (connection < 0)
+        return false;
+    bool is_sent = run_connect(connection) && descriptor_send(connection, descriptor);
+    close(connection);
+    return is_sent;
+}
+
+_Static_assert(REGION_HELD_DESCRIPTOR == 0, "it is the first in an empty table");
+
+/* The starter may hold a lock of the loader's that the thread needs, so it cannot wait for ever. */
+enum {
+    TAKE_WAIT_NS = 1000000000
+};
+
+enum offer {
+    OFFER_NONE,
+    OFFER_OPEN,
+    OFFER_TAKEN
+};
+
+static _Atomic uint32_t offer;
+static int offered = -1;
+
+void region_hold_offer(int descriptor)
+{
+    offered = descriptor;
+    atomic_store(&offer, descriptor >= 0 ? OFFER_OPEN : OFFER_NONE);
+}
+
+void region_hold_settle(bool has_service)
+{
+    if (atomic_load(&offer) == OFFER_NONE)
+        return;
+    if (has_service)
+        futex_wait(&offer, OFFER_OPEN, TAKE_WAIT_NS);
+    atomic_store(&offer, OFFER_NONE);
+    close(offered);
+}
+
+/* These are raw calls, since a sanitizer would take the numbers for the host's. */
+bool region_hold_take(const char *path)
+{
+    int kept = atomic_load(&offer) == OFFER_OPEN ? offered : -1;
+    bool has_table = syscall(SYS_close_range, kept + 1, ~0U, CLOSE_RANGE_UNSHARE) == 0;
+    /* If the offer still stands, the number was the region's when the table was copied. */
+    bool has_copy =
+        kept >= 0 && atomic_compare_exchange_strong(&offer, &(uint32_t){OFFER_OPEN}, OFFER_TAKEN);
+    if (has_copy)
+        futex_wake(&offer, 1);
+    if (!has_table)
+        return false;
+
+    if (has_copy && kept != REGION_HELD_DESCRIPTOR) {
+        syscall(SYS_close_range, 0, kept - 1, 0);
+        syscall(SYS_fcntl, kept, F_DUPFD, REGION_HELD_DESCRIPTOR);
+    }
+    if (kept >= 0)
+        syscall(SYS_close_range, has_copy, ~0U, 0);
+    if (!has_copy)
+        syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
+    return true;
+}
 
 enum {
     MEMFD_NAME_BYTES = 250
@@ -109,7 +228,8 @@ static struct region_header *region_map(int descriptor, uint32_t size_bytes)
     return NULL;
 }
 
-/* The lock waits only for a reader's glance, and a mapping keeps it after the close. */
+/* flock() blocks only while a reader tests whether the region is alive. The mapping keeps the
+ * lock after the close. */
 static bool descriptor_prepare(int descriptor, uint32_t size_bytes)
 {
     errno = EFBIG;

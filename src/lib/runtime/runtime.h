@@ -20,9 +20,6 @@ bool runtime_serve_mailbox(void);
 /* Sets what tacho_error() says. */
 void runtime_fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
-/* Whether the region is this process's own, which it is not in a child of vfork. */
-bool runtime_owns_region(void);
-
 /* Brings the region up to date and says how the process is about to end; ENDING_NONE takes that
  * back. Safe in a signal handler and after vfork. */
 void runtime_announce_end(enum ending ending, int exit_status);

@@ -1,9 +1,9 @@
 /* Lets a program write its own recording. */
 #include "lib/core/registry.h"
+#include "lib/core/status.h"
 #include "lib/runtime/runtime.h"
 #include "lib/runtime/service.h"
 #include "lib/runtime/snapshot_file.h"
-#include "lib/runtime/status.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -13,7 +13,7 @@
 /* Returns NULL, or the cause of the failure. */
 static const char *save(const char *path)
 {
-    if (!runtime_owns_region())
+    if (!registry_owns_region())
         return "nothing has been recorded; call tacho_start() first";
     /* The rename would replace a device, a pipe or a link. */
     struct stat status;

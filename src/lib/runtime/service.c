@@ -8,27 +8,135 @@
 #include "common/unwind/loaded.h"
 #include "lib/core/catalogue.h"
 #include "lib/core/lock.h"
+#include "lib/core/procfs.h"
 #include "lib/core/registry.h"
 #include "lib/core/ring.h"
-#include "lib/probes/calls/timed_calls.h"
+#include "lib/core/status.h"
+#include "lib/core/thread.h"
 #include "lib/probes/cpu/fast_clock.h"
 #include "lib/probes/cpu/sampler.h"
 #include "lib/probes/offcpu/offcpu.h"
-#include "lib/probes/usage/usage.h"
+#include "lib/probes/timed_calls.h"
+#include "lib/probes/usage.h"
 #include "lib/runtime/own_thread.h"
 #include "lib/runtime/region_file.h"
-#include "lib/runtime/region_hold.h"
 #include "lib/runtime/runtime.h"
 #include "lib/runtime/snapshots.h"
-#include "lib/runtime/status.h"
-#include "lib/runtime/thread_scan.h"
 
+#include <dirent.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <pthread.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdlib.h>
 #include <sys/param.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/types.h>
 #include <unistd.h>
+
+/* The service thread's view of the other threads, through /proc/self/task. */
+
+struct thread_scan {
+    int directory;     /* -1 without /proc */
+    pid_t own_tids[2]; /* Tacho's threads, which are not recorded */
+    size_t last_count; /* the kernel's count of threads at the last search */
+    size_t last_live;  /* the registry's, likewise */
+};
+
+static void thread_scan_open(struct thread_scan *thread_scan)
+{
+    thread_scan->directory =
+        (int)syscall(SYS_openat, AT_FDCWD, "/proc/self/task", O_RDONLY | O_DIRECTORY);
+}
+
+/* 0 if unknown. A main thread that has left still counts. */
+static size_t thread_scan_thread_count(const struct thread_scan *thread_scan)
+{
+    struct stat status;
+    return syscall(SYS_fstat, thread_scan->directory, &status) == 0 ? status.st_nlink - 2 : 0;
+}
+
+static bool thread_scan_consider(const struct thread_scan *thread_scan, pid_t tid)
+{
+    char name[32];
+    if (tid <= 0 || tid == thread_scan->own_tids[0] || tid == thread_scan->own_tids[1] ||
+        registry_visit_tid(tid, NULL, NULL) ||
+        !procfs_read_task(thread_scan->directory, tid, "comm", name, sizeof name))
+        return false;
+    registry_add_found(tid, name);
+    return true;
+}
+
+/* Adds threads that have not attached themselves. Cheap when nothing changed. Returns whether it
+ * found any. */
+static bool thread_scan_search(struct thread_scan *thread_scan)
+{
+    size_t count = thread_scan_thread_count(thread_scan);
+    size_t live = registry_live_count();
+    if (count == 0 || count == live + 1 ||
+        (count == thread_scan->last_count && live == thread_scan->last_live))
+        return false;
+
+    bool has_found = false;
+    _Alignas(struct dirent64) char entries[4096];
+    lseek(thread_scan->directory, 0, SEEK_SET);
+    for (ssize_t size; (size = getdents64(thread_scan->directory, entries, sizeof entries)) > 0;) {
+        const struct dirent64 *entry;
+        for (ssize_t at = 0; at < size; at += entry->d_reclen) {
+            entry = (const struct dirent64 *)(entries + at);
+            has_found |= thread_scan_consider(thread_scan, (pid_t)strtol(entry->d_name, NULL, 10));
+        }
+    }
+    thread_scan->last_count = count;
+    thread_scan->last_live = registry_live_count();
+    return has_found;
+}
+
+static void thread_check(struct live_thread *thread, void *state)
+{
+    const struct thread_scan *thread_scan = state;
+    uint64_t cpu_before_ns = atomic_load(&thread->slot->cpu_ns);
+    if (!thread_update_cpu(thread)) {
+        if (!thread_exists(thread->tid))
+            registry_retire(thread);
+        return;
+    }
+    /* Threads nearly always name themselves, so an idle one is spared the read from /proc. */
+    char name[32];
+    if (atomic_load(&thread->slot->cpu_ns) == cpu_before_ns)
+        return;
+    if (procfs_read_task(thread_scan->directory, thread->tid, "comm", name, sizeof name))
+        thread_follow_kernel_name(thread, name);
+    sampler_audit(thread, false);
+}
+
+/* Brings each thread's CPU time, name and missed samples up to date, and retires those that are
+ * gone. */
+static void thread_scan_check(struct thread_scan *thread_scan)
+{
+    registry_visit(thread_check, thread_scan);
+    thread_scan->last_count = 0;
+}
+
+static bool thread_scan_main_has_left(const struct thread_scan *thread_scan)
+{
+    char status[512];
+    procfs_read_task(thread_scan->directory, getpid(), "stat", status, sizeof status);
+    const char *name_end = strrchr(status, ')');
+    return name_end != NULL && strncmp(name_end, ") Z", 3) == 0;
+}
+
+/* Whether all of the host's own threads have ended. */
+static bool thread_scan_host_has_left(const struct thread_scan *thread_scan)
+{
+    size_t count = thread_scan_thread_count(thread_scan);
+    if (count == 0)
+        return registry_live_count() == 0;
+    return count <= 3 && thread_scan_main_has_left(thread_scan);
+}
 
 /* The pause between rounds doubles while nothing changes. Checks of every thread start often too,
  * since threads name themselves early. */
@@ -64,11 +172,6 @@ struct rounds {
     uint64_t own_cpu_ns;
     uint64_t modules_digest;
 };
-
-void service_wake(void)
-{
-    mailbox_ring(&recorder.region->mailbox);
-}
 
 bool service_is_running(void)
 {
@@ -127,7 +230,7 @@ static void service_round(struct rounds *rounds, bool has_descriptors)
     rounds->pause_ns = MIN(rounds->pause_ns, longest_pause_ns);
 }
 
-/* Samples waits meanwhile, which is due far more often than a round. */
+/* Runs the off-CPU sampler meanwhile, which is due far more often than a round. */
 static void service_pause(struct rounds *rounds, uint32_t wakes, uint64_t pause_ns)
 {
     struct mailbox *mailbox = &recorder.region->mailbox;
@@ -200,7 +303,7 @@ static void service_join(void)
 static void keeper_run(void)
 {
     atomic_store(&service.keeper_tid, gettid());
-    service_wake();
+    recorder_wake_service();
     service_join();
     atomic_store(&service.keeper_tid, 0);
     atomic_store(&service.has_keeper, false);
@@ -263,7 +366,7 @@ bool service_start(void)
 void service_stop(void)
 {
     atomic_store(&service.must_stop, true);
-    service_wake();
+    recorder_wake_service();
     service_join();
     /* If the keeper does the joining, wait until it is done with the handle. */
     while (atomic_load(&service.is_running) || atomic_load(&service.keeper_tid) != 0)
@@ -284,6 +387,6 @@ void service_check_now(void)
         return;
     uint32_t done = atomic_load(&service.checks_done);
     atomic_fetch_add(&service.checks_wanted, 1);
-    service_wake();
+    recorder_wake_service();
     futex_wait(&service.checks_done, done, CHECK_WAIT_NS);
 }

@@ -12,8 +12,7 @@ void service_stop(void);
 /* Forgets the parent's thread, in a forked child. */
 void service_reset(void);
 
-/* These are safe in a signal handler. */
-void service_wake(void);
+/* Safe in a signal handler. */
 bool service_is_running(void);
 
 /* Has the service thread check every thread now, and waits a short while for that. */

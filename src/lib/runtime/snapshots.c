@@ -1,20 +1,100 @@
-/* One trigger is pending at a time. Whoever moves the stage to STAGE_BUSY owns it. */
+/* Snapshot triggers: the signal, the watchdog for overdue zones, and the program's own calls.
+ * Triggers can run in a signal handler.
+ *
+ * One trigger is pending at a time. Whoever moves the stage to STAGE_BUSY owns it.
+ */
 #include "lib/runtime/snapshots.h"
 
-#include "lib/core/budgets.h"
-#include "lib/core/mount.h"
+#include "common/format/entries.h"
+#include "common/region/state_dump.h"
+#include "lib/core/catalogue.h"
 #include "lib/core/registry.h"
-#include "lib/runtime/service.h"
-#include "lib/runtime/snapshot_folder.h"
-#include "lib/runtime/snapshot_signal.h"
-#include "lib/runtime/status.h"
-#include "lib/runtime/watchdog.h"
+#include "lib/core/sites.h"
+#include "lib/core/status.h"
+#include "lib/runtime/snapshot_file.h"
+
+#include <tacho/control.h>
+#include <tacho/snapshots.h>
 
 #include <errno.h>
 #include <limits.h>
+#include <signal.h>
 #include <sys/param.h>
-#include <tacho/control.h>
-#include <tacho/snapshots.h>
+
+/* The signal that asks for a snapshot. */
+
+static int taken;
+static struct sigaction action_before;
+
+static void on_signal(int signal)
+{
+    snapshots_trigger((struct trigger_entry){.kind = TRIGGER_SIGNAL, .signal = (uint64_t)signal});
+}
+
+/* A handler that the program has put in its place stays. */
+static void signal_give_back(void)
+{
+    struct sigaction current;
+    if (taken != 0 && sigaction(taken, NULL, &current) == 0 && current.sa_handler == on_signal)
+        sigaction(taken, &action_before, NULL);
+    taken = 0;
+}
+
+/* Takes the signal, unless the program handles it, and gives back the one taken before. 0 is none.
+ * Under the profiler's lock. */
+static void snapshot_signal_configure(int signal, int sampler_signal)
+{
+    if (signal == taken)
+        return;
+    signal_give_back();
+    if (signal == 0 || sigaction(signal, NULL, &action_before) != 0)
+        return;
+    if (signal == sampler_signal ||
+        (action_before.sa_handler != SIG_DFL && action_before.sa_handler != SIG_IGN)) {
+        catalogue_notice("snapshot_signal= was ignored, because the program or the sampler uses "
+                         "that signal; choose another.");
+        return;
+    }
+    struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
+    if (sigaction(signal, &action, NULL) == 0)
+        taken = signal;
+}
+
+/* Finds zones that have passed their budget and are still open. */
+
+struct search {
+    uint64_t since_ticks;
+    uint64_t deadline_ticks; /* of the zone found; at first, now */
+    struct open_zone_entry zone;
+};
+
+static void consider(void *state, const struct open_zone_entry *zone)
+{
+    struct search *search = state;
+    uint64_t ticks = zone->site < SITE_ID_LIMIT ? budget_ticks((uint32_t)zone->site) : 0;
+    uint64_t deadline_ticks;
+    if (ticks == 0 || __builtin_add_overflow(zone->start_ticks, ticks, &deadline_ticks) ||
+        deadline_ticks <= search->since_ticks || deadline_ticks >= search->deadline_ticks)
+        return;
+    search->deadline_ticks = deadline_ticks;
+    search->zone = *zone;
+}
+
+/* Gives the one that passed it first, of those that did so after `since_ticks`. */
+static bool watchdog_check(uint64_t since_ticks, struct open_zone_entry *zone)
+{
+    struct search search = {.since_ticks = since_ticks, .deadline_ticks = recorder_now()};
+    struct region_view view;
+    struct buffer open_zones = {0};
+    if (view_init(&view, recorder.region, recorder.region->size_bytes))
+        state_dump_open_zones(&view, &open_zones);
+    struct cursor rest = cursor_make(open_zones.data, open_zones.size);
+    for (struct open_zone_entry entry; open_zone_entry_get(&rest, &entry);)
+        consider(&search, &entry);
+    buffer_free(&open_zones);
+    *zone = search.zone;
+    return zone->site != 0;
+}
 
 enum stage {
     STAGE_IDLE,
@@ -107,7 +187,7 @@ bool snapshots_trigger(struct trigger_entry trigger)
 {
     if (snapshots == NULL || !snapshots->is_on)
         return false;
-    /* Whoever sent a signal cannot be told no, so that one waits for its turn. */
+    /* A signal's sender cannot be told of a refusal, so its trigger is deferred instead. */
     uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
     bool is_early = now_ns < next_allowed_ns() && trigger.kind != TRIGGER_SIGNAL;
     if (is_early || !stage_claim(STAGE_IDLE)) {
@@ -116,7 +196,7 @@ bool snapshots_trigger(struct trigger_entry trigger)
     }
     int saved_errno = errno;
     pending_set(trigger, now_ns);
-    service_wake();
+    recorder_wake_service();
     errno = saved_errno;
     return true;
 }
@@ -169,8 +249,8 @@ static void snapshot_write(struct trigger_entry trigger, bool has_ended)
     snapshots->stage = STAGE_IDLE;
 }
 
-/* The time after a trigger ends early if it is about to push the time before out of the ring
- * or the file. */
+/* The post-trigger window ends early if it is about to push the pre-trigger history out of the
+ * ring or the file. */
 static bool pending_is_due(uint64_t now_ns)
 {
     bool is_due = now_ns >= snapshots->due_ns;
@@ -224,7 +304,7 @@ uint64_t snapshots_serve(void)
     return snapshots->stage == STAGE_IDLE ? UINT64_MAX : WATCH_PAUSE_NS;
 }
 
-void snapshots_finish(bool may_write)
+void snapshots_finish(bool may_write, bool (*service_is_running)(void))
 {
     if (snapshots == NULL || (snapshots->stage == STAGE_IDLE && !wants_exit_snapshot()))
         return;
@@ -236,7 +316,7 @@ void snapshots_finish(bool may_write)
     /* A disk that hangs must not keep the process from ending, nor be waited for twice. */
     if (atomic_exchange(&snapshots->is_finishing, true))
         return;
-    service_wake();
+    recorder_wake_service();
     uint64_t end_ns = clock_ns(CLOCK_MONOTONIC) + FINISH_WAIT_S * UINT64_C(1000000000);
     while (snapshots->is_finishing && service_is_running() && clock_ns(CLOCK_MONOTONIC) < end_ns)
         futex_wait(&snapshots->is_finishing, true, WATCH_PAUSE_NS);

@@ -1,5 +1,5 @@
-/* Decides when the process writes a snapshot of itself. A trigger only leaves a note, and the
- * service thread does the writing once the time after it has passed. */
+/* Decides when the process writes a snapshot of itself. A trigger only marks one as pending, and
+ * the service thread writes it once the post-trigger window has passed. */
 #pragma once
 
 #include "common/format/trigger.h"
@@ -14,10 +14,10 @@ uint64_t snapshots_serve(void);
 /* Writes what is pending without waiting any longer. For the service thread as it stops. */
 void snapshots_flush(void);
 
-/* Sees to what is pending, and to snapshot_at_exit=, once the region says how the process ends.
- * Without `may_write` it is safe in a signal handler, and leaves the work to the service thread if
- * there is one. */
-void snapshots_finish(bool may_write);
+/* Writes what is pending, and the one for snapshot_at_exit=, once the region says how the
+ * process ends. Without `may_write` it is safe in a signal handler, and leaves the work to the
+ * service thread if there is one. */
+void snapshots_finish(bool may_write, bool (*service_is_running)(void));
 
 /* Fills in the time if it is 0, and keeps no pointer. Returns whether a snapshot will be written
  * for it. Safe in a signal handler. */

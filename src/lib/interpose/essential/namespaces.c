@@ -1,4 +1,5 @@
-/* The kernel lets only a process with one thread enter some namespaces, so Tacho's steps aside. */
+/* The kernel lets only a process with one thread enter some namespaces, so Tacho's threads stop
+ * for the call. */
 #include "lib/interpose/essential/wrap.h"
 
 #include <errno.h>

@@ -34,7 +34,7 @@ bool module_is_shared_by(const void *first, const void *second);
         real_##name();                                                                        \
     }
 
-/* Whether the set has the signal only because it has every signal, or nearly. */
+/* Whether the set has the signal only because it came from sigfillset(). */
 static inline bool set_is_blanket(const sigset_t *set, int signal)
 {
     return sigismember(set, signal) == 1 && sigismember(set, SIGSTKFLT) == 1;

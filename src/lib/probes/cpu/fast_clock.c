@@ -2,7 +2,7 @@
 
 #include "lib/core/catalogue.h"
 #include "lib/core/registry.h"
-#include "lib/probes/cpu/handler.h"
+#include "lib/probes/cpu/sampling.h"
 
 #include <errno.h>
 #include <fcntl.h>

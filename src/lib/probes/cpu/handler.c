@@ -27,14 +27,6 @@ enum {
 
 struct sampling sampling;
 
-uint64_t thread_system_ns(const struct live_thread *thread)
-{
-    /* In this order, a tick between the two reads cannot pass for system time. */
-    uint64_t total_ns = clock_ns(thread_cpu_clock(thread, CPU_CLOCK_TICKS));
-    uint64_t user_ns = clock_ns(thread_cpu_clock(thread, CPU_CLOCK_USER_TICKS));
-    return total_ns > user_ns ? total_ns - user_ns : 0;
-}
-
 /* How far the thread's exact CPU time is ahead of what the scheduler's ticks have charged it. */
 static int64_t thread_tick_lag_ns(const struct live_thread *thread)
 {

@@ -2,17 +2,9 @@
 #pragma once
 
 #include "lib/core/thread.h"
+#include "lib/probes/cpu/sampling.h"
 
 #include <signal.h>
-
-struct sampling {
-    _Atomic int signal; /* 0 while nothing is sampled */
-    _Atomic uint64_t period_ns;
-    _Atomic uint32_t armed_count;             /* rises whenever a thread starts to be sampled */
-    void (*_Atomic request_fast_clock)(void); /* NULL if the timers are enough */
-};
-
-extern __attribute__((visibility("hidden"))) struct sampling sampling;
 
 /* A timer's signal that is more overdue than this was blocked, or held up by a long system call. */
 enum {
@@ -33,6 +25,3 @@ bool handler_owns(const siginfo_t *info);
 
 /* The part of the thread's exact CPU time, past rounding, that is neither sampled nor skipped. */
 int64_t thread_unsampled_ns(const struct live_thread *thread);
-
-/* The thread's system time, in whole scheduler ticks. */
-uint64_t thread_system_ns(const struct live_thread *thread);

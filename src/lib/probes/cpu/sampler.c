@@ -76,8 +76,9 @@ static void thread_arm(struct live_thread *thread, int signal)
                          "raise the limit on pending signals (ulimit -i).");
 }
 
-/* CPU time that no signal has answered for was missed, unless a system call that is still running
- * explains it. At the end, so was time between the ticks that no sample has made up for. */
+/* CPU time that no sample covers counts as missed, unless a system call still in progress
+ * explains it. When the thread ends, so does CPU time that the ticks never charged and no
+ * sample's weight includes. */
 static void missed_samples_count(struct live_thread *thread, bool is_ending)
 {
     struct thread_sampling *state = &thread->sampling;

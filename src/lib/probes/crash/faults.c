@@ -3,10 +3,8 @@
 #include "lib/core/area.h"
 #include "lib/core/registry.h"
 #include "lib/core/signal_stack.h"
+#include "lib/core/status.h"
 #include "lib/probes/crash/capture.h"
-#include "lib/runtime/region_file.h"
-#include "lib/runtime/runtime.h"
-#include "lib/runtime/status.h"
 
 #include <sys/param.h>
 #include <unistd.h>
@@ -146,7 +144,8 @@ static void handling_confirm(struct live_thread *thread, enum fault_state state)
     crash_announce(thread, handling->signal);
 }
 
-/* A handler can be left unseen, by an exception or setcontext(), so the stack has the last word. */
+/* An exception or setcontext() can leave a handler unnoticed, so unwind to confirm that it is
+ * still running. */
 static bool handling_is_live(struct live_thread *thread, const ucontext_t *context)
 {
     uintptr_t cfa = atomic_load(&thread->signals->fault.cfa);
@@ -187,7 +186,7 @@ static void killer_await(void)
 
 void fault_kill(const siginfo_t *info, const ucontext_t *context)
 {
-    if (!is_recording || !runtime_owns_region())
+    if (!is_recording || !registry_owns_region())
         return;
     atomic_fetch_add(&faults->writer_count, 1);
     atomic_compare_exchange_strong(&faults->killer_tid, &(pid_t){0}, gettid());
@@ -209,7 +208,7 @@ void fault_kill(const siginfo_t *info, const ucontext_t *context)
     killer_await();
     for (int i = 0; faults->writer_count != 0 && i < WAIT_STEPS; i++)
         wait_a_step();
-    region_file_rescue();
+    recorder.hooks->crashed();
 }
 
 bool fault_handler_begin(const siginfo_t *info, const ucontext_t *context, uintptr_t cfa,
@@ -231,7 +230,7 @@ bool fault_handler_begin(const siginfo_t *info, const ucontext_t *context, uintp
     bool is_alternate = signal_stack_left_bytes(context) != SIZE_MAX;
     handling->floor =
         is_alternate ? (uintptr_t)context->uc_stack.ss_sp : cfa - MIN(cfa, STACK_MAX_BYTES);
-    if ((is_blind || !is_routine[info->si_signo]) && runtime_owns_region()) {
+    if ((is_blind || !is_routine[info->si_signo]) && registry_owns_region()) {
         handling->record = record_write(thread, info, context, FAULT_HANDLING);
         if (handling->record != 0)
             atomic_compare_exchange_strong(&recorder.region->crash_signal, &(uint32_t){0},
@@ -251,7 +250,7 @@ void fault_handler_end(bool is_default)
         capture_is_in_abort(thread, handling->context)) {
         /* It goes on to reset the action, by a call that no wrapper sees. */
         handling_confirm(thread, FAULT_FATAL);
-    } else if (is_default && runtime_owns_region()) {
+    } else if (is_default && registry_owns_region()) {
         if (handling->record == 0)
             handling->record =
                 record_write(thread, handling->info, handling->context, FAULT_HANDLING);

@@ -3,13 +3,13 @@
 
 #include "lib/core/catalogue.h"
 #include "lib/core/latch.h"
+#include "lib/core/registry.h"
 #include "lib/core/signal_stack.h"
 #include "lib/core/thread.h"
 #include "lib/probes/cpu/sampler.h"
 #include "lib/probes/crash/faults.h"
 #include "lib/probes/crash/mask.h"
 #include "lib/probes/crash/signal_frame.h"
-#include "lib/runtime/runtime.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -86,7 +86,8 @@ static int disposition_write(int signal, const struct sigaction *action)
     if (is_left_to_kernel(signal, action->sa_handler))
         return libc_sigaction(signal, action, NULL);
 
-    /* A program that has been told of Tacho's handler, and puts it back, means what lay behind. */
+    /* A program that has been told of Tacho's handler, and reinstalls it, gets the disposition that
+     * Tacho's handler stood in for. */
     struct disposition wanted = disposition_read(signal);
     if (action->sa_sigaction != on_signal)
         wanted = (struct disposition){action->sa_handler, action->sa_flags,
@@ -136,7 +137,7 @@ int crash_sigaction(int signal, const struct sigaction *action, struct sigaction
     struct sigaction found;
     int result = 0;
     /* A child of vfork shares this memory, but has handlers of its own. */
-    if (action != NULL && runtime_owns_region()) {
+    if (action != NULL && registry_owns_region()) {
         lock_take(dispositions_lock, LOCK_SIGNALS);
         disposition_show(signal, &found);
         result = disposition_write(signal, &wanted);
@@ -237,7 +238,7 @@ handler_call(int signal, siginfo_t *info, void *context, struct disposition want
     bool is_small = signal_stack_left_bytes(context) < CRAMPED_BYTES;
     bool is_tracked =
         fault_handler_begin(info, context, (uintptr_t)__builtin_dwarf_cfa(), is_small);
-    if (is_tracked && is_small && runtime_owns_region()) {
+    if (is_tracked && is_small && registry_owns_region()) {
         is_cramped = true;
         default_action_renew(SIGABRT);
     }

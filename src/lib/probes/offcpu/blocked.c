@@ -1,16 +1,196 @@
+/* Finds what a blocked thread waits for: a lock and its holder, a file or a socket. Runs on the
+ * service thread. */
 #include "lib/probes/offcpu/blocked.h"
 
+#include "common/format/wait.h"
 #include "common/unwind/module_ids.h"
 #include "lib/core/procfs.h"
-#include "lib/probes/calls/timed_calls.h"
-#include "lib/probes/offcpu/kernel_tables.h"
+#include "lib/probes/timed_calls.h"
 
+#include <arpa/inet.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 #include <sys/syscall.h>
+#include <sys/types.h>
 #include <unistd.h>
+
+/* Learns of the host's descriptors from /proc, since the service thread does not share them.
+ * `directory` is /proc/self/task. A name is left alone if nothing is found.
+ *
+ * Makes system calls itself, for the reason in lib/core/procfs.c.
+ */
+
+/* The next two read tables of the whole machine, which can take milliseconds. */
+
+enum {
+    TABLE_MAX_BYTES = 1 << 20, /* some 7,000 sockets; the service thread has other work */
+    INET_LOCAL_FIELD = 1,
+    INET_PEER_FIELD = 2,
+    INET_INODE_FIELD = 9,
+    UNIX_INODE_FIELD = 6,
+    UNIX_PATH_FIELD = 7,
+    LOCK_PID_FIELD = 4,
+    LOCK_FILE_FIELD = 5,
+};
+
+/* Returns true at the first line for which `match` does. */
+static bool table_search(int directory, const char *path, bool (*match)(void *, const char *),
+                         void *state)
+{
+    long descriptor = syscall(SYS_openat, directory, path, O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0)
+        return false;
+    char text[4096];
+    size_t kept = 0;
+    bool is_found = false;
+    for (long total = 0, got; !is_found && total < TABLE_MAX_BYTES; total += got) {
+        got = syscall(SYS_read, descriptor, text + kept, sizeof text - kept);
+        if (got <= 0)
+            break;
+        kept += (size_t)got;
+        char *line = text;
+        for (char *end; !is_found && (end = memchr(line, '\n', kept)) != NULL; line = end + 1) {
+            *end = '\0';
+            kept -= (size_t)(end + 1 - line);
+            is_found = match(state, line);
+        }
+        memmove(text, line, kept);
+    }
+    syscall(SYS_close, descriptor);
+    return is_found;
+}
+
+/* The rest of the line from that field on, counting from 0. */
+static const char *field_at(const char *line, int index)
+{
+    line += strspn(line, " ");
+    for (; index > 0; index--) {
+        line += strcspn(line, " ");
+        line += strspn(line, " ");
+    }
+    return line;
+}
+
+/* A file's path, or the kernel's word such as "socket:[123]". */
+static void descriptor_link(pid_t tid, int descriptor, char name[WAIT_NAME_BYTES])
+{
+    char link[48];
+    (void)snprintf(link, sizeof link, "/proc/self/task/%d/fd/%d", tid, descriptor);
+    /* A linked program's seccomp filter need not allow readlinkat. */
+    ssize_t length = readlink(link, name, WAIT_NAME_BYTES);
+    if (length == WAIT_NAME_BYTES)
+        memcpy(name + length - sizeof "...", "...", sizeof "...");
+    else if (length > 0)
+        name[length] = '\0';
+}
+
+/* The number in "socket:[123]"; 0 for any other name. */
+static uint64_t socket_inode(const char *name)
+{
+    static const char START[] = "socket:[";
+    return strncmp(name, START, strlen(START)) == 0 ? strtoull(name + strlen(START), NULL, 10) : 0;
+}
+
+struct socket_search {
+    uint64_t inode;
+    char *name;
+};
+
+/* The field is one or four words as they lie in memory, a colon and the port, all in hexadecimal.
+ */
+static bool inet_name(const char *field, char name[WAIT_NAME_BYTES])
+{
+    uint32_t words[4];
+    size_t digits = strcspn(field, ":");
+    unsigned long port = field[digits] == ':' ? strtoul(field + digits + 1, NULL, 16) : 0;
+    bool is_v6 = digits == 2 * sizeof words;
+    if (port == 0 || (!is_v6 && digits != 2 * sizeof *words))
+        return false;
+    for (size_t i = 0; i < digits / 8; i++) {
+        char word[9] = "";
+        memcpy(word, field + 8 * i, 8);
+        words[i] = (uint32_t)strtoul(word, NULL, 16);
+    }
+    char host[INET6_ADDRSTRLEN];
+    inet_ntop(is_v6 ? AF_INET6 : AF_INET, words, host, sizeof host);
+    (void)snprintf(name, WAIT_NAME_BYTES, is_v6 ? "[%s]:%lu" : "%s:%lu", host, port);
+    return true;
+}
+
+static bool match_inet(void *state, const char *line)
+{
+    const struct socket_search *search = state;
+    return strtoull(field_at(line, INET_INODE_FIELD), NULL, 10) == search->inode &&
+           (inet_name(field_at(line, INET_PEER_FIELD), search->name) ||
+            inet_name(field_at(line, INET_LOCAL_FIELD), search->name));
+}
+
+static bool match_unix(void *state, const char *line)
+{
+    const struct socket_search *search = state;
+    if (strtoull(field_at(line, UNIX_INODE_FIELD), NULL, 10) != search->inode)
+        return false;
+    const char *path = field_at(line, UNIX_PATH_FIELD);
+    if (*path != '\0')
+        (void)snprintf(search->name, WAIT_NAME_BYTES, "unix:%s", path);
+    return true;
+}
+
+/* Names a socket by its peer, or else by its own address.
+ * NOLINTNEXTLINE(readability-non-const-parameter): it is written through the search. */
+static void socket_find(int directory, pid_t tid, uint64_t inode, char name[WAIT_NAME_BYTES])
+{
+    /* The cheapest first: TCP's are walks over a large hash table, however empty. */
+    static const char *const TABLES[] = {"unix", "tcp", "tcp6", "udp", "udp6"};
+    struct socket_search search = {inode, name};
+    for (size_t i = 0; i < sizeof TABLES / sizeof *TABLES; i++) {
+        char path[32];
+        (void)snprintf(path, sizeof path, "%d/net/%s", tid, TABLES[i]);
+        if (table_search(directory, path, i == 0 ? match_unix : match_inet, &search))
+            return;
+    }
+}
+
+struct lock_search {
+    uint64_t inode;
+    long holder;
+};
+
+/* A held lock is followed by its waiters, which have one more field, "->". The lock of an open file
+ * description has the pid -1. */
+static bool match_lock(void *state, const char *line)
+{
+    struct lock_search *search = state;
+    bool is_waiter = strncmp(field_at(line, 1), "->", 2) == 0;
+    long pid = strtol(field_at(line, LOCK_PID_FIELD + is_waiter), NULL, 10);
+    if (!is_waiter) {
+        search->holder = pid;
+        return false;
+    }
+    const char *inode = strrchr(field_at(line, LOCK_FILE_FIELD + 1), ':');
+    return (pid == -1 || pid == getpid()) && inode != NULL &&
+           strtoull(inode + 1, NULL, 10) == search->inode;
+}
+
+/* The process that took the lock for which this one waits on that descriptor; 0 if unknown. */
+static uint32_t file_lock_holder(int directory, pid_t tid, int descriptor)
+{
+    static const char KEY[] = "\nino:";
+    char path[40];
+    char text[256];
+    (void)snprintf(path, sizeof path, "%d/fdinfo/%d", tid, descriptor);
+    procfs_read_line(directory, path, text, sizeof text);
+    const char *inode = strstr(text, KEY);
+    if (inode == NULL)
+        return 0;
+    struct lock_search search = {.inode = strtoull(inode + strlen(KEY), NULL, 10)};
+    bool is_found = table_search(directory, "../../locks", match_lock, &search);
+    return is_found && search.holder > 0 ? (uint32_t)search.holder : 0;
+}
 
 enum {
     /* A lock changes hands while a thread waits, so it is read again after a part of the wait. */
@@ -73,8 +253,8 @@ static uint32_t holder_absence(int directory, const struct live_thread *thread,
                : BLOCKER_HOLDER_IS_GONE;
 }
 
-/* A holder counts from its second read on, and with the time of the read before. That is long
- * enough ago for the holder's own polls to have passed it. */
+/* A holder is trusted once it has been read twice, and is stamped with the earlier read's time.
+ * The holder has itself been polled since then. */
 static void holder_reread(int directory, const struct live_thread *thread,
                           struct blocked_wait *wait, struct wait_cause *cause)
 {
@@ -117,7 +297,7 @@ struct link {
     struct blocked_call call;
 };
 
-/* Whether there was a moment at which all the links held. */
+/* Whether all edges of the wait-for cycle held at one moment. */
 static bool chain_stands(const struct link *chain, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
@@ -191,10 +371,10 @@ static struct held_wait held_wait_of(const struct blocked_wait *wait, uint32_t h
                               .read_to_ticks = wait->read_to_ticks};
 }
 
-static frame_t global_at(struct blocked_noter *noter, uint64_t address)
+static frame_t global_at(struct blocked_shared *shared, uint64_t address)
 {
     struct elf_image image;
-    if (!image_copy_find(&noter->image, address, &image))
+    if (!image_copy_find(&shared->image, address, &image))
         return 0;
     uint32_t module = module_ids_find(&image);
     return module == FRAME_MODULE_NONE ? 0 : frame_make(module, address - image.map->l_addr);
@@ -210,7 +390,7 @@ static void path_copy(uint64_t address, char name[WAIT_NAME_BYTES])
         memset(name + length, 0, WAIT_NAME_BYTES - length);
 }
 
-static void object_name(struct blocked_noter *noter, const struct live_thread *thread,
+static void object_name(struct blocked_shared *shared, const struct live_thread *thread,
                         struct wait_cause *cause)
 {
     struct blocker *blocker = &cause->blocker;
@@ -224,7 +404,7 @@ static void object_name(struct blocked_noter *noter, const struct live_thread *t
             path_copy(blocker->address, cause->name);
         blocker->address = 0;
     } else if (blocker->address != 0) {
-        cause->global = global_at(noter, blocker->address);
+        cause->global = global_at(shared, blocker->address);
     } else if (blocker->descriptor >= 0 && wants_path) {
         descriptor_link(thread->tid, blocker->descriptor, cause->name);
     }
@@ -235,7 +415,7 @@ static bool needs_search(const struct wait_cause *cause)
     return cause->blocker.kind == BLOCKER_FILE_LOCK || socket_inode(cause->name) != 0;
 }
 
-static void search(struct blocked_noter *noter, int directory, const struct live_thread *thread,
+static void search(struct blocked_shared *shared, int directory, const struct live_thread *thread,
                    struct wait_cause *cause)
 {
     uint64_t before_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
@@ -244,7 +424,7 @@ static void search(struct blocked_noter *noter, int directory, const struct live
     else
         socket_find(directory, thread->tid, socket_inode(cause->name), cause->name);
     uint64_t cost_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns;
-    noter->next_search_ticks = recorder_now() + recorder_ticks_in(cost_ns * SEARCH_PARTS);
+    shared->next_search_ticks = recorder_now() + recorder_ticks_in(cost_ns * SEARCH_PARTS);
 }
 
 static void note_write(struct slot *slot, const struct wait_cause *cause)
@@ -252,10 +432,10 @@ static void note_write(struct slot *slot, const struct wait_cause *cause)
     struct wait_note *note = &slot->note;
     atomic_store_explicit(&slot->has_note, true, memory_order_relaxed);
     atomic_fetch_add_explicit(&note->version, 1, memory_order_relaxed);
-    /* Pairs with the fence before a reader's second look at the version. */
+    /* Pairs with the fence before a reader's seqlock re-read of the version. */
     atomic_thread_fence(memory_order_release);
     note->cause = *cause;
-    /* Pairs with a reader's first look. */
+    /* Pairs with a reader's first load. */
     atomic_fetch_add_explicit(&note->version, 1, memory_order_release);
 }
 
@@ -274,30 +454,30 @@ static uint64_t next_look_ticks(const struct blocked_wait *wait, const struct wa
     return kind == BLOCKER_FILE_LOCK ? now_ticks + waited_ticks : UINT64_MAX;
 }
 
-bool blocked_begin(struct blocked_wait *wait, const struct look *look)
+bool blocked_begin(struct blocked_wait *wait, const struct observation *observation)
 {
     /* A call with a timeout that was stopped and continued keeps its arguments, but not its number.
      */
-    struct blocked_call call = look->call;
-    if (look->place.state != SAMPLE_WAIT ||
+    struct blocked_call call = observation->call;
+    if (observation->place.state != SAMPLE_WAIT ||
         (call.number == SYS_restart_syscall &&
          memcmp(call.arguments, wait->call.arguments, sizeof call.arguments) == 0))
         call = wait->call;
-    bool is_excluded = look->place.thread_id == 0;
+    bool is_excluded = observation->place.thread_id == 0;
     /* Signals that come faster than polls leave no wait that outlasts one. */
-    bool is_repeated = call.arguments[0] == wait->call.arguments[0] && look->sp == wait->sp;
+    bool is_repeated = call.arguments[0] == wait->call.arguments[0] && observation->sp == wait->sp;
     *wait = (struct blocked_wait){.call = call,
-                                  .sp = look->sp,
+                                  .sp = observation->sp,
                                   .earlier = wait->earlier,
-                                  .cpu_ns = look->cpu_ns,
-                                  .blocked_ticks = look->ticks,
+                                  .cpu_ns = observation->cpu_ns,
+                                  .blocked_ticks = observation->ticks,
                                   .next_ticks = is_excluded ? UINT64_MAX : 0};
     bool is_untimed_futex = call.number == SYS_futex && call.arguments[3] == 0 && !call.is_raw;
-    return look->place.state == SAMPLE_WAIT && is_untimed_futex &&
+    return observation->place.state == SAMPLE_WAIT && is_untimed_futex &&
            (is_repeated || is_at_earlier(wait));
 }
 
-void blocked_note(struct blocked_noter *noter, int directory, const struct live_thread *thread,
+void blocked_note(struct blocked_shared *shared, int directory, const struct live_thread *thread,
                   struct blocked_wait *wait)
 {
     uint64_t now_ticks = recorder_now();
@@ -311,15 +491,15 @@ void blocked_note(struct blocked_noter *noter, int directory, const struct live_
     cause.wait_sequence = sequence;
     cause.blocked_ticks = wait->blocked_ticks;
     bool searches = needs_search(&cause);
-    if (searches && now_ticks < noter->next_search_ticks)
+    if (searches && now_ticks < shared->next_search_ticks)
         return;
     if (searches) {
-        search(noter, directory, thread, &cause);
+        search(shared, directory, thread, &cause);
     } else {
         uint32_t kind_before = cause.blocker.kind;
         holder_reread(directory, thread, wait, &cause);
         if (cause.blocker.kind != kind_before)
-            object_name(noter, thread, &cause);
+            object_name(shared, thread, &cause);
     }
     wait->next_ticks = next_look_ticks(wait, &cause, searches, now_ticks);
     struct held_wait held = is_settled && is_endless(&cause.blocker, thread->tid)

@@ -1,4 +1,4 @@
-/* Samples the threads that are off the CPU, from the service thread. None is sent a signal. */
+/* The off-CPU sampler. It polls threads from the service thread. No thread is signalled. */
 #pragma once
 
 #include <stdbool.h>

@@ -5,28 +5,44 @@
  */
 #pragma once
 
+#include "lib/core/channel.h"
 #include "lib/probes/offcpu/blocked.h"
-#include "lib/probes/offcpu/log.h"
-#include "lib/probes/offcpu/look.h"
+#include "lib/probes/offcpu/observation.h"
+
+/* Where waits are written: a channel of the service thread's own, since only a thread itself may
+ * write to its channels. See common/format/wait.h. */
+
+/* Start it zeroed. */
+struct wait_log {
+    struct channel channel;
+    uint8_t record[128 + WAIT_MAX_FRAMES * FRAME_MAX_BYTES];
+};
+
+/* Returns false if the region has no room for it. */
+bool wait_log_open(struct wait_log *log);
+
+/* A runnable thread is in no system call, whatever the place says. */
+void wait_log_write(struct wait_log *log, const struct wait_place *place, enum sample_state state,
+                    uint64_t start_ticks, uint64_t end_ticks);
 
 /* What all watches share. */
-struct watching {
+struct watch_context {
     int directory; /* /proc/self/task */
     double ticks_per_ns;
     int64_t period_ticks; /* the usual time between two polls of a busy thread */
-    bool has_stirred;     /* set when a thread is found to have begun or ended a wait */
+    bool has_changed;     /* set when a thread is found to have begun or ended a wait */
     bool has_runner;      /* set when a thread is found on a CPU or ready for one */
     struct wait_log log;
-    struct look look;
-    struct blocked_noter noter;
+    struct observation observation;
+    struct blocked_shared shared;
 };
 
 struct watch {
     struct live_thread *thread; /* NULL while it follows none */
     uint64_t thread_id;
     bool is_busy;         /* the owner's: it is polled in every round */
-    bool has_looked;      /* until then, the counts below are those of a new thread */
-    bool kept_cpu;        /* it did not leave its CPU between the last two looks */
+    bool was_observed;    /* until then, the counts below are those of a new thread */
+    bool kept_cpu;        /* it did not leave its CPU between the last two observations */
     uint32_t still_polls; /* in a row that found the thread not to have run */
 
     /* As of the last poll. */
@@ -36,7 +52,7 @@ struct watch {
     uint64_t active_ticks;
     struct blocked_wait blocked; /* while a SAMPLE_WAIT is open */
 
-    /* Time that no sample has stood for yet. */
+    /* Time not yet attributed to a sample. */
     int64_t unplaced_wait_ticks;
     int64_t unplaced_queued_ticks;
 };
@@ -45,7 +61,7 @@ struct watch {
 void watch_begin(struct watch *watch, struct live_thread *thread, uint64_t since_ticks);
 
 /* Ends the watch if its thread has ended or is no longer sampled. */
-void watch_poll(struct watch *watch, struct watching *watching);
+void watch_poll(struct watch *watch, struct watch_context *watch_context);
 
 /* Records the wait that is going on, as far as it was seen. */
-void watch_end(struct watch *watch, struct watching *watching);
+void watch_end(struct watch *watch, struct watch_context *watch_context);

@@ -1,13 +1,85 @@
-#include "lib/probes/calls/timed_calls.h"
+#include "lib/probes/timed_calls.h"
 
 #include "lib/api/markers.h"
 #include "lib/core/registry.h"
-#include "lib/probes/calls/descriptor_name.h"
 
+#include <tacho/categories.h>
+
+#include <arpa/inet.h>
 #include <errno.h>
+#include <fcntl.h>
+#include <stdbool.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
-#include <tacho/categories.h>
+#include <sys/syscall.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+/* Says what one of the host's descriptors leads to. Safe in a signal handler.
+ *
+ * Asks the kernel each time. A table would go stale with every close and dup that no wrapper
+ * sees.
+ */
+
+enum {
+    DESCRIPTOR_NAME_BYTES = 512 /* it is on the host's stack */
+};
+
+union address {
+    struct sockaddr any;
+    struct sockaddr_in v4;
+    struct sockaddr_in6 v6;
+    struct sockaddr_un local;
+};
+
+/* `call` is SYS_getpeername or SYS_getsockname. Changes nothing if it returns false. */
+static bool socket_name(long call, int descriptor, char name[DESCRIPTOR_NAME_BYTES])
+{
+    union address address;
+    memset(&address, 0, sizeof address);
+    if (syscall(call, descriptor, &address, &(socklen_t){sizeof address}) != 0)
+        return false;
+
+    char host[INET6_ADDRSTRLEN];
+    const char *path = address.local.sun_path;
+    bool is_abstract = path[0] == '\0';
+    if (address.any.sa_family == AF_INET && address.v4.sin_port != 0)
+        (void)snprintf(name, DESCRIPTOR_NAME_BYTES, "%s:%u",
+                       inet_ntop(AF_INET, &address.v4.sin_addr, host, sizeof host),
+                       ntohs(address.v4.sin_port));
+    else if (address.any.sa_family == AF_INET6 && address.v6.sin6_port != 0)
+        (void)snprintf(name, DESCRIPTOR_NAME_BYTES, "[%s]:%u",
+                       inet_ntop(AF_INET6, &address.v6.sin6_addr, host, sizeof host),
+                       ntohs(address.v6.sin6_port));
+    else if (address.any.sa_family == AF_UNIX && path[is_abstract] != '\0')
+        (void)snprintf(name, DESCRIPTOR_NAME_BYTES, "unix:%s%.*s", is_abstract ? "@" : "",
+                       (int)sizeof address.local.sun_path - is_abstract, path + is_abstract);
+    else
+        return false;
+    return true;
+}
+
+/* A file's path, a socket's peer, a listener's own address, or else the kernel's word such as
+ * "pipe:[123]". One that is too long ends in "...". Returns false if there is none. */
+static __attribute__((noinline)) bool descriptor_name(int descriptor,
+                                                      char name[DESCRIPTOR_NAME_BYTES])
+{
+    if (descriptor < 0)
+        return false;
+    if (socket_name(SYS_getpeername, descriptor, name) ||
+        socket_name(SYS_getsockname, descriptor, name))
+        return true;
+
+    char link[40];
+    (void)snprintf(link, sizeof link, "/proc/thread-self/fd/%d", descriptor);
+    long length = syscall(SYS_readlinkat, AT_FDCWD, link, name, DESCRIPTOR_NAME_BYTES);
+    if (length == DESCRIPTOR_NAME_BYTES)
+        memcpy(name + length - sizeof "...", "...", sizeof "...");
+    else if (length > 0)
+        name[length] = '\0';
+    return length > 0;
+}
 
 TACHO_CATEGORY(category_waits, "Waits", TACHO_COLOR_GREY);
 TACHO_CATEGORY(category_loop, "Loop", TACHO_COLOR_BLUE);
@@ -80,7 +152,8 @@ void timed_calls_ignore_thread(void)
 
 bool thread_may_record_calls(void)
 {
-    /* A thread that holds one of Tacho's locks is in Tacho, and could not join the registry. */
+    /* If the thread holds one of Tacho's locks, the call is Tacho's own, and joining the registry
+     * could deadlock. */
     return !is_ignored && !lock_is_any_held() && registry_is_current();
 }
 
@@ -92,7 +165,7 @@ static tacho_time time_of(uint64_t ticks)
 
 static void call_emit(const struct timed_call *timed, const tacho_value *values, size_t count)
 {
-    /* One that began before a fork is the child's only from there on. */
+    /* In a child, a call that began before the fork counts only from the fork. */
     tacho_marker_options options = {
         .size = sizeof options,
         .time = time_of(timed->end_ticks),

@@ -1,9 +1,9 @@
 /* Samples allocations, for the wrappers of malloc, jemalloc's hooks and tacho/heap.h.
  *
- * The bytes that a thread allocates in blocks below the interval are cut into stretches of that
- * length, and one byte is drawn from each. A block weighs the interval for each drawn byte that it
- * holds, so its expected weight is its size, whatever the pattern of allocations. A larger block is
- * always sampled and weighs its size.
+ * The bytes that a thread allocates in blocks below the interval are cut into runs of that
+ * length, and one byte of each is sampled at random (stratified sampling). A block weighs the
+ * interval for each sampled byte that it holds, so its expected weight is its size, whatever the
+ * pattern of allocations. A larger block is always sampled and weighs its size.
  *
  * Unless it says otherwise, everything here is safe in a signal handler and keeps errno.
  */
@@ -31,13 +31,13 @@ struct heap_sample {
     uint32_t stack;        /* the offset of its struct heap_stack */
 };
 
-/* The second is for the wrappers of malloc, which stand back where jemalloc reports its calls. */
+/* The second is for the wrappers of malloc, which do not count when jemalloc's hooks do. */
 extern __attribute__((visibility("hidden"))) struct heap_rules heap_rules, heap_wrapper_rules;
 
-/* What the thread may allocate before the next drawn byte. The preload library counts it down. */
+/* What the thread may allocate before the next sampled byte. The preload library counts it down. */
 extern __attribute__((visibility("default"))) THREAD_LOCAL uint64_t tacho_heap_left_;
 
-/* True if the allocation is not sampled. Otherwise heap_allocated() must hear of it. */
+/* True if the allocation is not sampled. Otherwise heap_allocated() must be called. */
 static inline bool heap_passes(const struct heap_rules *rules, size_t size_bytes)
 {
     uint64_t interval_bytes = atomic_load_explicit(&rules->interval_bytes, memory_order_relaxed);

@@ -1,4 +1,4 @@
-/* The table of functions, threads and features. */
+/* uprofiler's function table and state queries. Its events are in lib/api/uprofiler.c. */
 #include "lib/runtime/state.h"
 
 #include <tacho/control.h>

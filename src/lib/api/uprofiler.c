@@ -1,19 +1,175 @@
-/* Turns the interface's events into markers and gauges. Runs in signal handlers. */
+/* Turns uprofiler's events into markers and gauges, and captures its backtraces. Runs in signal
+ * handlers. */
 #include "common/format/clock.h"
 #include "common/format/trace_event.h"
+#include "common/unwind/addresses.h"
 #include "lib/api/markers.h"
 #include "lib/api/saved_stacks.h"
-#include "lib/api/uprofiler/shapes.h"
+#include "lib/core/arena.h"
 #include "lib/core/catalogue.h"
 #include "lib/core/registry.h"
 #include "lib/core/values.h"
 
+#include <tacho/categories.h>
+#include <tacho/markers.h>
+#include <tacho/uprofiler.h>
+
 #include <errno.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
-#include <tacho/categories.h>
 #include <unistd.h>
+
+/* Gives events, which arrive as bare text, the sites and types that markers need. Takes no lock,
+ * and is safe in a signal handler.
+ *
+ * An open-addressed table whose cells are written once. It is never more than half full.
+ */
+
+enum {
+    SHAPE_MAX_KEYS = UPROFILER_MAX_ARGUMENTS + 1 /* one says what step of an operation it is */
+};
+
+/* All of an event that does not change from one occurrence to the next. No text is NULL. */
+struct shape {
+    const char *name;
+    const tacho_category *category;
+    bool is_gauge;
+    size_t key_count;
+    const char *keys[SHAPE_MAX_KEYS];
+};
+
+/* What tacho_mark() takes. It points into itself. */
+struct shape_site {
+    tacho_marker marker;
+    tacho_marker_type type;
+    tacho_field fields[SHAPE_MAX_KEYS];
+    _Atomic uint64_t operations; /* pairs async starts with their finishes */
+};
+
+enum {
+    MAX_SHAPES = 1024,
+    CELL_COUNT = 2 * MAX_SHAPES,
+    MAX_TEXT_BYTES = 1024,
+};
+
+struct known_shape {
+    struct shape shape;
+    struct shape_site site;
+    char text[];
+};
+
+static struct known_shape *_Atomic cells[CELL_COUNT];
+static _Atomic uint32_t shape_count;
+
+/* Builds a site that borrows the shape's text. */
+static void shape_site_init(struct shape_site *site, const struct shape *shape)
+{
+    *site = (struct shape_site){
+        .marker = TACHO_MARKER_INIT(shape->name, shape->category, &site->type),
+        .type = {.size = sizeof site->type,
+                 .field_size = sizeof *site->fields,
+                 .fields = site->fields,
+                 .field_count = shape->key_count,
+                 .name = shape->is_gauge ? "Track" : TRACE_EVENT_TYPE_NAME},
+    };
+    if (shape->is_gauge)
+        site->marker.kind = TACHO_SITE_GAUGE_;
+    for (size_t i = 0; i < shape->key_count; i++) {
+        site->fields[i].key = shape->keys[i];
+        site->fields[i].type = shape->is_gauge ? TACHO_FIELD_DOUBLE : TACHO_FIELD_ANY;
+    }
+}
+
+static uint64_t hash_text(uint64_t hash, const char *text)
+{
+    do
+        hash = (hash ^ (uint8_t)*text) * UINT64_C(0x100000001b3);
+    while (*text++);
+    return hash;
+}
+
+static uint64_t shape_hash(const struct shape *shape)
+{
+    uint64_t hash = hash_text(UINT64_C(0xcbf29ce484222325), shape->name);
+    for (size_t i = 0; i < shape->key_count; i++)
+        hash = hash_text(hash, shape->keys[i]);
+    return hash ^ hash >> 32;
+}
+
+static bool shapes_equal(const struct shape *a, const struct shape *b)
+{
+    if (a->category != b->category || a->is_gauge != b->is_gauge || a->key_count != b->key_count)
+        return false;
+    for (size_t i = 0; i < a->key_count; i++)
+        if (strcmp(a->keys[i], b->keys[i]) != 0)
+            return false;
+    return strcmp(a->name, b->name) == 0;
+}
+
+static size_t shape_text_bytes(const struct shape *shape)
+{
+    size_t text_bytes = strlen(shape->name) + 1;
+    for (size_t i = 0; i < shape->key_count; i++)
+        text_bytes += strlen(shape->keys[i]) + 1;
+    return text_bytes;
+}
+
+static bool shape_count_take(void)
+{
+    uint32_t count = atomic_load(&shape_count);
+    while (count < MAX_SHAPES)
+        if (atomic_compare_exchange_weak(&shape_count, &count, count + 1))
+            return true;
+    return false;
+}
+
+static struct known_shape *known_shape_create(const struct shape *shape)
+{
+    size_t text_bytes = shape_text_bytes(shape);
+    if (text_bytes > MAX_TEXT_BYTES || !shape_count_take())
+        return NULL;
+    struct known_shape *known = arena_allocate(sizeof *known + text_bytes);
+    if (known == NULL)
+        return NULL;
+
+    known->shape = *shape;
+    known->shape.name = known->text;
+    char *at = stpcpy(known->text, shape->name) + 1;
+    for (size_t i = 0; i < shape->key_count; i++) {
+        known->shape.keys[i] = at;
+        at = stpcpy(at, shape->keys[i]) + 1;
+    }
+    shape_site_init(&known->site, &known->shape);
+    return known;
+}
+
+/* The lasting site for shapes of this content. NULL if too many others came first: every site takes
+ * room in the catalogue, which names made at run time must not use up. */
+static struct shape_site *shape_site_find(const struct shape *shape)
+{
+    struct known_shape *own = NULL;
+    for (uint64_t index = shape_hash(shape);; index++) {
+        _Atomic(struct known_shape *) *cell = &cells[index % CELL_COUNT];
+        /* Pairs with the release in the exchange below. */
+        struct known_shape *known = atomic_load_explicit(cell, memory_order_acquire);
+        if (known == NULL) {
+            own = own != NULL ? own : known_shape_create(shape);
+            if (own == NULL)
+                return NULL;
+            if (atomic_compare_exchange_strong(cell, &known, own))
+                return &own->site;
+        }
+        if (!shapes_equal(&known->shape, shape))
+            continue;
+        if (own != NULL) {
+            arena_free(own, sizeof *own + shape_text_bytes(shape));
+            atomic_fetch_sub(&shape_count, 1);
+        }
+        return &known->site;
+    }
+}
 
 TACHO_SUBCATEGORY(real_time, tacho_category_media, "Real-time rendering");
 TACHO_CATEGORY(sandbox, "Sandbox", TACHO_COLOR_GREY);
@@ -274,4 +430,42 @@ void uprofiler_simple_event_marker_with_stack(const char *name, char category, c
                                               const unsigned long long *arg_values, void *buffer)
 {
     CALL_RECORD(.borrow_stack = buffer);
+}
+
+/* Stacks in the client's memory, and their way into a tacho_stack. Runs in signal handlers. */
+
+_Static_assert((int)UPROFILER_MAX_FRAMES <= (int)STACK_MAX_FRAMES, "a workspace holds any of them");
+
+void uprofiler_native_backtrace(const void *top, struct NativeStack *stack)
+{
+    if (stack == NULL)
+        return;
+    /* Giving the thread a slot takes system calls, and the sandbox calls this to report one. */
+    struct live_thread *thread = thread_self;
+    bool has_slot = channel_state(&thread->channels[CHANNEL_EVENTS]) != CHANNEL_CLOSED;
+    struct unwind_bounds unknown = {0};
+
+    struct unwind_addresses addresses = {stack->mPCs, stack->mSPs, UPROFILER_MAX_FRAMES,
+                                         stack->mCount};
+    unwind_addresses_append(&addresses, top != NULL ? top : __builtin_return_address(0),
+                            has_slot ? &thread->bounds : &unknown);
+    stack->mCount = addresses.count;
+}
+
+bool uprofiler_backtrace_into_buffer(struct NativeStack *stack, void *buffer)
+{
+    if (stack == NULL || !recorder_gate_is_open(TACHO_GATE_MARKERS_) ||
+        !saved_stack_is_valid(buffer))
+        return false;
+    struct live_thread *thread = thread_current();
+    struct stack_workspace *workspace = thread != NULL ? workspace_borrow(thread) : NULL;
+    if (workspace == NULL)
+        return false;
+
+    workspace->count = MIN(stack->mCount, UPROFILER_MAX_FRAMES);
+    workspace->end = workspace->count == UPROFILER_MAX_FRAMES ? STACK_TOO_DEEP : STACK_COMPLETE;
+    unwind_addresses_frames(stack->mPCs, workspace->count, workspace->frames);
+    bool is_saved = saved_stack_replace(buffer, thread, workspace);
+    workspace_return(workspace);
+    return is_saved;
 }

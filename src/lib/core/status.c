@@ -1,4 +1,4 @@
-#include "lib/runtime/status.h"
+#include "lib/core/status.h"
 
 #include "lib/core/recorder.h"
 

@@ -1,0 +1,254 @@
+/* Reads a thread's system call and scheduler counters from /proc, and unwinds its stack.
+ *
+ * If the thread runs during the read, the data may be torn. Its CPU clock has then moved, so the
+ * stack is discarded and the thread counts as running.
+ */
+#include "lib/probes/offcpu/observation.h"
+
+#include "common/format/wait.h"
+#include "lib/core/catalogue.h"
+#include "lib/core/procfs.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <gnu/libc-version.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* Names the system calls that can block. Recordings hold names, since numbers differ by
+ * processor. */
+
+#define CALL(name) [SYS_##name] = #name
+
+static const char NAMES[][WAIT_CALL_BYTES] = {
+    CALL(read),
+    CALL(write),
+    CALL(readv),
+    CALL(writev),
+    CALL(pread64),
+    CALL(pwrite64),
+    CALL(preadv),
+    CALL(pwritev),
+    CALL(preadv2),
+    CALL(pwritev2),
+    CALL(readahead),
+    CALL(openat),
+    CALL(openat2),
+    CALL(close),
+    CALL(ioctl),
+    CALL(fcntl),
+    CALL(flock),
+    CALL(fsync),
+    CALL(fdatasync),
+    CALL(sync),
+    CALL(syncfs),
+    CALL(sync_file_range),
+    CALL(msync),
+    CALL(fallocate),
+    CALL(ftruncate),
+    CALL(getdents64),
+    CALL(fstat),
+    CALL(newfstatat),
+    CALL(statx),
+    CALL(renameat2),
+    CALL(unlinkat),
+    CALL(mkdirat),
+    CALL(sendfile),
+    CALL(splice),
+    CALL(vmsplice),
+    CALL(tee),
+    CALL(copy_file_range),
+    CALL(connect),
+    CALL(accept),
+    CALL(accept4),
+    CALL(recvfrom),
+    CALL(recvmsg),
+    CALL(recvmmsg),
+    CALL(sendto),
+    CALL(sendmsg),
+    CALL(sendmmsg),
+    CALL(ppoll),
+    CALL(pselect6),
+    CALL(epoll_pwait),
+    CALL(epoll_pwait2),
+    CALL(io_submit),
+    CALL(io_getevents),
+    CALL(io_pgetevents),
+    CALL(io_uring_enter),
+    CALL(futex),
+    CALL(nanosleep),
+    CALL(clock_nanosleep),
+    CALL(restart_syscall),
+    CALL(wait4),
+    CALL(waitid),
+    CALL(rt_sigsuspend),
+    CALL(rt_sigtimedwait),
+    CALL(semop),
+    CALL(semtimedop),
+    CALL(msgrcv),
+    CALL(msgsnd),
+    CALL(mq_timedreceive),
+    CALL(mq_timedsend),
+    CALL(mmap),
+    CALL(munmap),
+    CALL(mremap),
+    CALL(mprotect),
+    CALL(madvise),
+    CALL(mlock),
+    CALL(brk),
+    CALL(clone),
+    CALL(clone3),
+    CALL(execve),
+    CALL(getrandom),
+    CALL(membarrier),
+#ifdef SYS_open /* newer processors have only their successors */
+    CALL(open),
+    CALL(stat),
+    CALL(rename),
+    CALL(unlink),
+    CALL(mkdir),
+    CALL(poll),
+    CALL(select),
+    CALL(epoll_wait),
+    CALL(pause),
+    CALL(vfork),
+#endif
+};
+
+/* A number below 0 stands for none: the thread is in a page fault, or stopped by a signal. */
+static void call_name(long number, char name[WAIT_CALL_BYTES])
+{
+    if (number < 0)
+        (void)snprintf(name, WAIT_CALL_BYTES, "page fault or stop");
+    else if ((size_t)number < sizeof NAMES / sizeof *NAMES && NAMES[number][0] != '\0')
+        (void)snprintf(name, WAIT_CALL_BYTES, "%s", NAMES[number]);
+    else
+        (void)snprintf(name, WAIT_CALL_BYTES, "call %d", (int)number);
+}
+
+enum {
+    SYSCALL_FUNCTION_BYTES = 64
+};
+
+static bool is_libc_own_call(uintptr_t pc)
+{
+    struct dl_find_object libc;
+    return pc - (uintptr_t)syscall >= SYSCALL_FUNCTION_BYTES &&
+           _dl_find_object((void *)gnu_get_libc_version(), &libc) == 0 &&
+           pc >= (uintptr_t)libc.dlfo_map_start && pc < (uintptr_t)libc.dlfo_map_end;
+}
+
+/* A process that is not dumpable may not read even its own threads' registers. */
+static bool task_read_state(int directory, pid_t tid)
+{
+    catalogue_notice("Waits have no stack and no system call, because the process is not dumpable. "
+                     "It can call prctl(PR_SET_DUMPABLE, 1) after it changes its user.");
+    char line[128];
+    procfs_read_task(directory, tid, "stat", line, sizeof line);
+    const char *name_end = strrchr(line, ')');
+    return name_end != NULL && strncmp(name_end, ") R", 3) != 0;
+}
+
+/* The line is "running", or the call's number, its arguments, sp and pc. Outside a call the number
+ * is -1, and there are no arguments. */
+bool task_read_block(int directory, pid_t tid, struct task_block *block)
+{
+    char line[256];
+    *block = (struct task_block){.blocked.number = -1};
+    errno = 0;
+    if (!procfs_read_task(directory, tid, "syscall", line, sizeof line))
+        return (errno == EACCES || errno == EPERM) && task_read_state(directory, tid);
+
+    char *at;
+    long number = strtol(line, &at, 10);
+    if (at == line)
+        return false;
+    struct blocked_call *call = &block->blocked;
+    for (size_t i = 0; *at == ' '; i++) {
+        block->sp = block->pc;
+        block->pc = strtoull(at + 1, &at, 16);
+        if (i < sizeof call->arguments / sizeof *call->arguments)
+            call->arguments[i] = block->pc;
+    }
+    if (block->sp == 0) /* it is on its way out */
+        return false;
+    block->pc -= number >= 0;
+    call->number = number;
+    call->is_raw = !is_libc_own_call(block->pc);
+    call_name(number, block->call);
+    return true;
+}
+
+void task_read_schedule(int directory, pid_t tid, struct task_schedule *schedule)
+{
+    char line[96];
+    char *at =
+        procfs_read_task(directory, tid, "schedstat", line, sizeof line) ? strchr(line, ' ') : NULL;
+    if (at == NULL)
+        return;
+    schedule->queued_ns = strtoull(at, &at, 10);
+    schedule->turns = strtoull(at, NULL, 10);
+}
+
+static bool has_run(const struct observation *observation, const struct live_thread *thread)
+{
+    return clock_ns(thread_cpu_clock(thread, CPU_CLOCK_EXACT)) != observation->cpu_ns;
+}
+
+__attribute__((no_sanitize("thread"))) static void place_capture(struct observation *observation,
+                                                                 const struct live_thread *thread,
+                                                                 const struct task_block *block)
+{
+    const struct tacho_fiber *fiber = __atomic_load_n(&thread->fiber, __ATOMIC_ACQUIRE);
+    /* Not fiber_is_excluded(), which ThreadSanitizer checks: the fiber may be reused by now. */
+    if (atomic_load_explicit(&fiber->is_excluded, memory_order_relaxed)) {
+        memset(&observation->place, 0, offsetof(struct wait_place, frames));
+        observation->active_ticks = 0;
+        return;
+    }
+    const struct zone_stack *zones = __atomic_load_n(&thread->zones, __ATOMIC_ACQUIRE);
+    uint32_t depth = atomic_load_explicit(&zones->depth, memory_order_acquire);
+    depth = MIN(depth, MIN(zones->capacity, THREAD_ZONE_DEPTH));
+
+    struct stack_workspace *workspace = &observation->workspace;
+    struct unwind_trace trace = {.frames = workspace->walked, .capacity = WAIT_MAX_FRAMES - depth};
+    if (block->pc != 0)
+        unwind_blocked(&observation->walker, block->pc, block->sp, &trace);
+    stack_merge(workspace, &trace, zones->zones, depth);
+
+    struct wait_place *place = &observation->place;
+    place->thread_id = thread->id;
+    place->fiber_id = fiber->id;
+    place->context = atomic_load_explicit(&zones->context, memory_order_relaxed);
+    place->end = (uint16_t)workspace->end;
+    place->frame_count = (uint32_t)workspace->count;
+    memcpy(place->call, block->call, sizeof place->call);
+    memcpy(place->frames, workspace->frames, workspace->count * sizeof *place->frames);
+
+    uint64_t opened_ticks = depth > 0 ? atomic_load(&zones->zones[depth - 1].start_ticks) : 0;
+    uint64_t recorded_ticks =
+        *(const volatile uint64_t *)&thread->channels[CHANNEL_EVENTS].clock_ticks;
+    observation->active_ticks =
+        MAX(opened_ticks, recorded_ticks <= observation->ticks ? recorded_ticks : 0);
+}
+
+void observation_take(struct observation *observation, int directory,
+                      const struct live_thread *thread, uint64_t cpu_ns)
+{
+    observation->ticks = recorder_now();
+    observation->cpu_ns = cpu_ns;
+    struct task_block block = {0};
+    bool is_running = has_run(observation, thread);
+    bool is_blocked = !is_running && task_read_block(directory, thread->tid, &block);
+    place_capture(observation, thread, is_blocked ? &block : &(struct task_block){0});
+    is_running = is_running || has_run(observation, thread);
+
+    observation->call = block.blocked;
+    observation->sp = is_blocked && !is_running && block.pc != 0 ? block.sp : 0;
+    observation->place.state = is_running ? SAMPLE_CPU : is_blocked ? SAMPLE_WAIT : SAMPLE_RUNNABLE;
+    task_read_schedule(directory, thread->tid, &observation->schedule);
+}

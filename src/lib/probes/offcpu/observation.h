@@ -1,0 +1,48 @@
+/* One observation of another thread's state and stack, made without signalling or stopping it. */
+#pragma once
+
+#include "common/format/wait.h"
+#include "common/unwind/blocked.h"
+#include "lib/core/stacks.h"
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+/* What the kernel says about a thread of this process. `directory` is /proc/self/task. */
+
+struct task_block {
+    uintptr_t pc; /* inside the instruction that blocked; 0 if the kernel withholds it */
+    uintptr_t sp;
+    char call[WAIT_CALL_BYTES];
+    struct blocked_call blocked; /* its number is -1 if there is none, or it is withheld */
+};
+
+/* Returns false if the thread is running or runnable. */
+bool task_read_block(int directory, pid_t tid, struct task_block *block);
+
+struct task_schedule {
+    uint64_t queued_ns; /* runnable but not running, up to the start of its latest turn */
+    uint64_t turns;     /* on a CPU */
+};
+
+/* Leaves `schedule` alone if the kernel keeps no such counts. */
+void task_read_schedule(int directory, pid_t tid, struct task_schedule *schedule);
+
+/* Start it zeroed. */
+struct observation {
+    uint64_t ticks;
+    uintptr_t sp; /* if it is known to wait there, else 0 */
+    uint64_t cpu_ns;
+    struct task_schedule schedule; /* left as it was if it cannot be read */
+    /* The last time that the thread is known to have run, from its zones and markers; or 0. */
+    uint64_t active_ticks;
+    struct wait_place place;  /* without native frames, unless its state is SAMPLE_WAIT */
+    struct blocked_call call; /* likewise */
+
+    struct blocked_walker walker;
+    struct stack_workspace workspace;
+};
+
+/* The thread is pinned, and its CPU clock has just read `cpu_ns`. */
+void observation_take(struct observation *observation, int directory,
+                      const struct live_thread *thread, uint64_t cpu_ns);
