@@ -1,5 +1,5 @@
 /* A backlog gives back its pieces last first, wherever they were kept. */
-#include "tool/export/backlog.h"
+#include "tool/export/spool.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -1,9 +1,9 @@
 /* `tacho agent`: follows every recorded process of this user. */
 #include "tool/fleet/agent/agent.h"
+#include "tool/cli/attach.h"
 #include "tool/cli/command.h"
 #include "tool/cli/fleet_options.h"
 #include "tool/cli/option_values.h"
-#include "tool/cli/pacing.h"
 #include "tool/fleet/labels.h"
 
 #include <stdlib.h>

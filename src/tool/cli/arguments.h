@@ -1,5 +1,5 @@
-/* How a command reads its arguments. src/manual/ links the commands with another arguments_parse(),
- * which describes them instead. */
+/* How a command reads its arguments. src/tool/manual/ links the commands with another
+ * arguments_parse(), which describes them instead. */
 #pragma once
 
 #include <argp.h>

@@ -1,6 +1,6 @@
 /* tacho dump: saves what a region holds, of a live process or a dead one. */
+#include "tool/cli/attach.h"
 #include "tool/cli/command.h"
-#include "tool/cli/target_options.h"
 #include "tool/recording/write/writer.h"
 #include "tool/symbols/symbols.h"
 #include "tool/util/output.h"

@@ -1,8 +1,7 @@
 /* tacho exec: becomes a command, with the flight recorder on. */
 #include "common/region/directory.h"
+#include "tool/capture/launch.h"
 #include "tool/cli/command.h"
-#include "tool/cli/run_environment.h"
-#include "tool/cli/run_program.h"
 
 #include <argp.h>
 #include <errno.h>

@@ -1,7 +1,6 @@
 /* tacho record: follows a live process to disk. */
+#include "tool/cli/attach.h"
 #include "tool/cli/command.h"
-#include "tool/cli/pacing.h"
-#include "tool/cli/target_options.h"
 #include "tool/recording/write/archive.h"
 #include "tool/symbols/symbols.h"
 

@@ -1,9 +1,8 @@
 /* tacho run: records a command and its descendants into one file. */
+#include "tool/capture/child.h"
 #include "tool/capture/collector.h"
+#include "tool/capture/launch.h"
 #include "tool/cli/command.h"
-#include "tool/cli/run_child.h"
-#include "tool/cli/run_environment.h"
-#include "tool/cli/run_program.h"
 #include "tool/recording/chunks/chunk_file.h"
 #include "tool/recording/write/writer.h"
 #include "tool/report/text/run_summary.h"

@@ -1,12 +1,310 @@
 /* tacho tail: prints a process's events as they happen. */
+#include "common/settings/name_filter.h"
+#include "tool/analysis/loss_text.h"
 #include "tool/capture/watch.h"
+#include "tool/cli/attach.h"
 #include "tool/cli/command.h"
-#include "tool/cli/pacing.h"
-#include "tool/cli/tail_stream.h"
-#include "tool/cli/target_options.h"
+#include "tool/recording/read/recording.h"
+#include "tool/report/text/event_lines.h"
 #include "tool/symbols/symbols.h"
+#include "tool/util/json.h"
 #include "tool/util/progress.h"
 #include "tool/util/text.h"
+
+/* Reports newly lost records: for each thread, the amount and the running total.
+ *
+ * The process's counts only grow, and the reported amounts add up to them. A thread's counts
+ * disappear from the recordings when it exits. */
+
+struct tail_loss {
+    bool is_json;
+    uint64_t of_process[LOSS_CAUSE_COUNT];
+    uint64_t of_others[LOSS_CAUSE_COUNT];
+    GHashTable *of_threads; /* id to such an array */
+};
+
+static GHashTable *counts_new(void)
+{
+    return g_hash_table_new_full(NULL, NULL, NULL, g_free);
+}
+
+static struct tail_loss *tail_loss_new(bool is_json)
+{
+    struct tail_loss *told = g_new(struct tail_loss, 1);
+    *told = (struct tail_loss){.is_json = is_json, .of_threads = counts_new()};
+    return told;
+}
+
+static void tail_loss_free(struct tail_loss *told)
+{
+    g_hash_table_unref(told->of_threads);
+    g_free(told);
+}
+
+static void forget_ended_threads(struct tail_loss *told, const GPtrArray *threads)
+{
+    g_autoptr(GHashTable) before = told->of_threads;
+    told->of_threads = counts_new();
+    for (guint i = 0; i < threads->len; i++) {
+        void *id = GSIZE_TO_POINTER(((const struct thread *)threads->pdata[i])->id);
+        void *counts;
+        if (g_hash_table_steal_extended(before, id, NULL, &counts))
+            g_hash_table_insert(told->of_threads, id, counts);
+    }
+}
+
+static uint64_t *counts_of(struct tail_loss *told, const struct thread *thread)
+{
+    void *id = GSIZE_TO_POINTER(thread->id);
+    if (!g_hash_table_contains(told->of_threads, id))
+        g_hash_table_insert(told->of_threads, id, g_new0(uint64_t, LOSS_CAUSE_COUNT));
+    return g_hash_table_lookup(told->of_threads, id);
+}
+
+static void step_print(const struct thread *thread, enum loss_cause cause, uint64_t records,
+                       uint64_t total)
+{
+    g_autofree char *text = loss_describe(cause, records);
+    g_autofree char *name = text_safe(thread ? thread->name : "other threads");
+    fprintf(stderr, "tacho: %s lost %s; %s so far\n", name, text, text_count(total).text);
+}
+
+static void step_tell(struct tail_loss *told, const struct thread *thread, enum loss_cause cause,
+                      uint64_t records, uint64_t total)
+{
+    if (records == 0)
+        return;
+    told->of_process[cause] += records;
+    if (!told->is_json) {
+        step_print(thread, cause, records, total);
+        return;
+    }
+    struct json *json = json_new(stdout, JSON_COMPACT);
+    json_begin_object(json);
+    json_put_string(json, "kind", "loss");
+    json_put_string(json, "cause", loss_cause_name(cause));
+    json_put_string(json, "thread", thread ? thread->name : NULL);
+    json_put_uint_or_null(json, "thread_id", thread != NULL, thread ? thread->id : 0);
+    json_put_uint(json, "records", records);
+    json_put_uint(json, "total", total);
+    json_put_uint(json, "process_total", told->of_process[cause]);
+    json_end_object(json);
+    json_finish(json);
+    putchar('\n');
+}
+
+static uint64_t excess(uint64_t value, uint64_t base)
+{
+    return value - MIN(value, base);
+}
+
+/* Takes each recording of a watch in turn. JSON goes to standard output, text to standard error. */
+static void tail_loss_tell(struct tail_loss *told, const struct recording *recording)
+{
+    const struct loss *const *losses = (const struct loss *const *)recording->losses->pdata;
+    uint64_t totals[LOSS_CAUSE_COUNT] = {0};
+    for (guint i = 0; i < recording->losses->len; i++)
+        totals[losses[i]->cause] += losses[i]->records;
+
+    forget_ended_threads(told, recording->threads);
+    for (guint i = 0; i < recording->losses->len; i++) {
+        enum loss_cause cause = losses[i]->cause;
+        if (!losses[i]->thread)
+            continue;
+        uint64_t *total = &counts_of(told, losses[i]->thread)[cause];
+        /* A recording knows only of the gaps in its own chunks. */
+        uint64_t records = excess(losses[i]->records, cause == LOSS_READER_BEHIND ? 0 : *total);
+        *total += records;
+        step_tell(told, losses[i]->thread, cause,
+                  MIN(records, excess(totals[cause], told->of_process[cause])), *total);
+    }
+    for (enum loss_cause cause = 0; cause < LOSS_CAUSE_COUNT; cause++) {
+        uint64_t records = excess(totals[cause], told->of_process[cause]);
+        step_tell(told, NULL, cause, records, told->of_others[cause] += records);
+    }
+}
+
+/* Prints the events of one watched recording after another, and says what was lost between. */
+
+enum tail_kind {
+    TAIL_ZONES = 1 << 0,
+    TAIL_MARKERS = 1 << 1,
+    TAIL_COUNTERS = 1 << 2,
+    TAIL_SAMPLES = 1 << 3,
+};
+
+/* Patterns are as typed. An empty array lets everything pass. */
+struct tail_filter {
+    unsigned kinds;
+    GPtrArray *names;
+    GPtrArray *categories;
+    GPtrArray *threads;
+    uint64_t min_ns;
+    uint64_t count;
+};
+
+enum {
+    SORTED_LINES = 100000 /* more than this at once are put in order a batch at a time */
+};
+
+struct pending_line {
+    int64_t end_ns;
+    size_t offset;
+    size_t size_bytes;
+};
+
+struct tail_stream {
+    const struct tail_filter *filter;
+    bool is_json;
+    uint64_t printed;
+    struct tail_loss *loss;
+    GHashTable *notices; /* those that were shown */
+
+    uint64_t start_unix_ns;
+    GArray *pending;
+    FILE *lines;
+    char *text;
+    size_t text_bytes;
+};
+
+static struct tail_stream *tail_stream_new(const struct tail_filter *filter, bool is_json)
+{
+    struct tail_stream *stream = g_new0(struct tail_stream, 1);
+    stream->filter = filter;
+    stream->is_json = is_json;
+    stream->loss = tail_loss_new(is_json);
+    stream->notices = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    stream->pending = g_array_new(false, false, sizeof(struct pending_line));
+    stream->lines = open_memstream(&stream->text, &stream->text_bytes);
+    return stream;
+}
+
+static void tail_stream_free(struct tail_stream *stream)
+{
+    fclose(stream->lines);
+    free(stream->text);
+    g_array_unref(stream->pending);
+    g_hash_table_unref(stream->notices);
+    tail_loss_free(stream->loss);
+    g_free(stream);
+}
+
+/* Whether the filter's count is reached, or standard output has failed. */
+static bool tail_stream_is_done(const struct tail_stream *stream)
+{
+    return stream->printed >= stream->filter->count || ferror(stdout);
+}
+
+static int compare_ends(const void *a, const void *b)
+{
+    int64_t left = ((const struct pending_line *)a)->end_ns;
+    int64_t right = ((const struct pending_line *)b)->end_ns;
+    return (left > right) - (left < right);
+}
+
+static void pending_print(struct tail_stream *stream)
+{
+    fflush(stream->lines);
+    g_array_sort(stream->pending, compare_ends);
+    for (guint i = 0; i < stream->pending->len && !tail_stream_is_done(stream); i++) {
+        const struct pending_line *line = &g_array_index(stream->pending, struct pending_line, i);
+        fwrite(stream->text + line->offset, 1, line->size_bytes, stdout);
+        stream->printed++;
+    }
+    g_array_set_size(stream->pending, 0);
+    rewind(stream->lines);
+    fflush(stdout);
+}
+
+static bool any_matches(const GPtrArray *patterns, const char *name)
+{
+    for (guint i = 0; name && i < patterns->len; i++) {
+        const char *pattern = patterns->pdata[i];
+        if (g_str_equal(pattern, name) || name_filter_passes(pattern, name, false))
+            return true;
+    }
+    return patterns->len == 0;
+}
+
+static void line_add(struct tail_stream *stream, struct event_line line)
+{
+    const struct tail_filter *filter = stream->filter;
+    if ((uint64_t)MAX(line.duration_ns, 0) < filter->min_ns || tail_stream_is_done(stream) ||
+        !any_matches(filter->names, line.name) || !any_matches(filter->categories, line.category))
+        return;
+    struct pending_line pending = {event_line_end_ns(&line), (size_t)ftell(stream->lines), 0};
+    (stream->is_json ? event_line_write : event_line_print)(&line, stream->start_unix_ns,
+                                                            stream->lines);
+    pending.size_bytes = (size_t)ftell(stream->lines) - pending.offset;
+    g_array_append_val(stream->pending, pending);
+    if (stream->pending->len == SORTED_LINES)
+        pending_print(stream);
+}
+
+static void add_zone(void *stream, const struct zone_event *zone)
+{
+    if (!zone->is_open)
+        line_add(stream, event_line_of_zone(zone));
+}
+
+static void add_marker(void *stream, const struct marker_event *marker)
+{
+    line_add(stream, event_line_of_marker(marker));
+}
+
+static void add_counter(void *stream, const struct counter_event *counter)
+{
+    line_add(stream, event_line_of_counter(counter));
+}
+
+static void add_sample(void *stream, const struct sample_event *sample)
+{
+    line_add(stream, event_line_of_sample(sample));
+}
+
+static void gaps_tell(struct tail_stream *stream, const struct recording *recording)
+{
+    tail_loss_tell(stream->loss, recording);
+    for (guint i = 0; i < recording->notices->len; i++) {
+        g_autofree char *safe = text_safe(recording->notices->pdata[i]);
+        if (g_hash_table_add(stream->notices, g_strdup(safe)))
+            fprintf(stderr, "tacho: %s\n", safe);
+    }
+}
+
+static bool *threads_choose(const GPtrArray *patterns, const struct recording *recording)
+{
+    bool *chosen = g_new(bool, recording->threads->len + 1);
+    for (guint i = 0; i < recording->threads->len; i++) {
+        const struct thread *thread = recording->threads->pdata[i];
+        g_autofree char *tid = g_strdup_printf("%u", thread->tid);
+        chosen[i] = any_matches(patterns, thread->name) ||
+                    g_ptr_array_find_with_equal_func((GPtrArray *)patterns, tid, g_str_equal, NULL);
+    }
+    return chosen;
+}
+
+static bool tail_stream_add(struct tail_stream *stream, struct recording *recording, GError **error)
+{
+    unsigned kinds = stream->filter->kinds;
+    struct visitor visitor = {
+        .state = stream,
+        .zone = kinds & TAIL_ZONES ? add_zone : NULL,
+        .marker = kinds & TAIL_MARKERS ? add_marker : NULL,
+        .counter = kinds & TAIL_COUNTERS ? add_counter : NULL,
+        .sample = kinds & TAIL_SAMPLES ? add_sample : NULL,
+    };
+    g_autofree bool *threads = threads_choose(stream->filter->threads, recording);
+    struct filter filter = FILTER_ALL;
+    filter.threads = threads;
+    stream->start_unix_ns = recording->start_unix_ns;
+    gaps_tell(stream, recording);
+    bool is_read = recording_read(recording, &filter, &visitor, error);
+    pending_print(stream);
+    return is_read;
+}
+
+/* The command. */
 
 enum {
     KEY_NAME = 0x100,

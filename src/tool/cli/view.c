@@ -1,10 +1,10 @@
 /* `tacho view`: serves an export on loopback and opens a viewer on it. */
+#include "tool/cli/attach.h"
 #include "tool/cli/command.h"
 #include "tool/cli/input.h"
 #include "tool/cli/option_values.h"
-#include "tool/cli/pacing.h"
 #include "tool/export/export.h"
-#include "tool/export/scratch.h"
+#include "tool/export/spool.h"
 #include "tool/export/warnings.h"
 #include "tool/util/http_server.h"
 #include "tool/util/text.h"

@@ -1,7 +1,7 @@
 /* Chrome's trace events. The format has no tracks but threads, so each lane is a thread too. */
+#include "tool/export/convert.h"
 #include "tool/export/export.h"
-#include "tool/export/trace/trace.h"
-#include "tool/export/value_text.h"
+#include "tool/export/trace.h"
 #include "tool/util/json.h"
 
 #include <inttypes.h>

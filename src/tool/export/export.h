@@ -2,9 +2,9 @@
  * declared here, and a row in the table in export.c. */
 #pragma once
 
-#include "tool/analysis/stack_views.h"
-
 #include <stdio.h>
+
+#include "tool/analysis/stack_views.h"
 
 /* Writes what is in the scope. A failed write shows in the stream, for whoever closes it. */
 typedef bool export_function(struct recording *recording, const struct scope *scope, FILE *stream,
@@ -50,3 +50,9 @@ const struct export_format *export_format_for_path(const char *path);
 bool export_to_path(const struct export_format *format, const struct stack_view *view,
                     struct recording *recording, const struct scope *scope, const char *path,
                     GError **error);
+
+/* A stdio stream that compresses into another. */
+
+/* fclose() on the result ends the gzip data and leaves `target` open. A failed write shows in
+ * `target`. */
+FILE *gzip_open(FILE *target);

@@ -5,8 +5,8 @@
  */
 #include "tool/analysis/folded.h"
 #include "tool/analysis/profile.h"
+#include "tool/export/convert.h"
 #include "tool/export/export.h"
-#include "tool/export/period.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -1,12 +1,34 @@
-/* A stream is its extents in the file, in order, followed by the rows still in memory. When memory
- * is full, every stream that has rows there gains one extent. */
+/* Buffers that spill to an unlinked temporary file, so that an export of any size needs bounded
+ * memory. */
 #include "tool/export/spool.h"
 
-#include "tool/export/scratch.h"
-
 #include <errno.h>
-#include <stdio.h>
 #include <unistd.h>
+
+/* Scratch files. */
+
+/* tmpfile() would ignore TMPDIR, the user's only way to a disk with more room. */
+FILE *scratch_open(void)
+{
+    g_autofree char *path = g_build_filename(g_get_tmp_dir(), "tacho-XXXXXX", NULL);
+    int fd = g_mkstemp(path);
+    if (fd < 0)
+        return NULL;
+    unlink(path);
+    return fdopen(fd, "w+");
+}
+
+bool scratch_fail(int failure, GError **error)
+{
+    return fail(error,
+                "cannot keep a temporary file in %s: %s; set TMPDIR to a folder with room for it",
+                g_get_tmp_dir(), g_strerror(failure));
+}
+
+/* Spools: rows regrouped by stream.
+ *
+ * A stream is its extents in the file, in order, followed by the rows still in memory. When memory
+ * is full, every stream that has rows there gains one extent. */
 
 struct extent {
     off_t offset;
@@ -150,4 +172,70 @@ const void *spool_next(struct spool *spool)
 bool spool_check(const struct spool *spool, GError **error)
 {
     return !spool->failure || scratch_fail(spool->failure, error);
+}
+
+/* Backlogs: bytes built back to front.
+ *
+ * The page in memory fills from its end. Full pages are appended to the file, so the whole is that
+ * page followed by the file's pages from last to first. */
+
+struct backlog {
+    uint8_t *page;
+    size_t page_bytes;
+    size_t free_bytes;
+    FILE *file; /* NULL until a page is full */
+    off_t saved_pages;
+    int failure; /* an errno value */
+};
+
+struct backlog *backlog_new(size_t memory_bytes)
+{
+    struct backlog *backlog = g_new(struct backlog, 1);
+    *backlog = (struct backlog){g_malloc(memory_bytes), memory_bytes, .free_bytes = memory_bytes};
+    return backlog;
+}
+
+void backlog_free(struct backlog *backlog)
+{
+    if (backlog->file)
+        fclose(backlog->file);
+    g_free(backlog->page);
+    g_free(backlog);
+}
+
+static void page_save(struct backlog *backlog)
+{
+    if (!backlog->file)
+        backlog->file = scratch_open();
+    if (!backlog->file || fwrite(backlog->page, backlog->page_bytes, 1, backlog->file) != 1)
+        backlog->failure = errno;
+    backlog->saved_pages++;
+    backlog->free_bytes = backlog->page_bytes;
+}
+
+void backlog_prepend(struct backlog *backlog, const uint8_t *bytes, size_t count)
+{
+    while (count > 0 && !backlog->failure) {
+        size_t piece = MIN(count, backlog->free_bytes);
+        count -= piece;
+        backlog->free_bytes -= piece;
+        memcpy(backlog->page + backlog->free_bytes, bytes + count, piece);
+        if (backlog->free_bytes == 0)
+            page_save(backlog);
+    }
+}
+
+bool backlog_write(struct backlog *backlog, FILE *stream, GError **error)
+{
+    if (backlog->failure)
+        return scratch_fail(backlog->failure, error);
+    size_t page_bytes = backlog->page_bytes;
+    fwrite(backlog->page + backlog->free_bytes, 1, page_bytes - backlog->free_bytes, stream);
+    while (backlog->saved_pages-- > 0) {
+        if (fseeko(backlog->file, backlog->saved_pages * (off_t)page_bytes, SEEK_SET) != 0 ||
+            fread(backlog->page, page_bytes, 1, backlog->file) != 1)
+            return scratch_fail(errno, error);
+        fwrite(backlog->page, 1, page_bytes, stream);
+    }
+    return true;
 }

@@ -1,13 +1,24 @@
-/* Regroups rows that arrive interleaved into streams that are read one at a time, for formats that
- * keep each thread's events together. Rows beyond a memory limit go to an unlinked file in TMPDIR.
- *
- * Like a stdio stream, a spool remembers its first failure: ask spool_check() after using it.
- */
+/* Buffers that spill to disk, for what an export cannot keep in memory. */
 #pragma once
+
+#include <stdint.h>
+#include <stdio.h>
 
 #include "tool/util/error.h"
 
-#include <stdint.h>
+/* A temporary file without a name, for what an export cannot keep in memory. */
+
+/* Open for reading and writing. Sets errno if it returns NULL. */
+FILE *scratch_open(void);
+
+/* Explains an errno value from using one. Returns false. */
+bool scratch_fail(int failure, GError **error);
+
+/* A spool regroups rows that arrive interleaved into streams that are read one at a time, for
+ * formats that keep each thread's events together. Rows beyond a memory limit go to an unlinked
+ * file in TMPDIR.
+ *
+ * Like a stdio stream, a spool remembers its first failure: ask spool_check() after using it. */
 
 struct spool *spool_new(uint32_t stream_count, size_t row_bytes, size_t memory_bytes);
 void spool_free(struct spool *spool);
@@ -22,3 +33,14 @@ void spool_rewind(struct spool *spool, uint32_t stream);
 const void *spool_next(struct spool *spool);
 
 bool spool_check(const struct spool *spool, GError **error);
+
+/* Bytes that are built from the end towards the start. Those beyond a memory limit go to a scratch
+ * file. Like a stdio stream, a backlog remembers its first failure. */
+
+struct backlog *backlog_new(size_t memory_bytes);
+void backlog_free(struct backlog *backlog);
+
+void backlog_prepend(struct backlog *backlog, const uint8_t *bytes, size_t count);
+
+/* Copies it all to `stream`. Call it once. */
+bool backlog_write(struct backlog *backlog, FILE *stream, GError **error);

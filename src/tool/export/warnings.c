@@ -35,7 +35,7 @@ GPtrArray *warnings_new(const struct recording *recording, const struct scope *s
     return warnings;
 }
 
-/* A warning always stands within the shown range, whose end is not part of it. */
+/* Clamps a warning's time to the exported range, whose end is exclusive. */
 static int64_t time_shown(const struct recording *recording, const struct scope *scope,
                           int64_t time_ns)
 {
@@ -43,7 +43,7 @@ static int64_t time_shown(const struct recording *recording, const struct scope 
     return MAX(MIN(time_ns, end_ns - 1), MAX(scope->filter.from_ns, 0));
 }
 
-/* What has no thread goes to its process's first, or to the first of all. */
+/* A warning without a thread goes on its process's first thread, or else the first of all. */
 void warnings_place(const struct recording *recording, const struct scope *scope,
                     warning_function *add, void *state)
 {

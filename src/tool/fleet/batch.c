@@ -2,8 +2,8 @@
 
 #include "tool/analysis/folded.h"
 #include "tool/analysis/loss_text.h"
+#include "tool/fleet/interval.h"
 #include "tool/fleet/labels.h"
-#include "tool/fleet/summing.h"
 #include "tool/util/each.h"
 #include "tool/util/json.h"
 
@@ -11,7 +11,7 @@
 
 enum {
     MAX_KNOWN_STACKS = 500000, /* past that, they are sent again */
-    ZONES_WITH_INSTANCES = 10, /* those whose slowest are slowest */
+    ZONES_WITH_INSTANCES = 10, /* the zones with the longest instances */
 };
 
 struct rows {

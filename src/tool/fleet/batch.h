@@ -7,7 +7,7 @@
 /* Something that happened once: a crash, a snapshot, or a gap in what was sent. */
 struct incident {
     const char *kind;
-    uint64_t id; /* the same whenever it is told again */
+    uint64_t id; /* stable, so that a resent incident is deduplicated */
     GTree *labels;
     uint32_t pid;
     uint64_t unix_ns;

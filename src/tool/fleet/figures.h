@@ -1,4 +1,4 @@
-/* Numbers by name, which can be saved and restored. */
+/* A table of named 64-bit counters, which can be saved and restored. */
 #pragma once
 
 #include <glib.h>

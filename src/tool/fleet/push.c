@@ -2,8 +2,8 @@
 
 #include "tool/fleet/batch.h"
 #include "tool/fleet/figures.h"
+#include "tool/fleet/interval.h"
 #include "tool/fleet/labels.h"
-#include "tool/fleet/summing.h"
 #include "tool/util/each.h"
 
 #include <inttypes.h>

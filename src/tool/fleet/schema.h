@@ -1,8 +1,7 @@
 /* The tables. A version of a table never changes: a new shape gets a new name beside the old.
  *
- * A row's sorting key makes it unique, and its shard follows from the row. So one that is sent
- * twice meets itself, and queries with FINAL see it once.
- */
+ * A row's sorting key makes it unique, and its shard follows from the row. So both copies of a
+ * row that is sent twice land on one shard, and queries with FINAL see it once. */
 #pragma once
 
 #include "tool/fleet/clickhouse.h"

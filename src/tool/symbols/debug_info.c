@@ -1,14 +1,302 @@
-/* Walks down the scopes that hold an address. Each inlined call says where its caller was; the
- * line table says where the innermost one is. */
+/* Reads DWARF: the function at an address, the calls inlined there, and their files and lines. */
 #include "tool/symbols/debug_info.h"
 
-#include "tool/symbols/debug_file.h"
-#include "tool/symbols/dwarf_names.h"
-#include "tool/symbols/names.h"
-#include "tool/symbols/scopes.h"
-
 #include <dwarf.h>
+#include <elfutils/libdw.h>
 #include <elfutils/libdwelf.h>
+#include <gelf.h>
+#include <stdbool.h>
+
+#include "tool/symbols/elf_file.h"
+#include "tool/symbols/names.h"
+#include "tool/symbols/ranges.h"
+
+/* The full names of functions that DWARF describes.
+ *
+ * A linkage name says everything, but gcc gives none to static functions, lambdas and members of
+ * local classes. Their names are put together from the entries around their declarations. DWARF
+ * has no links to parents, so a unit that needs them gets an index of its owners. */
+
+/* Entries nested deeper than this are ignored, so that a damaged file cannot exhaust the stack. */
+enum {
+    DWARF_MAX_DEPTH = 256
+};
+
+enum {
+    MAX_REFERENCES = 16,
+    MAX_QUALIFIERS = 32
+};
+
+struct dwarf_names {
+    const struct symbol_table *symbols;
+    GStringChunk *strings;
+    GHashTable *known;  /* a declaration's bytes to its name */
+    GHashTable *owners; /* a unit to ranges of entry offsets, whose values are the owner's bytes */
+};
+
+static struct dwarf_names *dwarf_names_new(const struct symbol_table *symbols,
+                                           GStringChunk *strings)
+{
+    struct dwarf_names *names = g_new(struct dwarf_names, 1);
+    names->symbols = symbols;
+    names->strings = strings;
+    names->known = g_hash_table_new(NULL, NULL);
+    names->owners = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
+    return names;
+}
+
+static void dwarf_names_free(struct dwarf_names *names)
+{
+    g_hash_table_unref(names->owners);
+    g_hash_table_unref(names->known);
+    g_free(names);
+}
+
+static bool is_owner(Dwarf_Die *die)
+{
+    int tag = dwarf_tag(die);
+    return tag == DW_TAG_namespace || tag == DW_TAG_class_type || tag == DW_TAG_structure_type ||
+           tag == DW_TAG_union_type || tag == DW_TAG_subprogram;
+}
+
+/* Returns the offset of the last entry visited. */
+static Dwarf_Off index_owners(GArray *owners, Dwarf_Die *parent, int depth)
+{
+    Dwarf_Off last = dwarf_dieoffset(parent);
+    Dwarf_Die child;
+    if (depth == DWARF_MAX_DEPTH || dwarf_child(parent, &child) != 0)
+        return last;
+    bool owns = false;
+    do {
+        if (dwarf_dieoffset(&child) <= last)
+            break;
+        if (is_owner(&child) || dwarf_tag(&child) == DW_TAG_lexical_block) {
+            last = index_owners(owners, &child, depth + 1);
+            owns = true;
+        }
+    } while (dwarf_siblingof(&child, &child) == 0);
+    if (owns && is_owner(parent))
+        ranges_add(owners, dwarf_dieoffset(parent) + 1, last + 1, parent->addr);
+    return last;
+}
+
+static bool is_c(Dwarf_Die *unit)
+{
+    int language = dwarf_srclang(unit);
+    return language == DW_LANG_C89 || language == DW_LANG_C99 || language == DW_LANG_C11;
+}
+
+/* Replaces `die` by the namespace, class or function around it, if there is one. */
+static bool move_to_owner(struct dwarf_names *names, Dwarf_Die *die)
+{
+    GArray *owners = g_hash_table_lookup(names->owners, die->cu);
+    if (!owners) {
+        owners = ranges_new();
+        Dwarf_Die unit;
+        if (dwarf_diecu(die, &unit, NULL, NULL) && !is_c(&unit))
+            index_owners(owners, &unit, 0);
+        ranges_seal(owners);
+        g_hash_table_insert(names->owners, die->cu, owners);
+    }
+    const struct range *owner = ranges_find(owners, dwarf_dieoffset(die));
+    return owner && dwarf_die_addr_die(dwarf_cu_getdwarf(die->cu), owner->value, die);
+}
+
+static bool follow(Dwarf_Die *die, unsigned reference)
+{
+    Dwarf_Attribute attribute;
+    Dwarf_Die target;
+    if (!dwarf_formref_die(dwarf_attr(die, reference, &attribute), &target))
+        return false;
+    *die = target;
+    return true;
+}
+
+static Dwarf_Die declaration_of(Dwarf_Die die)
+{
+    for (int i = 0; i < MAX_REFERENCES; i++)
+        if (!follow(&die, DW_AT_abstract_origin) && !follow(&die, DW_AT_specification) &&
+            !follow(&die, DW_AT_signature))
+            break;
+    return die;
+}
+
+static const char *linkage_name(Dwarf_Die *die)
+{
+    Dwarf_Attribute attribute;
+    const char *name = dwarf_formstring(dwarf_attr_integrate(die, DW_AT_linkage_name, &attribute));
+    return name ? name
+                : dwarf_formstring(dwarf_attr_integrate(die, DW_AT_MIPS_linkage_name, &attribute));
+}
+
+static const char *owner_name(Dwarf_Die *owner, const char *member)
+{
+    const char *name = dwarf_diename(owner);
+    if (name)
+        return name;
+    if (dwarf_tag(owner) == DW_TAG_namespace)
+        return "(anonymous namespace)";
+    return g_str_has_prefix(member, "operator()") ? "{lambda}" : "{unnamed type}";
+}
+
+static char *qualify(struct dwarf_names *names, Dwarf_Die die, const char *name)
+{
+    GString *text = g_string_new(name);
+    for (int i = 0; i < MAX_QUALIFIERS && move_to_owner(names, &die); i++) {
+        die = declaration_of(die);
+        const char *owner = owner_name(&die, text->str);
+        g_string_prepend(g_string_prepend(text, "::"), owner);
+    }
+    return g_string_free(text, FALSE);
+}
+
+static char *build_name(struct dwarf_names *names, Dwarf_Die *function, Dwarf_Die declaration)
+{
+    const char *symbol = linkage_name(function);
+    if (symbol)
+        return symbol_table_name(names->symbols, symbol);
+    const char *name = dwarf_diename(function);
+    if (!name)
+        return NULL;
+    g_autofree char *qualified = qualify(names, declaration, name);
+    return symbol_table_name(names->symbols, qualified);
+}
+
+/* The name of a function or of an inlined call, kept in `strings`; NULL if it has none. */
+static const char *dwarf_names_get(struct dwarf_names *names, Dwarf_Die *function)
+{
+    Dwarf_Die declaration = declaration_of(*function);
+    const char *name = g_hash_table_lookup(names->known, declaration.addr);
+    char *built = name ? NULL : build_name(names, function, declaration);
+    if (built) {
+        name = name_keep(names->strings, built);
+        g_hash_table_insert(names->known, declaration.addr, (void *)name);
+    }
+    return name;
+}
+
+/* The tree of code in DWARF: a module holds units, a unit functions, and a function the calls
+ * inlined into it. Each scope is indexed when an address first falls inside it.
+ *
+ * Units are found by their own ranges, since clang writes no .debug_aranges. */
+
+struct scope {
+    Dwarf_Die die;
+    GArray *inner; /* ranges whose values are scopes; NULL until needed */
+    /* Code that the linker dropped is described as lying at address 0. This is how far it goes. */
+    uint64_t dropped_end;
+};
+
+struct scope_tree {
+    struct scope root;
+    GPtrArray *scopes;
+    uint64_t code_start; /* no real code lies below this address */
+};
+
+static void scope_free(void *pointer)
+{
+    struct scope *scope = pointer;
+    if (scope->inner)
+        g_array_unref(scope->inner);
+    g_free(scope);
+}
+
+static void add_inner(struct scope_tree *tree, struct scope *outer, Dwarf_Die *die)
+{
+    struct scope *scope = NULL;
+    Dwarf_Addr base = 0;
+    Dwarf_Addr start = 0;
+    Dwarf_Addr end = 0;
+    for (ptrdiff_t at = 0; (at = dwarf_ranges(die, at, &base, &start, &end)) > 0;) {
+        if (start < tree->code_start) {
+            outer->dropped_end = MAX(outer->dropped_end, end);
+            continue;
+        }
+        if (!scope) {
+            scope = g_new0(struct scope, 1);
+            scope->die = *die;
+            g_ptr_array_add(tree->scopes, scope);
+        }
+        ranges_add(outer->inner, start, end, scope);
+    }
+}
+
+/* Functions hide at any depth, such as in a class that is local to another function. Inlined calls
+ * hide only in blocks. */
+static bool may_contain(int tag, int wanted_tag)
+{
+    return wanted_tag == DW_TAG_subprogram
+               ? tag != DW_TAG_inlined_subroutine && tag != DW_TAG_enumeration_type
+               : tag == DW_TAG_lexical_block || tag == DW_TAG_try_block ||
+                     tag == DW_TAG_catch_block;
+}
+
+/* Returns the offset of the last entry visited. None is visited twice, whatever the file says. */
+static Dwarf_Off index_entries(struct scope_tree *tree, struct scope *scope, Dwarf_Die *parent,
+                               int wanted_tag, int depth)
+{
+    Dwarf_Off last = dwarf_dieoffset(parent);
+    Dwarf_Die child;
+    if (depth == DWARF_MAX_DEPTH || dwarf_child(parent, &child) != 0)
+        return last;
+    do {
+        int tag = dwarf_tag(&child);
+        if (tag == wanted_tag)
+            add_inner(tree, scope, &child);
+        if (may_contain(tag, wanted_tag))
+            last = index_entries(tree, scope, &child, wanted_tag, depth + 1);
+    } while (dwarf_siblingof(&child, &child) == 0 && dwarf_dieoffset(&child) > last);
+    return last;
+}
+
+static uint64_t lowest_code_address(Elf *elf)
+{
+    uint64_t lowest = UINT64_MAX;
+    GElf_Shdr header;
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));)
+        if (gelf_getshdr(section, &header) && (header.sh_flags & SHF_EXECINSTR))
+            lowest = MIN(lowest, header.sh_addr);
+    return lowest;
+}
+
+static void scope_tree_load(struct scope_tree *tree, Dwarf *dwarf)
+{
+    *tree = (struct scope_tree){.root.inner = ranges_new(),
+                                .scopes = g_ptr_array_new_with_free_func(scope_free),
+                                .code_start = lowest_code_address(dwarf_getelf(dwarf))};
+    Dwarf_Die die;
+    uint8_t type = 0;
+    for (Dwarf_CU *unit = NULL; dwarf_get_units(dwarf, unit, &unit, NULL, &type, &die, NULL) == 0;)
+        if (type == DW_UT_compile || type == DW_UT_skeleton)
+            add_inner(tree, &tree->root, &die);
+    ranges_seal(tree->root.inner);
+}
+
+static void scope_tree_clear(struct scope_tree *tree)
+{
+    g_ptr_array_unref(tree->scopes);
+    g_array_unref(tree->root.inner);
+}
+
+/* The range, directly inside `scope`, that holds the address; or NULL. Its value is a scope. */
+static const struct range *scope_find_inner(struct scope_tree *tree, struct scope *scope,
+                                            uint64_t address)
+{
+    if (!scope->inner) {
+        int tag = dwarf_tag(&scope->die);
+        scope->inner = ranges_new();
+        index_entries(tree, scope, &scope->die,
+                      tag == DW_TAG_compile_unit ? DW_TAG_subprogram : DW_TAG_inlined_subroutine,
+                      0);
+        ranges_seal(scope->inner);
+    }
+    return ranges_find(scope->inner, address);
+}
+
+/* Resolving an address.
+ *
+ * Walks down the scopes that hold an address. Each inlined call says where its caller was; the
+ * line table says where the innermost one is. */
 
 struct debug_info {
     Dwarf *dwarf;

@@ -1,4 +1,5 @@
-/* How the store asks for the names of addresses, without knowing about ELF or DWARF. */
+/* How the code that writes and reads recordings asks for the names of addresses, without knowing
+ * about ELF or DWARF. */
 #pragma once
 
 #include "common/format/module.h"

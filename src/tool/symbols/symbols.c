@@ -1,10 +1,164 @@
 /* Loads each module once, when its first address is asked for, however many processes map it. */
 #include "tool/symbols/symbols.h"
 
+#include <glib.h>
+#include <inttypes.h>
+#include <string.h>
+
+#include "tool/symbols/debug_info.h"
 #include "tool/symbols/elf_file.h"
-#include "tool/symbols/generated.h"
 #include "tool/symbols/held_files.h"
-#include "tool/symbols/module_symbols.h"
+#include "tool/symbols/names.h"
+#include "tool/symbols/perf_map.h"
+#include "tool/symbols/symbol_table.h"
+
+/* Everything that is known about the code of one module.
+ *
+ * Combines a module's sources of names. The real function is named by its symbol, else as a PLT
+ * stub, else by DWARF, else by where the unwind table says it starts. */
+
+struct module_symbols {
+    char *base_name;
+    GStringChunk *strings;
+    struct elf_file *binary; /* any of these three may be NULL */
+    struct elf_file *debug;
+    struct debug_info *debug_info;
+    struct symbol_table symbols;
+    GArray *stubs;
+    GArray *bounds;
+    GHashTable *function_names; /* a range of one of the tables above to its name */
+    GHashTable *answers;        /* an address to a resolved_address without its unused levels */
+};
+
+static struct elf_file *keep_if_matching(struct elf_file *file,
+                                         const struct module_identity *identity)
+{
+    if (file && elf_file_matches(file, identity))
+        return file;
+    elf_file_close(file);
+    return NULL;
+}
+
+static struct elf_file *open_binary(const struct module_identity *identity, int held_fd)
+{
+    struct elf_file *held = keep_if_matching(elf_file_adopt(held_fd, identity->path), identity);
+    if (held)
+        return held;
+    bool is_vdso = g_str_equal(identity->path, "[vdso]");
+    return keep_if_matching(is_vdso ? elf_file_open_vdso() : elf_file_open(identity->path),
+                            identity);
+}
+
+static bool has_dwarf(Elf *elf)
+{
+    return elf_section_find(elf, ".debug_info") || elf_section_find(elf, ".zdebug_info");
+}
+
+/* Takes over `held_fd`, which may be -1, and keeps no descriptor. Names go into `strings`. */
+static struct module_symbols *module_symbols_load(const struct module_identity *identity,
+                                                  int held_fd, GStringChunk *strings)
+{
+    struct module_symbols *module = g_new0(struct module_symbols, 1);
+    module->base_name = g_path_get_basename(identity->path);
+    module->strings = strings;
+    module->function_names = g_hash_table_new(NULL, NULL);
+    module->answers = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+
+    module->binary = open_binary(identity, held_fd);
+    Elf *binary = module->binary ? module->binary->elf : NULL;
+    if (!has_dwarf(binary))
+        module->debug = debug_file_find(module_build_id(identity), module->binary);
+    symbol_table_load(&module->symbols, binary, module->debug ? module->debug->elf : NULL);
+    module->stubs = plt_read_stubs(binary, &module->symbols);
+    module->bounds = function_bounds_read(binary);
+    module->debug_info =
+        debug_info_open(module->debug ? module->debug : module->binary, &module->symbols, strings);
+    elf_file_detach(module->binary);
+    elf_file_detach(module->debug);
+    return module;
+}
+
+static void module_symbols_free(struct module_symbols *module)
+{
+    if (module->debug_info)
+        debug_info_close(module->debug_info);
+    g_array_unref(module->bounds);
+    g_array_unref(module->stubs);
+    symbol_table_clear(&module->symbols);
+    elf_file_close(module->debug);
+    elf_file_close(module->binary);
+    g_hash_table_unref(module->answers);
+    g_hash_table_unref(module->function_names);
+    g_free(module->base_name);
+    g_free(module);
+}
+
+static void set_bounds(struct resolved_address *out, const struct range *function)
+{
+    out->function_start = function->start;
+    out->function_bytes = function->end - function->start;
+}
+
+static void name_by_symbol(struct module_symbols *module, const struct range *symbol,
+                           const char *suffix, struct resolved_address *out)
+{
+    const char *name = g_hash_table_lookup(module->function_names, symbol);
+    if (!name) {
+        g_autofree char *plain = symbol_table_name(&module->symbols, symbol->value);
+        name = name_keep(module->strings, g_strconcat(plain, suffix, NULL));
+        g_hash_table_insert(module->function_names, (void *)symbol, (void *)name);
+    }
+    set_bounds(out, symbol);
+    out->levels[0].function = name;
+}
+
+static void name_by_start(struct module_symbols *module, uint64_t address,
+                          struct resolved_address *out)
+{
+    const struct range *function = ranges_find(module->bounds, address);
+    if (function)
+        set_bounds(out, function);
+    out->levels[0].function = name_keep(
+        module->strings, g_strdup_printf("%s+0x%" PRIx64, module->base_name, out->function_start));
+}
+
+static void look_up(struct module_symbols *module, uint64_t address, struct resolved_address *out)
+{
+    *out = (struct resolved_address){.function_start = address, .level_count = 1};
+    if (module->debug_info)
+        debug_info_resolve(module->debug_info, address, out);
+    const struct range *symbol = ranges_find(module->symbols.functions, address);
+    if (symbol)
+        name_by_symbol(module, symbol, "", out);
+    else if ((symbol = ranges_find(module->stubs, address)))
+        name_by_symbol(module, symbol, "@plt", out);
+    out->named = out->levels[0].function != NULL;
+    if (!out->named)
+        name_by_start(module, address, out);
+}
+
+static size_t answer_bytes(const struct resolved_address *answer)
+{
+    return offsetof(struct resolved_address, levels) +
+           answer->level_count * sizeof answer->levels[0];
+}
+
+/* As resolver.resolve(). */
+static bool module_symbols_resolve(struct module_symbols *module, uint64_t address,
+                                   struct resolved_address *out)
+{
+    void *key = GSIZE_TO_POINTER(address);
+    const struct resolved_address *answer = g_hash_table_lookup(module->answers, key);
+    if (answer) {
+        memcpy(out, answer, answer_bytes(answer));
+    } else {
+        look_up(module, address, out);
+        g_hash_table_insert(module->answers, key, g_memdup2(out, answer_bytes(out)));
+    }
+    return module->binary || module->debug;
+}
+
+/* The symbolizer: a cache of modules. */
 
 enum {
     STRING_CHUNK_BYTES = 64 << 10

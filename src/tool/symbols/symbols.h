@@ -12,5 +12,5 @@ struct symbolizer;
 struct symbolizer *symbolizer_new(void);
 void symbolizer_free(struct symbolizer *symbolizer);
 
-/* The symbolizer as the store uses it. Valid until symbolizer_free(). */
+/* The symbolizer as a struct resolver. Valid until symbolizer_free(). */
 struct resolver symbolizer_resolver(struct symbolizer *symbolizer);

@@ -2,9 +2,6 @@
  * whatever else a marker has goes in its payload. */
 #include "tool/export/firefox/markers.h"
 
-#include "tool/export/firefox/trace_events.h"
-#include "tool/export/firefox/values.h"
-
 #include <inttypes.h>
 
 enum phase {
@@ -151,8 +148,9 @@ static void add_extras(struct markers *markers, struct schema *schema,
         add_stack(markers, marker);
 }
 
-/* What has not ended is an interval too. The format's lone start would stretch to the thread's last
- * event and not to its end, and could be paired with an end that came before it. */
+/* An unended zone is written as an interval too. The format's start-only marker would stretch to
+ * the thread's last event and not to its end, and could be paired with an end that came before
+ * it. */
 static enum phase phase_choose(enum marker_phase phase)
 {
     if (phase == MARKER_INSTANT)
@@ -312,4 +310,53 @@ void markers_put(struct json *json, const struct markers *markers, const struct 
     put_payloads(json, markers, thread->index);
     table_put_spooled(json, marker_columns, markers->rows, thread->index);
     json_end_object(json);
+}
+
+/* A run's marker covers its samples and no others. */
+
+/* The viewer leaves out a sample that is at a marker's very end. */
+enum {
+    MARGIN_NS = 1000
+};
+
+struct context_run {
+    const struct thread *thread;
+    uint64_t context;
+    int64_t first_ns;
+    int64_t last_ns;
+};
+
+struct contexts contexts_new(const struct recording *recording)
+{
+    guint count = recording->threads->len;
+    return (struct contexts){g_new0(struct context_run, count), count};
+}
+
+void contexts_clear(struct contexts *contexts)
+{
+    g_free(contexts->runs);
+}
+
+static void run_end(const struct context_run *run, struct markers *markers, int64_t next_ns)
+{
+    if (run->context)
+        markers_add_context(markers, run->thread, run->first_ns,
+                            MIN(run->last_ns + MARGIN_NS, next_ns), run->context);
+}
+
+void contexts_add(struct contexts *contexts, struct markers *markers,
+                  const struct sample_event *sample)
+{
+    struct context_run *run = &contexts->runs[sample->thread->index];
+    if (sample->context != run->context) {
+        run_end(run, markers, sample->time_ns);
+        *run = (struct context_run){sample->thread, sample->context, .first_ns = sample->time_ns};
+    }
+    run->last_ns = sample->time_ns;
+}
+
+void contexts_finish(struct contexts *contexts, struct markers *markers)
+{
+    for (uint32_t i = 0; i < contexts->thread_count; i++)
+        run_end(&contexts->runs[i], markers, INT64_MAX);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tool/export/firefox/table.h"
+#include "tool/recording/model.h"
 
 struct payloads {
     struct spool *cells; /* a stream for each thread */
@@ -30,3 +31,12 @@ void payload_add_text(struct payloads *payloads, const char *key, const char *te
 /* Starts on a thread's payloads. Each call of payload_put() puts the next in the open object. */
 void payloads_rewind(const struct payloads *payloads, uint32_t thread);
 void payload_put(struct json *json, const struct payloads *payloads);
+
+/* Values and their formats, as the viewer wants them. */
+
+const char *format_name(tacho_format format);
+const char *graph_color_name(tacho_color color);
+
+/* Adds a value to the open payload, so that the viewer shows it rightly in the field's format. */
+void value_add(struct payloads *payloads, struct strings *strings, const char *key,
+               const struct field *field, const struct value *value);

@@ -1,16 +1,378 @@
-/* The Firefox Profiler's processed format.
+/* Exports the Firefox Profiler's processed format.
  *
  * The format keeps each thread's events in columns, and the reader delivers all threads' events
- * interleaved. So the recording is read once into spools, and the profile is written from those.
- */
-#include "tool/export/firefox/profile.h"
+ * interleaved. So the recording is read once into spools, and the profile is written from those. */
+#include <math.h>
 
 #include "tool/analysis/heap_blocks.h"
+#include "tool/analysis/scope.h"
 #include "tool/analysis/wait_kind.h"
 #include "tool/export/export.h"
-#include "tool/export/firefox/libraries.h"
+#include "tool/export/firefox/allocations.h"
+#include "tool/export/firefox/markers.h"
+#include "tool/export/firefox/payloads.h"
+#include "tool/export/firefox/samples.h"
 #include "tool/export/firefox/stacks.h"
 #include "tool/export/warnings.h"
+#include "tool/util/progress.h"
+
+struct firefox_profile {
+    struct recording *recording;
+    const struct scope *scope;
+    int64_t start_ns; /* the part of the recording that the viewer shows */
+    int64_t end_ns;
+
+    struct strings strings;
+    struct categories categories;
+    struct ids ids;
+    struct sample_order order;
+    struct samples samples;
+    struct spool *fiber_samples; /* struct sample_event, as they arrived */
+    struct markers markers;
+    struct contexts contexts;
+    struct allocations allocations;
+    struct spool *counters; /* a stream for each site */
+};
+
+/* The profile's `meta`: versions, units, and what the viewer's Profile Info panel shows. */
+
+/* Viewers upgrade older versions and refuse newer ones, so these should trail theirs. */
+enum {
+    GECKO_VERSION = 36,
+    PROCESSED_VERSION = 70
+};
+
+static void put_times(struct json *json, const struct firefox_profile *profile)
+{
+    put_ms(json, "interval", profile->samples.period_ns);
+    put_ms(json, "startTime", profile->recording->start_unix_ns);
+    put_ms(json, "profilingStartTime", profile->start_ns);
+    put_ms(json, "profilingEndTime", profile->end_ns);
+
+    json_put_object(json, "sampleUnits");
+    json_put_string(json, "time", "ms");
+    json_put_string(json, "eventDelay", "ms");
+    json_put_string(json, "threadCPUDelta", "ns");
+    json_end_object(json);
+}
+
+static void put_program(struct json *json, const struct firefox_profile *profile)
+{
+    const struct process *first = NULL;
+    const GPtrArray *processes = profile->recording->processes;
+    for (guint i = 0; i < processes->len && !first; i++) {
+        if (scope_has_process(profile->scope, processes->pdata[i]))
+            first = processes->pdata[i];
+    }
+    json_put_string(json, "product", first ? first->name : "");
+    json_put_string(json, "arguments", first ? first->command : "");
+    json_put_string(json, "importedFrom", "Tacho " TACHO_VERSION_TEXT);
+    json_put_string(json, "oscpu", "Linux");
+    json_put_int(json, "processType", 0);
+}
+
+static void put_warnings(struct json *json, const struct firefox_profile *profile)
+{
+    g_autoptr(GPtrArray) warnings = warnings_new(profile->recording, profile->scope);
+    if (warnings->len == 0)
+        return;
+
+    json_put_array(json, "extra");
+    json_begin_object(json);
+    json_put_string(json, "label", "Incomplete recording");
+    json_put_array(json, "entries");
+    for (guint i = 0; i < warnings->len; i++) {
+        g_autofree char *label = g_strdup_printf("Warning %u", i + 1);
+        json_begin_object(json);
+        json_put_string(json, "label", label);
+        json_put_string(json, "format", "string");
+        json_put_string(json, "value", warnings->pdata[i]);
+        json_end_object(json);
+    }
+    json_end_array(json);
+    json_end_object(json);
+    json_end_array(json);
+}
+
+/* Puts `meta` in the profile. */
+static void meta_put(struct json *json, const struct firefox_profile *profile)
+{
+    json_put_object(json, "meta");
+    json_put_int(json, "version", GECKO_VERSION);
+    json_put_int(json, "preprocessedProfileVersion", PROCESSED_VERSION);
+    json_put_int(json, "stackwalk", 1);
+    /* Otherwise the viewer would send the names of the user's libraries to Mozilla's server. */
+    json_put_bool(json, "symbolicated", true);
+    json_put_bool(json, "usesOnlyOneStackType", true);
+    json_put_bool(json, "sourceCodeIsNotOnSearchfox", true);
+    put_times(json, profile);
+    put_program(json, profile);
+    put_warnings(json, profile);
+    categories_put(json, &profile->categories);
+    schemas_put(json, &profile->markers.schemas);
+    json_end_object(json);
+}
+
+/* The profile's threads. The format has no table of processes: each thread describes its own. */
+
+static void put_end(struct json *json, const char *key, int64_t end_ns, bool has_ended)
+{
+    if (has_ended)
+        put_ms(json, key, end_ns);
+    else
+        json_put_null(json, key);
+}
+
+static void put_process(struct json *json, const struct process *process, const char *pid)
+{
+    json_put_string(json, "pid", pid);
+    json_put_string(json, "processName", process->name);
+    json_put_string(json, "processType", "default");
+    put_ms(json, "processStartupTime", process->start_ns);
+    put_end(json, "processShutdownTime", process->end_ns, process->fate != FATE_RUNNING);
+}
+
+static void put_thread(struct json *json, const struct thread *thread, const char *tid)
+{
+    const struct process *process = thread->process;
+    json_put_string(json, "tid", tid);
+    json_put_string(json, "name", thread->name);
+    json_put_bool(json, "isMainThread", thread->is_main);
+    put_ms(json, "registerTime", thread->start_ns);
+    put_end(json, "unregisterTime", thread->end_ns,
+            process->fate != FATE_RUNNING || thread->end_ns < process->end_ns);
+    json_put_bool(json, "showMarkersInTimeline", true);
+    json_put_array(json, "pausedRanges");
+    json_end_array(json);
+}
+
+/* Puts `threads` in the profile, with their samples and markers. */
+static void threads_put(struct json *json, const struct firefox_profile *profile)
+{
+    const GPtrArray *threads = profile->recording->threads;
+    struct progress progress = progress_begin("Writing threads", threads->len);
+
+    json_put_array(json, "threads");
+    for (guint i = 0; i < threads->len; i++) {
+        const struct thread *thread = threads->pdata[i];
+        if (!scope_has_thread(profile->scope, thread))
+            continue;
+        progress_update(&progress, i);
+        json_begin_object(json);
+        put_process(json, thread->process, profile->ids.pids->pdata[thread->process->index]);
+        put_thread(json, thread, profile->ids.tids->pdata[i]);
+        samples_put(json, &profile->samples, thread);
+        markers_put(json, &profile->markers, thread);
+        allocations_put(json, &profile->allocations, thread);
+        json_end_object(json);
+    }
+    json_end_array(json);
+    progress_end(&progress);
+}
+
+/* Gauges and counters, as tracks that show a level.
+ *
+ * The format holds changes, which the viewer adds up after dropping the first. It then shows each
+ * sum less the lowest. So a track starts with a row at 0, and one that goes below 0 says so. */
+
+enum {
+    SORT_WEIGHT = 50 /* what the viewer gives to counters that it does not know */
+};
+
+struct point {
+    int64_t time_ns;
+    double value;
+    uint32_t process;
+};
+
+struct track {
+    const struct site *site;
+    struct field field;
+    uint32_t process;
+    GArray *changes; /* struct point */
+    double lowest;
+};
+
+static struct spool *counters_new(const struct recording *recording, size_t memory_bytes)
+{
+    return spool_new(recording->sites->len, sizeof(struct point), memory_bytes);
+}
+
+static void counters_add(struct spool *counters, const struct counter_event *counter)
+{
+    struct point point = {counter->time_ns, counter->value, counter->thread->process->index};
+    if (isfinite(point.value))
+        spool_append(counters, counter->site->index, &point);
+}
+
+static int point_compare(const void *a, const void *b)
+{
+    const struct point *first = a;
+    const struct point *second = b;
+    if (first->process != second->process)
+        return first->process < second->process ? -1 : 1;
+    return (first->time_ns > second->time_ns) - (first->time_ns < second->time_ns);
+}
+
+static GArray *points_load(struct spool *counters, const struct site *site)
+{
+    GArray *points = g_array_new(FALSE, FALSE, sizeof(struct point));
+    spool_rewind(counters, site->index);
+    for (const struct point *point; (point = spool_next(counters));)
+        g_array_append_vals(points, point, 1);
+    g_array_sort(points, point_compare);
+    return points;
+}
+
+/* Takes one process's points from `*next` on. The sum is kept as the viewer will keep it, so that
+ * rounding errors do not add up. */
+static struct track track_take(const struct site *site, const GArray *points, guint *next)
+{
+    const struct point *all = (const struct point *)(void *)points->data;
+    struct track track = {
+        .site = site,
+        .field = site->type && site->type->field_count ? site->type->fields[0] : (struct field){0},
+        .process = all[*next].process,
+        .changes = g_array_new(FALSE, FALSE, sizeof(struct point)),
+    };
+    g_array_append_vals(track.changes, &(struct point){.time_ns = all[*next].time_ns}, 1);
+    for (double sum = 0; *next < points->len && all[*next].process == track.process; ++*next) {
+        struct point change = {.time_ns = all[*next].time_ns, .value = all[*next].value - sum};
+        if (!isfinite(change.value))
+            continue;
+        g_array_append_val(track.changes, change);
+        sum += change.value;
+        track.lowest = MIN(track.lowest, sum);
+    }
+    return track;
+}
+
+static const char *unit_name(tacho_format format)
+{
+    if (format == TACHO_FORMAT_BYTES)
+        return "bytes";
+    return format == TACHO_FORMAT_PERCENTAGE ? "percent" : "number";
+}
+
+/* The viewer's tracks have no units of time. */
+static const char *time_unit_suffix(tacho_format format)
+{
+    switch (format) {
+    case TACHO_FORMAT_SECONDS:
+        return " (s)";
+    case TACHO_FORMAT_DURATION:
+    case TACHO_FORMAT_TIME:
+    case TACHO_FORMAT_MILLISECONDS:
+        return " (ms)";
+    case TACHO_FORMAT_MICROSECONDS:
+        return " (μs)";
+    case TACHO_FORMAT_NANOSECONDS:
+        return " (ns)";
+    default:
+        return "";
+    }
+}
+
+static char *track_label_new(const struct track *track)
+{
+    const struct field *field = &track->field;
+    bool has_label = g_strcmp0(field->label, field->key) != 0;
+    GString *label = g_string_new(has_label ? field->label : track->site->name);
+    g_string_append(label, time_unit_suffix(field->format));
+    if (track->lowest < 0)
+        g_string_append_printf(label, " above %.15g", track->lowest);
+    return g_string_free(label, FALSE);
+}
+
+static void put_display(struct json *json, const struct track *track)
+{
+    g_autofree char *label = track_label_new(track);
+    json_put_object(json, "display");
+    json_put_string(json, "graphType", "line-accumulated");
+    json_put_string(json, "unit", track->field.format == TACHO_FORMAT_BYTES ? "bytes" : "");
+    json_put_string(json, "color", graph_color_name(track->field.color));
+    json_put_null(json, "markerSchemaLocation");
+    json_put_int(json, "sortWeight", SORT_WEIGHT);
+    json_put_string(json, "label", label);
+
+    json_put_array(json, "tooltipRows");
+    json_begin_object(json);
+    json_put_string(json, "type", "value");
+    json_put_string(json, "source", "accumulated");
+    json_put_string(json, "label", label);
+    json_put_object(json, "format");
+    json_put_string(json, "unit", unit_name(track->field.format));
+    json_end_object(json);
+    json_end_object(json);
+    json_end_array(json);
+    json_end_object(json);
+}
+
+static void write_change(struct json *json, const void *row)
+{
+    json_double(json, ((const struct point *)row)->value);
+}
+
+static const struct column change_columns[] = {
+    COLUMN("time", CELL_MS, point, time_ns),
+    COLUMN_CUSTOM("count", write_change),
+    {0},
+};
+
+static void write_track(struct json *json, const struct track *track, const char *pid,
+                        uint32_t thread_position)
+{
+    bool is_gauge = track->site->kind == SITE_GAUGE;
+    json_begin_object(json);
+    json_put_string(json, "name", track->site->name);
+    json_put_string(json, "category", track->site->category->name);
+    json_put_string(json, "description", is_gauge ? "A level" : "A sum since recording began");
+    json_put_string(json, "pid", pid);
+    json_put_uint(json, "mainThreadIndex", thread_position);
+    put_display(json, track);
+    json_put_object(json, "samples");
+    table_put_array(json, change_columns, track->changes);
+    json_end_object(json);
+    json_end_object(json);
+}
+
+/* For each process, where its main thread is among the profile's, or else its first. */
+static uint32_t *thread_positions_new(const struct firefox_profile *profile)
+{
+    const struct recording *recording = profile->recording;
+    uint32_t *positions = g_new0(uint32_t, recording->processes->len);
+    g_autofree bool *is_placed = g_new0(bool, recording->processes->len);
+    for (guint i = 0, position = 0; i < recording->threads->len; i++) {
+        const struct thread *thread = recording->threads->pdata[i];
+        if (!scope_has_thread(profile->scope, thread))
+            continue;
+        if (thread->is_main || !is_placed[thread->process->index])
+            positions[thread->process->index] = position;
+        is_placed[thread->process->index] = true;
+        position++;
+    }
+    return positions;
+}
+
+/* Puts `counters` in the profile. */
+static void counters_put(struct json *json, const struct firefox_profile *profile)
+{
+    const GPtrArray *sites = profile->recording->sites;
+    g_autofree uint32_t *positions = thread_positions_new(profile);
+    json_put_array(json, "counters");
+    for (guint i = 0; i < sites->len; i++) {
+        g_autoptr(GArray) points = points_load(profile->counters, sites->pdata[i]);
+        for (guint next = 0; next < points->len;) {
+            struct track track = track_take(sites->pdata[i], points, &next);
+            write_track(json, &track, profile->ids.pids->pdata[track.process],
+                        positions[track.process]);
+            g_array_unref(track.changes);
+        }
+    }
+    json_end_array(json);
+}
+
+/* Reading the recording, and writing the whole profile. */
 
 enum {
     SPOOL_MEMORY_BYTES = 32 << 20

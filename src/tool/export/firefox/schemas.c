@@ -1,8 +1,115 @@
-/* Chooses names and keys that are safe with the viewer, and writes the schemas. */
+/* Builds the marker schemas, which tell the viewer where and how to show each type of marker.
+ *
+ * Chooses names and keys that are safe with the viewer, and writes the schemas. */
 #include "tool/export/firefox/schemas.h"
 
-#include "tool/export/firefox/labels.h"
-#include "tool/export/firefox/values.h"
+#include <string.h>
+
+#include "common/format/trace_event.h"
+#include "tool/export/firefox/payloads.h"
+
+/* The texts in a schema: its three labels and its description.
+ *
+ * Translates a type's {KEY} to the viewer's {marker.data.KEY}. */
+
+#define MARKER_PREFIX "marker."
+#define DATA_PREFIX "marker.data."
+#define NAME_LABEL "{marker.name}"
+
+/* The viewer has no escape for a brace, but it has conditions, and every payload has a type. */
+#define LITERAL_BRACE "{marker.data.type ? '{' : ''}"
+
+static const char *key_find(const struct schema *schema, const char *name)
+{
+    for (uint32_t i = 0; i < schema->type->field_count; i++) {
+        if (strcmp(name, schema->type->fields[i].key) == 0)
+            return schema->keys->pdata[i];
+    }
+    return g_str_has_prefix(name, DATA_PREFIX) ? key_find(schema, name + strlen(DATA_PREFIX))
+                                               : NULL;
+}
+
+/* Takes the text after an opening brace, and returns how much of it was used. */
+static size_t placeholder_append(GString *label, const struct schema *schema, const char *text)
+{
+    size_t length = strcspn(text, "{}");
+    g_autofree char *name = g_strstrip(g_strndup(text, length));
+    const char *key = key_find(schema, name);
+    if (text[length] != '}' || (!key && !g_str_has_prefix(name, MARKER_PREFIX))) {
+        g_string_append(label, LITERAL_BRACE);
+        return 0;
+    }
+    g_string_append_printf(label, "{%s%s}", key ? DATA_PREFIX : "", key ? key : name);
+    return length + 1;
+}
+
+static void pattern_append(GString *label, const struct schema *schema, const char *pattern)
+{
+    while (*pattern) {
+        char next = *pattern++;
+        if (next == '{')
+            pattern += placeholder_append(label, schema, pattern);
+        else
+            g_string_append_c(label, next);
+    }
+}
+
+/* "rows: 3, sql: select 1" */
+static void summary_append(GString *label, const struct schema *schema)
+{
+    for (uint32_t i = 0; i < schema->field_count; i++) {
+        g_autoptr(GString) name = g_string_new(schema->type->fields[i].label);
+        g_string_replace(name, "{", LITERAL_BRACE, 0);
+        g_string_append_printf(label, "%s%s: {" DATA_PREFIX "%s}", i ? ", " : "", name->str,
+                               (const char *)schema->keys->pdata[i]);
+    }
+}
+
+/* Shows only on the markers that have the extra. */
+static void remark_append(GString *label, const struct schema *schema, enum extra extra,
+                          const char *remark)
+{
+    if (schema_has_extra(schema, extra))
+        g_string_append_printf(label, "{" DATA_PREFIX "%s ? ' (%s)' : ''}",
+                               schema_extra_key(schema, extra), remark);
+}
+
+/* Without a pattern, the label is a summary of the fields. */
+static void put_label(struct json *json, const char *key, const struct schema *schema,
+                      const char *pattern)
+{
+    g_autoptr(GString) label = g_string_new(NULL);
+    if (*pattern)
+        pattern_append(label, schema, pattern);
+    else if (schema->field_count > 0)
+        summary_append(label, schema);
+    else
+        g_string_append(label, NAME_LABEL);
+    remark_append(label, schema, EXTRA_UNENDED, "not ended");
+    remark_append(label, schema, EXTRA_UNSTARTED, "start not seen");
+    json_put_string(json, key, label->str);
+}
+
+/* The format no longer has static rows, so they follow the description. */
+static void put_description(struct json *json, const struct marker_type *type)
+{
+    g_autoptr(GString) text = g_string_new(type->description);
+    for (uint32_t i = 0; i < type->row_count; i++)
+        g_string_append_printf(text, "%s%s: %s", text->len ? " · " : "", type->rows[i].label,
+                               type->rows[i].text);
+    if (text->len > 0)
+        json_put_string(json, "description", text->str);
+}
+
+static void labels_put(struct json *json, const struct schema *schema)
+{
+    const struct marker_type *type = schema->type;
+    put_label(json, "chartLabel", schema, *type->chart_label ? type->chart_label : NAME_LABEL);
+    put_label(json, "tooltipLabel", schema,
+              *type->tooltip_label ? type->tooltip_label : NAME_LABEL);
+    put_label(json, "tableLabel", schema, type->table_label);
+    put_description(json, type);
+}
 
 /* The viewer has code of its own for these types, which fails on other fields than Firefox's. */
 static const char *const reserved_names[] = {
@@ -200,4 +307,59 @@ void schemas_put(struct json *json, const struct schemas *schemas)
         json_end_object(json);
     }
     json_end_array(json);
+}
+
+/* The fields are name1, val1, name2, val2 and so on. */
+
+enum {
+    FIREFOX_ARGUMENTS = 6
+};
+
+/* clang-format off */
+#define ARGUMENTS(X) X(2) X(3) X(4) X(5) X(6) X(7) X(8) X(9) X(10) X(11) X(12)
+#define FIELDS(n) {.key = "name" #n, .label = "Key " #n}, {.key = "val" #n, .label = "Value " #n},
+#define LABEL(n) "{marker.data.name" #n " ? ': ' : ''}{val" #n "}"
+#define NEXT_LABEL(n) "{marker.data.name" #n " ? ', ' : ''}{name" #n "}" LABEL(n)
+/* clang-format on */
+
+static const struct field fields[2 * TRACE_EVENT_MAX_ARGUMENTS] = {FIELDS(1) ARGUMENTS(FIELDS)};
+
+static const struct marker_type firefox_type = {
+    .name = TRACE_EVENT_TYPE_NAME,
+    .description = "",
+    .chart_label = "",
+    .tooltip_label = "",
+    .table_label = "{name1}" LABEL(1) ARGUMENTS(NEXT_LABEL),
+    .locations = TACHO_LOCATION_CHART | TACHO_LOCATION_TABLE,
+    .field_count = G_N_ELEMENTS(fields),
+    .fields = fields,
+};
+
+bool type_is_trace_event(const struct marker_type *type)
+{
+    if (type->field_count > TRACE_EVENT_MAX_ARGUMENTS ||
+        strcmp(type->name, TRACE_EVENT_TYPE_NAME) != 0)
+        return false;
+    for (uint32_t i = 0; i < type->field_count; i++) {
+        if (type->fields[i].type != TACHO_FIELD_ANY)
+            return false;
+    }
+    return true;
+}
+
+struct schema *trace_event_convert(struct schemas *schemas, const struct payload *payload,
+                                   struct value values[2 * TRACE_EVENT_MAX_ARGUMENTS])
+{
+    uint32_t count = payload->type->field_count;
+    for (size_t i = 0; i < count; i++) {
+        values[2 * i] = (struct value){TACHO_VALUE_TEXT, .text = payload->type->fields[i].label};
+        values[2 * i + 1] = payload->values[i];
+    }
+
+    guint schema_count = schemas->all->len;
+    struct schema *schema = schemas_find(schemas, &firefox_type);
+    if (schemas->all->len > schema_count)
+        schema->field_count = 2 * FIREFOX_ARGUMENTS;
+    schema->field_count = MAX(schema->field_count, 2 * count);
+    return schema;
 }

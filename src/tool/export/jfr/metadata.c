@@ -1,7 +1,7 @@
 /* Writes types as JFR's metadata: a tree of elements, whose every word is an index into a table of
  * strings that comes first. A tick is a nanosecond. */
+#include "tool/export/jfr/metadata.h"
 #include "tool/export/jfr/encode.h"
-#include "tool/export/jfr/types.h"
 
 #include <stdbool.h>
 
@@ -44,7 +44,7 @@ static const struct kind {
     [JFR_PACKAGE] = {JFR_CLASS_PACKAGE, .is_pooled = true},
 };
 
-/* pools.c writes their fields in this order. */
+/* writer.c writes their fields in this order. */
 static const struct jfr_type FIXED_TYPES[JFR_FIRST_EVENT_CLASS] = {
     [JFR_CLASS_BOOLEAN] = {.name = "boolean"},
     [JFR_CLASS_INT] = {.name = "int"},

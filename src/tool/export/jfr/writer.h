@@ -1,10 +1,10 @@
 /* Writes events into JFR chunks. Each chunk can be read alone, and only one is held in memory. */
 #pragma once
 
-#include "tool/analysis/scope.h"
-#include "tool/export/jfr/types.h"
-
 #include <stdio.h>
+
+#include "tool/analysis/scope.h"
+#include "tool/export/jfr/metadata.h"
 
 struct jfr_writer *jfr_writer_new(const struct recording *recording, const struct filter *filter,
                                   FILE *stream);

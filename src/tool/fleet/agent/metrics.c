@@ -2,7 +2,7 @@
 #include "tool/fleet/agent/metrics.h"
 
 #include "tool/analysis/loss_text.h"
-#include "tool/export/value_text.h"
+#include "tool/export/convert.h"
 #include "tool/util/each.h"
 
 #include <inttypes.h>

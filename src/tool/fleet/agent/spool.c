@@ -1,14 +1,43 @@
+/* Keeps batches on disk until ClickHouse has taken them. spool.h gives the order of writes that
+ * makes this safe against a kill. */
 #include "tool/fleet/agent/spool.h"
-
-#include "tool/fleet/agent/folder.h"
-#include "tool/fleet/agent/log.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
+
+#include "tool/fleet/agent/log.h"
+
+/* The files of a folder that have one ending. */
+
+static int compare_paths(const void *a, const void *b)
+{
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+GPtrArray *folder_list(const char *directory, const char *suffix)
+{
+    GPtrArray *paths = g_ptr_array_new_with_free_func(g_free);
+    g_autoptr(GDir) entries = g_dir_open(directory, 0, NULL);
+    for (const char *name; entries && (name = g_dir_read_name(entries));) {
+        if (g_str_has_suffix(name, suffix))
+            g_ptr_array_add(paths, g_build_filename(directory, name, NULL));
+    }
+    g_ptr_array_sort(paths, compare_paths);
+    return paths;
+}
+
+uint64_t file_size_bytes(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 ? (uint64_t)status.st_size : 0;
+}
+
+/* The spool. */
 
 #define BATCH_SUFFIX ".batch-v1"
 #define UNFINISHED ".new"

@@ -6,7 +6,18 @@
  */
 #pragma once
 
+#include <glib.h>
+#include <stdint.h>
+
 #include "tool/fleet/batch.h"
+
+/* The files of a folder that have one ending. */
+
+/* Their paths, in the order of their names. */
+GPtrArray *folder_list(const char *directory, const char *suffix);
+
+/* 0 if the file is gone. */
+uint64_t file_size_bytes(const char *path);
 
 /* Locks the directory. Sets *state to what was last saved, if it has this type, or else to NULL. */
 struct agent_spool *agent_spool_open(const char *directory, uint64_t max_bytes, const char *type,

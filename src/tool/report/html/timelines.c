@@ -5,7 +5,7 @@
 #include "tool/analysis/spans.h"
 #include "tool/analysis/wait_kind.h"
 #include "tool/analysis/why/places.h"
-#include "tool/export/value_text.h"
+#include "tool/export/convert.h"
 #include "tool/util/text.h"
 
 #include <inttypes.h>

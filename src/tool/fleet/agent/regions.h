@@ -1,10 +1,19 @@
-/* What the parts of the agent share. */
+/* The regions that the agent follows, and the state that draining them updates. */
 #pragma once
 
 #include "tool/capture/watch.h"
-#include "tool/fleet/agent/agent.h"
 #include "tool/fleet/agent/metrics.h"
 #include "tool/fleet/agent/spool.h"
+
+struct agent_options {
+    const char *listen;
+    const char *state_directory;
+    const GArray *labels; /* struct label */
+    uint64_t interval_ns;
+    uint64_t spool_bytes;
+    uint64_t incident_bytes;
+    const struct clickhouse_options *clickhouse; /* may be NULL */
+};
 
 /* One process image. */
 struct followed {
@@ -47,7 +56,7 @@ struct agent {
     GHashTable *gaps;       /* by the id of their labels: struct interval, of what was dropped */
 };
 
-/* The rest is for the holder of the lock. */
+/* Call these with agent->lock held. */
 
 /* Starts to follow new regions, and forgets those that are gone. `baselines` has what an earlier
  * agent saved of them, and may be NULL. */
@@ -64,9 +73,4 @@ void regions_read(struct agent *agent);
 
 void followed_free(void *pointer);
 
-void incidents_add_crash(struct agent *agent, const struct followed *followed);
 void incidents_search_snapshots(struct agent *agent);
-
-/* Takes the lock itself. */
-struct http_request;
-struct http_answer agent_answer(void *state, const char *path, const struct http_request *request);

@@ -1,4 +1,5 @@
-/* Runs a program as a child while standing in for it: signals go down, and stops come up. */
+/* Runs a program as a child and is transparent to job control: signals are forwarded to the
+ * child, and when it stops, so does the parent. */
 #pragma once
 
 #include "tool/util/error.h"

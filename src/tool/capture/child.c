@@ -1,6 +1,6 @@
-#include "tool/cli/run_child.h"
+#include "tool/capture/child.h"
 
-#include "tool/cli/run_program.h"
+#include "tool/capture/launch.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -14,7 +14,7 @@ enum track_kind {
     TRACK_COUNTER,
 };
 
-/* Viewers go by pid and tid, so these are unique: see tracks.c. */
+/* Viewers go by pid and tid, so these are unique: see trace.c. */
 struct track {
     uint32_t id; /* from 1 */
     enum track_kind kind;

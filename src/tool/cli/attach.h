@@ -1,11 +1,13 @@
-/* What the commands that attach to a process share in their arguments. */
+/* Shared by the commands that attach to a live process. */
 #pragma once
+
+#include <argp.h>
 
 #include "tool/capture/target.h"
 #include "tool/cli/option_values.h"
 #include "tool/recording/model.h"
 
-#include <argp.h>
+/* What the commands that attach to a process share in their arguments. */
 
 /* Takes the one PID argument into *typed. Returns ARGP_ERR_UNKNOWN for any key but its own. */
 error_t option_target(int key, const char *value, const struct argp_state *state,
@@ -20,3 +22,17 @@ void output_path_announce(const char *path, const struct target *target);
 
 /* If the process has ended, tells standard error how and returns true. */
 bool process_end_announce(const struct process *process);
+
+/* Sleeping between polls of a process, until the user interrupts. */
+
+/* From now on SIGINT, SIGTERM and SIGHUP only end a pause. Call it before starting threads. */
+void pacing_catch_signals(void);
+
+/* Returns false if one of those signals has come. */
+bool pacing_pause(uint64_t pause_ns);
+
+/* The longest pause in which a flood of records cannot overwrite unread blocks of the target's
+ * ring. */
+uint64_t pacing_poll_ns(const struct target *target);
+
+uint64_t pacing_now_ns(void);

@@ -1,0 +1,28 @@
+/* Prepares the launch of a program with Tacho preloaded. */
+#pragma once
+
+#include "common/settings/settings.h"
+#include "tool/util/error.h"
+
+/* Finds the program that a command names, and checks that Tacho can be loaded into it. */
+
+/* As shells use them. */
+enum {
+    EXIT_CANNOT_RUN = 126,
+    EXIT_NOT_FOUND = 127
+};
+
+/* Searches PATH as a shell does. Returns NULL if there is no such file; one that is found may still
+ * not be executable. Free it with g_free(). */
+char *program_find(const char *name, GError **error);
+
+/* Fails for a program that cannot be executed, or that would run without being recorded. */
+bool program_check(const char *path, GError **error);
+
+/* The environment that loads Tacho into a program and its descendants. */
+
+/* Applies the variable TACHO and then each text of --set, on top of the command's defaults. */
+bool settings_gather(struct settings *settings, const GPtrArray *texts, GError **error);
+
+/* The caller's environment with TACHO and the preload library added. Free it with g_strfreev(). */
+char **environment_build(const struct settings *settings, GError **error);

@@ -1,9 +1,0 @@
-/* Where functions start and end according to .eh_frame, which stripping leaves in place. */
-#pragma once
-
-#include "tool/symbols/ranges.h"
-
-#include <gelf.h>
-
-/* Sealed ranges without values. `elf` may be NULL. */
-GArray *function_bounds_read(Elf *elf);
