@@ -7,6 +7,7 @@
 #pragma once
 
 #include "common/format/buffer.h"
+#include "common/format/module.h"
 
 #define CHUNK_MAGIC "\x89TACHO\r\n"
 
@@ -75,3 +76,14 @@ void section_put(struct buffer *chunk, enum section_tag tag, const struct buffer
 
 bool chunk_header_is_intact(const struct chunk_header *header);
 uint32_t chunk_checksum(const void *data, size_t bytes);
+
+/* Receives chunks from a ring consumer. Both functions are called from consumer_poll() and
+ * consumer_flush(). */
+struct chunk_sink {
+    void *state;
+    /* Takes over the chunk's memory. If `failed` is set, memory ran out and it is not whole.
+     * A sink that stores the chunk as it is calls chunk_end() first. */
+    void (*chunk)(void *state, struct buffer chunk);
+    /* Told of each module as soon as the consumer sees it. May be NULL. */
+    void (*module)(void *state, const struct module_identity *module);
+};

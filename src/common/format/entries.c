@@ -43,3 +43,13 @@ bool module_identity_read(struct cursor content, struct module_identity *module)
     memcpy(module->build_id, entry.build_id, sizeof module->build_id);
     return !content.failed && entry.build_id_bytes <= MODULE_BUILD_ID_MAX_BYTES;
 }
+
+bool bucket_entry_get(struct cursor *histogram, struct bucket_entry *entry)
+{
+    if (!cursor_has_more(histogram))
+        return false;
+    entry->bucket = cursor_uint(histogram);
+    entry->calls = cursor_uint(histogram);
+    histogram->failed |= entry->bucket >= HISTOGRAM_BUCKETS;
+    return !histogram->failed;
+}

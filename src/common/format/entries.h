@@ -148,3 +148,12 @@ ENTRY_FUNCTIONS(span_entry, 0)
 
 /* Reads the content of a CATALOGUE_MODULE. */
 bool module_identity_read(struct cursor content, struct module_identity *module);
+
+struct bucket_entry {
+    uint64_t bucket; /* below HISTOGRAM_BUCKETS */
+    uint64_t calls;
+};
+
+/* Reads the next bucket of a total_entry's histogram. False at the end; a bad one fails the cursor.
+ */
+bool bucket_entry_get(struct cursor *histogram, struct bucket_entry *entry);

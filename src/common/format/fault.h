@@ -77,8 +77,3 @@ struct fault_entry {
 };
 
 ENTRY_FUNCTIONS(fault_entry, 4)
-
-struct region_view;
-
-/* Appends SECTION_FAULTS. */
-void state_dump_faults(const struct region_view *view, struct buffer *chunk);

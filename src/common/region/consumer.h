@@ -6,26 +6,10 @@
 #pragma once
 
 #include "common/format/buffer.h"
+#include "common/format/chunk.h"
 #include "common/format/module.h"
 #include "common/format/region.h"
-
-/* Both functions are called from consumer_poll() and consumer_flush(). */
-struct chunk_sink {
-    void *state;
-    /* Takes over the chunk's memory. If `failed` is set, memory ran out and it is not whole.
-     * A sink that stores the chunk as it is calls chunk_end() first. */
-    void (*chunk)(void *state, struct buffer chunk);
-    /* Told of each module as soon as the consumer sees it. May be NULL. */
-    void (*module)(void *state, const struct module_identity *module);
-};
-
-/* Decides which of the events that were overwritten unread count as loss. The others are history
- * that ended. */
-enum follow_mode {
-    FOLLOW_FROM_START, /* all of them */
-    FOLLOW_FROM_NOW,   /* those that follow a block that it has read */
-    FOLLOW_ONCE,       /* none */
-};
+#include "common/region/drain.h"
 
 /* What the caller knows about the end of a process. The region's own word on exit and exec is used
  * for the rest, so zeroes mean "dead, and that is all I know". */
@@ -59,3 +43,7 @@ void consumer_flush(struct consumer *consumer, const struct process_death *death
 
 /* Adds a sentence for the reader of a report to the next chunk. */
 void consumer_add_notice(struct consumer *consumer, const char *sentence);
+
+/* Drops each block's records up to the first that is stamped `from_ticks` or later. `chunk` comes
+ * from a consumer, before chunk_end(). Returns whether any record is left. */
+bool chunk_trim(struct buffer *chunk, uint64_t from_ticks);

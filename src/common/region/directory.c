@@ -1,10 +1,16 @@
 #include "common/region/directory.h"
 
+#include "common/region/liveness.h"
+
+#include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
+#include <time.h>
 #include <unistd.h>
 
 static bool refuse(int number)
@@ -79,4 +85,179 @@ bool directory_prepare(char *path, size_t capacity)
     if ((size_t)snprintf(path, capacity, "%s", directory.path) >= capacity)
         return refuse(ENAMETOOLONG);
     return is_chosen && directory_make(&directory);
+}
+
+enum {
+    NAME_BYTES = 16 + sizeof REGION_SUFFIX,
+    CROWD_REGIONS = 64,
+    UNBORN_GRACE_S = 60,
+    VANISHING_NS = 100000000,
+    SECOND_NS = 1000000000,
+};
+
+/* In the order in which they are given room. */
+enum shelf_kind {
+    SHELF_FAULTS,
+    SHELF_KILLS,
+    SHELF_LATE_EXITS,
+    SHELF_EARLY_EXITS,
+    /* With them are forked children that vanished at once, as one does when its exec or _exit()
+     * could not be marked. */
+    SHELF_INSTANT_EXITS,
+    SHELF_COUNT
+};
+
+struct leftover {
+    uint64_t died_unix_ns;
+    uint64_t size_bytes;
+    char name[NAME_BYTES];
+};
+
+struct shelf {
+    size_t capacity;
+    size_t count;
+    struct leftover items[KEPT_CRASHES + 1]; /* newest first */
+};
+
+struct sweep {
+    int directory;
+    struct shelf shelves[SHELF_COUNT];
+};
+
+static void shelf_add(struct shelf *shelf, const struct leftover *leftover, int directory)
+{
+    size_t at = shelf->count++;
+    for (; at > 0 && shelf->items[at - 1].died_unix_ns < leftover->died_unix_ns; at--)
+        shelf->items[at] = shelf->items[at - 1];
+    shelf->items[at] = *leftover;
+    if (shelf->count > shelf->capacity)
+        unlinkat(directory, shelf->items[--shelf->count].name, 0);
+}
+
+/* Returns the shelf for a dead region, or NULL if there is no reason to keep it. */
+static struct shelf *shelf_choose(struct sweep *sweep, int file, uint64_t *died_unix_ns)
+{
+    uint32_t ending;
+    int32_t exit_status;
+    uint32_t crash_signal;
+    uint64_t parent_id;
+    uint64_t started_ns;
+    uint64_t checked_ns[2];
+    if (!REGION_FIELD_READ(file, ending, &ending) ||
+        !REGION_FIELD_READ(file, exit_status, &exit_status) ||
+        !REGION_FIELD_READ(file, crash_signal, &crash_signal) ||
+        !REGION_FIELD_READ(file, identity.parent_region_id, &parent_id) ||
+        !REGION_FIELD_READ(file, identity.started.unix_ns, &started_ns) ||
+        !REGION_FIELD_READ(file, status[0].now.unix_ns, &checked_ns[0]) ||
+        !REGION_FIELD_READ(file, status[1].now.unix_ns, &checked_ns[1]))
+        return NULL;
+    *died_unix_ns = checked_ns[checked_ns[1] > checked_ns[0]];
+    uint64_t life_s = (*died_unix_ns - started_ns) / SECOND_NS;
+    bool has_vanished = parent_id != 0 && *died_unix_ns - started_ns < VANISHING_NS;
+    if (crash_signal != 0)
+        return &sweep->shelves[SHELF_FAULTS];
+    if (ending == ENDING_EXEC || (ending == ENDING_EXIT && exit_status == 0))
+        return NULL;
+    if (ending == ENDING_NONE && !has_vanished)
+        return &sweep->shelves[SHELF_KILLS];
+    if (life_s == 0)
+        return &sweep->shelves[SHELF_INSTANT_EXITS];
+    return &sweep->shelves[life_s < 60 ? SHELF_EARLY_EXITS : SHELF_LATE_EXITS];
+}
+
+static void file_judge(struct sweep *sweep, int file, const char *name)
+{
+    struct stat status;
+    uint64_t magic = 0;
+    uint32_t version = 0;
+    if (fstat(file, &status) != 0 || !S_ISREG(status.st_mode) || status.st_uid != geteuid())
+        return;
+    if (!REGION_FIELD_READ(file, magic, &magic) || magic == 0) {
+        /* Its process may still be setting it up. */
+        if (time(NULL) - status.st_mtime > UNBORN_GRACE_S && !region_is_alive(file))
+            unlinkat(sweep->directory, name, 0);
+        return;
+    }
+    if (magic != REGION_MAGIC || !REGION_FIELD_READ(file, format_version, &version) ||
+        version != FORMAT_VERSION || region_is_alive(file))
+        return;
+    struct leftover leftover = {.size_bytes = (uint64_t)status.st_blocks * S_BLKSIZE};
+    memcpy(leftover.name, name, NAME_BYTES);
+    struct shelf *shelf = shelf_choose(sweep, file, &leftover.died_unix_ns);
+    if (shelf != NULL)
+        shelf_add(shelf, &leftover, sweep->directory);
+    else
+        unlinkat(sweep->directory, name, 0);
+}
+
+static void region_judge(struct sweep *sweep, const char *name)
+{
+    int file = openat(sweep->directory, name, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+    if (file < 0)
+        return;
+    file_judge(sweep, file, name);
+    close(file);
+}
+
+/* Returns the count of regions. `visit` may be NULL. */
+static size_t regions_visit(struct sweep *sweep, void (*visit)(struct sweep *, const char *))
+{
+    _Alignas(struct dirent64) char entries[1024];
+    size_t count = 0;
+    lseek(sweep->directory, 0, SEEK_SET);
+    for (ssize_t size; (size = getdents64(sweep->directory, entries, sizeof entries)) > 0;) {
+        for (ssize_t at = 0; at < size; at += ((struct dirent64 *)(entries + at))->d_reclen) {
+            const char *name = entries + at + offsetof(struct dirent64, d_name);
+            if (strspn(name, "0123456789abcdef") != 16 || strcmp(name + 16, REGION_SUFFIX) != 0)
+                continue;
+            count++;
+            if (visit != NULL)
+                visit(sweep, name);
+        }
+    }
+    return count;
+}
+
+/* Removes what does not fit in `room_bytes`, the first `spared` aside. Returns the room left. */
+static uint64_t shelf_fit(const struct shelf *shelf, size_t spared, uint64_t room_bytes,
+                          int directory)
+{
+    for (size_t i = 0; i < shelf->count; i++) {
+        const struct leftover *item = &shelf->items[i];
+        if (item->size_bytes <= room_bytes)
+            room_bytes -= item->size_bytes;
+        else if (i < spared)
+            room_bytes = 0;
+        else
+            unlinkat(directory, item->name, 0);
+    }
+    return room_bytes;
+}
+
+static void shelves_fit(const struct sweep *sweep, uint64_t room_bytes)
+{
+    size_t count = 0;
+    for (int kind = 0; kind < SHELF_COUNT; kind++) {
+        const struct shelf *shelf = &sweep->shelves[kind];
+        bool spares_newest = kind <= SHELF_KILLS || count == 0;
+        room_bytes = shelf_fit(shelf, spares_newest, room_bytes, sweep->directory);
+        count += shelf->count;
+    }
+}
+
+void retention_sweep(const char *directory, uint64_t random)
+{
+    struct sweep sweep = {.directory = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
+    if (sweep.directory < 0)
+        return;
+    for (int kind = 0; kind < SHELF_COUNT; kind++)
+        sweep.shelves[kind].capacity = kind <= SHELF_KILLS ? KEPT_CRASHES : KEPT_FAILED_EXITS;
+    size_t count = regions_visit(&sweep, NULL);
+    struct statfs space;
+    if (count > 0 && random % count < CROWD_REGIONS && fstatfs(sweep.directory, &space) == 0) {
+        regions_visit(&sweep, region_judge);
+        /* A tmpfs without a limit has no blocks. */
+        shelves_fit(&sweep, space.f_blocks * space.f_bsize / KEPT_SHARE_DIVISOR ?: UINT64_MAX);
+    }
+    close(sweep.directory);
 }

@@ -1,8 +1,26 @@
 /* Copies blocks out of a region's rings and slots, by the protocol of common/format/block.h. */
 #pragma once
 
-#include "common/region/streams.h"
+#include "common/format/buffer.h"
 #include "common/region/view.h"
+
+/* Decides which of the events that were overwritten unread count as loss. The others are history
+ * that ended. */
+enum follow_mode {
+    FOLLOW_FROM_START, /* all of them */
+    FOLLOW_FROM_NOW,   /* those that follow a block that it has read */
+    FOLLOW_ONCE,       /* none */
+};
+
+struct streams {
+    enum follow_mode mode;
+    struct buffer states; /* struct stream, by slot and channel */
+    uint64_t lost_events;
+    uint64_t overwritten_events;
+    uint64_t history_ticks[CHANNEL_COUNT]; /* no overwritten event is later than this */
+};
+
+void streams_free(struct streams *streams);
 
 /* More tickets than this are unfinished at once only if as many threads are stopped in mid-copy.
  * The oldest is then given up, and its events count as missed. */

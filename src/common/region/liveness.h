@@ -16,3 +16,9 @@ bool region_is_alive(int file);
 /* The time from `status`, the region's newest, to the service thread's last round. */
 uint64_t region_alive_after_ns(const struct region_header *region,
                                const struct process_status *status);
+
+/* The process ran since this machine last booted, so its clocks are the caller's. */
+bool identity_is_of_this_boot(const struct process_identity *identity);
+
+/* It is also in the caller's PID namespace. */
+bool identity_is_local(const struct process_identity *identity);

@@ -1,11 +1,19 @@
+/* Copies the catalogue, threads, fibers, open waits, heap profile, faults and totals, in that
+ * order.
+ *
+ * The process may be writing meanwhile, and the region may be corrupt. So every offset is checked
+ * by view_at(), every list walk is bounded, and data under a seqlock is discarded if its sequence
+ * changed during the copy.
+ */
 #include "common/region/state_dump.h"
 
 #include "common/format/chunk.h"
+#include "common/format/encode.h"
+#include "common/format/entries.h"
 #include "common/format/fault.h"
-#include "common/region/fiber_dump.h"
-#include "common/region/heap_dump.h"
-#include "common/region/totals_dump.h"
-#include "common/region/wait_dump.h"
+#include "common/format/fiber.h"
+#include "common/format/heap.h"
+#include "common/region/view.h"
 
 /* Keeps a chunk within its limit whatever the region claims. */
 enum {
@@ -78,8 +86,10 @@ void state_dump_catalogue(const struct region_view *view, struct catalogue_copy 
     }
 }
 
-uint32_t state_dump_zone_stack(const struct region_view *view, uint32_t offset,
-                               struct open_zone_entry zones[THREAD_ZONE_DEPTH])
+/* Copies the struct zone_stack at this offset, all but the thread's id. Returns the count of
+ * entries that stayed the same while they were read. */
+static uint32_t state_dump_zone_stack(const struct region_view *view, uint32_t offset,
+                                      struct open_zone_entry zones[THREAD_ZONE_DEPTH])
 {
     const struct zone_stack *stack = view_at(view, &view->pool, offset, sizeof *stack);
     if (!stack || atomic_load_explicit(&stack->is_hidden, memory_order_relaxed))
@@ -145,6 +155,333 @@ static bool try_copy_thread(const struct region_view *view, const struct slot *s
         open_zone_entry_put(open_zones, &zones[i]);
     }
     return true;
+}
+
+static void copy_fiber(const struct region_view *view, const struct fiber_state *state,
+                       const struct fiber_body *body, struct buffer *threads,
+                       struct buffer *open_zones)
+{
+    /* Pairs with the release that publishes the fiber. */
+    uint64_t id = atomic_load_explicit(&state->id, memory_order_acquire);
+    if (id == 0)
+        return;
+    char name[THREAD_NAME_BYTES];
+    memcpy(name, body->name, sizeof name);
+    struct thread_entry fiber = {
+        .id = id,
+        .is_fiber = true,
+        .parent_id = body->parent_id,
+        .start_ticks = body->start_ticks,
+        .run_word = atomic_load_explicit(&state->run_word, memory_order_relaxed),
+        .since_ticks = atomic_load_explicit(&state->since_ticks, memory_order_relaxed),
+        .carrier_id = atomic_load_explicit(&state->carrier_id, memory_order_relaxed),
+        .name = cursor_make(name, strnlen(name, sizeof name)),
+    };
+    /* Pairs with the release in fiber_deepen(). */
+    uint32_t stack = atomic_load_explicit(&body->deep_stack, memory_order_acquire);
+    if (stack == 0)
+        stack = (uint32_t)(body->stack - (const uint8_t *)view->header);
+    struct open_zone_entry zones[THREAD_ZONE_DEPTH];
+    uint32_t depth = state_dump_zone_stack(view, stack, zones);
+    if (!view_is_unchanged(&state->id, id))
+        return;
+
+    if (threads)
+        thread_entry_put(threads, &fiber);
+    for (uint32_t i = 0; i < depth; i++) {
+        zones[i].thread_id = id;
+        open_zone_entry_put(open_zones, &zones[i]);
+    }
+}
+
+void state_dump_fibers(const struct region_view *view, struct buffer *threads,
+                       struct buffer *open_zones)
+{
+    /* Pairs with the release that adds a page. */
+    uint32_t offset = atomic_load_explicit(&view->header->newest_fiber_page, memory_order_acquire);
+    /* The count ends a list that has been damaged into a loop. */
+    for (size_t left = view->pool.size_bytes / sizeof(struct fiber_page); left > 0; left--) {
+        const struct fiber_page *page = view_at(view, &view->pool, offset, sizeof *page);
+        if (!page)
+            break;
+        for (size_t i = 0; i < FIBERS_PER_PAGE; i++)
+            copy_fiber(view, &page->states[i], &page->bodies[i], threads, open_zones);
+        offset = view_read_once(&page->older_page);
+    }
+}
+
+static bool cause_copy(const struct slot *slot, struct wait_cause *cause)
+{
+    const struct wait_note *note = &slot->note;
+    bool has_note = atomic_load_explicit(&slot->has_note, memory_order_relaxed);
+    for (int attempt = 0; has_note && attempt < VIEW_ATTEMPTS; attempt++) {
+        /* Pairs with the release that makes the version even. */
+        uint64_t version = atomic_load_explicit(&note->version, memory_order_acquire);
+        *cause = note->cause;
+        if (version % 2 == 0 && view_is_unchanged(&note->version, version))
+            return true;
+    }
+    return false;
+}
+
+static void add_cause(struct open_wait_entry *entry, const struct wait_cause *cause)
+{
+    entry->blocked_ticks = cause->blocked_ticks;
+    entry->held_from_ticks = cause->held_from_ticks;
+    entry->held_to_ticks = cause->held_to_ticks;
+    entry->threshold_ticks = cause->threshold_ticks;
+    entry->global = cause->global;
+    entry->kind = cause->blocker.kind;
+    entry->flags = cause->blocker.flags;
+    entry->address = cause->blocker.address;
+    entry->descriptor = cause->blocker.descriptor < 0 ? 0 : (uint64_t)cause->blocker.descriptor + 1;
+    entry->holder = cause->blocker.holder;
+    entry->name = cursor_make(cause->name, strnlen(cause->name, sizeof cause->name));
+}
+
+static void put_wait(const struct slot *slot, struct buffer *section)
+{
+    const struct open_wait *wait = &slot->wait;
+    /* Pairs with the release that makes the sequence odd. */
+    uint64_t sequence = atomic_load_explicit(&wait->sequence, memory_order_acquire);
+    if (sequence % 2 == 0)
+        return;
+    struct wait_place place = wait->place;
+    struct open_wait_entry entry = {
+        .thread_id = place.thread_id,
+        .fiber_id = place.fiber_id,
+        .context = place.context,
+        .state = place.state,
+        .start_ticks = atomic_load_explicit(&wait->start_ticks, memory_order_relaxed),
+        .seen_ticks = atomic_load_explicit(&wait->seen_ticks, memory_order_relaxed),
+        .call = cursor_make(place.call, strnlen(place.call, sizeof place.call)),
+    };
+    struct wait_cause cause;
+    if (cause_copy(slot, &cause) && cause.wait_sequence == sequence)
+        add_cause(&entry, &cause);
+    if (!view_is_unchanged(&wait->sequence, sequence) || place.frame_count > WAIT_MAX_FRAMES)
+        return;
+
+    uint8_t stack[2 * UINT_MAX_BYTES + WAIT_MAX_FRAMES * FRAME_MAX_BYTES];
+    const uint8_t *end = encode_stack(stack, place.frames, 0, place.frame_count, place.end);
+    entry.stack = cursor_make(stack, (size_t)(end - stack));
+    open_wait_entry_put(section, &entry);
+}
+
+/* Appends SECTION_OPEN_WAITS. */
+static void state_dump_waits(const struct region_view *view, struct buffer *chunk)
+{
+    size_t position = chunk_section_begin(chunk);
+    struct slot_walk walk = slot_walk_begin(view);
+    for (const struct slot *slot; (slot = slot_walk_next(&walk));)
+        put_wait(slot, chunk);
+    chunk_section_end(chunk, position, SECTION_OPEN_WAITS);
+}
+
+/* Keeps a chunk within its limit whatever the region claims. */
+enum {
+    HEAP_SECTION_MAX_BYTES = 32 << 20
+};
+
+static struct heap_amount counters_read(const struct heap_counters *counters)
+{
+    return (struct heap_amount){atomic_load(&counters->bytes), atomic_load(&counters->block_parts),
+                                atomic_load(&counters->variance)};
+}
+
+/* Returns the offset of the next, or 0. */
+static uint32_t put_heap_stack(const struct region_view *view, uint32_t offset,
+                               struct buffer *section)
+{
+    const struct heap_stack *stack = view_at(view, &view->pool, offset, sizeof *stack);
+    if (!stack)
+        return 0;
+    size_t name_bytes = view_read_once(&stack->name_bytes);
+    size_t stack_bytes = view_read_once(&stack->stack_bytes);
+    if (!view_at(view, &view->pool, offset,
+                 offsetof(struct heap_stack, content) + name_bytes + stack_bytes))
+        return 0;
+
+    struct heap_entry entry = {
+        .allocator = cursor_make(stack->content, name_bytes),
+        .stack = cursor_make(stack->content + name_bytes, stack_bytes),
+    };
+    /* In this order, so that no more is freed than allocated. */
+    entry.freed = counters_read(&stack->freed);
+    entry.allocated = counters_read(&stack->allocated);
+    if (entry.allocated.bytes != 0)
+        heap_entry_put(section, &entry);
+    return view_read_once(&stack->older);
+}
+
+void state_dump_heap(const struct region_view *view, struct buffer *chunk)
+{
+    size_t position = chunk_section_begin(chunk);
+    size_t steps_left = view->pool.size_bytes / sizeof(struct heap_stack);
+    /* Pairs with the exchange in stack_add() of lib/probes/heap.c. */
+    uint32_t offset = atomic_load(&view->header->newest_heap_stack);
+    while (offset != 0 && steps_left-- > 0 && chunk->size - position < HEAP_SECTION_MAX_BYTES)
+        offset = put_heap_stack(view, offset, chunk);
+    chunk_section_end(chunk, position, SECTION_HEAP);
+}
+
+static struct cursor text_of(const char *text, size_t capacity)
+{
+    return cursor_make(text, strnlen(text, capacity));
+}
+
+static void fault_put(const struct fault *shared, struct buffer *section)
+{
+    uint64_t sequence = atomic_load(&shared->sequence);
+    /* Pairs with the store that ends FAULT_WRITING. */
+    uint32_t state = atomic_load(&shared->state);
+    if (state <= FAULT_WRITING)
+        return;
+    struct fault fault;
+    memcpy(&fault, shared, sizeof fault);
+    if (!view_is_unchanged(&shared->sequence, sequence) ||
+        fault.register_count > FAULT_REGISTER_COUNT ||
+        fault.frame_count > FAULT_INNER_FRAMES + FAULT_OUTER_FRAMES)
+        return;
+
+    uint8_t registers[FAULT_REGISTER_COUNT * UINT_MAX_BYTES];
+    uint8_t *registers_end = registers;
+    for (uint32_t i = 0; i < fault.register_count; i++)
+        registers_end = encode_uint(registers_end, fault.registers[i]);
+    uint8_t stack[2 * UINT_MAX_BYTES + (FAULT_INNER_FRAMES + FAULT_OUTER_FRAMES) * FRAME_MAX_BYTES];
+    uint8_t *stack_end = encode_stack(stack, fault.frames, 0, fault.frame_count,
+                                      fault.stack_end % (1 << STACK_END_BITS));
+    struct fault_entry entry = {
+        .state = state,
+        .facts = fault.facts,
+        .registers = cursor_make(registers, (size_t)(registers_end - registers)),
+        .stack = cursor_make(stack, (size_t)(stack_end - stack)),
+        .message = text_of(fault.message, sizeof fault.message),
+        .exception = text_of(fault.exception, sizeof fault.exception),
+    };
+    fault_entry_put(section, &entry);
+}
+
+/* Appends SECTION_FAULTS. */
+static void state_dump_faults(const struct region_view *view, struct buffer *chunk)
+{
+    size_t position = chunk_section_begin(chunk);
+    uint32_t offset = atomic_load(&view->header->newest_fault);
+    for (int i = 0; i < FAULT_CAPACITY; i++) {
+        const struct fault *fault = view_at(view, &view->pool, offset, sizeof *fault);
+        if (!fault)
+            break;
+        fault_put(fault, chunk);
+        offset = view_read_once(&fault->older);
+    }
+    chunk_section_end(chunk, position, SECTION_FAULTS);
+}
+
+struct sum {
+    struct total_entry entry;
+    bool has_histogram;
+    bool is_spoiled;
+};
+
+/* NULL if the link is empty or leads outside the pool. */
+static const void *follow(const struct region_view *view, const _Atomic uint32_t *link,
+                          size_t bytes)
+{
+    /* Pairs with the release that publishes a page, a histogram or a row. */
+    uint32_t offset = atomic_load_explicit(link, memory_order_acquire);
+    return offset ? view_at(view, &view->pool, offset, bytes) : NULL;
+}
+
+static const struct total *page_of(const struct region_view *view,
+                                   const struct totals_directory *directory, size_t site)
+{
+    return follow(view, &directory->pages[site / TOTALS_PER_PAGE],
+                  TOTALS_PER_PAGE * sizeof(struct total));
+}
+
+/* `sums` is an array of struct sum by site. */
+static void add_totals(const struct region_view *view, const struct totals_directory *directory,
+                       struct buffer *sums)
+{
+    for (size_t first = 0; first < SITE_ID_LIMIT; first += TOTALS_PER_PAGE) {
+        const struct total *page = page_of(view, directory, first);
+        if (!page || !buffer_pad_to(sums, (first + TOTALS_PER_PAGE) * sizeof(struct sum)))
+            continue;
+        for (size_t i = 0; i < TOTALS_PER_PAGE; i++) {
+            struct sum *sum = (struct sum *)sums->data + first + i;
+            uint64_t max_ticks = load(&page[i].max_ticks);
+            sum->entry.site = first + i;
+            sum->entry.calls += load(&page[i].calls);
+            sum->entry.ticks += load(&page[i].ticks);
+            if (max_ticks > sum->entry.max_ticks)
+                sum->entry.max_ticks = max_ticks;
+            sum->has_histogram |= atomic_load_explicit(&page[i].histogram, memory_order_relaxed);
+            sum->is_spoiled |= atomic_load_explicit(&page[i].is_spoiled, memory_order_relaxed);
+        }
+    }
+}
+
+static void add_histogram(const struct region_view *view, const struct totals_directory *directory,
+                          size_t site, uint64_t *buckets)
+{
+    const struct total *page = page_of(view, directory, site);
+    const struct histogram_rows *histogram =
+        page ? follow(view, &page[site % TOTALS_PER_PAGE].histogram, sizeof *histogram) : NULL;
+    for (size_t i = 0; histogram && i < HISTOGRAM_ROWS; i++) {
+        const struct histogram_row *row = follow(view, &histogram->rows[i], sizeof *row);
+        for (size_t step = 0; row && step < HISTOGRAM_STEPS; step++)
+            buckets[i * HISTOGRAM_STEPS + step] += load(&row->calls[step]);
+    }
+}
+
+static void put_histogram(const struct region_view *view, size_t site, struct buffer *encoded)
+{
+    struct buffer sums = {0};
+    if (!buffer_pad_to(&sums, HISTOGRAM_BUCKETS * sizeof(uint64_t))) {
+        encoded->failed = true;
+        return;
+    }
+    uint64_t *buckets = (uint64_t *)sums.data;
+    add_histogram(view, &view->header->totals, site, buckets);
+    struct slot_walk walk = slot_walk_begin(view);
+    for (const struct slot *slot; (slot = slot_walk_next(&walk));)
+        add_histogram(view, &slot->totals, site, buckets);
+
+    for (size_t i = 0; i < HISTOGRAM_BUCKETS; i++) {
+        if (buckets[i] > 0) {
+            buffer_put_uint(encoded, i);
+            buffer_put_uint(encoded, buckets[i]);
+        }
+    }
+    buffer_free(&sums);
+}
+
+static void put_sum(const struct region_view *view, struct sum *sum, struct buffer *section)
+{
+    struct buffer histogram = {0};
+    if (sum->has_histogram && !sum->is_spoiled)
+        put_histogram(view, sum->entry.site, &histogram);
+    sum->entry.histogram = cursor_make(histogram.data, histogram.size);
+    total_entry_put(section, &sum->entry);
+    section->failed |= histogram.failed;
+    buffer_free(&histogram);
+}
+
+void state_dump_totals(const struct region_view *view, struct buffer *section)
+{
+    struct buffer sums = {0};
+    add_totals(view, &view->header->totals, &sums);
+    struct slot_walk walk = slot_walk_begin(view);
+    for (const struct slot *slot; (slot = slot_walk_next(&walk));)
+        add_totals(view, &slot->totals, &sums);
+
+    for (size_t i = 0; i < sums.size / sizeof(struct sum); i++) {
+        struct sum *sum = (struct sum *)sums.data + i;
+        if (sum->entry.calls > 0)
+            put_sum(view, sum, section);
+    }
+    section->failed |= sums.failed;
+    buffer_free(&sums);
 }
 
 static void add_loss(uint64_t *sums, const _Atomic uint64_t *counts)

@@ -1,8 +1,9 @@
 /* Copies all of a region but its blocks into the sections of a chunk. */
 #pragma once
 
+#include "common/format/buffer.h"
+#include "common/format/chunk.h"
 #include "common/format/entries.h"
-#include "common/region/consumer.h"
 #include "common/region/view.h"
 
 /* The catalogue only grows, so it is copied once, as it does. */
@@ -23,7 +24,12 @@ void state_dump_open_zones(const struct region_view *view, struct buffer *open_z
 void state_dump_slots(const struct region_view *view, struct buffer *chunk,
                       uint64_t loss[LOSS_CAUSE_CAPACITY]);
 
-/* Copies the struct zone_stack at this offset, all but the thread's id. Returns the count of
- * entries that stayed the same while they were read. */
-uint32_t state_dump_zone_stack(const struct region_view *view, uint32_t offset,
-                               struct open_zone_entry zones[THREAD_ZONE_DEPTH]);
+/* Appends a thread entry for each to `threads`, which may be NULL, and entries for its zones. */
+void state_dump_fibers(const struct region_view *view, struct buffer *threads,
+                       struct buffer *open_zones);
+
+/* Appends SECTION_HEAP. */
+void state_dump_heap(const struct region_view *view, struct buffer *chunk);
+
+/* Appends a total_entry for each site that has calls, in the order of their ids. */
+void state_dump_totals(const struct region_view *view, struct buffer *section);

@@ -5,14 +5,15 @@
  */
 #pragma once
 
+#include "common/settings/quantity.h"
+#include "common/settings/syntax.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
 enum {
     SETTINGS_MAX_RULES = 64,
-    SETTINGS_NAME_BYTES = 128,
-    SETTINGS_ERROR_BYTES = 768,
     SETTINGS_MAX_RATE_HZ = 10000,
 };
 
@@ -91,3 +92,24 @@ size_t settings_format(const struct settings *settings, char *text, size_t capac
  * and that over `*`. `type` and `category` may be empty. Safe in a signal handler. */
 struct rule_values settings_for_site(const struct settings *settings, const char *name,
                                      const char *type, const char *category);
+
+struct value_type {
+    size_t size_bytes;
+    /* Returns NULL, or a clause that says what is wrong and what to write instead. */
+    const char *(*parse)(const char *text, void *value);
+    /* NULL for a value that is text. */
+    void (*format)(const void *value, char text[QUANTITY_TEXT_BYTES]);
+};
+
+struct settings_key {
+    const char *name;
+    const struct value_type *type;
+    size_t offset;       /* in struct rule_values if it has a rule_field, else in struct settings */
+    uint32_t rule_field; /* for a key that is written NAME.key; 0 for the others */
+};
+
+/* Ends with a key that has no name. */
+extern const struct settings_key SETTINGS_KEYS[];
+
+/* A bool: on, off, and their usual synonyms. */
+extern const struct value_type SETTINGS_SWITCH;

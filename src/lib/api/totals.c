@@ -2,7 +2,7 @@
  * and sites named at run time. The tables allocate, so they are not for signal handlers. */
 #include "common/format/totals.h"
 #include "common/format/percentile.h"
-#include "common/region/totals_dump.h"
+#include "common/region/state_dump.h"
 #include "lib/core/catalogue.h"
 #include "lib/core/registry.h"
 #include "lib/core/sites.h"

@@ -3,7 +3,7 @@
  * The profiler's lock orders all of these, and comes before the registry's. It lives in memory that
  * fork wipes, so nothing needs to be locked around a fork.
  */
-#include "common/settings/settings_source.h"
+#include "common/settings/syntax.h"
 #include "lib/core/catalogue.h"
 #include "lib/core/fiber.h"
 #include "lib/core/lock.h"

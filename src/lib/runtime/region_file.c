@@ -2,7 +2,6 @@
 
 #include "common/region/directory.h"
 #include "common/region/handover.h"
-#include "common/region/retention.h"
 #include "lib/core/area.h"
 #include "lib/core/catalogue.h"
 #include "lib/core/lock.h"

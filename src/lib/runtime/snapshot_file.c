@@ -3,7 +3,6 @@
 #include "common/format/chunk.h"
 #include "common/region/consumer.h"
 #include "common/region/directory.h"
-#include "common/region/trim.h"
 #include "lib/core/catalogue.h"
 #include "lib/core/recorder.h"
 #include "lib/runtime/identity.h"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "tool/analysis/scope.h"
-#include "tool/recording/read/blocked.h"
+#include "tool/recording/read/recording.h"
 
 struct hang {
     struct blocked_thread wait;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/format/timed_calls.h"
-#include "tool/recording/read/blocked.h"
+#include "tool/recording/read/recording.h"
 
 /* Returns false for any other marker. If true, it has the fields that common/format/timed_calls.h
  * names.

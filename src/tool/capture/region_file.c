@@ -1,7 +1,6 @@
 #include "tool/capture/region_file.h"
 
 #include "common/region/liveness.h"
-#include "common/region/locality.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "tool/capture/intake.h"
+#include "tool/util/error.h"
 
 #include <dirent.h>
 

@@ -1,13 +1,24 @@
+/* Finds the region that the user named, starts a ring consumer on it, and sends its process
+ * requests through the mailbox of common/format/region.h.
+ */
 #include "tool/capture/target.h"
 
-#include "common/region/locality.h"
-#include "tool/capture/held_regions.h"
+#include "common/format/clock.h"
+#include "common/format/entries.h"
+#include "common/region/liveness.h"
+#include "common/region/view.h"
 #include "tool/capture/region_list.h"
+#include "tool/recording/chunks/digest.h"
+#include "tool/recording/chunks/sections.h"
+#include "tool/recording/read/timeline.h"
+#include "tool/util/text.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 
 enum {
@@ -134,4 +145,210 @@ void target_close(struct target *target)
     region_file_close(&target->file);
     g_free(target->path);
     g_free(target->name);
+}
+
+static struct consumer *consumer_of(const struct target *target, struct chunk_sink sink,
+                                    GError **error)
+{
+    struct consumer *consumer =
+        consumer_create(target->file.header, target->file.size_bytes, FOLLOW_FROM_NOW, sink);
+    if (!consumer)
+        fail(error, "cannot read the region of %s: %s", target->name,
+             errno == EINVAL ? "the process wrote over it" : g_strerror(errno));
+    return consumer;
+}
+
+static void raise_to_last_record(void *state, struct buffer chunk)
+{
+    uint64_t *last_ticks = state;
+    struct sections sections = {0};
+    struct buffer digest = {0};
+    struct cursor body = cursor_make(chunk.data, chunk.size);
+    cursor_take(&body, sizeof(struct chunk_header));
+    if (sections_parse(&sections, body))
+        digest_blocks(sections_blocks(&sections), &digest, NULL);
+    struct cursor entries = cursor_make(digest.data, digest.size);
+    struct span_entry span;
+    if (span_entry_get(&entries, &span))
+        *last_ticks = MAX(*last_ticks, span.last_ticks);
+    buffer_free(&digest);
+    sections_free(&sections);
+    buffer_free(&chunk);
+}
+
+/* A dead process may have gone on recording long after its last check. */
+static uint64_t last_sign_of_life(const struct target *target, uint64_t checked_ticks)
+{
+    uint64_t ticks = checked_ticks;
+    struct chunk_sink sink = {.state = &ticks, .chunk = raise_to_last_record};
+    struct consumer *consumer = consumer_of(target, sink, NULL);
+    if (consumer)
+        consumer_flush(consumer, NULL);
+    consumer_destroy(consumer);
+    return ticks;
+}
+
+static uint64_t window_start_ticks(const struct target *target, uint64_t last_ns)
+{
+    const struct region_header *region = target->file.header;
+    struct process_status status;
+    view_copy_newest(&region->status_count, region->status, &status, sizeof status);
+    struct timeline timeline = {0};
+    timeline_add(&timeline, region->identity.started);
+    timeline_add(&timeline, status.now);
+    if (identity_is_of_this_boot(&region->identity))
+        timeline_add(&timeline, clock_read(region->identity.clock_kind));
+    timeline_settle(&timeline, region->identity.clock_kind, 0);
+
+    uint64_t end_ticks = region_file_is_alive(&target->file)
+                             ? timeline.last.ticks
+                             : last_sign_of_life(target, status.now.ticks);
+    __uint128_t ticks = ((__uint128_t)last_ns << TICK_FRACTION_BITS) / MAX(timeline.tick_length, 1);
+    return ticks < end_ticks ? end_ticks - (uint64_t)ticks : 0;
+}
+
+struct consumer *target_follow(const struct target *target, uint64_t last_ns,
+                               struct chunk_sink sink, GError **error)
+{
+    struct consumer *consumer = consumer_of(target, sink, error);
+    if (consumer && last_ns != ALL_HISTORY)
+        consumer_skip_before(consumer, window_start_ticks(target, last_ns));
+    return consumer;
+}
+
+bool target_flush(const struct target *target, struct consumer *consumer)
+{
+    bool is_alive = region_file_is_alive(&target->file);
+    consumer_flush(consumer, is_alive ? NULL : &(struct process_death){0});
+    return is_alive;
+}
+
+enum {
+    POLL_NS = 20000000
+};
+
+struct exchange {
+    const struct target *target;
+    int fd;
+    struct mailbox *mailbox;
+    uint64_t timeout_ns;
+    uint64_t deadline_ns;
+};
+
+static bool may_wait(const struct exchange *exchange)
+{
+    return clock_ns(CLOCK_MONOTONIC) < exchange->deadline_ns &&
+           region_file_is_alive(&exchange->target->file);
+}
+
+static bool withdraw(struct mailbox *mailbox)
+{
+    uint32_t asked = MAILBOX_ASKED;
+    return atomic_compare_exchange_strong(&mailbox->state, &asked, MAILBOX_EMPTY);
+}
+
+/* A client that was killed can have left a request behind. */
+static bool turn_take(const struct exchange *exchange)
+{
+    struct flock lock = {.l_type = F_WRLCK, .l_len = 1};
+    while (fcntl(exchange->fd, F_OFD_SETLK, &lock) != 0 ||
+           (!withdraw(exchange->mailbox) && exchange->mailbox->state == MAILBOX_TAKEN)) {
+        if (!may_wait(exchange))
+            return false;
+        g_usleep(1000);
+    }
+    return true;
+}
+
+static bool answer_await(const struct exchange *exchange)
+{
+    for (uint32_t state; (state = atomic_load(&exchange->mailbox->state)) != MAILBOX_ANSWERED;) {
+        if (!may_wait(exchange))
+            return false;
+        mailbox_wait(&exchange->mailbox->state, state, POLL_NS);
+    }
+    return true;
+}
+
+static bool refuse_silence(const struct exchange *exchange, const char *outcome, GError **error)
+{
+    const struct target *target = exchange->target;
+    switch (region_file_state(&target->file)) {
+    case REGION_RUNNING:
+        return fail(error, "%s did not answer within %s, and %s; try again, or raise --timeout",
+                    target->name, text_duration((int64_t)exchange->timeout_ns).text, outcome);
+    case REGION_STOPPED:
+        return fail(error, "%s is stopped, and %s; let it continue first", target->name, outcome);
+    default:
+        return fail(error, "%s ended before it answered", target->name);
+    }
+}
+
+static bool exchange_run(const struct exchange *exchange, const char *settings, GError **error)
+{
+    struct mailbox *mailbox = exchange->mailbox;
+    if (!turn_take(exchange))
+        return refuse_silence(exchange, "nothing was changed", error);
+    g_strlcpy(mailbox->request, settings, sizeof mailbox->request);
+    atomic_store(&mailbox->state, MAILBOX_ASKED);
+    mailbox_ring(mailbox);
+
+    if (answer_await(exchange))
+        return true;
+    if (withdraw(mailbox))
+        return refuse_silence(exchange, "nothing was changed", error);
+    return atomic_load(&mailbox->state) == MAILBOX_ANSWERED ||
+           refuse_silence(exchange, "may still make the change", error);
+}
+
+static char *answer_take(const struct exchange *exchange, GError **error)
+{
+    g_autofree char *answer = g_strndup(exchange->mailbox->answer, MAILBOX_ANSWER_BYTES);
+    if (exchange->mailbox->was_applied)
+        return g_steal_pointer(&answer);
+    fail(error, "%s changed nothing: %s", exchange->target->name, answer);
+    return NULL;
+}
+
+static bool can_answer(const struct exchange *exchange, GError **error)
+{
+    const struct target *target = exchange->target;
+    if (!atomic_load(&target->file.header->mailbox.is_served))
+        return fail(error,
+                    "%s runs no thread of Tacho's that could change its settings: it has called "
+                    "tacho_stop(), or has service=off or totals=only",
+                    target->name);
+    return region_file_state(&target->file) != REGION_STOPPED ||
+           refuse_silence(exchange, "nothing was changed", error);
+}
+
+char *request_send(const struct target *target, const char *settings, uint64_t timeout_ns,
+                   GError **error)
+{
+    struct exchange exchange = {
+        .target = target,
+        .timeout_ns = timeout_ns,
+        .deadline_ns = clock_ns(CLOCK_MONOTONIC) + timeout_ns,
+    };
+    if (!can_answer(&exchange, error))
+        return NULL;
+
+    /* The very file that was checked, whatever its path names by now. */
+    g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", target->file.fd);
+    exchange.fd = open(path, O_RDWR | O_CLOEXEC);
+    struct region_header *region =
+        exchange.fd < 0
+            ? MAP_FAILED
+            : mmap(NULL, REGION_HEADER_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, exchange.fd, 0);
+    char *answer = NULL;
+    if (region == MAP_FAILED) {
+        fail(error, "cannot write to %s: %s", target->path, g_strerror(errno));
+    } else {
+        exchange.mailbox = &region->mailbox;
+        answer = exchange_run(&exchange, settings, error) ? answer_take(&exchange, error) : NULL;
+        munmap(region, REGION_HEADER_BYTES);
+    }
+    if (exchange.fd >= 0)
+        close(exchange.fd);
+    return answer;
 }

@@ -32,3 +32,8 @@ bool target_is_at(const struct target *target, const char *path);
 
 /* Only for a target that was opened. */
 void target_close(struct target *target);
+
+/* Has a live process apply `settings`, and waits until it has. Returns what the process says had
+ * no effect, which is usually "", or NULL if it refused or did not answer in time. */
+char *request_send(const struct target *target, const char *settings, uint64_t timeout_ns,
+                   GError **error);

@@ -1,7 +1,7 @@
 /* tacho ps: lists the user's recorded processes, live and dead. */
 #include "tool/capture/region_list.h"
 #include "tool/cli/command.h"
-#include "tool/recording/read/crash_text.h"
+#include "tool/recording/read/crashes.h"
 #include "tool/util/json.h"
 #include "tool/util/page.h"
 #include "tool/util/text.h"

@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "common/format/blocker.h"
 #include "common/format/catalogue.h"
 #include "common/format/frame.h"
 #include "common/format/heap.h"
@@ -16,6 +17,7 @@
 #include "common/format/trigger.h"
 #include "common/format/usage.h"
 
+#include <glib.h>
 #include <stdbool.h>
 #include <tacho/marker_types.h>
 #include <tacho/values.h>
@@ -245,7 +247,7 @@ struct loss {
     const struct loss_step *steps;
 };
 
-/* Why a process wrote a snapshot. tool/recording/read/budgets.h has the budget of any site. */
+/* Why a process wrote a snapshot. tool/recording/read/recording.h has the budget of any site. */
 struct trigger {
     const struct process *process;
     enum trigger_kind kind;
@@ -342,4 +344,85 @@ struct sample_event {
     bool is_open;     /* a wait that had not ended */
     uint64_t others;  /* samples that were added into this one, as a fleet's are */
     const struct thread *carrier;
+};
+
+struct crash_register {
+    const char *name;
+    uint64_t value;
+};
+
+/* A signal that ended a process, or whose handler never returned. */
+struct crash {
+    const struct crash *next; /* of another thread that faulted meanwhile, or of a handler */
+    const struct process *process;
+    const struct thread *thread; /* NULL if it had no slot */
+    uint32_t tid;
+    int64_t time_ns;
+    int signal;
+    const char *signal_name; /* "SIGSEGV" */
+    const char *code;        /* "SEGV_MAPERR" */
+    const char *cause;       /* "a write to 0x0, where nothing is mapped" */
+    const char *message;     /* of a failed assertion or an exception; may be NULL, like the next */
+    const char *exception;   /* the type of the C++ exception that was not caught */
+    bool has_address;
+    uint64_t address;
+    bool has_sender;
+    uint32_t sender_pid; /* 0 for one outside the process's namespace */
+    uint32_t sender_uid;
+    bool is_stack_overflow;
+    bool was_handled; /* the program's own handler ran, and did not recover */
+
+    const struct stack *stack; /* at the fault; never NULL */
+    /* Of a very deep stack, `gap_frames` calls are left out below `gap_caller`. */
+    uint64_t gap_frames;
+    const struct stack *gap_caller; /* may be NULL */
+    bool gap_is_recursion;          /* they repeat the calls just inside the gap */
+
+    uint32_t register_count; /* 0 in a scrubbed recording */
+    const struct crash_register *registers;
+    const struct site *site; /* of the marker that stands for it among the events */
+};
+
+/* The thread did not return from its call from blocked_ns to seen_ns. */
+struct blocked_thread {
+    const struct thread *thread; /* never a fiber */
+    const struct thread *fiber;  /* that it had mounted; may be NULL */
+    const struct stack *stack;
+    const char *call;   /* the system call; may be NULL */
+    int64_t start_ns;   /* as nearly as polls can tell */
+    int64_t blocked_ns; /* when it was first seen in the call */
+    int64_t seen_ns;
+
+    struct blocker blocker;
+    const char *object;          /* a path, a peer, a global's name or an address; may be NULL */
+    const char *symbol;          /* the same if it is a global's name, else NULL */
+    bool is_over_threshold;      /* had it returned, the preload library would have recorded it */
+    const struct thread *holder; /* a process's main thread stands for it; NULL if not recorded */
+    bool is_holder_confirmed;    /* it held the lock at some moment between the next two */
+    int64_t held_from_ns;
+    int64_t held_to_ns;
+};
+
+/* Arrays are of pointers to the objects above, by index. Consumers only read
+ * them. */
+struct recording {
+    uint64_t start_unix_ns;
+    int64_t duration_ns;
+    uint64_t
+        summed_processes; /* 0 unless it was assembled from sums: tool/recording/read/assembly.h */
+    GPtrArray *processes;
+    GPtrArray *threads;
+    GPtrArray *categories;
+    GPtrArray *sites;
+    GPtrArray *modules;
+    GPtrArray *totals;   /* struct site_total; none with 0 calls */
+    GPtrArray *losses;   /* struct loss; none with 0 records */
+    GPtrArray *triggers; /* one for each snapshot in the file */
+    GPtrArray *notices;  /* distinct sentences: what could not be recorded, damage to the file */
+
+    /* These grow as events are read. */
+    GPtrArray *marker_types;
+    GPtrArray *functions;
+    GPtrArray *frames;
+    GPtrArray *stacks;
 };

@@ -1,7 +1,7 @@
 #include "tool/analysis/why/choice.h"
 
 #include "common/format/percentile.h"
-#include "tool/recording/read/budgets.h"
+#include "tool/recording/read/recording.h"
 
 #include <inttypes.h>
 

@@ -7,7 +7,7 @@
 
 #include "common/format/clock.h"
 #include "tool/analysis/why/words.h"
-#include "tool/capture/held_regions.h"
+#include "tool/capture/region_list.h"
 #include "tool/fleet/agent/log.h"
 #include "tool/fleet/agent/regions.h"
 #include "tool/fleet/agent/spool.h"

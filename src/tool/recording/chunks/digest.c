@@ -166,3 +166,43 @@ void digest_blocks(struct cursor blocks, struct buffer *digest, GHashTable *fram
     g_hash_table_destroy(digesting->name_versions);
     g_free(digesting);
 }
+
+bool heap_total_get(struct cursor *section, struct heap_entry *entry, struct recorded_stack *stack)
+{
+    if (!heap_entry_get(section, entry))
+        return false;
+    stack->depth = 0;
+    if (cursor_has_more(&entry->stack))
+        recorded_stack_read(stack, &entry->stack);
+    return !entry->stack.failed || cursor_fail(section);
+}
+
+bool open_wait_get(struct cursor *section, struct open_wait_entry *wait,
+                   struct recorded_stack *stack)
+{
+    if (!open_wait_entry_get(section, wait))
+        return false;
+    stack->depth = 0;
+    recorded_stack_read(stack, &wait->stack);
+    return !wait->stack.failed || cursor_fail(section);
+}
+
+void waits_collect_frames(struct cursor section, GHashTable *frames)
+{
+    g_autofree struct recorded_stack *stack = g_new(struct recorded_stack, 1);
+    for (struct open_wait_entry wait; open_wait_get(&section, &wait, stack);) {
+        for (uint32_t i = 0; i < stack->depth; i++)
+            g_hash_table_add(frames, GSIZE_TO_POINTER(stack->frames[i]));
+        if (wait.global != 0)
+            g_hash_table_add(frames, GSIZE_TO_POINTER(wait.global));
+    }
+}
+
+void heap_totals_collect_frames(struct cursor section, GHashTable *frames)
+{
+    g_autofree struct recorded_stack *stack = g_new(struct recorded_stack, 1);
+    for (struct heap_entry entry; heap_total_get(&section, &entry, stack);) {
+        for (uint32_t i = 0; i < stack->depth; i++)
+            g_hash_table_add(frames, GSIZE_TO_POINTER(stack->frames[i]));
+    }
+}

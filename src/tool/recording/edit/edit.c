@@ -1,13 +1,12 @@
 /* Rebuilds each chunk of a recording as a raw one, and packs it again. */
+#include "tool/recording/edit/edit.h"
+
 #include "tool/recording/chunks/digest.h"
 #include "tool/recording/chunks/record_filter.h"
 #include "tool/recording/chunks/symbol_section.h"
-#include "tool/recording/edit/editing.h"
 #include "tool/recording/read/crashes.h"
-#include "tool/recording/read/heap_totals.h"
-#include "tool/recording/read/named_stacks.h"
 #include "tool/recording/read/overlap.h"
-#include "tool/recording/read/wait_events.h"
+#include "tool/recording/read/stacks.h"
 #include "tool/recording/write/pack.h"
 #include "tool/util/progress.h"
 

@@ -6,6 +6,8 @@
  */
 #pragma once
 
+#include "common/format/decode.h"
+#include "tool/recording/read/image.h"
 #include "tool/recording/read/recording.h"
 
 #include <stdio.h>
@@ -34,3 +36,85 @@ struct edit {
 /* `resolver` names the frames of chunks that have no symbols. The caller checks `stream`. */
 bool edit_write(struct recording *recording, const struct edit *edit,
                 const struct resolver *resolver, FILE *stream, GError **error);
+
+/* One pass of an edit: edit.c drives it, edit_records.c takes the records and edit_names.c the
+ * catalogue and other text. */
+
+struct editing {
+    struct recording *recording;
+    const struct edit *edit;
+    const struct process_image *image; /* of the current chunk */
+
+    GHashTable *outer_times;  /* of the ends, outside the window, of markers that reach into it */
+    struct buffer fields;     /* of the current record, if they were changed */
+    GHashTable *kept_objects; /* the marker types and creating stacks that something kept uses */
+    GHashTable *hidden_names; /* of hidden threads and dropped sites */
+};
+
+static inline bool editing_keeps_thread(const struct editing *editing, const struct thread *thread)
+{
+    const struct edit *edit = editing->edit;
+    return thread && (!edit->filter.threads || edit->filter.threads[thread->index]);
+}
+
+static inline bool editing_keeps_thread_id(const struct editing *editing, uint64_t id)
+{
+    return editing_keeps_thread(editing, image_thread(editing->image, id));
+}
+
+/* A wait belongs to the fiber that its thread had mounted, if there was one. */
+static inline bool editing_keeps_waiter(const struct editing *editing, uint64_t thread_id,
+                                        uint64_t fiber_id)
+{
+    if (editing->edit->hides_threads && !editing_keeps_thread_id(editing, thread_id))
+        return false;
+    return editing_keeps_thread_id(editing,
+                                   image_thread(editing->image, fiber_id) ? fiber_id : thread_id);
+}
+
+static inline bool editing_keeps_site(const struct editing *editing, const struct site *site)
+{
+    const struct edit *edit = editing->edit;
+    return site && !(edit->dropped_sites && edit->dropped_sites[site->index]);
+}
+
+static inline bool editing_overlaps_window(const struct editing *editing, int64_t start_ns,
+                                           int64_t end_ns)
+{
+    const struct filter *filter = &editing->edit->filter;
+    return end_ns >= filter->from_ns && start_ns <= filter->to_ns;
+}
+
+static inline bool editing_overlaps_ticks(const struct editing *editing, uint64_t start_ticks,
+                                          uint64_t end_ticks)
+{
+    const struct timeline *timeline = editing->image->timeline;
+    return editing_overlaps_window(editing, timeline_ns(timeline, start_ticks),
+                                   timeline_ns(timeline, end_ticks));
+}
+
+static inline bool editing_removes_format(const struct editing *editing, unsigned format)
+{
+    return (format == TACHO_FORMAT_URL && editing->edit->removals & REMOVE_URLS) ||
+           (format == TACHO_FORMAT_FILE_PATH && editing->edit->removals & REMOVE_PATHS);
+}
+
+/* Fills in `outer_times`. */
+bool edit_records_prepare(struct editing *editing, GError **error);
+
+/* For a struct record_filter whose state is the editing. */
+bool edit_records_keep(void *state, const struct record_walk *walk, uint32_t index,
+                       struct cursor *fields);
+
+/* Fills in `kept_objects` and `hidden_names`. */
+void edit_names_prepare(struct editing *editing);
+
+/* Each appends the new content of a section. */
+void edit_catalogue(const struct editing *editing, struct cursor catalogue, struct buffer *out);
+void edit_process(const struct editing *editing, struct cursor section, struct buffer *out);
+void edit_trigger(const struct editing *editing, struct cursor section, struct buffer *out);
+void edit_faults(const struct editing *editing, struct cursor section, struct buffer *out);
+void edit_notices(const struct editing *editing, struct buffer *out);
+
+/* Text with each absolute path in it reduced to its last part. Free it with g_free(). */
+char *edit_without_directories(const char *text);

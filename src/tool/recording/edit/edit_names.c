@@ -1,7 +1,7 @@
 /* Rebuilds the text that a chunk has outside its records: names, identity and notices. */
 #include "common/format/fault.h"
 #include "common/format/trigger.h"
-#include "tool/recording/edit/editing.h"
+#include "tool/recording/edit/edit.h"
 
 #define REMOVED "(removed)"
 

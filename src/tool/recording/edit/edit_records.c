@@ -1,6 +1,6 @@
 /* Decides which records an edit keeps, and empties the values that it removes. */
 #include "common/format/marker_record.h"
-#include "tool/recording/edit/editing.h"
+#include "tool/recording/edit/edit.h"
 #include "tool/recording/read/payload.h"
 
 static void note_outer_times(void *state, const struct marker_event *marker)

@@ -1,7 +1,8 @@
-#include "tool/recording/read/blocked.h"
-
-#include "tool/recording/read/image_threads.h"
-#include "tool/recording/read/wait_events.h"
+/* Lists the threads that were still blocked when the recording last saw their process. */
+#include "tool/recording/chunks/digest.h"
+#include "tool/recording/read/image.h"
+#include "tool/recording/read/reader.h"
+#include "tool/recording/read/recording.h"
 
 #include <inttypes.h>
 

@@ -1,10 +1,132 @@
-/* Streams a recording's events to a visitor, one chunk at a time. */
-#include "tool/recording/read/crashes.h"
-#include "tool/recording/read/heap_totals.h"
-#include "tool/recording/read/image_threads.h"
+/* Streams a recording's events to a visitor, one chunk at a time: fiber switches, off-CPU samples,
+ * heap totals, zones and CPU samples. Markers are in marker_events.c.
+ */
+#include "tool/recording/chunks/digest.h"
+#include "tool/recording/read/image.h"
 #include "tool/recording/read/reading.h"
-#include "tool/recording/read/wait_events.h"
 #include "tool/util/progress.h"
+
+static void give_stretch(const struct reading *reading, struct fiber_event event, int64_t end_ns)
+{
+    event.duration_ns = MAX(end_ns - event.start_ns, 0);
+    if (event.thread && event.thread->is_fiber && is_chosen(reading, event.thread) &&
+        is_in_window(reading, event.start_ns, end_ns))
+        reading->visitor.fiber(reading->visitor.state, &event);
+}
+
+static void fibers_read_switch(const struct reading *reading, const struct record *record)
+{
+    const struct process_image *image = reading->image;
+    int64_t now_ns = timeline_ns(image->timeline, record->ticks);
+    struct fiber_event ran = {
+        .thread = image_thread(image, record->turn.from_id),
+        .carrier = reading->carrier,
+        .start_ns = timeline_ns(image->timeline, record->ticks - record->turn.ran_ticks),
+    };
+    struct fiber_event waited = {
+        .thread = image_thread(image, owner_id(record->owner)),
+        .start_ns = timeline_ns(image->timeline, record->ticks - record->turn.parked_ticks),
+        .is_parked = true,
+    };
+    give_stretch(reading, ran, now_ns);
+    give_stretch(reading, waited, now_ns);
+}
+
+/* Gives each fiber's last stretch. */
+static void fibers_finish(const struct reading *reading)
+{
+    const GPtrArray *threads = reading->reader->pool.recording->threads;
+    for (guint i = 0; i < threads->len; i++) {
+        const struct thread *thread = threads->pdata[i];
+        if (thread->fiber_status == FIBER_UNKNOWN)
+            continue;
+        struct fiber_event last = {
+            .thread = thread,
+            .carrier = thread->fiber_status == FIBER_RUNNING ? thread->carrier : NULL,
+            .start_ns = thread->since_ns,
+            .is_parked = thread->fiber_status != FIBER_RUNNING,
+            .is_open = thread->fiber_status != FIBER_ENDED,
+        };
+        give_stretch(reading, last, thread->end_ns);
+    }
+}
+
+/* A wait can outlast all that the history says of its thread, and is then left out. */
+static void give_wait(struct reading *reading, const struct open_wait_entry *wait,
+                      const struct recorded_stack *stack, bool is_open)
+{
+    const struct process_image *image = reading->image;
+    const struct thread *carrier = image_thread(image, wait->thread_id);
+    const struct thread *thread = image_thread(image, wait->fiber_id) ?: carrier;
+    if (!carrier || !is_chosen(reading, thread))
+        return;
+    const struct filter *window = &reading->filter;
+    int64_t start_ns = timeline_ns(image->timeline, wait->start_ticks);
+    int64_t end_ns = timeline_ns(image->timeline, wait->seen_ticks);
+    start_ns = MAX(start_ns, MAX(thread->start_ns, window->from_ns));
+    end_ns = MIN(end_ns, MIN(thread->end_ns, window->to_ns));
+    if (end_ns <= start_ns)
+        return;
+
+    struct sample_event sample = {
+        .thread = thread,
+        .carrier = carrier,
+        .stack = stacks_intern(reading->reader->stacks, image, stack),
+        .time_ns = start_ns,
+        .weight_ns = (uint64_t)(end_ns - start_ns),
+        .state = wait->state == SAMPLE_RUNNABLE ? SAMPLE_RUNNABLE : SAMPLE_WAIT,
+        .end = stack->end,
+        .context = wait->context,
+        .call = wait->call.left > 0 ? pool_text(&reading->reader->pool, wait->call) : NULL,
+        .is_open = is_open,
+    };
+    reading->visitor.sample(reading->visitor.state, &sample);
+}
+
+/* Takes a RECORD_WAIT. */
+static void waits_read(struct reading *reading, const struct record *record)
+{
+    struct open_wait_entry wait = {
+        .thread_id = record->wait.thread_id,
+        .fiber_id = record->wait.fiber_id,
+        .context = record->wait.context,
+        .state = record->wait.state,
+        .start_ticks = record->ticks - record->wait.duration_ticks,
+        .seen_ticks = record->ticks,
+        .call = record->wait.call,
+    };
+    give_wait(reading, &wait, &reading->walk.stack, false);
+}
+
+/* Gives those that had not ended at the image's newest chunk. */
+static void waits_read_open(struct reading *reading, const struct process_image *image)
+{
+    reading->image = image;
+    struct recorded_stack *stack = &reading->walk.stack;
+    struct cursor section = cursor_make(image->open_waits.data, image->open_waits.size);
+    for (struct open_wait_entry wait; open_wait_get(&section, &wait, stack);)
+        give_wait(reading, &wait, stack, true);
+    reading->met_damage |= section.failed;
+}
+
+/* Gives the totals of an image's newest chunk. */
+static void heap_totals_read(struct reading *reading, const struct process_image *image)
+{
+    struct reader *reader = reading->reader;
+    struct recorded_stack *stack = &reading->walk.stack;
+    struct cursor section = cursor_make(image->heap.data, image->heap.size);
+    for (struct heap_entry entry; heap_total_get(&section, &entry, stack);) {
+        struct heap_total total = {
+            .process = &image->process,
+            .allocator = pool_text(&reader->pool, entry.allocator),
+            .stack = stack->depth > 0 ? stacks_intern(reader->stacks, image, stack) : NULL,
+            .allocated = entry.allocated,
+            .freed = entry.freed,
+        };
+        reading->visitor.heap(reading->visitor.state, &total);
+    }
+    reading->met_damage |= section.failed;
+}
 
 static void turn_to_thread(struct reading *reading, uint64_t id)
 {

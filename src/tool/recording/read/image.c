@@ -1,13 +1,59 @@
 #include "tool/recording/read/image.h"
 
+#include "common/format/fault.h"
 #include "common/format/percentile.h"
-#include "common/region/totals_dump.h"
+#include "common/region/state_dump.h"
 #include "tool/recording/chunks/digest.h"
-#include "tool/recording/read/crashes.h"
-#include "tool/recording/read/image_threads.h"
-#include "tool/recording/read/loss_history.h"
-#include "tool/recording/read/marker_types.h"
-#include "tool/recording/read/triggers.h"
+#include "tool/recording/read/pool.h"
+
+/* Each chunk of a snapshot repeats its trigger. */
+struct known_trigger {
+    struct trigger trigger;
+    struct trigger_entry entry; /* without its text */
+};
+
+/* Takes in a chunk's SECTION_TRIGGER. */
+static void triggers_add(struct process_image *image, struct pool *pool, struct cursor section)
+{
+    struct trigger_entry entry;
+    if (!trigger_entry_get(&section, &entry))
+        return;
+    bool is_new;
+    struct known_trigger *known =
+        POOL_INTERN(pool, struct known_trigger, &is_new, (uintptr_t)image, entry.kind, entry.ticks);
+    if (is_new)
+        g_ptr_array_add(image->triggers, known);
+    entry.to_ticks = MAX(entry.to_ticks, known->entry.to_ticks);
+    known->entry = entry;
+    known->trigger.reason = pool_text(pool, entry.reason);
+}
+
+/* For after the image's threads are published. */
+static void triggers_publish(struct process_image *image, struct pool *pool)
+{
+    for (guint i = 0; i < image->triggers->len; i++) {
+        struct known_trigger *known = image->triggers->pdata[i];
+        const struct trigger_entry *entry = &known->entry;
+        const struct site *site = by_id(image->sites, entry->site);
+        bool is_known = entry->kind == TRIGGER_BUDGET ? site != NULL : entry->kind < TRIGGER_BUDGET;
+        known->trigger = (struct trigger){
+            .process = &image->process,
+            .kind = is_known ? entry->kind : TRIGGER_UNKNOWN,
+            .time_ns = timeline_ns(image->timeline, entry->ticks),
+            .from_ns = timeline_ns(image->timeline, entry->from_ticks),
+            .to_ns = timeline_ns(image->timeline, entry->to_ticks),
+            .skipped = entry->skipped,
+            .thread = image_thread(image, entry->thread_id),
+            .reason = known->trigger.reason,
+            .signal = (int)(entry->signal & 0x7f),
+            .site = site,
+            .zone_start_ns = site ? timeline_ns(image->timeline, entry->zone_start_ticks) : 0,
+            .budget_ns = entry->budget_ns,
+            .was_running = entry->was_running,
+        };
+        g_ptr_array_add(pool->recording->triggers, &known->trigger);
+    }
+}
 
 struct process_image *image_new(struct timeline *timeline)
 {
@@ -53,7 +99,7 @@ static void add_notice(struct pool *pool, struct cursor text)
 
 static void add_names(struct process_image *image, struct pool *pool, struct cursor catalogue)
 {
-    marker_types_add(image, pool, catalogue);
+    marker_types_add(pool, image->fields, image->types, catalogue);
     for (struct name_entry name; name_entry_get(&catalogue, &name);) {
         if (name.kind == CATALOGUE_SITE && name.id < SITE_ID_LIMIT && !by_id(image->sites, name.id))
             set_by_id(image->sites, name.id, pool_site(pool, name.content, image->types));
@@ -169,11 +215,21 @@ static enum process_fate fate_of(const struct process_entry *entry)
     return entry->ending == ENDING_EXIT ? FATE_EXITED : FATE_KILLED;
 }
 
+/* When the image's last fault came, or 0. */
+static uint64_t last_fault_ticks(const struct process_image *image)
+{
+    uint64_t ticks = 0;
+    struct cursor section = cursor_make(image->faults.data, image->faults.size);
+    for (struct fault_entry entry; fault_entry_get(&section, &entry);)
+        ticks = MAX(ticks, entry.facts.ticks);
+    return ticks;
+}
+
 static int64_t end_of(const struct process_image *image)
 {
     const struct process_entry *entry = &image->entry;
     uint64_t ticks = MAX(MAX(entry->started.ticks, entry->checked.ticks), image->last_ticks);
-    int64_t end_ns = timeline_ns(image->timeline, MAX(ticks, crashes_last_ticks(image)));
+    int64_t end_ns = timeline_ns(image->timeline, MAX(ticks, last_fault_ticks(image)));
     if (entry->seen_monotonic_ns)
         end_ns = MAX(end_ns, timeline_monotonic_ns(image->timeline, entry->seen_monotonic_ns));
     return MAX(end_ns, image->process.start_ns);

@@ -12,18 +12,17 @@ struct process_image {
     struct process process;
     struct timeline *timeline;
     GPtrArray *sites;    /* by id, with gaps */
-    GPtrArray *fields;   /* likewise; see tool/recording/read/marker_types.h */
+    GPtrArray *fields;   /* likewise; see tool/recording/read/pool.h */
     GPtrArray *types;    /* likewise */
     GPtrArray *modules;  /* struct known_module, likewise */
-    GPtrArray *stacks;   /* likewise; see tool/recording/read/named_stacks.h */
-    GPtrArray *triggers; /* see tool/recording/read/triggers.h */
-    GHashTable
-        *threads; /* by the id that the program saw; see tool/recording/read/image_threads.h */
+    GPtrArray *stacks;   /* likewise; see tool/recording/read/stacks.h */
+    GPtrArray *triggers; /* see tool/recording/read/image.h */
+    GHashTable *threads; /* by the id that the program saw; see tool/recording/read/image.h */
     const struct thread *main_thread; /* may be NULL */
     uint64_t last_ticks;              /* of any record */
     uint64_t after_ticks;             /* the earliest of any chunk */
 
-    GHashTable *loss_histories;               /* see tool/recording/read/loss_history.h */
+    GHashTable *loss_histories;               /* see tool/recording/read/image.h */
     uint64_t owned_loss[LOSS_CAUSE_CAPACITY]; /* the sum over its threads */
 
     /* See tool/recording/read/overlap.h. */
@@ -53,3 +52,24 @@ void image_add_chunk(struct process_image *image, struct pool *pool,
 
 /* Adds the process, its threads, totals and loss to the recording. Its timeline must be settled. */
 void image_publish(struct process_image *image, struct pool *pool);
+
+/* Takes in a run of thread entries. */
+void image_threads_add(struct process_image *image, struct pool *pool, struct cursor entries);
+
+/* Call once a chunk's threads are all in. */
+void image_threads_note_unowned_loss(struct process_image *image);
+
+/* Sets each thread's LOSS_READER_BEHIND back to 0, and adds to one's. */
+void image_threads_forget_missed(struct process_image *image);
+void image_thread_add_missed(struct process_image *image, uint64_t id, uint64_t events);
+
+/* Adds the threads, and the loss of the whole image, to the recording. */
+void image_threads_publish(struct process_image *image, struct pool *pool);
+
+/* By the id that the program saw. NULL if there is none. */
+static inline const struct thread *image_thread(const struct process_image *image, uint64_t id)
+{
+    return g_hash_table_lookup(image->threads, GSIZE_TO_POINTER(id));
+}
+
+GHashTable *loss_histories_new(void);

@@ -2,7 +2,7 @@
 
 #include "common/format/trigger.h"
 #include "tool/recording/chunks/record_filter.h"
-#include "tool/recording/read/image_threads.h"
+#include "tool/recording/read/image.h"
 #include "tool/recording/read/range_set.h"
 
 enum {

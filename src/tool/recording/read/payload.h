@@ -2,7 +2,8 @@
 #pragma once
 
 #include "common/format/marker_record.h"
-#include "tool/recording/read/marker_types.h"
+#include "tool/recording/read/pool.h"
+#include "tool/recording/read/timeline.h"
 
 /* Holds one event's values and text until it is cleared. Zeroed, it is ready. */
 struct payload_space {

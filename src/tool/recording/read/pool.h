@@ -2,7 +2,8 @@
 #pragma once
 
 #include "common/format/cursor.h"
-#include "tool/recording/read/recording.h"
+#include "common/format/module.h"
+#include "tool/recording/model.h"
 
 struct pool {
     struct recording *recording; /* whose arrays it fills */
@@ -61,3 +62,23 @@ static inline void set_by_id(GPtrArray *array, uint64_t id, const void *object)
         g_ptr_array_set_size(array, (int)id + 1);
     array->pdata[id] = (void *)object;
 }
+
+enum {
+    PAYLOAD_MAX_VALUES = 2 * TACHO_MAX_FIELDS /* a start's and an end's */
+};
+
+/* Adds a SECTION_CATALOGUE's fields and types to an image's arrays, by id. Bad entries are left
+ * out. */
+void marker_types_add(struct pool *pool, GPtrArray *fields, GPtrArray *types,
+                      struct cursor catalogue);
+
+/* `first`, with those fields of `second` added whose keys it lacks. */
+const struct marker_type *marker_types_merge(struct pool *pool, const struct marker_type *first,
+                                             const struct marker_type *second);
+
+/* The field's place, or field_count. `key` is the pool's. */
+uint32_t marker_type_find(const struct marker_type *type, const char *key);
+
+/* The recording's type that equals `like`, whose texts are the pool's and whose arrays need not
+ * last. */
+const struct marker_type *marker_type_publish(struct pool *pool, const struct marker_type *like);

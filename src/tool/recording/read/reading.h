@@ -2,9 +2,18 @@
 #pragma once
 
 #include "tool/recording/read/overlap.h"
-#include "tool/recording/read/pairing.h"
 #include "tool/recording/read/payload.h"
+#include "tool/recording/read/pool.h"
 #include "tool/recording/read/reader.h"
+#include "tool/recording/read/recording.h"
+
+struct pairing;
+
+/* Records of the thread were lost here, so a later end may belong to a start that is missing. */
+void pairing_break(struct pairing *pairing, const struct thread *thread);
+
+/* Gives all that is left, and frees the pairing. */
+void pairing_finish(struct pairing *pairing);
 
 struct reading {
     struct reader *reader;
@@ -41,12 +50,10 @@ static inline const struct site *site_of(struct reading *reading, uint64_t id)
     return site;
 }
 
-void fibers_read_switch(const struct reading *reading, const struct record *record);
-
-/* Gives each fiber's last stretch. */
-void fibers_finish(const struct reading *reading);
-
 void markers_begin(struct reading *reading);
 
 /* Takes a RECORD_MARK, which may be of a gauge or counter. */
 void markers_read(struct reading *reading, const struct record *record);
+
+/* Gives each crash to the visitor, as a marker named "crash". */
+void crash_markers_read(struct reading *reading, const struct process_image *image);

@@ -1,10 +1,16 @@
 /* Opens a recording: one pass over its chunks for all but the events. */
+#include "tool/recording/read/recording.h"
+
+#include "common/settings/settings.h"
+#include "common/settings/syntax.h"
 #include "tool/recording/read/crashes.h"
-#include "tool/recording/read/named_stacks.h"
 #include "tool/recording/read/overlap.h"
 #include "tool/recording/read/reader.h"
+#include "tool/recording/read/stacks.h"
 #include "tool/util/progress.h"
 #include "tool/util/text.h"
+
+#include <glib.h>
 
 static struct process_image *image_of(struct reader *reader, const struct process_entry *entry)
 {
@@ -159,4 +165,22 @@ const struct stack *recording_label_state(struct recording *recording, const str
 void recording_add_notice(struct recording *recording, const char *text)
 {
     pool_notice(&reader_of(recording)->pool, "%s", text);
+}
+
+/* Item by item, so that a key from a later version hides nothing. */
+uint64_t site_budget_ns(const struct process *process, const struct site *site)
+{
+    g_autofree struct settings *settings = g_new(struct settings, 1);
+    settings_init(settings);
+    const char *text = settings_item_find(process->settings);
+    for (struct settings_item item; *text && !settings_item_read(&text, &item);
+         text = settings_item_find(text)) {
+        g_autofree char *source = g_strndup(item.source, item.source_length);
+        char error[SETTINGS_ERROR_BYTES];
+        if (g_str_equal(item.key, "budget"))
+            settings_parse(settings, source, error);
+    }
+    const char *category = site->category->index != 0 ? site->category->name : "";
+    return settings_for_site(settings, site->name, site->type ? site->type->name : "", category)
+        .budget_ns;
 }

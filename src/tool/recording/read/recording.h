@@ -6,33 +6,10 @@
  */
 #pragma once
 
+#include "common/format/blocker.h"
 #include "tool/recording/model.h"
 #include "tool/symbols/resolver.h"
 #include "tool/util/error.h"
-
-/* Arrays are of pointers to the objects of tool/recording/model.h, by index. Consumers only read
- * them. */
-struct recording {
-    uint64_t start_unix_ns;
-    int64_t duration_ns;
-    uint64_t
-        summed_processes; /* 0 unless it was assembled from sums: tool/recording/read/assembly.h */
-    GPtrArray *processes;
-    GPtrArray *threads;
-    GPtrArray *categories;
-    GPtrArray *sites;
-    GPtrArray *modules;
-    GPtrArray *totals;   /* struct site_total; none with 0 calls */
-    GPtrArray *losses;   /* struct loss; none with 0 records */
-    GPtrArray *triggers; /* one for each snapshot in the file */
-    GPtrArray *notices;  /* distinct sentences: what could not be recorded, damage to the file */
-
-    /* These grow as events are read. */
-    GPtrArray *marker_types;
-    GPtrArray *functions;
-    GPtrArray *frames;
-    GPtrArray *stacks;
-};
 
 /* `resolver` names the frames of chunks that have no symbols; it may be NULL. A damaged or cut-off
  * file gives its whole chunks and a notice, or an error if there are none. */
@@ -74,3 +51,10 @@ struct visitor {
 /* Opening and reading show their progress when they take long and standard error is a terminal. */
 bool recording_read(struct recording *recording, const struct filter *filter,
                     const struct visitor *visitor, GError **error);
+
+/* Returns an array of struct blocked_thread. That takes a pass over the recording, unless one has
+ * been made or no thread is blocked. */
+GArray *blocked_threads_read(struct recording *recording, GError **error);
+
+/* By the process's last settings; 0 for none. It parses them, so keep the answer. */
+uint64_t site_budget_ns(const struct process *process, const struct site *site);

@@ -3,6 +3,7 @@
 
 #include "common/format/decode.h"
 #include "tool/recording/read/image.h"
+#include "tool/symbols/resolver.h"
 
 struct stacks;
 
@@ -25,3 +26,12 @@ const struct stack *stacks_label_state(struct stacks *stacks, const struct stack
 /* `stack`, which may be NULL, with one more frame that is known only by its function. */
 const struct stack *stacks_push_function(struct stacks *stacks, const struct stack *stack,
                                          struct function like);
+
+/* Adds the frames of the catalogue's stacks, those that created threads, to a set like that of
+ * tool/recording/chunks/digest.h. */
+void named_stacks_collect_frames(struct cursor catalogue, GHashTable *frames);
+
+/* Gives the image the catalogue's stacks that are new in this chunk. Returns false if the chunk is
+ * bad. */
+bool named_stacks_add(struct stacks *stacks, struct process_image *image,
+                      struct sections *sections);

@@ -6,9 +6,7 @@
 #include "tool/recording/chunks/sections.h"
 #include "tool/recording/chunks/symbol_section.h"
 #include "tool/recording/read/crashes.h"
-#include "tool/recording/read/heap_totals.h"
-#include "tool/recording/read/named_stacks.h"
-#include "tool/recording/read/wait_events.h"
+#include "tool/recording/read/stacks.h"
 
 struct packer {
     const struct resolver *resolver;

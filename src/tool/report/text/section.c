@@ -3,7 +3,7 @@
 
 #include "tool/analysis/backtrace.h"
 #include "tool/analysis/caveats.h"
-#include "tool/recording/read/crash_text.h"
+#include "tool/recording/read/crashes.h"
 
 #include <string.h>
 

@@ -1,5 +1,5 @@
 /* What made a process write a snapshot, and the time that it covers. */
-#include "tool/recording/read/crash_text.h"
+#include "tool/recording/read/crashes.h"
 #include "tool/report/text/section.h"
 
 #include <string.h>
