@@ -7,7 +7,6 @@ from report_data import caveat_kinds, cpu_by_function, time_not_sampled_ns
 
 CLOCK_MONOTONIC_COARSE = 6
 TICK_HZ = round(1 / time.clock_getres(CLOCK_MONOTONIC_COARSE))
-WORKER_NS = 300e6
 
 
 @pytest.fixture
@@ -58,9 +57,16 @@ def test_system_time_between_the_ticks_is_not_undercounted(sample, rate_hz):
 @pytest.mark.parametrize("rate_hz", [100, 1000])
 @pytest.mark.parametrize("scenario", ["process_avoids_ticks", "thread_avoids_ticks"])
 def test_time_that_no_tick_sees_before_the_end_is_loss(sample, scenario, rate_hz):
-    report, _ = sample(scenario, rate_hz)
-    lost_ns = time_not_sampled_ns(report, rate_hz)
-    assert report["cpu"]["sampled_ns"] + lost_ns == pytest.approx(WORKER_NS, rel=0.15)
+    report, printed = sample(scenario, rate_hz)
+    counted_ns = report["cpu"]["sampled_ns"] + time_not_sampled_ns(report, rate_hz)
+    assert counted_ns == pytest.approx(parse_times(printed)["total"], rel=0.15)
+
+
+@pytest.mark.parametrize("rate_hz", [100, 1000])
+def test_loss_is_the_time_that_ran_and_not_the_ticks_that_were_charged(sample, rate_hz):
+    report, printed = sample("blocks_and_meets_every_tick", rate_hz)
+    counted_ns = report["cpu"]["sampled_ns"] + time_not_sampled_ns(report, rate_hz)
+    assert counted_ns == pytest.approx(parse_times(printed)["total"], rel=0.1)
 
 
 def test_the_rate_is_reached_or_the_report_says_why_not(sample):
@@ -75,24 +81,33 @@ def test_the_rate_is_reached_or_the_report_says_why_not(sample):
 @pytest.mark.parametrize("scenario", ["short_threads", "short_processes"])
 def test_work_shorter_than_a_tick_gets_its_share_or_is_said_to_be_missing(sample, scenario):
     """On a busy core new work tends to start just after a tick, and so to end before the next."""
-    report, _ = sample(scenario)
-    shares = percentages(cpu_by_function(report), ["brief_work", "long_work"])
-    assert 10 < shares["brief_work"] < 62
-    assert shares["brief_work"] > 38 or "unsampled_time" in caveat_kinds(report)
+    report, printed = sample(scenario)
+    true_ns, sampled_ns = parse_times(printed), cpu_by_function(report)
+    assert sampled_ns["long_work"] == pytest.approx(true_ns["long_work"], rel=0.1)
+
+    noise_ns = 0.3 * true_ns["brief_work"]  # three standard deviations at the slowest tick, 100 Hz
+    missing_ns = true_ns["brief_work"] - sampled_ns["brief_work"]
+    assert missing_ns > -noise_ns and sampled_ns["brief_work"] > 0.1 * true_ns["brief_work"]
+    if missing_ns > noise_ns:
+        assert "unsampled_time" in caveat_kinds(report)
+        admitted_ns = report["cpu"]["kernel_ns"] - report["cpu"]["sampled_ns"]
+        assert admitted_ns > missing_ns - noise_ns / 3
 
 
 @pytest.mark.parametrize("scenario", ["blocks_then_starts_worker", "resets_every_signal"])
 def test_blanket_changes_to_signals_do_not_stop_sampling(sample, scenario):
-    report, _ = sample(scenario)
-    assert cpu_by_function(report)["worker"] == pytest.approx(WORKER_NS, rel=0.25)
+    report, printed = sample(scenario)
+    true_ns = parse_times(printed)["worker"]
+    assert cpu_by_function(report)["worker"] == pytest.approx(true_ns, rel=0.15)
 
 
 def test_time_with_the_signal_blocked_is_loss_and_is_blamed_on_nothing_else(sample):
-    report, _ = sample("blocks_for_a_while")
+    report, printed = sample("blocks_for_a_while")
+    true_ns = parse_times(printed)["worker"]
     sampled_ns = cpu_by_function(report)["worker"]
     lost_ns = time_not_sampled_ns(report, 1000)
-    assert sampled_ns + lost_ns == pytest.approx(WORKER_NS, rel=0.25)
-    assert report["cpu"]["sampled_ns"] - sampled_ns < WORKER_NS / 5
+    assert sampled_ns + lost_ns == pytest.approx(true_ns, rel=0.1)
+    assert report["cpu"]["sampled_ns"] - sampled_ns < true_ns / 10
 
 
 @pytest.mark.parametrize("scenario", ["waits_for_all_signals", "polls_without_retry"])

@@ -4,8 +4,14 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+static void print_cpu_time(const char *name)
+{
+    printf("%s %lu\n", name, time_ns(CLOCK_THREAD_CPUTIME_ID));
+}
 
 static NOINLINE void large_part(unsigned scale)
 {
@@ -41,32 +47,42 @@ static void split(void)
            spent_ns[2]);
 }
 
-static NOINLINE void *brief_work(void *unused)
+static NOINLINE void *brief_work(void *total_ns)
 {
+    uint64_t start_ns = time_ns(CLOCK_THREAD_CPUTIME_ID);
     burn_ms(1);
-    return unused;
+    *(uint64_t *)total_ns += time_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns;
+    return NULL;
 }
 
 static NOINLINE void long_work(void)
 {
+    uint64_t start_ns = time_ns(CLOCK_THREAD_CPUTIME_ID);
     burn_ms(1000);
+    printf("long_work %lu\n", time_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns);
 }
 
 static void short_threads(void)
 {
+    uint64_t total_ns = 0;
     for (int i = 0; i < 1000; i++)
-        pthread_join(thread_start(brief_work, NULL), NULL);
+        pthread_join(thread_start(brief_work, &total_ns), NULL);
+    printf("brief_work %lu\n", total_ns);
     long_work();
 }
 
 static void short_processes(void)
 {
+    uint64_t *total_ns =
+        mmap(NULL, sizeof *total_ns, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    REQUIRE(total_ns != MAP_FAILED);
     for (int i = 0; i < 1000; i++) {
         pid_t child = fork();
         if (child == 0)
-            _exit(brief_work(NULL) != NULL);
+            _exit(brief_work(total_ns) != NULL);
         REQUIRE(waitpid(child, NULL, 0) == child);
     }
+    printf("brief_work %lu\n", *total_ns);
     long_work();
 }
 
@@ -76,6 +92,7 @@ static NOINLINE void *between_ticks(void *done)
     while (time_ns(CLOCK_THREAD_CPUTIME_ID) < 400000000)
         spin(100000);
     burn_ms(50); /* meets a tick, whose sample makes up for the time before it */
+    print_cpu_time("between_ticks");
     *(_Atomic int *)done = 1;
     return NULL;
 }
@@ -94,7 +111,7 @@ static void shares_a_core(void)
     pthread_t thread = thread_start(between_ticks, (void *)&done);
     at_ticks(&done);
     pthread_join(thread, NULL);
-    printf("between_ticks 450000000\nat_ticks %lu\n", time_ns(CLOCK_THREAD_CPUTIME_ID));
+    print_cpu_time("at_ticks");
 }
 
 static void signals_block_all(void)
@@ -106,7 +123,9 @@ static void signals_block_all(void)
 
 static NOINLINE void *worker(void *unused)
 {
-    burn_ms(300);
+    uint64_t start_ns = time_ns(CLOCK_THREAD_CPUTIME_ID);
+    burn_ms(600);
+    printf("worker %lu\n", time_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns);
     return unused;
 }
 
@@ -210,7 +229,27 @@ static void *avoid_ticks(void *unused)
         FOR_NS(length_ns)
             spin(1000);
     }
+    print_cpu_time("total");
     return unused;
+}
+
+/* Runs only around a tick, and is charged the whole of it. */
+static void blocks_and_meets_every_tick(void)
+{
+    sigset_t none;
+    sigemptyset(&none);
+    signals_block_all();
+    while (time_ns(CLOCK_THREAD_CPUTIME_ID) < 300000000) {
+        uint64_t tick_ns = tick_await_ns();
+        usleep((unsigned)(tick_ns / 2000));
+        uint64_t coarse_ns = time_ns(CLOCK_MONOTONIC_COARSE);
+        while (time_ns(CLOCK_MONOTONIC_COARSE) == coarse_ns)
+            spin(1000);
+        FOR_NS(tick_ns / 20)
+            spin(1000);
+    }
+    pthread_sigmask(SIG_SETMASK, &none, NULL);
+    print_cpu_time("total");
 }
 
 static void process_avoids_ticks(void)
@@ -228,4 +267,5 @@ SCENARIOS(SCENARIO(calls_between_ticks), SCENARIO(process_avoids_ticks),
           SCENARIO(short_processes), SCENARIO(shares_a_core), SCENARIO(blocks_then_starts_worker),
           SCENARIO(blocks_for_a_while), SCENARIO(waits_for_all_signals),
           SCENARIO(handles_the_signal), SCENARIO(resets_every_signal),
-          SCENARIO(polls_without_retry), SCENARIO(recurses_deeply))
+          SCENARIO(polls_without_retry), SCENARIO(blocks_and_meets_every_tick),
+          SCENARIO(recurses_deeply))

@@ -103,12 +103,17 @@ static int64_t drift_excess_ns(int64_t drift_ns, uint64_t weight_ns)
     return MAX(excess_ns, -(int64_t)weight_ns);
 }
 
-int64_t thread_unsampled_ns(const struct live_thread *thread)
+uint64_t thread_unaccounted_ns(const struct live_thread *thread)
 {
     const struct thread_sampling *state = &thread->sampling;
-    uint64_t known_ns = atomic_load(&state->sampled_until_ns) + atomic_load(&state->skipped_ns);
     uint64_t exact_ns = clock_ns(thread_cpu_clock(thread, CPU_CLOCK_EXACT));
-    return drift_excess_ns((int64_t)(exact_ns - known_ns), 0);
+    uint64_t known_ns = atomic_load(&state->sampled_until_ns) + atomic_load(&state->skipped_ns);
+    return exact_ns > known_ns ? exact_ns - known_ns : 0;
+}
+
+int64_t thread_unsampled_ns(const struct live_thread *thread)
+{
+    return drift_excess_ns((int64_t)thread_unaccounted_ns(thread), 0);
 }
 
 static uint64_t weight_correct(struct live_thread *thread, uint64_t weight_ns)
@@ -158,6 +163,9 @@ static uint64_t timer_weight_ns(struct live_thread *thread, int overruns)
         return system_weight_correct(thread, system_ns, elapsed_ns);
     atomic_store(&state->weighed_ns, 0);
     atomic_store(&state->tick_lag_ns, thread_tick_lag_ns(thread));
+    /* The timer counts ticks, which can charge a thread far more than it ran. */
+    uint64_t unaccounted_ns = thread_unaccounted_ns(thread);
+    elapsed_ns = MIN(elapsed_ns, unaccounted_ns);
     system_ns = MIN(system_ns, elapsed_ns);
     if (elapsed_ns - system_ns > SAMPLE_LATE_NS)
         atomic_fetch_add(&state->skipped_ns, elapsed_ns - system_ns);

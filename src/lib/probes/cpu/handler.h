@@ -25,3 +25,6 @@ bool handler_owns(const siginfo_t *info);
 
 /* The part of the thread's exact CPU time, past rounding, that is neither sampled nor skipped. */
 int64_t thread_unsampled_ns(const struct live_thread *thread);
+
+/* The thread's exact CPU time that is neither in a sample nor counted as skipped. */
+uint64_t thread_unaccounted_ns(const struct live_thread *thread);

@@ -84,6 +84,8 @@ static void missed_samples_count(struct live_thread *thread, bool is_ending)
     struct thread_sampling *state = &thread->sampling;
     if (!state->is_armed)
         return;
+    /* Read first, or time that the handler skips meanwhile would count as unanswered too. */
+    uint64_t missed_ns = atomic_load(&state->skipped_ns);
     uint64_t cpu_ns = clock_ns(thread_cpu_clock(thread, CPU_CLOCK_TICKS));
     int64_t unsampled_ns = is_ending ? thread_unsampled_ns(thread) : 0;
     if (cpu_ns == 0 && unsampled_ns == 0)
@@ -95,9 +97,12 @@ static void missed_samples_count(struct live_thread *thread, bool is_ending)
         (int64_t)(cpu_ns - state->armed_cpu_ns - atomic_load(&state->covered_ns) -
                   (system_ns - state->checked_system_ns));
     state->checked_system_ns = system_ns;
+    if (unanswered_ns > 0) { /* ticks can charge a thread far more than it ran */
+        int64_t unaccounted_ns = (int64_t)thread_unaccounted_ns(thread);
+        unanswered_ns = MIN(unanswered_ns, unaccounted_ns);
+    }
     unanswered_ns = MAX(unanswered_ns, unsampled_ns);
 
-    uint64_t missed_ns = atomic_load(&state->skipped_ns);
     if (unanswered_ns > (int64_t)(period_ns + SAMPLE_LATE_NS))
         missed_ns += (uint64_t)unanswered_ns;
     if (missed_ns / period_ns > state->missed_samples) {
