@@ -6,7 +6,6 @@ import shutil
 import tempfile
 from pathlib import Path
 
-import pauses
 import pytest
 from awkward import awkward  # noqa: F401
 from support import BUILD_DIR, TOOLS_DIR, Tacho
@@ -63,10 +62,6 @@ def require():
 def profiler_cli(require):
     """The path of Mozilla's profile reader, in a wrapper that gives it a Node it can run on."""
     return require(TOOLS_DIR / "bin" / "profiler-cli")
-
-
-def pytest_configure(config):
-    config.pluginmanager.register(pauses)
 
 
 def fail_skip_in_ci(report):
