@@ -1,5 +1,5 @@
 /* Times a walk of 31 frames without frame pointers against libunwind's unw_backtrace(). */
-#include "common/unwind/unwind.h"
+#include "lib/core/unwind/unwind.h"
 #include "measure.h"
 
 #define UNW_LOCAL_ONLY

@@ -16,4 +16,3 @@ endforeach()
 
 target_sources(fuzz_file PRIVATE consume.c)
 target_sources(fuzz_region PRIVATE consume.c)
-target_link_libraries(fuzz_eh_frame PRIVATE tacho_unwind)

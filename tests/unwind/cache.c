@@ -11,6 +11,7 @@ enum {
     ROUNDS = 500000
 };
 
+static struct rule_cache cache;
 static atomic_size_t hit_count, torn_count;
 
 static void *cache_churn(void *unused)
@@ -19,11 +20,11 @@ static void *cache_churn(void *unused)
         uint32_t number = 1 + round * round % 7 % KEYS;
         uint64_t key = (uint64_t)number << 32;
         struct code_point point;
-        if (rule_cache_get(key, &point)) {
+        if (rule_cache_get(&cache, key, &point)) {
             hit_count++;
             torn_count += point.frame != key || point.rule.cfa_bytes != number;
         } else {
-            rule_cache_put(key, (struct code_point){key, {.cfa_bytes = number}});
+            rule_cache_put(&cache, key, (struct code_point){key, {.cfa_bytes = number}});
         }
     }
     return unused;
@@ -33,7 +34,8 @@ static void entries_are_never_torn(void **state)
 {
     (void)state;
     pthread_t threads[THREADS];
-    assert_ptr_equal(rule_cache_set(UINT64_C(1) << 32), rule_cache_set((uint64_t)KEYS << 32));
+    assert_ptr_equal(rule_cache_set(&cache, UINT64_C(1) << 32),
+                     rule_cache_set(&cache, (uint64_t)KEYS << 32));
     for (size_t i = 0; i < THREADS; i++)
         assert_int_equal(pthread_create(&threads[i], NULL, cache_churn, NULL), 0);
     for (size_t i = 0; i < THREADS; i++)

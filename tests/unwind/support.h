@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "common/unwind/unwind.h"
+#include "lib/core/unwind/unwind.h"
 
 #include <setjmp.h>
 #include <signal.h>

@@ -2,7 +2,7 @@
  *
  *   ARCH_SP, ARCH_FP, ARCH_BASE  DWARF numbers of the registers that a walk follows
  *   ARCH_REGISTER_COUNT          DWARF numbers below this are saved in an mcontext_t
- *   ARCH_RETURN_SLOT             the return address's slot (see rule.h), or 0 if it varies
+ *   ARCH_RETURN_SLOT             the return address's slot (see rule_cache.h), or 0 if it varies
  *   ARCH_SIGRETURN               the machine code that a signal handler returns to
  *   ARCH_CONTEXT_PC, arch_context_offset()  places in an mcontext_t
  *   ARCH_SIGNAL_CONTEXT          from a signal frame's stack pointer to its mcontext_t

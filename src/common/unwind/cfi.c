@@ -37,8 +37,8 @@ enum {
 };
 
 enum {
-    REMEMBERED_MAX_ROWS = 4
-}; /* compilers nest one deep */
+    REMEMBERED_MAX_ROWS = 4 /* compilers nest one deep */
+};
 
 struct machine {
     const struct eh_function *function;
@@ -48,8 +48,8 @@ struct machine {
     struct cfi_row initial;
     struct cfi_row remembered[REMEMBERED_MAX_ROWS];
     unsigned remembered_count;
-    int32_t
-        cfa_offset; /* kept while an expression gives the CFA, for assembly that returns to it */
+    /* Kept while an expression gives the CFA, for assembly that goes back to a register. */
+    int32_t cfa_offset;
 };
 
 static enum cfi_column column_find(const struct machine *machine, uint64_t number)

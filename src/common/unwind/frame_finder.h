@@ -1,8 +1,9 @@
-/* Recovers the frame pointer of a function that keeps one, from its stack pointer. */
+/* Walks the stack of a blocked thread, of which the kernel gives only the pc and the stack pointer.
+ * Recovers the frame pointer where a function needs it. Not for a signal handler.
+ */
 #pragma once
 
-#include "common/format/frame.h"
-#include "common/unwind/registers.h"
+#include "common/unwind/walk.h"
 
 enum {
     FRAME_FINDER_SHAPES = 128
@@ -19,6 +20,6 @@ struct frame_finder {
     struct frame_shape shapes[FRAME_FINDER_SHAPES];
 };
 
-/* `frame` is that of the registers' pc. Returns 0 if nothing on the stack fits. */
-uintptr_t frame_finder_find(struct frame_finder *finder, frame_t frame,
-                            const struct registers *registers, struct memory *memory);
+/* `pc` is inside the instruction that blocked. */
+void walk_without_fp(struct frame_finder *finder, uintptr_t pc, uintptr_t sp, struct memory *memory,
+                     struct unwind_trace *trace);

@@ -1,9 +1,6 @@
 /* Writes the rule cache. Runs in signal handlers. */
 #include "common/unwind/rule_cache.h"
 
-/* 512 KiB that cost nothing until touched. A set is one cache line. */
-_Alignas(64) struct rule_entry rule_cache[1 << RULE_CACHE_SET_BITS][RULE_CACHE_WAYS];
-
 /* The ways take turns: the one written less often holds the older rule. */
 static struct rule_entry *victim_choose(struct rule_entry *set)
 {
@@ -11,9 +8,9 @@ static struct rule_entry *victim_choose(struct rule_entry *set)
                 atomic_load_explicit(&set[1].sequence, memory_order_relaxed)];
 }
 
-void rule_cache_put(uint64_t key, struct code_point point)
+void rule_cache_put(struct rule_cache *cache, uint64_t key, struct code_point point)
 {
-    struct rule_entry *entry = victim_choose(rule_cache_set(key));
+    struct rule_entry *entry = victim_choose(rule_cache_set(cache, key));
     /* The acquire pairs with the previous writer's release below. */
     uint64_t sequence = atomic_fetch_or_explicit(&entry->sequence, 1, memory_order_acquire);
     if (sequence % 2)

@@ -7,7 +7,7 @@
 #include "common/format/frame.h"
 #include "common/unwind/eh_frame.h"
 #include "common/unwind/registers.h"
-#include "common/unwind/rule.h"
+#include "common/unwind/rule_cache.h"
 
 /* By a packed rule. */
 enum stack_end step_by_rule(struct registers *registers, struct memory *memory,
@@ -23,6 +23,6 @@ enum stack_end step_over_signal(struct registers *registers, struct memory *memo
 /* For code without unwind data. The result can be wrong. */
 enum stack_end step_by_guess(struct registers *registers, struct memory *memory, bool is_in_module);
 
-/* Takes an interrupted frame to have just been called. False if no call instruction bears that out.
- */
+/* Assumes that an interrupted function has made no frame. False unless a call instruction precedes
+ * the return address that this gives. */
 bool step_from_stub(struct registers *registers, struct memory *memory);

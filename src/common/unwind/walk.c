@@ -5,9 +5,6 @@
  */
 #include "common/unwind/walk.h"
 
-#include "common/unwind/image_copy.h"
-#include "common/unwind/lookup.h"
-#include "common/unwind/rule_cache.h"
 #include "common/unwind/step.h"
 
 /* True of every address that can hold code, and of no other kind of cache key. */
@@ -26,11 +23,12 @@ walk_quickly(struct registers *registers, const struct memory *memory, struct un
     if (!memory_shows(&window, registers->sp - RED_ZONE_BYTES))
         return;
     const uintptr_t window_end = window.start + window.span_bytes;
+    struct rule_cache *rules = memory->space->rules;
     struct registers now = *registers;
     struct unwind_frame *frame = trace->frames + trace->count;
     const struct unwind_frame *end = trace->frames + trace->capacity;
     struct code_point point;
-    while (frame < end && is_code_address(now.pc) && rule_cache_get(now.pc, &point)) {
+    while (frame < end && is_code_address(now.pc) && rule_cache_get(rules, now.pc, &point)) {
         struct unwind_rule rule = point.rule;
         uintptr_t cfa = now.sp + rule.cfa_bytes;
         if (rule.kind != RULE_FROM_SP) {
@@ -62,7 +60,7 @@ __attribute__((noinline)) static enum stack_end step_by_image(struct registers *
 {
     struct elf_image image;
     struct eh_function function;
-    if (!image_copy_find(memory->images, registers->pc, &image) ||
+    if (!memory->space->find_image(memory->space, registers->pc, &image) ||
         !image_function(&image, registers->pc, &function))
         return STACK_NO_RULE;
     return step_by_function(registers, memory, &function);
@@ -87,7 +85,7 @@ static enum stack_end step(struct registers *registers, struct memory *memory,
 static enum stack_end walk_frames(struct registers *registers, struct memory *memory,
                                   struct unwind_trace *trace, size_t *sure_count)
 {
-    struct lookup lookup = {.images = memory->images};
+    struct lookup lookup = {.space = memory->space};
     for (;;) {
         if (*sure_count == 0)
             walk_quickly(registers, memory, trace);
@@ -98,7 +96,8 @@ static enum stack_end walk_frames(struct registers *registers, struct memory *me
             return STACK_TOO_DEEP;
 
         struct code_point point;
-        if (!is_code_address(registers->pc) || !rule_cache_get(registers->pc, &point))
+        if (!is_code_address(registers->pc) ||
+            !rule_cache_get(memory->space->rules, registers->pc, &point))
             point = lookup_find(&lookup, registers->pc);
         struct unwind_frame *frame = &trace->frames[trace->count++];
         *frame = (struct unwind_frame){point.frame, UINTPTR_MAX};

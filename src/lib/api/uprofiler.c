@@ -2,12 +2,12 @@
  * handlers. */
 #include "common/format/clock.h"
 #include "common/format/trace_event.h"
-#include "common/unwind/addresses.h"
 #include "lib/api/markers.h"
 #include "lib/api/saved_stacks.h"
 #include "lib/core/arena.h"
 #include "lib/core/catalogue.h"
 #include "lib/core/registry.h"
+#include "lib/core/unwind/unwind.h"
 #include "lib/core/values.h"
 
 #include <tacho/categories.h>

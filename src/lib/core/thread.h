@@ -7,10 +7,10 @@
 
 #include "common/format/fiber.h"
 #include "common/settings/settings.h"
-#include "common/unwind/unwind.h"
 #include "lib/core/channel.h"
 #include "lib/core/lock.h"
 #include "lib/core/recorder.h"
+#include "lib/core/unwind/unwind.h"
 
 #include <sys/types.h>
 

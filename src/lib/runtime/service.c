@@ -5,7 +5,6 @@
  */
 #include "lib/runtime/service.h"
 
-#include "common/unwind/loaded.h"
 #include "lib/core/catalogue.h"
 #include "lib/core/lock.h"
 #include "lib/core/procfs.h"
@@ -13,6 +12,7 @@
 #include "lib/core/ring.h"
 #include "lib/core/status.h"
 #include "lib/core/thread.h"
+#include "lib/core/unwind/module_ids.h"
 #include "lib/probes/cpu/fast_clock.h"
 #include "lib/probes/cpu/sampler.h"
 #include "lib/probes/offcpu/offcpu.h"

@@ -1,6 +1,6 @@
 #include "lib/probes/crash/signal_frame.h"
 
-#include "common/unwind/live_memory.h"
+#include "lib/core/unwind/live_memory.h"
 
 #include <sys/syscall.h>
 

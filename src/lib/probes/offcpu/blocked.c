@@ -3,8 +3,8 @@
 #include "lib/probes/offcpu/blocked.h"
 
 #include "common/format/wait.h"
-#include "common/unwind/module_ids.h"
 #include "lib/core/procfs.h"
+#include "lib/core/unwind/module_ids.h"
 #include "lib/probes/timed_calls.h"
 
 #include <arpa/inet.h>
@@ -377,7 +377,7 @@ static frame_t global_at(struct blocked_shared *shared, uint64_t address)
     if (!image_copy_find(&shared->image, address, &image))
         return 0;
     uint32_t module = module_ids_find(&image);
-    return module == FRAME_MODULE_NONE ? 0 : frame_make(module, address - image.map->l_addr);
+    return module == FRAME_MODULE_NONE ? 0 : frame_make(module, address - image.bias);
 }
 
 static void path_copy(uint64_t address, char name[WAIT_NAME_BYTES])

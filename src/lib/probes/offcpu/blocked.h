@@ -2,7 +2,7 @@
  * this, so it needs no wrapper. */
 #pragma once
 
-#include "common/unwind/image_copy.h"
+#include "lib/core/unwind/loader.h"
 #include "lib/probes/offcpu/observation.h"
 
 /* What all threads share. Start it zeroed. */

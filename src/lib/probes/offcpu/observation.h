@@ -2,8 +2,8 @@
 #pragma once
 
 #include "common/format/wait.h"
-#include "common/unwind/blocked.h"
 #include "lib/core/stacks.h"
+#include "lib/core/unwind/unwind.h"
 
 #include <stdbool.h>
 #include <sys/types.h>

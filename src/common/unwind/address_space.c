@@ -1,34 +1,8 @@
 /* Turns a row of .eh_frame into a rule, and fills the cache with it. Runs in signal handlers. */
-#include "common/unwind/lookup.h"
+#include "common/unwind/address_space.h"
 
-#include "common/unwind/arch.h"
 #include "common/unwind/cfi.h"
-#include "common/unwind/image_copy.h"
-#include "common/unwind/memory.h"
-#include "common/unwind/module_ids.h"
-#include "common/unwind/rule_cache.h"
-
-/* Where the first function of a makecontext() stack returns to. No call precedes it. */
-static uintptr_t fiber_exit;
-
-static void fiber_never_run(void)
-{
-}
-
-void lookup_init(void)
-{
-    uintptr_t stack[16];
-    ucontext_t fiber = {.uc_stack = {.ss_sp = stack, .ss_size = sizeof stack}};
-    makecontext(&fiber, fiber_never_run, 0);
-    uintptr_t context = (uintptr_t)&fiber.uc_mcontext;
-    uintptr_t sp = *(const uintptr_t *)(context + arch_context_offset(ARCH_SP));
-    fiber_exit = *(const uintptr_t *)arch_entry_return_slot(sp, context);
-}
-
-bool lookup_is_fiber_exit(uintptr_t address)
-{
-    return address == fiber_exit;
-}
+#include "common/unwind/registers.h"
 
 static bool slot_pack(const struct cfi_row *row, enum cfi_column column, uint8_t *slot)
 {
@@ -59,7 +33,8 @@ static struct unwind_rule rule_pack(const struct cfi_row *row)
 /* Known by its code, because arm64's has no unwind data. */
 static bool is_sigreturn(const struct elf_image *image, uintptr_t address)
 {
-    struct dwarf_cursor code = dwarf_from(image_segment(image, address, PF_R | PF_X), address);
+    struct dwarf_cursor code =
+        image_bytes(image, address - image->bias, sizeof ARCH_SIGRETURN, PF_R | PF_X);
     for (size_t i = 0; i < sizeof ARCH_SIGRETURN; i++) {
         if (dwarf_byte(&code) != ARCH_SIGRETURN[i])
             return false;
@@ -68,17 +43,17 @@ static bool is_sigreturn(const struct elf_image *image, uintptr_t address)
 }
 
 /* Not inlined, so that its stack is not in use while a module is named. */
-__attribute__((noinline)) static struct unwind_rule rule_derive(const struct elf_image *image,
-                                                                uintptr_t pc)
+__attribute__((noinline)) static struct unwind_rule
+rule_derive(const struct address_space *space, const struct elf_image *image, uintptr_t pc)
 {
     struct eh_function function;
     struct cfi_row row;
-    if (pc + 1 == fiber_exit)
+    if (pc + 1 == space->fiber_exit)
         return (struct unwind_rule){.kind = RULE_ROOT};
     if (is_sigreturn(image, pc + 1))
         return (struct unwind_rule){.kind = RULE_SIGNAL};
     if (!image_function(image, pc, &function) || !cfi_row_find(&function, pc, &row))
-        return (struct unwind_rule){.kind = image_is_loader_entry(pc) ? RULE_ROOT : RULE_MISSING};
+        return space->fallback_rule(image, pc);
     return function.is_signal_frame ? (struct unwind_rule){.kind = RULE_INTERPRET}
                                     : rule_pack(&row);
 }
@@ -86,37 +61,38 @@ __attribute__((noinline)) static struct unwind_rule rule_derive(const struct elf
 static bool lookup_cached(const struct lookup *lookup, uintptr_t pc, struct code_point *point)
 {
     return pc - lookup->start < lookup->size_bytes &&
-           rule_cache_get(rule_cache_key(lookup->module, pc - lookup->bias), point);
+           rule_cache_get(lookup->space->rules, rule_cache_key(lookup->module, pc - lookup->bias),
+                          point);
 }
 
 struct code_point lookup_find(struct lookup *lookup, uintptr_t pc)
 {
+    struct address_space *space = lookup->space;
     struct code_point point;
     struct elf_image image;
     if (lookup_cached(lookup, pc, &point))
         return point;
-    if (!image_copy_find(lookup->images, pc, &image))
+    if (!space->find_image(space, pc, &image))
         return (struct code_point){frame_make(FRAME_MODULE_NONE, pc), {.kind = RULE_MISSING}};
 
     uint32_t module =
-        pc - lookup->start < lookup->size_bytes ? lookup->module : module_ids_find(&image);
+        pc - lookup->start < lookup->size_bytes ? lookup->module : space->module_id(&image);
     if (module == FRAME_MODULE_NONE)
-        return (struct code_point){frame_make(module, pc), rule_derive(&image, pc)};
+        return (struct code_point){frame_make(module, pc), rule_derive(space, &image, pc)};
 
-    uintptr_t bias = image.map->l_addr;
-    bool is_permanent = image_is_permanent(&image);
-    if (!is_permanent) {
-        *lookup =
-            (struct lookup){image.start, image.end - image.start, bias, module, lookup->images};
+    uintptr_t bias = image.bias;
+    if (!image.is_permanent) {
+        *lookup = (struct lookup){image.start, image.end - image.start, bias, module, space};
         if (lookup_cached(lookup, pc, &point))
             return point;
     }
 
-    point.rule = rule_derive(&image, pc);
+    point.rule = rule_derive(space, &image, pc);
     /* Where nothing made a call, the byte before the return address is another function's. */
-    bool was_called = pc + 1 != fiber_exit && point.rule.kind != RULE_SIGNAL;
+    bool was_called = pc + 1 != space->fiber_exit && point.rule.kind != RULE_SIGNAL;
     point.frame = frame_make(module, pc - bias + !was_called);
-    if (!image.copy || !image.copy->has_failed)
-        rule_cache_put(is_permanent ? pc : rule_cache_key(module, pc - bias), point);
+    if (!image.mirror || !image.mirror->has_failed)
+        rule_cache_put(space->rules, image.is_permanent ? pc : rule_cache_key(module, pc - bias),
+                       point);
     return point;
 }

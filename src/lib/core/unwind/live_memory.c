@@ -6,7 +6,7 @@
  * long as the thread lives, so each is proven once. Any other memory could be unmapped between a
  * check and a read, so it is copied.
  */
-#include "common/unwind/live_memory.h"
+#include "lib/core/unwind/live_memory.h"
 
 #include "common/unwind/arch.h"
 
@@ -134,11 +134,12 @@ static bool window_move(struct memory *memory, uintptr_t address)
     return memory_shows(memory, address);
 }
 
-void live_memory_open(struct live_memory *live, struct unwind_bounds *bounds, uintptr_t sp)
+void live_memory_open(struct live_memory *live, struct address_space *space,
+                      struct unwind_bounds *bounds, uintptr_t sp)
 {
     live->memory.sp = sp;
     live->memory.move = window_move;
-    live->memory.images = NULL;
+    live->memory.space = space;
     live->bounds = bounds;
     live->tid = 0;
     window_show_stack(live);

@@ -1,0 +1,75 @@
+/* Walks the stacks of this process.
+ *
+ * Except for unwind_init() and unwind_blocked(), everything here is safe in a signal handler: it
+ * takes no lock, allocates nothing, keeps errno and uses under 2 KiB of stack, besides the namer's.
+ * It never faults: memory that is not known to be mapped is read through the kernel.
+ */
+#pragma once
+
+#include "common/unwind/frame_finder.h"
+#include "lib/core/unwind/live_memory.h"
+#include "lib/core/unwind/module_ids.h"
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <ucontext.h>
+
+/* Call once. Ids and cached rules stay valid in a forked child. */
+void unwind_init(unwind_module_namer *namer);
+
+/* Allows walks before unwind_init(). Until then frames have no module and no rule is cached. */
+void unwind_prepare(void);
+
+/* Walks the calling thread's stack from where a signal interrupted it. */
+void unwind_from_context(const ucontext_t *context, struct unwind_bounds *bounds,
+                         struct unwind_trace *trace);
+
+/* Walks the calling thread's stack. The first frame is the caller's. */
+void unwind_from_here(struct unwind_bounds *bounds, struct unwind_trace *trace);
+
+/* A walk from a context in steps, for a stack that is deeper than any trace. */
+struct unwind_cursor {
+    struct registers registers;
+    struct unwind_bounds *bounds;
+};
+
+struct unwind_cursor unwind_cursor_at(const ucontext_t *context, struct unwind_bounds *bounds);
+
+/* Fills the trace with the next frames. There are more while its end is STACK_TOO_DEEP. */
+void unwind_continue(struct unwind_cursor *cursor, struct unwind_trace *trace);
+
+/* Moves a new cursor to the caller, after a call to an address that has no code. */
+bool unwind_leave_bad_call(struct unwind_cursor *cursor);
+
+/* Whether the frame is in the function that starts at this address. */
+bool unwind_frame_is_in(frame_t frame, uintptr_t function);
+
+/* A stack as run-time addresses, for callers that keep it in their own memory. Works before
+ * unwind_init(). A pc is a return address, except in a frame that a signal interrupted. */
+struct unwind_addresses {
+    void **pcs;
+    void **sps;
+    size_t capacity;
+    size_t count;
+};
+
+/* Appends the calling thread's frames, innermost first, from the one whose pc is `first_pc`. */
+void unwind_addresses_append(struct unwind_addresses *addresses, const void *first_pc,
+                             struct unwind_bounds *bounds);
+
+/* Turns such pcs into frames, outermost first. Their libraries must stay loaded meanwhile. */
+void unwind_addresses_frames(void *const *pcs, size_t count, frame_t *frames);
+
+/* Start it zeroed. It serves one walk at a time. */
+struct blocked_walker {
+    struct address_space space;
+    struct memory memory;
+    struct image_copy image;
+    struct frame_finder finder;
+    uint8_t window[4096];
+};
+
+/* Walks the stack of another thread, which is blocked in the kernel at the instruction around `pc`.
+ * The thread may wake meanwhile. That is safe, but the caller must then discard the result. */
+void unwind_blocked(struct blocked_walker *walker, uintptr_t pc, uintptr_t sp,
+                    struct unwind_trace *trace);
