@@ -43,3 +43,30 @@ foreach(build_id sha1 none)
     add_dependencies(unwind_reload ${plugin})
   endforeach()
 endforeach()
+
+# Unwinding from outside. The children are built by hand, so that no sanitizer gets into them.
+add_executable(unwind_outside outside.c)
+target_link_libraries(unwind_outside PRIVATE tacho_command_parts PkgConfig::CMOCKA)
+target_compile_definitions(unwind_outside PRIVATE CHILD_FOLDER="${CMAKE_CURRENT_BINARY_DIR}")
+add_test(NAME unwind_outside COMMAND unwind_outside)
+set_tests_properties(unwind_outside PROPERTIES TIMEOUT 120)
+
+function(unwind_child name source)
+  set(child ${CMAKE_CURRENT_BINARY_DIR}/unwind_child_${name})
+  add_custom_command(OUTPUT ${child} DEPENDS ${source}
+    COMMAND ${ARGN} -o ${child} ${CMAKE_CURRENT_SOURCE_DIR}/${source})
+  target_sources(unwind_outside PRIVATE ${child})
+endfunction()
+
+unwind_child(dynamic child.c ${CMAKE_C_COMPILER} -O2 -fomit-frame-pointer -Wl,--build-id)
+unwind_child(framed child.c ${CMAKE_C_COMPILER} -O2 -fno-omit-frame-pointer)
+unwind_child(static child.c ${CMAKE_C_COMPILER} -O2 -fomit-frame-pointer -static)
+find_program(MUSL_COMPILER musl-gcc)
+if(MUSL_COMPILER)
+  unwind_child(musl child.c ${MUSL_COMPILER} -O2 -fomit-frame-pointer)
+endif()
+find_program(GO_COMPILER go)
+if(GO_COMPILER AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  unwind_child(go child.go ${CMAKE_COMMAND} -E env CGO_ENABLED=0
+    GOCACHE=${CMAKE_CURRENT_BINARY_DIR}/go-cache ${GO_COMPILER} build)
+endif()

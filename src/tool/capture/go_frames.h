@@ -1,0 +1,14 @@
+/* Unwind rules for Go code, which has no .eh_frame. Safe on any bytes. */
+#pragma once
+
+#include "common/unwind/address_space.h"
+
+/* The .gopclntab section, which stripping leaves. */
+struct go_table {
+    uint64_t address;
+    uint64_t size_bytes;
+};
+
+/* `address` is an ELF address. */
+struct unwind_rule go_rule_find(const struct elf_image *image, struct go_table table,
+                                uint64_t address);

@@ -1,0 +1,437 @@
+/* A file is read into its mirror a page at a time, as walks need it. It is never mapped, so one
+ * that is cut short raises no SIGBUS. A module whose file cannot be opened, such as the vDSO or a
+ * deleted library, is copied from the process at once, while that still lives.
+ */
+#include "tool/capture/module_files.h"
+
+#include "tool/capture/go_frames.h"
+
+#include <fcntl.h>
+#include <gelf.h>
+#include <glib.h>
+#include <inttypes.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+#include <sys/stat.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+enum {
+    PAGE_BYTES = 4096,
+    SEGMENTS_MAX = 64,
+    IMAGE_MAX_BYTES = INT32_MAX, /* .eh_frame_hdr cannot span more */
+    READ_MAX_BYTES = 256 << 20,  /* of one table, or of one segment in memory */
+    INDEX_HEADER_BYTES = 12,
+    ENTRY_CODE_BYTES = 64,
+#if defined(__x86_64__)
+    MACHINE = EM_X86_64,
+#else
+    MACHINE = EM_AARCH64,
+#endif
+};
+
+static const char DELETED[] = " (deleted)";
+
+struct module_file {
+    struct image_mirror mirror;
+    struct module_files *files;
+    int fd; /* -1 if it was copied from memory */
+    struct stat status;
+    char *path;
+    uint32_t id;
+    uint64_t entry;
+    Elf64_Phdr segments[SEGMENTS_MAX + 2]; /* index_build() adds two */
+    uint32_t segment_count;
+    uint64_t low; /* the ELF address that begins `pages` */
+    size_t image_bytes;
+    uint8_t *pages; /* twice `image_bytes`: the second half is for index_build() */
+    bool *is_page_read;
+    struct go_table go;
+};
+
+struct module_files {
+    module_namer *namer;
+    void *data;
+    struct rule_cache *rules;
+    GPtrArray *all;
+    GHashTable *by_inode; /* "device:inode", as mappings give them, to the newest such file */
+};
+
+size_t process_memory_read(pid_t pid, void *to, uintptr_t from, size_t size_bytes)
+{
+    struct iovec local = {to, size_bytes};
+    struct iovec remote = {(void *)from, size_bytes};
+    ssize_t got = process_vm_readv(pid, &local, 1, &remote, 1, 0);
+    return got < 0 ? 0 : (size_t)got;
+}
+
+static bool file_read(const struct module_file *file, void *to, uint64_t offset, size_t size_bytes)
+{
+    return pread(file->fd, to, size_bytes, (off_t)offset) == (ssize_t)size_bytes;
+}
+
+static bool page_read(struct module_file *file, size_t page)
+{
+    uint64_t address = file->low + page * PAGE_BYTES;
+    for (uint32_t i = 0; i < file->segment_count; i++) {
+        const Elf64_Phdr *segment = &file->segments[i];
+        uint64_t start = MAX(address, segment->p_vaddr);
+        uint64_t end = MIN(address + PAGE_BYTES, segment->p_vaddr + segment->p_filesz);
+        if (segment->p_type == PT_LOAD && start < end &&
+            !file_read(file, file->pages + (start - file->low),
+                       segment->p_offset + (start - segment->p_vaddr), end - start))
+            return false;
+    }
+    file->is_page_read[page] = true;
+    return true;
+}
+
+static bool mirror_fill(struct image_mirror *mirror, uintptr_t place, size_t size_bytes)
+{
+    struct module_file *file = (struct module_file *)mirror;
+    size_t offset = place - (uintptr_t)file->pages;
+    if (size_bytes > READ_MAX_BYTES || offset > 2 * file->image_bytes ||
+        size_bytes > 2 * file->image_bytes - offset)
+        return false;
+    size_t end = MIN(offset + size_bytes, file->image_bytes);
+    for (size_t page = offset / PAGE_BYTES; file->fd >= 0 && page * PAGE_BYTES < end; page++) {
+        if (!file->is_page_read[page] && !page_read(file, page))
+            return false;
+    }
+    return true;
+}
+
+struct elf_image module_file_image(struct module_file *file, uintptr_t bias)
+{
+    file->mirror.has_failed = false;
+    return (struct elf_image){.module = file,
+                              .bias = bias,
+                              .segments = file->segments,
+                              .segment_count = file->segment_count,
+                              .mirror = &file->mirror};
+}
+
+/* Takes the program headers from a file's first page, and reserves the mirror that they span. */
+static bool headers_parse(struct module_file *file, struct dwarf_cursor page)
+{
+    Elf64_Ehdr header;
+    if (dwarf_left(&page) < sizeof header)
+        return false;
+    memcpy(&header, page.at, sizeof header);
+    dwarf_take(&page, header.e_phoff);
+    struct dwarf_cursor table = dwarf_take(&page, header.e_phnum * sizeof(Elf64_Phdr));
+    if (memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_ident[EI_CLASS] != ELFCLASS64 ||
+        header.e_machine != MACHINE || header.e_phnum > SEGMENTS_MAX || table.failed)
+        return false;
+    memcpy(file->segments, table.at, dwarf_left(&table));
+    file->segment_count = header.e_phnum;
+    file->entry = header.e_entry;
+
+    uint64_t high = 0;
+    file->low = UINT64_MAX;
+    for (uint32_t i = 0; i < file->segment_count; i++) {
+        const Elf64_Phdr *segment = &file->segments[i];
+        if (segment->p_type != PT_LOAD)
+            continue;
+        if ((segment->p_vaddr | segment->p_filesz) >> FRAME_ADDRESS_BITS)
+            return false;
+        file->low = MIN(file->low, segment->p_vaddr / PAGE_BYTES * PAGE_BYTES);
+        high = MAX(high, segment->p_vaddr + segment->p_filesz);
+    }
+    if (high <= file->low || high - file->low > IMAGE_MAX_BYTES)
+        return false;
+    file->image_bytes = roundup(high - file->low, PAGE_BYTES);
+    void *pages = mmap(NULL, 2 * file->image_bytes, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (pages == MAP_FAILED)
+        return false;
+    madvise(pages, 2 * file->image_bytes, MADV_NOHUGEPAGE);
+    file->pages = pages;
+    file->is_page_read = g_new0(bool, file->image_bytes / PAGE_BYTES);
+    file->mirror = (struct image_mirror){(uintptr_t)pages - file->low, false, mirror_fill};
+    return true;
+}
+
+static const Elf64_Phdr *segment_find(const struct module_file *file, uint32_t type)
+{
+    for (uint32_t i = 0; i < file->segment_count; i++) {
+        if (file->segments[i].p_type == type)
+            return &file->segments[i];
+    }
+    return NULL;
+}
+
+/* Segments can share a page of the file, so only the executable ones are considered. */
+static bool bias_find(const struct module_file *file, const struct mapping *mapping,
+                      uintptr_t *bias)
+{
+    for (uint32_t i = 0; i < file->segment_count; i++) {
+        const Elf64_Phdr *segment = &file->segments[i];
+        if (segment->p_type == PT_LOAD && (segment->p_flags & PF_X) &&
+            mapping->offset < segment->p_offset + segment->p_filesz &&
+            segment->p_offset < mapping->offset + (mapping->end - mapping->start)) {
+            *bias = mapping->start - mapping->offset + segment->p_offset - segment->p_vaddr;
+            return true;
+        }
+    }
+    return false;
+}
+
+static int index_entry_compare(const void *left, const void *right)
+{
+    int32_t a = *(const int32_t *)left;
+    int32_t b = *(const int32_t *)right;
+    return (a > b) - (a < b);
+}
+
+/* A -static link makes no .eh_frame_hdr, so one is made here, in a segment after the image. An
+ * entry is smaller than its FDE, so there is room. */
+static void index_build(struct module_file *file, struct dwarf_cursor frames)
+{
+    uint8_t *index = file->pages + file->image_bytes;
+    int32_t(*entries)[2] = (void *)(index + INDEX_HEADER_BYTES);
+    size_t capacity = (file->image_bytes - INDEX_HEADER_BYTES) / sizeof *entries;
+    uint32_t count = 0;
+    for (struct dwarf_cursor rest = frames; dwarf_left(&rest) > 0 && count < capacity;) {
+        uintptr_t fde = (uintptr_t)rest.at;
+        struct dwarf_cursor record = dwarf_take(&rest, dwarf_unsigned(&rest, 4));
+        if (dwarf_unsigned(&record, 4) == 0) /* a CIE, or a terminator */
+            continue;
+        /* The first call finds the function's start, and the second that it has any code. */
+        struct eh_function function;
+        eh_frame_parse(frames, fde, 0, &function);
+        if (!eh_frame_parse(frames, fde, function.start, &function))
+            continue;
+        entries[count][0] = (int32_t)(function.start - (uintptr_t)index);
+        entries[count++][1] = (int32_t)(fde - (uintptr_t)index);
+    }
+    qsort(entries, count, sizeof *entries, index_entry_compare);
+
+    /* Version 1, with the encodings that linkers use. The pointer to .eh_frame is not read. */
+    const uint32_t header[] = {0x3b031b01, 0, count};
+    memcpy(index, header, sizeof header);
+    Elf64_Phdr segment = {.p_type = PT_LOAD,
+                          .p_flags = PF_R,
+                          .p_vaddr = file->low + file->image_bytes,
+                          .p_filesz = sizeof header + count * sizeof *entries};
+    file->segments[file->segment_count++] = segment;
+    segment.p_type = PT_GNU_EH_FRAME;
+    file->segments[file->segment_count++] = segment;
+}
+
+static struct dwarf_cursor content_read(struct module_file *file, uint64_t address,
+                                        uint64_t size_bytes)
+{
+    struct elf_image image = module_file_image(file, 0);
+    return image_bytes(&image, address, size_bytes, PF_R);
+}
+
+/* Reads what no program header points to. */
+static void sections_read(struct module_file *file)
+{
+    Elf *elf = elf_begin(file->fd, ELF_C_READ, NULL);
+    size_t names = 0;
+    elf_getshdrstrndx(elf, &names);
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+        GElf_Shdr header;
+        const char *name =
+            gelf_getshdr(section, &header) ? elf_strptr(elf, names, header.sh_name) : NULL;
+        if (g_strcmp0(name, ".eh_frame") == 0 && !segment_find(file, PT_GNU_EH_FRAME))
+            index_build(file, content_read(file, header.sh_addr, header.sh_size));
+        else if (name && g_str_has_suffix(name, ".gopclntab"))
+            file->go = (struct go_table){header.sh_addr, header.sh_size};
+    }
+    elf_end(elf);
+}
+
+/* Merely opening a device can have effects, so the file is checked through an O_PATH descriptor.
+ * Devices are not compared: on overlayfs and btrfs, a mapping's is not the one that stat() gives.
+ */
+static int inode_open(const char *path, uint64_t inode, struct stat *status)
+{
+    int place = open(path, O_PATH | O_CLOEXEC);
+    if (place < 0)
+        return -1;
+    g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", place);
+    bool matches = fstat(place, status) == 0 && S_ISREG(status->st_mode) && status->st_ino == inode;
+    int fd = matches ? open(link, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
+    close(place);
+    return fd;
+}
+
+/* map_files takes privilege. The plain path is for a process that has exited or called chroot(). */
+static int mapping_open(pid_t pid, const struct mapping *mapping, struct stat *status)
+{
+    g_autofree char *exact = g_strdup_printf("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid,
+                                             mapping->start, mapping->end);
+    g_autofree char *rooted = g_strdup_printf("/proc/%d/root%s", pid, mapping->path);
+    g_autofree char *program = g_strdup_printf("/proc/%d/exe", pid);
+    const char *paths[] = {exact, rooted, program, mapping->path};
+    int fd = -1;
+    for (size_t i = 0; fd < 0 && i < G_N_ELEMENTS(paths); i++)
+        fd = inode_open(paths[i], mapping->inode, status);
+    return fd;
+}
+
+static bool load_from_file(struct module_file *file)
+{
+    uint8_t page[PAGE_BYTES];
+    ssize_t got = pread(file->fd, page, sizeof page, 0);
+    if (got < 0 || !headers_parse(file, dwarf_range(page, (size_t)got)))
+        return false;
+    for (uint32_t i = 0; i < file->segment_count; i++) {
+        if (file->segments[i].p_type == PT_NOTE)
+            content_read(file, file->segments[i].p_vaddr, file->segments[i].p_filesz);
+    }
+    sections_read(file);
+    return true;
+}
+
+/* Most linkers keep code as far from the ELF header in memory as in the file. lld adds a page for
+ * each segment on the way. */
+static bool load_from_memory(struct module_file *file, pid_t pid, const struct mapping *mapping)
+{
+    enum {
+        GAP_MAX_PAGES = 2
+    };
+    uint8_t page[PAGE_BYTES];
+    uintptr_t header = mapping->start - mapping->offset;
+    for (unsigned gap = 0; process_memory_read(pid, page, header, sizeof page) != sizeof page ||
+                           memcmp(page, ELFMAG, SELFMAG) != 0;
+         header -= (uintptr_t)getpagesize()) {
+        if (gap++ == GAP_MAX_PAGES)
+            return false;
+    }
+    uintptr_t bias;
+    if (!headers_parse(file, dwarf_range(page, sizeof page)) || !bias_find(file, mapping, &bias) ||
+        bias + file->low != header)
+        return false;
+    for (uint32_t i = 0; i < file->segment_count; i++) {
+        const Elf64_Phdr *segment = &file->segments[i];
+        if (segment->p_type != PT_LOAD || (segment->p_flags & PF_W))
+            continue;
+        if (segment->p_filesz > READ_MAX_BYTES ||
+            process_memory_read(pid, file->pages + (segment->p_vaddr - file->low),
+                                bias + segment->p_vaddr, segment->p_filesz) != segment->p_filesz)
+            return false;
+    }
+    return true;
+}
+
+static void file_free(void *data)
+{
+    struct module_file *file = data;
+    if (file->fd >= 0)
+        close(file->fd);
+    if (file->pages)
+        munmap(file->pages, 2 * file->image_bytes);
+    g_free(file->is_page_read);
+    g_free(file->path);
+    g_free(file);
+}
+
+static struct module_file *file_load(struct module_files *files, pid_t pid,
+                                     const struct mapping *mapping)
+{
+    struct module_file *file = g_new0(struct module_file, 1);
+    file->files = files;
+    file->path = g_strdup(mapping->path);
+    file->fd = mapping->inode ? mapping_open(pid, mapping, &file->status) : -1;
+    if (file->fd >= 0 ? load_from_file(file) : load_from_memory(file, pid, mapping))
+        return file;
+    file_free(file);
+    return NULL;
+}
+
+static uint64_t modified_unix_ns(const struct stat *status)
+{
+    return (uint64_t)status->st_mtim.tv_sec * 1000000000 + (uint64_t)status->st_mtim.tv_nsec;
+}
+
+/* An open file keeps its inode number from being used again, but can be overwritten in place. With
+ * no descriptor, the number may by now be another file's. */
+static bool file_is_current(const struct module_file *file, const struct mapping *mapping)
+{
+    struct stat status;
+    if (file->fd < 0)
+        return g_str_equal(file->path, mapping->path);
+    return fstat(file->fd, &status) == 0 && status.st_size == file->status.st_size &&
+           modified_unix_ns(&status) == modified_unix_ns(&file->status);
+}
+
+struct module_file *module_files_open(struct module_files *files, pid_t pid,
+                                      const struct mapping *mapping, uintptr_t *bias)
+{
+    /* A 32-bit process has a vDSO of another kind. */
+    bool is_vdso = g_str_equal(mapping->path, "[vdso]") && mapping->start > UINT32_MAX;
+    if (!is_vdso && (mapping->inode == 0 || mapping->path[0] != '/'))
+        return NULL;
+    g_autofree char *key = g_strdup_printf("%" PRIu64 ":%" PRIu64, mapping->device, mapping->inode);
+    struct module_file *file = g_hash_table_lookup(files->by_inode, key);
+    if (!file || !file_is_current(file, mapping)) {
+        file = file_load(files, pid, mapping);
+        if (!file)
+            return NULL;
+        g_ptr_array_add(files->all, file);
+        g_hash_table_insert(files->by_inode, g_steal_pointer(&key), file);
+    }
+    return bias_find(file, mapping, bias) ? file : NULL;
+}
+
+static uint32_t file_module_id(const struct elf_image *image)
+{
+    struct module_file *file = (struct module_file *)image->module;
+    if (file->id != FRAME_MODULE_NONE)
+        return file->id;
+    struct module_identity identity;
+    image_identify(image, &identity);
+    if (identity.build_id_bytes == 0) {
+        identity.file_bytes = (uint64_t)file->status.st_size;
+        identity.modified_unix_ns = modified_unix_ns(&file->status);
+    }
+    /* Only a build id can tell whether what is now at the path is the same. */
+    g_autofree char *path = g_strdup(file->path);
+    if (identity.build_id_bytes > 0 && g_str_has_suffix(path, DELETED))
+        path[strlen(path) - strlen(DELETED)] = '\0';
+    identity.path = path;
+    file->id = file->files->namer(&identity, file->fd, file->files->data);
+    return file->id;
+}
+
+static struct unwind_rule file_fallback_rule(const struct elf_image *image, uintptr_t pc)
+{
+    const struct module_file *file = image->module;
+    if (file->go.size_bytes > 0)
+        return go_rule_find(image, file->go, pc - image->bias);
+    /* A loader's entry code runs constructors, and has neither a caller nor unwind data. */
+    bool is_entry = file->entry != 0 && pc - image->bias - file->entry < ENTRY_CODE_BYTES;
+    return (struct unwind_rule){.kind = is_entry ? RULE_ROOT : RULE_MISSING};
+}
+
+struct address_space module_files_space(struct module_files *files)
+{
+    return (struct address_space){
+        .rules = files->rules, .module_id = file_module_id, .fallback_rule = file_fallback_rule};
+}
+
+struct module_files *module_files_new(module_namer *namer, void *data)
+{
+    elf_version(EV_CURRENT);
+    struct module_files *files = g_new(struct module_files, 1);
+    *files = (struct module_files){
+        .namer = namer,
+        .data = data,
+        .rules = g_aligned_alloc0(1, sizeof(struct rule_cache), _Alignof(struct rule_cache)),
+        .all = g_ptr_array_new_with_free_func(file_free),
+        .by_inode = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+    };
+    return files;
+}
+
+void module_files_free(struct module_files *files)
+{
+    g_hash_table_unref(files->by_inode);
+    g_ptr_array_unref(files->all);
+    g_aligned_free(files->rules);
+    g_free(files);
+}

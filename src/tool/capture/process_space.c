@@ -1,0 +1,211 @@
+/* Keeps a process's executable mappings, and serves a walk its images and memory. */
+#include "tool/capture/process_space.h"
+
+#include "common/unwind/frame_finder.h"
+
+#include <sys/sysmacros.h>
+
+struct code_range {
+    uint64_t start;
+    uint64_t end;
+    uintptr_t bias;
+    struct module_file *file;
+};
+
+struct process_space {
+    struct address_space space;
+    struct module_files *files;
+    pid_t pid;
+    GArray *ranges; /* sorted, and none overlaps another */
+    struct frame_finder finder;
+};
+
+/* The index of the first range that ends above the address. */
+static guint range_search(const GArray *ranges, uint64_t address)
+{
+    guint low = 0;
+    for (guint high = ranges->len; low < high;) {
+        guint middle = low + (high - low) / 2;
+        if (g_array_index(ranges, struct code_range, middle).end > address)
+            high = middle;
+        else
+            low = middle + 1;
+    }
+    return low;
+}
+
+static bool image_find(struct address_space *space, uintptr_t address, struct elf_image *image)
+{
+    const GArray *ranges = ((struct process_space *)space)->ranges;
+    guint at = range_search(ranges, address);
+    if (at == ranges->len || g_array_index(ranges, struct code_range, at).start > address)
+        return false;
+    const struct code_range *range = &g_array_index(ranges, struct code_range, at);
+    *image = module_file_image(range->file, range->bias);
+    image->start = range->start;
+    image->end = range->end;
+    return true;
+}
+
+static size_t code_read(struct address_space *space, void *to, uintptr_t from, size_t size_bytes)
+{
+    struct elf_image image;
+    if (!image_find(space, from, &image))
+        return 0;
+    struct dwarf_cursor code = image_bytes(&image, from - image.bias, size_bytes, PF_X);
+    if (code.failed)
+        return 0;
+    memcpy(to, code.at, size_bytes);
+    return size_bytes;
+}
+
+struct process_space *process_space_new(struct module_files *files, pid_t pid)
+{
+    struct process_space *space = g_new0(struct process_space, 1);
+    space->space = module_files_space(files);
+    space->space.find_image = image_find;
+    space->space.read_code = code_read;
+    space->files = files;
+    space->pid = pid;
+    space->ranges = g_array_new(FALSE, FALSE, sizeof(struct code_range));
+    return space;
+}
+
+struct process_space *process_space_fork(const struct process_space *parent, pid_t child)
+{
+    struct process_space *space = g_memdup2(parent, sizeof *parent);
+    space->pid = child;
+    space->ranges = g_array_copy(parent->ranges);
+    return space;
+}
+
+void process_space_free(struct process_space *space)
+{
+    g_array_unref(space->ranges);
+    g_free(space);
+}
+
+/* Empties the addresses from `start` to `end`. Returns the index of the gap. */
+static guint ranges_cut(GArray *ranges, uint64_t start, uint64_t end)
+{
+    guint at = range_search(ranges, start);
+    while (at < ranges->len && g_array_index(ranges, struct code_range, at).start < end) {
+        struct code_range below = g_array_index(ranges, struct code_range, at);
+        struct code_range above = below;
+        below.end = start;
+        above.start = end;
+        g_array_remove_index(ranges, at);
+        if (above.start < above.end)
+            g_array_insert_val(ranges, at, above);
+        if (below.start < below.end)
+            g_array_insert_val(ranges, at++, below);
+    }
+    return at;
+}
+
+bool process_space_map(struct process_space *space, const struct mapping *mapping)
+{
+    if (mapping->start >= mapping->end)
+        return false;
+    guint at = ranges_cut(space->ranges, mapping->start, mapping->end);
+    struct code_range range = {.start = mapping->start, .end = mapping->end};
+    range.file = module_files_open(space->files, space->pid, mapping, &range.bias);
+    if (range.file)
+        g_array_insert_val(space->ranges, at, range);
+    return range.file != NULL;
+}
+
+/* False unless it is executable. The line is "start-end rwxp offset major:minor inode path". */
+static bool mapping_parse(char *line, struct mapping *mapping)
+{
+    mapping->start = g_ascii_strtoull(line, &line, 16);
+    if (*line != '-')
+        return false;
+    mapping->end = g_ascii_strtoull(line + 1, &line, 16);
+    if (strlen(line) < sizeof " rwxp" || line[3] != 'x')
+        return false;
+    mapping->offset = g_ascii_strtoull(line + strlen(" rwxp"), &line, 16);
+    unsigned major = (unsigned)g_ascii_strtoull(line, &line, 16);
+    if (*line != ':')
+        return false;
+    unsigned minor = (unsigned)g_ascii_strtoull(line + 1, &line, 16);
+    mapping->device = makedev(major, minor);
+    mapping->inode = g_ascii_strtoull(line, &line, 10);
+    mapping->path = g_strchug(line);
+    return true;
+}
+
+bool process_space_refresh(struct process_space *space, GError **error)
+{
+    g_autofree char *path = g_strdup_printf("/proc/%d/maps", space->pid);
+    g_autofree char *text = NULL;
+    if (!g_file_get_contents(path, &text, NULL, error))
+        return false;
+    if (text[0] == '\0') {
+        g_set_error(error, G_FILE_ERROR, G_FILE_ERROR_NOENT,
+                    "%s is empty: the thread has exited, or is the kernel's", path);
+        return false;
+    }
+    g_array_set_size(space->ranges, 0);
+    for (char *rest = text; rest;) {
+        struct mapping mapping;
+        if (mapping_parse(strsep(&rest, "\n"), &mapping))
+            process_space_map(space, &mapping);
+    }
+    return true;
+}
+
+struct stack_reader {
+    struct memory memory;
+    const struct stack_copy *stack;
+    uint8_t window[4096];
+};
+
+static bool window_move(struct memory *memory, uintptr_t address)
+{
+    struct stack_reader *reader = (struct stack_reader *)memory;
+    const struct stack_copy *stack = reader->stack;
+    memory_show(memory, stack->start, stack->bytes, stack->size_bytes);
+    if (memory_shows(memory, address))
+        return true;
+    /* Code is read to check that a call precedes a return address. */
+    size_t size_bytes = code_read(memory->space, reader->window, address, sizeof(uintptr_t));
+    if (size_bytes == 0 && stack->may_read_process)
+        size_bytes = process_memory_read(((struct process_space *)memory->space)->pid,
+                                         reader->window, address, sizeof reader->window);
+    memory_show(memory, address, reader->window, size_bytes);
+    return memory_shows(memory, address);
+}
+
+static void reader_open(struct stack_reader *reader, struct process_space *space, uint64_t sp,
+                        const struct stack_copy *stack)
+{
+    reader->memory = (struct memory){.sp = sp, .space = &space->space, .move = window_move};
+    reader->stack = stack;
+}
+
+void process_space_unwind(struct process_space *space, const struct thread_registers *registers,
+                          const struct stack_copy *stack, struct unwind_trace *trace)
+{
+    mcontext_t context;
+    for (unsigned number = 0; number < ARCH_REGISTER_COUNT; number++)
+        memcpy((char *)&context + arch_context_offset(number), &registers->general[number],
+               sizeof registers->general[number]);
+    struct registers first = {.pc = registers->pc,
+                              .sp = registers->general[ARCH_SP],
+                              .fp = registers->general[ARCH_FP],
+                              .base = registers->general[ARCH_BASE],
+                              .context = (uintptr_t)&context,
+                              .is_context_own = true};
+    struct stack_reader reader;
+    reader_open(&reader, space, first.sp, stack);
+    walk_stack(&first, &reader.memory, trace);
+}
+
+void process_space_unwind_blocked(struct process_space *space, uint64_t pc, uint64_t sp,
+                                  const struct stack_copy *stack, struct unwind_trace *trace)
+{
+    struct stack_reader reader;
+    reader_open(&reader, space, sp, stack);
+    walk_without_fp(&space->finder, pc, sp, &reader.memory, trace);
+}
