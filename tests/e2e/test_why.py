@@ -1,37 +1,70 @@
 """`tacho why` on servers whose slow requests have a known cause, and a costlier decoy."""
 
 import functools
+import re
+import statistics
 import time
+from pathlib import Path
 
 import pytest
 from flight import wait_until
 from servers import Redis
 
-PLANTED_NS = 10e6
+PLANTED_MS = 50
+# The kind of cause, a function in its stack, and the state that the kernel counts it as.
 PLANTED = {
-    "cpu": ("cpu", "planted_compute"),
-    "lock": ("lock", "planted_lock"),
-    "io": ("io", "planted_read"),
-    "sleeping": ("sleep", "planted_sleep"),
-    "runnable": ("runnable", ""),
-    "parked": ("parked", "lookup"),
+    "cpu": ("cpu", "planted_compute", "cpu"),
+    "lock": ("lock", "planted_lock", "blocked"),
+    "io": ("io", "planted_read", "blocked"),
+    "sleeping": ("sleep", "planted_sleep", "blocked"),
+    "runnable": ("runnable", "", "runnable"),
+    "parked": ("parked", "lookup", "cpu"),
 }
 
 
 @pytest.fixture(scope="module")
 def recorded(module_tacho, host):
-    return functools.cache(lambda scenario: module_tacho.record(host("why_cases"), scenario))
+    @functools.cache
+    def record(scenario):
+        env = {"PLANTED_MS": PLANTED_MS}
+        if scenario in PLANTED:
+            env["CLOCKS"] = f"{scenario}.clocks"
+        return module_tacho.record(host("why_cases"), scenario, env=env)
+
+    return record
+
+
+def own_times_ns(path, count):
+    """The mean time of the slowest requests in each state, by the program's own clocks."""
+    requests = sorted(tuple(map(int, line.split())) for line in path.read_text().splitlines())
+    wall, cpu, runnable = map(statistics.mean, zip(*requests[-count:]))
+    return {"wall": wall, "cpu": cpu, "runnable": runnable, "blocked": wall - cpu - runnable}
+
+
+def extra_ns(answer, kind, function=""):
+    causes = answer["causes"]
+    return sum(c["extra_ns"] for c in causes if c["kind"] == kind and function in c["stack"])
 
 
 @pytest.mark.parametrize("scenario", PLANTED)
-def test_the_planted_cause_comes_first(tacho, recorded, scenario):
-    kind, function = PLANTED[scenario]
+def test_causes_have_the_size_and_order_that_the_program_measured(tacho, recorded, scenario):
+    kind, function, state = PLANTED[scenario]
     answer = tacho.json("why", recorded(scenario), "request")
-    # Other tests compete for the cores, and are a cause too.
-    causes = [c for c in answer["causes"] if c["kind"] != "runnable" or kind == "runnable"]
-    assert causes[0]["kind"] == kind and function in causes[0]["stack"]
-    assert PLANTED_NS / 4 < causes[0]["extra_ns"] < 4 * PLANTED_NS
-    assert not any("decoy" in cause["stack"] for cause in causes if cause["kind"] == "cpu")
+    own = own_times_ns(recorded(scenario).with_name(f"{scenario}.clocks"), answer["slow_count"])
+    assert answer["slow"]["mean_ns"] == pytest.approx(own["wall"], rel=0.1)
+
+    # Other programs compete for the cores, and are a cause too. A call that blocks, or a fiber that
+    # is parked, lasts until its thread has a core again.
+    planted_ns, runnable_ns = extra_ns(answer, kind, function), extra_ns(answer, "runnable")
+    absorbed_ns = 0 if kind in ("cpu", "runnable") else own["runnable"]
+    assert 0.8 * own[state] < planted_ns < 1.2 * own[state] + absorbed_ns
+    if kind != "runnable":
+        assert runnable_ns < own["runnable"] + 0.1 * own["wall"]
+        assert planted_ns + runnable_ns == pytest.approx(own[state] + own["runnable"], rel=0.2)
+    first = answer["causes"][0]
+    if first["kind"] != kind or function not in first["stack"]:
+        assert first["kind"] == "runnable" and own["runnable"] > 0.7 * own[state]
+    assert extra_ns(answer, "cpu", "decoy") == 0
     extras = [cause["extra_ns"] for cause in answer["causes"]]
     assert extras == sorted(extras, reverse=True)
     assert sum(extras) + answer["unexplained_ns"] == pytest.approx(answer["extra_ns"], rel=0.05)
@@ -51,40 +84,40 @@ def cause_of(answer, kind):
 
 def test_a_cause_has_its_zone_and_line_and_is_not_in_typical_ones(tacho, recorded):
     for scenario in ("cpu", "io"):
-        answer = tacho.json("why", recorded(scenario), "request", "--over", "10ms")
+        answer = tacho.json("why", recorded(scenario), "request", "--over", "45ms")
         cause = cause_of(answer, scenario)
         assert cause["zone"] == answer["child_zones"][0]["name"] == "lookup"
         assert cause["file"].endswith(("why_cases.c", "work.h")) and cause["line"] > 0
         assert cause["typical_ns"] < 50e3
 
 
-def test_a_few_long_ones_among_many_unsampled_ones_keep_their_own_time(tacho, recorded):
-    why = functools.partial(tacho.json, "why", recorded("rare"), "request", "--percentile")
-    # On a busy machine, waits for a CPU can push the planted cause below the share that is listed.
-    found_ns = [
-        cause["slow_ns"] * answer["slow"]["examined"]
-        for answer in map(why, (99.99, 99.9, 99.5, 99, 98))
-        for cause in answer["causes"]
-        if cause["kind"] == "cpu" and "planted" in cause["stack"]
-    ]
-    assert max(found_ns) == pytest.approx(10 * PLANTED_NS, rel=0.15)
+@pytest.mark.parametrize("percentile", [99.99, 99.9, 99.5, 99, 98])
+def test_a_few_long_ones_among_many_unsampled_ones_keep_their_own_time(tacho, recorded, percentile):
+    answer = tacho.json("why", recorded("rare"), "request", "--percentile", percentile)
+    true_ns = 10 * PLANTED_MS * 1e6 / answer["slow_count"]
+    found_ns = extra_ns(answer, "cpu", "planted_compute")
+    if (
+        found_ns == 0
+    ):  # a cause under 5% is not listed, and a busy machine can add that much waiting
+        assert true_ns < 0.06 * answer["extra_ns"] and answer["causes"][0]["kind"] == "runnable"
+    else:
+        assert found_ns == pytest.approx(true_ns, rel=0.15)
 
 
-def test_a_lock_comes_with_what_its_holder_did(tacho, recorded):
-    holder = cause_of(tacho.json("why", recorded("lock"), "request"), "lock")["holder"]
-    assert holder["thread"] == "rebuilder" and "rebuild_table" in holder["stack"]
-    assert "thread rebuilder" in tacho("why", recorded("lock"), "request").stdout
-
-
-def test_a_holder_on_a_busy_core_is_named_by_its_code_unless_starved(tacho, recorded):
-    holder = cause_of(tacho.json("why", recorded("lock_on_busy_core"), "request"), "lock")["holder"]
-    is_starved = holder["kind"] == "runnable" and holder["stack_share"] > 0.7
-    assert holder["thread"] == "rebuilder" and ("rebuild_table" in holder["stack"] or is_starved)
-    assert "thread rebuilder" in tacho("why", recorded("lock_on_busy_core"), "request").stdout
+@pytest.mark.parametrize("scenario", ["lock", "lock_on_busy_core"])
+def test_a_lock_comes_with_what_its_holder_did_unless_it_starved(tacho, recorded, scenario):
+    cause = cause_of(tacho.json("why", recorded(scenario), "request"), "lock")
+    holder = cause["holder"]
+    assert holder["thread"] == "rebuilder"
+    if holder["kind"] == "runnable":  # it uses PLANTED_MS of CPU, and waits for a core for the rest
+        assert holder["stack_share"] > 0.7 and cause["slow_ns"] > 3 * PLANTED_MS * 1e6
+    else:
+        assert holder["kind"] == "cpu" and "rebuild_table" in holder["stack"]
+    assert "thread rebuilder" in tacho("why", recorded(scenario), "request").stdout
 
 
 def test_values_that_go_with_slowness_are_told_from_those_that_do_not(tacho, recorded):
-    answer = tacho.json("why", recorded("sleeping"), "request", "--over", "10ms")
+    answer = tacho.json("why", recorded("sleeping"), "request", "--over", "45ms")
     clues = {clue["field"]: clue for clue in answer["clues"]}
     assert set(clues) == {"tenant", "rows"} and clues["tenant"]["value"] == "acme"
     assert clues["rows"]["slow_median"] > 100 > clues["rows"]["typical_median"]
@@ -142,13 +175,18 @@ def test_the_stalls_of_an_unmodified_redis(tacho, require):
     redis.ask("debug", "populate", 1000000)
     filled_s = time.monotonic() - started + 0.5
     load = redis.load("-t", "get", "-n", 10**8, "-r", 1000000)
+    [pid] = re.findall(r"process_id:(\d+)", redis.ask("info", "server"))
+    schedstat = Path(f"/proc/{pid}/schedstat")
+    before = schedstat.read_text().split()
     for _ in range(4):
         time.sleep(0.6)
         assert redis.ask("keys", "*").count("\n") == 999999
+    runnable_ns = int(schedstat.read_text().split()[1]) - int(before[1])
     load.kill()
     redis.stop()
 
     answer = tacho.json("why", "redis.tacho", "--from", f"{filled_s:.3f}s")
-    first = next(cause for cause in answer["causes"] if cause["kind"] != "runnable")
     assert answer["name"] == "loop.busy" and answer["max_ns"] > 50e6
-    assert first["kind"] == "cpu" and "keysCommand" in first["stack"]
+    assert "keysCommand" in cause_of(answer, "cpu")["stack"]
+    assert answer["causes"][0]["kind"] in ("cpu", "runnable")
+    assert extra_ns(answer, "runnable") * answer["slow_count"] <= 1.2 * runnable_ns

@@ -1,9 +1,14 @@
 /* Servers that make one request in 100 slow, each in its own way. Every request also runs decoy(),
- * which costs more in total than the planted cause. */
+ * which costs more in total than the planted cause.
+ *
+ * PLANTED_MS in the environment sets the size of the cause. CLOCKS names a file that gets each
+ * request's wall time, CPU time and time on a run queue, as the kernel counted them. */
 #include "work.h"
 
+#include <fcntl.h>
 #include <semaphore.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <tacho.h>
 #include <unistd.h>
@@ -11,12 +16,12 @@
 enum {
     REQUESTS = 2000,
     SLOW_EVERY = 100,
-    PLANTED_MS = 10,
     DECOY_NS = 200000
 };
 
 TACHO_MARKER_TYPE(call, ("Call"), TACHO_TEXT("tenant"), TACHO_U32("rows"), TACHO_U32("shard"));
 
+static unsigned planted_ms = 10;
 static sem_t asked;
 static sem_t ready;
 static pthread_mutex_t table_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -29,18 +34,65 @@ static NOINLINE void decoy(void)
         spin(5000);
 }
 
+struct clocks {
+    uint64_t wall_ns;
+    uint64_t cpu_ns;
+    uint64_t runnable_ns;
+};
+
+/* Past libc's wrapper, so that it is not recorded as I/O. */
+static uint64_t runnable_ns(int schedstat)
+{
+    char text[96] = "";
+    REQUIRE(syscall(SYS_pread64, schedstat, text, sizeof text - 1, 0) > 0);
+    return strtoull(text + strcspn(text, " "), NULL, 10);
+}
+
+/* Reading the CPU clock invites a switch of threads, so the other two clocks enclose it. */
+static void clocks_start(struct clocks *clocks, int schedstat)
+{
+    clocks->wall_ns = time_ns(CLOCK_MONOTONIC);
+    clocks->runnable_ns = runnable_ns(schedstat);
+    clocks->cpu_ns = time_ns(CLOCK_THREAD_CPUTIME_ID);
+}
+
+static void clocks_stop(struct clocks *clocks, int schedstat)
+{
+    clocks->cpu_ns = time_ns(CLOCK_THREAD_CPUTIME_ID) - clocks->cpu_ns;
+    clocks->runnable_ns = runnable_ns(schedstat) - clocks->runnable_ns;
+    clocks->wall_ns = time_ns(CLOCK_MONOTONIC) - clocks->wall_ns;
+}
+
+static void clocks_write(const struct clocks *clocks, const char *path)
+{
+    FILE *file = fopen(path, "w");
+    REQUIRE(file != NULL);
+    for (const struct clocks *at = clocks; at < clocks + REQUESTS; at++)
+        fprintf(file, "%lu %lu %lu\n", at->wall_ns, at->cpu_ns, at->runnable_ns);
+    REQUIRE(fclose(file) == 0);
+}
+
 static NOINLINE void serve(void (*prepare)(void), void (*step)(bool is_slow))
 {
+    static struct clocks clocks[REQUESTS];
+    const char *path = getenv("CLOCKS");
+    int schedstat = path != NULL ? open("/proc/thread-self/schedstat", O_RDONLY) : -1;
     for (unsigned i = 1; i <= REQUESTS; i++) {
         bool is_slow = i % SLOW_EVERY == 0;
         if (is_slow && prepare != NULL)
             prepare();
         TACHO_ZONE_WITH("request", (.context = i));
+        if (path != NULL)
+            clocks_start(&clocks[i - 1], schedstat);
         TACHO_MARK_DATA("call", call, is_slow ? "acme" : "other", i % 7 + (is_slow ? i : 0), i % 3);
         decoy();
         TACHO_ZONE("lookup");
         step(is_slow);
+        if (path != NULL)
+            clocks_stop(&clocks[i - 1], schedstat);
     }
+    if (path != NULL)
+        clocks_write(clocks, path);
 }
 
 static void await(sem_t *semaphore)
@@ -58,7 +110,7 @@ static void ask_helper(void)
 static NOINLINE void planted_compute(bool is_slow)
 {
     if (is_slow)
-        burn_ms(PLANTED_MS);
+        burn_ms(planted_ms);
 }
 
 static void cpu(void)
@@ -68,7 +120,7 @@ static void cpu(void)
 
 static NOINLINE void rebuild_table(void)
 {
-    burn_ms(PLANTED_MS);
+    burn_ms(planted_ms);
 }
 
 static void *hold_lock(void *unused)
@@ -111,7 +163,7 @@ static void *answer_late(void *unused)
     for (;;) {
         await(&asked);
         sem_post(&ready);
-        usleep(PLANTED_MS * 1000);
+        usleep(planted_ms * 1000);
         REQUIRE(write(channel[1], "x", 1) == 1);
     }
     return unused;
@@ -134,7 +186,7 @@ static void io(void)
 static NOINLINE void planted_sleep(bool is_slow)
 {
     if (is_slow)
-        usleep(PLANTED_MS * 1000);
+        usleep(planted_ms * 1000);
     KEEP_FRAME();
 }
 
@@ -156,7 +208,7 @@ static void runnable(void)
         tacho_stop();
         close(channel[1]);
         for (char byte; read(channel[0], &byte, 1) == 1;)
-            burn_ms(PLANTED_MS);
+            burn_ms(planted_ms);
         _exit(0);
     }
     REQUIRE(setpriority(PRIO_PROCESS, 0, 10) == 0);
@@ -171,7 +223,7 @@ static NOINLINE void planted_park(bool is_slow)
 {
     tacho_fiber_switch(NULL);
     if (is_slow)
-        burn_ms(PLANTED_MS);
+        burn_ms(planted_ms);
     tacho_fiber_switch(job);
 }
 
@@ -229,8 +281,11 @@ static void hang(void)
     serve(NULL, planted_hang);
 }
 
-static void __attribute__((constructor)) semaphores_make(void)
+static void __attribute__((constructor)) set_up(void)
 {
+    const char *size = getenv("PLANTED_MS");
+    if (size != NULL)
+        planted_ms = (unsigned)strtoul(size, NULL, 10);
     sem_init(&asked, 0, 0);
     sem_init(&ready, 0, 0);
 }
