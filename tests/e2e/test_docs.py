@@ -49,8 +49,9 @@ def stage(tacho, host, recording, require):
     programs = tacho.work_dir / "bin"
     programs.mkdir()
     (programs / "tacho").symlink_to(tacho.path)
+    (programs / "jq").symlink_to(require("jq"))
     scene = f"exec {host('why_cases')} sleeping"
-    scripts = {"server": scene, "app": scene, "bin/flamegraph.pl": "cat", "bin/jq": "cat"}
+    scripts = {"server": scene, "app": scene, "bin/flamegraph.pl": "cat"}
     for name, script in scripts.items():
         (tacho.work_dir / name).write_text(f"#!/bin/sh\n{script}\n")
         (tacho.work_dir / name).chmod(0o755)

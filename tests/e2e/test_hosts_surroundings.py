@@ -121,11 +121,19 @@ def test_without_process_vm_readv_own_stacks_are_still_whole(awkward):
     assert cpu_by_function(awkward("resources", "denies_process_vm_readv"))["start_thread"] > 600e6
 
 
-@pytest.mark.parametrize("call", ["timer_create", "close_range", "madvise", "flock"])
-def test_any_other_denied_call_does_not_disturb_the_program(awkward, call):
+@pytest.mark.parametrize(
+    "call, words",
+    [
+        ("timer_create", "gave them no timer"),
+        ("close_range", "close_range is denied"),
+        ("madvise", "was not recorded"),
+        ("flock", "was not recorded"),
+    ],
+)
+def test_any_other_denied_call_does_not_disturb_the_program(awkward, call, words):
     report = awkward("resources", f"denies_{call}")
     assert awkward.stdout == "done\n"
-    assert cpu_by_function(report)["work_in_thread"] > 600e6 or report["notices"]
+    assert words in said(report)
 
 
 @pytest.mark.skipif(os.uname().machine != "x86_64", reason="the counter of arm64 is always used")
