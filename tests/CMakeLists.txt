@@ -27,6 +27,15 @@ foreach(module ${modules})
     ENVIRONMENT "TACHO_BUILD_DIR=${PROJECT_BINARY_DIR};TACHO_PREFIX=${prefix}")
 endforeach()
 
+# Rough seconds, so that the longest start first and no core idles at the end.
+set(longest races hosts_surroundings real_servers sampling why install hosts_signals real_programs
+  html run docs fleet arm64 packages)
+set(seconds 200 120 80 50 50 45 35 30 30 30 25 25 20 20)
+foreach(name cost IN ZIP_LISTS longest seconds)
+  set_tests_properties(e2e_${name} PROPERTIES COST ${cost})
+endforeach()
+set_tests_properties(install PROPERTIES COST 1000)
+
 file(GLOB lists CONFIGURE_DEPENDS */CMakeLists.txt)
 foreach(list ${lists})
   get_filename_component(folder ${list} DIRECTORY)
