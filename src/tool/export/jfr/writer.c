@@ -111,7 +111,9 @@ static uint64_t jfr_pool_class(struct jfr_pools *pools, const char *name)
 
 static uint64_t jfr_pool_process(struct jfr_pools *pools, const struct process *process)
 {
-    uint64_t key = process ? process->index + 1 : 0;
+    if (!process)
+        return 0;
+    uint64_t key = process->index + 1;
     GString *entry = entry_begin(pools, JFR_CLASS_THREAD_GROUP, process, &key);
     if (!entry)
         return key;
@@ -123,7 +125,9 @@ static uint64_t jfr_pool_process(struct jfr_pools *pools, const struct process *
 
 static uint64_t jfr_pool_thread(struct jfr_pools *pools, const struct thread *thread)
 {
-    uint64_t key = thread ? thread->index + 1 : 0;
+    if (!thread)
+        return 0;
+    uint64_t key = thread->index + 1;
     GString *entry = entry_begin(pools, JFR_CLASS_THREAD, thread, &key);
     if (!entry)
         return key;
