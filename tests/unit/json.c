@@ -37,8 +37,30 @@ static void values_are_exact_and_valid(void **state)
                               "0.30000000000000004,null,null,\"\\\"\\n\\u001B\",null]}");
 }
 
+static void indented_layout_and_escapes(void **state)
+{
+    (void)state;
+    g_autofree char *text = NULL;
+    size_t length;
+    FILE *stream = open_memstream(&text, &length);
+    struct json *json = json_new(stream, JSON_INDENTED);
+    json_begin_object(json);
+    json_put_array(json, "empty");
+    json_end_array(json);
+    json_put_array(json, "full");
+    json_bool(json, false);
+    json_string(json, "\\/\b\f\r\t\x7f\u00e9");
+    json_end_array(json);
+    json_end_object(json);
+    json_finish(json);
+    fclose(stream);
+    assert_string_equal(text, "{\n  \"empty\": [\n\n  ],\n  \"full\": [\n    false,\n"
+                              "    \"\\\\/\\b\\f\\r\\t\x7f\u00e9\"\n  ]\n}\n");
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(values_are_exact_and_valid)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(values_are_exact_and_valid),
+                                       cmocka_unit_test(indented_layout_and_escapes)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,61 +1,162 @@
-/* The JSON writer: yajl places the punctuation and escapes text, and numbers are formatted here,
- * because yajl has no unsigned integers and prints doubles with 20 digits. */
+/* The JSON writer. It remembers only the kind of each open container. */
 #include "tool/util/json.h"
 
 #include <glib.h>
 #include <math.h>
 #include <string.h>
-#include <yajl/yajl_gen.h>
 
-struct json {
-    yajl_gen generator;
+enum {
+    MAX_DEPTH = 127
 };
 
-static void write_bytes(void *stream, const char *bytes, size_t count)
-{
-    fwrite_unlocked(bytes, 1, count, stream);
-}
+/* What comes next at one level of nesting. */
+enum expected {
+    EXPECT_DOCUMENT,
+    EXPECT_NOTHING,
+    EXPECT_FIRST_ELEMENT,
+    EXPECT_ELEMENT,
+    EXPECT_FIRST_KEY,
+    EXPECT_KEY,
+    EXPECT_VALUE,
+};
 
-static void check(yajl_gen_status status)
+struct json {
+    FILE *stream;
+    bool is_indented;
+    int depth;
+    enum expected expected[MAX_DEPTH + 1];
+};
+
+static void require(bool condition, const char *mistake)
 {
-    if (status != yajl_gen_status_ok)
-        g_error("the JSON writer was misused (yajl status %d)", status);
+    if (!condition)
+        g_error("the JSON writer was misused: %s", mistake);
 }
 
 struct json *json_new(FILE *stream, enum json_layout layout)
 {
-    struct json *json = g_new(struct json, 1);
-    json->generator = yajl_gen_alloc(NULL);
-    yajl_gen_config(json->generator, yajl_gen_print_callback, write_bytes, stream);
-    yajl_gen_config(json->generator, yajl_gen_beautify, layout == JSON_INDENTED);
-    yajl_gen_config(json->generator, yajl_gen_indent_string, "  ");
+    struct json *json = g_new0(struct json, 1);
+    json->stream = stream;
+    json->is_indented = layout == JSON_INDENTED;
     return json;
 }
 
 void json_finish(struct json *json)
 {
-    yajl_gen_free(json->generator);
     g_free(json);
+}
+
+static void put_char(struct json *json, char character)
+{
+    putc_unlocked(character, json->stream);
+}
+
+static void put_space(struct json *json, char space)
+{
+    if (json->is_indented)
+        put_char(json, space);
+}
+
+static void put_indent(struct json *json)
+{
+    for (int i = 0; json->is_indented && i < 2 * json->depth; i++)
+        put_char(json, ' ');
+}
+
+/* Writes what goes before a key or a value. */
+static void begin_item(struct json *json, bool is_string)
+{
+    static const enum expected after[] = {
+        [EXPECT_DOCUMENT] = EXPECT_NOTHING, [EXPECT_FIRST_ELEMENT] = EXPECT_ELEMENT,
+        [EXPECT_ELEMENT] = EXPECT_ELEMENT,  [EXPECT_FIRST_KEY] = EXPECT_VALUE,
+        [EXPECT_KEY] = EXPECT_VALUE,        [EXPECT_VALUE] = EXPECT_KEY,
+    };
+    enum expected expected = json->expected[json->depth];
+    require(expected != EXPECT_NOTHING, "the document is complete");
+    require(is_string || after[expected] != EXPECT_VALUE, "a key must be a string");
+    json->expected[json->depth] = after[expected];
+    if (expected == EXPECT_VALUE) {
+        put_char(json, ':');
+        put_space(json, ' ');
+        return;
+    }
+    if (expected == EXPECT_ELEMENT || expected == EXPECT_KEY) {
+        put_char(json, ',');
+        put_space(json, '\n');
+    }
+    put_indent(json);
+}
+
+static void end_item(struct json *json)
+{
+    if (json->depth == 0)
+        put_space(json, '\n');
+}
+
+static void write_literal(struct json *json, const char *text, size_t length)
+{
+    begin_item(json, false);
+    fwrite_unlocked(text, 1, length, json->stream);
+    end_item(json);
+}
+
+static void begin_container(struct json *json, char bracket, enum expected first)
+{
+    require(json->depth < MAX_DEPTH, "nested too deeply");
+    begin_item(json, false);
+    json->expected[++json->depth] = first;
+    put_char(json, bracket);
+    put_space(json, '\n');
+}
+
+static void end_container(struct json *json, char bracket, enum expected first, enum expected later)
+{
+    enum expected expected = json->expected[json->depth];
+    require(expected == first || expected == later, "an end does not match its beginning");
+    json->depth--;
+    put_space(json, '\n');
+    put_indent(json);
+    put_char(json, bracket);
+    end_item(json);
 }
 
 void json_begin_object(struct json *json)
 {
-    check(yajl_gen_map_open(json->generator));
+    begin_container(json, '{', EXPECT_FIRST_KEY);
 }
 
 void json_end_object(struct json *json)
 {
-    check(yajl_gen_map_close(json->generator));
+    end_container(json, '}', EXPECT_FIRST_KEY, EXPECT_KEY);
 }
 
 void json_begin_array(struct json *json)
 {
-    check(yajl_gen_array_open(json->generator));
+    begin_container(json, '[', EXPECT_FIRST_ELEMENT);
 }
 
 void json_end_array(struct json *json)
 {
-    check(yajl_gen_array_close(json->generator));
+    end_container(json, ']', EXPECT_FIRST_ELEMENT, EXPECT_ELEMENT);
+}
+
+static void put_escaped(struct json *json, const char *text)
+{
+    static const char special[] = "\"\\\b\f\n\r\t";
+    static const char letters[] = "\"\\bfnrt";
+    for (;; text++) {
+        const char *plain = text;
+        while ((unsigned char)*text >= ' ' && *text != '"' && *text != '\\')
+            text++;
+        fwrite_unlocked(plain, 1, (size_t)(text - plain), json->stream);
+        if (*text == '\0')
+            return;
+        const char *found = strchr(special, *text);
+        if (found)
+            fprintf(json->stream, "\\%c", letters[found - special]);
+        else
+            fprintf(json->stream, "\\u%04X", (unsigned)*text);
+    }
 }
 
 void json_key(struct json *json, const char *key)
@@ -71,8 +172,11 @@ void json_string(struct json *json, const char *text)
     }
     g_autofree char *repaired =
         g_utf8_validate(text, -1, NULL) ? NULL : g_utf8_make_valid(text, -1);
-    const char *valid = repaired ?: text;
-    check(yajl_gen_string(json->generator, (const unsigned char *)valid, strlen(valid)));
+    begin_item(json, true);
+    put_char(json, '"');
+    put_escaped(json, repaired ?: text);
+    put_char(json, '"');
+    end_item(json);
 }
 
 /* Exports are mostly numbers, and printf would take most of their time. */
@@ -92,7 +196,7 @@ static void write_number(struct json *json, uint64_t magnitude, bool is_negative
     } while (magnitude > 0 || decimals >= 0);
     if (is_negative)
         *--start = '-';
-    check(yajl_gen_number(json->generator, start, (size_t)(end - start)));
+    write_literal(json, start, (size_t)(end - start));
 }
 
 void json_decimal(struct json *json, int64_t value, int decimals)
@@ -119,17 +223,18 @@ void json_double(struct json *json, double value)
     char text[G_ASCII_DTOSTR_BUF_SIZE];
     if (g_ascii_strtod(g_ascii_formatd(text, sizeof text, "%.15g", value), NULL) != value)
         g_ascii_dtostr(text, sizeof text, value);
-    check(yajl_gen_number(json->generator, text, strlen(text)));
+    write_literal(json, text, strlen(text));
 }
 
 void json_bool(struct json *json, bool value)
 {
-    check(yajl_gen_bool(json->generator, value));
+    const char *text = value ? "true" : "false";
+    write_literal(json, text, strlen(text));
 }
 
 void json_null(struct json *json)
 {
-    check(yajl_gen_null(json->generator));
+    write_literal(json, "null", strlen("null"));
 }
 
 void json_put_string(struct json *json, const char *key, const char *text)
