@@ -14,6 +14,7 @@ install(FILES LICENSE DESTINATION share/doc/libtacho${PROJECT_VERSION_MAJOR} REN
   COMPONENT library)
 
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME development)
+install(FILES LICENSE DESTINATION share/doc/libtacho-dev RENAME copyright)
 install(DIRECTORY include/ ${PROJECT_BINARY_DIR}/include/ DESTINATION include)
 
 configure_file(cmake/tacho.pc.in tacho.pc @ONLY)
@@ -28,6 +29,8 @@ if(TACHO_COMMAND)
   install(TARGETS tacho_command DESTINATION bin)
   install(FILES systemd/tacho-agent@.service DESTINATION lib/systemd/system)
   install(FILES README.md LICENSE DESTINATION share/doc/tacho)
+  install(FILES licenses/copyright licenses/LGPL-2.1 DESTINATION share/doc/tacho)
+  install(FILES web/vendor/LICENSE DESTINATION share/doc/tacho RENAME LICENSE.uPlot)
   install(DIRECTORY docs examples DESTINATION share/doc/tacho PATTERN CMakeLists.txt EXCLUDE)
 endif()
 if(TARGET manual)

@@ -1,9 +1,12 @@
 """The Debian packages, unpacked as dpkg would unpack them."""
 
 import re
+from pathlib import Path
 
 import pytest
 from support import BUILD_DIR, run
+
+VENDOR_DIR = Path(__file__).parents[2] / "web" / "vendor"
 
 
 @pytest.fixture(scope="module")
@@ -46,3 +49,20 @@ def test_the_installed_example_builds_and_records(tacho, packages):
     flags = tacho.run_program("pkg-config", "--cflags", "--libs", "tacho").stdout.split()
     tacho.run_program("cc", usr / "share/doc/tacho/examples/markers.c", *flags, "-o", "example")
     assert tacho.query(tacho.record("./example"), "select * from markers")
+
+
+def test_each_package_has_its_notices(tacho, packages):
+    doc = unpack(tacho, *packages.values()) / "share" / "doc"
+    for name in packages:
+        assert (doc / name / "copyright").read_text()
+    assert "Leon Sorokin" in (doc / "tacho" / "LICENSE.uPlot").read_text()
+    assert "LESSER GENERAL PUBLIC LICENSE" in (doc / "tacho" / "LGPL-2.1").read_text()
+
+
+def test_all_foreign_code_in_the_command_is_in_its_notice(tacho, packages):
+    notice = (unpack(tacho, packages["tacho"]) / "share/doc/tacho/copyright").read_text()
+    link = run("ninja", "-C", BUILD_DIR, "-t", "commands", "tacho_command").stdout
+    archives = set(re.findall(r"/(lib(?!tacho)[\w+-]+)\.a\b", link))
+    vendored = {path.name.split(".")[0] for path in VENDOR_DIR.glob("*.js")}
+    assert archives and vendored
+    assert [name for name in archives | vendored if name not in notice] == []
