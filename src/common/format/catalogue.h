@@ -24,6 +24,9 @@ enum catalogue_kind {
      * chart, tooltip and table */
     CATALOGUE_TYPE = 5,
     CATALOGUE_FIELD = 6, /* struct field_entry, then key, label and a row's text */
+    /* The name of a function in the module "[kernel]", which has no file. Only the command writes
+     * these, in the chunks that use them. The id is the function's frame. */
+    CATALOGUE_KERNEL_FUNCTION = 7,
     CATALOGUE_KIND_COUNT
 };
 

@@ -4,6 +4,7 @@
 #include "lib/probes/usage.h"
 
 #include "common/format/usage.h"
+#include "common/format/usage_types.h"
 #include "lib/core/procfs.h"
 #include "lib/core/record_builder.h"
 #include "lib/core/registry.h"
@@ -113,32 +114,6 @@ static bool counts_of_thread(int directory, const struct live_thread *thread, st
  * they are about. That thread is pinned. */
 
 TACHO_CATEGORY(category, "Usage", TACHO_COLOR_GREY);
-
-#define THREAD_FIELDS                                                                            \
-    TACHO_DOUBLE("load", .label = "CPU", .format = TACHO_FORMAT_PERCENTAGE),                     \
-        TACHO_DURATION("period", .label = "Over"), TACHO_DURATION("user", .label = "User time"), \
-        TACHO_DURATION("system", .label = "System time"),                                        \
-        TACHO_U64("minor_faults", .label = "Minor faults"),                                      \
-        TACHO_U64("major_faults", .label = "Major faults"),                                      \
-        TACHO_U64("voluntary_switches", .label = "Voluntary switches"),                          \
-        TACHO_U64("forced_switches", .label = "Forced switches")
-
-TACHO_MARKER_TYPE(thread_type,
-                  ("Thread usage", .table_label = "{load} CPU", .locations = TACHO_LOCATION_TABLE),
-                  THREAD_FIELDS);
-TACHO_MARKER_TYPE(process_type,
-                  ("Process usage", .table_label = "{load} CPU, {resident}",
-                   .locations = TACHO_LOCATION_TABLE),
-                  THREAD_FIELDS,
-                  TACHO_U64("resident", .label = "Resident", .format = TACHO_FORMAT_BYTES),
-                  TACHO_U64("anonymous", .label = "Anonymous", .format = TACHO_FORMAT_BYTES));
-TACHO_MARKER_TYPE(load_type, ("Track"), TACHO_DOUBLE("value", .format = TACHO_FORMAT_PERCENTAGE));
-TACHO_MARKER_TYPE(memory_type, ("Track"),
-                  TACHO_DOUBLE("value", .format = TACHO_FORMAT_BYTES, .color = TACHO_COLOR_ORANGE));
-
-_Static_assert((int)thread_type_values_ == USAGE_THREAD_FIELDS &&
-                   (int)process_type_values_ == USAGE_PROCESS_FIELDS,
-               "the types have the fields of common/format/usage.h");
 
 #define USAGE_SITE(variable, kind, name, type)                                                \
     static tacho_site_ variable = {0,    sizeof(tacho_site_), kind,   SITE_IS_USAGE, 0, name, \

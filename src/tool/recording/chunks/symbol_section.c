@@ -10,6 +10,8 @@ struct symbol_writing {
     GHashTable *string_numbers; /* from 1; the keys are the resolver's */
     struct buffer entries;
     frame_t frame_before;
+    GHashTable *frames; /* this and the next: for symbol_section_write() */
+    GHashTable *kernel_frames;
 };
 
 static void put_string_number(struct symbol_writing *writing, const char *string)
@@ -69,6 +71,31 @@ static GHashTable *read_modules(struct cursor catalogue)
     return modules;
 }
 
+void kernel_symbols_read(struct cursor catalogue,
+                         void (*take)(void *state, frame_t frame,
+                                      const struct resolved_address *resolved),
+                         void *state)
+{
+    for (struct name_entry name; name_entry_get(&catalogue, &name);) {
+        if (name.kind != CATALOGUE_KERNEL_FUNCTION)
+            continue;
+        struct resolved_address resolved = {.function_start = frame_address(name.id),
+                                            .named = true,
+                                            .level_count = 1,
+                                            .levels[0].function = cursor_string(&name.content)};
+        if (!name.content.failed)
+            take(state, name.id, &resolved);
+    }
+}
+
+static void put_kernel_symbol(void *state, frame_t frame, const struct resolved_address *resolved)
+{
+    struct symbol_writing *writing = state;
+    if (g_hash_table_contains(writing->frames, GSIZE_TO_POINTER(frame)))
+        put_symbol(writing, frame, resolved);
+    g_hash_table_add(writing->kernel_frames, GSIZE_TO_POINTER(frame));
+}
+
 static int frame_compare(const void *a, const void *b)
 {
     frame_t left = GPOINTER_TO_SIZE(*(void *const *)a);
@@ -85,7 +112,10 @@ void symbol_section_write(GHashTable *frames, struct cursor catalogue,
     qsort((void *)sorted, count, sizeof *sorted, frame_compare);
     g_autoptr(GHashTable) modules = read_modules(catalogue);
     g_autoptr(GHashTable) string_numbers = g_hash_table_new(g_str_hash, g_str_equal);
-    struct symbol_writing writing = {.string_numbers = string_numbers};
+    g_autoptr(GHashTable) kernel_frames = g_hash_table_new(NULL, NULL);
+    struct symbol_writing writing = {
+        .string_numbers = string_numbers, .frames = frames, .kernel_frames = kernel_frames};
+    kernel_symbols_read(catalogue, put_kernel_symbol, &writing);
 
     uint32_t last_missing = FRAME_MODULE_NONE;
     for (guint i = 0; i < count; i++) {
@@ -96,7 +126,7 @@ void symbol_section_write(GHashTable *frames, struct cursor catalogue,
         if (frame_module(frame) == FRAME_MODULE_NONE && process && resolver->resolve_generated &&
             resolver->resolve_generated(resolver->state, process, frame_address(frame), &resolved))
             put_symbol(&writing, frame, &resolved);
-        if (!module)
+        if (!module || g_hash_table_contains(kernel_frames, sorted[i]))
             continue;
         if (!resolver->resolve(resolver->state, module, frame_address(frame), &resolved) &&
             last_missing != frame_module(frame)) {

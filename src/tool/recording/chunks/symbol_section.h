@@ -24,3 +24,9 @@ bool symbol_section_read(struct cursor section,
  * returns a new string, the names of functions go through it and files lose their directories. */
 void symbol_section_copy(struct cursor section, GHashTable *frames,
                          char *(*edit_function)(const char *name), struct buffer *symbols);
+
+/* Like symbol_section_read(), for the kernel functions that a catalogue names. */
+void kernel_symbols_read(struct cursor catalogue,
+                         void (*take)(void *state, frame_t frame,
+                                      const struct resolved_address *resolved),
+                         void *state);

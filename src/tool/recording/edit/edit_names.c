@@ -131,7 +131,8 @@ static void put_content(const struct editing *editing, const struct name_entry *
         if (g_hash_table_contains(used_fields, GSIZE_TO_POINTER(name->id)))
             put_field(editing, content, out);
         break;
-    case CATALOGUE_NOTICE: /* edit_notices() has them all */
+    case CATALOGUE_KERNEL_FUNCTION: /* the symbols have those that are still used */
+    case CATALOGUE_NOTICE:          /* edit_notices() has them all */
     case CATALOGUE_KIND_COUNT:
         break;
     }

@@ -44,8 +44,9 @@ static const struct thread *find_holder(const struct listing *listing,
     for (; at && blocker->holder != 0; at = at->next) {
         const struct thread *thread = at->data;
         const struct process_image *image = image_of(thread);
-        bool is_near = image == own || (is_anywhere && image->timeline == own->timeline &&
-                                        image->entry.pid_namespace == own->entry.pid_namespace);
+        bool is_near =
+            image == own || (is_anywhere && image->timeline->boot == own->timeline->boot &&
+                             image->entry.pid_namespace == own->entry.pid_namespace);
         if (is_near && thread->start_ns <= blocked->seen_ns &&
             (!holder || thread->start_ns > holder->start_ns))
             holder = thread;

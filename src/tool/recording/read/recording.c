@@ -19,6 +19,8 @@ static struct process_image *image_of(struct reader *reader, const struct proces
     struct timeline *timeline =
         POOL_INTERN(pool, struct timeline, &is_new, (uintptr_t)pool_text(pool, entry->boot_id),
                     entry->clock_kind, entry->machine);
+    timeline->boot =
+        POOL_INTERN(pool, struct boot, &is_new, (uintptr_t)pool_text(pool, entry->boot_id));
     struct process_image **image =
         POOL_INTERN(pool, struct process_image *, &is_new, entry->region_id);
     if (is_new) {
@@ -38,6 +40,8 @@ static bool add_chunk(struct reader *reader, struct cursor body)
         return false;
     struct process_image *image = image_of(reader, &entry);
     image_add_chunk(image, &reader->pool, &entry, &reader->sections);
+    stacks_add_kernel_symbols(reader->stacks, image,
+                              sections_get(&reader->sections, SECTION_CATALOGUE));
     struct chunk_place place = {.offset = reader->file.chunk_offset, .image = image};
     overlap_detect(image, &entry, &reader->sections, &place);
     g_array_append_val(reader->chunks, place);
@@ -92,7 +96,7 @@ static void publish(struct reader *reader)
     struct process_image **images = (struct process_image **)reader->images->pdata;
     uint64_t start_unix_ns = UINT64_MAX;
     for (guint i = 0; i < reader->images->len; i++)
-        start_unix_ns = MIN(start_unix_ns, images[i]->timeline->first.unix_ns);
+        start_unix_ns = MIN(start_unix_ns, images[i]->timeline->boot->first.unix_ns);
     reader->recording.start_unix_ns = start_unix_ns;
 
     for (guint i = 0; i < reader->images->len; i++) {

@@ -155,6 +155,13 @@ bool stacks_add_symbols(struct stacks *stacks, const struct process_image *image
     return symbol_section_read(section, take_symbol, stacks);
 }
 
+void stacks_add_kernel_symbols(struct stacks *stacks, const struct process_image *image,
+                               struct cursor catalogue)
+{
+    turn_to(stacks, image);
+    kernel_symbols_read(catalogue, take_symbol, stacks);
+}
+
 static const struct place *resolve_place(struct stacks *stacks, const struct place *key)
 {
     struct known_module *known = (struct known_module *)key->module;

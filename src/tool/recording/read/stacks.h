@@ -35,3 +35,7 @@ void named_stacks_collect_frames(struct cursor catalogue, GHashTable *frames);
  * bad. */
 bool named_stacks_add(struct stacks *stacks, struct process_image *image,
                       struct sections *sections);
+
+/* Names the kernel's frames, also in a chunk that has no symbols. */
+void stacks_add_kernel_symbols(struct stacks *stacks, const struct process_image *image,
+                               struct cursor catalogue);

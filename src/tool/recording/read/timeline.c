@@ -10,6 +10,9 @@ void timeline_add(struct timeline *timeline, struct clock_reading reading)
         return;
     if (timeline->first.monotonic_ns == 0 || reading.monotonic_ns < timeline->first.monotonic_ns)
         timeline->first = reading;
+    struct boot *boot = timeline->boot;
+    if (boot && (boot->first.monotonic_ns == 0 || reading.monotonic_ns < boot->first.monotonic_ns))
+        boot->first = reading;
     if (reading.monotonic_ns > timeline->last.monotonic_ns)
         timeline->last = reading;
 }
@@ -18,7 +21,9 @@ bool timeline_settle(struct timeline *timeline, enum clock_kind kind, uint64_t s
 {
     const struct clock_reading *first = &timeline->first;
     const struct clock_reading *last = &timeline->last;
-    timeline->first_ns = time_limit((__int128_t)first->unix_ns - start_unix_ns);
+    const struct clock_reading *anchor = timeline->boot ? &timeline->boot->first : first;
+    timeline->first_ns = time_limit((__int128_t)anchor->unix_ns - start_unix_ns +
+                                    first->monotonic_ns - anchor->monotonic_ns);
     timeline->tick_length = UINT64_C(1) << TICK_FRACTION_BITS;
     if (kind == CLOCK_KIND_MONOTONIC)
         return true;

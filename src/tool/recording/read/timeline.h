@@ -9,7 +9,13 @@
 
 #include <stdbool.h>
 
+/* The clocks of one boot are related through CLOCK_MONOTONIC, since the date can be stepped. */
+struct boot {
+    struct clock_reading first; /* of all its timelines */
+};
+
 struct timeline {
+    struct boot *boot;          /* NULL for a timeline that stands alone */
     struct clock_reading first; /* zeroes until there is a reading */
     struct clock_reading last;
     /* Set by timeline_settle(). */
