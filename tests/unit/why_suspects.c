@@ -1,7 +1,7 @@
 /* Which code `tacho why` blames, in simulated servers where the truth is known. */
 #include "model.h"
-#include "tool/analysis/why/account.h"
-#include "tool/analysis/why/candidates.h"
+#include "tool/analysis/why/causes.h"
+#include "tool/analysis/why/gather.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -76,11 +76,11 @@ static char *blame(const struct why_instance *slowest_first, guint count)
     struct why_finding finding = {.slow = group_of(slowest_first, slow, true),
                                   .typical = group_of(slowest_first + slow, count - slow, false)};
     finding.extra_ns = finding.slow.mean_ns - finding.typical.mean_ns;
-    struct why_context inquiry = {.finding = &finding};
-    account_for_time(&inquiry);
+    struct why_context analysis = {.finding = &finding};
+    account_for_time(&analysis);
 
     struct tree *tree = tree_new();
-    g_autoptr(GArray) candidates = candidates_find(&inquiry, tree);
+    g_autoptr(GArray) candidates = candidates_find(&analysis, tree);
     GString *names = g_string_new(NULL);
     for (guint i = 0; i < candidates->len; i++) {
         const struct function *function =

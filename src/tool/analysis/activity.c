@@ -1,6 +1,6 @@
 #include "tool/analysis/activity.h"
 
-#include "tool/analysis/functions.h"
+#include "tool/analysis/call_tree.h"
 #include "tool/analysis/order.h"
 
 static void thread_clear(void *thread)
@@ -46,7 +46,7 @@ static int compare_zones(const void *left, const void *right)
                             ((const struct zone_activity *)right)->total_ns);
 }
 
-/* A tick's length is measured anew at each look, so totals are compared in the same measure. */
+/* The clock is recalibrated at each refresh, so convert both totals at the same tick rate. */
 struct earlier_total {
     uint64_t calls;
     double total_ticks;
@@ -74,7 +74,7 @@ static GArray *zones_since(const struct activity *activity, struct activity_base
     return zones;
 }
 
-/* What the rings did not hold until this look was never wanted. */
+/* Records overwritten between two refreshes do not count as lost. */
 static uint64_t count_lost(const struct recording *recording)
 {
     uint64_t records = 0;

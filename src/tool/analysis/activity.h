@@ -1,9 +1,7 @@
-/* What a live process did between two looks at it, for `tacho top`. */
+/* What a live process did between two refreshes, for `tacho top`. */
 #pragma once
 
 #include "tool/analysis/summary.h"
-#include "tool/util/json.h"
-#include "tool/util/page.h"
 
 struct thread_activity {
     const struct thread *thread;
@@ -28,7 +26,7 @@ struct activity {
     struct summary *summary;
 };
 
-/* The totals at the previous look. Zeroed, it stands for the start of the process. */
+/* The totals at the previous refresh. Zeroed, it stands for the start of the process. */
 struct activity_baseline {
     int64_t time_ns;
     GHashTable *totals;
@@ -39,7 +37,3 @@ struct activity *activity_new(struct recording *recording, struct activity_basel
                               GError **error);
 void activity_free(struct activity *activity);
 void activity_baseline_clear(struct activity_baseline *baseline);
-
-/* In at most `lines` lines, if that is enough for a row of each table. */
-void activity_print(const struct activity *activity, struct page *page, size_t lines);
-void activity_write(const struct activity *activity, struct json *json);

@@ -1,3 +1,35 @@
+/* Weights by stack, the call tree merged from them, and rankings of its functions and lines. */
+#pragma once
+
+#include "tool/recording/read/recording.h"
+
+/* Weight by stack: what call trees and rankings of lines are made from.
+ *
+ * A weight is in whatever unit its owner adds, such as nanoseconds of CPU time. Adding takes the
+ * same time however deep the stack is.
+ */
+
+struct profile {
+    const struct recording *recording;
+    GArray *weights; /* uint64_t by stack index; stacks past its end have none */
+    uint64_t total;
+};
+
+struct profile *profile_new(const struct recording *recording);
+void profile_free(struct profile *profile);
+void profile_add(struct profile *profile, const struct stack *stack, uint64_t weight);
+
+/* The weight of the stacks whose innermost frame is on one line of one function. */
+struct line_weight {
+    const struct function *function;
+    const char *file; /* NULL for the function's code that has no line information */
+    uint32_t line;
+    uint64_t self;
+};
+
+/* An array of struct line_weight, heaviest first. */
+GArray *profile_rank_lines(const struct profile *profile);
+
 /* A profile merged by function: one node for each path of calls that has weight.
  *
  * Nodes are stored in the order in which a tree is printed: a node, then the subtrees of its
@@ -7,9 +39,6 @@
  *
  * Inlined functions have nodes. The labels of zones do not.
  */
-#pragma once
-
-#include "tool/analysis/profile.h"
 
 struct call_node {
     const struct function *function; /* NULL for the root, which is node 0 */
@@ -33,3 +62,28 @@ struct call_tree *call_tree_new(const struct profile *profile);
 struct call_tree *call_tree_of_callers(const struct call_tree *tree, const char *name);
 
 void call_tree_free(struct call_tree *tree);
+
+/* The functions of a call tree, each with its weight. */
+
+struct function_weight {
+    const struct function *function;
+    uint64_t self;  /* while it was the innermost */
+    uint64_t total; /* while it was on the stack, however many times */
+};
+
+enum function_order {
+    FUNCTIONS_BY_SELF,
+    FUNCTIONS_BY_TOTAL
+};
+
+/* An array of struct function_weight, heaviest first. */
+GArray *functions_rank(const struct call_tree *tree, enum function_order order);
+
+/* Removes from a ranking each function that is only a step on the way to another: it does next to
+ * nothing itself, and one function that it calls has next to the same total. */
+void functions_drop_links(GArray *weights, const struct call_tree *tree);
+
+/* The full name of the function that a user means: the one called exactly that, or that but for
+ * case and a C++ parameter list, or else the only one that contains it. An error lists candidates.
+ */
+const char *functions_find_name(const struct call_tree *tree, const char *typed, GError **error);

@@ -1,11 +1,11 @@
 #include "tool/analysis/diff.h"
 
-#include "tool/analysis/functions.h"
+#include "tool/analysis/call_tree.h"
 #include "tool/util/text.h"
 
 #include <math.h>
 
-/* Luck passes this many standard errors once in 2,000 tries, and a profile has a few hundred
+/* Noise exceeds this many standard errors once in 2,000 tries, and a profile has a few hundred
  * functions that matter. */
 static const double STANDARD_ERRORS = 3.5;
 static const double MIN_CPU_SHARE = 0.005;

@@ -1,4 +1,4 @@
-/* What changed between two summaries, by name, and how much of that could be luck. */
+/* What changed between two summaries, by name, and how much of that could be noise. */
 #pragma once
 
 #include "tool/analysis/caveats.h"
@@ -19,7 +19,7 @@ struct diff_question {
 struct change {
     double before;
     double after;
-    double margin; /* luck alone almost never moves it farther; NAN if that is not known */
+    double margin; /* noise almost never exceeds it; NAN if that is not known */
     bool is_real;  /* past its margin, and large enough to matter */
     bool is_over_limit;
 };

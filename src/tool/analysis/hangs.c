@@ -2,7 +2,8 @@
  *
  * A thread is bound to a holder only if it waits without a timeout, and the lock was read during a
  * call of the holder's that has not returned. The holder then has the lock for all of its own
- * call, so this call returns only after that one. In a cycle of such bonds none can return first.
+ * call, so this call returns only after that one. In a cycle of such wait-for edges none can return
+ * first.
  */
 #include "tool/analysis/hangs.h"
 
@@ -78,7 +79,7 @@ static void find_lost_holders(struct hangs *hangs)
     }
 }
 
-/* A thread has at most one bond, so a walk that meets its own trail has found a cycle. */
+/* A thread has at most one wait-for edge, so a walk that revisits a thread has found a cycle. */
 static void find_cycles(struct hangs *hangs)
 {
     g_autofree guint *walks = g_new0(guint, hangs->all->len);

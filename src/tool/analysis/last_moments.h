@@ -26,7 +26,8 @@ void last_moments_rank(GArray *moments, const struct scope *scope);
 /* The fault that the thread took, or the fiber's carrier; NULL if none. */
 const struct crash *last_moment_crash(const struct last_moment *moment);
 
-/* Whether its process was killed without a word, and so lived on after its last sign of life. */
+/* Whether its process was killed without recording its end, so that the time of death is unknown.
+ */
 bool last_moment_is_undated(const struct last_moment *moment);
 
 /* Appends "request (1.20 s) > parse (3.00 ms)". */

@@ -2,7 +2,7 @@
 
 #include "tool/analysis/heap.h"
 #include "tool/analysis/timed_calls.h"
-#include "tool/analysis/wait_kind.h"
+#include "tool/analysis/wall.h"
 
 struct source {
     struct recording *recording;

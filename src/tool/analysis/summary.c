@@ -1,7 +1,146 @@
-/* Reads a recording's events once, and ranks what they add up to. */
+/* Reads a recording's events once, and ranks what they add up to. Markers, counters and resource
+ * usage are summed here; the other kinds have modules of their own. */
 #include "tool/analysis/summary.h"
 
 #include "tool/analysis/order.h"
+
+#include <math.h>
+#include <string.h>
+
+static void stats_free(void *data)
+{
+    struct marker_stats *stats = data;
+    histogram_clear(&stats->intervals_ns);
+    g_free(stats->name);
+    g_free(stats);
+}
+
+static struct marker_summary marker_summary_new(void)
+{
+    return (struct marker_summary){
+        .names = g_ptr_array_new_with_free_func(stats_free),
+        .tracks = g_ptr_array_new_with_free_func(g_free),
+        .by_name = g_hash_table_new(g_str_hash, g_str_equal),
+        .by_track = g_hash_table_new(NULL, NULL),
+    };
+}
+
+static void marker_summary_clear(struct marker_summary *summary)
+{
+    g_hash_table_destroy(summary->by_name);
+    g_hash_table_destroy(summary->by_track);
+    g_ptr_array_unref(summary->names);
+    g_ptr_array_unref(summary->tracks);
+}
+
+static void marker_summary_add(struct marker_summary *summary, const struct marker_event *marker)
+{
+    struct marker_stats *stats = g_hash_table_lookup(summary->by_name, marker->name);
+    if (!stats) {
+        stats = g_new0(struct marker_stats, 1);
+        stats->name = g_strdup(marker->name);
+        g_hash_table_insert(summary->by_name, stats->name, stats);
+        g_ptr_array_add(summary->names, stats);
+    }
+    stats->count++;
+    if (marker->phase == MARKER_INTERVAL)
+        histogram_add(&stats->intervals_ns, (uint64_t)marker->duration_ns);
+    else if (marker->phase != MARKER_INSTANT)
+        stats->unpaired_count++;
+}
+
+static void marker_summary_add_update(struct marker_summary *summary,
+                                      const struct counter_event *update)
+{
+    const struct process *process = update->thread->process;
+    /* The direct hash keeps only the low half, so that half has both numbers. */
+    void *key = GSIZE_TO_POINTER((size_t)process->index << 32 |
+                                 (update->site->index ^ process->index << 14));
+    struct track_stats *track = g_hash_table_lookup(summary->by_track, key);
+    if (!track) {
+        track = g_new(struct track_stats, 1);
+        *track = (struct track_stats){process, update->site, 0, NAN, NAN, NAN, INT64_MIN};
+        g_hash_table_insert(summary->by_track, key, track);
+        g_ptr_array_add(summary->tracks, track);
+    }
+    track->updates++;
+    if (isnan(update->value))
+        return;
+    track->min = track->min < update->value ? track->min : update->value;
+    track->max = track->max > update->value ? track->max : update->value;
+    if (update->time_ns >= track->last_ns) {
+        track->last = update->value;
+        track->last_ns = update->time_ns;
+    }
+}
+
+static int compare_names(const void *left, const void *right)
+{
+    const struct marker_stats *a = *(struct marker_stats *const *)left;
+    const struct marker_stats *b = *(struct marker_stats *const *)right;
+    return order_descending(a->count, b->count) ?: strcmp(a->name, b->name);
+}
+
+static int compare_tracks(const void *left, const void *right)
+{
+    const struct track_stats *a = *(struct track_stats *const *)left;
+    const struct track_stats *b = *(struct track_stats *const *)right;
+    return strcmp(a->site->name, b->site->name)
+               ?: order_ascending(a->process->index, b->process->index);
+}
+
+static void marker_summary_rank(struct marker_summary *summary)
+{
+    g_ptr_array_sort(summary->names, compare_names);
+    g_ptr_array_sort(summary->tracks, compare_tracks);
+}
+
+/* Resource usage, by process and by thread. */
+
+/* Holds struct usage_stats. */
+static GHashTable *usage_summary_new(void)
+{
+    return g_hash_table_new_full(NULL, NULL, NULL, g_free);
+}
+
+static void usage_summary_add(GHashTable *summary, const struct usage_event *reading)
+{
+    void *key = reading->thread ? (void *)reading->thread : (void *)reading->process;
+    struct usage_stats *stats = g_hash_table_lookup(summary, key);
+    if (!stats) {
+        stats = g_new(struct usage_stats, 1);
+        *stats = (struct usage_stats){.process = reading->process, .thread = reading->thread};
+        g_hash_table_insert(summary, key, stats);
+    }
+    for (int field = USAGE_PERIOD_NS; field < USAGE_PROCESS_FIELDS; field++)
+        stats->of[field] = field < USAGE_THREAD_FIELDS ? stats->of[field] + reading->of[field]
+                                                       : MAX(stats->of[field], reading->of[field]);
+    stats->peak_load = MAX(stats->peak_load, reading->load);
+}
+
+static int compare_usage(const void *left, const void *right)
+{
+    const struct usage_stats *a = *(const struct usage_stats *const *)left;
+    const struct usage_stats *b = *(const struct usage_stats *const *)right;
+    return order_ascending(a->thread != NULL, b->thread != NULL)
+               ?: order_descending(a->of[USAGE_USER_NS] + a->of[USAGE_SYSTEM_NS],
+                                   b->of[USAGE_USER_NS] + b->of[USAGE_SYSTEM_NS])
+               ?: order_ascending(a->thread ? a->thread->index : a->process->index,
+                                  b->thread ? b->thread->index : b->process->index);
+}
+
+GPtrArray *usage_summary_rank(GHashTable *summary)
+{
+    GPtrArray *ranked = g_ptr_array_new();
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, summary);
+    for (void *stats; g_hash_table_iter_next(&iterator, NULL, &stats);)
+        g_ptr_array_add(ranked, stats);
+    g_ptr_array_sort(ranked, compare_usage);
+    return ranked;
+}
+
+/* The pass over the recording. */
 
 struct gathering {
     struct summary *summary;

@@ -4,12 +4,49 @@
 #include "tool/analysis/call_tree.h"
 #include "tool/analysis/hangs.h"
 #include "tool/analysis/heap.h"
+#include "tool/analysis/histogram.h"
 #include "tool/analysis/last_moments.h"
-#include "tool/analysis/markers.h"
 #include "tool/analysis/timed_calls.h"
-#include "tool/analysis/usage.h"
 #include "tool/analysis/wall.h"
 #include "tool/analysis/zones.h"
+#include "tool/recording/model.h"
+
+#include <glib.h>
+
+struct marker_stats {
+    char *name;
+    uint64_t count;
+    uint64_t unpaired_count;       /* starts without an end, and ends without a start */
+    struct histogram intervals_ns; /* of those that have both */
+};
+
+/* Its figures leave out levels that are not numbers, and are NaN if that leaves none. */
+struct track_stats {
+    const struct process *process;
+    const struct site *site;
+    uint64_t updates;
+    double min;
+    double max;
+    double last;
+    int64_t last_ns;
+};
+
+struct marker_summary {
+    GPtrArray *names;  /* struct marker_stats; once ranked, most frequent first */
+    GPtrArray *tracks; /* struct track_stats; once ranked, by name and then process */
+    GHashTable *by_name;
+    GHashTable *by_track;
+};
+
+struct usage_stats {
+    const struct process *process;
+    const struct thread *thread;       /* NULL for the whole process */
+    uint64_t of[USAGE_PROCESS_FIELDS]; /* sums, but the highest of each level */
+    double peak_load;
+};
+
+/* Processes and then threads, each by CPU time. The array borrows from the summary. */
+GPtrArray *usage_summary_rank(GHashTable *summary);
 
 /* The kinds of event to read. The figures of a kind that is left out stay empty. */
 enum summary_parts {
@@ -54,7 +91,7 @@ struct summary {
     struct timed_calls *timed_calls;
     struct hangs *hangs; /* NULL without SUMMARY_HANGS or SUMMARY_LOCKS_AND_IO; not scoped */
     struct heap *heap;   /* NULL without SUMMARY_HEAP */
-    GHashTable *usage;   /* see tool/analysis/usage.h */
+    GHashTable *usage;   /* of struct usage_stats */
 };
 
 /* The summary borrows from the recording and from the scope's arrays. */

@@ -1,8 +1,8 @@
 #include "tool/analysis/timed_calls.h"
 
+#include "tool/analysis/frames.h"
 #include "tool/analysis/order.h"
-#include "tool/analysis/plumbing.h"
-#include "tool/analysis/wait_kind.h"
+#include "tool/analysis/wall.h"
 
 #define ROW_OF(kind, name, type, threshold_us) {name, type},
 

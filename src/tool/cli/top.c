@@ -4,10 +4,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "tool/analysis/activity.h"
 #include "tool/capture/watch.h"
 #include "tool/cli/attach.h"
 #include "tool/cli/command.h"
+#include "tool/report/text/activity.h"
 #include "tool/symbols/symbols.h"
 #include "tool/util/progress.h"
 

@@ -3,8 +3,8 @@
  * Samples differ in weight, so a count is the stack's time in sampling periods. Measured time is
  * in microseconds, and the heap in bytes.
  */
-#include "tool/analysis/folded.h"
-#include "tool/analysis/profile.h"
+#include "tool/analysis/call_tree.h"
+#include "tool/analysis/frames.h"
 #include "tool/export/convert.h"
 #include "tool/export/export.h"
 

@@ -3,8 +3,8 @@
 
 #include <math.h>
 
-#include "tool/analysis/folded.h"
-#include "tool/analysis/wait_kind.h"
+#include "tool/analysis/frames.h"
+#include "tool/analysis/wall.h"
 #include "tool/export/convert.h"
 #include "tool/export/warnings.h"
 

@@ -1,6 +1,6 @@
 #include "tool/fleet/batch.h"
 
-#include "tool/analysis/folded.h"
+#include "tool/analysis/frames.h"
 #include "tool/analysis/loss_text.h"
 #include "tool/fleet/interval.h"
 #include "tool/fleet/labels.h"

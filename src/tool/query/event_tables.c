@@ -1,7 +1,9 @@
-/* The tables that have a row for each event. */
-#include "tool/analysis/folded.h"
+/* The tables that have a row for each event: zones, markers, samples, counters, usage readings,
+ * and fibers with their states. */
+#include "tool/analysis/fibers.h"
+#include "tool/analysis/frames.h"
 #include "tool/analysis/hangs.h"
-#include "tool/analysis/wait_kind.h"
+#include "tool/analysis/wall.h"
 #include "tool/query/payload.h"
 #include "tool/query/table.h"
 
@@ -184,4 +186,88 @@ QUERY_TABLE(counters, struct counter_event, COUNTER_COLUMNS,
 static bool counters_read(struct rows *rows, GError **error)
 {
     return events_read(rows, (struct visitor){.counter = counters_row}, error);
+}
+
+/* The table of periodic readings. */
+
+#define COUNT(X, name, field) X(name, INTEGER, cell_integer(row->of[field]))
+#define LEVEL(X, name, field) \
+    X(name, INTEGER, CELL_IF(row->of[field], cell_integer(row->of[field])))
+
+#define USAGE_COLUMNS(X)                                                \
+    X(thread, TEXT, CELL_IF(row->thread, cell_text(row->thread->name))) \
+    X(time_ns, INTEGER, cell_integer(row->time_ns))                     \
+    COUNT(X, period_ns, USAGE_PERIOD_NS)                                \
+    X(load, REAL, cell_real(row->load))                                 \
+    COUNT(X, user_ns, USAGE_USER_NS)                                    \
+    COUNT(X, system_ns, USAGE_SYSTEM_NS)                                \
+    COUNT(X, minor_faults, USAGE_MINOR_FAULTS)                          \
+    COUNT(X, major_faults, USAGE_MAJOR_FAULTS)                          \
+    COUNT(X, voluntary_switches, USAGE_VOLUNTARY_SWITCHES)              \
+    COUNT(X, forced_switches, USAGE_FORCED_SWITCHES)                    \
+    LEVEL(X, resident_bytes, USAGE_RESIDENT_BYTES)                      \
+    LEVEL(X, anonymous_bytes, USAGE_ANONYMOUS_BYTES)                    \
+    X(pid, INTEGER, cell_integer(row->process->pid))                    \
+    X(thread_id, INTEGER, CELL_IF(row->thread, cell_integer(row->thread->id)))
+
+QUERY_TABLE(usage, struct usage_event, USAGE_COLUMNS,
+            "What a thread used in the period that ended at time_ns. thread is null for the whole "
+            "process. A load of 1 is one CPU.")
+
+static bool usage_read(struct rows *rows, GError **error)
+{
+    struct visitor visitor = {.state = rows, .stops = &rows->is_unwanted, .usage = usage_row};
+    return recording_read(rows->recording, &rows->scope->filter, &visitor, error);
+}
+
+/* The tables of fibers, and of when they ran. */
+
+#define CARRIER_COLUMNS(X)                                                 \
+    X(carrier, TEXT, CELL_IF(row->carrier, cell_text(row->carrier->name))) \
+    X(carrier_id, INTEGER, CELL_IF(row->carrier, cell_integer(row->carrier->id)))
+
+#define IF_KNOWN(cell) CELL_IF(row->fiber_status != FIBER_UNKNOWN, cell)
+
+#define FIBER_COLUMNS(X)                                                \
+    X(thread, TEXT, cell_text(row->name))                               \
+    X(pid, INTEGER, cell_integer(row->process->pid))                    \
+    X(thread_id, INTEGER, cell_integer(row->id))                        \
+    X(state, TEXT, cell_text(fiber_status_name(row)))                   \
+    X(since_ns, INTEGER, IF_KNOWN(cell_integer(row->since_ns)))         \
+    X(running_ns, INTEGER, IF_KNOWN(cell_integer(row->running_ns)))     \
+    X(parked_ns, INTEGER, IF_KNOWN(cell_integer(fiber_parked_ns(row)))) \
+    CARRIER_COLUMNS(X)
+
+QUERY_TABLE(fibers, struct thread, FIBER_COLUMNS,
+            "Each fiber, over its whole life. state is 'running', 'parked' or 'ended', since_ns "
+            "its last switch and carrier its last thread.")
+
+static bool fibers_read(struct rows *rows, GError **error)
+{
+    (void)error;
+    for (guint i = 0; i < rows->recording->threads->len; i++) {
+        const struct thread *thread = rows->recording->threads->pdata[i];
+        if (thread->is_fiber && scope_has_thread(rows->scope, thread))
+            fibers_row(rows, thread);
+    }
+    return true;
+}
+
+#define STATE_COLUMNS(X)                                             \
+    X(thread, TEXT, cell_text(row->thread->name))                    \
+    X(state, TEXT, cell_text(row->is_parked ? "parked" : "running")) \
+    X(start_ns, INTEGER, cell_integer(row->start_ns))                \
+    X(duration_ns, INTEGER, cell_integer(row->duration_ns))          \
+    X(open, INTEGER, cell_integer(row->is_open))                     \
+    X(pid, INTEGER, cell_integer(row->thread->process->pid))         \
+    X(thread_id, INTEGER, cell_integer(row->thread->id))             \
+    CARRIER_COLUMNS(X)
+
+QUERY_TABLE(fiber_states, struct fiber_event, STATE_COLUMNS,
+            "Each stretch for which a fiber was 'running' on a carrier, or 'parked'.")
+
+static bool fiber_states_read(struct rows *rows, GError **error)
+{
+    struct visitor visitor = {rows, &rows->is_unwanted, .fiber = fiber_states_row};
+    return recording_read(rows->recording, &rows->scope->filter, &visitor, error);
 }

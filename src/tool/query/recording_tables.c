@@ -1,7 +1,10 @@
 /* The tables of what a recording knows without reading its events. */
-#include "tool/analysis/folded.h"
+#include "tool/analysis/frames.h"
 #include "tool/analysis/loss_text.h"
+#include "tool/analysis/zones.h"
 #include "tool/query/table.h"
+
+#include <sys/resource.h>
 
 /* Defines the reader of a table that has a row for each element of an array, if `is_shown`. */
 #define ARRAY_READER(name, row_type, array, is_shown)               \
@@ -171,3 +174,127 @@ ARRAY_READER(notices, char, notices, true)
 QUERY_TABLE(site_totals, struct site_total, SITE_TOTAL_COLUMNS,
             "The totals, apart for each process and place in the source.")
 ARRAY_READER(site_totals, struct site_total, totals, scope_has_process(rows->scope, row->process))
+
+/* The resource limits of each process, under the names that prlimit(1) has for them. */
+
+static const char *const NAMES[RESOURCE_COUNT] = {
+    [RLIMIT_AS] = "as",
+    [RLIMIT_CORE] = "core",
+    [RLIMIT_CPU] = "cpu",
+    [RLIMIT_DATA] = "data",
+    [RLIMIT_FSIZE] = "fsize",
+    [RLIMIT_LOCKS] = "locks",
+    [RLIMIT_MEMLOCK] = "memlock",
+    [RLIMIT_MSGQUEUE] = "msgqueue",
+    [RLIMIT_NICE] = "nice",
+    [RLIMIT_NOFILE] = "nofile",
+    [RLIMIT_NPROC] = "nproc",
+    [RLIMIT_RSS] = "rss",
+    [RLIMIT_RTPRIO] = "rtprio",
+    [RLIMIT_RTTIME] = "rttime",
+    [RLIMIT_SIGPENDING] = "sigpending",
+    [RLIMIT_STACK] = "stack",
+};
+
+struct limit_row {
+    const struct process *process;
+    int resource;
+};
+
+/* Subtracting 1 makes "unlimited" the largest number. Values too large for SQLite count as
+ * unlimited.
+ */
+#define LIMIT_CELL(stored) CELL_IF((stored)-1 <= INT64_MAX, cell_integer((stored)-1))
+
+#define LIMIT_COLUMNS(X)                                                   \
+    X(resource, TEXT, cell_text(NAMES[row->resource]))                     \
+    X(soft, INTEGER, LIMIT_CELL(row->process->limits.soft[row->resource])) \
+    X(hard, INTEGER, LIMIT_CELL(row->process->limits.hard[row->resource])) \
+    X(pid, INTEGER, cell_integer(row->process->pid))                       \
+    X(process_id, INTEGER, cell_integer(row->process->index + 1))
+
+QUERY_TABLE(limits, struct limit_row, LIMIT_COLUMNS,
+            "The last resource limits of each process, such as 'nofile'. NULL is unlimited.")
+
+static bool limits_read(struct rows *rows, G_GNUC_UNUSED GError **error)
+{
+    for (guint i = 0; i < rows->recording->processes->len; i++) {
+        const struct process *process = rows->recording->processes->pdata[i];
+        for (int resource = 0; resource < RESOURCE_COUNT; resource++) {
+            if (scope_has_process(rows->scope, process) && process->limits.known >> resource & 1)
+                limits_row(rows, &(struct limit_row){process, resource});
+        }
+    }
+    return true;
+}
+
+/* The tables of totals by name. */
+
+/* Without records, nothing in the statistics changes when they are read. */
+static struct cell cell_percentile(const struct zone_stats *zone, double percent)
+{
+    return CELL_IF(zone->histogram_calls > 0,
+                   cell_integer(zone_stats_percentile((struct zone_stats *)zone, percent)));
+}
+
+#define TOTAL_COLUMNS(X)                                                       \
+    X(name, TEXT, cell_text(row->name))                                        \
+    X(calls, INTEGER, cell_integer(row->calls))                                \
+    X(total_ns, INTEGER, cell_integer(row->total_ns))                          \
+    X(average_ns, REAL, cell_real((double)row->total_ns / (double)row->calls)) \
+    X(max_ns, INTEGER, cell_integer(row->max_ns))                              \
+    X(histogram_calls, INTEGER, cell_integer(row->histogram_calls))            \
+    X(p50_ns, INTEGER, cell_percentile(row, 50))                               \
+    X(p90_ns, INTEGER, cell_percentile(row, 90))                               \
+    X(p99_ns, INTEGER, cell_percentile(row, 99))                               \
+    X(p999_ns, INTEGER, cell_percentile(row, 99.9))
+
+QUERY_TABLE(totals, struct zone_stats, TOTAL_COLUMNS,
+            "Exact calls and time for each name, over the whole run. Percentiles need a histogram: "
+            "set NAME.histogram=on.")
+
+static GArray *totals_by_name(const struct rows *rows)
+{
+    struct scope scope = SCOPE_ALL;
+    scope.processes = rows->scope->processes;
+    GArray *zones = zones_new(rows->recording);
+    zones_rank(zones, rows->recording, &scope);
+    return zones;
+}
+
+static bool totals_read(struct rows *rows, GError **error)
+{
+    (void)error;
+    g_autoptr(GArray) zones = totals_by_name(rows);
+    for (guint i = 0; i < zones->len; i++)
+        totals_row(rows, &g_array_index(zones, struct zone_stats, i));
+    return true;
+}
+
+struct named_bucket {
+    const char *name;
+    struct total_bucket bucket;
+};
+
+#define HISTOGRAM_COLUMNS(X)                                       \
+    X(name, TEXT, cell_text(row->name))                            \
+    X(duration_ns, INTEGER, cell_integer(row->bucket.duration_ns)) \
+    X(calls, INTEGER, cell_integer(row->bucket.calls))
+
+QUERY_TABLE(histograms, struct named_bucket, HISTOGRAM_COLUMNS,
+            "How many calls took duration_ns, within 1%, over the whole run.")
+
+static bool histograms_read(struct rows *rows, GError **error)
+{
+    (void)error;
+    g_autoptr(GArray) zones = totals_by_name(rows);
+    for (guint i = 0; i < zones->len; i++) {
+        const struct zone_stats *zone = &g_array_index(zones, struct zone_stats, i);
+        for (guint j = 0; zone->buckets && j < zone->buckets->len; j++) {
+            struct named_bucket row = {zone->name,
+                                       g_array_index(zone->buckets, struct total_bucket, j)};
+            histograms_row(rows, &row);
+        }
+    }
+    return true;
+}

@@ -1,8 +1,389 @@
+/* Searches the merged call tree for candidates, and describes each as a cause: where it is, what
+ * it waited for, and how often it was seen. Each part counts for at most one cause. */
 #include "tool/analysis/why/causes.h"
 
-#include "tool/analysis/why/candidates.h"
-#include "tool/analysis/why/places.h"
-#include "tool/analysis/why/tally.h"
+#include "tool/analysis/spans.h"
+#include "tool/analysis/why/finding.h"
+#include "tool/analysis/why/tree.h"
+
+#include <glib.h>
+
+/* The slowest instances of anything are slower everywhere: a busy sibling core or a cold cache
+ * stretches all code alike. So code is blamed only if its share of the samples grew, or if it took
+ * several times as long and the samples prove it. */
+
+static const double MIN_SHARE = 0.05;       /* of the extra time */
+static const double MIN_USUAL_SHARE = 0.15; /* the same, for code that typical instances run too */
+static const double MIN_RATIO = 1.5;        /* of the slow time in a place to the typical */
+static const double STRETCH_RATIO = 3;      /* more than the machine's noise stretches anything */
+static const double NEW_CODE_RATIO = 20;
+static const double MIN_SAMPLES = 2;
+static const double MIN_SHARE_SAMPLES = 3; /* among many stacks, two can coincide by chance */
+
+struct search {
+    const struct why_context *analysis;
+    GArray *candidates;
+    enum why_kind kind;
+    struct weight all; /* of this kind */
+    bool has_cpu_grown;
+};
+
+static struct weight weight_of(const struct why_part *part, guint group_size)
+{
+    double mean_ns = part_weight_ns(part) / group_size;
+    if (!part->instance->is_slow)
+        return (struct weight){.typical_ns = mean_ns, .typical_parts = 1};
+    double certain_ns = (double)part->time_ns * part->instance->certain_share / group_size;
+    return (struct weight){.slow_ns = mean_ns,
+                           .certain_ns = certain_ns,
+                           .slow_parts = 1,
+                           .unbiased_parts = part->instance->unbiased_share};
+}
+
+static void add_group(struct tree *tree, const struct why_group *group)
+{
+    guint count = group->instances->len;
+    for (guint i = 0; i < count; i++) {
+        const struct why_instance *instance = group_instance(group, i);
+        for (uint32_t at = 0; at < instance->part_count; at++) {
+            const struct why_part *part = &instance->parts[at];
+            if (part->time_ns > 0)
+                tree_add(tree, part, weight_of(part, count));
+        }
+    }
+}
+
+/* Whether the slow instances surely ran for several times as long as typical ones can have. */
+static bool has_cpu_grown(const struct why_context *analysis)
+{
+    const struct why_finding *finding = analysis->finding;
+    const struct cpu_evidence *slow = &analysis->slow_cpu;
+    double count = finding->slow.instances->len;
+    double slow_ns = finding->slow.kind_ns[WHY_CPU];
+    double typical_ns = typical_room_ns(analysis);
+    if (finding->typical.cpu_samples >= 100)
+        typical_ns = finding->typical.kind_ns[WHY_CPU];
+    if (slow_ns < STRETCH_RATIO * typical_ns)
+        return false;
+    if (slow->certain_ns / count >= MAX(MIN_RATIO * typical_ns, slow_ns / 3))
+        return true;
+    /* Instances shorter than the period: having a sample must not be what made them slow, and no
+     * preemption that was placed a little off can account for their time. */
+    return finding->slow.cpu_samples >= 5 && slow->sampled_ns <= 2 * slow->room_ns &&
+           analysis->runnable_ns < count * (slow_ns / 2 + finding->slow.kind_ns[WHY_RUNNABLE]);
+}
+
+static bool has_share_grown(struct weight all, struct weight weight)
+{
+    double hits = weight.unbiased_parts;
+    return hits >= MIN_SHARE_SAMPLES &&
+           chance_of_hits(hits, hits + weight.typical_parts,
+                          all.unbiased_parts / (all.unbiased_parts + all.typical_parts)) <
+               CHANCE_LIMIT / 10;
+}
+
+static bool stands_out_on_cpu(const struct search *search, struct weight weight)
+{
+    const struct why_finding *finding = search->analysis->finding;
+    bool is_usual = weight.slow_ns < NEW_CODE_RATIO * weight.typical_ns;
+    if (weight.slow_parts < MIN_SAMPLES ||
+        (is_usual && weight_extra_ns(weight) < MIN_USUAL_SHARE * finding->extra_ns))
+        return false;
+    bool outlasts_typical =
+        weight.certain_ns >= MAX(STRETCH_RATIO * finding->typical.mean_ns, weight.slow_ns / 3);
+    return search->has_cpu_grown || outlasts_typical || has_share_grown(search->all, weight);
+}
+
+static bool stands_out(const struct search *search, struct weight weight)
+{
+    double extra_ns = search->analysis->finding->extra_ns;
+    double ratio = search->kind == WHY_SLEEP ? STRETCH_RATIO : MIN_RATIO;
+    if (weight_extra_ns(weight) < MAX(MIN_SHARE * extra_ns, 1) ||
+        weight.slow_ns < ratio * weight.typical_ns)
+        return false;
+    return search->kind != WHY_CPU || stands_out_on_cpu(search, weight);
+}
+
+/* Code that only slow instances run is one cause, whatever it calls, unless some of them spend long
+ * in a callee that others never enter. */
+static bool is_one_cause(const struct search *search, struct node *node)
+{
+    if (search->kind != WHY_CPU || node->weight.slow_ns < NEW_CODE_RATIO * node->weight.typical_ns)
+        return false;
+    if (2 * node_focus(node)->weight.typical_ns < node->weight.typical_ns)
+        return false; /* it looks new only because a long callee is new */
+    for (const struct node *child = node_focus(node)->first_child; child;
+         child = child->next_sibling) {
+        if (stands_out(search, child->weight) &&
+            3 * child->slow_instances <= 2 * node->slow_instances &&
+            child->weight.slow_parts >= 3.0 * (double)child->slow_instances)
+            return false;
+    }
+    return true;
+}
+
+/* Returns the weight under the node that no candidate has taken. */
+static struct weight search_node(struct search *search, struct node *node)
+{
+    struct weight left = node->weight;
+    if (left.slow_ns < MIN_SHARE * search->analysis->finding->extra_ns)
+        return left;
+    if (!is_one_cause(search, node) || !stands_out(search, left)) {
+        for (struct node *child = node->first_child; child; child = child->next_sibling)
+            left = weight_add(left, -1, weight_add(child->weight, -1, search_node(search, child)));
+    }
+    if (!stands_out(search, left))
+        return left;
+    struct candidate candidate = {search->kind, node, left};
+    node->cause = g_array_append_val(search->candidates, candidate)->len;
+    return (struct weight){0};
+}
+
+GArray *candidates_find(const struct why_context *analysis, struct tree *tree)
+{
+    add_group(tree, &analysis->finding->slow);
+    add_group(tree, &analysis->finding->typical);
+    struct search search = {.analysis = analysis,
+                            .candidates = g_array_new(false, false, sizeof(struct candidate)),
+                            .has_cpu_grown = has_cpu_grown(analysis)};
+    for (; search.kind < WHY_KIND_COUNT && analysis->finding->extra_ns > 0; search.kind++) {
+        search.all = tree->roots[search.kind].weight;
+        search_node(&search, &tree->roots[search.kind]);
+    }
+    return search.candidates;
+}
+
+/* Adds up time by key, and knows the key that has the most. */
+
+struct tally_entry {
+    const void *key;
+    const void *example; /* that was added with it first */
+    double time_ns;
+};
+
+/* Zeroed, it is empty. */
+struct tally {
+    GHashTable *entries;
+    struct tally_entry most;
+    double total_ns;
+};
+
+static void tally_add(struct tally *tally, const void *key, const void *example, double time_ns)
+{
+    if (!tally->entries)
+        tally->entries = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    struct tally_entry *entry = g_hash_table_lookup(tally->entries, key);
+    if (!entry) {
+        entry = g_memdup2(&(struct tally_entry){.key = key, .example = example}, sizeof *entry);
+        g_hash_table_insert(tally->entries, (void *)key, entry);
+    }
+    entry->time_ns += time_ns;
+    tally->total_ns += time_ns;
+    if (entry->time_ns > tally->most.time_ns)
+        tally->most = *entry;
+}
+
+/* Removes `most`, and finds the next. */
+static void tally_drop_most(struct tally *tally)
+{
+    g_hash_table_remove(tally->entries, tally->most.key);
+    tally->most = (struct tally_entry){0};
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, tally->entries);
+    for (void *entry; g_hash_table_iter_next(&iterator, NULL, &entry);) {
+        if (((struct tally_entry *)entry)->time_ns > tally->most.time_ns)
+            tally->most = *(struct tally_entry *)entry;
+    }
+}
+
+static void tally_clear(struct tally *tally)
+{
+    g_clear_pointer(&tally->entries, g_hash_table_destroy);
+}
+
+/* The third pass: what lock holders and helper threads did while slow instances waited. */
+
+/* On a shared core a busy holder is also runnable for about as long. Its on-CPU stack is more
+ * useful, so runnable time wins only if it is this many times longer. */
+enum {
+    STARVED_TIMES = 3
+};
+
+/* What the threads that one cause waited for were doing. */
+struct holder_profile {
+    struct tally threads;
+    double waited_ns; /* for locks */
+    struct tree *tree;
+    GHashTable *examples; /* a part, by node */
+};
+
+struct holders {
+    struct recording *recording;
+    GHashTable *profiles;    /* by answer */
+    struct spans *by_thread; /* waits, by the index of their holder; each owned by its profile */
+    GHashTable *by_context;  /* of struct spans */
+};
+
+static void holder_profile_free(void *pointer)
+{
+    struct holder_profile *profile = pointer;
+    tally_clear(&profile->threads);
+    tree_free(profile->tree);
+    g_hash_table_destroy(profile->examples);
+    g_free(profile);
+}
+
+static void spans_free(void *spans)
+{
+    spans_clear(spans);
+    g_free(spans);
+}
+
+struct holders *holders_new(struct recording *recording)
+{
+    struct holders *holders = g_new(struct holders, 1);
+    *holders = (struct holders){
+        .recording = recording,
+        .profiles = g_hash_table_new_full(NULL, NULL, NULL, holder_profile_free),
+        .by_thread = g_new0(struct spans, recording->threads->len),
+        .by_context = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, spans_free),
+    };
+    return holders;
+}
+
+void holders_free(struct holders *holders)
+{
+    for (guint i = 0; i < holders->recording->threads->len; i++)
+        spans_clear(&holders->by_thread[i]);
+    g_free(holders->by_thread);
+    g_hash_table_destroy(holders->by_context);
+    g_hash_table_destroy(holders->profiles);
+    g_free(holders);
+}
+
+static struct holder_profile *holder_profile_of(struct holders *holders, struct why_holder *answer)
+{
+    struct holder_profile *profile = g_hash_table_lookup(holders->profiles, answer);
+    if (!profile) {
+        profile = g_new0(struct holder_profile, 1);
+        profile->tree = tree_new();
+        profile->examples = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+        g_hash_table_insert(holders->profiles, answer, profile);
+    }
+    return profile;
+}
+
+static struct spans *spans_of_context(struct holders *holders, uint64_t *context)
+{
+    struct spans *spans = g_hash_table_lookup(holders->by_context, context);
+    if (!spans)
+        g_hash_table_insert(holders->by_context, context, spans = g_new0(struct spans, 1));
+    return spans;
+}
+
+/* Takes any part of a cause, whose `answer` is filled in by holders_find(). */
+static void holders_add_wait(struct holders *holders, const struct why_part *part,
+                             struct why_holder *answer)
+{
+    bool may_be_for_helper =
+        part->instance->context != 0 &&
+        (part->kind == WHY_OTHER || part->kind == WHY_PARKED || part->kind == WHY_IO);
+    if (!part->holder && !may_be_for_helper)
+        return;
+    struct holder_profile *profile = holder_profile_of(holders, answer);
+    struct span span = {part->start_ns, part->end_ns, (void *)part, profile, 0};
+    profile->waited_ns += (double)(part->end_ns - part->start_ns);
+    if (part->holder) {
+        tally_add(&profile->threads, part->holder, NULL, (double)(part->end_ns - part->start_ns));
+        spans_add(&holders->by_thread[part->holder->index], span);
+    } else {
+        spans_add(spans_of_context(holders, &part->instance->context), span);
+    }
+}
+
+static void add_to_waits(struct spans *waits, const struct sample_event *sample)
+{
+    bool is_moment = sample->state == SAMPLE_CPU;
+    int64_t end_ns = sample->time_ns + (is_moment ? 0 : (int64_t)sample->weight_ns);
+    SPANS_EACH(span, waits, sample->time_ns, end_ns) {
+        const struct why_part *wait = span->item;
+        const struct thread *waiter = wait->instance->thread;
+        if (sample->thread == waiter ||
+            (!wait->holder && sample->thread->process != waiter->process))
+            continue;
+        struct holder_profile *profile = span->owner;
+        double time_ns =
+            is_moment ? MIN((double)sample->weight_ns, (double)(span->end_ns - span->start_ns))
+                      : (double)(MIN(end_ns, span->end_ns) - MAX(sample->time_ns, span->start_ns));
+        struct why_part part = part_of_sample(sample);
+        part.zone = stack_child_zone(sample->stack, NULL);
+        tree_add(profile->tree, &part, (struct weight){.slow_ns = time_ns, .slow_parts = 1});
+        struct node *node = tree_find(profile->tree, &part);
+        if (!g_hash_table_contains(profile->examples, node))
+            g_hash_table_insert(profile->examples, node, g_memdup2(&part, sizeof part));
+        if (!wait->holder)
+            tally_add(&profile->threads, sample->thread, NULL, time_ns);
+    }
+}
+
+static void add_sample(void *state, const struct sample_event *sample)
+{
+    struct holders *holders = state;
+    add_to_waits(&holders->by_thread[(sample->carrier ?: sample->thread)->index], sample);
+    struct spans *waits = g_hash_table_lookup(holders->by_context, &sample->context);
+    if (waits)
+        add_to_waits(waits, sample);
+}
+
+static const struct why_part *example_under(const struct holder_profile *profile,
+                                            const struct node *node)
+{
+    const struct why_part *example = g_hash_table_lookup(profile->examples, node);
+    const struct node *heaviest = node->first_child;
+    for (const struct node *child = heaviest; child; child = child->next_sibling)
+        heaviest = child->weight.slow_ns > heaviest->weight.slow_ns ? child : heaviest;
+    return example || !heaviest ? example : example_under(profile, heaviest);
+}
+
+static double rank_ns(const struct tree *tree, enum why_kind kind)
+{
+    return tree->roots[kind].weight.slow_ns / (kind == WHY_RUNNABLE ? STARVED_TIMES : 1);
+}
+
+static void answer_from(void *key, void *value, void *unused)
+{
+    (void)unused;
+    struct why_holder *answer = key;
+    const struct holder_profile *profile = value;
+    answer->thread = profile->threads.most.key;
+    answer->share = MIN(profile->threads.most.time_ns / profile->waited_ns, 1);
+
+    struct tree *tree = profile->tree;
+    enum why_kind heaviest = 0;
+    double seen_ns = 0;
+    for (enum why_kind kind = 0; kind < WHY_KIND_COUNT; kind++) {
+        seen_ns += tree->roots[kind].weight.slow_ns;
+        heaviest = rank_ns(tree, kind) > rank_ns(tree, heaviest) ? kind : heaviest;
+    }
+    if (seen_ns == 0)
+        return;
+    const struct node *focus = node_focus(&tree->roots[heaviest]);
+    const struct why_part *example = example_under(profile, focus);
+    answer->place = place_of(example, node_stack(focus, example));
+    answer->place_share = focus->weight.slow_ns / seen_ns;
+}
+
+bool holders_find(struct holders *holders, GError **error)
+{
+    struct visitor visitor = {.state = holders, .sample = add_sample};
+    if (g_hash_table_size(holders->profiles) > 0 &&
+        !recording_read(holders->recording, &FILTER_ALL, &visitor, error))
+        return false;
+    g_hash_table_foreach(holders->profiles, answer_from, NULL);
+    return true;
+}
+
+/* Turning candidates into causes. */
 
 struct description {
     struct why_cause *cause;
@@ -98,11 +479,11 @@ static int compare_candidates(const void *left, const void *right)
     return (a_ns < b_ns) - (a_ns > b_ns);
 }
 
-void causes_find(const struct why_context *inquiry, struct holders *holders)
+void causes_find(const struct why_context *analysis, struct holders *holders)
 {
-    struct why_finding *finding = inquiry->finding;
+    struct why_finding *finding = analysis->finding;
     struct tree *tree = tree_new();
-    g_autoptr(GArray) candidates = candidates_find(inquiry, tree);
+    g_autoptr(GArray) candidates = candidates_find(analysis, tree);
     g_array_sort(candidates, compare_candidates);
     g_array_set_size(finding->causes, candidates->len);
 

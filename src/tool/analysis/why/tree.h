@@ -1,14 +1,14 @@
 /* The parts of slow and of typical instances, merged by kind and by the path to them. */
 #pragma once
 
-#include "tool/analysis/why/why.h"
+#include "tool/analysis/why/finding.h"
 
 struct weight {
     double slow_ns;
     double typical_ns;
     double certain_ns; /* of slow_ns, which no luck in sampling can explain */
     double slow_parts;
-    double telling_parts; /* of slow_parts, by their instances' telling_share */
+    double unbiased_parts; /* of slow_parts, by their instances' unbiased_share */
     double typical_parts;
 };
 
@@ -62,6 +62,6 @@ static inline struct weight weight_add(struct weight a, double factor, struct we
                            a.typical_ns + factor * b.typical_ns,
                            a.certain_ns + factor * b.certain_ns,
                            a.slow_parts + factor * b.slow_parts,
-                           a.telling_parts + factor * b.telling_parts,
+                           a.unbiased_parts + factor * b.unbiased_parts,
                            a.typical_parts + factor * b.typical_parts};
 }

@@ -1,11 +1,143 @@
+/* Runs the passes in order, and adds the caveats that a reader needs to judge each finding. */
 #include "tool/analysis/why/why.h"
 
-#include "tool/analysis/why/account.h"
 #include "tool/analysis/why/causes.h"
-#include "tool/analysis/why/caveats.h"
-#include "tool/analysis/why/choice.h"
 #include "tool/analysis/why/correlations.h"
+#include "tool/analysis/why/finding.h"
 #include "tool/analysis/why/gather.h"
+#include "tool/analysis/why/selection.h"
+#include "tool/util/text.h"
+
+#include <inttypes.h>
+
+enum {
+    FEW_INSTANCES = 3,
+    FEW_SAMPLES = 10,
+    SPIKE_RATIO = 10
+};
+
+static void check_groups(const struct why_finding *finding)
+{
+    guint examined = finding->slow.instances->len;
+    if (examined < finding->slow_count)
+        caveats_add(finding->caveats, "slowest_only",
+                    "Only the slowest %s of the slow ones were examined.",
+                    text_count(examined).text);
+    if (finding->typical.instances->len == 0)
+        caveats_add(finding->caveats, "no_typical",
+                    "There is no typical instance to compare with, so all time counts as extra.");
+    else if (finding->typical.instances->len < FEW_INSTANCES)
+        caveats_add(finding->caveats, "few_typical",
+                    "Hardly any instances are typical, so the comparison is rough.");
+}
+
+static void check_recorded(const struct why *why, const struct why_finding *finding)
+{
+    uint64_t calls = 0;
+    for (guint i = 0; i < why->recording->totals->len; i++) {
+        const struct site_total *total = why->recording->totals->pdata[i];
+        if (total->site->kind != SITE_MARKER &&
+            total->site->name_index == finding->site->name_index &&
+            scope_has_process(&why->scope, total->process))
+            calls += total->calls;
+    }
+    if (calls > finding->count && scope_is_whole_processes(&why->scope))
+        caveats_add(finding->caveats, "partial_instances",
+                    "The recording has %s of %s calls. The rest were under a threshold, lost or "
+                    "outside the history that was kept, and \"typical\" leaves them out.",
+                    text_count(finding->count).text, text_count(calls).text);
+}
+
+static void check_history(const struct why_finding *finding)
+{
+    uint64_t early = 0;
+    for (guint i = 0; i < finding->slow.instances->len; i++) {
+        const struct why_instance *instance = group_instance(&finding->slow, i);
+        const struct process *process = instance->thread->process;
+        early += process->overwritten_events > 0 &&
+                 instance->start_ns < MAX(process->samples_from_ns, process->events_from_ns);
+    }
+    if (early > 0)
+        caveats_add(finding->caveats, "history_overwritten",
+                    "%s of the slow ones began before the history that was kept. A larger size= "
+                    "keeps more.",
+                    text_count(early).text);
+}
+
+static void check_sampling(struct why_finding *finding)
+{
+    double unseen_ns = finding->slow.mean_ns;
+    for (enum why_kind kind = 0; kind < WHY_KIND_COUNT; kind++)
+        unseen_ns -= finding->slow.kind_ns[kind];
+    if (finding->unexplained_ns <= finding->extra_ns / 2)
+        return;
+    const struct process *process = group_instance(&finding->slow, 0)->thread->process;
+    if (process->rate_hz == 0)
+        caveats_add(finding->caveats, "not_sampled",
+                    "Sampling was off, so only timed calls and child zones can explain anything. "
+                    "Record with rate=1000.");
+    else if (finding->extra_ns < WHY_SAMPLE_COST_NS)
+        caveats_add(finding->caveats, "small_difference",
+                    "Taking a sample can cost as much as this difference, so samples are weak "
+                    "evidence. Add zones inside, and record with rate=off.");
+    else if (finding->extra_ns < 1e9 / process->rate_hz || finding->slow.cpu_samples < FEW_SAMPLES)
+        caveats_add(finding->caveats, "few_samples",
+                    "At rate=%u a sample stands for %s, and the slow ones have %s on the CPU. For "
+                    "more evidence record for longer, raise rate=, or add zones inside.",
+                    process->rate_hz, text_duration(1000000000 / process->rate_hz).text,
+                    text_count(finding->slow.cpu_samples).text);
+    if (finding->criterion == WHY_TAIL &&
+        finding->max_ns > MAX(SPIKE_RATIO * finding->slow.mean_ns, 2e6)) {
+        int64_t over_ms = MAX(finding->max_ns / SPIKE_RATIO / 1000000, 1);
+        finding->spikes_over_ns = over_ms * 1000000;
+        caveats_add(finding->caveats, "longer_spikes",
+                    "A few took far longer than the rest. `tacho why` with --over %" PRId64
+                    "ms explains those alone.",
+                    over_ms);
+    }
+    if (process->rate_hz > 0 && unseen_ns > finding->extra_ns / 2)
+        caveats_add(finding->caveats, "unseen_time",
+                    "Time that was not seen may have gone to interrupts, to a hypervisor, or to "
+                    "waits that are shorter than the sampling period or were recorded with "
+                    "wall=off.");
+}
+
+static void check_causes(const struct why_finding *finding)
+{
+    bool lacks_holder = false;
+    bool lacks_symbols = false;
+    for (guint i = 0; i < finding->causes->len; i++) {
+        const struct why_cause *cause = &g_array_index(finding->causes, struct why_cause, i);
+        const struct stack *stack = cause->place.stack;
+        lacks_holder |= cause->place.kind == WHY_LOCK && !cause->holder.thread;
+        lacks_symbols |= stack && !stack->frame->function->is_named;
+    }
+    if (lacks_holder)
+        caveats_add(finding->caveats, "no_holder",
+                    "A lock's holder is known only under `tacho run` or `tacho exec`, for a wait "
+                    "that has ended, behind a pthread mutex or a rwlock's writer.");
+    if (lacks_symbols)
+        caveats_add(finding->caveats, "missing_symbols",
+                    "Some functions have no symbols. To name them, install the debug symbols, set "
+                    "DEBUGINFOD_URLS or build without stripping, and record again.");
+}
+
+/* Adds the finding's caveats, once it has its causes. */
+static void add_caveats(const struct why *why, const struct why_context *analysis)
+{
+    struct why_finding *finding = analysis->finding;
+    check_recorded(why, finding);
+    if (finding->slow.instances->len == 0)
+        return;
+    check_groups(finding);
+    check_history(finding);
+    check_sampling(finding);
+    check_causes(finding);
+    if (analysis->is_cut_short)
+        caveats_add(finding->caveats, "too_many_parts",
+                    "There were too many samples and waits to keep, so the figures are too low. "
+                    "Ask about less, with --from and --to or --thread.");
+}
 
 static const double CHILD_MIN_SHARE = 0.1; /* of the extra time */
 
@@ -17,13 +149,13 @@ static int compare_children(const void *left, const void *right)
     return (difference_ns > 0) - (difference_ns < 0);
 }
 
-static void rank_children(const struct why_context *inquiry, guint name_count)
+static void rank_children(const struct why_context *analysis, guint name_count)
 {
-    struct why_finding *finding = inquiry->finding;
+    struct why_finding *finding = analysis->finding;
     double slow = MAX(finding->slow.instances->len, 1);
     double typical = MAX(finding->typical.instances->len, 1);
     for (guint i = 0; i < name_count; i++) {
-        const struct why_child *total = &inquiry->children[i];
+        const struct why_child *total = &analysis->children[i];
         struct why_child mean = {total->site, total->slow_ns / slow, total->typical_ns / typical,
                                  total->slow_calls / slow, total->typical_calls / typical};
         if (mean.slow_ns - mean.typical_ns > CHILD_MIN_SHARE * finding->extra_ns)
@@ -32,13 +164,13 @@ static void rank_children(const struct why_context *inquiry, guint name_count)
     g_array_sort(finding->children, compare_children);
 }
 
-static void conclude(struct why_context *inquiry, guint name_count, struct holders *holders)
+static void conclude(struct why_context *analysis, guint name_count, struct holders *holders)
 {
-    account_for_time(inquiry);
-    causes_find(inquiry, holders);
-    rank_children(inquiry, name_count);
-    if (!correlations_rank(inquiry->correlations, inquiry->finding))
-        caveats_add(inquiry->finding->caveats, "too_many_values",
+    account_for_time(analysis);
+    causes_find(analysis, holders);
+    rank_children(analysis, name_count);
+    if (!correlations_rank(analysis->correlations, analysis->finding))
+        caveats_add(analysis->finding->caveats, "too_many_values",
                     "Marker values were not compared, because there are too many. Ask about less, "
                     "with --from and --to or --thread.");
 }
@@ -46,34 +178,27 @@ static void conclude(struct why_context *inquiry, guint name_count, struct holde
 static bool investigate(struct recording *recording, struct why *why, GError **error)
 {
     guint count = why->findings->len;
-    g_autofree struct why_context *inquiries = g_new(struct why_context, count);
+    g_autofree struct why_context *analyses = g_new(struct why_context, count);
     for (guint i = 0; i < count; i++)
-        inquiries[i] =
+        analyses[i] =
             (struct why_context){.finding = why->findings->pdata[i],
                                  .children = g_new0(struct why_child, recording->sites->len),
                                  .correlations = correlations_new(why->texts)};
     struct holders *holders = holders_new(recording);
 
-    bool is_read = gather_parts(recording, why, inquiries, error);
+    bool is_read = gather_parts(recording, why, analyses, error);
     for (guint i = 0; is_read && i < count; i++)
-        conclude(&inquiries[i], recording->sites->len, holders);
+        conclude(&analyses[i], recording->sites->len, holders);
     is_read = is_read && holders_find(holders, error);
     for (guint i = 0; is_read && i < count; i++)
-        doubts_find(why, &inquiries[i]);
+        add_caveats(why, &analyses[i]);
 
     holders_free(holders);
     for (guint i = 0; i < count; i++) {
-        g_free(inquiries[i].children);
-        correlations_free(inquiries[i].correlations);
+        g_free(analyses[i].children);
+        correlations_free(analyses[i].correlations);
     }
     return is_read;
-}
-
-static bool choose(struct recording *recording, struct why *why, GError **error)
-{
-    g_autoptr(GPtrArray) populations =
-        census_take(recording, &why->scope, &why->question, why->texts, error);
-    return populations && choice_make(why, populations, error);
 }
 
 struct why *why_new(struct recording *recording, const struct scope *scope,
@@ -86,7 +211,7 @@ struct why *why_new(struct recording *recording, const struct scope *scope,
                         .findings = g_ptr_array_new_with_free_func(finding_free),
                         .parts = g_array_new(false, false, sizeof(struct why_part)),
                         .texts = g_string_chunk_new(4096)};
-    if (!choose(recording, why, error) || !investigate(recording, why, error))
+    if (!findings_select(recording, why, error) || !investigate(recording, why, error))
         g_clear_pointer(&why, why_free);
     return why;
 }

@@ -2,7 +2,7 @@
  * table, in order of time, and a sample's id serves as its address. */
 #include "tool/export/firefox/allocations.h"
 
-#include "tool/analysis/heap_blocks.h"
+#include "tool/analysis/heap.h"
 
 struct allocation_row {
     int64_t time_ns;

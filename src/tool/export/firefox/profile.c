@@ -4,9 +4,9 @@
  * interleaved. So the recording is read once into spools, and the profile is written from those. */
 #include <math.h>
 
-#include "tool/analysis/heap_blocks.h"
+#include "tool/analysis/heap.h"
 #include "tool/analysis/scope.h"
-#include "tool/analysis/wait_kind.h"
+#include "tool/analysis/wall.h"
 #include "tool/export/export.h"
 #include "tool/export/firefox/allocations.h"
 #include "tool/export/firefox/markers.h"

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "tool/analysis/loss_text.h"
-#include "tool/analysis/wait_kind.h"
+#include "tool/analysis/wall.h"
 #include "tool/export/convert.h"
 #include "tool/export/export.h"
 #include "tool/export/jfr/metadata.h"

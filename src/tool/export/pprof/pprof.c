@@ -5,7 +5,7 @@
 #include <pprof.pb-c.h>
 #include <stdbool.h>
 
-#include "tool/analysis/folded.h"
+#include "tool/analysis/frames.h"
 #include "tool/export/convert.h"
 #include "tool/export/export.h"
 #include "tool/export/messages.h"

@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "common/format/clock.h"
-#include "tool/analysis/why/words.h"
 #include "tool/capture/region_list.h"
 #include "tool/fleet/agent/log.h"
 #include "tool/fleet/agent/regions.h"
@@ -14,6 +13,7 @@
 #include "tool/fleet/interval.h"
 #include "tool/fleet/labels.h"
 #include "tool/recording/edit/edit.h"
+#include "tool/report/text/why.h"
 #include "tool/util/each.h"
 #include "tool/util/output.h"
 

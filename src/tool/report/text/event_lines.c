@@ -1,6 +1,6 @@
 #include "tool/report/text/event_lines.h"
 
-#include "tool/analysis/folded.h"
+#include "tool/analysis/frames.h"
 #include "tool/query/payload.h"
 #include "tool/util/json.h"
 #include "tool/util/text.h"

@@ -1,9 +1,9 @@
 /* Deadlocks, and what each thread still waited for at the end. */
 #include "tool/report/text/hangs.h"
 
-#include "tool/analysis/backtrace.h"
-#include "tool/analysis/folded.h"
-#include "tool/analysis/wait_kind.h"
+#include "tool/analysis/frames.h"
+#include "tool/analysis/wall.h"
+#include "tool/report/text/backtrace.h"
 
 enum {
     OVERVIEW_FRAMES = 12

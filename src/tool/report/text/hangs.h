@@ -1,4 +1,4 @@
-/* The parts of the view of hangs that the last moments and the HTML report use. */
+/* The parts of the section on hangs that the last moments and the HTML report use. */
 #pragma once
 
 #include "tool/report/text/section.h"

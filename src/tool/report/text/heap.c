@@ -1,6 +1,5 @@
 /* The heap: each allocator's totals, then what is still live and what was allocated, by caller. */
-#include "tool/analysis/folded.h"
-#include "tool/analysis/plumbing.h"
+#include "tool/analysis/frames.h"
 #include "tool/report/text/section.h"
 
 #include <math.h>

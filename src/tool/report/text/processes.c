@@ -1,12 +1,129 @@
-/* The processes, and how each ended. */
+/* The sections on what ran: the header, processes, threads and their resource usage. */
+#include "tool/analysis/fibers.h"
+#include "tool/analysis/frames.h"
 #include "tool/analysis/order.h"
 #include "tool/report/text/section.h"
 
+/* The first lines of every report: what ran, and how much CPU time there is to explain. */
+
 enum {
-    COMMAND_MAX_COLUMNS = 120
+    COMMAND_MAX_COLUMNS = 100
 };
 
-static const struct column COLUMNS[] = {
+static void print_command(const struct process *process, struct page *page)
+{
+    g_autofree char *fate = cell_fate(process);
+    g_autofree char *ending = g_strdup_printf(
+        "%s after %s", fate, text_duration(process->end_ns - process->start_ns).text);
+    size_t columns = MIN(page->columns, COMMAND_MAX_COLUMNS);
+    size_t room = MAX(columns - MIN(columns, text_width(ending) + 2), columns / 4);
+    g_autofree char *command = text_cut(*process->command ? process->command : process->name, room);
+    page_print(page, "", "%s: %s", command, ending);
+}
+
+/* A program that execs, as `env` and `sh -c` do, ends as its last image. The first is shown as it
+ * was typed, with the end of the last. */
+static struct process join_images(const GPtrArray *processes)
+{
+    struct process joined = *(const struct process *)processes->pdata[0];
+    for (guint i = 1; i < processes->len && joined.fate == FATE_EXECED; i++) {
+        const struct process *next = processes->pdata[i];
+        if (next->pid != joined.pid)
+            continue;
+        joined.end_ns = next->end_ns;
+        joined.fate = next->fate;
+        joined.exit_status = next->exit_status;
+        joined.signal = next->signal;
+        joined.crash = next->crash;
+    }
+    return joined;
+}
+
+static void print_window(const struct summary *summary, struct page *page)
+{
+    const struct filter *filter = &summary->scope.filter;
+    int64_t duration_ns = summary->recording->duration_ns;
+    page_print(page, "", "From %s to %s of %s", text_duration(MAX(filter->from_ns, 0)).text,
+               text_duration(MIN(filter->to_ns, duration_ns)).text,
+               text_duration(duration_ns).text);
+}
+
+/* A process stores the kernel's count about once a second, and when it ends in good order. */
+static bool kernel_count_is_final(const struct summary *summary)
+{
+    for (guint i = 0; i < summary->processes->len; i++) {
+        const struct process *process = summary->processes->pdata[i];
+        if (process->fate == FATE_RUNNING || process->fate == FATE_KILLED)
+            return false;
+    }
+    return true;
+}
+
+static void print_cpu(const struct summary *summary, struct page *page)
+{
+    g_autoptr(GString) line = g_string_new("CPU time: ");
+    uint64_t kernel_ns;
+    if (summary_kernel_cpu(summary, &kernel_ns) && kernel_ns > 0)
+        g_string_append_printf(line, "%s%s by the kernel's count, ",
+                               kernel_count_is_final(summary) ? "" : "at least ",
+                               text_duration(kernel_ns).text);
+    if (summary->samples == 0)
+        g_string_append(line, "no samples");
+    else
+        g_string_append_printf(line, "%s in %s sample%s", text_duration(summary->cpu->total).text,
+                               text_count(summary->samples).text, summary->samples == 1 ? "" : "s");
+    size_t fibers = 0;
+    for (guint i = 0; i < summary->threads->len; i++)
+        fibers += g_array_index(summary->threads, struct thread_cpu, i).thread->is_fiber;
+    size_t threads = summary->threads->len - fibers;
+    if (threads > 1)
+        g_string_append_printf(line, " from %s threads", text_count(threads).text);
+    if (fibers > 0)
+        g_string_append_printf(line, " %s %s fiber%s", threads > 1 ? "and" : "from",
+                               text_count(fibers).text, fibers == 1 ? "" : "s");
+    page_print(page, "", "%s", line->str);
+}
+
+static void print_header(const struct report *report, struct page *page)
+{
+    const struct summary *summary = report->summary;
+    if (summary->recording->summed_processes > 0) {
+        page_print(page, "", "%s", ((const struct process *)summary->processes->pdata[0])->name);
+    } else if (summary->processes->len > 0) {
+        struct process first = join_images(summary->processes);
+        print_command(&first, page);
+    }
+    if (scope_has_window(&summary->scope))
+        print_window(summary, page);
+    if (summary->parts & SUMMARY_CPU)
+        print_cpu(summary, page);
+}
+
+static void write_header(const struct report *report, struct json *json)
+{
+    const struct summary *summary = report->summary;
+    json_put_uint(json, "start_unix_ns", summary->recording->start_unix_ns);
+    json_put_int(json, "duration_ns", summary->recording->duration_ns);
+
+    json_put_object(json, "cpu");
+    json_put_uint(json, "sampled_ns", summary->cpu->total);
+    uint64_t kernel_ns;
+    bool is_counted = summary_kernel_cpu(summary, &kernel_ns);
+    json_put_uint_or_null(json, "kernel_ns", is_counted, kernel_ns);
+    json_put_uint(json, "samples", summary->samples);
+    json_put_uint(json, "unwound_samples", summary->unwound_samples);
+    json_end_object(json);
+}
+
+const struct report_section REPORT_HEADER = {0, print_header, write_header};
+
+/* The processes, and how each ended. */
+
+enum {
+    ROW_COMMAND_MAX_COLUMNS = 120
+};
+
+static const struct column PROCESS_COLUMNS[] = {
     {"CPU", COLUMN_NUMBER}, {"Elapsed", COLUMN_NUMBER}, {"PID", COLUMN_NUMBER},
     {"End", COLUMN_TEXT},   {"Command", COLUMN_TEXT},   {0},
 };
@@ -50,12 +167,12 @@ static void print_processes(const struct report *report, struct page *page)
         return; /* the header has said it */
     g_autoptr(GPtrArray) chosen = choose_processes(report);
     size_t shown = section_begin(report, page, "Processes", count);
-    struct table *table = table_new(COLUMNS);
+    struct table *table = table_new(PROCESS_COLUMNS);
     for (size_t i = 0; i < shown; i++) {
         const struct process *process = chosen->pdata[i];
         g_autofree char *pid = g_strdup_printf("%u", process->pid);
         g_autofree char *fate = cell_fate(process);
-        g_autofree char *command = text_cut(process->command, COMMAND_MAX_COLUMNS);
+        g_autofree char *command = text_cut(process->command, ROW_COMMAND_MAX_COLUMNS);
         TABLE_ADD(table, text_duration(process->cpu_ns).text,
                   text_duration(process->end_ns - process->start_ns).text, pid, fate, command);
     }
@@ -102,3 +219,171 @@ static void write_processes(const struct report *report, struct json *json)
 }
 
 const struct report_section REPORT_PROCESSES = {0, print_processes, write_processes};
+
+/* The threads and fibers, busiest first. */
+
+enum {
+    SHOWN_CREATING_FRAMES = 3
+};
+
+static const struct column THREAD_COLUMNS[] = {
+    {"Share", COLUMN_NUMBER},
+    {"Time", COLUMN_NUMBER},
+    {"Samples", COLUMN_NUMBER},
+    {"Running", COLUMN_NUMBER},
+    {"Parked", COLUMN_NUMBER},
+    {"TID", COLUMN_NUMBER},
+    {"Process", COLUMN_TEXT},
+    {"Thread", COLUMN_TEXT},
+    {"Created by", COLUMN_TEXT},
+    {"In", COLUMN_TEXT},
+    {0},
+};
+
+/* "spawn < pool_start < main" */
+static char *cell_creating_stack(const struct stack *stack)
+{
+    GString *text = g_string_new(NULL);
+    for (int i = 0; stack && i < SHOWN_CREATING_FRAMES; i++, stack = stack->caller)
+        g_string_append_printf(text, "%s%s", i > 0 ? " < " : "", stack->frame->function->name);
+    return g_string_free(text, false);
+}
+
+/* They cover the fiber's whole life. */
+static bool has_fiber_times(const struct summary *summary, const struct thread *thread)
+{
+    return thread->fiber_status != FIBER_UNKNOWN && !scope_has_window(&summary->scope);
+}
+
+static void print_threads(const struct report *report, struct page *page)
+{
+    const struct summary *summary = report->summary;
+    if (summary->threads->len == 1 && report->detail != DETAIL_FULL)
+        return;
+    size_t shown = section_begin(report, page, "Threads by CPU time", summary->threads->len);
+    struct table *table = table_new(THREAD_COLUMNS);
+    for (size_t i = 0; i < shown; i++) {
+        const struct thread_cpu *row = &g_array_index(summary->threads, struct thread_cpu, i);
+        g_autofree char *tid =
+            row->thread->is_fiber ? g_strdup("fiber") : g_strdup_printf("%u", row->thread->tid);
+        bool has_times = has_fiber_times(summary, row->thread);
+        bool has_origin = row->thread->parent && report->detail == DETAIL_FULL;
+        g_autofree char *creation =
+            cell_creating_stack(has_origin ? row->thread->creating_stack : NULL);
+        TABLE_ADD(table, cell_cpu_share(report, row->sampled_ns).text,
+                  row->samples > 0 ? text_duration(row->sampled_ns).text : "-",
+                  text_count(row->samples).text,
+                  has_times ? text_duration(row->thread->running_ns).text : "",
+                  has_times ? text_duration(fiber_parked_ns(row->thread)).text : "", tid,
+                  summary->processes->len > 1 ? row->thread->process->name : "", row->thread->name,
+                  has_origin ? row->thread->parent->name : "", creation);
+    }
+    section_end(report, page, table, summary->threads->len);
+}
+
+static void write_origin(struct json *json, const struct thread *thread)
+{
+    json_put_uint_or_null(json, "parent_thread_id", thread->parent != NULL,
+                          thread->parent ? thread->parent->id : 0);
+    g_autoptr(GString) folded = g_string_new(NULL);
+    if (thread->creating_stack)
+        folded_append(folded, thread->creating_stack);
+    json_put_string(json, "creating_stack", thread->creating_stack ? folded->str : NULL);
+}
+
+static void write_threads(const struct report *report, struct json *json)
+{
+    const struct summary *summary = report->summary;
+    json_put_array(json, "threads");
+    for (size_t i = 0; i < MIN(summary->threads->len, report->limit); i++) {
+        const struct thread_cpu *row = &g_array_index(summary->threads, struct thread_cpu, i);
+        json_begin_object(json);
+        keys_of_thread(json, row->thread->process, row->thread);
+        json_put_int(json, "start_ns", row->thread->start_ns);
+        json_put_int(json, "end_ns", row->thread->end_ns);
+        json_put_uint(json, "samples", row->samples);
+        json_put_uint(json, "sampled_ns", row->sampled_ns);
+        json_put_uint_or_null(json, "kernel_ns",
+                              !scope_has_window(&summary->scope) && !row->thread->is_fiber,
+                              row->thread->cpu_ns);
+        write_origin(json, row->thread);
+        bool has_times = has_fiber_times(summary, row->thread);
+        json_put_bool(json, "fiber", row->thread->is_fiber);
+        json_put_uint_or_null(json, "running_ns", has_times, row->thread->running_ns);
+        json_put_uint_or_null(json, "parked_ns", has_times, fiber_parked_ns(row->thread));
+        json_end_object(json);
+    }
+    json_end_array(json);
+}
+
+const struct report_section REPORT_THREADS = {SUMMARY_CPU, print_threads, write_threads};
+
+/* What processes and threads used, over the time that their readings cover. */
+
+static const struct column USAGE_COLUMNS[] = {
+    {"User", COLUMN_NUMBER},   {"System", COLUMN_NUMBER},   {"Peak CPU", COLUMN_NUMBER},
+    {"Faults", COLUMN_NUMBER}, {"Switches", COLUMN_NUMBER}, {"Max RSS", COLUMN_NUMBER},
+    {"Over", COLUMN_NUMBER},   {"Of", COLUMN_TEXT},         {0},
+};
+
+static const char *const KEYS[USAGE_PROCESS_FIELDS] = {
+    [USAGE_PERIOD_NS] = "period_ns",
+    [USAGE_USER_NS] = "user_ns",
+    [USAGE_SYSTEM_NS] = "system_ns",
+    [USAGE_MINOR_FAULTS] = "minor_faults",
+    [USAGE_MAJOR_FAULTS] = "major_faults",
+    [USAGE_VOLUNTARY_SWITCHES] = "voluntary_switches",
+    [USAGE_FORCED_SWITCHES] = "forced_switches",
+    [USAGE_RESIDENT_BYTES] = "max_resident_bytes",
+    [USAGE_ANONYMOUS_BYTES] = "max_anonymous_bytes",
+};
+
+static void add_usage_row(struct table *table, const struct usage_stats *stats)
+{
+    const uint64_t *of = stats->of;
+    g_autofree char *peak = g_strdup_printf("%.0f%%", 100 * stats->peak_load);
+    g_autofree char *name =
+        stats->thread ? g_strdup_printf("thread %s (%u)", stats->thread->name, stats->thread->tid)
+                      : g_strdup_printf("%s (%u)", stats->process->name, stats->process->pid);
+    TABLE_ADD(table, text_duration((int64_t)of[USAGE_USER_NS]).text,
+              text_duration((int64_t)of[USAGE_SYSTEM_NS]).text, peak,
+              text_count(of[USAGE_MINOR_FAULTS] + of[USAGE_MAJOR_FAULTS]).text,
+              text_count(of[USAGE_VOLUNTARY_SWITCHES] + of[USAGE_FORCED_SWITCHES]).text,
+              of[USAGE_RESIDENT_BYTES] ? text_bytes(of[USAGE_RESIDENT_BYTES]).text : "",
+              text_duration((int64_t)of[USAGE_PERIOD_NS]).text, name);
+}
+
+/* An overview has only the processes. */
+static void print_usage(const struct report *report, struct page *page)
+{
+    g_autoptr(GPtrArray) rows = usage_summary_rank(report->summary->usage);
+    size_t count = 0;
+    while (count < rows->len && (report->detail == DETAIL_FULL ||
+                                 !((const struct usage_stats *)rows->pdata[count])->thread))
+        count++;
+    size_t shown = section_begin(report, page, "Usage, from periodic readings", count);
+    struct table *table = table_new(USAGE_COLUMNS);
+    for (size_t i = 0; i < shown; i++)
+        add_usage_row(table, rows->pdata[i]);
+    section_end(report, page, table, count);
+}
+
+static void write_usage(const struct report *report, struct json *json)
+{
+    g_autoptr(GPtrArray) rows = usage_summary_rank(report->summary->usage);
+    json_put_array(json, "usage");
+    for (size_t i = 0; i < MIN(rows->len, report->limit); i++) {
+        const struct usage_stats *stats = rows->pdata[i];
+        json_begin_object(json);
+        keys_of_thread(json, stats->process, stats->thread);
+        json_put_double(json, "peak_load", stats->peak_load);
+        for (int field = USAGE_PERIOD_NS; field < USAGE_PROCESS_FIELDS; field++)
+            json_put_uint_or_null(json, KEYS[field],
+                                  field < USAGE_THREAD_FIELDS || stats->of[field] != 0,
+                                  stats->of[field]);
+        json_end_object(json);
+    }
+    json_end_array(json);
+}
+
+const struct report_section REPORT_USAGE = {SUMMARY_USAGE, print_usage, write_usage};

@@ -1,9 +1,9 @@
-/* What the views have in common. */
+/* What the sections have in common. */
 #include "tool/report/text/section.h"
 
-#include "tool/analysis/backtrace.h"
 #include "tool/analysis/caveats.h"
 #include "tool/recording/read/crashes.h"
+#include "tool/report/text/backtrace.h"
 
 #include <string.h>
 

@@ -1,11 +1,11 @@
-/* The views of a report. Each shows one side of a summary, as text and as JSON, from a file of its
- * own. Views lay figures out; the folder above computes them.
+/* The sections of a report. Each shows one side of a summary, as text and as JSON. Sections only
+ * lay figures out; tool/analysis computes them.
  *
  * The keys of the JSON are a promise to users' scripts: add to them, and never change one.
  */
 #pragma once
 
-#include "tool/analysis/functions.h"
+#include "tool/analysis/call_tree.h"
 #include "tool/analysis/summary.h"
 #include "tool/util/json.h"
 #include "tool/util/page.h"
@@ -13,7 +13,7 @@
 
 enum detail {
     DETAIL_SUMMARY,  /* tables without headings */
-    DETAIL_OVERVIEW, /* a view with nothing to show is left out */
+    DETAIL_OVERVIEW, /* a section with nothing to show is left out */
     DETAIL_FULL,
 };
 
@@ -24,7 +24,7 @@ struct report {
     double min_percent; /* a tree leaves out what is lighter */
     enum function_order order;
     const char *callee; /* the full name of the function whose callers are shown */
-    const void *extra;  /* for a view that a command brings itself */
+    const void *extra;  /* for a section that a command brings itself */
 };
 
 struct report_section {
@@ -55,7 +55,7 @@ extern const struct report_section REPORT_USAGE;
 extern const struct report_section REPORT_LOSS;
 extern const struct report_section REPORT_NOTES;
 
-/* The rest is for the views themselves. */
+/* The rest is for the sections themselves. */
 
 /* Starts a section that has `count` rows, and returns how many of them to print. */
 size_t section_begin(const struct report *report, struct page *page, const char *title,

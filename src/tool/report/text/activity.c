@@ -1,5 +1,5 @@
 /* Lays out an activity as tables and as JSON. */
-#include "tool/analysis/activity.h"
+#include "tool/report/text/activity.h"
 
 #include "tool/report/text/section.h"
 

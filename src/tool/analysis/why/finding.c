@@ -1,10 +1,10 @@
-#include "tool/analysis/why/places.h"
+/* Attributes a sample or a wait to a place in the program's own code. */
+#include "tool/analysis/why/finding.h"
 
-#include "tool/analysis/folded.h"
+#include "tool/analysis/frames.h"
 #include "tool/analysis/order.h"
-#include "tool/analysis/plumbing.h"
 #include "tool/analysis/timed_calls.h"
-#include "tool/analysis/wait_kind.h"
+#include "tool/analysis/wall.h"
 
 const char *why_kind_name(enum why_kind kind)
 {

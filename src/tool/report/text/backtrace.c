@@ -1,4 +1,4 @@
-#include "tool/analysis/backtrace.h"
+#include "tool/report/text/backtrace.h"
 
 #include "tool/util/text.h"
 

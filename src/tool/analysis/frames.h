@@ -1,9 +1,20 @@
-/* A stack as folded text: "main;serve;parse". */
+/* A stack as users see it: which frames are their own, and its folded text. */
 #pragma once
 
 #include "tool/recording/model.h"
 
 #include <glib.h>
+
+/* Tells a program's own frames from those that only pass its call on. */
+
+/* Whether the frame only passes the program's call on, as std::mutex::lock does, or the inline
+ * function that _FORTIFY_SOURCE makes of read. */
+bool frame_is_plumbing(const struct frame *frame);
+
+/* The innermost frame of `stack` that is the program's own, or else its root. NULL for NULL. */
+const struct stack *stack_skip_plumbing(const struct stack *stack);
+
+/* A stack as folded text: "main;serve;parse". */
 
 /* Appends the stack's native functions, inlined ones included, root first. In a name, `;` becomes
  * `:` and a control character `?`. A stack that is not whole starts with the reason, in square

@@ -1,15 +1,144 @@
+/* The sections on CPU time: functions, source lines, the call tree and callers. */
+#include "tool/report/text/section.h"
+
+/* The hottest functions. */
+
+static const struct column FUNCTION_COLUMNS[] = {
+    {"Self", COLUMN_NUMBER}, {"Time", COLUMN_NUMBER},   {"Total", COLUMN_NUMBER},
+    {"Module", COLUMN_TEXT}, {"Function", COLUMN_TEXT}, {0},
+};
+
+static const struct column FUNCTION_COLUMNS_BY_TOTAL[] = {
+    {"Total", COLUMN_NUMBER}, {"Time", COLUMN_NUMBER},   {"Self", COLUMN_NUMBER},
+    {"Module", COLUMN_TEXT},  {"Function", COLUMN_TEXT}, {0},
+};
+
+/* Ranked by self time, the functions that have none are a tail that says nothing. */
+static size_t count_rows(const GArray *weights, enum function_order order)
+{
+    size_t count = weights->len;
+    while (order == FUNCTIONS_BY_SELF && count > 0 &&
+           g_array_index(weights, struct function_weight, count - 1).self == 0)
+        count--;
+    return count;
+}
+
+static void print_ranking(const struct report *report, struct page *page, enum function_order order)
+{
+    bool by_self = order == FUNCTIONS_BY_SELF;
+    g_autoptr(GArray) weights = functions_rank(report->summary->cpu_tree, order);
+    const char *title = by_self ? "Functions by self time" : "Functions by total time";
+    /* Or the few rows would all go to main() and its like. */
+    if (!by_self && report->detail == DETAIL_OVERVIEW) {
+        functions_drop_links(weights, report->summary->cpu_tree);
+        title = "Functions by total time, without those that only call one other";
+    }
+    size_t count = count_rows(weights, order);
+    size_t shown = section_begin(report, page, title, count);
+    struct table *table = table_new(by_self ? FUNCTION_COLUMNS : FUNCTION_COLUMNS_BY_TOTAL);
+    for (size_t i = 0; i < shown; i++) {
+        const struct function_weight *row = &g_array_index(weights, struct function_weight, i);
+        uint64_t ranked_ns = by_self ? row->self : row->total;
+        TABLE_ADD(table, cell_cpu_share(report, ranked_ns).text, text_duration(ranked_ns).text,
+                  cell_cpu_share(report, by_self ? row->total : row->self).text,
+                  cell_module(row->function), row->function->name);
+    }
+    section_end(report, page, table, count);
+}
+
+static void print_functions(const struct report *report, struct page *page)
+{
+    if (report->detail == DETAIL_OVERVIEW) {
+        print_ranking(report, page, FUNCTIONS_BY_SELF);
+        print_ranking(report, page, FUNCTIONS_BY_TOTAL);
+    } else {
+        print_ranking(report, page, report->order);
+    }
+}
+
+static void write_functions(const struct report *report, struct json *json)
+{
+    g_autoptr(GArray) weights = functions_rank(report->summary->cpu_tree, report->order);
+    json_put_array(json, "functions");
+    for (size_t i = 0; i < MIN(weights->len, report->limit); i++) {
+        const struct function_weight *row = &g_array_index(weights, struct function_weight, i);
+        json_begin_object(json);
+        keys_of_function(json, row->function);
+        json_put_string(json, "file", row->function->file);
+        json_put_uint(json, "self_ns", row->self);
+        json_put_uint(json, "total_ns", row->total);
+        json_end_object(json);
+    }
+    json_end_array(json);
+}
+
+const struct report_section REPORT_FUNCTIONS = {SUMMARY_CPU, print_functions, write_functions};
+
+/* The hottest source lines. */
+
+static const struct column LINE_COLUMNS[] = {
+    {"Self", COLUMN_NUMBER},
+    {"Time", COLUMN_NUMBER},
+    {"Line", COLUMN_TEXT},
+    {"Function", COLUMN_TEXT},
+    {0},
+};
+
+static char *cell_place(const struct line_weight *line)
+{
+    if (!line->file)
+        return g_strdup("(no line)");
+    g_autofree char *name = g_path_get_basename(line->file);
+    return g_strdup_printf("%s:%u", name, line->line);
+}
+
+static void print_lines(const struct report *report, struct page *page)
+{
+    g_autoptr(GArray) lines = profile_rank_lines(report->summary->cpu);
+    size_t shown = section_begin(report, page, "Lines by self time", lines->len);
+    struct table *table = table_new(LINE_COLUMNS);
+    bool lacks_lines = false;
+    for (size_t i = 0; i < shown; i++) {
+        const struct line_weight *line = &g_array_index(lines, struct line_weight, i);
+        g_autofree char *place = cell_place(line);
+        TABLE_ADD(table, cell_cpu_share(report, line->self).text, text_duration(line->self).text,
+                  place, line->function->name);
+        lacks_lines |= !line->file;
+    }
+    section_end(report, page, table, lines->len);
+    if (lacks_lines)
+        page_print(page, "  ", "Code has lines if it was built with -g, or has its debug symbols.");
+}
+
+static void write_lines(const struct report *report, struct json *json)
+{
+    g_autoptr(GArray) lines = profile_rank_lines(report->summary->cpu);
+    json_put_array(json, "lines");
+    for (size_t i = 0; i < MIN(lines->len, report->limit); i++) {
+        const struct line_weight *line = &g_array_index(lines, struct line_weight, i);
+        json_begin_object(json);
+        keys_of_function(json, line->function);
+        json_put_string(json, "file", line->file);
+        json_put_uint_or_null(json, "line", line->file != NULL, line->line);
+        json_put_uint(json, "self_ns", line->self);
+        json_end_object(json);
+    }
+    json_end_array(json);
+}
+
+const struct report_section REPORT_LINES = {SUMMARY_CPU, print_lines, write_lines};
+
 /* The call tree, and the tree of a function's callers.
  *
  * Text is indented only where the tree branches, and a function that calls itself takes one line,
  * so a stack of hundreds of frames still fits.
  */
-#include "tool/report/text/section.h"
 
 enum {
     MAX_GUIDES = 12 /* deeper branches start again from the left, after their level */
 };
 
-static const struct column COLUMNS[] = {
+static const struct column TREE_COLUMNS[] = {
     {"Total", COLUMN_NUMBER},
     {"Time", COLUMN_NUMBER},
     {"Self", COLUMN_NUMBER},
@@ -90,7 +219,7 @@ static void print_nodes(const struct report *report, struct page *page,
                         const struct call_tree *whole, bool has_self)
 {
     struct pruned_tree tree = prune(whole, report->min_percent);
-    struct table *table = table_new(COLUMNS);
+    struct table *table = table_new(TREE_COLUMNS);
     g_autoptr(GArray) branches = g_array_new(false, false, sizeof(uint32_t));
     for (uint32_t i = next_shown(&tree, 0); i < tree.node_count; i = next_shown(&tree, i)) {
         const struct call_node *node = &tree.nodes[i];
