@@ -1,12 +1,16 @@
 /* Unwinds child processes from outside, and names the frames by each file's own symbol table. */
 #include "tool/capture/process_space.h"
 
+#include <dlfcn.h>
 #include <elfutils/libdwelf.h>
 #include <gelf.h>
 #include <glib/gstdio.h>
+#include <gnu/libc-version.h>
+#include <sched.h>
 #include <setjmp.h>
 #include <signal.h>
 #include <stdarg.h>
+#include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/stat.h>
@@ -28,6 +32,7 @@ static struct {
     struct module_files *files;
     struct process_space *space;
     pid_t pid;
+    bool is_contained;
     struct module_identity modules[MODULES_MAX];
     int fds[MODULES_MAX];
     uint32_t module_count;
@@ -73,8 +78,17 @@ static int test_end(G_GNUC_UNUSED void **state)
     return 0;
 }
 
-static void die_with_parent(G_GNUC_UNUSED void *data)
+/* Makes the path of the static child lead to the dynamic one, for this process alone. */
+static bool namespace_enter(void)
 {
+    return unshare(CLONE_NEWUSER | CLONE_NEWNS) == 0 &&
+           mount(CHILD("dynamic"), CHILD("static"), NULL, MS_BIND, NULL) == 0;
+}
+
+static void child_prepare(G_GNUC_UNUSED void *data)
+{
+    if (test.is_contained && !namespace_enter())
+        _exit(1);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
 }
 
@@ -82,11 +96,12 @@ static void child_start(const char *program, const char *mode)
 {
     child_end();
     const char *arguments[] = {program, mode, NULL};
-    const char *environment[] = {"GODEBUG=asyncpreemptoff=1", NULL};
+    const char *environment[] = {"GODEBUG=asyncpreemptoff=1", "LD_LIBRARY_PATH=" CHILD_FOLDER,
+                                 NULL};
     int out;
     assert_true(g_spawn_async_with_pipes(NULL, (char **)arguments, (char **)environment,
-                                         G_SPAWN_DO_NOT_REAP_CHILD, die_with_parent, NULL,
-                                         &test.pid, NULL, &out, NULL, NULL));
+                                         G_SPAWN_DO_NOT_REAP_CHILD, child_prepare, NULL, &test.pid,
+                                         NULL, &out, NULL, NULL));
     uint64_t flag;
     assert_int_equal(read(out, &flag, sizeof flag), sizeof flag);
     close(out);
@@ -303,6 +318,37 @@ static void a_replaced_program_is_still_read(G_GNUC_UNUSED void **state)
     g_unlink(CHILD("replaced"));
 }
 
+static void reads_files_in_another_mount_namespace(G_GNUC_UNUSED void **state)
+{
+    int status = 0;
+    pid_t trial = fork();
+    if (trial == 0)
+        _exit(!namespace_enter());
+    assert_int_equal(waitpid(trial, &status, 0), trial);
+    if (status != 0)
+        skip();
+    test.is_contained = true;
+    running_expect(CHILD("static"), "spin", "spin " CALLERS, STACK_COMPLETE);
+    assert_true(g_str_has_suffix(test.modules[frame_module(frames[0].frame)].path, "_static"));
+    assert_int_equal(test.module_count, 2); /* with libc, so it was the dynamic one */
+}
+
+/* Without the privilege for map_files, it is copied from the process. */
+static void a_deleted_library_is_still_read(G_GNUC_UNUSED void **state)
+{
+    Dl_info libc;
+    assert_true(dladdr(gnu_get_libc_version(), &libc));
+    file_copy(libc.dli_fname, CHILD_FOLDER "/libc.so.6");
+    child_start(CHILD("dynamic"), "spin");
+    assert_int_equal(g_unlink(CHILD_FOLDER "/libc.so.6"), 0);
+    assert_true(process_space_refresh(test.space, NULL));
+    child_sample();
+    child_end();
+    sample_unwind();
+    trace_expect("spin " CALLERS, STACK_COMPLETE);
+    assert_true(g_str_has_suffix(test.modules[2].path, "/unwind/libc.so.6"));
+}
+
 /* Maps a file as a -static link lays it out, for a process that has gone. */
 static bool file_map(struct process_space *space, const char *path, uint64_t inode_error)
 {
@@ -381,6 +427,8 @@ int main(void)
         TEST(processes_share_modules),
         TEST(a_mapping_replaces_what_it_overlaps_in_one_space),
         TEST(a_replaced_program_is_still_read),
+        TEST(reads_files_in_another_mount_namespace),
+        TEST(a_deleted_library_is_still_read),
         TEST(maps_a_file_only_by_its_inode),
         TEST(survives_damaged_files),
     };
