@@ -47,7 +47,7 @@ static void append_piece(const char *piece, size_t size_bytes, void *state)
         longjmp(demangling->full, 1);
 }
 
-static bool demangle(const char *symbol, GString *text)
+static bool demangle(const char *symbol, int options, GString *text)
 {
     struct demangling demangling = {.text = text};
     if (setjmp(demangling.full))
@@ -57,18 +57,26 @@ static bool demangle(const char *symbol, GString *text)
         return true;
     g_string_truncate(text, 0);
     return strlen(symbol) <= MANGLED_MAX_BYTES &&
-           cplus_demangle_v3_callback(symbol, DMGL_NO_RECURSE_LIMIT, append_piece, &demangling);
+           cplus_demangle_v3_callback(symbol, options | DMGL_NO_RECURSE_LIMIT, append_piece,
+                                      &demangling);
 }
 
 char *name_from_symbol(const char *symbol)
 {
     g_autofree char *bare = strip_suffixes(symbol);
     GString *text = g_string_new(NULL);
-    if (demangle(bare, text))
+    if (demangle(bare, DMGL_NO_OPTS, text))
         g_string_replace(text, "[abi:cxx11]", "", 0);
     else
         g_string_assign(text, *bare ? bare : symbol);
     return g_string_free(text, FALSE);
+}
+
+char *name_from_type(const char *mangled)
+{
+    GString *text = g_string_new(NULL);
+    bool is_demangled = demangle(mangled, DMGL_TYPES, text);
+    return g_string_free(text, !is_demangled);
 }
 
 const char *name_keep(GStringChunk *strings, char *text)

@@ -4,10 +4,10 @@
 #include "tool/recording/read/image.h"
 #include "tool/recording/read/pool.h"
 #include "tool/recording/read/stacks.h"
+#include "tool/symbols/names.h"
 
 #include <elf.h>
 #include <inttypes.h>
-#include <libiberty/demangle.h>
 #include <signal.h>
 
 enum {
@@ -204,7 +204,7 @@ static const char *string_take(struct pool *pool, char *text)
 static const char *exception_name(struct pool *pool, struct cursor text)
 {
     const char *mangled = text_or_null(pool, text);
-    char *name = mangled ? cplus_demangle_v3(mangled + (*mangled == '*'), DMGL_TYPES) : NULL;
+    char *name = mangled ? name_from_type(mangled + (*mangled == '*')) : NULL;
     return name ? string_take(pool, name) : mangled;
 }
 
