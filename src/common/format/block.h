@@ -5,9 +5,10 @@
  * into the channel's ring and only then reuses it under the next number. So every committed record
  * is in the slot or in the ring, or briefly in both, and a reader tells copies apart by number.
  *
- * `sequence` is odd while a block is being rewritten. A reader that sees the same even sequence
- * before and after its copy has a consistent block. A killed writer leaves it odd for ever.
- * In a slot, the odd value is 2 * events_before + 1, so even then a reader knows what it missed.
+ * `sequence` is a seqlock: it is odd while a block is being rewritten. A reader that sees the same
+ * even sequence before and after its copy has a consistent block. A killed writer leaves it odd for
+ * ever. In a slot, the odd value is 2 * events_before + 1, so even then a reader knows what it
+ * missed.
  */
 #pragma once
 

@@ -68,7 +68,7 @@ static bool futex_read(const struct futex_call *futex, uint64_t address, void *o
     return address % 8 == 0 && futex->memory->read(futex->memory->state, address, out, bytes);
 }
 
-/* True of a thread's id, and of a count of threads. */
+/* Whether the value could be a thread id or a count of threads. */
 static bool is_thread_number(uint64_t number)
 {
     return number > 0 && number <= TID_LIMIT;
@@ -215,7 +215,7 @@ static struct blocker decode_futex(const struct blocked_call *call,
     };
     uint32_t word;
     if (futex.command == FUTEX_LOCK_PI || futex.command == LOCK_PI2) {
-        /* Here the kernel defines the word, whoever calls. */
+        /* The kernel defines this futex word's layout, so it does not matter who made the call. */
         blocker.kind = BLOCKER_MUTEX;
         blocker.flags |= BLOCKER_IS_ROBUST | BLOCKER_IS_HANDED_OVER;
         if (memory->read(memory->state, futex.address, &word, sizeof word))

@@ -102,7 +102,7 @@ bool record_walk_begin(struct record_walk *walk, struct cursor *section);
 /* Reads a stack field on top of the previous stack. */
 void recorded_stack_read(struct recorded_stack *stack, struct cursor *fields);
 
-/* Such a record says something about those that follow it, such as their thread. */
+/* Such a record sets state for the records that follow it, such as their thread. */
 bool record_kind_is_timeless(uint32_t kind);
 
 /* Decodes any other record than a short zone. */
@@ -139,7 +139,8 @@ static inline void record_walk_short(struct record_walk *walk)
     walk->record.event.duration_ticks = short_zone_duration(word);
 }
 
-/* Moves to the next record. Of those delivered before, only the thread and context come again. */
+/* Moves to the next record. Records that an earlier chunk delivered are skipped, except those that
+ * set the thread or context. */
 static inline bool record_walk_next(struct record_walk *walk)
 {
     for (;;) {

@@ -1,5 +1,6 @@
-/* What the region holds for each live fiber. Places come a page at a time, and a place passes to a
- * new fiber when its own is destroyed. What a switch writes is kept apart and dense. */
+/* What the region holds for each live fiber. Entries are allocated a page at a time, and reused
+ * once their fiber is destroyed. The fields that a switch writes are packed in an array of their
+ * own. */
 #pragma once
 
 #include "common/format/slot.h"
@@ -10,7 +11,7 @@ enum {
 };
 
 struct fiber_state {
-    /* 0 while the place is free. Set last and cleared first, so recheck it after a copy. */
+    /* 0 while the entry is free. Set last and cleared first, so recheck it after a copy. */
     _Atomic uint64_t id;
     _Atomic uint64_t run_word;
     _Atomic uint64_t since_ticks; /* when it was last mounted or parked */

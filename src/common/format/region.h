@@ -25,7 +25,8 @@
 #include <time.h>
 #include <unistd.h>
 
-/* The one part of a region that another process writes: a request to change settings.
+/* The mailbox is the one part of a region that another process writes: a request to change
+ * settings.
  *
  * Clients take turns by an open file description lock on the region's file, and only the file's
  * owner can open it. A client can die or give up at any step without holding up the process:
@@ -111,7 +112,7 @@ enum ending {
     ENDING_EXEC = 2, /* set before exec and taken back if that fails */
 };
 
-/* Bits for who cannot reach the region of some forked child. */
+/* Flags that say which readers cannot reach some forked child's region. */
 enum lost_child {
     LOST_TO_RUN = 1, /* `tacho run`, which may just be over */
     LOST_TO_ALL = 2,
@@ -150,7 +151,8 @@ struct resource_limits {
 };
 
 /* What the process knew at its last check, which is at most a second old while it has a service
- * thread. Updates alternate between two copies, so a kill in mid-update leaves the other whole. */
+ * thread. It is a seqcount latch: updates alternate between two copies, so a kill in mid-update
+ * leaves the other whole. */
 struct process_status {
     struct clock_reading now;
     uint64_t cpu_ns; /* used by the program's own threads while this image was recorded */

@@ -1,4 +1,4 @@
-/* What the region holds for each live thread. A slot passes to a new thread when its own is gone.
+/* What the region holds for each live thread. A slot is reused once its thread has exited.
  */
 #pragma once
 
@@ -67,7 +67,8 @@ struct slot {
     /* The service thread's. While it is 0, `note` may not be read: older regions' slots lack it. */
     _Atomic uint32_t has_note;
 
-    /* identity[identity_count % 2] is the newest; recheck the count after a copy. */
+    /* A seqcount latch: identity[identity_count % 2] is the newest; recheck the count after a copy.
+     */
     _Atomic uint64_t identity_count;
     struct thread_identity identity[2];
 

@@ -3,20 +3,20 @@
 
 /* X(kind, marker name, marker type name, default threshold in microseconds). Like kinds are
  * adjacent, and code tests for ranges of them. */
-#define CALL_KINDS(X)                                            \
-    X(CALL_MUTEX, "lock.mutex", "tacho.lock", 100)               \
-    X(CALL_RWLOCK, "lock.rwlock", "tacho.lock", 100)             \
-    X(CALL_CONDITION, "wait.condition", "tacho.wait", 1000)      \
-    X(CALL_SEMAPHORE, "wait.semaphore", "tacho.wait", 1000)      \
-    X(CALL_SLEEP, "wait.sleep", "tacho.wait", 1000)              \
-    X(CALL_ACCEPT, "wait.accept", "tacho.io", 1000)              \
-    X(CALL_READ, "io.read", "tacho.io", 1000)                    \
-    X(CALL_WRITE, "io.write", "tacho.io", 1000)                  \
-    X(CALL_SYNC, "io.sync", "tacho.io", 1000)                    \
-    X(CALL_OPEN, "io.open", "tacho.io", 1000)                    \
-    X(CALL_CONNECT, "io.connect", "tacho.io", 1000)              \
-    X(CALL_LOOP, "loop.wait", "tacho.loop", 1000)                \
-    /* No wait, but the stretch between two of an event loop. */ \
+#define CALL_KINDS(X)                                                        \
+    X(CALL_MUTEX, "lock.mutex", "tacho.lock", 100)                           \
+    X(CALL_RWLOCK, "lock.rwlock", "tacho.lock", 100)                         \
+    X(CALL_CONDITION, "wait.condition", "tacho.wait", 1000)                  \
+    X(CALL_SEMAPHORE, "wait.semaphore", "tacho.wait", 1000)                  \
+    X(CALL_SLEEP, "wait.sleep", "tacho.wait", 1000)                          \
+    X(CALL_ACCEPT, "wait.accept", "tacho.io", 1000)                          \
+    X(CALL_READ, "io.read", "tacho.io", 1000)                                \
+    X(CALL_WRITE, "io.write", "tacho.io", 1000)                              \
+    X(CALL_SYNC, "io.sync", "tacho.io", 1000)                                \
+    X(CALL_OPEN, "io.open", "tacho.io", 1000)                                \
+    X(CALL_CONNECT, "io.connect", "tacho.io", 1000)                          \
+    X(CALL_LOOP, "loop.wait", "tacho.loop", 1000)                            \
+    /* Not a wait: the time that an event loop is busy between two waits. */ \
     X(CALL_LOOP_BUSY, "loop.busy", "tacho.busy", 10)
 
 #define CALL_KIND_ENUMERATOR(kind, ...) kind,

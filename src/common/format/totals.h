@@ -23,9 +23,9 @@ struct total {
     _Atomic uint64_t calls;
     _Atomic uint64_t ticks;
     _Atomic uint64_t max_ticks;
-    _Atomic uint32_t histogram; /* offset of a struct histogram_rows, if it has one */
-    _Atomic uint32_t
-        is_spoiled; /* a call had no room in any, so the site's percentiles are unknown */
+    _Atomic uint32_t histogram;  /* offset of a struct histogram_rows, if it has one */
+    _Atomic uint32_t is_spoiled; /* a call could not be added to a histogram, so the site's
+                                    percentiles are unknown */
 };
 
 /* Calls by their length in ticks, in the buckets of common/format/percentile.h. A row is a power of

@@ -1,4 +1,4 @@
-/* Time that a thread spent off the CPU.
+/* Off-CPU time: the waits of a thread.
  *
  * The service thread writes these about other threads. So a wait names its thread, and goes in a
  * block whose RECORD_THREAD has the id 0. A wait that has not ended is in its thread's slot, where
@@ -30,8 +30,9 @@ struct wait_place {
 };
 
 struct open_wait {
-    /* Odd while there is a wait. The place does not change meanwhile, so a reader that sees the
-     * same odd number before and after its copy has a consistent one. */
+    /* Like a seqlock, but the data is valid while this is odd. The place does not change during a
+     * wait, so a reader that sees the same odd number before and after its copy has a consistent
+     * one. */
     _Atomic uint64_t sequence;
     _Atomic uint64_t start_ticks;
     _Atomic uint64_t seen_ticks; /* when it was last known to go on */

@@ -235,8 +235,8 @@ void consumer_add_notice(struct consumer *consumer, const char *sentence)
     buffer_put_string(&consumer->notices, sentence);
 }
 
-/* Later records are differences from the old ones, so those stay, marked as delivered. Returns
- * false if all are old. */
+/* Records are delta-encoded, so the old ones stay in the block, marked as already delivered.
+ * Returns false if all are old. */
 static bool block_trim(struct record_walk *walk, struct stored_block *block, uint64_t from_ticks)
 {
     *block = walk->block;

@@ -1,4 +1,4 @@
-/* Turns a region, live or dead, into raw chunks (common/format/chunk.h).
+/* The ring consumer: turns a region, live or dead, into raw chunks (common/format/chunk.h).
  *
  * Each event that was committed is delivered once or counted as missed; none is torn or doubled.
  * Nothing in the region is trusted, and it is never written. One thread at a time uses a consumer.
@@ -11,8 +11,8 @@
 #include "common/format/region.h"
 #include "common/region/drain.h"
 
-/* What the caller knows about the end of a process. The region's own word on exit and exec is used
- * for the rest, so zeroes mean "dead, and that is all I know". */
+/* What the caller knows about the end of a process. The rest is taken from what the process
+ * recorded about its exit or exec. All zeroes mean "dead, cause unknown". */
 struct process_death {
     uint64_t monotonic_ns; /* when it was found dead, if that was at once; else 0 */
     bool has_wait_status;

@@ -95,16 +95,17 @@ enum {
     SECOND_NS = 1000000000,
 };
 
-/* In the order in which they are given room. */
-enum shelf_kind {
-    SHELF_FAULTS,
-    SHELF_KILLS,
-    SHELF_LATE_EXITS,
-    SHELF_EARLY_EXITS,
-    /* With them are forked children that vanished at once, as one does when its exec or _exit()
-     * could not be marked. */
-    SHELF_INSTANT_EXITS,
-    SHELF_COUNT
+/* Retention: dead regions are bucketed by how their process ended, and each bucket keeps its
+ * newest. Disk space goes to the buckets in this order. */
+enum bucket_kind {
+    BUCKET_FAULTS,
+    BUCKET_KILLS,
+    BUCKET_LATE_EXITS,
+    BUCKET_EARLY_EXITS,
+    /* Also forked children that vanished at once, which happens when their exec or _exit() could
+     * not be recorded. */
+    BUCKET_INSTANT_EXITS,
+    BUCKET_COUNT
 };
 
 struct leftover {
@@ -113,7 +114,7 @@ struct leftover {
     char name[NAME_BYTES];
 };
 
-struct shelf {
+struct bucket {
     size_t capacity;
     size_t count;
     struct leftover items[KEPT_CRASHES + 1]; /* newest first */
@@ -121,21 +122,21 @@ struct shelf {
 
 struct sweep {
     int directory;
-    struct shelf shelves[SHELF_COUNT];
+    struct bucket buckets[BUCKET_COUNT];
 };
 
-static void shelf_add(struct shelf *shelf, const struct leftover *leftover, int directory)
+static void bucket_add(struct bucket *bucket, const struct leftover *leftover, int directory)
 {
-    size_t at = shelf->count++;
-    for (; at > 0 && shelf->items[at - 1].died_unix_ns < leftover->died_unix_ns; at--)
-        shelf->items[at] = shelf->items[at - 1];
-    shelf->items[at] = *leftover;
-    if (shelf->count > shelf->capacity)
-        unlinkat(directory, shelf->items[--shelf->count].name, 0);
+    size_t at = bucket->count++;
+    for (; at > 0 && bucket->items[at - 1].died_unix_ns < leftover->died_unix_ns; at--)
+        bucket->items[at] = bucket->items[at - 1];
+    bucket->items[at] = *leftover;
+    if (bucket->count > bucket->capacity)
+        unlinkat(directory, bucket->items[--bucket->count].name, 0);
 }
 
-/* Returns the shelf for a dead region, or NULL if there is no reason to keep it. */
-static struct shelf *shelf_choose(struct sweep *sweep, int file, uint64_t *died_unix_ns)
+/* Returns the bucket for a dead region, or NULL if there is no reason to keep it. */
+static struct bucket *bucket_choose(struct sweep *sweep, int file, uint64_t *died_unix_ns)
 {
     uint32_t ending;
     int32_t exit_status;
@@ -155,14 +156,14 @@ static struct shelf *shelf_choose(struct sweep *sweep, int file, uint64_t *died_
     uint64_t life_s = (*died_unix_ns - started_ns) / SECOND_NS;
     bool has_vanished = parent_id != 0 && *died_unix_ns - started_ns < VANISHING_NS;
     if (crash_signal != 0)
-        return &sweep->shelves[SHELF_FAULTS];
+        return &sweep->buckets[BUCKET_FAULTS];
     if (ending == ENDING_EXEC || (ending == ENDING_EXIT && exit_status == 0))
         return NULL;
     if (ending == ENDING_NONE && !has_vanished)
-        return &sweep->shelves[SHELF_KILLS];
+        return &sweep->buckets[BUCKET_KILLS];
     if (life_s == 0)
-        return &sweep->shelves[SHELF_INSTANT_EXITS];
-    return &sweep->shelves[life_s < 60 ? SHELF_EARLY_EXITS : SHELF_LATE_EXITS];
+        return &sweep->buckets[BUCKET_INSTANT_EXITS];
+    return &sweep->buckets[life_s < 60 ? BUCKET_EARLY_EXITS : BUCKET_LATE_EXITS];
 }
 
 static void file_judge(struct sweep *sweep, int file, const char *name)
@@ -183,9 +184,9 @@ static void file_judge(struct sweep *sweep, int file, const char *name)
         return;
     struct leftover leftover = {.size_bytes = (uint64_t)status.st_blocks * S_BLKSIZE};
     memcpy(leftover.name, name, NAME_BYTES);
-    struct shelf *shelf = shelf_choose(sweep, file, &leftover.died_unix_ns);
-    if (shelf != NULL)
-        shelf_add(shelf, &leftover, sweep->directory);
+    struct bucket *bucket = bucket_choose(sweep, file, &leftover.died_unix_ns);
+    if (bucket != NULL)
+        bucket_add(bucket, &leftover, sweep->directory);
     else
         unlinkat(sweep->directory, name, 0);
 }
@@ -219,11 +220,11 @@ static size_t regions_visit(struct sweep *sweep, void (*visit)(struct sweep *, c
 }
 
 /* Removes what does not fit in `room_bytes`, the first `spared` aside. Returns the room left. */
-static uint64_t shelf_fit(const struct shelf *shelf, size_t spared, uint64_t room_bytes,
-                          int directory)
+static uint64_t bucket_fit(const struct bucket *bucket, size_t spared, uint64_t room_bytes,
+                           int directory)
 {
-    for (size_t i = 0; i < shelf->count; i++) {
-        const struct leftover *item = &shelf->items[i];
+    for (size_t i = 0; i < bucket->count; i++) {
+        const struct leftover *item = &bucket->items[i];
         if (item->size_bytes <= room_bytes)
             room_bytes -= item->size_bytes;
         else if (i < spared)
@@ -234,14 +235,14 @@ static uint64_t shelf_fit(const struct shelf *shelf, size_t spared, uint64_t roo
     return room_bytes;
 }
 
-static void shelves_fit(const struct sweep *sweep, uint64_t room_bytes)
+static void buckets_fit(const struct sweep *sweep, uint64_t room_bytes)
 {
     size_t count = 0;
-    for (int kind = 0; kind < SHELF_COUNT; kind++) {
-        const struct shelf *shelf = &sweep->shelves[kind];
-        bool spares_newest = kind <= SHELF_KILLS || count == 0;
-        room_bytes = shelf_fit(shelf, spares_newest, room_bytes, sweep->directory);
-        count += shelf->count;
+    for (int kind = 0; kind < BUCKET_COUNT; kind++) {
+        const struct bucket *bucket = &sweep->buckets[kind];
+        bool spares_newest = kind <= BUCKET_KILLS || count == 0;
+        room_bytes = bucket_fit(bucket, spares_newest, room_bytes, sweep->directory);
+        count += bucket->count;
     }
 }
 
@@ -250,14 +251,14 @@ void retention_sweep(const char *directory, uint64_t random)
     struct sweep sweep = {.directory = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
     if (sweep.directory < 0)
         return;
-    for (int kind = 0; kind < SHELF_COUNT; kind++)
-        sweep.shelves[kind].capacity = kind <= SHELF_KILLS ? KEPT_CRASHES : KEPT_FAILED_EXITS;
+    for (int kind = 0; kind < BUCKET_COUNT; kind++)
+        sweep.buckets[kind].capacity = kind <= BUCKET_KILLS ? KEPT_CRASHES : KEPT_FAILED_EXITS;
     size_t count = regions_visit(&sweep, NULL);
     struct statfs space;
     if (count > 0 && random % count < CROWD_REGIONS && fstatfs(sweep.directory, &space) == 0) {
         regions_visit(&sweep, region_judge);
         /* A tmpfs without a limit has no blocks. */
-        shelves_fit(&sweep, space.f_blocks * space.f_bsize / KEPT_SHARE_DIVISOR ?: UINT64_MAX);
+        buckets_fit(&sweep, space.f_blocks * space.f_bsize / KEPT_SHARE_DIVISOR ?: UINT64_MAX);
     }
     close(sweep.directory);
 }

@@ -43,7 +43,7 @@ static bool continues_pieces(const struct stream *stream, const struct block_cop
     return copy->number == stream->pieces_number && copy->piece_offset == stream->pieces.size;
 }
 
-/* Whether something that comes before this copy in its stream has not been seen. */
+/* Whether delivering this copy now would skip earlier records of its stream. */
 static bool streams_would_skip(struct streams *streams, const struct block_copy *copy)
 {
     const struct stream *stream = stream_of(streams, copy);
@@ -131,8 +131,8 @@ static void streams_deliver(struct streams *streams, const struct block_copy *co
         deliver_piece(streams, stream, copy, section);
 }
 
-/* Counts what is missing before a block of which only the channel, the slot and the times and
- * counts before it are known. */
+/* Counts the events missing before a block whose data could not be copied. Only the copy's channel,
+ * slot, and preceding times and counts need be set. */
 static void streams_reach(struct streams *streams, const struct block_copy *copy)
 {
     struct stream *stream = stream_of(streams, copy);
@@ -157,7 +157,8 @@ static uint64_t block_sequence(const struct block_header *block)
     return atomic_load_explicit(&block->sequence, memory_order_acquire);
 }
 
-/* Returns false if the block makes no sense, or no longer has this sequence. */
+/* The read side of the seqlock. Returns false if the block is corrupt, or was rewritten during the
+ * copy. */
 static bool copy_block(const struct region_view *view, const struct block_header *block,
                        enum channel_kind channel, uint64_t sequence, struct block_copy *copy)
 {
@@ -188,7 +189,7 @@ static void deliver(struct drain *drain, const struct block_copy *copy)
     drain->delivered(drain->state);
 }
 
-/* One look at a ring: the tickets below `end_ticket` have blocks. */
+/* A snapshot of a ring's write position: the tickets below `end_ticket` have blocks. */
 struct lap {
     enum channel_kind channel;
     const uint8_t *blocks;
@@ -228,8 +229,8 @@ static bool copy_ticket(const struct drain *drain, const struct lap *lap, uint64
 
 static void retry_unfinished(struct drain *drain, const struct lap *lap)
 {
-    /* A stream finishes its blocks in order. So when looking from the newest down, a block that is
-     * found finished comes with all that are before it in its stream. */
+    /* A stream finishes its blocks in order. So when scanning from newest to oldest, finding a
+     * finished block means that all earlier blocks of its stream are finished too. */
     struct ring_position *position = &drain->positions[lap->channel];
     size_t count = position->unfinished_count;
     bool is_unfinished[DRAIN_MAX_UNFINISHED];

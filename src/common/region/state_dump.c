@@ -199,7 +199,7 @@ void state_dump_fibers(const struct region_view *view, struct buffer *threads,
 {
     /* Pairs with the release that adds a page. */
     uint32_t offset = atomic_load_explicit(&view->header->newest_fiber_page, memory_order_acquire);
-    /* The count ends a list that has been damaged into a loop. */
+    /* Bounded, in case a corrupt list has a cycle. */
     for (size_t left = view->pool.size_bytes / sizeof(struct fiber_page); left > 0; left--) {
         const struct fiber_page *page = view_at(view, &view->pool, offset, sizeof *page);
         if (!page)
@@ -306,7 +306,7 @@ static uint32_t put_heap_stack(const struct region_view *view, uint32_t offset,
         .allocator = cursor_make(stack->content, name_bytes),
         .stack = cursor_make(stack->content + name_bytes, stack_bytes),
     };
-    /* In this order, so that no more is freed than allocated. */
+    /* Read `freed` first, so that it never exceeds `allocated`. */
     entry.freed = counters_read(&stack->freed);
     entry.allocated = counters_read(&stack->allocated);
     if (entry.allocated.bytes != 0)
@@ -511,7 +511,7 @@ void state_dump_slots(const struct region_view *view, struct buffer *chunk,
             if (try_copy_thread(view, slot, chunk, &open_zones))
                 break;
         }
-        /* After the thread's own, so that the total is never the smaller. */
+        /* Read after the thread's own loss, so that the total is never less than that. */
         add_loss(loss, slot->loss);
     }
     add_loss(loss, view->header->loss);

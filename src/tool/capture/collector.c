@@ -284,7 +284,8 @@ static void source_retire(struct collector *collector, struct source *source)
         source_finish(source, true);
 }
 
-/* Asking the kernel costs far more than a poll, so do it rarely unless the end was announced. */
+/* A liveness check costs far more than polling the rings, so do it rarely unless the end was
+ * announced. */
 static bool source_has_died(struct source *source, int64_t now_ns)
 {
     if (source->file.header->ending == ENDING_NONE &&

@@ -333,7 +333,7 @@ char *request_send(const struct target *target, const char *settings, uint64_t t
     if (!can_answer(&exchange, error))
         return NULL;
 
-    /* The very file that was checked, whatever its path names by now. */
+    /* Reopen the file that was checked, even if its path now names another. */
     g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", target->file.fd);
     exchange.fd = open(path, O_RDWR | O_CLOEXEC);
     struct region_header *region =

@@ -56,7 +56,7 @@ struct process {
     int64_t samples_from_ns;
     double tick_ns;                /* the step of its clock, as this recording measured it */
     struct resource_limits limits; /* its last */
-    const struct crash *crash;     /* its first, if it crashed: tool/recording/read/crashes.h */
+    const struct crash *crash;     /* its first, if it crashed */
 };
 
 /* What a fiber was doing at its end_ns. */
@@ -330,7 +330,7 @@ struct usage_event {
     uint64_t of[USAGE_PROCESS_FIELDS]; /* a level that is not known is 0 */
 };
 
-/* A sample on the CPU is a moment. One off the CPU lasts from time_ns for weight_ns, cut to the
+/* An on-CPU sample is an instant. An off-CPU sample lasts from time_ns for weight_ns, cut to the
  * filter's window; tool/analysis/wait_kind.h says what it waited for. */
 struct sample_event {
     const struct thread *thread;

@@ -100,7 +100,7 @@ static void split_run(struct columns *columns, struct cursor *data)
     buffer_put(&columns->records, others.at, others.left);
 }
 
-/* The loops here and in join_zones() are apart so that the compiler can vectorise them. */
+/* The loops here and in join_zones() are separate so that the compiler can vectorise them. */
 static void spread_into_planes(struct buffer *words, struct buffer *planes)
 {
     size_t count = words->size / SHORT_ZONE_BYTES;

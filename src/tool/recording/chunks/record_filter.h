@@ -19,4 +19,4 @@ struct record_filter {
 };
 
 /* Appends what is kept. Returns false if some records made no sense; they are left out. */
-bool record_filter_apply(struct cursor blocks, struct record_filter sieve, struct buffer *kept);
+bool record_filter_apply(struct cursor blocks, struct record_filter filter, struct buffer *kept);

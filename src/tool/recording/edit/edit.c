@@ -138,7 +138,7 @@ static void edit_blocks(struct rewriting *rewriting, struct buffer *out)
 {
     struct editing *editing = &rewriting->editing;
     struct cursor blocks = sections_blocks(&rewriting->reader->sections);
-    record_filter_apply(coverage_sift(rewriting->coverage, rewriting->place, blocks),
+    record_filter_apply(coverage_deduplicate(rewriting->coverage, rewriting->place, blocks),
                         (struct record_filter){editing, edit_records_keep, shown_name}, out);
 
     struct range_set **events = &rewriting->events[editing->image->process.index];

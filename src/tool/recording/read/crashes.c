@@ -92,7 +92,7 @@ static char *cause_of_sent(const struct crash *crash)
     return g_strdup_printf("sent by pid %u of user %u", crash->sender_pid, crash->sender_uid);
 }
 
-/* For a crash that is otherwise complete. */
+/* Describes the cause. All other fields of `crash` must be set. */
 static char *fault_cause(const struct fault_facts *facts, const struct crash *crash)
 {
     static const char *const ACCESSES[] = {[ACCESS_UNKNOWN] = "an access to",
@@ -129,7 +129,7 @@ static const char *register_name(uint64_t machine, size_t number)
     return number < G_N_ELEMENTS(X86_64) ? X86_64[number] : NULL;
 }
 
-/* In a process that still runs, a younger handler may yet recover. */
+/* In a live process, a signal handler that has run for less than this may still recover. */
 enum {
     HANDLER_STUCK_NS = 1000000000
 };

@@ -27,5 +27,5 @@ const struct frame *crash_culprit(const struct crash *crash);
 /* "SIGSEGV in parse (parse.c:12): a write to 0x0, where nothing is mapped". The caller frees it. */
 char *crash_summary(const struct crash *crash);
 
-/* The caller frees the results of these three. */
+/* The caller frees the name. */
 char *signal_name(int signal);

@@ -98,7 +98,7 @@ static void waits_read(struct reading *reading, const struct record *record)
     give_wait(reading, &wait, &reading->walk.stack, false);
 }
 
-/* Gives those that had not ended at the image's newest chunk. */
+/* Gives the waits that had not ended at the image's newest chunk. */
 static void waits_read_open(struct reading *reading, const struct process_image *image)
 {
     reading->image = image;
@@ -109,7 +109,7 @@ static void waits_read_open(struct reading *reading, const struct process_image 
     reading->met_damage |= section.failed;
 }
 
-/* Gives the totals of an image's newest chunk. */
+/* Gives the heap totals of an image's newest chunk. */
 static void heap_totals_read(struct reading *reading, const struct process_image *image)
 {
     struct reader *reader = reading->reader;
@@ -180,7 +180,8 @@ static inline void read_zone(struct reading *reading, const struct record *recor
     give_zone(reading, &zone, timeline_ns(timeline, record->ticks));
 }
 
-/* Most of a large recording is such runs, so what they have in common is looked at once. */
+/* Fast path: most of a large recording is runs of short zones, so their shared checks are made once
+ * per run. */
 static void read_following_short_zones(struct reading *reading)
 {
     struct record_walk *walk = &reading->walk;
@@ -275,7 +276,8 @@ static bool read_chunk(struct reading *reading, struct chunk_place *place, GErro
                                                    sections_get(sections, SECTION_SYMBOLS));
     place->has_given_symbols = true;
 
-    struct cursor blocks = coverage_sift(reading->coverage, place, sections_blocks(sections));
+    struct cursor blocks =
+        coverage_deduplicate(reading->coverage, place, sections_blocks(sections));
     while (record_walk_begin(&reading->walk, &blocks))
         read_block(reading);
     reading->met_damage |= sections->is_damaged;

@@ -196,7 +196,8 @@ static void publish_fiber(const struct process_image *image, struct known_thread
     fiber->since_ns = timeline_ns(image->timeline, facts->since_ticks);
     fiber->end_ns = MAX(fiber->end_ns, fiber->since_ns);
 
-    /* Read in the middle of a switch, since_ticks can be from before the word, and this negative.
+    /* If the fiber was copied during a switch, since_ticks can be older than run_word, which makes
+     * this negative.
      */
     int64_t ticks = (int64_t)(run_word_ticks(facts->run_word, facts->since_ticks) << 1) / 2;
     int64_t length_ns = (int64_t)timeline_length_ns(image->timeline, (uint64_t)ABS(ticks));

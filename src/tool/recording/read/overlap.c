@@ -17,7 +17,7 @@ struct gap {
     uint64_t end;
 };
 
-struct census {
+struct loss_tally {
     struct range_set *events;
     GArray *gaps;
     uint64_t most_lost; /* by one consumer, with and without a known thread */
@@ -86,44 +86,44 @@ static bool note_record(void *records, const struct record_walk *walk, uint32_t 
     return false;
 }
 
-static void census_add(struct census *census, struct sections *sections)
+static void tally_add(struct loss_tally *tally, struct sections *sections)
 {
     struct cursor section = sections_get(sections, SECTION_PROCESS);
     struct process_entry entry;
     if (process_entry_get(&section, &entry))
-        census->most_lost = MAX(census->most_lost, entry.loss[LOSS_READER_BEHIND]);
+        tally->most_lost = MAX(tally->most_lost, entry.loss[LOSS_READER_BEHIND]);
 
-    struct record_walk *walk = &census->walk;
+    struct record_walk *walk = &tally->walk;
     for (struct cursor blocks = sections_blocks(sections); record_walk_begin(walk, &blocks);) {
         const struct stored_block *block = &walk->block;
-        overlap_add_events(census->events, block);
+        overlap_add_events(tally->events, block);
         if (block->missed_events == 0 || !record_walk_next(walk))
             continue;
         struct gap gap = {walk->record.thread_id, block->stream,
                           block->events_before - block->missed_events, block->events_before};
-        g_array_append_val(census->gaps, gap);
+        g_array_append_val(tally->gaps, gap);
     }
 }
 
-static void census_apply(struct census *census, struct process_image *image)
+static void tally_apply(struct loss_tally *tally, struct process_image *image)
 {
-    image->events = range_set_copy(census->events);
-    uint64_t absent = range_set_holes(census->events);
+    image->events = range_set_copy(tally->events);
+    uint64_t absent = range_set_holes(tally->events);
     struct range_set *missed = range_set_new();
     uint64_t missed_by_some = 0;
     uint64_t missed_by_all = 0;
     image_threads_forget_missed(image);
-    for (guint i = 0; i < census->gaps->len; i++) {
-        const struct gap *gap = &g_array_index(census->gaps, struct gap, i);
-        uint64_t events = range_set_add(census->events, gap->stream, gap->begin, gap->end);
+    for (guint i = 0; i < tally->gaps->len; i++) {
+        const struct gap *gap = &g_array_index(tally->gaps, struct gap, i);
+        uint64_t events = range_set_add(tally->events, gap->stream, gap->begin, gap->end);
         image_thread_add_missed(image, gap->thread_id, events);
         missed_by_all += events;
         missed_by_some += range_set_add(missed, gap->stream, gap->begin, gap->end);
     }
     range_set_free(missed);
 
-    uint64_t found = MIN(missed_by_some - missed_by_all, census->most_lost);
-    uint64_t lost = MIN(MAX(missed_by_all, census->most_lost - found), absent);
+    uint64_t found = MIN(missed_by_some - missed_by_all, tally->most_lost);
+    uint64_t lost = MIN(MAX(missed_by_all, tally->most_lost - found), absent);
     image->entry.loss[LOSS_READER_BEHIND] = lost;
     image->entry.overwritten_events = MIN(image->entry.overwritten_events, absent - lost);
 }
@@ -132,10 +132,10 @@ static void census_apply(struct census *census, struct process_image *image)
 static bool recount(struct reader *reader, const struct chunk_place *places, size_t count,
                     GError **error)
 {
-    g_autofree struct census *census = g_new0(struct census, 1);
+    g_autofree struct loss_tally *tally = g_new0(struct loss_tally, 1);
     g_autoptr(GArray) gaps = g_array_new(false, false, sizeof(struct gap));
-    census->gaps = gaps;
-    census->events = range_set_new();
+    tally->gaps = gaps;
+    tally->events = range_set_new();
     struct process_image *image = (struct process_image *)places->image;
     for (size_t i = 0; i < count && !image->unwindowed; i++) {
         if (places[i].origin.window_ticks != 0)
@@ -143,14 +143,14 @@ static bool recount(struct reader *reader, const struct chunk_place *places, siz
     }
     size_t done = 0;
     for (; done < count && reader_load(reader, &places[done], error); done++) {
-        census_add(census, &reader->sections);
+        tally_add(tally, &reader->sections);
         if (image->unwindowed && places[done].origin.window_ticks == 0)
             record_filter_apply(sections_blocks(&reader->sections),
                                 (struct record_filter){image->unwindowed, note_record, NULL},
                                 &(struct buffer){0});
     }
-    census_apply(census, image);
-    range_set_free(census->events);
+    tally_apply(tally, image);
+    range_set_free(tally->events);
     return done == count;
 }
 
@@ -173,7 +173,7 @@ bool overlap_settle(struct reader *reader, GError **error)
     return true;
 }
 
-/* The chunks of an image that overlaps come together, so only the latest image is remembered. */
+/* The chunks of an overlapping image are adjacent, so only the latest image is remembered. */
 struct coverage {
     enum coverage_mode mode;
     const struct process_image *image;
@@ -224,8 +224,8 @@ static void mark_gaps(struct coverage *coverage)
     }
 }
 
-struct cursor coverage_sift(struct coverage *coverage, const struct chunk_place *place,
-                            struct cursor blocks)
+struct cursor coverage_deduplicate(struct coverage *coverage, const struct chunk_place *place,
+                                   struct cursor blocks)
 {
     const struct process_image *image = place->image;
     if (!image->overlaps)
@@ -238,7 +238,7 @@ struct cursor coverage_sift(struct coverage *coverage, const struct chunk_place 
     }
     coverage->is_windowed = place->origin.window_ticks != 0;
     coverage->blocks.size = 0;
-    /* Opening has already told of records that make no sense. */
+    /* Corrupt records were already reported when the file was opened. */
     record_filter_apply(blocks, (struct record_filter){coverage, is_first_meeting, NULL},
                         &coverage->blocks);
     if (coverage->blocks.failed)

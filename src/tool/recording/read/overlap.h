@@ -31,5 +31,5 @@ struct coverage *coverage_new(enum coverage_mode mode);
 void coverage_free(struct coverage *coverage);
 
 /* The blocks without the records that were met before. Valid until the next call. */
-struct cursor coverage_sift(struct coverage *coverage, const struct chunk_place *place,
-                            struct cursor blocks);
+struct cursor coverage_deduplicate(struct coverage *coverage, const struct chunk_place *place,
+                                   struct cursor blocks);

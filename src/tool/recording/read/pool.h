@@ -1,4 +1,4 @@
-/* Owns a recording's objects and text, and keeps one of each where processes have equal ones. */
+/* Owns and interns a recording's objects: text, sites, modules and marker types. */
 #pragma once
 
 #include "common/format/cursor.h"

@@ -215,7 +215,7 @@ static const char *base_name(const char *path)
 }
 
 /* Which of the functions inlined at the innermost address opened the zone. Functions of one file do
- * not overlap, so it is the one that is at the nearest line from the zone's on. */
+ * not overlap, so it is the one whose line is nearest at or after the zone's. */
 static uint32_t opener_inline_depth(const struct stack *node, const struct site *site)
 {
     const struct frame *opener = NULL;
@@ -232,7 +232,8 @@ static uint32_t opener_inline_depth(const struct stack *node, const struct site 
     return opener ? opener->inline_depth : UINT32_MAX;
 }
 
-/* The recorder puts a label after a whole address. It belongs before the calls inlined in it. */
+/* The recorder places a zone's label below a return address. It belongs above the calls that were
+ * inlined at that address inside the zone. */
 static const struct stack *push_label(struct stacks *stacks, const struct stack *node,
                                       const struct site *site, uint32_t opener_depth)
 {

@@ -101,7 +101,7 @@ struct writer *writer_start_to(struct destination destination, const char *name,
 
 struct writer *writer_start(int fd, const char *name, const struct resolver *resolver)
 {
-    /* The thread looks at neither before it has a chunk. */
+    /* The writer thread reads neither field until it receives a chunk. */
     struct writer *writer = writer_start_to((struct destination){0}, name, resolver);
     writer->destination = (struct destination){writer, append_to_fd};
     writer->fd = fd;
