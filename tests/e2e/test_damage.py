@@ -7,9 +7,12 @@ import struct
 
 import pytest
 from flight import launch, wait_until
-from support import TIMEOUT_S
+from support import BUILD_DIR, TIMEOUT_S
 
 CAPPED = ("prlimit", f"--as={1 << 30}", "--cpu=20")
+if "TACHO_SANITIZE:STRING=address" in (BUILD_DIR / "CMakeCache.txt").read_text():
+    # AddressSanitizer reserves terabytes of address space, so it has to enforce the cap itself.
+    CAPPED = ("prlimit", "--cpu=40", "env", "ASAN_OPTIONS=hard_rss_limit_mb=1024:exitcode=99")
 MAGIC = b"\x89TACHO\r\n"
 
 
