@@ -150,7 +150,7 @@ def test_a_handler_that_gives_up_runs_and_leaves_the_first_fault(crasher, ending
 @pytest.mark.parametrize("kib", [5, 6, 8, 12])
 @pytest.mark.parametrize("ending", ["abort", "none"])
 def test_a_small_alternate_stack_does_not_change_the_death(tacho, host, always_on, kib, ending):
-    env = {"ENDING": ending, "KIB": kib, "LD_BIND_NOW": 1}
+    env = {"ENDING": ending, "KIB": kib, "LD_BIND_NOW": 1, "TACHO": "I/O.threshold=0"}
     plain = tacho.run_program(host("plain_crashes"), "small_stack", env=env, status=None)
     (crash,) = always_on("small_stack", env=env)
     assert (always_on.status, always_on.stdout) == (128 - plain.returncode, plain.stdout)

@@ -2,6 +2,7 @@
 
 #include "lib/api/markers.h"
 #include "lib/core/registry.h"
+#include "lib/probes/crash/handler.h"
 
 #include <tacho/categories.h>
 
@@ -222,6 +223,10 @@ void call_record(const struct timed_call *timed)
 {
     if (!thread_may_record_calls())
         return;
+    if (crash_stack_is_cramped()) {
+        thread_count_loss(thread_current(), LOSS_BUSY, 1);
+        return;
+    }
     int saved_errno = errno;
     if (timed->kind == CALL_LOOP || timed->kind == CALL_LOOP_BUSY)
         loop_emit(timed);

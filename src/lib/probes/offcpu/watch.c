@@ -1,6 +1,7 @@
 #include "lib/probes/offcpu/watch.h"
 
 #include "lib/core/registry.h"
+#include "lib/core/signal_stack.h"
 #include "lib/core/slot.h"
 #include "lib/probes/crash/handler.h"
 
@@ -269,8 +270,10 @@ static bool watch_poll_pinned(struct watch *watch, struct watch_context *watch_c
             blocked_note(&watch_context->shared, watch_context->directory, thread, &watch->blocked);
     } else if (!watch_is_still_on_cpu(watch, watch_context, cpu_ns)) {
         watch_context->observation.schedule = watch->schedule;
+        /* A stack pointer from before a fault says nothing of its handler. */
+        bool had_fault = thread->signals != NULL && thread->signals->fault.cfa != 0;
         observation_take(&watch_context->observation, watch_context->directory, thread, cpu_ns);
-        if (watch_context->observation.sp != 0)
+        if (had_fault && watch_context->observation.sp != 0)
             crash_thread_seen(watch->thread, watch_context->observation.sp);
         watch_settle(watch, watch_context);
     }
