@@ -113,7 +113,9 @@ def test_postgresql_under_pgbench(tacho, require, as_user, settings, is_sampled)
 
 def test_make_builds_the_same_files(tacho, require):
     includes = f"-I{SOURCE_DIR}/src -I{SOURCE_DIR}/include"
-    objects = [path.with_suffix(".o").name for path in (SOURCE_DIR / "src/common/format").glob("*.c")]
+    objects = [
+        path.with_suffix(".o").name for path in (SOURCE_DIR / "src/common/format").glob("*.c")
+    ]
     variables = (f"VPATH={SOURCE_DIR}/src/common/format", f"CFLAGS=-O1 -D_GNU_SOURCE {includes}")
     built = []
     for prefix in ((), (tacho.path, *RUN)):
