@@ -22,8 +22,9 @@ struct streams {
 
 void streams_free(struct streams *streams);
 
-/* More tickets than this are unfinished at once only if as many threads are stopped in mid-copy.
- * The oldest is then given up, and its events count as missed. */
+/* A ticket is a position in the ring that a writer has claimed. More than this are unfinished at
+ * once only if as many threads are stopped in mid-copy. The oldest is then given up, and its events
+ * count as missed. */
 enum {
     DRAIN_MAX_UNFINISHED = 256
 };

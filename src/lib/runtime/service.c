@@ -46,25 +46,24 @@ struct thread_scan {
     size_t last_live;  /* the registry's, likewise */
 };
 
-static void thread_scan_open(struct thread_scan *thread_scan)
+static void thread_scan_open(struct thread_scan *scan)
 {
-    thread_scan->directory =
-        (int)syscall(SYS_openat, AT_FDCWD, "/proc/self/task", O_RDONLY | O_DIRECTORY);
+    scan->directory = (int)syscall(SYS_openat, AT_FDCWD, "/proc/self/task", O_RDONLY | O_DIRECTORY);
 }
 
 /* 0 if unknown. A main thread that has left still counts. */
-static size_t thread_scan_thread_count(const struct thread_scan *thread_scan)
+static size_t thread_scan_thread_count(const struct thread_scan *scan)
 {
     struct stat status;
-    return syscall(SYS_fstat, thread_scan->directory, &status) == 0 ? status.st_nlink - 2 : 0;
+    return syscall(SYS_fstat, scan->directory, &status) == 0 ? status.st_nlink - 2 : 0;
 }
 
-static bool thread_scan_consider(const struct thread_scan *thread_scan, pid_t tid)
+static bool thread_scan_consider(const struct thread_scan *scan, pid_t tid)
 {
     char name[32];
-    if (tid <= 0 || tid == thread_scan->own_tids[0] || tid == thread_scan->own_tids[1] ||
+    if (tid <= 0 || tid == scan->own_tids[0] || tid == scan->own_tids[1] ||
         registry_visit_tid(tid, NULL, NULL) ||
-        !procfs_read_task(thread_scan->directory, tid, "comm", name, sizeof name))
+        !procfs_read_task(scan->directory, tid, "comm", name, sizeof name))
         return false;
     registry_add_found(tid, name);
     return true;
@@ -72,32 +71,31 @@ static bool thread_scan_consider(const struct thread_scan *thread_scan, pid_t ti
 
 /* Adds threads that have not attached themselves. Cheap when nothing changed. Returns whether it
  * found any. */
-static bool thread_scan_search(struct thread_scan *thread_scan)
+static bool thread_scan_search(struct thread_scan *scan)
 {
-    size_t count = thread_scan_thread_count(thread_scan);
+    size_t count = thread_scan_thread_count(scan);
     size_t live = registry_live_count();
-    if (count == 0 || count == live + 1 ||
-        (count == thread_scan->last_count && live == thread_scan->last_live))
+    if (count == 0 || count == live + 1 || (count == scan->last_count && live == scan->last_live))
         return false;
 
     bool has_found = false;
     _Alignas(struct dirent64) char entries[4096];
-    lseek(thread_scan->directory, 0, SEEK_SET);
-    for (ssize_t size; (size = getdents64(thread_scan->directory, entries, sizeof entries)) > 0;) {
+    lseek(scan->directory, 0, SEEK_SET);
+    for (ssize_t size; (size = getdents64(scan->directory, entries, sizeof entries)) > 0;) {
         const struct dirent64 *entry;
         for (ssize_t at = 0; at < size; at += entry->d_reclen) {
             entry = (const struct dirent64 *)(entries + at);
-            has_found |= thread_scan_consider(thread_scan, (pid_t)strtol(entry->d_name, NULL, 10));
+            has_found |= thread_scan_consider(scan, (pid_t)strtol(entry->d_name, NULL, 10));
         }
     }
-    thread_scan->last_count = count;
-    thread_scan->last_live = registry_live_count();
+    scan->last_count = count;
+    scan->last_live = registry_live_count();
     return has_found;
 }
 
 static void thread_check(struct live_thread *thread, void *state)
 {
-    const struct thread_scan *thread_scan = state;
+    const struct thread_scan *scan = state;
     uint64_t cpu_before_ns = atomic_load(&thread->slot->cpu_ns);
     if (!thread_update_cpu(thread)) {
         if (!thread_exists(thread->tid))
@@ -108,34 +106,34 @@ static void thread_check(struct live_thread *thread, void *state)
     char name[32];
     if (atomic_load(&thread->slot->cpu_ns) == cpu_before_ns)
         return;
-    if (procfs_read_task(thread_scan->directory, thread->tid, "comm", name, sizeof name))
+    if (procfs_read_task(scan->directory, thread->tid, "comm", name, sizeof name))
         thread_follow_kernel_name(thread, name);
     sampler_audit(thread, false);
 }
 
 /* Brings each thread's CPU time, name and missed samples up to date, and retires those that are
  * gone. */
-static void thread_scan_check(struct thread_scan *thread_scan)
+static void thread_scan_check(struct thread_scan *scan)
 {
-    registry_visit(thread_check, thread_scan);
-    thread_scan->last_count = 0;
+    registry_visit(thread_check, scan);
+    scan->last_count = 0;
 }
 
-static bool thread_scan_main_has_left(const struct thread_scan *thread_scan)
+static bool thread_scan_main_has_left(const struct thread_scan *scan)
 {
     char status[512];
-    procfs_read_task(thread_scan->directory, getpid(), "stat", status, sizeof status);
+    procfs_read_task(scan->directory, getpid(), "stat", status, sizeof status);
     const char *name_end = strrchr(status, ')');
     return name_end != NULL && strncmp(name_end, ") Z", 3) == 0;
 }
 
 /* Whether all of the host's own threads have ended. */
-static bool thread_scan_host_has_left(const struct thread_scan *thread_scan)
+static bool thread_scan_host_has_left(const struct thread_scan *scan)
 {
-    size_t count = thread_scan_thread_count(thread_scan);
+    size_t count = thread_scan_thread_count(scan);
     if (count == 0)
         return registry_live_count() == 0;
-    return count <= 3 && thread_scan_main_has_left(thread_scan);
+    return count <= 3 && thread_scan_main_has_left(scan);
 }
 
 /* The pause between rounds doubles while nothing changes. Checks of every thread start often too,

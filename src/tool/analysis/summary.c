@@ -129,11 +129,11 @@ static int compare_usage(const void *left, const void *right)
                                   b->thread ? b->thread->index : b->process->index);
 }
 
-GPtrArray *usage_summary_rank(GHashTable *summary)
+GPtrArray *usage_summary_rank(GHashTable *usage)
 {
     GPtrArray *ranked = g_ptr_array_new();
     GHashTableIter iterator;
-    g_hash_table_iter_init(&iterator, summary);
+    g_hash_table_iter_init(&iterator, usage);
     for (void *stats; g_hash_table_iter_next(&iterator, NULL, &stats);)
         g_ptr_array_add(ranked, stats);
     g_ptr_array_sort(ranked, compare_usage);

@@ -45,20 +45,20 @@ struct usage_stats {
     double peak_load;
 };
 
-/* Processes and then threads, each by CPU time. The array borrows from the summary. */
-GPtrArray *usage_summary_rank(GHashTable *summary);
+/* Processes and then threads, each by CPU time. The array borrows from the table. */
+GPtrArray *usage_summary_rank(GHashTable *usage);
 
 /* The kinds of event to read. The figures of a kind that is left out stay empty. */
 enum summary_parts {
     SUMMARY_CPU = 1 << 0,
-    SUMMARY_WALL = 1 << 7, /* with SUMMARY_CPU */
-    SUMMARY_ZONES = 1 << 1,
-    SUMMARY_MARKERS = 1 << 2,
-    SUMMARY_COUNTERS = 1 << 3,
-    SUMMARY_LOCKS_AND_IO = 1 << 4,
-    SUMMARY_HANGS = 1 << 5,
-    SUMMARY_USAGE = 1 << 10,
-    SUMMARY_HEAP = 1 << 11, /* takes a pass of its own, if there are heap samples */
+    SUMMARY_WALL = 1 << 1, /* with SUMMARY_CPU */
+    SUMMARY_ZONES = 1 << 2,
+    SUMMARY_MARKERS = 1 << 3,
+    SUMMARY_COUNTERS = 1 << 4,
+    SUMMARY_LOCKS_AND_IO = 1 << 5,
+    SUMMARY_HANGS = 1 << 6,
+    SUMMARY_USAGE = 1 << 7,
+    SUMMARY_HEAP = 1 << 8, /* takes a pass of its own, if there are heap samples */
 };
 
 struct thread_cpu {

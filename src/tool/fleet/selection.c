@@ -4,7 +4,7 @@
 #include "tool/analysis/loss_text.h"
 #include "tool/fleet/batch.h"
 #include "tool/fleet/labels.h"
-#include "tool/recording/read/assembly.h"
+#include "tool/recording/build/assembly.h"
 #include "tool/util/text.h"
 
 #include <inttypes.h>

@@ -331,7 +331,7 @@ struct usage_event {
 };
 
 /* An on-CPU sample is an instant. An off-CPU sample lasts from time_ns for weight_ns, cut to the
- * filter's window; tool/analysis/wait_kind.h says what it waited for. */
+ * filter's window; tool/analysis/wall.h says what it waited for. */
 struct sample_event {
     const struct thread *thread;
     const struct stack *stack; /* the innermost frame; never NULL */
@@ -409,7 +409,7 @@ struct recording {
     uint64_t start_unix_ns;
     int64_t duration_ns;
     uint64_t
-        summed_processes; /* 0 unless it was assembled from sums: tool/recording/read/assembly.h */
+        summed_processes; /* 0 unless it was assembled from sums: tool/recording/build/assembly.h */
     GPtrArray *processes;
     GPtrArray *threads;
     GPtrArray *categories;

@@ -10,9 +10,7 @@
 #include "lib/probes/offcpu/observation.h"
 
 /* Where waits are written: a channel of the service thread's own, since only a thread itself may
- * write to its channels. See common/format/wait.h. */
-
-/* Start it zeroed. */
+ * write to its channels. See common/format/wait.h. Start it zeroed. */
 struct wait_log {
     struct channel channel;
     uint8_t record[128 + WAIT_MAX_FRAMES * FRAME_MAX_BYTES];

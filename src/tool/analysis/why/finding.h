@@ -46,7 +46,7 @@ enum why_source {
     SOURCE_CHILD_ZONE, /* claims no time, but says where other parts were */
 };
 
-/* A sample lengthens its instance by up to this, and by more in some code than in other. */
+/* Taking a sample lengthens its instance by up to this. How much depends on the code sampled. */
 enum {
     WHY_SAMPLE_COST_NS = 100000
 };
@@ -215,6 +215,7 @@ struct cpu_evidence {
     uint64_t sampled_instances;
 };
 
+/* The analysis context: what the passes over the recording share about one finding. */
 struct why_context {
     struct why_finding *finding;
     struct why_child *children; /* by name index; totals until they are ranked */

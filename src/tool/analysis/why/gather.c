@@ -18,7 +18,7 @@ enum {
 };
 
 struct track {
-    struct spans instances; /* each owned by its why_context */
+    struct spans instances; /* each owned by its finding's analysis context */
     double runnable_ns;
 };
 

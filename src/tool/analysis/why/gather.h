@@ -4,7 +4,8 @@
 
 #include "tool/analysis/why/finding.h"
 
-/* Takes a why_context for each finding. Gives each instance its parts, which may still overlap. */
+/* Takes the analysis context of each finding. Gives each instance its parts, which may still
+ * overlap. */
 bool gather_parts(struct recording *recording, struct why *why, struct why_context *analyses,
                   GError **error);
 

@@ -1,4 +1,4 @@
-#include "tool/recording/read/assembly.h"
+#include "tool/recording/build/assembly.h"
 
 #include "tool/recording/read/reader.h"
 
