@@ -164,6 +164,12 @@ static void zone_account(struct live_thread *thread, struct channel *channel,
                          const struct open_zone *zone, uint32_t site, uint64_t end_ticks,
                          uint64_t duration_ticks, uintptr_t sp)
 {
+    /* Writing can fault or call the kernel, and a sample meanwhile is no longer in the zone. */
+    bool has_context = thread != NULL && zone != NULL && open_zone_flags(zone) & ZONE_HAS_CONTEXT;
+    uint64_t context = has_context ? context_current(thread) : 0;
+    if (context != 0)
+        context_change(thread, atomic_load_explicit(&zone->outer_context, memory_order_relaxed));
+
     totals_add(thread, channel, site, duration_ticks);
     bool is_over_budget = budget_check(thread, site, end_ticks, duration_ticks);
     if (duration_ticks <
@@ -177,7 +183,7 @@ static void zone_account(struct live_thread *thread, struct channel *channel,
         thread_count_unwritten(thread);
         return;
     }
-    context_announce(thread, channel, 0);
+    context_announce(thread, channel, context);
     if (zone != NULL && (open_zone_flags(zone) & ZONE_HAS_VALUES))
         zone_extras_write(thread, channel, zone, end_ticks, duration_ticks);
     else
