@@ -26,7 +26,7 @@ struct thread_fault {
 /* Lies just above the thread's stack. */
 struct signal_space {
     struct thread_fault fault;
-    void *large_stack; /* NULL until one is needed */
+    void *_Atomic large_stack; /* NULL until one is needed */
 };
 
 /* Threads get stacks from now on. */
