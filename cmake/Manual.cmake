@@ -2,7 +2,7 @@
 
 tacho_sources(sources tool/manual)
 add_executable(tacho_manual ${sources})
-target_link_libraries(tacho_manual PRIVATE tacho_commands)
+target_link_libraries(tacho_manual PRIVATE tacho_commands tacho_network_commands)
 target_compile_definitions(tacho_manual PRIVATE TACHO_DATE_TEXT="${TACHO_RELEASE_DATE}")
 set_target_properties(tacho_manual PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 

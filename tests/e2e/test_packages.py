@@ -66,3 +66,8 @@ def test_all_foreign_code_in_the_command_is_in_its_notice(tacho, packages):
     vendored = {path.name.split(".")[0] for path in VENDOR_DIR.glob("*.js")}
     assert archives and vendored
     assert [name for name in archives | vendored if name not in notice] == []
+
+
+def test_the_command_finds_its_second_executable(tacho, packages):
+    tacho.path = unpack(tacho, packages["tacho"]) / "bin" / "tacho"
+    assert "--clickhouse" in tacho("fleet", "report", "--help").stdout

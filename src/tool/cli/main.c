@@ -44,6 +44,8 @@ static void sigbus_guard_install(void)
                   NULL);
 }
 
+extern const char LICENSE_NOTICES[]; /* written by Notices.cmake */
+
 #define GROUP "fleet"
 
 struct command {
@@ -70,7 +72,7 @@ static const char INTRODUCTION[] =
     "Tacho is a flight recorder and profiler for native Linux programs.\n"
     "\n"
     "Usage: tacho COMMAND [ARGUMENT...]\n"
-    "       tacho --version\n"
+    "       tacho --version | --licenses\n"
     "\n"
     "Commands:\n";
 
@@ -180,6 +182,10 @@ int main(int argc, char **argv)
     }
     if (is_option(argv[1], "-V", "--version")) {
         puts("tacho " TACHO_VERSION_TEXT);
+        return EXIT_SUCCESS;
+    }
+    if (strcmp(argv[1], "--licenses") == 0) {
+        fputs(LICENSE_NOTICES, stdout);
         return EXIT_SUCCESS;
     }
     g_autoptr(GError) error = NULL;
