@@ -24,8 +24,10 @@ static bool screen_open(void)
 {
     if (!isatty(STDOUT_FILENO) || g_strcmp0(g_getenv("TERM"), "dumb") == 0)
         return false;
-    /* Like the other commands, it prints UTF-8 whatever the locale. */
-    setlocale(LC_CTYPE, "C.UTF-8");
+    /* Like the other commands, it prints UTF-8 whatever the locale. Without this one, curses would
+     * spell out the bytes. */
+    if (!setlocale(LC_CTYPE, "C.UTF-8"))
+        return false;
     screen = newterm(NULL, stdout, stdin);
     if (!screen)
         return false;
