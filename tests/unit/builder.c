@@ -172,7 +172,7 @@ static void make_event(struct source *source, struct built_thread *thread, uint3
         ADD_LINE(lines, "%u %lu %d %lu - %s", tid, at_ns, SAMPLE_CPU, length_ns, text->str);
     } else if (choice < 7) {
         enum sample_state state = choice == 5 ? SAMPLE_WAIT : SAMPLE_RUNNABLE;
-        struct built_wait wait = {now_ns - length_ns, now_ns, state, "read", stack};
+        struct built_wait wait = {now_ns - length_ns, now_ns, state, "read", stack, 0, 0};
         built_thread_set_open_wait(thread, &wait, NULL);
         built_thread_add_wait(thread, &wait);
         ADD_LINE(lines, "%u %lu %d %lu read %s", tid, at_ns - length_ns, state, length_ns,
@@ -320,7 +320,7 @@ static struct recording *make_deadlock(int fd, uint64_t held_from_ns)
         built_thread_add_sample(thread, START_NS + 10 * MS, 10 * MS, stack);
         frames[1] = recording_builder_kernel_frame(session.builder, "futex_wait");
         struct built_wait wait = {START_NS + 20 * MS, START_NS + 3000 * MS, SAMPLE_WAIT, "futex",
-                                  stack};
+                                  stack, 0, 0};
         struct built_blocker blocker = {
             {BLOCKER_MUTEX, BLOCKER_IS_SHARED, 0x1000 + 64 * i, -1, 101 - i},
             .blocked_ns = wait.start_ns,
@@ -410,6 +410,82 @@ static void records_do_not_gather_without_a_flush(void **state)
     recording_builder_free(builder);
 }
 
+static struct recording *make_halves(int fd, bool has_inside)
+{
+    struct session session;
+    session_begin(&session, fd, false);
+    struct process_facts facts = {.pid = 7, .start_ns = START_NS + 8 * MS, .executable = "/bin/pg"};
+    struct built_process *inside = built_process_start(session.builder, &facts);
+    facts.start_ns = START_NS;
+    struct built_process *outside = built_process_start(session.builder, &facts);
+    struct built_thread *early = built_thread_start(outside, NULL, 9, "early", START_NS);
+    struct built_thread *seen = built_thread_start(outside, NULL, 7, "pg", START_NS);
+    built_thread_end(early, START_NS + MS);
+
+    struct built_thread *own = built_thread_start(inside, NULL, 7, "main", START_NS + 8 * MS);
+    built_thread_start(inside, own, 9, "late", START_NS + 500 * MS);
+    tacho_value values[] = {tacho_int(1), tacho_text("/")};
+    built_thread_add_marker(
+        own, &(struct built_marker){&request_site, START_NS + 9 * MS, 0, values, 2, {0}});
+    frame_t frames[] = {0x10, frame_make(FRAME_MODULE_ZONE, 1)};
+    built_thread_add_wait(seen, &(struct built_wait){START_NS + MS, START_NS + 3 * MS, SAMPLE_WAIT,
+                                                     "read", {frames, 2, STACK_COMPLETE}, 0, 0});
+    built_process_add_loss(outside, seen, LOSS_UNSAMPLED, 5);
+    recording_builder_flush(session.builder, START_NS + 600 * MS);
+
+    built_process_join(outside, has_inside ? built_process_id(inside) : 2);
+    built_process_set_command(outside, "pg: writer\0\0\0", 13);
+    built_process_set_cpu(inside, 10);
+    built_process_set_cpu(outside, 12);
+    built_process_end(inside, (struct process_end){START_NS + 600 * MS, ENDING_NONE, -1, 0});
+    built_process_end(outside, (struct process_end){START_NS + 700 * MS, ENDING_NONE, -1, 9});
+    return session_end(&session);
+}
+
+static void assert_joined(struct recording *recording)
+{
+    assert_int_equal(recording->processes->len, 1);
+    const struct process *process = recording->processes->pdata[0];
+    assert_true(process->start_ns == 0 && process->end_ns == 700 * MS);
+    assert_true(process->signal == 9 && process->cpu_ns == 12);
+    assert_string_equal(process->title, "pg: writer");
+    assert_int_equal(recording->threads->len, 3);
+    const struct thread *first = recording->threads->pdata[0];
+    assert_true(first->is_main && first->start_ns == 0);
+    assert_int_equal(recording->losses->len, 1);
+    const struct loss *loss = recording->losses->pdata[0];
+    assert_true(loss->thread == first && loss->process == process && loss->records == 5);
+    g_autoptr(GPtrArray) lines = read_lines(recording, FILTER_ALL);
+    assert_int_equal(lines->len, 2);
+    assert_true(g_str_has_suffix(lines->pdata[0], " 2000000 read request;0x10;"));
+}
+
+static void two_halves_are_one_process_also_when_edited_or_repeated(void **unused)
+{
+    (void)unused;
+    struct recording *recording = make_halves(memfd_create("halves", 0), true);
+    assert_joined(recording);
+    FILE *twice = tmpfile();
+    for (int i = 0; i < 2; i++)
+        assert_true(edit_write(recording, &(struct edit){.filter = FILTER_ALL}, NULL, twice, NULL));
+    fflush(twice);
+    recording_close(recording);
+    recording = open_fd(fileno(twice));
+    assert_joined(recording);
+    recording_close(recording);
+    fclose(twice);
+}
+
+static void a_half_without_its_region_stands_alone(void **unused)
+{
+    (void)unused;
+    struct recording *recording = make_halves(memfd_create("half", 0), false);
+    assert_int_equal(recording->processes->len, 2);
+    g_autoptr(GPtrArray) lines = read_lines(recording, FILTER_ALL);
+    assert_true(g_str_has_suffix(lines->pdata[0], " 2000000 read 0x10;"));
+    recording_close(recording);
+}
+
 int main(int argc, char **argv)
 {
     if (argc == 2) {
@@ -421,6 +497,8 @@ int main(int argc, char **argv)
         cmocka_unit_test(events_survive_writing_cutting_and_merging),
         cmocka_unit_test(a_cycle_is_a_deadlock_only_if_its_locks_were_read_during_it),
         cmocka_unit_test(a_step_of_the_date_does_not_part_it_from_a_region),
+        cmocka_unit_test(two_halves_are_one_process_also_when_edited_or_repeated),
+        cmocka_unit_test(a_half_without_its_region_stands_alone),
         cmocka_unit_test(records_do_not_gather_without_a_flush),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

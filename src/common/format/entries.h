@@ -42,6 +42,7 @@ struct process_entry {
     uint64_t highest_rate_hz;
     struct resource_limits limits;
     uint64_t machine;
+    uint64_t joined_region_id; /* of the same image, which this was recorded beside; else 0 */
     struct cursor boot_id;
     struct cursor host;
     struct cursor executable;

@@ -82,7 +82,7 @@ static void processes_add(struct tracks *tracks, const struct scope *scope, GHas
         if (!scope_has_process(scope, process))
             continue;
         struct track draft = {.kind = TRACK_PROCESS,
-                              .name = g_strdup(process->name),
+                              .name = g_strdup(process->title),
                               .pid = id_claim(tracks, taken, process->pid)};
         tracks->processes[i] = (struct process_tracks){
             track_add(tracks, draft), g_hash_table_new(NULL, NULL), g_hash_table_new(NULL, NULL)};

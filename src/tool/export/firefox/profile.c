@@ -126,7 +126,7 @@ static void put_end(struct json *json, const char *key, int64_t end_ns, bool has
 static void put_process(struct json *json, const struct process *process, const char *pid)
 {
     json_put_string(json, "pid", pid);
-    json_put_string(json, "processName", process->name);
+    json_put_string(json, "processName", process->title);
     json_put_string(json, "processType", "default");
     put_ms(json, "processStartupTime", process->start_ns);
     put_end(json, "processShutdownTime", process->end_ns, process->fate != FATE_RUNNING);

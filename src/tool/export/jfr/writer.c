@@ -117,7 +117,7 @@ static uint64_t jfr_pool_process(struct jfr_pools *pools, const struct process *
     GString *entry = entry_begin(pools, JFR_CLASS_THREAD_GROUP, process, &key);
     if (!entry)
         return key;
-    g_autofree char *name = g_strdup_printf("%s (pid %u)", process->name, process->pid);
+    g_autofree char *name = g_strdup_printf("%s (pid %u)", process->title, process->pid);
     jfr_put_number(entry, 0); /* parent */
     jfr_put_text(entry, name);
     return key;

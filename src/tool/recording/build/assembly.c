@@ -23,7 +23,7 @@ struct recording *assembly_new(uint64_t start_unix_ns, const struct process *pro
     recording->summed_processes = summed_processes;
 
     struct process *all = keep(recording, recording->processes, process, sizeof *process);
-    all->name = all->command = pool_string(&reader->pool, process->name);
+    all->name = all->title = all->command = pool_string(&reader->pool, process->name);
     all->executable = all->host = all->settings = "";
     struct thread thread = {.id = 1, .process = all, .name = "all", .end_ns = all->end_ns};
     keep(recording, recording->threads, &thread, sizeof thread);

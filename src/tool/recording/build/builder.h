@@ -75,6 +75,11 @@ void built_process_end(struct built_process *process, struct process_end end);
 
 uint64_t built_process_id(const struct built_process *process);
 
+/* The image also records itself, in that region. A reader makes one process of both, and one thread
+ * of those with equal tids. Fiber ids and FRAME_MODULE_ZONE frames are then the region's. It may be
+ * called at any time, and holds for earlier chunks too. */
+void built_process_join(struct built_process *process, uint64_t region_id);
+
 /* For a process that has rewritten its arguments to give itself a title. */
 void built_process_set_command(struct built_process *process, const char *command, size_t bytes);
 
@@ -130,6 +135,8 @@ struct built_wait {
     enum sample_state state; /* SAMPLE_WAIT or SAMPLE_RUNNABLE */
     const char *call;        /* the system call's name */
     struct built_stack stack;
+    uint64_t fiber_id; /* of a joined process; or 0 */
+    uint64_t context;
 };
 
 /* Off-CPU time that is over. It replaces an open wait that it overlaps. */

@@ -276,6 +276,11 @@ uint64_t built_process_id(const struct built_process *process)
     return process->entry.region_id;
 }
 
+void built_process_join(struct built_process *process, uint64_t region_id)
+{
+    process->entry.joined_region_id = region_id;
+}
+
 /* A title leaves the rest of the arguments' memory as NULs, which would read as empty arguments. */
 void built_process_set_command(struct built_process *process, const char *command, size_t bytes)
 {

@@ -202,8 +202,8 @@ void built_thread_add_wait(struct built_thread *thread, const struct built_wait 
     size_t position = built_record_begin(thread, wait->end_ns, 0);
     buffer_put_uint(block, wait->end_ns - MIN(wait->start_ns, wait->end_ns));
     buffer_put_uint(block, thread->entry.id);
-    buffer_put_uint(block, 0); /* fiber */
-    buffer_put_uint(block, 0); /* context */
+    buffer_put_uint(block, wait->fiber_id);
+    buffer_put_uint(block, wait->context);
     buffer_put_uint(block, wait->state);
     buffer_put_string(block, wait->call ?: "");
     stack_put_in_block(thread, wait->stack);
@@ -233,6 +233,8 @@ void built_thread_set_open_wait(struct built_thread *thread, const struct built_
     built_stack_put(thread->process, &stack, open->stack);
     struct open_wait_entry entry = {
         .thread_id = thread->entry.id,
+        .fiber_id = wait->fiber_id,
+        .context = wait->context,
         .state = wait->state,
         .start_ticks = wait->start_ns,
         .seen_ticks = wait->end_ns,

@@ -17,7 +17,7 @@ struct rewriting {
     FILE *stream;
     const struct chunk_place *place;
     bool is_images_last;
-    struct range_set **events; /* by process index: those of its chunks so far; or NULL */
+    struct range_set **events; /* by image index: those of its chunks so far; or NULL */
     struct coverage *coverage;
     struct packer *packer;
     struct buffer contents[SECTION_TAG_COUNT];
@@ -97,7 +97,7 @@ static void edit_totals(const struct editing *editing, struct cursor section, st
 static bool keeps_whole_heap(const struct editing *editing)
 {
     const struct edit *edit = editing->edit;
-    const struct process *process = &editing->image->process;
+    const struct process *process = image_process(editing->image);
     const struct recording *recording = editing->recording;
     for (guint i = 0; edit->filter.threads && i < recording->threads->len; i++) {
         const struct thread *thread = recording->threads->pdata[i];
@@ -141,7 +141,7 @@ static void edit_blocks(struct rewriting *rewriting, struct buffer *out)
     record_filter_apply(coverage_deduplicate(rewriting->coverage, rewriting->place, blocks),
                         (struct record_filter){editing, edit_records_keep, shown_name}, out);
 
-    struct range_set **events = &rewriting->events[editing->image->process.index];
+    struct range_set **events = &rewriting->events[editing->image->index];
     *events = *events ?: range_set_new();
     for (struct stored_block block; cursor_copy(&blocks, &block, sizeof block);) {
         cursor_take(&blocks, block.data_bytes);
@@ -274,7 +274,7 @@ static bool rewrite_chunks(struct rewriting *rewriting, GError **error)
     const struct chunk_place *places = (const struct chunk_place *)chunks->data;
     g_autofree guint *last_chunks = g_new0(guint, rewriting->reader->images->len);
     for (guint i = 0; i < chunks->len; i++)
-        last_chunks[places[i].image->process.index] = i;
+        last_chunks[places[i].image->index] = i;
 
     const bool *processes = rewriting->editing.edit->processes;
     struct progress progress = progress_begin("Writing", chunks->len);
@@ -283,7 +283,7 @@ static bool rewrite_chunks(struct rewriting *rewriting, GError **error)
         uint32_t process = places[i].image->process.index;
         progress_update(&progress, i);
         if (!processes || processes[process])
-            is_written = rewrite_chunk(rewriting, &places[i], last_chunks[process] == i, error);
+            is_written = rewrite_chunk(rewriting, &places[i], last_chunks[places[i].image->index] == i, error);
     }
     progress_end(&progress);
     return is_written;
@@ -304,7 +304,7 @@ bool edit_write(struct recording *recording, const struct edit *edit,
         .reader = reader_of(recording),
         .resolver = resolver,
         .stream = stream,
-        .events = g_new0(struct range_set *, recording->processes->len),
+        .events = g_new0(struct range_set *, reader_of(recording)->images->len),
         .coverage = coverage_new(COVERAGE_KEEPS_GAPS),
         .packer = packer_new(NULL),
     };
@@ -317,7 +317,7 @@ bool edit_write(struct recording *recording, const struct edit *edit,
     buffer_free(&rewriting.editing.fields);
     buffer_free(&rewriting.raw);
     buffer_free(&rewriting.packed);
-    for (guint i = 0; i < recording->processes->len; i++)
+    for (guint i = 0; i < rewriting.reader->images->len; i++)
         g_clear_pointer(&rewriting.events[i], range_set_free);
     g_free((void *)rewriting.events);
     packer_free(rewriting.packer);

@@ -68,8 +68,8 @@ static inline bool editing_keeps_waiter(const struct editing *editing, uint64_t 
 {
     if (editing->edit->hides_threads && !editing_keeps_thread_id(editing, thread_id))
         return false;
-    return editing_keeps_thread_id(editing,
-                                   image_thread(editing->image, fiber_id) ? fiber_id : thread_id);
+    return editing_keeps_thread(editing, image_fiber(editing->image, fiber_id)
+                                             ?: image_thread(editing->image, thread_id));
 }
 
 static inline bool editing_keeps_site(const struct editing *editing, const struct site *site)

@@ -91,7 +91,7 @@ static struct blocked_thread describe(struct listing *listing, const struct proc
     const struct timeline *timeline = image->timeline;
     struct blocked_thread blocked = {
         .thread = image_thread(image, wait->thread_id),
-        .fiber = image_thread(image, wait->fiber_id),
+        .fiber = image_fiber(image, wait->fiber_id),
         .stack = stacks_intern(listing->reader->stacks, image, &listing->stack),
         .call = wait->call.left > 0 ? pool_text(pool, wait->call) : NULL,
         .blocked_ns = timeline_ns(timeline, wait->blocked_ticks ?: wait->seen_ticks),

@@ -57,7 +57,7 @@ static void give_wait(struct reading *reading, const struct open_wait_entry *wai
 {
     const struct process_image *image = reading->image;
     const struct thread *carrier = image_thread(image, wait->thread_id);
-    const struct thread *thread = image_thread(image, wait->fiber_id) ?: carrier;
+    const struct thread *thread = image_fiber(image, wait->fiber_id) ?: carrier;
     if (!carrier || !is_chosen(reading, thread))
         return;
     const struct filter *window = &reading->filter;

@@ -154,6 +154,21 @@ static const char *quote_command(struct pool *pool, struct cursor command)
     return pool_string(pool, line->str);
 }
 
+/* A title is one argument with spaces in it, which is not the program's path. */
+static const char *title_of(struct pool *pool, struct cursor command, const char *name)
+{
+    g_autofree char *first = g_strndup((const char *)command.at, command.left);
+    size_t bytes = first ? strlen(first) : 0;
+    cursor_take(&command, bytes);
+    while (command.left > 0 && *command.at == 0)
+        cursor_take(&command, 1);
+    if (bytes == 0 || command.left > 0 || !strchr(g_strstrip(first), ' '))
+        return name;
+    g_autofree char *base = g_path_get_basename(first);
+    bool is_path = g_str_equal(base, name) && !strstr(first, ": ");
+    return is_path ? name : pool_text(pool, cursor_make(first, strlen(first)));
+}
+
 static void replace(struct buffer *buffer, struct cursor content)
 {
     buffer->size = 0;
@@ -168,6 +183,7 @@ static void take_newest(struct process_image *image, struct pool *pool,
     process->executable = pool_text(pool, entry->executable);
     g_autofree char *name = g_path_get_basename(*process->executable ? process->executable : "?");
     process->name = pool_string(pool, name);
+    process->title = title_of(pool, entry->command, process->name);
     process->command = quote_command(pool, entry->command);
     process->host = pool_text(pool, entry->host);
     process->settings = pool_text(pool, entry->settings);
@@ -281,11 +297,10 @@ static void publish_totals(struct process_image *image, struct pool *pool)
     }
 }
 
-void image_publish(struct process_image *image, struct pool *pool)
+static void describe(struct process_image *image)
 {
     const struct process_entry *entry = &image->entry;
     struct process *process = &image->process;
-    process->index = pool->recording->processes->len;
     process->id = entry->region_id;
     process->pid = (uint32_t)entry->pid;
     process->parent_pid = (uint32_t)entry->parent_pid;
@@ -303,10 +318,57 @@ void image_publish(struct process_image *image, struct pool *pool)
     process->lowest_rate_hz = (uint32_t)MIN(entry->lowest_rate_hz, entry->highest_rate_hz);
     process->overwritten_events = entry->overwritten_events;
     process->has_heap_totals = image->heap.size > 0;
+}
+
+/* Only an observer learns of a signal, and only the process itself may know its exit status. */
+static bool knows_fate_better(const struct process *outside, const struct process *inside)
+{
+    if (outside->fate == FATE_RUNNING)
+        return false;
+    bool is_inside_vague =
+        inside->fate == FATE_RUNNING || (inside->fate == FATE_KILLED && inside->signal == 0);
+    return is_inside_vague || outside->signal != 0 || outside->exit_status >= 0;
+}
+
+/* The outside sees an image from its exec to its death, and the region only a part of that. */
+static void take_outside(struct process *process, const struct process *outside)
+{
+    int64_t start_ns = MIN(process->start_ns, outside->start_ns);
+    if (process->events_from_ns == process->start_ns)
+        process->events_from_ns = MAX(start_ns, MIN(outside->events_from_ns, process->start_ns));
+    if (process->samples_from_ns == process->start_ns)
+        process->samples_from_ns = MAX(start_ns, MIN(outside->samples_from_ns, process->start_ns));
+    process->start_ns = start_ns;
+    process->end_ns = MAX(process->end_ns, outside->end_ns);
+    process->cpu_ns = MAX(process->cpu_ns, outside->cpu_ns);
+    if (knows_fate_better(outside, process)) {
+        process->fate = outside->fate;
+        process->exit_status = outside->exit_status;
+        process->signal = outside->signal;
+    }
+    if (outside->title != outside->name) {
+        process->title = outside->title;
+        process->command = outside->command;
+    }
+    if (outside->limits.known)
+        process->limits = outside->limits;
+}
+
+void image_publish(struct process_image *image, struct pool *pool)
+{
+    struct process *process = &image->process;
+    describe(image);
+    if (image->outside) {
+        describe(image->outside);
+        take_outside(process, &image->outside->process);
+    }
+    process->index = pool->recording->processes->len;
     g_ptr_array_add(pool->recording->processes, process);
     pool->recording->duration_ns = MAX(pool->recording->duration_ns, process->end_ns);
 
     image_threads_publish(image, pool);
+    if (image->outside)
+        image->outside->process = *process;
     triggers_publish(image, pool);
     publish_totals(image, pool);
 }

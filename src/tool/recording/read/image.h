@@ -1,5 +1,8 @@
 /* What the reader gathers about one process image from its chunks: the meaning of its ids, its
- * threads, and its state as of its newest chunk. */
+ * threads, and its state as of its newest chunk.
+ *
+ * An image that was recorded both in its region and from outside has two of these halves, each with
+ * its own ids, streams and clock. They are published as one process, which the inside half owns. */
 #pragma once
 
 #include "common/format/entries.h"
@@ -9,7 +12,10 @@
 #include "tool/recording/read/timeline.h"
 
 struct process_image {
-    struct process process;
+    struct process process; /* an outside half has a copy; objects point to image_process() */
+    uint32_t index;         /* among the reader's images */
+    struct process_image *inside;  /* of an outside half, if the file has both */
+    struct process_image *outside; /* the reverse */
     struct timeline *timeline;
     GPtrArray *sites;    /* by id, with gaps */
     GPtrArray *fields;   /* likewise; see tool/recording/read/pool.h */
@@ -50,7 +56,8 @@ void image_free(struct process_image *image);
 void image_add_chunk(struct process_image *image, struct pool *pool,
                      const struct process_entry *entry, struct sections *sections);
 
-/* Adds the process, its threads, totals and loss to the recording. Its timeline must be settled. */
+/* Adds the process, its threads, totals and loss to the recording, with those of its outside half.
+ * The timelines must be settled. */
 void image_publish(struct process_image *image, struct pool *pool);
 
 /* Takes in a run of thread entries. */
@@ -70,6 +77,23 @@ void image_threads_publish(struct process_image *image, struct pool *pool);
 static inline const struct thread *image_thread(const struct process_image *image, uint64_t id)
 {
     return g_hash_table_lookup(image->threads, GSIZE_TO_POINTER(id));
+}
+
+static inline const struct process *image_process(const struct process_image *image)
+{
+    return &(image->inside ?: image)->process;
+}
+
+/* The half whose ids name fibers and open zones. NULL if the file lacks it. */
+static inline const struct process_image *image_labeller(const struct process_image *image)
+{
+    return image->entry.joined_region_id ? image->inside : image;
+}
+
+/* The fiber of a wait. NULL if there is none. */
+static inline const struct thread *image_fiber(const struct process_image *image, uint64_t id)
+{
+    return image_labeller(image) ? image_thread(image_labeller(image), id) : NULL;
 }
 
 GHashTable *loss_histories_new(void);

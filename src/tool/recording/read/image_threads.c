@@ -9,6 +9,10 @@
 
 #include <inttypes.h>
 
+enum {
+    TWIN_MAX_GAP_NS = 100000000
+};
+
 struct reading {
     uint64_t ticks;
     uint64_t total;
@@ -218,7 +222,7 @@ static void publish_thread(struct process_image *image, struct pool *pool,
                            struct known_thread *known, uint64_t ids_before)
 {
     const struct thread_entry *facts = &known->facts;
-    const struct process *process = &image->process;
+    const struct process *process = image_process(image);
     struct thread *thread = &known->thread;
     thread->index = pool->recording->threads->len;
     thread->tid = (uint32_t)facts->tid;
@@ -252,8 +256,8 @@ static void publish_loss(struct process_image *image, struct pool *pool,
         if (records == 0)
             continue;
         struct loss *loss = pool_allocate(pool, sizeof *loss);
-        *loss = (struct loss){.process = &image->process,
-                              .thread = known ? &known->thread : NULL,
+        *loss = (struct loss){.process = image_process(image),
+                              .thread = known ? image_thread(image, known->facts.id) : NULL,
                               .cause = cause,
                               .records = records};
         loss_history_publish(image, pool, known ? known->facts.id : 0, loss);
@@ -268,17 +272,107 @@ static int compare_ids(const void *a, const void *b)
     return (left > right) - (left < right);
 }
 
-void image_threads_publish(struct process_image *image, struct pool *pool)
+static uint64_t newest_id(const struct pool *pool)
 {
     const GPtrArray *published = pool->recording->threads;
     const struct thread *newest = by_id(published, (uint64_t)published->len - 1);
+    return newest ? newest->id : 0;
+}
 
+static GList *threads_by_id(const struct process_image *image)
+{
+    return g_list_sort(g_hash_table_get_values(image->threads), compare_ids);
+}
+
+/* What the outside half saw of a thread's life. */
+static struct thread outside_life(const struct process_image *outside,
+                                  const struct thread_entry *facts)
+{
+    const struct timeline *timeline = outside->timeline;
+    return (struct thread){
+        .start_ns = facts->start_ticks ? timeline_ns(timeline, facts->start_ticks)
+                                       : outside->process.start_ns,
+        .end_ns =
+            facts->end_ticks ? timeline_ns(timeline, facts->end_ticks) : outside->process.end_ns,
+    };
+}
+
+/* Tids are reused, so it is the candidate that shares most of that life. Polls can see a short
+ * thread only after its own records have ended. */
+static struct known_thread *twin_find(const GSList *candidates, const struct thread *life)
+{
+    struct known_thread *twin = NULL;
+    int64_t most_ns = -TWIN_MAX_GAP_NS;
+    for (; candidates; candidates = candidates->next) {
+        struct known_thread *known = candidates->data;
+        int64_t shared_ns = MIN(known->thread.end_ns, life->end_ns) -
+                            MAX(known->thread.start_ns, life->start_ns);
+        if (shared_ns > most_ns) {
+            most_ns = shared_ns;
+            twin = known;
+        }
+    }
+    return twin;
+}
+
+static void twin_extend(struct known_thread *twin, const struct known_thread *seen,
+                        const struct thread *life)
+{
+    struct thread *thread = &twin->thread;
+    thread->start_ns = MIN(thread->start_ns, life->start_ns);
+    bool missed_end = !twin->facts.end_ticks && seen->facts.end_ticks && !thread->is_main;
+    thread->end_ns = MAX(missed_end ? thread->start_ns : thread->end_ns, life->end_ns);
+    thread->cpu_ns = MAX(thread->cpu_ns, seen->facts.cpu_ns);
+    /* The kernel's name is cut short, so it counts only if the region missed the change. */
+    if (twin->facts.name_version == 0 && seen->facts.name_version > 0 && !thread->is_main &&
+        !g_str_has_prefix(thread->name, seen->thread.name))
+        thread->name = seen->thread.name;
+}
+
+/* Makes the outside half's ids name the `inside` threads, and adds those that only it saw. */
+static void outside_threads_publish(struct process_image *outside, struct pool *pool,
+                                    const GList *inside)
+{
+    g_autoptr(GHashTable) by_tid =
+        g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_slist_free);
+    for (; inside; inside = inside->next) {
+        const struct thread *thread = inside->data;
+        void *others = NULL;
+        g_hash_table_steal_extended(by_tid, GUINT_TO_POINTER(thread->tid), NULL, &others);
+        g_hash_table_insert(by_tid, GUINT_TO_POINTER(thread->tid),
+                            g_slist_prepend(others, inside->data));
+    }
+    g_hash_table_remove(by_tid, NULL); /* fibers */
+
+    uint64_t ids_before = newest_id(pool);
+    g_autoptr(GList) threads = threads_by_id(outside);
+    for (GList *link = threads; link; link = link->next) {
+        struct known_thread *seen = link->data;
+        struct thread life = outside_life(outside, &seen->facts);
+        struct known_thread *twin =
+            twin_find(g_hash_table_lookup(by_tid, GSIZE_TO_POINTER(seen->facts.tid)), &life);
+        if (twin) {
+            twin_extend(twin, seen, &life);
+            g_hash_table_insert(outside->threads, GSIZE_TO_POINTER(seen->facts.id), twin);
+        } else {
+            publish_thread(outside, pool, seen, ids_before);
+        }
+        publish_loss(outside, pool, seen);
+    }
+    publish_loss(outside, pool, NULL);
+}
+
+void image_threads_publish(struct process_image *image, struct pool *pool)
+{
+    uint64_t ids_before = newest_id(pool);
     take_live_fibers(image);
-    g_autoptr(GList) threads = g_list_sort(g_hash_table_get_values(image->threads), compare_ids);
+    g_autoptr(GList) threads = threads_by_id(image);
     for (GList *link = threads; link; link = link->next) {
         struct known_thread *known = link->data;
-        publish_thread(image, pool, known, newest ? newest->id : 0);
+        publish_thread(image, pool, known, ids_before);
         publish_loss(image, pool, known);
     }
     publish_loss(image, pool, NULL);
+    if (image->outside)
+        outside_threads_publish(image->outside, pool, threads);
 }

@@ -28,7 +28,7 @@ struct reader {
     struct stacks *stacks;
     GArray *chunks;         /* struct chunk_place, in the order to read them */
     GArray *summed_samples; /* struct sample_event, of an assembled recording */
-    GPtrArray *images;      /* by process index, once it is open */
+    GPtrArray *images;      /* by their index, once it is open */
 };
 
 static inline struct reader *reader_of(struct recording *recording)

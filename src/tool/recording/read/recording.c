@@ -82,13 +82,39 @@ static bool account_for_damage(struct reader *reader, GError **error)
     return true;
 }
 
+static int64_t start_of(const struct process_image *image)
+{
+    int64_t start_ns = timeline_ns(image->timeline, image->entry.started.ticks);
+    return image->outside ? MIN(start_ns, start_of(image->outside)) : start_ns;
+}
+
 static int compare_starts(const void *a, const void *b)
 {
     const struct process_image *left = *(struct process_image *const *)a;
     const struct process_image *right = *(struct process_image *const *)b;
-    int64_t left_ns = timeline_ns(left->timeline, left->entry.started.ticks);
-    int64_t right_ns = timeline_ns(right->timeline, right->entry.started.ticks);
+    int64_t left_ns = start_of(left);
+    int64_t right_ns = start_of(right);
     return (left_ns > right_ns) - (left_ns < right_ns);
+}
+
+/* An outside half whose region the file lacks is a process by itself. */
+static void join_halves(const GPtrArray *images)
+{
+    g_autoptr(GHashTable) regions = g_hash_table_new(g_int64_hash, g_int64_equal);
+    for (guint i = 0; i < images->len; i++) {
+        struct process_image *image = images->pdata[i];
+        if (!image->entry.joined_region_id)
+            g_hash_table_insert(regions, &image->entry.region_id, image);
+    }
+    for (guint i = 0; i < images->len; i++) {
+        struct process_image *image = images->pdata[i];
+        if (!image->entry.joined_region_id)
+            continue;
+        image->inside = g_hash_table_lookup(regions, &image->entry.joined_region_id);
+        g_hash_table_remove(regions, &image->entry.joined_region_id);
+        if (image->inside)
+            image->inside->outside = image;
+    }
 }
 
 static void publish(struct reader *reader)
@@ -105,8 +131,12 @@ static void publish(struct reader *reader)
                         "The clock of %s was never measured, so its times are in ticks.",
                         images[i]->process.name);
     }
+    join_halves(reader->images);
     g_ptr_array_sort(reader->images, compare_starts);
     for (guint i = 0; i < reader->images->len; i++) {
+        images[i]->index = i;
+        if (images[i]->inside)
+            continue;
         image_publish(images[i], &reader->pool);
         crashes_publish(images[i], &reader->pool, reader->stacks);
     }

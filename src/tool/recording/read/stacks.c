@@ -247,7 +247,8 @@ static const struct stack *push_recorded(struct stacks *stacks, const struct sta
                                          frame_t frame)
 {
     if (frame_module(frame) == FRAME_MODULE_ZONE) {
-        const struct site *site = by_id(stacks->image->sites, frame_address(frame));
+        const struct process_image *labeller = image_labeller(stacks->image);
+        const struct site *site = labeller ? by_id(labeller->sites, frame_address(frame)) : NULL;
         return site ? push_label(stacks, node, site, opener_inline_depth(node, site)) : node;
     }
     struct place key = place_key(stacks->image, frame);

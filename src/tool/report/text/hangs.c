@@ -29,7 +29,7 @@ static char *holder_text(const struct hang *hang)
     if (id == 0)
         return g_strdup(wait->blocker.flags & BLOCKER_HAS_READERS ? "readers" : "");
     if (has_process_holder(wait))
-        return wait->holder ? g_strdup_printf("%s (pid %u)", wait->holder->process->name, id)
+        return wait->holder ? g_strdup_printf("%s (pid %u)", wait->holder->process->title, id)
                             : g_strdup_printf("pid %u", id);
     if (wait->holder == wait->thread)
         return g_strdup("itself");

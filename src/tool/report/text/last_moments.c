@@ -145,7 +145,7 @@ static void print_crash(const struct report *report, const struct crash *crash, 
     g_autofree char *summary = crash_summary(crash);
     page_gap(page);
     page_print(page, "", "%s of %s (pid %u): %s",
-               crash == process->crash ? "Crash" : "Another fault", process->name, process->pid,
+               crash == process->crash ? "Crash" : "Another fault", process->title, process->pid,
                summary);
     if (report->detail == DETAIL_SUMMARY)
         return;
@@ -249,7 +249,7 @@ static void print_process(const struct process *process, struct page *page)
 {
     g_autofree char *fate = cell_fate(process);
     page_gap(page);
-    page_print(page, "", "Last moments of %s (pid %u), which %s", process->name, process->pid,
+    page_print(page, "", "Last moments of %s (pid %u), which %s", process->title, process->pid,
                fate);
     print_history(process, page);
 }

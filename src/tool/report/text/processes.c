@@ -17,7 +17,8 @@ static void print_command(const struct process *process, struct page *page)
         "%s after %s", fate, text_duration(process->end_ns - process->start_ns).text);
     size_t columns = MIN(page->columns, COMMAND_MAX_COLUMNS);
     size_t room = MAX(columns - MIN(columns, text_width(ending) + 2), columns / 4);
-    g_autofree char *command = text_cut(*process->command ? process->command : process->name, room);
+    bool is_typed = *process->command && process->title == process->name;
+    g_autofree char *command = text_cut(is_typed ? process->command : process->title, room);
     page_print(page, "", "%s: %s", command, ending);
 }
 
@@ -185,6 +186,8 @@ static void write_process(const struct process *process, struct json *json)
     json_put_uint(json, "pid", process->pid);
     json_put_uint(json, "parent_pid", process->parent_pid);
     json_put_string(json, "name", process->name);
+    if (process->title != process->name)
+        json_put_string(json, "title", process->title);
     json_put_string(json, "executable", process->executable);
     json_put_string(json, "command", process->command);
     json_put_string(json, "host", process->host);
@@ -275,7 +278,7 @@ static void print_threads(const struct report *report, struct page *page)
                   text_count(row->samples).text,
                   has_times ? text_duration(row->thread->running_ns).text : "",
                   has_times ? text_duration(fiber_parked_ns(row->thread)).text : "", tid,
-                  summary->processes->len > 1 ? row->thread->process->name : "", row->thread->name,
+                  summary->processes->len > 1 ? row->thread->process->title : "", row->thread->name,
                   has_origin ? row->thread->parent->name : "", creation);
     }
     section_end(report, page, table, summary->threads->len);
@@ -344,7 +347,7 @@ static void add_usage_row(struct table *table, const struct usage_stats *stats)
     g_autofree char *peak = g_strdup_printf("%.0f%%", 100 * stats->peak_load);
     g_autofree char *name =
         stats->thread ? g_strdup_printf("thread %s (%u)", stats->thread->name, stats->thread->tid)
-                      : g_strdup_printf("%s (%u)", stats->process->name, stats->process->pid);
+                      : g_strdup_printf("%s (%u)", stats->process->title, stats->process->pid);
     TABLE_ADD(table, text_duration((int64_t)of[USAGE_USER_NS]).text,
               text_duration((int64_t)of[USAGE_SYSTEM_NS]).text, peak,
               text_count(of[USAGE_MINOR_FAULTS] + of[USAGE_MAJOR_FAULTS]).text,
