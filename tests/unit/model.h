@@ -28,6 +28,7 @@ static inline int model_setup(void **state)
         *arrays[i] = g_ptr_array_new_with_free_func(g_free);
     struct process *process =
         MODEL_ADD(model->processes, struct process, .name = "host", .command = "host");
+    process->title = process->name;
     MODEL_ADD(model->threads, struct thread, .process = process, .name = "main");
     return 0;
 }
