@@ -215,6 +215,8 @@ struct region_header {
     _Atomic int32_t expected_children[EXPECTED_CHILD_COUNT];
     _Atomic uint32_t expected_changes;
     _Atomic uint32_t lost_children; /* enum lost_child */
+
+    uint64_t address; /* where the process has the region; 0 in older regions */
 };
 
 _Static_assert(sizeof(struct region_header) <= REGION_HEADER_BYTES, "the header outgrew its pages");

@@ -57,6 +57,21 @@ struct thread_identity {
     uint64_t loss_before[LOSS_CAUSE_CAPACITY]; /* the slot's counts when this thread took it */
 };
 
+/* What a reader that samples the thread from outside must know. Only regions that have an `address`
+ * have this. */
+struct slot_sampling {
+    /* Written by the process, about the current thread. */
+    _Atomic uint64_t from_ns;    /* when its sampler started, by CLOCK_MONOTONIC; 0 while stopped */
+    _Atomic uint64_t sampled_ns; /* the weights of its samples */
+    _Atomic uint64_t fiber_id;
+    _Atomic uint64_t zones_address; /* of the struct zone_stack that it pushes on */
+    _Atomic uint32_t is_filtered;   /* by sample_threads= */
+    _Atomic uint32_t clock_request; /* a new number each time that it wants a task clock; else 0 */
+
+    /* Written by the supervisor: the request that it answered << 32 | its own descriptor. */
+    _Atomic uint64_t clock_grant;
+};
+
 struct slot {
     /* Constant once the slot is in the list. */
     uint32_t index;
@@ -86,4 +101,6 @@ struct slot {
     frame_t remembered[CHANNEL_COUNT][REMEMBERED_FRAMES];
 
     struct wait_note note; /* the service thread's */
+
+    struct slot_sampling sampling;
 };

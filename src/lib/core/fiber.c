@@ -199,7 +199,7 @@ bool fiber_deepen(struct live_thread *thread)
     /* Pairs with the acquire in state_dump_fibers(). */
     atomic_store_explicit(&fiber_body(fiber)->deep_stack, offset, memory_order_release);
     fiber->zones = zones;
-    __atomic_store_n(&thread->zones, zones, __ATOMIC_RELEASE); /* as in switch_enact() */
+    thread_mount_zones(thread, fiber);
     channel_release(&thread->channels[CHANNEL_EVENTS]);
     return true;
 }
@@ -311,7 +311,7 @@ static inline void switch_enact(struct live_thread *thread, tacho_fiber *from, t
                           memory_order_relaxed);
     /* These pair with the loads in place_capture(), on the service thread. */
     __atomic_store_n(&thread->fiber, to, __ATOMIC_RELEASE);
-    __atomic_store_n(&thread->zones, to->zones, __ATOMIC_RELEASE);
+    thread_mount_zones(thread, to);
 }
 
 static void switch_on(struct live_thread *thread, tacho_fiber *to)
@@ -386,7 +386,7 @@ void mount_leave(struct live_thread *thread)
         switch_on(thread, &thread->itself);
     /* Another thread cannot tell whether the fiber has moved on. */
     thread->fiber = &thread->itself;
-    thread->zones = thread->itself.zones;
+    thread_mount_zones(thread, &thread->itself);
 }
 
 /* Shows a change to a fiber, or for NULL to the calling thread, in the region and the channel. */

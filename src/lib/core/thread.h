@@ -179,6 +179,15 @@ static inline struct live_thread *thread_current(void)
                : thread_attach_slowly();
 }
 
+/* Makes the thread push its zones on the fiber's stack, and shows that to other processes. */
+static inline void thread_mount_zones(struct live_thread *thread, const struct tacho_fiber *fiber)
+{
+    struct slot_sampling *shown = &thread->slot->sampling;
+    __atomic_store_n(&thread->zones, fiber->zones, __ATOMIC_RELEASE);
+    atomic_store_explicit(&shown->zones_address, (uintptr_t)fiber->zones, memory_order_relaxed);
+    atomic_store_explicit(&shown->fiber_id, fiber->id, memory_order_relaxed);
+}
+
 /* Whether marker_threads= lets the thread's markers through. */
 static inline bool thread_gives_markers(const struct live_thread *thread)
 {

@@ -55,7 +55,8 @@ static void thread_take_slot(struct live_thread *thread)
         identity.loss_before[cause] = atomic_load(&slot->loss[cause]);
 
     thread->fiber = &thread->itself;
-    thread->zones = thread->itself.zones = region_at(recorder.region, slot->zone_stack);
+    thread->itself.zones = region_at(recorder.region, slot->zone_stack);
+    thread_mount_zones(thread, &thread->itself);
     thread->generation = thread->itself.generation = recorder_generation();
     thread->itself.state = &thread->own_state;
     thread->itself.context = 0;
@@ -63,6 +64,8 @@ static void thread_take_slot(struct live_thread *thread)
     atomic_store(&thread->zones->depth, 0);
     zone_extras_reset(thread);
     atomic_store(&slot->cpu_ns, 0);
+    atomic_store(&slot->sampling.from_ns, 0);
+    atomic_store(&slot->sampling.sampled_ns, 0);
     atomic_store(&slot->end_ticks, 0);
     slot_write_identity(slot, &identity);
 

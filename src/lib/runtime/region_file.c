@@ -413,6 +413,7 @@ bool region_file_create(uint32_t wanted_bytes, enum clock_kind clock)
     if (recorder.region != NULL && (region = region_replace_parent(region)) == NULL)
         return false;
 
+    region->address = (uintptr_t)region;
     recorder.region = region;
     recorder.clock = clock;
     pool_reset();

@@ -63,6 +63,7 @@ static void sample_take(struct live_thread *thread, const ucontext_t *context, u
         return;
     }
     atomic_fetch_add(&thread->sampling.sampled_until_ns, weight_ns);
+    atomic_fetch_add(&thread->slot->sampling.sampled_ns, weight_ns);
     if (fiber_is_excluded(thread->fiber))
         return;
     uint64_t ticks = recorder_now();

@@ -71,6 +71,8 @@ static void thread_arm(struct live_thread *thread, int signal)
     atomic_store(&state->system_ns, state->checked_system_ns);
     atomic_store(&state->fast_clock, FAST_CLOCK_NONE);
     state->timer = timer_start(thread, signal, atomic_load(&sampling.period_ns));
+    if (state->timer >= 0)
+        atomic_store(&thread->slot->sampling.from_ns, clock_ns(CLOCK_MONOTONIC));
     if (state->timer < 0 && thread_exists(thread->tid))
         catalogue_notice("Some threads were not sampled because the kernel gave them no timer; "
                          "raise the limit on pending signals (ulimit -i).");
@@ -118,6 +120,9 @@ static void thread_disarm(struct live_thread *thread)
     if (state->timer >= 0)
         syscall(SYS_timer_delete, state->timer);
     state->is_armed = false;
+    /* A thread that has ended was sampled to its end, as a late reader must still see. */
+    if (thread->is_recorded)
+        atomic_store(&thread->slot->sampling.from_ns, 0);
     fast_clock_dismiss(thread);
 }
 
@@ -125,6 +130,7 @@ void sampler_update(struct live_thread *thread)
 {
     int signal = thread->is_recorded ? sampler_signal() : 0;
     bool is_wanted = signal != 0 && thread->wants_samples;
+    atomic_store(&thread->slot->sampling.is_filtered, !thread->wants_samples);
     if (is_wanted && !thread->sampling.is_armed)
         thread_arm(thread, signal);
     else if (!is_wanted && thread->sampling.is_armed)
