@@ -73,3 +73,9 @@ struct source {
  * their add(). */
 struct source *perf_source_new(uint32_t rate_hz, bool wants_switches, GError **error);
 struct source *ptrace_source_new(GError **error);
+
+/* ptrace_source_new() traces from a child process with this name, which wait() does not see. Where
+ * Yama rules that out it uses a thread, and wait() may then report a stop, which is to be ignored.
+ */
+#define TRACER_NAME "stack-tracer"
+struct source *ptrace_source_start(bool is_own_process, GError **error);

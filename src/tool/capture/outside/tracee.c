@@ -1,0 +1,250 @@
+#include "tool/capture/outside/tracee.h"
+
+#include <elf.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/ptrace.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/sysmacros.h>
+#include <sys/uio.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+/* Results that the kernel turns into a restart or EINTR on the way to user mode. */
+enum {
+    RESTART_FIRST = 512,
+    RESTART_UNLESS_HANDLED = 514,
+    RESTART_LAST = 516,
+};
+
+static bool task_file_read(pid_t pid, pid_t tid, const char *name, char *text, size_t size_bytes)
+{
+    char path[96];
+    snprintf(path, sizeof path, "/proc/%d/task/%d/%s", pid, tid, name);
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    ssize_t length = read(fd, text, size_bytes - 1);
+    close(fd);
+    text[MAX(length, 0)] = '\0';
+    return length > 0;
+}
+
+static uint64_t field_number(const char *text, const char *label, int base)
+{
+    const char *at = strstr(text, label);
+    return at ? strtoull(at + strlen(label), NULL, base) : 0;
+}
+
+bool tracee_state_read(pid_t pid, pid_t tid, struct tracee_state *state)
+{
+    char text[8192];
+    const char *last =
+        task_file_read(pid, tid, "schedstat", text, sizeof text) ? strrchr(text, ' ') : NULL;
+    state->runs = last ? strtoull(last, NULL, 10) : 0;
+    state->ran_ns = last ? strtoull(text, NULL, 10) : 0;
+    if (!task_file_read(pid, tid, "status", text, sizeof text))
+        return false;
+    state->is_runnable = strstr(text, "\nState:\tR") != NULL;
+    state->parent = (pid_t)field_number(text, "\nPPid:", 10);
+    state->sleeps = field_number(text, "\nvoluntary_ctxt_switches:", 10);
+    return true;
+}
+
+static bool registers_read(pid_t tid, struct user_regs_struct *registers)
+{
+    struct iovec into = {registers, sizeof *registers};
+    return ptrace(PTRACE_GETREGSET, tid, NT_PRSTATUS, &into) == 0 &&
+           into.iov_len == sizeof *registers;
+}
+
+bool tracee_was_waiting(const struct tracee *tracee)
+{
+    return tracee->call >= 0 && (tracee->result == -EINTR || (tracee->result <= -RESTART_FIRST &&
+                                                              tracee->result >= -RESTART_LAST));
+}
+
+#if defined(__x86_64__)
+
+enum {
+    SYSCALL_BYTES = 2,
+    MEMORY_DEVICES = 1,              /* the major number of /dev/zero and /dev/urandom */
+    TRANSFER_MAX_BYTES = 0x7ffff000, /* that one call moves */
+};
+
+bool tracee_load(struct tracee *tracee)
+{
+    if (!registers_read(tracee->tid, &tracee->registers))
+        return false;
+    tracee->call = (long)tracee->registers.orig_rax;
+    tracee->result = (long)tracee->registers.rax;
+    return true;
+}
+
+struct thread_registers tracee_registers(const struct tracee *tracee)
+{
+    const struct user_regs_struct *r = &tracee->registers;
+    return (struct thread_registers){r->rip,
+                                     {r->rax, r->rdx, r->rcx, r->rbx, r->rsi, r->rdi, r->rbp, r->rsp,
+                                      r->r8, r->r9, r->r10, r->r11, r->r12, r->r13, r->r14, r->r15}};
+}
+
+static void result_write(const struct tracee *tracee, long result)
+{
+    struct user_regs_struct registers = tracee->registers;
+    registers.rax = (uint64_t)result;
+    ptrace(PTRACE_SETREGS, tracee->tid, 0, &registers);
+}
+
+void tracee_restart_wait(const struct tracee *tracee)
+{
+    /* close() has done its work whatever it returns. */
+    if (tracee->call >= 0 && tracee->call != SYS_close && tracee->result == -EINTR)
+        result_write(tracee, -RESTART_UNLESS_HANDLED);
+}
+
+/* What is left of the buffer that the transfer stopped in. It is empty if the transfer is whole. */
+static struct iovec piece_next(const struct tracee *tracee)
+{
+    const struct user_regs_struct *r = &tracee->registers;
+    size_t done_bytes = (size_t)tracee->result;
+    struct iovec pieces[IOV_MAX];
+    size_t count = 1;
+    if (tracee->call == SYS_writev)
+        count = process_memory_read(tracee->tid, pieces, r->rsi,
+                                    MIN(r->rdx, IOV_MAX) * sizeof pieces[0]) /
+                sizeof pieces[0];
+    else if (tracee->call == SYS_getrandom)
+        pieces[0] = (struct iovec){(void *)r->rdi, r->rsi};
+    else
+        pieces[0] = (struct iovec){(void *)r->rsi, r->rdx};
+    for (size_t i = 0; i < count; done_bytes -= pieces[i++].iov_len) {
+        if (done_bytes < pieces[i].iov_len)
+            return (struct iovec){
+                (char *)pieces[i].iov_base + done_bytes,
+                MIN(pieces[i].iov_len - done_bytes, (size_t)(TRANSFER_MAX_BYTES - tracee->result))};
+    }
+    return (struct iovec){0};
+}
+
+/* Whether the call would have gone on until it had moved everything. Files always do. */
+static bool transfer_was_cut(const struct tracee *tracee)
+{
+    const struct user_regs_struct *r = &tracee->registers;
+    long call = tracee->call;
+    bool insists = call == SYS_write || call == SYS_writev || call == SYS_read ||
+                   call == SYS_getrandom || (call == SYS_sendto && !(r->r10 & MSG_DONTWAIT)) ||
+                   (call == SYS_recvfrom &&
+                    (r->r10 & (MSG_WAITALL | MSG_DONTWAIT | MSG_PEEK)) == MSG_WAITALL);
+    if (!insists || tracee->result <= 0 || piece_next(tracee).iov_len == 0)
+        return false;
+    if (call == SYS_getrandom)
+        return true;
+
+    char name[64];
+    char text[256];
+    struct statx file;
+    snprintf(name, sizeof name, "/proc/%d/fd/%d", tracee->tid, (int)r->rdi);
+    if (statx(AT_FDCWD, name, AT_STATX_DONT_SYNC, STATX_TYPE, &file) != 0 || S_ISREG(file.stx_mode))
+        return false;
+    if (call == SYS_read)
+        return S_ISCHR(file.stx_mode) && file.stx_rdev_major == MEMORY_DEVICES;
+    if (call == SYS_recvfrom) { /* a datagram is whole however short it is */
+        ssize_t length = getxattr(name, "system.sockprotoname", text, sizeof text - 1);
+        text[MAX(length, 0)] = '\0';
+        if (!strstr(text, "TCP") && !strstr(text, "STREAM"))
+            return false;
+    }
+    snprintf(name, sizeof name, "fdinfo/%d", (int)r->rdi);
+    return task_file_read(tracee->pid, tracee->tid, name, text, sizeof text) &&
+           !(field_number(text, "flags:", 8) & O_NONBLOCK);
+}
+
+/* Sends the thread back to its system-call instruction, with the next piece as the buffer. */
+static bool piece_start(struct tracee *tracee)
+{
+    struct iovec piece = piece_next(tracee);
+    struct user_regs_struct r = tracee->registers;
+    r.rip -= SYSCALL_BYTES;
+    r.rax = tracee->call == SYS_writev ? SYS_write : (uint64_t)tracee->call;
+    *(tracee->call == SYS_getrandom ? &r.rdi : &r.rsi) = (uintptr_t)piece.iov_base;
+    *(tracee->call == SYS_getrandom ? &r.rsi : &r.rdx) = piece.iov_len;
+    tracee->piece_bytes = piece.iov_len;
+    return piece.iov_len > 0 && ptrace(PTRACE_SETREGS, tracee->tid, 0, &r) == 0 &&
+           ptrace(PTRACE_SYSCALL, tracee->tid, 0, 0) == 0;
+}
+
+bool tracee_transfer_resume(struct tracee *tracee)
+{
+    return transfer_was_cut(tracee) && piece_start(tracee);
+}
+
+bool tracee_transfer_step(struct tracee *tracee)
+{
+    struct user_regs_struct now;
+    if (!registers_read(tracee->tid, &now))
+        return false;
+    long moved_bytes = (long)now.rax;
+    if (moved_bytes == -ENOSYS) /* it is entering the call */
+        return ptrace(PTRACE_SYSCALL, tracee->tid, 0, 0) == 0;
+    tracee->result += MAX(moved_bytes, 0);
+    return (size_t)moved_bytes == tracee->piece_bytes && piece_start(tracee);
+}
+
+void tracee_transfer_end(struct tracee *tracee)
+{
+    result_write(tracee, tracee->result);
+}
+
+#else
+
+/* By the time of the stop, arm64's kernel has forgotten the call and overwritten its first argument
+ * with the result. So the call is told by its instruction, and cannot be made again. */
+bool tracee_load(struct tracee *tracee)
+{
+    static const uint32_t svc = 0xd4000001;
+    if (!registers_read(tracee->tid, &tracee->registers))
+        return false;
+    uint32_t code[2] = {0};
+    process_memory_read(tracee->tid, code, tracee->registers.pc - sizeof svc, sizeof code);
+    tracee->call = code[0] == svc || code[1] == svc ? (long)tracee->registers.regs[8] : -1;
+    tracee->result = code[1] == svc ? -RESTART_FIRST : (long)tracee->registers.regs[0];
+    return true;
+}
+
+struct thread_registers tracee_registers(const struct tracee *tracee)
+{
+    struct thread_registers registers = {.pc = tracee->registers.pc};
+    memcpy(registers.general, tracee->registers.regs, sizeof tracee->registers.regs);
+    registers.general[ARCH_SP] = tracee->registers.sp;
+    return registers;
+}
+
+void tracee_restart_wait(const struct tracee *tracee)
+{
+    (void)tracee;
+}
+
+bool tracee_transfer_resume(struct tracee *tracee)
+{
+    (void)tracee;
+    return false;
+}
+
+bool tracee_transfer_step(struct tracee *tracee)
+{
+    (void)tracee;
+    return false;
+}
+
+void tracee_transfer_end(struct tracee *tracee)
+{
+    (void)tracee;
+}
+
+#endif
