@@ -27,7 +27,7 @@ function(tacho_library_part name)
   endif()
 endfunction()
 
-tacho_library_part(tacho_common common/format common/settings common/region)
+tacho_library_part(tacho_common common/format common/settings common/region common/proc)
 tacho_library_part(tacho_unwind common/unwind lib/core/unwind)
 tacho_library_part(tacho_recorder lib/core lib/api lib/probes lib/runtime EXCEPT lib/core/unwind)
 set(TACHO_LIBRARY_PARTS tacho_common tacho_unwind tacho_recorder)

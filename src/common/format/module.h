@@ -14,4 +14,5 @@ struct module_identity {
     /* A module without a build id is known by these; they are 0 otherwise. */
     uint64_t file_bytes;
     uint64_t modified_unix_ns;
+    const char *open_path; /* leads to the file now, where `path` may not; or NULL. Not stored. */
 };

@@ -205,7 +205,7 @@ static void hold(void *state, const struct module_identity *module)
 {
     struct symbolizer *symbolizer = state;
     g_autofree char *key = module_key(module);
-    held_files_add(symbolizer->held, key, module->path);
+    held_files_add(symbolizer->held, key, module->open_path ?: module->path);
 }
 
 static bool resolve(void *state, const struct module_identity *module, uint64_t address,

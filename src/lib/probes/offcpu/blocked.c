@@ -3,13 +3,12 @@
 #include "lib/probes/offcpu/blocked.h"
 
 #include "common/format/wait.h"
+#include "common/proc/descriptors.h"
 #include "lib/core/procfs.h"
 #include "lib/core/unwind/module_ids.h"
 #include "lib/probes/timed_calls.h"
 
-#include <arpa/inet.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -17,180 +16,6 @@
 #include <sys/syscall.h>
 #include <sys/types.h>
 #include <unistd.h>
-
-/* Learns of the host's descriptors from /proc, since the service thread does not share them.
- * `directory` is /proc/self/task. A name is left alone if nothing is found.
- *
- * Makes system calls itself, for the reason in lib/core/procfs.c.
- */
-
-/* The next two read tables of the whole machine, which can take milliseconds. */
-
-enum {
-    TABLE_MAX_BYTES = 1 << 20, /* some 7,000 sockets; the service thread has other work */
-    INET_LOCAL_FIELD = 1,
-    INET_PEER_FIELD = 2,
-    INET_INODE_FIELD = 9,
-    UNIX_INODE_FIELD = 6,
-    UNIX_PATH_FIELD = 7,
-    LOCK_PID_FIELD = 4,
-    LOCK_FILE_FIELD = 5,
-};
-
-/* Returns true at the first line for which `match` does. */
-static bool table_search(int directory, const char *path, bool (*match)(void *, const char *),
-                         void *state)
-{
-    long descriptor = syscall(SYS_openat, directory, path, O_RDONLY | O_CLOEXEC);
-    if (descriptor < 0)
-        return false;
-    char text[4096];
-    size_t kept = 0;
-    bool is_found = false;
-    for (long total = 0, got; !is_found && total < TABLE_MAX_BYTES; total += got) {
-        got = syscall(SYS_read, descriptor, text + kept, sizeof text - kept);
-        if (got <= 0)
-            break;
-        kept += (size_t)got;
-        char *line = text;
-        for (char *end; !is_found && (end = memchr(line, '\n', kept)) != NULL; line = end + 1) {
-            *end = '\0';
-            kept -= (size_t)(end + 1 - line);
-            is_found = match(state, line);
-        }
-        memmove(text, line, kept);
-    }
-    syscall(SYS_close, descriptor);
-    return is_found;
-}
-
-/* The rest of the line from that field on, counting from 0. */
-static const char *field_at(const char *line, int index)
-{
-    line += strspn(line, " ");
-    for (; index > 0; index--) {
-        line += strcspn(line, " ");
-        line += strspn(line, " ");
-    }
-    return line;
-}
-
-/* A file's path, or the kernel's word such as "socket:[123]". */
-static void descriptor_link(pid_t tid, int descriptor, char name[WAIT_NAME_BYTES])
-{
-    char link[48];
-    (void)snprintf(link, sizeof link, "/proc/self/task/%d/fd/%d", tid, descriptor);
-    /* A linked program's seccomp filter need not allow readlinkat. */
-    ssize_t length = readlink(link, name, WAIT_NAME_BYTES);
-    if (length == WAIT_NAME_BYTES)
-        memcpy(name + length - sizeof "...", "...", sizeof "...");
-    else if (length > 0)
-        name[length] = '\0';
-}
-
-/* The number in "socket:[123]"; 0 for any other name. */
-static uint64_t socket_inode(const char *name)
-{
-    static const char START[] = "socket:[";
-    return strncmp(name, START, strlen(START)) == 0 ? strtoull(name + strlen(START), NULL, 10) : 0;
-}
-
-struct socket_search {
-    uint64_t inode;
-    char *name;
-};
-
-/* The field is one or four words as they lie in memory, a colon and the port, all in hexadecimal.
- */
-static bool inet_name(const char *field, char name[WAIT_NAME_BYTES])
-{
-    uint32_t words[4];
-    size_t digits = strcspn(field, ":");
-    unsigned long port = field[digits] == ':' ? strtoul(field + digits + 1, NULL, 16) : 0;
-    bool is_v6 = digits == 2 * sizeof words;
-    if (port == 0 || (!is_v6 && digits != 2 * sizeof *words))
-        return false;
-    for (size_t i = 0; i < digits / 8; i++) {
-        char word[9] = "";
-        memcpy(word, field + 8 * i, 8);
-        words[i] = (uint32_t)strtoul(word, NULL, 16);
-    }
-    char host[INET6_ADDRSTRLEN];
-    inet_ntop(is_v6 ? AF_INET6 : AF_INET, words, host, sizeof host);
-    (void)snprintf(name, WAIT_NAME_BYTES, is_v6 ? "[%s]:%lu" : "%s:%lu", host, port);
-    return true;
-}
-
-static bool match_inet(void *state, const char *line)
-{
-    const struct socket_search *search = state;
-    return strtoull(field_at(line, INET_INODE_FIELD), NULL, 10) == search->inode &&
-           (inet_name(field_at(line, INET_PEER_FIELD), search->name) ||
-            inet_name(field_at(line, INET_LOCAL_FIELD), search->name));
-}
-
-static bool match_unix(void *state, const char *line)
-{
-    const struct socket_search *search = state;
-    if (strtoull(field_at(line, UNIX_INODE_FIELD), NULL, 10) != search->inode)
-        return false;
-    const char *path = field_at(line, UNIX_PATH_FIELD);
-    if (*path != '\0')
-        (void)snprintf(search->name, WAIT_NAME_BYTES, "unix:%s", path);
-    return true;
-}
-
-/* Names a socket by its peer, or else by its own address.
- * NOLINTNEXTLINE(readability-non-const-parameter): it is written through the search. */
-static void socket_find(int directory, pid_t tid, uint64_t inode, char name[WAIT_NAME_BYTES])
-{
-    /* The cheapest first: TCP's are walks over a large hash table, however empty. */
-    static const char *const TABLES[] = {"unix", "tcp", "tcp6", "udp", "udp6"};
-    struct socket_search search = {inode, name};
-    for (size_t i = 0; i < sizeof TABLES / sizeof *TABLES; i++) {
-        char path[32];
-        (void)snprintf(path, sizeof path, "%d/net/%s", tid, TABLES[i]);
-        if (table_search(directory, path, i == 0 ? match_unix : match_inet, &search))
-            return;
-    }
-}
-
-struct lock_search {
-    uint64_t inode;
-    long holder;
-};
-
-/* A held lock is followed by its waiters, which have one more field, "->". The lock of an open file
- * description has the pid -1. */
-static bool match_lock(void *state, const char *line)
-{
-    struct lock_search *search = state;
-    bool is_waiter = strncmp(field_at(line, 1), "->", 2) == 0;
-    long pid = strtol(field_at(line, LOCK_PID_FIELD + is_waiter), NULL, 10);
-    if (!is_waiter) {
-        search->holder = pid;
-        return false;
-    }
-    const char *inode = strrchr(field_at(line, LOCK_FILE_FIELD + 1), ':');
-    return (pid == -1 || pid == getpid()) && inode != NULL &&
-           strtoull(inode + 1, NULL, 10) == search->inode;
-}
-
-/* The process that took the lock for which this one waits on that descriptor; 0 if unknown. */
-static uint32_t file_lock_holder(int directory, pid_t tid, int descriptor)
-{
-    static const char KEY[] = "\nino:";
-    char path[40];
-    char text[256];
-    (void)snprintf(path, sizeof path, "%d/fdinfo/%d", tid, descriptor);
-    procfs_read_line(directory, path, text, sizeof text);
-    const char *inode = strstr(text, KEY);
-    if (inode == NULL)
-        return 0;
-    struct lock_search search = {.inode = strtoull(inode + strlen(KEY), NULL, 10)};
-    bool is_found = table_search(directory, "../../locks", match_lock, &search);
-    return is_found && search.holder > 0 ? (uint32_t)search.holder : 0;
-}
 
 enum {
     /* A lock changes hands while a thread waits, so it is read again after a part of the wait. */
@@ -406,7 +231,7 @@ static void object_name(struct blocked_shared *shared, const struct live_thread 
     } else if (blocker->address != 0) {
         cause->global = global_at(shared, blocker->address);
     } else if (blocker->descriptor >= 0 && wants_path) {
-        descriptor_link(thread->tid, blocker->descriptor, cause->name);
+        descriptor_link("/proc/self/task", thread->tid, blocker->descriptor, cause->name);
     }
 }
 
@@ -420,7 +245,8 @@ static void search(struct blocked_shared *shared, int directory, const struct li
 {
     uint64_t before_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     if (cause->blocker.kind == BLOCKER_FILE_LOCK)
-        cause->blocker.holder = file_lock_holder(directory, thread->tid, cause->blocker.descriptor);
+        cause->blocker.holder =
+            file_lock_holder(directory, getpid(), thread->tid, cause->blocker.descriptor);
     else
         socket_find(directory, thread->tid, socket_inode(cause->name), cause->name);
     uint64_t cost_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns;

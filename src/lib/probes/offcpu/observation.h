@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/format/wait.h"
+#include "common/proc/task_block.h"
 #include "lib/core/stacks.h"
 #include "lib/core/unwind/unwind.h"
 
@@ -9,13 +10,6 @@
 #include <sys/types.h>
 
 /* What the kernel says about a thread of this process. `directory` is /proc/self/task. */
-
-struct task_block {
-    uintptr_t pc; /* inside the instruction that blocked; 0 if the kernel withholds it */
-    uintptr_t sp;
-    char call[WAIT_CALL_BYTES];
-    struct blocked_call blocked; /* its number is -1 if there is none, or it is withheld */
-};
 
 /* Returns false if the thread is running or runnable. */
 bool task_read_block(int directory, pid_t tid, struct task_block *block);

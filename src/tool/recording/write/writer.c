@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 enum {
-    QUEUE_MAX_BYTES = 256 << 20
+    QUEUE_MAX_BYTES = 32 << 20
 };
 
 struct writer {
