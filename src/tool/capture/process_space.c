@@ -47,6 +47,25 @@ static bool image_find(struct address_space *space, uintptr_t address, struct el
     return true;
 }
 
+/* A module's data follows its code. */
+frame_t process_space_find_data(struct process_space *space, uint64_t address)
+{
+    guint at = range_search(space->ranges, address);
+    if (at == 0)
+        return 0;
+    const struct code_range *range = &g_array_index(space->ranges, struct code_range, at - 1);
+    struct elf_image image = module_file_image(range->file, range->bias);
+    for (size_t i = 0; i < image.segment_count; i++) {
+        const Elf64_Phdr *segment = &image.segments[i];
+        if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_W) ||
+            address - image.bias - segment->p_vaddr >= segment->p_memsz)
+            continue;
+        uint32_t module = space->space.module_id(&image);
+        return module == FRAME_MODULE_NONE ? 0 : frame_make(module, address - image.bias);
+    }
+    return 0;
+}
+
 static size_t code_read(struct address_space *space, void *to, uintptr_t from, size_t size_bytes)
 {
     struct elf_image image;

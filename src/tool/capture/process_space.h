@@ -38,6 +38,9 @@ bool process_space_refresh(struct process_space *space, GError **error);
  * no module that can be read. */
 bool process_space_map(struct process_space *space, const struct mapping *mapping);
 
+/* An address in a module's writable segment, as a frame; else 0. */
+frame_t process_space_find_data(struct process_space *space, uint64_t address);
+
 struct thread_registers {
     uint64_t pc;
     uint64_t general[ARCH_REGISTER_COUNT]; /* by DWARF number: the stack pointer is at ARCH_SP */

@@ -80,6 +80,11 @@ uint64_t built_process_id(const struct built_process *process);
  * called at any time, and holds for earlier chunks too. */
 void built_process_join(struct built_process *process, uint64_t region_id);
 
+/* While it is held, recording_builder_flush() passes it over. */
+void built_process_hold(struct built_process *process, bool is_held);
+
+void built_process_set_executable(struct built_process *process, const char *executable);
+
 /* For a process that has rewritten its arguments to give itself a title. */
 void built_process_set_command(struct built_process *process, const char *command, size_t bytes);
 
@@ -97,7 +102,7 @@ uint32_t built_process_add_module(struct built_process *process,
                                   const struct module_identity *module);
 
 /* `thread` is NULL if it is not known whose records they were. Those that a perf buffer dropped
- * are LOSS_READER_BEHIND. */
+ * are LOSS_PERF_BUFFER. */
 void built_process_add_loss(struct built_process *process, struct built_thread *thread,
                             enum loss_cause cause, uint64_t records);
 

@@ -190,7 +190,8 @@ void recording_builder_flush(struct recording_builder *builder, uint64_t now_ns)
 {
     for (GList *link = builder->processes.head; link; link = link->next) {
         note_seen(link->data, now_ns);
-        emit_chunk(link->data);
+        if (!((struct built_process *)link->data)->is_held)
+            emit_chunk(link->data);
     }
 }
 
@@ -279,6 +280,17 @@ uint64_t built_process_id(const struct built_process *process)
 void built_process_join(struct built_process *process, uint64_t region_id)
 {
     process->entry.joined_region_id = region_id;
+}
+
+void built_process_hold(struct built_process *process, bool is_held)
+{
+    process->is_held = is_held;
+}
+
+void built_process_set_executable(struct built_process *process, const char *executable)
+{
+    g_free(process->executable);
+    process->executable = g_strdup(executable);
 }
 
 /* A title leaves the rest of the arguments' memory as NULs, which would read as empty arguments. */

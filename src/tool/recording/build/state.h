@@ -41,6 +41,7 @@ struct built_process {
     struct recording_builder *builder;
     GList link;
     struct process_entry entry; /* without its texts */
+    bool is_held;
     char *executable;
     char *settings;
     struct buffer command;

@@ -1,0 +1,194 @@
+#include "tool/capture/outside/proc_files.h"
+
+#include "common/format/clock.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+ssize_t proc_read(pid_t pid, pid_t tid, const char *file, char *text, size_t capacity)
+{
+    char path[64];
+    if (tid != 0)
+        (void)snprintf(path, sizeof path, "/proc/%d/task/%d/%s", pid, tid, file);
+    else
+        (void)snprintf(path, sizeof path, "/proc/%d/%s", pid, file);
+    text[0] = '\0';
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return -1;
+    ssize_t length = read(fd, text, capacity - 1);
+    int failure = errno;
+    close(fd);
+    errno = failure;
+    text[MAX(length, 0)] = '\0';
+    return length;
+}
+
+uint64_t proc_number_after(const char *text, const char *label)
+{
+    const char *at = strstr(text, label);
+    return at ? strtoull(at + strlen(label), NULL, 10) : 0;
+}
+
+char *proc_executable(pid_t pid)
+{
+    g_autofree char *link = g_strdup_printf("/proc/%d/exe", pid);
+    char *path = g_file_read_link(link, NULL);
+    if (path && g_str_has_suffix(path, " (deleted)"))
+        *strrchr(path, ' ') = '\0';
+    return path;
+}
+
+uint64_t proc_pid_namespace(pid_t pid)
+{
+    g_autofree char *path = g_strdup_printf("/proc/%d/ns/pid", pid);
+    struct stat status;
+    return stat(path, &status) == 0 ? status.st_ino : 0;
+}
+
+pid_t proc_own_tid(pid_t pid, pid_t tid)
+{
+    char text[PROC_STATUS_BYTES];
+    proc_read(pid, tid, "status", text, sizeof text);
+    char *at = strstr(text, "\nNSpid:");
+    for (at = at ? at + strlen("\nNSpid:") : NULL; at && *at == '\t';)
+        tid = (pid_t)strtol(at + 1, &at, 10);
+    return tid;
+}
+
+GArray *proc_list(pid_t pid)
+{
+    GArray *ids = g_array_new(false, false, sizeof(pid_t));
+    g_autofree char *path = pid ? g_strdup_printf("/proc/%d/task", pid) : g_strdup("/proc");
+    g_autoptr(GDir) directory = g_dir_open(path, 0, NULL);
+    for (const char *name; directory && (name = g_dir_read_name(directory));) {
+        pid_t id = (pid_t)strtol(name, NULL, 10);
+        if (id > 0)
+            g_array_append_val(ids, id);
+    }
+    return ids;
+}
+
+/* As proc(5) numbers them. */
+enum {
+    STAT_PARENT = 4,
+    STAT_FLAGS = 9,
+    STAT_MINOR_FAULTS = 10,
+    STAT_MAJOR_FAULTS = 12,
+    STAT_SYSTEM_TICKS = 15,
+    STAT_THREADS = 20,
+    STAT_START = 22,
+    STAT_CODE_START = 26,
+    STAT_CODE_END = 27,
+    STAT_STACK_START = 28,
+    STAT_EXIT_CODE = 52,
+
+    FLAG_EXITING = 0x4,
+    FLAG_FORKED = 0x40,
+    FLAG_KERNEL_THREAD = 0x200000,
+};
+
+bool proc_read_stat(pid_t pid, pid_t tid, struct proc_stat *stat)
+{
+    char text[1280];
+    proc_read(pid, tid, "stat", text, sizeof text);
+    char *name = strchr(text, '(');
+    char *at = strrchr(text, ')');
+    if (!name || !at || strlen(at) < sizeof ") R")
+        return false;
+    *at = '\0';
+    char state = at[2];
+    at += strlen(") R");
+    uint64_t field[STAT_EXIT_CODE + 1] = {0};
+    for (int i = STAT_PARENT; i <= STAT_EXIT_CODE; i++)
+        field[i] = strtoull(at, &at, 10);
+    *stat = (struct proc_stat){
+        .state = state,
+        .parent_pid = (pid_t)field[STAT_PARENT],
+        .is_exiting = field[STAT_FLAGS] & FLAG_EXITING,
+        .is_forked = field[STAT_FLAGS] & FLAG_FORKED,
+        .is_kernel_thread = field[STAT_FLAGS] & FLAG_KERNEL_THREAD,
+        .minor_faults = field[STAT_MINOR_FAULTS],
+        .major_faults = field[STAT_MAJOR_FAULTS],
+        .system_ns = field[STAT_SYSTEM_TICKS] * (1000000000 / (uint64_t)sysconf(_SC_CLK_TCK)),
+        .thread_count = field[STAT_THREADS],
+        .start_ticks = field[STAT_START],
+        .layout = field[STAT_CODE_END] != 0 && field[STAT_CODE_START] != 0
+                      ? field[STAT_CODE_END] + field[STAT_STACK_START]
+                      : 0,
+        .wait_status = (int)field[STAT_EXIT_CODE],
+    };
+    g_strlcpy(stat->name, name + 1, sizeof stat->name);
+    return true;
+}
+
+bool proc_read_schedule(pid_t pid, pid_t tid, struct proc_schedule *schedule)
+{
+    char text[96];
+    if (proc_read(pid, tid, "schedstat", text, sizeof text) <= 0)
+        return false;
+    char *at = text;
+    schedule->cpu_ns = strtoull(at, &at, 10);
+    schedule->queued_ns = strtoull(at, &at, 10);
+    schedule->turns = strtoull(at, NULL, 10);
+    return true;
+}
+
+uint64_t proc_cpu_ns(pid_t pid)
+{
+    clockid_t clock;
+    return clock_getcpuclockid(pid, &clock) == 0 ? clock_ns(clock) : 0;
+}
+
+/* Whether its real, effective and saved ids on that line of `status` are all `id`. */
+static bool ids_are(const char *status, const char *label, unsigned long id)
+{
+    char *at = strstr(status, label);
+    if (!at)
+        return true;
+    at += strlen(label);
+    for (int i = 0; i < 3; i++) {
+        if (strtoul(at, &at, 10) != id)
+            return false;
+    }
+    return true;
+}
+
+static uint64_t capabilities_of(const char *status)
+{
+    const char *at = strstr(status, "\nCapPrm:");
+    return at ? strtoull(at + strlen("\nCapPrm:"), NULL, 16) : 0;
+}
+
+/* The kernel's checks, in its own order. */
+char *proc_obstacle(pid_t pid)
+{
+    char status[PROC_STATUS_BYTES];
+    char own[PROC_STATUS_BYTES];
+    if (proc_read(pid, 0, "syscall", status, sizeof status) >= 0 ||
+        (errno != EACCES && errno != EPERM))
+        return NULL;
+    proc_read(pid, 0, "status", status, sizeof status);
+    proc_read(getpid(), 0, "status", own, sizeof own);
+    if (!ids_are(status, "\nUid:", geteuid()) || !ids_are(status, "\nGid:", getegid()))
+        return g_strdup("it runs as another user or group, or is setuid; run tacho as that user, "
+                        "or as root with CAP_SYS_PTRACE");
+    if (capabilities_of(status) & ~capabilities_of(own))
+        return g_strdup("it has capabilities that tacho lacks; that takes CAP_SYS_PTRACE");
+    g_autofree char *path = g_strdup_printf("/proc/%d/status", pid);
+    struct stat file;
+    if (stat(path, &file) == 0 && file.st_uid != geteuid())
+        return g_strdup("it is not dumpable; it can call prctl(PR_SET_DUMPABLE, 1), or run tacho "
+                        "as root with CAP_SYS_PTRACE");
+    g_autofree char *scope = NULL;
+    if (g_file_get_contents("/proc/sys/kernel/yama/ptrace_scope", &scope, NULL, NULL) &&
+        scope[0] != '0')
+        return g_strdup_printf("kernel.yama.ptrace_scope is %s; that takes a scope of 0, or below "
+                               "3 with CAP_SYS_PTRACE",
+                               g_strchomp(scope));
+    return g_strdup("it is not dumpable, is in another user namespace, or is guarded by a security "
+                    "module; that takes CAP_SYS_PTRACE");
+}

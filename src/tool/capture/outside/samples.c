@@ -1,0 +1,194 @@
+/* CPU samples and page faults.
+ *
+ * The kernel counts each thread's CPU time. A thread that samples itself gets outside samples only
+ * for what its own sampler misses. What neither covers becomes `[kernel]` where the source is blind
+ * there, and else is lost.
+ */
+#include "tool/capture/outside/state.h"
+
+enum {
+    DEBT_MIN_NS = 15 * MILLISECOND_NS,
+    REQUEST_MAX_NS = 200 * MILLISECOND_NS, /* older time says nothing of where a thread is now */
+};
+
+TACHO_MARKER_TYPE(fault_type,
+                  ("Page faults", .table_label = "{count} page faults",
+                   .locations = TACHO_LOCATION_TABLE | TACHO_LOCATION_MEMORY),
+                  TACHO_U64("count", .label = "Faults"),
+                  TACHO_POINTER("address", .label = "Address"));
+
+static const struct built_site FAULT_SITE = {
+    .kind = SITE_MARKER, .name = "page.fault", .category = "Memory", .type = &fault_type};
+
+static bool wants_samples(const struct outside_thread *thread)
+{
+    const struct outside_process *process = thread->process;
+    return thread_is_recorded(thread) && process->outside->period_ns != 0 &&
+           !(process->has_region && process->region.rate_hz == 0);
+}
+
+/* A thread with no slot may have had one, and ended before it was seen. */
+static bool samples_itself(const struct outside_thread *thread, uint64_t time_ns)
+{
+    return thread->process->has_region && time_ns >= thread->sampled_from_ns;
+}
+
+/* How far a working inside sampler can be behind. */
+static int64_t debt_limit_ns(const struct outside_thread *thread)
+{
+    return MAX(DEBT_MIN_NS, (int64_t)SECOND_NS * 3 / 2 / MAX(thread->process->region.rate_hz, 1));
+}
+
+static int64_t owed_ns(const struct outside_thread *thread)
+{
+    const struct cpu_account *cpu = &thread->cpu;
+    return (int64_t)(cpu->used_ns - cpu->inside_ns) - cpu->settled_ns;
+}
+
+static void sample_add(struct outside_thread *thread, uint64_t time_ns, uint64_t weight_ns,
+                       struct built_stack stack)
+{
+    thread->cpu.sampled_ns = MAX(time_ns, thread->cpu.sampled_ns);
+    thread->cpu.settled_ns += (int64_t)weight_ns;
+    built_thread_add_sample(thread->built, thread->cpu.sampled_ns, weight_ns, stack);
+}
+
+static bool is_kept(struct outside_thread *thread, const struct source_sample *sample)
+{
+    if (!samples_itself(thread, sample->time_ns))
+        return true;
+    struct cpu_account *cpu = &thread->cpu;
+    int64_t limit_ns = debt_limit_ns(thread);
+    cpu->debt_ns = MAX(cpu->debt_ns, -limit_ns);
+    if (cpu->debt_ns + (int64_t)sample->weight > limit_ns && cpu->debt_ns > 0)
+        return true;
+    /* Once the slot is gone, what the thread last sampled is not known. */
+    if (thread->has_slot || !thread->had_slot)
+        cpu->debt_ns += (int64_t)sample->weight;
+    return false;
+}
+
+static void fault_add(struct outside_thread *thread, const struct source_sample *sample)
+{
+    tacho_value values[] = {tacho_uint(sample->weight),
+                            tacho_pointer((const void *)sample->fault_address)};
+    bool was_blank = thread->process->is_blank && thread->process->is_forked;
+    if (was_blank && sample->time_ns < thread->process->image_ns + MILLISECOND_NS)
+        return; /* a child on its way to an exec */
+    struct built_marker marker = {.site = &FAULT_SITE,
+                                  .time_ns = sample->time_ns,
+                                  .values = values,
+                                  .value_count = G_N_ELEMENTS(values),
+                                  .stack = stack_of_sample(thread->process, sample)};
+    built_thread_add_marker(thread->built, &marker);
+}
+
+void samples_take(void *state, const struct source_sample *sample)
+{
+    struct outside_thread *thread = thread_find(state, sample->tid);
+    if (!thread)
+        return;
+    struct outside_process *process = thread->process;
+    struct proc_stat stat;
+    if (!thread->is_followed && proc_read_stat(process->pid, thread->tid, &stat) &&
+        process_check_exec(process, &stat))
+        return;
+    if (!process->has_region)
+        process_find_region(process, sample->time_ns);
+    struct inside_thread inside;
+    thread_read_inside(thread, &inside);
+    thread_set_busy(thread, true);
+    if (!wants_samples(thread))
+        return;
+    if (sample->kind == SOURCE_SAMPLE_FAULT) {
+        const struct settings *settings = &process->outside->settings;
+        if (settings_for_site(settings, FAULT_SITE.name, fault_type.name, FAULT_SITE.category)
+                .enabled)
+            fault_add(thread, sample);
+        return;
+    }
+    uint64_t weight_ns = sample->weight;
+    if (!thread->is_followed) /* two requests may have been for the same time */
+        weight_ns = MIN(weight_ns, (uint64_t)MAX(owed_ns(thread), 0));
+    if (weight_ns > 0 && (!thread->is_followed || is_kept(thread, sample)))
+        sample_add(thread, sample->time_ns, weight_ns, stack_of_sample(process, sample));
+}
+
+static void loss_add(struct outside_thread *thread, int64_t lost_ns)
+{
+    int64_t period_ns = (int64_t)thread->process->outside->period_ns;
+    int64_t samples = lost_ns / period_ns;
+    if (samples <= 0)
+        return;
+    thread->cpu.settled_ns += samples * period_ns;
+    built_process_add_loss(thread->process->built, thread->built, LOSS_UNSAMPLED,
+                           (uint64_t)samples);
+}
+
+/* What is owed beyond the lag of its own sampler. */
+static int64_t overdue_ns(struct outside_thread *thread, uint64_t time_ns)
+{
+    struct inside_thread inside;
+    thread_read_inside(thread, &inside);
+    struct cpu_account *cpu = &thread->cpu;
+    if (!wants_samples(thread) || cpu->has_lost || (thread->had_slot && !thread->has_slot)) {
+        cpu->settled_ns += MAX(owed_ns(thread), 0);
+        cpu->has_lost = false;
+        return 0;
+    }
+    if (!samples_itself(thread, time_ns))
+        return owed_ns(thread);
+    int64_t limit_ns = debt_limit_ns(thread);
+    cpu->settled_ns += MIN(owed_ns(thread) + limit_ns, 0);
+    return owed_ns(thread) - limit_ns - MAX(cpu->debt_ns, 0);
+}
+
+static void kernel_add(struct outside_thread *thread, uint64_t time_ns, int64_t weight_ns)
+{
+    frame_t frame = recording_builder_kernel_frame(thread->process->outside->builder, NULL);
+    sample_add(thread, time_ns, (uint64_t)weight_ns, (struct built_stack){&frame, 1, 0});
+}
+
+void samples_settle(struct outside_thread *thread, bool is_running)
+{
+    struct outside *outside = thread->process->outside;
+    struct source *source = outside->source;
+    int64_t period_ns = (int64_t)outside->period_ns;
+    int64_t due_ns = overdue_ns(thread, thread->looked_ns);
+    if (due_ns <= 0)
+        return;
+    if (!thread->is_added) {
+        loss_add(thread, due_ns);
+    } else if (thread->is_followed) {
+        /* The count is ahead of the samples by those not drained, and by a part of a period. */
+        due_ns -= period_ns + (int64_t)excess(thread->looked_ns, outside->drained_ns);
+        if (due_ns >= period_ns && source->sees_kernel)
+            loss_add(thread, due_ns - DEBT_MIN_NS);
+        else if (due_ns >= period_ns)
+            kernel_add(thread, outside->drained_ns, due_ns);
+    } else {
+        loss_add(thread, due_ns - MAX(REQUEST_MAX_NS, 2 * period_ns));
+        if (is_running && due_ns >= period_ns / 2)
+            source->methods->request(source, thread->process->pid, thread->tid,
+                                     (uint64_t)MIN(due_ns, MAX(REQUEST_MAX_NS, 2 * period_ns)));
+    }
+}
+
+/* The last part of a period may have been spent anywhere, so its sample has no stack. */
+void samples_end(struct outside_thread *thread, uint64_t time_ns)
+{
+    const struct outside *outside = thread->process->outside;
+    int64_t due_ns = overdue_ns(thread, time_ns);
+    if (due_ns > 0) {
+        int64_t rest_ns = due_ns % (int64_t)outside->period_ns;
+        if (thread->is_followed && !outside->source->sees_kernel && due_ns > rest_ns)
+            kernel_add(thread, time_ns, due_ns - rest_ns);
+        else
+            loss_add(thread, due_ns);
+        if (rest_ns > 0 && thread->is_added)
+            sample_add(thread, time_ns, (uint64_t)rest_ns, (struct built_stack){0});
+    }
+    /* Without switch records, the count ends at the last look. */
+    if (!thread->process->has_region && !outside->settings.wall)
+        thread->cpu.used_ns = MAX(thread->cpu.used_ns, (uint64_t)thread->cpu.settled_ns);
+}

@@ -1,0 +1,269 @@
+/* The outside recorder's state, and what its files call in each other.
+ *
+ * A thread is *followed* if the source reports its forks, switches and exit. Any other is polled
+ * for those. Events arrive late, so /proc is always ahead of the table.
+ */
+#pragma once
+
+#include "common/format/clock.h"
+#include "common/format/decode.h"
+#include "common/proc/task_block.h"
+#include "tool/capture/outside/outside.h"
+#include "tool/capture/outside/proc_files.h"
+#include "tool/capture/outside/source.h"
+#include "tool/recording/build/builder.h"
+
+enum {
+    MILLISECOND_NS = 1000000,
+    SECOND_NS = 1000000000,
+};
+
+/* Where a thread was seen to wait. Counted by g_rc_box. */
+struct place {
+    uint64_t seen_ns;
+    struct proc_schedule schedule; /* which stands still for as long as it waits there */
+    struct task_block block;
+    uint64_t fiber_id;
+    uint64_t context;
+    struct built_stack stack;
+    struct built_blocker *blocker; /* once it has been open at a flush */
+    bool has_searched;             /* the kernel's tables, for a name or a holder */
+    frame_t frames[];
+};
+
+struct usage_counts {
+    uint64_t of[USAGE_PROCESS_FIELDS];
+};
+
+/* Each nanosecond of `used_ns` is in an inside sample, or in `settled_ns`, or still owed. */
+struct cpu_account {
+    uint64_t used_ns;    /* the kernel's count */
+    uint64_t inside_ns;  /* the weights of its own sampler */
+    int64_t settled_ns;  /* sampled from outside, counted as lost, or not wanted */
+    int64_t debt_ns;     /* outside samples that were dropped, and that the inside did not match */
+    uint64_t sampled_ns; /* the time of the last sample */
+    bool has_lost;       /* records, so what is owed need not be the kernel's */
+};
+
+struct wait_account {
+    bool is_off;
+    bool is_preempted;
+    bool is_doubtful;      /* a switch may have been lost since it was last looked at */
+    uint64_t since_ns;     /* it has been on or off the CPU */
+    uint64_t tail_ns;      /* on a CPU by the switches, since it was last looked at */
+    struct place *place;   /* the latest; NULL once the thread is known to have left it */
+    struct place *earlier; /* the one before, whose switch may be yet to come */
+    struct place *brief;   /* of the last brief wait, which stands for those that no poll hits */
+    GArray *ended;         /* waits whose time in the run queue is not yet known */
+    uint64_t short_ns;     /* waits that are merged */
+    uint64_t short_count;
+    uint64_t merged_wait_ns; /* not yet recorded */
+    uint64_t merged_queued_ns;
+    int64_t balance_ns; /* followed: queued time not yet placed; else waiting not yet placed */
+};
+
+struct outside_thread {
+    struct outside_process *process;
+    struct built_thread *built;
+    GList link;      /* in its process */
+    GList turn_link; /* in `busy` or `idle` */
+    pid_t tid;
+    pid_t own_tid; /* in its PID namespace */
+    char name[64];
+    bool is_busy;
+    bool is_asleep; /* at the last look */
+    bool is_added;  /* to the source, itself or by inheritance */
+    bool is_followed;
+    bool is_filtered; /* by sample_threads= */
+    bool is_excluded; /* by the program */
+    bool has_slot;    /* now */
+    bool had_slot;
+    uint64_t sampled_from_ns; /* inside */
+    uint64_t gone_ns;         /* when /proc first lacked it */
+    uint32_t still_polls;
+
+    uint64_t looked_ns;
+    struct proc_schedule schedule; /* as of then */
+    struct cpu_account cpu;
+    struct wait_account waits;
+    struct usage_counts usage;
+    uint64_t usage_cpu_ns;
+};
+
+struct outside_process {
+    struct outside *outside;
+    pid_t pid;
+    pid_t parent_pid;
+    uint32_t uid;
+    uint64_t pid_namespace;
+    uint64_t start_ticks; /* 0 if it was gone before it could be read */
+    GQueue threads;
+    bool is_followed;
+    bool awaits_exec;
+    uint64_t ended_ns; /* when its last thread did */
+
+    /* Of the current image. */
+    struct built_process *built;
+    struct process_space *space;
+    GArray *module_ids; /* its own uint32_t, by the recording's */
+    char *executable;   /* NULL between an exec and its first mapping */
+    GBytes *command;
+    char name[64];
+    uint64_t parent_id;
+    uint64_t layout;
+    uint64_t layout_ns; /* when it was last seen to have that */
+    bool is_forked;     /* while recording, and has not exec'd */
+    uint64_t image_ns;
+    bool is_blank;  /* no stack is recorded yet, and nothing flushed */
+    bool is_hidden; /* its stacks cannot be read, and a notice says so */
+    bool has_source_notice;
+    bool has_lost; /* records, which may have told of mappings */
+    bool has_run;  /* since the last flush */
+    bool has_region;
+    struct inside_process region;
+    uint64_t refresh_ns; /* when the mappings may next be read */
+    uint64_t base_cpu_ns;
+    uint64_t ended_cpu_ns; /* of its threads that have ended */
+    uint64_t clock_cpu_ns; /* the process's clock, less the base */
+    struct usage_counts usage;
+};
+
+struct outside {
+    struct outside_options options;
+    struct settings settings;
+    struct recording_builder *builder;
+    struct source *source; /* NULL if there is none */
+    uint64_t period_ns;    /* between CPU samples; 0 for none */
+    uint64_t pid_namespace;
+    GPtrArray *notices; /* for every process */
+
+    GHashTable *processes; /* by pid */
+    GHashTable *threads;   /* by tid */
+    GHashTable *statuses;  /* from outside_note_end(), by pid */
+    GQueue busy;           /* polled in every round */
+    GQueue idle;           /* polled in turn, unless followed */
+
+    bool is_starting;
+    uint64_t launch_ticks;
+    pid_t last_pid;   /* that the kernel had given out at the last look */
+    bool has_new_ids; /* since the last scan */
+    bool must_scan;
+    uint64_t scan_due_ns;
+
+    struct module_files *files;
+    GArray *modules;
+    struct unwind_frame walked[STACK_MAX_FRAMES];
+    frame_t frames[RECORD_MAX_FRAMES];
+
+    uint64_t drained_ns;
+    uint64_t pause_ns; /* between rounds */
+    uint64_t round_due_ns;
+    uint64_t round_cost_ns; /* smoothed */
+    uint64_t waited_ns;     /* when a thread last began or ended a wait */
+    uint64_t flush_due_ns;
+    uint64_t search_due_ns;
+};
+
+static inline uint64_t monotonic_ns(void)
+{
+    return clock_ns(CLOCK_MONOTONIC);
+}
+
+static inline uint64_t excess(uint64_t value, uint64_t base)
+{
+    return value - MIN(value, base);
+}
+
+static inline struct outside_process *process_find(const struct outside *outside, pid_t pid)
+{
+    return g_hash_table_lookup(outside->processes, GINT_TO_POINTER(pid));
+}
+
+static inline struct outside_thread *thread_find(const struct outside *outside, pid_t tid)
+{
+    return g_hash_table_lookup(outside->threads, GINT_TO_POINTER(tid));
+}
+
+/* tasks.c: the table of processes, images and threads. */
+
+/* `is_new` if all its counts arose while recording. NULL if it has ended. It has no threads yet. */
+struct outside_process *process_adopt(struct outside *outside, pid_t pid, bool is_new);
+struct outside_thread *thread_adopt(struct outside_process *process, pid_t tid, bool is_new);
+/* Has the source sample it, and tells the reader if that fails. */
+void thread_add_to_source(struct outside_thread *thread);
+void thread_set_name(struct outside_thread *thread, const char *name);
+void thread_set_busy(struct outside_thread *thread, bool is_busy);
+void thread_end(struct outside_thread *thread, uint64_t time_ns);
+/* Reads its slot, if it has one. */
+bool thread_read_inside(struct outside_thread *thread, struct inside_thread *inside);
+bool thread_is_recorded(const struct outside_thread *thread);
+/* For a process that is not followed. If it has exec'd, its threads are freed. */
+bool process_check_exec(struct outside_process *process, const struct proc_stat *stat);
+void process_check_access(struct outside_process *process);
+void process_find_region(struct outside_process *process, uint64_t until_ns);
+/* Frees it if it has ended. */
+void process_check_end(struct outside_process *process);
+void process_prepare_flush(struct outside_process *process);
+void process_free(struct outside_process *process);
+void tasks_forked(void *state, pid_t pid, pid_t tid, pid_t parent_pid, pid_t parent_tid,
+                  uint64_t time_ns);
+void tasks_renamed(void *state, pid_t pid, pid_t tid, const char *name, bool is_exec,
+                   uint64_t time_ns);
+void tasks_mapped(void *state, pid_t pid, const struct mapping *mapping, uint64_t time_ns);
+void tasks_exited(void *state, pid_t pid, pid_t tid, uint64_t time_ns);
+
+/* family.c: finds threads and descendants in /proc. */
+
+struct relative {
+    pid_t pid;
+    pid_t tid;
+};
+
+/* Those that are not in the table, parents first; NULL if it is not time to look. */
+GArray *family_search(struct outside *outside);
+/* Drain the source in between: it reports those that it follows by inheritance. Returns how many
+ * were new. */
+size_t family_adopt(struct outside *outside, const GArray *relatives);
+
+/* stacks.c: modules and stacks. A stack lives until the next is made. */
+
+void stacks_open(struct outside *outside);
+void stacks_close(struct outside *outside);
+struct built_stack stack_of_sample(struct outside_process *process,
+                                   const struct source_sample *sample);
+/* `inside` may be NULL. Also sets whether the call is raw. */
+struct built_stack stack_of_block(struct outside_process *process, struct task_block *block,
+                                  bool may_read, const struct inside_thread *inside);
+/* The address as a frame, if it is in a module's data; else 0. */
+frame_t global_frame(struct outside_process *process, uint64_t address);
+
+/* samples.c: CPU time and page faults. */
+
+void samples_take(void *state, const struct source_sample *sample);
+/* After a look at the thread. */
+void samples_settle(struct outside_thread *thread, bool is_running);
+void samples_end(struct outside_thread *thread, uint64_t time_ns);
+
+/* waits.c: off-CPU time. */
+
+void waits_switched(void *state, pid_t pid, pid_t tid, bool is_out, bool is_preempted,
+                    uint64_t time_ns);
+/* Looks at the thread. It may end it, or after an exec all of its process's. */
+void thread_poll(struct outside_thread *thread);
+/* The place of the wait that it is in, or NULL. */
+struct place *waits_open_place(const struct outside_thread *thread);
+/* Gives the builder all that is known, with the open wait. */
+void waits_publish(struct outside_thread *thread);
+void waits_end(struct outside_thread *thread, uint64_t time_ns);
+void waits_free(struct wait_account *waits);
+
+/* blockers.c: what open waits are for. */
+
+/* Returns whether it read memory, which counts only if the thread is then seen not to have run. */
+bool blocker_read(struct outside_thread *thread, struct place *place);
+
+/* usage.c: usage readings. */
+
+void usage_begin_thread(struct outside_thread *thread);
+void usage_begin_process(struct outside_process *process);
+void usage_read(struct outside_process *process, bool is_last);

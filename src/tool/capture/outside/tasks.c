@@ -1,0 +1,584 @@
+/* The table of processes, their images and their threads. */
+#include "common/settings/name_filter.h"
+#include "tool/capture/outside/state.h"
+
+#include <sys/resource.h>
+#include <sys/wait.h>
+
+enum {
+    BLANK_MAX_NS = 100 * MILLISECOND_NS,
+};
+
+/* Threads. */
+
+/* A region knows threads by the ids of their own namespace, and a user by those of the user's. */
+static bool uses_own_ids(const struct outside_process *process)
+{
+    return process->outside->options.inside != NULL;
+}
+
+static bool is_nested(const struct outside_process *process)
+{
+    return process->pid_namespace != process->outside->pid_namespace;
+}
+
+void thread_set_name(struct outside_thread *thread, const char *name)
+{
+    g_strlcpy(thread->name, name, sizeof thread->name);
+    thread->is_filtered = !name_filter_passes(thread->process->outside->settings.sample_threads,
+                                              name, thread->tid == thread->process->pid);
+    built_thread_rename(thread->built, name);
+}
+
+static GQueue *queue_of(const struct outside_thread *thread)
+{
+    struct outside *outside = thread->process->outside;
+    return thread->is_busy ? &outside->busy : &outside->idle;
+}
+
+void thread_set_busy(struct outside_thread *thread, bool is_busy)
+{
+    if (is_busy == thread->is_busy)
+        return;
+    g_queue_unlink(queue_of(thread), &thread->turn_link);
+    thread->is_busy = is_busy;
+    g_queue_push_tail_link(queue_of(thread), &thread->turn_link);
+}
+
+static struct outside_thread *thread_start(struct outside_process *process, pid_t tid,
+                                           const struct outside_thread *parent, const char *name,
+                                           uint64_t time_ns)
+{
+    struct outside_thread *thread = thread_find(process->outside, tid);
+    if (thread) /* its exit was missed, and the id is in use again */
+        thread_end(thread, thread->looked_ns);
+    thread = g_new(struct outside_thread, 1);
+    *thread = (struct outside_thread){
+        .process = process,
+        .link.data = thread,
+        .turn_link.data = thread,
+        .tid = tid,
+        .own_tid = is_nested(process) ? proc_own_tid(process->pid, tid) : tid,
+        .is_busy = true,
+        .is_added = process->is_followed,
+        .is_followed = process->is_followed,
+        .looked_ns = time_ns,
+        .waits.since_ns = time_ns,
+        .usage.of[USAGE_PERIOD_NS] = time_ns,
+    };
+    thread->built = built_thread_start(
+        process->built, parent && parent->process == process ? parent->built : NULL,
+        (uint32_t)(uses_own_ids(process) ? thread->own_tid : tid), name, time_ns);
+    thread_set_name(thread, name);
+    g_queue_push_tail_link(&process->threads, &thread->link);
+    g_queue_push_tail_link(queue_of(thread), &thread->turn_link);
+    g_hash_table_insert(process->outside->threads, GINT_TO_POINTER(tid), thread);
+    return thread;
+}
+
+struct outside_thread *thread_adopt(struct outside_process *process, pid_t tid, bool is_new)
+{
+    struct proc_stat stat;
+    struct proc_schedule schedule;
+    if (!proc_read_stat(process->pid, tid, &stat) || stat.is_exiting ||
+        !proc_read_schedule(process->pid, tid, &schedule))
+        return NULL;
+    uint64_t age_ns = is_new ? schedule.cpu_ns + schedule.queued_ns : 0;
+    struct outside_thread *thread = thread_start(
+        process, tid, NULL, stat.name, MAX(excess(monotonic_ns(), age_ns), process->image_ns));
+    if (!is_new) {
+        thread->schedule = schedule;
+        usage_begin_thread(thread);
+    }
+    return thread;
+}
+
+void thread_add_to_source(struct outside_thread *thread)
+{
+    struct outside_process *process = thread->process;
+    struct source *source = process->outside->source;
+    g_autoptr(GError) error = NULL;
+    thread->is_added = source && source->methods->add(source, process->pid, thread->tid,
+                                                      process->awaits_exec, &error);
+    thread->is_followed = thread->is_added && source->sees_tasks;
+    process->is_followed |= thread->is_followed;
+    struct proc_stat stat;
+    if (!error || process->has_source_notice || process->is_hidden ||
+        !proc_read_stat(process->pid, thread->tid, &stat) || stat.is_exiting)
+        return;
+    process->has_source_notice = true;
+    g_autofree char *notice = g_strdup_printf("Threads of process %d have no CPU samples: %s.",
+                                              process->pid, error->message);
+    built_process_add_notice(process->built, notice);
+}
+
+bool thread_read_inside(struct outside_thread *thread, struct inside_thread *inside)
+{
+    struct outside_process *process = thread->process;
+    thread->has_slot = process->has_region &&
+                       inside_find_thread(process->outside->options.inside,
+                                          process->region.region_id, thread->own_tid, inside);
+    if (!thread->has_slot)
+        return false;
+    thread->had_slot = true;
+    thread->is_excluded = inside->is_excluded;
+    thread->sampled_from_ns = inside->sampled_from_ns;
+    thread->cpu.debt_ns -= (int64_t)excess(inside->sampled_ns, thread->cpu.inside_ns);
+    thread->cpu.inside_ns = MAX(inside->sampled_ns, thread->cpu.inside_ns);
+    return true;
+}
+
+bool thread_is_recorded(const struct outside_thread *thread)
+{
+    const struct outside_process *process = thread->process;
+    bool is_paused =
+        process->has_region ? process->region.is_paused : process->outside->settings.paused;
+    return !process->awaits_exec && !is_paused &&
+           !(thread->had_slot ? thread->is_excluded : thread->is_filtered);
+}
+
+static void thread_free(struct outside_thread *thread)
+{
+    g_queue_unlink(&thread->process->threads, &thread->link);
+    g_queue_unlink(queue_of(thread), &thread->turn_link);
+    g_hash_table_remove(thread->process->outside->threads, GINT_TO_POINTER(thread->tid));
+    waits_free(&thread->waits);
+    g_free(thread);
+}
+
+static void thread_close(struct outside_thread *thread, uint64_t time_ns)
+{
+    waits_end(thread, time_ns);
+    samples_end(thread, time_ns);
+    built_thread_set_cpu(thread->built, thread->cpu.used_ns);
+    built_thread_end(thread->built, time_ns);
+    thread->process->ended_cpu_ns += thread->cpu.used_ns;
+    thread->process->ended_ns = MAX(thread->process->ended_ns, time_ns);
+}
+
+void thread_end(struct outside_thread *thread, uint64_t time_ns)
+{
+    struct source *source = thread->process->outside->source;
+    if (thread->process->threads.length == 1)
+        usage_read(thread->process, true);
+    if (thread->is_added)
+        source->methods->remove(source, thread->tid);
+    thread_close(thread, time_ns);
+    thread_free(thread);
+}
+
+/* Images. */
+
+static void command_set(struct outside_process *process, const char *command, size_t size_bytes)
+{
+    g_autoptr(GBytes) before = process->command;
+    process->command = g_bytes_new(command, size_bytes);
+    built_process_set_command(process->built, command, size_bytes);
+}
+
+static void executable_set(struct outside_process *process, const char *path)
+{
+    g_free(process->executable);
+    process->executable = g_strdup(path);
+    built_process_set_executable(process->built, path);
+}
+
+static void limits_read(struct outside_process *process)
+{
+    struct resource_limits limits = {0};
+    struct rlimit limit;
+    for (int resource = 0;
+         resource < RESOURCE_COUNT && prlimit(process->pid, resource, NULL, &limit) == 0;
+         resource++) {
+        limits.known |= UINT64_C(1) << resource;
+        limits.soft[resource] = limit.rlim_cur + 1;
+        limits.hard[resource] = limit.rlim_max + 1;
+    }
+    if (limits.known != 0)
+        built_process_set_limits(process->built, &limits);
+}
+
+/* By now the process may be running another program, whose title is not this image's. */
+static void title_read(struct outside_process *process)
+{
+    char command[REGION_COMMAND_BYTES + 1];
+    ssize_t length = proc_read(process->pid, 0, "cmdline", command, sizeof command);
+    g_autofree char *executable = proc_executable(process->pid);
+    if (length > 0 && (!executable || g_strcmp0(executable, process->executable) == 0))
+        command_set(process, command, (size_t)length);
+}
+
+void process_check_access(struct outside_process *process)
+{
+    g_autofree char *obstacle = process->is_hidden ? NULL : proc_obstacle(process->pid);
+    struct proc_stat stat;
+    /* The files of a process that has lost its memory belong to root. */
+    if (!obstacle || !proc_read_stat(process->pid, 0, &stat) || stat.is_exiting)
+        return;
+    process->is_hidden = true;
+    g_autofree char *notice = g_strdup_printf(
+        "%s of process %d have no stacks: %s.",
+        process->is_followed ? "The waits" : "The CPU time and the waits", process->pid, obstacle);
+    built_process_add_notice(process->built, notice);
+}
+
+static void image_describe(struct outside_process *process, const struct proc_stat *stat)
+{
+    g_autofree char *executable = proc_executable(process->pid);
+    executable_set(process, executable ?: stat->name);
+    command_set(process, process->executable, strlen(process->executable) + 1);
+    title_read(process);
+    limits_read(process);
+    process->layout = stat->layout;
+    process_space_refresh(process->space, NULL);
+}
+
+static void image_open(struct outside_process *process, uint64_t parent_id, uint64_t time_ns)
+{
+    struct outside *outside = process->outside;
+    bool is_own = uses_own_ids(process) && is_nested(process);
+    struct process_facts facts = {
+        .pid = (uint32_t)(is_own ? proc_own_tid(process->pid, process->pid) : process->pid),
+        .parent_pid = (uint32_t)process->parent_pid,
+        .uid = process->uid,
+        .pid_namespace = is_own ? process->pid_namespace : outside->pid_namespace,
+        .parent_id = parent_id,
+        .start_ns = time_ns,
+    };
+    process->built = built_process_start(outside->builder, &facts);
+    process->parent_id = parent_id;
+    process->image_ns = time_ns;
+    process->is_blank = true;
+    process->is_hidden = process->has_source_notice = process->has_region = false;
+    process->ended_cpu_ns = process->clock_cpu_ns = 0;
+    g_array_set_size(process->module_ids, 0);
+
+    char settings[REGION_SETTINGS_BYTES];
+    settings_format(&outside->settings, settings, sizeof settings);
+    built_process_set_settings(process->built, settings, outside->settings.rate_hz);
+    for (guint i = 0; i < outside->notices->len; i++)
+        built_process_add_notice(process->built, outside->notices->pdata[i]);
+}
+
+void process_find_region(struct outside_process *process, uint64_t until_ns)
+{
+    struct inside *inside = process->outside->options.inside;
+    struct inside_process region;
+    if (!inside || process->awaits_exec ||
+        !inside_find_process(inside, process->pid, process->image_ns, until_ns, &region))
+        return;
+    if (!process->has_region)
+        built_process_join(process->built, region.region_id);
+    else if (region.region_id != process->region.region_id)
+        return;
+    process->has_region = true;
+    process->region = region;
+}
+
+static uint64_t image_cpu_ns(const struct outside_process *process)
+{
+    uint64_t cpu_ns = process->ended_cpu_ns;
+    for (GList *link = process->threads.head; link; link = link->next)
+        cpu_ns += ((struct outside_thread *)link->data)->cpu.used_ns;
+    return MAX(cpu_ns, process->clock_cpu_ns);
+}
+
+static void image_close(struct outside_process *process, struct process_end end)
+{
+    /* Threads that came and went between two polls. */
+    uint64_t unseen_ns = excess(process->clock_cpu_ns, process->ended_cpu_ns);
+    if (process->outside->period_ns != 0 && !process->has_region)
+        built_process_add_loss(process->built, NULL, LOSS_UNSAMPLED,
+                               unseen_ns / process->outside->period_ns);
+    built_process_set_cpu(process->built, image_cpu_ns(process));
+    built_process_end(process->built, end);
+}
+
+/* The few instructions between a fork and its exec do not deserve a process of their own. */
+static bool image_is_reusable(const struct outside_process *process, uint64_t time_ns)
+{
+    return process->threads.length == 1 && thread_find(process->outside, process->pid) &&
+           (process->awaits_exec ||
+            (process->is_blank && process->is_forked && !process->has_region &&
+             time_ns < process->image_ns + BLANK_MAX_NS));
+}
+
+/* The thread that called exec goes on under the process's id, and so do the kernel's counts. */
+static void image_replace(struct outside_process *process, const char *name, uint64_t time_ns)
+{
+    struct outside_thread *main = thread_find(process->outside, process->pid);
+    struct outside_thread before = {0};
+    if (main && process->threads.length == 1) {
+        thread_close(main, time_ns);
+        before = *main;
+        thread_free(main);
+    }
+    while (process->threads.head)
+        thread_end(process->threads.head->data, time_ns);
+    process->base_cpu_ns += image_cpu_ns(process);
+    image_close(process, (struct process_end){.time_ns = time_ns, .ending = ENDING_EXEC});
+    image_open(process, process->parent_id, time_ns);
+
+    main = thread_start(process, process->pid, NULL, name, time_ns);
+    if (before.process) {
+        main->schedule = before.schedule;
+        main->usage = before.usage;
+        main->is_added = before.is_added;
+        return;
+    }
+    proc_read_schedule(process->pid, main->tid, &main->schedule);
+    usage_begin_thread(main);
+    if (!process->is_followed)
+        thread_add_to_source(main);
+}
+
+/* `region_ns` divides the regions of the two images. */
+static void process_exec(struct outside_process *process, const char *name, uint64_t time_ns,
+                         uint64_t region_ns)
+{
+    process_find_region(process, region_ns);
+    if (image_is_reusable(process, time_ns))
+        thread_set_name(process->threads.head->data, name);
+    else
+        image_replace(process, name, time_ns);
+    process->image_ns = region_ns;
+    process->awaits_exec = process->is_forked = false;
+    process->refresh_ns = 0;
+    process_space_free(process->space);
+    process->space = process_space_new(process->outside->files, process->pid);
+}
+
+bool process_check_exec(struct outside_process *process, const struct proc_stat *stat)
+{
+    if (process->is_followed || stat->layout == 0 || stat->layout == process->layout)
+        return false;
+    /* The layout is also withheld once a process stops being dumpable. */
+    g_autofree char *executable = proc_executable(process->pid);
+    if (process->layout == 0 ||
+        (!executable && !process->awaits_exec && g_str_equal(stat->name, process->name))) {
+        if (process->layout == 0 && executable)
+            image_describe(process, stat);
+        process->layout = stat->layout;
+        process_check_access(process);
+        return false;
+    }
+    g_strlcpy(process->name, stat->name, sizeof process->name);
+    process_exec(process, stat->name, process->layout_ns, process->layout_ns);
+    image_describe(process, stat);
+    process_check_access(process);
+    process_find_region(process, UINT64_MAX);
+    return true;
+}
+
+/* Processes. */
+
+static struct outside_process *process_new(struct outside *outside, pid_t pid, pid_t parent_pid,
+                                           uint64_t time_ns)
+{
+    const struct outside_process *parent = process_find(outside, parent_pid);
+    struct outside_process *process = g_new(struct outside_process, 1);
+    char status[PROC_STATUS_BYTES];
+    bool exists = proc_read(pid, 0, "status", status, sizeof status) > 0;
+    *process = (struct outside_process){
+        .outside = outside,
+        .pid = pid,
+        .parent_pid = parent_pid,
+        .uid = exists || !parent ? (uint32_t)proc_number_after(status, "\nUid:") : parent->uid,
+        .pid_namespace =
+            proc_pid_namespace(pid) ?: (parent ? parent->pid_namespace : outside->pid_namespace),
+        .module_ids = g_array_new(false, true, sizeof(uint32_t)),
+        .layout_ns = time_ns,
+        .usage.of[USAGE_PERIOD_NS] = time_ns,
+    };
+    image_open(process, parent ? built_process_id(parent->built) : 0, time_ns);
+    g_hash_table_insert(outside->processes, GINT_TO_POINTER(pid), process);
+    return process;
+}
+
+struct outside_process *process_adopt(struct outside *outside, pid_t pid, bool is_new)
+{
+    struct proc_stat stat;
+    if (!proc_read_stat(pid, 0, &stat) || (stat.is_exiting && stat.thread_count <= 1))
+        return NULL;
+    uint64_t cpu_ns = proc_cpu_ns(pid);
+    struct outside_process *process =
+        process_new(outside, pid, stat.parent_pid, excess(monotonic_ns(), is_new ? cpu_ns : 0));
+    const struct outside_process *parent = process_find(outside, stat.parent_pid);
+    process->is_forked = is_new && parent && parent->layout == stat.layout;
+    process->start_ticks = stat.start_ticks;
+    process->space = process_space_new(outside->files, pid);
+    g_strlcpy(process->name, stat.name, sizeof process->name);
+    image_describe(process, &stat);
+    if (is_new) {
+        /* It may have made its region well before it was found. */
+        process->image_ns = excess(process->image_ns, SECOND_NS);
+    } else {
+        process->base_cpu_ns = cpu_ns;
+        usage_begin_process(process);
+    }
+    return process;
+}
+
+void process_free(struct outside_process *process)
+{
+    while (process->threads.head)
+        thread_free(process->threads.head->data);
+    g_hash_table_remove(process->outside->processes, GINT_TO_POINTER(process->pid));
+    process_space_free(process->space);
+    g_array_unref(process->module_ids);
+    g_bytes_unref(process->command);
+    g_free(process->executable);
+    g_free(process);
+}
+
+/* `status` is as from wait(), or -1 if it is not known. */
+static void process_end(struct outside_process *process, int status)
+{
+    while (process->threads.head) {
+        struct outside_thread *thread = process->threads.head->data;
+        thread_end(thread, thread->looked_ns);
+    }
+    struct process_end end = {.time_ns = process->ended_ns, .exit_status = -1};
+    if (status >= 0 && WIFEXITED(status)) {
+        end.ending = ENDING_EXIT;
+        end.exit_status = WEXITSTATUS(status);
+    } else if (status >= 0) {
+        end.signal = WTERMSIG(status);
+    }
+    /* It may have exec'd and ended between two polls. */
+    bool is_unstarted = process->awaits_exec && process->is_followed;
+    if (process->awaits_exec && !is_unstarted) {
+        process->awaits_exec = false;
+        executable_set(process, process->name);
+        command_set(process, process->name, strlen(process->name) + 1);
+    }
+    process_find_region(process, process->is_followed ? end.time_ns : UINT64_MAX);
+    if (is_unstarted)
+        built_process_hold(process->built, true);
+    else
+        image_close(process, end);
+    process_free(process);
+}
+
+void process_check_end(struct outside_process *process)
+{
+    if (process->threads.length > 0)
+        return;
+    struct proc_stat stat;
+    bool exists = proc_read_stat(process->pid, 0, &stat) &&
+                  (stat.start_ticks == process->start_ticks || process->start_ticks == 0);
+    void *noted;
+    if (exists)
+        g_strlcpy(process->name, stat.name, sizeof process->name);
+    if (g_hash_table_steal_extended(process->outside->statuses, GINT_TO_POINTER(process->pid), NULL,
+                                    &noted)) {
+        process_end(process, GPOINTER_TO_INT(noted));
+    } else if (!exists || process->start_ticks == 0) {
+        process_end(process, -1);
+    } else if (stat.state == 'Z' && stat.thread_count <= 1) {
+        /* A status that is withheld reads as 0. */
+        process_end(process, stat.wait_status != 0 || !process->is_hidden ? stat.wait_status : -1);
+    } else if (!stat.is_exiting && stat.layout != 0) {
+        /* An exec that gains privilege ends perf events as an exit does. */
+        process->is_followed = false;
+        process_exec(process, stat.name, process->ended_ns, process->ended_ns);
+        image_describe(process, &stat);
+        process_check_access(process);
+    }
+}
+
+void process_prepare_flush(struct outside_process *process)
+{
+    if (process->has_run && !process->awaits_exec) {
+        title_read(process);
+        limits_read(process);
+        if (!process->is_followed) /* one library may have taken another's place */
+            process_space_refresh(process->space, NULL);
+    }
+    process->has_run = false;
+    for (GList *link = process->threads.head; link; link = link->next) {
+        struct outside_thread *thread = link->data;
+        waits_publish(thread);
+        built_thread_set_cpu(thread->built, thread->cpu.used_ns);
+    }
+    built_process_set_cpu(process->built, image_cpu_ns(process));
+    built_process_hold(process->built, process->awaits_exec);
+    process->is_blank = false;
+}
+
+/* The source's events. */
+
+static struct outside_process *process_fork(struct outside_process *parent, pid_t pid,
+                                            uint64_t time_ns)
+{
+    struct outside_process *process = process_find(parent->outside, pid);
+    if (process)
+        process_end(process, -1);
+    process_find_region(parent, time_ns);
+    process = process_new(parent->outside, pid, parent->pid, time_ns);
+    struct proc_stat stat;
+    process->start_ticks = proc_read_stat(pid, 0, &stat) ? stat.start_ticks : 0;
+    process->is_followed = process->is_forked = true;
+    process->space = process_space_fork(parent->space, pid);
+    executable_set(process, parent->executable);
+    size_t size_bytes;
+    const char *command = g_bytes_get_data(parent->command, &size_bytes);
+    command_set(process, command, size_bytes);
+    return process;
+}
+
+void tasks_forked(void *state, pid_t pid, pid_t tid, pid_t parent_pid, pid_t parent_tid,
+                  uint64_t time_ns)
+{
+    struct outside *outside = state;
+    struct outside_process *process = process_find(outside, pid == tid ? parent_pid : pid);
+    const struct outside_thread *known = thread_find(outside, tid);
+    if (!process || (pid == tid && outside->options.ignores_descendants) ||
+        (known && known->looked_ns >= time_ns))
+        return;
+    if (pid == tid)
+        process = process_fork(process, pid, time_ns);
+    const struct outside_thread *parent = thread_find(outside, parent_tid);
+    struct outside_thread *thread =
+        thread_start(process, tid, parent, parent ? parent->name : "", time_ns);
+    thread->waits.is_off = thread->waits.is_preempted = outside->settings.wall;
+}
+
+void tasks_renamed(void *state, pid_t pid, pid_t tid, const char *name, bool is_exec,
+                   uint64_t time_ns)
+{
+    struct outside_process *process = process_find(state, pid);
+    struct outside_thread *thread = thread_find(state, tid);
+    if (process && is_exec) {
+        process_exec(process, name, time_ns, time_ns);
+        executable_set(process, NULL);
+        command_set(process, name, strlen(name) + 1);
+    } else if (thread) {
+        thread_set_name(thread, name);
+    }
+}
+
+/* An exec maps the program before its interpreter. */
+void tasks_mapped(void *state, pid_t pid, const struct mapping *mapping, uint64_t time_ns)
+{
+    (void)time_ns;
+    struct outside_process *process = process_find(state, pid);
+    if (!process)
+        return;
+    process_space_map(process->space, mapping);
+    if (process->executable || mapping->inode == 0)
+        return;
+    executable_set(process, mapping->path);
+    title_read(process);
+    limits_read(process);
+    process->has_run = true;
+}
+
+void tasks_exited(void *state, pid_t pid, pid_t tid, uint64_t time_ns)
+{
+    struct outside_thread *thread = thread_find(state, tid);
+    if (!thread || thread->process->pid != pid)
+        return;
+    process_find_region(thread->process, time_ns);
+    thread_end(thread, time_ns);
+}

@@ -1,0 +1,440 @@
+/* Off-CPU time: when threads waited or were runnable, and where.
+ *
+ * Switch records give each interval exactly, and the kernel's count of queued time says how much of
+ * a wait came after its wake-up. Without them, the time between two polls that the kernel counts as
+ * neither running nor queued was spent waiting. Either way, only a poll can tell the place.
+ */
+#include "tool/capture/outside/state.h"
+
+enum {
+    MERGE_BELOW_NS = MILLISECOND_NS / 2,
+    BRIEF_PAUSES = 3, /* a longer wait is sure to be hit by a poll, and stands only for itself */
+    IDLE_AFTER_POLLS = 32,
+};
+
+struct ended_wait {
+    uint64_t start_ns;
+    uint64_t end_ns;
+    struct place *place; /* or NULL */
+};
+
+static void place_clear(void *data)
+{
+    struct place *place = data;
+    if (place->blocker)
+        g_free((char *)place->blocker->name);
+    g_free(place->blocker);
+}
+
+static void place_set(struct place **slot, struct place *place)
+{
+    struct place *before = *slot;
+    *slot = place ? g_rc_box_acquire(place) : NULL;
+    if (before)
+        g_rc_box_release_full(before, place_clear);
+}
+
+static bool has_switches(const struct outside_thread *thread)
+{
+    return thread->is_followed && thread->process->outside->settings.wall;
+}
+
+static bool wants_waits(const struct outside_thread *thread)
+{
+    const struct outside_process *process = thread->process;
+    return thread_is_recorded(thread) && process->outside->settings.wall &&
+           (!process->has_region || (process->region.wants_waits && !process->region.has_service));
+}
+
+static struct built_wait wait_of(const struct place *place, enum sample_state state,
+                                 uint64_t start_ns, uint64_t end_ns)
+{
+    struct built_wait wait = {.start_ns = start_ns, .end_ns = end_ns, .state = state};
+    if (place) {
+        wait.call = state == SAMPLE_WAIT ? place->block.call : NULL;
+        wait.stack = place->stack;
+        wait.fiber_id = place->fiber_id;
+        wait.context = place->context;
+    }
+    return wait;
+}
+
+static void wait_add(struct outside_thread *thread, const struct place *place,
+                     enum sample_state state, uint64_t start_ns, uint64_t end_ns)
+{
+    if (end_ns <= start_ns || !wants_waits(thread))
+        return;
+    struct built_wait wait = wait_of(place, state, start_ns, end_ns);
+    built_thread_add_wait(thread->built, &wait);
+}
+
+/* Merged time is recorded once it is worth `least_ns`. It ends before any wait that is open. */
+static void merged_record(struct outside_thread *thread, uint64_t end_ns, uint64_t least_ns)
+{
+    struct wait_account *waits = &thread->waits;
+    end_ns = waits->is_off ? MIN(end_ns, waits->since_ns) : end_ns;
+    if (waits->merged_wait_ns >= least_ns) {
+        wait_add(thread, waits->brief, SAMPLE_WAIT, end_ns - waits->merged_wait_ns, end_ns);
+        end_ns -= waits->merged_wait_ns;
+        waits->merged_wait_ns = 0;
+    }
+    if (waits->merged_queued_ns >= least_ns) {
+        wait_add(thread, NULL, SAMPLE_RUNNABLE, end_ns - waits->merged_queued_ns, end_ns);
+        waits->merged_queued_ns = 0;
+    }
+}
+
+static void queued_add(struct outside_thread *thread, const struct place *place, uint64_t end_ns,
+                       uint64_t queued_ns)
+{
+    if (queued_ns < MERGE_BELOW_NS)
+        thread->waits.merged_queued_ns += queued_ns;
+    else
+        wait_add(thread, place, SAMPLE_RUNNABLE, end_ns - queued_ns, end_ns);
+}
+
+/* With switch records. */
+
+static struct place *place_between(const struct wait_account *waits, uint64_t start_ns,
+                                   uint64_t end_ns)
+{
+    struct place *places[] = {waits->place, waits->earlier};
+    for (size_t i = 0; i < G_N_ELEMENTS(places); i++) {
+        if (places[i] && places[i]->seen_ns >= start_ns && places[i]->seen_ns <= end_ns)
+            return places[i];
+    }
+    return NULL;
+}
+
+static void interval_close(struct outside_thread *thread, uint64_t end_ns)
+{
+    struct wait_account *waits = &thread->waits;
+    struct outside *outside = thread->process->outside;
+    uint64_t length_ns =
+        excess(waits->is_doubtful ? MIN(end_ns, thread->looked_ns) : end_ns, waits->since_ns);
+    end_ns = waits->since_ns + length_ns;
+    built_thread_set_open_wait(thread->built, NULL, NULL);
+    if (waits->is_preempted) {
+        waits->balance_ns -= (int64_t)length_ns;
+        queued_add(thread, NULL, end_ns, length_ns);
+        return;
+    }
+    outside->waited_ns = end_ns;
+    struct place *place = place_between(waits, waits->since_ns, end_ns);
+    bool is_brief = length_ns < BRIEF_PAUSES * outside->pause_ns;
+    if (place && is_brief && !g_str_equal(place->block.call, "stopped"))
+        place_set(&waits->brief, place);
+    if (waits->brief && end_ns > waits->brief->seen_ns + SECOND_NS)
+        place_set(&waits->brief, NULL);
+    if (length_ns < MERGE_BELOW_NS) {
+        waits->short_ns += length_ns;
+        waits->short_count++;
+        return;
+    }
+    struct ended_wait ended = {waits->since_ns, end_ns, NULL};
+    place_set(&ended.place, place || !is_brief ? place : waits->brief);
+    if (!waits->ended)
+        waits->ended = g_array_new(false, false, sizeof ended);
+    g_array_append_val(waits->ended, ended);
+}
+
+void waits_switched(void *state, pid_t pid, pid_t tid, bool is_out, bool is_preempted,
+                    uint64_t time_ns)
+{
+    (void)pid;
+    struct outside_thread *thread = thread_find(state, tid);
+    if (!thread)
+        return;
+    struct wait_account *waits = &thread->waits;
+    if (waits->is_off && (!is_out || waits->is_doubtful))
+        interval_close(thread, time_ns);
+    else if (is_out && !waits->is_off)
+        waits->tail_ns += excess(time_ns, MAX(waits->since_ns, thread->looked_ns));
+    waits->is_off = is_out;
+    waits->is_preempted = is_preempted;
+    waits->is_doubtful = false;
+    waits->since_ns = time_ns;
+    thread_set_busy(thread, true);
+}
+
+/* Queued time that was no preemption is shared among the waits that have ended. */
+static void ended_record(struct outside_thread *thread)
+{
+    struct wait_account *waits = &thread->waits;
+    guint long_count = waits->ended ? waits->ended->len : 0;
+    uint64_t count = long_count + waits->short_count;
+    if (waits->short_count > 0) {
+        uint64_t share_ns = (uint64_t)MAX(waits->balance_ns, 0) * waits->short_count / count;
+        share_ns = MIN(share_ns, waits->short_ns);
+        waits->balance_ns -= (int64_t)share_ns;
+        waits->merged_queued_ns += share_ns;
+        waits->merged_wait_ns += waits->short_ns - share_ns;
+        waits->short_ns = waits->short_count = 0;
+    }
+    for (guint i = 0; i < long_count; i++) {
+        struct ended_wait *ended = &g_array_index(waits->ended, struct ended_wait, i);
+        uint64_t share_ns = (uint64_t)MAX(waits->balance_ns, 0) / (long_count - i);
+        share_ns = MIN(share_ns, ended->end_ns - ended->start_ns);
+        waits->balance_ns -= (int64_t)share_ns;
+        wait_add(thread, ended->place, SAMPLE_WAIT, ended->start_ns, ended->end_ns - share_ns);
+        queued_add(thread, ended->place, ended->end_ns, share_ns);
+        place_set(&ended->place, NULL);
+    }
+    if (long_count > 0)
+        g_array_set_size(waits->ended, 0);
+}
+
+static void switches_settle(struct outside_thread *thread, const struct proc_schedule *schedule,
+                            struct place *place)
+{
+    struct wait_account *waits = &thread->waits;
+    waits->balance_ns += (int64_t)excess(schedule->queued_ns, thread->schedule.queued_ns);
+    if (waits->is_doubtful && waits->is_off) {
+        interval_close(thread, thread->looked_ns);
+        waits->is_off = false;
+    }
+    ended_record(thread);
+    if (waits->is_doubtful)
+        waits->balance_ns = 0;
+    waits->is_doubtful = false;
+    if (waits->place)
+        place_set(&waits->earlier, waits->place);
+    place_set(&waits->place, place);
+    /* It was waiting before recording began, or the record is lost or still to come. */
+    if (place && !waits->is_off) {
+        waits->is_off = true;
+        waits->is_preempted = false;
+        waits->since_ns =
+            schedule->turns == thread->schedule.turns && schedule->cpu_ns == thread->schedule.cpu_ns
+                ? MAX(waits->since_ns, thread->looked_ns)
+                : place->seen_ns;
+    }
+}
+
+/* Without switch records. The counts are exact only while a thread waits, so the balance carries
+ * their lag from one poll to the next. */
+static void counts_settle(struct outside_thread *thread, const struct proc_schedule *schedule,
+                          struct place *place, uint64_t now_ns)
+{
+    struct wait_account *waits = &thread->waits;
+    struct outside *outside = thread->process->outside;
+    uint64_t elapsed_ns = excess(now_ns, thread->looked_ns);
+    uint64_t queued_ns = excess(schedule->queued_ns, thread->schedule.queued_ns);
+    uint64_t ran_ns = excess(schedule->cpu_ns, thread->schedule.cpu_ns);
+    waits->balance_ns += (int64_t)elapsed_ns - (int64_t)(ran_ns + queued_ns);
+    uint64_t queued_end_ns = now_ns;
+    if (waits->is_off) {
+        int64_t share_ns = waits->balance_ns / (place && waits->balance_ns > 0 ? 2 : 1);
+        share_ns = MAX(share_ns, -(int64_t)excess(thread->looked_ns, waits->since_ns));
+        waits->balance_ns -= share_ns;
+        uint64_t end_ns = thread->looked_ns + (uint64_t)share_ns;
+        built_thread_set_open_wait(thread->built, NULL, NULL);
+        wait_add(thread, waits->place, SAMPLE_WAIT, waits->since_ns, end_ns);
+        queued_end_ns = MIN(now_ns, end_ns + queued_ns);
+    }
+    queued_add(thread, waits->place, queued_end_ns, queued_ns);
+    if (waits->is_off || place)
+        outside->waited_ns = now_ns;
+    place_set(&waits->place, place);
+    waits->is_off = place != NULL;
+    if (!place)
+        return;
+    /* The wait also stands for brief ones that no poll hit. Older time may be the hypervisor's. */
+    int64_t share_ns =
+        CLAMP(waits->balance_ns, 0, (int64_t)(elapsed_ns + BRIEF_PAUSES * outside->pause_ns));
+    waits->balance_ns = MIN(waits->balance_ns, 0);
+    waits->since_ns = now_ns - (uint64_t)share_ns;
+}
+
+/* Polls. */
+
+static bool schedule_is_same(const struct proc_schedule *a, const struct proc_schedule *b)
+{
+    return a->turns == b->turns && a->cpu_ns == b->cpu_ns;
+}
+
+/* Reading its memory would then wait for the same lock, and the thread be gone by the end. */
+static bool awaits_mmap_lock(const struct outside_thread *thread)
+{
+    char function[64];
+    proc_read(thread->process->pid, thread->tid, "wchan", function, sizeof function);
+    static const char *const SIGNS[] = {"mmap", "munmap", "vma", "rwsem", "mprotect", "madvise"};
+    for (size_t i = 0; i < G_N_ELEMENTS(SIGNS); i++) {
+        if (strstr(function, SIGNS[i]))
+            return true;
+    }
+    return false;
+}
+
+/* NULL if the thread is not waiting, or ran while it was read. */
+static struct place *place_take(struct outside_thread *thread, const struct proc_schedule *schedule,
+                                char state)
+{
+    struct outside_process *process = thread->process;
+    struct task_block block = {.blocked.number = -1};
+    char line[256];
+    uint64_t seen_ns = monotonic_ns();
+    if (proc_read(process->pid, thread->tid, "syscall", line, sizeof line) < 0)
+        process_check_access(process);
+    else if (!task_block_parse(line, &block))
+        return NULL;
+    if (state == 'T' || state == 't') {
+        block.blocked.number = -1;
+        g_strlcpy(block.call, "stopped", sizeof block.call);
+    } else if (block.pc != 0 && block.blocked.number < 0) {
+        g_strlcpy(block.call, "page fault", sizeof block.call);
+    }
+    struct inside_thread inside;
+    bool has_slot = thread_read_inside(thread, &inside);
+    bool may_read = state != 'D' || !awaits_mmap_lock(thread);
+    struct built_stack stack = stack_of_block(process, &block, may_read, has_slot ? &inside : NULL);
+    struct proc_schedule after;
+    if (!proc_read_schedule(process->pid, thread->tid, &after) ||
+        !schedule_is_same(schedule, &after))
+        return NULL;
+
+    struct place *place = g_rc_box_alloc0(sizeof *place + stack.depth * sizeof(frame_t));
+    place->seen_ns = seen_ns;
+    place->schedule = after;
+    place->block = block;
+    place->fiber_id = has_slot ? inside.fiber_id : 0;
+    place->context = has_slot ? inside.context : 0;
+    memcpy(place->frames, stack.frames, stack.depth * sizeof(frame_t));
+    place->stack = (struct built_stack){place->frames, stack.depth, stack.end};
+    return place;
+}
+
+/* The source's record of the exit is more exact, so it gets one more drain to arrive. */
+static void thread_note_gone(struct outside_thread *thread, uint64_t now_ns)
+{
+    if (!thread->is_followed)
+        thread_end(thread, thread->looked_ns + excess(now_ns, thread->looked_ns) / 2);
+    else if (thread->gone_ns == 0)
+        thread->gone_ns = now_ns;
+    else if (thread->process->outside->drained_ns > thread->gone_ns + 100 * MILLISECOND_NS)
+        thread_end(thread, thread->gone_ns);
+}
+
+/* A thread in a brief stop for a sample is as good as running. */
+static bool is_waiting(const struct outside_thread *thread, char state, bool has_run)
+{
+    bool is_sampled = state == 't' && thread->is_added && !thread->is_followed && has_run;
+    return state != 'R' && !is_sampled;
+}
+
+void thread_poll(struct outside_thread *thread)
+{
+    struct outside_process *process = thread->process;
+    struct wait_account *waits = &thread->waits;
+    uint64_t now_ns = monotonic_ns();
+    struct proc_schedule schedule;
+    if (!proc_read_schedule(process->pid, thread->tid, &schedule)) {
+        thread_note_gone(thread, now_ns);
+        return;
+    }
+    bool has_run = !schedule_is_same(&schedule, &thread->schedule);
+    if (!has_run && (waits->place || (thread->is_asleep && !wants_waits(thread)))) {
+        thread->looked_ns = now_ns;
+        if (process->threads.length == 1)
+            process->layout_ns = now_ns;
+        waits->is_doubtful = false;
+        ended_record(thread);
+        thread_set_busy(thread, !thread->is_followed && ++thread->still_polls < IDLE_AFTER_POLLS);
+        return;
+    }
+    /* Switch records say that it is running or queued, which saves reading its state. */
+    struct proc_stat stat = {.state = 'R'};
+    if (!has_switches(thread) || (waits->is_off && !waits->is_preempted) || !has_run ||
+        waits->is_doubtful) {
+        if (!proc_read_stat(process->pid, thread->tid, &stat) ||
+            (!process->is_followed && thread->tid == process->pid &&
+             stat.start_ticks != process->start_ticks)) {
+            thread_note_gone(thread, now_ns);
+            return;
+        }
+        if (process_check_exec(process, &stat))
+            return;
+        if (stat.layout != 0)
+            process->layout_ns = now_ns;
+        if (!thread->is_followed && !g_str_equal(stat.name, thread->name))
+            thread_set_name(thread, stat.name);
+    }
+    thread->is_asleep = is_waiting(thread, stat.state, has_run) && !stat.is_exiting;
+    struct place *place =
+        thread->is_asleep && wants_waits(thread) ? place_take(thread, &schedule, stat.state) : NULL;
+    if (has_switches(thread))
+        switches_settle(thread, &schedule, place);
+    else
+        counts_settle(thread, &schedule, place, now_ns);
+    place_set(&place, NULL);
+    merged_record(thread, thread->is_followed ? process->outside->drained_ns : now_ns,
+                  MAX(process->outside->pause_ns / 2, MERGE_BELOW_NS));
+
+    thread->cpu.used_ns += excess(schedule.cpu_ns, thread->schedule.cpu_ns);
+    thread->schedule = schedule;
+    thread->looked_ns = now_ns;
+    thread->still_polls = 0;
+    waits->tail_ns = 0;
+    process->has_run = true;
+    thread_set_busy(thread, true);
+    samples_settle(thread, stat.state == 'R');
+    if (stat.state == 'Z' || stat.state == 'X')
+        thread_note_gone(thread, now_ns);
+}
+
+struct place *waits_open_place(const struct outside_thread *thread)
+{
+    const struct wait_account *waits = &thread->waits;
+    if (!waits->is_off || waits->is_preempted || !wants_waits(thread))
+        return NULL;
+    return !has_switches(thread) || (waits->place && waits->place->seen_ns >= waits->since_ns)
+               ? waits->place
+               : NULL;
+}
+
+void waits_publish(struct outside_thread *thread)
+{
+    const struct wait_account *waits = &thread->waits;
+    uint64_t end_ns = thread->looked_ns;
+    if (has_switches(thread) && !waits->is_doubtful)
+        end_ns = MAX(end_ns, thread->process->outside->drained_ns);
+    ended_record(thread);
+    merged_record(thread, end_ns, 1);
+    if (!waits->is_off || !wants_waits(thread)) {
+        built_thread_set_open_wait(thread->built, NULL, NULL);
+        return;
+    }
+    const struct place *place = waits_open_place(thread);
+    struct built_wait wait = wait_of(place, waits->is_preempted ? SAMPLE_RUNNABLE : SAMPLE_WAIT,
+                                     waits->since_ns, MAX(end_ns, waits->since_ns));
+    built_thread_set_open_wait(thread->built, &wait, place ? place->blocker : NULL);
+}
+
+void waits_end(struct outside_thread *thread, uint64_t time_ns)
+{
+    struct wait_account *waits = &thread->waits;
+    if (has_switches(thread)) {
+        if (waits->is_off)
+            interval_close(thread, time_ns);
+        else if (!waits->is_doubtful)
+            waits->tail_ns += excess(time_ns, MAX(waits->since_ns, thread->looked_ns));
+        thread->cpu.used_ns += waits->tail_ns;
+        thread->schedule.cpu_ns += waits->tail_ns;
+        ended_record(thread);
+        thread->schedule.queued_ns += (uint64_t)MAX(-waits->balance_ns, 0);
+    } else if (waits->is_off) {
+        built_thread_set_open_wait(thread->built, NULL, NULL);
+        wait_add(thread, waits->place, SAMPLE_WAIT, waits->since_ns, time_ns);
+    }
+    merged_record(thread, time_ns, 1);
+}
+
+void waits_free(struct wait_account *waits)
+{
+    place_set(&waits->place, NULL);
+    place_set(&waits->earlier, NULL);
+    place_set(&waits->brief, NULL);
+    for (guint i = 0; waits->ended && i < waits->ended->len; i++)
+        place_set(&g_array_index(waits->ended, struct ended_wait, i).place, NULL);
+    g_clear_pointer(&waits->ended, g_array_unref);
+}
