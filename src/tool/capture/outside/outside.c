@@ -106,11 +106,11 @@ static void round_poll(struct outside *outside, guint idle_polls)
 /* Returns the source's longest pause. */
 static int64_t table_update(struct outside *outside, uint64_t until_ns)
 {
-    g_autoptr(GArray) relatives = family_search(outside);
+    g_autoptr(GArray) relatives = discovery_search(outside);
     int64_t pause_ns =
         source_drain(outside, relatives && relatives->len ? monotonic_ns() : until_ns);
     if (relatives)
-        family_adopt(outside, relatives);
+        discovery_adopt(outside, relatives);
     return pause_ns;
 }
 
@@ -363,7 +363,7 @@ static bool roots_check(struct outside *outside, const char *refusal, GError **e
 }
 
 /* Threads may start others while they are being added. */
-static void family_gather(struct outside *outside)
+static void relatives_gather(struct outside *outside)
 {
     g_autoptr(GPtrArray) tried = values_of(outside->threads);
     for (guint i = 0; i < tried->len; i++) {
@@ -371,9 +371,9 @@ static void family_gather(struct outside *outside)
             thread_add_to_source(tried->pdata[i]);
     }
     for (int i = 0; i < START_SCANS_MAX && !(outside->options.is_launched && tried->len > 0); i++) {
-        g_autoptr(GArray) relatives = family_search(outside);
+        g_autoptr(GArray) relatives = discovery_search(outside);
         source_drain(outside, monotonic_ns());
-        if (family_adopt(outside, relatives) == 0)
+        if (discovery_adopt(outside, relatives) == 0)
             break;
     }
     outside->is_starting = false;
@@ -415,7 +415,7 @@ struct outside *outside_start(const pid_t *pids, size_t count,
             g_strdup_printf("CPU time was not sampled from outside: %s.", refusal);
         notice_add(outside, notice);
     }
-    family_gather(outside);
+    relatives_gather(outside);
     processes_poll(outside, 0);
     return outside;
 }
@@ -437,7 +437,7 @@ bool outside_dump(const pid_t *pids, size_t count, const struct outside_options 
         g_autofree char *notice = g_strdup_printf("Running threads have no stacks: %s.", refusal);
         notice_add(outside, notice);
     }
-    family_gather(outside);
+    relatives_gather(outside);
     for (int i = 0; i < DUMP_ROUNDS; i++) {
         catch_up(outside);
         g_usleep(DUMP_PAUSE_US);

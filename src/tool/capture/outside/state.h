@@ -212,7 +212,7 @@ void tasks_renamed(void *state, pid_t pid, pid_t tid, const char *name, bool is_
 void tasks_mapped(void *state, pid_t pid, const struct mapping *mapping, uint64_t time_ns);
 void tasks_exited(void *state, pid_t pid, pid_t tid, uint64_t time_ns);
 
-/* family.c: finds threads and descendants in /proc. */
+/* discovery.c: finds threads and descendants in /proc. */
 
 struct relative {
     pid_t pid;
@@ -220,10 +220,10 @@ struct relative {
 };
 
 /* Those that are not in the table, parents first; NULL if it is not time to look. */
-GArray *family_search(struct outside *outside);
+GArray *discovery_search(struct outside *outside);
 /* Drain the source in between: it reports those that it follows by inheritance. Returns how many
  * were new. */
-size_t family_adopt(struct outside *outside, const GArray *relatives);
+size_t discovery_adopt(struct outside *outside, const GArray *relatives);
 
 /* stacks.c: modules and stacks. A stack lives until the next is made. */
 

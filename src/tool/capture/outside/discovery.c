@@ -91,7 +91,7 @@ static bool all_are_followed(const struct outside *outside)
     return outside->source && outside->source->sees_tasks;
 }
 
-GArray *family_search(struct outside *outside)
+GArray *discovery_search(struct outside *outside)
 {
     bool must_scan = outside->is_starting || outside->must_scan;
     if (!must_scan && all_are_followed(outside))
@@ -117,7 +117,7 @@ GArray *family_search(struct outside *outside)
     return relatives;
 }
 
-size_t family_adopt(struct outside *outside, const GArray *relatives)
+size_t discovery_adopt(struct outside *outside, const GArray *relatives)
 {
     size_t count = 0;
     bool is_new = !outside->is_starting;
