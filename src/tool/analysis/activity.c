@@ -16,7 +16,16 @@ static int compare_threads(const void *left, const void *right)
                ?: order_descending(a->zones != NULL, b->zones != NULL);
 }
 
-static GArray *threads_rank(const struct activity *activity)
+static uint64_t thread_cpu_ns(const struct thread_cpu *cpu, const struct cpu_meter *meter)
+{
+    const struct thread *thread = cpu->thread;
+    bool runs = !thread->is_fiber && thread->process->fate == FATE_RUNNING;
+    const struct cpu_use *use =
+        runs ? cpu_meter_find(meter, thread->process->pid, thread->tid) : NULL;
+    return use ? use->used_ns : cpu->sampled_ns;
+}
+
+static GArray *threads_rank(const struct activity *activity, const struct cpu_meter *meter)
 {
     const struct summary *summary = activity->summary;
     g_autofree char **zones = g_new0(char *, summary->recording->threads->len);
@@ -31,9 +40,12 @@ static GArray *threads_rank(const struct activity *activity)
     g_array_set_clear_func(threads, thread_clear);
     for (guint i = 0; i < summary->threads->len; i++) {
         const struct thread_cpu *cpu = &g_array_index(summary->threads, struct thread_cpu, i);
-        struct thread_activity row = {cpu->thread, 100.0 * cpu->sampled_ns / activity->interval_ns,
+        struct thread_activity row = {cpu->thread,
+                                      100.0 * thread_cpu_ns(cpu, meter) / activity->interval_ns,
                                       zones[cpu->thread->index]};
-        if (cpu->samples > 0 || cpu->thread->end_ns >= activity->process->end_ns)
+        const struct process *process = cpu->thread->process;
+        if (cpu->samples > 0 ||
+            (process->fate == FATE_RUNNING && cpu->thread->end_ns >= process->end_ns))
             g_array_append_val(threads, row);
     }
     g_array_sort(threads, compare_threads);
@@ -52,23 +64,56 @@ struct earlier_total {
     double total_ticks;
 };
 
+/* Each process has a baseline of its own, so that its end takes nothing from the others. */
+static void total_add(const struct site_total *total, struct zone_activity *zone,
+                      GHashTable *before, GHashTable *after)
+{
+    char *key = g_strdup_printf("%" G_GUINT64_FORMAT " %s", total->process->id, total->site->name);
+    struct earlier_total *now = g_hash_table_lookup(after, key);
+    const struct earlier_total *earlier = now ? NULL : g_hash_table_lookup(before, key);
+    if (earlier) {
+        zone->calls -= earlier->calls;
+        zone->total_ns -= (uint64_t)(earlier->total_ticks * total->process->tick_ns);
+    }
+    if (now)
+        g_free(key);
+    else
+        g_hash_table_insert(after, key, now = g_new0(struct earlier_total, 1));
+    zone->calls += total->calls;
+    zone->total_ns += total->total_ns;
+    now->calls += total->calls;
+    now->total_ticks += (double)total->total_ns / total->process->tick_ns;
+}
+
+static GHashTable *totals_new(void)
+{
+    return g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+}
+
 static GArray *zones_since(const struct activity *activity, struct activity_baseline *baseline)
 {
     const GArray *all = activity->summary->zones;
-    double tick_ns = activity->process->tick_ns;
-    GArray *zones = g_array_new(false, false, sizeof(struct zone_activity));
+    GArray *zones = g_array_new(false, true, sizeof(struct zone_activity));
+    g_array_set_size(zones, all->len);
+    g_autoptr(GHashTable) by_name = g_hash_table_new(g_str_hash, g_str_equal);
     for (guint i = 0; i < all->len; i++) {
-        struct zone_stats *stats = &g_array_index(all, struct zone_stats, i);
-        struct earlier_total *earlier = g_hash_table_lookup(baseline->totals, stats->name);
-        if (!earlier) {
-            earlier = g_new0(struct earlier_total, 1);
-            g_hash_table_insert(baseline->totals, g_strdup(stats->name), earlier);
-        }
-        double total_ns = (double)stats->total_ns - earlier->total_ticks * tick_ns;
-        struct zone_activity zone = {stats, stats->calls - MIN(earlier->calls, stats->calls), 0};
-        zone.total_ns = zone.calls > 0 ? (uint64_t)MAX(total_ns, 0) : 0;
-        g_array_append_val(zones, zone);
-        *earlier = (struct earlier_total){stats->calls, (double)stats->total_ns / tick_ns};
+        struct zone_activity *zone = &g_array_index(zones, struct zone_activity, i);
+        zone->stats = &g_array_index(all, struct zone_stats, i);
+        g_hash_table_insert(by_name, (char *)zone->stats->name, zone);
+    }
+    g_autoptr(GHashTable) before = baseline->totals ?: totals_new();
+    baseline->totals = totals_new();
+    const GPtrArray *totals = activity->summary->recording->totals;
+    for (guint i = 0; i < totals->len; i++) {
+        const struct site_total *total = totals->pdata[i];
+        struct zone_activity *zone = g_hash_table_lookup(by_name, total->site->name);
+        if (zone && total->site->kind != SITE_MARKER)
+            total_add(total, zone, before, baseline->totals);
+    }
+    for (guint i = 0; i < zones->len; i++) {
+        struct zone_activity *zone = &g_array_index(zones, struct zone_activity, i);
+        zone->calls = (uint64_t)MAX((int64_t)zone->calls, 0);
+        zone->total_ns = zone->calls > 0 ? (uint64_t)MAX((int64_t)zone->total_ns, 0) : 0;
     }
     g_array_sort(zones, compare_zones);
     return zones;
@@ -85,22 +130,54 @@ static uint64_t count_lost(const struct recording *recording)
     return records;
 }
 
-struct activity *activity_new(struct recording *recording, struct activity_baseline *baseline,
-                              GError **error)
+static int rank_as_head(const struct process *process, uint32_t head_pid)
+{
+    return 4 * (process->fate == FATE_RUNNING) + 2 * (process->pid == head_pid) +
+           (process->fate != FATE_EXECED);
+}
+
+/* The kernel no longer has the count of a process that has ended, so its samples stand in. */
+static void processes_count(struct activity *activity, const struct cpu_meter *meter,
+                            uint32_t head_pid)
+{
+    const struct summary *summary = activity->summary;
+    const GPtrArray *processes = summary->recording->processes;
+    uint64_t cpu_ns = 0;
+    activity->process = processes->pdata[0];
+    for (guint i = 0; i < processes->len; i++) {
+        const struct process *process = processes->pdata[i];
+        const struct cpu_use *use = cpu_meter_find(meter, process->pid, 0);
+        if (rank_as_head(process, head_pid) > rank_as_head(activity->process, head_pid))
+            activity->process = process;
+        activity->process_count += process->fate == FATE_RUNNING;
+        activity->knows_cpu |= use || process->rate_hz > 0;
+        cpu_ns += use && process->fate != FATE_EXECED ? use->used_ns : 0;
+    }
+    for (guint i = 0; i < summary->threads->len; i++) {
+        const struct thread_cpu *cpu = &g_array_index(summary->threads, struct thread_cpu, i);
+        cpu_ns += cpu_meter_find(meter, cpu->thread->process->pid, 0) ? 0 : cpu->sampled_ns;
+    }
+    activity->cpu_percent = 100.0 * cpu_ns / activity->interval_ns;
+    const struct process *head = activity->process;
+    const struct cpu_use *use = cpu_meter_find(meter, head->pid, 0);
+    activity->age_ns = use ? (int64_t)use->age_ns : head->end_ns - head->start_ns;
+}
+
+struct activity *activity_new(struct recording *recording, const struct cpu_meter *meter,
+                              struct activity_baseline *baseline, GError **error)
 {
     struct summary *summary =
         summary_new(recording, &SCOPE_ALL, SUMMARY_CPU | SUMMARY_ZONES, error);
     if (!summary)
         return NULL;
-    if (!baseline->totals)
-        baseline->totals = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     struct activity *activity = g_new0(struct activity, 1);
     activity->summary = summary;
-    activity->process = recording->processes->pdata[0];
-    activity->interval_ns = MAX(activity->process->end_ns - baseline->time_ns, 1);
-    activity->cpu_percent = 100.0 * summary->cpu->total / activity->interval_ns;
+    activity->interval_ns = cpu_meter_interval_ns(meter);
+    processes_count(activity, meter, baseline->head_pid);
+    activity->time_ns =
+        baseline->totals ? baseline->time_ns + activity->interval_ns : activity->process->end_ns;
     activity->lost_records = count_lost(recording);
-    activity->threads = threads_rank(activity);
+    activity->threads = threads_rank(activity, meter);
     activity->functions = functions_rank(summary->cpu_tree, FUNCTIONS_BY_SELF);
     guint hot = 0;
     while (hot < activity->functions->len &&
@@ -108,7 +185,7 @@ struct activity *activity_new(struct recording *recording, struct activity_basel
         hot++;
     g_array_set_size(activity->functions, hot);
     activity->zones = zones_since(activity, baseline);
-    baseline->time_ns = activity->process->end_ns;
+    baseline->time_ns = activity->time_ns;
     return activity;
 }
 

@@ -7,6 +7,7 @@
 #include "common/format/entries.h"
 #include "common/region/liveness.h"
 #include "common/region/view.h"
+#include "tool/capture/process_tree.h"
 #include "tool/capture/region_list.h"
 #include "tool/recording/chunks/digest.h"
 #include "tool/recording/chunks/sections.h"
@@ -22,7 +23,10 @@
 #include <sys/stat.h>
 
 enum {
-    REGION_ID_DIGITS = 16
+    REGION_ID_DIGITS = 16,
+    REGION_BYTES_PER_NS = 8, /* a flood is 1 byte a nanosecond, and the reader can be late */
+    MIN_DRAIN_NS = 500000,
+    MAX_DRAIN_NS = 50000000,
 };
 
 static int rank_of(const struct listed_region *region)
@@ -34,12 +38,12 @@ static int rank_of(const struct listed_region *region)
 
 static bool refuse_pid(const struct region_list *list, pid_t pid, GError **error)
 {
-    if (kill(pid, 0) == 0)
+    if (kill(pid, 0) == 0 && process_runs(pid))
         return fail(error,
                     "process %d has no region in %s; start it with `tacho exec` or TACHO=on, and "
                     "run tacho as the same user with the same TACHO_DIR",
                     pid, list->directory);
-    if (errno == EPERM)
+    if (kill(pid, 0) != 0 && errno == EPERM)
         return fail(error, "process %d belongs to another user; run tacho as that user", pid);
     return fail(error,
                 "there is no process %d, and it left no region in %s (a clean exit leaves none); "
@@ -108,17 +112,57 @@ static char *find_path(const char *typed, GError **error)
     return path;
 }
 
-bool target_open(struct target *target, const char *typed, GError **error)
+static bool pid_has_region(pid_t pid, bool accepts_dead)
 {
-    g_autofree char *path = find_path(typed, error);
-    if (!path || region_file_open(&target->file, path, error) != REGION_OPENED)
-        return false;
+    struct region_list *list = region_list_new(NULL);
+    bool is_listed = false;
+    for (guint i = 0; list && i < list->regions->len; i++) {
+        const struct listed_region *region = &g_array_index(list->regions, struct listed_region, i);
+        is_listed |= (pid_t)region->identity.pid == pid &&
+                     (rank_of(region) >= 2 || (accepts_dead && !region->is_spent));
+    }
+    g_clear_pointer(&list, region_list_free);
+    g_autofree char *held = is_listed ? NULL : held_region_find(pid);
+    struct region_file file;
+    if (!held || region_file_open(&file, held, NULL) != REGION_OPENED)
+        return is_listed;
+    region_file_close(&file);
+    return true;
+}
+
+pid_t target_bare_pid(const char *typed, bool accepts_dead)
+{
+    g_autofree char *word = g_strstrip(g_strdup(typed));
+    guint64 number;
+    if (strlen(word) == REGION_ID_DIGITS ||
+        !g_ascii_string_to_unsigned(word, 10, 1, INT32_MAX, &number, NULL))
+        return 0;
+    pid_t pid = (pid_t)number;
+    return process_runs(pid) && !pid_has_region(pid, accepts_dead) ? task_process(pid) : 0;
+}
+
+enum region_opening target_open_path(struct target *target, const char *path, GError **error)
+{
+    enum region_opening opening = region_file_open(&target->file, path, error);
+    if (opening != REGION_OPENED)
+        return opening;
     const struct process_identity *identity = &target->file.header->identity;
     g_autofree char *executable = g_strndup(identity->executable, sizeof identity->executable);
     g_autofree char *name = g_path_get_basename(executable);
     target->name = g_strdup_printf("%s (pid %" PRIu32 ")", name, identity->pid);
-    target->path = g_steal_pointer(&path);
-    return true;
+    target->path = g_strdup(path);
+    return REGION_OPENED;
+}
+
+bool target_open(struct target *target, const char *typed, GError **error)
+{
+    g_autofree char *path = find_path(typed, error);
+    return path && target_open_path(target, path, error) == REGION_OPENED;
+}
+
+uint64_t target_poll_ns(const struct target *target)
+{
+    return CLAMP(target->file.size_bytes / REGION_BYTES_PER_NS, MIN_DRAIN_NS, MAX_DRAIN_NS);
 }
 
 bool target_open_live(struct target *target, const char *typed, GError **error)

@@ -17,6 +17,15 @@ bool target_open(struct target *target, const char *typed, GError **error);
 /* The same, but fails for a process that is dead. */
 bool target_open_live(struct target *target, const char *typed, GError **error);
 
+enum region_opening target_open_path(struct target *target, const char *path, GError **error);
+
+/* The running process that `typed` names by its PID or a thread's, if no region answers to that;
+ * else 0. With `accepts_dead`, one that crashed or failed answers too. */
+pid_t target_bare_pid(const char *typed, bool accepts_dead);
+
+/* The longest pause in which a flood of records cannot overwrite unread blocks of its ring. */
+uint64_t target_poll_ns(const struct target *target);
+
 /* A consumer that takes the history that the rings hold, and counts what it misses from then on as
  * loss. Unless `last_ns` is ALL_HISTORY, it takes only that much, up to now or the process's end.
  */

@@ -8,7 +8,8 @@
 #include <unistd.h>
 
 struct watch {
-    const struct target *target;
+    const struct target *target; /* with `consumer`; or else `family` */
+    struct family *family;
     const struct resolver *resolver;
     struct consumer *consumer;
     int fd; /* raw chunks, in memory */
@@ -34,7 +35,8 @@ static void hold_module(void *state, const struct module_identity *module)
 
 static bool refuse(const struct watch *watch, int number, GError **error)
 {
-    return fail(error, "cannot hold the records of %s: %s", watch->target->name,
+    return fail(error, "cannot hold the records of %s: %s",
+                watch->family ? family_head(watch->family)->name : watch->target->name,
                 g_strerror(number));
 }
 
@@ -46,21 +48,37 @@ static bool file_renew(struct watch *watch, GError **error)
     return watch->fd >= 0 || refuse(watch, errno, error);
 }
 
+static struct chunk_sink sink_of(struct watch *watch)
+{
+    return (struct chunk_sink){
+        .state = watch, .chunk = take_chunk, .module = watch->resolver ? hold_module : NULL};
+}
+
 struct watch *watch_new(const struct target *target, uint64_t last_ns,
                         const struct resolver *resolver, GError **error)
 {
     struct watch *watch = g_new(struct watch, 1);
     *watch = (struct watch){.target = target, .resolver = resolver, .fd = -1};
-    struct chunk_sink sink = {
-        .state = watch, .chunk = take_chunk, .module = resolver ? hold_module : NULL};
-    watch->consumer = target_follow(target, last_ns, sink, error);
+    watch->consumer = target_follow(target, last_ns, sink_of(watch), error);
     if (!watch->consumer || !file_renew(watch, error))
+        g_clear_pointer(&watch, watch_free);
+    return watch;
+}
+
+struct watch *watch_family_new(struct family *family, const struct resolver *resolver,
+                               GError **error)
+{
+    struct watch *watch = g_new(struct watch, 1);
+    *watch = (struct watch){.family = family, .resolver = resolver, .fd = -1};
+    if (!file_renew(watch, error) || !family_follow(family, 0, sink_of(watch), error))
         g_clear_pointer(&watch, watch_free);
     return watch;
 }
 
 void watch_free(struct watch *watch)
 {
+    if (watch->family)
+        family_finish(watch->family);
     consumer_destroy(watch->consumer);
     if (watch->fd >= 0)
         close(watch->fd);
@@ -74,7 +92,10 @@ size_t watch_poll(struct watch *watch)
 
 struct recording *watch_take(struct watch *watch, GError **error)
 {
-    target_flush(watch->target, watch->consumer);
+    if (watch->family)
+        family_flush(watch->family);
+    else
+        target_flush(watch->target, watch->consumer);
     if (watch->write_error != 0) {
         refuse(watch, watch->write_error, error);
         return NULL;

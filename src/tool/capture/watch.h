@@ -1,10 +1,11 @@
-/* Reads a live process as a series of small recordings, each of what happened since the one before.
+/* Reads a process or a family as a series of small recordings, each of what happened since the one
+ * before.
  *
- * They share a start, which is the process's. Totals and loss are those of its whole life so far.
+ * Those of one process share its start. Totals and loss are those of a whole life so far.
  */
 #pragma once
 
-#include "tool/capture/target.h"
+#include "tool/capture/family.h"
 #include "tool/recording/read/recording.h"
 
 struct watch;
@@ -13,12 +14,16 @@ struct watch;
  * the watch. */
 struct watch *watch_new(const struct target *target, uint64_t last_ns,
                         const struct resolver *resolver, GError **error);
+
+/* The same, from now on. The caller polls the family, and not the watch. */
+struct watch *watch_family_new(struct family *family, const struct resolver *resolver,
+                               GError **error);
 void watch_free(struct watch *watch);
 
 /* Drains the rings. Without it, a recording has only what they still hold when it is taken.
  * Returns the bytes drained. */
 size_t watch_poll(struct watch *watch);
 
-/* Close each recording before the next call to the watch. Its one process is FATE_RUNNING unless it
- * is the last. */
+/* Close each recording before the next call to the watch. A process is FATE_RUNNING in all but
+ * its last. */
 struct recording *watch_take(struct watch *watch, GError **error);

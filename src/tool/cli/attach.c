@@ -22,13 +22,86 @@ error_t option_target(int key, const char *value, const struct argp_state *state
     return 0;
 }
 
-char *output_path_expand(const char *pattern, const struct target *target)
+enum {
+    KEY_NO_CHILDREN = 0x200
+};
+
+static const struct argp_option OPTIONS[] = {
+    {"no-children", KEY_NO_CHILDREN, NULL, 0, "Leave out the descendants", 0},
+    {"set", 's', "SETTINGS", 0,
+     "Set rate, wall, usage or sample_threads for processes that have no region; may be repeated",
+     0},
+    {0},
+};
+
+/* A list of PIDs can come as one word, from "$(pidof nginx)" or as perf takes it. */
+static void words_add(GPtrArray *words, const char *typed)
 {
-    const struct process_identity *identity = &target->file.header->identity;
+    if (!g_regex_match_simple("^[\\s,]*\\d[\\d\\s,]*$", typed, G_REGEX_RAW, 0)) {
+        g_ptr_array_add(words, g_strdup(typed));
+        return;
+    }
+    g_auto(GStrv) parts = g_strsplit_set(typed, ", \t\r\n", -1);
+    for (char **part = parts; *part; part++)
+        if (**part)
+            g_ptr_array_add(words, g_strdup(*part));
+}
+
+/* NOLINTNEXTLINE(readability-non-const-parameter): argp fixes the signature. */
+static error_t attachment_parse(int key, char *value, struct argp_state *state)
+{
+    struct attachment *attachment = state->input;
+    char refusal[SETTINGS_ERROR_BYTES];
+    switch (key) {
+    case ARGP_KEY_INIT:
+        attachment->words = g_ptr_array_new_with_free_func(g_free);
+        settings_init(&attachment->settings);
+        attachment->settings.rate_hz = attachment->rate_hz;
+        return 0;
+    case 's':
+        if (!settings_parse(&attachment->settings, value, refusal))
+            argp_error(state, "--set: %s", refusal);
+        attachment->options.wants_outside = true;
+        return 0;
+    case KEY_NO_CHILDREN:
+        attachment->options.ignores_descendants = true;
+        return 0;
+    case ARGP_KEY_ARG:
+        words_add(attachment->words, value);
+        return 0;
+    case ARGP_KEY_NO_ARGS:
+        argp_error(state, "name a process by its PID, or by an ID that `tacho ps` lists");
+        return 0;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+}
+
+const struct argp ATTACHMENT_ARGP = {.options = OPTIONS, .parser = attachment_parse};
+
+struct family *attachment_open(struct attachment *attachment, GError **error)
+{
+    g_autoptr(GPtrArray) words = g_steal_pointer(&attachment->words);
+    attachment->options.settings = &attachment->settings;
+    attachment->options.accepts_dead = attachment->accepts_dead;
+    return family_open(words, &attachment->options, error);
+}
+
+void family_notice_announce(const struct family *family)
+{
+    static bool is_told;
+    if (is_told || !family_notice(family))
+        return;
+    is_told = true;
+    g_autofree char *notice = text_safe(family_notice(family));
+    fprintf(stderr, "tacho: %s\n", notice);
+}
+
+char *output_path_expand(const char *pattern, const struct family_head *head)
+{
     GString *path = g_string_new(NULL);
     if (!pattern) {
-        g_autofree char *executable = g_strndup(identity->executable, sizeof identity->executable);
-        g_autofree char *name = g_path_get_basename(executable);
+        g_autofree char *name = g_strdup(head->program);
         g_string_append(path,
                         g_strcanon(name, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_-+.", '_'));
         pattern = "-%p-%t.tacho";
@@ -39,7 +112,7 @@ char *output_path_expand(const char *pattern, const struct target *target)
         bool is_escape = at[0] == '%' && at[1] != '\0' && strchr("pt%", at[1]);
         at += is_escape;
         if (is_escape && *at == 'p')
-            g_string_append_printf(path, "%" PRIu32, identity->pid);
+            g_string_append_printf(path, "%" PRIu32, head->pid);
         else if (is_escape && *at == 't')
             g_string_append(path, time);
         else
@@ -48,9 +121,9 @@ char *output_path_expand(const char *pattern, const struct target *target)
     return g_string_free(path, false);
 }
 
-void output_path_announce(const char *path, const struct target *target)
+void output_path_announce(const char *path, const struct family_head *head)
 {
-    g_autofree char *name = text_safe(target->name);
+    g_autofree char *name = text_safe(head->name);
     g_autofree char *word = text_shell_path(path);
     fprintf(stderr, "Saved %s. To read it:\n  tacho report %s\n", name, word);
 }
@@ -66,12 +139,6 @@ bool process_end_announce(const struct process *process)
 }
 
 /* Polling. */
-
-enum {
-    REGION_BYTES_PER_NS = 8, /* a flood is 1 byte a nanosecond, and this thread can be late */
-    MIN_POLL_NS = 500000,
-    MAX_POLL_NS = 50000000,
-};
 
 static sigset_t endings;
 
@@ -89,11 +156,6 @@ bool pacing_pause(uint64_t pause_ns)
 {
     struct timespec pause = {(time_t)(pause_ns / 1000000000), (long)(pause_ns % 1000000000)};
     return sigtimedwait(&endings, NULL, &pause) < 0;
-}
-
-uint64_t pacing_poll_ns(const struct target *target)
-{
-    return CLAMP(target->file.size_bytes / REGION_BYTES_PER_NS, MIN_POLL_NS, MAX_POLL_NS);
 }
 
 uint64_t pacing_now_ns(void)

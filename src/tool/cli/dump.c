@@ -1,12 +1,9 @@
-/* tacho dump: saves what a region holds, of a live process or a dead one. */
+/* tacho dump: saves every thread's wait now, and what regions hold, live or dead. */
 #include "tool/cli/attach.h"
 #include "tool/cli/command.h"
 #include "tool/recording/write/writer.h"
 #include "tool/symbols/symbols.h"
 #include "tool/util/output.h"
-
-#include <errno.h>
-#include <unistd.h>
 
 enum {
     KEY_LAST = 0x100,
@@ -14,7 +11,7 @@ enum {
 };
 
 struct dump_options {
-    const char *target;
+    struct attachment attachment;
     const char *output;
     uint64_t last_ns;
     bool removes;
@@ -37,8 +34,9 @@ static const char HELP[] =
     "  tacho dump 4242 -o crash.tacho\n"
     "  tacho dump 4242 --last 10s -o spike-%t.tacho\n"
     "\n"
-    "Saves the recent history of a process that is running, hung, stopped or dead. The process "
-    "does no work for it. `tacho ps` lists the processes.";
+    "Saves the stack and wait of every thread of any processes that you may inspect, and of their "
+    "descendants. Of one with a region, it saves the recent history too, even if it is dead. "
+    "`tacho ps` lists those.";
 
 static error_t option_parse(int key, char *value, struct argp_state *state)
 {
@@ -56,66 +54,69 @@ static error_t option_parse(int key, char *value, struct argp_state *state)
     case KEY_REMOVE:
         options->removes = true;
         return 0;
+    case ARGP_KEY_INIT:
+        state->child_inputs[0] = &options->attachment;
+        return 0;
     default:
-        return option_target(key, value, state, &options->target);
+        return ARGP_ERR_UNKNOWN;
     }
 }
 
-static bool history_write(const struct target *target, uint64_t last_ns, int fd, const char *path,
+static bool history_write(struct family *family, uint64_t last_ns, int fd, const char *path,
                           GError **error)
 {
     struct symbolizer *symbolizer = symbolizer_new();
     struct resolver resolver = symbolizer_resolver(symbolizer);
     struct writer *writer = writer_start(fd, path, &resolver);
-    struct consumer *consumer = target_follow(target, last_ns, writer_sink(writer), error);
-    bool is_followed = consumer != NULL;
-    if (is_followed)
-        target_flush(target, consumer);
-    consumer_destroy(consumer);
+    bool is_followed = family_dump(family, last_ns, writer_sink(writer), error);
     bool is_written = writer_finish(writer, is_followed ? error : NULL);
     symbolizer_free(symbolizer);
     return is_followed && is_written;
 }
 
-static bool history_save(const struct target *target, uint64_t last_ns, const char *path,
-                         GError **error)
+static bool history_save(struct family *family, uint64_t last_ns, const char *path, GError **error)
 {
     struct output *output = output_open(path, error);
     if (!output)
         return false;
     if (output_is_terminal(output))
         fail(error, "a recording is not text; give -o a file, or redirect the output");
-    else if (history_write(target, last_ns, output_fd(output), path, error))
+    else if (history_write(family, last_ns, output_fd(output), path, error))
         return output_commit(output, error);
     output_abort(output);
     return false;
 }
 
-static bool dump(const struct target *target, const struct dump_options *options, GError **error)
+static bool dump(struct family *family, const struct dump_options *options, GError **error)
 {
-    if (options->removes && region_file_is_alive(&target->file))
-        return fail(error, "%s is alive and needs its region; leave out --remove", target->name);
-    g_autofree char *path = output_path_expand(options->output, target);
-    if (target_is_at(target, path))
+    if (options->removes && family_is_alive(family))
+        return fail(error, "%s is alive and needs its region; leave out --remove",
+                    family_head(family)->name);
+    g_autofree char *path = output_path_expand(options->output, family_head(family));
+    if (family_is_at(family, path))
         return fail(error, "%s is the region itself; give -o another file", path);
-    if (!history_save(target, options->last_ns, path, error))
+    if (!history_save(family, options->last_ns, path, error))
         return false;
+    family_notice_announce(family);
     if (!options->is_quiet && !g_str_equal(path, "-"))
-        output_path_announce(path, target);
-    return !options->removes || unlink(target->path) == 0 ||
-           fail(error, "cannot remove %s: %s", target->path, g_strerror(errno));
+        output_path_announce(path, family_head(family));
+    return !options->removes || family_remove(family, error);
 }
 
 int command_dump(int argc, char **argv, GError **error)
 {
-    static const struct argp ARGP = {
-        .options = OPTIONS, .parser = option_parse, .args_doc = "PID", .doc = HELP};
-    struct dump_options options = {.last_ns = ALL_HISTORY};
+    static const struct argp_child CHILDREN[] = {{.argp = &ATTACHMENT_ARGP}, {0}};
+    static const struct argp ARGP = {.options = OPTIONS,
+                                     .parser = option_parse,
+                                     .args_doc = "PID...",
+                                     .doc = HELP,
+                                     .children = CHILDREN};
+    struct dump_options options = {.attachment.accepts_dead = true, .last_ns = ALL_HISTORY};
     arguments_parse(&ARGP, argc, argv, 0, &options);
-    struct target target;
-    if (!target_open(&target, options.target, error))
+    struct family *family = attachment_open(&options.attachment, error);
+    if (!family)
         return EXIT_FAILURE;
-    bool is_saved = dump(&target, &options, error);
-    target_close(&target);
+    bool is_saved = dump(family, &options, error);
+    family_free(family);
     return is_saved ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -1,4 +1,4 @@
-/* tacho record: follows a live process to disk. */
+/* tacho record: follows live processes to disk. */
 #include "tool/cli/attach.h"
 #include "tool/cli/command.h"
 #include "tool/recording/write/archive.h"
@@ -15,13 +15,14 @@ enum {
 };
 
 enum {
+    DEFAULT_RATE_HZ = 1000,
     FLUSH_INTERVAL_NS = 700000000, /* leaves time to write it within the second */
     LIFE_CHECK_INTERVAL_NS = 50000000,
     MIN_MAX_BYTES = 64 << 10,
 };
 
 struct record_options {
-    const char *target;
+    struct attachment attachment;
     const char *output;
     uint64_t delay_ns;
     uint64_t duration_ns;
@@ -36,7 +37,7 @@ static const struct argp_option OPTIONS[] = {
     {"delay", KEY_DELAY, "TIME", 0, "Wait this long before starting", 0},
     {"duration", KEY_DURATION, "TIME", 0, "Stop after this long", 0},
     {"last", KEY_LAST, "TIME", 0,
-     "Start with this much of the history that the process holds (default: all of it, or none "
+     "Start with this much of the history that regions hold (default: all of it, or none "
      "with --delay or --duration)",
      0},
     {"max-age", KEY_MAX_AGE, "TIME", 0, "Delete what is older, such as 6h", 0},
@@ -47,10 +48,13 @@ static const struct argp_option OPTIONS[] = {
 
 static const char HELP[] =
     "Examples:\n"
+    "  tacho record $(pidof nginx) --set rate=200\n"
     "  tacho record 4242 -o load.tacho --delay 10s --duration 1min\n"
     "  tacho record 4242 -o /var/log/server-%p --max-age 6h --max-size 1G\n"
     "\n"
-    "Follows a process to disk until it ends or you press Ctrl-C. The recording can be read "
+    "Records any processes that you may inspect, with their descendants, until all have ended or "
+    "you press Ctrl-C. One without a region is sampled from outside, at 1000 Hz. The recording can "
+    "be read "
     "meanwhile, and if this command is killed it lacks at most its last second.\v"
     "With --max-age or --max-size, PATH is a directory of parts. The other commands read it as "
     "one recording.";
@@ -89,88 +93,95 @@ static error_t option_parse(int key, char *value, struct argp_state *state)
         if (options->last_ns == ALL_HISTORY && (options->delay_ns || options->duration_ns))
             options->last_ns = 0;
         return 0;
+    case ARGP_KEY_INIT:
+        state->child_inputs[0] = &options->attachment;
+        return 0;
     default:
-        return option_target(key, value, state, &options->target);
+        return ARGP_ERR_UNKNOWN;
     }
 }
 
-static bool delay(const struct target *target, uint64_t delay_ns, GError **error)
+static bool delay(struct family *family, uint64_t delay_ns, GError **error)
 {
     uint64_t end_ns = pacing_now_ns() + delay_ns;
     for (uint64_t now_ns; (now_ns = pacing_now_ns()) < end_ns;) {
-        if (!region_file_is_alive(&target->file))
+        if (!family_is_alive(family))
             return fail(error, "%s ended during the delay; if it crashed, `tacho dump` saves it",
-                        target->name);
+                        family_head(family)->name);
         g_usleep(MIN(end_ns - now_ns, LIFE_CHECK_INTERVAL_NS) / 1000);
     }
     return true;
 }
 
-static void follow(const struct target *target, struct consumer *consumer, struct writer *writer,
-                   uint64_t duration_ns)
+static void follow(struct family *family, struct writer *writer, uint64_t duration_ns)
 {
     uint64_t now_ns = pacing_now_ns();
     uint64_t end_ns = duration_ns > 0 ? now_ns + duration_ns : UINT64_MAX;
     uint64_t flush_ns = now_ns;
-    while (now_ns < end_ns && region_file_is_alive(&target->file) && !writer_has_failed(writer)) {
-        consumer_poll(consumer);
+    for (;;) {
+        uint64_t poll_ns = family_poll(family);
+        uint64_t drain_ns = family_drain(family);
+        family_notice_announce(family);
         if (now_ns >= flush_ns) {
-            consumer_flush(consumer, NULL);
+            family_flush_regions(family);
             flush_ns = now_ns + FLUSH_INTERVAL_NS;
         }
-        if (!pacing_pause(MIN(pacing_poll_ns(target), end_ns - now_ns)))
-            break;
+        if (now_ns >= end_ns || !family_is_alive(family) || writer_has_failed(writer))
+            return;
+        bool is_interrupted = !pacing_pause(MIN(MIN(poll_ns, drain_ns), end_ns - now_ns));
         now_ns = pacing_now_ns();
+        end_ns = is_interrupted ? now_ns : end_ns;
     }
-    target_flush(target, consumer);
 }
 
-static void archive_fill(struct archive *archive, const char *path, const struct target *target,
+static void archive_fill(struct archive *archive, const char *path, struct family *family,
                          const struct record_options *options, GError **error)
 {
-    if (!delay(target, options->delay_ns, error))
+    if (!delay(family, options->delay_ns, error))
         return;
     pacing_catch_signals();
     signal(SIGXFSZ, SIG_IGN);
     struct symbolizer *symbolizer = symbolizer_new();
     struct resolver resolver = symbolizer_resolver(symbolizer);
     struct writer *writer = writer_start_to(archive_destination(archive), path, &resolver);
-    struct consumer *consumer = target_follow(target, options->last_ns, writer_sink(writer), error);
-    bool is_followed = consumer != NULL;
+    bool is_followed = family_follow(family, options->last_ns, writer_sink(writer), error);
     if (is_followed)
-        follow(target, consumer, writer, options->duration_ns);
-    consumer_destroy(consumer);
+        follow(family, writer, options->duration_ns);
+    family_finish(family);
     writer_finish(writer, is_followed ? error : NULL);
     symbolizer_free(symbolizer);
 }
 
-static bool record(const struct target *target, const struct record_options *options,
-                   GError **error)
+static bool record(struct family *family, const struct record_options *options, GError **error)
 {
-    g_autofree char *path = output_path_expand(options->output, target);
-    if (target_is_at(target, path))
+    g_autofree char *path = output_path_expand(options->output, family_head(family));
+    if (family_is_at(family, path))
         return fail(error, "%s is the region itself; give -o another file", path);
     struct archive *archive = archive_open(path, options->limits, error);
     if (!archive)
         return false;
-    archive_fill(archive, path, target, options, error);
+    archive_fill(archive, path, family, options, error);
     if (!archive_close(archive, error))
         return false;
     if (!options->is_quiet && !g_str_equal(path, "-"))
-        output_path_announce(path, target);
+        output_path_announce(path, family_head(family));
     return true;
 }
 
 int command_record(int argc, char **argv, GError **error)
 {
-    static const struct argp ARGP = {
-        .options = OPTIONS, .parser = option_parse, .args_doc = "PID", .doc = HELP};
-    struct record_options options = {.last_ns = ALL_HISTORY};
+    static const struct argp_child CHILDREN[] = {{.argp = &ATTACHMENT_ARGP}, {0}};
+    static const struct argp ARGP = {.options = OPTIONS,
+                                     .parser = option_parse,
+                                     .args_doc = "PID...",
+                                     .doc = HELP,
+                                     .children = CHILDREN};
+    struct record_options options = {.attachment.rate_hz = DEFAULT_RATE_HZ, .last_ns = ALL_HISTORY};
     arguments_parse(&ARGP, argc, argv, 0, &options);
-    struct target target;
-    if (!target_open_live(&target, options.target, error))
+    struct family *family = attachment_open(&options.attachment, error);
+    if (!family)
         return EXIT_FAILURE;
-    bool is_saved = record(&target, &options, error);
-    target_close(&target);
+    bool is_saved = record(family, &options, error);
+    family_free(family);
     return is_saved ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -226,7 +226,7 @@ static bool any_matches(const GPtrArray *patterns, const char *name)
     return patterns->len == 0;
 }
 
-static void line_add(struct tail_stream *stream, struct event_line line)
+static void stream_add_line(struct tail_stream *stream, struct event_line line)
 {
     const struct tail_filter *filter = stream->filter;
     if ((uint64_t)MAX(line.duration_ns, 0) < filter->min_ns || tail_stream_is_done(stream) ||
@@ -244,22 +244,22 @@ static void line_add(struct tail_stream *stream, struct event_line line)
 static void add_zone(void *stream, const struct zone_event *zone)
 {
     if (!zone->is_open)
-        line_add(stream, event_line_of_zone(zone));
+        stream_add_line(stream, event_line_of_zone(zone));
 }
 
 static void add_marker(void *stream, const struct marker_event *marker)
 {
-    line_add(stream, event_line_of_marker(marker));
+    stream_add_line(stream, event_line_of_marker(marker));
 }
 
 static void add_counter(void *stream, const struct counter_event *counter)
 {
-    line_add(stream, event_line_of_counter(counter));
+    stream_add_line(stream, event_line_of_counter(counter));
 }
 
 static void add_sample(void *stream, const struct sample_event *sample)
 {
-    line_add(stream, event_line_of_sample(sample));
+    stream_add_line(stream, event_line_of_sample(sample));
 }
 
 static void gaps_tell(struct tail_stream *stream, const struct recording *recording)
@@ -421,7 +421,7 @@ static bool follow(struct watch *watch, const struct target *target, struct tail
             return is_printed;
         while (pacing_now_ns() < next_ns) {
             watch_poll(watch);
-            g_usleep(pacing_poll_ns(target) / 1000);
+            g_usleep(target_poll_ns(target) / 1000);
         }
     }
 }

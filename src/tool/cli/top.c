@@ -1,4 +1,4 @@
-/* tacho top: shows what a live process is doing. */
+/* tacho top: shows what live processes are doing. */
 #include <curses.h>
 #include <locale.h>
 #include <stdlib.h>
@@ -18,6 +18,20 @@ enum {
 };
 
 static SCREEN *screen;
+
+/* Returns false if the user interrupts. */
+static bool polling_pause(struct family *family, uint64_t pause_ns)
+{
+    uint64_t end_ns = pacing_now_ns() + pause_ns;
+    for (;;) {
+        uint64_t poll_ns = family_poll(family);
+        uint64_t now_ns = pacing_now_ns();
+        if (!pacing_pause(now_ns < end_ns ? MIN(poll_ns, end_ns - now_ns) : 0))
+            return false;
+        if (now_ns >= end_ns)
+            return true;
+    }
+}
 
 /* Returns false if standard output is not a terminal that can be drawn on. */
 static bool screen_open(void)
@@ -73,7 +87,7 @@ static void draw(const struct activity *activity)
 
 /* Draws the activity, which may be NULL, and keeps it fitted to the window for `pause_ns`. Returns
  * false if the user quits. */
-static bool screen_show(const struct activity *activity, uint64_t pause_ns)
+static bool screen_show(struct family *family, const struct activity *activity, uint64_t pause_ns)
 {
     draw(activity);
     uint64_t end_ns = pacing_now_ns() + pause_ns;
@@ -82,7 +96,7 @@ static bool screen_show(const struct activity *activity, uint64_t pause_ns)
         if (key == KEY_RESIZE)
             draw(activity);
         if (key == 'q' || key == 'Q' ||
-            !pacing_pause(key == ERR ? MIN(end_ns - now_ns, KEY_CHECK_NS) : 0))
+            !polling_pause(family, key == ERR ? MIN(end_ns - now_ns, KEY_CHECK_NS) : 0))
             return false;
     }
     return true;
@@ -92,15 +106,17 @@ static bool screen_show(const struct activity *activity, uint64_t pause_ns)
 
 enum {
     KEY_JSON = 0x100,
-    PLAIN_LINES = 50
+    PLAIN_LINES = 50,
+    DEFAULT_RATE_HZ = 200,
 };
 
 struct top {
-    const char *target;
+    struct attachment attachment;
     uint64_t interval_ns;
     uint64_t count;
     bool is_json;
 
+    struct family *family;
     bool has_screen;
     struct page page;
     struct activity_baseline baseline;
@@ -118,10 +134,12 @@ static const char HELP[] =
     "  tacho top 4242\n"
     "  tacho top 4242 -n 1 --interval 5s --json\n"
     "\n"
-    "Shows a live process's threads, zones and hot functions. Press q to quit. When the output is "
+    "Shows the threads, zones and hot functions of any processes that you may inspect, and of "
+    "their descendants. Press q to quit. When the output is "
     "not a terminal, refreshes are printed one after another.\v"
-    "Percentages of CPU are of one core and come from samples, so the time of a thread that runs "
-    "only between the kernel's ticks shows in a later refresh. Calls/s and Mean count every call. "
+    "Percentages of CPU are of one core. Those of threads are the kernel's count, and those of "
+    "functions come from samples, at 200 Hz for a process without a region. Calls/s and Mean count "
+    "every call. "
     "p50, p99 and Max cover the share under Recorded, which leaves out calls under a threshold and "
     "those that the ring no longer held.";
 
@@ -138,8 +156,11 @@ static error_t option_parse(int key, char *value, struct argp_state *state)
     case KEY_JSON:
         top->is_json = true;
         return 0;
+    case ARGP_KEY_INIT:
+        state->child_inputs[0] = &top->attachment;
+        return 0;
     default:
-        return option_target(key, value, state, &top->target);
+        return ARGP_ERR_UNKNOWN;
     }
 }
 
@@ -161,10 +182,10 @@ static void print(struct top *top, const struct activity *activity)
 static bool show(struct top *top, const struct activity *activity, uint64_t look)
 {
     if (top->has_screen)
-        return screen_show(look > 0 ? activity : NULL, top->interval_ns);
+        return screen_show(top->family, look > 0 ? activity : NULL, top->interval_ns);
     if (look > 0)
         print(top, activity);
-    return look < top->count && !ferror(stdout) && pacing_pause(top->interval_ns);
+    return look < top->count && !ferror(stdout) && polling_pause(top->family, top->interval_ns);
 }
 
 static void screen_leave(struct top *top)
@@ -176,25 +197,33 @@ static void screen_leave(struct top *top)
 
 static void refresh_all(struct top *top, struct watch *watch, GError **error)
 {
+    struct cpu_meter *meter = cpu_meter_new();
     bool goes_on = true;
     for (uint64_t look = 0; goes_on; look++) {
+        family_poll(top->family);
+        bool is_alive = family_is_alive(top->family);
+        cpu_meter_read(meter, family_processes(top->family));
         struct recording *recording = watch_take(watch, error);
         struct activity *activity =
-            recording ? activity_new(recording, &top->baseline, error) : NULL;
-        if (activity && activity->process->fate != FATE_RUNNING)
+            recording ? activity_new(recording, meter, &top->baseline, error) : NULL;
+        if (activity && !is_alive) {
             screen_leave(top);
-        goes_on = activity && !process_end_announce(activity->process) && show(top, activity, look);
+            process_end_announce(activity->process);
+        }
+        goes_on = activity && is_alive && show(top, activity, look);
         g_clear_pointer(&activity, activity_free);
         recording_close(recording);
     }
+    cpu_meter_free(meter);
 }
 
-static void run(struct top *top, const struct target *target, GError **error)
+static void run(struct top *top, GError **error)
 {
     struct symbolizer *symbolizer = symbolizer_new();
     struct resolver resolver = symbolizer_resolver(symbolizer);
-    struct watch *watch = watch_new(target, 0, &resolver, error);
+    struct watch *watch = watch_family_new(top->family, &resolver, error);
     if (watch) {
+        family_notice_announce(top->family);
         progress_silence();
         top->page = page_open(stdout);
         top->has_screen = !top->is_json && top->count == UINT64_MAX && screen_open();
@@ -202,6 +231,7 @@ static void run(struct top *top, const struct target *target, GError **error)
             pacing_catch_signals();
         refresh_all(top, watch, error);
         screen_leave(top);
+        family_notice_announce(top->family);
         watch_free(watch);
     }
     activity_baseline_clear(&top->baseline);
@@ -210,14 +240,21 @@ static void run(struct top *top, const struct target *target, GError **error)
 
 int command_top(int argc, char **argv, GError **error)
 {
-    static const struct argp ARGP = {
-        .options = OPTIONS, .parser = option_parse, .args_doc = "PID", .doc = HELP};
-    struct top top = {.interval_ns = 1000000000, .count = UINT64_MAX};
+    static const struct argp_child CHILDREN[] = {{.argp = &ATTACHMENT_ARGP}, {0}};
+    static const struct argp ARGP = {.options = OPTIONS,
+                                     .parser = option_parse,
+                                     .args_doc = "PID...",
+                                     .doc = HELP,
+                                     .children = CHILDREN};
+    struct top top = {
+        .attachment.rate_hz = DEFAULT_RATE_HZ, .interval_ns = 1000000000, .count = UINT64_MAX};
     arguments_parse(&ARGP, argc, argv, 0, &top);
-    struct target target;
-    if (!target_open_live(&target, top.target, error))
+    struct family *family = attachment_open(&top.attachment, error);
+    if (!family)
         return EXIT_FAILURE;
-    run(&top, &target, error);
-    target_close(&target);
+    top.family = family;
+    top.baseline.head_pid = family_head(family)->pid;
+    run(&top, error);
+    family_free(family);
     return *error ? EXIT_FAILURE : EXIT_SUCCESS;
 }

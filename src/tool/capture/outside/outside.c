@@ -227,6 +227,11 @@ void outside_note_end(struct outside *outside, pid_t pid, int wait_status)
     threads_poll(outside, tids);
 }
 
+const char *outside_refusal(const struct outside *outside)
+{
+    return outside->refusal;
+}
+
 GArray *outside_live_pids(const struct outside *outside)
 {
     GArray *pids = g_array_new(false, false, sizeof(pid_t));
@@ -252,6 +257,7 @@ static void outside_free(struct outside *outside)
     g_hash_table_unref(outside->threads);
     g_hash_table_unref(outside->statuses);
     g_ptr_array_unref(outside->notices);
+    g_free(outside->refusal);
     g_free(outside);
 }
 
@@ -411,9 +417,8 @@ struct outside *outside_start(const pid_t *pids, size_t count,
         return NULL;
     }
     if (refusal) {
-        g_autofree char *notice =
-            g_strdup_printf("CPU time was not sampled from outside: %s.", refusal);
-        notice_add(outside, notice);
+        outside->refusal = g_strdup_printf("CPU time was not sampled from outside: %s.", refusal);
+        notice_add(outside, outside->refusal);
     }
     relatives_gather(outside);
     processes_poll(outside, 0);

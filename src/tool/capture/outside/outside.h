@@ -31,6 +31,9 @@ struct outside_options {
 struct outside *outside_start(const pid_t *pids, size_t count,
                               const struct outside_options *options, GError **error);
 
+/* A sentence on what keeps it from sampling CPU time, or NULL. The recording has it too. */
+const char *outside_refusal(const struct outside *outside);
+
 /* Returns the nanoseconds until it should be called again. It flushes about once a second. */
 int64_t outside_poll(struct outside *outside);
 

@@ -135,6 +135,7 @@ struct outside {
     struct source *source; /* NULL if there is none */
     uint64_t period_ns;    /* between CPU samples; 0 for none */
     uint64_t pid_namespace;
+    char *refusal;
     GPtrArray *notices; /* for every process */
 
     GHashTable *processes; /* by pid */

@@ -35,7 +35,7 @@ static struct number_text cell_percent(double percent)
 
 static struct number_text cell_cpu(const struct activity *activity, double percent)
 {
-    return activity->process->rate_hz > 0 ? cell_percent(percent) : (struct number_text){"-"};
+    return activity->knows_cpu ? cell_percent(percent) : (struct number_text){"-"};
 }
 
 static double percent_of_core(const struct activity *activity, uint64_t cpu_ns)
@@ -54,12 +54,12 @@ static void print_heading(const struct activity *activity, struct page *page)
     g_autofree char *command = g_strdup_printf("%u  %s", process->pid, process->command);
     g_autofree char *cut = text_cut(command, page->columns);
     page_print(page, "", "%s", cut);
-    page_print(page, "", "Up %s. In the last %s: CPU %s, %s thread%s. Lost so far: %s.",
-               text_duration(process->end_ns - process->start_ns).text,
-               text_duration(activity->interval_ns).text,
+    g_autofree char *spread = g_strdup_printf(" in %u processes", activity->process_count);
+    page_print(page, "", "Up %s. In the last %s: CPU %s, %s thread%s%s. Lost so far: %s.",
+               text_duration(activity->age_ns).text, text_duration(activity->interval_ns).text,
                cell_cpu(activity, activity->cpu_percent).text,
                text_count(activity->threads->len).text, activity->threads->len == 1 ? "" : "s",
-               text_count(activity->lost_records).text);
+               activity->process_count > 1 ? spread : "", text_count(activity->lost_records).text);
 }
 
 static void add_thread(const struct activity *activity, size_t i, struct table *table)
@@ -158,7 +158,7 @@ static void write_threads(const struct activity *activity, struct json *json)
         const struct thread_activity *row =
             &g_array_index(activity->threads, struct thread_activity, i);
         json_begin_object(json);
-        keys_of_thread(json, activity->process, row->thread);
+        keys_of_thread(json, row->thread->process, row->thread);
         json_put_double(json, "cpu_percent", row->cpu_percent);
         json_put_string(json, "inside", row->zones);
         json_end_object(json);
@@ -185,7 +185,7 @@ void activity_write(const struct activity *activity, struct json *json)
 {
     json_begin_object(json);
     json_put_uint(json, "pid", activity->process->pid);
-    json_put_int(json, "time_ns", activity->process->end_ns);
+    json_put_int(json, "time_ns", activity->time_ns);
     json_put_int(json, "interval_ns", activity->interval_ns);
     json_put_double(json, "cpu_percent", activity->cpu_percent);
     json_put_uint(json, "lost_records", activity->lost_records);
