@@ -31,7 +31,7 @@ static struct shared {
     _Atomic bool may_start, must_stop;
     _Atomic int grandchild;
     _Atomic uint64_t rounds, faults, signals, cpu_ns;
-} *shared;
+} * shared;
 
 static struct seen {
     uint64_t samples, kernel_samples, named_samples, stacks, cpu_ns, page_faults, time_ns;
@@ -90,7 +90,8 @@ static void on_end(void *state, pid_t pid, pid_t tid, uint64_t ns)
     seen.exits++;
 }
 
-static void on_switch(void *state, pid_t pid, pid_t tid, bool is_out, bool is_preempted, uint64_t ns)
+static void on_switch(void *state, pid_t pid, pid_t tid, bool is_out, bool is_preempted,
+                      uint64_t ns)
 {
     (void)state, (void)pid, (void)tid, (void)ns;
     seen.switches += is_out && !is_preempted;
@@ -110,8 +111,8 @@ static void on_notice(void *state, const char *sentence)
 
 static void drain(struct source *source)
 {
-    static const struct source_listener listener = {NULL,   on_sample, on_fork, on_name,  on_mapping,
-                                                    on_end, on_switch, on_loss, on_notice};
+    static const struct source_listener listener = {
+        NULL, on_sample, on_fork, on_name, on_mapping, on_end, on_switch, on_loss, on_notice};
     source->methods->drain(source, clock_ns(CLOCK_MONOTONIC), &listener);
 }
 
@@ -317,7 +318,8 @@ static void wait_briefly(void)
     prctl(PR_SET_TIMERSLACK, 1);
     for (struct epoll_event event; !shared->must_stop; shared->rounds++) {
         spin(30000);
-        shared->faults += sigtimedwait(&none, NULL, &(struct timespec){0, 20000}) < 0 && errno == EINTR;
+        shared->faults +=
+            sigtimedwait(&none, NULL, &(struct timespec){0, 20000}) < 0 && errno == EINTR;
         if (shared->rounds % 16 == 0)
             shared->faults += epoll_wait(epoll, &event, 1, 1) != 0;
     }
@@ -436,7 +438,8 @@ static void ptrace_lets_go_of_a_stopped_or_killed_recorder(void **state)
         shared->signals = 0;
         pid_t recorder = fork();
         if (recorder == 0) {
-            for (struct source *source = ptrace_start(state, child);; shared->signals = seen.samples)
+            for (struct source *source = ptrace_start(state, child);;
+                 shared->signals = seen.samples)
                 ptrace_step(source, child);
         }
         while (shared->signals < 2)

@@ -64,6 +64,7 @@ unwind_child(static child.c ${CMAKE_C_COMPILER} -O2 -fomit-frame-pointer -static
 find_program(MUSL_COMPILER musl-gcc)
 if(MUSL_COMPILER)
   unwind_child(musl child.c ${MUSL_COMPILER} -O2 -fomit-frame-pointer)
+  unwind_child(musl_static child.c ${MUSL_COMPILER} -O2 -fomit-frame-pointer -static)
 endif()
 find_program(GO_COMPILER go)
 if(GO_COMPILER AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)

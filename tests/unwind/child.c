@@ -1,6 +1,7 @@
 /* A process to unwind from outside. Calls main, outer, middle and inner, which sets the flag whose
  * address was printed and then does what the argument says. */
 #include <stdint.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <time.h>
@@ -39,8 +40,25 @@ static void *generate(void)
     return page;
 }
 
+/* Leaves return addresses of calls into libc all over the stack below its caller. */
+static EXPORTED void litter(int depth) /* NOLINT(misc-no-recursion) */
+{
+    if (depth > 0)
+        litter(depth - 1);
+    else
+        getppid();
+    KEEP_FRAME();
+}
+
 EXPORTED void inner(const char *mode)
 {
+    int ends[2];
+    if (strcmp(mode, "stale") == 0 && pipe(ends) == 0) {
+        for (int depth = 60; depth >= 0; depth -= 4)
+            litter(depth);
+        is_ready = 1;
+        dprintf(ends[1], "%1000000d", 0);
+    }
     if (strcmp(mode, "spin") == 0)
         spin();
     if (strcmp(mode, "jit") == 0)

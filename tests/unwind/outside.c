@@ -184,9 +184,10 @@ static void running_expect(const char *program, const char *mode, const char *pa
     trace_expect(part, end);
 }
 
-static void blocked_expect(const char *program, const char *part)
+static void blocked_expect(const char *program, const char *mode, const char *part,
+                           enum stack_end end)
 {
-    child_start(program, "block");
+    child_start(program, mode);
     assert_true(process_space_refresh(test.space, NULL));
     g_autofree char *path = g_strdup_printf("/proc/%d/syscall", test.pid);
     for (;; g_usleep(1000)) {
@@ -198,7 +199,7 @@ static void blocked_expect(const char *program, const char *part)
         process_space_unwind_blocked(test.space, g_ascii_strtoull(words[8], NULL, 0) - 1,
                                      g_ascii_strtoull(words[7], NULL, 0),
                                      &(struct stack_copy){.may_read_process = true}, &trace);
-        trace_expect(part, STACK_COMPLETE);
+        trace_expect(part, end);
         return;
     }
 }
@@ -208,7 +209,7 @@ static void unwinds_dynamic_and_static_programs(G_GNUC_UNUSED void **state)
     const char *programs[] = {CHILD("dynamic"), CHILD("static"), CHILD("framed")};
     for (size_t i = 0; i < G_N_ELEMENTS(programs); i++) {
         running_expect(programs[i], "spin", "spin " CALLERS, STACK_COMPLETE);
-        blocked_expect(programs[i], CALLERS);
+        blocked_expect(programs[i], "block", CALLERS, STACK_COMPLETE);
     }
 }
 
@@ -224,7 +225,8 @@ static void unwinds_go(G_GNUC_UNUSED void **state)
         skip();
     running_expect(CHILD("go"), "spin", "main.spin main.inner main.outer main.main runtime.main ",
                    STACK_COMPLETE);
-    blocked_expect(CHILD("go"), "main.inner main.outer main.main runtime.main ");
+    blocked_expect(CHILD("go"), "block", "main.inner main.outer main.main runtime.main ",
+                   STACK_COMPLETE);
 }
 
 /* The caller of main() is in musl, which has no unwind data. */
@@ -233,6 +235,11 @@ static void unwinds_a_musl_program_up_to_its_libc(G_GNUC_UNUSED void **state)
     if (!g_file_test(CHILD("musl"), G_FILE_TEST_EXISTS))
         skip();
     running_expect(CHILD("musl"), "spin", "spin " CALLERS, STACK_NO_RULE);
+    blocked_expect(CHILD("musl"), "block", "? " CALLERS, STACK_NO_RULE);
+    blocked_expect(CHILD("musl"), "stale", "? " CALLERS, STACK_NO_RULE);
+    assert_int_equal(trace.count, 6);
+    blocked_expect(CHILD("musl_static"), "stale", CALLERS, STACK_NO_RULE);
+    assert_int_equal(trace.count, 6);
 }
 
 /* Most samples fall in the vDSO, at any instruction of it. */

@@ -13,7 +13,6 @@
 /* Offsets in the table's header, then in a function's record. */
 enum {
     HEADER_FUNCTION_COUNT = 8,
-    HEADER_TEXT_START = 24,
     HEADER_PC_TABLES = 56,
     HEADER_FUNCTIONS = 64,
     FUNCTION_SP_TABLE = 16,
@@ -88,7 +87,7 @@ struct unwind_rule go_rule_find(const struct elf_image *image, struct go_table t
 {
     const struct go_reader go = {image, table};
     uint64_t magic = number_at(&go, 0, 4);
-    uint64_t text = number_at(&go, HEADER_TEXT_START, 8); /* 0 if it is left to a relocation */
+    uint64_t text = table.text;
     if (ARCH_RETURN_SLOT == 0 || (magic != MAGIC_1_18 && magic != MAGIC_1_20) || text == 0)
         return (struct unwind_rule){
             .kind = RULE_FROM_FP, .cfa_bytes = 16, .return_slot = 1, .fp_slot = 2};

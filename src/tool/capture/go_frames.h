@@ -7,6 +7,7 @@
 struct go_table {
     uint64_t address;
     uint64_t size_bytes;
+    uint64_t text; /* the address that it counts from; 0 if unknown */
 };
 
 /* `address` is an ELF address. */

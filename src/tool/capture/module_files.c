@@ -5,6 +5,7 @@
 #include "tool/capture/module_files.h"
 
 #include "tool/capture/go_frames.h"
+#include "tool/symbols/go_symbols.h"
 
 #include <fcntl.h>
 #include <gelf.h>
@@ -239,7 +240,7 @@ static void sections_read(struct module_file *file)
         if (g_strcmp0(name, ".eh_frame") == 0 && !segment_find(file, PT_GNU_EH_FRAME))
             index_build(file, content_read(file, header.sh_addr, header.sh_size));
         else if (name && g_str_has_suffix(name, ".gopclntab"))
-            file->go = (struct go_table){header.sh_addr, header.sh_size};
+            file->go = (struct go_table){header.sh_addr, header.sh_size, go_text_start(elf)};
     }
     elf_end(elf);
 }

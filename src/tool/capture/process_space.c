@@ -2,6 +2,7 @@
 #include "tool/capture/process_space.h"
 
 #include "common/unwind/frame_finder.h"
+#include "tool/capture/stack_scan.h"
 
 #include <sys/sysmacros.h>
 
@@ -219,6 +220,7 @@ void process_space_unwind(struct process_space *space, const struct thread_regis
     struct stack_reader reader;
     reader_open(&reader, space, first.sp, stack);
     walk_stack(&first, &reader.memory, trace);
+    stack_scan(&space->finder, registers->general[ARCH_SP], &reader.memory, trace);
 }
 
 void process_space_unwind_blocked(struct process_space *space, uint64_t pc, uint64_t sp,
@@ -227,4 +229,5 @@ void process_space_unwind_blocked(struct process_space *space, uint64_t pc, uint
     struct stack_reader reader;
     reader_open(&reader, space, sp, stack);
     walk_without_fp(&space->finder, pc, sp, &reader.memory, trace);
+    stack_scan(&space->finder, sp, &reader.memory, trace);
 }

@@ -12,6 +12,7 @@
  * Code goes by its .eh_frame, and Go by its own tables. Anything else (JIT code, and musl's libc,
  * which is built without unwind data) goes by the frame pointer, and the callers so found are kept
  * only if they lead back to code with rules. Otherwise the trace ends there, with STACK_NO_RULE.
+ * A stack that starts in such a library is searched for its caller: see stack_scan.h.
  */
 #pragma once
 

@@ -7,6 +7,7 @@
 
 #include "tool/symbols/debug_info.h"
 #include "tool/symbols/elf_file.h"
+#include "tool/symbols/go_symbols.h"
 #include "tool/symbols/held_files.h"
 #include "tool/symbols/names.h"
 #include "tool/symbols/perf_map.h"
@@ -23,6 +24,7 @@ struct module_symbols {
     struct elf_file *binary; /* any of these three may be NULL */
     struct elf_file *debug;
     struct debug_info *debug_info;
+    struct go_symbols *go; /* only without DWARF */
     struct symbol_table symbols;
     GArray *stubs;
     GArray *bounds;
@@ -73,6 +75,8 @@ static struct module_symbols *module_symbols_load(const struct module_identity *
     module->bounds = function_bounds_read(binary);
     module->debug_info =
         debug_info_open(module->debug ? module->debug : module->binary, &module->symbols, strings);
+    if (!module->debug_info)
+        module->go = go_symbols_open(binary);
     elf_file_detach(module->binary);
     elf_file_detach(module->debug);
     return module;
@@ -82,6 +86,7 @@ static void module_symbols_free(struct module_symbols *module)
 {
     if (module->debug_info)
         debug_info_close(module->debug_info);
+    g_free(module->go);
     g_array_unref(module->bounds);
     g_array_unref(module->stubs);
     symbol_table_clear(&module->symbols);
@@ -124,6 +129,8 @@ static void name_by_start(struct module_symbols *module, uint64_t address,
 
 static void look_up(struct module_symbols *module, uint64_t address, struct resolved_address *out)
 {
+    if (module->go && go_symbols_resolve(module->go, address, module->strings, out))
+        return;
     *out = (struct resolved_address){.function_start = address, .level_count = 1};
     if (module->debug_info)
         debug_info_resolve(module->debug_info, address, out);

@@ -42,7 +42,8 @@ struct kernel_symbols *kernel_symbols_load(void)
         rest += strlen(" t ");
         if (g_str_has_prefix(rest, "__pfx_")) /* padding before a function */
             continue;
-        symbol.name = g_string_chunk_insert_len(symbols->names, rest, (gssize)strcspn(rest, "\t\n"));
+        symbol.name =
+            g_string_chunk_insert_len(symbols->names, rest, (gssize)strcspn(rest, "\t\n"));
         g_array_append_val(symbols->functions, symbol);
     }
     fclose(file);

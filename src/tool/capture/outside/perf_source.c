@@ -36,8 +36,8 @@ enum {
 /* A sample has the registers of the mask in the kernel's order. These are their DWARF numbers. */
 #if defined(__x86_64__)
 #define REGISTER_MASK UINT64_C(0xff01ff)
-static const uint8_t REGISTER_ORDER[] = {
-    0, 3, 2, 1, 4, 5, 6, 7, ARCH_REGISTER_COUNT, 8, 9, 10, 11, 12, 13, 14, 15};
+static const uint8_t REGISTER_ORDER[] = {0, 3, 2,  1,  4,  5,  6,  7, ARCH_REGISTER_COUNT,
+                                         8, 9, 10, 11, 12, 13, 14, 15};
 #define REGISTER_NUMBER(index) REGISTER_ORDER[index]
 #else
 #define REGISTER_MASK ((UINT64_C(1) << (ARCH_REGISTER_COUNT + 1)) - 1)
@@ -244,8 +244,9 @@ static bool perf_add(struct source *source, pid_t pid, pid_t tid, bool from_exec
         perf_error_set(error, failure);
     else
         thread_put(perf, (uint32_t)tid,
-                   (struct thread){
-                       .set = perf->sets->len - 1, .since_ns = set.whole_ns, .has_whole_set = true});
+                   (struct thread){.set = perf->sets->len - 1,
+                                   .since_ns = set.whole_ns,
+                                   .has_whole_set = true});
     return failure == 0;
 }
 
@@ -289,8 +290,8 @@ static bool set_speaks_for(struct perf_source *perf, guint set, uint32_t type,
 {
     struct thread *thread = thread_find(perf, stamp.tid);
     /* A tid lives again when another thread execs, and takes that of the first. */
-    if (!thread || (thread->ended_ns && stamp.time_ns > thread->ended_ns &&
-                    type != PERF_RECORD_EXIT)) {
+    if (!thread ||
+        (thread->ended_ns && stamp.time_ns > thread->ended_ns && type != PERF_RECORD_EXIT)) {
         thread_put(perf, stamp.tid, (struct thread){.set = set});
         return true;
     }

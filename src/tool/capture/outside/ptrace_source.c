@@ -63,9 +63,10 @@ static bool ptrace_add(struct source *source, pid_t pid, pid_t tid, bool from_ex
     int failure = errno;
     const char *cause = g_strerror(failure);
     if (failure == EACCES || failure == EPERM)
-        cause = yama_scope() > 0 ? "kernel.yama.ptrace_scope is above 0, or it is another user's; "
-                                   "that takes CAP_SYS_PTRACE"
-                                 : "it is another user's, or not dumpable; that takes CAP_SYS_PTRACE";
+        cause = yama_scope() > 0
+                    ? "kernel.yama.ptrace_scope is above 0, or it is another user's; "
+                      "that takes CAP_SYS_PTRACE"
+                    : "it is another user's, or not dumpable; that takes CAP_SYS_PTRACE";
     g_set_error(error, G_FILE_ERROR, g_file_error_from_errno(failure == ESRCH ? ENOENT : failure),
                 "cannot use ptrace on process %d: %s", pid, cause);
     return false;
@@ -88,7 +89,8 @@ static void ptrace_request(struct source *source, pid_t pid, pid_t tid, uint64_t
         g_hash_table_add(self->asked, GINT_TO_POINTER(tid));
 }
 
-static void notice_give(const struct source_listener *listener, bool *has_told, const char *sentence)
+static void notice_give(const struct source_listener *listener, bool *has_told,
+                        const char *sentence)
 {
     if (!*has_told && listener->notice)
         listener->notice(listener->state, sentence);

@@ -90,8 +90,9 @@ struct thread_registers tracee_registers(const struct tracee *tracee)
 {
     const struct user_regs_struct *r = &tracee->registers;
     return (struct thread_registers){r->rip,
-                                     {r->rax, r->rdx, r->rcx, r->rbx, r->rsi, r->rdi, r->rbp, r->rsp,
-                                      r->r8, r->r9, r->r10, r->r11, r->r12, r->r13, r->r14, r->r15}};
+                                     {r->rax, r->rdx, r->rcx, r->rbx, r->rsi, r->rdi, r->rbp,
+                                      r->rsp, r->r8, r->r9, r->r10, r->r11, r->r12, r->r13, r->r14,
+                                      r->r15}};
 }
 
 static void result_write(const struct tracee *tracee, long result)
@@ -137,10 +138,10 @@ static bool transfer_was_cut(const struct tracee *tracee)
 {
     const struct user_regs_struct *r = &tracee->registers;
     long call = tracee->call;
-    bool insists = call == SYS_write || call == SYS_writev || call == SYS_read ||
-                   call == SYS_getrandom || (call == SYS_sendto && !(r->r10 & MSG_DONTWAIT)) ||
-                   (call == SYS_recvfrom &&
-                    (r->r10 & (MSG_WAITALL | MSG_DONTWAIT | MSG_PEEK)) == MSG_WAITALL);
+    bool insists =
+        call == SYS_write || call == SYS_writev || call == SYS_read || call == SYS_getrandom ||
+        (call == SYS_sendto && !(r->r10 & MSG_DONTWAIT)) ||
+        (call == SYS_recvfrom && (r->r10 & (MSG_WAITALL | MSG_DONTWAIT | MSG_PEEK)) == MSG_WAITALL);
     if (!insists || tracee->result <= 0 || piece_next(tracee).iov_len == 0)
         return false;
     if (call == SYS_getrandom)

@@ -138,9 +138,9 @@ static void sample_take(struct tracer *tracer, const struct seized *seized,
     struct history *last = &tracer->history[tracee->tid % HISTORY_SLOTS];
     struct tracee_state now;
     answer->is_in_kernel = tracee->call >= 0;
-    answer->has_sample = !answer->is_in_kernel ||
-                         (tracee_state_read(tracee->pid, tracee->tid, &now) &&
-                          call_was_running(seized, &now, last));
+    answer->has_sample =
+        !answer->is_in_kernel ||
+        (tracee_state_read(tracee->pid, tracee->tid, &now) && call_was_running(seized, &now, last));
     *last = (struct history){tracee->tid, seized->before.sleeps + 1, seized->before.ran_ns};
     if (!answer->has_sample)
         return;
@@ -229,7 +229,8 @@ static bool may_quit(const struct tracer *tracer, long pause_ns)
     bool is_any_transferring = false;
     for (size_t i = 0; i < tracer->count; i++) {
         if (tracer->seized[i].is_transferring)
-            is_any_transferring |= ptrace(PTRACE_INTERRUPT, tracer->seized[i].tracee.tid, 0, 0) == 0;
+            is_any_transferring |=
+                ptrace(PTRACE_INTERRUPT, tracer->seized[i].tracee.tid, 0, 0) == 0;
     }
     return tracer->count == 0 || (!is_any_transferring && pause_ns == PAUSE_MAX_NS);
 }
