@@ -68,3 +68,5 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
 endif()
 set_target_properties(tacho_preload PROPERTIES
   OUTPUT_NAME tacho-preload INSTALL_RPATH $ORIGIN BUILD_WITH_INSTALL_RPATH ON)
+
+include(${CMAKE_CURRENT_LIST_DIR}/Loader.cmake)

@@ -106,7 +106,7 @@ def test_settings_are_layered(tacho):
 
 def test_an_existing_preload_stays_first(tacho):
     result = tacho("run", "printenv", "LD_PRELOAD", env={"LD_PRELOAD": "libm.so.6"})
-    assert result.stdout == f"libm.so.6:{PREFIX}/lib/libtacho-preload.so\n"
+    assert result.stdout == f"libm.so.6:{PREFIX}/lib/tacho/${{PLATFORM}}.so\n"
 
 
 def test_works_from_a_prefix_that_ld_preload_cannot_name(tacho, tmp_path):

@@ -97,6 +97,7 @@ const struct runtime_hooks tacho_runtime_hooks_ = {
     .thread_creating = thread_creating,
     .thread_created = thread_created,
     .thread_renamed = thread_renamed,
+    .start_early = runtime_start_early,
     .announce_end = runtime_announce_end,
     .jumping = jumping,
     .expect_child = region_file_expect_child,

@@ -17,6 +17,7 @@ struct runtime_hooks {
     void (*thread_created)(struct thread_origin origin);
     void (*thread_renamed)(pid_t tid, const char *name);
 
+    void (*start_early)(int argc, char **argv, char **environment);
     void (*announce_end)(enum ending ending, int exit_status);
     void (*expect_child)(pid_t pid);
     void (*jumping)(uintptr_t sp);

@@ -5,6 +5,7 @@
 #include "lib/core/thread.h"
 #include "lib/probes/cpu/sampler.h"
 #include "lib/probes/crash/faults.h"
+#include "lib/runtime/early.h"
 #include "lib/runtime/identity.h"
 #include "lib/runtime/region_file.h"
 #include "lib/runtime/runtime.h"
@@ -156,8 +157,10 @@ static void on_process_exit(int status, void *unused)
  * it. */
 __attribute__((constructor(102))) static void on_process_start(int argc, char **argv)
 {
-    if (runtime_is_forwarded)
+    static bool has_started;
+    if (runtime_is_forwarded || has_started)
         return;
+    has_started = true;
     identity_remember_arguments(argc, argv);
     optional_modules_welcome();
     /* Exit handlers run in reverse order, so this one comes after the program's own. */
@@ -166,4 +169,10 @@ __attribute__((constructor(102))) static void on_process_start(int argc, char **
     const char *text = secure_getenv("TACHO");
     if (text != NULL && text[0] != '\0' && !runtime_apply(text))
         dprintf(STDERR_FILENO, "tacho: not recording: TACHO: %s\n", tacho_error());
+}
+
+void runtime_start_early(int argc, char **argv, char **environment)
+{
+    if (early_start_prepare(argv, environment))
+        on_process_start(argc, argv);
 }

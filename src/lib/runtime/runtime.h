@@ -23,3 +23,6 @@ void runtime_fail(const char *format, ...) __attribute__((format(printf, 1, 2)))
 /* Brings the region up to date and says how the process is about to end; ENDING_NONE takes that
  * back. Safe in a signal handler and after vfork. */
 void runtime_announce_end(enum ending ending, int exit_status);
+
+/* Called before every constructor, so that the time in those of other libraries is recorded. */
+void runtime_start_early(int argc, char **argv, char **environment);

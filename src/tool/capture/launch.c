@@ -12,6 +12,7 @@
 
 #include "common/format/region.h"
 #include "common/region/directory.h"
+#include "common/region/preload.h"
 
 /* Finds the program that a command names, and checks that Tacho can be loaded into it. */
 
@@ -195,8 +196,6 @@ bool program_check(const char *path, GError **error)
 
 /* The environment that loads Tacho into a program and its descendants. */
 
-#define PRELOAD_NAME "libtacho-preload.so"
-
 /* LD_PRELOAD splits at the first two and expands the third, and has no way to quote them. */
 #define PRELOAD_SPECIALS " :$"
 
@@ -226,16 +225,16 @@ static char *preload_find(GError **error)
     if (!command)
         return NULL;
     g_autofree char *directory = g_canonicalize_filename("../../lib", command);
-    g_autofree char *path = g_build_filename(directory, PRELOAD_NAME, NULL);
+    g_autofree char *path = g_strconcat(directory, PRELOAD_LIBRARY, NULL);
     if (access(path, R_OK) != 0) {
         fail(error, "cannot read %s: %s; install Tacho again, with bin/ and lib/ side by side",
              path, g_strerror(errno));
         return NULL;
     }
     if (!strpbrk(path, PRELOAD_SPECIALS))
-        return g_steal_pointer(&path);
+        return g_strconcat(directory, PRELOAD_SHIM, NULL);
     g_autofree char *link = plain_link_make(directory, error);
-    return link ? g_build_filename(link, PRELOAD_NAME, NULL) : NULL;
+    return link ? g_strconcat(link, PRELOAD_SHIM, NULL) : NULL;
 }
 
 static char **list_append(char **environment, const char *name, const char *item)

@@ -1,4 +1,5 @@
 /* Marks exec and _exit, which run no exit handler and would otherwise look like a crash. */
+#include "lib/interpose/essential/preload_list.h"
 #include "lib/interpose/essential/wrap.h"
 
 #include <alloca.h>
@@ -39,12 +40,14 @@ static int exec_failed(int result)
 
 WRAPPER int execve(const char *path, char *const argv[], char *const envp[])
 {
+    PRELOAD_LIST_PRUNE(envp);
     exec_begin();
     return exec_failed(real_execve()(path, argv, envp));
 }
 
 WRAPPER int execvpe(const char *file, char *const argv[], char *const envp[])
 {
+    PRELOAD_LIST_PRUNE(envp);
     exec_begin();
     return exec_failed(real_execvpe()(file, argv, envp));
 }
@@ -52,12 +55,14 @@ WRAPPER int execvpe(const char *file, char *const argv[], char *const envp[])
 WRAPPER int execveat(int directory, const char *path, char *const argv[], char *const envp[],
                      int flags)
 {
+    PRELOAD_LIST_PRUNE(envp);
     exec_begin();
     return exec_failed(real_execveat()(directory, path, argv, envp, flags));
 }
 
 WRAPPER int fexecve(int descriptor, char *const argv[], char *const envp[])
 {
+    PRELOAD_LIST_PRUNE(envp);
     exec_begin();
     return exec_failed(real_fexecve()(descriptor, argv, envp));
 }

@@ -4,6 +4,7 @@
  */
 #include "common/format/heap.h"
 #include "lib/interpose/essential/wrap.h"
+#include "lib/runtime/early.h"
 
 #include <errno.h>
 #include <malloc.h>
@@ -37,6 +38,12 @@ static __attribute__((noinline)) bool functions_find(void)
 __attribute__((constructor)) static void functions_find_early(void)
 {
     functions_find();
+}
+
+void *tacho_next_malloc_(void)
+{
+    functions_find();
+    return NEXT(malloc);
 }
 
 /* For a function that its wrapper has jumped to, or that is one. */

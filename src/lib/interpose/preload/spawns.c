@@ -1,5 +1,6 @@
 /* Notes the children of posix_spawn(), whose exec no wrapper sees, so that `tacho run` can say
  * which of them it did not record. */
+#include "lib/interpose/essential/preload_list.h"
 #include "lib/interpose/essential/wrap.h"
 
 #include <spawn.h>
@@ -11,6 +12,7 @@ REAL(posix_spawnp)
     WRAPPER int name(pid_t *pid, const char *path, const posix_spawn_file_actions_t *actions,     \
                      const posix_spawnattr_t *attributes, char *const argv[], char *const envp[]) \
     {                                                                                             \
+        PRELOAD_LIST_PRUNE(envp); \
         pid_t own;                                                                                \
         pid_t *child = pid != NULL ? pid : &own;                                                  \
         int error = real_##name()(child, path, actions, attributes, argv, envp);                  \
