@@ -53,11 +53,14 @@ target_link_options(tacho INTERFACE
 tacho_library_part(tacho_wrappers lib/interpose/preload)
 # These keep a program unharmed and its recording right, so one that is only linked needs them too.
 tacho_library_part(tacho_essential_wrappers lib/interpose/essential)
-target_link_libraries(tacho PRIVATE tacho_essential_wrappers)
-# Some wrappers run before a sanitizer has started. Those of malloc also rely on tail calls.
+tacho_library_part(tacho_linked_wrappers lib/interpose/linked)
+target_link_libraries(tacho PRIVATE tacho_essential_wrappers tacho_linked_wrappers)
+# Some wrappers run before a sanitizer has started. Those of malloc and sleeps also rely on tail calls.
 set_source_files_properties(${PROJECT_SOURCE_DIR}/src/lib/interpose/essential/real.c
   ${PROJECT_SOURCE_DIR}/src/lib/interpose/essential/signals.c PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
-set_source_files_properties(${PROJECT_SOURCE_DIR}/src/lib/interpose/preload/heap.c PROPERTIES
+set_source_files_properties(${PROJECT_SOURCE_DIR}/src/lib/interpose/preload/heap.c
+  ${PROJECT_SOURCE_DIR}/src/lib/interpose/essential/sleep_guard.c
+  ${PROJECT_SOURCE_DIR}/src/lib/interpose/linked/sleeps.c PROPERTIES
   COMPILE_OPTIONS "-fno-sanitize=all;-fno-builtin;-O2")
 add_library(tacho_preload SHARED)
 target_link_libraries(tacho_preload PRIVATE tacho_wrappers tacho_essential_wrappers tacho)

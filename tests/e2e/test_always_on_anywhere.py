@@ -8,7 +8,7 @@ import pytest
 from support import PREFIX, run
 
 LINKED = (f"-L{PREFIX}/lib", f"-Wl,-rpath,{PREFIX}/lib,--no-as-needed", "-ltacho")
-AT_EXIT = "snapshot_at_exit=on"
+AT_EXIT = "snapshot_at_exit=on,rate=250"
 
 SPIN = r"""
 #define _GNU_SOURCE
@@ -141,7 +141,9 @@ __attribute__((constructor)) static void build_tables(void) { SPIN_US(200000); r
 def test_a_constructor_of_an_indirect_library_is_sampled(tacho, build, how, allocator):
     shared = ("-shared", "-fPIC")
     tables = build("libtables.so", SLOW_LIBRARY, *shared)
-    front = build("libfront.so", "extern int ready; int get(void) { return ready; }", tables, *shared)
+    front = build(
+        "libfront.so", "extern int ready; int get(void) { return ready; }", tables, *shared
+    )
     source = "int get(void); int main(void) { return !get(); }"
     flags = LINKED if how == "linked" else ()
     app = build("app", source, "-Wl,--no-as-needed", *flags, *allocator, front)
@@ -173,3 +175,65 @@ def test_what_must_be_set_up_first_still_is(tacho, build, need):
     app = build("app", "int main(void) { SPIN_US(150000); }", *first, flag)
     snapshot, _ = always_on(tacho, how, app, before=("setarch", "-R"))
     assert cpu_ms(tacho, snapshot, "") > 100
+
+
+# A loop of 2 ms. With an argument, it now and then also sleeps in the way that this names.
+# Prints the CPU time of each half in ms, and fails if any sleep ends early.
+PERIODIC = r"""
+#include <poll.h>
+#include <sys/syscall.h>
+#define BUSY                                                                                \
+    for (long long end = now_ns(CLOCK_MONOTONIC) + 300000; now_ns(CLOCK_MONOTONIC) < end;) \
+        for (volatile int i = 0; i < 2000; i++)
+static __attribute__((noipa)) void parse(void) { BUSY; }
+static __attribute__((noipa)) void render(void) { BUSY; }
+static long sleep_aside(const char *how)
+{
+    struct timespec length = {0, 6000000};
+    if (strcmp(how, "poll") == 0)
+        return poll(NULL, 0, 6);
+#ifdef __x86_64__
+    long result;
+    if (strcmp(how, "inline") == 0) {
+        __asm__ volatile(".p2align 4; mov $35, %%eax; syscall"
+                         : "=a"(result) : "D"(&length), "S"(0L) : "rcx", "r11", "memory");
+        return result;
+    }
+#endif
+    return syscall(SYS_nanosleep, &length, NULL);
+}
+int main(int argc, char **argv)
+{
+    long long next = now_ns(CLOCK_MONOTONIC) / 2000000 * 2000000 + 100000, spent[2] = {0};
+    for (int round = 1; round <= (argc > 1 ? 500 : 1000); round++) {
+        next += 2000000;
+        struct timespec end = {next / 1000000000, next % 1000000000};
+        if (clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &end, NULL) != 0)
+            return 1;
+        long long start = CPU_NS;
+        parse();
+        long long middle = CPU_NS;
+        render();
+        spent[0] += middle - start;
+        spent[1] += CPU_NS - middle;
+        if (argc > 1 && round > 300 && round % 20 == 5 && sleep_aside(argv[1]) != 0)
+            return 2;
+    }
+    printf("%lld %lld", spent[0] / 1000000, spent[1] / 1000000);
+}
+"""
+
+
+@pytest.mark.parametrize("how", ["exec", "linked"])
+def test_a_loop_in_step_with_the_tick_is_sampled_without_perf_events(tacho, build, host, how):
+    app = build("app", PERIODIC, *(LINKED if how == "linked" else ()))
+    snapshot, spent = always_on(tacho, how, app, before=(host("plain_deny"), "perf", "--"))
+    sampled = [cpu_ms(tacho, snapshot, half) for half in (";parse", ";render")]
+    assert sampled == pytest.approx([int(ms) for ms in spent.split()], rel=0.3)
+
+
+@pytest.mark.parametrize(
+    "how, sleep", [("exec", "syscall"), ("exec", "inline"), ("linked", "poll")]
+)
+def test_no_sleep_of_such_a_loop_ends_early(tacho, build, how, sleep):
+    always_on(tacho, how, build("app", PERIODIC, *(LINKED if how == "linked" else ())), sleep)

@@ -149,6 +149,8 @@ def test_the_shared_library_exports_the_public_names_and_only_its_prefixes(tacho
     handlers |= {"sigprocmask", "pthread_sigmask"}
     waits = {"signalfd", "sigtimedwait", "sigwait", "sigwaitinfo"}
     threads = {"pthread_create", "pthread_setname_np", "unshare", "setns"}
+    guards = "".join(p.read_text() for p in SOURCE_DIR.glob("src/lib/interpose/*/sleep*.c"))
+    waits |= set(re.findall(r"^WRAP_GUARDED\((\w+)", guards, re.M))
     assert others == execs | {"fexecve", "_exit", "_Exit"} | jumps | handlers | waits | threads
 
 

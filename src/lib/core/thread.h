@@ -74,6 +74,23 @@ enum thread_life {
     THREAD_ENDED, /* exiting, but its last destructors can still record */
 };
 
+/* See lib/probes/cpu/in_step.c. The thread and its handler write it, except at a start or stop. */
+struct in_step {
+    _Atomic int timer; /* the kernel's id, or -1 */
+    _Atomic bool is_engaged;
+    _Atomic bool is_refused; /* the timer once met a sleep */
+    _Atomic bool is_paused;
+    _Atomic bool is_set;
+    int score;
+    uint32_t call_count;
+    uint64_t due_ns; /* the exact CPU time of the next sample */
+    uint64_t round_ns;
+    uint64_t checked_ns;
+    uint64_t unmeasured_checks;
+    uint64_t measured_cpu_ns;
+    uint64_t measured_sleeps;
+};
+
 /* The sampler's share of a thread. See lib/probes/cpu/sampler.c. */
 struct thread_sampling {
     /* Under the thread's lock. */
@@ -91,6 +108,8 @@ struct thread_sampling {
     _Atomic uint64_t weighed_ns; /* with a fast clock, the exact CPU time accounted for; or 0 */
     _Atomic int64_t tick_lag_ns; /* the part of thread_tick_lag_ns() that weights account for */
     _Atomic uint8_t fast_clock;  /* enum fast_clock_state; the service thread writes it too */
+
+    struct in_step in_step;
 };
 
 enum {

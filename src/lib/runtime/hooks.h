@@ -3,6 +3,7 @@
 #pragma once
 
 #include "lib/core/thread.h"
+#include "lib/probes/cpu/in_step.h"
 #include "lib/probes/crash/handler.h"
 #include "lib/probes/crash/mask.h"
 #include "lib/probes/heap.h"
@@ -34,6 +35,8 @@ struct runtime_hooks {
     void (*yield_signal)(void);
     /* The host reads these from a descriptor, so the sampler must not start on one. */
     void (*avoid_signals)(const sigset_t *set);
+    void (*in_step_pause)(void);
+    bool (*in_step_resume)(bool is_check);
 
     /* For the signals that mean a crash. */
     __typeof__(&crash_takes_signal) crash_takes_signal;

@@ -17,9 +17,9 @@ char *const *preload_list_prune(char *const environment[], void *room);
 void preload_list_prune_own(void);
 
 /* Points the variable at a copy on the caller's stack, if it has to change. */
-#define PRELOAD_LIST_PRUNE(environment)                                           \
-    do {                                                                          \
-        size_t room_bytes = preload_list_prune_bytes(environment);                \
-        if (room_bytes != 0)                                                      \
-            (environment) = preload_list_prune(environment, alloca(room_bytes));  \
+#define PRELOAD_LIST_PRUNE(environment)                                          \
+    do {                                                                         \
+        size_t room_bytes = preload_list_prune_bytes(environment);               \
+        if (room_bytes != 0)                                                     \
+            (environment) = preload_list_prune(environment, alloca(room_bytes)); \
     } while (0)

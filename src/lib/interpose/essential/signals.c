@@ -1,6 +1,6 @@
 /* Keeps the sampler's signals from a host that handles, or waits for, the same signal number, and
  * hides the crash handler and its alternate stack. */
-#include "lib/interpose/essential/wrap.h"
+#include "lib/interpose/essential/sleep_guard.h"
 
 #include <errno.h>
 #include <sys/signalfd.h>
@@ -82,7 +82,7 @@ WRAPPER int sigtimedwait(const sigset_t *set, siginfo_t *info, const struct time
     siginfo_t taken;
     int number;
     do
-        number = real_sigtimedwait()(set, &taken, timeout);
+        number = SLEEP_GUARDED(true, real_sigtimedwait()(set, &taken, timeout));
     while (number > 0 && tacho_runtime_hooks_.owns_signal(&taken));
     if (number > 0 && info != NULL)
         *info = taken;

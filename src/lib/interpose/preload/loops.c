@@ -64,8 +64,8 @@ static inline void loop_leave(enum loop_rank rank, const char *call, uint64_t st
     {                                                                                   \
         uint64_t start_ticks = loop_enter(rank);                                        \
         if (start_ticks == 0)                                                           \
-            return real_##name() arguments;                                             \
-        int ready = real_##name() arguments;                                            \
+            return SLEEP_GUARDED(true, real_##name() arguments);                        \
+        int ready = SLEEP_GUARDED(true, real_##name() arguments);                       \
         loop_leave(rank, #shown, start_ticks, ready, (uintptr_t)__builtin_dwarf_cfa()); \
         return ready;                                                                   \
     }

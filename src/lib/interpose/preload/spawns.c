@@ -12,7 +12,7 @@ REAL(posix_spawnp)
     WRAPPER int name(pid_t *pid, const char *path, const posix_spawn_file_actions_t *actions,     \
                      const posix_spawnattr_t *attributes, char *const argv[], char *const envp[]) \
     {                                                                                             \
-        PRELOAD_LIST_PRUNE(envp); \
+        PRELOAD_LIST_PRUNE(envp);                                                                 \
         pid_t own;                                                                                \
         pid_t *child = pid != NULL ? pid : &own;                                                  \
         int error = real_##name()(child, path, actions, attributes, argv, envp);                  \

@@ -10,7 +10,7 @@
 #undef _FILE_OFFSET_BITS
 #undef _TIME_BITS
 
-#include "lib/interpose/essential/wrap.h"
+#include "lib/interpose/essential/sleep_guard.h"
 
 /* The thresholds are read first, which orders the rest after timed_calls_configure(). */
 static inline uint64_t call_threshold(enum call_kind kind)
@@ -29,14 +29,17 @@ static inline bool call_is_long(uint64_t start_ticks, uint64_t end_ticks, uint64
     return end_ticks > start_ticks && end_ticks - start_ticks >= threshold_ticks;
 }
 
+#define CALL_GUARDED(which, real_call) \
+    SLEEP_GUARDED((which) == CALL_SLEEP || (which) == CALL_CONDITION, real_call)
+
 /* The rest of a wrapper's body. It returns `real_call`; what follows that is members of struct
  * timed_call, which are evaluated after the call. */
 #define RETURN_TIMED(which, name, real_call, ...)                               \
     uint64_t threshold_ticks = call_threshold(which);                           \
     if (threshold_ticks == 0)                                                   \
-        return real_call;                                                       \
+        return CALL_GUARDED(which, real_call);                                  \
     uint64_t start_ticks = call_now();                                          \
-    __auto_type result = real_call;                                             \
+    __auto_type result = CALL_GUARDED(which, real_call);                        \
     uint64_t end_ticks = call_now();                                            \
     if (UNLIKELY(call_is_long(start_ticks, end_ticks, threshold_ticks)))        \
         tacho_runtime_hooks_.call_record(                                       \

@@ -6,6 +6,7 @@
 #include "lib/core/signal_stack.h"
 #include "lib/core/stacks.h"
 #include "lib/probes/cpu/fast_clock.h"
+#include "lib/probes/cpu/in_step.h"
 
 #include <errno.h>
 #include <sys/param.h>
@@ -155,6 +156,10 @@ static uint64_t timer_weight_ns(struct live_thread *thread, int overruns)
 
     bool is_late = elapsed_ns > period_ns + SAMPLE_LATE_NS;
     bool has_fast_clock = atomic_load(&state->fast_clock) == FAST_CLOCK_RUNNING;
+    if (!is_late && in_step_is_engaged(thread)) {
+        atomic_store(&state->tick_lag_ns, thread_tick_lag_ns(thread));
+        return in_step_on_tick(thread);
+    }
     if (!is_late && !has_fast_clock)
         return weight_correct(thread, elapsed_ns);
 
@@ -187,6 +192,16 @@ static void on_timer(struct live_thread *thread, const siginfo_t *info, ucontext
         request();
 }
 
+static void on_in_step_timer(struct live_thread *thread, ucontext_t *context)
+{
+    uint64_t weight_ns = in_step_on_timer(thread, context);
+    if (weight_ns == 0)
+        return;
+    /* Or the next tick would make up for this time again. */
+    atomic_store(&thread->sampling.tick_lag_ns, thread_tick_lag_ns(thread));
+    sample_take(thread, context, weight_ns);
+}
+
 static void on_fast_clock(struct live_thread *thread, const ucontext_t *context)
 {
     if (atomic_load(&thread->sampling.weighed_ns) != 0)
@@ -211,7 +226,9 @@ static void on_signal(int signal, siginfo_t *info, void *context)
 
     int saved_errno = errno;
     struct live_thread *thread = timer_thread(info);
-    if (thread != NULL)
+    if (thread != NULL && in_step_sent(thread, info))
+        on_in_step_timer(thread, context);
+    else if (thread != NULL)
         on_timer(thread, info, context);
     else if ((thread = fast_clock_thread(info)) != NULL)
         on_fast_clock(thread, context);

@@ -4,6 +4,7 @@
 #include "lib/core/registry.h"
 #include "lib/probes/cpu/fast_clock.h"
 #include "lib/probes/cpu/handler.h"
+#include "lib/probes/cpu/in_step.h"
 
 #include <sys/param.h>
 #include <sys/syscall.h>
@@ -57,6 +58,7 @@ static int timer_start(struct live_thread *thread, int signal, uint64_t period_n
 static void thread_arm(struct live_thread *thread, int signal)
 {
     struct thread_sampling *state = &thread->sampling;
+    in_step_reset(thread);
     state->is_armed = true;
     atomic_fetch_add(&sampling.armed_count, 1);
     state->armed_cpu_ns = clock_ns(thread_cpu_clock(thread, CPU_CLOCK_TICKS));
@@ -123,6 +125,7 @@ static void thread_disarm(struct live_thread *thread)
     /* A thread that has ended was sampled to its end, as a late reader must still see. */
     if (thread->is_recorded)
         atomic_store(&thread->slot->sampling.from_ns, 0);
+    in_step_stop(thread);
     fast_clock_dismiss(thread);
 }
 

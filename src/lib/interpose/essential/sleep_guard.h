@@ -1,0 +1,64 @@
+/* Brackets a call that can sleep, for lib/probes/cpu/in_step.h. */
+#pragma once
+
+#include "lib/interpose/essential/wrap.h"
+
+struct sleep_guard {
+    bool is_needed; /* false inside a bracket, so that they do not nest */
+    uint8_t wait_count;
+};
+
+extern __attribute__((visibility("hidden"))) THREAD_LOCAL struct sleep_guard sleep_guard;
+
+/* Returns what sleep_guard_leave() takes. */
+static inline bool sleep_guard_enter(void)
+{
+    if (LIKELY(!sleep_guard.is_needed))
+        return false;
+    sleep_guard.is_needed = false;
+    tacho_runtime_hooks_.in_step_pause();
+    return true;
+}
+
+/* `is_wait`: the call is one that a loop keeps time with. */
+static inline void sleep_guard_leave(bool was_needed, bool is_wait)
+{
+    bool is_check = is_wait && ++sleep_guard.wait_count == IN_STEP_CHECK_WAITS;
+    if (is_check)
+        sleep_guard.wait_count = 0;
+    if (UNLIKELY(was_needed || is_check))
+        sleep_guard.is_needed = tacho_runtime_hooks_.in_step_resume(is_check);
+}
+
+#define SLEEP_GUARDED(is_wait, call)            \
+    __extension__({                             \
+        bool was_needed = sleep_guard_enter();  \
+        __auto_type guarded = call;             \
+        sleep_guard_leave(was_needed, is_wait); \
+        guarded;                                \
+    })
+
+/* A wrapper that does nothing else, for any function of up to seven integers or pointers. It is
+ * resolved before the recorder starts, whose own thread may call it while dlopen() holds the
+ * loader's lock. */
+#define WORDS long a, long b, long c, long d, long e, long f, long g
+#define WRAP_GUARDED(name, is_wait)                                      \
+    static long (*_Atomic next_##name)(WORDS);                           \
+    __attribute__((constructor(101))) static void find_##name(void)      \
+    {                                                                    \
+        if (next_##name == NULL)                                         \
+            next_##name = real_find(#name);                              \
+    }                                                                    \
+    static __attribute__((noinline)) long guarded_##name(WORDS)          \
+    {                                                                    \
+        find_##name();                                                   \
+        return SLEEP_GUARDED(is_wait, next_##name(a, b, c, d, e, f, g)); \
+    }                                                                    \
+    WRAPPER long wrapper_##name(WORDS) __asm__(#name);                   \
+    long wrapper_##name(WORDS)                                           \
+    {                                                                    \
+        long (*next)(WORDS) = next_##name;                               \
+        return (is_wait) || sleep_guard.is_needed || next == NULL        \
+                   ? guarded_##name(a, b, c, d, e, f, g)                 \
+                   : next(a, b, c, d, e, f, g);                          \
+    }
