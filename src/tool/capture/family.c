@@ -205,8 +205,6 @@ static bool bare_process_add(struct family *family, pid_t pid, GError **error)
     g_autofree char *obstacle = executable ? NULL : proc_obstacle(pid);
     if (obstacle)
         return fail(error, "cannot see into process %d: %s", pid, obstacle);
-    if (executable && g_str_has_suffix(executable, " (deleted)"))
-        *strrchr(executable, ' ') = '\0';
     head_set(family, (uint32_t)pid, executable ?: "process");
     return true;
 }

@@ -2,6 +2,8 @@
 #include "common/settings/name_filter.h"
 #include "tool/capture/outside/state.h"
 
+#include <unistd.h>
+
 #include <sys/resource.h>
 #include <sys/wait.h>
 
@@ -413,6 +415,9 @@ struct outside_process *process_adopt(struct outside *outside, pid_t pid, bool i
         /* It may have made its region well before it was found. */
         process->image_ns = excess(process->image_ns, SECOND_NS);
     } else {
+        /* Its region can be as old as it is. */
+        uint64_t born_ns = stat.start_ticks * (SECOND_NS / (uint64_t)sysconf(_SC_CLK_TCK));
+        process->image_ns = excess(process->image_ns, excess(clock_ns(CLOCK_BOOTTIME), born_ns));
         process->base_cpu_ns = cpu_ns;
         usage_begin_process(process);
     }
