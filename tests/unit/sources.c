@@ -146,6 +146,7 @@ static struct source *perf_start(uint32_t rate_hz, pid_t child, bool from_exec)
         kill(child, SIGKILL);
         waitpid(child, NULL, 0);
         skip();
+        abort(); /* not reached */
     }
     assert_true(source->methods->add(source, child, child, from_exec, NULL));
     return source;

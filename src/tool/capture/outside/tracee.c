@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/major.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/ptrace.h>
@@ -69,11 +70,76 @@ bool tracee_was_waiting(const struct tracee *tracee)
                                                               tracee->result >= -RESTART_LAST));
 }
 
+enum file_kind {
+    FILE_PROMPT, /* on a disk, or non-blocking */
+    FILE_MEMORY, /* /dev/zero, /dev/urandom and the like */
+    FILE_BLOCKING,
+};
+
+G_GNUC_UNUSED static enum file_kind file_kind_find(const struct tracee *tracee, int fd)
+{
+    char name[64];
+    char text[256];
+    struct statx file;
+    snprintf(name, sizeof name, "/proc/%d/fd/%d", tracee->tid, fd);
+    if (statx(AT_FDCWD, name, AT_STATX_DONT_SYNC, STATX_TYPE, &file) != 0 || S_ISREG(file.stx_mode))
+        return FILE_PROMPT;
+    if (S_ISCHR(file.stx_mode) && file.stx_rdev_major == MEM_MAJOR)
+        return FILE_MEMORY;
+    snprintf(name, sizeof name, "fdinfo/%d", fd);
+    return task_file_read(tracee->pid, tracee->tid, name, text, sizeof text) &&
+                   !(field_number(text, "flags:", 8) & O_NONBLOCK)
+               ? FILE_BLOCKING
+               : FILE_PROMPT;
+}
+
+bool tracee_call_may_sleep(const struct tracee *tracee)
+{
+    switch (tracee->call) {
+    case SYS_read:
+    case SYS_readv:
+    case SYS_recvfrom:
+    case SYS_recvmsg:
+    case SYS_recvmmsg:
+    case SYS_write:
+    case SYS_writev:
+    case SYS_sendto:
+    case SYS_sendmsg:
+    case SYS_accept:
+    case SYS_accept4:
+    case SYS_connect:
+#if defined(__x86_64__)
+        return file_kind_find(tracee, (int)tracee->registers.rdi) == FILE_BLOCKING;
+#endif
+    case SYS_sendfile:
+    case SYS_splice:
+    case SYS_ioctl:
+    case SYS_fcntl:
+    case SYS_flock:
+    case SYS_fsync:
+    case SYS_fdatasync:
+    case SYS_msync:
+    case SYS_semop:
+    case SYS_semtimedop:
+    case SYS_msgrcv:
+    case SYS_msgsnd:
+    case SYS_mq_timedreceive:
+    case SYS_mq_timedsend:
+    case SYS_io_getevents:
+    case SYS_io_pgetevents:
+    case SYS_io_uring_enter:
+    case SYS_clone:
+    case SYS_clone3:
+        return true;
+    default:
+        return false;
+    }
+}
+
 #if defined(__x86_64__)
 
 enum {
     SYSCALL_BYTES = 2,
-    MEMORY_DEVICES = 1,              /* the major number of /dev/zero and /dev/urandom */
     TRANSFER_MAX_BYTES = 0x7ffff000, /* that one call moves */
 };
 
@@ -147,23 +213,18 @@ static bool transfer_was_cut(const struct tracee *tracee)
     if (call == SYS_getrandom)
         return true;
 
-    char name[64];
-    char text[256];
-    struct statx file;
-    snprintf(name, sizeof name, "/proc/%d/fd/%d", tracee->tid, (int)r->rdi);
-    if (statx(AT_FDCWD, name, AT_STATX_DONT_SYNC, STATX_TYPE, &file) != 0 || S_ISREG(file.stx_mode))
-        return false;
+    int fd = (int)r->rdi;
+    enum file_kind kind = file_kind_find(tracee, fd);
     if (call == SYS_read)
-        return S_ISCHR(file.stx_mode) && file.stx_rdev_major == MEMORY_DEVICES;
-    if (call == SYS_recvfrom) { /* a datagram is whole however short it is */
-        ssize_t length = getxattr(name, "system.sockprotoname", text, sizeof text - 1);
-        text[MAX(length, 0)] = '\0';
-        if (!strstr(text, "TCP") && !strstr(text, "STREAM"))
-            return false;
-    }
-    snprintf(name, sizeof name, "fdinfo/%d", (int)r->rdi);
-    return task_file_read(tracee->pid, tracee->tid, name, text, sizeof text) &&
-           !(field_number(text, "flags:", 8) & O_NONBLOCK);
+        return kind == FILE_MEMORY;
+    if (call != SYS_recvfrom || kind != FILE_BLOCKING)
+        return kind == FILE_BLOCKING;
+    /* A datagram is whole however short it is. */
+    char path[64];
+    char protocol[64] = "";
+    snprintf(path, sizeof path, "/proc/%d/fd/%d", tracee->tid, fd);
+    getxattr(path, "system.sockprotoname", protocol, sizeof protocol - 1);
+    return strstr(protocol, "TCP") || strstr(protocol, "STREAM");
 }
 
 /* Sends the thread back to its system-call instruction, with the next piece as the buffer. */

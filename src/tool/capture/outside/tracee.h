@@ -34,6 +34,9 @@ struct thread_registers tracee_registers(const struct tracee *tracee);
 /* Whether the stop ended a wait. */
 bool tracee_was_waiting(const struct tracee *tracee);
 
+/* Whether its call is of a kind that sleeps until something else happens. */
+bool tracee_call_may_sleep(const struct tracee *tracee);
+
 /* The kernel restarts most calls after a stop, but fails epoll_wait(), sigtimedwait(), semop() and
  * sockets with timeouts. This restarts those too, unless a signal handler is about to run. */
 void tracee_restart_wait(const struct tracee *tracee);

@@ -126,8 +126,11 @@ static bool call_was_running(const struct seized *seized, const struct tracee_st
         return false;
     if (now->runs != 0 && now->runs == seized->before.runs)
         return true;
-    return !call_invites_switch(seized->tracee.call) && last->tid == seized->tracee.tid &&
-           now->sleeps <= last->sleeps + 1 &&
+    if (call_invites_switch(seized->tracee.call))
+        return false;
+    if (!tracee_call_may_sleep(&seized->tracee))
+        return true;
+    return last->tid == seized->tracee.tid && now->sleeps <= last->sleeps + 1 &&
            (now->runs == 0 || now->ran_ns - last->ran_ns > STOP_COST_MAX_NS);
 }
 
