@@ -2,7 +2,7 @@
  *
  *     header | catalogue | pool (slots, fibers, pages of totals) | event ring | sample ring
  *
- * Its mailbox aside, only the recorded process writes it, and it does no work for a reader, so the
+ * Its mailbox and supervision aside, only the recorded process writes it, and it does no work for a reader, so the
  * same code reads a live process and a dead one. Offsets count from the start of the region; 0
  * means none. Pages past an area's high-water mark may not exist: on a full tmpfs, touching one
  * raises SIGBUS.
@@ -17,22 +17,27 @@
 #include "common/format/loss.h"
 #include "common/format/totals.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <linux/futex.h>
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
-/* The mailbox is the one part of a region that another process writes: a request to change
- * settings.
+/* The mailbox holds another process's request to change settings.
  *
  * Clients take turns by an open file description lock on the region's file, and only the file's
  * owner can open it. A client can die or give up at any step without holding up the process:
  *
  *     client   fills `request`, then EMPTY or ANSWERED -> ASKED; to give up, ASKED -> EMPTY
  *     process  ASKED -> TAKEN, copies and applies `request`, fills `answer`, then -> ANSWERED
+ *
+ * A process with no service thread looks only when it runs. A client that cannot wait for that
+ * makes ASKED -> LEFT, which the process takes like ASKED, and which the next client adds to.
  */
 
 enum {
@@ -44,15 +49,21 @@ enum mailbox_state {
     MAILBOX_EMPTY = 0,
     MAILBOX_ASKED = 1,
     MAILBOX_TAKEN = 2,
-    MAILBOX_ANSWERED = 3
+    MAILBOX_ANSWERED = 3,
+    MAILBOX_LEFT = 4
 };
+
+static inline bool mailbox_has_request(uint32_t state)
+{
+    return state == MAILBOX_ASKED || state == MAILBOX_LEFT;
+}
 
 struct mailbox {
     _Atomic uint32_t state;
     _Atomic uint32_t wakes; /* the service thread sleeps on it */
 
     /* Written by the process. */
-    _Atomic uint32_t is_served;
+    _Atomic uint32_t is_served; /* by a service thread */
     uint32_t was_applied;
     char answer[MAILBOX_ANSWER_BYTES]; /* why not, or what had no effect; else empty */
 
@@ -159,6 +170,53 @@ struct process_status {
     struct resource_limits limits;
 };
 
+struct supervised_status {
+    struct clock_reading now;
+    uint64_t cpu_ns;
+};
+
+/* `tacho run` can do the service thread's work from outside, as the supervisor.
+ *
+ * It offers that by a lock on its run directory. A process that finds the lock takes a lease, which
+ * the supervisor renews for as long as it can see into the process, and ends when it leaves.
+ */
+struct supervision {
+    /* Written by the process. */
+    uint32_t is_expected;             /* constant once the magic is set */
+    _Atomic uint32_t clock_changes;   /* raised after a slot's clock_request has changed */
+    _Atomic uint64_t clock_period_ns; /* 0 while it wants no task clocks */
+    _Atomic uint64_t discounted_cpu_ns; /* of its CPU clock, what process_status leaves out */
+
+    _Atomic uint64_t lease_ns; /* its end, by CLOCK_MONOTONIC; 0 for none */
+
+    /* Written by the supervisor. */
+    _Atomic uint32_t open_clocks;
+    _Atomic uint32_t clock_error; /* the errno of the last clock that it could not open */
+    _Atomic uint32_t checks;      /* raised to have the process make those that only it can */
+    _Atomic uint32_t was_hidden;  /* it became unreadable while it had no service thread */
+    _Atomic uint64_t status_count;
+    struct supervised_status status[2]; /* as the header's own; the newer of both holds */
+};
+
+#define SUPERVISION_LEASE_NS UINT64_C(3000000000)
+
+/* The locked byte is the inode of the supervisor's PID namespace, whose processes alone it serves.
+ */
+static inline struct flock supervision_lock(short type, uint64_t pid_namespace)
+{
+    return (struct flock){.l_type = type, .l_start = (off_t)pid_namespace, .l_len = 1};
+}
+
+/* The notice for a task clock that could not be opened, by the process or its supervisor. */
+static inline const char *fast_clock_refusal(uint32_t error)
+{
+    if (error == EMFILE)
+        return "Some threads were sampled at the kernel's tick rate: a higher one takes a "
+               "descriptor per busy thread, up to 1,024 or ulimit -n.";
+    return "Sampled at the kernel's tick rate, because perf_event_open is denied; "
+           "a higher rate needs it allowed, and kernel.perf_event_paranoid at 2 or less.";
+}
+
 /* Memory that is handed out from its start and never given back. */
 struct region_area {
     uint32_t offset;
@@ -217,6 +275,8 @@ struct region_header {
     _Atomic uint32_t lost_children; /* enum lost_child */
 
     uint64_t address; /* where the process has the region; 0 in older regions */
+    _Atomic uint32_t takes_requests; /* on its own threads, while the mailbox is not served */
+    struct supervision supervision;
 };
 
 _Static_assert(sizeof(struct region_header) <= REGION_HEADER_BYTES, "the header outgrew its pages");

@@ -68,9 +68,14 @@ struct slot_sampling {
     _Atomic uint32_t is_filtered;   /* by sample_threads= */
     _Atomic uint32_t clock_request; /* a new number each time that it wants a task clock; else 0 */
 
-    /* Written by the supervisor: the request that it answered << 32 | its own descriptor. */
-    _Atomic uint64_t clock_grant;
+    _Atomic uint64_t clock_grant; /* written by the supervisor */
 };
+
+/* `descriptor` is the supervisor's own, which the clock's signals carry. */
+static inline uint64_t clock_grant_make(uint32_t request, int descriptor)
+{
+    return (uint64_t)request << 32 | (uint32_t)descriptor;
+}
 
 struct slot {
     /* Constant once the slot is in the list. */

@@ -92,7 +92,7 @@ static void put_process(struct consumer *consumer, struct process_entry *process
 {
     const struct region_header *region = consumer->view.header;
     struct process_status status;
-    view_copy_newest(&region->status_count, region->status, &status, sizeof status);
+    view_copy_status(region, &status);
     process->checked = status.now;
     process->cpu_ns = status.cpu_ns;
     process->limits = status.limits;
@@ -121,6 +121,18 @@ static void start_chunk(struct consumer *consumer)
     consumer->chunk = (struct buffer){0};
     chunk_begin(&consumer->chunk);
     consumer->blocks_position = chunk_section_begin(&consumer->chunk);
+}
+
+static void notice_lost_supervision(struct consumer *consumer)
+{
+    const struct region_header *region = consumer->view.header;
+    const struct supervision *supervision = &region->supervision;
+    if (atomic_load(&supervision->was_hidden))
+        consumer_add_notice(consumer,
+                            "A process hid itself from `tacho run` (setuid or PR_SET_DUMPABLE), so "
+                            "its waits are missing until it next slept or polled.");
+    if (atomic_load(&supervision->clock_error) != 0)
+        consumer_add_notice(consumer, fast_clock_refusal(atomic_load(&supervision->clock_error)));
 }
 
 static void notice_lost_children(struct consumer *consumer)
@@ -154,6 +166,7 @@ static void finish_chunk(struct consumer *consumer)
     state_dump_catalogue(&consumer->view, &consumer->catalogue, &consumer->sink);
     section_put(chunk, SECTION_CATALOGUE, &consumer->catalogue.section);
     notice_lost_children(consumer);
+    notice_lost_supervision(consumer);
     section_put(chunk, SECTION_NOTICES, &consumer->notices);
     buffer_free(&consumer->notices);
 

@@ -91,3 +91,15 @@ uint64_t view_copy_newest(const _Atomic uint64_t *count, const void *copies, voi
     memset(out, 0, bytes);
     return seen;
 }
+
+void view_copy_status(const struct region_header *region, struct process_status *status)
+{
+    const struct supervision *supervision = &region->supervision;
+    struct supervised_status seen;
+    view_copy_newest(&region->status_count, region->status, status, sizeof *status);
+    view_copy_newest(&supervision->status_count, supervision->status, &seen, sizeof seen);
+    if (seen.now.monotonic_ns <= status->now.monotonic_ns)
+        return;
+    status->now = seen.now;
+    status->cpu_ns = seen.cpu_ns;
+}

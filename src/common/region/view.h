@@ -58,6 +58,9 @@ const struct slot *slot_walk_next(struct slot_walk *walk);
 uint64_t view_copy_newest(const _Atomic uint64_t *count, const void *copies, void *out,
                           size_t bytes);
 
+/* The newer of what the process and its supervisor have found. */
+void view_copy_status(const struct region_header *region, struct process_status *status);
+
 /* Whether a counter still has the value that it had before the reads since. */
 static inline bool view_is_unchanged(const _Atomic uint64_t *counter, uint64_t value)
 {

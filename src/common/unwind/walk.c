@@ -108,6 +108,8 @@ static enum stack_end walk_frames(struct registers *registers, struct memory *me
         if (point.rule.kind == RULE_ROOT)
             return STACK_COMPLETE;
 
+        trace->may_cross_signal |=
+            point.rule.kind == RULE_SIGNAL || point.rule.kind == RULE_INTERPRET;
         enum stack_end end = step(registers, memory, point);
         if (end != STACK_COMPLETE)
             return end;

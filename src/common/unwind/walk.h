@@ -18,6 +18,7 @@ struct unwind_trace {
     size_t capacity;
     size_t count;
     enum stack_end end;
+    bool may_cross_signal; /* false if no frame is that of a signal */
 };
 
 /* Overwrites `registers`. */

@@ -22,6 +22,17 @@
 
 struct live_thread;
 
+/* Where one of the program's threads is when it does the service thread's work. */
+enum safe_point {
+    SAFE_POINT_SAMPLE, /* in the sampler's handler, with SAFE_POINT_STACK_BYTES to spare */
+    SAFE_POINT_CALL,   /* in a wrapper, which a signal handler or an allocator may have called */
+    SAFE_POINT_WAIT,   /* in that of a sleep or a poll, which an allocator does not call */
+};
+
+enum {
+    SAFE_POINT_STACK_BYTES = 24 << 10
+};
+
 /* What the recorder needs from the layers that are built on it. */
 struct recorder_hooks {
     /* Called by the first entry into a child that was forked without running atfork handlers. */
@@ -36,6 +47,8 @@ struct recorder_hooks {
     void (*crashed)(void);
     /* A sample has found the calling thread with this stack pointer. */
     void (*thread_seen)(struct live_thread *thread, uintptr_t sp);
+    /* The calling thread may do work for which there is no service thread. */
+    void (*safe_point)(enum safe_point point);
     /* A zone that has just ended on the calling thread was longer than its budget. */
     void (*over_budget)(uint64_t thread_id, uint32_t site, uint64_t start_ticks);
 };

@@ -25,6 +25,7 @@ static struct resource_limits limits_read(void)
 void status_open(const struct settings *settings)
 {
     atomic_store(&discounted_cpu_ns, clock_ns(CLOCK_PROCESS_CPUTIME_ID));
+    atomic_store(&recorder.region->supervision.discounted_cpu_ns, discounted_cpu_ns);
     atomic_store(&is_updating, false);
     atomic_store(&recorder.region->lowest_rate_hz, UINT32_MAX);
     recorder.region->status[0].limits = limits_read();

@@ -234,5 +234,7 @@ void call_record(const struct timed_call *timed)
         io_emit(timed, saved_errno);
     else
         lock_emit(timed);
+    bool is_wait = timed->kind == CALL_LOOP || timed->kind == CALL_SLEEP;
+    recorder.hooks->safe_point(is_wait ? SAFE_POINT_WAIT : SAFE_POINT_CALL);
     errno = saved_errno;
 }

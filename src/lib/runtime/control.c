@@ -12,6 +12,7 @@
 #include "lib/core/sites.h"
 #include "lib/core/stacks.h"
 #include "lib/core/status.h"
+#include "lib/core/supervision.h"
 #include "lib/core/thread.h"
 #include "lib/probes/cpu/sampler.h"
 #include "lib/probes/crash/handler.h"
@@ -23,6 +24,7 @@
 #include "lib/runtime/periodic.h"
 #include "lib/runtime/region_file.h"
 #include "lib/runtime/runtime.h"
+#include "lib/runtime/safe_point.h"
 #include "lib/runtime/service.h"
 #include "lib/runtime/snapshots.h"
 #include "lib/runtime/state.h"
@@ -79,6 +81,8 @@ static void changes_record(void)
 static struct wiped {
     struct lock lock;
     bool has_tried_region;
+    _Atomic bool could_use_thread; /* the settings allow one, and it has not been tried */
+    _Atomic bool needs_thread;     /* even with a supervisor */
 } * wiped;
 
 /* A change is parsed into the copy that is not in force, so a failure or a fork never meets half of
@@ -90,6 +94,9 @@ static char last_error[SETTINGS_ERROR_BYTES];
 
 /* Set while the service thread applies a request. It cannot stop itself, and is not recorded. */
 static bool is_serving;
+
+/* Cleared while one of the program's threads applies a request where pthread_create is not safe. */
+static bool point_allows_thread = true;
 
 enum change {
     CHANGE_START, /* switches the recorder on, unless the text says `off` */
@@ -113,6 +120,7 @@ static const struct recorder_hooks hooks = {
     .fiber_leave = mount_leave,
     .crashed = region_file_rescue,
     .thread_seen = crash_thread_seen,
+    .safe_point = safe_point_pass,
     .over_budget = snapshots_over_budget,
 };
 
@@ -122,12 +130,41 @@ static void filter_visitor(struct live_thread *thread, void *state)
     thread_filter(thread);
 }
 
+/* What the supervisor cannot do: write snapshots, apply filters to threads that take no samples,
+ * send a signal that would kill if it came late, and take requests where no timer runs. */
+static bool settings_need_thread(void)
+{
+    return snapshots_are_wanted(settings) || strcmp(settings->sample_threads, "*") != 0 ||
+           strcmp(settings->marker_threads, "*") != 0 ||
+           (settings->signal != SIGURG && sampler_rate_is_fast(settings->rate_hz)) ||
+           (settings->rate_hz == 0 && sampler_signal() == 0);
+}
+
+static void sampler_enact(bool wants_events, bool has_service, bool is_supervised)
+{
+    enum clock_holder holder = has_service ? CLOCK_HOLDER_SERVICE : CLOCK_HOLDER_NONE;
+    if (!has_service && is_supervised && settings->signal == SIGURG)
+        holder = CLOCK_HOLDER_SUPERVISOR;
+    uint32_t rate_hz = wants_events ? settings->rate_hz : 0;
+    bool may_use_timers =
+        sampler_signal() != 0 || (settings->rate_hz != 0 && !settings->totals_only);
+    if (rate_hz == 0 && settings->on && !has_service && may_use_timers)
+        sampler_listen(settings->signal);
+    else
+        sampler_configure(rate_hz, settings->signal, holder);
+    atomic_store(&recorder.region->takes_requests,
+                 settings->on && (wants_events || sampler_signal() != 0));
+}
+
 static void settings_enact(bool may_start_thread)
 {
     bool is_recording = settings->on && !settings->paused;
     bool wants_events = is_recording && !settings->totals_only;
+    bool allows_service = settings->on && settings->service && !settings->totals_only;
+    bool is_supervised = region_file_is_supervised();
     bool wants_service =
-        settings->on && settings->service && !settings->totals_only && may_start_thread;
+        allows_service &&
+        (service_is_running() || (may_start_thread && (!is_supervised || settings_need_thread())));
     atomic_store(&recorder.is_totals_only, settings->totals_only);
     crash_handler_configure(settings->on && settings->crashes);
     sites_configure(settings);
@@ -149,18 +186,20 @@ static void settings_enact(bool may_start_thread)
     atomic_store(&recorder.region->mailbox.is_served, has_service);
     if (wants_service && !has_service)
         catalogue_notice("Tacho could not start its own thread, so some threads may be missing.");
-    if (!has_service) {
-        sampler_configure(0, 0, NULL);
+    if (!has_service && service_is_running()) {
+        sampler_configure(0, 0, CLOCK_HOLDER_NONE);
         service_stop();
     }
-    sampler_configure(wants_events ? settings->rate_hz : 0, settings->signal,
-                      has_service ? recorder_wake_service : NULL);
+    atomic_store(&wiped->could_use_thread,
+                 allows_service && !wants_service && (is_supervised || !point_allows_thread));
+    sampler_enact(wants_events, has_service, is_supervised);
+    atomic_store(&wiped->needs_thread, settings_need_thread());
     if (offcpu_configure(wants_events && settings->wall ? settings->rate_hz : 0) && has_service)
         recorder_wake_service();
     if (usage_configure(wants_events ? settings->usage_ns : 0) && has_service)
         recorder_wake_service();
     if (is_recording)
-        status_publish_rate(sampler_signal() != 0 ? settings->rate_hz : 0);
+        status_publish_rate(sampler_is_on() ? settings->rate_hz : 0);
     status_update();
     state_publish(settings);
     periodic_configure(settings, may_start_thread && !is_serving);
@@ -181,6 +220,7 @@ static bool region_open(uint64_t size_bytes, enum clock_kind clock)
 static void child_start(bool may_start_thread)
 {
     is_serving = false;
+    point_allows_thread = true;
     service_reset();
     sampler_reset();
     workspaces_reset();
@@ -244,7 +284,7 @@ static bool settings_switch_to(struct settings *next)
     settings = next;
 
     if (registry_is_current())
-        settings_enact(true);
+        settings_enact(point_allows_thread);
     else if (next->on && recorder.region == NULL)
         first_start();
     else if (next->on && !wiped->has_tried_region)
@@ -283,6 +323,8 @@ static const char *change_obstacle(const struct settings *next)
         return "size= cannot change: a region keeps the size that it started with";
     if (next->avoids_counter != settings->avoids_counter)
         return "clock= cannot change: a region keeps the clock that it started with";
+    if (!point_allows_thread && !next->on)
+        return "that would end the taking of requests; write paused=on instead";
     if (is_serving && !(next->on && next->service))
         return "that would end the thread that takes requests; write paused=on instead";
     return NULL;
@@ -318,38 +360,75 @@ static const char *change_remark(void)
     if (settings->rate_hz != 0 && !settings->totals_only && sampler_signal() == 0)
         return "no CPU samples are taken: the program uses the sampler's signal itself; choose "
                "another, such as signal=PROF";
+    if (runtime_awaits_thread())
+        return "some of that takes Tacho's thread, which starts when the program next sleeps or polls";
     return "";
 }
 
 static void request_answer(struct mailbox *mailbox)
 {
+    uint32_t state = atomic_load(&mailbox->state);
+    if (!mailbox_has_request(state) ||
+        !atomic_compare_exchange_strong(&mailbox->state, &state, MAILBOX_TAKEN))
+        return;
     _Static_assert((int)MAILBOX_ANSWER_BYTES == SETTINGS_ERROR_BYTES, "an error is an answer");
-    char request[MAILBOX_REQUEST_BYTES];
+    static char request[MAILBOX_REQUEST_BYTES];
     memcpy(request, mailbox->request, sizeof request);
     request[sizeof request - 1] = '\0';
 
-    is_serving = true;
     mailbox->was_applied = change_make(request, CHANGE_SET, mailbox->answer);
-    is_serving = false;
     if (mailbox->was_applied)
         (void)snprintf(mailbox->answer, sizeof mailbox->answer, "%s", change_remark());
     atomic_store(&mailbox->state, MAILBOX_ANSWERED);
     mailbox_wake(&mailbox->state);
 }
 
+static void thread_start_late(void)
+{
+    if (region_file_may_start_thread()) {
+        settings_enact(true);
+        return;
+    }
+    atomic_store(&wiped->could_use_thread, false);
+    catalogue_notice("Tacho's thread was needed late, and was not started under the program's "
+                     "seccomp filter, so later waits and snapshots may be missing.");
+}
+
 bool runtime_serve_mailbox(void)
 {
     struct mailbox *mailbox = &recorder.region->mailbox;
-    uint32_t asked = MAILBOX_ASKED;
-    if (atomic_load(&mailbox->state) != asked)
+    if (!mailbox_has_request(atomic_load(&mailbox->state)))
         return true;
     /* Whoever holds the lock may be waiting for this thread to end. */
     if (!lock_try(&wiped->lock, LOCK_PROFILER))
         return false;
-    if (atomic_compare_exchange_strong(&mailbox->state, &asked, MAILBOX_TAKEN))
-        request_answer(mailbox);
+    is_serving = true;
+    request_answer(mailbox);
+    is_serving = false;
     lock_give(&wiped->lock, LOCK_PROFILER);
     return true;
+}
+
+bool runtime_awaits_thread(void)
+{
+    return atomic_load(&wiped->could_use_thread) && (!supervision_holds() || atomic_load(&wiped->needs_thread) || snapshots_are_called());
+}
+
+void runtime_serve_here(bool may_start_thread)
+{
+    if (!lock_try(&wiped->lock, LOCK_PROFILER))
+        return;
+    if (!service_is_running()) {
+        int cancel_state;
+        pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+        point_allows_thread = false;
+        request_answer(&recorder.region->mailbox);
+        point_allows_thread = true;
+        if (may_start_thread && runtime_awaits_thread())
+            thread_start_late();
+        pthread_setcancelstate(cancel_state, NULL);
+    }
+    lock_give(&wiped->lock, LOCK_PROFILER);
 }
 
 static bool settings_change(const char *text, enum change change)

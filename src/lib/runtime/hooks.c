@@ -72,7 +72,7 @@ static void jumping(uintptr_t sp)
 static void yield_signal(void)
 {
     int saved_errno = errno;
-    if (registry_owns_region() && sampler_withdraw(service_check_now))
+    if (registry_owns_region() && sampler_withdraw(service_await_round))
         sampler_notice_conflict();
     errno = saved_errno;
 }

@@ -6,6 +6,7 @@
 #include "lib/core/catalogue.h"
 #include "lib/core/lock.h"
 #include "lib/core/recorder.h"
+#include "lib/core/supervision.h"
 #include "lib/runtime/identity.h"
 
 #include <errno.h>
@@ -187,6 +188,41 @@ const char *region_file_path(void)
 static bool is_sandboxed(void)
 {
     return prctl(PR_GET_SECCOMP) != first_seccomp_mode;
+}
+
+/* A process that is not dumpable cannot be read by the supervisor. */
+static bool supervisor_is_offered(uint64_t pid_namespace)
+{
+    if (place != PLACE_RUN_DIRECTORY || pid_namespace == 0 || is_sandboxed() ||
+        prctl(PR_GET_DUMPABLE) != 1)
+        return false;
+    int descriptor = open(run_directory.path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (descriptor < 0)
+        return false;
+    struct flock lock = supervision_lock(F_WRLCK, pid_namespace);
+    bool is_locked = fcntl(descriptor, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+    close(descriptor);
+    return is_locked;
+}
+
+static bool lease_take(struct region_header *region)
+{
+    bool is_offered = supervisor_is_offered(region->identity.pid_namespace);
+    atomic_store(&region->supervision.lease_ns,
+                 is_offered ? clock_ns(CLOCK_MONOTONIC) + SUPERVISION_LEASE_NS : 0);
+    return is_offered;
+}
+
+/* A lease also runs out while the supervisor is only stopped, as by Ctrl-Z. */
+bool region_file_is_supervised(void)
+{
+    return supervision_holds() ||
+           (atomic_load(&recorder.region->supervision.lease_ns) != 0 && lease_take(recorder.region));
+}
+
+bool region_file_may_start_thread(void)
+{
+    return !is_sandboxed();
 }
 
 /* Growing a file past the limit does not fail: it kills. */
@@ -410,6 +446,7 @@ bool region_file_create(uint32_t wanted_bytes, enum clock_kind clock)
     region->status[0].now = clock_read(clock);
     region->started_boot_ns = clock_ns(CLOCK_BOOTTIME);
     region->exit_status = -1;
+    region->supervision.is_expected = lease_take(region);
     if (recorder.region != NULL && (region = region_replace_parent(region)) == NULL)
         return false;
 

@@ -22,6 +22,12 @@ void region_file_locate(void);
 /* Whether `tacho run` collects and removes the region. */
 bool region_file_is_collected(void);
 
+/* Whether `tacho run` is there to do the service thread's work. */
+bool region_file_is_supervised(void);
+
+/* False once the program has a seccomp filter of its own, which may kill it for a new thread. */
+bool region_file_may_start_thread(void);
+
 /* Empty if the region has no file. */
 const char *region_file_path(void);
 

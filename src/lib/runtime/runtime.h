@@ -17,6 +17,12 @@ bool runtime_apply_quietly(const char *text);
  * it has to come back for that. */
 bool runtime_serve_mailbox(void);
 
+/* The same for one of the program's threads, at a safe point. It never waits for the lock. */
+void runtime_serve_here(bool may_start_thread);
+
+/* Whether the service thread is needed, and waits for a point at which it can be started. */
+bool runtime_awaits_thread(void);
+
 /* Sets what tacho_error() says. */
 void runtime_fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
 

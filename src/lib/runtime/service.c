@@ -168,7 +168,6 @@ struct rounds {
     uint64_t check_pause_ns;
     uint64_t next_check_ns;
     uint64_t own_cpu_ns;
-    uint64_t modules_digest;
 };
 
 bool service_is_running(void)
@@ -190,6 +189,14 @@ static bool catalogue_is_roomy(void)
     return atomic_load(&area->used_bytes) < area->size_bytes / 4;
 }
 
+void service_name_modules(void)
+{
+    static _Atomic uint64_t last_digest;
+    uint64_t digest = atomic_load(&last_digest);
+    loaded_modules_name(&digest, catalogue_is_roomy);
+    atomic_store(&last_digest, digest);
+}
+
 static void service_check(struct rounds *rounds)
 {
     uint32_t wanted = atomic_load(&service.checks_wanted);
@@ -200,7 +207,7 @@ static void service_check(struct rounds *rounds)
     rounds->next_check_ns = now_ns + rounds->check_pause_ns;
 
     thread_scan_check(&rounds->thread_scan);
-    loaded_modules_name(&rounds->modules_digest, catalogue_is_roomy);
+    service_name_modules();
     own_cpu_discount(rounds);
     status_update();
 
@@ -379,10 +386,27 @@ void service_reset(void)
     atomic_store(&service.keeper_tid, 0);
 }
 
+static void thread_check_here(struct live_thread *thread, void *state)
+{
+    (void)state;
+    if (thread_update_cpu(thread))
+        sampler_audit(thread, false);
+}
+
+void service_await_round(void)
+{
+    if (atomic_load(&service.is_running))
+        service_check_now();
+    else
+        futex_wait(&service.is_running, false, MIN_PAUSE_NS);
+}
+
 void service_check_now(void)
 {
-    if (!atomic_load(&service.is_running))
+    if (!atomic_load(&service.is_running)) {
+        registry_visit(thread_check_here, NULL);
         return;
+    }
     uint32_t done = atomic_load(&service.checks_done);
     atomic_fetch_add(&service.checks_wanted, 1);
     recorder_wake_service();

@@ -15,8 +15,15 @@ void service_reset(void);
 /* Safe in a signal handler. */
 bool service_is_running(void);
 
-/* Has the service thread check every thread now, and waits a short while for that. */
+/* Has the service thread check every thread now, and waits a short while for that. Without one, the
+ * caller does what it can. */
 void service_check_now(void);
+
+/* Gives whoever holds the fast clocks a moment to close them. */
+void service_await_round(void);
+
+/* Puts the modules that are loaded in the catalogue. Any thread. */
+void service_name_modules(void);
 
 /* The start routine of Tacho's threads, for the preload library to know them by. */
 void *service_main(void *role);

@@ -154,6 +154,27 @@ void snapshots_configure(const struct settings *settings)
     snapshot_signal_configure(settings->on ? chosen->signal : 0, settings->signal);
 }
 
+static _Atomic bool is_called; /* by the program, in this process or one that forked it */
+
+bool snapshots_are_wanted(const struct settings *settings)
+{
+    bool is_wanted =
+        settings->snapshot.signal != 0 || settings->snapshot.at_exit || atomic_load(&is_called);
+    for (size_t i = 0; i < settings->rule_count; i++)
+        is_wanted |= settings->rules[i].values.budget_ns != 0;
+    return is_wanted && settings->snapshot.disk_bytes != 0;
+}
+
+bool snapshots_are_called(void)
+{
+    return atomic_load(&is_called) && snapshots != NULL && snapshots->is_on;
+}
+
+void snapshots_expect_calls(void)
+{
+    atomic_store(&is_called, true);
+}
+
 static bool stage_claim(uint32_t expected)
 {
     return snapshots->stage == expected &&
@@ -325,6 +346,9 @@ void snapshots_finish(bool may_write, bool (*service_is_running)(void))
 bool tacho_snapshot(const char *reason)
 {
     const struct live_thread *thread = tacho_is_active() ? thread_current() : NULL;
+    snapshots_expect_calls();
+    if (thread != NULL)
+        recorder.hooks->safe_point(SAFE_POINT_WAIT);
     return snapshots_trigger((struct trigger_entry){
         .kind = TRIGGER_CALL,
         .thread_id = thread != NULL ? mount_id(thread) : 0,

@@ -25,3 +25,10 @@ bool snapshots_trigger(struct trigger_entry trigger);
 
 /* The recorder's hook. */
 void snapshots_over_budget(uint64_t thread_id, uint32_t site, uint64_t start_ticks);
+
+/* Whether the settings or the program's own calls ask for snapshots, which take a thread. */
+bool snapshots_are_wanted(const struct settings *settings);
+
+/* The program saves recordings of itself, and those need the waits that only a thread adds. */
+void snapshots_expect_calls(void);
+bool snapshots_are_called(void);

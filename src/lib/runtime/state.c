@@ -36,7 +36,7 @@ bool tacho_is_paused(void)
 
 bool tacho_feature_active(uint32_t features)
 {
-    uint32_t active = sampler_signal() != 0 ? TACHO_FEATURE_CPU_SAMPLES : 0;
+    uint32_t active = sampler_is_on() ? TACHO_FEATURE_CPU_SAMPLES : 0;
     if (recorder_gate_is_open(TACHO_GATE_ZONES_))
         active |= TACHO_FEATURE_TOTALS | (recorder.is_totals_only ? 0 : TACHO_FEATURE_ZONES);
     if (recorder_gate_is_open(TACHO_GATE_MARKERS_))

@@ -285,10 +285,14 @@ static bool may_wait(const struct exchange *exchange)
            region_file_is_alive(&exchange->target->file);
 }
 
+static bool state_change(struct mailbox *mailbox, uint32_t from, uint32_t to)
+{
+    return atomic_compare_exchange_strong(&mailbox->state, &from, to);
+}
+
 static bool withdraw(struct mailbox *mailbox)
 {
-    uint32_t asked = MAILBOX_ASKED;
-    return atomic_compare_exchange_strong(&mailbox->state, &asked, MAILBOX_EMPTY);
+    return state_change(mailbox, MAILBOX_ASKED, MAILBOX_EMPTY);
 }
 
 /* A client that was killed can have left a request behind. */
@@ -328,17 +332,42 @@ static bool refuse_silence(const struct exchange *exchange, const char *outcome,
     }
 }
 
+/* Fills the mailbox, after what an earlier client has left pending there. */
+static bool request_write(const struct exchange *exchange, const char *settings, GError **error)
+{
+    struct mailbox *mailbox = exchange->mailbox;
+    bool was_left = state_change(mailbox, MAILBOX_LEFT, MAILBOX_EMPTY);
+    if (!was_left && !turn_take(exchange))
+        return refuse_silence(exchange, "nothing was changed", error);
+    size_t length = was_left ? strnlen(mailbox->request, sizeof mailbox->request) : 0;
+    if (length + strlen(settings) >= sizeof mailbox->request) {
+        atomic_store(&mailbox->state, MAILBOX_LEFT);
+        return fail(error, "%s has too many changes pending, and this one was not added",
+                    exchange->target->name);
+    }
+    g_strlcpy(mailbox->request + length, settings, sizeof mailbox->request - length);
+    return true;
+}
+
 static bool exchange_run(const struct exchange *exchange, const char *settings, GError **error)
 {
     struct mailbox *mailbox = exchange->mailbox;
     if (!turn_take(exchange))
         return refuse_silence(exchange, "nothing was changed", error);
-    g_strlcpy(mailbox->request, settings, sizeof mailbox->request);
+    if (!request_write(exchange, settings, error))
+        return false;
     atomic_store(&mailbox->state, MAILBOX_ASKED);
     mailbox_ring(mailbox);
 
     if (answer_await(exchange))
         return true;
+    if (!atomic_load(&mailbox->is_served) && region_file_is_alive(&exchange->target->file) &&
+        state_change(mailbox, MAILBOX_ASKED, MAILBOX_LEFT))
+        return fail(error,
+                    "%s took no sample and ended no long call within %s, so the change is still "
+ "pending, and is made when it does; `tacho set %u` shows what is in force",
+                    exchange->target->name, text_duration((int64_t)exchange->timeout_ns).text,
+                    exchange->target->file.header->identity.pid);
     if (withdraw(mailbox))
         return refuse_silence(exchange, "nothing was changed", error);
     return atomic_load(&mailbox->state) == MAILBOX_ANSWERED ||
@@ -357,10 +386,11 @@ static char *answer_take(const struct exchange *exchange, GError **error)
 static bool can_answer(const struct exchange *exchange, GError **error)
 {
     const struct target *target = exchange->target;
-    if (!atomic_load(&target->file.header->mailbox.is_served))
+    const struct region_header *region = target->file.header;
+    if (!atomic_load(&region->mailbox.is_served) && !atomic_load(&region->takes_requests))
         return fail(error,
                     "%s runs no thread of Tacho's that could change its settings: it has called "
-                    "tacho_stop(), or has service=off or totals=only",
+                    "tacho_stop(), or started with totals=only",
                     target->name);
     return region_file_state(&target->file) != REGION_STOPPED ||
            refuse_silence(exchange, "nothing was changed", error);

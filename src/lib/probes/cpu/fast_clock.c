@@ -2,6 +2,7 @@
 
 #include "lib/core/catalogue.h"
 #include "lib/core/registry.h"
+#include "lib/core/supervision.h"
 #include "lib/probes/cpu/sampling.h"
 
 #include <errno.h>
@@ -12,7 +13,8 @@
 
 enum {
     MAX_DESCRIPTORS = 1024,
-    OPEN_BATCH = 64
+    OPEN_BATCH = 64,
+    MAX_QUIET_TICKS = 3
 };
 
 /* By descriptor. Only the service thread writes these. */
@@ -25,6 +27,7 @@ static int descriptor_end;
 static _Atomic int open_count;
 static _Atomic bool has_requests;
 static _Atomic bool has_dismissals;
+static _Atomic bool uses_supervisor;
 
 /* A period that divided the tick would lock to it, and every tick could land in the delivery of our
  * own signal and pass for system time. */
@@ -39,10 +42,57 @@ static bool state_change(struct live_thread *thread, uint8_t from, uint8_t to)
     return atomic_compare_exchange_strong(&thread->sampling.fast_clock, &from, to);
 }
 
+void fast_clocks_use_supervisor(bool is_used)
+{
+    atomic_store(&uses_supervisor, is_used);
+    atomic_store(&recorder.region->supervision.clock_period_ns,
+                 is_used ? fast_clock_period_ns() : 0);
+}
+
+static void supervisor_ask(struct live_thread *thread, bool is_wanted)
+{
+    static _Atomic uint32_t last_request;
+    uint32_t request = is_wanted ? atomic_fetch_add(&last_request, 2) + 1 : 0;
+    if (atomic_exchange(&thread->slot->sampling.clock_request, request) != request)
+        atomic_fetch_add(&recorder.region->supervision.clock_changes, 1);
+}
+
+void fast_clock_heard(struct live_thread *thread)
+{
+    atomic_store_explicit(&thread->sampling.quiet_ticks, 0, memory_order_relaxed);
+    if (state_change(thread, FAST_CLOCK_WANTED, FAST_CLOCK_RUNNING))
+        atomic_store(&thread->sampling.system_ns, thread_system_ns(thread));
+}
+
+bool fast_clock_has_fallen_silent(struct live_thread *thread)
+{
+    return atomic_load(&uses_supervisor) &&
+           atomic_fetch_add(&thread->sampling.quiet_ticks, 1) >= MAX_QUIET_TICKS &&
+           state_change(thread, FAST_CLOCK_RUNNING, FAST_CLOCK_WANTED);
+}
+
+static struct live_thread *granted_thread(int descriptor)
+{
+    struct live_thread *thread = registry_check_pointer(thread_self);
+    if (thread == NULL || thread->slot == NULL)
+        return NULL;
+    const struct slot_sampling *shared = &thread->slot->sampling;
+    uint32_t request = atomic_load(&shared->clock_request);
+    bool is_granted = atomic_load(&shared->clock_grant) == clock_grant_make(request, descriptor);
+    return request != 0 && is_granted ? thread : NULL;
+}
+
 bool fast_clock_request(struct live_thread *thread)
 {
     if (!state_change(thread, FAST_CLOCK_NONE, FAST_CLOCK_WANTED))
         return false;
+    if (atomic_load(&uses_supervisor)) {
+        supervisor_ask(thread, true);
+        /* Another thread may have dismissed it in between. */
+        if (atomic_load(&thread->sampling.fast_clock) == FAST_CLOCK_REFUSED)
+            supervisor_ask(thread, false);
+        return false;
+    }
     atomic_store(&has_requests, true);
     return true;
 }
@@ -51,6 +101,7 @@ void fast_clock_dismiss(struct live_thread *thread)
 {
     if (atomic_exchange(&thread->sampling.fast_clock, FAST_CLOCK_REFUSED) == FAST_CLOCK_RUNNING)
         atomic_store(&has_dismissals, true);
+    supervisor_ask(thread, false);
 }
 
 static bool is_running(const struct live_thread *thread)
@@ -60,6 +111,8 @@ static bool is_running(const struct live_thread *thread)
 
 struct live_thread *fast_clock_thread(const siginfo_t *info)
 {
+    if (info->si_code == POLL_IN && atomic_load(&uses_supervisor))
+        return granted_thread(info->si_fd);
     if (info->si_code != POLL_IN || info->si_fd < 0 || info->si_fd >= MAX_DESCRIPTORS)
         return NULL;
     struct live_thread *thread = atomic_load(&clocks[info->si_fd].thread);
@@ -73,7 +126,8 @@ struct live_thread *fast_clock_thread(const siginfo_t *info)
 
 bool fast_clocks_are_open(void)
 {
-    return atomic_load(&open_count) > 0;
+    return atomic_load(&open_count) > 0 ||
+           (atomic_load(&recorder.region->supervision.open_clocks) > 0 && supervision_holds());
 }
 
 static void clock_close(int descriptor)
@@ -110,14 +164,8 @@ static int clock_open(pid_t tid)
 
 static void notice_refusal(int error)
 {
-    if (error == EMFILE)
-        catalogue_notice(
-            "Some threads were sampled at the kernel's tick rate: a higher one takes a "
-            "descriptor per busy thread, up to 1,024 or ulimit -n.");
-    else if (error != ESRCH)
-        catalogue_notice(
-            "Sampled at the kernel's tick rate, because perf_event_open is denied; "
-            "a higher rate needs it allowed, and kernel.perf_event_paranoid at 2 or less.");
+    if (error != ESRCH)
+        catalogue_notice(fast_clock_refusal((uint32_t)error));
 }
 
 struct request {

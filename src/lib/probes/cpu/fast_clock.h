@@ -1,7 +1,8 @@
 /* Sampling above the kernel's tick rate, with a perf_event_open task clock per busy thread.
  *
  * The clock leaves out the kernel, so it needs no privilege and never interrupts a system call. Its
- * descriptor lives in the service thread's own table, out of the host's sight.
+ * descriptor lives in the service thread's own table, or in the supervisor's, out of the host's
+ * sight.
  */
 #pragma once
 
@@ -16,7 +17,7 @@ enum fast_clock_state {
     FAST_CLOCK_REFUSED
 };
 
-/* These four are safe in a signal handler. */
+/* These are safe in a signal handler. */
 
 /* Returns true if the service thread has new work. */
 bool fast_clock_request(struct live_thread *thread);
@@ -28,6 +29,16 @@ void fast_clock_dismiss(struct live_thread *thread);
 struct live_thread *fast_clock_thread(const siginfo_t *info);
 
 uint64_t fast_clock_period_ns(void);
+
+/* The calling thread's clock has sent a signal. */
+void fast_clock_heard(struct live_thread *thread);
+
+/* For each tick of user time. A supervisor's clock goes when the supervisor does, and the thread's
+ * timer then has to take over until it is heard again. */
+bool fast_clock_has_fallen_silent(struct live_thread *thread);
+
+/* Chooses who is asked for clocks, while no thread has one. */
+void fast_clocks_use_supervisor(bool is_used);
 
 /* For the service thread: opens the clocks that are wanted and closes those that are not. */
 void fast_clocks_serve(void);

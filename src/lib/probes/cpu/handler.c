@@ -5,6 +5,7 @@
 #include "lib/core/registry.h"
 #include "lib/core/signal_stack.h"
 #include "lib/core/stacks.h"
+#include "lib/core/supervision.h"
 #include "lib/probes/cpu/fast_clock.h"
 #include "lib/probes/cpu/in_step.h"
 
@@ -123,6 +124,11 @@ static uint64_t weight_correct(struct live_thread *thread, uint64_t weight_ns)
     int64_t drift_ns = thread_tick_lag_ns(thread) - atomic_load(&thread->sampling.tick_lag_ns);
     int64_t excess_ns = drift_excess_ns(drift_ns, weight_ns);
     atomic_fetch_add(&thread->sampling.tick_lag_ns, excess_ns);
+    /* What the ticks missed is sampled from outside, where it happened. */
+    if (excess_ns > 0 && supervision_holds()) {
+        atomic_fetch_add(&thread->sampling.sampled_until_ns, excess_ns);
+        return weight_ns;
+    }
     return weight_ns + (uint64_t)excess_ns;
 }
 
@@ -165,6 +171,8 @@ static uint64_t timer_weight_ns(struct live_thread *thread, int overruns)
 
     /* User time that passed while the signal was blocked must not be blamed on this stack. */
     uint64_t system_ns = system_ns_since_last(thread);
+    if (has_fast_clock && system_ns == 0 && fast_clock_has_fallen_silent(thread))
+        is_late = true;
     if (!is_late)
         return system_weight_correct(thread, system_ns, elapsed_ns);
     atomic_store(&state->weighed_ns, 0);
@@ -182,6 +190,8 @@ static void on_timer(struct live_thread *thread, const siginfo_t *info, ucontext
 {
     signal_stack_install_on_return(thread, context);
     recorder.hooks->thread_seen(thread, context_sp(context));
+    if (atomic_load(&sampling.is_listening))
+        return;
     uint64_t weight_ns = timer_weight_ns(thread, info->si_overrun);
     if (weight_ns != 0)
         sample_take(thread, context, weight_ns);
@@ -204,6 +214,7 @@ static void on_in_step_timer(struct live_thread *thread, ucontext_t *context)
 
 static void on_fast_clock(struct live_thread *thread, const ucontext_t *context)
 {
+    fast_clock_heard(thread);
     if (atomic_load(&thread->sampling.weighed_ns) != 0)
         atomic_fetch_add(&thread->sampling.weighed_ns, fast_clock_period_ns());
     sample_take(thread, context, fast_clock_period_ns());
@@ -232,6 +243,12 @@ static void on_signal(int signal, siginfo_t *info, void *context)
         on_timer(thread, info, context);
     else if ((thread = fast_clock_thread(info)) != NULL)
         on_fast_clock(thread, context);
+    /* Off Tacho's own stack, the room is unknown. */
+    size_t left_bytes = signal_stack_left_bytes(context);
+    if (thread != NULL && left_bytes != SIZE_MAX && left_bytes >= SAFE_POINT_STACK_BYTES)
+        recorder.hooks->safe_point(SAFE_POINT_SAMPLE);
+    else if (thread != NULL && left_bytes == SIZE_MAX)
+        recorder.hooks->safe_point(SAFE_POINT_CALL);
     errno = saved_errno;
 }
 

@@ -2,6 +2,7 @@
 
 #include "lib/core/catalogue.h"
 #include "lib/core/registry.h"
+#include "lib/core/supervision.h"
 #include "lib/probes/cpu/fast_clock.h"
 #include "lib/probes/cpu/handler.h"
 #include "lib/probes/cpu/in_step.h"
@@ -11,7 +12,8 @@
 #include <unistd.h>
 
 enum {
-    WITHDRAW_ROUNDS = 20
+    WITHDRAW_ROUNDS = 20,
+    LISTEN_RATE_HZ = 100
 };
 
 static const uint64_t second_ns = 1000000000;
@@ -73,7 +75,7 @@ static void thread_arm(struct live_thread *thread, int signal)
     atomic_store(&state->system_ns, state->checked_system_ns);
     atomic_store(&state->fast_clock, FAST_CLOCK_NONE);
     state->timer = timer_start(thread, signal, atomic_load(&sampling.period_ns));
-    if (state->timer >= 0)
+    if (state->timer >= 0 && !atomic_load(&sampling.is_listening))
         atomic_store(&thread->slot->sampling.from_ns, clock_ns(CLOCK_MONOTONIC));
     if (state->timer < 0 && thread_exists(thread->tid))
         catalogue_notice("Some threads were not sampled because the kernel gave them no timer; "
@@ -86,7 +88,7 @@ static void thread_arm(struct live_thread *thread, int signal)
 static void missed_samples_count(struct live_thread *thread, bool is_ending)
 {
     struct thread_sampling *state = &thread->sampling;
-    if (!state->is_armed)
+    if (!state->is_armed || atomic_load(&sampling.is_listening))
         return;
     /* Read first, or time that the handler skips meanwhile would count as unanswered too. */
     uint64_t missed_ns = atomic_load(&state->skipped_ns);
@@ -110,7 +112,8 @@ static void missed_samples_count(struct live_thread *thread, bool is_ending)
     if (unanswered_ns > (int64_t)(period_ns + SAMPLE_LATE_NS))
         missed_ns += (uint64_t)unanswered_ns;
     if (missed_ns / period_ns > state->missed_samples) {
-        thread_count_loss(thread, LOSS_UNSAMPLED, missed_ns / period_ns - state->missed_samples);
+        if (!supervision_holds())
+            thread_count_loss(thread, LOSS_UNSAMPLED, missed_ns / period_ns - state->missed_samples);
         state->missed_samples = missed_ns / period_ns;
     }
 }
@@ -212,24 +215,52 @@ static bool fast_clock_is_wanted(uint64_t period_ns, int signal, bool has_servic
     return false;
 }
 
-void sampler_configure(uint32_t rate_hz, int signal, void (*wake_service)(void))
+bool sampler_rate_is_fast(uint32_t rate_hz)
 {
+    return rate_hz != 0 && second_ns / rate_hz < scheduler_tick_ns();
+}
+
+bool sampler_is_on(void)
+{
+    return sampler_signal() != 0 && !atomic_load(&sampling.is_listening);
+}
+
+static void sampler_start(uint32_t rate_hz, int signal, enum clock_holder holder, bool is_listening)
+{
+    static enum clock_holder current_holder;
     uint64_t period_ns = rate_hz != 0 ? second_ns / rate_hz : 0;
-    if (signal == sampler_signal() && period_ns == atomic_load(&sampling.period_ns))
+    if (signal == sampler_signal() && period_ns == atomic_load(&sampling.period_ns) &&
+        is_listening == atomic_load(&sampling.is_listening) &&
+        (holder == current_holder || !sampler_rate_is_fast(rate_hz)))
         return;
     sampler_stop();
+    fast_clocks_use_supervisor(false);
+    current_holder = holder;
+    atomic_store(&sampling.is_listening, is_listening);
     if (rate_hz == 0)
         return;
     if (!handler_install(signal)) {
-        sampler_notice_conflict();
+        if (!is_listening)
+            sampler_notice_conflict();
         return;
     }
 
-    bool is_fast = fast_clock_is_wanted(period_ns, signal, wake_service != NULL);
-    atomic_store(&sampling.request_fast_clock, is_fast ? wake_service : NULL);
+    bool is_fast = fast_clock_is_wanted(period_ns, signal, holder != CLOCK_HOLDER_NONE);
+    atomic_store(&sampling.request_fast_clock, is_fast ? recorder_wake_service : NULL);
     atomic_store(&sampling.period_ns, period_ns);
+    fast_clocks_use_supervisor(is_fast && holder == CLOCK_HOLDER_SUPERVISOR);
     atomic_store(&sampling.signal, signal);
     registry_visit(update_visitor, NULL);
+}
+
+void sampler_configure(uint32_t rate_hz, int signal, enum clock_holder holder)
+{
+    sampler_start(rate_hz, signal, holder, false);
+}
+
+void sampler_listen(int signal)
+{
+    sampler_start(LISTEN_RATE_HZ, signal, CLOCK_HOLDER_NONE, true);
 }
 
 void sampler_reset(void)

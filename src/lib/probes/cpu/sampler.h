@@ -9,10 +9,24 @@
 
 #include "lib/core/thread.h"
 
-/* Starts, changes or, with a rate of 0, ends sampling. `wake_service` is called from the signal
- * handler when a thread wants a fast clock; NULL if there is no service thread. Not for two threads
- * at once. */
-void sampler_configure(uint32_t rate_hz, int signal, void (*wake_service)(void));
+enum clock_holder {
+    CLOCK_HOLDER_NONE,
+    CLOCK_HOLDER_SERVICE,
+    CLOCK_HOLDER_SUPERVISOR, /* only for SIGURG */
+};
+
+/* Starts, changes or, with a rate of 0, ends sampling. Not for two threads at once. */
+void sampler_configure(uint32_t rate_hz, int signal, enum clock_holder holder);
+
+/* The same, but the timers take no samples. They only give a process with no service thread the
+ * safe points at which it can be told to sample again. */
+void sampler_listen(int signal);
+
+/* Whether the rate takes a fast clock. */
+bool sampler_rate_is_fast(uint32_t rate_hz);
+
+/* Whether samples are being taken. */
+bool sampler_is_on(void);
 
 /* Forgets the parent's timers, in a forked child. */
 void sampler_reset(void);
