@@ -1,6 +1,8 @@
 """The self-contained command, alone in a root directory with only /proc, /dev and /tmp."""
 
 import gzip
+import itertools
+import os
 import re
 import shutil
 from pathlib import Path
@@ -9,8 +11,12 @@ import pytest
 from support import BUILD_DIR, SOURCE_DIR, run
 
 STANDALONE = BUILD_DIR / "standalone" / "tacho"
-ENTER = """mount --rbind /proc root/proc && mount --rbind /dev root/dev &&
-    exec env -i TERM=xterm LANG=de_DE.UTF-8 $(command -v chroot) root /tacho "$@" """
+ENTER_SCRIPT = """mount --rbind /proc root/proc && mount --rbind /dev root/dev &&
+    exec env -i TERM=xterm LANG=de_DE.UTF-8 $(command -v chroot) root "$@" """
+ENTER = ("unshare", "--map-root-user", "--mount", "sh", "-c", ENTER_SCRIPT, "sh")
+BUSY = """#include <stdio.h>
+__attribute__((noinline)) void planted_spin(void) { puts("ready"); fflush(stdout); for (;;); }
+int main(void) { planted_spin(); }"""
 
 
 @pytest.fixture(autouse=True)
@@ -18,14 +24,19 @@ def debian(require):
     require("dpkg-query")
 
 
+def root_make(tacho):
+    root = tacho.work_dir / "root"
+    for name in ("proc", "dev", "tmp"):
+        (root / name).mkdir(parents=True)
+    shutil.copy(STANDALONE, root)
+    return root
+
+
 @pytest.fixture
 def alone(tacho):
     """Runs the file in the empty root, whose /tmp is root/tmp of the working folder."""
-    for name in ("proc", "dev", "tmp"):
-        (tacho.work_dir / "root" / name).mkdir(parents=True)
-    shutil.copy(STANDALONE, tacho.work_dir / "root")
-    enter = ("unshare", "--map-root-user", "--mount", "sh", "-c", ENTER, "sh")
-    return lambda *arguments, **options: tacho.run_program(*enter, *arguments, **options)
+    root_make(tacho)
+    return lambda *arguments, **options: tacho.run_program(*ENTER, "/tacho", *arguments, **options)
 
 
 def test_it_reads_a_recording_as_the_installed_command_does(tacho, alone, host):
@@ -73,3 +84,39 @@ def test_the_installed_command_loads_no_http_library(tacho):
     libraries = run("ldd", tacho.path).stdout
     assert "libglib" in libraries
     assert not re.search("curl|microhttpd|ssl|gnutls", libraries)
+
+
+@pytest.fixture
+def attached(tacho):
+    """Starts a static program in the empty root. Returns its pid, and the command in that root."""
+    root = root_make(tacho)
+    (root / "busy.c").write_text(BUSY)
+    tacho.run_program("cc", "-O1", "-static", "-o", root / "tmp/busy", root / "busy.c")
+    (root / "busy.c").unlink()
+    program = tacho.start_program(*ENTER, "/tmp/busy")
+    assert program.stdout.readline() == "ready\n"
+    join = ("nsenter", "-t", program.pid, "--user", "--mount", "--root", "--wd")
+    return program.pid, ("env", "-i", "TERM=xterm", *join, "--preserve-credentials", "/tacho")
+
+
+@pytest.mark.parametrize("is_perf_refused", [False, True])
+def test_it_records_a_static_program(tacho, attached, host, is_perf_refused):
+    pid, command = attached
+    deny = (host("plain_deny"), "perf", "--") if is_perf_refused else ()
+    tacho.run_program(*deny, *command, "record", pid, "--duration", "500ms", "-o", "/tmp/a.tacho")
+    assert "planted_spin" in tacho.run_program(*command, "report", "/tmp/a.tacho").stdout
+
+
+def test_it_dumps_a_static_program(tacho, attached):
+    pid, command = attached
+    tacho.run_program(*command, "dump", pid, "-o", "/tmp/a.tacho")
+    assert "planted_spin" in tacho.run_program(*command, "report", "/tmp/a.tacho").stdout
+
+
+def test_top_works_on_a_terminal_without_terminfo(tacho, attached):
+    pid, command = attached
+    screen, terminal = os.openpty()
+    tacho.start_program(*command, "top", pid, "--interval", "200ms", stdout=terminal)
+    os.close(terminal)
+    with open(screen, errors="replace") as lines:
+        assert any("planted_spin" in line for line in itertools.islice(lines, 500))
