@@ -28,7 +28,6 @@ struct ptrace_source {
     GHashTable *asked; /* the tids whose answers have not been delivered */
     pid_t permitted;   /* the process that add() last checked */
     bool has_told_refusal;
-    bool has_told_interruptions;
 };
 
 static int yama_scope(void)
@@ -119,11 +118,6 @@ static int64_t ptrace_drain(struct source *source, uint64_t until_ns,
                             const struct source_listener *listener)
 {
     struct ptrace_source *self = (struct ptrace_source *)source;
-#if !defined(__x86_64__)
-    notice_give(listener, &self->has_told_interruptions,
-                "On this processor a sample by ptrace can make a system call return early, as a "
-                "signal does; allow perf events to avoid that.");
-#endif
     /* Pairs with the release in answer_publish(). */
     uint64_t answered = atomic_load_explicit(&self->link->answered, memory_order_acquire);
     for (; self->delivered < answered; self->delivered++) {
@@ -188,6 +182,11 @@ struct source *ptrace_source_start(bool is_own_process, GError **error)
 {
     static const struct source_methods methods = {ptrace_add, ptrace_remove, ptrace_request,
                                                   ptrace_drain, ptrace_free};
+#ifndef __x86_64__
+    g_set_error(error, G_FILE_ERROR, G_FILE_ERROR_NOSYS,
+                "cannot use ptrace: on this processor a stop can make a system call fail");
+    return NULL;
+#endif
     if (ptrace(PTRACE_INTERRUPT, getpid(), 0, 0) != 0 && errno != ESRCH) {
         g_set_error(error, G_FILE_ERROR, G_FILE_ERROR_PERM,
                     "cannot use ptrace: a seccomp filter refuses it, as in a container without "
