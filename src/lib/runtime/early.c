@@ -10,6 +10,7 @@
 
 #pragma weak tacho_next_malloc_
 
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): it is a declaration. */
 #define WEAK(name, symbol) extern __attribute__((weak)) char name[] __asm__(symbol)
 WEAK(any_sanitizer, "__sanitizer_set_report_path");
 WEAK(jemalloc, "mallctl");
