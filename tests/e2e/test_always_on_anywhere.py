@@ -99,6 +99,11 @@ def test_a_child_that_cannot_take_the_library_starts_as_without_it(tacho, build,
         result = tacho("exec", starter, *way, child, status=7)
         assert (result.stdout, result.stderr) == ("hello\n", "")
 
+    process = tacho.start("exec", child)
+    output, said = process.communicate()
+    assert (output, process.returncode) == ("hello\n", 7)
+    assert f"`tacho record {process.pid}`" in said and said.count("\n") == 1
+
 
 def test_the_glibc_child_of_a_musl_child_is_recorded(tacho, build):
     musl = build("musl", STARTER, compiler="musl-gcc")

@@ -194,6 +194,29 @@ bool program_check(const char *path, GError **error)
     return file_check(path, 0, error);
 }
 
+static bool has_foreign_loader(const char *path, int interpreters)
+{
+    bool is_readable = g_file_test(path, G_FILE_TEST_IS_REGULAR) && access(path, X_OK) == 0;
+    g_autoptr(GMappedFile) file = is_readable ? g_mapped_file_new(path, false, NULL) : NULL;
+    g_autofree char *interpreter = file ? script_interpreter(file) : NULL;
+    if (interpreter)
+        return interpreters <= MAX_INTERPRETERS &&
+               has_foreign_loader(interpreter, interpreters + 1);
+    struct binary binary;
+    if (!file || !binary_read(file, &binary))
+        return false;
+    static const char version[] = "GLIBC_2.35";
+    g_autoptr(GMappedFile) loader = g_mapped_file_new(binary.loader, false, NULL);
+    return loader && (binary.header.e_ident[EI_CLASS] != ELFCLASS64 ||
+                      !memmem(g_mapped_file_get_contents(loader), g_mapped_file_get_length(loader),
+                              version, sizeof version));
+}
+
+bool program_has_foreign_loader(const char *path)
+{
+    return has_foreign_loader(path, 0);
+}
+
 /* The environment that loads Tacho into a program and its descendants. */
 
 /* LD_PRELOAD splits at the first two and expands the third, and has no way to quote them. */

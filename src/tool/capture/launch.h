@@ -12,6 +12,9 @@ enum {
     EXIT_NOT_FOUND = 127
 };
 
+/* Whether it can run, but with a loader that passes Tacho over: musl, 32-bit or an older glibc. */
+bool program_has_foreign_loader(const char *path);
+
 /* Searches PATH as a shell does. Returns NULL if there is no such file; one that is found may still
  * not be executable. Free it with g_free(). */
 char *program_find(const char *name, GError **error);

@@ -54,6 +54,17 @@ static bool directory_check(GError **error)
                 path, errno == EPERM ? "it is not private to you" : g_strerror(errno));
 }
 
+static int become(const char *program, char **command, const struct settings *settings,
+                  GError **error)
+{
+    g_auto(GStrv) environment = environment_build(settings, error);
+    if (!environment || !directory_check(error))
+        return EXIT_FAILURE;
+    execvpe(program, command, environment);
+    fail(error, "cannot run %s: %s", program, g_strerror(errno));
+    return EXIT_CANNOT_RUN;
+}
+
 int command_exec(int argc, char **argv, GError **error)
 {
     static const struct argp ARGP = {
@@ -67,14 +78,15 @@ int command_exec(int argc, char **argv, GError **error)
         return EXIT_USAGE;
 
     g_autofree char *program = program_find(options.command[0], error);
+    if (program && program_has_foreign_loader(program)) {
+        g_printerr("tacho: %s runs without the flight recorder, which needs a 64-bit glibc 2.35 or "
+                   "later; `tacho record %d` can record it\n",
+                   program, getpid());
+        return become(program, options.command, &settings, error);
+    }
     if (!program)
         return EXIT_NOT_FOUND;
     if (!program_check(program, error))
         return EXIT_CANNOT_RUN;
-    g_auto(GStrv) environment = environment_build(&settings, error);
-    if (!environment || !directory_check(error))
-        return EXIT_FAILURE;
-    execvpe(program, options.command, environment);
-    fail(error, "cannot run %s: %s", program, g_strerror(errno));
-    return EXIT_CANNOT_RUN;
+    return become(program, options.command, &settings, error);
 }
