@@ -194,6 +194,12 @@ bool program_check(const char *path, GError **error)
     return file_check(path, 0, error);
 }
 
+static bool file_has_text(GMappedFile *file, const char *text)
+{
+    return memmem(g_mapped_file_get_contents(file), g_mapped_file_get_length(file), text,
+                  strlen(text)) != NULL;
+}
+
 static bool has_foreign_loader(const char *path, int interpreters)
 {
     bool is_readable = g_file_test(path, G_FILE_TEST_IS_REGULAR) && access(path, X_OK) == 0;
@@ -205,11 +211,12 @@ static bool has_foreign_loader(const char *path, int interpreters)
     struct binary binary;
     if (!file || !binary_read(file, &binary))
         return false;
-    static const char version[] = "GLIBC_2.35";
     g_autoptr(GMappedFile) loader = g_mapped_file_new(binary.loader, false, NULL);
-    return loader && (binary.header.e_ident[EI_CLASS] != ELFCLASS64 ||
-                      !memmem(g_mapped_file_get_contents(loader), g_mapped_file_get_length(loader),
-                              version, sizeof version));
+    /* Some distributions add the version to an older loader, which still refuses the library with
+     * these words. See cmake/RefuseOldGlibc.cmake. */
+    return loader &&
+           (binary.header.e_ident[EI_CLASS] != ELFCLASS64 || !file_has_text(loader, "GLIBC_2.35") ||
+            file_has_text(loader, "ELF load command alignment not page-aligned"));
 }
 
 bool program_has_foreign_loader(const char *path)
