@@ -4,7 +4,9 @@
 #include "tool/capture/collector.h"
 
 #include "common/region/consumer.h"
+#include "common/format/entries.h"
 #include "tool/capture/region_file.h"
+#include "tool/recording/chunks/sections.h"
 
 #include <errno.h>
 #include <glib.h>
@@ -36,6 +38,7 @@ struct process_image {
 
 struct process_tracker {
     GHashTable *images; /* a set, by namespace and pid */
+    GHashTable *outside_ns; /* by pid: when an image without a region was last seen from outside */
 };
 
 static guint image_hash(const void *image)
@@ -56,12 +59,14 @@ static struct process_tracker *tracker_new(void)
 {
     struct process_tracker *tracker = g_new(struct process_tracker, 1);
     tracker->images = g_hash_table_new_full(image_hash, image_equal, g_free, NULL);
+    tracker->outside_ns = g_hash_table_new(NULL, NULL);
     return tracker;
 }
 
 static void tracker_free(struct process_tracker *tracker)
 {
     g_hash_table_unref(tracker->images);
+    g_hash_table_unref(tracker->outside_ns);
     g_free(tracker);
 }
 
@@ -112,17 +117,26 @@ static void tracker_expect_children(struct process_tracker *tracker,
     }
 }
 
-static gboolean image_is_awaited(void *key, G_GNUC_UNUSED void *value, G_GNUC_UNUSED void *unused)
+/* Whether the program that an image lacks a region for was recorded from outside instead. */
+static bool image_is_covered(const struct process_tracker *tracker,
+                             const struct process_image *image)
+{
+    void *seen_ns = g_hash_table_lookup(tracker->outside_ns, GUINT_TO_POINTER(image->pid));
+    return image->state != IMAGE_RUNNING && GPOINTER_TO_SIZE(seen_ns) > image->started_ns;
+}
+
+static gboolean image_is_awaited(void *key, G_GNUC_UNUSED void *value, void *tracker)
 {
     const struct process_image *image = key;
     return (image->state == IMAGE_REPLACED || image->state == IMAGE_EXPECTED) &&
+           !image_is_covered(tracker, image) &&
            (pid_t)image->pid > 0 && kill((pid_t)image->pid, 0) == 0;
 }
 
 /* Whether a live process is expected or has called exec, and has no region so far. */
 static bool tracker_awaits_image(const struct process_tracker *tracker)
 {
-    return g_hash_table_find(tracker->images, image_is_awaited, NULL) != NULL;
+    return g_hash_table_find(tracker->images, image_is_awaited, (void *)tracker) != NULL;
 }
 
 /* Adds "sh (pid 12), make (pid 13)" and then `predicate`, if any process is in that state. */
@@ -135,7 +149,7 @@ static void notice_add(const struct process_tracker *tracker, enum image_state s
     g_hash_table_iter_init(&iterator, tracker->images);
     for (void *key; g_hash_table_iter_next(&iterator, &key, NULL);) {
         const struct process_image *image = key;
-        if (image->state == state && count++ < NAMED_IN_NOTICE)
+        if (image->state == state && !image_is_covered(tracker, image) && count++ < NAMED_IN_NOTICE)
             g_string_append_printf(sentence, "%s%s%s (pid %" PRIu32 ")", count > 1 ? ", " : "",
                                    state == IMAGE_EXPECTED ? "a child of " : "", image->name,
                                    image->pid);
@@ -150,8 +164,7 @@ static void notice_add(const struct process_tracker *tracker, enum image_state s
 static void tracker_add_notices(const struct process_tracker *tracker, struct consumer *consumer)
 {
     notice_add(tracker, IMAGE_RUNNING,
-               " outlived the command, and the rest was not recorded; have the command wait for "
-               "its children, or keep a server in the foreground.",
+               " outlived the command and its recording; --until=all waits for every process.",
                consumer);
     notice_add(tracker, IMAGE_EXPECTED,
                " ran but was not recorded: its program is static or setuid, its environment was "
@@ -171,6 +184,7 @@ static void tracker_add_notices(const struct process_tracker *tracker, struct co
 #define LIFE_CHECK_INTERVAL_NS (100 * MILLISECOND_NS)
 #define BUSY_FLUSH_INTERVAL_NS (1000 * MILLISECOND_NS)
 #define IDLE_FLUSH_INTERVAL_NS (30000 * MILLISECOND_NS)
+#define DEAD_KEPT_NS (100 * MILLISECOND_NS)
 #define EXEC_GRACE_NS (250 * MILLISECOND_NS)
 
 enum {
@@ -191,10 +205,19 @@ struct source {
     uint32_t expected_changes; /* that the tracker has seen */
 };
 
+/* The outside recorder still asks about a region when it comes to its process's last events. */
+struct dead_region {
+    struct region_file file;
+    int64_t since_ns;
+};
+
 struct collector {
     const struct run_directory *directory;
     pid_t command_pid;
     struct chunk_sink sink;
+    struct inside *inside;
+    GQueue dead_regions; /* oldest first */
+    bool has_outside_chunks;
     struct process_tracker *tracker;
     GHashTable *live; /* path to struct source */
     size_t max_live;  /* regions past this wait their turn in the directory */
@@ -231,6 +254,7 @@ static struct source *source_open(const struct collector *collector, const char 
         return NULL;
     }
     const struct process_identity *identity = &file.header->identity;
+    inside_add(collector->inside, file.header, file.size_bytes);
     struct source *source = g_new(struct source, 1);
     *source = (struct source){
         .path = g_strdup(path),
@@ -243,11 +267,12 @@ static struct source *source_open(const struct collector *collector, const char 
     return source;
 }
 
-static void source_finish(struct source *source, bool is_dead)
+static void source_finish(struct collector *collector, struct source *source, bool is_dead)
 {
     consumer_flush(source->consumer, is_dead ? &source->death : NULL);
     consumer_destroy(source->consumer);
-    region_file_close(&source->file);
+    struct dead_region dead = {source->file, clock_now_ns()};
+    g_queue_push_tail(&collector->dead_regions, g_memdup2(&dead, sizeof dead));
     g_free(source->path);
     g_free(source);
 }
@@ -281,7 +306,7 @@ static void source_retire(struct collector *collector, struct source *source)
         collector->last->is_busy = true;
     }
     if (source)
-        source_finish(source, true);
+        source_finish(collector, source, true);
 }
 
 /* A liveness check costs far more than polling the rings, so do it rarely unless the end was
@@ -322,6 +347,27 @@ static void last_save(struct source *last, int64_t now_ns)
     last->is_busy = false;
 }
 
+static void dead_regions_close(struct collector *collector, int64_t until_ns)
+{
+    for (struct dead_region *dead;
+         (dead = g_queue_peek_head(&collector->dead_regions)) && dead->since_ns <= until_ns;) {
+        inside_remove(collector->inside, dead->file.header);
+        region_file_close(&dead->file);
+        g_free(g_queue_pop_head(&collector->dead_regions));
+    }
+}
+
+void collector_forget_dead(struct collector *collector)
+{
+    dead_regions_close(collector, clock_now_ns() - DEAD_KEPT_NS);
+}
+
+static bool collector_is_full(const struct collector *collector)
+{
+    return g_hash_table_size(collector->live) + collector->dead_regions.length >=
+           collector->max_live;
+}
+
 /* Returns whether there was a new region. */
 static bool collector_scan(struct collector *collector)
 {
@@ -331,7 +377,7 @@ static bool collector_scan(struct collector *collector)
     for (size_t i = 0; i < paths->len; i++) {
         if (g_hash_table_contains(collector->live, paths->pdata[i]))
             continue;
-        if (g_hash_table_size(collector->live) >= collector->max_live)
+        if (collector_is_full(collector))
             break;
         struct source *source = source_open(collector, paths->pdata[i],
                                             collector->refusal ? NULL : &collector->refusal);
@@ -348,6 +394,43 @@ static bool collector_scan(struct collector *collector)
     return found;
 }
 
+void collector_discover(struct collector *collector)
+{
+    collector->scanned_ns = clock_now_ns();
+    /* Processes come in bursts, and the file of a short one may soon be deleted. */
+    if (collector_scan(collector))
+        collector->interval_ns = MIN(collector->interval_ns, SCAN_INTERVAL_NS / 2);
+}
+
+static void outside_take_chunk(void *state, struct buffer chunk)
+{
+    struct collector *collector = state;
+    struct cursor body = cursor_make(chunk.data, chunk.size);
+    cursor_take(&body, sizeof(struct chunk_header));
+    struct sections sections = {0};
+    sections_parse(&sections, body);
+    struct cursor section = sections_get(&sections, SECTION_PROCESS);
+    struct process_entry process;
+    if (process_entry_get(&section, &process) && !process.joined_region_id)
+        g_hash_table_insert(collector->tracker->outside_ns, GSIZE_TO_POINTER(process.pid),
+                            GSIZE_TO_POINTER(process.seen_monotonic_ns));
+    sections_free(&sections);
+    collector->has_outside_chunks = true;
+    collector->sink.chunk(collector->sink.state, chunk);
+}
+
+static void outside_take_module(void *state, const struct module_identity *module)
+{
+    const struct chunk_sink *sink = &((struct collector *)state)->sink;
+    if (sink->module)
+        sink->module(sink->state, module);
+}
+
+struct chunk_sink collector_outside_sink(struct collector *collector)
+{
+    return (struct chunk_sink){collector, outside_take_chunk, outside_take_module};
+}
+
 /* Each source holds a descriptor. Half of them are left for the modules that symbols come from. */
 static size_t open_files_claim(void)
 {
@@ -359,13 +442,14 @@ static size_t open_files_claim(void)
 }
 
 struct collector *collector_start(const struct run_directory *directory, pid_t command_pid,
-                                  struct chunk_sink sink)
+                                  struct chunk_sink sink, struct inside *inside)
 {
     struct collector *collector = g_new(struct collector, 1);
     *collector = (struct collector){
         .directory = directory,
         .command_pid = command_pid,
         .sink = sink,
+        .inside = inside,
         .tracker = tracker_new(),
         .live = g_hash_table_new(g_str_hash, g_str_equal),
         .max_live = open_files_claim(),
@@ -378,13 +462,9 @@ struct collector *collector_start(const struct run_directory *directory, pid_t c
 int64_t collector_poll(struct collector *collector)
 {
     int64_t now_ns = clock_now_ns();
+    if (now_ns - collector->scanned_ns >= SCAN_INTERVAL_NS)
+        collector_discover(collector);
     int64_t interval_ns = MIN(2 * collector->interval_ns, MAX_INTERVAL_NS);
-    if (now_ns - collector->scanned_ns >= SCAN_INTERVAL_NS) {
-        collector->scanned_ns = now_ns;
-        /* Processes come in bursts, and the file of a short one may soon be deleted. */
-        if (collector_scan(collector))
-            interval_ns = MIN(interval_ns, SCAN_INTERVAL_NS);
-    }
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, collector->live);
     for (void *source; g_hash_table_iter_next(&iterator, NULL, &source);) {
@@ -417,7 +497,7 @@ static void collector_release_live(struct collector *collector)
         } else {
             source_note_children(collector, source);
             run_directory_release(collector->directory, source->path);
-            source_finish(source, false);
+            source_finish(collector, source, false);
         }
     }
 }
@@ -429,9 +509,10 @@ static void collector_sweep(struct collector *collector)
     int64_t deadline_ns = clock_now_ns() + EXEC_GRACE_NS;
     for (bool is_done = false; !is_done;) {
         collector_release_live(collector);
+        dead_regions_close(collector, INT64_MAX);
         bool is_awaiting = tracker_awaits_image(collector->tracker);
         bool found = collector_scan(collector);
-        bool is_full = g_hash_table_size(collector->live) >= collector->max_live;
+        bool is_full = collector_is_full(collector);
         is_done = !is_full && (!(found || is_awaiting) || clock_now_ns() > deadline_ns);
         if (is_awaiting && !found)
             g_usleep(SCAN_INTERVAL_NS / 1000);
@@ -449,28 +530,29 @@ static void last_finish(struct collector *collector, struct process_death comman
         g_prefix_error(&collector->refusal, "A process was not recorded: ");
         consumer_add_notice(last->consumer, collector->refusal->message);
     }
-    source_finish(last, true);
+    source_finish(collector, last, true);
 }
 
-bool collector_finish(struct collector *collector, int wait_status, GError **error)
+bool collector_finish(struct collector *collector, int wait_status, int64_t ended_ns, GError **error)
 {
     struct process_death death = {
-        .monotonic_ns = (uint64_t)clock_now_ns(),
+        .monotonic_ns = (uint64_t)ended_ns,
         .has_wait_status = true,
         .wait_status = wait_status,
     };
     collector_sweep(collector);
-    bool has_recorded = collector->last != NULL;
-    if (has_recorded)
+    bool has_recorded = collector->last || collector->has_outside_chunks;
+    if (collector->last)
         last_finish(collector, death);
-    else if (collector->refusal)
+    else if (!has_recorded && collector->refusal)
         fail(error, "nothing was recorded: %s", collector->refusal->message);
-    else
+    else if (!has_recorded)
         fail(error,
              "nothing was recorded: the program ended before Tacho was loaded, or could make no "
              "region in %s; check its own messages, the free space there, and ulimit -f",
              collector->directory->path);
     g_clear_error(&collector->refusal);
+    dead_regions_close(collector, INT64_MAX);
     g_hash_table_unref(collector->live);
     tracker_free(collector->tracker);
     g_free(collector);

@@ -97,7 +97,7 @@ static bool file_contains_recorder(GMappedFile *file)
 }
 
 static bool binary_check(const char *path, GMappedFile *file, const struct binary *binary,
-                         GError **error)
+                         enum program_need need, GError **error)
 {
     g_autoptr(GMappedFile) own_file = g_mapped_file_new("/proc/self/exe", false, error);
     struct binary own;
@@ -107,13 +107,13 @@ static bool binary_check(const char *path, GMappedFile *file, const struct binar
         binary->header.e_ident[EI_CLASS] != own.header.e_ident[EI_CLASS])
         return fail(error, "%s is built for another architecture; use a Tacho built for the same",
                     path);
-    if (strstr(binary->loader, "ld-musl"))
+    if (need == PROGRAM_PRELOADS && strstr(binary->loader, "ld-musl"))
         return fail(error, "%s uses musl, and Tacho needs glibc; build it against glibc", path);
     if (binary->loader[0] != '\0')
         return access(binary->loader, F_OK) == 0 ||
                fail(error, "%s needs the loader %s, which is missing; build it for this system",
                     path, binary->loader);
-    if (is_same_file(path, own.loader) || file_contains_recorder(file))
+    if (need == PROGRAM_RUNS || is_same_file(path, own.loader) || file_contains_recorder(file))
         return true;
     return fail(error,
                 "%s is statically linked, so Tacho cannot be preloaded into it; link it "
@@ -152,23 +152,23 @@ static char *script_interpreter(GMappedFile *file)
     return length > 0 ? g_strndup(start, length) : NULL;
 }
 
-static bool file_check(const char *path, int interpreters, GError **error);
+static bool file_check(const char *path, int interpreters, enum program_need need, GError **error);
 
 static bool script_check(const char *path, const char *interpreter, int interpreters,
-                         GError **error)
+                         enum program_need need, GError **error)
 {
     if (g_str_has_suffix(interpreter, "\r"))
         return fail(error, "%s has Windows line ends; convert it with dos2unix", path);
     if (interpreters > MAX_INTERPRETERS)
         return fail(error, "%s is a script too; name a binary after #!", path);
-    if (file_check(interpreter, interpreters + 1, error))
+    if (file_check(interpreter, interpreters + 1, need, error))
         return true;
     if (interpreters == 0)
         g_prefix_error(error, "the interpreter of %s: ", path);
     return false;
 }
 
-static bool file_check(const char *path, int interpreters, GError **error)
+static bool file_check(const char *path, int interpreters, enum program_need need, GError **error)
 {
     struct stat status;
     if (stat(path, &status) != 0)
@@ -183,15 +183,15 @@ static bool file_check(const char *path, int interpreters, GError **error)
     g_autoptr(GMappedFile) file = g_mapped_file_new(path, false, NULL);
     g_autofree char *interpreter = file ? script_interpreter(file) : NULL;
     if (interpreter)
-        return script_check(path, interpreter, interpreters, error);
+        return script_check(path, interpreter, interpreters, need, error);
     struct binary binary;
     return privileges_check(path, &status, error) &&
-           (!file || !binary_read(file, &binary) || binary_check(path, file, &binary, error));
+           (!file || !binary_read(file, &binary) || binary_check(path, file, &binary, need, error));
 }
 
-bool program_check(const char *path, GError **error)
+bool program_check(const char *path, enum program_need need, GError **error)
 {
-    return file_check(path, 0, error);
+    return file_check(path, 0, need, error);
 }
 
 static bool file_has_text(GMappedFile *file, const char *text)

@@ -19,8 +19,13 @@ bool program_has_foreign_loader(const char *path);
  * not be executable. Free it with g_free(). */
 char *program_find(const char *name, GError **error);
 
+enum program_need {
+    PROGRAM_RUNS,     /* it will be recorded from outside */
+    PROGRAM_PRELOADS, /* it must load Tacho, or be linked with it */
+};
+
 /* Fails for a program that cannot be executed, or that would run without being recorded. */
-bool program_check(const char *path, GError **error);
+bool program_check(const char *path, enum program_need need, GError **error);
 
 /* The environment that loads Tacho into a program and its descendants. */
 

@@ -86,7 +86,7 @@ int command_exec(int argc, char **argv, GError **error)
     }
     if (!program)
         return EXIT_NOT_FOUND;
-    if (!program_check(program, error))
+    if (!program_check(program, PROGRAM_PRELOADS, error))
         return EXIT_CANNOT_RUN;
     return become(program, options.command, &settings, error);
 }

@@ -1,6 +1,6 @@
 /* tacho run: records a command and its descendants into one file. */
 #include "tool/capture/child.h"
-#include "tool/capture/collector.h"
+#include "tool/capture/follow.h"
 #include "tool/capture/launch.h"
 #include "tool/cli/command.h"
 #include "tool/recording/chunks/chunk_file.h"
@@ -25,6 +25,7 @@ struct run {
     const char *output_path;
     GPtrArray *setting_texts;
     bool is_quiet;
+    enum follow_until until;
 
     struct settings settings;
     const char *program;
@@ -34,6 +35,10 @@ struct run {
 static const struct argp_option OPTIONS[] = {
     {"output", 'o', "FILE", 0, "Save to FILE (default: the program's name and .tacho)", 0},
     {"set", 's', "SETTINGS", 0, "Comma-separated settings; may be repeated", 0},
+    {"until", 'u', "END", 0,
+     "Record until the `command` ends, or `all` that it started (default: all if it starts a "
+     "daemon and exits)",
+     0},
     {"quiet", 'q', NULL, 0, "Print no summary", 0},
     {0},
 };
@@ -42,6 +47,7 @@ static const char HELP[] =
     "Examples:\n"
     "  tacho run -- sqlite3 big.db 'select count(*) from t'\n"
     "  tacho run -o build.tacho -- make -j8\n"
+    "  tacho run -- pg_ctl -D data start\n"
     "  tacho run --set rate=250,parse.threshold=1ms -- ./server\n"
     "\n"
     "Records a command and its children into one file, and exits with its status.\v"
@@ -67,6 +73,14 @@ static error_t option_parse(int key, char *value, struct argp_state *state)
         return 0;
     case 's':
         g_ptr_array_add(run->setting_texts, value);
+        return 0;
+    case 'u':
+        if (g_ascii_strcasecmp(g_strstrip(value), "command") == 0)
+            run->until = UNTIL_COMMAND_ENDS;
+        else if (g_ascii_strcasecmp(value, "all") == 0)
+            run->until = UNTIL_ALL_END;
+        else
+            argp_error(state, "--until takes command or all");
         return 0;
     case 'q':
         run->is_quiet = true;
@@ -99,10 +113,12 @@ static bool child_follow(struct run *run, const struct run_directory *directory,
     struct symbolizer *symbolizer = symbolizer_new();
     struct resolver resolver = symbolizer_resolver(symbolizer);
     struct writer *writer = writer_start(fd, run->output_path, &resolver);
-    struct collector *collector = collector_start(directory, run->child.pid, writer_sink(writer));
-    while (!run->child.has_ended)
-        child_wait(&run->child, collector_poll(collector));
-    bool is_collected = collector_finish(collector, run->child.wait_status, error);
+    struct follow_options options = {.program = run->program,
+                                     .settings = &run->settings,
+                                     .directory = directory,
+                                     .sink = writer_sink(writer),
+                                     .until = run->until};
+    bool is_collected = follow_child(&run->child, &options, error);
     bool is_written = writer_finish(writer, is_collected ? error : NULL);
     symbolizer_free(symbolizer);
     return is_collected && is_written;
@@ -116,13 +132,10 @@ static int child_record(struct run *run, int fd, GError **error)
     if (!environment || !run_directory_create(&directory, error))
         return EXIT_FAILURE;
     environment = run_directory_export(&directory, environment);
-    int status = EXIT_CANNOT_RUN;
-    if (child_start(&run->child, run->program, run->command, environment, error)) {
+    if (child_start(&run->child, run->program, run->command, environment, error))
         child_follow(run, &directory, fd, error);
-        status = child_exit_status(&run->child);
-    }
     run_directory_remove(&directory);
-    return status;
+    return run->child.has_ended ? child_exit_status(&run->child) : EXIT_CANNOT_RUN;
 }
 
 static void summary_show(const char *path)
@@ -208,7 +221,7 @@ int command_run(int argc, char **argv, GError **error)
     g_autofree char *program = program_find(run.command[0], error);
     if (!program)
         return EXIT_NOT_FOUND;
-    if (!program_check(program, error))
+    if (!program_check(program, PROGRAM_RUNS, error))
         return EXIT_CANNOT_RUN;
     run.program = program;
 
