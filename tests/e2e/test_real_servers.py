@@ -83,8 +83,8 @@ def as_user(tacho):
         yield Path(name), nobody * (os.geteuid() == 0) + ["env", "-C", name, f"TACHO_DIR={name}/r"]
 
 
-@pytest.mark.parametrize("settings, is_sampled", [("on", False), ("signal=WINCH", True)])
-def test_postgresql_under_pgbench(tacho, require, as_user, settings, is_sampled):
+@pytest.mark.parametrize("settings", ["on", "signal=WINCH"])
+def test_postgresql_under_pgbench(tacho, require, as_user, settings):
     """It uses SIGURG itself."""
     folder, user = as_user
     found = sorted(Path("/usr/lib/postgresql").glob("*/bin/postgres"))
@@ -107,8 +107,8 @@ def test_postgresql_under_pgbench(tacho, require, as_user, settings, is_sampled)
     assert server.wait(TIMEOUT_S) == 0
     assert "1200/1200" in result.stdout and sums == "1200|t\n"
     report = tacho.json("report", folder / "out.tacho")
-    assert any("SIGURG" in notice for notice in report["notices"]) != is_sampled
-    assert (cpu_by_function(report)["PostgresMain"] > 100e6) == is_sampled
+    assert not any("SIGURG" in notice for notice in report["notices"])
+    assert cpu_by_function(report)["PostgresMain"] > 100e6
 
 
 def test_make_builds_the_same_files(tacho, require):

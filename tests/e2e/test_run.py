@@ -174,9 +174,10 @@ def test_a_killed_run_is_cleared_away_once_its_processes_are_dead(tacho):
     wait_until(lambda: tacho.record("true") and not os.listdir(tacho.region_dir))
 
 
-def test_an_exec_that_escapes_is_noted(tacho, static_program):
+def test_an_exec_that_escapes_is_noted(tacho, host, static_program):
     for command in (["env", static_program], ["env", "-i", "/bin/true"]):
-        assert "was not recorded" in notices(tacho, tacho.record(*command))
+        tacho.run_program(host("plain_deny"), "both", "--", tacho.path, "run", *command)
+        assert "was not recorded" in notices(tacho, "env.tacho")
 
 
 def test_the_archive_leaves_no_call_for_a_handler_to_bind(compile_c):
@@ -225,11 +226,11 @@ def test_refuses_what_cannot_be_run(refused, tmp_path):
     assert "a script too" in refused(script(tmp_path / "loop", "#!./loop\n"), status=126)
 
 
-def test_refuses_what_cannot_be_recorded(refused, tmp_path, static_program, compile_c):
-    assert "statically linked" in refused(static_program, status=126)
+def test_refuses_what_cannot_be_recorded(tacho, refused, tmp_path, static_program, compile_c):
+    assert "statically linked" in tacho("exec", static_program, status=126).stderr
     wrapper = script(tmp_path / "wrapper", f"#! {static_program} -x\n")
-    assert "statically linked" in refused(wrapper, status=126)
-    assert "musl" in refused(compile_c("-Wl,-I/lib/ld-musl.so.1"), status=126)
+    assert "statically linked" in tacho("exec", wrapper, status=126).stderr
+    assert "is missing" in refused(compile_c("-Wl,-I/lib/ld-musl.so.1"), status=126)
     with open(foreign := compile_c(), "r+b") as file:
         file.seek(18)
         file.write((21).to_bytes(2, "little"))  # e_machine: EM_PPC64
