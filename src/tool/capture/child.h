@@ -6,6 +6,7 @@
 #include "tool/util/error.h"
 
 #include <signal.h>
+#include <stdint.h>
 
 struct child {
     pid_t pid;
