@@ -356,6 +356,9 @@ static char *source_choose(struct outside *outside)
 /* Yama refuses the stacks of waits, but not perf events. */
 static bool roots_check(struct outside *outside, const char *refusal, GError **error)
 {
+    /* The caller then leaves everything to the program's own recorder. */
+    if (refusal && outside->options.is_launched)
+        return fail(error, "%s", refusal);
     g_autoptr(GPtrArray) processes = values_of(outside->processes);
     for (guint i = 0; i < processes->len && !outside->options.is_launched; i++) {
         const struct outside_process *process = processes->pdata[i];
