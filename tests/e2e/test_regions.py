@@ -45,6 +45,11 @@ class Scene(Tacho):
         self("dump", pid, "-o", "dump.tacho", **options)
         return self.burners("dump.tacho")
 
+    def record_inside(self, *command):
+        """Records with the outside recorder refused, so that only regions count."""
+        self.run_program("./plain_deny", "both", "--", self.path, "run", "-o", "in", "--", *command)
+        return "in"
+
     def missed(self, recording):
         return [n for n in self.json("report", recording)["notices"] if "not recorded" in n]
 
@@ -57,6 +62,7 @@ def scene_of(host, user):
             for part in ("bin", "lib"):
                 shutil.copytree(PREFIX / part, folder / part, symlinks=True)
             shutil.copy(host("plain_region_cases"), folder / "cases")
+            shutil.copy(host("plain_deny"), folder)
             (folder / "jail").mkdir()
             for public in (folder, Path(shared)):
                 public.chmod(0o777)
@@ -166,8 +172,10 @@ def test_a_run_records_children_that_cannot_reach_its_directory(root, steps):
 
 @pytest.mark.parametrize("steps", ["chroot offline fork", "chroot seccomp fork"])
 def test_a_child_that_is_out_of_reach_is_unharmed_and_noted(root, steps):
-    recording = root.record(root.program, *steps.split(), "burn")
+    recording = root.record_inside(root.program, *steps.split(), "burn")
     assert root.burners(recording) == [] and len(root.missed(recording)) == 1
+    recording = root.record(root.program, *steps.split(), "burn")
+    assert len(root.burners(recording)) == 1 and root.missed(recording) == []
 
 
 @pytest.mark.parametrize("steps", ["fork", "exec"])
@@ -190,7 +198,7 @@ def test_a_run_records_on_a_full_file_system(root):
 def test_a_run_takes_no_region_without_its_secret(user):
     script = 'TACHO_RUN_DIR=/none TACHO_RUN_SOCKET=$(echo "$TACHO_RUN_SOCKET" | sed "$0") "$1" burn'
     for edit, count in (("", 1), (r"s/^\(.\{36\}\)./\1!/", 0)):
-        recording = user.record("sh", "-c", script, edit, user.program)
+        recording = user.record_inside("sh", "-c", script, edit, user.program)
         assert (len(user.burners(recording)), len(user.missed(recording))) == (count, 1 - count)
 
 
@@ -213,7 +221,7 @@ def test_a_region_is_handed_only_to_the_user_of_the_run(user, is_owner):
 @pytest.mark.parametrize("step", ["spawn", "vfork"])
 def test_a_spawned_program_is_recorded_or_noted(user, step):
     assert user.missed(user.record(user.program, step, "/bin/true", "vfork", "/none")) == []
-    [notice] = user.missed(user.record(user.program, f"{step}-bare", "/bin/true"))
+    [notice] = user.missed(user.record_inside(user.program, f"{step}-bare", "/bin/true"))
     assert "a child of cases" in notice
 
 

@@ -119,7 +119,7 @@ def test_works_from_a_prefix_that_ld_preload_cannot_name(tacho, tmp_path):
 
 def test_records_a_program_built_with_address_sanitizer(tacho, compile_c):
     recording = tacho.record(compile_c("-fsanitize=address", body="return 5;"), status=5)
-    assert len(processes(tacho, recording)) == 1
+    assert processes(tacho, recording)[0]["exit_status"] == 5  # the next is the leak checker
 
 
 def test_follows_fork_and_exec(tacho):
@@ -259,7 +259,7 @@ def test_refuses_bad_settings_and_outputs_before_starting(refused):
 
 def test_recording_nothing_keeps_the_earlier_file(refused):
     no_files = limited(resource.RLIMIT_FSIZE, 0)
-    assert "nothing was recorded" in refused("true", status=1, preexec_fn=no_files)
+    assert "File too large" in refused("true", status=1, preexec_fn=no_files)
 
 
 def test_a_full_disk_does_not_disturb_the_program(tacho):

@@ -105,12 +105,12 @@ static void child_reap(struct child *child, const siginfo_t *info)
     child->cpu_ns = timeval_ns(usage.ru_utime) + timeval_ns(usage.ru_stime);
 }
 
-/* Looks without taking, since a stop under ptrace is reported here too, and is the sampler's. */
+/* Looks without reaping. */
 static bool event_peek(idtype_t type, pid_t pid, int kinds, siginfo_t *info)
 {
     *info = (siginfo_t){0};
-    return waitid(type, (id_t)pid, info, kinds | WNOHANG | WNOWAIT | __WNOTHREAD) == 0 &&
-           info->si_pid != 0 && info->si_code != CLD_TRAPPED;
+    return waitid(type, (id_t)pid, info, kinds | WNOHANG | WNOWAIT) == 0 &&
+           info->si_pid != 0;
 }
 
 static void child_update(struct child *child)
@@ -135,14 +135,14 @@ GArray *child_list_orphans(void)
     GArray *pids = g_array_new(false, false, sizeof(pid_t));
     g_autoptr(GDir) proc = g_dir_open("/proc", 0, NULL);
     siginfo_t info = {0};
-    if (waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT | __WNOTHREAD) != 0)
+    if (waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT) != 0)
         return pids;
     for (const char *name; proc && (name = g_dir_read_name(proc));) {
         pid_t pid = (pid_t)g_ascii_strtoll(name, NULL, 10);
         info = (siginfo_t){0};
         if (pid > 0 &&
-            waitid(P_PID, (id_t)pid, &info, WEXITED | WNOHANG | WNOWAIT | __WNOTHREAD) == 0 &&
-            (info.si_pid == 0 || info.si_code == CLD_TRAPPED))
+            waitid(P_PID, (id_t)pid, &info, WEXITED | WNOHANG | WNOWAIT) == 0 &&
+            info.si_pid == 0)
             g_array_append_val(pids, pid);
     }
     return pids;
@@ -222,10 +222,9 @@ void child_wait(struct child *child, int64_t timeout_ns)
     struct timespec timeout = {timeout_ns / SECOND_NS, timeout_ns % SECOND_NS};
     siginfo_t info;
     int number = sigtimedwait(&child->relayed, &info, &timeout);
-    /* Also without a signal, as a sampler's stop may have hidden an end from the last look. */
-    child_update(child);
     if (number < 0)
         return;
+    child_update(child);
     child->was_interrupted |= is_interrupt(number);
     if (child->has_ended) {
         if (number == SIGTSTP)

@@ -216,6 +216,8 @@ struct collector {
     pid_t command_pid;
     struct chunk_sink sink;
     struct inside *inside;
+    struct supervisor *supervisor;
+    GHashTable *waiting; /* path to struct region_file, with no descriptor; see waiting_add() */
     GQueue dead_regions; /* oldest first */
     bool has_outside_chunks;
     struct process_tracker *tracker;
@@ -295,6 +297,7 @@ static void source_note_children(const struct collector *collector, struct sourc
 
 static void source_retire(struct collector *collector, struct source *source)
 {
+    supervisor_remove(collector->supervisor, &source->file);
     source_note_children(collector, source);
     tracker_add(collector->tracker, source->file.header, true);
     run_directory_release(collector->directory, source->path);
@@ -368,6 +371,34 @@ static bool collector_is_full(const struct collector *collector)
            collector->max_live;
 }
 
+/* The outside recorder must know even of a region that waits its turn, or it would record that
+ * process a second time. A mapping needs no descriptor. */
+static void waiting_add(struct collector *collector, const char *path)
+{
+    struct region_file file;
+    if (g_hash_table_contains(collector->waiting, path) ||
+        region_file_open(&file, path, NULL) != REGION_OPENED)
+        return;
+    close(file.fd);
+    file.fd = -1;
+    inside_add(collector->inside, file.header, file.size_bytes);
+    g_hash_table_insert(collector->waiting, g_strdup(path), g_memdup2(&file, sizeof file));
+}
+
+static void waiting_free(void *file)
+{
+    region_file_close(file);
+    g_free(file);
+}
+
+static void waiting_remove(struct collector *collector, const char *path)
+{
+    const struct region_file *file = g_hash_table_lookup(collector->waiting, path);
+    if (file)
+        inside_remove(collector->inside, file->header);
+    g_hash_table_remove(collector->waiting, path);
+}
+
 /* Returns whether there was a new region. */
 static bool collector_scan(struct collector *collector)
 {
@@ -377,8 +408,11 @@ static bool collector_scan(struct collector *collector)
     for (size_t i = 0; i < paths->len; i++) {
         if (g_hash_table_contains(collector->live, paths->pdata[i]))
             continue;
-        if (collector_is_full(collector))
-            break;
+        if (collector_is_full(collector)) {
+            waiting_add(collector, paths->pdata[i]);
+            continue;
+        }
+        waiting_remove(collector, paths->pdata[i]);
         struct source *source = source_open(collector, paths->pdata[i],
                                             collector->refusal ? NULL : &collector->refusal);
         if (!source)
@@ -386,12 +420,18 @@ static bool collector_scan(struct collector *collector)
         found = true;
         if (region_file_is_alive(&source->file)) {
             tracker_add(collector->tracker, source->file.header, false);
+            supervisor_add(collector->supervisor, &source->file);
             g_hash_table_insert(collector->live, source->path, source);
         } else {
             source_retire(collector, source);
         }
     }
     return found;
+}
+
+void collector_set_supervisor(struct collector *collector, struct supervisor *supervisor)
+{
+    collector->supervisor = supervisor;
 }
 
 void collector_discover(struct collector *collector)
@@ -450,6 +490,7 @@ struct collector *collector_start(const struct run_directory *directory, pid_t c
         .command_pid = command_pid,
         .sink = sink,
         .inside = inside,
+        .waiting = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, waiting_free),
         .tracker = tracker_new(),
         .live = g_hash_table_new(g_str_hash, g_str_equal),
         .max_live = open_files_claim(),
@@ -553,6 +594,7 @@ bool collector_finish(struct collector *collector, int wait_status, int64_t ende
              collector->directory->path);
     g_clear_error(&collector->refusal);
     dead_regions_close(collector, INT64_MAX);
+    g_hash_table_unref(collector->waiting);
     g_hash_table_unref(collector->live);
     tracker_free(collector->tracker);
     g_free(collector);

@@ -7,6 +7,7 @@
 #include "common/region/consumer.h"
 #include "tool/capture/outside/inside.h"
 #include "tool/capture/run_directory.h"
+#include "tool/capture/supervisor.h"
 
 #include <sys/types.h>
 
@@ -20,6 +21,9 @@ struct collector *collector_start(const struct run_directory *directory, pid_t c
 /* The collector's own sink, for an outside recorder of the same processes. It learns from the chunks
  * which processes are recorded though they have no region. */
 struct chunk_sink collector_outside_sink(struct collector *collector);
+
+/* From now on the supervisor is told of each live region. NULL ends that. */
+void collector_set_supervisor(struct collector *collector, struct supervisor *supervisor);
 
 /* Finds new regions at once. */
 void collector_discover(struct collector *collector);

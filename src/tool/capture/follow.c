@@ -24,6 +24,7 @@ struct following {
     struct inside *inside;
     struct collector *collector;
     struct outside *outside; /* NULL if the system refuses it */
+    struct supervisor *supervisor;
     int64_t collector_due_ns;
     int64_t outside_due_ns;
     bool has_reaped; /* since the orphans were last listed */
@@ -60,12 +61,13 @@ static void follow_step(struct following *following, int64_t until_ns)
 {
     int64_t now_ns = clock_now_ns();
     if (now_ns >= following->collector_due_ns) {
-        int64_t pause_ns = collector_poll(following->collector);
-        following->collector_due_ns = clock_now_ns() + pause_ns;
+        int64_t slack_ns = collector_poll(following->collector);
+        following->collector_due_ns = clock_now_ns() + slack_ns;
     }
     if (now_ns >= following->outside_due_ns)
         outside_catch_up(following);
-    until_ns = MIN(until_ns, following->collector_due_ns);
+    int64_t pause_ns = supervisor_poll(following->supervisor);
+    until_ns = MIN(until_ns, MIN(now_ns + pause_ns, following->collector_due_ns));
     if (following->outside)
         until_ns = MIN(until_ns, following->outside_due_ns);
     child_wait(following->child, MAX(until_ns - clock_now_ns(), 0));
@@ -156,6 +158,9 @@ static bool child_launch(struct following *following, const struct follow_option
     g_autoptr(GError) refusal = NULL;
     g_autoptr(GError) unloadable = NULL;
     following->outside = outside_start(&following->child->pid, 1, &outside_options, &refusal);
+    if (following->outside)
+        following->supervisor = supervisor_start(options->directory, following->child->pid);
+    collector_set_supervisor(following->collector, following->supervisor);
     if (following->outside || program_check(options->program, PROGRAM_PRELOADS, &unloadable))
         return child_release(following->child, options->program, error);
     child_cancel(following->child);
@@ -183,6 +188,8 @@ bool follow_child(struct child *child, const struct follow_options *options, GEr
     child->state = NULL;
     outside_catch_up(&following);
     g_clear_pointer(&following.outside, outside_finish);
+    collector_set_supervisor(following.collector, NULL);
+    supervisor_free(following.supervisor);
     bool has_recorded =
         collector_finish(following.collector, child->wait_status, ended_ns, has_run ? error : NULL);
     inside_free(following.inside);
