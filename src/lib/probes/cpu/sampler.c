@@ -171,8 +171,12 @@ static bool sampler_stop(void)
 
 void sampler_notice_conflict(void)
 {
+    /* The command then samples from outside, and may not have found this region yet. */
+    if (recorder.region->supervision.is_expected)
+        return;
     catalogue_notice("CPU sampling is off, or ended early, because the program uses the sampler's "
-                     "signal (SIGURG unless set) itself; choose another, such as signal=PROF.");
+                     "signal (SIGURG unless set) itself. tacho record needs no signal, and "
+                     "signal=PROF helps unless the program takes that too, as Go does.");
 }
 
 bool sampler_withdraw(void (*await_service)(void))
