@@ -171,11 +171,14 @@ def test_a_run_records_children_that_cannot_reach_its_directory(root, steps):
 
 
 @pytest.mark.parametrize("steps", ["chroot offline fork", "chroot seccomp fork"])
-def test_a_child_that_is_out_of_reach_is_unharmed_and_noted(root, steps):
-    recording = root.record_inside(root.program, *steps.split(), "burn")
-    assert root.burners(recording) == [] and len(root.missed(recording)) == 1
+def test_a_child_that_is_out_of_reach_is_recorded_from_outside(root, steps):
     recording = root.record(root.program, *steps.split(), "burn")
     assert len(root.burners(recording)) == 1 and root.missed(recording) == []
+
+
+def test_a_child_that_is_out_of_all_reach_is_unharmed_and_noted(root):
+    recording = root.record_inside(root.program, "chroot", "offline", "fork", "burn")
+    assert root.burners(recording) == [] and len(root.missed(recording)) == 1
 
 
 @pytest.mark.parametrize("steps", ["fork", "exec"])

@@ -139,7 +139,9 @@ static void notice_lost_children(struct consumer *consumer)
 {
     uint32_t relevant =
         LOST_TO_ALL | (consumer->streams.mode == FOLLOW_FROM_START ? LOST_TO_RUN : 0);
-    if (atomic_load(&consumer->view.header->lost_children) & relevant)
+    const struct region_header *header = consumer->view.header;
+    /* A supervisor records such a child from outside. */
+    if (!header->supervision.is_expected && atomic_load(&header->lost_children) & relevant)
         consumer_add_notice(consumer,
                             "A forked child was not recorded: it could not write to TACHO_DIR, and "
                             "a sandbox or a limit (ulimit -f, -n or -v) left it no other way.");

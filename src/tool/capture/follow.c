@@ -45,11 +45,14 @@ static void end_note(void *state, pid_t pid, int wait_status)
     outside_note_end(following->outside, pid, wait_status);
 }
 
-/* The outside recorder must know of a region before it sees the end of that region's process. */
+static void regions_discover(void *collector)
+{
+    collector_discover(collector);
+}
+
 static void outside_catch_up(struct following *following)
 {
     if (following->outside) {
-        collector_discover(following->collector);
         int64_t pause_ns = outside_poll(following->outside);
         following->outside_due_ns = clock_now_ns() + pause_ns;
     }
@@ -153,6 +156,8 @@ static bool child_launch(struct following *following, const struct follow_option
         .settings = options->settings,
         .sink = collector_outside_sink(following->collector),
         .inside = following->inside,
+        .refresh_inside = regions_discover,
+        .state = following->collector,
         .is_launched = true,
     };
     g_autoptr(GError) refusal = NULL;

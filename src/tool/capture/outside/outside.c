@@ -72,6 +72,8 @@ static int64_t source_drain(struct outside *outside, uint64_t until_ns)
         .lost = loss_note,
         .notice = notice_add,
     };
+    if (outside->options.refresh_inside)
+        outside->options.refresh_inside(outside->options.state);
     struct source *source = outside->source;
     int64_t pause_ns = source ? source->methods->drain(source, until_ns, &listener) : INT64_MAX;
     outside->drained_ns = until_ns;

@@ -20,6 +20,10 @@ struct outside_options {
     const struct settings *settings; /* rate, wall, usage and sample_threads apply */
     struct chunk_sink sink;
     struct inside *inside; /* what the processes' own recorders know; NULL if they have none */
+    /* Brings `inside` up to date. It is called once the time is fixed that events are taken up to,
+     * so that no process is seen to end before its region is known. May be NULL. */
+    void (*refresh_inside)(void *state);
+    void *state;
     /* The one process is the caller's child, which waits to exec, and the caller is its subreaper.
      * Recording starts at the exec. */
     bool is_launched;
