@@ -319,8 +319,8 @@ static struct recording *make_deadlock(int fd, uint64_t held_from_ns)
         struct built_stack stack = {frames, 2, STACK_COMPLETE};
         built_thread_add_sample(thread, START_NS + 10 * MS, 10 * MS, stack);
         frames[1] = recording_builder_kernel_frame(session.builder, "futex_wait");
-        struct built_wait wait = {START_NS + 20 * MS, START_NS + 3000 * MS, SAMPLE_WAIT, "futex",
-                                  stack, 0, 0};
+        struct built_wait wait = {
+            START_NS + 20 * MS, START_NS + 3000 * MS, SAMPLE_WAIT, "futex", stack, 0, 0};
         struct built_blocker blocker = {
             {BLOCKER_MUTEX, BLOCKER_IS_SHARED, 0x1000 + 64 * i, -1, 101 - i},
             .blocked_ns = wait.start_ns,
@@ -428,8 +428,13 @@ static struct recording *make_halves(int fd, bool has_inside)
     built_thread_add_marker(
         own, &(struct built_marker){&request_site, START_NS + 9 * MS, 0, values, 2, {0}});
     frame_t frames[] = {0x10, frame_make(FRAME_MODULE_ZONE, 1)};
-    built_thread_add_wait(seen, &(struct built_wait){START_NS + MS, START_NS + 3 * MS, SAMPLE_WAIT,
-                                                     "read", {frames, 2, STACK_COMPLETE}, 0, 0});
+    built_thread_add_wait(seen, &(struct built_wait){START_NS + MS,
+                                                     START_NS + 3 * MS,
+                                                     SAMPLE_WAIT,
+                                                     "read",
+                                                     {frames, 2, STACK_COMPLETE},
+                                                     0,
+                                                     0});
     built_process_add_loss(outside, seen, LOSS_UNSAMPLED, 5);
     recording_builder_flush(session.builder, START_NS + 600 * MS);
 

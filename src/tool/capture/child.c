@@ -109,8 +109,7 @@ static void child_reap(struct child *child, const siginfo_t *info)
 static bool event_peek(idtype_t type, pid_t pid, int kinds, siginfo_t *info)
 {
     *info = (siginfo_t){0};
-    return waitid(type, (id_t)pid, info, kinds | WNOHANG | WNOWAIT) == 0 &&
-           info->si_pid != 0;
+    return waitid(type, (id_t)pid, info, kinds | WNOHANG | WNOWAIT) == 0 && info->si_pid != 0;
 }
 
 static void child_update(struct child *child)
@@ -140,8 +139,7 @@ GArray *child_list_orphans(void)
     for (const char *name; proc && (name = g_dir_read_name(proc));) {
         pid_t pid = (pid_t)g_ascii_strtoll(name, NULL, 10);
         info = (siginfo_t){0};
-        if (pid > 0 &&
-            waitid(P_PID, (id_t)pid, &info, WEXITED | WNOHANG | WNOWAIT) == 0 &&
+        if (pid > 0 && waitid(P_PID, (id_t)pid, &info, WEXITED | WNOHANG | WNOWAIT) == 0 &&
             info.si_pid == 0)
             g_array_append_val(pids, pid);
     }

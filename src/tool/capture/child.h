@@ -13,8 +13,8 @@ struct child {
     sigset_t relayed;
     int wait_status;
     bool has_ended;
-    bool stop_was_asked; /* of the whole job, since it last ran */
-    int stop_signal;     /* 0 unless the child is stopped */
+    bool stop_was_asked;  /* of the whole job, since it last ran */
+    int stop_signal;      /* 0 unless the child is stopped */
     bool was_interrupted; /* a signal has asked the job to end */
     uint64_t cpu_ns;      /* once it has ended; with the descendants that it waited for */
     int hold_fd;

@@ -3,8 +3,8 @@
  */
 #include "tool/capture/collector.h"
 
-#include "common/region/consumer.h"
 #include "common/format/entries.h"
+#include "common/region/consumer.h"
 #include "tool/capture/region_file.h"
 #include "tool/recording/chunks/sections.h"
 
@@ -37,7 +37,7 @@ struct process_image {
 };
 
 struct process_tracker {
-    GHashTable *images; /* a set, by namespace and pid */
+    GHashTable *images;     /* a set, by namespace and pid */
     GHashTable *outside_ns; /* by pid: when an image without a region was last seen from outside */
 };
 
@@ -129,8 +129,8 @@ static gboolean image_is_awaited(void *key, G_GNUC_UNUSED void *value, void *tra
 {
     const struct process_image *image = key;
     return (image->state == IMAGE_REPLACED || image->state == IMAGE_EXPECTED) &&
-           !image_is_covered(tracker, image) &&
-           (pid_t)image->pid > 0 && kill((pid_t)image->pid, 0) == 0;
+           !image_is_covered(tracker, image) && (pid_t)image->pid > 0 &&
+           kill((pid_t)image->pid, 0) == 0;
 }
 
 /* Whether a live process is expected or has called exec, and has no region so far. */
@@ -574,7 +574,8 @@ static void last_finish(struct collector *collector, struct process_death comman
     source_finish(collector, last, true);
 }
 
-bool collector_finish(struct collector *collector, int wait_status, int64_t ended_ns, GError **error)
+bool collector_finish(struct collector *collector, int wait_status, int64_t ended_ns,
+                      GError **error)
 {
     struct process_death death = {
         .monotonic_ns = (uint64_t)ended_ns,

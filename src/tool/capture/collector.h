@@ -18,8 +18,8 @@ struct collector;
 struct collector *collector_start(const struct run_directory *directory, pid_t command_pid,
                                   struct chunk_sink sink, struct inside *inside);
 
-/* The collector's own sink, for an outside recorder of the same processes. It learns from the chunks
- * which processes are recorded though they have no region. */
+/* The collector's own sink, for an outside recorder of the same processes. It learns from the
+ * chunks which processes are recorded though they have no region. */
 struct chunk_sink collector_outside_sink(struct collector *collector);
 
 /* From now on the supervisor is told of each live region. NULL ends that. */
@@ -38,4 +38,5 @@ int64_t collector_poll(struct collector *collector);
 
 /* Saves what is left once the command has ended, and frees the collector. Processes that still run
  * are not disturbed. Fails if no process was recorded, from inside or outside. */
-bool collector_finish(struct collector *collector, int wait_status, int64_t ended_ns, GError **error);
+bool collector_finish(struct collector *collector, int wait_status, int64_t ended_ns,
+                      GError **error);

@@ -34,8 +34,8 @@ struct process {
     uint32_t index;
     uint32_t pid;
     uint32_t parent_pid;
-    uint64_t id;      /* its region's, which is random */
-    const char *name; /* the executable's base name */
+    uint64_t id;       /* its region's, which is random */
+    const char *name;  /* the executable's base name */
     const char *title; /* what it has written over its arguments; else the same pointer as name */
     const char *executable;
     const char *command; /* the arguments, quoted for a shell where they need it */

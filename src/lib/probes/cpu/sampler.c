@@ -113,7 +113,8 @@ static void missed_samples_count(struct live_thread *thread, bool is_ending)
         missed_ns += (uint64_t)unanswered_ns;
     if (missed_ns / period_ns > state->missed_samples) {
         if (!supervision_holds())
-            thread_count_loss(thread, LOSS_UNSAMPLED, missed_ns / period_ns - state->missed_samples);
+            thread_count_loss(thread, LOSS_UNSAMPLED,
+                              missed_ns / period_ns - state->missed_samples);
         state->missed_samples = missed_ns / period_ns;
     }
 }

@@ -283,7 +283,8 @@ static bool rewrite_chunks(struct rewriting *rewriting, GError **error)
         uint32_t process = places[i].image->process.index;
         progress_update(&progress, i);
         if (!processes || processes[process])
-            is_written = rewrite_chunk(rewriting, &places[i], last_chunks[places[i].image->index] == i, error);
+            is_written = rewrite_chunk(rewriting, &places[i],
+                                       last_chunks[places[i].image->index] == i, error);
     }
     progress_end(&progress);
     return is_written;

@@ -12,9 +12,9 @@
 #include "tool/recording/read/timeline.h"
 
 struct process_image {
-    struct process process; /* an outside half has a copy; objects point to image_process() */
-    uint32_t index;         /* among the reader's images */
-    struct process_image *inside;  /* of an outside half, if the file has both */
+    struct process process;       /* an outside half has a copy; objects point to image_process() */
+    uint32_t index;               /* among the reader's images */
+    struct process_image *inside; /* of an outside half, if the file has both */
     struct process_image *outside; /* the reverse */
     struct timeline *timeline;
     GPtrArray *sites;    /* by id, with gaps */

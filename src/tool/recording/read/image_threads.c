@@ -305,8 +305,8 @@ static struct known_thread *twin_find(const GSList *candidates, const struct thr
     int64_t most_ns = -TWIN_MAX_GAP_NS;
     for (; candidates; candidates = candidates->next) {
         struct known_thread *known = candidates->data;
-        int64_t shared_ns = MIN(known->thread.end_ns, life->end_ns) -
-                            MAX(known->thread.start_ns, life->start_ns);
+        int64_t shared_ns =
+            MIN(known->thread.end_ns, life->end_ns) - MAX(known->thread.start_ns, life->start_ns);
         if (shared_ns > most_ns) {
             most_ns = shared_ns;
             twin = known;
