@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+import attach
 import calls
 import disk
 import fleet
@@ -28,6 +29,7 @@ PARTS: dict[str, Callable[[Bench], None]] = {
     "sampling": overhead.sampling,
     "always-on": overhead.always_on,
     "watching": overhead.watching,
+    "attach": attach.attach,
     "start-up": overhead.start_up,
     "reading": reading.answers,
     "exports": reading.exports,

@@ -29,11 +29,7 @@ class Stuck:
         ]
 
     def dump(self, with_children=False):
-        parts = []
-        for pid in [self.pid, *(self.children() if with_children else [])]:
-            if self.tacho("dump", pid, "-o", self.path, status=None).returncode == 0:
-                parts.append(self.path.read_bytes())
-        self.path.write_bytes(b"".join(parts))
+        self.tacho("dump", self.pid, "-o", self.path, *["--no-children"] * (not with_children))
         return self.report()
 
     def report(self, *flags):

@@ -235,7 +235,7 @@ def test_a_child_after_chroot_is_dumped_while_it_lives(root):
 
 def test_a_child_after_setuid_records_as_its_new_user(root):
     process, pid = root.launch("setuid", "fork", "burn", "report", "fail")
-    assert f"belongs to user {NOBODY}" in root("dump", pid, status=1).stderr
+    assert f"belongs to user {NOBODY}" in root("dump", pid, "-o", "outside").stderr
     assert resume(process) == 1
     nobody = {"user": NOBODY, "group": NOBODY, "env": {"TACHO_DIR": ""}}
     root("dump", pid, "--remove", "-o", "out", **nobody)

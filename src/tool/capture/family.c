@@ -39,7 +39,8 @@ struct family {
     bool is_followed;
     struct inside *inside;
     struct outside *outside;
-    char *notice; /* set once the outside recorder was refused */
+    char *notice;        /* set once the outside recorder was refused */
+    char *region_notice; /* of the first live region that could not be read */
     uint64_t next_scan_ns;
 };
 
@@ -157,8 +158,19 @@ static void new_regions_find(struct family *family)
 static void held_region_consider(struct family *family, pid_t pid)
 {
     g_autofree char *path = live_member_of(family, pid) ? NULL : held_region_find(pid);
-    if (path)
+    if (!path)
+        return;
+    struct region_file file;
+    g_autoptr(GError) refusal = NULL;
+    enum region_opening opening = region_file_open(&file, path, &refusal);
+    if (opening == REGION_OPENED) {
+        region_file_close(&file);
         region_consider(family, path, false);
+    } else if (opening == REGION_REFUSED && !family->region_notice) {
+        family->region_notice = g_strdup_printf(
+            "Process %d is recorded from outside, without its history and zones: %s.", pid,
+            refusal->message);
+    }
 }
 
 /* A dump also takes what crashed descendants left. Parents come first in the list. */
@@ -263,6 +275,7 @@ void family_free(struct family *family)
     g_array_unref(family->bare_pids);
     g_free(family->directory);
     g_free(family->notice);
+    g_free(family->region_notice);
     g_free(family->head.program);
     g_free(family->head.name);
     g_free(family);
@@ -275,7 +288,8 @@ const struct family_head *family_head(const struct family *family)
 
 const char *family_notice(const struct family *family)
 {
-    return family->outside ? outside_refusal(family->outside) : family->notice;
+    const char *refusal = family->outside ? outside_refusal(family->outside) : family->notice;
+    return refusal ?: family->region_notice;
 }
 
 bool family_is_alive(struct family *family)

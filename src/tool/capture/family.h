@@ -37,7 +37,7 @@ bool family_is_alive(struct family *family);
 /* Whether `path` leads to the file of one of its regions. */
 bool family_is_at(const struct family *family, const char *path);
 
-/* Why a part of it cannot be recorded, or NULL. The recording says so too. */
+/* Why a part of it cannot be recorded, or NULL. */
 const char *family_notice(const struct family *family);
 
 /* Deletes the regions that were named. Only for a family that is dead. */

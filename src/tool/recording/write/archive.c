@@ -30,6 +30,7 @@ struct archive {
     int directory;    /* -1 for a single file */
     bool is_stream;   /* standard output, a pipe or a device */
     bool has_earlier; /* the single file still holds what it did before */
+    bool is_new;      /* there was no such file before */
     GQueue parts;     /* oldest first */
     uint64_t parts_begun;
     uint64_t total_bytes;
@@ -207,7 +208,7 @@ static bool file_open(struct archive *archive, GError **error)
     /* Opening /dev/stdout anew would undo a shell's >>. */
     bool is_standard = g_str_equal(path, "-") || rescue_is_at(STDOUT_FILENO, path);
     struct stat status = {.st_mode = S_IFREG};
-    stat(path, &status);
+    archive->is_new = stat(path, &status) != 0 && !is_standard;
     archive->is_stream = is_standard || !S_ISREG(status.st_mode);
     archive->has_earlier = !archive->is_stream && status.st_size > 0;
     int fd = is_standard
@@ -308,9 +309,9 @@ bool archive_close(struct archive *archive, GError **error)
 {
     if (!archive->is_stream && archive->total_bytes > 0)
         archive_settle(archive, error);
-    /* A directory with an empty part would refuse the next attempt. */
+    /* A directory with an empty part would refuse the next attempt, and an empty file is litter. */
     const struct part *newest = g_queue_peek_tail(&archive->parts);
-    if (archive->directory >= 0 && newest->size_bytes == 0 &&
+    if ((archive->directory >= 0 || archive->is_new) && newest->size_bytes == 0 &&
         rescue_is_at(newest->fd, newest->path))
         unlink(newest->path);
     archive_free(archive);
