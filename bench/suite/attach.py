@@ -7,16 +7,17 @@ import time
 from dataclasses import dataclass
 from functools import partial
 
-from measuring import Bench, Unavailable, in_turn, percent_more, program, require
+from measuring import Bench, Unavailable, cpu_seconds, in_turn, percent_more, program, require
 from support import BUILD_DIR
 
-ROUNDS = 5
-SETTLE_S = 0.4  # for a recorder to attach
+ROUNDS = 4
+SETTLE_S = 0.2  # perf writes its header before it starts to sample
 
 
 @dataclass
 class Trial:
     work_s: float
+    work_cpu_s: float
     recorder_cpu_s: float = 0
     peak_mib: float = 0
     file_bytes: int = 0
@@ -29,11 +30,14 @@ def trial(bench: Bench, *recorder: object, threads: int = 0) -> Trial:
     output = bench.work_dir / "out"
     output.unlink(missing_ok=True)
     process = bench.tacho.start_program(*recorder, target.pid) if recorder else None
+    while process and not (output.exists() and output.stat().st_size):
+        if process.poll() is not None:
+            raise Unavailable(process.stderr.read().strip())
+        time.sleep(0.02)
     time.sleep(SETTLE_S)
-    if process and process.poll() is not None:
-        raise Unavailable(process.stderr.read().strip())
+    before_s = cpu_seconds(target.pid)
     print(file=target.stdin, flush=True)
-    result = Trial(float(target.stdout.readline()))
+    result = Trial(float(target.stdout.readline()), cpu_seconds(target.pid) - before_s)
     if process:
         process.send_signal(signal.SIGINT)
         _, _, usage = os.wait4(process.pid, 0)
@@ -46,7 +50,7 @@ def trial(bench: Bench, *recorder: object, threads: int = 0) -> Trial:
 
 def with_tacho(bench: Bench, *prefix: object, threads: int = 0) -> Trial:
     result = trial(bench, *prefix, bench.tacho.path, "record", "-o", "out", threads=threads)
-    assert bench.tacho.json("report", "out")["cpu"]["sampled_ns"] > 0.5e9 * result.work_s
+    assert bench.tacho.json("report", "out")["cpu"]["sampled_ns"] > 0.5e9 * result.work_cpu_s
     return result
 
 
@@ -55,7 +59,7 @@ def with_perf(bench: Bench) -> Trial:
     options = "record -q -N -e task-clock:u -F 1000 --call-graph dwarf -o out -p"
     result = trial(bench, perf, *options.split())
     script = bench.cost(perf, "script", "--no-inline", "-i", "out", stderr=subprocess.DEVNULL)
-    assert script.output.count("task-clock") > 500 * result.work_s
+    assert script.output.count("task-clock") > 500 * result.work_cpu_s
     result.recorder_cpu_s += script.cpu_s
     return result
 
