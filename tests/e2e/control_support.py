@@ -7,6 +7,8 @@ class Live:
         self.recording = tacho.work_dir / "live.tacho"
         # Whether one of the program's own reads or sleeps is slow enough to record is chance.
         settings = "I/O.enabled=off,waits.enabled=off,locks.enabled=off," + settings
+        # Only Tacho's own thread answers while the program waits for a line, and this asks for it.
+        settings = "snapshot_signal=USR2," + settings
         self.process = tacho.start(
             "run", "-q", "-o", self.recording, "--set", settings, "--", host("control_cases")
         )

@@ -2,10 +2,10 @@
  *
  *     header | catalogue | pool (slots, fibers, pages of totals) | event ring | sample ring
  *
- * Its mailbox and supervision aside, only the recorded process writes it, and it does no work for a reader, so the
- * same code reads a live process and a dead one. Offsets count from the start of the region; 0
- * means none. Pages past an area's high-water mark may not exist: on a full tmpfs, touching one
- * raises SIGBUS.
+ * Its mailbox and supervision aside, only the recorded process writes it, and it does no work for a
+ * reader, so the same code reads a live process and a dead one. Offsets count from the start of the
+ * region; 0 means none. Pages past an area's high-water mark may not exist: on a full tmpfs,
+ * touching one raises SIGBUS.
  *
  * The file is REGION_ID.region. Its process takes an exclusive flock before it sets the magic, and
  * holds it through the mapping: a region with magic and no lock is dead. common/region/liveness.c
@@ -182,9 +182,9 @@ struct supervised_status {
  */
 struct supervision {
     /* Written by the process. */
-    uint32_t is_expected;             /* constant once the magic is set */
-    _Atomic uint32_t clock_changes;   /* raised after a slot's clock_request has changed */
-    _Atomic uint64_t clock_period_ns; /* 0 while it wants no task clocks */
+    uint32_t is_expected;               /* constant once the magic is set */
+    _Atomic uint32_t clock_changes;     /* raised after a slot's clock_request has changed */
+    _Atomic uint64_t clock_period_ns;   /* 0 while it wants no task clocks */
     _Atomic uint64_t discounted_cpu_ns; /* of its CPU clock, what process_status leaves out */
 
     _Atomic uint64_t lease_ns; /* its end, by CLOCK_MONOTONIC; 0 for none */
@@ -274,7 +274,7 @@ struct region_header {
     _Atomic uint32_t expected_changes;
     _Atomic uint32_t lost_children; /* enum lost_child */
 
-    uint64_t address; /* where the process has the region; 0 in older regions */
+    uint64_t address;                /* where the process has the region; 0 in older regions */
     _Atomic uint32_t takes_requests; /* on its own threads, while the mailbox is not served */
     struct supervision supervision;
 };

@@ -361,7 +361,8 @@ static const char *change_remark(void)
         return "no CPU samples are taken: the program uses the sampler's signal itself; choose "
                "another, such as signal=PROF";
     if (runtime_awaits_thread())
-        return "some of that takes Tacho's thread, which starts when the program next sleeps or polls";
+        return "some of that takes Tacho's thread, which starts when the program next sleeps or "
+               "polls";
     return "";
 }
 
@@ -379,6 +380,8 @@ static void request_answer(struct mailbox *mailbox)
     mailbox->was_applied = change_make(request, CHANGE_SET, mailbox->answer);
     if (mailbox->was_applied)
         (void)snprintf(mailbox->answer, sizeof mailbox->answer, "%s", change_remark());
+    else if (state == MAILBOX_LEFT)
+        catalogue_notice("A change that `tacho set` had left pending was refused.");
     atomic_store(&mailbox->state, MAILBOX_ANSWERED);
     mailbox_wake(&mailbox->state);
 }
@@ -411,7 +414,8 @@ bool runtime_serve_mailbox(void)
 
 bool runtime_awaits_thread(void)
 {
-    return atomic_load(&wiped->could_use_thread) && (!supervision_holds() || atomic_load(&wiped->needs_thread) || snapshots_are_called());
+    return atomic_load(&wiped->could_use_thread) &&
+           (!supervision_holds() || atomic_load(&wiped->needs_thread) || snapshots_are_called());
 }
 
 void runtime_serve_here(bool may_start_thread)

@@ -103,7 +103,8 @@ static void thread_check_self(struct live_thread *thread, void *state)
 static void sampler_spare_next_image(enum ending ending)
 {
     static _Atomic bool has_withdrawn;
-    if (ending == ENDING_EXEC && sampler_signal() != SIGURG && sampler_withdraw(service_await_round))
+    if (ending == ENDING_EXEC && sampler_signal() != SIGURG &&
+        sampler_withdraw(service_await_round))
         has_withdrawn = true;
     else if (ending == ENDING_NONE && atomic_exchange(&has_withdrawn, false))
         runtime_apply_quietly("");

@@ -216,8 +216,8 @@ static bool lease_take(struct region_header *region)
 /* A lease also runs out while the supervisor is only stopped, as by Ctrl-Z. */
 bool region_file_is_supervised(void)
 {
-    return supervision_holds() ||
-           (atomic_load(&recorder.region->supervision.lease_ns) != 0 && lease_take(recorder.region));
+    return supervision_holds() || (atomic_load(&recorder.region->supervision.lease_ns) != 0 &&
+                                   lease_take(recorder.region));
 }
 
 bool region_file_may_start_thread(void)

@@ -365,7 +365,7 @@ static bool exchange_run(const struct exchange *exchange, const char *settings, 
         state_change(mailbox, MAILBOX_ASKED, MAILBOX_LEFT))
         return fail(error,
                     "%s took no sample and ended no long call within %s, so the change is still "
- "pending, and is made when it does; `tacho set %u` shows what is in force",
+                    "pending, and is made when it does; `tacho set %u` shows what is in force",
                     exchange->target->name, text_duration((int64_t)exchange->timeout_ns).text,
                     exchange->target->file.header->identity.pid);
     if (withdraw(mailbox))

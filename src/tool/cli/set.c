@@ -113,7 +113,9 @@ static const char HELP[] =
     "  tacho set 4242 on                        resume; `off` pauses\n"
     "\n"
     "Changes the settings of a running process, and returns once they are in force. Either all "
-    "are applied or none is. A region's id also serves as PID.\v"
+    "are applied or none is. A process with no thread of Tacho's applies them when it next works; "
+    "if that takes too long, they are left pending and the status is 1. A region's id also serves "
+    "as PID.\v"
     "For the process:\n"
     "  rate=100             samples per second of each thread's CPU time, or off\n"
     "  crashes=on           whether a fault is recorded with its stack\n"
@@ -245,11 +247,23 @@ static void change_print(const struct target *target, const char *before, const 
     line_print(stdout, "", text);
 }
 
+/* A process with no thread of Tacho's may judge a request long after its sender has gone. */
+static bool request_check(const struct target *target, const char *request, GError **error)
+{
+    g_autofree struct settings *settings = g_new(struct settings, 1);
+    char problem[SETTINGS_ERROR_BYTES];
+    settings_init(settings);
+    return atomic_load(&target->file.header->mailbox.is_served) ||
+           settings_parse(settings, request, problem) ||
+           fail(error, "%s changed nothing: %s", target->name, problem);
+}
+
 static bool change_run(const struct target *target, const struct set_options *options,
                        GError **error)
 {
     g_autoptr(GString) request = g_string_new(NULL);
-    if (!request_build(options->texts, request, error))
+    if (!request_build(options->texts, request, error) ||
+        !request_check(target, request->str, error))
         return false;
     char before[REGION_SETTINGS_BYTES];
     char after[REGION_SETTINGS_BYTES];

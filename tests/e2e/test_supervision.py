@@ -1,0 +1,103 @@
+"""Under `tacho run` the command does the service thread's work, and the program has no such one."""
+
+import os
+import signal
+import time
+
+import pytest
+
+
+class Program:
+    def __init__(self, tacho, host, settings="on"):
+        self.tacho = tacho
+        self.process = tacho.start(
+            "run", "-q", "-o", "out.tacho", "--set", settings, "--", host("plain_supervised")
+        )
+        self.threads_after("hello")
+
+    def threads_after(self, line):
+        self.process.stdin.write(line + "\n")
+        self.process.stdin.flush()
+        self.pid, threads = map(int, self.process.stdout.readline().split())
+        return threads
+
+    def await_thread(self):
+        deadline = time.monotonic() + 30
+        while self.threads_after("sleep") == 1:
+            assert time.monotonic() < deadline
+
+    def set(self, settings):
+        """Changes the settings while the program works."""
+        client = self.tacho.start("set", self.pid, settings)
+        while client.poll() is None:
+            self.threads_after("spin")
+        assert client.returncode == 0
+
+    def finish(self):
+        self.process.communicate(timeout=60)
+
+    def total(self, rows):
+        return self.tacho.query("out.tacho", f"SELECT total(weight_ns) n FROM {rows}")[0]["n"]
+
+
+def test_a_program_with_one_thread_keeps_to_one(tacho, host):
+    program = Program(tacho, host)
+    assert [program.threads_after(line) for line in ("spin", "sleep", "spin")] == [1, 1, 1]
+    program.finish()
+    assert program.total("samples WHERE state = 'cpu'") == pytest.approx(400e6, rel=0.1)
+    assert program.total("samples WHERE kind = 'sleep'") > 0
+
+
+def test_a_killed_program_has_its_name_and_cpu_time(tacho, host):
+    program = Program(tacho, host)
+    program.threads_after("spin")
+    program.threads_after("rename")
+    os.kill(program.pid, signal.SIGKILL)
+    program.finish()
+    [thread] = tacho.query("out.tacho", "SELECT thread AS name, cpu_ns FROM threads")
+    assert thread["name"] == "renamed" and thread["cpu_ns"] > 0
+
+
+@pytest.mark.parametrize("settings", ["snapshot_signal=USR2", "frame.budget=5ms"])
+def test_a_setting_can_need_the_thread(tacho, host, settings):
+    assert Program(tacho, host, settings).threads_after("hello") == 2
+    program = Program(tacho, host)
+    program.set(settings)
+    program.await_thread()
+
+
+@pytest.mark.parametrize("settings", ["on", "service=off"])
+def test_settings_change_with_no_thread(tacho, host, settings):
+    program = Program(tacho, host, settings)
+    for change, paused in ("off", "on"), ("on", "off"):
+        program.set(change)
+        assert tacho.json("set", program.pid)["paused"] == paused
+    assert program.threads_after("sleep") == 1
+
+
+def test_a_change_is_pending_while_the_program_sleeps(tacho, host):
+    program = Program(tacho, host, "I/O.enabled=off")
+    assert "no such key" in tacho("set", program.pid, "rat=5", status=1).stderr
+    for change in "rate=50", "wall=off":
+        assert "pending" in tacho("set", "--timeout=50ms", program.pid, change, status=1).stderr
+    assert tacho.json("set", program.pid)["rate"] == "1000"
+    program.threads_after("sleep")
+    settings = tacho.json("set", program.pid)
+    assert (settings["rate"], settings["wall"]) == ("50", "off")
+
+
+def test_a_program_gets_its_thread_when_the_run_is_killed(tacho, host):
+    program = Program(tacho, host)
+    program.threads_after("spin")
+    program.process.kill()
+    program.await_thread()
+    program.finish()
+
+
+@pytest.mark.skipif(os.geteuid() == 0, reason="root reads any process")
+def test_a_program_that_hides_gets_its_thread(tacho, host):
+    program = Program(tacho, host)
+    program.threads_after("hide")
+    program.await_thread()
+    program.finish()
+    assert any("hid itself" in text for text in tacho.json("report", "out.tacho")["notices"])
