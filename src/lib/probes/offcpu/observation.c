@@ -23,10 +23,25 @@ enum {
     SYSCALL_FUNCTION_BYTES = 64
 };
 
+#if defined(__x86_64__)
+#define FIRST_LIBC_VERSION "GLIBC_2.2.5"
+#else
+#define FIRST_LIBC_VERSION "GLIBC_2.17"
+#endif
+
+static _Atomic uintptr_t libc_syscall;
+
+/* By its version, since the bare name is a wrapper's. The service thread cannot look it up: that
+ * would wait for the loader's lock. */
+__attribute__((constructor(101))) static void libc_syscall_find(void)
+{
+    libc_syscall = (uintptr_t)dlvsym(RTLD_DEFAULT, "syscall", FIRST_LIBC_VERSION);
+}
+
 static bool is_libc_own_call(uintptr_t pc)
 {
     struct dl_find_object libc;
-    return pc - (uintptr_t)syscall >= SYSCALL_FUNCTION_BYTES &&
+    return pc - (libc_syscall ?: (uintptr_t)syscall) >= SYSCALL_FUNCTION_BYTES &&
            _dl_find_object((void *)gnu_get_libc_version(), &libc) == 0 &&
            pc >= (uintptr_t)libc.dlfo_map_start && pc < (uintptr_t)libc.dlfo_map_end;
 }
