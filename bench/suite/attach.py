@@ -69,7 +69,7 @@ def attach(bench: Bench) -> None:
     if not deny.exists():
         raise Unavailable(f"{deny.name} was not built")
     refused = (deny, "perf", "--")
-    measures = (partial(measure, bench) for measure in (trial, with_perf, with_tacho))
+    measures = partial(trial, bench), partial(with_perf, bench), partial(with_tacho, bench)
     bare, perf, *ours = in_turn(ROUNDS, *measures, partial(with_tacho, bench, *refused))
 
     def slowdown(trials: list[Trial]) -> list[float]:

@@ -67,12 +67,10 @@ class User(Tacho):
 def prefix(host):
     with tempfile.TemporaryDirectory(prefix="tacho-test-") as name:
         os.chmod(name, 0o755)
-        for part in ("bin", "lib"):
-            Path(name, part).mkdir()
+        Path(name, "bin").mkdir()
         for program in (Tacho.path, *map(host, ("plain_deny", "plain_attached", "hangs"))):
             shutil.copy(program, Path(name, "bin"))
-        for library in (PREFIX / "lib").glob("libtacho*.so*"):
-            shutil.copy(library, Path(name, "lib"), follow_symlinks=False)
+        shutil.copytree(PREFIX / "lib", Path(name, "lib"), symlinks=True)
         yield Path(name)
 
 
@@ -192,10 +190,10 @@ def test_top_agrees_with_the_kernel(user, way):
     assert "2 threads in 2 processes" in text and "CPU -" not in text
 
 
-@pytest.mark.parametrize("way", WAYS.values(), ids=WAYS)
-@pytest.mark.parametrize("env", [{}, {"TACHO": "service=off"}], ids=["bare", "no service"])
-def test_a_dump_finds_a_deadlock(user, way, env):
-    pid = int(user.start_program("hangs", "two", env=env).stdout.readline())
+@both_ways
+@pytest.mark.parametrize("launcher", ["env", "env TACHO=service=off", "tacho run -o whole"])
+def test_a_dump_finds_a_deadlock(user, way, launcher):
+    pid = int(user.start_program(*launcher.split(), "hangs", "two").stdout.readline())
 
     def edges():
         user.run_program(*way, user.path, "dump", pid, "-o", "r")
@@ -351,7 +349,7 @@ def go_servers(prefix, require):
     whole, stripped = prefix / "bin" / "go-whole", prefix / "bin" / "go-stripped"
     source = SOURCE_DIR / "tests" / "programs" / "server.go"
     run(require("go"), "build", "-o", whole, source)
-    run("strip", "-o", stripped, whole)
+    run(require("go"), "build", "-ldflags=-s -w", "-o", stripped, source)
 
 
 @both_ways

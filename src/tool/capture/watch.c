@@ -36,7 +36,7 @@ static void hold_module(void *state, const struct module_identity *module)
 static bool refuse(const struct watch *watch, int number, GError **error)
 {
     return fail(error, "cannot hold the records of %s: %s",
-                watch->family ? family_head(watch->family)->name : watch->target->name,
+                watch->target ? watch->target->name : family_head(watch->family)->name,
                 g_strerror(number));
 }
 

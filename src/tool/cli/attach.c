@@ -77,7 +77,8 @@ static error_t attachment_parse(int key, char *value, struct argp_state *state)
     }
 }
 
-const struct argp ATTACHMENT_ARGP = {.options = OPTIONS, .parser = attachment_parse};
+static const struct argp ARGP = {.options = OPTIONS, .parser = attachment_parse};
+const struct argp_child ATTACHMENT_OPTIONS[] = {{.argp = &ARGP}, {0}};
 
 struct family *attachment_open(struct attachment *attachment, GError **error)
 {

@@ -14,7 +14,7 @@ error_t option_target(int key, const char *value, const struct argp_state *state
                       const char **typed);
 
 /* The PIDs, --set and --no-children. Its input is a struct attachment. */
-extern const struct argp ATTACHMENT_ARGP;
+extern const struct argp_child ATTACHMENT_OPTIONS[];
 
 struct attachment {
     uint32_t rate_hz; /* the command's default */

@@ -105,12 +105,11 @@ static bool dump(struct family *family, const struct dump_options *options, GErr
 
 int command_dump(int argc, char **argv, GError **error)
 {
-    static const struct argp_child CHILDREN[] = {{.argp = &ATTACHMENT_ARGP}, {0}};
     static const struct argp ARGP = {.options = OPTIONS,
                                      .parser = option_parse,
                                      .args_doc = "PID...",
                                      .doc = HELP,
-                                     .children = CHILDREN};
+                                     .children = ATTACHMENT_OPTIONS};
     struct dump_options options = {.attachment.accepts_dead = true, .last_ns = ALL_HISTORY};
     arguments_parse(&ARGP, argc, argv, 0, &options);
     struct family *family = attachment_open(&options.attachment, error);

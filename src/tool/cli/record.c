@@ -170,12 +170,11 @@ static bool record(struct family *family, const struct record_options *options, 
 
 int command_record(int argc, char **argv, GError **error)
 {
-    static const struct argp_child CHILDREN[] = {{.argp = &ATTACHMENT_ARGP}, {0}};
     static const struct argp ARGP = {.options = OPTIONS,
                                      .parser = option_parse,
                                      .args_doc = "PID...",
                                      .doc = HELP,
-                                     .children = CHILDREN};
+                                     .children = ATTACHMENT_OPTIONS};
     struct record_options options = {.attachment.rate_hz = DEFAULT_RATE_HZ, .last_ns = ALL_HISTORY};
     arguments_parse(&ARGP, argc, argv, 0, &options);
     struct family *family = attachment_open(&options.attachment, error);

@@ -240,12 +240,11 @@ static void run(struct top *top, GError **error)
 
 int command_top(int argc, char **argv, GError **error)
 {
-    static const struct argp_child CHILDREN[] = {{.argp = &ATTACHMENT_ARGP}, {0}};
     static const struct argp ARGP = {.options = OPTIONS,
                                      .parser = option_parse,
                                      .args_doc = "PID...",
                                      .doc = HELP,
-                                     .children = CHILDREN};
+                                     .children = ATTACHMENT_OPTIONS};
     struct top top = {
         .attachment.rate_hz = DEFAULT_RATE_HZ, .interval_ns = 1000000000, .count = UINT64_MAX};
     arguments_parse(&ARGP, argc, argv, 0, &top);
