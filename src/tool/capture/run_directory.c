@@ -10,6 +10,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
@@ -141,7 +142,9 @@ static void intake_list(struct intake *intake, GPtrArray *paths)
         return;
     for (guint left = intake->connections.length; left > 0; left--)
         connection_serve(intake, GPOINTER_TO_INT(g_queue_pop_head(&intake->connections)));
-    for (int i = 0; i < MAX_ACCEPTS; i++) {
+    /* An accept that finds nobody still makes and destroys a socket. */
+    struct pollfd listener = {.fd = intake->listener, .events = POLLIN};
+    for (int i = 0; i < MAX_ACCEPTS && poll(&listener, 1, 0) > 0; i++) {
         int connection = accept4(intake->listener, NULL, NULL, SOCK_CLOEXEC);
         if (connection < 0)
             break;
