@@ -51,7 +51,8 @@ int main(int argc, char **argv)
         for (int i = 0; i < 6000 && access("go", F_OK) != 0; i++)
             usleep(10000);
     }
-    spin(400);
+    /* The outside takes over only once the inside is some 20 ms behind. */
+    spin(!strcmp(mode, "block") ? 1000 : 400);
     return fclose(fopen("done", "w"));
 }
 """

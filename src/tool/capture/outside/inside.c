@@ -176,6 +176,9 @@ static void settings_refresh(struct known_region *known)
         (void)settings_parse(settings, text, problem);
     known->process = (struct inside_process){
         .region_id = known->id,
+        .replaced_program = atomic_load(&known->view.header->ending) == ENDING_EXEC
+                                ? known->view.header->identity.executable
+                                : NULL,
         .is_paused = !settings->on || settings->paused || settings->totals_only,
         .wants_waits = settings->wall && settings->rate_hz != 0,
         .usage_ns = settings->usage_ns,

@@ -269,6 +269,10 @@ void process_find_region(struct outside_process *process, uint64_t until_ns)
     if (!inside || process->awaits_exec ||
         !inside_find_process(inside, process->pid, process->image_ns, until_ns, &region))
         return;
+    /* Polls can miss a whole image, such as that of `env`, whose region is not its successor's. */
+    if (!process->has_region && !process->is_followed && region.replaced_program &&
+        strncmp(region.replaced_program, process->executable ?: "", REGION_PATH_BYTES) != 0)
+        return;
     if (!process->has_region)
         built_process_join(process->built, region.region_id);
     else if (region.region_id != process->region.region_id)
@@ -494,7 +498,9 @@ void process_check_end(struct outside_process *process)
 
 void process_prepare_flush(struct outside_process *process)
 {
-    if (process->has_run && !process->awaits_exec) {
+    /* A new worker often names itself in less time than it takes to be seen running. */
+    bool is_young = monotonic_ns() < process->image_ns + 3 * (uint64_t)SECOND_NS;
+    if ((process->has_run || is_young) && !process->awaits_exec) {
         title_read(process);
         limits_read(process);
         if (!process->is_followed) /* one library may have taken another's place */
