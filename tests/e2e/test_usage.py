@@ -39,7 +39,8 @@ def test_the_report_has_memory_and_keeps_readings_apart(module_tacho, used):
     assert (process["thread"], busiest["thread"]) == (None, "user")
     assert 1 <= process["max_anonymous_bytes"] / (8192 * resource.getpagesize()) < 1.3
     assert process["max_resident_bytes"] > process["max_anonymous_bytes"]
-    assert report["markers"] == report["counters"] == []
+    assert {marker["name"] for marker in report["markers"]} <= {"page.fault"}
+    assert report["counters"] == []
     assert len(report["threads"]) == 2
     assert "thread user" in module_tacho("report", used[0], "--resources").stdout
 

@@ -150,7 +150,9 @@ def test_a_library_can_be_unloaded_under_a_walk(tacho, host):
 
 
 def test_a_process_that_is_not_dumpable_has_waits_without_stacks(tacho, host):
-    recording = tacho.record(host("plain_waits"), "is_not_dumpable")
+    recording = "out.tacho"
+    own_thread = "snapshot_signal=USR2"  # the command may be root, which reads any process
+    tacho("run", "-o", recording, "--set", own_thread, "--", host("plain_waits"), "is_not_dumpable")
     rows = waits(tacho, recording, "call IS NULL")
     assert sum(row["weight_ns"] for row in rows) == pytest.approx(150e6, rel=0.2)
     assert any("not dumpable" in notice for notice in tacho.json("report", recording)["notices"])

@@ -65,6 +65,7 @@ struct slot_sampling {
     _Atomic uint64_t sampled_ns; /* the weights of its samples */
     _Atomic uint64_t fiber_id;
     _Atomic uint64_t zones_address; /* of the struct zone_stack that it pushes on */
+    _Atomic uint32_t ends_process;  /* by exit, exec or a crash */
     _Atomic uint32_t is_filtered;   /* by sample_threads= */
     _Atomic uint32_t clock_request; /* a new number each time that it wants a task clock; else 0 */
 

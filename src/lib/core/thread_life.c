@@ -64,6 +64,7 @@ static void thread_take_slot(struct live_thread *thread)
     atomic_store(&thread->zones->depth, 0);
     zone_extras_reset(thread);
     atomic_store(&slot->cpu_ns, 0);
+    atomic_store(&slot->sampling.ends_process, false);
     atomic_store(&slot->sampling.from_ns, 0);
     atomic_store(&slot->sampling.sampled_ns, 0);
     atomic_store(&slot->end_ticks, 0);

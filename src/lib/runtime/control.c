@@ -113,12 +113,20 @@ static void on_thread_changed(struct live_thread *thread)
         crash_thread_seen(thread, 0);
 }
 
+static void on_crash(void)
+{
+    const struct live_thread *thread = registry_check_pointer(thread_self);
+    if (thread != NULL && thread->slot != NULL)
+        atomic_store(&thread->slot->sampling.ends_process, true);
+    region_file_rescue();
+}
+
 static const struct recorder_hooks hooks = {
     .forked = on_unseen_fork,
     .thread_changed = on_thread_changed,
     .fiber_restore = mount_restore_fiber,
     .fiber_leave = mount_leave,
-    .crashed = region_file_rescue,
+    .crashed = on_crash,
     .thread_seen = crash_thread_seen,
     .safe_point = safe_point_pass,
     .over_budget = snapshots_over_budget,

@@ -96,6 +96,7 @@ static void thread_check_self(struct live_thread *thread, void *state)
     (void)state;
     thread_follow_own_kernel_name(thread);
     thread_update_cpu(thread);
+    atomic_store(&thread->slot->sampling.ends_process, true);
     sampler_audit(thread, true);
 }
 

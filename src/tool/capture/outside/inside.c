@@ -290,6 +290,7 @@ bool inside_find_thread(struct inside *inside, uint64_t region_id, pid_t tid,
     thread->sampled_from_ns = from_ns != 0 ? from_ns : UINT64_MAX;
     thread->sampled_ns = atomic_load(&sampling->sampled_ns);
     thread->is_excluded = atomic_load(&sampling->is_filtered) != 0;
+    thread->is_leaving = atomic_load(&slot->end_ticks) != 0 || atomic_load(&sampling->ends_process);
     thread->fiber_id = atomic_load(&sampling->fiber_id);
     zones_copy(&known->view, atomic_load(&sampling->zones_address) - known->address, thread);
     return true;

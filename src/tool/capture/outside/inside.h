@@ -43,6 +43,7 @@ struct inside_zone {
 struct inside_thread {
     uint64_t id;
     bool is_excluded;         /* by the program or by sample_threads=: record nothing of it */
+    bool is_leaving;          /* of its own accord, and not killed with its process */
     uint64_t sampled_from_ns; /* when its own sampler started; UINT64_MAX if that does not run */
     uint64_t sampled_ns;      /* the weights of its own samples so far */
     uint64_t fiber_id;        /* the rest is as it is now, so it holds for a thread that waits */

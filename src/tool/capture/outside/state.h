@@ -46,6 +46,7 @@ struct cpu_account {
 };
 
 struct wait_account {
+    uint64_t unwanted_ns; /* the last poll at which its waits were not to be recorded */
     bool is_off;
     bool is_preempted;
     bool is_doubtful;      /* a switch may have been lost since it was last looked at */
@@ -256,6 +257,9 @@ struct place *waits_open_place(const struct outside_thread *thread);
 /* Gives the builder all that is known, with the open wait. */
 void waits_publish(struct outside_thread *thread);
 void waits_end(struct outside_thread *thread, uint64_t time_ns);
+
+/* The same, unless the thread was killed in a wait: that is left open, and this returns false. */
+bool waits_close(struct outside_thread *thread, uint64_t time_ns);
 void waits_free(struct wait_account *waits);
 
 /* blockers.c: what open waits are for. */

@@ -29,6 +29,13 @@ void thread_set_name(struct outside_thread *thread, const char *name)
     g_strlcpy(thread->name, name, sizeof thread->name);
     thread->is_filtered = !name_filter_passes(thread->process->outside->settings.sample_threads,
                                               name, thread->tid == thread->process->pid);
+    /* A process that records itself leaves its service thread out, and so does this half. */
+    const struct outside_process *process = thread->process;
+    if (process->outside->options.inside && thread->tid != process->pid && !thread->had_slot &&
+        g_str_equal(name, "tacho") && !g_str_equal(process->name, "tacho")) {
+        thread->is_filtered = true;
+        built_thread_hide(thread->built);
+    }
     built_thread_rename(thread->built, name);
 }
 
@@ -150,10 +157,11 @@ static void thread_free(struct outside_thread *thread)
 
 static void thread_close(struct outside_thread *thread, uint64_t time_ns)
 {
-    waits_end(thread, time_ns);
+    bool has_left = waits_close(thread, time_ns);
     samples_end(thread, time_ns);
     built_thread_set_cpu(thread->built, thread->cpu.used_ns);
-    built_thread_end(thread->built, time_ns);
+    if (has_left)
+        built_thread_end(thread->built, time_ns);
     thread->process->ended_cpu_ns += thread->cpu.used_ns;
     thread->process->ended_ns = MAX(thread->process->ended_ns, time_ns);
 }

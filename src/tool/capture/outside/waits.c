@@ -42,8 +42,9 @@ static bool has_switches(const struct outside_thread *thread)
 static bool wants_waits(const struct outside_thread *thread)
 {
     const struct outside_process *process = thread->process;
-    return thread_is_recorded(thread) && process->outside->settings.wall &&
-           (!process->has_region || (process->region.wants_waits && !process->region.has_service));
+    return thread_is_recorded(thread) &&
+           (process->has_region ? process->region.wants_waits && !process->region.has_service
+                                : process->outside->settings.wall);
 }
 
 static struct built_wait wait_of(const struct place *place, enum sample_state state,
@@ -62,7 +63,9 @@ static struct built_wait wait_of(const struct place *place, enum sample_state st
 static void wait_add(struct outside_thread *thread, const struct place *place,
                      enum sample_state state, uint64_t start_ns, uint64_t end_ns)
 {
-    if (end_ns <= start_ns || !wants_waits(thread))
+    /* The settings may have changed since: a place is only taken while waits are wanted. */
+    bool was_wanted = place || (wants_waits(thread) && start_ns > thread->waits.unwanted_ns);
+    if (end_ns <= start_ns || !was_wanted)
         return;
     struct built_wait wait = wait_of(place, state, start_ns, end_ns);
     built_thread_add_wait(thread->built, &wait);
@@ -332,6 +335,8 @@ void thread_poll(struct outside_thread *thread)
         thread_note_gone(thread, now_ns);
         return;
     }
+    if (!wants_waits(thread) && !process->awaits_exec)
+        waits->unwanted_ns = now_ns;
     bool has_run = !schedule_is_same(&schedule, &thread->schedule);
     if (!has_run && (waits->place || (thread->is_asleep && !wants_waits(thread)))) {
         thread->looked_ns = now_ns;
@@ -408,6 +413,42 @@ void waits_publish(struct outside_thread *thread)
     struct built_wait wait = wait_of(place, waits->is_preempted ? SAMPLE_RUNNABLE : SAMPLE_WAIT,
                                      waits->since_ns, MAX(end_ns, waits->since_ns));
     built_thread_set_open_wait(thread->built, &wait, place ? place->blocker : NULL);
+}
+
+/* A kill wakes a thread only to end it. The wait that it was in stays open, since that is what a
+ * report of a hang is made from. */
+static bool last_wait_keep_open(struct outside_thread *thread, uint64_t time_ns)
+{
+    struct wait_account *waits = &thread->waits;
+    struct inside_thread inside;
+    if (!wants_waits(thread) || !thread_read_inside(thread, &inside) || inside.is_leaving)
+        return false;
+    struct ended_wait last = {waits->since_ns, time_ns, NULL};
+    place_set(&last.place, waits_open_place(thread));
+    if (last.place)
+        waits->is_off = false;
+    for (guint i = waits->ended ? waits->ended->len : 0; !last.place && i-- > 0;) {
+        if (!g_array_index(waits->ended, struct ended_wait, i).place ||
+            waits->tail_ns > 2 * MILLISECOND_NS)
+            continue;
+        last = g_array_index(waits->ended, struct ended_wait, i);
+        g_array_remove_index(waits->ended, i);
+    }
+    if (!last.place)
+        return false;
+    waits_end(thread, time_ns);
+    struct built_wait wait = wait_of(last.place, SAMPLE_WAIT, last.start_ns, last.end_ns);
+    built_thread_set_open_wait(thread->built, &wait, last.place->blocker);
+    place_set(&last.place, NULL);
+    return true;
+}
+
+bool waits_close(struct outside_thread *thread, uint64_t time_ns)
+{
+    if (last_wait_keep_open(thread, time_ns))
+        return false;
+    waits_end(thread, time_ns);
+    return true;
 }
 
 void waits_end(struct outside_thread *thread, uint64_t time_ns)

@@ -120,6 +120,9 @@ struct built_thread *built_thread_start(struct built_process *process,
 void built_thread_end(struct built_thread *thread, uint64_t end_ns);
 void built_thread_rename(struct built_thread *thread, const char *name);
 
+/* Leaves the thread out of the recording, unless some of it is there already. */
+void built_thread_hide(struct built_thread *thread);
+
 /* The kernel's count since start_ns. */
 void built_thread_set_cpu(struct built_thread *thread, uint64_t cpu_ns);
 

@@ -23,6 +23,7 @@ struct recording_builder {
 
 /* Each thread is a stream of blocks (common/format/block.h), numbered by its id. */
 struct built_thread {
+    bool is_hidden;
     struct built_process *process;
     GList link;
     struct thread_entry entry; /* without its name */

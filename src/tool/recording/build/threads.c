@@ -39,7 +39,7 @@ void built_thread_close_block(struct built_thread *thread)
     struct buffer *blocks = &thread->process->blocks;
     struct stored_block *header = &thread->header;
     blocks->failed |= thread->block.failed;
-    if (thread->block.size > 0) {
+    if (thread->block.size > 0 && !thread->is_hidden) {
         header->data_bytes = (uint32_t)thread->block.size;
         header->stream = (uint32_t)thread->entry.id;
         buffer_put(blocks, header, sizeof *header);
@@ -166,6 +166,11 @@ void built_thread_rename(struct built_thread *thread, const char *name)
     thread->entry.name_version++;
 }
 
+void built_thread_hide(struct built_thread *thread)
+{
+    thread->is_hidden |= thread->header.number == 0;
+}
+
 void built_thread_set_cpu(struct built_thread *thread, uint64_t cpu_ns)
 {
     thread->entry.cpu_ns = cpu_ns;
@@ -259,6 +264,8 @@ void built_thread_set_open_wait(struct built_thread *thread, const struct built_
 void built_thread_dump(struct built_thread *thread, struct buffer *threads, struct buffer *waits)
 {
     built_thread_close_block(thread);
+    if (thread->is_hidden)
+        return;
     struct thread_entry entry = thread->entry;
     entry.name = cursor_of_string(thread->name);
     thread_entry_put(threads, &entry);
