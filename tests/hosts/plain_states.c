@@ -11,7 +11,8 @@
 #include <time.h>
 #include <unistd.h>
 
-#define STEP __attribute__((noipa)) static void
+/* `used` keeps the compiler from renaming a function as it specialises it. */
+#define STEP __attribute__((noinline, used)) static void
 
 enum {
     WORK_NS = 400000000,

@@ -1,8 +1,8 @@
 /* CPU samples and page faults.
  *
  * The kernel counts each thread's CPU time. A thread that samples itself gets outside samples only
- * for what its own sampler misses. What neither covers becomes `[kernel]` where the source is blind
- * there, and else is lost.
+ * for what its own sampler misses. What neither covers becomes `[kernel]` with perf events, whose
+ * clock misses a part of each context switch even with privilege, and else is lost.
  */
 #include "tool/capture/outside/state.h"
 
@@ -162,9 +162,7 @@ void samples_settle(struct outside_thread *thread, bool is_running)
     } else if (thread->is_followed) {
         /* The count is ahead of the samples by those not drained, and by a part of a period. */
         due_ns -= period_ns + (int64_t)excess(thread->looked_ns, outside->drained_ns);
-        if (due_ns >= period_ns && source->sees_kernel)
-            loss_add(thread, due_ns - DEBT_MIN_NS);
-        else if (due_ns >= period_ns)
+        if (due_ns >= period_ns)
             kernel_add(thread, outside->drained_ns, due_ns);
     } else {
         loss_add(thread, due_ns - MAX(REQUEST_MAX_NS, 2 * period_ns));
@@ -181,7 +179,7 @@ void samples_end(struct outside_thread *thread, uint64_t time_ns)
     int64_t due_ns = overdue_ns(thread, time_ns);
     if (due_ns > 0) {
         int64_t rest_ns = due_ns % (int64_t)outside->period_ns;
-        if (thread->is_followed && !outside->source->sees_kernel && due_ns > rest_ns)
+        if (thread->is_followed && due_ns > rest_ns)
             kernel_add(thread, time_ns, due_ns - rest_ns);
         else
             loss_add(thread, due_ns);

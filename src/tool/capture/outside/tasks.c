@@ -181,7 +181,7 @@ void thread_end(struct outside_thread *thread, uint64_t time_ns)
 
 static void command_set(struct outside_process *process, const char *command, size_t size_bytes)
 {
-    g_autoptr(GBytes) before = process->command;
+    g_bytes_unref(process->command);
     process->command = g_bytes_new(command, size_bytes);
     built_process_set_command(process->built, command, size_bytes);
 }

@@ -325,6 +325,25 @@ static bool is_waiting(const struct outside_thread *thread, char state, bool has
     return state != 'R' && !is_sampled;
 }
 
+/* False if the thread is gone or has exec'd, in which case it may have been freed. */
+static bool state_read(struct outside_thread *thread, struct proc_stat *stat, uint64_t now_ns)
+{
+    struct outside_process *process = thread->process;
+    if (!proc_read_stat(process->pid, thread->tid, stat) ||
+        (!process->is_followed && thread->tid == process->pid &&
+         stat->start_ticks != process->start_ticks)) {
+        thread_note_gone(thread, now_ns);
+        return false;
+    }
+    if (process_check_exec(process, stat))
+        return false;
+    if (stat->layout != 0)
+        process->layout_ns = now_ns;
+    if (!thread->is_followed && !g_str_equal(stat->name, thread->name))
+        thread_set_name(thread, stat->name);
+    return true;
+}
+
 void thread_poll(struct outside_thread *thread)
 {
     struct outside_process *process = thread->process;
@@ -351,18 +370,8 @@ void thread_poll(struct outside_thread *thread)
     struct proc_stat stat = {.state = 'R'};
     if (!has_switches(thread) || (waits->is_off && !waits->is_preempted) || !has_run ||
         waits->is_doubtful) {
-        if (!proc_read_stat(process->pid, thread->tid, &stat) ||
-            (!process->is_followed && thread->tid == process->pid &&
-             stat.start_ticks != process->start_ticks)) {
-            thread_note_gone(thread, now_ns);
+        if (!state_read(thread, &stat, now_ns))
             return;
-        }
-        if (process_check_exec(process, &stat))
-            return;
-        if (stat.layout != 0)
-            process->layout_ns = now_ns;
-        if (!thread->is_followed && !g_str_equal(stat.name, thread->name))
-            thread_set_name(thread, stat.name);
     }
     thread->is_asleep = is_waiting(thread, stat.state, has_run) && !stat.is_exiting;
     struct place *place =
