@@ -172,18 +172,19 @@ void samples_settle(struct outside_thread *thread, bool is_running)
     }
 }
 
-/* The last part of a period may have been spent anywhere, so its sample has no stack. */
+/* The time since the last sample may have been spent anywhere, so its sample has no stack. With
+ * perf events that is under a period; ptrace can miss a thread of brief runs for much longer. */
 void samples_end(struct outside_thread *thread, uint64_t time_ns)
 {
     const struct outside *outside = thread->process->outside;
     int64_t due_ns = overdue_ns(thread, time_ns);
     if (due_ns > 0) {
-        int64_t rest_ns = due_ns % (int64_t)outside->period_ns;
-        if (thread->is_followed && due_ns > rest_ns)
+        int64_t rest_ns = thread->is_followed ? due_ns % (int64_t)outside->period_ns : due_ns;
+        if (due_ns > rest_ns)
             kernel_add(thread, time_ns, due_ns - rest_ns);
-        else
-            loss_add(thread, due_ns);
-        if (rest_ns > 0 && thread->is_added)
+        if (!thread->is_added)
+            loss_add(thread, rest_ns);
+        else if (rest_ns > 0)
             sample_add(thread, time_ns, (uint64_t)rest_ns, (struct built_stack){0});
     }
     /* Without switch records, the count ends at the last look. */
