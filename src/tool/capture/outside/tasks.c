@@ -31,8 +31,9 @@ void thread_set_name(struct outside_thread *thread, const char *name)
                                               name, thread->tid == thread->process->pid);
     /* A process that records itself leaves its service thread out, and so does this half. */
     const struct outside_process *process = thread->process;
+    const struct outside_thread *first = process->threads.head ? process->threads.head->data : NULL;
     if (process->outside->options.inside && thread->tid != process->pid && !thread->had_slot &&
-        g_str_equal(name, "tacho") && !g_str_equal(process->name, "tacho")) {
+        g_str_equal(name, "tacho") && first && !g_str_equal(first->name, "tacho")) {
         thread->is_filtered = true;
         built_thread_hide(thread->built);
     }

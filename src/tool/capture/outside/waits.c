@@ -289,6 +289,10 @@ static struct place *place_take(struct outside_thread *thread, const struct proc
     }
     struct inside_thread inside;
     bool has_slot = thread_read_inside(thread, &inside);
+    if (!wants_waits(thread)) { /* it has just been excluded */
+        thread->waits.unwanted_ns = seen_ns;
+        return NULL;
+    }
     bool may_read = state != 'D' || !awaits_mmap_lock(thread);
     struct built_stack stack = stack_of_block(process, &block, may_read, has_slot ? &inside : NULL);
     struct proc_schedule after;
@@ -354,9 +358,11 @@ void thread_poll(struct outside_thread *thread)
         thread_note_gone(thread, now_ns);
         return;
     }
+    bool has_run = !schedule_is_same(&schedule, &thread->schedule);
+    if (has_run && thread->is_excluded)
+        thread_read_inside(thread, &(struct inside_thread){0});
     if (!wants_waits(thread) && !process->awaits_exec)
         waits->unwanted_ns = now_ns;
-    bool has_run = !schedule_is_same(&schedule, &thread->schedule);
     if (!has_run && (waits->place || (thread->is_asleep && !wants_waits(thread)))) {
         thread->looked_ns = now_ns;
         if (process->threads.length == 1)
