@@ -176,8 +176,9 @@ def test_a_child_that_is_out_of_reach_is_recorded_from_outside(root, steps):
     assert len(root.burners(recording)) == 1 and root.missed(recording) == []
 
 
-def test_a_child_that_is_out_of_all_reach_is_unharmed_and_noted(root):
-    recording = root.record_inside(root.program, "chroot", "offline", "fork", "burn")
+@pytest.mark.parametrize("step", ["offline", "seccomp"])
+def test_a_child_that_is_out_of_all_reach_is_unharmed_and_noted(root, step):
+    recording = root.record_inside(root.program, "chroot", step, "fork", "burn")
     assert root.burners(recording) == [] and len(root.missed(recording)) == 1
 
 

@@ -48,7 +48,7 @@ void region_lay_out(struct region_header *region, uint32_t size_bytes)
 {
     uint32_t sixteenth = size_bytes / 16 / AREA_ALIGNMENT * AREA_ALIGNMENT;
     uint32_t pool = sixteenth + AREA_ALIGNMENT;
-    uint32_t samples = pool + 15 * sixteenth / 2 / AREA_ALIGNMENT * AREA_ALIGNMENT;
+    uint32_t samples = pool + 31 * sixteenth / 4 / AREA_ALIGNMENT * AREA_ALIGNMENT;
     uint32_t events = samples + 2 * sixteenth;
 
     region->format_version = FORMAT_VERSION;

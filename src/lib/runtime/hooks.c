@@ -99,6 +99,7 @@ const struct runtime_hooks tacho_runtime_hooks_ = {
     .thread_renamed = thread_renamed,
     .start_early = runtime_start_early,
     .announce_end = runtime_announce_end,
+    .expect_filter = region_file_expect_filter,
     .jumping = jumping,
     .expect_child = region_file_expect_child,
     .service_leave = service_leave,

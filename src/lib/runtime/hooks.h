@@ -21,6 +21,7 @@ struct runtime_hooks {
     void (*start_early)(int argc, char **argv, char **environment);
     void (*announce_end)(enum ending ending, int exit_status);
     void (*expect_child)(pid_t pid);
+    void (*expect_filter)(void);
     void (*jumping)(uintptr_t sp);
     /* Ends Tacho's threads, or returns false if there are none. Both keep errno. */
     bool (*service_leave)(void);

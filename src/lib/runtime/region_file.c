@@ -158,6 +158,7 @@ static struct directory run_directory; /* its path is empty outside `tacho run` 
 static struct directory directory;
 static int directory_error;
 static int first_seccomp_mode;
+static _Atomic bool expects_filter;
 
 static enum place place;
 static char path[PATH_MAX]; /* empty if the region has no file */
@@ -184,10 +185,17 @@ const char *region_file_path(void)
     return path;
 }
 
-/* A filter that the program has installed may kill it for a call that it never makes itself. */
+/* A filter that the program has installed may kill it for a call that it never makes itself. Under
+ * an inherited one, as in a container, the mode does not change, so the wrapper's word counts. */
 static bool is_sandboxed(void)
 {
-    return prctl(PR_GET_SECCOMP) != first_seccomp_mode;
+    return (first_seccomp_mode != 0 && expects_filter) ||
+           prctl(PR_GET_SECCOMP) != first_seccomp_mode;
+}
+
+__attribute__((no_sanitize("address", "thread"))) void region_file_expect_filter(void)
+{
+    atomic_store(&expects_filter, true);
 }
 
 /* A process that is not dumpable cannot be read by the supervisor. */

@@ -1,4 +1,5 @@
-/* Sees a thread rename itself with prctl(), since no thread of Tacho's may be there to notice. */
+/* Sees a thread rename itself, since no thread of Tacho's may be there to notice, and sees the
+ * program prepare a seccomp filter. */
 #include "lib/interpose/essential/wrap.h"
 
 #include <stdarg.h>
@@ -16,6 +17,8 @@ __attribute__((no_sanitize("address", "thread"))) WRAPPER int prctl(int option, 
         arguments[i] = va_arg(rest, unsigned long);
     va_end(rest);
 
+    if (option == PR_SET_SECCOMP || option == PR_SET_NO_NEW_PRIVS)
+        tacho_runtime_hooks_.expect_filter();
     int result =
         (int)syscall(SYS_prctl, option, arguments[0], arguments[1], arguments[2], arguments[3]);
     char name[16];
