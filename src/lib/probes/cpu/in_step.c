@@ -170,7 +170,9 @@ bool in_step_resume(bool is_check)
 
 void in_step_reset(struct live_thread *thread)
 {
-    thread->sampling.in_step = (struct in_step){.timer = -1};
+    thread->sampling.in_step = (struct in_step){0};
+    /* Another thread may do this. Pairs with the load in in_step_sent(). */
+    atomic_store(&thread->sampling.in_step.timer, -1);
 }
 
 void in_step_stop(struct live_thread *thread)
