@@ -375,3 +375,15 @@ def test_static_busybox(user, require, way):
     sql = "select sum(weight_ns) ns from samples where state = 'cpu' and stack like '%busybox+%'"
     assert user.query("r", sql)[0]["ns"] > 150e6
     assert user.pids("wait", "%busybox+%") == {process.pid}
+
+
+SPIN = ("sh", "-c", "while :; do :; done")
+
+
+def test_a_recording_starts_when_sampling_does(tacho):
+    """With privilege, the kernel's symbols are read first, which takes long."""
+    process = tacho.start_program(*SPIN)
+    tacho("dump", process.pid, "-o", "r")
+    report = tacho.json("report", "r")
+    used_ns = report["usage"][0]["user_ns"] + report["usage"][0]["system_ns"]
+    assert used_ns < report["cpu"]["sampled_ns"] + 50e6

@@ -342,19 +342,6 @@ static bool source_try(struct outside *outside, struct source *source, GError **
     return false;
 }
 
-/* Returns why there is none, or NULL. */
-static char *source_choose(struct outside *outside)
-{
-    const struct settings *settings = &outside->settings;
-    g_autoptr(GError) perf = NULL;
-    g_autoptr(GError) ptrace = NULL;
-    if (source_try(outside, perf_source_new(settings->rate_hz, settings->wall, &perf), &perf) ||
-        settings->rate_hz == 0 || source_try(outside, ptrace_source_new(&ptrace), &ptrace) ||
-        !perf || !ptrace)
-        return NULL;
-    return g_strdup_printf("%s; and %s", perf->message, ptrace->message);
-}
-
 /* Yama refuses the stacks of waits, but not perf events. */
 static bool roots_check(struct outside *outside, const char *refusal, GError **error)
 {
@@ -406,6 +393,26 @@ static bool roots_adopt(struct outside *outside, const pid_t *pids, size_t count
     return true;
 }
 
+/* Adopts the roots and chooses their source. `refusal` is set to why there is none. */
+static bool roots_attach(struct outside *outside, const pid_t *pids, size_t count, char **refusal,
+                         GError **error)
+{
+    const struct settings *settings = &outside->settings;
+    g_autoptr(GError) perf = NULL;
+    g_autoptr(GError) ptrace = NULL;
+    /* This can take long, and a process's recording starts when it is adopted. */
+    struct source *source = perf_source_new(settings->rate_hz, settings->wall, &perf);
+    if (!roots_adopt(outside, pids, count, error)) {
+        if (source)
+            source->methods->free(source);
+        return false;
+    }
+    if (!source_try(outside, source, &perf) && settings->rate_hz != 0 &&
+        !source_try(outside, ptrace_source_new(&ptrace), &ptrace) && perf && ptrace)
+        *refusal = g_strdup_printf("%s; and %s", perf->message, ptrace->message);
+    return true;
+}
+
 struct outside *outside_start(const pid_t *pids, size_t count,
                               const struct outside_options *options, GError **error)
 {
@@ -415,9 +422,9 @@ struct outside *outside_start(const pid_t *pids, size_t count,
         settings->rate_hz = settings->usage_ns = 0;
     settings->wall &= settings->rate_hz != 0;
     outside->period_ns = settings->rate_hz ? SECOND_NS / settings->rate_hz : 0;
-    bool exist = roots_adopt(outside, pids, count, error);
-    g_autofree char *refusal = exist ? source_choose(outside) : NULL;
-    if (!exist || !roots_check(outside, refusal, error)) {
+    g_autofree char *refusal = NULL;
+    if (!roots_attach(outside, pids, count, &refusal, error) ||
+        !roots_check(outside, refusal, error)) {
         outside_free(outside);
         return NULL;
     }
@@ -435,14 +442,15 @@ bool outside_dump(const pid_t *pids, size_t count, const struct outside_options 
 {
     struct outside *outside = outside_new(options);
     outside->settings.wall = true;
-    if (!roots_adopt(outside, pids, count, error) || !roots_check(outside, NULL, error)) {
-        outside_free(outside);
-        return false;
-    }
     /* Only a source can tell where a running thread is. */
     outside->settings.rate_hz = SECOND_NS / MILLISECOND_NS;
     outside->period_ns = MILLISECOND_NS;
-    g_autofree char *refusal = source_choose(outside);
+    g_autofree char *refusal = NULL;
+    if (!roots_attach(outside, pids, count, &refusal, error) ||
+        !roots_check(outside, NULL, error)) {
+        outside_free(outside);
+        return false;
+    }
     if (refusal) {
         g_autofree char *notice = g_strdup_printf("Running threads have no stacks: %s.", refusal);
         notice_add(outside, notice);
