@@ -7,6 +7,11 @@ class Awkward:
     def __init__(self, tacho, host, mode):
         self.tacho, self.host, self.mode = tacho, host, mode
         self.recording = tacho.work_dir / "awkward.tacho"
+        self.refusing = ()
+
+    def refuse_outside(self):
+        """From now on only the library records, as it does when always on."""
+        self.refusing = (self.host("plain_deny"), "both", "--")
 
     def command(self, name, scenario):
         """To follow `tacho run --`."""
@@ -17,9 +22,8 @@ class Awkward:
     def __call__(self, name, scenario, settings="rate=10000", before=(), **options):
         """Records the scenario, and returns the report. `stdout` is then what it printed."""
         flags = ("-o", self.recording, "--set", settings, "--")
-        self.stdout = self.tacho(
-            "run", *flags, *before, *self.command(name, scenario), **options
-        ).stdout
+        command = (self.tacho.path, "run", *flags, *before, *self.command(name, scenario))
+        self.stdout = self.tacho.run_program(*self.refusing, *command, **options).stdout
         return self.tacho.json("report", self.recording)
 
     def rows(self, sql):

@@ -43,6 +43,8 @@ def test_the_program_notices_nothing(tacho, host, awkward, scenario):
 
 @pytest.mark.parametrize("scenario", ["had_the_signal_first", "takes_the_signal_later"])
 def test_a_handler_for_the_same_signal_works_and_the_conflict_is_named(awkward, scenario):
+    assert cpu_by_function(awkward("signals", scenario))["work"] > 100e6
+    awkward.refuse_outside()
     assert "SIGURG" in said(awkward("signals", scenario))
     assert cpu_by_function(awkward("signals", scenario, "signal=WINCH"))["work"] > 100e6
 
@@ -69,6 +71,7 @@ def test_small_and_undeclared_stacks_are_sampled(awkward, scenario):
 
 
 def test_a_signal_stack_without_room_for_a_sample_is_loss_and_no_overflow(awkward):
+    awkward.refuse_outside()
     report = awkward("stacks", "tight_signal_stacks")
     lost_ns = time_not_sampled_ns(report, 10000)
     cpu = report["cpu"]
