@@ -387,3 +387,44 @@ def test_a_recording_starts_when_sampling_does(tacho):
     report = tacho.json("report", "r")
     used_ns = report["usage"][0]["user_ns"] + report["usage"][0]["system_ns"]
     assert used_ns < report["cpu"]["sampled_ns"] + 50e6
+
+
+@both_ways
+def test_an_end_that_was_not_seen_is_no_crash(user, way):
+    process = user.start_program("sh", "-c", "read line")
+    with user.recording(way, process.pid) as recorder:
+        recorder.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, recorder.pid, os.WSTOPPED)
+        process.communicate("\n", timeout=TIMEOUT_S)
+        recorder.send_signal(signal.SIGCONT)
+        recorder.wait(TIMEOUT_S)
+    text = user("report", "r").stdout
+    assert "ended with an unknown status" in text and "Last moments" not in text
+
+
+@both_ways
+def test_the_last_stack_of_a_busy_thread_has_frames(user, way):
+    process = user.start_program(*SPIN)
+    with user.recording(way, process.pid):
+        await_work(process.pid, work_ns=50e6)
+    [moment] = user.json("report", "r")["last_moments"]
+    assert moment["last_sample"]["stack"] not in ("[no stack]", "[kernel]")
+
+
+def test_a_dump_reports_on_every_process(user):
+    pids = [user.start_program("sleep", "1000").pid for _ in range(3)]
+    wait_until(lambda: all("(sleep) S" in Path(f"/proc/{it}/stat").read_text() for it in pids))
+    assert "Saved 3 live processes" in user("dump", *pids, "-o", "r").stderr
+    text = user("report", "r").stdout
+    blocked = text.split("Blocked threads")[1].split("\n\n")[0]
+    for pid in pids:
+        assert f"Last moments of sleep (pid {pid})" in text and f"(tid {pid})" in blocked
+
+
+def test_stopped_time_and_loss_are_explained(user):
+    stopped, busy = user.launch(), user.launch()
+    stopped.send_signal(signal.SIGSTOP)
+    with user.recording(REFUSED, stopped.pid, busy.pid):
+        await_work(busy.pid, work_ns=50e6)
+    text = " ".join(user("report", "r").stdout.split())
+    assert "stopped by a signal or a debugger" in text and "from outside, no access" in text

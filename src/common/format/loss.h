@@ -12,7 +12,8 @@
     X(LOSS_ABANDONED, "zone not ended", "zones left by longjmp, thread exit or a missing end")  \
     X(LOSS_UNMATCHED, "zone not begun", "ends of zones that were not open on that thread")      \
     X(LOSS_UNSAMPLED, "not sampled",                                                            \
-      "samples missed: signal blocked, no timer, small signal stack or between ticks")          \
+      "samples missed: from outside, no access or a thread too brief to catch; from inside, "   \
+      "signal blocked, no timer, small signal stack or between ticks")                          \
     X(LOSS_THROTTLED, "throttled", "left out by throttle=; zones still count in the totals")    \
     X(LOSS_NO_FIBER, "too many fibers", "fibers whose open zones cannot be shown; raise size=") \
     X(LOSS_PERF_BUFFER, "perf buffer full",                                                     \

@@ -29,10 +29,23 @@ void last_moments_add_zone(GArray *moments, const struct zone_event *zone)
     g_array_append_val(moment->open_calls, call);
 }
 
+/* Time that nobody sampled has no frame, or only "[kernel]". */
+static bool tells_place(const struct stack *stack)
+{
+    for (; stack; stack = stack->caller) {
+        const struct function *function = stack->frame->function;
+        if (function->kind == FUNCTION_NATIVE && !g_str_equal(function->name, "[kernel]"))
+            return true;
+    }
+    return false;
+}
+
 void last_moments_add_sample(GArray *moments, const struct sample_event *sample)
 {
     struct last_moment *moment = &g_array_index(moments, struct last_moment, sample->thread->index);
-    if (!moment->sample.stack || sample->time_ns >= moment->sample.time_ns)
+    bool is_placed = tells_place(sample->stack);
+    bool is_later = !moment->sample.stack || sample->time_ns >= moment->sample.time_ns;
+    if (is_placed == tells_place(moment->sample.stack) ? is_later : is_placed)
         moment->sample = *sample;
 }
 

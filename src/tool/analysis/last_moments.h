@@ -11,7 +11,7 @@ struct open_call {
 struct last_moment {
     const struct thread *thread;
     GArray *open_calls;         /* struct open_call, outermost first; NULL for none */
-    struct sample_event sample; /* its last; the stack is NULL if it has none */
+    struct sample_event sample; /* its last, by preference with frames; no stack if it has none */
 };
 
 /* Returns an array of struct last_moment, to be filled and then ranked. */

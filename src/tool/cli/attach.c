@@ -122,11 +122,13 @@ char *output_path_expand(const char *pattern, const struct family_head *head)
     return g_string_free(path, false);
 }
 
-void output_path_announce(const char *path, const struct family_head *head)
+void output_path_announce(const char *path, const struct family_head *head, guint live_count)
 {
     g_autofree char *name = text_safe(head->name);
     g_autofree char *word = text_shell_path(path);
-    fprintf(stderr, "Saved %s. To read it:\n  tacho report %s\n", name, word);
+    g_autofree char *count =
+        live_count > 1 ? g_strdup_printf("%u live processes, starting from ", live_count) : NULL;
+    fprintf(stderr, "Saved %s%s. To read it:\n  tacho report %s\n", count ?: "", name, word);
 }
 
 bool process_end_announce(const struct process *process)

@@ -35,8 +35,8 @@ void family_notice_announce(const struct family *family);
  * "PROGRAM-%p-%t.tacho". Free it with g_free(). */
 char *output_path_expand(const char *pattern, const struct family_head *head);
 
-/* Tells standard error where a recording is and how to read it. */
-void output_path_announce(const char *path, const struct family_head *head);
+/* Tells standard error where a recording is and how to read it. `live_count` is 0 if unknown. */
+void output_path_announce(const char *path, const struct family_head *head, guint live_count);
 
 /* If the process has ended, tells standard error how and returns true. */
 bool process_end_announce(const struct process *process);

@@ -98,8 +98,10 @@ static bool dump(struct family *family, const struct dump_options *options, GErr
     if (!history_save(family, options->last_ns, path, error))
         return false;
     family_notice_announce(family);
-    if (!options->is_quiet && !g_str_equal(path, "-"))
-        output_path_announce(path, family_head(family));
+    if (!options->is_quiet && !g_str_equal(path, "-")) {
+        g_autoptr(GPtrArray) live = process_tree_list(family_processes(family));
+        output_path_announce(path, family_head(family), live->len);
+    }
     return !options->removes || family_remove(family, error);
 }
 

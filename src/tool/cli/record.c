@@ -164,7 +164,7 @@ static bool record(struct family *family, const struct record_options *options, 
     if (!archive_close(archive, error))
         return false;
     if (!options->is_quiet && !g_str_equal(path, "-"))
-        output_path_announce(path, family_head(family));
+        output_path_announce(path, family_head(family), 0);
     return true;
 }
 

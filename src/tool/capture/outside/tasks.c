@@ -457,10 +457,12 @@ static void process_end(struct outside_process *process, int status)
         thread_end(thread, thread->looked_ns);
     }
     struct process_end end = {.time_ns = process->ended_ns, .exit_status = -1};
-    if (status >= 0 && WIFEXITED(status)) {
+    if (status < 0) {
+        end.ending = ENDING_EXIT; /* its parent was quicker, which is no sign of a crash */
+    } else if (WIFEXITED(status)) {
         end.ending = ENDING_EXIT;
         end.exit_status = WEXITSTATUS(status);
-    } else if (status >= 0) {
+    } else {
         end.signal = WTERMSIG(status);
     }
     /* It may have exec'd and ended between two polls. */

@@ -325,8 +325,10 @@ static bool knows_fate_better(const struct process *outside, const struct proces
 {
     if (outside->fate == FATE_RUNNING)
         return false;
+    /* An end whose status was missed says less than a region that was left without an exit. */
     bool is_inside_vague =
-        inside->fate == FATE_RUNNING || (inside->fate == FATE_KILLED && inside->signal == 0);
+        inside->fate == FATE_RUNNING ||
+        (inside->fate == FATE_KILLED && inside->signal == 0 && outside->fate != FATE_EXITED);
     return is_inside_vague || outside->signal != 0 || outside->exit_status >= 0;
 }
 

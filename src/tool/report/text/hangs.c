@@ -132,9 +132,7 @@ GHashTable *print_deadlocks(const struct report *report, struct page *page)
 static bool is_news(const struct summary *summary, const struct hang *hang)
 {
     const struct process *process = hang->wait.thread->process;
-    return hang->behind || process->fate == FATE_KILLED ||
-           (process->fate == FATE_RUNNING && summary->processes->len > 0 &&
-            process == summary->processes->pdata[0]);
+    return hang->behind || process->fate == FATE_KILLED || is_running_of_note(summary, process);
 }
 
 static void add_row(const struct report *report, struct table *table, const struct hang *hang)

@@ -291,7 +291,7 @@ static bool is_moment_shown(const struct report *report, const struct last_momen
 {
     const struct process *process = moment->thread->process;
     return report->detail == DETAIL_FULL || process->fate == FATE_KILLED || process->crash ||
-           (process->fate == FATE_RUNNING && process == report->summary->processes->pdata[0]) ||
+           is_running_of_note(report->summary, process) ||
            (process->fate == FATE_EXITED && moment->open_calls);
 }
 

@@ -45,7 +45,7 @@ char *cell_fate(const struct process *process)
         return g_strdup("called exec");
     case FATE_EXITED:
         if (process->exit_status < 0)
-            return g_strdup("exited");
+            return g_strdup("ended with an unknown status");
         return g_strdup_printf("exited with status %d", process->exit_status);
     case FATE_KILLED:
         break;
@@ -54,6 +54,12 @@ char *cell_fate(const struct process *process)
         return g_strdup(process->crash ? "crashed" : "crashed or was killed");
     g_autofree char *name = signal_name(process->signal);
     return g_strconcat("died of ", name, NULL);
+}
+
+bool is_running_of_note(const struct summary *summary, const struct process *process)
+{
+    const struct process *first = summary->processes->len > 0 ? summary->processes->pdata[0] : NULL;
+    return process->fate == FATE_RUNNING && first && first->fate == FATE_RUNNING;
 }
 
 void print_backtrace(const GArray *lines, size_t limit, const char *lead, struct page *page)

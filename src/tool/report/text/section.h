@@ -70,6 +70,9 @@ struct number_text cell_cpu_share(const struct report *report, uint64_t cpu_ns);
 /* How it ended, to follow its name: "exited with status 1". Free it with g_free(). */
 char *cell_fate(const struct process *process);
 
+/* Whether it still ran at the end, and not just as a child that outlived a recorded command. */
+bool is_running_of_note(const struct summary *summary, const struct process *process);
+
 /* Prints up to `limit` of an array of struct backtrace_line. */
 void print_backtrace(const GArray *lines, size_t limit, const char *lead, struct page *page);
 

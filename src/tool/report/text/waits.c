@@ -34,6 +34,17 @@ static struct number_text cell_share(uint64_t part_ns, const struct thread_wall 
     return share;
 }
 
+static uint64_t stopped_ns(const struct wall *wall)
+{
+    uint64_t total_ns = 0;
+    for (guint i = 0; i < wall->waits->len; i++) {
+        const struct wait_total *wait = wall->waits->pdata[i];
+        if (g_strcmp0(wait->call, "stopped") == 0)
+            total_ns += wait->total_ns;
+    }
+    return total_ns;
+}
+
 static void print_threads(const struct report *report, struct page *page)
 {
     const GArray *threads = report->summary->wall->threads;
@@ -50,6 +61,10 @@ static void print_threads(const struct report *report, struct page *page)
             cell_share(waiting_ns[WAIT_OTHER], row).text, row->thread->name);
     }
     section_end(report, page, table, threads->len);
+    uint64_t total_ns = stopped_ns(report->summary->wall);
+    if (total_ns > 0)
+        page_print(page, "  ", "Other includes %s stopped by a signal or a debugger.",
+                   text_duration((int64_t)total_ns).text);
 }
 
 static const char *cell_zone(const struct stack *stack)
