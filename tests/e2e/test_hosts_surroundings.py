@@ -31,7 +31,7 @@ def public(host):
         folder = Path(name)
         for part in ("bin", "lib"):
             shutil.copytree(PREFIX / part, folder / part, symlinks=True)
-        for program in ("awkward_resources_optional", "why_cases"):
+        for program in ("awkward_resources_optional", "why_cases", "plain_deny"):
             shutil.copy(host(program), folder)
         folder.chmod(0o777)
         yield folder
@@ -40,6 +40,19 @@ def public(host):
 def needs_root():
     if os.geteuid() != 0:
         pytest.skip("only root can act as a second user")
+
+
+def assert_work_is_sampled(tacho, recording, rate_hz):
+    """It burns 800 ms. Half of the rate allows for a busy machine, and is above the tick's."""
+    sql = """select count(*) n, total(weight_ns) ns from samples
+        where state = 'cpu' and stack like '%work_in_thread%'"""
+    [work] = tacho.query(recording, sql)
+    assert work["ns"] > 600e6 and work["n"] > 0.8 * rate_hz / 2
+
+
+def assert_only_zones_are_lost(report):
+    assert "only from outside, without zones" in said(report) and not calls_by_zone(report)
+    assert cpu_by_function(report)["work_in_thread"] > 0
 
 
 def test_endless_distinct_stacks_take_flat_memory(tacho, host):
@@ -64,14 +77,32 @@ def test_two_thousand_live_threads(awkward):
     "limit, words",
     [
         ("--sigpending=2", "ulimit -i"),
-        ("--nofile=5", "ulimit -n"),
-        ("--fsize=4096", "ulimit -f"),
         ("--fsize=5000000", "smaller than size="),
     ],
 )
 def test_under_a_low_limit_it_records_less_and_says_so(awkward, limit, words):
     report = awkward("resources", "work", "rate=1000", before=("prlimit", limit))
     assert awkward.stdout == "done\n" and words in said(report)
+
+
+def test_with_no_room_for_a_region_it_samples_from_outside_and_says_so(awkward):
+    report = awkward("resources", "work", "rate=1000", before=("prlimit", "--fsize=4096"))
+    assert awkward.stdout == "done\n" and "ulimit -f" in said(report)
+    assert_only_zones_are_lost(report)
+
+
+def test_under_tacho_run_the_rate_takes_none_of_the_programs_descriptors(tacho, awkward):
+    report = awkward("resources", "work", "rate=2000", before=("prlimit", "--nofile=5"))
+    assert awkward.stdout == "done\n" and "tick rate" not in said(report)
+    assert calls_by_zone(report) == {"work": 8}
+    assert_work_is_sampled(tacho, awkward.recording, 2000)
+
+
+def test_on_its_own_with_few_descriptors_it_samples_at_the_tick_and_says_so(tacho, awkward):
+    command = ("prlimit", "--nofile=5", *awkward.command("resources", "work"))
+    assert tacho("exec", "--set", "rate=1000", "--", *command).stdout == "done\n"
+    [snapshot] = tacho.region_dir.rglob("*.tacho")
+    assert "ulimit -n" in said(tacho.json("report", snapshot))
 
 
 @pytest.mark.parametrize(
@@ -112,8 +143,21 @@ def test_the_program_never_waits_for_its_reader(tacho, awkward, fate):
         assert read < 3000000 <= read + lost < 3001000
 
 
-def test_without_perf_events_it_samples_at_the_tick_and_says_so(awkward):
-    report = awkward("resources", "denies_perf_event_open")
+def test_a_program_that_denies_itself_perf_events_keeps_the_rate(tacho, awkward):
+    assert "tick rate" not in said(awkward("resources", "denies_perf_event_open", "rate=2000"))
+    assert_work_is_sampled(tacho, awkward.recording, 2000)
+
+
+def record_denied(tacho, host, awkward, denied, scenario):
+    """The report of a run in which the command too is denied perf events, ptrace or both."""
+    run = (tacho.path, "run", "-o", awkward.recording, "--set", "rate=10000", "--")
+    command = (host("plain_deny"), denied, "--", *run, *awkward.command("resources", scenario))
+    assert tacho.run_program(*command).stdout == "done\n"
+    return tacho.json("report", awkward.recording)
+
+
+def test_without_perf_events_it_samples_at_the_tick_and_says_so(tacho, host, awkward):
+    report = record_denied(tacho, host, awkward, "perf", "work")
     assert "tick rate" in said(report) and cpu_by_function(report)["work_in_thread"] > 600e6
 
 
@@ -126,14 +170,20 @@ def test_without_process_vm_readv_own_stacks_are_still_whole(awkward):
     [
         ("timer_create", "gave them no timer"),
         ("close_range", "close_range is denied"),
-        ("madvise", "was not recorded"),
-        ("flock", "was not recorded"),
     ],
 )
 def test_any_other_denied_call_does_not_disturb_the_program(awkward, call, words):
     report = awkward("resources", f"denies_{call}")
     assert awkward.stdout == "done\n"
     assert words in said(report)
+
+
+@pytest.mark.parametrize("call", ["madvise", "flock"])
+def test_a_denied_call_that_a_region_needs_is_noted(tacho, host, awkward, call):
+    report = awkward("resources", f"denies_{call}", "rate=1000")
+    assert awkward.stdout == "done\n"
+    assert_only_zones_are_lost(report)
+    assert "was not recorded" in said(record_denied(tacho, host, awkward, "both", f"denies_{call}"))
 
 
 @pytest.mark.skipif(os.uname().machine != "x86_64", reason="the counter of arm64 is always used")
@@ -160,8 +210,8 @@ def test_two_containers_share_a_directory(tacho, host, container):
 
 def test_everything_works_as_an_ordinary_user_in_a_small_container(tacho, public, container):
     script = """mount -t tmpfs -o size=64m none /dev/shm
-        bin/tacho run -o denied.tacho --set heap=on -- \
-            ./awkward_resources_optional denies_perf_event_open
+        ./plain_deny perf -- bin/tacho run -o denied.tacho --set heap=on -- \
+            ./awkward_resources_optional work
         bin/tacho run -o why.tacho -- ./why_cases lock
         bin/tacho why why.tacho request >why.txt
         bin/tacho exec -- ./why_cases hang <&3 &
@@ -231,8 +281,11 @@ def test_sanitizers_and_jemalloc_report_nothing_false(tacho, flag, how):
 @pytest.mark.parametrize("scenario", ["watch", "forked", "periodic"])
 def test_a_sanitizers_allocator_is_free_whenever_the_program_may_fork(tacho, compiler, scenario):
     build_program(tacho, compiler, "awkward_sanitizer", "-fsanitize=address", "-ltacho")
-    result = tacho("run", "-o", "out", "--", "setarch", "-R", "./program", scenario)
-    assert result.stdout == "some before, 0 after\n"
+    program = ("setarch", "-R", "./program", scenario)
+    assert tacho("exec", "--", *program).stdout == "some before, 0 after\n"
+    # Here Tacho has no thread, unless a callback needs one.
+    before = "some" if scenario == "periodic" else "none"
+    assert tacho("run", "-o", "out", "--", *program).stdout == f"{before} before, 0 after\n"
 
 
 @pytest.mark.parametrize("compiler", ["gcc", "clang-14"])

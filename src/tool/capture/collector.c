@@ -139,9 +139,10 @@ static bool tracker_awaits_image(const struct process_tracker *tracker)
     return g_hash_table_find(tracker->images, image_is_awaited, (void *)tracker) != NULL;
 }
 
-/* Adds "sh (pid 12), make (pid 13)" and then `predicate`, if any process is in that state. */
+/* Adds "sh (pid 12), make (pid 13)" and then `predicate`, if any process is in that state and
+ * is, or is not, covered from outside. */
 static void notice_add(const struct process_tracker *tracker, enum image_state state,
-                       const char *predicate, struct consumer *consumer)
+                       bool is_covered, const char *predicate, struct consumer *consumer)
 {
     g_autoptr(GString) sentence = g_string_new(NULL);
     size_t count = 0;
@@ -149,7 +150,8 @@ static void notice_add(const struct process_tracker *tracker, enum image_state s
     g_hash_table_iter_init(&iterator, tracker->images);
     for (void *key; g_hash_table_iter_next(&iterator, &key, NULL);) {
         const struct process_image *image = key;
-        if (image->state == state && !image_is_covered(tracker, image) && count++ < NAMED_IN_NOTICE)
+        if (image->state == state && image_is_covered(tracker, image) == is_covered &&
+            count++ < NAMED_IN_NOTICE)
             g_string_append_printf(sentence, "%s%s%s (pid %" PRIu32 ")", count > 1 ? ", " : "",
                                    state == IMAGE_EXPECTED ? "a child of " : "", image->name,
                                    image->pid);
@@ -161,19 +163,26 @@ static void notice_add(const struct process_tracker *tracker, enum image_state s
     consumer_add_notice(consumer, g_string_append(sentence, predicate)->str);
 }
 
+#define ONLY_FROM_OUTSIDE                                                                         \
+    "recorded only from outside, without zones or markers: it did not load Tacho (static, musl, " \
+    "a cleared environment) or could make no region (a sandbox, ulimit -f)."
+
 static void tracker_add_notices(const struct process_tracker *tracker, struct consumer *consumer)
 {
-    notice_add(tracker, IMAGE_RUNNING,
+    notice_add(tracker, IMAGE_RUNNING, false,
                " outlived the command and its recording; --until=all waits for every process.",
                consumer);
-    notice_add(tracker, IMAGE_EXPECTED,
+    notice_add(tracker, IMAGE_EXPECTED, false,
                " ran but was not recorded: its program is static or setuid, its environment was "
                "cleared, or its region could not be made or was removed at once.",
                consumer);
-    notice_add(tracker, IMAGE_REPLACED,
+    notice_add(tracker, IMAGE_REPLACED, false,
                " started a program that was not recorded: it is static or setuid, its environment "
                "was cleared, or it could not load Tacho or make a region (another user, a sandbox, "
                "ulimit -f). Give that program to tacho run directly.",
+               consumer);
+    notice_add(tracker, IMAGE_EXPECTED, true, " was " ONLY_FROM_OUTSIDE, consumer);
+    notice_add(tracker, IMAGE_REPLACED, true, " started a program that was " ONLY_FROM_OUTSIDE,
                consumer);
 }
 
