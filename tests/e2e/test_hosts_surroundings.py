@@ -91,6 +91,12 @@ def test_with_no_room_for_a_region_it_samples_from_outside_and_says_so(awkward):
     assert_only_zones_are_lost(report)
 
 
+def test_a_run_with_no_region_at_all_says_so(tacho, host):
+    run = (tacho.path, "run", "-o", "/dev/null", host("awkward_resources"), "work")
+    result = tacho.run_program("prlimit", "--fsize=4096", *run)
+    assert result.stdout == "done\n" and "only from outside, without zones" in result.stderr
+
+
 def test_under_tacho_run_the_rate_takes_none_of_the_programs_descriptors(tacho, awkward):
     report = awkward("resources", "work", "rate=2000", before=("prlimit", "--nofile=5"))
     assert awkward.stdout == "done\n" and "tick rate" not in said(report)

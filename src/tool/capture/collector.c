@@ -12,6 +12,7 @@
 #include <glib.h>
 #include <inttypes.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -584,7 +585,7 @@ static void last_finish(struct collector *collector, struct process_death comman
 }
 
 bool collector_finish(struct collector *collector, int wait_status, int64_t ended_ns,
-                      GError **error)
+                      bool expects_region, GError **error)
 {
     struct process_death death = {
         .monotonic_ns = (uint64_t)ended_ns,
@@ -602,6 +603,12 @@ bool collector_finish(struct collector *collector, int wait_status, int64_t ende
              "nothing was recorded: the program ended before Tacho was loaded, or could make no "
              "region in %s; check its own messages, the free space there, and ulimit -f",
              collector->directory->path);
+    else if (expects_region)
+        fprintf(stderr,
+                "tacho: recorded only from outside, without zones or markers: the program ended "
+                "before Tacho was loaded, or could make no region in %s; check the free space "
+                "there, and ulimit -f.\n",
+                collector->directory->path);
     g_clear_error(&collector->refusal);
     dead_regions_close(collector, INT64_MAX);
     g_hash_table_unref(collector->waiting);

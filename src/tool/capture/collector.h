@@ -37,6 +37,7 @@ void collector_forget_dead(struct collector *collector);
 int64_t collector_poll(struct collector *collector);
 
 /* Saves what is left once the command has ended, and frees the collector. Processes that still run
- * are not disturbed. Fails if no process was recorded, from inside or outside. */
+ * are not disturbed. Fails if no process was recorded, from inside or outside. With
+ * `expects_region`, warns if all were recorded only from outside. */
 bool collector_finish(struct collector *collector, int wait_status, int64_t ended_ns,
-                      GError **error);
+                      bool expects_region, GError **error);

@@ -195,8 +195,9 @@ bool follow_child(struct child *child, const struct follow_options *options, GEr
     g_clear_pointer(&following.outside, outside_finish);
     collector_set_supervisor(following.collector, NULL);
     supervisor_free(following.supervisor);
-    bool has_recorded =
-        collector_finish(following.collector, child->wait_status, ended_ns, has_run ? error : NULL);
+    bool expects_region = has_run && program_check(options->program, PROGRAM_PRELOADS, NULL);
+    bool has_recorded = collector_finish(following.collector, child->wait_status, ended_ns,
+                                         expects_region, has_run ? error : NULL);
     inside_free(following.inside);
     return has_run && has_recorded;
 }
