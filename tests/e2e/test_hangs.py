@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 
 import pytest
+from flight import wait_until
 from support import TIMEOUT_S
 
 CONFIRMED_NS = 500e6  # by then a holder has been read many times
@@ -127,7 +128,10 @@ def test_a_cycle_can_span_processes(tacho, host):
 def test_the_end_of_a_run_has_the_deadlock(tacho, host, scenario):
     run = tacho.work_dir / "run.tacho"
     stuck = Stuck(tacho, host, scenario, "run", "-o", run)
-    stuck.dump_when(lambda report: long_waits(report, "mutex"))
+    dump = stuck.dump_when(lambda it: "mutex" in [wait["waits_for"] for wait in it["blocked"]])
+    assert all(wait["at_least"] for wait in dump["blocked"])  # a dump reads these from outside
+    (partial,) = tacho.work_dir.glob(".tacho-partial-run.tacho-*")
+    wait_until(lambda: "A deadlock in" in tacho("report", partial, status=None).stdout)
     os.kill(stuck.pid, signal.SIGKILL)
     assert "A deadlock in hangs" in stuck.process.communicate(timeout=TIMEOUT_S)[1]
     (deadlock,) = tacho.json("report", run)["deadlocks"]

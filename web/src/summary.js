@@ -2,7 +2,7 @@
 import { h, hint, section, tiles } from "./dom.js";
 import { count, duration } from "./format.js";
 
-/** @typedef {{ process: string, pid: number, thread: string }} Waiter */
+/** @typedef {{ process: string, pid: number, thread: string, at_least: boolean }} Waiter */
 /** @typedef {{ kind: string, start_ns: number, threads: Waiter[] }} Deadlock */
 
 /** @type {(report: { crashes: unknown, deadlocks?: Deadlock[] }) => HTMLElement[]} */
@@ -15,7 +15,8 @@ function deadlockNotes({ deadlocks = [] }) {
         : threads.length === 1
           ? `${thread} waits for itself`
           : `${threads.length} threads wait for each other`;
-    const when = `${duration(start_ns)} into the recording`;
+    const bound = threads.every(({ at_least }) => at_least) ? " or before" : "";
+    const when = `${duration(start_ns)} into the recording${bound}`;
     return h("p", { class: "note loss" }, `${process} (pid ${pid}) deadlocked ${when}: ${cause}.`);
   });
 }

@@ -52,6 +52,8 @@ enum blocker_flag {
     /* It was not found, but may live on in another pid namespace, or under a new id since a fork.
      */
     BLOCKER_HOLDER_IS_UNSEEN = 1 << 6,
+
+    BLOCKER_BEGAN_UNSEEN = 1 << 7, /* the wait may be older than the recording from outside */
 };
 
 struct blocker {

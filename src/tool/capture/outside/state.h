@@ -92,6 +92,7 @@ struct outside_thread {
 };
 
 struct outside_process {
+    uint64_t attached_ns; /* if it was running before the recording; else 0 */
     struct outside *outside;
     pid_t pid;
     pid_t parent_pid;

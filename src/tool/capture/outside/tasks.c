@@ -431,6 +431,7 @@ struct outside_process *process_adopt(struct outside *outside, pid_t pid, bool i
         /* Its region can be as old as it is. */
         uint64_t born_ns = stat.start_ticks * (SECOND_NS / (uint64_t)sysconf(_SC_CLK_TCK));
         process->image_ns = excess(process->image_ns, excess(clock_ns(CLOCK_BOOTTIME), born_ns));
+        process->attached_ns = process->outside->options.is_launched ? 0 : monotonic_ns();
         process->base_cpu_ns = cpu_ns;
         usage_begin_process(process);
     }

@@ -427,7 +427,14 @@ void waits_publish(struct outside_thread *thread)
     const struct place *place = waits_open_place(thread);
     struct built_wait wait = wait_of(place, waits->is_preempted ? SAMPLE_RUNNABLE : SAMPLE_WAIT,
                                      waits->since_ns, MAX(end_ns, waits->since_ns));
-    built_thread_set_open_wait(thread->built, &wait, place ? place->blocker : NULL);
+    const struct built_blocker *known = place ? place->blocker : NULL;
+    struct built_blocker blocker =
+        known ? *known : (struct built_blocker){.blocked_ns = wait.start_ns};
+    /* Threads are first looked at one after the other, within about a second. */
+    bool began_unseen = thread->process->attached_ns != 0 && wait.state == SAMPLE_WAIT &&
+                        wait.start_ns < thread->process->attached_ns + SECOND_NS;
+    blocker.blocker.flags |= began_unseen ? BLOCKER_BEGAN_UNSEEN : 0;
+    built_thread_set_open_wait(thread->built, &wait, known || began_unseen ? &blocker : NULL);
 }
 
 /* A kill wakes a thread only to end it. The wait that it was in stays open, since that is what a

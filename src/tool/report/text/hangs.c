@@ -61,6 +61,25 @@ void print_thread_stack(const struct report *report, const struct stack *stack, 
                     page);
 }
 
+static bool began_unseen(const struct blocked_thread *wait)
+{
+    return wait->blocker.flags & BLOCKER_BEGAN_UNSEEN;
+}
+
+static char *length_text(const struct blocked_thread *wait)
+{
+    return g_strconcat(began_unseen(wait) ? "at least " : "",
+                       text_duration(wait->seen_ns - wait->start_ns).text, NULL);
+}
+
+static bool deadlock_began_unseen(const struct deadlock *deadlock)
+{
+    bool is_unseen = true;
+    for (guint i = 0; i < deadlock->members->len; i++)
+        is_unseen &= began_unseen(&((const struct hang *)deadlock->members->pdata[i])->wait);
+    return is_unseen;
+}
+
 static void print_member(const struct report *report, const struct hang *hang,
                          const struct process *home, struct page *page)
 {
@@ -68,12 +87,11 @@ static void print_member(const struct report *report, const struct hang *hang,
     g_autofree char *who = thread_text(wait->thread, home);
     g_autofree char *object = object_text(wait);
     g_autofree char *holder = holder_text(hang);
-    struct number_text length = text_duration(wait->seen_ns - wait->start_ns);
+    g_autofree char *length = length_text(wait);
     if (wait->blocker.kind == BLOCKER_JOIN)
-        page_print(page, "  ", "%s has waited %s to join %s", who, length.text, holder);
+        page_print(page, "  ", "%s has waited %s to join %s", who, length, holder);
     else
-        page_print(page, "  ", "%s has waited %s for %s, held by %s", who, length.text, object,
-                   holder);
+        page_print(page, "  ", "%s has waited %s for %s, held by %s", who, length, object, holder);
 
     bool is_full = report->detail == DETAIL_FULL;
     const struct stack *stack = is_full ? wait->stack : stack_skip_waiting(wait->stack);
@@ -90,8 +108,9 @@ static void print_deadlock(const struct report *report, const struct deadlock *d
                                  ? g_strdup("a thread waits for itself")
                                  : g_strdup_printf("%u threads wait for each other", members->len);
     page_gap(page);
-    page_print(page, "", "A deadlock in %s (pid %u), from %s into the recording: %s", home->name,
-               home->pid, text_duration(deadlock->since_ns).text, cause);
+    page_print(page, "", "A deadlock in %s (pid %u), from %s into the recording%s: %s", home->name,
+               home->pid, text_duration(deadlock->since_ns).text,
+               deadlock_began_unseen(deadlock) ? " or before" : "", cause);
     for (size_t i = 0; i < MIN(members->len, report->limit); i++) {
         const struct hang *hang = members->pdata[i];
         print_member(report, hang, home, page);
@@ -142,8 +161,8 @@ static void add_row(const struct report *report, struct table *table, const stru
     g_autofree char *who = thread_text(wait->thread, wait->thread->process);
     g_autofree char *object = object_text(wait);
     g_autofree char *holder = holder_text(hang);
-    TABLE_ADD(table, text_duration(wait->seen_ns - wait->start_ns).text,
-              report->summary->processes->len > 1 ? pid : "", who, object, holder,
+    g_autofree char *length = length_text(wait);
+    TABLE_ADD(table, length, report->summary->processes->len > 1 ? pid : "", who, object, holder,
               stack_skip_waiting(wait->stack)->frame->function->name,
               hang->behind ? "deadlock" : "");
 }
@@ -202,6 +221,7 @@ static void write_hang(const struct hang *hang, struct json *json)
     json_put_bool(json, "has_timeout", wait->blocker.flags & BLOCKER_HAS_TIMEOUT);
     json_put_int(json, "start_ns", wait->start_ns);
     json_put_int(json, "duration_ns", wait->seen_ns - wait->start_ns);
+    json_put_bool(json, "at_least", began_unseen(wait));
     write_holder(hang, json);
     json_put_uint_or_null(json, "deadlock", hang->deadlock != 0, hang->deadlock);
     json_put_uint_or_null(json, "behind_deadlock", hang->behind != 0, hang->behind);
