@@ -237,15 +237,6 @@ def test_refuses_what_cannot_be_recorded(tacho, refused, tmp_path, static_progra
     assert "another architecture" in refused(foreign, status=126)
 
 
-def test_refuses_a_setuid_program(refused, require, compile_c):
-    if os.getuid() == 0:
-        os.chown(program := compile_c(), 1, 1)
-        program.chmod(0o4755)
-    else:
-        program = require("mount")
-    assert "is setuid" in refused(program, "--version", status=126)
-
-
 def test_refuses_bad_settings_and_outputs_before_starting(refused):
     marker = ["touch", "started"]
     assert "did you mean 'rate'" in refused("--set", "raet=5", *marker, status=2)

@@ -20,6 +20,7 @@ SPIN_C = """
 #include <spawn.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -48,6 +49,14 @@ int main(int argc, char **argv)
     if (!strcmp(mode, "daemon") || !strcmp(mode, "work")) {
         if (daemon(1, 0) != 0)
             return 1;
+        if (argc > 2) {
+            spin(50);
+            prctl(PR_SET_DUMPABLE, 0);
+            sigprocmask(SIG_BLOCK, &all, NULL);
+            spin(100);
+            sigprocmask(SIG_UNBLOCK, &all, NULL);
+            usleep(50000);
+        }
         for (int i = 0; i < 6000 && access("go", F_OK) != 0; i++)
             usleep(10000);
     }
@@ -209,6 +218,37 @@ def test_an_interrupt_leaves_the_daemon_running(user, number):
     assert recorder.wait(TIMEOUT_S) == 3
     assert "running" in [process["fate"] for process in user.report()["processes"]]
     user.let_daemon_finish()
+
+
+def test_an_interrupted_recording_does_not_advise_waiting(user):
+    recorder = user.start(None, "../dynamic", "daemon")
+    assert "Recording until it ends" in recorder.stderr.readline()
+    recorder.terminate()
+    assert recorder.wait(TIMEOUT_S) == 0
+    notices = str(user.report()["notices"])
+    user.let_daemon_finish()
+    assert "was interrupted" in notices and "--until" not in notices
+
+
+@BOTH_WAYS
+def test_a_daemon_that_hides_gets_one_notice(user, deny):
+    (user.folder / "go").touch()
+    assert user.start(deny, "../dynamic", "daemon", "hide").wait(TIMEOUT_S) == 0
+    notices = user.report()["notices"]
+    assert len([n for n in notices if "dumpable" in n.lower() or "debugger" in n]) == 1, notices
+
+
+@BOTH_WAYS
+def test_a_setuid_command_runs_with_its_privilege(user, require, deny):
+    command, output = [require("mount"), "--version"], "mount"
+    if os.geteuid() == 0:
+        shutil.copy(require("id"), user.folder)
+        os.chown(user.folder / "id", 1, 1)
+        (user.folder / "id").chmod(0o4755)
+        command, output = ["./id"], "euid=1("
+    recorder = user.start(deny, *command)
+    assert recorder.wait(TIMEOUT_S) == 0 and output in recorder.stdout.read()
+    assert "is setuid" in recorder.stderr.read() and len(user.report()["processes"]) == 1
 
 
 def test_a_job_that_leaves_a_server_behind_is_not_waited_for(user):

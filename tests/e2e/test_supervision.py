@@ -100,4 +100,4 @@ def test_a_program_that_hides_gets_its_thread(tacho, host):
     program.threads_after("hide")
     program.await_thread()
     program.finish()
-    assert any("hid itself" in text for text in tacho.json("report", "out.tacho")["notices"])
+    assert any("not dumpable" in text for text in tacho.json("report", "out.tacho")["notices"])

@@ -285,3 +285,8 @@ static inline void *region_at(const struct region_header *region, uint32_t offse
 {
     return (char *)region + offset;
 }
+
+/* The process, its consumer and the outside recorder may each find this out. */
+#define NOT_DUMPABLE_NOTICE                                                         \
+    "Waits have no stack and no system call, because the process is not dumpable. " \
+    "It can call prctl(PR_SET_DUMPABLE, 1) after it changes its user."

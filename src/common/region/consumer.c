@@ -128,9 +128,7 @@ static void notice_lost_supervision(struct consumer *consumer)
     const struct region_header *region = consumer->view.header;
     const struct supervision *supervision = &region->supervision;
     if (atomic_load(&supervision->was_hidden))
-        consumer_add_notice(consumer,
-                            "A process hid itself from `tacho run` (setuid or PR_SET_DUMPABLE), so "
-                            "its waits are missing until it next slept or polled.");
+        consumer_add_notice(consumer, NOT_DUMPABLE_NOTICE);
     if (atomic_load(&supervision->clock_error) != 0)
         consumer_add_notice(consumer, fast_clock_refusal(atomic_load(&supervision->clock_error)));
 }

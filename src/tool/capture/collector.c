@@ -168,11 +168,15 @@ static void notice_add(const struct process_tracker *tracker, enum image_state s
     "recorded only from outside, without zones or markers: it did not load Tacho (static, musl, " \
     "a cleared environment) or could make no region (a sandbox, ulimit -f)."
 
-static void tracker_add_notices(const struct process_tracker *tracker, struct consumer *consumer)
+static void tracker_add_notices(const struct process_tracker *tracker, bool was_interrupted,
+                                struct consumer *consumer)
 {
-    notice_add(tracker, IMAGE_RUNNING, false,
-               " outlived the command and its recording; --until=all waits for every process.",
-               consumer);
+    notice_add(
+        tracker, IMAGE_RUNNING, false,
+        was_interrupted
+            ? " went on running after the recording was interrupted."
+            : " outlived the command and its recording; --until=all waits for every process.",
+        consumer);
     notice_add(tracker, IMAGE_EXPECTED, false,
                " ran but was not recorded: its program is static or setuid, its environment was "
                "cleared, or its region could not be made or was removed at once.",
@@ -230,6 +234,7 @@ struct collector {
     GHashTable *waiting; /* path to struct region_file, with no descriptor; see waiting_add() */
     GQueue dead_regions; /* oldest first */
     bool has_outside_chunks;
+    bool was_interrupted;
     struct process_tracker *tracker;
     GHashTable *live; /* path to struct source */
     size_t max_live;  /* regions past this wait their turn in the directory */
@@ -444,6 +449,11 @@ void collector_set_supervisor(struct collector *collector, struct supervisor *su
     collector->supervisor = supervisor;
 }
 
+void collector_note_interrupt(struct collector *collector)
+{
+    collector->was_interrupted = true;
+}
+
 void collector_discover(struct collector *collector)
 {
     collector->scanned_ns = clock_now_ns();
@@ -576,7 +586,7 @@ static void last_finish(struct collector *collector, struct process_death comman
     struct source *last = collector->last;
     if (last->is_command && last->file.header->ending != ENDING_EXEC)
         last->death = command_death;
-    tracker_add_notices(collector->tracker, last->consumer);
+    tracker_add_notices(collector->tracker, collector->was_interrupted, last->consumer);
     if (collector->refusal) {
         g_prefix_error(&collector->refusal, "A process was not recorded: ");
         consumer_add_notice(last->consumer, collector->refusal->message);

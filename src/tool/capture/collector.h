@@ -25,6 +25,9 @@ struct chunk_sink collector_outside_sink(struct collector *collector);
 /* From now on the supervisor is told of each live region. NULL ends that. */
 void collector_set_supervisor(struct collector *collector, struct supervisor *supervisor);
 
+/* The user ended the recording, so survivors are no surprise. */
+void collector_note_interrupt(struct collector *collector);
+
 /* Finds new regions at once. */
 void collector_discover(struct collector *collector);
 

@@ -189,6 +189,8 @@ bool follow_child(struct child *child, const struct follow_options *options, GEr
     if (has_run && survivors_are_wanted(&following, options->until, ended_ns - started_ns))
         survivors_follow(&following);
 
+    if (child->was_interrupted)
+        collector_note_interrupt(following.collector);
     child->on_end = NULL;
     child->state = NULL;
     outside_catch_up(&following);

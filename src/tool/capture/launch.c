@@ -113,7 +113,7 @@ static bool binary_check(const char *path, GMappedFile *file, const struct binar
         return access(binary->loader, F_OK) == 0 ||
                fail(error, "%s needs the loader %s, which is missing; build it for this system",
                     path, binary->loader);
-    if (need == PROGRAM_RUNS || is_same_file(path, own.loader) || file_contains_recorder(file))
+    if (need != PROGRAM_PRELOADS || is_same_file(path, own.loader) || file_contains_recorder(file))
         return true;
     return fail(error,
                 "%s is statically linked, so Tacho cannot be preloaded into it; link it "
@@ -185,7 +185,7 @@ static bool file_check(const char *path, int interpreters, enum program_need nee
     if (interpreter)
         return script_check(path, interpreter, interpreters, need, error);
     struct binary binary;
-    return privileges_check(path, &status, error) &&
+    return (need == PROGRAM_RUNS || privileges_check(path, &status, error)) &&
            (!file || !binary_read(file, &binary) || binary_check(path, file, &binary, need, error));
 }
 

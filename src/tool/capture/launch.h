@@ -21,6 +21,7 @@ char *program_find(const char *name, GError **error);
 
 enum program_need {
     PROGRAM_RUNS,     /* it will be recorded from outside */
+    PROGRAM_IS_PLAIN, /* it must also gain no privileges */
     PROGRAM_PRELOADS, /* it must load Tacho, or be linked with it */
 };
 

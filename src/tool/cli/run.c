@@ -224,6 +224,14 @@ int command_run(int argc, char **argv, GError **error)
     if (!program_check(program, PROGRAM_RUNS, error))
         return EXIT_CANNOT_RUN;
     run.program = program;
+    g_autoptr(GError) privilege = NULL;
+    if (!program_check(program, PROGRAM_IS_PLAIN, &privilege)) {
+        g_autofree char *message = text_safe(privilege->message);
+        fprintf(stderr,
+                "tacho: %s. From outside it gets no markers, and stacks only if tacho may trace "
+                "it.\n",
+                message);
+    }
 
     g_autofree char *name = g_path_get_basename(program);
     g_autofree char *default_path = g_strconcat(name, ".tacho", NULL);

@@ -49,8 +49,7 @@ static bool is_libc_own_call(uintptr_t pc)
 /* A process that is not dumpable may not read even its own threads' registers. */
 static bool task_read_state(int directory, pid_t tid)
 {
-    catalogue_notice("Waits have no stack and no system call, because the process is not dumpable. "
-                     "It can call prctl(PR_SET_DUMPABLE, 1) after it changes its user.");
+    catalogue_notice(NOT_DUMPABLE_NOTICE);
     char line[128];
     procfs_read_task(directory, tid, "stat", line, sizeof line);
     const char *name_end = strrchr(line, ')');

@@ -1,4 +1,5 @@
 /* Samples by ptrace: starts the tracer, passes it requests and delivers its answers. */
+#include "tool/capture/outside/proc_files.h"
 #include "tool/capture/outside/source.h"
 #include "tool/capture/outside/tracer.h"
 
@@ -126,7 +127,9 @@ static int64_t ptrace_drain(struct source *source, uint64_t until_ns,
             break;
         if (answer->has_sample)
             answer_deliver(answer, listener);
-        if (answer->is_refused)
+        /* The recorder itself tells of a process that has hidden. */
+        g_autofree char *obstacle = answer->is_refused ? proc_obstacle(answer->request.pid) : NULL;
+        if (answer->is_refused && !obstacle)
             notice_give(listener, &self->has_told_refusal,
                         "A thread could not be sampled, because a debugger has it or it has "
                         "changed its user.");

@@ -118,6 +118,7 @@ struct outside_process {
     uint64_t image_ns;
     bool is_blank;  /* no stack is recorded yet, and nothing flushed */
     bool is_hidden; /* its stacks cannot be read, and a notice says so */
+    char *obstacle; /* why, until that notice is given */
     bool has_source_notice;
     bool has_lost; /* records, which may have told of mappings */
     bool has_run;  /* since the last flush */

@@ -112,6 +112,8 @@ void thread_add_to_source(struct outside_thread *thread)
                                                       process->awaits_exec, &error);
     thread->is_followed = thread->is_added && source->sees_tasks;
     process->is_followed |= thread->is_followed;
+    if (error)
+        process_check_access(process);
     struct proc_stat stat;
     if (!error || process->has_source_notice || process->is_hidden ||
         !proc_read_stat(process->pid, thread->tid, &stat) || stat.is_exiting)
@@ -227,10 +229,22 @@ void process_check_access(struct outside_process *process)
     if (!obstacle || !proc_read_stat(process->pid, 0, &stat) || stat.is_exiting)
         return;
     process->is_hidden = true;
+    process->obstacle = g_steal_pointer(&obstacle);
+}
+
+/* Left until a flush, when it is known whether the process samples itself. If so it may tell of the
+ * obstacle too, and equal notices are shown once. */
+static void obstacle_tell(struct outside_process *process)
+{
+    g_autofree char *obstacle = g_steal_pointer(&process->obstacle);
+    if (!obstacle)
+        return;
     g_autofree char *notice = g_strdup_printf(
         "%s of process %d have no stacks: %s.",
-        process->is_followed ? "The waits" : "The CPU time and the waits", process->pid, obstacle);
-    built_process_add_notice(process->built, notice);
+        process->is_followed || process->has_region ? "The waits" : "The CPU time and the waits",
+        process->pid, obstacle);
+    bool is_shared = process->has_region && !strstr(obstacle, "yama");
+    built_process_add_notice(process->built, is_shared ? NOT_DUMPABLE_NOTICE : notice);
 }
 
 static void image_describe(struct outside_process *process, const struct proc_stat *stat)
@@ -300,6 +314,7 @@ static uint64_t image_cpu_ns(const struct outside_process *process)
 
 static void image_close(struct outside_process *process, struct process_end end)
 {
+    obstacle_tell(process);
     /* Threads that came and went between two polls. */
     uint64_t unseen_ns = excess(process->clock_cpu_ns, process->ended_cpu_ns);
     if (process->outside->period_ns != 0 && !process->has_region)
@@ -447,6 +462,7 @@ void process_free(struct outside_process *process)
     g_array_unref(process->module_ids);
     g_bytes_unref(process->command);
     g_free(process->executable);
+    g_free(process->obstacle);
     g_free(process);
 }
 
@@ -518,6 +534,7 @@ void process_prepare_flush(struct outside_process *process)
         if (!process->is_followed) /* one library may have taken another's place */
             process_space_refresh(process->space, NULL);
     }
+    obstacle_tell(process);
     process->has_run = false;
     for (GList *link = process->threads.head; link; link = link->next) {
         struct outside_thread *thread = link->data;
