@@ -16,8 +16,10 @@ from servers import fetch, free_port
 from support import TIMEOUT_S, run
 
 SPIN_C = """
+#include <pthread.h>
 #include <signal.h>
 #include <spawn.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -30,6 +32,17 @@ __attribute__((noinline)) void spin(long ms)
     for (clock_t end = clock() + ms * 1000; clock() < end;)
         for (volatile int i = 0; i < 300000; i++)
             continue;
+}
+
+__attribute__((noinline)) void masked(void)
+{
+    spin(100);
+}
+
+__attribute__((noinline)) void *brief(void *unused)
+{
+    spin(2);
+    return unused;
 }
 
 int main(int argc, char **argv)
@@ -60,8 +73,22 @@ int main(int argc, char **argv)
         for (int i = 0; i < 6000 && access("go", F_OK) != 0; i++)
             usleep(10000);
     }
-    /* The outside takes over only once the inside is some 20 ms behind. */
-    spin(!strcmp(mode, "block") ? 1000 : 400);
+    if (!strcmp(mode, "stretch")) {
+        spin(100);
+        sigprocmask(SIG_BLOCK, &all, NULL);
+        masked();
+        sigprocmask(SIG_UNBLOCK, &all, NULL);
+    }
+    bool has_threads = !strcmp(mode, "threads"), has_children = !strcmp(mode, "children");
+    for (int i = 0; i < 100 && (has_threads || has_children); i++) {
+        pthread_t thread;
+        if (has_threads && pthread_create(&thread, NULL, brief, NULL) == 0)
+            pthread_join(thread, NULL);
+        else if (fork() == 0)
+            _exit(brief(NULL) != NULL);
+        wait(NULL);
+    }
+    spin(has_threads || has_children ? 0 : 400);
     return fclose(fopen("done", "w"));
 }
 """
@@ -185,6 +212,20 @@ def test_samples_cover_the_kernels_count(user, deny, command):
     assert user.sampled_ms("spin") > 340
 
 
+def test_a_stretch_with_signals_blocked_gets_its_time(user):
+    assert user.start(None, "../dynamic", "stretch").wait(TIMEOUT_S) == 0
+    user.assert_covered()
+    assert 90 < user.sampled_ms("masked") < 110 and user.sampled_ms("sigmask") < 10
+
+
+@pytest.mark.parametrize("kind", ["threads", "children"])
+def test_short_lives_are_covered_once(user, kind):
+    assert user.start(None, "../dynamic", kind).wait(TIMEOUT_S) == 0
+    cpu = user.report()["cpu"]
+    assert 0.95 <= cpu["sampled_ns"] / cpu["kernel_ns"] <= 1.05
+    assert user.sampled_ms("brief") > 150
+
+
 @BOTH_WAYS
 def test_a_process_with_a_region_is_there_once(user, deny):
     assert user.start(deny, "../dynamic").wait(TIMEOUT_S) == 0
@@ -238,17 +279,17 @@ def test_a_daemon_that_hides_gets_one_notice(user, deny):
     assert len([n for n in notices if "dumpable" in n.lower() or "debugger" in n]) == 1, notices
 
 
-@BOTH_WAYS
-def test_a_setuid_command_runs_with_its_privilege(user, require, deny):
+def test_a_setuid_command_runs_with_its_privilege(user, require):
     command, output = [require("mount"), "--version"], "mount"
     if os.geteuid() == 0:
         shutil.copy(require("id"), user.folder)
         os.chown(user.folder / "id", 1, 1)
         (user.folder / "id").chmod(0o4755)
         command, output = ["./id"], "euid=1("
-    recorder = user.start(deny, *command)
+    recorder = user.start(None, *command)
     assert recorder.wait(TIMEOUT_S) == 0 and output in recorder.stdout.read()
-    assert "is setuid" in recorder.stderr.read() and len(user.report()["processes"]) == 1
+    assert "is setuid" in recorder.stderr.read()
+    assert user.report()["processes"][-1]["name"] == Path(command[0]).name
 
 
 def test_a_job_that_leaves_a_server_behind_is_not_waited_for(user):

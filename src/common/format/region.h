@@ -175,6 +175,17 @@ struct supervised_status {
     uint64_t cpu_ns;
 };
 
+enum {
+    SUPERVISION_ENDED_COUNT = 96,
+    SUPERVISION_ENDED_UNIT_NS = 16000
+};
+
+/* It fits 16 bits, since a tid has at most 22. */
+static inline uint32_t supervision_ended_tag(uint32_t tid)
+{
+    return tid / SUPERVISION_ENDED_COUNT + 1;
+}
+
 /* `tacho run` can do the service thread's work from outside, as the supervisor.
  *
  * It offers that by a lock on its run directory. A process that finds the lock takes a lease, which
@@ -196,9 +207,19 @@ struct supervision {
     _Atomic uint32_t was_hidden;  /* it became unreadable while it had no service thread */
     _Atomic uint64_t status_count;
     struct supervised_status status[2]; /* as the header's own; the newer of both holds */
+
+    /* Written by the process. */
+    uint32_t
+        is_followed; /* the supervisor sees each thread's whole life; as constant as is_expected */
+    /* What threads that have ended had sampled, since a slot can be reused before it is read. By
+     * tid modulo the count: supervision_ended_tag() in the high half, and units in the low. */
+    _Atomic uint32_t ended[SUPERVISION_ENDED_COUNT];
 };
 
 #define SUPERVISION_LEASE_NS UINT64_C(3000000000)
+
+/* A supervisor that follows threads by perf events also locks the byte this much further on. */
+#define SUPERVISION_FOLLOWS_OFFSET (UINT64_C(1) << 40)
 
 /* The locked byte is the inode of the supervisor's PID namespace, whose processes alone it serves.
  */

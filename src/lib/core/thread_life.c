@@ -130,11 +130,22 @@ static void thread_write_end(struct channel *channel, uint64_t end_ticks)
     channel_commit_record(channel, RECORD_THREAD_END, at, 0);
 }
 
+static void thread_tell_supervisor(const struct live_thread *thread)
+{
+    struct supervision *supervision = &recorder.region->supervision;
+    uint64_t units = atomic_load(&thread->slot->sampling.sampled_ns) / SUPERVISION_ENDED_UNIT_NS;
+    if (supervision->is_followed && units <= UINT16_MAX &&
+        !atomic_load(&thread->slot->sampling.is_filtered) && !fiber_is_excluded(&thread->itself))
+        atomic_store(&supervision->ended[thread->tid % SUPERVISION_ENDED_COUNT],
+                     supervision_ended_tag((uint32_t)thread->tid) << 16 | (uint32_t)units);
+}
+
 static void thread_stop_recording(struct live_thread *thread)
 {
     thread->is_recorded = false;
     recorder.hooks->thread_changed(thread);
     thread_update_cpu(thread);
+    thread_tell_supervisor(thread);
     recorder.hooks->fiber_leave(thread);
     thread_count_loss(thread, LOSS_ABANDONED, atomic_exchange(&thread->zones->depth, 0));
 

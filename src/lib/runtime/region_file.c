@@ -455,6 +455,9 @@ bool region_file_create(uint32_t wanted_bytes, enum clock_kind clock)
     region->started_boot_ns = clock_ns(CLOCK_BOOTTIME);
     region->exit_status = -1;
     region->supervision.is_expected = lease_take(region);
+    region->supervision.is_followed =
+        region->supervision.is_expected &&
+        supervisor_is_offered(region->identity.pid_namespace + SUPERVISION_FOLLOWS_OFFSET);
     if (recorder.region != NULL && (region = region_replace_parent(region)) == NULL)
         return false;
 

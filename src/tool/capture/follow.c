@@ -164,7 +164,8 @@ static bool child_launch(struct following *following, const struct follow_option
     g_autoptr(GError) unloadable = NULL;
     following->outside = outside_start(&following->child->pid, 1, &outside_options, &refusal);
     if (following->outside)
-        following->supervisor = supervisor_start(options->directory, following->child->pid);
+        following->supervisor = supervisor_start(options->directory, following->child->pid,
+                                                 outside_follows_threads(following->outside));
     collector_set_supervisor(following->collector, following->supervisor);
     if (following->outside || program_check(options->program, PROGRAM_PRELOADS, &unloadable))
         return child_release(following->child, options->program, error);

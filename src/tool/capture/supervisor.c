@@ -248,7 +248,8 @@ static void process_free(void *pointer)
     g_free(process);
 }
 
-struct supervisor *supervisor_start(const struct run_directory *directory, pid_t child)
+struct supervisor *supervisor_start(const struct run_directory *directory, pid_t child,
+                                    bool follows_threads)
 {
     struct stat namespace;
     if (waits_are_hidden(child) || stat("/proc/self/ns/pid", &namespace) != 0)
@@ -257,7 +258,9 @@ struct supervisor *supervisor_start(const struct run_directory *directory, pid_t
     if (fd < 0)
         return NULL;
     struct flock lock = supervision_lock(F_RDLCK, namespace.st_ino);
-    if (fcntl(fd, F_OFD_SETLK, &lock) != 0) {
+    struct flock follows = supervision_lock(F_RDLCK, namespace.st_ino + SUPERVISION_FOLLOWS_OFFSET);
+    if (fcntl(fd, F_OFD_SETLK, &lock) != 0 ||
+        (follows_threads && fcntl(fd, F_OFD_SETLK, &follows) != 0)) {
         close(fd);
         return NULL;
     }

@@ -12,7 +12,8 @@ struct supervisor;
 /* Tells the processes that start in this run that they may rely on the caller. Call it once the
  * outside recorder works, and before `child` execs. NULL if the child's waits cannot be read; the
  * other functions take that for a supervisor with nothing to do. */
-struct supervisor *supervisor_start(const struct run_directory *directory, pid_t child);
+struct supervisor *supervisor_start(const struct run_directory *directory, pid_t child,
+                                    bool follows_threads);
 
 /* `file` stays open until it is removed again. */
 void supervisor_add(struct supervisor *supervisor, const struct region_file *file);

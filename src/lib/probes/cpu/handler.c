@@ -132,6 +132,16 @@ static uint64_t weight_correct(struct live_thread *thread, uint64_t weight_ns)
     return weight_ns + (uint64_t)excess_ns;
 }
 
+/* A whole tick makes up for the short threads that no tick hits, unless the supervisor does that.
+ */
+static uint64_t weight_limit(const struct live_thread *thread, uint64_t weight_ns)
+{
+    if (!recorder.region->supervision.is_followed || !supervision_holds())
+        return weight_ns;
+    uint64_t unaccounted_ns = thread_unaccounted_ns(thread);
+    return MIN(weight_ns, unaccounted_ns);
+}
+
 /* The fast clock samples user time fairly, so whatever it leaves of the exact time is system time.
  */
 static uint64_t system_weight_correct(struct live_thread *thread, uint64_t system_ns,
@@ -145,8 +155,14 @@ static uint64_t system_weight_correct(struct live_thread *thread, uint64_t syste
     if (system_ns == 0)
         return 0;
     uint64_t exact_ns = clock_ns(thread_cpu_clock(thread, CPU_CLOCK_EXACT));
-    system_ns += (uint64_t)drift_excess_ns(
-        (int64_t)(exact_ns - atomic_load(weighed_ns) - system_ns), system_ns);
+    int64_t excess_ns =
+        drift_excess_ns((int64_t)(exact_ns - atomic_load(weighed_ns) - system_ns), system_ns);
+    /* So much passed with the signal blocked, and was sampled from outside. */
+    if (excess_ns > TICK_LAG_SLACK_NS && supervision_holds()) {
+        atomic_store(weighed_ns, exact_ns);
+        return 0;
+    }
+    system_ns += (uint64_t)excess_ns;
     atomic_fetch_add(weighed_ns, system_ns);
     return system_ns;
 }
@@ -167,7 +183,7 @@ static uint64_t timer_weight_ns(struct live_thread *thread, int overruns)
         return in_step_on_tick(thread);
     }
     if (!is_late && !has_fast_clock)
-        return weight_correct(thread, elapsed_ns);
+        return weight_limit(thread, weight_correct(thread, elapsed_ns));
 
     /* User time that passed while the signal was blocked must not be blamed on this stack. */
     uint64_t system_ns = system_ns_since_last(thread);
@@ -181,8 +197,12 @@ static uint64_t timer_weight_ns(struct live_thread *thread, int overruns)
     uint64_t unaccounted_ns = thread_unaccounted_ns(thread);
     elapsed_ns = MIN(elapsed_ns, unaccounted_ns);
     system_ns = MIN(system_ns, elapsed_ns);
-    if (elapsed_ns - system_ns > SAMPLE_LATE_NS)
-        atomic_fetch_add(&state->skipped_ns, elapsed_ns - system_ns);
+    if (elapsed_ns - system_ns <= SAMPLE_LATE_NS)
+        return system_ns;
+    /* Nor must the system time of that stretch, where the supervisor accounts for it. */
+    if (system_ns < elapsed_ns / 2 && supervision_holds())
+        system_ns = 0;
+    atomic_fetch_add(&state->skipped_ns, elapsed_ns - system_ns);
     return system_ns;
 }
 

@@ -273,13 +273,27 @@ static void older_thread_read(const struct known_region *known, const struct slo
     zones_copy(&known->view, view_read_once(&slot->zone_stack), thread);
 }
 
+static bool ended_thread_read(const struct known_region *known, pid_t tid,
+                              struct inside_thread *thread)
+{
+    const struct supervision *supervision = &known->view.header->supervision;
+    uint32_t entry = atomic_load(&supervision->ended[(uint32_t)tid % SUPERVISION_ENDED_COUNT]);
+    if (entry >> 16 != supervision_ended_tag((uint32_t)tid))
+        return false;
+    *thread = (struct inside_thread){.is_leaving = true,
+                                     .sampled_from_ns = known->started_ns,
+                                     .sampled_ns = (uint64_t)(entry & UINT16_MAX) *
+                                                   SUPERVISION_ENDED_UNIT_NS};
+    return true;
+}
+
 bool inside_find_thread(struct inside *inside, uint64_t region_id, pid_t tid,
                         struct inside_thread *thread)
 {
     struct known_region *known = g_hash_table_lookup(inside->by_id, &region_id);
     const struct slot *slot = known ? slot_find(known, tid) : NULL;
     if (!slot)
-        return false;
+        return known && ended_thread_read(known, tid, thread);
     *thread = (struct inside_thread){.id = slot_owner(slot).id};
     if (known->address == 0) {
         older_thread_read(known, slot, thread);

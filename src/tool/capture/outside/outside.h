@@ -58,3 +58,6 @@ void outside_finish(struct outside *outside);
  * It takes some tens of milliseconds. */
 bool outside_dump(const pid_t *pids, size_t count, const struct outside_options *options,
                   GError **error);
+
+/* Whether it sees all the CPU time of every thread, however short-lived. */
+bool outside_follows_threads(const struct outside *outside);

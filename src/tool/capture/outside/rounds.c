@@ -234,6 +234,11 @@ const char *outside_refusal(const struct outside *outside)
     return outside->refusal;
 }
 
+bool outside_follows_threads(const struct outside *outside)
+{
+    return outside->source && outside->source->sees_tasks && outside->settings.wall;
+}
+
 GArray *outside_live_pids(const struct outside *outside)
 {
     GArray *pids = g_array_new(false, false, sizeof(pid_t));

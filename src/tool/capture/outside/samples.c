@@ -7,6 +7,7 @@
 #include "tool/capture/outside/state.h"
 
 enum {
+    HELD_COPIES_MAX_BYTES = 16 << 20,
     DEBT_MIN_NS = 15 * MILLISECOND_NS,
     REQUEST_MAX_NS = 200 * MILLISECOND_NS, /* older time says nothing of where a thread is now */
 };
@@ -53,19 +54,84 @@ static void sample_add(struct outside_thread *thread, uint64_t time_ns, uint64_t
     built_thread_add_sample(thread->built, thread->cpu.sampled_ns, weight_ns, stack);
 }
 
-static bool is_kept(struct outside_thread *thread, const struct source_sample *sample)
+/* Most are never needed, so they are unwound late, unless the copies of stacks take too much room.
+ */
+struct held_sample {
+    struct source_sample sample;
+    bool is_unwound;
+    struct built_stack stack;
+    void *bytes; /* the copy, or the frames */
+    size_t size_bytes;
+};
+
+static void held_add(struct outside_thread *thread, const struct source_sample *sample)
 {
-    if (!samples_itself(thread, sample->time_ns))
-        return true;
+    struct outside *outside = thread->process->outside;
+    struct held_sample *held = g_new(struct held_sample, 1);
+    *held = (struct held_sample){.sample = *sample,
+                                 .is_unwound = outside->held_bytes > HELD_COPIES_MAX_BYTES ||
+                                               sample->kernel_depth > 0};
+    if (held->is_unwound) {
+        held->stack = stack_of_sample(thread->process, sample);
+        held->size_bytes = held->stack.depth * sizeof(frame_t);
+        held->stack.frames = held->bytes = g_memdup2(held->stack.frames, held->size_bytes);
+    } else {
+        held->size_bytes = sample->stack.size_bytes;
+        held->sample.stack.bytes = held->bytes = g_memdup2(sample->stack.bytes, held->size_bytes);
+    }
+    outside->held_bytes += held->size_bytes;
+    thread->cpu.debt_ns += (int64_t)sample->weight;
+    g_queue_push_tail(&thread->cpu.held, held);
+}
+
+static void held_drop(struct outside_thread *thread, struct held_sample *held)
+{
+    thread->process->outside->held_bytes -= held->size_bytes;
+    thread->cpu.debt_ns -= (int64_t)held->sample.weight;
+    g_free(held->bytes);
+    g_free(held);
+}
+
+/* Records the oldest samples until the debt is down to `kept_ns`. */
+static void held_release(struct outside_thread *thread, int64_t kept_ns)
+{
+    while (thread->cpu.debt_ns > kept_ns) {
+        struct held_sample *held = g_queue_pop_head(&thread->cpu.held);
+        sample_add(thread, held->sample.time_ns, held->sample.weight,
+                   held->is_unwound ? held->stack
+                                    : stack_of_sample(thread->process, &held->sample));
+        held_drop(thread, held);
+    }
+}
+
+void samples_free(struct outside_thread *thread)
+{
+    while (thread->cpu.held.head)
+        held_drop(thread, g_queue_pop_head(&thread->cpu.held));
+}
+
+/* Drops the samples that the inside has matched, and records those that it has surely missed. A
+ * sampler that stops has covered the oldest, and one that resumes the newest. */
+static void held_settle(struct outside_thread *thread)
+{
     struct cpu_account *cpu = &thread->cpu;
+    const struct outside *outside = thread->process->outside;
+    int64_t period_ns = (int64_t)outside->period_ns;
+    bool has_resumed = cpu->is_missed && cpu->credit_ns > period_ns / 2;
+    while (cpu->held.head && cpu->credit_ns > period_ns / 2) {
+        struct held_sample *held =
+            has_resumed ? g_queue_pop_tail(&cpu->held) : g_queue_pop_head(&cpu->held);
+        cpu->credit_ns -= (int64_t)held->sample.weight;
+        held_drop(thread, held);
+    }
+    /* Credit beyond the samples that are still to be drained was for time that had none. */
+    int64_t undrained_ns = (int64_t)excess(monotonic_ns(), outside->drained_ns);
+    cpu->credit_ns = MIN(cpu->credit_ns, undrained_ns + 2 * period_ns);
     int64_t limit_ns = debt_limit_ns(thread);
-    cpu->debt_ns = MAX(cpu->debt_ns, -limit_ns);
-    if (cpu->debt_ns + (int64_t)sample->weight > limit_ns && cpu->debt_ns > 0)
-        return true;
-    /* Once the slot is gone, what the thread last sampled is not known. */
-    if (thread->has_slot || !thread->had_slot)
-        cpu->debt_ns += (int64_t)sample->weight;
-    return false;
+    cpu->is_missed = !has_resumed && (cpu->is_missed || cpu->debt_ns > limit_ns);
+    /* A sampler's first tick covers some time before it. */
+    if (has_resumed || cpu->is_missed)
+        held_release(thread, has_resumed ? 0 : limit_ns / 3);
 }
 
 static void fault_add(struct outside_thread *thread, const struct source_sample *sample)
@@ -110,7 +176,9 @@ void samples_take(void *state, const struct source_sample *sample)
     uint64_t weight_ns = sample->weight;
     if (!thread->is_followed) /* two requests may have been for the same time */
         weight_ns = MIN(weight_ns, (uint64_t)MAX(owed_ns(thread), 0));
-    if (weight_ns > 0 && (!thread->is_followed || is_kept(thread, sample)))
+    if (thread->is_followed && samples_itself(thread, sample->time_ns))
+        held_add(thread, sample);
+    else if (weight_ns > 0)
         sample_add(thread, sample->time_ns, weight_ns, stack_of_sample(process, sample));
 }
 
@@ -131,16 +199,21 @@ static int64_t overdue_ns(struct outside_thread *thread, uint64_t time_ns)
     struct inside_thread inside;
     thread_read_inside(thread, &inside);
     struct cpu_account *cpu = &thread->cpu;
-    if (!wants_samples(thread) || cpu->has_lost || (thread->had_slot && !thread->has_slot)) {
-        cpu->settled_ns += MAX(owed_ns(thread), 0);
+    /* Once the slot is gone, what the thread last sampled is not known. */
+    bool is_unknown = thread->had_slot && !thread->has_slot;
+    if (!wants_samples(thread) || is_unknown)
+        samples_free(thread);
+    held_settle(thread);
+    if (!wants_samples(thread) || cpu->has_lost || is_unknown) {
+        cpu->settled_ns += MAX(owed_ns(thread) - cpu->debt_ns, 0);
         cpu->has_lost = false;
         return 0;
     }
     if (!samples_itself(thread, time_ns))
-        return owed_ns(thread);
+        return owed_ns(thread) - cpu->debt_ns;
     int64_t limit_ns = debt_limit_ns(thread);
     cpu->settled_ns += MIN(owed_ns(thread) + limit_ns, 0);
-    return owed_ns(thread) - limit_ns - MAX(cpu->debt_ns, 0);
+    return owed_ns(thread) - limit_ns - cpu->debt_ns;
 }
 
 static void kernel_add(struct outside_thread *thread, uint64_t time_ns, int64_t weight_ns)
@@ -178,6 +251,20 @@ void samples_end(struct outside_thread *thread, uint64_t time_ns)
 {
     const struct outside *outside = thread->process->outside;
     int64_t due_ns = overdue_ns(thread, time_ns);
+    /* Its own sampler will not catch up any more. */
+    if (thread->has_slot && wants_samples(thread)) {
+        if (outside_follows_threads(outside)) {
+            int64_t slack_ns = (int64_t)outside->period_ns / 4;
+            while (thread->cpu.held.head && thread->cpu.debt_ns > owed_ns(thread) + slack_ns)
+                held_drop(thread, g_queue_pop_head(&thread->cpu.held));
+        }
+        /* Otherwise a whole tick already stands for the short threads that got none. */
+        if (outside_follows_threads(outside) ||
+            thread->cpu.used_ns > 2 * (uint64_t)debt_limit_ns(thread)) {
+            held_release(thread, 0);
+            due_ns = owed_ns(thread);
+        }
+    }
     if (due_ns > 0) {
         int64_t rest_ns = thread->is_followed ? due_ns % (int64_t)outside->period_ns : due_ns;
         if (due_ns > rest_ns)

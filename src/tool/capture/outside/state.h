@@ -40,7 +40,10 @@ struct cpu_account {
     uint64_t used_ns;    /* the kernel's count */
     uint64_t inside_ns;  /* the weights of its own sampler */
     int64_t settled_ns;  /* sampled from outside, counted as lost, or not wanted */
-    int64_t debt_ns;     /* outside samples that were dropped, and that the inside did not match */
+    GQueue held;         /* outside samples that the inside has not matched so far, oldest first */
+    int64_t debt_ns;     /* their weights */
+    int64_t credit_ns;   /* inside weights that have matched none so far */
+    bool is_missed;      /* the inside sampler has stopped */
     uint64_t sampled_ns; /* the time of the last sample */
     bool has_lost;       /* records, so what is owed need not be the kernel's */
 };
@@ -159,6 +162,7 @@ struct outside {
     struct unwind_frame walked[STACK_MAX_FRAMES];
     frame_t frames[RECORD_MAX_FRAMES];
 
+    size_t held_bytes; /* of all held samples */
     uint64_t drained_ns;
     uint64_t pause_ns; /* between rounds */
     uint64_t round_due_ns;
@@ -247,6 +251,7 @@ void samples_take(void *state, const struct source_sample *sample);
 /* After a look at the thread. */
 void samples_settle(struct outside_thread *thread, bool is_running);
 void samples_end(struct outside_thread *thread, uint64_t time_ns);
+void samples_free(struct outside_thread *thread);
 
 /* waits.c: off-CPU time. */
 

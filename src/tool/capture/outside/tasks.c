@@ -135,7 +135,7 @@ bool thread_read_inside(struct outside_thread *thread, struct inside_thread *ins
     thread->had_slot = true;
     thread->is_excluded = inside->is_excluded;
     thread->sampled_from_ns = inside->sampled_from_ns;
-    thread->cpu.debt_ns -= (int64_t)excess(inside->sampled_ns, thread->cpu.inside_ns);
+    thread->cpu.credit_ns += (int64_t)excess(inside->sampled_ns, thread->cpu.inside_ns);
     thread->cpu.inside_ns = MAX(inside->sampled_ns, thread->cpu.inside_ns);
     return true;
 }
@@ -154,6 +154,7 @@ static void thread_free(struct outside_thread *thread)
     g_queue_unlink(&thread->process->threads, &thread->link);
     g_queue_unlink(queue_of(thread), &thread->turn_link);
     g_hash_table_remove(thread->process->outside->threads, GINT_TO_POINTER(thread->tid));
+    samples_free(thread);
     waits_free(&thread->waits);
     g_free(thread);
 }
