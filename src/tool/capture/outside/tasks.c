@@ -593,6 +593,8 @@ void tasks_renamed(void *state, pid_t pid, pid_t tid, const char *name, bool is_
     if (process && is_exec) {
         process_exec(process, name, time_ns, time_ns);
         executable_set(process, NULL);
+        /* No mapping is reported after an exec that gains privilege. */
+        built_process_set_executable(process->built, name);
         command_set(process, name, strlen(name) + 1);
     } else if (thread) {
         thread_set_name(thread, name);
