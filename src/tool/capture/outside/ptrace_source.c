@@ -115,6 +115,14 @@ static void answer_deliver(const struct tracer_answer *answer, const struct sour
     to->sample(to->state, &sample);
 }
 
+/* A thread is also refused as it ends, or once its process has hidden, which the recorder tells. */
+static bool has_debugger(const struct tracer_request *request)
+{
+    char status[PROC_STATUS_BYTES];
+    return proc_read(request->pid, request->tid, "status", status, sizeof status) > 0 &&
+           proc_number_after(status, "\nTracerPid:") != 0;
+}
+
 static int64_t ptrace_drain(struct source *source, uint64_t until_ns,
                             const struct source_listener *listener)
 {
@@ -127,12 +135,9 @@ static int64_t ptrace_drain(struct source *source, uint64_t until_ns,
             break;
         if (answer->has_sample)
             answer_deliver(answer, listener);
-        /* The recorder itself tells of a process that has hidden. */
-        g_autofree char *obstacle = answer->is_refused ? proc_obstacle(answer->request.pid) : NULL;
-        if (answer->is_refused && !obstacle)
+        if (answer->is_refused && has_debugger(&answer->request))
             notice_give(listener, &self->has_told_refusal,
-                        "A thread could not be sampled, because a debugger has it or it has "
-                        "changed its user.");
+                        "A thread could not be sampled, because a debugger has it.");
         g_hash_table_remove(self->asked, GINT_TO_POINTER(answer->request.tid));
     }
     return PAUSE_NS;
