@@ -143,6 +143,14 @@ def test_more_live_processes_than_descriptors(tacho):
     assert [process["name"] for process in processes(tacho, recording)].count("sleep") == 200
 
 
+def test_processes_that_are_found_late_are_joined_to_their_regions(tacho):
+    """The stopped recorder loses their fork events, and finds them when they are a second old."""
+    start = "for i in $(seq 200); do sleep 3 & done"
+    script = f"kill -STOP $PPID; {start}; sleep 1.2; kill -CONT $PPID; wait"
+    recording = tacho.record("sh", "-c", script)
+    assert [process["name"] for process in processes(tacho, recording)].count("sleep") == 201
+
+
 def test_a_ring_is_drained_while_the_program_runs(tacho, host):
     recording = tacho.record(host("zone_count"), 10_000_000, settings="size=8M")
     report = tacho.json("report", recording)

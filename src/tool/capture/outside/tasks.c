@@ -440,13 +440,11 @@ struct outside_process *process_adopt(struct outside *outside, pid_t pid, bool i
     process->space = process_space_new(outside->files, pid);
     g_strlcpy(process->name, stat.name, sizeof process->name);
     image_describe(process, &stat);
-    if (is_new) {
-        /* It may have made its region well before it was found. */
-        process->image_ns = excess(process->image_ns, SECOND_NS);
-    } else {
-        /* Its region can be as old as it is. */
-        uint64_t born_ns = stat.start_ticks * (SECOND_NS / (uint64_t)sysconf(_SC_CLK_TCK));
-        process->image_ns = excess(process->image_ns, excess(clock_ns(CLOCK_BOOTTIME), born_ns));
+    /* Its region can be as old as it is. A new one is found late if its fork event was lost. */
+    uint64_t born_ns = stat.start_ticks * (SECOND_NS / (uint64_t)sysconf(_SC_CLK_TCK));
+    uint64_t age_ns = excess(clock_ns(CLOCK_BOOTTIME), born_ns);
+    process->image_ns = excess(process->image_ns, is_new ? MAX(age_ns, SECOND_NS) : age_ns);
+    if (!is_new) {
         process->attached_ns = process->outside->options.is_launched ? 0 : monotonic_ns();
         process->base_cpu_ns = cpu_ns;
         usage_begin_process(process);
