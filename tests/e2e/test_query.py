@@ -227,4 +227,5 @@ def test_a_recording_joined_to_itself_counts_once(tacho, scene):
     twice.write_bytes(scene.read_bytes() * 2)
     for table in FIXED_COLUMNS:
         sql = f"select * from {table}"
-        assert tacho.query(twice, sql) == tacho.query(scene, sql)
+        # Overlapping chunks are read image by image, so the same rows can come in another order.
+        assert sorted(tacho.query(twice, sql), key=str) == sorted(tacho.query(scene, sql), key=str)

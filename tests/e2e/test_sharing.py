@@ -178,7 +178,11 @@ def test_a_cut_holds_what_the_filter_shows(tacho, scene, seed):
     for table in "zones", "markers", "counters", "samples where state = 'cpu'":
         assert rows(tacho, cut, table) == rows(tacho, scene, table, *flags)
     assert rows(tacho, cut, "samples", *flags) == rows(tacho, scene, "samples", *flags)
-    assert value(tacho, cut, "select phase from markers where name = 'whole'") == "interval"
+    # A recording starts before the exec, so on a busy machine a window can end before main().
+    [whole] = tacho.query(scene, "select start_ns, duration_ns from markers where name = 'whole'")
+    is_in_window = whole["start_ns"] < to_ns and from_ns < whole["start_ns"] + whole["duration_ns"]
+    phases = tacho.query(cut, "select phase from markers where name = 'whole'")
+    assert phases == ([{"phase": "interval"}] if is_in_window else [])
 
 
 def test_cuts_merge_back_into_the_whole(tacho, scene):
