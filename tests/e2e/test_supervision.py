@@ -8,10 +8,11 @@ import pytest
 
 
 class Program:
-    def __init__(self, tacho, host, settings="on"):
+    def __init__(self, tacho, host, settings="on", before=()):
         self.tacho = tacho
-        self.process = tacho.start(
-            "run", "-q", "-o", "out.tacho", "--set", settings, "--", host("plain_supervised")
+        flags = ("-q", "-o", "out.tacho", "--set", settings, "--")
+        self.process = tacho.start_program(
+            *before, tacho.path, "run", *flags, host("plain_supervised")
         )
         self.threads_after("hello")
 
@@ -94,9 +95,9 @@ def test_a_program_gets_its_thread_when_the_run_is_killed(tacho, host):
     program.finish()
 
 
-@pytest.mark.skipif(os.geteuid() == 0, reason="root reads any process")
 def test_a_program_that_hides_gets_its_thread(tacho, host):
-    program = Program(tacho, host)
+    unprivileged = ("setpriv", "--bounding-set=-all") if os.geteuid() == 0 else ()
+    program = Program(tacho, host, before=unprivileged)
     program.threads_after("hide")
     program.await_thread()
     program.finish()
