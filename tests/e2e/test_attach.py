@@ -250,6 +250,7 @@ def test_a_mixed_family_is_counted_once(user, way):
         future = int(ask(process, "fork"))
         await_work(present, future)
     assert user.pids(stack="%crunch") == {process.pid, present, bare, future}
+    assert {"fate": "running"} in user.query("r", f"select fate from processes where pid = {bare}")
     for pid in (process.pid, present, future):
         assert user.processes().count(pid) == 1
         sampled_ns = user.json("report", "r", "--process", pid)["cpu"]["sampled_ns"]

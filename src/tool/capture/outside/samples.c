@@ -24,7 +24,10 @@ static const struct built_site FAULT_SITE = {
 static bool wants_samples(const struct outside_thread *thread)
 {
     const struct outside_process *process = thread->process;
-    return thread_is_recorded(thread) && process->outside->period_ns != 0 &&
+    /* Unless the caller supervises it, a sampler makes up for its own gaps or counts them. */
+    bool answers_for_itself = !process->outside->options.is_launched && process->has_region &&
+                              thread->sampled_from_ns != UINT64_MAX;
+    return thread_is_recorded(thread) && process->outside->period_ns != 0 && !answers_for_itself &&
            !(process->has_region && process->region.rate_hz == 0);
 }
 

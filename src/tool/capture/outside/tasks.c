@@ -293,6 +293,9 @@ void process_find_region(struct outside_process *process, uint64_t until_ns)
     if (!inside || process->awaits_exec ||
         !inside_find_process(inside, process->pid, process->image_ns, until_ns, &region))
         return;
+    /* The image that was found running is not one that has called exec. */
+    if (!process->has_region && region.replaced_program && process->image_ns < process->attached_ns)
+        return;
     /* Polls can miss a whole image, such as that of `env`, whose region is not its successor's. */
     if (!process->has_region && !process->is_followed && region.replaced_program &&
         strncmp(region.replaced_program, process->executable ?: "", REGION_PATH_BYTES) != 0)
