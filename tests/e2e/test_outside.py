@@ -82,9 +82,10 @@ def test_page_faults_have_a_stack_and_a_count(tacho, host):
     session = Session(tacho, host, "perf")
     session.spend("faults")
     session.finish()
-    sql = """select sum(json_extract(data, '$.count')) as faults from markers
-             where name = 'page.fault' and stack like '%touch_pages'"""
+    sql = "select sum(faults) as faults from page_faults where stack like '%touch_pages'"
     assert tacho.query("r", sql)[0]["faults"] == pytest.approx(16384, rel=0.1)
+    assert tacho.query("r", "select * from markers") == []
+    assert tacho.query("r", "select * from usage where period_ns = 0") == []
 
 
 @both_ways

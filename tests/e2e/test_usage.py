@@ -39,7 +39,7 @@ def test_the_report_has_memory_and_keeps_readings_apart(module_tacho, used):
     assert (process["thread"], busiest["thread"]) == (None, "user")
     assert 1 <= process["max_anonymous_bytes"] / (8192 * resource.getpagesize()) < 1.3
     assert process["max_resident_bytes"] > process["max_anonymous_bytes"]
-    assert {marker["name"] for marker in report["markers"]} <= {"page.fault"}
+    assert report["markers"] == []
     assert report["counters"] == []
     assert len(report["threads"]) == 2
     assert "thread user" in module_tacho("report", used[0], "--resources").stdout
@@ -63,3 +63,10 @@ def test_a_pause_is_in_no_reading(tacho, host):
     time.sleep(0.3)
     (row,) = tacho.query(live.finish(), "select sum(user_ns) user from usage")
     assert row["user"] < 50e6
+
+
+def test_sampled_page_faults_can_be_turned_off(tacho, host):
+    live = Live(tacho, host, "page.fault.enabled=off")
+    assert int(live.say("use").split()[0]) >= 8192
+    live.finish()
+    assert live.count("page_faults") == 0

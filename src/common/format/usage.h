@@ -23,5 +23,6 @@ enum usage_field {
 
 /* Among the flags of a site. */
 enum {
+    SITE_IS_PAGE_FAULTS = 0x1000, /* no reading, but a sample: a count of faults and an address */
     SITE_IS_USAGE = 0x2000
 };

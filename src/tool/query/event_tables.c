@@ -1,5 +1,5 @@
 /* The tables that have a row for each event: zones, markers, samples, counters, usage readings,
- * and fibers with their states. */
+ * page faults, and fibers with their states. */
 #include "tool/analysis/fibers.h"
 #include "tool/analysis/frames.h"
 #include "tool/analysis/hangs.h"
@@ -218,6 +218,30 @@ static bool usage_read(struct rows *rows, GError **error)
 {
     struct visitor visitor = {.state = rows, .stops = &rows->is_unwanted, .usage = usage_row};
     return recording_read(rows->recording, &rows->scope->filter, &visitor, error);
+}
+
+#define PAGE_FAULT_COLUMNS(X)                                          \
+    X(thread, TEXT, cell_text(row->thread->name))                      \
+    X(time_ns, INTEGER, cell_integer(row->start_ns))                   \
+    X(faults, INTEGER, cell_integer(row->payload.values[0].natural))   \
+    X(address, UNSIGNED, cell_integer(row->payload.values[1].natural)) \
+    X(stack, TEXT, cell_take(stack_text(row->stack, folded_append)))   \
+    THREAD_COLUMNS(X)
+
+QUERY_TABLE(page_faults, struct marker_event, PAGE_FAULT_COLUMNS,
+            "Each sampled page fault; add up faults for their number.")
+
+static void add_page_fault(void *state, const struct marker_event *marker)
+{
+    const struct marker_type *type = marker->payload.type;
+    if (marker->site->is_page_faults && type && type->field_count >= 2)
+        page_faults_row(state, marker);
+}
+
+static bool page_faults_read(struct rows *rows, GError **error)
+{
+    struct visitor visitor = {.marker = add_page_fault, .shows_usage = true};
+    return events_read(rows, visitor, error);
 }
 
 /* The tables of fibers, and of when they ran. */

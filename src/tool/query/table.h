@@ -127,6 +127,7 @@ struct query_table {
     X(samples)          \
     X(counters)         \
     X(usage)            \
+    X(page_faults)      \
     X(totals)           \
     X(site_totals)      \
     X(histograms)       \

@@ -149,7 +149,8 @@ struct site {
     uint32_t index;
     uint32_t name_index; /* equal for sites of equal name, and below the number of sites */
     enum site_kind kind;
-    bool is_usage; /* Tacho's own, for its periodic readings */
+    bool is_usage;       /* Tacho's own, for its periodic readings or sampled page faults */
+    bool is_page_faults; /* the latter */
     const char *name;
     const struct category *category;
     const char *subcategory; /* or "" */

@@ -4,6 +4,7 @@
  * for what its own sampler misses. What neither covers becomes `[kernel]` with perf events, whose
  * clock misses a part of each context switch even with privilege, and else is lost.
  */
+#include "common/format/usage.h"
 #include "tool/capture/outside/state.h"
 
 enum {
@@ -18,8 +19,12 @@ TACHO_MARKER_TYPE(fault_type,
                   TACHO_U64("count", .label = "Faults"),
                   TACHO_POINTER("address", .label = "Address"));
 
-static const struct built_site FAULT_SITE = {
-    .kind = SITE_MARKER, .name = "page.fault", .category = "Memory", .type = &fault_type};
+static const struct built_site FAULT_SITE = {.kind = SITE_MARKER,
+                                             .name = "page.fault",
+                                             .category = "Usage",
+                                             .color = TACHO_COLOR_GREY,
+                                             .flags = SITE_IS_PAGE_FAULTS,
+                                             .type = &fault_type};
 
 static bool wants_samples(const struct outside_thread *thread)
 {

@@ -333,7 +333,8 @@ void markers_read(struct reading *reading, const struct record *record)
     if (!site || !reading->maker)
         return;
     bool is_track = site->kind == SITE_GAUGE || site->kind == SITE_COUNTER;
-    if (site->is_usage && !is_track && reading->visitor.usage && reading->thread)
+    if (site->is_usage && !site->is_page_faults && !is_track && reading->visitor.usage &&
+        reading->thread)
         read_usage(reading, record, site);
     if (site->is_usage && !reading->visitor.shows_usage)
         return;

@@ -43,7 +43,7 @@ struct visitor {
     void (*sample)(void *state, const struct sample_event *sample);
     void (*counter)(void *state, const struct counter_event *counter);
     void (*usage)(void *state, const struct usage_event *reading);
-    bool shows_usage; /* those readings come as markers and gauges too */
+    bool shows_usage; /* those readings come as markers and gauges too, and so do page faults */
     void (*fiber)(void *state, const struct fiber_event *stretch);
     void (*heap)(void *state, const struct heap_total *total); /* no filter applies */
 };
