@@ -36,6 +36,9 @@ foreach(name cost IN ZIP_LISTS longest seconds)
 endforeach()
 set_tests_properties(install PROPERTIES COST 1000)
 
+add_library(leak_check OBJECT leak_check.c)
+target_link_libraries(leak_check PRIVATE tacho_options)
+
 file(GLOB lists CONFIGURE_DEPENDS */CMakeLists.txt)
 foreach(list ${lists})
   get_filename_component(folder ${list} DIRECTORY)

@@ -305,6 +305,7 @@ bool inside_find_thread(struct inside *inside, uint64_t region_id, pid_t tid,
     thread->sampled_ns = atomic_load(&sampling->sampled_ns);
     thread->is_excluded = atomic_load(&sampling->is_filtered) != 0;
     thread->is_leaving = atomic_load(&slot->end_ticks) != 0 || atomic_load(&sampling->ends_process);
+    thread->has_totals = atomic_load(&slot->totals.pages[0]) != 0;
     thread->fiber_id = atomic_load(&sampling->fiber_id);
     zones_copy(&known->view, atomic_load(&sampling->zones_address) - known->address, thread);
     return true;

@@ -42,6 +42,7 @@ struct inside_zone {
 
 struct inside_thread {
     uint64_t id;
+    bool has_totals;          /* a zone has ended in its slot */
     bool is_excluded;         /* by the program or by sample_threads=: record nothing of it */
     bool is_leaving;          /* of its own accord, and not killed with its process */
     uint64_t sampled_from_ns; /* when its own sampler started; UINT64_MAX if that does not run */

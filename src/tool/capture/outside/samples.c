@@ -266,6 +266,14 @@ void samples_end(struct outside_thread *thread, uint64_t time_ns)
             while (thread->cpu.held.head && thread->cpu.debt_ns > owed_ns(thread) + slack_ns)
                 held_drop(thread, g_queue_pop_head(&thread->cpu.held));
         }
+        /* The last few of a long life would lack the zones and fiber that all the others have. */
+        if (thread->cpu.has_zones && !thread->cpu.is_missed &&
+            thread->cpu.used_ns > 2 * (uint64_t)debt_limit_ns(thread)) {
+            int64_t held_ns = thread->cpu.debt_ns;
+            samples_free(thread);
+            if (held_ns > 0)
+                sample_add(thread, time_ns, (uint64_t)held_ns, (struct built_stack){0});
+        }
         /* Otherwise a whole tick already stands for the short threads that got none. */
         if (outside_follows_threads(outside) ||
             thread->cpu.used_ns > 2 * (uint64_t)debt_limit_ns(thread)) {

@@ -37,6 +37,7 @@ struct usage_counts {
 
 /* Each nanosecond of `used_ns` is in an inside sample, or in `settled_ns`, or still owed. */
 struct cpu_account {
+    bool has_zones;      /* it has been seen in a zone or a fiber, or to have ended a zone */
     uint64_t used_ns;    /* the kernel's count */
     uint64_t inside_ns;  /* the weights of its own sampler */
     int64_t settled_ns;  /* sampled from outside, counted as lost, or not wanted */

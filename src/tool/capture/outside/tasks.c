@@ -133,6 +133,7 @@ bool thread_read_inside(struct outside_thread *thread, struct inside_thread *ins
     if (!thread->has_slot)
         return false;
     thread->had_slot = true;
+    thread->cpu.has_zones |= inside->has_totals || inside->zone_count > 0 || inside->fiber_id != 0;
     thread->is_excluded = inside->is_excluded;
     thread->sampled_from_ns = inside->sampled_from_ns;
     thread->cpu.credit_ns += (int64_t)excess(inside->sampled_ns, thread->cpu.inside_ns);

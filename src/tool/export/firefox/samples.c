@@ -34,6 +34,21 @@ static int compare_times(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
+/* Returns the next CPU sample that is in order. Those that are not, as where a process was sampled
+ * both inside and from outside, are passed over, and added to `stragglers` if that is given. */
+static const struct sample_event *running_next(struct spool *on_cpu, int64_t *latest_ns,
+                                               GArray *stragglers)
+{
+    const struct sample_event *sample;
+    while ((sample = spool_next(on_cpu)) && sample->time_ns < *latest_ns) {
+        if (stragglers)
+            g_array_append_vals(stragglers, sample, 1);
+    }
+    if (sample)
+        *latest_ns = sample->time_ns;
+    return sample;
+}
+
 static void replay_thread(struct sample_order *order, uint32_t thread,
                           const struct visitor *visitor)
 {
@@ -41,17 +56,23 @@ static void replay_thread(struct sample_order *order, uint32_t thread,
     spool_rewind(order->off_cpu, thread);
     for (const void *row; (row = spool_next(order->off_cpu));)
         g_array_append_vals(waits, row, 1);
+    int64_t latest_ns = INT64_MIN;
+    spool_rewind(order->on_cpu, thread);
+    while (running_next(order->on_cpu, &latest_ns, waits))
+        continue;
     g_array_sort(waits, compare_times);
 
+    latest_ns = INT64_MIN;
     spool_rewind(order->on_cpu, thread);
-    const struct sample_event *running = spool_next(order->on_cpu);
+    const struct sample_event *running = running_next(order->on_cpu, &latest_ns, NULL);
     for (guint i = 0; i < waits->len; i++) {
         const struct sample_event *wait = &g_array_index(waits, struct sample_event, i);
-        for (; running && running->time_ns <= wait->time_ns; running = spool_next(order->on_cpu))
+        for (; running && running->time_ns <= wait->time_ns;
+             running = running_next(order->on_cpu, &latest_ns, NULL))
             visitor->sample(visitor->state, running);
         visitor->sample(visitor->state, wait);
     }
-    for (; running; running = spool_next(order->on_cpu))
+    for (; running; running = running_next(order->on_cpu, &latest_ns, NULL))
         visitor->sample(visitor->state, running);
 }
 

@@ -32,9 +32,10 @@ struct filter {
 
 #define FILTER_ALL ((struct filter){.from_ns = INT64_MIN, .to_ns = INT64_MAX})
 
-/* A kind of event without a function is skipped cheaply. A carrier's CPU samples arrive in order of
- * time and its zones nearly always in order of their ends. Nothing else is promised about order, so
- * a fiber's come in none. */
+/* A kind of event without a function is skipped cheaply. A carrier's CPU samples from one source
+ * arrive in order of time, those from outside apart from those of a region, and its zones nearly
+ * always in order of their ends. Nothing else is promised about order, so a fiber's come in none.
+ */
 struct visitor {
     void *state;
     const bool *stops; /* may be NULL; once it is true, reading soon ends */
