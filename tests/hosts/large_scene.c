@@ -92,6 +92,8 @@ static void *work(void *state)
     char name[16];
     snprintf(name, sizeof name, "worker %u", worker->number);
     pthread_setname_np(pthread_self(), name);
+    /* Behind a sanitizer's pthread_create, a thread has no timer until it calls Tacho. */
+    tacho_thread_self();
     catch_tick(&worker->tick);
     for (long i = 0, taken = 0; i < worker->requests; i++) {
         long due = worker->samples * (i + 1) / worker->requests;
