@@ -14,8 +14,8 @@ BUILD_DIR = Path(os.environ.get("TACHO_BUILD_DIR", SOURCE_DIR / "build")).resolv
 PREFIX = Path(os.environ.get("TACHO_PREFIX", BUILD_DIR)).resolve()
 TOOLS_DIR = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tacho-tests"
 TIMEOUT_S = 60
-# For tests that count markers, which a slow call or a sleep would add to.
-OWN_MARKERS = "waits.enabled=off, I/O.enabled=off"
+# For tests that count markers, which a slow call, a sleep or a page fault would add to.
+OWN_MARKERS = "waits.enabled=off, I/O.enabled=off, page.fault.enabled=off"
 
 
 def start(*command, **options):

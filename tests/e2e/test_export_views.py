@@ -77,8 +77,10 @@ def test_cpu_agrees_with_the_report_to_the_nanosecond(tacho, pprof, scene):
     [serve] = (row for row in report["functions"] if row["function"] == "serve")
     under_serve = profile.by(lambda sample: "serve" in (line.function for line in sample.lines))
     assert under_serve[True] == serve["total_ns"]
-    threads = {str(row["tid"]): row["sampled_ns"] for row in report["threads"] if row["samples"]}
-    assert profile.by_label("tid") == threads
+    threads = Counter()
+    for row in report["threads"]:  # an exec gives a tid a second row
+        threads[str(row["tid"])] += row["sampled_ns"]
+    assert profile.by_label("tid") == +threads
 
 
 def test_inlined_lines_share_a_location_in_the_program(pprof, scene):

@@ -12,7 +12,8 @@ ALWAYS = {8, 14, 16, 19, 20, 25, 27}
 
 @pytest.fixture(scope="module")
 def recording(module_tacho, host):
-    return module_tacho.record(host("uprofiler_cases"), "events", settings=OWN_MARKERS)
+    settings = f"{OWN_MARKERS}, usage=off"
+    return module_tacho.record(host("uprofiler_cases"), "events", settings=settings)
 
 
 @pytest.fixture(scope="module")
