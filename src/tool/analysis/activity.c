@@ -42,12 +42,16 @@ static GArray *threads_rank(const struct activity *activity, const struct cpu_me
         const struct thread_cpu *cpu = &g_array_index(summary->threads, struct thread_cpu, i);
         struct thread_activity row = {cpu->thread,
                                       100.0 * thread_cpu_ns(cpu, meter) / activity->interval_ns,
-                                      zones[cpu->thread->index]};
+                                      g_steal_pointer(&zones[cpu->thread->index])};
         const struct process *process = cpu->thread->process;
         if (cpu->samples > 0 ||
             (process->fate == FATE_RUNNING && cpu->thread->end_ns >= process->end_ns))
             g_array_append_val(threads, row);
+        else
+            thread_clear(&row);
     }
+    for (guint i = 0; i < summary->recording->threads->len; i++)
+        g_free(zones[i]);
     g_array_sort(threads, compare_threads);
     return threads;
 }
