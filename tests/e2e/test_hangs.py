@@ -138,6 +138,25 @@ def test_the_end_of_a_run_has_the_deadlock(tacho, host, scenario):
     assert deadlock["kind"] == ("cycle" if scenario == "two" else "holder exited")
 
 
+@pytest.mark.parametrize("refused", [None, "perf"])
+def test_a_killed_process_without_a_region_keeps_its_deadlock(tacho, host, refused):
+    process = tacho.start_program(host("hangs"), "two")
+    pid = int(process.stdout.readline())
+    path = tacho.work_dir / "plain.tacho"
+    deny = (host("plain_deny"), refused, "--") if refused else ()
+    recorder = tacho.start_program(*deny, tacho.path, "record", str(pid), "-o", path)
+
+    def has_deadlock():
+        files = tacho.work_dir.glob("*plain.tacho*")
+        return any("A deadlock in" in tacho("report", it, status=None).stdout for it in files)
+
+    wait_until(has_deadlock)
+    process.kill()
+    assert recorder.wait(TIMEOUT_S) == 0
+    (deadlock,) = tacho.json("report", path)["deadlocks"]
+    assert edges(deadlock) == TWO
+
+
 @pytest.mark.parametrize("ending", [signal.SIGSTOP, signal.SIGKILL])
 def test_a_stopped_or_killed_process_keeps_its_deadlock(tacho, host, ending):
     stuck = Stuck(tacho, host, "two")

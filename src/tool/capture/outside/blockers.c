@@ -43,12 +43,14 @@ static const struct outside_thread *holder_find(const struct outside_thread *wai
     return NULL;
 }
 
-static void holder_resolve(const struct outside_thread *thread, struct blocker *blocker)
+static void holder_resolve(const struct outside_thread *thread, struct place *place)
 {
+    struct blocker *blocker = &place->blocker->blocker;
     const struct outside_process *process = thread->process;
     const struct outside_thread *holder = holder_find(thread, (pid_t)blocker->holder);
     bool is_nested = process->pid_namespace != process->outside->pid_namespace;
     if (holder) {
+        place->holder_tid = holder->tid;
         blocker->holder =
             (uint32_t)(process->outside->options.inside ? holder->own_tid : holder->tid);
         return;
@@ -136,16 +138,47 @@ bool blocker_read(struct outside_thread *thread, struct place *place)
     if (reads) {
         struct memory_reader memory = {thread, memory_copy};
         uint64_t from_ns = monotonic_ns();
-        cause->blocker = blocker_decode(&place->block.blocked, &memory);
+        struct blocker blocker = blocker_decode(&place->block.blocked, &memory);
+        uint64_t to_ns = monotonic_ns();
+        /* After a kill, the memory may be gone and the holder may have left its own wait. */
+        struct proc_stat stat;
+        if (cause->held_to_ns != 0 &&
+            (!proc_read_stat(thread->process->pid, thread->tid, &stat) || stat.is_killed))
+            return true;
+        cause->blocker = blocker;
+        place->holder_tid = 0;
         bool is_held = is_lock(&cause->blocker) && cause->blocker.holder != 0;
         cause->blocked_ns = place->seen_ns;
         cause->held_from_ns = is_held ? from_ns : 0;
-        cause->held_to_ns = is_held ? monotonic_ns() : 0;
+        cause->held_to_ns = is_held ? to_ns : 0;
+        thread->process->held_ns = MAX(thread->process->held_ns, cause->held_to_ns);
         if (cause->blocker.holder != 0)
-            holder_resolve(thread, &cause->blocker);
+            holder_resolve(thread, place);
         if (is_first || cause->blocker.kind != kind_before)
             object_name(thread, cause);
     }
     tables_search(thread, place);
     return reads;
+}
+
+/* Follows the holders until one can go on, has exited, or must have been met before. */
+void blocker_check_deadlock(const struct outside_thread *thread)
+{
+    const struct outside *outside = thread->process->outside;
+    struct place *first = waits_open_place(thread);
+    for (guint left = g_hash_table_size(outside->threads); left > 0; left--) {
+        const struct place *place = thread ? waits_open_place(thread) : NULL;
+        if (!place || !place->blocker || place->blocker->held_to_ns == 0)
+            return;
+        const struct blocker *blocker = &place->blocker->blocker;
+        if (blocker->flags & BLOCKER_HAS_TIMEOUT ||
+            (blocker->flags & BLOCKER_IS_HANDED_OVER && place->holder_tid == thread->tid))
+            return;
+        if (place->is_deadlocked ||
+            (blocker->flags & BLOCKER_HOLDER_IS_GONE && blocker->kind != BLOCKER_JOIN))
+            break;
+        thread = thread_find(outside, place->holder_tid);
+    }
+    if (thread)
+        first->is_deadlocked = true;
 }

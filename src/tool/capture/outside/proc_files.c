@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -84,10 +85,12 @@ enum {
     STAT_CODE_START = 26,
     STAT_CODE_END = 27,
     STAT_STACK_START = 28,
+    STAT_PENDING = 31,
     STAT_EXIT_CODE = 52,
 
     FLAG_EXITING = 0x4,
     FLAG_FORKED = 0x40,
+    FLAG_SIGNALED = 0x400,
     FLAG_KERNEL_THREAD = 0x200000,
 };
 
@@ -109,6 +112,7 @@ bool proc_read_stat(pid_t pid, pid_t tid, struct proc_stat *stat)
         .state = state,
         .parent_pid = (pid_t)field[STAT_PARENT],
         .is_exiting = field[STAT_FLAGS] & FLAG_EXITING,
+        .is_killed = field[STAT_FLAGS] & FLAG_SIGNALED || field[STAT_PENDING] & 1U << (SIGKILL - 1),
         .is_forked = field[STAT_FLAGS] & FLAG_FORKED,
         .is_kernel_thread = field[STAT_FLAGS] & FLAG_KERNEL_THREAD,
         .minor_faults = field[STAT_MINOR_FAULTS],

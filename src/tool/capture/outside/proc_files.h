@@ -35,6 +35,7 @@ struct proc_stat {
     pid_t parent_pid;
     bool is_exiting;
     bool is_kernel_thread;
+    bool is_killed; /* it will run no more of the program */
     bool is_forked; /* and has not exec'd */
     uint64_t minor_faults;
     uint64_t major_faults;

@@ -147,10 +147,16 @@ static void blockers_read(struct outside *outside)
     for (guint i = 0; i < threads->len; i++) {
         struct outside_thread *thread = threads->pdata[i];
         struct place *place = waits_open_place(thread);
-        if (place && (blocker_read(thread, place) || !thread->is_followed))
+        bool has_woken = !place && thread->waits.place && thread->waits.place->blocker;
+        if (has_woken || (place && (blocker_read(thread, place) || !thread->is_followed)))
             g_array_append_val(tids, thread->tid);
     }
     threads_poll(outside, tids);
+    for (guint i = 0; i < tids->len; i++) {
+        const struct outside_thread *thread = thread_find(outside, g_array_index(tids, pid_t, i));
+        if (thread)
+            blocker_check_deadlock(thread);
+    }
 }
 
 static void flush(struct outside *outside)

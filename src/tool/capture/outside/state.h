@@ -28,6 +28,8 @@ struct place {
     struct built_stack stack;
     struct built_blocker *blocker; /* once it has been open at a flush */
     bool has_searched;             /* the kernel's tables, for a name or a holder */
+    bool is_deadlocked;            /* only a kill can end the wait */
+    pid_t holder_tid;              /* 0 unless it is a known thread */
     frame_t frames[];
 };
 
@@ -52,6 +54,7 @@ struct cpu_account {
 struct wait_account {
     uint64_t unwanted_ns; /* the last poll at which its waits were not to be recorded */
     bool is_off;
+    bool is_dying; /* `place` is kept for the end of the thread to decide on */
     bool is_preempted;
     bool is_doubtful;      /* a switch may have been lost since it was last looked at */
     uint64_t since_ns;     /* it has been on or off the CPU */
@@ -96,6 +99,7 @@ struct outside_thread {
 };
 
 struct outside_process {
+    uint64_t held_ns;     /* when a holder was last read, which was before any kill */
     uint64_t attached_ns; /* if it was running before the recording; else 0 */
     struct outside *outside;
     pid_t pid;
@@ -274,6 +278,8 @@ void waits_free(struct wait_account *waits);
 
 /* Returns whether it read memory, which counts only if the thread is then seen not to have run. */
 bool blocker_read(struct outside_thread *thread, struct place *place);
+/* Marks its open wait if that is deadlocked. Call it after that second look. */
+void blocker_check_deadlock(const struct outside_thread *thread);
 
 /* usage.c: usage readings. */
 

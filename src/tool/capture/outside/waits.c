@@ -314,12 +314,18 @@ static struct place *place_take(struct outside_thread *thread, const struct proc
 /* The source's record of the exit is more exact, so it gets one more drain to arrive. */
 static void thread_note_gone(struct outside_thread *thread, uint64_t now_ns)
 {
+    thread->waits.is_dying = thread->waits.place && thread->waits.place->blocker;
     if (!thread->is_followed)
         thread_end(thread, thread->looked_ns + excess(now_ns, thread->looked_ns) / 2);
     else if (thread->gone_ns == 0)
         thread->gone_ns = now_ns;
     else if (thread->process->outside->drained_ns > thread->gone_ns + 100 * MILLISECOND_NS)
         thread_end(thread, thread->gone_ns);
+}
+
+static bool is_dead(char state)
+{
+    return state == 'Z' || state == 'X';
 }
 
 /* A thread in a brief stop for a sample is as good as running. */
@@ -348,6 +354,30 @@ static bool state_read(struct outside_thread *thread, struct proc_stat *stat, ui
     return true;
 }
 
+/* A thread that a kill woke must not be seen to leave its wait, however long it takes to die. If
+ * this returns true, the thread may have been freed. */
+static bool dying_poll(struct outside_thread *thread, const struct proc_schedule *schedule,
+                       uint64_t now_ns)
+{
+    const struct place *place = thread->waits.place;
+    if (!place || !place->blocker || schedule_is_same(schedule, &thread->schedule))
+        return false;
+    struct proc_stat stat;
+    if (!state_read(thread, &stat, now_ns))
+        return true;
+    thread->waits.is_dying = stat.is_killed;
+    if (!stat.is_killed)
+        return false;
+    if (!has_switches(thread)) {
+        thread->cpu.used_ns += excess(schedule->cpu_ns, thread->schedule.cpu_ns);
+        thread->schedule.cpu_ns = schedule->cpu_ns;
+    }
+    thread_set_busy(thread, true);
+    if (is_dead(stat.state))
+        thread_note_gone(thread, now_ns);
+    return true;
+}
+
 void thread_poll(struct outside_thread *thread)
 {
     struct outside_process *process = thread->process;
@@ -359,6 +389,8 @@ void thread_poll(struct outside_thread *thread)
         return;
     }
     bool has_run = !schedule_is_same(&schedule, &thread->schedule);
+    if (dying_poll(thread, &schedule, now_ns))
+        return;
     if (has_run && thread->is_excluded)
         thread_read_inside(thread, &(struct inside_thread){0});
     if (!wants_waits(thread) && !process->awaits_exec)
@@ -398,7 +430,7 @@ void thread_poll(struct outside_thread *thread)
     process->has_run = true;
     thread_set_busy(thread, true);
     samples_settle(thread, stat.state == 'R');
-    if (stat.state == 'Z' || stat.state == 'X')
+    if (is_dead(stat.state))
         thread_note_gone(thread, now_ns);
 }
 
@@ -415,6 +447,8 @@ struct place *waits_open_place(const struct outside_thread *thread)
 void waits_publish(struct outside_thread *thread)
 {
     const struct wait_account *waits = &thread->waits;
+    if (waits->is_dying)
+        return;
     uint64_t end_ns = thread->looked_ns;
     if (has_switches(thread) && !waits->is_doubtful)
         end_ns = MAX(end_ns, thread->process->outside->drained_ns);
@@ -443,21 +477,26 @@ static bool last_wait_keep_open(struct outside_thread *thread, uint64_t time_ns)
 {
     struct wait_account *waits = &thread->waits;
     struct inside_thread inside;
-    if (!wants_waits(thread) || !thread_read_inside(thread, &inside) || inside.is_leaving)
+    /* Without a slot, only a deadlock tells a kill from an exit of the thread's own accord. */
+    bool is_deadlocked = waits->place && waits->place->is_deadlocked;
+    if (!wants_waits(thread) ||
+        (thread_read_inside(thread, &inside) ? inside.is_leaving : !is_deadlocked))
         return false;
     struct ended_wait last = {waits->since_ns, time_ns, NULL};
     place_set(&last.place, waits_open_place(thread));
     if (last.place)
         waits->is_off = false;
     for (guint i = waits->ended ? waits->ended->len : 0; !last.place && i-- > 0;) {
-        if (!g_array_index(waits->ended, struct ended_wait, i).place ||
-            waits->tail_ns > 2 * MILLISECOND_NS)
+        const struct place *place = g_array_index(waits->ended, struct ended_wait, i).place;
+        if (is_deadlocked ? place != waits->place : !place || waits->tail_ns > 2 * MILLISECOND_NS)
             continue;
         last = g_array_index(waits->ended, struct ended_wait, i);
         g_array_remove_index(waits->ended, i);
     }
     if (!last.place)
         return false;
+    if (is_deadlocked)
+        last.end_ns = MAX(last.end_ns, thread->process->held_ns);
     waits_end(thread, time_ns);
     struct built_wait wait = wait_of(last.place, SAMPLE_WAIT, last.start_ns, last.end_ns);
     built_thread_set_open_wait(thread->built, &wait, last.place->blocker);
