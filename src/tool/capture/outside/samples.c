@@ -253,34 +253,40 @@ void samples_settle(struct outside_thread *thread, bool is_running)
     }
 }
 
+/* The thread's own sampler will not catch up any more. Returns the time that is then due. */
+static int64_t held_finish(struct outside_thread *thread, uint64_t time_ns, int64_t due_ns)
+{
+    const struct outside *outside = thread->process->outside;
+    if (outside_follows_threads(outside)) {
+        int64_t slack_ns = (int64_t)outside->period_ns / 4;
+        while (thread->cpu.held.head && thread->cpu.debt_ns > owed_ns(thread) + slack_ns)
+            held_drop(thread, g_queue_pop_head(&thread->cpu.held));
+    }
+    /* The last few of a long life would lack the zones and fiber that all the others have. */
+    if (thread->cpu.has_zones && !thread->cpu.is_missed &&
+        thread->cpu.used_ns > 2 * (uint64_t)debt_limit_ns(thread)) {
+        int64_t held_ns = thread->cpu.debt_ns;
+        samples_free(thread);
+        if (held_ns > 0)
+            sample_add(thread, time_ns, (uint64_t)held_ns, (struct built_stack){0});
+    }
+    /* Otherwise a whole tick already stands for the short threads that got none. */
+    if (outside_follows_threads(outside) ||
+        thread->cpu.used_ns > 2 * (uint64_t)debt_limit_ns(thread)) {
+        held_release(thread, 0);
+        due_ns = owed_ns(thread);
+    }
+    return due_ns;
+}
+
 /* The time since the last sample may have been spent anywhere, so its sample has no stack. With
  * perf events that is under a period; ptrace can miss a thread of brief runs for much longer. */
 void samples_end(struct outside_thread *thread, uint64_t time_ns)
 {
     const struct outside *outside = thread->process->outside;
     int64_t due_ns = overdue_ns(thread, time_ns);
-    /* Its own sampler will not catch up any more. */
-    if (thread->has_slot && wants_samples(thread)) {
-        if (outside_follows_threads(outside)) {
-            int64_t slack_ns = (int64_t)outside->period_ns / 4;
-            while (thread->cpu.held.head && thread->cpu.debt_ns > owed_ns(thread) + slack_ns)
-                held_drop(thread, g_queue_pop_head(&thread->cpu.held));
-        }
-        /* The last few of a long life would lack the zones and fiber that all the others have. */
-        if (thread->cpu.has_zones && !thread->cpu.is_missed &&
-            thread->cpu.used_ns > 2 * (uint64_t)debt_limit_ns(thread)) {
-            int64_t held_ns = thread->cpu.debt_ns;
-            samples_free(thread);
-            if (held_ns > 0)
-                sample_add(thread, time_ns, (uint64_t)held_ns, (struct built_stack){0});
-        }
-        /* Otherwise a whole tick already stands for the short threads that got none. */
-        if (outside_follows_threads(outside) ||
-            thread->cpu.used_ns > 2 * (uint64_t)debt_limit_ns(thread)) {
-            held_release(thread, 0);
-            due_ns = owed_ns(thread);
-        }
-    }
+    if (thread->has_slot && wants_samples(thread))
+        due_ns = held_finish(thread, time_ns, due_ns);
     if (due_ns > 0) {
         int64_t rest_ns = thread->is_followed ? due_ns % (int64_t)outside->period_ns : due_ns;
         if (due_ns > rest_ns)
