@@ -38,6 +38,13 @@ set_tests_properties(install PROPERTIES COST 1000)
 
 add_library(leak_check OBJECT leak_check.c)
 target_link_libraries(leak_check PRIVATE tacho_options)
+get_directory_property(examples DIRECTORY ../examples BUILDSYSTEM_TARGETS)
+if(TACHO_SANITIZE STREQUAL "address")
+  list(REMOVE_ITEM examples example_library)
+  foreach(example ${examples})
+    target_link_libraries(${example} PRIVATE leak_check)
+  endforeach()
+endif()
 
 file(GLOB lists CONFIGURE_DEPENDS */CMakeLists.txt)
 foreach(list ${lists})

@@ -145,10 +145,12 @@ def test_perfetto_samples_have_inlined_calls_and_lines(tacho, trace, scene):
     )
     report = tacho.json("report", scene, "--functions", "--thread", "server")
     assert counts == [("server", pytest.approx(report["cpu"]["sampled_ns"] / 1e6, abs=0.5))]
-    nodes = {name: (depth, count) for name, depth, count in tree}
-    assert nodes["inlined_spin"][0] == nodes["search_index"][0] + 1
+    # A stack that is cut short gives a function a second node.
+    depths = {name: depth for name, depth, _ in sorted(tree, key=lambda node: node[2])}
+    assert depths["inlined_spin"] == depths["search_index"] + 1
+    searching = sum(count for name, _, count in tree if name == "search_index")
     [search] = (row for row in report["functions"] if row["function"] == "search_index")
-    assert nodes["search_index"][1] == pytest.approx(search["total_ns"] / 1e6, abs=10)
+    assert searching == pytest.approx(search["total_ns"] / 1e6, abs=10)
     assert files and all(file.endswith("export_scene.c") for file, in files)
 
 

@@ -79,9 +79,10 @@ void usage_read(struct outside_process *process, bool is_last)
     uint64_t now_ns = monotonic_ns();
     uint64_t since_ns = process->usage.of[USAGE_PERIOD_NS];
     struct usage_counts used;
-    if (period_ns == 0 || (!is_last && now_ns < since_ns + period_ns) || !process->threads.head ||
-        process->awaits_exec || (process->has_region && process->region.has_service) ||
-        !process_counts(process, &used))
+    /* One with a region gets whole periods only, as from its own thread. */
+    bool is_due = (is_last && !process->has_region) || now_ns >= since_ns + period_ns;
+    if (period_ns == 0 || !is_due || !process->threads.head || process->awaits_exec ||
+        (process->has_region && process->region.has_service) || !process_counts(process, &used))
         return;
     bool is_paused = process->has_region ? process->region.is_paused : settings->paused;
     counts_advance(&process->usage, &used);
