@@ -135,6 +135,7 @@ static void processes_poll(struct outside *outside, guint idle_polls)
             process->clock_cpu_ns =
                 MAX(process->clock_cpu_ns, excess(proc_cpu_ns(process->pid), process->base_cpu_ns));
         usage_read(process, false);
+        process_check_title(process, monotonic_ns());
         process_check_end(process);
     }
 }

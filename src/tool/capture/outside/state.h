@@ -99,7 +99,8 @@ struct outside_thread {
 };
 
 struct outside_process {
-    uint64_t held_ns;     /* when a holder was last read, which was before any kill */
+    uint64_t held_ns; /* when a holder was last read, which was before any kill */
+    uint64_t title_due_ns;
     uint64_t attached_ns; /* if it was running before the recording; else 0 */
     struct outside *outside;
     pid_t pid;
@@ -216,6 +217,7 @@ void process_check_access(struct outside_process *process);
 void process_find_region(struct outside_process *process, uint64_t until_ns);
 /* Frees it if it has ended. */
 void process_check_end(struct outside_process *process);
+void process_check_title(struct outside_process *process, uint64_t now_ns);
 void process_prepare_flush(struct outside_process *process);
 void process_free(struct outside_process *process);
 void tasks_forked(void *state, pid_t pid, pid_t tid, pid_t parent_pid, pid_t parent_tid,

@@ -527,6 +527,18 @@ void process_check_end(struct outside_process *process)
     }
 }
 
+/* A forked worker names itself at once, and may not live until a flush. */
+void process_check_title(struct outside_process *process, uint64_t now_ns)
+{
+    uint64_t age_ns = excess(now_ns, process->image_ns);
+    /* A younger one is more likely on its way to an exec. */
+    if (!process->is_forked || age_ns < 5 * (uint64_t)MILLISECOND_NS ||
+        age_ns > 3 * (uint64_t)SECOND_NS || now_ns < process->title_due_ns)
+        return;
+    process->title_due_ns = now_ns + MIN(age_ns / 2, 50 * (uint64_t)MILLISECOND_NS);
+    title_read(process);
+}
+
 void process_prepare_flush(struct outside_process *process)
 {
     /* A new worker often names itself in less time than it takes to be seen running. */
