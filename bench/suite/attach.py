@@ -56,7 +56,8 @@ def with_tacho(bench: Bench, *prefix: object, threads: int = 0) -> Trial:
 
 def with_perf(bench: Bench) -> Trial:
     perf = require("perf")
-    options = "record -q -N -e task-clock:u -F 1000 --call-graph dwarf -o out -p"
+    # Like Tacho, it adds kernel frames if it may.
+    options = "record -q -N -e task-clock -F 1000 --call-graph dwarf -o out -p"
     result = trial(bench, perf, *options.split())
     script = bench.cost(perf, "script", "--no-inline", "-i", "out", stderr=subprocess.DEVNULL)
     assert script.output.count("task-clock") > 500 * result.work_cpu_s

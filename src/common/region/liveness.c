@@ -45,7 +45,7 @@ enum {
     MAX_CHECK_AGE_NS = 2000000000, /* rounds refresh the status every second */
 };
 
-static bool is_locked(int file)
+bool region_is_locked(int file)
 {
     if (flock(file, LOCK_SH | LOCK_NB) != 0)
         return true;
@@ -97,7 +97,7 @@ static bool process_is_alive(pid_t pid, uint64_t started_boot_ns)
 
 bool region_is_alive(int file)
 {
-    if (!is_locked(file))
+    if (!region_is_locked(file))
         return false;
     uint32_t service = 0;
     if (!REGION_FIELD_READ(file, service_futex, &service) || (service & FUTEX_TID_MASK) != 0)

@@ -13,6 +13,9 @@
 /* False once the process has exited, been killed or called exec. */
 bool region_is_alive(int file);
 
+/* The cheap part of that test. A forked child that still maps the region also passes it. */
+bool region_is_locked(int file);
+
 /* The time from `status`, the region's newest, to the service thread's last round. */
 uint64_t region_alive_after_ns(const struct region_header *region,
                                const struct process_status *status);

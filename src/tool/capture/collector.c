@@ -5,6 +5,7 @@
 
 #include "common/format/entries.h"
 #include "common/region/consumer.h"
+#include "common/region/liveness.h"
 #include "tool/capture/region_file.h"
 #include "tool/recording/chunks/sections.h"
 
@@ -327,13 +328,11 @@ static void source_retire(struct collector *collector, struct source *source)
         source_finish(collector, source, true);
 }
 
-/* A liveness check costs far more than polling the rings, so do it rarely unless the end was
- * announced. */
+/* A whole liveness check costs far more than polling the rings, so it is rare. */
 static bool source_has_died(struct source *source, int64_t now_ns)
 {
-    if (source->file.header->ending == ENDING_NONE &&
-        now_ns - source->seen_alive_ns < LIFE_CHECK_INTERVAL_NS)
-        return false;
+    if (now_ns - source->seen_alive_ns < LIFE_CHECK_INTERVAL_NS)
+        return source->file.header->ending != ENDING_NONE && !region_is_locked(source->file.fd);
     if (!region_file_is_alive(&source->file))
         return true;
     source->seen_alive_ns = now_ns;
@@ -433,7 +432,8 @@ static bool collector_scan(struct collector *collector)
         if (!source)
             continue;
         found = true;
-        if (region_file_is_alive(&source->file)) {
+        if (region_is_locked(source->file.fd)) {
+            source->seen_alive_ns = source->flushed_ns;
             tracker_add(collector->tracker, source->file.header, false);
             supervisor_add(collector->supervisor, &source->file);
             g_hash_table_insert(collector->live, source->path, source);

@@ -5,6 +5,7 @@
 #include "tool/capture/supervisor.h"
 
 #include "common/format/clock.h"
+#include "common/region/liveness.h"
 #include "common/region/view.h"
 
 #include <errno.h>
@@ -224,7 +225,7 @@ static void process_visit(struct supervised *process, uint64_t now_ns)
     clockid_t cpu_clock;
     uint64_t cpu_ns = clock_getcpuclockid(process->pid, &cpu_clock) == 0 ? clock_ns(cpu_clock) : 0;
     if (cpu_ns == 0 || atomic_load(&region->ending) != ENDING_NONE ||
-        !region_file_is_alive(process->file))
+        !region_is_locked(process->file->fd))
         return;
 
     bool is_threadless = atomic_load(&region->mailbox.is_served) == 0;

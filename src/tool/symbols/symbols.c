@@ -176,6 +176,9 @@ struct symbolizer {
     GHashTable *modules;     /* by module_key() */
     struct generated_names generated;
     GStringChunk *strings;
+    /* Addresses come sorted by module, so most need no key. */
+    struct module_identity last_identity;
+    struct module_symbols *last;
 };
 
 struct symbolizer *symbolizer_new(void)
@@ -215,10 +218,19 @@ static void hold(void *state, const struct module_identity *module)
     held_files_add(symbolizer->held, key, module->open_path ?: module->path);
 }
 
-static bool resolve(void *state, const struct module_identity *module, uint64_t address,
-                    struct resolved_address *out)
+static bool identity_is_same(const struct module_identity *a, const struct module_identity *b)
 {
-    struct symbolizer *symbolizer = state;
+    return a->build_id_bytes == b->build_id_bytes && a->file_bytes == b->file_bytes &&
+           a->modified_unix_ns == b->modified_unix_ns &&
+           memcmp(a->build_id, b->build_id, sizeof a->build_id) == 0 &&
+           g_str_equal(a->path, b->path);
+}
+
+static struct module_symbols *module_find(struct symbolizer *symbolizer,
+                                          const struct module_identity *module)
+{
+    if (symbolizer->last && identity_is_same(&symbolizer->last_identity, module))
+        return symbolizer->last;
     g_autofree char *key = module_key(module);
     struct module_symbols *symbols = g_hash_table_lookup(symbolizer->modules, key);
     if (!symbols) {
@@ -226,7 +238,15 @@ static bool resolve(void *state, const struct module_identity *module, uint64_t 
         symbols = module_symbols_load(module, held_fd, symbolizer->strings);
         g_hash_table_insert(symbolizer->modules, g_steal_pointer(&key), symbols);
     }
-    return module_symbols_resolve(symbols, address, out);
+    symbolizer->last_identity = *module;
+    symbolizer->last_identity.path = g_string_chunk_insert_const(symbolizer->strings, module->path);
+    return symbolizer->last = symbols;
+}
+
+static bool resolve(void *state, const struct module_identity *module, uint64_t address,
+                    struct resolved_address *out)
+{
+    return module_symbols_resolve(module_find(state, module), address, out);
 }
 
 static bool resolve_generated(void *state, const struct process_entry *process, uint64_t address,

@@ -33,6 +33,8 @@ struct kernel_symbols *kernel_symbols_load(void)
     FILE *file = fopen("/proc/kallsyms", "re");
     if (!file)
         return symbols;
+    char buffer[64 << 10]; /* stdio would take the file's block size, 1 KiB */
+    setvbuf(file, buffer, _IOFBF, sizeof buffer);
     /* A line is "ADDRESS TYPE NAME", and then perhaps a tab and the module. */
     for (char line[1024]; fgets(line, sizeof line, file);) {
         char *rest;

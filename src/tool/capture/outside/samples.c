@@ -68,7 +68,7 @@ struct held_sample {
     struct source_sample sample;
     bool is_unwound;
     struct built_stack stack;
-    void *bytes; /* the copy, or the frames */
+    void *bytes; /* the kernel's functions and the copy, or else the frames */
     size_t size_bytes;
 };
 
@@ -77,15 +77,20 @@ static void held_add(struct outside_thread *thread, const struct source_sample *
     struct outside *outside = thread->process->outside;
     struct held_sample *held = g_new(struct held_sample, 1);
     *held = (struct held_sample){.sample = *sample,
-                                 .is_unwound = outside->held_bytes > HELD_COPIES_MAX_BYTES ||
-                                               sample->kernel_depth > 0};
+                                 .is_unwound = outside->held_bytes > HELD_COPIES_MAX_BYTES};
     if (held->is_unwound) {
         held->stack = stack_of_sample(thread->process, sample);
         held->size_bytes = held->stack.depth * sizeof(frame_t);
         held->stack.frames = held->bytes = g_memdup2(held->stack.frames, held->size_bytes);
     } else {
-        held->size_bytes = sample->stack.size_bytes;
-        held->sample.stack.bytes = held->bytes = g_memdup2(sample->stack.bytes, held->size_bytes);
+        size_t names_bytes = sample->kernel_depth * sizeof *sample->kernel_functions;
+        held->size_bytes = names_bytes + sample->stack.size_bytes;
+        uint8_t *copy = held->bytes = g_malloc(held->size_bytes);
+        if (names_bytes > 0)
+            held->sample.kernel_functions = memcpy(copy, sample->kernel_functions, names_bytes);
+        if (sample->stack.size_bytes > 0)
+            held->sample.stack.bytes =
+                memcpy(copy + names_bytes, sample->stack.bytes, sample->stack.size_bytes);
     }
     outside->held_bytes += held->size_bytes;
     thread->cpu.debt_ns += (int64_t)sample->weight;
