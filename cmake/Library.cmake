@@ -46,6 +46,10 @@ set_target_properties(tacho PROPERTIES
 target_link_options(tacho PRIVATE LINKER:-z,now LINKER:-z,nodelete LINKER:-Bsymbolic-functions
   LINKER:--export-dynamic-symbol=pthread_create,--export-dynamic-symbol=sigaction
   LINKER:--version-script=${exports} $<$<NOT:$<BOOL:${TACHO_SANITIZE}>>:LINKER:-z,defs>)
+# Every process pays for each segment and each page that it touches. Sorting puts the section of
+# src/lib/core/sparse.h last.
+set(quick_start LINKER:-z,noseparate-code LINKER:--sort-section=name)
+target_link_options(tacho PRIVATE ${quick_start})
 # A program that calls nothing in the library must still load it.
 target_link_options(tacho INTERFACE
   "LINKER:--push-state,--no-as-needed,$<TARGET_LINKER_FILE:tacho::tacho>,--pop-state")
@@ -64,7 +68,7 @@ set_source_files_properties(${PROJECT_SOURCE_DIR}/src/lib/interpose/preload/heap
   COMPILE_OPTIONS "-fno-sanitize=all;-fno-builtin;-O2")
 add_library(tacho_preload SHARED)
 target_link_libraries(tacho_preload PRIVATE tacho_wrappers tacho_essential_wrappers tacho)
-target_link_options(tacho_preload PRIVATE LINKER:-z,now)
+target_link_options(tacho_preload PRIVATE LINKER:-z,now ${quick_start})
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   target_link_options(tacho_preload PRIVATE
     LINKER:--version-script=${CMAKE_CURRENT_LIST_DIR}/preload-x86_64.map)

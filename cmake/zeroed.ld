@@ -3,7 +3,8 @@
 SECTIONS {
     .bss 0 : {
         __bss_start = .;
-        *(.bss .bss.*)
+        *(.bss)
+        *(.bss.*)
         _end = .;
     }
 }

@@ -342,9 +342,8 @@ const struct settings_key SETTINGS_KEYS[] = {
     {0},
 };
 
-void settings_init(struct settings *settings)
+void settings_init_zeroed(struct settings *settings)
 {
-    memset(settings, 0, sizeof *settings);
     settings->on = true;
     settings->rate_hz = 100;
     settings->size_bytes = UINT64_C(64) << 20;
@@ -363,6 +362,17 @@ void settings_init(struct settings *settings)
         .interval_ns = UINT64_C(10000000000),
         .disk_bytes = 256 << 20,
     };
+}
+
+void settings_init(struct settings *settings)
+{
+    memset(settings, 0, sizeof *settings);
+    settings_init_zeroed(settings);
+}
+
+void settings_copy(struct settings *to, const struct settings *from)
+{
+    memcpy(to, from, offsetof(struct settings, rules) + from->rule_count * sizeof *from->rules);
 }
 
 /* rule_count if there is none. */

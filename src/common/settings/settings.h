@@ -80,6 +80,10 @@ struct settings {
  * filter */
 void settings_init(struct settings *settings);
 
+/* These two leave the pages of unused rules untouched. */
+void settings_init_zeroed(struct settings *settings);
+void settings_copy(struct settings *to, const struct settings *from);
+
 /* Applies `text` on top of `settings`. On failure, returns false with `settings` partly changed and
  * a sentence in `error` that names the item, the cause and the fix. */
 bool settings_parse(struct settings *settings, const char *text, char error[SETTINGS_ERROR_BYTES]);

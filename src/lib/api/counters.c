@@ -3,10 +3,11 @@
 #include "lib/api/markers.h"
 #include "lib/core/registry.h"
 #include "lib/core/sites.h"
+#include "lib/core/sparse.h"
 
 #include <tacho/counters.h>
 
-static _Atomic uint64_t sums[SITE_ID_LIMIT];
+static _Atomic uint64_t sums[SITE_ID_LIMIT] SPARSE;
 
 void tacho_track_(tacho_site_ *site, const tacho_value *value)
 {

@@ -6,6 +6,7 @@
 #include "lib/core/catalogue.h"
 #include "lib/core/registry.h"
 #include "lib/core/sites.h"
+#include "lib/core/sparse.h"
 
 #include <tacho/totals.h>
 
@@ -299,7 +300,7 @@ tacho_totals *tacho_totals_snapshot(void)
 /* Sites for names that are made at run time. The catalogue's index is the table of names. */
 
 /* By id. A site that has its id is never read any further, so the rest stays zero. */
-static tacho_site_ named_sites[SITE_ID_LIMIT];
+static tacho_site_ named_sites[SITE_ID_LIMIT] SPARSE;
 
 /* Its id belongs to no site, so it is disabled. */
 static tacho_site_ no_site = {.id = SITE_ID_NONE};

@@ -7,6 +7,7 @@
 #include "lib/core/arena.h"
 #include "lib/core/catalogue.h"
 #include "lib/core/registry.h"
+#include "lib/core/sparse.h"
 #include "lib/core/unwind/unwind.h"
 #include "lib/core/values.h"
 
@@ -60,7 +61,7 @@ struct known_shape {
     char text[];
 };
 
-static struct known_shape *_Atomic cells[CELL_COUNT];
+static struct known_shape *_Atomic cells[CELL_COUNT] SPARSE;
 static _Atomic uint32_t shape_count;
 
 /* Builds a site that borrows the shape's text. */

@@ -5,6 +5,7 @@
 #include "common/format/frame.h"
 #include "lib/core/area.h"
 #include "lib/core/recorder.h"
+#include "lib/core/sparse.h"
 
 #include <string.h>
 #include <sys/param.h>
@@ -18,7 +19,7 @@ enum {
 };
 
 /* Offsets of whole entries in the region. */
-static _Atomic uint32_t index_cells[INDEX_FIRST_CELLS * (1 + 4 + 16 + 64)];
+static _Atomic uint32_t index_cells[INDEX_FIRST_CELLS * (1 + 4 + 16 + 64)] SPARSE;
 
 static _Atomic uint32_t last_id[CATALOGUE_KIND_COUNT];
 

@@ -46,6 +46,11 @@ enum {
     REMEMBERED_MAPPINGS = 32
 };
 
+enum {
+    SHARED_MAPPING_BYTES = 48 << 10,
+    SHARED_ALIGNMENT_BYTES = 64
+};
+
 static struct {
     void *_Atomic start;
     _Atomic size_t size_bytes;
@@ -74,6 +79,19 @@ void *recorder_map_private(size_t size_bytes)
     mappings[index].start = memory;
     mappings[index].size_bytes = size_bytes;
     return memory;
+}
+
+void *recorder_allocate_private(size_t size_bytes)
+{
+    static char *shared;
+    static size_t used_bytes;
+    size_bytes = roundup(size_bytes, SHARED_ALIGNMENT_BYTES);
+    if (size_bytes > SHARED_MAPPING_BYTES - used_bytes)
+        return recorder_map_private(size_bytes);
+    if (shared == NULL && (shared = recorder_map_private(SHARED_MAPPING_BYTES)) == NULL)
+        return NULL;
+    used_bytes += size_bytes;
+    return shared + used_bytes - size_bytes;
 }
 
 static size_t resident_bytes(char *start, size_t size_bytes)

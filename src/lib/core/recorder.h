@@ -68,6 +68,10 @@ extern struct recorder recorder;
  * none. Pages cost nothing until they are touched. */
 void *recorder_map_private(size_t size_bytes);
 
+/* The same for what is never unmapped, which can share one mapping. Under the profiler's lock, or
+ * to make that lock. */
+void *recorder_allocate_private(size_t size_bytes);
+
 /* The pages that exist of the region, of those mappings and of the library's zeroed variables. */
 size_t recorder_resident_bytes(bool has_region);
 

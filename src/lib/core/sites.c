@@ -5,6 +5,7 @@
 #include "common/format/record.h"
 #include "lib/core/catalogue.h"
 #include "lib/core/sized.h"
+#include "lib/core/sparse.h"
 #include "lib/core/thread.h"
 #include "lib/core/throttle.h"
 
@@ -75,7 +76,7 @@ static uint32_t marker_type_intern(const tacho_marker_type *type)
 static struct {
     _Atomic uint64_t ticks;
     _Atomic uint64_t length_ns;
-} budgets[SITE_ID_LIMIT];
+} budgets[SITE_ID_LIMIT] SPARSE;
 
 static _Atomic bool are_used;
 
@@ -123,7 +124,7 @@ _Static_assert((int)TACHO_SITE_ZONE_ == SITE_ZONE && (int)TACHO_SITE_TOTAL_ == S
                    (int)TACHO_SITE_COUNTER_ == SITE_COUNTER,
                "the public header names the same kinds");
 
-struct site_rule site_rules[SITE_ID_LIMIT];
+struct site_rule site_rules[SITE_ID_LIMIT] SPARSE;
 
 static const struct settings *_Atomic current_settings;
 static _Atomic uint32_t settings_generation;
@@ -136,7 +137,7 @@ static struct {
     const char *_Atomic type_name; /* in the catalogue; found once a rule could name it */
     _Atomic uint8_t stack;
     _Atomic bool is_scope;
-} site_extras[SITE_ID_LIMIT];
+} site_extras[SITE_ID_LIMIT] SPARSE;
 
 struct type_search {
     uint32_t id;

@@ -1,6 +1,7 @@
 #include "lib/core/stacks.h"
 
 #include "lib/core/catalogue.h"
+#include "lib/core/sparse.h"
 
 enum {
     WORKSPACE_COUNT = 32
@@ -10,7 +11,7 @@ static struct {
     _Alignas(64) _Atomic bool is_borrowed;
 } claims[WORKSPACE_COUNT];
 
-static struct stack_workspace workspaces[WORKSPACE_COUNT];
+static struct stack_workspace workspaces[WORKSPACE_COUNT] SPARSE;
 
 struct stack_workspace *workspace_borrow(const struct live_thread *thread)
 {

@@ -7,6 +7,7 @@
 
 static _Atomic uint64_t discounted_cpu_ns;
 static _Atomic bool is_updating;
+static bool limits_are_fresh; /* for the update that ends a start */
 
 static struct resource_limits limits_read(void)
 {
@@ -26,6 +27,7 @@ void status_open(const struct settings *settings)
 {
     atomic_store(&discounted_cpu_ns, clock_ns(CLOCK_PROCESS_CPUTIME_ID));
     atomic_store(&recorder.region->supervision.discounted_cpu_ns, discounted_cpu_ns);
+    limits_are_fresh = true;
     atomic_store(&is_updating, false);
     atomic_store(&recorder.region->lowest_rate_hz, UINT32_MAX);
     recorder.region->status[0].limits = limits_read();
@@ -65,8 +67,9 @@ void status_update(void)
     region->status[count % 2] = (struct process_status){
         .now = clock_read(recorder.clock),
         .cpu_ns = cpu_ns > discounted_ns ? cpu_ns - discounted_ns : 0,
-        .limits = limits_read(),
+        .limits = limits_are_fresh ? region->status[0].limits : limits_read(),
     };
+    limits_are_fresh = false;
     atomic_store(&region->status_count, count);
     atomic_store(&is_updating, false);
 }

@@ -3,6 +3,7 @@
 #include "lib/core/throttle.h"
 
 #include "lib/core/recorder.h"
+#include "lib/core/sparse.h"
 
 #include <sys/param.h>
 
@@ -16,7 +17,7 @@ static struct throttle {
     _Atomic uint32_t run_length;
     _Atomic uint32_t seen;
     _Atomic uint32_t kept;
-} throttles[SITE_ID_LIMIT];
+} throttles[SITE_ID_LIMIT] SPARSE;
 
 static _Atomic uint64_t second_ticks;
 

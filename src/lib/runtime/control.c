@@ -10,6 +10,7 @@
 #include "lib/core/recorder.h"
 #include "lib/core/registry.h"
 #include "lib/core/sites.h"
+#include "lib/core/sparse.h"
 #include "lib/core/stacks.h"
 #include "lib/core/status.h"
 #include "lib/core/supervision.h"
@@ -311,8 +312,8 @@ static bool settings_switch_to(struct settings *next)
 
 static void runtime_prepare(void)
 {
-    wiped = recorder_map_private(sizeof *wiped);
-    settings_init(settings);
+    wiped = recorder_allocate_private(sizeof *wiped);
+    settings_init_zeroed(settings);
     settings->on = false;
 }
 
@@ -342,7 +343,7 @@ static const char *change_obstacle(const struct settings *next)
 static bool change_make(const char *text, enum change change, char error[SETTINGS_ERROR_BYTES])
 {
     struct settings *next = &settings_copies[settings == &settings_copies[0]];
-    *next = *settings;
+    settings_copy(next, settings);
     next->on |= change == CHANGE_START;
     if (!settings_parse(next, text, error))
         return false;
@@ -381,7 +382,7 @@ static void request_answer(struct mailbox *mailbox)
         !atomic_compare_exchange_strong(&mailbox->state, &state, MAILBOX_TAKEN))
         return;
     _Static_assert((int)MAILBOX_ANSWER_BYTES == SETTINGS_ERROR_BYTES, "an error is an answer");
-    static char request[MAILBOX_REQUEST_BYTES];
+    static char request[MAILBOX_REQUEST_BYTES] SPARSE;
     memcpy(request, mailbox->request, sizeof request);
     request[sizeof request - 1] = '\0';
 

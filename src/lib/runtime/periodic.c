@@ -5,6 +5,7 @@
 
 #include "lib/core/catalogue.h"
 #include "lib/core/registry.h"
+#include "lib/core/sparse.h"
 #include "lib/probes/cpu/sampler.h"
 #include "lib/runtime/own_thread.h"
 #include "lib/runtime/runtime.h"
@@ -50,7 +51,7 @@ struct tacho_periodic {
     bool has_removed_itself;
 };
 
-static tacho_periodic entries[MAX_CALLBACKS];
+static tacho_periodic entries[MAX_CALLBACKS] SPARSE;
 static _Atomic bool has_entries;
 
 static struct {

@@ -6,6 +6,7 @@
 #include "lib/core/catalogue.h"
 #include "lib/core/lock.h"
 #include "lib/core/recorder.h"
+#include "lib/core/sparse.h"
 #include "lib/core/supervision.h"
 #include "lib/runtime/identity.h"
 
@@ -198,8 +199,14 @@ __attribute__((no_sanitize("address", "thread"))) void region_file_expect_filter
     atomic_store(&expects_filter, true);
 }
 
-/* A process that is not dumpable cannot be read by the supervisor. */
-static bool supervisor_is_offered(uint64_t pid_namespace)
+static bool supervisor_has_lock(int descriptor, uint64_t offset)
+{
+    struct flock lock = supervision_lock(F_WRLCK, offset);
+    return fcntl(descriptor, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+}
+
+/* A process that is not dumpable cannot be read by the supervisor. `follows` may be NULL. */
+static bool supervisor_is_offered(uint64_t pid_namespace, bool *follows)
 {
     if (place != PLACE_RUN_DIRECTORY || pid_namespace == 0 || is_sandboxed() ||
         prctl(PR_GET_DUMPABLE) != 1)
@@ -207,15 +214,16 @@ static bool supervisor_is_offered(uint64_t pid_namespace)
     int descriptor = open(run_directory.path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (descriptor < 0)
         return false;
-    struct flock lock = supervision_lock(F_WRLCK, pid_namespace);
-    bool is_locked = fcntl(descriptor, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+    bool is_locked = supervisor_has_lock(descriptor, pid_namespace);
+    if (is_locked && follows != NULL)
+        *follows = supervisor_has_lock(descriptor, pid_namespace + SUPERVISION_FOLLOWS_OFFSET);
     close(descriptor);
     return is_locked;
 }
 
-static bool lease_take(struct region_header *region)
+static bool lease_take(struct region_header *region, bool *is_followed)
 {
-    bool is_offered = supervisor_is_offered(region->identity.pid_namespace);
+    bool is_offered = supervisor_is_offered(region->identity.pid_namespace, is_followed);
     atomic_store(&region->supervision.lease_ns,
                  is_offered ? clock_ns(CLOCK_MONOTONIC) + SUPERVISION_LEASE_NS : 0);
     return is_offered;
@@ -225,7 +233,7 @@ static bool lease_take(struct region_header *region)
 bool region_file_is_supervised(void)
 {
     return supervision_holds() || (atomic_load(&recorder.region->supervision.lease_ns) != 0 &&
-                                   lease_take(recorder.region));
+                                   lease_take(recorder.region, NULL));
 }
 
 bool region_file_may_start_thread(void)
@@ -308,7 +316,7 @@ static int file_create_swept(const struct directory *parent, uint64_t id)
 
 static int file_create_own(uint64_t id)
 {
-    static struct directory fallback; /* too large for the stack of a fiber that forks */
+    static struct directory fallback SPARSE; /* too large for the stack of a fiber that forks */
     errno = directory_error;
     int descriptor = directory_error == 0 ? file_create_swept(&directory, id) : -1;
     if (descriptor >= 0 || (errno != EACCES && errno != EPERM))
@@ -454,10 +462,9 @@ bool region_file_create(uint32_t wanted_bytes, enum clock_kind clock)
     region->status[0].now = clock_read(clock);
     region->started_boot_ns = clock_ns(CLOCK_BOOTTIME);
     region->exit_status = -1;
-    region->supervision.is_expected = lease_take(region);
-    region->supervision.is_followed =
-        region->supervision.is_expected &&
-        supervisor_is_offered(region->identity.pid_namespace + SUPERVISION_FOLLOWS_OFFSET);
+    bool is_followed = false;
+    region->supervision.is_expected = lease_take(region, &is_followed);
+    region->supervision.is_followed = is_followed;
     if (recorder.region != NULL && (region = region_replace_parent(region)) == NULL)
         return false;
 

@@ -139,7 +139,7 @@ void snapshots_configure(const struct settings *settings)
 {
     if (snapshots == NULL) {
         snapshot_folder_locate();
-        snapshots = recorder_map_private(sizeof *snapshots);
+        snapshots = recorder_allocate_private(sizeof *snapshots);
     }
     if (snapshots == NULL)
         return;

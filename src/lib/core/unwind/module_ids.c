@@ -5,6 +5,7 @@
  * A slot is one word, a fingerprint above an id, written once. So relaxed ordering is enough.
  */
 #include "lib/core/unwind/module_ids.h"
+#include "lib/core/sparse.h"
 
 #include "common/format/frame.h"
 #include "common/unwind/arch.h"
@@ -26,7 +27,7 @@ enum {
     POOL_PATHS = 16
 };
 
-static struct image_path pool[POOL_PATHS];
+static struct image_path pool[POOL_PATHS] SPARSE;
 static char program_path[PATH_MAX];
 static uintptr_t page_bytes;
 
@@ -134,7 +135,7 @@ enum {
 };
 
 static unwind_module_namer *_Atomic module_namer;
-static _Atomic uint64_t slots[SLOT_COUNT];
+static _Atomic uint64_t slots[SLOT_COUNT] SPARSE;
 
 void module_ids_init(unwind_module_namer *namer)
 {

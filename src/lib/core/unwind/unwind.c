@@ -1,5 +1,6 @@
 /* The address space of this process, and the walks that start in it. Runs in signal handlers. */
 #include "lib/core/unwind/unwind.h"
+#include "lib/core/sparse.h"
 
 #include "common/unwind/step.h"
 
@@ -26,7 +27,7 @@ static size_t own_read_code(struct address_space *space, void *to, uintptr_t fro
     return _dl_find_object((void *)from, &found) == 0 ? kernel_copy(to, from, size_bytes) : 0;
 }
 
-static struct rule_cache own_rules;
+static struct rule_cache own_rules SPARSE;
 
 static struct address_space own_space = {
     .rules = &own_rules,

@@ -2,6 +2,7 @@
 
 #include "lib/core/catalogue.h"
 #include "lib/core/registry.h"
+#include "lib/core/sparse.h"
 #include "lib/core/supervision.h"
 #include "lib/probes/cpu/sampling.h"
 
@@ -21,7 +22,7 @@ enum {
 static struct {
     struct live_thread *_Atomic thread;
     _Atomic pid_t tid;
-} clocks[MAX_DESCRIPTORS];
+} clocks[MAX_DESCRIPTORS] SPARSE;
 static int descriptor_end;
 
 static _Atomic int open_count;

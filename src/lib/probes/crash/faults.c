@@ -44,7 +44,7 @@ void faults_configure(bool is_wanted)
 {
     if (is_wanted && faults == NULL) {
         capture_init();
-        faults = recorder_map_private(sizeof *faults);
+        faults = recorder_allocate_private(sizeof *faults);
     }
     /* One is made now, since the file system may be full by the time of the crash. */
     if (is_wanted && faults != NULL && faults->records[0] == NULL)
@@ -112,6 +112,9 @@ static struct live_thread *thread_followed(struct live_thread *thread)
 
 static void handling_forget(struct thread_fault *handling)
 {
+    /* Most processes end without having written to this page. */
+    if (handling->cfa == 0 && handling->record == 0)
+        return;
     atomic_store(&handling->cfa, 0);
     record_release(atomic_exchange(&handling->record, 0));
 }

@@ -348,7 +348,7 @@ void crash_handler_configure(bool is_wanted)
     is_wanted = is_wanted && (is_installed || !valgrind_is_running());
     faults_configure(is_wanted);
     if (!is_wanted || is_installed ||
-        (dispositions_lock = recorder_map_private(sizeof *dispositions_lock)) == NULL)
+        (dispositions_lock = recorder_allocate_private(sizeof *dispositions_lock)) == NULL)
         return;
     signal_stacks_enable();
     handlers_install();
