@@ -163,6 +163,16 @@ def test_the_libraries_need_only_libc(prefix):
     assert beyond_libc("libtacho-preload.so") == {"libtacho.so.1"}
 
 
+@pytest.mark.parametrize("library", ["libtacho.so", "libtacho-preload.so"])
+def test_a_library_has_two_segments_and_its_small_variables_lie_together(prefix, library):
+    """Each segment, and each page that a start touches, costs every process of a build."""
+    path = prefix / "lib" / library
+    assert len(re.findall(r"^ +LOAD ", run("objdump", "-p", path).stdout, re.M)) == 2
+    zeroed = re.findall(r"^(\w{16}) (\w{16}) [bB] ", run("nm", "--print-size", path).stdout, re.M)
+    small = [int(address, 16) for address, size in zeroed if int(size, 16) < 1024]
+    assert max(small) - min(small) < 96 << 10, "mark a large variable SPARSE"
+
+
 def test_the_preload_library_finds_the_recorder_beside_it(prefix):
     assert f"{prefix}/lib/libtacho.so.1" in run("ldd", prefix / "lib/libtacho-preload.so").stdout
 

@@ -6,7 +6,7 @@
 #pragma once
 
 #ifdef __SANITIZE_ADDRESS__
-#define SPARSE /* AddressSanitizer does not guard a variable in a named section */
+#define SPARSE /* GCC's sanitizer does not guard a variable in a named section */
 #else
 #define SPARSE __attribute__((section(".bss.sparse")))
 #endif
