@@ -168,7 +168,7 @@ def test_a_library_has_two_segments_and_its_small_variables_lie_together(prefix,
     """Each segment, and each page that a start touches, costs every process of a build."""
     path = prefix / "lib" / library
     assert len(re.findall(r"^ +LOAD ", run("objdump", "-p", path).stdout, re.M)) == 2
-    zeroed = re.findall(r"^(\w{16}) (\w{16}) [bB] ", run("nm", "--print-size", path).stdout, re.M)
+    zeroed = re.findall(r"^(\w+) .* O \.bss\t(\w+)", run("objdump", "-t", path).stdout, re.M)
     small = [int(address, 16) for address, size in zeroed if int(size, 16) < 1024]
     assert max(small) - min(small) < 96 << 10, "mark a large variable SPARSE"
 
