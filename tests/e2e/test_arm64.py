@@ -22,8 +22,8 @@ def compiler(require):
 
 
 @pytest.fixture
-def emulate(tacho, require, compiler):
-    def record(name, scenario, *flags, settings="rate=250"):
+def emulate(tacho, host, require, compiler):
+    def record(name, scenario, *flags, is_killed=False):
         source = SOURCE_DIR / "tests" / "hosts" / f"{name}.c"
         paths = (f"-I{SOURCE_DIR}/include", f"-L{CROSS_DIR}/lib", f"-Wl,-rpath,{CROSS_DIR}/lib")
         options = ("-g", "-O2", "-D_GNU_SOURCE", PROTECTION, *flags, *paths)
@@ -35,7 +35,15 @@ def emulate(tacho, require, compiler):
             "-L",
             "/usr/aarch64-linux-gnu",
         )
-        return tacho.record("env", "-u", "LD_PRELOAD", *emulator, name, scenario, settings=settings)
+        recorder = (tacho.path, "run", "-o", "emulated.tacho", "--set", "rate=250", "--")
+        command = ("env", "-u", "LD_PRELOAD", "PLANTED_MS=1000" if is_killed else "PLANTED_MS=10")
+        command += (*emulator, name, scenario)
+        if is_killed:
+            tacho.run_program(*recorder, "prlimit", "--cpu=1", *command, status=128 + 9)
+        else:
+            # Samples from outside would be of the emulator, and not the arm64 library's work.
+            tacho.run_program(host("plain_deny"), "both", "--", *recorder, *command)
+        return "emulated.tacho"
 
     return record
 
@@ -50,6 +58,12 @@ def test_samples_unwind_through_signed_returns_and_the_clock_is_right(tacho, emu
     assert 199e3 <= tacho.query(recording, sql)[0]["ns"] < 250e3
     sql = "select distinct stack from samples where stack like '%planted_compute;burn_ms;spin'"
     assert all(";main;" in row["stack"] for row in tacho.query(recording, sql))
+
+
+def test_the_supervisor_does_not_lend_its_counter_to_an_emulated_process(tacho, emulate):
+    recording = emulate("why_cases", "cpu", is_killed=True)
+    sql = "select min(duration_ns) ns from zones where name = 'decoy'"
+    assert 199e3 <= tacho.query(recording, sql)[0]["ns"] < 250e3
 
 
 def test_faults_jumps_and_handlers(tacho, emulate):

@@ -236,7 +236,8 @@ static void process_visit(struct supervised *process, uint64_t now_ns)
         process->check_pause_ns = MIN(2 * process->check_pause_ns, LAST_CHECK_NS);
         process->check_due_ns = now_ns + process->check_pause_ns;
     }
-    if (is_threadless)
+    /* An emulated process has a counter of its own, which the command cannot read. */
+    if (is_threadless && region->identity.machine == OWN_MACHINE)
         status_publish(process, now, cpu_ns);
 }
 
