@@ -3,6 +3,7 @@
 #include "tool/capture/outside/source.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <setjmp.h>
 #include <stdarg.h>
@@ -12,6 +13,8 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/sendfile.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
@@ -366,6 +369,79 @@ static void ptrace_cuts_no_transfer_short(void **state)
     ptrace_run(state, transfer, 0, 60);
 }
 
+static void socket_send(void)
+{
+    static uint32_t words[TRANSFER_WORDS];
+    static int ends[2];
+    for (uint32_t i = 0; i < TRANSFER_WORDS; i++)
+        words[i] = i;
+    struct iovec halves[] = {{words, sizeof words / 2},
+                             {words + TRANSFER_WORDS / 2, sizeof words / 2}};
+    const struct msghdr message = {.msg_iov = halves, .msg_iovlen = 2};
+    int file = memfd_create("words", 0);
+    int copy = memfd_create("copy", 0);
+    int through[2];
+    pthread_t reader;
+    shared->faults += write(file, words, sizeof words) != sizeof words || pipe(through) != 0 ||
+                      fcntl(through[1], F_SETPIPE_SZ, sizeof words) < 0 ||
+                      socketpair(AF_UNIX, SOCK_STREAM, 0, ends) != 0 ||
+                      pthread_create(&reader, NULL, transfer_check, ends) != 0;
+    for (; !shared->must_stop; shared->rounds++) {
+        shared->faults += send(ends[1], words, sizeof words, 0) != sizeof words;
+        shared->faults += sendmsg(ends[1], &message, 0) != sizeof words;
+        shared->faults += sendfile(ends[1], file, &(off_t){0}, 2 * sizeof words) != sizeof words;
+        shared->faults +=
+            copy_file_range(file, &(off_t){0}, copy, &(off_t){0}, sizeof words, 0) != sizeof words;
+        /* These two must end short, at a full pipe and at an empty one. */
+        shared->faults += write(through[1], words, sizeof words / 2) != sizeof words / 2;
+        shared->faults += sendfile(through[1], file, &(off_t){sizeof words / 2}, sizeof words) !=
+                          sizeof words / 2;
+        shared->faults +=
+            splice(through[0], NULL, ends[1], NULL, 2 * sizeof words, 0) != sizeof words;
+    }
+}
+
+static void ptrace_cuts_no_send_short(void **state)
+{
+    ptrace_run(state, socket_send, 0, 60);
+}
+
+static void *words_send(void *fd)
+{
+    static uint32_t words[TRANSFER_WORDS];
+    for (uint32_t i = 0; i < TRANSFER_WORDS; i++)
+        words[i] = i;
+    while (write(*(int *)fd, words, sizeof words) == sizeof words)
+        continue;
+    return NULL;
+}
+
+static void socket_receive(void)
+{
+    static uint32_t words[TRANSFER_WORDS];
+    static int ends[2];
+    struct iovec halves[] = {{words, sizeof words / 2},
+                             {words + TRANSFER_WORDS / 2, sizeof words / 2}};
+    struct msghdr message = {.msg_iov = halves, .msg_iovlen = 2};
+    pthread_t writer;
+    shared->faults += socketpair(AF_UNIX, SOCK_STREAM, 0, ends) != 0 ||
+                      pthread_create(&writer, NULL, words_send, &ends[1]) != 0;
+    for (; !shared->must_stop; shared->rounds++) {
+        memset(words, 0, sizeof words);
+        ssize_t length = shared->rounds % 2 ? recvmsg(ends[0], &message, MSG_WAITALL)
+                                            : recv(ends[0], words, sizeof words, MSG_WAITALL);
+        bool is_whole = length == sizeof words;
+        for (uint32_t i = 0; i < TRANSFER_WORDS; i += 64)
+            is_whole &= words[i] == i;
+        shared->faults += !is_whole;
+    }
+}
+
+static void ptrace_cuts_no_receive_short(void **state)
+{
+    ptrace_run(state, socket_receive, 0, 200);
+}
+
 static void signal_count(int number, siginfo_t *info, void *context)
 {
     (void)number, (void)context;
@@ -470,6 +546,8 @@ int main(void)
         cmocka_unit_test(perf_counts_what_a_full_ring_loses),
         BOTH_WAYS(ptrace_fails_no_wait),
         BOTH_WAYS(ptrace_cuts_no_transfer_short),
+        BOTH_WAYS(ptrace_cuts_no_send_short),
+        BOTH_WAYS(ptrace_cuts_no_receive_short),
         BOTH_WAYS(ptrace_loses_no_signal),
         BOTH_WAYS(ptrace_keeps_a_group_stop),
         BOTH_WAYS(ptrace_leaves_the_exit_status),

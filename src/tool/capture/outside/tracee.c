@@ -175,67 +175,174 @@ void tracee_restart_wait(const struct tracee *tracee)
         result_write(tracee, -RESTART_UNLESS_HANDLED);
 }
 
+static struct msghdr message_read(const struct tracee *tracee)
+{
+    struct msghdr message = {0};
+    process_memory_read(tracee->tid, &message, tracee->registers.rsi, sizeof message);
+    return message;
+}
+
+static size_t vector_read(const struct tracee *tracee, struct iovec *buffers, uint64_t address,
+                          size_t count)
+{
+    size_t size_bytes = MIN(count, IOV_MAX) * sizeof buffers[0];
+    return process_memory_read(tracee->tid, buffers, address, size_bytes) / sizeof buffers[0];
+}
+
+/* Returns their count. A transfer between two files has one, with only a length. */
+static size_t buffers_read(const struct tracee *tracee, struct iovec buffers[IOV_MAX])
+{
+    const struct user_regs_struct *r = &tracee->registers;
+    switch (tracee->call) {
+    case SYS_readv:
+    case SYS_writev:
+        return vector_read(tracee, buffers, r->rsi, r->rdx);
+    case SYS_recvmsg:
+    case SYS_sendmsg: {
+        struct msghdr message = message_read(tracee);
+        return vector_read(tracee, buffers, (uintptr_t)message.msg_iov, message.msg_iovlen);
+    }
+    case SYS_getrandom:
+        buffers[0] = (struct iovec){(void *)r->rdi, r->rsi};
+        return 1;
+    case SYS_sendfile:
+        buffers[0] = (struct iovec){NULL, r->r10};
+        return 1;
+    case SYS_splice:
+    case SYS_copy_file_range:
+        buffers[0] = (struct iovec){NULL, r->r8};
+        return 1;
+    default:
+        buffers[0] = (struct iovec){(void *)r->rsi, r->rdx};
+        return 1;
+    }
+}
+
 /* What is left of the buffer that the transfer stopped in. It is empty if the transfer is whole. */
 static struct iovec piece_next(const struct tracee *tracee)
 {
-    const struct user_regs_struct *r = &tracee->registers;
     size_t done_bytes = (size_t)tracee->result;
     struct iovec pieces[IOV_MAX];
-    size_t count = 1;
-    if (tracee->call == SYS_writev)
-        count = process_memory_read(tracee->tid, pieces, r->rsi,
-                                    MIN(r->rdx, IOV_MAX) * sizeof pieces[0]) /
-                sizeof pieces[0];
-    else if (tracee->call == SYS_getrandom)
-        pieces[0] = (struct iovec){(void *)r->rdi, r->rsi};
-    else
-        pieces[0] = (struct iovec){(void *)r->rsi, r->rdx};
+    size_t count = buffers_read(tracee, pieces);
     for (size_t i = 0; i < count; done_bytes -= pieces[i++].iov_len) {
         if (done_bytes < pieces[i].iov_len)
             return (struct iovec){
-                (char *)pieces[i].iov_base + done_bytes,
+                (void *)((uintptr_t)pieces[i].iov_base + done_bytes),
                 MIN(pieces[i].iov_len - done_bytes, (size_t)(TRANSFER_MAX_BYTES - tracee->result))};
     }
     return (struct iovec){0};
 }
 
-/* Whether the call would have gone on until it had moved everything. Files always do. */
-static bool transfer_was_cut(const struct tracee *tracee)
+static bool file_is_pipe(const struct tracee *tracee, int fd)
 {
-    const struct user_regs_struct *r = &tracee->registers;
-    long call = tracee->call;
-    bool insists =
-        call == SYS_write || call == SYS_writev || call == SYS_read || call == SYS_getrandom ||
-        (call == SYS_sendto && !(r->r10 & MSG_DONTWAIT)) ||
-        (call == SYS_recvfrom && (r->r10 & (MSG_WAITALL | MSG_DONTWAIT | MSG_PEEK)) == MSG_WAITALL);
-    if (!insists || tracee->result <= 0 || piece_next(tracee).iov_len == 0)
-        return false;
-    if (call == SYS_getrandom)
-        return true;
+    char path[64];
+    struct statx file;
+    snprintf(path, sizeof path, "/proc/%d/fd/%d", tracee->tid, fd);
+    return statx(AT_FDCWD, path, AT_STATX_DONT_SYNC, STATX_TYPE, &file) != 0 ||
+           S_ISFIFO(file.stx_mode);
+}
 
-    int fd = (int)r->rdi;
-    enum file_kind kind = file_kind_find(tracee, fd);
-    if (call == SYS_read)
-        return kind == FILE_MEMORY;
-    if (call != SYS_recvfrom || kind != FILE_BLOCKING)
-        return kind == FILE_BLOCKING;
-    /* A datagram is whole however short it is. */
+/* A datagram is whole however short it is. Descriptors that come with the rest of a Unix stream
+ * would be lost, since the rest is received without a buffer for them. */
+static bool receive_insists(const struct tracee *tracee, uint64_t flags, bool takes_control)
+{
+    int fd = (int)tracee->registers.rdi;
+    if ((flags & (MSG_WAITALL | MSG_DONTWAIT | MSG_PEEK | MSG_OOB | MSG_ERRQUEUE)) != MSG_WAITALL ||
+        file_kind_find(tracee, fd) != FILE_BLOCKING)
+        return false;
     char path[64];
     char protocol[64] = "";
     snprintf(path, sizeof path, "/proc/%d/fd/%d", tracee->tid, fd);
     getxattr(path, "system.sockprotoname", protocol, sizeof protocol - 1);
-    return strstr(protocol, "TCP") || strstr(protocol, "STREAM");
+    return !takes_control && (strstr(protocol, "TCP") || strstr(protocol, "STREAM"));
 }
 
-/* Sends the thread back to its system-call instruction, with the next piece as the buffer. */
+/* The program counts its zero-copy calls, to match their completions. */
+static bool send_insists(const struct tracee *tracee, uint64_t flags)
+{
+    return !(flags & (MSG_DONTWAIT | MSG_ZEROCOPY)) &&
+           file_kind_find(tracee, (int)tracee->registers.rdi) == FILE_BLOCKING;
+}
+
+/* Whether the call goes on until it has moved everything. A stop never cuts read() or write() of a
+ * file, and a transfer from a file into a pipe ends when the pipe is full. */
+static bool call_insists(const struct tracee *tracee)
+{
+    const struct user_regs_struct *r = &tracee->registers;
+    switch (tracee->call) {
+    case SYS_getrandom:
+    case SYS_copy_file_range:
+        return true;
+    case SYS_read:
+    case SYS_readv:
+        return file_kind_find(tracee, (int)r->rdi) == FILE_MEMORY;
+    case SYS_write:
+    case SYS_writev:
+        return send_insists(tracee, 0);
+    case SYS_sendto:
+        return send_insists(tracee, r->r10);
+    case SYS_sendmsg:
+        return send_insists(tracee, r->rdx);
+    case SYS_recvfrom:
+        return receive_insists(tracee, r->r10, false);
+    case SYS_recvmsg:
+        return receive_insists(tracee, r->rdx, message_read(tracee).msg_control != NULL);
+    case SYS_sendfile:
+        return !file_is_pipe(tracee, (int)r->rdi);
+    case SYS_splice:
+        return !file_is_pipe(tracee, (int)r->rdx);
+    default:
+        return false;
+    }
+}
+
+/* The call that moves `piece`. The kernel has advanced the files' offsets, and a message's address
+ * and control data went with its first bytes. */
+static struct user_regs_struct piece_call(const struct tracee *tracee, struct iovec piece)
+{
+    struct user_regs_struct r = tracee->registers;
+    r.rax = (uint64_t)tracee->call;
+    switch (tracee->call) {
+    case SYS_getrandom:
+        r.rdi = (uintptr_t)piece.iov_base;
+        r.rsi = piece.iov_len;
+        return r;
+    case SYS_sendfile:
+        r.r10 = piece.iov_len;
+        return r;
+    case SYS_splice:
+        r.r9 |= SPLICE_F_NONBLOCK; /* it would have ended at an empty pipe */
+        r.r8 = piece.iov_len;
+        return r;
+    case SYS_copy_file_range:
+        r.r8 = piece.iov_len;
+        return r;
+    case SYS_readv:
+    case SYS_writev:
+        r.rax = tracee->call == SYS_readv ? SYS_read : SYS_write;
+        break;
+    case SYS_recvmsg:
+    case SYS_sendmsg:
+        r.rax = tracee->call == SYS_recvmsg ? SYS_recvfrom : SYS_sendto;
+        r.r10 = r.rdx;
+        r.r8 = r.r9 = 0;
+        break;
+    default:
+        break;
+    }
+    if (r.rax == SYS_sendto) /* a call that has sent some bytes raises no SIGPIPE */
+        r.r10 = (r.r10 | MSG_NOSIGNAL) & ~(uint64_t)MSG_FASTOPEN;
+    r.rsi = (uintptr_t)piece.iov_base;
+    r.rdx = piece.iov_len;
+    return r;
+}
+
+/* Sends the thread back to its system-call instruction, to move the next piece. */
 static bool piece_start(struct tracee *tracee)
 {
     struct iovec piece = piece_next(tracee);
-    struct user_regs_struct r = tracee->registers;
+    struct user_regs_struct r = piece_call(tracee, piece);
     r.rip -= SYSCALL_BYTES;
-    r.rax = tracee->call == SYS_writev ? SYS_write : (uint64_t)tracee->call;
-    *(tracee->call == SYS_getrandom ? &r.rdi : &r.rsi) = (uintptr_t)piece.iov_base;
-    *(tracee->call == SYS_getrandom ? &r.rsi : &r.rdx) = piece.iov_len;
     tracee->piece_bytes = piece.iov_len;
     return piece.iov_len > 0 && ptrace(PTRACE_SETREGS, tracee->tid, 0, &r) == 0 &&
            ptrace(PTRACE_SYSCALL, tracee->tid, 0, 0) == 0;
@@ -243,7 +350,7 @@ static bool piece_start(struct tracee *tracee)
 
 bool tracee_transfer_resume(struct tracee *tracee)
 {
-    return transfer_was_cut(tracee) && piece_start(tracee);
+    return tracee->result > 0 && call_insists(tracee) && piece_start(tracee);
 }
 
 bool tracee_transfer_step(struct tracee *tracee)
