@@ -3,6 +3,9 @@
  * The kernel counts each thread's CPU time. A thread that samples itself gets outside samples only
  * for what its own sampler misses. What neither covers becomes `[kernel]` with perf events, whose
  * clock misses a part of each context switch even with privilege, and else is lost.
+ *
+ * A thread's own sampler covers a system call as it returns, however long it took. So time since
+ * the thread was last seen in user mode is not yet missed.
  */
 #include "common/format/usage.h"
 #include "tool/capture/outside/state.h"
@@ -12,6 +15,9 @@ enum {
     DEBT_MIN_NS = 15 * MILLISECOND_NS,
     REQUEST_MAX_NS = 200 * MILLISECOND_NS, /* older time says nothing of where a thread is now */
 };
+
+/* Bounds the samples that are held for one system call. */
+#define CALL_MAX_NS (60 * (int64_t)SECOND_NS)
 
 TACHO_MARKER_TYPE(fault_type,
                   ("Page faults", .table_label = "{count} page faults",
@@ -95,6 +101,13 @@ static void held_add(struct outside_thread *thread, const struct source_sample *
     outside->held_bytes += held->size_bytes;
     thread->cpu.debt_ns += (int64_t)sample->weight;
     g_queue_push_tail(&thread->cpu.held, held);
+    if (sample->is_in_kernel) {
+        thread->cpu.call_ns += (int64_t)sample->weight;
+    } else {
+        thread->cpu.call_ns = 0;
+        thread->cpu.user_ns = sample->time_ns;
+        thread->cpu.user_used_ns = thread->cpu.used_ns;
+    }
 }
 
 static void held_drop(struct outside_thread *thread, struct held_sample *held)
@@ -141,10 +154,11 @@ static void held_settle(struct outside_thread *thread)
     int64_t undrained_ns = (int64_t)excess(monotonic_ns(), outside->drained_ns);
     cpu->credit_ns = MIN(cpu->credit_ns, undrained_ns + 2 * period_ns);
     int64_t limit_ns = debt_limit_ns(thread);
-    cpu->is_missed = !has_resumed && (cpu->is_missed || cpu->debt_ns > limit_ns);
+    cpu->call_ns = MIN(cpu->call_ns, MIN(cpu->debt_ns, CALL_MAX_NS));
+    cpu->is_missed = !has_resumed && (cpu->is_missed || cpu->debt_ns - cpu->call_ns > limit_ns);
     /* A sampler's first tick covers some time before it. */
     if (has_resumed || cpu->is_missed)
-        held_release(thread, has_resumed ? 0 : limit_ns / 3);
+        held_release(thread, has_resumed ? 0 : limit_ns / 3 + cpu->call_ns);
 }
 
 static void fault_add(struct outside_thread *thread, const struct source_sample *sample)
@@ -235,6 +249,16 @@ static void kernel_add(struct outside_thread *thread, uint64_t time_ns, int64_t 
     sample_add(thread, time_ns, (uint64_t)weight_ns, (struct built_stack){&frame, 1, 0});
 }
 
+/* At most this much CPU time was used by a system call that the thread's own sampler will cover. */
+static int64_t unreturned_ns(const struct outside_thread *thread)
+{
+    const struct cpu_account *cpu = &thread->cpu;
+    if (!samples_itself(thread, thread->looked_ns))
+        return 0;
+    return (int64_t)MIN(excess(thread->process->outside->drained_ns, cpu->user_ns),
+                        excess(cpu->used_ns, cpu->user_used_ns));
+}
+
 void samples_settle(struct outside_thread *thread, bool is_running)
 {
     struct outside *outside = thread->process->outside;
@@ -248,6 +272,7 @@ void samples_settle(struct outside_thread *thread, bool is_running)
     } else if (thread->is_followed) {
         /* The count is ahead of the samples by those not drained, and by a part of a period. */
         due_ns -= period_ns + (int64_t)excess(thread->looked_ns, outside->drained_ns);
+        due_ns -= unreturned_ns(thread);
         if (due_ns >= period_ns)
             kernel_add(thread, outside->drained_ns, due_ns);
     } else {

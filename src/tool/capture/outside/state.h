@@ -39,16 +39,19 @@ struct usage_counts {
 
 /* Each nanosecond of `used_ns` is in an inside sample, or in `settled_ns`, or still owed. */
 struct cpu_account {
-    bool has_zones;      /* it has been seen in a zone or a fiber, or to have ended a zone */
-    uint64_t used_ns;    /* the kernel's count */
-    uint64_t inside_ns;  /* the weights of its own sampler */
-    int64_t settled_ns;  /* sampled from outside, counted as lost, or not wanted */
-    GQueue held;         /* outside samples that the inside has not matched so far, oldest first */
-    int64_t debt_ns;     /* their weights */
-    int64_t credit_ns;   /* inside weights that have matched none so far */
-    bool is_missed;      /* the inside sampler has stopped */
-    uint64_t sampled_ns; /* the time of the last sample */
-    bool has_lost;       /* records, so what is owed need not be the kernel's */
+    bool has_zones;     /* it has been seen in a zone or a fiber, or to have ended a zone */
+    uint64_t used_ns;   /* the kernel's count */
+    uint64_t inside_ns; /* the weights of its own sampler */
+    int64_t settled_ns; /* sampled from outside, counted as lost, or not wanted */
+    GQueue held;        /* outside samples that the inside has not matched so far, oldest first */
+    int64_t debt_ns;    /* their weights */
+    int64_t credit_ns;  /* inside weights that have matched none so far */
+    int64_t call_ns;    /* of the debt, the newest samples that are all in the kernel */
+    uint64_t user_ns;   /* the time of the last outside sample in user mode */
+    uint64_t user_used_ns; /* `used_ns` as it was known then */
+    bool is_missed;        /* the inside sampler has stopped */
+    uint64_t sampled_ns;   /* the time of the last sample */
+    bool has_lost;         /* records, so what is owed need not be the kernel's */
 };
 
 struct wait_account {
