@@ -17,6 +17,11 @@ ENTER = ("unshare", "--map-root-user", "--mount", "sh", "-c", ENTER_SCRIPT, "sh"
 BUSY = """#include <stdio.h>
 __attribute__((noinline)) void planted_spin(void) { puts("ready"); fflush(stdout); for (;;); }
 int main(void) { planted_spin(); }"""
+BRIEF = """#include <time.h>
+__attribute__((noinline)) void planted_spin(void) {
+    while (clock() < CLOCKS_PER_SEC / 4) for (volatile int i = 0; i < 1000000; i++);
+}
+int main(void) { planted_spin(); return 7; }"""
 
 
 @pytest.fixture(autouse=True)
@@ -61,6 +66,22 @@ def test_it_reads_a_recording_as_the_installed_command_does(tacho, alone, host):
 def test_a_command_of_the_second_executable_names_it(alone, command):
     message = alone(*command.split(), status=1).stderr
     assert f"'tacho {command}' needs /libexec/tacho/tacho: No such file" in message
+
+
+@pytest.mark.parametrize("is_static", [True, False])
+def test_run_records_from_outside_and_says_so(tacho, alone, is_static):
+    source = tacho.work_dir / "brief.c"
+    source.write_text(BRIEF)
+    link = ("-static",) if is_static else ()
+    tacho.run_program("cc", "-O1", *link, "-o", "root/tmp/brief", source)
+    if is_static:
+        result = alone("run", "-o", "/tmp/a.tacho", "--", "/tmp/brief", status=7)
+    else:
+        arguments = ("run", "-o", "root/tmp/a.tacho", "--", "root/tmp/brief")
+        result = tacho.run_program("root/tacho", *arguments, status=7)
+    assert "recording from outside only" in result.stderr
+    assert "could make no region" not in result.stderr
+    assert "planted_spin" in alone("report", "/tmp/a.tacho").stdout
 
 
 def test_exec_names_the_missing_library(alone):

@@ -167,6 +167,10 @@ static bool child_launch(struct following *following, const struct follow_option
         following->supervisor = supervisor_start(options->directory, following->child->pid,
                                                  outside_follows_threads(following->outside));
     collector_set_supervisor(following->collector, following->supervisor);
+    if (!following->outside && options->lacks_preload) {
+        child_cancel(following->child);
+        return fail(error, "cannot record from outside: %s", refusal->message);
+    }
     if (following->outside || program_check(options->program, PROGRAM_PRELOADS, &unloadable))
         return child_release(following->child, options->program, error);
     child_cancel(following->child);
@@ -198,7 +202,8 @@ bool follow_child(struct child *child, const struct follow_options *options, GEr
     g_clear_pointer(&following.outside, outside_finish);
     collector_set_supervisor(following.collector, NULL);
     supervisor_free(following.supervisor);
-    bool expects_region = has_run && program_check(options->program, PROGRAM_PRELOADS, NULL);
+    bool expects_region = has_run && !options->lacks_preload &&
+                          program_check(options->program, PROGRAM_PRELOADS, NULL);
     bool has_recorded = collector_finish(following.collector, child->wait_status, ended_ns,
                                          expects_region, has_run ? error : NULL);
     inside_free(following.inside);

@@ -19,6 +19,7 @@ struct follow_options {
     const struct run_directory *directory;
     struct chunk_sink sink;
     enum follow_until until;
+    bool lacks_preload;
 };
 
 /* Takes a child that waits before its exec. If the program never ran, has_ended stays false. What

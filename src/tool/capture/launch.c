@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <gelf.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <sys/xattr.h>
@@ -249,12 +250,26 @@ static char *plain_link_make(const char *directory, GError **error)
     return NULL;
 }
 
-static char *preload_find(GError **error)
+static char *library_directory(GError **error)
 {
     g_autofree char *command = g_file_read_link("/proc/self/exe", error);
-    if (!command)
+    return command ? g_canonicalize_filename("../../lib", command) : NULL;
+}
+
+bool command_is_alone(void)
+{
+    if (getauxval(AT_BASE) != 0) /* it has a loader, so it is the installed one */
+        return false;
+    g_autofree char *directory = library_directory(NULL);
+    g_autofree char *path = directory ? g_strconcat(directory, PRELOAD_LIBRARY, NULL) : NULL;
+    return path && access(path, R_OK) != 0;
+}
+
+static char *preload_find(GError **error)
+{
+    g_autofree char *directory = library_directory(error);
+    if (!directory)
         return NULL;
-    g_autofree char *directory = g_canonicalize_filename("../../lib", command);
     g_autofree char *path = g_strconcat(directory, PRELOAD_LIBRARY, NULL);
     if (access(path, R_OK) != 0) {
         fail(error, "cannot read %s: %s; install Tacho again, with bin/ and lib/ side by side",
@@ -288,15 +303,19 @@ bool settings_gather(struct settings *settings, const GPtrArray *texts, GError *
            fail(error, "with 'off' there is nothing to record; for zones alone, write rate=off");
 }
 
+char **environment_with_settings(const struct settings *settings)
+{
+    char text[REGION_SETTINGS_BYTES];
+    settings_format(settings, text, sizeof text);
+    return g_environ_setenv(g_get_environ(), "TACHO", text, true);
+}
+
 char **environment_build(const struct settings *settings, GError **error)
 {
     g_autofree char *preload = preload_find(error);
     if (!preload)
         return NULL;
-    char text[REGION_SETTINGS_BYTES];
-    settings_format(settings, text, sizeof text);
-    char **environment = g_environ_setenv(g_get_environ(), "TACHO", text, true);
-    environment = list_append(environment, "LD_PRELOAD", preload);
+    char **environment = list_append(environment_with_settings(settings), "LD_PRELOAD", preload);
     /* AddressSanitizer otherwise refuses to start behind any preloaded library. */
     return list_append(environment, "ASAN_OPTIONS", "verify_asan_link_order=0");
 }

@@ -33,5 +33,11 @@ bool program_check(const char *path, enum program_need need, GError **error);
 /* Applies the variable TACHO and then each text of --set, on top of the command's defaults. */
 bool settings_gather(struct settings *settings, const GPtrArray *texts, GError **error);
 
+/* Whether this is the self-contained command, with no library to preload. */
+bool command_is_alone(void);
+
+/* The caller's environment with TACHO added. Free it with g_strfreev(). */
+char **environment_with_settings(const struct settings *settings);
+
 /* The caller's environment with TACHO and the preload library added. Free it with g_strfreev(). */
 char **environment_build(const struct settings *settings, GError **error);

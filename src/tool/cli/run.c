@@ -25,6 +25,7 @@ struct run {
     const char *output_path;
     GPtrArray *setting_texts;
     bool is_quiet;
+    bool lacks_preload;
     enum follow_until until;
 
     struct settings settings;
@@ -117,7 +118,8 @@ static bool child_follow(struct run *run, const struct run_directory *directory,
                                      .settings = &run->settings,
                                      .directory = directory,
                                      .sink = writer_sink(writer),
-                                     .until = run->until};
+                                     .until = run->until,
+                                     .lacks_preload = run->lacks_preload};
     bool is_collected = follow_child(&run->child, &options, error);
     bool is_written = writer_finish(writer, is_collected ? error : NULL);
     symbolizer_free(symbolizer);
@@ -127,7 +129,13 @@ static bool child_follow(struct run *run, const struct run_directory *directory,
 /* Returns the exit status. */
 static int child_record(struct run *run, int fd, GError **error)
 {
-    g_auto(GStrv) environment = environment_build(&run->settings, error);
+    run->lacks_preload = command_is_alone();
+    if (run->lacks_preload)
+        fputs("tacho: recording from outside only, since the self-contained command has no library "
+              "to preload. Lock and I/O markers, the heap and crash stacks need Tacho installed.\n",
+              stderr);
+    g_auto(GStrv) environment = run->lacks_preload ? environment_with_settings(&run->settings)
+                                                   : environment_build(&run->settings, error);
     struct run_directory directory;
     if (!environment || !run_directory_create(&directory, error))
         return EXIT_FAILURE;
