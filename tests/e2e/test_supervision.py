@@ -49,6 +49,16 @@ def test_a_program_with_one_thread_keeps_to_one(tacho, host):
     assert program.total("samples WHERE kind = 'sleep'") > 0
 
 
+@pytest.mark.parametrize("is_privileged", [True, False])
+def test_a_long_system_call_is_counted_once(tacho, host, is_privileged):
+    drops = os.geteuid() == 0 and not is_privileged
+    program = Program(tacho, host, before=("setpriv", "--bounding-set=-all") if drops else ())
+    program.threads_after("populate")
+    program.finish()
+    [thread] = tacho.query("out.tacho", "SELECT cpu_ns FROM threads")
+    assert program.total("samples WHERE state = 'cpu'") == pytest.approx(thread["cpu_ns"], rel=0.1)
+
+
 def test_a_killed_program_has_its_name_and_cpu_time(tacho, host):
     program = Program(tacho, host)
     program.threads_after("spin")
@@ -93,6 +103,19 @@ def test_a_program_gets_its_thread_when_the_run_is_killed(tacho, host):
     program.process.kill()
     program.await_thread()
     program.finish()
+
+
+@pytest.mark.parametrize("settings, lacks_waits", [("on", True), ("frame.budget=5ms", False)])
+def test_only_a_file_without_the_waits_says_so(tacho, host, settings, lacks_waits):
+    def has_notice(path):
+        return any("lacks waits" in text for text in tacho.json("report", path)["notices"])
+
+    program = Program(tacho, host, settings)
+    program.threads_after("sleep")
+    tacho("dump", program.pid, "-o", "dump.tacho")
+    program.finish()
+    assert has_notice("dump.tacho") == lacks_waits
+    assert not has_notice("out.tacho")
 
 
 def test_a_program_that_hides_gets_its_thread(tacho, host):

@@ -214,6 +214,7 @@ struct supervision {
     /* What threads that have ended had sampled, since a slot can be reused before it is read. By
      * tid modulo the count: supervision_ended_tag() in the high half, and units in the low. */
     _Atomic uint32_t ended[SUPERVISION_ENDED_COUNT];
+    _Atomic uint32_t lacks_waits; /* it left them to the supervisor for a time */
 };
 
 #define SUPERVISION_LEASE_NS UINT64_C(3000000000)

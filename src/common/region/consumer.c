@@ -131,6 +131,11 @@ static void notice_lost_supervision(struct consumer *consumer)
         consumer_add_notice(consumer, NOT_DUMPABLE_NOTICE);
     if (atomic_load(&supervision->clock_error) != 0)
         consumer_add_notice(consumer, fast_clock_refusal(atomic_load(&supervision->clock_error)));
+    /* Only `tacho run` follows a region from its start. */
+    if (atomic_load(&supervision->lacks_waits) && consumer->streams.mode != FOLLOW_FROM_START)
+        consumer_add_notice(consumer,
+                            "The process's own history lacks waits and usage, because tacho run "
+                            "recorded those from outside. They are in the file of that run.");
 }
 
 static void notice_lost_children(struct consumer *consumer)

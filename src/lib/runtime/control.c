@@ -203,6 +203,9 @@ static void settings_enact(bool may_start_thread)
                  allows_service && !wants_service && (is_supervised || !point_allows_thread));
     sampler_enact(wants_events, has_service, is_supervised);
     atomic_store(&wiped->needs_thread, settings_need_thread());
+    if (is_supervised && allows_service && !has_service && !settings_need_thread() &&
+        settings->wall && settings->rate_hz != 0)
+        atomic_store(&recorder.region->supervision.lacks_waits, true);
     if (offcpu_configure(wants_events && settings->wall ? settings->rate_hz : 0) && has_service)
         recorder_wake_service();
     if (usage_configure(wants_events ? settings->usage_ns : 0) && has_service)
