@@ -9,6 +9,7 @@
 #include "lib/core/lock.h"
 #include "lib/core/recorder.h"
 #include "lib/core/registry.h"
+#include "lib/core/sandbox.h"
 #include "lib/core/sites.h"
 #include "lib/core/sparse.h"
 #include "lib/core/stacks.h"
@@ -315,6 +316,7 @@ static bool settings_switch_to(struct settings *next)
 
 static void runtime_prepare(void)
 {
+    sandbox_detect();
     wiped = recorder_allocate_private(sizeof *wiped);
     settings_init_zeroed(settings);
     settings->on = false;
