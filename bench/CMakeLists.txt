@@ -12,6 +12,10 @@ foreach(source ${sources})
   target_link_libraries(bench_${name} PRIVATE bench_measure tacho)
 endforeach()
 
+# Not linked with Tacho, so that it can run without it.
+add_executable(bench_forks plain/forks.c)
+target_link_libraries(bench_forks PRIVATE tacho_options)
+
 # The unwinder is not exported, so its benchmark links it directly.
 tacho_require_modules(LIBUNWIND test libunwind)
 target_link_libraries(bench_unwind PRIVATE tacho_unwind PkgConfig::LIBUNWIND)

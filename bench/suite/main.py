@@ -13,6 +13,8 @@ import calls
 import disk
 import fleet
 import overhead
+import postgres
+import processes
 import reading
 from measuring import Bench, Unavailable
 from support import Tacho
@@ -28,9 +30,14 @@ PARTS: dict[str, Callable[[Bench], None]] = {
     "bytes": disk.sizes,
     "sampling": overhead.sampling,
     "always-on": overhead.always_on,
+    "pgbench": postgres.selects,
+    "pgbench-connect": postgres.connections,
     "watching": overhead.watching,
     "attach": attach.attach,
-    "start-up": overhead.start_up,
+    "start-up": processes.start_up,
+    "fork": processes.forks,
+    "exec": processes.exec_true,
+    "sleepers": processes.sleepers,
     "reading": reading.answers,
     "exports": reading.exports,
     "agent": fleet.agent,

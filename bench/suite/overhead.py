@@ -3,7 +3,6 @@
 import re
 import signal
 import statistics
-import subprocess
 import time
 from collections.abc import Callable
 from ctypes.util import find_library
@@ -12,10 +11,8 @@ from typing import Any
 
 from measuring import Bench, Unavailable, cpu_seconds, in_turn, percent_more, program, require
 from servers import Redis
-from support import PREFIX, SOURCE_DIR
 
 SECONDS = 0.5
-PRELOADED = {"LD_PRELOAD": PREFIX / "lib" / "libtacho-preload.so", "TACHO": "on"}
 
 
 def interrupted(bench: Bench, *prefix: object, how: str = "", **options: Any) -> float:
@@ -129,25 +126,3 @@ def watching(bench: Bench) -> None:
         name = f"with tacho {watcher[0]}; the target is the noise"
         bench.show(name, percent_more(base, watched), "% slower", round(noise, 1))
     assert tacho.json("report", "dumped")["zones"]
-
-
-def start_up(bench: Bench) -> None:
-    tacho, count = bench.tacho, 200
-    loop = ("sh", "-c", f"for i in $(seq {count}); do /bin/true; done")
-    run = (tacho.path, "run", "-q", "-o", "started", "--")
-
-    def wall_s(*command: object, **options: Any) -> Callable[[], float]:
-        return lambda: bench.cost(*command, **options).wall_s
-
-    bare, *others = in_turn(7, wall_s(*loop), wall_s(*loop, env=PRELOADED), wall_s(*run, *loop))
-    assert len(tacho.json("report", "started")["processes"]) > count
-    for name, times_s in zip(("with the flight recorder", "under tacho run"), others):
-        more_ms = [1000 * (a - b) / count for a, b in zip(times_s, bare)]
-        bench.show(f"a process {name}", more_ms, "ms more", 2)
-
-    options = ("-G", "Unix Makefiles", "-DTACHO_COMMAND=OFF")
-    tacho.run_program("cmake", "-S", SOURCE_DIR, "-B", ".", *options)
-    make = ("make", "--always-make", "-j2", "tacho")
-    quiet = {"stdout": subprocess.DEVNULL}
-    bare, recorded = in_turn(3, wall_s(*make, **quiet), wall_s(*run, *make, **quiet))
-    bench.show("make -j2 of libtacho under tacho run", percent_more(recorded, bare), "% slower", 5)
