@@ -30,6 +30,25 @@ static void switch_format(const void *value, char text[QUANTITY_TEXT_BYTES])
     snprintf(text, QUANTITY_TEXT_BYTES, "%s", *(const bool *)value ? "on" : "off");
 }
 
+static const char *choice_parse(const char *text, void *value)
+{
+    bool is_on = false;
+    if (spelling_is(text, strlen(text), "auto"))
+        *(enum choice *)value = CHOICE_AUTO;
+    else if (switch_parse(text, &is_on) == NULL)
+        *(enum choice *)value = is_on ? CHOICE_ON : CHOICE_OFF;
+    else
+        return "it is a switch; write auto, on or off";
+    return NULL;
+}
+
+static void choice_format(const void *value, char text[QUANTITY_TEXT_BYTES])
+{
+    static const char *const WORDS[] = {
+        [CHOICE_OFF] = "off", [CHOICE_AUTO] = "auto", [CHOICE_ON] = "on"};
+    snprintf(text, QUANTITY_TEXT_BYTES, "%s", WORDS[*(const enum choice *)value]);
+}
+
 static const char *totals_parse(const char *text, void *value)
 {
     bool is_only = spelling_is(text, strlen(text), "only");
@@ -297,6 +316,7 @@ static const struct value_type RATE = {sizeof(uint32_t), rate_parse, rate_format
 static const struct value_type REGION_SIZE = {sizeof(uint64_t), region_size_parse, size_format};
 static const struct value_type HEAP_INTERVAL = {sizeof(uint64_t), heap_interval_parse, size_format};
 static const struct value_type MASK = {sizeof(uint32_t), mask_parse, mask_format};
+static const struct value_type CHOICE = {sizeof(enum choice), choice_parse, choice_format};
 static const struct value_type SIGNAL = {sizeof(int), signal_parse, signal_format};
 static const struct value_type OPTIONAL_SIGNAL = {sizeof(int), optional_signal_parse,
                                                   optional_signal_format};
@@ -312,11 +332,11 @@ static const struct value_type FILTER = {SETTINGS_NAME_BYTES, filter_parse, NULL
 
 const struct settings_key SETTINGS_KEYS[] = {
     {"rate", &RATE, OF_PROCESS(rate_hz)},
-    {"wall", &SETTINGS_SWITCH, OF_PROCESS(wall)},
+    {"wall", &CHOICE, OF_PROCESS(wall)},
     {"crashes", &SETTINGS_SWITCH, OF_PROCESS(crashes)},
     {"size", &REGION_SIZE, OF_PROCESS(size_bytes)},
     {"signal", &SIGNAL, OF_PROCESS(signal)},
-    {"service", &SETTINGS_SWITCH, OF_PROCESS(service)},
+    {"service", &CHOICE, OF_PROCESS(service)},
     {"clock", &CLOCK, OF_PROCESS(avoids_counter)},
     {"totals", &TOTALS, OF_PROCESS(totals_only)},
     {"paused", &SETTINGS_SWITCH, OF_PROCESS(paused)},
@@ -348,9 +368,9 @@ void settings_init_zeroed(struct settings *settings)
     settings->rate_hz = 100;
     settings->size_bytes = UINT64_C(64) << 20;
     settings->signal = SIGURG;
-    settings->service = true;
+    settings->service = CHOICE_AUTO;
     settings->usage_ns = 1000000000;
-    settings->wall = true;
+    settings->wall = CHOICE_AUTO;
     settings->crashes = true;
     settings->heap_interval_bytes = 128 << 10;
     settings->groups = UINT32_MAX;

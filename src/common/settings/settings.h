@@ -54,14 +54,21 @@ struct snapshot_settings {
     uint64_t disk_bytes; /* 0: no snapshots */
 };
 
+/* A switch with a third position. It is true unless it is off. */
+enum choice {
+    CHOICE_OFF,
+    CHOICE_AUTO, /* on, as far as that gives a single-threaded program no thread */
+    CHOICE_ON,
+};
+
 struct settings {
     bool on;             /* false only after `off` */
     uint32_t rate_hz;    /* 0: no sampling */
     uint64_t size_bytes; /* of the region */
     int signal;          /* the sampler's */
-    bool wall;           /* whether threads are sampled off the CPU too */
+    enum choice wall;    /* whether threads are sampled off the CPU too */
     bool crashes;        /* whether the signals that mean a crash are caught */
-    bool service;        /* whether Tacho may run a thread of its own */
+    enum choice service; /* whether Tacho may run a thread of its own */
     bool paused;
     bool avoids_counter; /* stamps records with CLOCK_MONOTONIC whatever the kernel trusts */
     bool totals_only;    /* overrides the rate, the service and every threshold */
@@ -76,8 +83,8 @@ struct settings {
     struct settings_rule rules[SETTINGS_MAX_RULES];
 };
 
-/* on, rate=100, wall=on, size=64M, signal=URG, service=on, paused=off, totals=on, and * for each
- * filter */
+/* on, rate=100, wall=auto, size=64M, signal=URG, service=auto, paused=off, totals=on, and * for
+ * each filter */
 void settings_init(struct settings *settings);
 
 /* These two leave the pages of unused rules untouched. */

@@ -22,6 +22,7 @@
 #include "lib/probes/offcpu/offcpu.h"
 #include "lib/probes/timed_calls.h"
 #include "lib/probes/usage.h"
+#include "lib/runtime/host.h"
 #include "lib/runtime/identity.h"
 #include "lib/runtime/periodic.h"
 #include "lib/runtime/region_file.h"
@@ -85,6 +86,8 @@ static struct wiped {
     bool has_tried_region;
     _Atomic bool could_use_thread; /* the settings allow one, and it has not been tried */
     _Atomic bool needs_thread;     /* even with a supervisor */
+    _Atomic bool needs_thread_or_supervisor;
+    uint32_t aside_count; /* calls in progress for which Tacho's threads have left */
 } * wiped;
 
 /* A change is parsed into the copy that is not in force, so a failure or a fork never meets half of
@@ -150,6 +153,21 @@ static bool settings_need_thread(void)
            (settings->rate_hz == 0 && sampler_signal() == 0);
 }
 
+/* What a process cannot do at safe points, however few threads it has. */
+static bool settings_need_thread_or_supervisor(void)
+{
+    return settings->service == CHOICE_ON || settings->wall == CHOICE_ON ||
+           sampler_rate_is_fast(settings->rate_hz) || !host_calls_wrappers() ||
+           region_file_needs_holder();
+}
+
+static bool thread_is_needed(bool is_supervised)
+{
+    return atomic_load(&wiped->needs_thread) || snapshots_are_called() ||
+           (!is_supervised &&
+            (atomic_load(&wiped->needs_thread_or_supervisor) || host_has_room_for_thread()));
+}
+
 static void sampler_enact(bool wants_events, bool has_service, bool is_supervised)
 {
     enum clock_holder holder = has_service ? CLOCK_HOLDER_SERVICE : CLOCK_HOLDER_NONE;
@@ -170,11 +188,13 @@ static void settings_enact(bool may_start_thread)
 {
     bool is_recording = settings->on && !settings->paused;
     bool wants_events = is_recording && !settings->totals_only;
-    bool allows_service = settings->on && settings->service && !settings->totals_only;
+    bool allows_service =
+        settings->on && settings->service && !settings->totals_only && wiped->aside_count == 0;
     bool is_supervised = region_file_is_supervised();
-    bool wants_service =
-        allows_service &&
-        (service_is_running() || (may_start_thread && (!is_supervised || settings_need_thread())));
+    atomic_store(&wiped->needs_thread, settings_need_thread());
+    atomic_store(&wiped->needs_thread_or_supervisor, settings_need_thread_or_supervisor());
+    bool wants_service = allows_service && (service_is_running() ||
+                                            (may_start_thread && thread_is_needed(is_supervised)));
     atomic_store(&recorder.is_totals_only, settings->totals_only);
     crash_handler_configure(settings->on && settings->crashes);
     sites_configure(settings);
@@ -201,7 +221,8 @@ static void settings_enact(bool may_start_thread)
         service_stop();
     }
     atomic_store(&wiped->could_use_thread,
-                 allows_service && !wants_service && (is_supervised || !point_allows_thread));
+                 allows_service && !wants_service &&
+                     (may_start_thread || is_supervised || !point_allows_thread));
     sampler_enact(wants_events, has_service, is_supervised);
     atomic_store(&wiped->needs_thread, settings_need_thread());
     if (is_supervised && allows_service && !has_service && !settings_need_thread() &&
@@ -215,7 +236,7 @@ static void settings_enact(bool may_start_thread)
         status_publish_rate(sampler_is_on() ? settings->rate_hz : 0);
     status_update();
     state_publish(settings);
-    periodic_configure(settings, may_start_thread && !is_serving);
+    periodic_configure(settings, wiped->aside_count != 0, may_start_thread && !is_serving);
 }
 
 static bool region_open(uint64_t size_bytes, enum clock_kind clock)
@@ -235,6 +256,7 @@ static void child_start(bool may_start_thread)
     is_serving = false;
     point_allows_thread = true;
     service_reset();
+    host_forget_threads();
     sampler_reset();
     workspaces_reset();
     if (region_open(recorder.region->size_bytes, recorder.clock))
@@ -272,6 +294,7 @@ static bool first_start(void)
 {
     recorder.hooks = &hooks;
     region_file_locate();
+    host_examine();
     enum clock_kind clock =
         settings->avoids_counter ? CLOCK_KIND_MONOTONIC : identity_choose_clock();
     if (!region_open(settings->size_bytes, clock))
@@ -428,8 +451,7 @@ bool runtime_serve_mailbox(void)
 
 bool runtime_awaits_thread(void)
 {
-    return atomic_load(&wiped->could_use_thread) &&
-           (!supervision_holds() || atomic_load(&wiped->needs_thread) || snapshots_are_called());
+    return atomic_load(&wiped->could_use_thread) && thread_is_needed(supervision_holds());
 }
 
 void runtime_serve_here(bool may_start_thread)
@@ -447,6 +469,60 @@ void runtime_serve_here(bool may_start_thread)
         pthread_setcancelstate(cancel_state, NULL);
     }
     lock_give(&wiped->lock, LOCK_PROFILER);
+}
+
+/* Only for a thread of the program's, in a process that has a region. */
+static void under_lock(void (*work)(void))
+{
+    int saved_errno = errno;
+    int cancel_state;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    lock_take(&wiped->lock, LOCK_PROFILER);
+    work();
+    lock_give(&wiped->lock, LOCK_PROFILER);
+    pthread_setcancelstate(cancel_state, NULL);
+    errno = saved_errno;
+}
+
+static void thread_start_if_awaited(void)
+{
+    if (runtime_awaits_thread())
+        thread_start_late();
+}
+
+void runtime_thread_spawned(void)
+{
+    if (!registry_is_current() || lock_is_any_held())
+        return;
+    host_note_thread();
+    if (runtime_awaits_thread())
+        under_lock(thread_start_if_awaited);
+}
+
+static void aside_begin(void)
+{
+    wiped->aside_count++;
+    settings_enact(false);
+}
+
+static void aside_end(void)
+{
+    wiped->aside_count--;
+    settings_enact(region_file_may_start_thread());
+}
+
+bool runtime_step_aside(void)
+{
+    if (!(service_is_running() || periodic_is_running()) || lock_is_any_held() ||
+        !registry_owns_region())
+        return false;
+    under_lock(aside_begin);
+    return true;
+}
+
+void runtime_step_back(void)
+{
+    under_lock(aside_end);
 }
 
 static bool settings_change(const char *text, enum change change)

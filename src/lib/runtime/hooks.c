@@ -77,16 +77,6 @@ static void yield_signal(void)
     errno = saved_errno;
 }
 
-static bool service_leave(void)
-{
-    return service_is_running() && registry_owns_region() && runtime_apply_quietly("service=off");
-}
-
-static void service_return(void)
-{
-    runtime_apply_quietly("service=on");
-}
-
 __attribute__((no_sanitize("thread"))) static void *find_next(const char *name)
 {
     void *volatile next = dlsym(RTLD_NEXT, name); /* no tail call: dlsym looks at its caller */
@@ -96,14 +86,15 @@ __attribute__((no_sanitize("thread"))) static void *find_next(const char *name)
 const struct runtime_hooks tacho_runtime_hooks_ = {
     .thread_creating = thread_creating,
     .thread_created = thread_created,
+    .thread_spawned = runtime_thread_spawned,
     .thread_renamed = thread_renamed,
     .start_early = runtime_start_early,
     .announce_end = runtime_announce_end,
     .expect_filter = region_file_expect_filter,
     .jumping = jumping,
     .expect_child = region_file_expect_child,
-    .service_leave = service_leave,
-    .service_return = service_return,
+    .service_leave = runtime_step_aside,
+    .service_return = runtime_step_back,
     .find_next = find_next,
     .signal = sampler_signal,
     .owns_signal = handler_owns,

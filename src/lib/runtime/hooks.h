@@ -16,6 +16,8 @@ struct runtime_hooks {
      * be recorded. Frames up to `wrapper_cfa` are left out of its stack. */
     struct thread_origin (*thread_creating)(void *(*start)(void *), uintptr_t wrapper_cfa);
     void (*thread_created)(struct thread_origin origin);
+    /* Called by the creator, after any successful pthread_create or thrd_create. */
+    void (*thread_spawned)(void);
     void (*thread_renamed)(pid_t tid, const char *name);
 
     void (*start_early)(int argc, char **argv, char **environment);

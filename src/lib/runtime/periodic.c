@@ -175,7 +175,12 @@ static bool entry_configure(tacho_periodic *entry, const struct settings *settin
     return entry->pid == pid;
 }
 
-void periodic_configure(const struct settings *settings, bool may_start_thread)
+bool periodic_is_running(void)
+{
+    return atomic_load(&runner.pid) != 0;
+}
+
+void periodic_configure(const struct settings *settings, bool must_leave, bool may_start_thread)
 {
     if (!atomic_load(&has_entries))
         return;
@@ -184,9 +189,9 @@ void periodic_configure(const struct settings *settings, bool may_start_thread)
     for (tacho_periodic *entry = entries; entry < entries + MAX_CALLBACKS; entry++)
         has_work |= entry_configure(entry, settings, pid) && settings->on;
     if (has_work && !settings->service)
-        catalogue_notice("Periodic callbacks did not run: they need service=on.");
+        catalogue_notice("Periodic callbacks did not run: service=off forbids their thread.");
 
-    atomic_store(&runner.is_wanted, has_work && settings->service);
+    atomic_store(&runner.is_wanted, has_work && settings->service && !must_leave);
     if (atomic_load(&runner.is_wanted) && may_start_thread)
         runner_start();
     atomic_fetch_add(&runner.wakes, 1);

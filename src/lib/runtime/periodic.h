@@ -5,4 +5,6 @@
 #include "common/settings/settings.h"
 
 /* Under the profiler's lock, once the gate is set. Only a thread of the program's may start one. */
-void periodic_configure(const struct settings *settings, bool may_start_thread);
+void periodic_configure(const struct settings *settings, bool must_leave, bool may_start_thread);
+
+bool periodic_is_running(void);

@@ -181,6 +181,11 @@ bool region_file_is_collected(void)
     return place == PLACE_RUN_DIRECTORY || place == PLACE_HANDED_OVER;
 }
 
+bool region_file_needs_holder(void)
+{
+    return place == PLACE_MEMFD;
+}
+
 const char *region_file_path(void)
 {
     return path;

@@ -56,6 +56,9 @@ void region_file_remove(void);
 /* Leaves a memfd open among the host's descriptors, until region_hold_settle(). -1 is none. */
 void region_hold_offer(int descriptor);
 
+/* Whether no reader could find the region unless the service thread takes what is offered. */
+bool region_file_needs_holder(void);
+
 /* Closes what was offered, once the service thread has its copy. */
 void region_hold_settle(bool has_service);
 

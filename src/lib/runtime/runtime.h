@@ -23,6 +23,14 @@ void runtime_serve_here(bool may_start_thread);
 /* Whether the service thread is needed, and waits for a point at which it can be started. */
 bool runtime_awaits_thread(void);
 
+/* The calling thread has just created another. Keeps errno. */
+void runtime_thread_spawned(void);
+
+/* Ends Tacho's threads until runtime_step_back(), or returns false if there are none. They come
+ * back with the credentials of the thread that calls that. Both keep errno. */
+bool runtime_step_aside(void);
+void runtime_step_back(void);
+
 /* Sets what tacho_error() says. */
 void runtime_fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
 

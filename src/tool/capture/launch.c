@@ -307,7 +307,11 @@ char **environment_with_settings(const struct settings *settings)
 {
     char text[REGION_SETTINGS_BYTES];
     settings_format(settings, text, sizeof text);
-    return g_environ_setenv(g_get_environ(), "TACHO", text, true);
+    /* These are the defaults, and a library that is linked into the program may not know them. */
+    g_autoptr(GString) given = g_string_new(text);
+    g_string_replace(given, ",wall=auto", "", 1);
+    g_string_replace(given, ",service=auto", "", 1);
+    return g_environ_setenv(g_get_environ(), "TACHO", given->str, true);
 }
 
 char **environment_build(const struct settings *settings, GError **error)

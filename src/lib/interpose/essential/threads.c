@@ -51,6 +51,8 @@ static int thread_create(pthread_t *thread, const pthread_attr_t *attributes,
     int error = real_pthread_create()(thread, attributes, routine, argument);
     if (was_concealed)
         tacho_runtime_hooks_.mask_conceal();
+    if (error == 0)
+        tacho_runtime_hooks_.thread_spawned();
     return error;
 }
 

@@ -432,7 +432,8 @@ struct outside *outside_start(const pid_t *pids, size_t count,
     struct settings *settings = &outside->settings;
     if (settings->totals_only)
         settings->rate_hz = settings->usage_ns = 0;
-    settings->wall &= settings->rate_hz != 0;
+    if (settings->rate_hz == 0)
+        settings->wall = CHOICE_OFF;
     outside->period_ns = settings->rate_hz ? SECOND_NS / settings->rate_hz : 0;
     g_autofree char *refusal = NULL;
     if (!roots_attach(outside, pids, count, &refusal, error) ||
@@ -453,7 +454,7 @@ bool outside_dump(const pid_t *pids, size_t count, const struct outside_options 
                   GError **error)
 {
     struct outside *outside = outside_new(options);
-    outside->settings.wall = true;
+    outside->settings.wall = CHOICE_AUTO;
     /* Only a source can tell where a running thread is. */
     outside->settings.rate_hz = SECOND_NS / MILLISECOND_NS;
     outside->period_ns = MILLISECOND_NS;

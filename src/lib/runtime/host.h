@@ -1,0 +1,20 @@
+/* What is known of the program, as far as it decides whether Tacho runs a thread. */
+#pragma once
+
+#include <stdbool.h>
+
+/* Once, at the first start. */
+void host_examine(void);
+
+/* The rest is safe in a signal handler. */
+
+/* Whether its calls of libc reach Tacho's wrappers. With libtacho.a or after dlopen they do not,
+ * and only a thread can then find its threads and its waits. */
+bool host_calls_wrappers(void);
+
+/* It has a second thread, which may not have joined the registry yet. */
+void host_note_thread(void);
+void host_forget_threads(void);
+
+/* Whether it has threads of its own, and could not miss the process slot that one more takes. */
+bool host_has_room_for_thread(void);
