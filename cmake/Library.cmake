@@ -63,6 +63,7 @@ target_link_libraries(tacho PRIVATE tacho_essential_wrappers tacho_linked_wrappe
 set_source_files_properties(${PROJECT_SOURCE_DIR}/src/lib/interpose/essential/real.c
   ${PROJECT_SOURCE_DIR}/src/lib/interpose/essential/signals.c PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
 set_source_files_properties(${PROJECT_SOURCE_DIR}/src/lib/interpose/preload/heap.c
+  ${PROJECT_SOURCE_DIR}/src/lib/core/exports.c ${PROJECT_SOURCE_DIR}/src/lib/core/own_stack.c
   ${PROJECT_SOURCE_DIR}/src/lib/interpose/essential/sleep_guard.c
   ${PROJECT_SOURCE_DIR}/src/lib/interpose/linked/sleeps.c PROPERTIES
   COMPILE_OPTIONS "-fno-sanitize=all;-fno-builtin;-O2")

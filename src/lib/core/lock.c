@@ -54,13 +54,33 @@ static uint64_t signal_mask_exchange(uint64_t mask)
     return before;
 }
 
+static THREAD_LOCAL bool are_signals_held;
+
+/* No mask, since SIGKILL cannot be blocked. */
+static const uint64_t HELD_ALREADY = UINT64_MAX;
+
+uint64_t signals_hold(void)
+{
+    if (are_signals_held)
+        return HELD_ALREADY;
+    uint64_t mask = signal_mask_exchange(LOCK_MASK);
+    are_signals_held = true;
+    return mask;
+}
+
+void signals_release(uint64_t mask)
+{
+    if (mask == HELD_ALREADY)
+        return;
+    are_signals_held = false;
+    signal_mask_exchange(mask);
+}
+
 void lock_take(struct lock *lock, enum lock_rank rank)
 {
     assert((held_ranks >> rank & 1) == 0 && "a lock of this rank is held already");
     assert(held_ranks >> rank == 0 && "the lock order is profiler, registry, thread");
-    uint64_t mask = 0;
-    if (held_ranks == 0)
-        mask = signal_mask_exchange(LOCK_MASK);
+    uint64_t mask = signals_hold();
     held_ranks |= 1U << rank;
 
     uint32_t state = UNLOCKED;
@@ -76,7 +96,7 @@ bool lock_try(struct lock *lock, enum lock_rank rank)
     uint32_t state = UNLOCKED;
     if (!atomic_compare_exchange_strong(&lock->state, &state, LOCKED))
         return false;
-    lock->holder_mask = signal_mask_exchange(LOCK_MASK);
+    lock->holder_mask = signals_hold();
     held_ranks |= 1U << rank;
     return true;
 }
@@ -89,6 +109,5 @@ void lock_give(struct lock *lock, enum lock_rank rank)
         futex_wake(&lock->state, 1);
 
     held_ranks &= ~(1U << rank);
-    if (held_ranks == 0)
-        signal_mask_exchange(mask);
+    signals_release(mask);
 }

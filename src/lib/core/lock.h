@@ -22,13 +22,17 @@ enum lock_rank {
 
 struct lock {
     _Atomic uint32_t state;
-    uint64_t holder_mask; /* the signals that the holder had blocked before its first lock */
+    uint64_t holder_mask; /* from signals_hold() */
 };
 
 void lock_take(struct lock *lock, enum lock_rank rank);
 /* Returns false if another thread holds it. Only for a thread that blocks all signals anyway. */
 bool lock_try(struct lock *lock, enum lock_rank rank);
 void lock_give(struct lock *lock, enum lock_rank rank);
+
+/* Blocks signals as a lock does, and returns what signals_release() takes. Pairs nest for free. */
+uint64_t signals_hold(void);
+void signals_release(uint64_t mask);
 
 /* By the calling thread. */
 bool lock_is_any_held(void);

@@ -1,5 +1,7 @@
 #include "lib/core/registry.h"
 
+#include "lib/core/own_stack.h"
+#include "lib/core/segments.h"
 #include "lib/core/signal_stack.h"
 #include "lib/core/slot.h"
 #include "lib/core/thread.h"
@@ -98,7 +100,9 @@ void tacho_thread_wake(void)
 }
 
 enum {
-    MAX_THREADS = 32768,
+    FIRST_THREADS = 64,
+    SEGMENT_COUNT = 10,
+    MAX_THREADS = FIRST_THREADS << (SEGMENT_COUNT - 1),
     BUCKET_COUNT = 256,
     REUSE_TRIES = 4,
     VISIT_BATCH = 16, /* taking the lock costs two system calls */
@@ -117,8 +121,29 @@ struct registry {
     struct live_thread *buckets[BUCKET_COUNT]; /* by tid; all but the gone */
     struct live_thread *oldest_retired;        /* the ended and the gone */
     struct live_thread *newest_retired;
-    struct live_thread threads[MAX_THREADS];
+    struct live_thread *_Atomic segments[SEGMENT_COUNT]; /* but for segment 0, which follows */
+    struct live_thread first_threads[FIRST_THREADS];
 };
+
+static struct live_thread *entry_at(struct registry *registry, uint32_t index)
+{
+    int segment = segment_of(index, FIRST_THREADS);
+    struct live_thread *entries =
+        segment == 0 ? registry->first_threads : registry->segments[segment];
+    return &entries[index - segment_start(segment, FIRST_THREADS)];
+}
+
+/* Makes sure that there is memory for one more entry. */
+static bool entries_extend(struct registry *registry)
+{
+    if (registry->entry_count == MAX_THREADS)
+        return false;
+    int segment = segment_of(registry->entry_count, FIRST_THREADS);
+    if (segment != 0 && registry->segments[segment] == NULL)
+        registry->segments[segment] = recorder_map_private(segment_length(segment, FIRST_THREADS) *
+                                                           sizeof(struct live_thread));
+    return segment == 0 || registry->segments[segment] != NULL;
+}
 
 /* A child leaves its parent's registry mapped, because thread_self may still point into it. */
 static struct registry *_Atomic current;
@@ -186,9 +211,9 @@ static bool entry_find_slot(struct registry *registry, struct live_thread *threa
 static struct live_thread *entry_take(struct registry *registry)
 {
     struct live_thread *thread = retired_take(registry);
-    bool is_new = thread == NULL && registry->entry_count < MAX_THREADS;
+    bool is_new = thread == NULL && entries_extend(registry);
     if (is_new)
-        thread = &registry->threads[registry->entry_count];
+        thread = entry_at(registry, registry->entry_count);
     if (thread == NULL || (registry->has_region && !entry_find_slot(registry, thread))) {
         atomic_store(&registry->is_full, registry->oldest_retired == NULL);
         return NULL;
@@ -278,7 +303,7 @@ static struct live_thread *registry_join(struct registry *registry, struct threa
     return thread;
 }
 
-static void on_thread_exit(void *entry)
+static void thread_leave(void *entry)
 {
     struct live_thread *thread = registry_check_pointer(entry);
     if (thread == NULL)
@@ -290,6 +315,11 @@ static void on_thread_exit(void *entry)
         thread_end(registry, thread);
     }
     lock_give(&registry->lock, LOCK_REGISTRY);
+}
+
+static void on_thread_exit(void *entry)
+{
+    own_stack_call(thread_leave, entry);
 }
 
 static void registry_map(void)
@@ -331,9 +361,9 @@ bool registry_adopt_region(void)
         return false;
     lock_take(&registry->lock, LOCK_REGISTRY);
     for (uint32_t i = 0; i < registry->entry_count; i++)
-        if (thread_is_live(&registry->threads[i]) &&
-            entry_find_slot(registry, &registry->threads[i]))
-            thread_start_recording(&registry->threads[i]);
+        if (thread_is_live(entry_at(registry, i)) &&
+            entry_find_slot(registry, entry_at(registry, i)))
+            thread_start_recording(entry_at(registry, i));
     registry->has_region = true;
     had_region = true;
     lock_give(&registry->lock, LOCK_REGISTRY);
@@ -346,17 +376,29 @@ bool registry_is_current(void)
     return registry != NULL && atomic_load(&registry->has_region);
 }
 
+static bool fork_was_unseen(void)
+{
+    return had_region && !registry_is_current();
+}
+
+static bool slot_may_be_had(void)
+{
+    const struct live_thread *known = registry_check_pointer(own_entry);
+    return registry_is_current() && (known != NULL ? known->slot != NULL : !current->is_full);
+}
+
+static void thread_attach(void *origin)
+{
+    if (fork_was_unseen())
+        recorder.hooks->forked();
+    if (slot_may_be_had())
+        registry_join(current, *(struct thread_origin *)origin);
+}
+
 struct live_thread *registry_attach(struct thread_origin origin)
 {
-    int saved_errno = errno;
-    if (had_region && !registry_is_current())
-        recorder.hooks->forked();
-    if (registry_is_current()) {
-        const struct live_thread *known = registry_check_pointer(own_entry);
-        if (known != NULL ? known->slot != NULL : !current->is_full)
-            registry_join(current, origin);
-    }
-    errno = saved_errno;
+    if (fork_was_unseen() || slot_may_be_had())
+        own_stack_call(thread_attach, &origin);
     return registry_check_pointer(thread_self);
 }
 
@@ -416,9 +458,9 @@ size_t registry_visit(registry_visitor *visit, void *state)
 
     lock_take(&registry->lock, LOCK_REGISTRY);
     for (uint32_t i = 0; i < registry->entry_count; i++) {
-        if (!thread_is_live(&registry->threads[i]) || registry->threads[i].slot == NULL)
+        if (!thread_is_live(entry_at(registry, i)) || entry_at(registry, i)->slot == NULL)
             continue;
-        visit(&registry->threads[i], state);
+        visit(entry_at(registry, i), state);
         if (++visited % VISIT_BATCH == 0) {
             lock_give(&registry->lock, LOCK_REGISTRY);
             lock_take(&registry->lock, LOCK_REGISTRY);
@@ -457,7 +499,7 @@ struct live_thread *registry_pin_next(uint32_t *position, uint64_t id)
 {
     struct registry *registry = current;
     while (registry != NULL && *position < registry->entry_count) {
-        struct live_thread *thread = &registry->threads[(*position)++];
+        struct live_thread *thread = entry_at(registry, (*position)++);
         if ((id != 0 && thread->id != id) || !thread_pin(thread))
             continue;
         if (id == 0 || thread->id == id)
@@ -477,8 +519,15 @@ struct live_thread *registry_check_pointer(void *pointer)
     struct registry *registry = current;
     if (registry == NULL)
         return NULL;
-    uintptr_t offset = (uintptr_t)pointer - (uintptr_t)registry->threads;
-    return offset < sizeof registry->threads ? pointer : NULL;
+    const struct live_thread *entries = registry->first_threads;
+    for (int segment = 0; entries != NULL; entries = registry->segments[segment]) {
+        if ((uintptr_t)pointer - (uintptr_t)entries <
+            segment_length(segment, FIRST_THREADS) * sizeof *entries)
+            return pointer;
+        if (++segment == SEGMENT_COUNT)
+            break;
+    }
+    return NULL;
 }
 
 bool registry_owns_region(void)

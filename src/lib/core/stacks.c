@@ -79,6 +79,7 @@ struct stack_workspace *stack_capture_here(struct live_thread *thread, tacho_sta
     struct unwind_trace trace = {.frames = workspace->walked, .capacity = STACK_MAX_FRAMES - depth};
     if (mode != TACHO_STACK_LABELS)
         unwind_from_here(&thread->bounds, &trace);
+    caller_sp = unwind_program_sp(caller_sp);
     for (; trace.count > 0 && trace.frames->cfa <= caller_sp; trace.count--)
         trace.frames++;
     stack_merge(workspace, &trace, thread->zones->zones, depth);

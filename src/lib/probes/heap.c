@@ -6,6 +6,7 @@
 #include "lib/api/saved_stacks.h"
 #include "lib/core/area.h"
 #include "lib/core/catalogue.h"
+#include "lib/core/own_stack.h"
 #include "lib/core/registry.h"
 #include "lib/core/stacks.h"
 #include "lib/probes/timed_calls.h"
@@ -14,7 +15,6 @@
 #include <tacho/heap.h>
 
 #include <dlfcn.h>
-#include <errno.h>
 #include <link.h>
 #include <stdbool.h>
 #include <stdlib.h>
@@ -447,13 +447,22 @@ static void sample_mark(tacho_marker *site, const char *allocator, const struct 
                 values, HEAP_FIELD_COUNT, (uintptr_t)__builtin_dwarf_cfa());
 }
 
+struct release {
+    const char *allocator;
+    const struct heap_sample *sample;
+};
+
+static void release_mark(void *pointer)
+{
+    const struct release *release = pointer;
+    sample_mark(&free_site, release->allocator, release->sample, NULL);
+}
+
 static void sample_release(const char *allocator, const struct heap_sample *sample)
 {
-    int saved_errno = errno;
     sample_count(sample, true);
     if (thread_may_record_calls())
-        sample_mark(&free_site, allocator, sample, NULL);
-    errno = saved_errno;
+        own_stack_call(release_mark, &(struct release){allocator, sample});
 }
 
 static void innermost_module_drop(struct stack_workspace *workspace)
@@ -480,8 +489,15 @@ static tacho_stack *stack_capture(const struct heap_allocation *allocation)
     return stack;
 }
 
-static void sample_take(const struct heap_allocation *allocation, uint32_t weight_bytes)
+struct draw {
+    const struct heap_allocation *allocation;
+    uint32_t weight_bytes;
+};
+
+static void sample_take(void *pointer)
 {
+    const struct draw *draw = pointer;
+    const struct heap_allocation *allocation = draw->allocation;
     /* A sample that is still there had a free that nobody reported. */
     heap_freed(allocation->allocator, allocation->block);
 
@@ -489,7 +505,7 @@ static void sample_take(const struct heap_allocation *allocation, uint32_t weigh
     struct heap_sample sample = {
         .id = ++last_id,
         .size_bytes = allocation->size_bytes,
-        .weight_bytes = weight_bytes,
+        .weight_bytes = draw->weight_bytes,
         .stack = heap_stack_find(allocation->allocator, saved_stack_read(stack)),
     };
     if (sample.stack == 0) {
@@ -515,9 +531,7 @@ void heap_allocated(const struct heap_allocation *allocation)
     uint32_t weight_bytes = is_large ? 0 : weight_draw(allocation->size_bytes, interval_bytes);
     if (allocation->block == NULL || (!is_large && weight_bytes == 0) || !thread_may_record_calls())
         return;
-    int saved_errno = errno;
-    sample_take(allocation, weight_bytes);
-    errno = saved_errno;
+    own_stack_call(sample_take, &(struct draw){allocation, weight_bytes});
 }
 
 void heap_freed(const char *allocator, const void *block)

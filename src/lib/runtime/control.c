@@ -7,6 +7,7 @@
 #include "lib/core/catalogue.h"
 #include "lib/core/fiber.h"
 #include "lib/core/lock.h"
+#include "lib/core/own_stack.h"
 #include "lib/core/recorder.h"
 #include "lib/core/registry.h"
 #include "lib/core/sandbox.h"
@@ -259,20 +260,24 @@ static void child_start(bool may_start_thread)
     host_forget_threads();
     sampler_reset();
     workspaces_reset();
+    own_stacks_reset();
     if (region_open(recorder.region->size_bytes, recorder.clock))
         settings_enact(may_start_thread);
     else
         recorder_set_gate(0);
 }
 
-static void child_start_once(bool may_start_thread)
+static void child_start_locked(void *may_start_thread)
 {
-    int saved_errno = errno;
     lock_take(&wiped->lock, LOCK_PROFILER);
     if (!wiped->has_tried_region)
-        child_start(may_start_thread);
+        child_start(*(bool *)may_start_thread);
     lock_give(&wiped->lock, LOCK_PROFILER);
-    errno = saved_errno;
+}
+
+static void child_start_once(bool may_start_thread)
+{
+    own_stack_call(child_start_locked, &may_start_thread);
 }
 
 /* Such a child may call only what is safe in a signal handler, which pthread_create is not. */
@@ -472,16 +477,16 @@ void runtime_serve_here(bool may_start_thread)
 }
 
 /* Only for a thread of the program's, in a process that has a region. */
+static void work_do_locked(void *work)
+{
+    lock_take(&wiped->lock, LOCK_PROFILER);
+    ((void (*)(void))work)();
+    lock_give(&wiped->lock, LOCK_PROFILER);
+}
+
 static void under_lock(void (*work)(void))
 {
-    int saved_errno = errno;
-    int cancel_state;
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-    lock_take(&wiped->lock, LOCK_PROFILER);
-    work();
-    lock_give(&wiped->lock, LOCK_PROFILER);
-    pthread_setcancelstate(cancel_state, NULL);
-    errno = saved_errno;
+    own_stack_call(work_do_locked, work);
 }
 
 static void thread_start_if_awaited(void)

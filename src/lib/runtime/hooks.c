@@ -1,6 +1,9 @@
 #include "lib/runtime/hooks.h"
 
+#include "lib/core/arena.h"
 #include "lib/core/catalogue.h"
+#include "lib/core/exports.h"
+#include "lib/core/own_stack.h"
 #include "lib/core/registry.h"
 #include "lib/core/signal_stack.h"
 #include "lib/core/thread.h"
@@ -11,12 +14,11 @@
 #include "lib/runtime/runtime.h"
 #include "lib/runtime/service.h"
 
-#include <dlfcn.h>
 #include <errno.h>
 #include <tacho/control.h>
 
 enum {
-    OWN_FRAMES = 2 /* thread_creating() and the wrapper */
+    OWN_FRAMES = 5 /* at most, from creation_record() to the wrapper */
 };
 
 static uint32_t creating_stack_keep(const struct unwind_trace *trace, uintptr_t wrapper_cfa)
@@ -34,32 +36,62 @@ static uint32_t creating_stack_keep(const struct unwind_trace *trace, uintptr_t 
     return id;
 }
 
-static struct thread_origin thread_creating(void *(*start)(void *), uintptr_t wrapper_cfa)
-{
-    struct live_thread *parent =
-        start != service_main && tacho_is_active() ? thread_current() : NULL;
-    if (parent == NULL)
-        return (struct thread_origin){0};
+struct creation {
+    uintptr_t wrapper_cfa;
+    struct thread_start *start;
+};
 
+static void creation_record(void *pointer)
+{
+    struct creation *creation = pointer;
+    struct live_thread *parent = thread_current();
+    if (parent == NULL || (creation->start = arena_allocate(sizeof *creation->start)) == NULL)
+        return;
     struct unwind_frame frames[OWN_FRAMES + STACK_ENTRY_MAX_FRAMES];
     struct unwind_trace trace = {.frames = frames, .capacity = sizeof frames / sizeof *frames};
     unwind_from_here(&parent->bounds, &trace);
-    return (struct thread_origin){parent->id, creating_stack_keep(&trace, wrapper_cfa)};
+    creation->start->origin =
+        (struct thread_origin){parent->id, creating_stack_keep(&trace, creation->wrapper_cfa)};
 }
 
-static void thread_created(struct thread_origin origin)
+static struct thread_start *thread_creating(const void *routine, uintptr_t wrapper_cfa)
 {
-    registry_attach(origin);
+    struct creation creation = {wrapper_cfa, NULL};
+    if (routine != service_main && tacho_is_active())
+        own_stack_call(creation_record, &creation);
+    return creation.start;
 }
+
+static void thread_start_free(struct thread_start *start)
+{
+    arena_free(start, sizeof *start);
+}
+
+static void thread_created(struct thread_start *start)
+{
+    registry_attach(start->origin);
+    thread_start_free(start);
+}
+
+struct renaming {
+    pid_t tid;
+    const char *name;
+};
 
 static void follow_name(struct live_thread *thread, void *name)
 {
     thread_follow_kernel_name(thread, name);
 }
 
+static void renaming_record(void *pointer)
+{
+    const struct renaming *renaming = pointer;
+    registry_visit_tid(renaming->tid, follow_name, (void *)renaming->name);
+}
+
 static void thread_renamed(pid_t tid, const char *name)
 {
-    registry_visit_tid(tid, follow_name, (void *)name);
+    own_stack_call(renaming_record, &(struct renaming){tid, name});
 }
 
 static void jumping(uintptr_t sp)
@@ -77,15 +109,21 @@ static void yield_signal(void)
     errno = saved_errno;
 }
 
-__attribute__((no_sanitize("thread"))) static void *find_next(const char *name)
+static void call_record_aside(void *timed)
 {
-    void *volatile next = dlsym(RTLD_NEXT, name); /* no tail call: dlsym looks at its caller */
-    return next;
+    call_record(timed);
+}
+
+static void call_ended(const struct timed_call *timed)
+{
+    if (thread_may_record_calls())
+        own_stack_call(call_record_aside, (void *)timed);
 }
 
 const struct runtime_hooks tacho_runtime_hooks_ = {
     .thread_creating = thread_creating,
     .thread_created = thread_created,
+    .thread_start_free = thread_start_free,
     .thread_spawned = runtime_thread_spawned,
     .thread_renamed = thread_renamed,
     .start_early = runtime_start_early,
@@ -95,7 +133,8 @@ const struct runtime_hooks tacho_runtime_hooks_ = {
     .expect_child = region_file_expect_child,
     .service_leave = runtime_step_aside,
     .service_return = runtime_step_back,
-    .find_next = find_next,
+    .find_next = export_find_next,
+    .own_stack_call = own_stack_call,
     .signal = sampler_signal,
     .owns_signal = handler_owns,
     .yield_signal = yield_signal,
@@ -111,7 +150,7 @@ const struct runtime_hooks tacho_runtime_hooks_ = {
     .mask_reveal = signal_mask_reveal,
     .mask_conceal = signal_mask_conceal,
     .call_rules = &call_rules,
-    .call_record = call_record,
+    .call_record = call_ended,
     .heap_rules = &heap_wrapper_rules,
     .heap_allocated = heap_allocated,
     .heap_freed = heap_freed,

@@ -11,11 +11,20 @@
 
 #include <signal.h>
 
+/* Passes from a thread to one that it creates. It is not from malloc, since a free() would give
+ * the new thread an arena. */
+struct thread_start {
+    struct thread_origin origin;
+    void *routine;
+    void *argument;
+};
+
 struct runtime_hooks {
-    /* The origin of the thread that the caller is about to create, with no parent if it is not to
-     * be recorded. Frames up to `wrapper_cfa` are left out of its stack. */
-    struct thread_origin (*thread_creating)(void *(*start)(void *), uintptr_t wrapper_cfa);
-    void (*thread_created)(struct thread_origin origin);
+    /* For a thread that the caller is about to create, or NULL if it is not to be recorded. Frames
+     * up to `wrapper_cfa` are left out of its origin's stack. Either of the next two frees it. */
+    struct thread_start *(*thread_creating)(const void *routine, uintptr_t wrapper_cfa);
+    void (*thread_start_free)(struct thread_start *start);
+    void (*thread_created)(struct thread_start *start);
     /* Called by the creator, after any successful pthread_create or thrd_create. */
     void (*thread_spawned)(void);
     void (*thread_renamed)(pid_t tid, const char *name);
@@ -28,8 +37,9 @@ struct runtime_hooks {
     /* Ends Tacho's threads, or returns false if there are none. Both keep errno. */
     bool (*service_leave)(void);
     void (*service_return)(void);
-    /* The definition that comes after libtacho.so's, or NULL. */
-    void *(*find_next)(const char *name);
+    void *(*find_next)(const void *address, const char *name); /* export_find_next() */
+    /* own_stack_call(), for whatever needs more than a few hundred bytes of stack. */
+    void (*own_stack_call)(void (*function)(void *), void *argument);
 
     /* The sampler's signal, or 0. */
     int (*signal)(void);

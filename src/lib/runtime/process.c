@@ -1,4 +1,5 @@
 /* The start and the end of the process. */
+#include "lib/core/own_stack.h"
 #include "lib/core/recorder.h"
 #include "lib/core/registry.h"
 #include "lib/core/status.h"
@@ -119,13 +120,15 @@ static void vfork_child_announce(enum ending ending)
         region_file_expect_child(ending == ENDING_EXEC ? getpid() : -getpid());
 }
 
-void runtime_announce_end(enum ending ending, int exit_status)
+struct end {
+    enum ending ending;
+    int exit_status;
+};
+
+static void end_record(void *pointer)
 {
-    if (!registry_owns_region()) {
-        vfork_child_announce(ending);
-        return;
-    }
-    int saved_errno = errno;
+    enum ending ending = ((const struct end *)pointer)->ending;
+    int exit_status = ((const struct end *)pointer)->exit_status;
     if (ending != ENDING_NONE) {
         faults_before_end();
         sampler_check_handler();
@@ -144,7 +147,14 @@ void runtime_announce_end(enum ending ending, int exit_status)
         region_file_rescue();
     else if (ending == ENDING_EXIT && !region_file_is_collected())
         region_file_remove();
-    errno = saved_errno;
+}
+
+void runtime_announce_end(enum ending ending, int exit_status)
+{
+    if (registry_owns_region())
+        own_stack_call(end_record, &(struct end){ending, exit_status});
+    else
+        vfork_child_announce(ending);
 }
 
 static void on_process_exit(int status, void *unused)

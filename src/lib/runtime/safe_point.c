@@ -1,6 +1,7 @@
 /* Runs in signal handlers and wrappers. */
 #include "lib/runtime/safe_point.h"
 
+#include "lib/core/own_stack.h"
 #include "lib/core/registry.h"
 #include "lib/core/stacks.h"
 #include "lib/core/status.h"
@@ -8,36 +9,15 @@
 #include "lib/runtime/runtime.h"
 #include "lib/runtime/service.h"
 
-#include <errno.h>
-
-enum {
-    PROBE_STEP_BYTES = 4096
-};
-
-enum stack_use {
-    STACK_UNFIT,
-    STACK_ROOMY,
-    STACK_ROOMY_AND_PLAIN, /* with no signal frame */
-};
-
-/* A fiber's stack may have no guard page, so only the thread's own can be measured. */
-static enum stack_use stack_examine(struct live_thread *thread)
+static bool stack_is_outside_handlers(struct live_thread *thread)
 {
     struct stack_workspace *workspace = thread != NULL ? workspace_borrow(thread) : NULL;
     if (workspace == NULL)
-        return STACK_UNFIT;
+        return false;
     struct unwind_trace trace = {.frames = workspace->walked, .capacity = STACK_MAX_FRAMES};
     unwind_from_here(&thread->bounds, &trace);
     workspace_return(workspace);
-
-    uintptr_t sp = (uintptr_t)__builtin_frame_address(0);
-    if (sp < thread->bounds.low || sp >= thread->bounds.high)
-        return STACK_UNFIT;
-    for (size_t depth = 0; depth <= SAFE_POINT_STACK_BYTES; depth += PROBE_STEP_BYTES)
-        if (!page_is_readable((sp - depth) & -(uintptr_t)PROBE_STEP_BYTES))
-            return STACK_UNFIT;
-    return trace.end == STACK_COMPLETE && !trace.may_cross_signal ? STACK_ROOMY_AND_PLAIN
-                                                                  : STACK_ROOMY;
+    return trace.end == STACK_COMPLETE && !trace.may_cross_signal;
 }
 
 static _Atomic uint32_t checks_done;
@@ -51,6 +31,13 @@ static void checks_make(uint32_t wanted)
     status_update();
 }
 
+static void work_do(void *point)
+{
+    checks_make(atomic_load(&recorder.region->supervision.checks));
+    runtime_serve_here(*(enum safe_point *)point == SAFE_POINT_WAIT &&
+                       stack_is_outside_handlers(thread_current()));
+}
+
 void safe_point_pass(enum safe_point point)
 {
     const struct region_header *region = recorder.region;
@@ -62,13 +49,5 @@ void safe_point_pass(enum safe_point point)
     bool wants_thread = point == SAFE_POINT_WAIT && runtime_awaits_thread();
     if (LIKELY(!has_work && !wants_thread) || !registry_owns_region())
         return;
-
-    int saved_errno = errno;
-    enum stack_use stack =
-        point == SAFE_POINT_SAMPLE ? STACK_ROOMY : stack_examine(thread_current());
-    if (stack != STACK_UNFIT) {
-        checks_make(checks);
-        runtime_serve_here(point == SAFE_POINT_WAIT && stack == STACK_ROOMY_AND_PLAIN);
-    }
-    errno = saved_errno;
+    own_stack_call(work_do, &point);
 }

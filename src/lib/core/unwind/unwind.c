@@ -29,6 +29,8 @@ static size_t own_read_code(struct address_space *space, void *to, uintptr_t fro
 
 static struct rule_cache own_rules SPARSE;
 
+__attribute__((tls_model("initial-exec"))) _Thread_local const struct unwind_detour *unwind_detour;
+
 static struct address_space own_space = {
     .rules = &own_rules,
     .find_image = own_find_image,
@@ -113,6 +115,8 @@ __attribute__((noinline)) void unwind_from_here(struct unwind_bounds *bounds,
                                                 struct unwind_trace *trace)
 {
     struct registers registers = REGISTERS_OF_CALLER;
+    if (unwind_detour_holds(registers.sp))
+        registers = unwind_detour->origin;
     walk_live(&registers, bounds, trace);
 }
 

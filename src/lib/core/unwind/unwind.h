@@ -24,7 +24,31 @@ void unwind_prepare(void);
 void unwind_from_context(const ucontext_t *context, struct unwind_bounds *bounds,
                          struct unwind_trace *trace);
 
-/* Walks the calling thread's stack. The first frame is the caller's. */
+/* Lies at the top of a stack that the thread has moved to, and says where it came from. */
+struct unwind_detour {
+    uintptr_t low;
+    struct registers origin;
+};
+
+/* The calling thread's, or NULL. See lib/core/own_stack.h. */
+extern __attribute__((
+    visibility("hidden"),
+    tls_model("initial-exec"))) _Thread_local const struct unwind_detour *unwind_detour;
+
+static inline bool unwind_detour_holds(uintptr_t sp)
+{
+    const struct unwind_detour *detour = unwind_detour;
+    return detour != NULL && sp >= detour->low && sp <= (uintptr_t)detour;
+}
+
+/* For a stack pointer on a detour, the one at its origin. */
+static inline uintptr_t unwind_program_sp(uintptr_t sp)
+{
+    return unwind_detour_holds(sp) ? unwind_detour->origin.sp : sp;
+}
+
+/* Walks the calling thread's stack. The first frame is the caller's, or the origin of its detour.
+ */
 void unwind_from_here(struct unwind_bounds *bounds, struct unwind_trace *trace);
 
 /* A walk from a context in steps, for a stack that is deeper than any trace. */

@@ -38,13 +38,11 @@ static inline void sleep_guard_leave(bool was_needed, bool is_wait)
         guarded;                                \
     })
 
-/* A wrapper that does nothing else, for any function of up to seven integers or pointers. It is
- * resolved before the recorder starts, whose own thread may call it while dlopen() holds the
- * loader's lock. */
+/* A wrapper that does nothing else, for any function of up to seven integers or pointers. */
 #define WORDS long a, long b, long c, long d, long e, long f, long g
 #define WRAP_GUARDED(name, is_wait)                                      \
     static long (*_Atomic next_##name)(WORDS);                           \
-    __attribute__((constructor(101))) static void find_##name(void)      \
+    static inline void find_##name(void)                                 \
     {                                                                    \
         if (next_##name == NULL)                                         \
             next_##name = real_find(#name);                              \

@@ -2,16 +2,11 @@
 #include "lib/interpose/essential/wrap.h"
 
 #include <pthread.h>
-#include <stdlib.h>
+#include <threads.h>
 
 REAL(pthread_create)
+REAL(thrd_create)
 REAL(pthread_setname_np)
-
-struct thread_start {
-    void *(*routine)(void *);
-    void *argument;
-    struct thread_origin origin;
-};
 
 /* Programs block every signal in their workers to steer signals elsewhere, not to keep ours out. */
 static void sampler_signal_unblock(void)
@@ -27,32 +22,53 @@ static void sampler_signal_unblock(void)
 
 static __attribute__((noinline)) void thread_introduce(struct thread_start *start)
 {
-    tacho_runtime_hooks_.thread_created(start->origin);
+    tacho_runtime_hooks_.thread_created(start);
     tacho_runtime_hooks_.mask_conceal();
     sampler_signal_unblock();
-    free(start);
 }
 
-/* Ends in a tail call, so that it is in no stack. */
+/* These two end in a tail call, so that they are in no stack. */
+
 static void *thread_main(void *pointer)
 {
     struct thread_start start = *(struct thread_start *)pointer;
     thread_introduce(pointer);
-    return start.routine(start.argument);
+    return ((void *(*)(void *))start.routine)(start.argument);
+}
+
+static int c11_thread_main(void *pointer)
+{
+    struct thread_start start = *(struct thread_start *)pointer;
+    thread_introduce(pointer);
+    return ((thrd_start_t)start.routine)(start.argument);
 }
 
 extern __attribute__((weak)) char sanitizer_wrapper[] __asm__("__interceptor_pthread_create");
 
+struct creation {
+    struct thread_start *start; /* NULL if the thread is not recorded from its start */
+    bool was_concealed;
+};
+
 /* The new thread inherits the mask that the program set. */
-static int thread_create(pthread_t *thread, const pthread_attr_t *attributes,
-                         void *(*routine)(void *), void *argument)
+static struct creation creation_begin(struct thread_start *start, void *routine, void *argument)
 {
-    bool was_concealed = tacho_runtime_hooks_.mask_reveal();
-    int error = real_pthread_create()(thread, attributes, routine, argument);
-    if (was_concealed)
+    if (start != NULL) {
+        start->routine = routine;
+        start->argument = argument;
+    }
+    return (struct creation){start, tacho_runtime_hooks_.mask_reveal()};
+}
+
+static int creation_end(struct creation creation, int error)
+{
+    _Static_assert(thrd_success == 0, "both kinds of result are 0 on success");
+    if (creation.was_concealed)
         tacho_runtime_hooks_.mask_conceal();
     if (error == 0)
         tacho_runtime_hooks_.thread_spawned();
+    else if (creation.start != NULL)
+        tacho_runtime_hooks_.thread_start_free(creation.start);
     return error;
 }
 
@@ -61,21 +77,27 @@ WRAPPER int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
 {
     /* A sanitizer that was called first has passed its own routine, before which nothing may run.
      */
-    if (sanitizer_wrapper != NULL && module_is_shared_by(sanitizer_wrapper, routine) &&
-        module_is_shared_by(sanitizer_wrapper, __builtin_return_address(0)))
-        return thread_create(thread, attributes, routine, argument);
+    bool is_sanitizers = sanitizer_wrapper != NULL &&
+                         module_is_shared_by(sanitizer_wrapper, routine) &&
+                         module_is_shared_by(sanitizer_wrapper, __builtin_return_address(0));
+    struct thread_start *start =
+        is_sanitizers
+            ? NULL
+            : tacho_runtime_hooks_.thread_creating(routine, (uintptr_t)__builtin_dwarf_cfa());
+    struct creation creation = creation_begin(start, routine, argument);
+    return creation_end(
+        creation, start != NULL ? real_pthread_create()(thread, attributes, thread_main, start)
+                                : real_pthread_create()(thread, attributes, routine, argument));
+}
 
-    struct thread_origin origin =
+/* libc's reaches pthread_create by an inner call. */
+WRAPPER int thrd_create(thrd_t *thread, thrd_start_t routine, void *argument)
+{
+    struct thread_start *start =
         tacho_runtime_hooks_.thread_creating(routine, (uintptr_t)__builtin_dwarf_cfa());
-    struct thread_start *start = origin.parent_id != 0 ? malloc(sizeof *start) : NULL;
-    if (start == NULL)
-        return thread_create(thread, attributes, routine, argument);
-
-    *start = (struct thread_start){routine, argument, origin};
-    int error = thread_create(thread, attributes, thread_main, start);
-    if (error != 0)
-        free(start);
-    return error;
+    struct creation creation = creation_begin(start, routine, argument);
+    return creation_end(creation, start != NULL ? real_thrd_create()(thread, c11_thread_main, start)
+                                                : real_thrd_create()(thread, routine, argument));
 }
 
 WRAPPER int pthread_setname_np(pthread_t thread, const char *name)

@@ -6,7 +6,6 @@
 #include "lib/interpose/essential/wrap.h"
 #include "lib/runtime/early.h"
 
-#include <errno.h>
 #include <malloc.h>
 #include <stdlib.h>
 
@@ -19,25 +18,13 @@ FUNCTIONS(DECLARE)
 #define NEXT(name) ((__typeof__(&(name)))atomic_load_explicit(&next_##name, memory_order_relaxed))
 #define RULES tacho_runtime_hooks_.heap_rules
 
-/* All at once, at the first allocation: dlsym frees its last error's text, so it cannot be called
- * from the first free. It allocates only when it fails, and is then refused. */
-static __attribute__((noinline)) bool functions_find(void)
+/* malloc is the last, so the others are there once it is. */
+static __attribute__((noinline)) void functions_find(void)
 {
-    static THREAD_LOCAL bool is_finding;
-    if (NEXT(malloc) == NULL && !is_finding) {
-        is_finding = true;
-        int saved_errno = errno;
-#define FIND(name) next_##name = dlsym(RTLD_NEXT, #name);
-        FUNCTIONS(FIND)
-        errno = saved_errno;
-        is_finding = false;
-    }
-    return NEXT(malloc) != NULL;
-}
-
-__attribute__((constructor)) static void functions_find_early(void)
-{
-    functions_find();
+    if (atomic_load(&next_malloc) != NULL)
+        return;
+#define FIND(name) next_##name = real_find(#name);
+    FUNCTIONS(FIND)
 }
 
 void *tacho_next_malloc_(void)
@@ -55,11 +42,10 @@ static inline __attribute__((always_inline)) void block_report(const void *block
 
 /* A product that overflows is refused by the allocator, so its value does not matter.
  * NOLINTBEGIN(bugprone-macro-parentheses): parameters and arguments bring their own. */
-#define WRAP_ALLOCATION(type, name, parameters, arguments, size_bytes, block, refusal)         \
+#define WRAP_ALLOCATION(type, name, parameters, arguments, size_bytes, block)                  \
     static __attribute__((noinline)) type slow_##name parameters                               \
     {                                                                                          \
-        if (!functions_find())                                                                 \
-            return refusal;                                                                    \
+        functions_find();                                                                      \
         bool passes = heap_passes(RULES, size_bytes);                                          \
         type result = NEXT(name) arguments;                                                    \
         if (!passes)                                                                           \
@@ -74,21 +60,20 @@ static inline __attribute__((always_inline)) void block_report(const void *block
     }
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-WRAP_ALLOCATION(void *, malloc, (size_t size), (size), size, result, NULL)
-WRAP_ALLOCATION(void *, valloc, (size_t size), (size), size, result, NULL)
-WRAP_ALLOCATION(void *, calloc, (size_t count, size_t size), (count, size), (count * size), result,
-                NULL)
-WRAP_ALLOCATION(void *, memalign, (size_t alignment, size_t size), (alignment, size), size, result,
-                NULL)
+WRAP_ALLOCATION(void *, malloc, (size_t size), (size), size, result)
+WRAP_ALLOCATION(void *, valloc, (size_t size), (size), size, result)
+WRAP_ALLOCATION(void *, calloc, (size_t count, size_t size), (count, size), (count * size), result)
+WRAP_ALLOCATION(void *, memalign, (size_t alignment, size_t size), (alignment, size), size, result)
 WRAP_ALLOCATION(void *, aligned_alloc, (size_t alignment, size_t size), (alignment, size), size,
-                result, NULL)
+                result)
 WRAP_ALLOCATION(int, posix_memalign, (void **out, size_t alignment, size_t size),
-                (out, alignment, size), size, result == 0 ? *out : NULL, ENOMEM)
+                (out, alignment, size), size, result == 0 ? *out : NULL)
 
 static __attribute__((noinline)) void slow_free(void *block)
 {
-    if (block == NULL || !functions_find())
+    if (block == NULL)
         return;
+    functions_find();
     tacho_runtime_hooks_.heap_freed(HEAP_MALLOC, block);
     NEXT(free)(block);
 }
@@ -105,8 +90,7 @@ WRAPPER void free(void *block)
 /* It counts as a free and an allocation, whether or not the block moves. */
 static __attribute__((noinline)) void *slow_realloc(void *block, size_t size)
 {
-    if (!functions_find())
-        return NULL;
+    functions_find();
     struct heap_sample sample;
     bool was_sampled = tacho_runtime_hooks_.heap_detach(block, &sample);
     const void *volatile old_block = block; /* only a key from here on */

@@ -5,11 +5,11 @@
  * the archive's own functions unless the shared library is found at start-up. This file names the
  * stubs stub_NAME; cmake/Static.cmake gives them their public names.
  */
+#include "lib/core/exports.h"
 #include "lib/runtime/runtime.h"
 #include "tacho/base.h"
 #include "tacho/functions.h"
 
-#include <dlfcn.h>
 #include <stdbool.h>
 #include <stddef.h>
 
@@ -65,19 +65,12 @@ enum {
     FUNCTION_COUNT = sizeof functions / sizeof functions[0]
 };
 
-/* Only the shared library's symbols have a version, so this never finds a stub. */
-static void *shared_find(const char *name)
-{
-    void *address = dlvsym(RTLD_DEFAULT, name, "TACHO_1");
-    if (!address)
-        dlerror(); /* The host's next dlerror() must not report our miss. */
-    return address;
-}
-
 /* Runs just before the runtime's constructor. */
 __attribute__((constructor(101))) static void forward_to_shared(void)
 {
-    const uint32_t **gate = shared_find("tacho_gate_");
+    /* No copy of the archive exports this name. */
+    const struct link_map *shared = export_find_module("tacho_runtime_hooks_");
+    const uint32_t **gate = shared ? export_find_in(shared, "tacho_gate_") : NULL;
     if (!gate)
         return;
     runtime_is_forwarded = true;
@@ -86,7 +79,7 @@ __attribute__((constructor(101))) static void forward_to_shared(void)
      * to have every function gets no calls. */
     void *addresses[FUNCTION_COUNT];
     for (size_t i = 0; i < FUNCTION_COUNT; i++) {
-        addresses[i] = shared_find(functions[i].name);
+        addresses[i] = export_find_in(shared, functions[i].name);
         if (!addresses[i])
             return;
     }

@@ -2,12 +2,12 @@
  * lib/interpose/essential/signals.c does for the shared library. The definitions are weak, so a
  * program's own win.
  */
+#include "lib/core/exports.h"
 #include "lib/core/signal_stack.h"
 #include "lib/probes/cpu/handler.h"
 #include "lib/probes/crash/handler.h"
 #include "lib/runtime/runtime.h"
 
-#include <dlfcn.h>
 #include <stddef.h>
 
 #define WRAPPER __attribute__((weak, visibility("default"), no_sanitize("address", "thread")))
@@ -23,10 +23,9 @@ static __typeof__(&sigaltstack) next_sigaltstack = signal_stack_exchange;
 /* The next may be a sanitizer's, or that of a shared copy which does the recording. */
 __attribute__((constructor(101))) static void next_find(void)
 {
-    next_sigaction = dlsym(RTLD_NEXT, "sigaction") ?: (void *)next_sigaction;
-    next_signal = dlsym(RTLD_NEXT, "signal") ?: (void *)next_signal;
-    next_sigaltstack = dlsym(RTLD_NEXT, "sigaltstack") ?: (void *)next_sigaltstack;
-    dlerror(); /* the program's next dlerror() must not report a miss */
+    next_sigaction = export_find_next(next_find, "sigaction") ?: (void *)next_sigaction;
+    next_signal = export_find_next(next_find, "signal") ?: (void *)next_signal;
+    next_sigaltstack = export_find_next(next_find, "sigaltstack") ?: (void *)next_sigaltstack;
 }
 
 WRAPPER int sigaction(int number, const struct sigaction *action, struct sigaction *before)

@@ -3,10 +3,10 @@
 
 #include "common/format/fault.h"
 #include "common/unwind/registers.h"
+#include "lib/core/exports.h"
 #include "lib/core/signal_stack.h"
 #include "lib/core/stacks.h"
 
-#include <dlfcn.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -153,9 +153,7 @@ extern __attribute__((weak, visibility("hidden"))) struct abort_message *const
 
 void capture_init(void)
 {
-    abort_message = &linked_abort_message ?: dlsym(RTLD_DEFAULT, "__abort_msg");
-    if (abort_message == NULL)
-        dlerror(); /* the program's next dlerror() must not report this */
+    abort_message = &linked_abort_message ?: export_find_next(capture_init, "__abort_msg");
 }
 
 static bool has_room_to_walk(const ucontext_t *context)

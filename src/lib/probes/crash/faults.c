@@ -152,7 +152,8 @@ static void handling_confirm(struct live_thread *thread, enum fault_state state)
 static bool handling_is_live(struct live_thread *thread, const ucontext_t *context)
 {
     uintptr_t cfa = atomic_load(&thread->signals->fault.cfa);
-    uintptr_t sp = context != NULL ? context_sp(context) : (uintptr_t)__builtin_dwarf_cfa();
+    uintptr_t sp =
+        context != NULL ? context_sp(context) : unwind_program_sp((uintptr_t)__builtin_dwarf_cfa());
     return cfa != 0 && !thread->signals->fault.has_returned &&
            handler_is_above(&thread->signals->fault, sp) &&
            !capture_lacks_frames(thread, context, cfa, thread->signals->fault.sp);
