@@ -10,7 +10,7 @@ endif()
 include(${CMAKE_CURRENT_LIST_DIR}/Protobuf.cmake)
 include(${CMAKE_CURRENT_LIST_DIR}/Page.cmake)
 
-tacho_sources(sources tool/util tool/symbols tool/recording tool/capture tool/analysis tool/query
+tacho_sources(sources tool/launch tool/util tool/symbols tool/recording tool/capture tool/analysis tool/query
   tool/export tool/report tool/fleet common/unwind)
 add_library(tacho_command_parts STATIC ${sources} ${page_source} $<TARGET_OBJECTS:tacho_common>)
 target_link_libraries(tacho_command_parts PUBLIC
@@ -19,7 +19,7 @@ target_link_options(tacho_command_parts INTERFACE LINKER:--as-needed)
 set_source_files_properties(src/tool/recording/chunks/columns.c PROPERTIES COMPILE_OPTIONS -O3) # vectorises
 
 tacho_sources(sources tool/cli)
-list(FILTER sources EXCLUDE REGEX "/src/tool/cli/(main|arguments|forward|standalone)[.]c$")
+list(FILTER sources EXCLUDE REGEX "/src/tool/cli/(front|main|arguments|forward|standalone)[.]c$")
 set(network_pattern "/src/tool/cli/(agent|push|view|fleet_[a-z]+)[.]c$")
 set(network_sources ${sources})
 list(FILTER network_sources INCLUDE REGEX ${network_pattern})
@@ -59,10 +59,24 @@ target_link_libraries(tacho_network PRIVATE
 set_target_properties(tacho_network PROPERTIES OUTPUT_NAME tacho
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/libexec/tacho)
 
-add_executable(tacho_command)
-target_link_libraries(tacho_command PRIVATE tacho_main tacho_commands tacho_network_stubs tacho_notices)
+# All that bin/tacho does not do by itself.
+set(module_parts tacho_main tacho_commands tacho_network_stubs tacho_notices)
+set(module_exports ${CMAKE_CURRENT_LIST_DIR}/command.map)
+add_library(tacho_command_module MODULE)
+target_link_libraries(tacho_command_module PRIVATE ${module_parts})
+target_link_options(tacho_command_module PRIVATE LINKER:--version-script=${module_exports})
+set_target_properties(tacho_command_module PROPERTIES PREFIX "" OUTPUT_NAME command
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/tacho LINK_DEPENDS ${module_exports})
+foreach(part ${module_parts} tacho_command_parts tacho_messages)
+  target_compile_options(${part} PRIVATE -fPIC -fno-semantic-interposition)
+endforeach()
+
+tacho_sources(sources tool/launch)
+add_executable(tacho_command src/tool/cli/front.c ${sources} $<TARGET_OBJECTS:tacho_common>)
+target_link_libraries(tacho_command PRIVATE tacho_options)
+target_link_options(tacho_command PRIVATE LINKER:--gc-sections,-z,noseparate-code)
 set_target_properties(tacho_command PROPERTIES OUTPUT_NAME tacho)
-add_dependencies(tacho_command tacho_network)
+add_dependencies(tacho_command tacho_command_module tacho_network)
 
 if(NOT TACHO_SANITIZE)
   include(${CMAKE_CURRENT_LIST_DIR}/Standalone.cmake)

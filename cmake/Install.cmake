@@ -27,6 +27,7 @@ install(FILES ${PROJECT_BINARY_DIR}/tachoConfigVersion.cmake DESTINATION lib/cma
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME command)
 if(TACHO_COMMAND)
   install(TARGETS tacho_command DESTINATION bin)
+  install(TARGETS tacho_command_module DESTINATION lib/tacho)
   install(TARGETS tacho_network DESTINATION libexec/tacho)
   install(FILES systemd/tacho-agent@.service DESTINATION lib/systemd/system)
   install(FILES README.md LICENSE DESTINATION share/doc/tacho)

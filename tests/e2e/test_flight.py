@@ -135,7 +135,9 @@ def test_regions_are_closed_to_other_users(tacho, cases):
     if os.geteuid() != 0:
         return
     nobody = {"user": 65534, "group": 65534, "extra_groups": [], "cwd": "/", "status": 1}
-    command = shutil.copy(tacho.path, tacho.region_dir)
+    shutil.copytree(tacho.path.parents[1] / "lib/tacho", tacho.region_dir / "lib/tacho")
+    (tacho.region_dir / "bin").mkdir()
+    command = shutil.copy(tacho.path, tacho.region_dir / "bin")
     for folder in (tacho.region_dir, private):
         folder.chmod(0o755)
     for words in (["dump"], ["tail"], ["top"], ["record"], ["set"]):

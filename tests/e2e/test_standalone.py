@@ -102,7 +102,7 @@ def test_it_prints_the_notice_of_every_archive_in_it(alone):
 
 
 def test_the_installed_command_loads_no_http_library(tacho):
-    libraries = run("ldd", tacho.path).stdout
+    libraries = run("ldd", tacho.path.parents[1] / "lib/tacho/command.so").stdout
     assert "libglib" in libraries
     assert not re.search("curl|microhttpd|ssl|gnutls", libraries)
 

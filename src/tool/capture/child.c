@@ -1,6 +1,6 @@
 #include "tool/capture/child.h"
 
-#include "tool/capture/launch.h"
+#include "tool/launch/program.h"
 
 #include <errno.h>
 #include <sys/prctl.h>

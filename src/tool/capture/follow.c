@@ -1,8 +1,8 @@
 #include "tool/capture/follow.h"
 
 #include "tool/capture/collector.h"
-#include "tool/capture/launch.h"
 #include "tool/capture/outside/outside.h"
+#include "tool/launch/program.h"
 #include "tool/util/text.h"
 
 #include <stdio.h>
@@ -161,7 +161,7 @@ static bool child_launch(struct following *following, const struct follow_option
         .is_launched = true,
     };
     g_autoptr(GError) refusal = NULL;
-    g_autoptr(GError) unloadable = NULL;
+    struct problem unloadable;
     following->outside = outside_start(&following->child->pid, 1, &outside_options, &refusal);
     if (following->outside)
         following->supervisor = supervisor_start(options->directory, following->child->pid,
@@ -174,7 +174,7 @@ static bool child_launch(struct following *following, const struct follow_option
     if (following->outside || program_check(options->program, PROGRAM_PRELOADS, &unloadable))
         return child_release(following->child, options->program, error);
     child_cancel(following->child);
-    return fail(error, "%s. Nor can it be recorded from outside: %s", unloadable->message,
+    return fail(error, "%s. Nor can it be recorded from outside: %s", unloadable.text,
                 refusal->message);
 }
 

@@ -1,11 +1,9 @@
-/* tacho exec: becomes a command, with the flight recorder on. */
-#include "common/region/directory.h"
-#include "tool/capture/launch.h"
+/* tacho exec: becomes a command, with the flight recorder on. front.c takes the same options. */
 #include "tool/cli/command.h"
+#include "tool/launch/become.h"
+#include "tool/launch/environment.h"
 
 #include <argp.h>
-#include <errno.h>
-#include <unistd.h>
 
 struct exec_options {
     char **command;
@@ -45,26 +43,6 @@ static error_t option_parse(int key, char *value, struct argp_state *state)
     }
 }
 
-/* The program would run regardless, and its user would find out only after the crash. */
-static bool directory_check(GError **error)
-{
-    char path[PATH_MAX];
-    return (directory_prepare(path, sizeof path) && access(path, W_OK) == 0) ||
-           fail(error, "cannot record into %s: %s; set TACHO_DIR to a directory of yours on tmpfs",
-                path, errno == EPERM ? "it is not private to you" : g_strerror(errno));
-}
-
-static int become(const char *program, char **command, const struct settings *settings,
-                  GError **error)
-{
-    g_auto(GStrv) environment = environment_build(settings, error);
-    if (!environment || !directory_check(error))
-        return EXIT_FAILURE;
-    execvpe(program, command, environment);
-    fail(error, "cannot run %s: %s", program, g_strerror(errno));
-    return EXIT_CANNOT_RUN;
-}
-
 int command_exec(int argc, char **argv, GError **error)
 {
     static const struct argp ARGP = {
@@ -74,19 +52,10 @@ int command_exec(int argc, char **argv, GError **error)
     arguments_parse(&ARGP, argc, argv, ARGP_IN_ORDER, &options);
     struct settings settings;
     settings_init(&settings);
-    if (!settings_gather(&settings, setting_texts, error))
-        return EXIT_USAGE;
-
-    g_autofree char *program = program_find(options.command[0], error);
-    if (program && program_has_foreign_loader(program)) {
-        g_printerr("tacho: %s runs without the flight recorder, which needs a 64-bit glibc 2.35 or "
-                   "later; `tacho record %d` can record it\n",
-                   program, getpid());
-        return become(program, options.command, &settings, error);
-    }
-    if (!program)
-        return EXIT_NOT_FOUND;
-    if (!program_check(program, PROGRAM_PRELOADS, error))
-        return EXIT_CANNOT_RUN;
-    return become(program, options.command, &settings, error);
+    struct problem problem;
+    int status = EXIT_USAGE;
+    if (settings_gather(&settings, (char **)setting_texts->pdata, setting_texts->len, &problem))
+        status = program_become(options.command, &settings, &problem);
+    fail(error, "%s", problem.text);
+    return status;
 }

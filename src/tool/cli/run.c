@@ -1,8 +1,9 @@
 /* tacho run: records a command and its descendants into one file. */
 #include "tool/capture/child.h"
 #include "tool/capture/follow.h"
-#include "tool/capture/launch.h"
 #include "tool/cli/command.h"
+#include "tool/launch/environment.h"
+#include "tool/launch/program.h"
 #include "tool/recording/chunks/chunk_file.h"
 #include "tool/recording/write/writer.h"
 #include "tool/report/text/run_summary.h"
@@ -126,6 +127,22 @@ static bool child_follow(struct run *run, const struct run_directory *directory,
     return is_collected && is_written;
 }
 
+static char **environment_build(const struct run *run, GError **error)
+{
+    struct variables variables;
+    struct problem problem;
+    if (!variables_make(&variables, &run->settings, !run->lacks_preload, &problem)) {
+        fail(error, "%s", problem.text);
+        return NULL;
+    }
+    char **environment = g_get_environ();
+    for (size_t i = 0; i < variables.count; i++)
+        environment =
+            g_environ_setenv(environment, variables.items[i].name, variables.items[i].value, true);
+    variables_free(&variables);
+    return environment;
+}
+
 /* Returns the exit status. */
 static int child_record(struct run *run, int fd, GError **error)
 {
@@ -134,8 +151,7 @@ static int child_record(struct run *run, int fd, GError **error)
         fputs("tacho: recording from outside only, since the self-contained command has no library "
               "to preload. Lock and I/O markers, the heap and crash stacks need Tacho installed.\n",
               stderr);
-    g_auto(GStrv) environment = run->lacks_preload ? environment_with_settings(&run->settings)
-                                                   : environment_build(&run->settings, error);
+    g_auto(GStrv) environment = environment_build(run, error);
     struct run_directory directory;
     if (!environment || !run_directory_create(&directory, error))
         return EXIT_FAILURE;
@@ -214,6 +230,17 @@ static int run_save(struct run *run, GError **error)
     return status;
 }
 
+/* Returns the exit status of a failure. */
+static int run_prepare(struct run *run, char program[PATH_MAX], struct problem *problem)
+{
+    const GPtrArray *texts = run->setting_texts;
+    if (!settings_gather(&run->settings, (char **)texts->pdata, texts->len, problem))
+        return EXIT_USAGE;
+    if (!program_find(run->command[0], program, problem))
+        return EXIT_NOT_FOUND;
+    return program_check(program, PROGRAM_RUNS, problem) ? EXIT_SUCCESS : EXIT_CANNOT_RUN;
+}
+
 int command_run(int argc, char **argv, GError **error)
 {
     static const struct argp ARGP = {
@@ -223,18 +250,16 @@ int command_run(int argc, char **argv, GError **error)
     arguments_parse(&ARGP, argc, argv, ARGP_IN_ORDER, &run);
     settings_init(&run.settings);
     run.settings.rate_hz = DEFAULT_RATE_HZ;
-    if (!settings_gather(&run.settings, setting_texts, error))
-        return EXIT_USAGE;
-
-    g_autofree char *program = program_find(run.command[0], error);
-    if (!program)
-        return EXIT_NOT_FOUND;
-    if (!program_check(program, PROGRAM_RUNS, error))
-        return EXIT_CANNOT_RUN;
+    char program[PATH_MAX];
+    struct problem problem;
+    int status = run_prepare(&run, program, &problem);
+    if (status != EXIT_SUCCESS) {
+        fail(error, "%s", problem.text);
+        return status;
+    }
     run.program = program;
-    g_autoptr(GError) privilege = NULL;
-    if (!program_check(program, PROGRAM_IS_PLAIN, &privilege)) {
-        g_autofree char *message = text_safe(privilege->message);
+    if (!program_check(program, PROGRAM_IS_PLAIN, &problem)) {
+        g_autofree char *message = text_safe(problem.text);
         fprintf(stderr,
                 "tacho: %s. From outside it gets no markers, and stacks only if tacho may trace "
                 "it.\n",
