@@ -4,7 +4,6 @@ import shutil
 from pathlib import Path
 
 import pytest
-from awkward import said
 from report_data import calls_by_zone, cpu_by_function, loss_by_cause, time_not_sampled_ns
 from support import PREFIX
 
@@ -42,11 +41,9 @@ def test_the_program_notices_nothing(tacho, host, awkward, scenario):
 
 
 @pytest.mark.parametrize("scenario", ["had_the_signal_first", "takes_the_signal_later"])
-def test_a_handler_for_the_same_signal_works_and_the_conflict_is_named(awkward, scenario):
-    assert cpu_by_function(awkward("signals", scenario))["work"] > 100e6
+def test_a_handler_for_the_same_signal_works_and_sampling_goes_on(awkward, scenario):
     awkward.refuse_outside()
-    assert "SIGURG" in said(awkward("signals", scenario))
-    assert cpu_by_function(awkward("signals", scenario, "signal=WINCH"))["work"] > 100e6
+    assert cpu_by_function(awkward("signals", scenario))["work"] > 100e6
 
 
 def test_workers_of_a_thread_that_blocks_everything_are_sampled(awkward):
@@ -70,12 +67,12 @@ def test_small_and_undeclared_stacks_are_sampled(awkward, scenario):
     assert cpu_by_function(awkward("stacks", scenario))["work"] > 100e6
 
 
-def test_a_signal_stack_without_room_for_a_sample_is_loss_and_no_overflow(awkward):
+def test_a_signal_stack_without_room_for_a_sample_does_not_overflow(awkward):
     awkward.refuse_outside()
     report = awkward("stacks", "tight_signal_stacks")
     lost_ns = time_not_sampled_ns(report, 10000)
     cpu = report["cpu"]
-    assert lost_ns > 200e6
+    assert cpu_by_function(report)["tight_signal_stacks"] > 300e6
     assert cpu["sampled_ns"] + lost_ns == pytest.approx(cpu["kernel_ns"], rel=0.15)
 
 

@@ -146,11 +146,11 @@ def test_the_shared_library_exports_the_public_names_and_only_its_prefixes(tacho
     execs = {"exec" + form for form in ("l", "le", "lp", "v", "ve", "veat", "vp", "vpe")}
     jumps = {"longjmp", "_longjmp", "siglongjmp", "__longjmp_chk"}
     handlers = {"sigaction", "signal", "__sysv_signal", "sysv_signal", "sigaltstack"}
-    handlers |= {"sigprocmask", "pthread_sigmask"}
+    handlers |= {"sigprocmask", "pthread_sigmask", "sigpending"}
     waits = {"signalfd", "sigtimedwait", "sigwait", "sigwaitinfo"}
     threads = {"pthread_create", "pthread_setname_np", "unshare", "setns"}
     guards = "".join(p.read_text() for p in SOURCE_DIR.glob("src/lib/interpose/*/sleep*.c"))
-    waits |= set(re.findall(r"^WRAP_GUARDED\((\w+)", guards, re.M))
+    waits |= set(re.findall(r"^WRAP_(?:GUARDED|MASKED)\((\w+)", guards, re.M))
     assert others == execs | {"fexecve", "_exit", "_Exit"} | jumps | handlers | waits | threads
 
 

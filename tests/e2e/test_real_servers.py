@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import signal
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -83,15 +84,27 @@ def as_user(tacho):
         yield Path(name), nobody * (os.geteuid() == 0) + ["env", "-C", name, f"TACHO_DIR={name}/r"]
 
 
-@pytest.mark.parametrize("settings", ["on", "signal=WINCH"])
-def test_postgresql_under_pgbench(tacho, require, as_user, settings):
+def assert_backend_is_sampled_in_full(tacho, folder, user, psql):
+    client = tacho.start_program(*psql, "-XAt", "postgres", stdin=subprocess.PIPE)
+    client.stdin.write("select pg_backend_pid(), count(*) from generate_series(1, 4000000);\n")
+    client.stdin.flush()
+    pid = client.stdout.readline().split("|")[0]
+    tacho.run_program(*user, "bin/tacho", "dump", pid, "-o", "backend.tacho")
+    client.communicate(timeout=TIMEOUT_S)
+    report = tacho.json("report", folder / "backend.tacho")
+    assert not any("signal" in notice for notice in report["notices"])
+    assert cpu_by_function(report)["PostgresMain"] > max(100e6, 0.85 * report["cpu"]["kernel_ns"])
+
+
+@pytest.mark.parametrize("is_always_on", [False, True], ids=["run", "exec"])
+def test_postgresql_under_pgbench(tacho, require, as_user, is_always_on):
     """It uses SIGURG itself."""
     folder, user = as_user
     found = sorted(Path("/usr/lib/postgresql").glob("*/bin/postgres"))
     programs, port = Path(require(found[-1] if found else "postgres")).parent, free_port()
     tacho.run_program(*user, programs / "initdb", "--no-sync", "-U", "test", "data")
     options = ("-D", "data", "-p", port, "-h", "127.0.0.1", "-k", folder, "-F")
-    record = ("bin/tacho", *RUN[:-1], "--set", settings, "--")
+    record = ("bin/tacho", *(("exec", "--") if is_always_on else RUN))
     server = tacho.start_program(*user, *record, programs / "postgres", *options)
     place = ("-h", "127.0.0.1", "-p", port, "-U", "test")
     wait_until(
@@ -103,12 +116,15 @@ def test_postgresql_under_pgbench(tacho, require, as_user, settings):
     sql = """select count(*), sum(delta) = (select sum(abalance) from pgbench_accounts)
         from pgbench_history"""
     sums = tacho.run_program(programs / "psql", *place, "-XAtc", sql, "postgres").stdout
+    if is_always_on:
+        assert_backend_is_sampled_in_full(tacho, folder, user, (programs / "psql", *place))
     os.kill(int((folder / "data/postmaster.pid").read_text().split()[0]), signal.SIGINT)
     assert server.wait(TIMEOUT_S) == 0
     assert "1200/1200" in result.stdout and sums == "1200|t\n"
-    report = tacho.json("report", folder / "out.tacho")
-    assert not any("SIGURG" in notice for notice in report["notices"])
-    assert cpu_by_function(report)["PostgresMain"] > 100e6
+    if not is_always_on:
+        report = tacho.json("report", folder / "out.tacho")
+        assert not any("signal" in notice for notice in report["notices"])
+        assert cpu_by_function(report)["PostgresMain"] > 100e6
 
 
 def test_make_builds_the_same_files(tacho, require):

@@ -170,7 +170,7 @@ class User:
     def assert_covered(self):
         report = self.report()
         assert 0.95 <= report["cpu"]["sampled_ns"] / report["cpu"]["kernel_ns"] <= 1.1
-        assert not [n for n in report["notices"] if "not recorded" in n or "signal=" in n]
+        assert not [n for n in report["notices"] if "not recorded" in n or "every spare" in n]
         return report
 
     def let_daemon_finish(self):

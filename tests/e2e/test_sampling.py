@@ -116,18 +116,13 @@ def test_the_program_never_notices_the_signal(sample, scenario):
     assert [process["exit_status"] for process in report["processes"]] == [0]
 
 
-def test_a_program_that_wants_the_signal_gets_it_and_is_sampled_from_outside(tacho, host, sample):
-    report, _ = sample("handles_the_signal")
-    assert not any("signal=PROF" in notice for notice in report["notices"])
-    assert cpu_by_function(report)["handles_the_signal"] > 0
+def test_a_program_that_handles_every_signal_is_sampled_from_outside(tacho, host, sample):
+    report, _ = sample("handles_every_signal")
+    assert not any("every spare" in notice for notice in report["notices"])
+    assert cpu_by_function(report)["handles_every_signal"] > 0
 
-    run = (tacho.path, "run", "-o", "inside", host("plain_sampling"), "handles_the_signal")
-    assert "signal=PROF" in tacho.run_program(host("plain_deny"), "both", "--", *run).stderr
-
-    recording = tacho.record(host("plain_sampling"), "handles_the_signal", settings="signal=PROF")
-    report = tacho.json("report", recording)
-    assert not any("signal=PROF" in notice for notice in report["notices"])
-    assert cpu_by_function(report)["handles_the_signal"] > 0
+    run = (tacho.path, "run", "-o", "inside", host("plain_sampling"), "handles_every_signal")
+    assert "every spare" in tacho.run_program(host("plain_deny"), "both", "--", *run).stderr
 
 
 def test_a_very_deep_stack_keeps_its_inner_frames_and_is_marked(tacho, sample):

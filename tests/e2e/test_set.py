@@ -99,8 +99,8 @@ def test_what_has_no_effect_is_said(tacho, host):
     for quiet, back in ("totals=only", "totals=on"), ("rate=off", "rate=1000"):
         assert live.set(quiet).stderr == live.set(back).stderr == ""
     live.say("handle")
-    assert "signal=PROF" in live.set("rate=100").stderr
-    assert live.set("signal=PROF").stderr == ""
+    assert "every spare" in live.set("rate=100").stderr
+    assert live.set("signal=USR2").stderr == ""
 
 
 def test_shown_settings_make_a_file_that_restores_them(tacho, host):

@@ -165,7 +165,8 @@ static const char *obey(const char *verb, const char *rest)
     else if (strcmp(verb, "restarts") == 0)
         pthread_create(&thread, NULL, restart_for_ever, NULL);
     else if (strcmp(verb, "handle") == 0)
-        (void)signal(SIGURG, on_signal);
+        for (int number = SIGSTKFLT; number < NSIG; number++)
+            (void)signal(number, on_signal);
     else if (strcmp(verb, "fork") == 0)
         fork_and_go_on();
     return NULL;

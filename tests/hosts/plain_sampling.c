@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 static void print_cpu_time(const char *name)
@@ -121,6 +122,13 @@ static void signals_block_all(void)
     pthread_sigmask(SIG_BLOCK, &all, NULL);
 }
 
+/* Behind the wrappers' back, so that no sample arrives. */
+static void urgent_signal_block(void)
+{
+    uint64_t mask = UINT64_C(1) << (SIGURG - 1);
+    REQUIRE(syscall(SYS_rt_sigprocmask, SIG_BLOCK, &mask, NULL, sizeof mask) == 0);
+}
+
 static NOINLINE void *worker(void *unused)
 {
     uint64_t start_ns = time_ns(CLOCK_THREAD_CPUTIME_ID);
@@ -139,7 +147,7 @@ static void blocks_for_a_while(void)
 {
     sigset_t none;
     sigemptyset(&none);
-    signals_block_all();
+    urgent_signal_block();
     worker(NULL);
     pthread_sigmask(SIG_SETMASK, &none, NULL);
 }
@@ -161,9 +169,10 @@ static void on_urgent(int signal)
     urgent_count++;
 }
 
-static void handles_the_signal(void)
+static void handles_every_signal(void)
 {
-    REQUIRE(signal(SIGURG, on_urgent) != SIG_ERR);
+    for (int number = SIGSTKFLT; number < NSIG; number++)
+        (void)signal(number, on_urgent);
     burn_ms(50);
     raise(SIGURG);
     REQUIRE(urgent_count == 1);
@@ -238,7 +247,7 @@ static void blocks_and_meets_every_tick(void)
 {
     sigset_t none;
     sigemptyset(&none);
-    signals_block_all();
+    urgent_signal_block();
     while (time_ns(CLOCK_THREAD_CPUTIME_ID) < 300000000) {
         uint64_t tick_ns = tick_await_ns();
         usleep((unsigned)(tick_ns / 2000));
@@ -266,6 +275,6 @@ SCENARIOS(SCENARIO(calls_between_ticks), SCENARIO(process_avoids_ticks),
           SCENARIO(thread_avoids_ticks), SCENARIO(split), SCENARIO(short_threads),
           SCENARIO(short_processes), SCENARIO(shares_a_core), SCENARIO(blocks_then_starts_worker),
           SCENARIO(blocks_for_a_while), SCENARIO(waits_for_all_signals),
-          SCENARIO(handles_the_signal), SCENARIO(resets_every_signal),
+          SCENARIO(handles_every_signal), SCENARIO(resets_every_signal),
           SCENARIO(polls_without_retry), SCENARIO(blocks_and_meets_every_tick),
           SCENARIO(recurses_deeply))

@@ -215,6 +215,7 @@ struct supervision {
      * tid modulo the count: supervision_ended_tag() in the high half, and units in the low. */
     _Atomic uint32_t ended[SUPERVISION_ENDED_COUNT];
     _Atomic uint32_t lacks_waits; /* it left them to the supervisor for a time */
+    _Atomic uint32_t clocks_send_spare; /* task clocks are to send SIGSTKFLT, and not SIGURG */
 };
 
 #define SUPERVISION_LEASE_NS UINT64_C(3000000000)

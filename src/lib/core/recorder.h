@@ -49,6 +49,8 @@ struct recorder_hooks {
     void (*thread_seen)(struct live_thread *thread, uintptr_t sp);
     /* The calling thread may do work for which there is no service thread. */
     void (*safe_point)(enum safe_point point);
+    /* Gives whoever holds the task clocks a round. */
+    void (*await_service)(void);
     /* A zone that has just ended on the calling thread was longer than its budget. */
     void (*over_budget)(uint64_t thread_id, uint32_t site, uint64_t start_ticks);
 };

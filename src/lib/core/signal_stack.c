@@ -3,6 +3,7 @@
 #include "lib/core/thread.h"
 
 #include <errno.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -14,6 +15,7 @@ enum {
     STACK_BYTES = 128 << 10,
     LARGE_STACK_BYTES = 8 << 20,
     GUARD_BYTES = 64 << 10, /* a whole page of any size */
+    ENTRY_BYTES = 512,      /* what a handler of Tacho's uses before it changes stacks */
 };
 
 #define UNCHECKED __attribute__((no_sanitize("address", "thread", "undefined")))
@@ -23,6 +25,9 @@ static _Atomic bool wants_large;
 
 /* Unlike the thread's entry this outlives a fork, as the kernel's setting does. */
 static THREAD_LOCAL struct signal_space *own_space;
+
+/* The program's, while Tacho's stands in for it. */
+static THREAD_LOCAL stack_t tiny_stack;
 
 void signal_stacks_enable(void)
 {
@@ -123,7 +128,7 @@ void signal_stack_install(struct live_thread *thread)
 void signal_stack_install_on_return(struct live_thread *thread, ucontext_t *context)
 {
     /* The kernel refuses to change a stack that the interrupted code is on, and so does no harm. */
-    if (is_enabled && stack_is_wanting(&context->uc_stack) && space_take(thread))
+    if (is_enabled && (own_space == NULL || stack_is_wanting(&context->uc_stack)) && space_take(thread) && stack_is_wanting(&context->uc_stack))
         context->uc_stack = own_stack();
 }
 
@@ -169,14 +174,47 @@ UNCHECKED bool signal_stack_is_ours(const stack_t *stack)
             stack->ss_sp == own_space->large_stack);
 }
 
+bool signal_stack_stands_in(void)
+{
+    return tiny_stack.ss_size != 0;
+}
+
+/* Whether the kernel would accept the stack, and a sample overflow it. */
+static bool stack_is_tiny(const stack_t *stack)
+{
+#ifdef __x86_64__
+    /* The kernel's figure counts AMX's registers, which few frames have. */
+    const size_t least_bytes = 2048;
+    const size_t most_frame_bytes = 3648;
+#else
+    const size_t least_bytes = 5120;
+    const size_t most_frame_bytes = 16 << 10;
+#endif
+    int saved_errno = errno;
+    size_t frame_bytes = getauxval(AT_MINSIGSTKSZ);
+    errno = saved_errno;
+    if (frame_bytes == 0 || frame_bytes > most_frame_bytes)
+        frame_bytes = most_frame_bytes;
+    return stack->ss_flags == 0 && stack->ss_size >= least_bytes &&
+           stack->ss_size < frame_bytes + ENTRY_BYTES;
+}
+
 UNCHECKED int signal_stack_exchange(const stack_t *wanted, stack_t *before)
 {
-    int result = kernel_exchange(wanted, before);
-    if (result != 0 || own_space == NULL)
-        return result;
+    if (own_space == NULL)
+        return kernel_exchange(wanted, before);
+    stack_t asked = wanted != NULL ? *wanted : (stack_t){0};
+    bool is_tiny = wanted != NULL && stack_is_tiny(&asked);
+    stack_t passed = is_tiny ? own_stack() : asked;
+    if (kernel_exchange(wanted != NULL ? &passed : NULL, before) != 0)
+        return -1;
     if (before != NULL && signal_stack_is_ours(before))
-        *before = (stack_t){.ss_flags = SS_DISABLE};
-    if (wanted != NULL && wanted->ss_flags & SS_DISABLE)
+        *before = (stack_t){.ss_sp = tiny_stack.ss_sp,
+                            .ss_size = tiny_stack.ss_size,
+                            .ss_flags = signal_stack_stands_in() ? before->ss_flags : SS_DISABLE};
+    if (wanted != NULL)
+        tiny_stack = is_tiny ? asked : (stack_t){0};
+    if (asked.ss_flags & SS_DISABLE)
         stack_renew();
     return 0;
 }

@@ -1,6 +1,6 @@
 /* Gives each thread an alternate signal stack, without which a stack overflow kills it before any
- * handler can run. A stack of the program's own always takes precedence, and the program is told of
- * no other. Safe in a signal handler.
+ * handler can run. A stack of the program's own takes precedence unless a signal frame would
+ * not fit it, and the program is told of no other. Safe in a signal handler.
  */
 #pragma once
 
@@ -10,6 +10,11 @@
 #include <stdint.h>
 
 struct live_thread;
+
+/* Less may not hold a handler and a second signal frame. */
+enum {
+    SIGNAL_STACK_CRAMPED_BYTES = 24 << 10
+};
 
 /* The fault whose handler the thread is in. See lib/probes/crash/faults.c. */
 struct thread_fault {
@@ -44,6 +49,9 @@ void signal_stack_install_on_return(struct live_thread *thread, ucontext_t *cont
 
 /* Whether this is the stack that Tacho gave the calling thread. */
 bool signal_stack_is_ours(const stack_t *stack);
+
+/* Whether the calling thread has Tacho's stack in place of a tiny one of the program's. */
+bool signal_stack_stands_in(void);
 
 /* For a handler: the room below its caller on the alternate stack, or SIZE_MAX if it is on another.
  */

@@ -17,6 +17,7 @@
 #include "lib/core/status.h"
 #include "lib/core/supervision.h"
 #include "lib/core/thread.h"
+#include "lib/probes/cpu/claims.h"
 #include "lib/probes/cpu/sampler.h"
 #include "lib/probes/crash/handler.h"
 #include "lib/probes/heap.h"
@@ -135,6 +136,7 @@ static const struct recorder_hooks hooks = {
     .crashed = on_crash,
     .thread_seen = crash_thread_seen,
     .safe_point = safe_point_pass,
+    .await_service = service_await_round,
     .over_budget = snapshots_over_budget,
 };
 
@@ -400,8 +402,8 @@ static const char *change_remark(void)
     if (settings->paused)
         return "recording is paused; the setting `on` resumes it";
     if (settings->rate_hz != 0 && !settings->totals_only && sampler_signal() == 0)
-        return "no CPU samples are taken: the program uses the sampler's signal itself; choose "
-               "another, such as signal=PROF";
+        return "no CPU samples are taken: the program uses the sampler's signal and every spare "
+               "one";
     if (runtime_awaits_thread())
         return "some of that takes Tacho's thread, which starts when the program next sleeps or "
                "polls";
@@ -550,7 +552,9 @@ static bool settings_change(const char *text, enum change change)
 
 bool runtime_apply(const char *text)
 {
-    return settings_change(text, CHANGE_START);
+    bool is_applied = settings_change(text, CHANGE_START);
+    claims_renew_mask();
+    return is_applied;
 }
 
 bool runtime_apply_quietly(const char *text)

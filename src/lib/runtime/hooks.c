@@ -100,15 +100,6 @@ static void jumping(uintptr_t sp)
     crash_thread_seen(thread_self, sp);
 }
 
-/* A child of vfork has its own handlers, and no timers. */
-static void yield_signal(void)
-{
-    int saved_errno = errno;
-    if (registry_owns_region() && sampler_withdraw(service_await_round))
-        sampler_notice_conflict();
-    errno = saved_errno;
-}
-
 static void call_record_aside(void *timed)
 {
     call_record(timed);
@@ -137,18 +128,22 @@ const struct runtime_hooks tacho_runtime_hooks_ = {
     .own_stack_call = own_stack_call,
     .signal = sampler_signal,
     .owns_signal = handler_owns,
-    .yield_signal = yield_signal,
-    .avoid_signals = handler_avoid,
+    .claims_takes_signal = claims_takes_signal,
+    .claims_sigaction = claims_sigaction,
+    .claims_signal = claims_signal,
+    .claims_await = claims_await,
+    .onstack_sigaction = onstack_sigaction,
+    .has_cut_wait = handler_has_cut_wait,
     .in_step_pause = in_step_pause,
     .in_step_resume = in_step_resume,
     .crash_takes_signal = crash_takes_signal,
     .crash_sigaction = crash_sigaction,
     .crash_signal = crash_signal,
-    .sigaltstack = signal_stack_exchange,
+    .sigaltstack = onstack_sigaltstack,
     .signal_stacks_enlarge = signal_stacks_enlarge,
-    .mask_change = signal_mask_change,
+    .mask_change = claims_mask_change,
     .mask_reveal = signal_mask_reveal,
-    .mask_conceal = signal_mask_conceal,
+    .mask_conceal = claims_mask_conceal,
     .call_rules = &call_rules,
     .call_record = call_ended,
     .heap_rules = &heap_wrapper_rules,

@@ -3,7 +3,9 @@
 #pragma once
 
 #include "lib/core/thread.h"
+#include "lib/probes/cpu/claims.h"
 #include "lib/probes/cpu/in_step.h"
+#include "lib/probes/cpu/onstack.h"
 #include "lib/probes/crash/handler.h"
 #include "lib/probes/crash/mask.h"
 #include "lib/probes/heap.h"
@@ -44,10 +46,12 @@ struct runtime_hooks {
     /* The sampler's signal, or 0. */
     int (*signal)(void);
     bool (*owns_signal)(const siginfo_t *info);
-    /* For just before the host takes that signal for itself. */
-    void (*yield_signal)(void);
-    /* The host reads these from a descriptor, so the sampler must not start on one. */
-    void (*avoid_signals)(const sigset_t *set);
+    __typeof__(&claims_takes_signal) claims_takes_signal;
+    __typeof__(&claims_sigaction) claims_sigaction;
+    __typeof__(&claims_signal) claims_signal;
+    __typeof__(&claims_await) claims_await;
+    __typeof__(&onstack_sigaction) onstack_sigaction;
+    bool (*has_cut_wait)(void);
     void (*in_step_pause)(void);
     bool (*in_step_resume)(bool is_check);
 

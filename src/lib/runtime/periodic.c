@@ -6,7 +6,7 @@
 #include "lib/core/catalogue.h"
 #include "lib/core/registry.h"
 #include "lib/core/sparse.h"
-#include "lib/probes/cpu/sampler.h"
+#include "lib/probes/cpu/claims.h"
 #include "lib/runtime/own_thread.h"
 #include "lib/runtime/runtime.h"
 
@@ -105,12 +105,13 @@ static uint64_t entries_run(void)
 /* It takes none of the program's signals, but is sampled, and can crash like any other thread. */
 static void runner_mask_signals(void)
 {
-    const int open[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS, sampler_signal()};
+    const int open[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS};
     sigset_t mask;
     sigfillset(&mask);
-    for (size_t i = 0; i < sizeof open / sizeof *open && open[i] != 0; i++)
+    for (size_t i = 0; i < sizeof open / sizeof *open; i++)
         sigdelset(&mask, open[i]);
     pthread_sigmask(SIG_SETMASK, &mask, NULL);
+    claims_mask_conceal();
 }
 
 static bool runner_claim(void)

@@ -4,6 +4,7 @@
 #include "lib/core/registry.h"
 #include "lib/core/status.h"
 #include "lib/core/thread.h"
+#include "lib/probes/cpu/claims.h"
 #include "lib/probes/cpu/sampler.h"
 #include "lib/probes/crash/faults.h"
 #include "lib/runtime/early.h"
@@ -105,11 +106,15 @@ static void thread_check_self(struct live_thread *thread, void *state)
 static void sampler_spare_next_image(enum ending ending)
 {
     static _Atomic bool has_withdrawn;
-    if (ending == ENDING_EXEC && sampler_signal() != SIGURG &&
-        sampler_withdraw(service_await_round))
+    int signal = sampler_signal();
+    if (ending == ENDING_EXEC && signal != 0 && !claims_can_outlive_exec(signal) &&
+        sampler_suspend()) {
+        claims_release(signal);
         has_withdrawn = true;
-    else if (ending == ENDING_NONE && atomic_exchange(&has_withdrawn, false))
-        runtime_apply_quietly("");
+    } else if (ending == ENDING_NONE && atomic_exchange(&has_withdrawn, false)) {
+        sampler_resume();
+        claims_renew_mask();
+    }
 }
 
 /* A child in another PID namespace has no PID that its parent's region could name. */

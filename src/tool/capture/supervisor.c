@@ -1,6 +1,6 @@
 /* Only processes of the caller's PID namespace ask to be supervised, so their ids need no mapping.
  * A region is not trusted: a clock is only given to a thread of the process that it names, and only
- * ever sends SIGURG, which is ignored by default.
+ * ever sends SIGURG, which is ignored by default, or SIGSTKFLT to a process that asks for it.
  */
 #include "tool/capture/supervisor.h"
 
@@ -64,7 +64,7 @@ static void clock_free(void *pointer)
 }
 
 /* It starts disabled, and the kernel takes it away at exec. */
-static int clock_open(pid_t pid, pid_t tid, uint64_t period_ns)
+static int clock_open(pid_t pid, pid_t tid, uint64_t period_ns, int signal)
 {
     struct perf_event_attr attributes = {
         .size = sizeof attributes,
@@ -81,7 +81,7 @@ static int clock_open(pid_t pid, pid_t tid, uint64_t period_ns)
     int fd = (int)syscall(SYS_perf_event_open, &attributes, tid, -1, -1, PERF_FLAG_FD_CLOEXEC);
     if (fd < 0)
         return -1;
-    if (fcntl(fd, F_SETSIG, SIGURG) == 0 &&
+    if (fcntl(fd, F_SETSIG, signal) == 0 &&
         fcntl(fd, F_SETOWN_EX, &(struct f_owner_ex){F_OWNER_TID, tid}) == 0 &&
         fcntl(fd, F_SETFL, O_ASYNC) == 0)
         return fd;
@@ -105,7 +105,8 @@ static void clock_grant(struct supervised *process, struct slot *slot, uint32_t 
     struct task_clock *clock = g_new(struct task_clock, 1);
     atomic_fetch_add(&supervision->open_clocks, 1);
     errno = ESRCH;
-    int fd = clock_open(process->pid, slot_tid(slot), atomic_load(&supervision->clock_period_ns));
+    int fd = clock_open(process->pid, slot_tid(slot), atomic_load(&supervision->clock_period_ns),
+ atomic_load(&supervision->clocks_send_spare) ? SIGSTKFLT : SIGURG);
     if (fd < 0 && errno != ESRCH)
         atomic_store(&supervision->clock_error, errno);
     *clock = (struct task_clock){.fd = fd, .request = request, .process = process};

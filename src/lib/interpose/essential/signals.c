@@ -10,19 +10,8 @@ REAL(signal)
 REAL(__sysv_signal)
 REAL(sigtimedwait)
 REAL(signalfd)
+REAL(sigpending)
 REAL(pthread_sigmask)
-
-/* Shells and spawners reset every signal. For one that is ignored by default, our handler does just
- * what they ask for, so it can stay. Anything else takes the signal from us. */
-static bool sampler_keeps(int number, sighandler_t handler)
-{
-    if (number != tacho_runtime_hooks_.signal())
-        return false;
-    if (number == SIGURG && (handler == SIG_DFL || handler == SIG_IGN))
-        return true;
-    tacho_runtime_hooks_.yield_signal();
-    return false;
-}
 
 WRAPPER int sigaction(int number, const struct sigaction *action, struct sigaction *before)
 {
@@ -31,18 +20,18 @@ WRAPPER int sigaction(int number, const struct sigaction *action, struct sigacti
         tacho_runtime_hooks_.signal_stacks_enlarge();
     if (tacho_runtime_hooks_.crash_takes_signal(number))
         return tacho_runtime_hooks_.crash_sigaction(number, action, before);
-    if (action == NULL || !sampler_keeps(number, action->sa_handler))
-        return real_sigaction()(number, action, before);
-    if (before != NULL)
-        *before = (struct sigaction){.sa_handler = SIG_DFL};
-    return 0;
+    if (tacho_runtime_hooks_.claims_takes_signal(number))
+        return tacho_runtime_hooks_.claims_sigaction(real_sigaction(), number, action, before);
+    return tacho_runtime_hooks_.onstack_sigaction(real_sigaction(), number, action, before);
 }
 
 WRAPPER sighandler_t signal(int number, sighandler_t handler)
 {
     if (tacho_runtime_hooks_.crash_takes_signal(number))
         return tacho_runtime_hooks_.crash_signal(number, handler, SA_RESTART);
-    return sampler_keeps(number, handler) ? SIG_DFL : real_signal()(number, handler);
+    if (tacho_runtime_hooks_.claims_takes_signal(number))
+        return tacho_runtime_hooks_.claims_signal(real_sigaction(), number, handler, SA_RESTART);
+    return real_signal()(number, handler);
 }
 
 /* What signal() becomes under -std=c11 and its like. */
@@ -50,7 +39,9 @@ WRAPPER sighandler_t __sysv_signal(int number, sighandler_t handler) /* NOLINT(*
 {
     if (tacho_runtime_hooks_.crash_takes_signal(number))
         return tacho_runtime_hooks_.crash_signal(number, handler, SA_RESETHAND | SA_NODEFER);
-    return sampler_keeps(number, handler) ? SIG_DFL : real___sysv_signal()(number, handler);
+    if (tacho_runtime_hooks_.claims_takes_signal(number))
+        return tacho_runtime_hooks_.claims_signal(real_sigaction(), number, handler, SA_RESETHAND | SA_NODEFER);
+    return real___sysv_signal()(number, handler);
 }
 
 WRAPPER sighandler_t sysv_signal(int number, sighandler_t handler)
@@ -76,9 +67,20 @@ WRAPPER int sigprocmask(int how, const sigset_t *set, sigset_t *before)
     return error != 0 ? -1 : 0;
 }
 
+/* The sampler's can be pending in a handler that blocks it. */
+WRAPPER int sigpending(sigset_t *set)
+{
+    int result = real_sigpending()(set);
+    int ours = tacho_runtime_hooks_.signal();
+    if (result == 0 && ours != 0)
+        sigdelset(set, ours);
+    return result;
+}
+
 /* One of ours can only have been pending before the wait, so trying again does not stretch it. */
 WRAPPER int sigtimedwait(const sigset_t *set, siginfo_t *info, const struct timespec *timeout)
 {
+    tacho_runtime_hooks_.claims_await(set);
     siginfo_t taken;
     int number;
     do
@@ -108,12 +110,9 @@ WRAPPER int sigwait(const sigset_t *set, int *number)
 
 WRAPPER int signalfd(int descriptor, const sigset_t *set, int flags)
 {
-    int ours = tacho_runtime_hooks_.signal();
+    int kept = tacho_runtime_hooks_.claims_await(set);
     sigset_t wanted = *set;
-    if (ours != 0 && set_is_blanket(set, ours))
-        sigdelset(&wanted, ours);
-    else if (ours != 0 && sigismember(set, ours) == 1)
-        tacho_runtime_hooks_.yield_signal();
-    tacho_runtime_hooks_.avoid_signals(&wanted);
+    if (kept != 0)
+        sigdelset(&wanted, kept);
     return real_signalfd()(descriptor, &wanted, flags);
 }

@@ -5,7 +5,7 @@ THREAD_LOCAL struct sleep_guard sleep_guard;
 
 WRAP_GUARDED(syscall, false)
 WRAP_GUARDED(pause, false)
-WRAP_GUARDED(sigsuspend, false)
+WRAP_MASKED(sigsuspend)
 WRAP_GUARDED(msgrcv, false)
 WRAP_GUARDED(msgsnd, false)
 WRAP_GUARDED(semop, false)

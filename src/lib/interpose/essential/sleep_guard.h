@@ -3,6 +3,8 @@
 
 #include "lib/interpose/essential/wrap.h"
 
+#include <errno.h>
+
 struct sleep_guard {
     bool is_needed; /* false inside a bracket, so that they do not nest */
     uint8_t wait_count;
@@ -38,9 +40,25 @@ static inline void sleep_guard_leave(bool was_needed, bool is_wait)
         guarded;                                \
     })
 
+/* For a call that sets a mask while it waits. If that opens a pending signal of Tacho's, the call
+ * fails before it has waited at all, so making it again does not stretch it. */
+#define MASKED_WAIT(call)                                                        \
+    __extension__({                                                              \
+        int errno_before = errno;                                                \
+        int masked;                                                              \
+        tacho_runtime_hooks_.has_cut_wait();                                     \
+        while ((masked = (int)(call)) < 0 && errno == EINTR &&                   \
+               tacho_runtime_hooks_.has_cut_wait())                              \
+            errno = errno_before;                                                \
+        masked;                                                                  \
+    })
+#define PLAIN_WAIT(call) call
+
 /* A wrapper that does nothing else, for any function of up to seven integers or pointers. */
 #define WORDS long a, long b, long c, long d, long e, long f, long g
-#define WRAP_GUARDED(name, is_wait)                                      \
+#define WRAP_GUARDED(name, is_wait) WRAP_GUARDED_AS(name, is_wait, PLAIN_WAIT)
+#define WRAP_MASKED(name) WRAP_GUARDED_AS(name, true, MASKED_WAIT)
+#define WRAP_GUARDED_AS(name, is_wait, WAIT)                                      \
     static long (*_Atomic next_##name)(WORDS);                           \
     static inline void find_##name(void)                                 \
     {                                                                    \
@@ -50,7 +68,7 @@ static inline void sleep_guard_leave(bool was_needed, bool is_wait)
     static __attribute__((noinline)) long guarded_##name(WORDS)          \
     {                                                                    \
         find_##name();                                                   \
-        return SLEEP_GUARDED(is_wait, next_##name(a, b, c, d, e, f, g)); \
+        return SLEEP_GUARDED(is_wait, WAIT(next_##name(a, b, c, d, e, f, g))); \
     }                                                                    \
     WRAPPER long wrapper_##name(WORDS) __asm__(#name);                   \
     long wrapper_##name(WORDS)                                           \

@@ -8,23 +8,10 @@ REAL(pthread_create)
 REAL(thrd_create)
 REAL(pthread_setname_np)
 
-/* Programs block every signal in their workers to steer signals elsewhere, not to keep ours out. */
-static void sampler_signal_unblock(void)
-{
-    int signal = tacho_runtime_hooks_.signal();
-    sigset_t set;
-    if (signal == 0 || pthread_sigmask(SIG_BLOCK, NULL, &set) != 0 || !set_is_blanket(&set, signal))
-        return;
-    sigemptyset(&set);
-    sigaddset(&set, signal);
-    pthread_sigmask(SIG_UNBLOCK, &set, NULL);
-}
-
 static __attribute__((noinline)) void thread_introduce(struct thread_start *start)
 {
     tacho_runtime_hooks_.thread_created(start);
     tacho_runtime_hooks_.mask_conceal();
-    sampler_signal_unblock();
 }
 
 /* These two end in a tail call, so that they are in no stack. */

@@ -28,9 +28,3 @@ bool module_is_shared_by(const void *first, const void *second);
             atomic_store_explicit(&next_##name, real_find(#name), memory_order_relaxed);      \
         return found_##name();                                                                \
     }
-
-/* Whether the set has the signal only because it came from sigfillset(). */
-static inline bool set_is_blanket(const sigset_t *set, int signal)
-{
-    return sigismember(set, signal) == 1 && sigismember(set, SIGSTKFLT) == 1;
-}

@@ -57,47 +57,47 @@ static inline void loop_leave(enum loop_rank rank, const char *call, uint64_t st
 }
 
 /* NOLINTBEGIN(bugprone-macro-parentheses,bugprone-reserved-identifier) */
-#define WRAP_LOOP_AS(rank, name, shown, parameters, arguments)                          \
+#define WRAP_LOOP_AS(WAIT, rank, name, shown, parameters, arguments)                          \
     int name parameters;                                                                \
     REAL(name)                                                                          \
     WRAPPER int name parameters                                                         \
     {                                                                                   \
         uint64_t start_ticks = loop_enter(rank);                                        \
         if (start_ticks == 0)                                                           \
-            return SLEEP_GUARDED(true, real_##name() arguments);                        \
-        int ready = SLEEP_GUARDED(true, real_##name() arguments);                       \
+            return SLEEP_GUARDED(true, WAIT(real_##name() arguments));                        \
+        int ready = SLEEP_GUARDED(true, WAIT(real_##name() arguments));                       \
         loop_leave(rank, #shown, start_ticks, ready, (uintptr_t)__builtin_dwarf_cfa()); \
         return ready;                                                                   \
     }
-#define WRAP_LOOP(rank, name, ...) WRAP_LOOP_AS(rank, name, name, __VA_ARGS__)
+#define WRAP_LOOP(WAIT, rank, name, ...) WRAP_LOOP_AS(WAIT, rank, name, name, __VA_ARGS__)
 
-WRAP_LOOP(LOOP_EPOLL, epoll_wait, (int fd, struct epoll_event *events, int count, int timeout_ms),
+WRAP_LOOP(PLAIN_WAIT, LOOP_EPOLL, epoll_wait, (int fd, struct epoll_event *events, int count, int timeout_ms),
           (fd, events, count, timeout_ms))
-WRAP_LOOP(LOOP_EPOLL, epoll_pwait,
+WRAP_LOOP(MASKED_WAIT, LOOP_EPOLL, epoll_pwait,
           (int fd, struct epoll_event *events, int count, int timeout_ms, const sigset_t *mask),
           (fd, events, count, timeout_ms, mask))
-WRAP_LOOP(LOOP_EPOLL, epoll_pwait2,
+WRAP_LOOP(MASKED_WAIT, LOOP_EPOLL, epoll_pwait2,
           (int fd, struct epoll_event *events, int count, const struct timespec *timeout,
            const sigset_t *mask),
           (fd, events, count, timeout, mask))
 
-WRAP_LOOP(LOOP_POLL, poll, (struct pollfd * fds, nfds_t count, int timeout_ms),
+WRAP_LOOP(PLAIN_WAIT, LOOP_POLL, poll, (struct pollfd * fds, nfds_t count, int timeout_ms),
           (fds, count, timeout_ms))
-WRAP_LOOP(LOOP_POLL, ppoll,
+WRAP_LOOP(MASKED_WAIT, LOOP_POLL, ppoll,
           (struct pollfd * fds, nfds_t count, const struct timespec *timeout, const sigset_t *mask),
           (fds, count, timeout, mask))
-WRAP_LOOP_AS(LOOP_POLL, __poll_chk, poll,
+WRAP_LOOP_AS(PLAIN_WAIT, LOOP_POLL, __poll_chk, poll,
              (struct pollfd * fds, nfds_t count, int timeout_ms, size_t room),
              (fds, count, timeout_ms, room))
-WRAP_LOOP_AS(LOOP_POLL, __ppoll_chk, ppoll,
+WRAP_LOOP_AS(MASKED_WAIT, LOOP_POLL, __ppoll_chk, ppoll,
              (struct pollfd * fds, nfds_t count, const struct timespec *timeout,
               const sigset_t *mask, size_t room),
              (fds, count, timeout, mask, room))
 
-WRAP_LOOP(LOOP_POLL, select,
+WRAP_LOOP(PLAIN_WAIT, LOOP_POLL, select,
           (int count, fd_set *reads, fd_set *writes, fd_set *others, struct timeval *timeout),
           (count, reads, writes, others, timeout))
-WRAP_LOOP(LOOP_POLL, pselect,
+WRAP_LOOP(MASKED_WAIT, LOOP_POLL, pselect,
           (int count, fd_set *reads, fd_set *writes, fd_set *others, const struct timespec *timeout,
            const sigset_t *mask),
           (count, reads, writes, others, timeout, mask))

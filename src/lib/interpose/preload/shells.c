@@ -11,11 +11,19 @@ REAL(popen)
 WRAPPER int system(const char *command)
 {
     preload_list_prune_own();
-    return real_system()(command);
+    bool was_concealed = tacho_runtime_hooks_.mask_reveal();
+    int status = real_system()(command);
+    if (was_concealed)
+        tacho_runtime_hooks_.mask_conceal();
+    return status;
 }
 
 WRAPPER FILE *popen(const char *command, const char *mode)
 {
     preload_list_prune_own();
-    return real_popen()(command, mode);
+    bool was_concealed = tacho_runtime_hooks_.mask_reveal();
+    FILE *stream = real_popen()(command, mode);
+    if (was_concealed)
+        tacho_runtime_hooks_.mask_conceal();
+    return stream;
 }

@@ -4,7 +4,9 @@
  */
 #include "lib/core/exports.h"
 #include "lib/core/signal_stack.h"
+#include "lib/probes/cpu/claims.h"
 #include "lib/probes/cpu/handler.h"
+#include "lib/probes/cpu/onstack.h"
 #include "lib/probes/crash/handler.h"
 #include "lib/runtime/runtime.h"
 
@@ -32,16 +34,20 @@ WRAPPER int sigaction(int number, const struct sigaction *action, struct sigacti
 {
     if (action != NULL && action->sa_flags & SA_ONSTACK && !handler_is_samplers(action))
         signal_stacks_enlarge();
-    return (crash_takes_signal(number) ? crash_sigaction : next_sigaction)(number, action, before);
+    if (claims_takes_signal(number))
+        return claims_sigaction(next_sigaction, number, action, before);
+    return crash_takes_signal(number) ? crash_sigaction(number, action, before) : onstack_sigaction(next_sigaction, number, action, before);
 }
 
 WRAPPER sighandler_t signal(int number, sighandler_t handler)
 {
+    if (claims_takes_signal(number))
+        return claims_signal(next_sigaction, number, handler, SA_RESTART);
     return crash_takes_signal(number) ? crash_signal(number, handler, SA_RESTART)
                                       : next_signal(number, handler);
 }
 
 WRAPPER int sigaltstack(const stack_t *wanted, stack_t *before)
 {
-    return (runtime_is_forwarded ? next_sigaltstack : signal_stack_exchange)(wanted, before);
+    return (runtime_is_forwarded ? next_sigaltstack : onstack_sigaltstack)(wanted, before);
 }

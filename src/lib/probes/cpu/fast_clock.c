@@ -43,8 +43,10 @@ static bool state_change(struct live_thread *thread, uint8_t from, uint8_t to)
     return atomic_compare_exchange_strong(&thread->sampling.fast_clock, &from, to);
 }
 
-void fast_clocks_use_supervisor(bool is_used)
+void fast_clocks_use_supervisor(int signal)
 {
+    bool is_used = signal != 0;
+    atomic_store(&recorder.region->supervision.clocks_send_spare, signal == SIGSTKFLT);
     atomic_store(&uses_supervisor, is_used);
     atomic_store(&recorder.region->supervision.clock_period_ns,
                  is_used ? fast_clock_period_ns() : 0);

@@ -37,8 +37,9 @@ void fast_clock_heard(struct live_thread *thread);
  * timer then has to take over until it is heard again. */
 bool fast_clock_has_fallen_silent(struct live_thread *thread);
 
-/* Chooses who is asked for clocks, while no thread has one. */
-void fast_clocks_use_supervisor(bool is_used);
+/* Chooses who is asked for clocks, while no thread has one: the supervisor, which is to send this
+ * signal, or with 0 the service thread. */
+void fast_clocks_use_supervisor(int signal);
 
 /* For the service thread: opens the clocks that are wanted and closes those that are not. */
 void fast_clocks_serve(void);

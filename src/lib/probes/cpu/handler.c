@@ -3,9 +3,11 @@
 
 #include "lib/core/contexts.h"
 #include "lib/core/registry.h"
+#include "lib/core/sandbox.h"
 #include "lib/core/signal_stack.h"
 #include "lib/core/stacks.h"
 #include "lib/core/supervision.h"
+#include "lib/probes/cpu/claims.h"
 #include "lib/probes/cpu/fast_clock.h"
 #include "lib/probes/cpu/in_step.h"
 
@@ -33,7 +35,7 @@ struct sampling sampling;
 static int64_t thread_tick_lag_ns(const struct live_thread *thread)
 {
     return (int64_t)(clock_ns(thread_cpu_clock(thread, CPU_CLOCK_EXACT)) -
-                     clock_ns(thread_cpu_clock(thread, CPU_CLOCK_TICKS)));
+                     clock_ns(thread_cpu_clock(thread, sampling.timer_clock)));
 }
 
 static size_t sample_encode(struct channel *channel, struct stack_workspace *stack, uint64_t ticks,
@@ -178,6 +180,12 @@ static uint64_t timer_weight_ns(struct live_thread *thread, int overruns)
 
     bool is_late = elapsed_ns > period_ns + SAMPLE_LATE_NS;
     bool has_fast_clock = atomic_load(&state->fast_clock) == FAST_CLOCK_RUNNING;
+    /* Reading a thread's clock is a system call. Without it, a tick weighs what it is charged. */
+    if (!sandbox_allows(SYS_clock_gettime)) {
+        if (is_late)
+            atomic_fetch_add(&state->skipped_ns, elapsed_ns);
+        return is_late || has_fast_clock ? 0 : elapsed_ns;
+    }
     if (!is_late && in_step_is_engaged(thread)) {
         atomic_store(&state->tick_lag_ns, thread_tick_lag_ns(thread));
         return in_step_on_tick(thread);
@@ -250,12 +258,30 @@ bool handler_owns(const siginfo_t *info)
     return timer_thread(info) != NULL || fast_clock_thread(info) != NULL;
 }
 
-static void on_signal(int signal, siginfo_t *info, void *context)
-{
-    if (signal != atomic_load_explicit(&sampling.signal, memory_order_relaxed))
-        return;
+static THREAD_LOCAL _Atomic bool has_cut_wait;
 
-    int saved_errno = errno;
+void handler_note_cut_wait(void)
+{
+    atomic_store_explicit(&has_cut_wait, true, memory_order_relaxed);
+}
+
+bool handler_has_cut_wait(void)
+{
+    bool has_cut = atomic_load_explicit(&has_cut_wait, memory_order_relaxed);
+    atomic_store_explicit(&has_cut_wait, false, memory_order_relaxed);
+    return has_cut;
+}
+
+static void signal_take(const siginfo_t *info, const ucontext_t *interrupted)
+{
+    ucontext_t *context = (ucontext_t *)interrupted;
+    int signal = info->si_signo;
+    if (signal != atomic_load_explicit(&sampling.signal, memory_order_relaxed) ||
+        !handler_owns(info)) {
+        claims_receive(signal, (siginfo_t *)info, context);
+        return;
+    }
+
     struct live_thread *thread = timer_thread(info);
     if (thread != NULL && in_step_sent(thread, info))
         on_in_step_timer(thread, context);
@@ -263,12 +289,22 @@ static void on_signal(int signal, siginfo_t *info, void *context)
         on_timer(thread, info, context);
     else if ((thread = fast_clock_thread(info)) != NULL)
         on_fast_clock(thread, context);
-    /* Off Tacho's own stack, the room is unknown. */
+    /* Off an alternate stack, the room is unknown. */
     size_t left_bytes = signal_stack_left_bytes(context);
-    if (thread != NULL && left_bytes != SIZE_MAX && left_bytes >= SAFE_POINT_STACK_BYTES)
+    bool has_switched = (uintptr_t)context - (uintptr_t)context->uc_stack.ss_sp < context->uc_stack.ss_size && left_bytes == SIZE_MAX;
+    if (has_switched || (left_bytes != SIZE_MAX && left_bytes >= SAFE_POINT_STACK_BYTES))
         recorder.hooks->safe_point(SAFE_POINT_SAMPLE);
-    else if (thread != NULL && left_bytes == SIZE_MAX)
+    else if (left_bytes == SIZE_MAX)
         recorder.hooks->safe_point(SAFE_POINT_CALL);
+}
+
+static void on_signal(int signal, siginfo_t *info, void *context)
+{
+    int saved_errno = errno;
+    /* The context has the mask from before the wait. */
+    if (((ucontext_t *)context)->uc_sigmask.__val[0] & SIGNAL_BIT(signal))
+        handler_note_cut_wait();
+    signal_stack_call(signal_take, info, context);
     errno = saved_errno;
 }
 
@@ -278,46 +314,13 @@ handler_is_samplers(const struct sigaction *action)
     return action->sa_sigaction == on_signal;
 }
 
-bool handler_is_installed(int signal)
+void handler_describe(struct sigaction *action)
 {
-    struct sigaction action;
-    return sigaction(signal, NULL, &action) == 0 && handler_is_samplers(&action);
-}
-
-static _Atomic bool is_avoided[NSIG];
-static _Atomic bool was_ignored[NSIG];
-
-void handler_avoid(const sigset_t *set)
-{
-    for (int signal = 1; signal < NSIG; signal++)
-        if (sigismember(set, signal) == 1)
-            is_avoided[signal] = true;
-}
-
-void handler_uninstall(int signal)
-{
-    if (!handler_is_installed(signal))
-        return;
-    sigaction(signal, &(struct sigaction){.sa_handler = SIG_IGN}, NULL);
-    if (!was_ignored[signal])
-        sigaction(signal, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
-}
-
-bool handler_install(int signal)
-{
-    struct sigaction action;
-    if (is_avoided[signal] || sigaction(signal, NULL, &action) != 0)
-        return false;
-    if (action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN)
-        return action.sa_sigaction == on_signal;
-    was_ignored[signal] = action.sa_handler == SIG_IGN;
-
     /* A host that has an alternate stack may be running on one too small for a signal. */
-    action = (struct sigaction){
+    *action = (struct sigaction){
         .sa_sigaction = on_signal,
         .sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK,
     };
-    sigfillset(&action.sa_mask);
-    sigdelset(&action.sa_mask, SIGSYS); /* see lib/core/lock.c */
-    return sigaction(signal, &action, NULL) == 0;
+    sigfillset(&action->sa_mask);
+    sigdelset(&action->sa_mask, SIGSYS); /* see lib/core/lock.c */
 }

@@ -11,14 +11,13 @@ enum {
     SAMPLE_LATE_NS = 20000000
 };
 
-/* Returns false, and changes nothing, if the host handles the signal or it is to be avoided. */
-bool handler_install(int signal);
-bool handler_is_installed(int signal);
+void handler_describe(struct sigaction *action);
 bool handler_is_samplers(const struct sigaction *action);
-void handler_avoid(const sigset_t *set);
 
-/* Puts back what handler_install() found, and discards the signal wherever it is pending. */
-void handler_uninstall(int signal);
+/* A wait that takes a mask can open a signal that is pending, and then ends at once. Returns
+ * whether one of Tacho's did that to the calling thread since the last call. */
+bool handler_has_cut_wait(void);
+void handler_note_cut_wait(void);
 
 /* Whether one of the sampler's clocks sent this. */
 bool handler_owns(const siginfo_t *info);

@@ -1,6 +1,7 @@
 #include "lib/probes/cpu/in_step.h"
 
 #include "lib/core/registry.h"
+#include "lib/core/sandbox.h"
 #include "lib/core/supervision.h"
 #include "lib/probes/cpu/fast_clock.h"
 #include "lib/probes/cpu/sampling.h"
@@ -127,7 +128,8 @@ static void loop_check(struct live_thread *thread)
     state->is_engaged = state->score >= (state->is_engaged ? 1 : SCORE_ENGAGE) &&
                         atomic_load(&thread->sampling.fast_clock) != FAST_CLOCK_RUNNING &&
                         !supervision_holds() && !atomic_load(&sampling.is_listening) &&
-                        registry_owns_region() && timer_make(thread);
+                        sandbox_allows(SYS_timer_settime) && sandbox_allows(SYS_clock_gettime) &&
+registry_owns_region() && timer_make(thread);
 }
 
 /* After a fork that no handler saw, the entry still has the parent's timer. */

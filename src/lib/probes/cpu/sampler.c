@@ -1,14 +1,18 @@
 #include "lib/probes/cpu/sampler.h"
 
 #include "lib/core/catalogue.h"
+#include "lib/core/own_stack.h"
 #include "lib/core/registry.h"
 #include "lib/core/supervision.h"
+#include "lib/probes/cpu/claims.h"
 #include "lib/probes/cpu/fast_clock.h"
 #include "lib/probes/cpu/handler.h"
 #include "lib/probes/cpu/in_step.h"
 
+#include <stdlib.h>
 #include <sys/param.h>
 #include <sys/syscall.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 enum {
@@ -17,6 +21,10 @@ enum {
 };
 
 static const uint64_t second_ns = 1000000000;
+
+/* What the settings ask for. */
+static _Atomic int preferred_signal; /* 0 for no sampling */
+static _Atomic enum clock_holder clock_holder;
 
 /* ThreadSanitizer calls sigaction(), and so this, before it is ready for instrumented code. */
 __attribute__((no_sanitize("thread"))) int sampler_signal(void)
@@ -46,7 +54,7 @@ static int timer_start(struct live_thread *thread, int signal, uint64_t period_n
         ._sigev_un._tid = thread->tid,
     };
     int timer;
-    if (syscall(SYS_timer_create, thread_cpu_clock(thread, CPU_CLOCK_TICKS), &event, &timer) != 0)
+    if (syscall(SYS_timer_create, thread_cpu_clock(thread, sampling.timer_clock), &event, &timer) != 0)
         return -1;
 
     struct itimerspec times = {
@@ -63,7 +71,7 @@ static void thread_arm(struct live_thread *thread, int signal)
     in_step_reset(thread);
     state->is_armed = true;
     atomic_fetch_add(&sampling.armed_count, 1);
-    state->armed_cpu_ns = clock_ns(thread_cpu_clock(thread, CPU_CLOCK_TICKS));
+    state->armed_cpu_ns = clock_ns(thread_cpu_clock(thread, sampling.timer_clock));
     uint64_t exact_ns = clock_ns(thread_cpu_clock(thread, CPU_CLOCK_EXACT));
     state->checked_system_ns = state->armed_cpu_ns == 0 ? 0 : thread_system_ns(thread);
     state->missed_samples = 0;
@@ -92,7 +100,7 @@ static void missed_samples_count(struct live_thread *thread, bool is_ending)
         return;
     /* Read first, or time that the handler skips meanwhile would count as unanswered too. */
     uint64_t missed_ns = atomic_load(&state->skipped_ns);
-    uint64_t cpu_ns = clock_ns(thread_cpu_clock(thread, CPU_CLOCK_TICKS));
+    uint64_t cpu_ns = clock_ns(thread_cpu_clock(thread, sampling.timer_clock));
     int64_t unsampled_ns = is_ending ? thread_unsampled_ns(thread) : 0;
     if (cpu_ns == 0 && unsampled_ns == 0)
         return;
@@ -170,33 +178,36 @@ static bool sampler_stop(void)
     return true;
 }
 
-void sampler_notice_conflict(void)
+static void notice_conflict(void)
 {
     /* The command then samples from outside, and may not have found this region yet. */
-    if (recorder.region->supervision.is_expected)
-        return;
-    catalogue_notice("CPU sampling is off, or ended early, because the program uses the sampler's "
-                     "signal (SIGURG unless set) itself. tacho record needs no signal, and "
-                     "signal=PROF helps unless the program takes that too, as Go does.");
+    if (!recorder.region->supervision.is_expected && !atomic_load(&sampling.is_listening))
+        catalogue_notice("CPU sampling is off, or ended early, because the program uses the "
+                         "sampler's signal and every spare one, as Go does. tacho record needs no "
+                         "signal.");
 }
 
-bool sampler_withdraw(void (*await_service)(void))
+static void suspend_aside(void *has_stopped)
 {
-    int signal = sampler_signal();
     if (!sampler_stop())
-        return false;
+        return;
+    *(bool *)has_stopped = true;
     for (int i = 0; i < WITHDRAW_ROUNDS && fast_clocks_are_open(); i++)
-        await_service();
-    if (!fast_clocks_are_open())
-        handler_uninstall(signal);
-    return true;
+        recorder.hooks->await_service();
+}
+
+bool sampler_suspend(void)
+{
+    bool has_stopped = false;
+    own_stack_call(suspend_aside, &has_stopped);
+    return has_stopped;
 }
 
 void sampler_check_handler(void)
 {
     int signal = sampler_signal();
-    if (signal != 0 && !handler_is_installed(signal) && sampler_stop())
-        sampler_notice_conflict();
+    if (signal != 0 && !claims_is_intact(signal) && sampler_stop())
+        sampler_resume();
 }
 
 static uint64_t scheduler_tick_ns(void)
@@ -230,32 +241,75 @@ bool sampler_is_on(void)
     return sampler_signal() != 0 && !atomic_load(&sampling.is_listening);
 }
 
-static void sampler_start(uint32_t rate_hz, int signal, enum clock_holder holder, bool is_listening)
+bool sampler_has_fast_clocks(void)
 {
-    static enum clock_holder current_holder;
-    uint64_t period_ns = rate_hz != 0 ? second_ns / rate_hz : 0;
-    if (signal == sampler_signal() && period_ns == atomic_load(&sampling.period_ns) &&
-        is_listening == atomic_load(&sampling.is_listening) &&
-        (holder == current_holder || !sampler_rate_is_fast(rate_hz)))
-        return;
-    sampler_stop();
-    fast_clocks_use_supervisor(false);
-    current_holder = holder;
-    atomic_store(&sampling.is_listening, is_listening);
-    if (rate_hz == 0)
-        return;
-    if (!handler_install(signal)) {
-        if (!is_listening)
-            sampler_notice_conflict();
+    return sampler_signal() != 0 && atomic_load(&sampling.request_fast_clock) != NULL;
+}
+
+static void sampler_begin(__attribute__((unused)) void *unused)
+{
+    int preferred = atomic_load(&preferred_signal);
+    int signal = preferred != 0 ? claims_choose(preferred) : 0;
+    if (signal == 0) {
+        if (preferred != 0)
+            notice_conflict();
         return;
     }
 
-    bool is_fast = fast_clock_is_wanted(period_ns, signal, holder != CLOCK_HOLDER_NONE);
+    enum clock_holder holder = atomic_load(&clock_holder);
+    bool is_fast =
+        fast_clock_is_wanted(atomic_load(&sampling.period_ns), signal, holder != CLOCK_HOLDER_NONE);
     atomic_store(&sampling.request_fast_clock, is_fast ? recorder_wake_service : NULL);
-    atomic_store(&sampling.period_ns, period_ns);
-    fast_clocks_use_supervisor(is_fast && holder == CLOCK_HOLDER_SUPERVISOR);
+    fast_clocks_use_supervisor(is_fast && holder == CLOCK_HOLDER_SUPERVISOR ? signal : 0);
     atomic_store(&sampling.signal, signal);
     registry_visit(update_visitor, NULL);
+    /* A thread that moves the sampler does not hold the lock of one that ends it. */
+    if (atomic_load(&preferred_signal) == 0)
+        sampler_stop();
+}
+
+void sampler_resume(void)
+{
+    own_stack_call(sampler_begin, NULL);
+}
+
+/* With POSIX_CPU_TIMERS_TASK_WORK, a timer expires as its thread returns to user space. Without, as
+ * on arm64 before 5.16, it expires in the tick's interrupt, and a system call that is about to
+ * sleep fails with EINTR. A timer on user time expires only at a tick that interrupts user code.
+ */
+static enum cpu_clock timer_clock_choose(void)
+{
+#ifdef __aarch64__
+    struct utsname system;
+    if (uname(&system) == 0 && strncmp(system.release, "5.", 2) == 0 &&
+        strtol(system.release + 2, NULL, 10) < 16) {
+        catalogue_notice("This kernel's CPU timers could cut a wait short, so only user code was "
+                         "sampled, and system time is charged to the samples that follow it.");
+        return CPU_CLOCK_USER_TICKS;
+    }
+#endif
+    return CPU_CLOCK_TICKS;
+}
+
+static void sampler_start(uint32_t rate_hz, int signal, enum clock_holder holder, bool is_listening)
+{
+    uint64_t period_ns = rate_hz != 0 ? second_ns / rate_hz : 0;
+    if (sampler_signal() != 0 && signal == atomic_load(&preferred_signal) &&
+        period_ns == atomic_load(&sampling.period_ns) &&
+        is_listening == atomic_load(&sampling.is_listening) &&
+        (holder == atomic_load(&clock_holder) || !sampler_rate_is_fast(rate_hz)))
+        return;
+    atomic_store(&preferred_signal, 0);
+    sampler_stop();
+    fast_clocks_use_supervisor(0);
+    atomic_store(&clock_holder, holder);
+    atomic_store(&sampling.is_listening, is_listening);
+    if (rate_hz == 0)
+        return;
+    atomic_store(&sampling.period_ns, period_ns);
+    atomic_store(&sampling.timer_clock, timer_clock_choose());
+    atomic_store(&preferred_signal, signal);
+    sampler_begin(NULL);
 }
 
 void sampler_configure(uint32_t rate_hz, int signal, enum clock_holder holder)

@@ -12,10 +12,11 @@
 enum clock_holder {
     CLOCK_HOLDER_NONE,
     CLOCK_HOLDER_SERVICE,
-    CLOCK_HOLDER_SUPERVISOR, /* only for SIGURG */
+    CLOCK_HOLDER_SUPERVISOR, /* only for SIGURG and SIGSTKFLT */
 };
 
-/* Starts, changes or, with a rate of 0, ends sampling. Not for two threads at once. */
+/* Starts, changes or, with a rate of 0, ends sampling. Not for two threads at once. The signal is
+ * the one to prefer: see lib/probes/cpu/claims.h. */
 void sampler_configure(uint32_t rate_hz, int signal, enum clock_holder holder);
 
 /* The same, but the timers take no samples. They only give a process with no service thread the
@@ -40,12 +41,14 @@ void sampler_audit(struct live_thread *thread, bool is_ending);
 /* The signal in use, or 0. */
 int sampler_signal(void);
 
-/* Stops sampling and leaves the signal as it was found, with none of ours pending. `await_service`
- * gives the service thread a round. Returns false if nothing was being sampled. */
-bool sampler_withdraw(void (*await_service)(void));
+/* Whether the rate and the signal in use give threads fast clocks. */
+bool sampler_has_fast_clocks(void);
 
-/* Says that the host wants the signal for itself. */
-void sampler_notice_conflict(void);
+/* Stops sampling, and waits until no clock is left. Returns false if nothing was being sampled. */
+bool sampler_suspend(void);
 
-/* Stops sampling if the host has replaced the handler. */
+/* Undoes that, on whichever signal is free by now. */
+void sampler_resume(void);
+
+/* Moves on if a raw system call has replaced the handler. */
 void sampler_check_handler(void);

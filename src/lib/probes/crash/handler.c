@@ -23,7 +23,6 @@ static const uint64_t CRASH_SIGNALS = SIGNAL_BIT(SIGILL) | SIGNAL_BIT(SIGTRAP) |
 
 enum {
     FLAG_RESTORER = 0x04000000, /* libc adds it to every action, and shows it afterwards */
-    CRAMPED_BYTES = 24 << 10,   /* less may not hold a handler and a second signal frame */
 };
 
 /* libc's own, past Tacho's wrapper and a sanitizer's. */
@@ -205,16 +204,6 @@ static void signal_resend(int signal, siginfo_t *info, ucontext_t *context)
         tgkill(getpid(), gettid(), signal);
 }
 
-/* For a signal that was sent, and that the thread would not have taken. */
-static void signal_defer(int signal, siginfo_t *info, ucontext_t *context)
-{
-    sigaddset(&context->uc_sigmask, signal);
-    if (info->si_code == SI_TKILL)
-        syscall(SYS_rt_tgsigqueueinfo, getpid(), gettid(), signal, info);
-    else if (syscall(SYS_rt_sigqueueinfo, gettid(), signal, info) != 0)
-        kill(getpid(), signal);
-}
-
 static void default_action_take(int signal, siginfo_t *info, ucontext_t *context)
 {
     /* The kernel drops what is sent to the first process of a namespace, even by itself. It dies
@@ -240,7 +229,7 @@ handler_call(int signal, siginfo_t *info, void *context, struct disposition want
         reset.sa_handler = SIG_DFL;
         crash_sigaction(signal, &reset, NULL);
     }
-    bool is_small = signal_stack_left_bytes(context) < CRAMPED_BYTES;
+    bool is_small = signal_stack_left_bytes(context) < SIGNAL_STACK_CRAMPED_BYTES;
     bool is_tracked =
         fault_handler_begin(info, context, (uintptr_t)__builtin_dwarf_cfa(), is_small);
     if (is_tracked && is_small && registry_owns_region()) {
@@ -294,10 +283,10 @@ static __attribute__((noinline)) ptrdiff_t signal_dispatch(int signal, siginfo_t
     struct disposition wanted = disposition_read(signal);
     ptrdiff_t distance = 0;
     bool could_not_run =
-        signal_stack_is_ours(&context->uc_stack) && stack_is_exhausted(info, context);
+        signal_stack_is_ours(&context->uc_stack) && !signal_stack_stands_in() && stack_is_exhausted(info, context);
     bool is_blocked = signal_mask_hides(context, signal);
     if (is_blocked && info->si_code <= 0) {
-        signal_defer(signal, info, context);
+        signal_mask_defer(signal, info, context);
     } else if (!is_function(wanted.handler) || could_not_run || is_blocked) {
         default_action_take(signal, info, context);
     } else if (wanted.flags & SA_ONSTACK || !signal_frame_has_left_stack(context, cfa)) {
