@@ -128,7 +128,8 @@ void signal_stack_install(struct live_thread *thread)
 void signal_stack_install_on_return(struct live_thread *thread, ucontext_t *context)
 {
     /* The kernel refuses to change a stack that the interrupted code is on, and so does no harm. */
-    if (is_enabled && (own_space == NULL || stack_is_wanting(&context->uc_stack)) && space_take(thread) && stack_is_wanting(&context->uc_stack))
+    if (is_enabled && (own_space == NULL || stack_is_wanting(&context->uc_stack)) &&
+        space_take(thread) && stack_is_wanting(&context->uc_stack))
         context->uc_stack = own_stack();
 }
 

@@ -106,7 +106,7 @@ static void clock_grant(struct supervised *process, struct slot *slot, uint32_t 
     atomic_fetch_add(&supervision->open_clocks, 1);
     errno = ESRCH;
     int fd = clock_open(process->pid, slot_tid(slot), atomic_load(&supervision->clock_period_ns),
- atomic_load(&supervision->clocks_send_spare) ? SIGSTKFLT : SIGURG);
+                        atomic_load(&supervision->clocks_send_spare) ? SIGSTKFLT : SIGURG);
     if (fd < 0 && errno != ESRCH)
         atomic_store(&supervision->clock_error, errno);
     *clock = (struct task_clock){.fd = fd, .request = request, .process = process};

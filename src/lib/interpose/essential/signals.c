@@ -40,7 +40,8 @@ WRAPPER sighandler_t __sysv_signal(int number, sighandler_t handler) /* NOLINT(*
     if (tacho_runtime_hooks_.crash_takes_signal(number))
         return tacho_runtime_hooks_.crash_signal(number, handler, SA_RESETHAND | SA_NODEFER);
     if (tacho_runtime_hooks_.claims_takes_signal(number))
-        return tacho_runtime_hooks_.claims_signal(real_sigaction(), number, handler, SA_RESETHAND | SA_NODEFER);
+        return tacho_runtime_hooks_.claims_signal(real_sigaction(), number, handler,
+                                                  SA_RESETHAND | SA_NODEFER);
     return real___sysv_signal()(number, handler);
 }
 

@@ -42,15 +42,15 @@ static inline void sleep_guard_leave(bool was_needed, bool is_wait)
 
 /* For a call that sets a mask while it waits. If that opens a pending signal of Tacho's, the call
  * fails before it has waited at all, so making it again does not stretch it. */
-#define MASKED_WAIT(call)                                                        \
-    __extension__({                                                              \
-        int errno_before = errno;                                                \
-        int masked;                                                              \
-        tacho_runtime_hooks_.has_cut_wait();                                     \
-        while ((masked = (int)(call)) < 0 && errno == EINTR &&                   \
-               tacho_runtime_hooks_.has_cut_wait())                              \
-            errno = errno_before;                                                \
-        masked;                                                                  \
+#define MASKED_WAIT(call)                                      \
+    __extension__({                                            \
+        int errno_before = errno;                              \
+        int masked;                                            \
+        tacho_runtime_hooks_.has_cut_wait();                   \
+        while ((masked = (int)(call)) < 0 && errno == EINTR && \
+               tacho_runtime_hooks_.has_cut_wait())            \
+            errno = errno_before;                              \
+        masked;                                                \
     })
 #define PLAIN_WAIT(call) call
 
@@ -58,23 +58,23 @@ static inline void sleep_guard_leave(bool was_needed, bool is_wait)
 #define WORDS long a, long b, long c, long d, long e, long f, long g
 #define WRAP_GUARDED(name, is_wait) WRAP_GUARDED_AS(name, is_wait, PLAIN_WAIT)
 #define WRAP_MASKED(name) WRAP_GUARDED_AS(name, true, MASKED_WAIT)
-#define WRAP_GUARDED_AS(name, is_wait, WAIT)                                      \
-    static long (*_Atomic next_##name)(WORDS);                           \
-    static inline void find_##name(void)                                 \
-    {                                                                    \
-        if (next_##name == NULL)                                         \
-            next_##name = real_find(#name);                              \
-    }                                                                    \
-    static __attribute__((noinline)) long guarded_##name(WORDS)          \
-    {                                                                    \
-        find_##name();                                                   \
+#define WRAP_GUARDED_AS(name, is_wait, WAIT)                                   \
+    static long (*_Atomic next_##name)(WORDS);                                 \
+    static inline void find_##name(void)                                       \
+    {                                                                          \
+        if (next_##name == NULL)                                               \
+            next_##name = real_find(#name);                                    \
+    }                                                                          \
+    static __attribute__((noinline)) long guarded_##name(WORDS)                \
+    {                                                                          \
+        find_##name();                                                         \
         return SLEEP_GUARDED(is_wait, WAIT(next_##name(a, b, c, d, e, f, g))); \
-    }                                                                    \
-    WRAPPER long wrapper_##name(WORDS) __asm__(#name);                   \
-    long wrapper_##name(WORDS)                                           \
-    {                                                                    \
-        long (*next)(WORDS) = next_##name;                               \
-        return (is_wait) || sleep_guard.is_needed || next == NULL        \
-                   ? guarded_##name(a, b, c, d, e, f, g)                 \
-                   : next(a, b, c, d, e, f, g);                          \
+    }                                                                          \
+    WRAPPER long wrapper_##name(WORDS) __asm__(#name);                         \
+    long wrapper_##name(WORDS)                                                 \
+    {                                                                          \
+        long (*next)(WORDS) = next_##name;                                     \
+        return (is_wait) || sleep_guard.is_needed || next == NULL              \
+                   ? guarded_##name(a, b, c, d, e, f, g)                       \
+                   : next(a, b, c, d, e, f, g);                                \
     }

@@ -57,21 +57,22 @@ static inline void loop_leave(enum loop_rank rank, const char *call, uint64_t st
 }
 
 /* NOLINTBEGIN(bugprone-macro-parentheses,bugprone-reserved-identifier) */
-#define WRAP_LOOP_AS(WAIT, rank, name, shown, parameters, arguments)                          \
+#define WRAP_LOOP_AS(WAIT, rank, name, shown, parameters, arguments)                    \
     int name parameters;                                                                \
     REAL(name)                                                                          \
     WRAPPER int name parameters                                                         \
     {                                                                                   \
         uint64_t start_ticks = loop_enter(rank);                                        \
         if (start_ticks == 0)                                                           \
-            return SLEEP_GUARDED(true, WAIT(real_##name() arguments));                        \
-        int ready = SLEEP_GUARDED(true, WAIT(real_##name() arguments));                       \
+            return SLEEP_GUARDED(true, WAIT(real_##name() arguments));                  \
+        int ready = SLEEP_GUARDED(true, WAIT(real_##name() arguments));                 \
         loop_leave(rank, #shown, start_ticks, ready, (uintptr_t)__builtin_dwarf_cfa()); \
         return ready;                                                                   \
     }
 #define WRAP_LOOP(WAIT, rank, name, ...) WRAP_LOOP_AS(WAIT, rank, name, name, __VA_ARGS__)
 
-WRAP_LOOP(PLAIN_WAIT, LOOP_EPOLL, epoll_wait, (int fd, struct epoll_event *events, int count, int timeout_ms),
+WRAP_LOOP(PLAIN_WAIT, LOOP_EPOLL, epoll_wait,
+          (int fd, struct epoll_event *events, int count, int timeout_ms),
           (fd, events, count, timeout_ms))
 WRAP_LOOP(MASKED_WAIT, LOOP_EPOLL, epoll_pwait,
           (int fd, struct epoll_event *events, int count, int timeout_ms, const sigset_t *mask),

@@ -15,10 +15,10 @@ REAL(posix_spawnp)
         PRELOAD_LIST_PRUNE(envp);                                                                 \
         pid_t own;                                                                                \
         pid_t *child = pid != NULL ? pid : &own;                                                  \
-        bool was_concealed = tacho_runtime_hooks_.mask_reveal(); \
-        int error = real_##name()(child, path, actions, attributes, argv, envp); \
- if (was_concealed) \
- tacho_runtime_hooks_.mask_conceal();                  \
+        bool was_concealed = tacho_runtime_hooks_.mask_reveal();                                  \
+        int error = real_##name()(child, path, actions, attributes, argv, envp);                  \
+        if (was_concealed)                                                                        \
+            tacho_runtime_hooks_.mask_conceal();                                                  \
         if (error == 0)                                                                           \
             tacho_runtime_hooks_.expect_child(*child);                                            \
         return error;                                                                             \

@@ -36,7 +36,8 @@ WRAPPER int sigaction(int number, const struct sigaction *action, struct sigacti
         signal_stacks_enlarge();
     if (claims_takes_signal(number))
         return claims_sigaction(next_sigaction, number, action, before);
-    return crash_takes_signal(number) ? crash_sigaction(number, action, before) : onstack_sigaction(next_sigaction, number, action, before);
+    return crash_takes_signal(number) ? crash_sigaction(number, action, before)
+                                      : onstack_sigaction(next_sigaction, number, action, before);
 }
 
 WRAPPER sighandler_t signal(int number, sighandler_t handler)

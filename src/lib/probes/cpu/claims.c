@@ -149,7 +149,8 @@ void claims_renew_mask(void)
 {
     int signal = sampler_signal();
     sigset_t mask;
-    if (signal != 0 && !lock_is_any_held() && pthread_sigmask(SIG_BLOCK, NULL, &mask) == 0 && !sigisemptyset(&mask))
+    if (signal != 0 && !lock_is_any_held() && pthread_sigmask(SIG_BLOCK, NULL, &mask) == 0 &&
+        !sigisemptyset(&mask))
         pthread_sigmask(SIG_SETMASK, &mask, NULL);
 }
 
@@ -315,7 +316,8 @@ UNCHECKED int claims_mask_change(__typeof__(&pthread_sigmask) real, int how, con
 
 void claims_mask_conceal(void)
 {
-    if (!lock_is_any_held() && signal_mask_conceal() && !(held_signals & SIGNAL_BIT(SPARE_SIGNALS[0]))) {
+    if (!lock_is_any_held() && signal_mask_conceal() &&
+        !(held_signals & SIGNAL_BIT(SPARE_SIGNALS[0]))) {
         spare_prepare();
         signal_mask_conceal();
     }

@@ -291,7 +291,9 @@ static void signal_take(const siginfo_t *info, const ucontext_t *interrupted)
         on_fast_clock(thread, context);
     /* Off an alternate stack, the room is unknown. */
     size_t left_bytes = signal_stack_left_bytes(context);
-    bool has_switched = (uintptr_t)context - (uintptr_t)context->uc_stack.ss_sp < context->uc_stack.ss_size && left_bytes == SIZE_MAX;
+    bool has_switched =
+        (uintptr_t)context - (uintptr_t)context->uc_stack.ss_sp < context->uc_stack.ss_size &&
+        left_bytes == SIZE_MAX;
     if (has_switched || (left_bytes != SIZE_MAX && left_bytes >= SAFE_POINT_STACK_BYTES))
         recorder.hooks->safe_point(SAFE_POINT_SAMPLE);
     else if (left_bytes == SIZE_MAX)

@@ -129,7 +129,7 @@ static void loop_check(struct live_thread *thread)
                         atomic_load(&thread->sampling.fast_clock) != FAST_CLOCK_RUNNING &&
                         !supervision_holds() && !atomic_load(&sampling.is_listening) &&
                         sandbox_allows(SYS_timer_settime) && sandbox_allows(SYS_clock_gettime) &&
-registry_owns_region() && timer_make(thread);
+                        registry_owns_region() && timer_make(thread);
 }
 
 /* After a fork that no handler saw, the entry still has the parent's timer. */

@@ -54,7 +54,8 @@ static int timer_start(struct live_thread *thread, int signal, uint64_t period_n
         ._sigev_un._tid = thread->tid,
     };
     int timer;
-    if (syscall(SYS_timer_create, thread_cpu_clock(thread, sampling.timer_clock), &event, &timer) != 0)
+    if (syscall(SYS_timer_create, thread_cpu_clock(thread, sampling.timer_clock), &event, &timer) !=
+        0)
         return -1;
 
     struct itimerspec times = {

@@ -282,8 +282,8 @@ static __attribute__((noinline)) ptrdiff_t signal_dispatch(int signal, siginfo_t
     int saved_errno = errno;
     struct disposition wanted = disposition_read(signal);
     ptrdiff_t distance = 0;
-    bool could_not_run =
-        signal_stack_is_ours(&context->uc_stack) && !signal_stack_stands_in() && stack_is_exhausted(info, context);
+    bool could_not_run = signal_stack_is_ours(&context->uc_stack) && !signal_stack_stands_in() &&
+                         stack_is_exhausted(info, context);
     bool is_blocked = signal_mask_hides(context, signal);
     if (is_blocked && info->si_code <= 0) {
         signal_mask_defer(signal, info, context);
