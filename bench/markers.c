@@ -46,7 +46,7 @@ int main(int argc, char **argv)
     const struct workload on = {"marker, two integers and 16 bytes", markers_run, 1.0};
     const struct workload others[] = {{"the same as an interval", intervals_run, 2.5},
                                       {"counter", counters_run, 1.25},
-                                      {"zone with a context", contexts_run, 3.0}};
+                                      {"zone with a context", contexts_run, 1.5}};
 
     bool met = measure(&off, 1, 1);
     recording_start("on");

@@ -232,6 +232,20 @@ def test_waits_belong_to_the_mounted_fiber_unless_it_is_excluded(case):
     assert query("select distinct thread from markers where name = 'wait.sleep'") == [("napper",)]
 
 
+def test_switches_in_any_order_leave_no_gap_in_any_fiber(case):
+    query = case("shuffle")
+    assert query("select context, thread from zones order by 1") == [
+        (turn, f"job {turn * 7919 % 9000}") for turn in range(1, 30001)
+    ]
+    stretches = query(
+        """select thread, state, start_ns, start_ns + duration_ns from fiber_states
+        order by thread, start_ns, 4"""
+    )
+    assert sum(state == "running" for _, state, _, _ in stretches) == 30000
+    for before, after in zip(stretches, stretches[1:]):
+        assert before[0] != after[0] or (before[1] != after[1] and before[3] == after[2])
+
+
 def test_the_example(tacho):
     program = BUILD_DIR / "examples" / "fibers"
     assert tacho.run_program(program).stdout == "4 jobs ran 24 times.\n"

@@ -104,6 +104,26 @@ static void crowd(void)
     }
 }
 
+/* More fibers than a slab holds. Each turn says in its context which it is. */
+static void shuffle(void)
+{
+    enum {
+        COUNT = 9000,
+        TURNS = 30000,
+        LONG_PARKED_US = 300000, /* more ticks than a switch's fixed form has room for */
+    };
+    static tacho_fiber *fibers[COUNT];
+    for (int i = 0; i < COUNT; i++)
+        fibers[i] = fiber_numbered(i);
+    for (uint64_t turn = 1; turn <= TURNS; turn++) {
+        if (turn == TURNS / 2)
+            usleep(LONG_PARKED_US);
+        tacho_fiber_switch(fibers[turn * 7919 % COUNT]);
+        TACHO_ZONE_WITH("turn", (.context = turn));
+    }
+    tacho_fiber_switch(NULL);
+}
+
 static void *churn_main(void *unused)
 {
     static tacho_fiber *_Atomic handed;
@@ -273,4 +293,4 @@ static void naps(void)
 
 SCENARIOS(SCENARIO(migrate), SCENARIO(killed), SCENARIO(crowd), SCENARIO(churn),
           SCENARIO(late_start), SCENARIO(unstarted), SCENARIO(forks), SCENARIO(careless),
-          SCENARIO(impersonate), SCENARIO(exclude), SCENARIO(naps))
+          SCENARIO(impersonate), SCENARIO(exclude), SCENARIO(naps), SCENARIO(shuffle))

@@ -10,7 +10,8 @@
 enum {
     UINT_MAX_BYTES = 10,
     SHORT_UINT_LIMIT = 1 << 14,
-    FRAME_MAX_BYTES = 8 + 3
+    FRAME_MAX_BYTES = 8 + 3,
+    CONTEXT_RECORD_MAX_BYTES = RECORD_HEAD_BYTES + UINT_MAX_BYTES,
 };
 
 static inline uint8_t *encode_uint(uint8_t *at, uint64_t value)
@@ -28,6 +29,39 @@ static inline uint8_t *encode_short_uint(uint8_t *at, uint32_t value)
     uint16_t bytes = (uint16_t)((value + (value & ~0x7fU)) | 0x80);
     memcpy(at, &bytes, sizeof bytes);
     return at + sizeof bytes;
+}
+
+/* The low 28 bits of a value as four bytes of a uint, less their top bits. */
+static inline uint32_t uint_spread(uint64_t value)
+{
+    uint32_t halves = (uint32_t)(value & 0x3fff) | (uint32_t)(value << 2 & 0x3fff0000);
+    return halves + (halves & 0x3f803f80);
+}
+
+/* A uint below 1 << 7 * size_bytes that always takes that many, at most 4. It writes 4. */
+static inline uint8_t *encode_padded_uint(uint8_t *at, uint64_t value, int size_bytes)
+{
+    uint32_t bytes = uint_spread(value) | 0x808080U >> (32 - 8 * size_bytes);
+    memcpy(at, &bytes, sizeof bytes);
+    return at + size_bytes;
+}
+
+/* The bytes of encode_uint(), four at a time, for values such as ids that are seldom small. It can
+ * write past the end that it returns, but not past UINT_MAX_BYTES. */
+static inline __attribute__((always_inline)) uint8_t *encode_wide_uint(uint8_t *at, uint64_t value)
+{
+    for (int i = 0; i < 2; i++, at += 4, value >>= 28) {
+        uint32_t bytes = uint_spread(value);
+        if (__builtin_expect(value >> 28 == 0, 1)) {
+            int last = (31 - __builtin_clz(bytes | 1)) / 8;
+            bytes |= 0x808080U >> (24 - 8 * last);
+            memcpy(at, &bytes, sizeof bytes);
+            return at + last + 1;
+        }
+        bytes |= 0x80808080;
+        memcpy(at, &bytes, sizeof bytes);
+    }
+    return encode_uint(at, value);
 }
 
 static inline uint8_t *encode_text(uint8_t *at, const char *text, size_t length)
@@ -69,4 +103,11 @@ static inline uint8_t *encode_head(uint8_t *record, enum record_kind kind, uint8
     uint32_t head = record_head(kind, (uint32_t)(end - record - RECORD_HEAD_BYTES));
     memcpy(record, &head, sizeof head);
     return end;
+}
+
+/* A whole RECORD_CONTEXT. */
+static inline uint8_t *encode_context(uint8_t *record, uint64_t context)
+{
+    return encode_head(record, RECORD_CONTEXT,
+                       encode_wide_uint(record + RECORD_HEAD_BYTES, context));
 }

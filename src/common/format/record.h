@@ -6,7 +6,7 @@
  * reader steps over kinds it does not know and over bytes past the fields it knows.
  *
  * Fields:
- *   uint    LEB128
+ *   uint    LEB128, which may take more bytes than its value needs
  *   text    uint length, then the bytes
  *   time    a zigzag uint: ticks after the block's clock, which starts at base_ticks and is then
  *           set to this time

@@ -20,6 +20,8 @@
 #define TOKEN_LOOSE (UINT64_C(1) << 63)
 #define TOKEN_EXTRAS (UINT64_C(1) << 62)
 
+#define CALLER_SP() ((uintptr_t)__builtin_dwarf_cfa())
+
 enum {
     LOOSE_TIME_BITS = 63 - SITE_ID_BITS
 };
@@ -100,8 +102,9 @@ static __attribute__((noinline)) tacho_zone zone_begin_slowly(tacho_site_ *site,
     return zone_open(thread, registry_is_current() ? site_admit(site, thread) : 0, sp, NULL);
 }
 
-tacho_zone tacho_zone_begin_with_(tacho_site_ *site, const tacho_zone_options *options,
-                                  const tacho_value *values, size_t count)
+static __attribute__((noinline)) tacho_zone
+zone_begin_with_slowly(tacho_site_ *site, const tacho_zone_options *options,
+                       const tacho_value *values, size_t count, uintptr_t sp)
 {
     tacho_zone_options whole;
     sized_copy(&whole, sizeof whole, options, FIRST_ZONE_OPTIONS_BYTES);
@@ -109,28 +112,55 @@ tacho_zone tacho_zone_begin_with_(tacho_site_ *site, const tacho_zone_options *o
 
     struct live_thread *thread = thread_current();
     uint32_t id = registry_is_current() ? site_admit_in(site, whole.category, thread) : 0;
-    return zone_open(thread, id, (uintptr_t)__builtin_dwarf_cfa(),
-                     whole.context != 0 || count > 0 ? &extras : NULL);
+    return zone_open(thread, id, sp, whole.context != 0 || count > 0 ? &extras : NULL);
 }
 
-tacho_zone tacho_zone_begin_(tacho_site_ *site)
+/* Returns false, with nothing changed, if anything about the zone is unusual. `context` may be 0.
+ */
+static inline __attribute__((always_inline)) bool
+zone_begin_quickly(const tacho_site_ *site, uint64_t context, uintptr_t sp, tacho_zone *token)
 {
     struct live_thread *thread = thread_self;
     struct channel *channel = &thread->channels[CHANNEL_EVENTS];
-    uintptr_t sp = (uintptr_t)__builtin_dwarf_cfa();
     uint32_t id = site_id(site);
     if (UNLIKELY(channel_state(channel) != CHANNEL_FAST || !site_is_enabled(id)))
-        return zone_begin_slowly(site, sp);
+        return false;
 
     struct zone_stack *zones = thread->zones;
     uint32_t depth = zones_depth(zones);
     if (UNLIKELY(depth >= zones->capacity))
-        return zone_begin_slowly(site, sp);
+        return false;
 
     channel_hold(channel);
-    tacho_zone token = zones_push(zones, depth, id, sp, clock_counter());
+    uint64_t start_ticks = clock_counter();
+    *token = start_ticks;
+    if (LIKELY(context != 0)) {
+        *token |= TOKEN_EXTRAS;
+        zone_context_enter(thread, &zones->zones[depth], context);
+        atomic_store_explicit(&zones->zones[depth].flags, ZONE_HAS_CONTEXT, memory_order_relaxed);
+    }
+    zones_push(zones, depth, id, sp, start_ticks);
     channel_release_as(channel, CHANNEL_FAST);
-    return token;
+    return true;
+}
+
+tacho_zone tacho_zone_begin_with_(tacho_site_ *site, const tacho_zone_options *options,
+                                  const tacho_value *values, size_t count)
+{
+    tacho_zone token;
+    if (LIKELY(count == 0 && options != NULL && options->size >= sizeof *options &&
+               site_is_in(site, options->category)) &&
+        LIKELY(zone_begin_quickly(site, options->context, CALLER_SP(), &token)))
+        return token;
+    return zone_begin_with_slowly(site, options, values, count, CALLER_SP());
+}
+
+tacho_zone tacho_zone_begin_(tacho_site_ *site)
+{
+    tacho_zone token;
+    if (LIKELY(zone_begin_quickly(site, 0, CALLER_SP(), &token)))
+        return token;
+    return zone_begin_slowly(site, CALLER_SP());
 }
 
 static inline void zone_write_short(struct channel *channel, uint64_t record)
@@ -168,7 +198,7 @@ static void zone_account(struct live_thread *thread, struct channel *channel,
     bool has_context = thread != NULL && zone != NULL && open_zone_flags(zone) & ZONE_HAS_CONTEXT;
     uint64_t context = has_context ? context_current(thread) : 0;
     if (context != 0)
-        context_change(thread, atomic_load_explicit(&zone->outer_context, memory_order_relaxed));
+        zone_context_leave(thread, zone);
 
     totals_add(thread, channel, site, duration_ticks);
     bool is_over_budget = budget_check(thread, site, end_ticks, duration_ticks);
@@ -253,11 +283,31 @@ static __attribute__((noinline)) void zone_end_slowly(tacho_zone token, uintptr_
         thread_count_loss(thread, LOSS_UNMATCHED, 1);
 }
 
+/* NULL until the slow path has counted a call of a site on the same page. */
+static inline struct total *own_total_find(const struct live_thread *thread, uint32_t site)
+{
+    return LIKELY(site < TOTALS_PER_PAGE && thread->first_totals != NULL)
+               ? &thread->first_totals[site]
+               : totals_find(&thread->slot->totals, site);
+}
+
+/* Whether a zone is too long for the fast paths, or too far from the record before it. The 1 makes
+ * even a zero-length zone unusual if its site has a histogram. */
+static inline bool ticks_are_unusual(const struct site_rule *rule, uint64_t ticks)
+{
+    int64_t unusual_bits = atomic_load_explicit(&rule->unusual_bits, memory_order_relaxed);
+    return ((ticks | 1) & unusual_bits) != 0;
+}
+
+static inline bool ticks_are_recorded(const struct site_rule *rule, uint64_t ticks)
+{
+    return ticks >= atomic_load_explicit(&rule->threshold_ticks, memory_order_relaxed);
+}
+
 /* Ends the innermost zone when nothing about it is unusual. Changes nothing if it returns false. */
 static inline bool zone_end_quickly(struct live_thread *thread, struct channel *channel,
-                                    tacho_zone token)
+                                    tacho_zone token, uint64_t now_ticks)
 {
-    uint64_t now_ticks = clock_counter();
     struct zone_stack *zones = thread->zones;
     uint32_t depth = zones_depth(zones);
     const struct open_zone *zone = &zones->floor + depth;
@@ -265,45 +315,119 @@ static inline bool zone_end_quickly(struct live_thread *thread, struct channel *
         return false;
 
     uint32_t site = zone_site(zone);
-    struct total *total = LIKELY(site < TOTALS_PER_PAGE && thread->first_totals != NULL)
-                              ? &thread->first_totals[site]
-                              : totals_find(&thread->slot->totals, site);
+    struct total *total = own_total_find(thread, site);
     if (UNLIKELY(total == NULL))
         return false;
 
     const struct site_rule *rule = &site_rules[site];
-    /* The 1 below sends even a zero-length zone to the slow path if its site has a histogram. */
-    int64_t unusual_bits = atomic_load_explicit(&rule->unusual_bits, memory_order_relaxed);
     uint64_t ticks = now_ticks - token;
-    if (UNLIKELY(ticks < atomic_load_explicit(&rule->threshold_ticks, memory_order_relaxed))) {
-        if ((ticks | 1) & unusual_bits)
-            return false;
-        zones_set_depth(zones, depth - 1);
-    } else {
+    if (LIKELY(ticks_are_recorded(rule, ticks))) {
         uint64_t advance_ticks = now_ticks - channel->clock_ticks;
-        if (UNLIKELY((ticks | advance_ticks | 1) & unusual_bits) ||
+        if (UNLIKELY(ticks_are_unusual(rule, ticks | advance_ticks)) ||
             UNLIKELY(fill_bytes(channel->fill) + (size_t)SHORT_ZONE_BYTES >
                      channel_fast_bytes(channel)))
             return false;
         channel->clock_ticks = now_ticks;
         zones_set_depth(zones, depth - 1);
         zone_write_short(channel, short_zone(site, advance_ticks, ticks));
+    } else if (ticks_are_unusual(rule, ticks)) {
+        return false;
+    } else {
+        zones_set_depth(zones, depth - 1);
     }
     total_add_own(total, ticks);
     return true;
+}
+
+/* The channel has room for both records. */
+static inline void zone_write_short_in(struct channel *channel, uint64_t context, uint64_t record)
+{
+    uint8_t *start = channel_end(channel);
+    uint8_t *at = start;
+    if (context != channel->context) {
+        channel->context = context;
+        at = encode_context(at, context);
+    }
+    memcpy(at, &record, sizeof record);
+    channel_commit(channel, (size_t)(at - start) + sizeof record, 1);
+}
+
+static inline void zone_pop_in_context(struct live_thread *thread, struct open_zone *zone,
+                                       uint32_t depth)
+{
+    bool has_context = open_zone_flags(zone) != 0;
+    zones_set_depth(thread->zones, depth - 1);
+    if (LIKELY(has_context)) {
+        zone_context_leave(thread, zone);
+        atomic_store_explicit(&zone->flags, 0, memory_order_relaxed);
+    }
+}
+
+/* As zone_end_quickly(), for a zone that has a context of its own, or one that the channel has yet
+ * to learn. */
+static inline bool zone_end_in_context(struct live_thread *thread, struct channel *channel,
+                                       tacho_zone token, uint64_t now_ticks)
+{
+    uint32_t depth = zones_depth(thread->zones);
+    struct open_zone *zone = &thread->zones->floor + depth;
+    uint64_t start_ticks = token & ~TOKEN_EXTRAS;
+    uint32_t flags = open_zone_flags(zone);
+    if (UNLIKELY(zone_start(zone) != start_ticks || depth == 0 || flags > ZONE_HAS_CONTEXT))
+        return false;
+
+    uint32_t site = zone_site(zone);
+    struct total *total = own_total_find(thread, site);
+    if (UNLIKELY(total == NULL))
+        return false;
+
+    const struct site_rule *rule = &site_rules[site];
+    uint64_t ticks = now_ticks - start_ticks;
+    if (LIKELY(ticks_are_recorded(rule, ticks))) {
+        uint64_t advance_ticks = now_ticks - channel->clock_ticks;
+        if (UNLIKELY(ticks_are_unusual(rule, ticks | advance_ticks)) ||
+            UNLIKELY(!owner_is_announced(thread, channel)) ||
+            UNLIKELY(!channel_has_room(channel, CONTEXT_RECORD_MAX_BYTES + SHORT_ZONE_BYTES)))
+            return false;
+        uint64_t context = context_current(thread);
+        channel->clock_ticks = now_ticks;
+        if (UNLIKELY(flags == 0))
+            channel_allow_fast(channel, true);
+        zone_pop_in_context(thread, zone, depth);
+        total_add_own(total, ticks);
+        zone_write_short_in(channel, context, short_zone(site, advance_ticks, ticks));
+    } else if (ticks_are_unusual(rule, ticks)) {
+        return false;
+    } else {
+        zone_pop_in_context(thread, zone, depth);
+        total_add_own(total, ticks);
+    }
+    return true;
+}
+
+/* Releases the event channel, which the caller holds. Kept apart so that it costs a plain zone
+ * nothing. */
+static __attribute__((noinline)) void
+zone_end_otherwise(tacho_zone token, uintptr_t sp, uint64_t now_ticks, struct live_thread *thread)
+{
+    struct channel *channel = &thread->channels[CHANNEL_EVENTS];
+    bool has_ended = zone_end_in_context(thread, channel, token, now_ticks);
+    channel_release_as(channel, CHANNEL_FAST);
+    if (UNLIKELY(!has_ended))
+        zone_end_slowly(token, sp);
 }
 
 void tacho_zone_end_(tacho_zone zone)
 {
     struct live_thread *thread = thread_self;
     struct channel *channel = &thread->channels[CHANNEL_EVENTS];
-    if (LIKELY(channel_state(channel) == CHANNEL_FAST)) {
-        channel_hold(channel);
-        if (LIKELY(zone_end_quickly(thread, channel, zone))) {
-            channel_release_as(channel, CHANNEL_FAST);
-            return;
-        }
-        channel_release_as(channel, CHANNEL_FAST);
+    if (UNLIKELY(channel_state(channel) != CHANNEL_FAST)) {
+        zone_end_slowly(zone, CALLER_SP());
+        return;
     }
-    zone_end_slowly(zone, (uintptr_t)__builtin_dwarf_cfa());
+    channel_hold(channel);
+    uint64_t now_ticks = clock_counter();
+    if (LIKELY(zone_end_quickly(thread, channel, zone, now_ticks)))
+        channel_release_as(channel, CHANNEL_FAST);
+    else
+        zone_end_otherwise(zone, CALLER_SP(), now_ticks, thread);
 }

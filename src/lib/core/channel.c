@@ -7,7 +7,6 @@
 #include <sys/param.h>
 
 enum {
-    CONTEXT_RECORD_MAX_BYTES = RECORD_HEAD_BYTES + UINT_MAX_BYTES,
     OWNER_RECORD_MAX_BYTES = RECORD_HEAD_BYTES + 2 * UINT_MAX_BYTES + THREAD_NAME_BYTES,
     THREAD_RECORD_MAX_BYTES = RECORD_HEAD_BYTES + 4 * UINT_MAX_BYTES + THREAD_NAME_BYTES
 };
@@ -19,8 +18,8 @@ void channel_release(struct channel *channel)
 
 static void channel_write_context(struct channel *channel)
 {
-    uint8_t *end = encode_uint(channel_end(channel) + RECORD_HEAD_BYTES, channel->context);
-    channel_commit_record(channel, RECORD_CONTEXT, end, 0);
+    uint8_t *record = channel_end(channel);
+    channel_commit(channel, (size_t)(encode_context(record, channel->context) - record), 0);
 }
 
 static void channel_write_owner(struct channel *channel)

@@ -14,8 +14,30 @@ static inline uint64_t context_current(const struct live_thread *thread)
 static inline void context_change(struct live_thread *thread, uint64_t context)
 {
     atomic_store_explicit(&thread->zones->context, context, memory_order_relaxed);
-    thread->fiber->context = context;
+    thread->fiber->has_context = context != 0;
     channel_allow_fast(&thread->channels[CHANNEL_EVENTS], false);
+}
+
+/* For a zone with ZONE_HAS_CONTEXT, before it is pushed and after it is popped. */
+static inline void zone_context_enter(struct live_thread *thread, struct open_zone *zone,
+                                      uint64_t context)
+{
+    atomic_store_explicit(&zone->outer_context, context_current(thread), memory_order_relaxed);
+    context_change(thread, context);
+}
+
+static inline void zone_context_leave(struct live_thread *thread, const struct open_zone *zone)
+{
+    context_change(thread, atomic_load_explicit(&zone->outer_context, memory_order_relaxed));
+}
+
+/* Whether the running fiber's events are recorded, as its own, and the channel says so already. */
+static inline bool owner_is_announced(const struct live_thread *thread,
+                                      const struct channel *channel)
+{
+    const struct tacho_fiber *fiber = thread->fiber;
+    return ((channel->owner ^ owner_fiber(fiber->id)) | fiber_impersonated_id(fiber) |
+            fiber_is_excluded(fiber)) == 0;
 }
 
 static inline void owner_announce(struct live_thread *thread, struct channel *channel,

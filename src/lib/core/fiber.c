@@ -12,6 +12,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
 _Static_assert(sizeof(struct tacho_fiber) == 64, "a fiber is one cache line");
 
@@ -20,6 +21,36 @@ enum {
     FIBER_ALIGNMENT_BITS = 6,
     LINK_BITS = 48 - FIBER_ALIGNMENT_BITS,
 };
+
+/* Fibers lie in slabs, apart from the rest of their batches, so that switches among many touch few
+ * pages. A slab is aligned to its size, and its first row is a table about the others. */
+enum {
+    SLAB_ROWS = 128
+};
+
+union fiber_slab {
+    /* Lets a switch fetch a fiber and its state from memory at once, not one after the other. */
+    struct fiber_state *_Atomic states[SLAB_ROWS];
+    tacho_fiber rows[SLAB_ROWS][FIBERS_PER_PAGE];
+};
+
+_Static_assert(SLAB_ROWS * sizeof(void *) <= FIBERS_PER_PAGE * sizeof(tacho_fiber),
+               "it fits a row");
+
+static inline struct fiber_state *_Atomic *row_states(const tacho_fiber *fiber)
+{
+    size_t offset = (uintptr_t)fiber % sizeof(union fiber_slab);
+    union fiber_slab *slab = (union fiber_slab *)((uintptr_t)fiber - offset);
+    return &slab->states[offset / sizeof slab->rows[0]];
+}
+
+/* What fiber->state is as a rule, found without reading the fiber. */
+static inline struct fiber_state *state_guess(const tacho_fiber *fiber)
+{
+    uintptr_t first = (uintptr_t)atomic_load_explicit(row_states(fiber), memory_order_relaxed);
+    size_t index = (uintptr_t)fiber / sizeof *fiber % FIBERS_PER_PAGE;
+    return (struct fiber_state *)(first + index * sizeof(struct fiber_state));
+}
 
 /* Fibers that have a place are reused first. */
 static _Atomic uint64_t free_placed, free_others;
@@ -54,21 +85,57 @@ static tacho_fiber *free_list_pop(_Atomic uint64_t *list)
     }
 }
 
+static union fiber_slab *slab_map(void)
+{
+    size_t size_bytes = sizeof(union fiber_slab);
+    char *mapped =
+        mmap(NULL, 2 * size_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (mapped == MAP_FAILED)
+        return NULL;
+    /* The highest that fits, so that the next mapping, below it, can adjoin it. */
+    size_t before_bytes = size_bytes - (uintptr_t)mapped % size_bytes;
+    munmap(mapped, before_bytes);
+    if (before_bytes < size_bytes)
+        munmap(mapped + before_bytes + size_bytes, size_bytes - before_bytes);
+    return (union fiber_slab *)(mapped + before_bytes);
+}
+
+/* Returns an unused row, or NULL. */
+static tacho_fiber *row_take(void)
+{
+    static tacho_fiber *_Atomic next_row;
+    tacho_fiber *row = atomic_load(&next_row);
+    while ((uintptr_t)row % sizeof(union fiber_slab) != 0)
+        if (atomic_compare_exchange_weak(&next_row, &row, row + FIBERS_PER_PAGE))
+            return row;
+
+    /* Of two threads that race here, one wastes the rest of a slab, which stays untouched. */
+    union fiber_slab *slab = slab_map();
+    if (slab == NULL)
+        return NULL;
+    atomic_store(&next_row, slab->rows[2]);
+    return slab->rows[1];
+}
+
 /* Returns the first fiber of a new batch, and frees the others. */
 static tacho_fiber *batch_create(void)
 {
     int saved_errno = errno;
-    struct fiber_batch *batch = aligned_alloc(_Alignof(struct fiber_batch), sizeof *batch);
+    struct fiber_batch *batch = calloc(1, sizeof *batch);
+    tacho_fiber *fibers = batch != NULL ? row_take() : NULL;
+    if (fibers == NULL)
+        free(batch);
     errno = saved_errno;
-    if (batch == NULL)
+    if (fibers == NULL)
         return NULL;
-    memset(batch, 0, sizeof *batch);
     batch->older = atomic_exchange(&newest_batch, batch);
-    for (uint8_t i = FIBERS_PER_PAGE - 1; i > 0; i--) {
-        batch->fibers[i].index = i;
-        free_list_push(&free_others, &batch->fibers[i]);
+    for (size_t i = 0; i < FIBERS_PER_PAGE; i++) {
+        fibers[i].batch = batch;
+        fibers[i].index = (uint8_t)i;
     }
-    return batch->fibers;
+    for (size_t i = FIBERS_PER_PAGE - 1; i > 0; i--)
+        free_list_push(&free_others, &fibers[i]);
+    return fibers;
 }
 
 static void page_join_list(uint32_t offset)
@@ -160,8 +227,9 @@ void fiber_adopt(struct live_thread *thread, tacho_fiber *fiber)
     zone_values_free(&batch->zone_values[fiber->index]);
     fiber->zones = body_clear_stack(body);
     fiber->state = &page->states[fiber->index];
+    atomic_store_explicit(row_states(fiber), page->states, memory_order_relaxed);
     fiber->generation = thread->generation;
-    fiber->context = 0;
+    fiber->has_context = false;
     fiber->since_ticks = body->start_ticks;
     fiber->running_ticks = 0;
     atomic_store_explicit(&fiber->zones->context, 0, memory_order_relaxed);
@@ -271,28 +339,44 @@ static inline uint64_t shown_id(const tacho_fiber *fiber)
     return fiber_is_excluded(fiber) ? 0 : fiber->id;
 }
 
-/* The channel has room, and its owner is `from`. */
-static inline __attribute__((always_inline)) void switch_write(struct channel *channel,
-                                                               const tacho_fiber *from,
-                                                               const tacho_fiber *to,
-                                                               uint64_t now_ticks)
+/* Two bytes even where one would do: lengths that vary at random cost a mispredicted branch. */
+static inline uint8_t *encode_ticks(uint8_t *at, uint64_t ticks)
 {
-    uint64_t clock_ticks = channel->clock_ticks;
-    uint64_t id = shown_id(to);
-    uint64_t ran_ticks = channel->owner != 0 ? ticks_between(from->since_ticks, now_ticks) : 0;
-    uint64_t parked_ticks = id != 0 ? ticks_between(to->since_ticks, now_ticks) : 0;
-    uint8_t *record = channel_end(channel);
-    uint8_t *at = encode_time(record + RECORD_HEAD_BYTES, &clock_ticks, now_ticks, 0);
-    at = encode_uint(at, ran_ticks);
-    at = encode_uint(at, id);
-    at = encode_uint(at, parked_ticks);
-    channel_commit(channel, (size_t)(encode_head(record, RECORD_SWITCH, at) - record), 1);
-    channel->clock_ticks = now_ticks;
-    channel->owner = owner_fiber(id);
+    return LIKELY(ticks < SHORT_UINT_LIMIT) ? encode_short_uint(at, (uint32_t)ticks)
+                                            : encode_wide_uint(at, ticks);
 }
 
-static inline void switch_enact(struct live_thread *thread, tacho_fiber *from, tacho_fiber *to,
-                                uint64_t now_ticks)
+/* Starts the record, without committing it. The channel has room, and its owner is `from`. */
+static inline __attribute__((always_inline)) uint8_t *
+switch_write_from(const struct channel *channel, const tacho_fiber *from, uint64_t now_ticks)
+{
+    uint8_t *at = channel_end(channel) + RECORD_HEAD_BYTES;
+    at = encode_ticks(at, zigzag((int64_t)(now_ticks - channel->clock_ticks)));
+    return encode_ticks(at, channel->owner != 0 ? ticks_between(from->since_ticks, now_ticks) : 0);
+}
+
+/* Completes it. `id` is shown_id(to). */
+static inline __attribute__((always_inline)) void switch_write_to(struct channel *channel,
+                                                                  uint8_t *at,
+                                                                  const tacho_fiber *to,
+                                                                  uint64_t id, uint64_t now_ticks)
+{
+    uint64_t parked_ticks = id != 0 ? ticks_between(to->since_ticks, now_ticks) : 0;
+    channel->clock_ticks = now_ticks;
+    channel->owner = owner_fiber(id);
+    /* With a fixed size, nothing that follows has to wait for `to` to arrive from memory. Programs
+     * with few fibers have them in the cache, and keep the shorter form. */
+    if (LIKELY(id - 0x80 < (1 << 21) - 0x80 && parked_ticks < 1 << 28))
+        at = encode_padded_uint(encode_padded_uint(at, id, 3), parked_ticks, 4);
+    else
+        at = encode_uint(encode_uint(at, id), parked_ticks);
+    channel_commit_record(channel, RECORD_SWITCH, at, 1);
+}
+
+static inline __attribute__((always_inline)) void switch_enact(struct live_thread *thread,
+                                                               tacho_fiber *from, tacho_fiber *to,
+                                                               struct fiber_state *to_state,
+                                                               uint64_t now_ticks)
 {
     struct fiber_state *state = from->state;
     from->running_ticks += ticks_between(from->since_ticks, now_ticks);
@@ -301,7 +385,7 @@ static inline void switch_enact(struct live_thread *thread, tacho_fiber *from, t
                           memory_order_relaxed);
     atomic_store_explicit(&state->since_ticks, now_ticks, memory_order_relaxed);
 
-    state = to->state;
+    state = to_state;
     to->since_ticks = now_ticks;
     atomic_store_explicit(&state->since_ticks, now_ticks, memory_order_relaxed);
     atomic_store_explicit(&state->carrier_id,
@@ -331,11 +415,12 @@ static void switch_on(struct live_thread *thread, tacho_fiber *to)
         if (channel->owner != owner_fiber(shown_id(from)))
             channel_change_owner(channel, owner_fiber(shown_id(from)), "");
         channel_reserve(channel, SWITCH_RECORD_MAX_BYTES);
-        switch_write(channel, from, to, now_ticks);
+        uint8_t *at = switch_write_from(channel, from, now_ticks);
+        switch_write_to(channel, at, to, shown_id(to), now_ticks);
     } else if (is_shown) {
         thread_count_unwritten(thread);
     }
-    switch_enact(thread, from, to, now_ticks);
+    switch_enact(thread, from, to, to->state, now_ticks);
     channel_allow_fast(channel, false);
     if (is_held)
         channel_release(channel);
@@ -348,28 +433,50 @@ static __attribute__((noinline)) void switch_slowly(tacho_fiber *fiber)
         switch_on(thread, fiber != NULL ? fiber : &thread->itself);
 }
 
+/* Hides that they are equal, or the compiler would take the address from the fiber after all. */
+static inline bool state_is(const tacho_fiber *fiber, const struct fiber_state *state)
+{
+    __asm__("" : "+r"(state));
+    return fiber->state == state;
+}
+
+/* Changes nothing if it returns false. Among many fibers the next is seldom in the cache, so it is
+ * asked for first and read last. */
+static inline bool switch_quickly(struct live_thread *thread, struct channel *channel,
+                                  tacho_fiber *fiber)
+{
+    struct fiber_state *state = fiber != NULL ? state_guess(fiber) : &thread->own_state;
+    tacho_fiber *to = fiber != NULL ? fiber : &thread->itself;
+    __builtin_prefetch(to, 1);
+    __builtin_prefetch(state, 1);
+    uint64_t now_ticks = clock_counter();
+    tacho_fiber *from = thread->fiber;
+    if (UNLIKELY(to == from || fiber_is_excluded(from) || channel->owner != owner_fiber(from->id) ||
+                 !channel_has_room(channel, SWITCH_RECORD_MAX_BYTES)))
+        return false;
+    uint8_t *at = switch_write_from(channel, from, now_ticks);
+
+    if (UNLIKELY(to->generation != thread->generation || fiber_is_excluded(to) ||
+                 !state_is(to, state)))
+        return false;
+    channel_allow_fast(channel,
+                       (to->has_context | channel->context | fiber_impersonated_id(to)) == 0);
+    switch_write_to(channel, at, to, to->id, now_ticks);
+    switch_enact(thread, from, to, state, now_ticks);
+    return true;
+}
+
 void tacho_fiber_switch(tacho_fiber *fiber)
 {
     struct live_thread *thread = thread_self;
     struct channel *channel = &thread->channels[CHANNEL_EVENTS];
     thread_mount.fiber = fiber;
     if (LIKELY(channel_state(channel) == CHANNEL_FAST && TACHO_OPEN_(TACHO_GATE_MARKERS_))) {
-        tacho_fiber *from = thread->fiber;
-        tacho_fiber *to = fiber != NULL ? fiber : &thread->itself;
-        __builtin_prefetch(to->state, 1);
         channel_hold(channel);
-        if (LIKELY(to != from && to->generation == thread->generation && !fiber_is_excluded(from) &&
-                   !fiber_is_excluded(to) && channel->owner == owner_fiber(from->id) &&
-                   channel_has_room(channel, SWITCH_RECORD_MAX_BYTES))) {
-            uint64_t now_ticks = clock_counter();
-            channel_allow_fast(channel,
-                               to->context == channel->context && fiber_impersonated_id(to) == 0);
-            switch_write(channel, from, to, now_ticks);
-            switch_enact(thread, from, to, now_ticks);
-            channel_release_as(channel, CHANNEL_FAST);
-            return;
-        }
+        bool has_switched = switch_quickly(thread, channel, fiber);
         channel_release_as(channel, CHANNEL_FAST);
+        if (LIKELY(has_switched))
+            return;
     }
     switch_slowly(fiber);
 }

@@ -129,8 +129,7 @@ struct site_rule site_rules[SITE_ID_LIMIT] SPARSE;
 static const struct settings *_Atomic current_settings;
 static _Atomic uint32_t settings_generation;
 
-/* What a site with TACHO_SITE_OPTIONS_ keeps if its first options named no category. */
-static const tacho_category NO_CATEGORY;
+const tacho_category NO_CATEGORY = {0};
 
 /* What the fast paths have no use for. */
 static struct {

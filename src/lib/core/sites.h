@@ -46,6 +46,15 @@ static inline bool site_is_plain(uint32_t id)
     return atomic_load_explicit(&site_rules[id].is_plain, memory_order_relaxed);
 }
 
+/* What a site with TACHO_SITE_OPTIONS_ keeps if its first options named no category. */
+extern __attribute__((visibility("hidden"))) const tacho_category NO_CATEGORY;
+
+/* Whether the site's id is the one for options that name this category, which may be NULL. */
+static inline bool site_is_in(const tacho_site_ *site, const tacho_category *category)
+{
+    return __atomic_load_n(&site->category, __ATOMIC_RELAXED) == (category ?: &NO_CATEGORY);
+}
+
 enum site_stack site_stack(uint32_t id);
 
 /* Whether its zones end with the scope that began them. */

@@ -26,19 +26,19 @@ struct tacho_fiber {
     _Alignas(64) uint64_t id;
     struct zone_stack *zones;
     struct fiber_state *state;
-    uint64_t context; /* as in `zones` */
+    struct fiber_batch *batch; /* NULL for a thread's own */
     uint64_t since_ticks;
     uint64_t running_ticks; /* up to since_ticks, if it is mounted */
     _Atomic uint64_t impersonated_id;
     uint32_t generation; /* of the region that `zones` and `state` are for; 0 for none */
     _Atomic bool is_excluded;
+    bool has_context;   /* in `zones` */
     bool was_announced; /* its start is in the ring */
     uint8_t index;      /* in its batch */
 };
 
-/* Fibers are allocated a batch at a time, and a batch is kept for good. */
+/* What a switch does not need. Fibers are allocated a batch at a time, and kept for good. */
 struct fiber_batch {
-    struct tacho_fiber fibers[FIBERS_PER_PAGE];
     _Atomic uint64_t next_free[FIBERS_PER_PAGE];
     struct zone_values *zone_values[FIBERS_PER_PAGE];
     _Atomic uint64_t page; /* generation << 32 | its offset in that region */
@@ -49,7 +49,7 @@ struct fiber_batch {
 
 static inline struct fiber_batch *fiber_batch(const struct tacho_fiber *fiber)
 {
-    return (struct fiber_batch *)(fiber - fiber->index);
+    return fiber->batch;
 }
 
 static inline const char *fiber_name(const struct tacho_fiber *fiber)

@@ -59,7 +59,7 @@ static void thread_take_slot(struct live_thread *thread)
     thread_mount_zones(thread, &thread->itself);
     thread->generation = thread->itself.generation = recorder_generation();
     thread->itself.state = &thread->own_state;
-    thread->itself.context = 0;
+    thread->itself.has_context = false;
     atomic_store(&thread->zones->is_hidden, fiber_is_excluded(&thread->itself));
     atomic_store(&thread->zones->depth, 0);
     zone_extras_reset(thread);

@@ -78,8 +78,7 @@ void zone_extras_push(struct live_thread *thread, struct open_zone *zone,
     }
     if (extras->context != 0) {
         flags |= ZONE_HAS_CONTEXT;
-        atomic_store_explicit(&zone->outer_context, context_current(thread), memory_order_relaxed);
-        context_change(thread, extras->context);
+        zone_context_enter(thread, zone, extras->context);
     }
     atomic_store_explicit(&zone->flags, flags, memory_order_relaxed);
 }
@@ -88,7 +87,7 @@ void zone_extras_pop(struct live_thread *thread, struct open_zone *zone)
 {
     uint32_t flags = open_zone_flags(zone);
     if (flags & ZONE_HAS_CONTEXT)
-        context_change(thread, atomic_load_explicit(&zone->outer_context, memory_order_relaxed));
+        zone_context_leave(thread, zone);
     if (flags & ZONE_HAS_VALUES)
         (*zone_values_of(thread))->used_bytes = flags >> ZONE_VALUES_SHIFT;
     atomic_store_explicit(&zone->flags, 0, memory_order_relaxed);
