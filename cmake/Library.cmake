@@ -13,7 +13,7 @@ function(tacho_library_part name)
   cmake_parse_arguments(PARSE_ARGV 1 part "" EXCEPT "")
   tacho_sources(sources ${part_UNPARSED_ARGUMENTS})
   if(part_EXCEPT)
-    list(FILTER sources EXCLUDE REGEX "/src/${part_EXCEPT}/")
+    list(FILTER sources EXCLUDE REGEX "/src/${part_EXCEPT}")
   endif()
   add_library(${name} OBJECT ${sources})
   target_link_libraries(${name} PRIVATE tacho_options)
@@ -29,8 +29,20 @@ endfunction()
 
 tacho_library_part(tacho_common common/format common/settings common/region common/proc)
 tacho_library_part(tacho_unwind common/unwind lib/core/unwind)
-tacho_library_part(tacho_recorder lib/core lib/api lib/probes lib/runtime EXCEPT lib/core/unwind)
-set(TACHO_LIBRARY_PARTS tacho_common tacho_unwind tacho_recorder)
+set(sandbox ${PROJECT_SOURCE_DIR}/src/lib/core/sandbox.c ${PROJECT_SOURCE_DIR}/src/lib/core/seccomp_filter.c)
+target_sources(tacho_unwind PRIVATE ${sandbox})
+tacho_library_part(tacho_recorder lib/core lib/api lib/probes lib/runtime
+  EXCEPT "lib/core/(unwind/|sandbox.c|seccomp_filter.c)")
+tacho_library_part(tacho_guards lib/interpose/guards)
+set(TACHO_LIBRARY_PARTS tacho_common tacho_unwind tacho_recorder tacho_guards)
+
+# The libraries' own calls of these functions go to the guards.
+set(guards ${PROJECT_SOURCE_DIR}/src/lib/interpose/guards/guards.c)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${guards})
+file(STRINGS ${guards} TACHO_GUARD_OPTIONS REGEX "^GUARD")
+list(TRANSFORM TACHO_GUARD_OPTIONS REPLACE "^[A-Z_]+.([a-z0-9_]+),.*" "--wrap=\\1")
+list(JOIN TACHO_GUARD_OPTIONS "," guard_options)
+target_link_options(tacho_guards INTERFACE LINKER:${guard_options})
 
 add_library(tacho SHARED)
 add_library(tacho::tacho ALIAS tacho)
@@ -67,8 +79,12 @@ set_source_files_properties(${PROJECT_SOURCE_DIR}/src/lib/interpose/preload/heap
   ${PROJECT_SOURCE_DIR}/src/lib/interpose/essential/sleep_guard.c
   ${PROJECT_SOURCE_DIR}/src/lib/interpose/linked/sleeps.c PROPERTIES
   COMPILE_OPTIONS "-fno-sanitize=all;-fno-builtin;-O2")
+set_source_files_properties(${sandbox} ${guards}
+  ${PROJECT_SOURCE_DIR}/src/lib/interpose/essential/sandboxes.c
+  ${PROJECT_SOURCE_DIR}/src/lib/interpose/static/sandboxes.c PROPERTIES
+  COMPILE_OPTIONS "-fno-sanitize=all;-O2")
 add_library(tacho_preload SHARED)
-target_link_libraries(tacho_preload PRIVATE tacho_wrappers tacho_essential_wrappers tacho)
+target_link_libraries(tacho_preload PRIVATE tacho_wrappers tacho_essential_wrappers tacho_guards tacho)
 target_link_options(tacho_preload PRIVATE LINKER:-z,now ${quick_start})
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   target_link_options(tacho_preload PRIVATE

@@ -1,4 +1,4 @@
-# libtacho.a: one object whose only global names are the public ones, and three weak wrappers.
+# libtacho.a: one object whose only global names are the public ones, and a few weak wrappers.
 # Each public function is a stub
 # from src/lib/interpose/static/, which jumps to libtacho.so if the process has loaded it.
 
@@ -22,10 +22,11 @@ set(parts ${TACHO_LIBRARY_PARTS} tacho_forward)
 list(TRANSFORM parts REPLACE ".+" "$<TARGET_OBJECTS:\\0>" OUTPUT_VARIABLE objects)
 # Section groups are dissolved: the final link could discard one that a now local name lives in.
 add_custom_command(OUTPUT ${static_dir}/tacho.o
-  COMMAND ${CMAKE_LINKER} --relocatable --script=${zeroed_script} -o whole.o ${objects}
+  COMMAND ${CMAKE_LINKER} --relocatable --script=${zeroed_script} ${TACHO_GUARD_OPTIONS}
+    -o whole.o ${objects}
   COMMAND ${CMAKE_OBJCOPY} --redefine-syms=renames --remove-section=.group whole.o
   COMMAND ${CMAKE_OBJCOPY} --keep-global-symbols=globals --keep-global-symbol=tacho_gate_
-    -G sigaction -G signal -G sigaltstack
+    -G sigaction -G signal -G sigaltstack -G prctl -G syscall
     whole.o tacho.o
   DEPENDS ${parts} ${objects} ${zeroed_script} ${static_dir}/renames ${static_dir}/globals
   WORKING_DIRECTORY ${static_dir}

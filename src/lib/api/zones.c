@@ -269,7 +269,7 @@ static bool token_is_inherited(tacho_zone token, uint64_t now_ticks)
 static __attribute__((noinline)) void zone_end_slowly(tacho_zone token, uintptr_t sp)
 {
     struct live_thread *thread = thread_current();
-    if (!registry_is_current())
+    if (!registry_is_current() || recorder.is_halted)
         return;
 
     uint64_t now_ticks = recorder_now();

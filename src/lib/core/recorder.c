@@ -32,7 +32,7 @@ uint64_t recorder_ticks_in(uint64_t duration_ns)
         return duration_ns;
 
     const struct clock_reading *then = &recorder.region->identity.started;
-    struct clock_reading now = clock_read(recorder.clock);
+    struct clock_reading now = recorder_read_clock();
     double ticks = (double)duration_ns * (double)(now.ticks - then->ticks) /
                    (double)(now.monotonic_ns - then->monotonic_ns);
     return ticks < 0x1p63 ? (uint64_t)ticks : UINT64_MAX;

@@ -62,6 +62,10 @@ struct recorder {
     const struct recorder_hooks *hooks;
 
     _Atomic bool is_totals_only;
+
+    /* A sandbox has ended the recording for good, and may forbid reading any clock. */
+    _Atomic bool is_halted;
+    struct clock_reading halt;
 };
 
 extern struct recorder recorder;
@@ -90,7 +94,12 @@ static inline bool recorder_gate_is_open(uint32_t bits)
 
 static inline uint64_t recorder_now(void)
 {
-    return clock_ticks(recorder.clock);
+    return UNLIKELY(recorder.is_halted) ? recorder.halt.ticks : clock_ticks(recorder.clock);
+}
+
+static inline struct clock_reading recorder_read_clock(void)
+{
+    return recorder.is_halted ? recorder.halt : clock_read(recorder.clock);
 }
 
 /* Counters on two cores can differ by a few ticks. */

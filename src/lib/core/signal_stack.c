@@ -1,5 +1,6 @@
 #include "lib/core/signal_stack.h"
 
+#include "common/unwind/arch.h"
 #include "lib/core/thread.h"
 
 #include <errno.h>
@@ -200,14 +201,23 @@ static bool stack_is_tiny(const stack_t *stack)
            stack->ss_size < frame_bytes + ENTRY_BYTES;
 }
 
+/* The call is the program's, so a seccomp filter gets to judge it. */
+UNCHECKED static int program_exchange(const stack_t *wanted, stack_t *before)
+{
+    long result = arch_syscall(SYS_sigaltstack, (long[6]){(long)wanted, (long)before});
+    if (result != 0)
+        errno = (int)-result;
+    return result != 0 ? -1 : 0;
+}
+
 UNCHECKED int signal_stack_exchange(const stack_t *wanted, stack_t *before)
 {
     if (own_space == NULL)
-        return kernel_exchange(wanted, before);
+        return program_exchange(wanted, before);
     stack_t asked = wanted != NULL ? *wanted : (stack_t){0};
     bool is_tiny = wanted != NULL && stack_is_tiny(&asked);
     stack_t passed = is_tiny ? own_stack() : asked;
-    if (kernel_exchange(wanted != NULL ? &passed : NULL, before) != 0)
+    if (program_exchange(wanted != NULL ? &passed : NULL, before) != 0)
         return -1;
     if (before != NULL && signal_stack_is_ours(before))
         *before = (stack_t){.ss_sp = tiny_stack.ss_sp,

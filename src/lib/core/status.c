@@ -58,12 +58,14 @@ void status_discount_cpu(uint64_t cpu_ns)
 
 void status_update(void)
 {
-    if (atomic_exchange(&is_updating, true))
+    if (recorder.is_halted || atomic_exchange(&is_updating, true))
         return;
     struct region_header *region = recorder.region;
     uint64_t count = atomic_load(&region->status_count) + 1;
     uint64_t discounted_ns = atomic_load(&discounted_cpu_ns);
     uint64_t cpu_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
+    if (cpu_ns == 0) /* a sandbox hides the clock */
+        cpu_ns = region->status[(count - 1) % 2].cpu_ns + discounted_ns;
     region->status[count % 2] = (struct process_status){
         .now = clock_read(recorder.clock),
         .cpu_ns = cpu_ns > discounted_ns ? cpu_ns - discounted_ns : 0,

@@ -179,7 +179,9 @@ static void sampler_enact(bool wants_events, bool has_service, bool is_supervise
     uint32_t rate_hz = wants_events ? settings->rate_hz : 0;
     bool may_use_timers =
         sampler_signal() != 0 || (settings->rate_hz != 0 && !settings->totals_only);
-    if (rate_hz == 0 && settings->on && !has_service && may_use_timers)
+    if (!sandbox_meets(NEED_SAMPLING))
+        sampler_configure(0, 0, CLOCK_HOLDER_NONE);
+    else if (rate_hz == 0 && settings->on && !has_service && may_use_timers)
         sampler_listen(settings->signal);
     else
         sampler_configure(rate_hz, settings->signal, holder);
@@ -191,15 +193,15 @@ static void settings_enact(bool may_start_thread)
 {
     bool is_recording = settings->on && !settings->paused;
     bool wants_events = is_recording && !settings->totals_only;
-    bool allows_service =
-        settings->on && settings->service && !settings->totals_only && wiped->aside_count == 0;
+    bool is_aside = wiped->aside_count != 0 || !sandbox_meets(NEED_THREAD);
+    bool allows_service = settings->on && settings->service && !settings->totals_only && !is_aside;
     bool is_supervised = region_file_is_supervised();
     atomic_store(&wiped->needs_thread, settings_need_thread());
     atomic_store(&wiped->needs_thread_or_supervisor, settings_need_thread_or_supervisor());
     bool wants_service = allows_service && (service_is_running() ||
                                             (may_start_thread && thread_is_needed(is_supervised)));
     atomic_store(&recorder.is_totals_only, settings->totals_only);
-    crash_handler_configure(settings->on && settings->crashes);
+    crash_handler_configure(settings->on && settings->crashes && sandbox_meets(NEED_CRASH_HANDLER));
     sites_configure(settings);
     snapshots_configure(settings);
     timed_calls_configure(settings, wants_events);
@@ -239,7 +241,7 @@ static void settings_enact(bool may_start_thread)
         status_publish_rate(sampler_is_on() ? settings->rate_hz : 0);
     status_update();
     state_publish(settings);
-    periodic_configure(settings, wiped->aside_count != 0, may_start_thread && !is_serving);
+    periodic_configure(settings, is_aside, may_start_thread && !is_serving);
 }
 
 static bool region_open(uint64_t size_bytes, enum clock_kind clock)
@@ -272,7 +274,7 @@ static void child_start(bool may_start_thread)
 static void child_start_locked(void *may_start_thread)
 {
     lock_take(&wiped->lock, LOCK_PROFILER);
-    if (!wiped->has_tried_region)
+    if (!wiped->has_tried_region && !recorder.is_halted)
         child_start(*(bool *)may_start_thread);
     lock_give(&wiped->lock, LOCK_PROFILER);
 }
@@ -384,6 +386,8 @@ static bool change_make(const char *text, enum change change, char error[SETTING
         return false;
     next->paused &= next->on;
     const char *obstacle = change == CHANGE_SET ? change_obstacle(next) : NULL;
+    if (next->on && recorder.is_halted)
+        obstacle = "the program's seccomp filter, or PR_SET_TSC, forbids what recording needs";
     if (obstacle != NULL) {
         (void)snprintf(error, SETTINGS_ERROR_BYTES, "%s", obstacle);
         return false;
@@ -401,6 +405,8 @@ static const char *change_remark(void)
 {
     if (settings->paused)
         return "recording is paused; the setting `on` resumes it";
+    if (settings->rate_hz != 0 && !sandbox_meets(NEED_SAMPLING))
+        return "no CPU samples are taken: the program's seccomp filter forbids it";
     if (settings->rate_hz != 0 && !settings->totals_only && sampler_signal() == 0)
         return "no CPU samples are taken: the program uses the sampler's signal and every spare "
                "one";

@@ -10,6 +10,7 @@
 #include "lib/core/zone_extras.h"
 #include "lib/probes/cpu/handler.h"
 #include "lib/probes/cpu/sampler.h"
+#include "lib/runtime/confinement.h"
 #include "lib/runtime/region_file.h"
 #include "lib/runtime/runtime.h"
 #include "lib/runtime/service.h"
@@ -119,13 +120,19 @@ const struct runtime_hooks tacho_runtime_hooks_ = {
     .thread_renamed = thread_renamed,
     .start_early = runtime_start_early,
     .announce_end = runtime_announce_end,
-    .expect_filter = region_file_expect_filter,
     .jumping = jumping,
     .expect_child = region_file_expect_child,
     .service_leave = runtime_step_aside,
     .service_return = runtime_step_back,
     .find_next = export_find_next,
     .own_stack_call = own_stack_call,
+    .confine = confinement_call,
+    .sandbox_allows = sandbox_allows,
+    .sandbox_allows_clock = sandbox_allows_clock,
+    .sandbox_meets = sandbox_meets,
+    .sandbox_syscall = sandbox_syscall,
+    .sandbox_enter = sandbox_enter,
+    .sandbox_leave = sandbox_leave,
     .signal = sampler_signal,
     .owns_signal = handler_owns,
     .claims_takes_signal = claims_takes_signal,

@@ -2,6 +2,7 @@
  * installed together, so this is no stable interface. */
 #pragma once
 
+#include "lib/core/sandbox.h"
 #include "lib/core/thread.h"
 #include "lib/probes/cpu/claims.h"
 #include "lib/probes/cpu/in_step.h"
@@ -34,7 +35,6 @@ struct runtime_hooks {
     void (*start_early)(int argc, char **argv, char **environment);
     void (*announce_end)(enum ending ending, int exit_status);
     void (*expect_child)(pid_t pid);
-    void (*expect_filter)(void);
     void (*jumping)(uintptr_t sp);
     /* Ends Tacho's threads, or returns false if there are none. Both keep errno. */
     bool (*service_leave)(void);
@@ -42,6 +42,14 @@ struct runtime_hooks {
     void *(*find_next)(const void *address, const char *name); /* export_find_next() */
     /* own_stack_call(), for whatever needs more than a few hundred bytes of stack. */
     void (*own_stack_call)(void (*function)(void *), void *argument);
+
+    long (*confine)(long number, const long arguments[static 6]);
+    __typeof__(&sandbox_allows) sandbox_allows;
+    __typeof__(&sandbox_allows_clock) sandbox_allows_clock;
+    __typeof__(&sandbox_meets) sandbox_meets;
+    __typeof__(&sandbox_syscall) sandbox_syscall;
+    __typeof__(&sandbox_enter) sandbox_enter;
+    __typeof__(&sandbox_leave) sandbox_leave;
 
     /* The sampler's signal, or 0. */
     int (*signal)(void);

@@ -1,6 +1,7 @@
 #include "lib/runtime/own_thread.h"
 
 #include "lib/core/lock.h"
+#include "lib/core/sandbox.h"
 
 #include <limits.h>
 #include <stdatomic.h>
@@ -17,7 +18,7 @@ static _Atomic uint32_t begun_count;
 bool own_thread_start(pthread_t *thread, void *(*routine)(void *), void *argument)
 {
     uint32_t before = atomic_load(&begun_count);
-    if (pthread_create(thread, NULL, routine, argument) != 0)
+    if (!sandbox_meets(NEED_THREAD) || pthread_create(thread, NULL, routine, argument) != 0)
         return false;
     if (any_sanitizer != NULL)
         futex_wait(&begun_count, before, BEGIN_WAIT_NS);

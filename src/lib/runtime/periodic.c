@@ -20,6 +20,8 @@
 #include <unistd.h>
 
 enum {
+    LEAVE_TRIES = 2000,
+    LEAVE_PAUSE_NS = 1000000,
     MAX_CALLBACKS = 256,
     MIN_PERIOD_NS = 1000000,
     DEFAULT_PERIOD_NS = 1000000000,
@@ -179,6 +181,16 @@ static bool entry_configure(tacho_periodic *entry, const struct settings *settin
 bool periodic_is_running(void)
 {
     return atomic_load(&runner.pid) != 0;
+}
+
+void periodic_await_leave(void)
+{
+    for (int i = 0; i < LEAVE_TRIES; i++) {
+        pid_t tid = atomic_load(&runner.tid);
+        if (tid == gettid() || (!periodic_is_running() && (tid == 0 || !thread_exists(tid))))
+            return;
+        nanosleep(&(struct timespec){0, LEAVE_PAUSE_NS}, NULL);
+    }
 }
 
 void periodic_configure(const struct settings *settings, bool must_leave, bool may_start_thread)

@@ -8,3 +8,6 @@
 void periodic_configure(const struct settings *settings, bool must_leave, bool may_start_thread);
 
 bool periodic_is_running(void);
+
+/* Waits a while for a thread that was told to leave to be past its last system call. */
+void periodic_await_leave(void);

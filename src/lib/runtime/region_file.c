@@ -6,6 +6,7 @@
 #include "lib/core/catalogue.h"
 #include "lib/core/lock.h"
 #include "lib/core/recorder.h"
+#include "lib/core/sandbox.h"
 #include "lib/core/sparse.h"
 #include "lib/core/supervision.h"
 #include "lib/runtime/identity.h"
@@ -159,7 +160,6 @@ static struct directory run_directory; /* its path is empty outside `tacho run` 
 static struct directory directory;
 static int directory_error;
 static int first_seccomp_mode;
-static _Atomic bool expects_filter;
 
 static enum place place;
 static char path[PATH_MAX]; /* empty if the region has no file */
@@ -191,17 +191,11 @@ const char *region_file_path(void)
     return path;
 }
 
-/* A filter that the program has installed may kill it for a call that it never makes itself. Under
- * an inherited one, as in a container, the mode does not change, so the wrapper's word counts. */
-static bool is_sandboxed(void)
+/* A filter that no wrapper saw, as after dlopen, may kill the program for a call that it never
+ * makes itself. */
+static bool has_unseen_filter(void)
 {
-    return (first_seccomp_mode != 0 && expects_filter) ||
-           prctl(PR_GET_SECCOMP) != first_seccomp_mode;
-}
-
-__attribute__((no_sanitize("address", "thread"))) void region_file_expect_filter(void)
-{
-    atomic_store(&expects_filter, true);
+    return !sandbox_has_filter() && prctl(PR_GET_SECCOMP) != first_seccomp_mode;
 }
 
 static bool supervisor_has_lock(int descriptor, uint64_t offset)
@@ -213,7 +207,7 @@ static bool supervisor_has_lock(int descriptor, uint64_t offset)
 /* A process that is not dumpable cannot be read by the supervisor. `follows` may be NULL. */
 static bool supervisor_is_offered(uint64_t pid_namespace, bool *follows)
 {
-    if (place != PLACE_RUN_DIRECTORY || pid_namespace == 0 || is_sandboxed() ||
+    if (place != PLACE_RUN_DIRECTORY || pid_namespace == 0 || has_unseen_filter() ||
         prctl(PR_GET_DUMPABLE) != 1)
         return false;
     int descriptor = open(run_directory.path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -243,14 +237,14 @@ bool region_file_is_supervised(void)
 
 bool region_file_may_start_thread(void)
 {
-    return !is_sandboxed();
+    return !has_unseen_filter();
 }
 
 /* Growing a file past the limit does not fail: it kills. */
 static uint64_t file_size_limit(void)
 {
     struct rlimit limit;
-    return getrlimit(RLIMIT_FSIZE, &limit) == 0 ? limit.rlim_cur : UINT64_MAX;
+    return getrlimit(RLIMIT_FSIZE, &limit) == 0 ? limit.rlim_cur : 0;
 }
 
 /* A forked child's region must cover its parent's. */
@@ -354,7 +348,7 @@ static struct region_header *region_map_memfd(uint32_t size_bytes)
 {
     char name[MEMFD_NAME_BYTES];
     (void)snprintf(name, sizeof name, REGION_MEMFD_PREFIX "%.240s", directory.path);
-    int descriptor = is_sandboxed() ? -1 : memfd_create(name, MFD_CLOEXEC);
+    int descriptor = has_unseen_filter() ? -1 : memfd_create(name, MFD_CLOEXEC);
     if (descriptor < 0)
         return NULL;
     struct region_header *region = NULL;
@@ -531,7 +525,7 @@ static void copy_make(void)
 void region_file_rescue(void)
 {
     bool has_file = !path_is_copy && (access(path, F_OK) == 0 || errno != ENOENT);
-    if (has_file || place == PLACE_HANDED_OVER || is_sandboxed() ||
+    if (has_file || place == PLACE_HANDED_OVER || has_unseen_filter() ||
         atomic_exchange(&is_rescuing, true))
         return;
     copy_make();

@@ -25,10 +25,7 @@ bool region_file_is_collected(void);
 /* Whether `tacho run` is there to do the service thread's work. */
 bool region_file_is_supervised(void);
 
-/* The program is installing a seccomp filter, or has taken the step before that. */
-void region_file_expect_filter(void);
-
-/* False once the program has a seccomp filter of its own, which may kill it for a new thread. */
+/* False once the program has a seccomp filter that no wrapper saw. */
 bool region_file_may_start_thread(void);
 
 /* Empty if the region has no file. */

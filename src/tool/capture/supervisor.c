@@ -7,6 +7,7 @@
 #include "common/format/clock.h"
 #include "common/region/liveness.h"
 #include "common/region/view.h"
+#include "tool/capture/outside/perf_rings.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -78,7 +79,7 @@ static int clock_open(pid_t pid, pid_t tid, uint64_t period_ns, int signal)
     };
     if (tid <= 0 || tgkill(pid, tid, 0) != 0)
         return -1;
-    int fd = (int)syscall(SYS_perf_event_open, &attributes, tid, -1, -1, PERF_FLAG_FD_CLOEXEC);
+    int fd = perf_event_open(&attributes, tid, -1);
     if (fd < 0)
         return -1;
     if (fcntl(fd, F_SETSIG, signal) == 0 &&

@@ -9,6 +9,7 @@
 #include "lib/core/unwind/live_memory.h"
 
 #include "common/unwind/arch.h"
+#include "lib/core/sandbox.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -30,12 +31,12 @@ static uintptr_t first_thread; /* 0 if unwind_init() ran on another */
 
 static long thread_id(void)
 {
-    return arch_syscall(SYS_gettid, (long[6]){0});
+    return sandbox_syscall(SYS_gettid, (long[6]){0});
 }
 
 static bool thread_leads_process(void)
 {
-    return thread_id() == arch_syscall(SYS_getpid, (long[6]){0});
+    return thread_id() == sandbox_syscall(SYS_getpid, (long[6]){0});
 }
 
 void live_memory_init(void)
@@ -60,15 +61,15 @@ static size_t kernel_read(struct live_memory *live, const struct iovec *pieces, 
     if (!live->tid)
         live->tid = thread_id();
     struct iovec local = {live->copy, sizeof live->copy};
-    long result = arch_syscall(SYS_process_vm_readv,
-                               (long[6]){live->tid, (long)&local, 1, (long)pieces, (long)count});
+    long result = sandbox_syscall(SYS_process_vm_readv,
+                                  (long[6]){live->tid, (long)&local, 1, (long)pieces, (long)count});
     return result == -ENOSYS || result == -EPERM ? DENIED : (size_t)MAX(result, 0);
 }
 
 /* The kernel reads the new mask before it finds that the request makes no sense. */
 bool page_is_readable(uintptr_t page)
 {
-    return arch_syscall(SYS_rt_sigprocmask, (long[6]){-1, (long)page, 0, sizeof(uint64_t)}) ==
+    return sandbox_syscall(SYS_rt_sigprocmask, (long[6]){-1, (long)page, 0, sizeof(uint64_t)}) ==
            -EINVAL;
 }
 

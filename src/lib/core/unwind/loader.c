@@ -2,6 +2,7 @@
 #include "lib/core/unwind/loader.h"
 
 #include "common/unwind/arch.h"
+#include "lib/core/sandbox.h"
 
 #include <dlfcn.h>
 #include <sys/auxv.h>
@@ -109,9 +110,9 @@ size_t kernel_copy(void *to, uintptr_t from, size_t size_bytes)
 {
     struct iovec local = {to, size_bytes};
     struct iovec remote = {(void *)from, size_bytes};
-    long tid = arch_syscall(SYS_gettid, (long[6]){0});
+    long tid = sandbox_syscall(SYS_gettid, (long[6]){0});
     long result =
-        arch_syscall(SYS_process_vm_readv, (long[6]){tid, (long)&local, 1, (long)&remote, 1});
+        sandbox_syscall(SYS_process_vm_readv, (long[6]){tid, (long)&local, 1, (long)&remote, 1});
     return result < 0 ? 0 : (size_t)result;
 }
 

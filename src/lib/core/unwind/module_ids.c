@@ -9,6 +9,7 @@
 
 #include "common/format/frame.h"
 #include "common/unwind/arch.h"
+#include "lib/core/sandbox.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -34,7 +35,7 @@ static uintptr_t page_bytes;
 static bool link_read(const char *link, char text[static PATH_MAX])
 {
     long length =
-        arch_syscall(SYS_readlinkat, (long[6]){AT_FDCWD, (long)link, (long)text, PATH_MAX - 1});
+        sandbox_syscall(SYS_readlinkat, (long[6]){AT_FDCWD, (long)link, (long)text, PATH_MAX - 1});
     text[length > 0 ? length : 0] = '\0';
     return length > 0;
 }
@@ -103,7 +104,7 @@ __attribute__((noinline)) static void path_find(const struct elf_image *image, b
         return;
 
     long directory_bytes =
-        is_relative ? arch_syscall(SYS_getcwd, (long[6]){(long)text, PATH_MAX}) : 0;
+        is_relative ? sandbox_syscall(SYS_getcwd, (long[6]){(long)text, PATH_MAX}) : 0;
     char *at = directory_bytes > 0 ? text_append(text + directory_bytes - 1, end, "/") : text;
     text_append(at, end, name);
 }
@@ -175,7 +176,7 @@ static struct image_path *identity_fill(struct module_identity *identity,
     identity->path = path->text;
     if (identity->build_id_bytes == 0) {
         struct stat status = {0};
-        arch_syscall(SYS_newfstatat, (long[6]){AT_FDCWD, (long)path->text, (long)&status});
+        sandbox_syscall(SYS_newfstatat, (long[6]){AT_FDCWD, (long)path->text, (long)&status});
         identity->file_bytes = (uint64_t)status.st_size;
         identity->modified_unix_ns =
             (uint64_t)status.st_mtim.tv_sec * 1000000000 + (uint64_t)status.st_mtim.tv_nsec;

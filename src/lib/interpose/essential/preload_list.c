@@ -1,6 +1,7 @@
 #include "lib/interpose/essential/preload_list.h"
 
 #include "common/region/preload.h"
+#include "lib/runtime/hooks.h"
 
 #include <errno.h>
 #include <stdbool.h>
@@ -8,6 +9,7 @@
 #include <unistd.h>
 
 #define ASSIGNMENT "LD_PRELOAD="
+#define START_ASSIGNMENT "TACHO="
 
 /* Bytes of a variable, with one of the separators beside them. */
 struct span {
@@ -20,22 +22,23 @@ static bool library_is_readable(const char *directory, size_t length)
     char path[length + sizeof PRELOAD_LIBRARY];
     memcpy(mempcpy(path, directory, length), PRELOAD_LIBRARY, sizeof PRELOAD_LIBRARY);
     int saved_errno = errno;
-    bool is_readable = access(path, R_OK) == 0;
+    bool is_readable = access(path, R_OK) == 0 || errno == EPERM;
     errno = saved_errno;
     return is_readable;
 }
 
-static struct span unreadable_find(const char *variable)
+static struct span unusable_find(const char *variable)
 {
     const size_t first = strlen(ASSIGNMENT);
     if (strncmp(variable, ASSIGNMENT, first) != 0)
         return (struct span){0};
+    bool is_safe = tacho_runtime_hooks_.sandbox_meets(NEED_NEXT_IMAGE);
     for (const char *at = variable; (at = strstr(at, PRELOAD_SHIM)) != NULL; at++) {
         size_t shim = (size_t)(at - variable);
         struct span span = {shim, shim + strlen(PRELOAD_SHIM)};
         while (span.start > first && strchr(": ", variable[span.start - 1]) == NULL)
             span.start--;
-        if (library_is_readable(variable + span.start, shim - span.start))
+        if (is_safe && library_is_readable(variable + span.start, shim - span.start))
             continue;
         if (span.start > first)
             span.start--;
@@ -49,7 +52,7 @@ static struct span unreadable_find(const char *variable)
 /* Returns false if nothing is left of the list. */
 static bool variable_prune(char *variable)
 {
-    for (struct span span; (span = unreadable_find(variable)).end != 0;)
+    for (struct span span; (span = unusable_find(variable)).end != 0;)
         memmove(variable + span.start, variable + span.end, strlen(variable + span.end) + 1);
     return strcmp(variable, ASSIGNMENT) != 0;
 }
@@ -64,27 +67,35 @@ static char *const *variable_find(char *const environment[], size_t *count)
     return found;
 }
 
+/* It would start the recorder of a program that is linked with Tacho. */
+static bool is_unsafe_start(const char *variable)
+{
+    return strncmp(variable, START_ASSIGNMENT, strlen(START_ASSIGNMENT)) == 0 &&
+           !tacho_runtime_hooks_.sandbox_meets(NEED_NEXT_IMAGE);
+}
+
 size_t preload_list_prune_bytes(char *const environment[])
 {
     size_t count;
     char *const *variable = variable_find(environment, &count);
-    if (variable == NULL || unreadable_find(*variable).end == 0)
+    bool must_change = variable != NULL && unusable_find(*variable).end != 0;
+    for (size_t i = 0; i < count; i++)
+        must_change |= is_unsafe_start(environment[i]);
+    if (!must_change)
         return 0;
-    return (count + 1) * sizeof(char *) + strlen(*variable) + 1;
+    return (count + 1) * sizeof(char *) + (variable != NULL ? strlen(*variable) + 1 : 0);
 }
 
 char *const *preload_list_prune(char *const environment[], void *room)
 {
     size_t count;
     char *const *variable = variable_find(environment, &count);
-    if (variable == NULL)
-        return environment;
     char **next = room;
-    char *pruned = memcpy(next + count + 1, *variable, strlen(*variable) + 1);
+    char *pruned = (char *)(next + count + 1);
     for (char *const *old = environment; *old != NULL; old++)
-        if (old != variable)
+        if (old != variable && !is_unsafe_start(*old))
             *next++ = *old;
-        else if (variable_prune(pruned))
+        else if (old == variable && variable_prune(memcpy(pruned, *old, strlen(*old) + 1)))
             *next++ = pruned;
     *next = NULL;
     return room;
@@ -93,7 +104,11 @@ char *const *preload_list_prune(char *const environment[], void *room)
 /* In place, because setenv() would race with other threads' getenv(). */
 void preload_list_prune_own(void)
 {
-    char *const *variable = variable_find(environ, &(size_t){0});
+    size_t count;
+    char *const *variable = variable_find(environ, &count);
     if (variable != NULL)
         variable_prune(*variable);
+    for (size_t i = 0; i < count; i++)
+        if (is_unsafe_start(environ[i]))
+            environ[i] = (char *)START_ASSIGNMENT;
 }

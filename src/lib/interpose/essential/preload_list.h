@@ -1,5 +1,6 @@
 /* Takes Tacho out of LD_PRELOAD where the next program's loader could not open it, and would say
- * so: under another root directory, as another user, or once it is uninstalled.
+ * so: under another root directory, as another user, or once it is uninstalled. Under a seccomp
+ * filter that Tacho would not survive, the variable TACHO goes too.
  *
  * All of this is safe after vfork, and keeps errno. */
 #pragma once

@@ -3,7 +3,6 @@
 
 THREAD_LOCAL struct sleep_guard sleep_guard;
 
-WRAP_GUARDED(syscall, false)
 WRAP_GUARDED(pause, false)
 WRAP_MASKED(sigsuspend)
 WRAP_GUARDED(msgrcv, false)

@@ -110,6 +110,12 @@ void claims_release(int signal)
         own_sigaction(signal, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
 }
 
+void claims_release_all(void)
+{
+    for (uint64_t signals = held_signals; signals != 0; signals &= signals - 1)
+        claims_release(__builtin_ctzll(signals) + 1);
+}
+
 bool claims_can_outlive_exec(int signal)
 {
     return signal == SIGURG && dispositions[signal].handler == SIG_DFL;

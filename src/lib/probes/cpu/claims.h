@@ -21,6 +21,9 @@ int claims_choose(int preferred);
  * still send it, it is left ignored. */
 void claims_release(int signal);
 
+/* The same for every signal that it holds. */
+void claims_release_all(void);
+
 /* Whether the signal is harmless, and as the program set it, in an image that exec starts. */
 bool claims_can_outlive_exec(int signal);
 

@@ -322,6 +322,26 @@ static void handlers_install(void)
     lock_give(dispositions_lock, LOCK_SIGNALS);
 }
 
+bool crash_handler_remove(void)
+{
+    if (!is_installed)
+        return false;
+    signal_mask_disable();
+    lock_take(dispositions_lock, LOCK_SIGNALS);
+    atomic_store(&is_installed, false);
+    for (int signal = 1; signal <= SIGSYS; signal++) {
+        struct sigaction found;
+        if (CRASH_SIGNALS & SIGNAL_BIT(signal) && libc_sigaction(signal, NULL, &found) == 0 &&
+            found.sa_sigaction == on_signal) {
+            disposition_show(signal, &found);
+            libc_sigaction(signal, &found, NULL);
+        }
+    }
+    atomic_store(&suspended_signals, 0);
+    lock_give(dispositions_lock, LOCK_SIGNALS);
+    return true;
+}
+
 /* Valgrind takes a fault that is sent again for one of its own, and reports faults itself. */
 static bool valgrind_is_running(void)
 {

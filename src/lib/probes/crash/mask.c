@@ -91,6 +91,14 @@ bool signal_mask_reveal(void)
     return true;
 }
 
+void signal_mask_disable(void)
+{
+    atomic_store(&open_faults, 0);
+    signal_mask_reveal();
+    hidden_signals = 0;
+    signal_mask_conceal();
+}
+
 /* Returns what a blanket mask has that is to be open. */
 static uint64_t mask_hide(uint64_t kernel_mask)
 {

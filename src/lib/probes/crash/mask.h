@@ -17,6 +17,9 @@ static inline __attribute__((always_inline)) bool mask_is_blanket(uint64_t mask)
 /* Keeps the signals of faults open from now on. */
 void signal_mask_enable(void);
 
+/* Ends that. The calling thread gets the mask that it set; others when they next set one. */
+void signal_mask_disable(void);
+
 /* Sets which others are. A thread follows when it next sets its mask. */
 void signal_mask_keep_open(uint64_t signals);
 

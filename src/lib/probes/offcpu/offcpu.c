@@ -9,6 +9,7 @@
 #include "lib/core/area.h"
 #include "lib/core/catalogue.h"
 #include "lib/core/registry.h"
+#include "lib/core/sandbox.h"
 #include "lib/probes/cpu/handler.h"
 #include "lib/probes/offcpu/watch.h"
 
@@ -44,10 +45,9 @@ static void timer_slack_minimize(void)
     /* With slack, the timer would fire together with the program's. */
     prctl(PR_SET_TIMERSLACK, 1);
 
-    /* Since Linux 6.12 a thread that asks for short slices preempts others when it wakes. Filters
-     * for services commonly kill a process for this call. */
+    /* Since Linux 6.12 a thread that asks for short slices preempts others when it wakes. */
     struct scheduling scheduling = {0};
-    if (prctl(PR_GET_SECCOMP) != 0 ||
+    if (!sandbox_allows(SYS_sched_setattr) ||
         syscall(SYS_sched_getattr, 0, &scheduling, sizeof scheduling, 0) != 0 ||
         scheduling.policy != SCHED_OTHER)
         return;

@@ -1,6 +1,8 @@
 /* A ring belongs to an idle event on the caller, so it outlives any thread that writes to it. */
 #include "tool/capture/outside/perf_rings.h"
 
+#include "tool/util/filter_probe.h"
+
 #include <errno.h>
 #include <sched.h>
 #include <sys/mman.h>
@@ -32,6 +34,8 @@ struct perf_event_attr perf_rings_attributes(void)
 
 int perf_event_open(const struct perf_event_attr *attributes, pid_t tid, int cpu)
 {
+    if (!system_call_is_survivable(SYS_perf_event_open))
+        return -1;
     return (int)syscall(SYS_perf_event_open, attributes, tid, cpu, -1, PERF_FLAG_FD_CLOEXEC);
 }
 

@@ -2,6 +2,7 @@
 #include "tool/capture/outside/proc_files.h"
 #include "tool/capture/outside/source.h"
 #include "tool/capture/outside/tracer.h"
+#include "tool/util/filter_probe.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -195,7 +196,8 @@ struct source *ptrace_source_start(bool is_own_process, GError **error)
                 "cannot use ptrace: on this processor a stop can make a system call fail");
     return NULL;
 #endif
-    if (ptrace(PTRACE_INTERRUPT, getpid(), 0, 0) != 0 && errno != ESRCH) {
+    if (!system_call_is_survivable(SYS_ptrace) ||
+        (ptrace(PTRACE_INTERRUPT, getpid(), 0, 0) != 0 && errno != ESRCH)) {
         g_set_error(error, G_FILE_ERROR, G_FILE_ERROR_PERM,
                     "cannot use ptrace: a seccomp filter refuses it, as in a container without "
                     "CAP_SYS_PTRACE");
