@@ -12,6 +12,7 @@ enum {
     MAX_STEP_BLOCKS = 16, /* keeps the pause of a writer that has to grow the ring short */
     MAX_AHEAD_BLOCKS = 1024,
     CLAIM_TRIES = 16,
+    CACHE_LINE_BYTES = 64,
 };
 
 static struct block_header *ring_block(const struct ring *ring, uint32_t index)
@@ -105,6 +106,17 @@ static uint32_t ring_piece_bytes(const struct ring *ring)
     return ring->block_bytes - (uint32_t)sizeof(struct block_header);
 }
 
+/* A lap of the ring is far larger than the cache, so the next block is fetched while its records
+ * are being made. The ring has at least one block. */
+static void ring_prefetch(const struct ring *ring)
+{
+    uint64_t ticket = atomic_load_explicit(&ring->next_ticket, memory_order_relaxed);
+    uint32_t count = ring_block_count(atomic_load_explicit(&ring->extent, memory_order_relaxed));
+    const char *next = (const char *)ring_block(ring, (uint32_t)(ticket % count));
+    for (uint32_t offset = 0; offset < ring->block_bytes; offset += CACHE_LINE_BYTES)
+        __builtin_prefetch(next + offset, 1);
+}
+
 void ring_publish(struct ring *ring, const struct block_header *header, uint64_t fill,
                   const struct iovec *parts)
 {
@@ -127,6 +139,7 @@ void ring_publish(struct ring *ring, const struct block_header *header, uint64_t
         uint64_t sequence = atomic_load_explicit(&block->sequence, memory_order_relaxed);
         /* Pairs with a reader's first load of the sequence. */
         atomic_store_explicit(&block->sequence, sequence + 1, memory_order_release);
+        ring_prefetch(ring);
     }
 }
 
