@@ -73,6 +73,7 @@ tacho_library_part(tacho_linked_wrappers lib/interpose/linked)
 target_link_libraries(tacho PRIVATE tacho_essential_wrappers tacho_linked_wrappers)
 # Some wrappers run before a sanitizer has started. Those of malloc and sleeps also rely on tail calls.
 set_source_files_properties(${PROJECT_SOURCE_DIR}/src/lib/interpose/essential/real.c
+  ${PROJECT_SOURCE_DIR}/src/lib/interpose/essential/address_limit.c
   ${PROJECT_SOURCE_DIR}/src/lib/interpose/essential/signals.c PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
 set_source_files_properties(${PROJECT_SOURCE_DIR}/src/lib/interpose/preload/heap.c
   ${PROJECT_SOURCE_DIR}/src/lib/core/exports.c ${PROJECT_SOURCE_DIR}/src/lib/core/own_stack.c

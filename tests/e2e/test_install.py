@@ -149,6 +149,10 @@ def test_the_shared_library_exports_the_public_names_and_only_its_prefixes(tacho
     handlers |= {"sigprocmask", "pthread_sigmask", "sigpending"}
     waits = {"signalfd", "sigtimedwait", "sigwait", "sigwaitinfo"}
     threads = {"pthread_create", "pthread_setname_np", "unshare", "setns"}
+    threads |= {"thrd_create", "mlockall"}
+    threads |= {
+        name + width for name in ("getrlimit", "setrlimit", "prlimit") for width in ("", "64")
+    }
     guards = "".join(p.read_text() for p in SOURCE_DIR.glob("src/lib/interpose/*/sleep*.c"))
     waits |= set(re.findall(r"^WRAP_(?:GUARDED|MASKED)\((\w+)", guards, re.M))
     assert others == execs | {"fexecve", "_exit", "_Exit"} | jumps | handlers | waits | threads

@@ -366,7 +366,7 @@ void settings_init_zeroed(struct settings *settings)
 {
     settings->on = true;
     settings->rate_hz = 100;
-    settings->size_bytes = UINT64_C(64) << 20;
+    settings->size_bytes = SETTINGS_DEFAULT_SIZE_BYTES;
     settings->signal = SIGURG;
     settings->service = CHOICE_AUTO;
     settings->usage_ns = 1000000000;

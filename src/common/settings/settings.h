@@ -13,6 +13,7 @@
 #include <stdint.h>
 
 enum {
+    SETTINGS_DEFAULT_SIZE_BYTES = 64 << 20,
     SETTINGS_MAX_RULES = 64,
     SETTINGS_MAX_RATE_HZ = 10000,
 };

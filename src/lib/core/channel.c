@@ -93,6 +93,21 @@ void channel_flush(struct channel *channel)
     channel_publish(channel, channel->fill, &content);
 }
 
+void channel_recover(struct channel *channel)
+{
+    struct block_header *block = channel->block;
+    uint64_t sequence = atomic_load_explicit(&block->sequence, memory_order_relaxed);
+    ring_abandon_claim(&recorder.region->rings[channel->kind]);
+    if (sequence % 2 == 1) {
+        channel_start_block(channel, block->number + 1, sequence / 2);
+        return;
+    }
+    /* The clock and the previous stack may be ahead of what was committed. If the block is in the
+     * ring already, a reader drops the second copy. */
+    channel->fill = atomic_load_explicit(&block->fill, memory_order_relaxed);
+    channel_flush(channel);
+}
+
 bool channel_write_large(struct channel *channel, struct iovec *parts, size_t part_count)
 {
     parts[0] = channel_content(channel);

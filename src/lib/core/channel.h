@@ -96,6 +96,10 @@ void channel_write_identity(struct channel *channel, const struct thread_identit
  */
 void channel_flush(struct channel *channel);
 
+/* Takes over from a holder that was cut off at any instruction. What it had not committed is lost.
+ */
+void channel_recover(struct channel *channel);
+
 static inline uint8_t *channel_end(const struct channel *channel)
 {
     return block_data(channel->block) + fill_bytes(channel->fill);

@@ -125,6 +125,18 @@ size_t recorder_resident_bytes(bool has_region)
     return total_bytes;
 }
 
+bool recorder_own_ranges(struct address_range ranges[OWN_RANGE_COUNT])
+{
+    const struct region_header *region = recorder.region;
+    if (region == NULL)
+        return false;
+    uintptr_t page_bytes = (uintptr_t)getpagesize();
+    ranges[0] = (struct address_range){(uintptr_t)region, (uintptr_t)region + region->size_bytes};
+    ranges[1] = (struct address_range){roundup((uintptr_t)zeroed_start, page_bytes),
+                                       (uintptr_t)zeroed_end & -page_bytes};
+    return true;
+}
+
 void recorder_wake_service(void)
 {
     mailbox_ring(&recorder.region->mailbox);

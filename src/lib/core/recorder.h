@@ -81,6 +81,18 @@ void *recorder_allocate_private(size_t size_bytes);
 /* The pages that exist of the region, of those mappings and of the library's zeroed variables. */
 size_t recorder_resident_bytes(bool has_region);
 
+struct address_range {
+    uintptr_t start;
+    uintptr_t end;
+};
+
+enum {
+    OWN_RANGE_COUNT = 2
+};
+
+/* The whole pages of the region and of those variables. False if there is no region. */
+bool recorder_own_ranges(struct address_range ranges[OWN_RANGE_COUNT]);
+
 /* Says what the inline tests in the public header let through: TACHO_GATE_*_ bits. */
 void recorder_set_gate(uint32_t bits);
 

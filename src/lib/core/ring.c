@@ -61,6 +61,20 @@ static uint32_t ring_take_ticket(struct ring *ring, uint64_t *ticket)
     }
 }
 
+/* For each ring, the thread's last ticket and its block. */
+static THREAD_LOCAL volatile struct {
+    uint64_t ticket;
+    struct block_header *block;
+} last_claims[CHANNEL_COUNT];
+
+void ring_abandon_claim(struct ring *ring)
+{
+    struct block_header *block = last_claims[ring - recorder.region->rings].block;
+    uint64_t claimed = 2 * last_claims[ring - recorder.region->rings].ticket + 1;
+    if (block != NULL)
+        atomic_compare_exchange_strong(&block->sequence, &claimed, 0);
+}
+
 /* Returns a block whose sequence is odd, or NULL. */
 static struct block_header *ring_claim_block(struct ring *ring)
 {
@@ -71,6 +85,8 @@ static struct block_header *ring_claim_block(struct ring *ring)
             return NULL;
 
         struct block_header *block = ring_block(ring, (uint32_t)(ticket % count));
+        last_claims[ring - recorder.region->rings].ticket = ticket;
+        last_claims[ring - recorder.region->rings].block = block;
         uint64_t sequence = atomic_load_explicit(&block->sequence, memory_order_relaxed);
         /* The acquire pairs with the release by the previous lap's writer in ring_publish(). */
         if (sequence % 2 == 0 && sequence <= 2 * ticket &&

@@ -14,6 +14,9 @@
 void ring_publish(struct ring *ring, const struct block_header *header, uint64_t fill,
                   const struct iovec *parts);
 
+/* If the calling thread was cut off in ring_publish(), leaves that block as if never written. */
+void ring_abandon_claim(struct ring *ring);
+
 /* Whether a block of this much data can stay whole in the ring long enough to be of use. */
 bool ring_can_hold(const struct ring *ring, size_t data_bytes);
 

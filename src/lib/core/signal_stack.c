@@ -1,12 +1,12 @@
 #include "lib/core/signal_stack.h"
 
 #include "common/unwind/arch.h"
+#include "lib/core/footprint.h"
 #include "lib/core/thread.h"
 
 #include <errno.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -46,6 +46,7 @@ static char *stack_map(size_t size_bytes)
                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
     if (guard == MAP_FAILED)
         return NULL;
+    munlock(guard, GUARD_BYTES + size_bytes); /* after mlockall(), every page would exist */
     if (mprotect(guard + GUARD_BYTES, size_bytes, PROT_READ | PROT_WRITE) == 0)
         return guard + GUARD_BYTES;
     munmap(guard, GUARD_BYTES + size_bytes);
@@ -60,7 +61,9 @@ static bool space_take(struct live_thread *thread)
         own_space->fault = (struct thread_fault){0}; /* it was the parent's */
         thread->signals = own_space;
     } else if (thread->signals == NULL) {
-        char *base = stack_map(STACK_BYTES + sizeof *own_space);
+        char *base = footprint_take_stack(GUARD_BYTES + STACK_BYTES)
+                         ? stack_map(STACK_BYTES + sizeof *own_space)
+                         : NULL;
         thread->signals = base != NULL ? (struct signal_space *)(base + STACK_BYTES) : NULL;
     }
     own_space = thread->signals;
@@ -70,10 +73,7 @@ static bool space_take(struct live_thread *thread)
 /* Under a limit on address space, the program needs the room more. */
 static void *large_stack_map(void)
 {
-    struct rlimit limit;
-    char *base = getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur == RLIM_INFINITY
-                     ? stack_map(LARGE_STACK_BYTES)
-                     : NULL;
+    char *base = footprint_limit_bytes() == UINT64_MAX ? stack_map(LARGE_STACK_BYTES) : NULL;
     if (base != NULL)
         madvise(base, LARGE_STACK_BYTES, MADV_NOHUGEPAGE);
     else

@@ -13,20 +13,37 @@ static struct {
 
 static struct stack_workspace workspaces[WORKSPACE_COUNT] SPARSE;
 
+/* A bit for each that the thread has. */
+static THREAD_LOCAL volatile uint32_t borrowed;
+
 struct stack_workspace *workspace_borrow(const struct live_thread *thread)
 {
     for (uint32_t i = 0; i < WORKSPACE_COUNT; i++) {
         uint32_t index = (thread->slot->index + i) % WORKSPACE_COUNT;
         /* Pairs with the release in workspace_return(). */
-        if (!atomic_exchange_explicit(&claims[index].is_borrowed, true, memory_order_acquire))
+        if (!atomic_exchange_explicit(&claims[index].is_borrowed, true, memory_order_acquire)) {
+            borrowed |= 1U << index;
             return &workspaces[index];
+        }
     }
     return NULL;
 }
 
 void workspace_return(struct stack_workspace *workspace)
 {
+    borrowed &= ~(1U << (workspace - workspaces));
     atomic_store_explicit(&claims[workspace - workspaces].is_borrowed, false, memory_order_release);
+}
+
+bool workspace_is_any_borrowed(void)
+{
+    return borrowed != 0;
+}
+
+void workspaces_return_borrowed(void)
+{
+    while (borrowed != 0)
+        workspace_return(&workspaces[__builtin_ctz(borrowed)]);
 }
 
 void workspaces_reset(void)

@@ -22,6 +22,10 @@ struct stack_workspace {
 struct stack_workspace *workspace_borrow(const struct live_thread *thread);
 void workspace_return(struct stack_workspace *workspace);
 
+/* By the calling thread. The second is for when the borrowers' frames are gone. */
+bool workspace_is_any_borrowed(void);
+void workspaces_return_borrowed(void);
+
 /* Frees those that other threads had borrowed, in a forked child. */
 void workspaces_reset(void);
 

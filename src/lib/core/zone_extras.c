@@ -108,6 +108,14 @@ void zone_extras_write(struct live_thread *thread, struct channel *channel,
         thread_count_loss(thread, LOSS_TOO_LARGE, 1);
 }
 
+void zone_extras_trim(struct live_thread *thread)
+{
+    struct zone_stack *zones = thread->zones;
+    uint32_t depth = atomic_load_explicit(&zones->depth, memory_order_relaxed);
+    if (depth < zones->capacity && open_zone_flags(&zones->zones[depth]) != 0)
+        zone_extras_pop(thread, &zones->zones[depth]);
+}
+
 void zone_extras_reset(struct live_thread *thread)
 {
     struct zone_stack *zones = thread->zones;

@@ -29,6 +29,9 @@ void zone_extras_write(struct live_thread *thread, struct channel *channel,
 /* Frees a fiber's values, if it has any. */
 void zone_values_free(struct zone_values **values);
 
+/* Pops the entry just past the stack's depth, where a push or a pop that was cut off leaves one. */
+void zone_extras_trim(struct live_thread *thread);
+
 /* Forgets what the slot's previous thread left. */
 void zone_extras_reset(struct live_thread *thread);
 

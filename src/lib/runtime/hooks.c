@@ -3,11 +3,12 @@
 #include "lib/core/arena.h"
 #include "lib/core/catalogue.h"
 #include "lib/core/exports.h"
+#include "lib/core/footprint.h"
+#include "lib/core/jump.h"
 #include "lib/core/own_stack.h"
 #include "lib/core/registry.h"
 #include "lib/core/signal_stack.h"
 #include "lib/core/thread.h"
-#include "lib/core/zone_extras.h"
 #include "lib/probes/cpu/handler.h"
 #include "lib/probes/cpu/sampler.h"
 #include "lib/runtime/confinement.h"
@@ -97,7 +98,7 @@ static void thread_renamed(pid_t tid, const char *name)
 
 static void jumping(uintptr_t sp)
 {
-    zones_abandon_scopes(sp);
+    jump_prepare(sp);
     crash_thread_seen(thread_self, sp);
 }
 
@@ -110,6 +111,37 @@ static void call_ended(const struct timed_call *timed)
 {
     if (thread_may_record_calls())
         own_stack_call(call_record_aside, (void *)timed);
+}
+
+struct action_change {
+    int signal;
+    int error;
+    const struct sigaction *action;
+    struct sigaction *before;
+};
+
+static void action_change_make(void *pointer)
+{
+    struct action_change *change = pointer;
+    if (crash_sigaction(change->signal, change->action, change->before) != 0)
+        change->error = errno;
+}
+
+static int crash_action_change(int signal, const struct sigaction *action, struct sigaction *before)
+{
+    struct action_change change = {signal, 0, action, before};
+    own_stack_call(action_change_make, &change);
+    if (change.error == 0)
+        return 0;
+    errno = change.error;
+    return -1;
+}
+
+static uint64_t region_excess_bytes(uint64_t limit_bytes)
+{
+    uint64_t size_bytes = registry_owns_region() ? recorder.region->size_bytes : 0;
+    uint64_t share_bytes = footprint_region_bytes(limit_bytes);
+    return size_bytes > share_bytes ? size_bytes - share_bytes : 0;
 }
 
 const struct runtime_hooks tacho_runtime_hooks_ = {
@@ -133,6 +165,8 @@ const struct runtime_hooks tacho_runtime_hooks_ = {
     .sandbox_syscall = sandbox_syscall,
     .sandbox_enter = sandbox_enter,
     .sandbox_leave = sandbox_leave,
+    .own_ranges = recorder_own_ranges,
+    .region_excess_bytes = region_excess_bytes,
     .signal = sampler_signal,
     .owns_signal = handler_owns,
     .claims_takes_signal = claims_takes_signal,
@@ -144,7 +178,7 @@ const struct runtime_hooks tacho_runtime_hooks_ = {
     .in_step_pause = in_step_pause,
     .in_step_resume = in_step_resume,
     .crash_takes_signal = crash_takes_signal,
-    .crash_sigaction = crash_sigaction,
+    .crash_sigaction = crash_action_change,
     .crash_signal = crash_signal,
     .sigaltstack = onstack_sigaltstack,
     .signal_stacks_enlarge = signal_stacks_enlarge,

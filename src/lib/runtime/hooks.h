@@ -42,6 +42,9 @@ struct runtime_hooks {
     void *(*find_next)(const void *address, const char *name); /* export_find_next() */
     /* own_stack_call(), for whatever needs more than a few hundred bytes of stack. */
     void (*own_stack_call)(void (*function)(void *), void *argument);
+    __typeof__(&recorder_own_ranges) own_ranges;
+    /* By how much this process's region is larger than one made under that RLIMIT_AS. */
+    uint64_t (*region_excess_bytes)(uint64_t limit_bytes);
 
     long (*confine)(long number, const long arguments[static 6]);
     __typeof__(&sandbox_allows) sandbox_allows;

@@ -2,8 +2,10 @@
 
 #include "common/region/directory.h"
 #include "common/region/handover.h"
+#include "common/settings/settings.h"
 #include "lib/core/area.h"
 #include "lib/core/catalogue.h"
+#include "lib/core/footprint.h"
 #include "lib/core/lock.h"
 #include "lib/core/recorder.h"
 #include "lib/core/sandbox.h"
@@ -247,6 +249,16 @@ static uint64_t file_size_limit(void)
     return getrlimit(RLIMIT_FSIZE, &limit) == 0 ? limit.rlim_cur : 0;
 }
 
+/* A size that the user chose stands. */
+static uint32_t size_within_address_limit(uint32_t size_bytes)
+{
+    struct rlimit limit;
+    if (recorder.region != NULL || size_bytes != SETTINGS_DEFAULT_SIZE_BYTES ||
+        getrlimit(RLIMIT_AS, &limit) != 0)
+        return size_bytes;
+    return MIN(size_bytes, footprint_region_bytes(limit.rlim_cur));
+}
+
 /* A forked child's region must cover its parent's. */
 static uint32_t size_that_fits(uint32_t size_bytes)
 {
@@ -439,7 +451,8 @@ static struct region_header *region_replace_parent(struct region_header *region)
 
 bool region_file_create(uint32_t wanted_bytes, enum clock_kind clock)
 {
-    uint32_t size_bytes = size_that_fits(wanted_bytes);
+    uint32_t allowed_bytes = size_within_address_limit(wanted_bytes);
+    uint32_t size_bytes = size_that_fits(allowed_bytes);
     struct clock_reading started = clock_read(clock);
     uint64_t id = identity_new_region_id();
     bool parent_is_collected = region_file_is_collected();
@@ -471,7 +484,10 @@ bool region_file_create(uint32_t wanted_bytes, enum clock_kind clock)
     recorder.region = region;
     recorder.clock = clock;
     pool_reset();
-    if (size_bytes < wanted_bytes)
+    if (allowed_bytes < wanted_bytes)
+        catalogue_notice(
+            "The region is smaller than usual, because of ulimit -v; size= overrides that.");
+    if (size_bytes < allowed_bytes)
         catalogue_notice("The region is smaller than size= asks, because of ulimit -f.");
     if (file_error != 0)
         notice_no_file(file_error);

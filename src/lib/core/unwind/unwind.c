@@ -146,6 +146,33 @@ static bool step_once(struct registers *registers, struct memory *memory)
     return trace.end == STACK_TOO_DEEP;
 }
 
+__attribute__((noinline)) bool unwind_jump_leaves_handlers(struct unwind_bounds *bounds,
+                                                           uintptr_t sp)
+{
+    struct registers registers = REGISTERS_OF_CALLER;
+    if (unwind_detour_holds(registers.sp))
+        registers = unwind_detour->origin;
+    struct live_memory live;
+    live_memory_open(&live, &own_space, bounds, registers.sp);
+
+    bool has_left_handler = false;
+    bool is_reached = false;
+    for (size_t i = 0; i < STACK_MAX_FRAMES; i++) {
+        uintptr_t low = registers.sp;
+        if (!step_once(&registers, &live.memory))
+            break;
+        bool is_signal_frame = registers.context != 0;
+        if (is_signal_frame && is_reached)
+            return false;
+        has_left_handler |= is_signal_frame;
+        is_reached |= !is_signal_frame && sp >= low && sp < registers.sp;
+    }
+    /* The walk may have ended short of it. */
+    bool is_further_out =
+        bounds->low != 0 && registers.sp >= bounds->low && sp >= registers.sp && sp < bounds->high;
+    return has_left_handler && (is_reached || is_further_out);
+}
+
 /* Walks a frame at a time, because a trace keeps no run-time addresses. As in walk_stack(), guessed
  * callers are kept only if they lead back to code with unwind data. */
 static void addresses_walk(struct unwind_addresses *addresses, const void *first_pc,

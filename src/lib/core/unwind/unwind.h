@@ -51,6 +51,10 @@ static inline uintptr_t unwind_program_sp(uintptr_t sp)
  */
 void unwind_from_here(struct unwind_bounds *bounds, struct unwind_trace *trace);
 
+/* Whether `sp` is in a frame of the calling thread's that lies outside every signal handler, with
+ * one or more of them in between. For a caller on a detour, or one of the frames to be left. */
+bool unwind_jump_leaves_handlers(struct unwind_bounds *bounds, uintptr_t sp);
+
 /* A walk from a context in steps, for a stack that is deeper than any trace. */
 struct unwind_cursor {
     struct registers registers;

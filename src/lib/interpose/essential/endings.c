@@ -1,4 +1,5 @@
 /* Marks exec and _exit, which run no exit handler and would otherwise look like a crash. */
+#include "lib/interpose/essential/address_limit.h"
 #include "lib/interpose/essential/preload_list.h"
 #include "lib/interpose/essential/wrap.h"
 
@@ -28,6 +29,7 @@ WRAPPER void _Exit(int status)
 static void exec_begin(void)
 {
     tacho_runtime_hooks_.announce_end(ENDING_EXEC, -1);
+    address_limit_restore();
     tacho_runtime_hooks_.mask_reveal();
 }
 

@@ -21,10 +21,7 @@ static bool library_is_readable(const char *directory, size_t length)
 {
     char path[length + sizeof PRELOAD_LIBRARY];
     memcpy(mempcpy(path, directory, length), PRELOAD_LIBRARY, sizeof PRELOAD_LIBRARY);
-    int saved_errno = errno;
-    bool is_readable = access(path, R_OK) == 0 || errno == EPERM;
-    errno = saved_errno;
-    return is_readable;
+    return access(path, R_OK) == 0 || errno == EPERM;
 }
 
 static struct span unusable_find(const char *variable)
@@ -74,7 +71,7 @@ static bool is_unsafe_start(const char *variable)
            !tacho_runtime_hooks_.sandbox_meets(NEED_NEXT_IMAGE);
 }
 
-size_t preload_list_prune_bytes(char *const environment[])
+static size_t copy_bytes(char *const environment[])
 {
     size_t count;
     char *const *variable = variable_find(environment, &count);
@@ -86,7 +83,7 @@ size_t preload_list_prune_bytes(char *const environment[])
     return (count + 1) * sizeof(char *) + (variable != NULL ? strlen(*variable) + 1 : 0);
 }
 
-char *const *preload_list_prune(char *const environment[], void *room)
+static char *const *copy_make(char *const environment[], void *room)
 {
     size_t count;
     char *const *variable = variable_find(environment, &count);
@@ -101,9 +98,40 @@ char *const *preload_list_prune(char *const environment[], void *room)
     return room;
 }
 
-/* In place, because setenv() would race with other threads' getenv(). */
-void preload_list_prune_own(void)
+/* strstr() and a path take more stack than a wrapper may. */
+struct pruning {
+    char *const *environment;
+    void *room;
+    size_t room_bytes;
+};
+
+static void pruning_run(void *pointer)
 {
+    struct pruning *pruning = pointer;
+    if (pruning->room == NULL)
+        pruning->room_bytes = copy_bytes(pruning->environment);
+    else
+        pruning->environment = copy_make(pruning->environment, pruning->room);
+}
+
+size_t preload_list_prune_bytes(char *const environment[])
+{
+    struct pruning pruning = {.environment = environment};
+    tacho_runtime_hooks_.own_stack_call(pruning_run, &pruning);
+    return pruning.room_bytes;
+}
+
+char *const *preload_list_prune(char *const environment[], void *room)
+{
+    struct pruning pruning = {.environment = environment, .room = room};
+    tacho_runtime_hooks_.own_stack_call(pruning_run, &pruning);
+    return pruning.environment;
+}
+
+/* In place, because setenv() would race with other threads' getenv(). */
+static void own_prune(void *unused)
+{
+    (void)unused;
     size_t count;
     char *const *variable = variable_find(environ, &count);
     if (variable != NULL)
@@ -111,4 +139,9 @@ void preload_list_prune_own(void)
     for (size_t i = 0; i < count; i++)
         if (is_unsafe_start(environ[i]))
             environ[i] = (char *)START_ASSIGNMENT;
+}
+
+void preload_list_prune_own(void)
+{
+    tacho_runtime_hooks_.own_stack_call(own_prune, NULL);
 }

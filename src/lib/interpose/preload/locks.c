@@ -77,6 +77,8 @@ static inline pid_t nobody(const void *object)
     REAL(name)                                                                     \
     static __attribute__((noinline)) int contended_##name parameters               \
     {                                                                              \
+        if (found_##name() == NULL && is_free(lock))                               \
+            return real_##name() arguments;                                        \
         pid_t holder_tid = holder_of(lock);                                        \
         RETURN_TIMED(which, #name, real_##name() arguments, .address = lock,       \
                      .holder_tid = holder_tid);                                    \
