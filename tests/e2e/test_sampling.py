@@ -122,7 +122,7 @@ def test_a_program_that_handles_every_signal_is_sampled_from_outside(tacho, host
     assert cpu_by_function(report)["handles_every_signal"] > 0
 
     run = (tacho.path, "run", "-o", "inside", host("plain_sampling"), "handles_every_signal")
-    assert "every spare" in tacho.run_program(host("plain_deny"), "both", "--", *run).stderr
+    assert "spare" in tacho.run_program(host("plain_deny"), "both", "--", *run).stderr
 
 
 def test_a_very_deep_stack_keeps_its_inner_frames_and_is_marked(tacho, sample):

@@ -100,7 +100,7 @@ def test_what_has_no_effect_is_said(tacho, host):
         assert live.set(quiet).stderr == live.set(back).stderr == ""
     live.say("handle")
     assert "every spare" in live.set("rate=100").stderr
-    assert live.set("signal=USR2").stderr == ""
+    assert live.set("signal=ALRM").stderr == ""
 
 
 def test_shown_settings_make_a_file_that_restores_them(tacho, host):
