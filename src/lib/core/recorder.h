@@ -7,6 +7,8 @@
 #include "common/format/clock.h"
 #include "common/format/region.h"
 
+#include <signal.h>
+
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 
@@ -49,6 +51,8 @@ struct recorder_hooks {
     void (*thread_seen)(struct live_thread *thread, uintptr_t sp);
     /* The calling thread may do work for which there is no service thread. */
     void (*safe_point)(enum safe_point point);
+    /* The sampler's handler has a signal that no running clock sent. */
+    void (*stray_signal)(int signal, siginfo_t *info, ucontext_t *context);
     /* Gives whoever holds the task clocks a round. */
     void (*await_service)(void);
     /* A zone that has just ended on the calling thread was longer than its budget. */

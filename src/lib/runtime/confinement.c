@@ -5,7 +5,7 @@
 #include "lib/core/registry.h"
 #include "lib/core/sandbox.h"
 #include "lib/core/thread.h"
-#include "lib/probes/cpu/claims.h"
+#include "lib/probes/cpu/hold.h"
 #include "lib/probes/cpu/sampler.h"
 #include "lib/probes/crash/handler.h"
 #include "lib/runtime/periodic.h"
@@ -119,7 +119,7 @@ static bool handlers_remove(bool must_halt, bool binds_others)
     bool ends_sampling = must_halt || !sandbox_meets(NEED_SAMPLING);
     bool was_sampling = ends_sampling && sampler_suspend();
     if (ends_sampling)
-        claims_release_all();
+        hold_release_all();
     /* Another thread may be in the handler still, and be unable to return from it. */
     if (was_sampling && binds_others && !sandbox_allows(SYS_rt_sigreturn) &&
         registry_live_count() > 1)

@@ -136,6 +136,7 @@ static const struct recorder_hooks hooks = {
     .crashed = on_crash,
     .thread_seen = crash_thread_seen,
     .safe_point = safe_point_pass,
+    .stray_signal = claims_receive,
     .await_service = service_await_round,
     .over_budget = snapshots_over_budget,
 };

@@ -5,6 +5,7 @@
 #include "lib/core/status.h"
 #include "lib/core/thread.h"
 #include "lib/probes/cpu/claims.h"
+#include "lib/probes/cpu/hold.h"
 #include "lib/probes/cpu/sampler.h"
 #include "lib/probes/crash/faults.h"
 #include "lib/runtime/early.h"
@@ -107,9 +108,9 @@ static void sampler_spare_next_image(enum ending ending)
 {
     static _Atomic bool has_withdrawn;
     int signal = sampler_signal();
-    if (ending == ENDING_EXEC && signal != 0 && !claims_can_outlive_exec(signal) &&
+    if (ending == ENDING_EXEC && signal != 0 && !hold_can_outlive_exec(signal) &&
         sampler_suspend()) {
-        claims_release(signal);
+        hold_release(signal);
         has_withdrawn = true;
     } else if (ending == ENDING_NONE && atomic_exchange(&has_withdrawn, false)) {
         sampler_resume();

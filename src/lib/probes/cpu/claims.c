@@ -4,6 +4,7 @@
 #include "lib/core/registry.h"
 #include "lib/probes/cpu/fast_clock.h"
 #include "lib/probes/cpu/handler.h"
+#include "lib/probes/cpu/hold.h"
 #include "lib/probes/cpu/sampler.h"
 #include "lib/probes/crash/mask.h"
 
@@ -14,112 +15,7 @@
 /* Sanitizers call the wrappers before they are ready for instrumented code. */
 #define UNCHECKED __attribute__((no_sanitize("address", "thread", "undefined")))
 
-/* The kernel never sends the first. The others are real-time signals, below those that valgrind and
- * qemu keep. */
-static const int SPARE_SIGNALS[] = {SIGSTKFLT, 59, 58};
-
-static _Atomic uint64_t claimed_signals; /* by a wait or a mask; dispositions are in the kernel */
-static _Atomic uint64_t held_signals;    /* the kernel calls the sampler's handler */
 static _Atomic uint64_t relayed_signals; /* the kernel calls relay() */
-
-/* What the program set, for those two kinds. */
-static struct disposition {
-    _Atomic sighandler_t handler;
-    _Atomic int flags;
-    _Atomic uint64_t mask;
-} dispositions[NSIG];
-
-static THREAD_LOCAL volatile bool is_own_call;
-
-/* By its usual name, so that a sanitizer knows of the handler. */
-static int own_sigaction(int signal, const struct sigaction *action, struct sigaction *before)
-{
-    is_own_call = true;
-    int result = sigaction(signal, action, before);
-    is_own_call = false;
-    return result;
-}
-
-static void disposition_keep(int signal, const struct sigaction *action)
-{
-    dispositions[signal].handler = action->sa_handler;
-    dispositions[signal].flags = action->sa_flags;
-    dispositions[signal].mask =
-        action->sa_mask.__val[0] & ~(SIGNAL_BIT(SIGKILL) | SIGNAL_BIT(SIGSTOP));
-}
-
-static void masks_follow(void)
-{
-    signal_mask_keep_open(held_signals & ~claimed_signals);
-}
-
-static void signal_disown(int signal)
-{
-    atomic_fetch_and(&held_signals, ~SIGNAL_BIT(signal));
-    masks_follow();
-}
-
-static bool signal_hold(int signal, bool may_be_ignored)
-{
-    struct sigaction found;
-    if (claimed_signals & SIGNAL_BIT(signal) || own_sigaction(signal, NULL, &found) != 0)
-        return false;
-    if (!handler_is_samplers(&found)) {
-        signal_disown(signal);
-        if (found.sa_handler != SIG_DFL && !(may_be_ignored && found.sa_handler == SIG_IGN))
-            return false;
-        disposition_keep(signal, &found);
-        handler_describe(&found);
-        if (own_sigaction(signal, &found, NULL) != 0)
-            return false;
-    }
-    atomic_fetch_or(&held_signals, SIGNAL_BIT(signal));
-    masks_follow();
-    return true;
-}
-
-static int spare_hold(uint64_t avoided)
-{
-    for (size_t i = 0; i < sizeof SPARE_SIGNALS / sizeof *SPARE_SIGNALS; i++)
-        if (!(avoided & SIGNAL_BIT(SPARE_SIGNALS[i])) && signal_hold(SPARE_SIGNALS[i], false))
-            return SPARE_SIGNALS[i];
-    return 0;
-}
-
-int claims_choose(int preferred)
-{
-    if (signal_hold(preferred, false))
-        return preferred;
-    int spare = spare_hold(0);
-    return spare == 0 && signal_hold(preferred, true) ? preferred : spare;
-}
-
-bool claims_is_intact(int signal)
-{
-    struct sigaction found;
-    return own_sigaction(signal, NULL, &found) != 0 || handler_is_samplers(&found);
-}
-
-void claims_release(int signal)
-{
-    if (!claims_is_intact(signal))
-        return;
-    signal_disown(signal);
-    own_sigaction(signal, &(struct sigaction){.sa_handler = SIG_IGN}, NULL);
-    if (dispositions[signal].handler == SIG_DFL && !fast_clocks_are_open())
-        own_sigaction(signal, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
-}
-
-void claims_release_all(void)
-{
-    for (uint64_t signals = held_signals; signals != 0; signals &= signals - 1)
-        claims_release(__builtin_ctzll(signals) + 1);
-}
-
-bool claims_can_outlive_exec(int signal)
-{
-    return signal == SIGURG && dispositions[signal].handler == SIG_DFL;
-}
 
 /* A clock's signal can arrive after the clock has gone. */
 static bool is_from_clock(const siginfo_t *info, bool had_clocks)
@@ -142,8 +38,7 @@ static __attribute__((noinline)) void stale_signals_drop(int signal)
 
 static void signals_claim(uint64_t signals)
 {
-    atomic_fetch_or(&claimed_signals, signals);
-    masks_follow();
+    hold_forbid(signals);
     int signal = sampler_signal();
     if (signal != 0 && signals & SIGNAL_BIT(signal) && sampler_suspend()) {
         stale_signals_drop(signal);
@@ -172,7 +67,7 @@ UNCHECKED static void relay(int signal, siginfo_t *info, void *context)
         handler_note_cut_wait();
     }
     errno = saved_errno;
-    sighandler_t handler = dispositions[signal].handler;
+    sighandler_t handler = holds.dispositions[signal].handler;
     if (!is_ours && !is_blocked && handler != SIG_DFL && handler != SIG_IGN)
         ((void (*)(int, siginfo_t *, void *))(void *)handler)(signal, info, context);
 }
@@ -180,11 +75,11 @@ UNCHECKED static void relay(int signal, siginfo_t *info, void *context)
 void claims_receive(int signal, siginfo_t *info, ucontext_t *context)
 {
     uint64_t bit = SIGNAL_BIT(signal);
-    if (is_from_clock(info, !(claimed_signals & bit) || fast_clocks_are_open()))
+    if (is_from_clock(info, !(holds.claimed & bit) || fast_clocks_are_open()))
         return;
     bool is_blocked = signal_mask_hides(context, signal);
     bool is_fatal =
-        dispositions[signal].handler == SIG_DFL && signal != SIGURG && signal != SIGWINCH;
+        holds.dispositions[signal].handler == SIG_DFL && signal != SIGURG && signal != SIGWINCH;
     if (!is_blocked && !is_fatal)
         return;
     if (registry_owns_region())
@@ -194,22 +89,22 @@ void claims_receive(int signal, siginfo_t *info, ucontext_t *context)
         signal_mask_conceal_on_return(context);
         handler_note_cut_wait();
     } else {
-        own_sigaction(signal, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
+        hold_sigaction(signal, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
         tgkill(getpid(), gettid(), signal);
     }
 }
 
 UNCHECKED bool claims_takes_signal(int signal)
 {
-    return signal > 0 && signal < NSIG && (held_signals | relayed_signals) & SIGNAL_BIT(signal) &&
-           !is_own_call;
+    return signal > 0 && signal < NSIG && (holds.held | relayed_signals) & SIGNAL_BIT(signal) &&
+           !hold_is_own_call;
 }
 
 /* The kernel is asked first, because a raw system call may have replaced the handler. Returns
  * whether it has the sampler's. */
 static bool disposition_show(__typeof__(&sigaction) real, int signal, struct sigaction *action)
 {
-    const struct disposition *shown = &dispositions[signal];
+    const struct disposition *shown = &holds.dispositions[signal];
     real(signal, NULL, action);
     if (action->sa_sigaction == relay) {
         action->sa_handler = shown->handler;
@@ -228,15 +123,15 @@ static int disposition_change(__typeof__(&sigaction) real, int signal, struct si
     if (has_suspended)
         stale_signals_drop(signal);
     if (action->sa_handler != SIG_DFL && action->sa_handler != SIG_IGN) {
-        disposition_keep(signal, action);
+        hold_keep_disposition(signal, action);
         atomic_fetch_or(&relayed_signals, SIGNAL_BIT(signal));
         action->sa_sigaction = relay;
         action->sa_flags |= SA_SIGINFO;
     }
     int result = real(signal, action, NULL);
     int saved_errno = errno;
-    bool was_held = held_signals & SIGNAL_BIT(signal);
-    signal_disown(signal);
+    bool was_held = holds.held & SIGNAL_BIT(signal);
+    hold_forget(signal);
     if (has_suspended)
         sampler_resume();
     if (was_held)
@@ -261,7 +156,7 @@ int claims_sigaction(__typeof__(&sigaction) real, int signal, const struct sigac
         return real(signal, &wanted, NULL);
     /* Shells and spawners reset every signal, which the sampler's handler can stand in for. */
     if (is_held && (wanted.sa_handler == SIG_DFL || wanted.sa_handler == found.sa_handler))
-        disposition_keep(signal, &wanted);
+        hold_keep_disposition(signal, &wanted);
     else if (disposition_change(real, signal, &wanted) != 0)
         return -1;
     errno = saved_errno;
@@ -289,7 +184,7 @@ static void spare_prepare(void)
         return;
     int saved_errno = errno;
     is_prepared = true;
-    signal_hold(SPARE_SIGNALS[0], false);
+    hold_take(SPARE_SIGNALS[0], false);
     errno = saved_errno;
 }
 
@@ -297,7 +192,7 @@ static void spare_prepare(void)
 static __attribute__((noinline)) void mask_claim(int signal, uint64_t blocked)
 {
     int saved_errno = errno;
-    if (registry_owns_region() && spare_hold(blocked) != 0) {
+    if (registry_owns_region() && hold_spare(blocked) != 0) {
         uint64_t spares = 0;
         for (size_t i = 0; i < sizeof SPARE_SIGNALS / sizeof *SPARE_SIGNALS; i++)
             spares |= SIGNAL_BIT(SPARE_SIGNALS[i]);
@@ -310,7 +205,7 @@ UNCHECKED int claims_mask_change(__typeof__(&pthread_sigmask) real, int how, con
                                  sigset_t *before)
 {
     int signal = sampler_signal();
-    if (held_signals != 0 && lock_is_any_held())
+    if (holds.held != 0 && lock_is_any_held())
         return real(how, set, before);
     uint64_t blocked = set != NULL && how != SIG_UNBLOCK && signal != 0 ? set->__val[0] : 0;
     if (blocked != 0 && !mask_is_blanket(blocked) && blocked & SIGNAL_BIT(signal))
@@ -323,7 +218,7 @@ UNCHECKED int claims_mask_change(__typeof__(&pthread_sigmask) real, int how, con
 void claims_mask_conceal(void)
 {
     if (!lock_is_any_held() && signal_mask_conceal() &&
-        !(held_signals & SIGNAL_BIT(SPARE_SIGNALS[0]))) {
+        !(holds.held & SIGNAL_BIT(SPARE_SIGNALS[0]))) {
         spare_prepare();
         signal_mask_conceal();
     }
@@ -339,11 +234,11 @@ int claims_await(const sigset_t *set)
         kept = signal == SPARE_SIGNALS[1] || signal == SPARE_SIGNALS[2] ? signal : SPARE_SIGNALS[0];
     if (kept != 0)
         awaited &= ~SIGNAL_BIT(kept);
-    if ((awaited & ~claimed_signals) == 0 || (signal != 0 && !registry_owns_region()))
+    if ((awaited & ~holds.claimed) == 0 || (signal != 0 && !registry_owns_region()))
         return kept;
 
     int saved_errno = errno;
-    bool was_open = (awaited & held_signals) != 0;
+    bool was_open = (awaited & holds.held) != 0;
     signals_claim(awaited);
     if (was_open)
         claims_renew_mask();

@@ -12,24 +12,6 @@
 #include <signal.h>
 #include <stdbool.h>
 
-/* For the sampler. */
-
-/* Installs the handler for the preferred signal or a spare one. Returns which, or 0. */
-int claims_choose(int preferred);
-
-/* Leaves the signal as the program set it, and discards it wherever it is pending. If a clock may
- * still send it, it is left ignored. */
-void claims_release(int signal);
-
-/* The same for every signal that it holds. */
-void claims_release_all(void);
-
-/* Whether the signal is harmless, and as the program set it, in an image that exec starts. */
-bool claims_can_outlive_exec(int signal);
-
-/* Whether the kernel still calls the sampler's handler for the signal. */
-bool claims_is_intact(int signal);
-
 /* Deals with a signal that reached the sampler's handler and that no running clock sent. */
 void claims_receive(int signal, siginfo_t *info, ucontext_t *context);
 

@@ -7,7 +7,6 @@
 #include "lib/core/signal_stack.h"
 #include "lib/core/stacks.h"
 #include "lib/core/supervision.h"
-#include "lib/probes/cpu/claims.h"
 #include "lib/probes/cpu/fast_clock.h"
 #include "lib/probes/cpu/in_step.h"
 
@@ -278,7 +277,7 @@ static void signal_take(const siginfo_t *info, const ucontext_t *interrupted)
     int signal = info->si_signo;
     if (signal != atomic_load_explicit(&sampling.signal, memory_order_relaxed) ||
         !handler_owns(info)) {
-        claims_receive(signal, (siginfo_t *)info, context);
+        recorder.hooks->stray_signal(signal, (siginfo_t *)info, context);
         return;
     }
 

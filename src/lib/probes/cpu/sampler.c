@@ -4,9 +4,9 @@
 #include "lib/core/own_stack.h"
 #include "lib/core/registry.h"
 #include "lib/core/supervision.h"
-#include "lib/probes/cpu/claims.h"
 #include "lib/probes/cpu/fast_clock.h"
 #include "lib/probes/cpu/handler.h"
+#include "lib/probes/cpu/hold.h"
 #include "lib/probes/cpu/in_step.h"
 
 #include <stdlib.h>
@@ -207,7 +207,7 @@ bool sampler_suspend(void)
 void sampler_check_handler(void)
 {
     int signal = sampler_signal();
-    if (signal != 0 && !claims_is_intact(signal) && sampler_stop())
+    if (signal != 0 && !hold_is_intact(signal) && sampler_stop())
         sampler_resume();
 }
 
@@ -250,7 +250,7 @@ bool sampler_has_fast_clocks(void)
 static void sampler_begin(__attribute__((unused)) void *unused)
 {
     int preferred = atomic_load(&preferred_signal);
-    int signal = preferred != 0 ? claims_choose(preferred) : 0;
+    int signal = preferred != 0 ? hold_choose(preferred) : 0;
     if (signal == 0) {
         if (preferred != 0)
             notice_conflict();
