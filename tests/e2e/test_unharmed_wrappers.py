@@ -72,7 +72,7 @@ def wrappers_of(tacho, library):
 
 @pytest.mark.parametrize("library", [PRELOAD, LIBRARY], ids=["preloaded", "linked"])
 def test_every_wrapper_spares_the_stack_and_has_the_effects_of_libcs(tacho, host, library):
-    names = wrappers_of(tacho, library)
+    names = [*wrappers_of(tacho, library), "fork"]  # for its handler
     lines = "".join(f"{name} {arguments_of(name)}\n" for name in names)
 
     def outcomes(**env):
@@ -236,3 +236,8 @@ def test_mlockall_locks_the_programs_memory_and_not_the_region(tacho, host):
     result, locked_kib, later_kib = map(int, ran.stdout.split())
     assert result == plain[0] == 0
     assert locked_kib >= plain[1] and later_kib >= 1024
+
+    command = (host("plain_limited"), "locks-too-much")
+    refused = tacho.run_program(*limited, *command).stdout
+    assert refused.startswith("-1 ")
+    assert tacho.run_program(*limited, tacho.path, "exec", "--", *command).stdout == refused

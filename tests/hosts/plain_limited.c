@@ -90,6 +90,12 @@ int main(int argc, char **argv)
         void *volatile block = malloc(1 << 20);
         printf("%d %ld %ld\n", result, before_kib, locked_kib() - before_kib);
         free(block);
+    } else if (strcmp(what, "locks-too-much") == 0) {
+        char *volatile block = malloc(32 << 20);
+        mlock(block, 1);
+        int result = mlockall(MCL_CURRENT);
+        printf("%d %ld\n", result, locked_kib());
+        free(block);
     } else if (strcmp(what, "c11") == 0) {
         printf("%d\n", c11_threads_start());
     }

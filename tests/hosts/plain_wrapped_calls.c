@@ -114,7 +114,8 @@ static void leave(void)
 
 static void call_on_fiber(void)
 {
-    static ucontext_t home, fiber;
+    static ucontext_t home;
+    static ucontext_t fiber;
     getcontext(&fiber);
     fiber.uc_stack = (stack_t){.ss_sp = stack, .ss_size = STACK_BYTES};
     fiber.uc_link = &home;
