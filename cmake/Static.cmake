@@ -26,7 +26,7 @@ add_custom_command(OUTPUT ${static_dir}/tacho.o
     -o whole.o ${objects}
   COMMAND ${CMAKE_OBJCOPY} --redefine-syms=renames --remove-section=.group whole.o
   COMMAND ${CMAKE_OBJCOPY} --keep-global-symbols=globals --keep-global-symbol=tacho_gate_
-    -G sigaction -G signal -G sigaltstack -G prctl -G syscall
+    -G sigaction -G signal -G sigaltstack -G prctl -G syscall -G capset
     whole.o tacho.o
   DEPENDS ${parts} ${objects} ${zeroed_script} ${static_dir}/renames ${static_dir}/globals
   WORKING_DIRECTORY ${static_dir}

@@ -90,15 +90,15 @@ def test_a_change_is_pending_while_the_program_sleeps(tacho, host):
     program = Program(tacho, host, "I/O.enabled=off")
     assert "no such key" in tacho("set", program.pid, "rat=5", status=1).stderr
     for change in "rate=50", "wall=off":
-        assert "pending" in tacho("set", "--timeout=50ms", program.pid, change, status=1).stderr
+        assert "pending" in tacho("set", "--timeout=50ms", program.pid, change).stderr
     assert tacho.json("set", program.pid)["rate"] == "1000"
     program.threads_after("sleep")
     settings = tacho.json("set", program.pid)
     assert (settings["rate"], settings["wall"]) == ("50", "off")
 
 
-def test_a_program_gets_its_thread_when_the_run_is_killed(tacho, host):
-    program = Program(tacho, host)
+def test_a_program_gets_the_thread_it_asked_for_when_the_run_is_killed(tacho, host):
+    program = Program(tacho, host, "service=on")
     program.threads_after("spin")
     program.process.kill()
     program.await_thread()
@@ -120,7 +120,7 @@ def test_only_a_file_without_the_waits_says_so(tacho, host, settings, lacks_wait
 
 def test_a_program_that_hides_gets_its_thread(tacho, host):
     unprivileged = ("setpriv", "--bounding-set=-all") if os.geteuid() == 0 else ()
-    program = Program(tacho, host, before=unprivileged)
+    program = Program(tacho, host, "service=on", before=unprivileged)
     program.threads_after("hide")
     program.await_thread()
     program.finish()

@@ -214,7 +214,7 @@ struct supervision {
     /* What threads that have ended had sampled, since a slot can be reused before it is read. By
      * tid modulo the count: supervision_ended_tag() in the high half, and units in the low. */
     _Atomic uint32_t ended[SUPERVISION_ENDED_COUNT];
-    _Atomic uint32_t lacks_waits; /* it left them to the supervisor for a time */
+    _Atomic uint32_t lacks_waits;       /* it left them to the supervisor for a time */
     _Atomic uint32_t clocks_send_spare; /* task clocks are to send SIGSTKFLT, and not SIGURG */
 };
 
@@ -284,7 +284,7 @@ struct region_header {
     _Atomic uint32_t newest_fault; /* heads a list that only grows: common/format/fault.h */
     _Atomic uint32_t
         crash_signal;             /* if not 0, the process's end is a crash, whatever `ending` is */
-    _Atomic uint64_t alive_ticks; /* the service thread's last round */
+    _Atomic uint64_t alive_ticks; /* the service thread's last round, or a safe point */
 
     /* A robust futex: the service thread's id while it runs, else 0. If the thread dies, as with
      * its process, the kernel makes it FUTEX_OWNER_DIED. */
@@ -300,6 +300,11 @@ struct region_header {
     uint64_t address;                /* where the process has the region; 0 in older regions */
     _Atomic uint32_t takes_requests; /* on its own threads, while the mailbox is not served */
     struct supervision supervision;
+
+    /* Set for the next thread that records, which clears it and passes a safe point: by a client
+     * whose request no service thread will take, and by a service thread that parks. */
+    _Atomic uint32_t is_summoned;
+    _Atomic uint32_t is_parked; /* no thread has run since the service thread's last round */
 };
 
 _Static_assert(sizeof(struct region_header) <= REGION_HEADER_BYTES, "the header outgrew its pages");

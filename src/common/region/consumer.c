@@ -22,6 +22,7 @@ struct consumer {
     struct region_view view;
     struct process_identity identity;
     bool shares_clock;
+    bool is_neighbour; /* another process, which /proc shows */
     struct chunk_sink sink;
     uint64_t id;
     uint64_t chunk_count;
@@ -88,6 +89,20 @@ static void describe_death(struct process_entry *process, const struct region_he
     }
 }
 
+/* A process checks itself only as it runs, so the last check may be long before a sleep began. */
+static void cpu_time_refresh(const struct consumer *consumer, struct process_entry *process)
+{
+    clockid_t clock;
+    if (clock_getcpuclockid(consumer->view.threadless_pid, &clock) != 0)
+        return;
+    uint64_t discounted_ns = atomic_load(&consumer->view.header->supervision.discounted_cpu_ns);
+    uint64_t cpu_ns = clock_ns(clock);
+    if (cpu_ns <= discounted_ns + process->cpu_ns)
+        return;
+    process->cpu_ns = cpu_ns - discounted_ns;
+    process->checked = clock_read(consumer->identity.clock_kind);
+}
+
 static void put_process(struct consumer *consumer, struct process_entry *process)
 {
     const struct region_header *region = consumer->view.header;
@@ -96,6 +111,8 @@ static void put_process(struct consumer *consumer, struct process_entry *process
     process->checked = status.now;
     process->cpu_ns = status.cpu_ns;
     process->limits = status.limits;
+    if (consumer->view.threadless_pid != 0)
+        cpu_time_refresh(consumer, process);
 
     char settings[REGION_SETTINGS_BYTES];
     view_copy_newest(&region->settings_count, region->settings, settings, sizeof settings);
@@ -150,6 +167,19 @@ static void notice_lost_children(struct consumer *consumer)
                             "a sandbox or a limit (ulimit -f, -n or -v) left it no other way.");
 }
 
+static void view_refresh(struct consumer *consumer)
+{
+    const struct region_header *region = consumer->view.header;
+    bool is_live =
+        !consumer->death && consumer->shares_clock && atomic_load(&region->ending) == ENDING_NONE;
+    bool is_alone = !atomic_load(&region->mailbox.is_served) && region->address != 0 &&
+                    atomic_load(&region->supervision.lease_ns) == 0;
+    consumer->view.parked_ticks =
+        is_live && atomic_load(&region->is_parked) ? clock_ticks(consumer->identity.clock_kind) : 0;
+    consumer->view.threadless_pid =
+        is_live && is_alone && consumer->is_neighbour ? (pid_t)consumer->identity.pid : 0;
+}
+
 /* The rest of the region is read after the blocks. So no zone is both recorded and open, and the
  * catalogue, which comes last, has every name that the chunk uses. */
 static void finish_chunk(struct consumer *consumer)
@@ -165,6 +195,7 @@ static void finish_chunk(struct consumer *consumer)
     memcpy(process.history_ticks, consumer->streams.history_ticks, sizeof process.history_ticks);
     process.window_ticks = consumer->from_ticks;
     process.after_ticks = consumer->after_ticks;
+    view_refresh(consumer);
     state_dump_slots(&consumer->view, chunk, process.loss);
     put_process(consumer, &process);
 
@@ -205,6 +236,8 @@ struct consumer *consumer_create(const struct region_header *region, size_t size
     consumer->identity = region->identity;
     consumer->shares_clock = consumer->identity.clock_kind <= CLOCK_KIND_COUNTER &&
                              identity_is_of_this_boot(&consumer->identity);
+    consumer->is_neighbour =
+        consumer->identity.pid != (uint32_t)getpid() && identity_is_local(&consumer->identity);
     consumer->sink = sink;
     consumer->id = clock_read(CLOCK_KIND_MONOTONIC).unix_ns ^ (uint64_t)gettid() << 40;
     consumer->streams.mode = mode;

@@ -73,6 +73,19 @@ static const char *stat_read(pid_t pid, char *line, size_t capacity)
     return strrchr(line, ')');
 }
 
+uint64_t thread_cpu_ns(pid_t pid, uint32_t tid)
+{
+    char text[64];
+    (void)snprintf(text, sizeof text, "/proc/%d/task/%u/schedstat", pid, tid);
+    int file = procfs_has_our_pids() ? open(text, O_RDONLY | O_CLOEXEC) : -1;
+    if (file < 0)
+        return 0;
+    ssize_t size = read(file, text, sizeof text - 1);
+    close(file);
+    text[size > 0 ? size : 0] = '\0';
+    return strtoull(text, NULL, 10);
+}
+
 static const char *stat_field(const char *name_end, int number)
 {
     for (int field = STAT_STATE - 1; field < number && *name_end != '\0'; name_end++)

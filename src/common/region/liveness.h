@@ -16,9 +16,12 @@ bool region_is_alive(int file);
 /* The cheap part of that test. A forked child that still maps the region also passes it. */
 bool region_is_locked(int file);
 
-/* The time from `status`, the region's newest, to the service thread's last round. */
+/* The time from `status`, the region's newest, to the last sign of life. */
 uint64_t region_alive_after_ns(const struct region_header *region,
                                const struct process_status *status);
+
+/* Of a thread of a local process, by /proc; 0 if it is gone. */
+uint64_t thread_cpu_ns(pid_t pid, uint32_t tid);
 
 /* The process ran since this machine last booted, so its clocks are the caller's. */
 bool identity_is_of_this_boot(const struct process_identity *identity);

@@ -13,6 +13,7 @@
 #include "common/format/fault.h"
 #include "common/format/fiber.h"
 #include "common/format/heap.h"
+#include "common/region/liveness.h"
 #include "common/region/view.h"
 
 /* Keeps a chunk within its limit whatever the region claims. */
@@ -138,6 +139,8 @@ static bool try_copy_thread(const struct region_view *view, const struct slot *s
         .cpu_ns = load(&slot->cpu_ns),
         .name = cursor_make(identity.name, strnlen(identity.name, sizeof identity.name)),
     };
+    if (view->threadless_pid != 0 && thread.id != 0 && thread.end_ticks == 0)
+        thread.cpu_ns = thread_cpu_ns(view->threadless_pid, identity.tid) ?: thread.cpu_ns;
     for (size_t i = 0; i < LOSS_CAUSE_CAPACITY; i++)
         thread.loss[i] = load(&slot->loss[i]) - identity.loss_before[i];
     struct open_zone_entry zones[THREAD_ZONE_DEPTH];
@@ -239,7 +242,8 @@ static void add_cause(struct open_wait_entry *entry, const struct wait_cause *ca
     entry->name = cursor_make(cause->name, strnlen(cause->name, sizeof cause->name));
 }
 
-static void put_wait(const struct slot *slot, struct buffer *section)
+static void put_wait(const struct region_view *view, const struct slot *slot,
+                     struct buffer *section)
 {
     const struct open_wait *wait = &slot->wait;
     /* Pairs with the release that makes the sequence odd. */
@@ -256,6 +260,8 @@ static void put_wait(const struct slot *slot, struct buffer *section)
         .seen_ticks = atomic_load_explicit(&wait->seen_ticks, memory_order_relaxed),
         .call = cursor_make(place.call, strnlen(place.call, sizeof place.call)),
     };
+    if (place.state == SAMPLE_WAIT && view->parked_ticks > entry.seen_ticks)
+        entry.seen_ticks = view->parked_ticks;
     struct wait_cause cause;
     if (cause_copy(slot, &cause) && cause.wait_sequence == sequence)
         add_cause(&entry, &cause);
@@ -274,7 +280,7 @@ static void state_dump_waits(const struct region_view *view, struct buffer *chun
     size_t position = chunk_section_begin(chunk);
     struct slot_walk walk = slot_walk_begin(view);
     for (const struct slot *slot; (slot = slot_walk_next(&walk));)
-        put_wait(slot, chunk);
+        put_wait(view, slot, chunk);
     chunk_section_end(chunk, position, SECTION_OPEN_WAITS);
 }
 

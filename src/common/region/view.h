@@ -32,6 +32,10 @@ struct region_view {
     struct view_area catalogue;
     struct view_area pool;
     struct view_ring rings[CHANNEL_COUNT];
+
+    /* What a reader knows of a live process that does not keep the region up to date; else 0. */
+    uint64_t parked_ticks; /* the time now, while its service thread is parked */
+    pid_t threadless_pid;
 };
 
 bool view_init(struct region_view *view, const struct region_header *region, size_t size_bytes);

@@ -561,6 +561,15 @@ bool settings_parse(struct settings *settings, const char *text, char error[SETT
     return false;
 }
 
+const char *settings_change_obstacle(const struct settings *now, const struct settings *next)
+{
+    if (next->size_bytes != now->size_bytes)
+        return "size= cannot change: a region keeps the size that it started with";
+    if (next->avoids_counter != now->avoids_counter)
+        return "clock= cannot change: a region keeps the clock that it started with";
+    return NULL;
+}
+
 /* NOLINTNEXTLINE(readability-non-const-parameter): written through `line`. */
 size_t settings_format(const struct settings *settings, char *text, size_t capacity)
 {

@@ -96,6 +96,9 @@ void settings_copy(struct settings *to, const struct settings *from);
  * a sentence in `error` that names the item, the cause and the fix. */
 bool settings_parse(struct settings *settings, const char *text, char error[SETTINGS_ERROR_BYTES]);
 
+/* Why a recorder that runs cannot go from the one to the other, or NULL. */
+const char *settings_change_obstacle(const struct settings *now, const struct settings *next);
+
 /* Writes text that parses back to the same settings. What settings_parse() accepts always fits
  * REGION_SETTINGS_BYTES. Returns the length that it has uncut. */
 size_t settings_format(const struct settings *settings, char *text, size_t capacity);

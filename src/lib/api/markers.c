@@ -248,6 +248,7 @@ void marker_emit(tacho_site_ *site, const tacho_marker_options *options, const t
 {
     tacho_marker_options whole;
     sized_copy(&whole, sizeof whole, options, FIRST_MARKER_OPTIONS_BYTES);
+    recorder_heed_summons(SAFE_POINT_CALL);
     if (recorder_gate_is_open(TACHO_GATE_MARKERS_))
         marker_record(site, &whole, values, count, caller_sp);
     tacho_stack_free(whole.take_stack);
@@ -260,7 +261,8 @@ static inline __attribute__((always_inline)) bool marker_write_quickly(const tac
                                                                        size_t count)
 {
     uint32_t id = site_id(site);
-    return LIKELY(site_is_plain(id) && thread_gives_markers(thread_self)) &&
+    return LIKELY(site_is_plain(id) && thread_gives_markers(thread_self) &&
+                  !recorder_is_summoned()) &&
            marker_write_in_place(thread_self, id, ticks, NULL, values, count);
 }
 

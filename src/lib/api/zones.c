@@ -99,6 +99,7 @@ static tacho_zone zone_open(struct live_thread *thread, uint32_t id, uintptr_t s
 static __attribute__((noinline)) tacho_zone zone_begin_slowly(tacho_site_ *site, uintptr_t sp)
 {
     struct live_thread *thread = thread_current();
+    recorder_heed_summons(SAFE_POINT_ZONE);
     return zone_open(thread, registry_is_current() ? site_admit(site, thread) : 0, sp, NULL);
 }
 
@@ -111,6 +112,7 @@ zone_begin_with_slowly(tacho_site_ *site, const tacho_zone_options *options,
     struct zone_extras extras = {whole.context, values, count};
 
     struct live_thread *thread = thread_current();
+    recorder_heed_summons(SAFE_POINT_ZONE);
     uint32_t id = registry_is_current() ? site_admit_in(site, whole.category, thread) : 0;
     return zone_open(thread, id, sp, whole.context != 0 || count > 0 ? &extras : NULL);
 }
@@ -128,7 +130,7 @@ zone_begin_quickly(const tacho_site_ *site, uint64_t context, uintptr_t sp, tach
 
     struct zone_stack *zones = thread->zones;
     uint32_t depth = zones_depth(zones);
-    if (UNLIKELY(depth >= zones->capacity))
+    if (UNLIKELY(depth >= zones->capacity || recorder_is_summoned()))
         return false;
 
     channel_hold(channel);

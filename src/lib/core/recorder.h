@@ -28,6 +28,7 @@ struct live_thread;
 enum safe_point {
     SAFE_POINT_SAMPLE, /* in the sampler's handler, with SAFE_POINT_STACK_BYTES to spare */
     SAFE_POINT_CALL,   /* in a wrapper, which a signal handler or an allocator may have called */
+    SAFE_POINT_ZONE,   /* at the begin of a zone */
     SAFE_POINT_WAIT,   /* in that of a sleep or a poll, which an allocator does not call */
 };
 
@@ -55,6 +56,8 @@ struct recorder_hooks {
     void (*stray_signal)(int signal, siginfo_t *info, ucontext_t *context);
     /* Gives whoever holds the task clocks a round. */
     void (*await_service)(void);
+    /* The calling thread has left the registry, as it ends. No lock is held. */
+    void (*thread_exited)(void);
     /* A zone that has just ended on the calling thread was longer than its budget. */
     void (*over_budget)(uint64_t thread_id, uint32_t site, uint64_t start_ticks);
 };
@@ -132,6 +135,18 @@ static inline uint32_t recorder_generation(void)
 
 /* Measures the tick against the time since the region was made, so nobody sleeps to calibrate. */
 uint64_t recorder_ticks_in(uint64_t duration_ns);
+
+/* Whether a thread that is about to record must pass a safe point first. There must be a region. */
+static inline bool recorder_is_summoned(void)
+{
+    return atomic_load_explicit(&recorder.region->is_summoned, memory_order_relaxed) != 0;
+}
+
+static inline void recorder_heed_summons(enum safe_point point)
+{
+    if (recorder.region != NULL && UNLIKELY(recorder_is_summoned()))
+        recorder.hooks->safe_point(point);
+}
 
 /* Wakes the service thread, if there is one. */
 void recorder_wake_service(void);

@@ -315,6 +315,8 @@ static void thread_leave(void *entry)
         thread_end(registry, thread);
     }
     lock_give(&registry->lock, LOCK_REGISTRY);
+    if (registry_is_current())
+        recorder.hooks->thread_exited();
 }
 
 static void on_thread_exit(void *entry)

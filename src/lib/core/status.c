@@ -53,7 +53,8 @@ void status_publish_rate(uint32_t rate_hz)
 
 void status_discount_cpu(uint64_t cpu_ns)
 {
-    atomic_fetch_add(&discounted_cpu_ns, cpu_ns);
+    atomic_store(&recorder.region->supervision.discounted_cpu_ns,
+                 atomic_fetch_add(&discounted_cpu_ns, cpu_ns) + cpu_ns);
 }
 
 void status_update(void)

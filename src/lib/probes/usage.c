@@ -1,6 +1,6 @@
 /* Reads the kernel's resource counters for the process and each thread, and records how far they
- * rose. Runs on the service thread. A thread that has not run costs one clock read and gets no
- * record. */
+ * rose. Runs on the service thread, or without one at safe points. A thread that has not run costs
+ * one clock read and gets no record. */
 #include "lib/probes/usage.h"
 
 #include "common/format/usage.h"
@@ -12,13 +12,14 @@
 #include "lib/core/slot.h"
 #include "lib/core/thread.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
-/* The kernel's counts of what has been used so far. `directory` is /proc/self/task, or -1. */
+/* The kernel's counts of what has been used so far. */
 
 /* By enum usage_field. The period is CLOCK_MONOTONIC, and there is no load. */
 struct counts {
@@ -71,17 +72,36 @@ static void own_discount(struct counts *counts, const struct counts *own)
     of[USAGE_USER_NS] = cpu_ns - of[USAGE_SYSTEM_NS];
 }
 
-/* Leaves out the calling thread, which is Tacho's. Memory is 0 if unknown. */
-static struct counts counts_of_process(int directory)
+/* Who takes a reading. */
+struct reader {
+    int directory;                    /* /proc/self/task, or -1 */
+    const struct live_thread *thread; /* the calling one; NULL for the service thread */
+    bool may_open;                    /* a file, without the directory */
+};
+
+/* Adds what the calling thread has used. */
+static void own_add(struct counts *sum)
 {
     struct counts own = counts_of(RUSAGE_THREAD);
+    for (int field = USAGE_USER_NS; field < USAGE_THREAD_FIELDS; field++)
+        sum->of[field] += own.of[field];
+}
+
+/* Leaves out Tacho's threads: the calling one, and the `departed`. Memory is 0 if unknown. */
+static struct counts counts_of_process(const struct reader *reader, struct counts departed)
+{
+    if (reader->thread == NULL)
+        own_add(&departed);
     struct counts counts = counts_of(RUSAGE_SELF);
-    own_discount(&counts, &own);
+    own_discount(&counts, &departed);
     counts.of[USAGE_PERIOD_NS] = clock_ns(CLOCK_MONOTONIC);
 
     /* The process's own file is empty once its main thread has left. */
-    char pages[128];
-    procfs_read_task(directory, gettid(), "statm", pages, sizeof pages);
+    char pages[128] = "";
+    if (reader->directory >= 0)
+        procfs_read_task(reader->directory, gettid(), "statm", pages, sizeof pages);
+    else if (reader->may_open)
+        procfs_read_line(AT_FDCWD, "/proc/thread-self/statm", pages, sizeof pages);
     uint64_t resident = *pages ? number_at(pages, 1) : 0;
     uint64_t shared = *pages ? number_at(pages, 2) : 0;
     counts.of[USAGE_RESIDENT_BYTES] = resident * (uint64_t)getpagesize();
@@ -89,11 +109,11 @@ static struct counts counts_of_process(int directory)
     return counts;
 }
 
-/* CPU times are in whole scheduler ticks. Returns false if the thread is gone. */
-static bool counts_of_thread(int directory, const struct live_thread *thread, struct counts *counts)
+/* Not inlined, so that a safe point needs no room for the text. */
+static __attribute__((noinline)) bool
+counts_from_procfs(int directory, const struct live_thread *thread, uint64_t *of)
 {
     char text[8192];
-    uint64_t *of = counts->of;
     if (!procfs_read_task(directory, thread->tid, "stat", text, sizeof text))
         return false;
     of[USAGE_MINOR_FAULTS] = number_at(strrchr(text, ')'), STAT_MINOR_FAULTS);
@@ -102,7 +122,18 @@ static bool counts_of_thread(int directory, const struct live_thread *thread, st
         return false;
     of[USAGE_VOLUNTARY_SWITCHES] = number_after(text, "\nvoluntary_ctxt_switches:");
     of[USAGE_FORCED_SWITCHES] = number_after(text, "\nnonvoluntary_ctxt_switches:");
+    return true;
+}
 
+/* CPU times are in whole scheduler ticks. Returns false if the thread is gone or out of reach. */
+static bool counts_of_thread(const struct reader *reader, const struct live_thread *thread,
+                             struct counts *counts)
+{
+    uint64_t *of = counts->of;
+    if (thread == reader->thread)
+        *counts = counts_of(RUSAGE_THREAD);
+    else if (reader->directory < 0 || !counts_from_procfs(reader->directory, thread, of))
+        return false;
     of[USAGE_USER_NS] = clock_ns(thread_cpu_clock(thread, CPU_CLOCK_USER_TICKS));
     uint64_t ticked_ns = clock_ns(thread_cpu_clock(thread, CPU_CLOCK_TICKS));
     of[USAGE_SYSTEM_NS] = ticked_ns - MIN(ticked_ns, of[USAGE_USER_NS]);
@@ -110,7 +141,7 @@ static bool counts_of_thread(int directory, const struct live_thread *thread, st
     return true;
 }
 
-/* Writes readings, on a channel of the service thread's own and in the name of the thread that
+/* Writes readings, on a channel of their own and in the name of the thread that
  * they are about. That thread is pinned. */
 
 TACHO_CATEGORY(category, "Usage", TACHO_COLOR_GREY);
@@ -199,25 +230,46 @@ struct baseline {
     struct counts counts;
 };
 
-/* The service thread's; a fork wipes it. */
+/* The reader's; a fork wipes it. */
 static struct usage {
     struct channel channel;
     uint64_t change_count;
     uint64_t since_ns; /* when the first baselines were taken */
     uint64_t due_ns;
     uint32_t first_position;
+    struct baseline start; /* of the thread that was alone at the change, if any */
     struct counts process;
+    struct counts departed;               /* by service threads that have left */
     struct baseline threads[MAX_THREADS]; /* by position in the registry */
 } * usage;
 
 static _Atomic uint64_t wanted_period_ns;
 static _Atomic uint64_t change_count;
 
-bool usage_configure(uint64_t period_ns)
+/* The counts of a single thread at a change. The first safe point may come much later, and a short
+ * process should not pay for more than this. Written before the change is counted. */
+static struct {
+    uint64_t thread_id; /* 0 if the reader takes the baselines */
+    struct counts thread;
+    struct counts process;
+} start;
+
+bool usage_configure(uint64_t period_ns, bool is_alone)
 {
-    if (atomic_exchange(&wanted_period_ns, period_ns) == period_ns)
+    static uint32_t generation;
+    if (atomic_load(&wanted_period_ns) == period_ns && generation == recorder_generation())
         return false;
+    generation = recorder_generation();
+    const struct live_thread *thread = is_alone && period_ns != 0 ? thread_current() : NULL;
+    start.thread_id = thread != NULL ? thread->id : 0;
+    if (thread != NULL) {
+        start.thread = counts_of(RUSAGE_THREAD);
+        start.process = counts_of(RUSAGE_SELF);
+        start.thread.of[USAGE_PERIOD_NS] = clock_ns(CLOCK_MONOTONIC);
+        start.process.of[USAGE_PERIOD_NS] = start.thread.of[USAGE_PERIOD_NS];
+    }
     atomic_fetch_add(&change_count, 1);
+    atomic_store(&wanted_period_ns, period_ns);
     return true;
 }
 
@@ -243,10 +295,14 @@ static void cpu_divide(struct counts *used, uint64_t cpu_ns)
 }
 
 /* Returns whether it looked at the kernel's files. */
-static bool thread_read(int directory, const struct live_thread *thread, struct baseline *last)
+static bool thread_read(const struct reader *reader, const struct live_thread *thread,
+                        struct baseline *last)
 {
     bool is_known = last->thread_id == thread->id && last->change_count == usage->change_count;
-    if (!is_known && thread->start_ns > usage->since_ns) {
+    if (!is_known && thread->id == usage->start.thread_id) {
+        *last = usage->start;
+        is_known = true;
+    } else if (!is_known && thread->start_ns > usage->since_ns) {
         /* It is younger than the last reading, so all that it has used counts. */
         *last = (struct baseline){thread->id, usage->change_count, 0, {{0}}};
         last->counts.of[USAGE_PERIOD_NS] =
@@ -260,7 +316,7 @@ static bool thread_read(int directory, const struct live_thread *thread, struct 
     }
 
     struct counts now = {{0}};
-    if (!counts_of_thread(directory, thread, &now))
+    if (!counts_of_thread(reader, thread, &now))
         return true;
     if (is_known) {
         struct counts used = counts_advance(&last->counts, &now);
@@ -273,7 +329,7 @@ static bool thread_read(int directory, const struct live_thread *thread, struct 
     return true;
 }
 
-static void threads_read(int directory)
+static void threads_read(const struct reader *reader)
 {
     uint32_t position = usage->first_position;
     usage->first_position = 0;
@@ -282,7 +338,7 @@ static void threads_read(int directory)
         if (thread == NULL)
             break;
         if (thread->slot != NULL)
-            looks += thread_read(directory, thread, &usage->threads[position - 1]);
+            looks += thread_read(reader, thread, &usage->threads[position - 1]);
         thread_unpin(thread);
         if (looks == MAX_LOOKS) {
             usage->first_position = position;
@@ -292,9 +348,9 @@ static void threads_read(int directory)
 }
 
 /* The reading goes to the oldest entry, which is the main thread's unless that has left. */
-static void process_read(int directory)
+static void process_read(const struct reader *reader)
 {
-    struct counts now = counts_of_process(directory);
+    struct counts now = counts_of_process(reader, usage->departed);
     struct counts used = counts_advance(&usage->process, &now);
     uint32_t position = 0;
     struct live_thread *thread = registry_pin_next(&position, 0);
@@ -313,17 +369,25 @@ static bool channel_is_open(void)
     return usage->channel.slot != NULL;
 }
 
-static void baselines_take(int directory)
+static void baselines_take(const struct reader *reader)
 {
     usage->change_count = atomic_load(&change_count);
-    usage->since_ns = UINT64_MAX;
     usage->first_position = 0;
-    threads_read(directory);
-    usage->process = counts_of_process(directory);
+    const uint64_t *of = start.thread.of;
+    usage->start = (struct baseline){start.thread_id, usage->change_count,
+                                     of[USAGE_USER_NS] + of[USAGE_SYSTEM_NS], start.thread};
+    if (start.thread_id != 0) {
+        usage->process = start.process;
+        own_discount(&usage->process, &usage->departed);
+    } else {
+        usage->since_ns = UINT64_MAX;
+        threads_read(reader);
+        usage->process = counts_of_process(reader, usage->departed);
+    }
     usage->since_ns = usage->process.of[USAGE_PERIOD_NS];
 }
 
-uint64_t usage_serve(int directory)
+static uint64_t reading_take_if_due(const struct reader *reader)
 {
     uint64_t period_ns = atomic_load(&wanted_period_ns);
     if (period_ns != 0 && usage == NULL)
@@ -331,17 +395,40 @@ uint64_t usage_serve(int directory)
     if (period_ns == 0 || usage == NULL)
         return UINT64_MAX;
 
-    uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
     if (usage->change_count != atomic_load(&change_count)) {
-        baselines_take(directory);
-    } else if (now_ns < usage->due_ns) {
+        baselines_take(reader);
+        usage->due_ns = usage->since_ns + period_ns;
+    }
+    uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+    if (now_ns < usage->due_ns)
         return usage->due_ns - now_ns;
-    } else if (channel_is_open()) {
-        threads_read(directory);
-        process_read(directory);
+    if (channel_is_open()) {
+        threads_read(reader);
+        process_read(reader);
     } else {
         thread_count_loss(NULL, LOSS_NO_SLOT, 1);
     }
     usage->due_ns = now_ns + period_ns;
     return period_ns;
+}
+
+uint64_t usage_serve(int directory)
+{
+    return reading_take_if_due(&(struct reader){.directory = directory});
+}
+
+void usage_finish(void)
+{
+    if (usage != NULL)
+        own_add(&usage->departed);
+}
+
+uint64_t usage_serve_here(bool is_alone)
+{
+    uint64_t period_ns = atomic_load(&wanted_period_ns);
+    uint64_t age_ns = clock_ns(CLOCK_MONOTONIC) - start.process.of[USAGE_PERIOD_NS];
+    if (start.thread_id != 0 && age_ns < period_ns)
+        return period_ns - age_ns;
+    struct reader reader = {.directory = -1, .thread = thread_current(), .may_open = is_alone};
+    return reader.thread != NULL ? reading_take_if_due(&reader) : UINT64_MAX;
 }

@@ -33,6 +33,7 @@
 #include "lib/runtime/service.h"
 #include "lib/runtime/snapshots.h"
 #include "lib/runtime/state.h"
+#include "lib/runtime/upkeep.h"
 
 #include <tacho/control.h>
 
@@ -112,6 +113,7 @@ enum change {
 };
 
 static void on_unseen_fork(void);
+static void on_thread_exited(void);
 
 static void on_thread_changed(struct live_thread *thread)
 {
@@ -138,6 +140,7 @@ static const struct recorder_hooks hooks = {
     .safe_point = safe_point_pass,
     .stray_signal = claims_receive,
     .await_service = service_await_round,
+    .thread_exited = on_thread_exited,
     .over_budget = snapshots_over_budget,
 };
 
@@ -165,11 +168,15 @@ static bool settings_need_thread_or_supervisor(void)
            region_file_needs_holder();
 }
 
-static bool thread_is_needed(bool is_supervised)
+static bool thread_is_required(bool is_supervised)
 {
     return atomic_load(&wiped->needs_thread) || snapshots_are_called() ||
-           (!is_supervised &&
-            (atomic_load(&wiped->needs_thread_or_supervisor) || host_has_room_for_thread()));
+           (!is_supervised && atomic_load(&wiped->needs_thread_or_supervisor));
+}
+
+static bool thread_is_wanted(bool is_supervised)
+{
+    return thread_is_required(is_supervised) || (!is_supervised && host_has_room_for_thread());
 }
 
 static void sampler_enact(bool wants_events, bool has_service, bool is_supervised)
@@ -200,7 +207,7 @@ static void settings_enact(bool may_start_thread)
     atomic_store(&wiped->needs_thread, settings_need_thread());
     atomic_store(&wiped->needs_thread_or_supervisor, settings_need_thread_or_supervisor());
     bool wants_service = allows_service && (service_is_running() ||
-                                            (may_start_thread && thread_is_needed(is_supervised)));
+                                            (may_start_thread && thread_is_wanted(is_supervised)));
     atomic_store(&recorder.is_totals_only, settings->totals_only);
     crash_handler_configure(settings->on && settings->crashes && sandbox_meets(NEED_CRASH_HANDLER));
     sites_configure(settings);
@@ -236,8 +243,11 @@ static void settings_enact(bool may_start_thread)
         atomic_store(&recorder.region->supervision.lacks_waits, true);
     if (offcpu_configure(wants_events && settings->wall ? settings->rate_hz : 0) && has_service)
         recorder_wake_service();
-    if (usage_configure(wants_events ? settings->usage_ns : 0) && has_service)
+    bool is_alone = !has_service && !is_supervised && !host_has_threads();
+    if (usage_configure(wants_events && settings->service ? settings->usage_ns : 0, is_alone) &&
+        has_service)
         recorder_wake_service();
+    upkeep_restart();
     if (is_recording)
         status_publish_rate(sampler_is_on() ? settings->rate_hz : 0);
     status_update();
@@ -366,15 +376,11 @@ static const char *change_obstacle(const struct settings *next)
 {
     if (!settings->on)
         return "the recorder is not running; call tacho_start()";
-    if (next->size_bytes != settings->size_bytes)
-        return "size= cannot change: a region keeps the size that it started with";
-    if (next->avoids_counter != settings->avoids_counter)
-        return "clock= cannot change: a region keeps the clock that it started with";
     if (!point_allows_thread && !next->on)
         return "that would end the taking of requests; write paused=on instead";
     if (is_serving && !(next->on && next->service))
         return "that would end the thread that takes requests; write paused=on instead";
-    return NULL;
+    return settings_change_obstacle(settings, next);
 }
 
 /* With the lock held. */
@@ -402,7 +408,7 @@ static bool change_make(const char *text, enum change change, char error[SETTING
     return true;
 }
 
-static const char *change_remark(void)
+static const char *change_remark(bool may_start_thread)
 {
     if (settings->paused)
         return "recording is paused; the setting `on` resumes it";
@@ -411,13 +417,12 @@ static const char *change_remark(void)
     if (settings->rate_hz != 0 && !settings->totals_only && sampler_signal() == 0)
         return "no CPU samples are taken: the program uses the sampler's signal and every spare "
                "one";
-    if (runtime_awaits_thread())
-        return "some of that takes Tacho's thread, which starts when the program next sleeps or "
-               "polls";
+    if (!may_start_thread && runtime_awaits_thread())
+        return "some of that takes Tacho's thread, which starts at the program's next safe moment";
     return "";
 }
 
-static void request_answer(struct mailbox *mailbox)
+static void request_answer(struct mailbox *mailbox, bool may_start_thread)
 {
     uint32_t state = atomic_load(&mailbox->state);
     if (!mailbox_has_request(state) ||
@@ -430,7 +435,8 @@ static void request_answer(struct mailbox *mailbox)
 
     mailbox->was_applied = change_make(request, CHANGE_SET, mailbox->answer);
     if (mailbox->was_applied)
-        (void)snprintf(mailbox->answer, sizeof mailbox->answer, "%s", change_remark());
+        (void)snprintf(mailbox->answer, sizeof mailbox->answer, "%s",
+                       change_remark(may_start_thread));
     else if (state == MAILBOX_LEFT)
         catalogue_notice("A change that `tacho set` had left pending was refused.");
     atomic_store(&mailbox->state, MAILBOX_ANSWERED);
@@ -457,7 +463,7 @@ bool runtime_serve_mailbox(void)
     if (!lock_try(&wiped->lock, LOCK_PROFILER))
         return false;
     is_serving = true;
-    request_answer(mailbox);
+    request_answer(mailbox, false);
     is_serving = false;
     lock_give(&wiped->lock, LOCK_PROFILER);
     return true;
@@ -465,7 +471,7 @@ bool runtime_serve_mailbox(void)
 
 bool runtime_awaits_thread(void)
 {
-    return atomic_load(&wiped->could_use_thread) && thread_is_needed(supervision_holds());
+    return atomic_load(&wiped->could_use_thread) && thread_is_wanted(supervision_holds());
 }
 
 void runtime_serve_here(bool may_start_thread)
@@ -476,8 +482,9 @@ void runtime_serve_here(bool may_start_thread)
         int cancel_state;
         pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
         point_allows_thread = false;
-        request_answer(&recorder.region->mailbox);
+        request_answer(&recorder.region->mailbox, may_start_thread);
         point_allows_thread = true;
+        upkeep_run();
         if (may_start_thread && runtime_awaits_thread())
             thread_start_late();
         pthread_setcancelstate(cancel_state, NULL);
@@ -525,18 +532,64 @@ static void aside_end(void)
     settings_enact(region_file_may_start_thread());
 }
 
+/* The thread comes back only if it is still wanted. */
+static void thread_dismiss(void)
+{
+    aside_begin();
+    aside_end();
+}
+
+static bool thread_is_optional(void)
+{
+    return service_is_running() && !lock_is_any_held() &&
+           !thread_is_required(supervision_holds()) && registry_owns_region();
+}
+
+void runtime_shed_thread(void)
+{
+    if (!registry_is_current() || registry_live_count() > 1 || !thread_is_optional())
+        return;
+    host_forget_threads();
+    under_lock(thread_dismiss);
+}
+
+bool runtime_yield_slot(void)
+{
+    if (!thread_is_optional())
+        return false;
+    host_note_refusal();
+    under_lock(thread_dismiss);
+    return true;
+}
+
+/* A sanitizer has locked its own state by the time that its fork reaches the wrapper, and valgrind
+ * counts a thread that still runs at exit as a leak. */
+static void on_thread_exited(void)
+{
+    service_note_exit(0);
+    if (host_is_checked())
+        runtime_shed_thread();
+}
+
 bool runtime_step_aside(void)
 {
     if (!(service_is_running() || periodic_is_running()) || lock_is_any_held() ||
         !registry_owns_region())
         return false;
     under_lock(aside_begin);
+    periodic_await_leave();
     return true;
 }
 
 void runtime_step_back(void)
 {
     under_lock(aside_end);
+}
+
+void runtime_follow_rights(void)
+{
+    if (runtime_step_aside())
+        runtime_step_back();
 }
 
 static bool settings_change(const char *text, enum change change)

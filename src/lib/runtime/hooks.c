@@ -12,6 +12,8 @@
 #include "lib/probes/cpu/handler.h"
 #include "lib/probes/cpu/sampler.h"
 #include "lib/runtime/confinement.h"
+#include "lib/runtime/host.h"
+#include "lib/runtime/periodic.h"
 #include "lib/runtime/region_file.h"
 #include "lib/runtime/runtime.h"
 #include "lib/runtime/service.h"
@@ -72,6 +74,7 @@ static void thread_start_free(struct thread_start *start)
 static void thread_created(struct thread_start *start)
 {
     registry_attach(start->origin);
+    host_note_thread();
     thread_start_free(start);
 }
 
@@ -100,6 +103,21 @@ static void jumping(uintptr_t sp)
 {
     jump_prepare(sp);
     crash_thread_seen(thread_self, sp);
+}
+
+static bool service_would_differ(void)
+{
+    int saved_errno = errno;
+    bool would_differ =
+        service_is_running() ? !service_shares_credentials() : periodic_is_running();
+    errno = saved_errno;
+    return would_differ;
+}
+
+static void thread_exiting(int status)
+{
+    if (service_is_running() && registry_owns_region())
+        service_note_exit(status);
 }
 
 static void call_record_aside(void *timed)
@@ -154,6 +172,11 @@ const struct runtime_hooks tacho_runtime_hooks_ = {
     .announce_end = runtime_announce_end,
     .jumping = jumping,
     .expect_child = region_file_expect_child,
+    .rights_changed = runtime_follow_rights,
+    .service_shed = runtime_shed_thread,
+    .service_yield_slot = runtime_yield_slot,
+    .service_would_differ = service_would_differ,
+    .thread_exiting = thread_exiting,
     .service_leave = runtime_step_aside,
     .service_return = runtime_step_back,
     .find_next = export_find_next,

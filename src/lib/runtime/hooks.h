@@ -36,6 +36,13 @@ struct runtime_hooks {
     void (*announce_end)(enum ending ending, int exit_status);
     void (*expect_child)(pid_t pid);
     void (*jumping)(uintptr_t sp);
+    void (*rights_changed)(void);
+    void (*service_shed)(void);
+    bool (*service_yield_slot)(void);
+    /* Whether Tacho's threads must leave before libc changes the ids of every thread. */
+    bool (*service_would_differ)(void);
+    /* The calling thread is about to end by the system call. */
+    void (*thread_exiting)(int status);
     /* Ends Tacho's threads, or returns false if there are none. Both keep errno. */
     bool (*service_leave)(void);
     void (*service_return)(void);

@@ -3,10 +3,12 @@
 #include <dlfcn.h>
 #include <gnu/libc-version.h>
 #include <link.h>
+#include <malloc.h>
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/single_threaded.h>
+#include <sys/stat.h>
 
 /* ulimit -u counts all of a user's threads, so no process can tell how many are left. Below this it
  * was set to be reached. */
@@ -14,25 +16,37 @@ enum {
     ROOMY_PROCESS_LIMIT = 2048
 };
 
+extern __attribute__((weak)) char any_sanitizer[] __asm__("__sanitizer_set_report_path");
+
 static bool calls_wrappers;
+static bool uses_libc_allocator;
+static bool is_checked;
 static _Atomic bool has_threads;
 static _Atomic bool is_cramped;
 
 /* The loader searches its modules in the order of their list. */
-static bool wrappers_precede_libc(void)
+static bool module_precedes(const struct link_map *module, const char *name)
 {
-    struct dl_find_object libc;
-    if (_dl_find_object((void *)gnu_get_libc_version(), &libc) != 0)
-        return false;
-    for (const struct link_map *module = libc.dlfo_link_map; module; module = module->l_prev)
-        if (strstr(module->l_name, "libtacho.so") || strstr(module->l_name, "libtacho-preload.so"))
+    for (; module != NULL; module = module->l_prev)
+        if (strstr(module->l_name, name) != NULL)
             return true;
     return false;
 }
 
+static const struct link_map *module_at(const void *address)
+{
+    struct dl_find_object found;
+    return _dl_find_object((void *)address, &found) == 0 ? found.dlfo_link_map : NULL;
+}
+
 void host_examine(void)
 {
-    calls_wrappers = wrappers_precede_libc();
+    const struct link_map *libc = module_at(gnu_get_libc_version());
+    calls_wrappers =
+        module_precedes(libc, "libtacho.so") || module_precedes(libc, "libtacho-preload.so");
+    /* Every allocator has this function, and the preload library does not wrap it. */
+    uses_libc_allocator = libc != NULL && module_at((void *)malloc_usable_size) == libc;
+    is_checked = any_sanitizer != NULL || module_precedes(libc, "/vgpreload_core");
     if (!__libc_single_threaded)
         host_note_thread();
 }
@@ -42,16 +56,46 @@ bool host_calls_wrappers(void)
     return calls_wrappers;
 }
 
+bool host_uses_libc_allocator(void)
+{
+    return uses_libc_allocator;
+}
+
+bool host_is_checked(void)
+{
+    return is_checked;
+}
+
 void host_note_thread(void)
 {
     struct rlimit limit;
-    if (!atomic_exchange(&has_threads, true) && getrlimit(RLIMIT_NPROC, &limit) == 0)
-        atomic_store(&is_cramped, limit.rlim_cur < ROOMY_PROCESS_LIMIT);
+    if (!atomic_exchange(&has_threads, true) && getrlimit(RLIMIT_NPROC, &limit) == 0 &&
+        limit.rlim_cur < ROOMY_PROCESS_LIMIT)
+        host_note_refusal();
 }
 
 void host_forget_threads(void)
 {
     atomic_store(&has_threads, false);
+}
+
+bool host_has_threads(void)
+{
+    return atomic_load(&has_threads);
+}
+
+/* The folder has a link for each thread, and two more. A sanitizer's own threads must not count. */
+void host_count_threads(void)
+{
+    struct stat status;
+    if (!host_has_threads() && any_sanitizer == NULL && stat("/proc/self/task", &status) == 0 &&
+        status.st_nlink > 3)
+        host_note_thread();
+}
+
+void host_note_refusal(void)
+{
+    atomic_store(&is_cramped, true);
 }
 
 bool host_has_room_for_thread(void)

@@ -12,9 +12,22 @@ void host_examine(void);
  * and only a thread can then find its threads and its waits. */
 bool host_calls_wrappers(void);
 
+bool host_uses_libc_allocator(void);
+
+/* Whether it runs under a sanitizer or valgrind, which keep count of threads. */
+bool host_is_checked(void);
+
 /* It has a second thread, which may not have joined the registry yet. */
 void host_note_thread(void);
 void host_forget_threads(void);
+bool host_has_threads(void);
+
+/* Asks the kernel, which also knows the threads that libc starts for timers and aio. Only while
+ * Tacho has none. */
+void host_count_threads(void);
+
+/* The kernel has refused it a thread or a process. */
+void host_note_refusal(void);
 
 /* Whether it has threads of its own, and could not miss the process slot that one more takes. */
 bool host_has_room_for_thread(void);

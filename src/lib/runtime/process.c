@@ -12,6 +12,7 @@
 #include "lib/runtime/identity.h"
 #include "lib/runtime/region_file.h"
 #include "lib/runtime/runtime.h"
+#include "lib/runtime/safe_point.h"
 #include "lib/runtime/service.h"
 #include "lib/runtime/snapshots.h"
 
@@ -137,6 +138,7 @@ static void end_record(void *pointer)
     int exit_status = ((const struct end *)pointer)->exit_status;
     if (ending != ENDING_NONE) {
         faults_before_end();
+        safe_point_pass(SAFE_POINT_CALL);
         sampler_check_handler();
         registry_visit_self(thread_check_self, NULL);
         if (registry_live_count() > 1)

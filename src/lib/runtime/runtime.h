@@ -26,10 +26,21 @@ bool runtime_awaits_thread(void);
 /* The calling thread has just created another. Keeps errno. */
 void runtime_thread_spawned(void);
 
+/* Ends a service thread that is there only for threads that the program no longer has. */
+void runtime_shed_thread(void);
+
+/* The kernel has just refused the program a thread or a process. Ends for good a service thread
+ * that no setting needs, and returns whether there was one. Keeps errno. */
+bool runtime_yield_slot(void);
+
 /* Ends Tacho's threads until runtime_step_back(), or returns false if there are none. They come
  * back with the credentials of the thread that calls that. Both keep errno. */
 bool runtime_step_aside(void);
 void runtime_step_back(void);
+
+/* The calling thread has changed its own rights. Tacho's threads start anew with those. Keeps
+ * errno. */
+void runtime_follow_rights(void);
 
 /* Sets what tacho_error() says. */
 void runtime_fail(const char *format, ...) __attribute__((format(printf, 1, 2)));

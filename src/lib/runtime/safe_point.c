@@ -4,50 +4,91 @@
 #include "lib/core/own_stack.h"
 #include "lib/core/registry.h"
 #include "lib/core/stacks.h"
-#include "lib/core/status.h"
-#include "lib/probes/cpu/sampler.h"
+#include "lib/runtime/host.h"
 #include "lib/runtime/runtime.h"
 #include "lib/runtime/service.h"
+#include "lib/runtime/upkeep.h"
 
-static bool stack_is_outside_handlers(struct live_thread *thread)
+#include <gnu/libc-version.h>
+#include <sys/auxv.h>
+
+enum {
+    START_FRAMES = 3 /* _start and the two of libc's that call main() */
+};
+
+static uint32_t module_at(uintptr_t address)
 {
+    frame_t frame;
+    unwind_addresses_frames(&(void *){(void *)(address + 1)}, 1, &frame);
+    return frame_module(frame);
+}
+
+/* Whether the sample stopped the main thread in the program's own code, with nothing of libc's, the
+ * loader's or Tacho's in progress. A handler of the program's shows as a frame of libc or the vDSO.
+ */
+static bool sample_is_outside_libc(const struct unwind_trace *trace)
+{
+    const uint32_t own = module_at((uintptr_t)safe_point_pass);
+    const uint32_t libc = module_at((uintptr_t)gnu_get_libc_version());
+    const uint32_t loader = module_at(getauxval(AT_BASE));
+    const uint32_t vdso = module_at(getauxval(AT_SYSINFO_EHDR));
+    size_t trampoline = 0;
+    while (trampoline < trace->count && frame_module(trace->frames[trampoline].frame) == own)
+        trampoline++;
+    for (size_t i = trampoline + 1; i + START_FRAMES < trace->count; i++) {
+        uint32_t module = frame_module(trace->frames[i].frame);
+        if (module == own || module == libc || module == loader || module == vdso)
+            return false;
+    }
+    return trampoline + 1 + START_FRAMES < trace->count;
+}
+
+static bool point_allows_thread(enum safe_point point)
+{
+    struct live_thread *thread = thread_current();
     struct stack_workspace *workspace = thread != NULL ? workspace_borrow(thread) : NULL;
     if (workspace == NULL)
         return false;
     struct unwind_trace trace = {.frames = workspace->walked, .capacity = STACK_MAX_FRAMES};
     unwind_from_here(&thread->bounds, &trace);
+    bool is_allowed =
+        trace.end == STACK_COMPLETE &&
+        (point == SAFE_POINT_SAMPLE ? thread->is_main && sample_is_outside_libc(&trace)
+                                    : !trace.may_cross_signal);
     workspace_return(workspace);
-    return trace.end == STACK_COMPLETE && !trace.may_cross_signal;
+    return is_allowed;
 }
 
-static _Atomic uint32_t checks_done;
-
-static void checks_make(uint32_t wanted)
+/* pthread_create allocates, and any code but a sleep may be inside an allocator that is not libc's.
+ */
+static bool point_may_allow_thread(enum safe_point point)
 {
-    if (atomic_exchange(&checks_done, wanted) == wanted)
-        return;
-    sampler_check_handler();
-    service_name_modules();
-    status_update();
+    return point == SAFE_POINT_WAIT || (point != SAFE_POINT_CALL && host_uses_libc_allocator());
 }
 
-static void work_do(void *point)
+static void work_do(void *pointer)
 {
-    checks_make(atomic_load(&recorder.region->supervision.checks));
-    runtime_serve_here(*(enum safe_point *)point == SAFE_POINT_WAIT &&
-                       stack_is_outside_handlers(thread_current()));
+    enum safe_point point = *(enum safe_point *)pointer;
+    bool may_want_thread =
+        runtime_awaits_thread() || mailbox_has_request(recorder.region->mailbox.state);
+    runtime_serve_here(may_want_thread && point_may_allow_thread(point) &&
+                       point_allows_thread(point));
 }
 
 void safe_point_pass(enum safe_point point)
 {
-    const struct region_header *region = recorder.region;
-    if (service_is_running() || lock_is_any_held())
+    struct region_header *region = recorder.region;
+    if (lock_is_any_held() || !registry_is_current())
         return;
-    uint32_t checks = atomic_load(&region->supervision.checks);
-    bool has_work =
-        checks != atomic_load(&checks_done) || mailbox_has_request(region->mailbox.state);
-    bool wants_thread = point == SAFE_POINT_WAIT && runtime_awaits_thread();
-    if (LIKELY(!has_work && !wants_thread) || !registry_owns_region())
+    bool was_summoned = recorder_is_summoned() && atomic_exchange(&region->is_summoned, false);
+    if (service_is_running()) {
+        if (was_summoned)
+            service_unpark();
         return;
-    own_stack_call(work_do, &point);
+    }
+    atomic_store_explicit(&region->alive_ticks, recorder_now(), memory_order_relaxed);
+    bool has_work = mailbox_has_request(region->mailbox.state) || upkeep_is_due() ||
+                    (point_may_allow_thread(point) && runtime_awaits_thread());
+    if (UNLIKELY(has_work) && registry_owns_region())
+        own_stack_call(work_do, &point);
 }

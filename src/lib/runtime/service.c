@@ -2,6 +2,9 @@
  * cannot see the host's descriptors and would lose its buffered output. So when the thread that
  * started the service leaves, it starts a keeper: a thread that shares the host's descriptors and
  * only waits for the service thread, which in turn leaves once the host's own threads have.
+ *
+ * A thread that ends by the system call bypasses all that. The service thread then finds the host
+ * gone, and ends the process with the status that it would have had.
  */
 #include "lib/runtime/service.h"
 
@@ -24,8 +27,10 @@
 #include "lib/runtime/snapshots.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/capability.h>
 #include <pthread.h>
 #include <stdbool.h>
 #include <stddef.h>
@@ -35,6 +40,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/types.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 /* The service thread's view of the other threads, through /proc/self/task. */
@@ -119,12 +125,15 @@ static void thread_scan_check(struct thread_scan *scan)
     scan->last_count = 0;
 }
 
-static bool thread_scan_main_has_left(const struct thread_scan *scan)
+/* Its exit status, which is the file's last field, or -1 while it runs. */
+static int thread_scan_main_status(const struct thread_scan *scan)
 {
-    char status[512];
+    char status[1024];
     procfs_read_task(scan->directory, getpid(), "stat", status, sizeof status);
     const char *name_end = strrchr(status, ')');
-    return name_end != NULL && strncmp(name_end, ") Z", 3) == 0;
+    if (name_end == NULL || strncmp(name_end, ") Z", 3) != 0)
+        return -1;
+    return WEXITSTATUS((int)strtol(strrchr(name_end, ' '), NULL, 10));
 }
 
 /* Whether all of the host's own threads have ended. */
@@ -132,8 +141,8 @@ static bool thread_scan_host_has_left(const struct thread_scan *scan)
 {
     size_t count = thread_scan_thread_count(scan);
     if (count == 0)
-        return registry_live_count() == 0;
-    return count <= 3 && thread_scan_main_has_left(scan);
+        return scan->own_tids[1] != 0 && registry_live_count() == 0;
+    return count <= (scan->own_tids[1] != 0 ? 3 : 2) && thread_scan_main_status(scan) >= 0;
 }
 
 /* The pause between rounds doubles while nothing changes. Checks of every thread start often too,
@@ -143,6 +152,13 @@ enum {
     MAX_PAUSE_NS = 100000000,
     MAX_CHECK_PAUSE_NS = 1000000000,
     CHECK_WAIT_NS = 100000000,
+
+    /* Once no thread has run for a while, the pause is a part of that time. */
+    PARK_AFTER_NS = 1000000000,
+    PARK_PAUSE_PARTS = 4,
+
+    GONE_TRIES = 1000,
+    GONE_PAUSE_NS = 20000,
 };
 
 static struct {
@@ -157,7 +173,13 @@ static struct {
     _Atomic uint32_t checks_done;
     _Atomic bool has_keeper;
     _Atomic pid_t keeper_tid;
+    _Atomic pid_t tid;
+    _Atomic int secure_bits;    /* which no other thread can ask the kernel for */
+    _Atomic int last_status;    /* of the last thread that was seen to end */
+    _Atomic bool has_main_said; /* its status, which may since have been replaced */
 } service;
+
+static const uint64_t max_park_pause_ns = 4000000000;
 
 static char keeper_role;
 
@@ -168,6 +190,8 @@ struct rounds {
     uint64_t check_pause_ns;
     uint64_t next_check_ns;
     uint64_t own_cpu_ns;
+    uint64_t host_cpu_ns; /* an upper bound, as of `stirred_ns` */
+    uint64_t stirred_ns;  /* when the host was last seen to have run */
 };
 
 bool service_is_running(void)
@@ -235,6 +259,41 @@ static void service_round(struct rounds *rounds, bool has_descriptors)
     rounds->pause_ns = MIN(rounds->pause_ns, longest_pause_ns);
 }
 
+/* For how long none of the host's threads has run. The process's clock includes this thread's,
+ * which is read on both sides of it. */
+static uint64_t host_idle_ns(struct rounds *rounds)
+{
+    uint64_t own_before_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    uint64_t process_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
+    uint64_t own_after_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+    if (process_ns > rounds->host_cpu_ns + own_after_ns || rounds->stirred_ns == 0) {
+        rounds->host_cpu_ns = process_ns - own_before_ns;
+        rounds->stirred_ns = now_ns;
+    }
+    return now_ns - rounds->stirred_ns;
+}
+
+/* The next thread that records, is sampled or ends a wait wakes this one. The timer is for a thread
+ * that runs and does none of that. */
+static void service_park(struct rounds *rounds, uint32_t wakes, uint64_t pause_ns)
+{
+    struct region_header *region = recorder.region;
+    offcpu_serve(rounds->thread_scan.directory);
+    atomic_store(&region->is_parked, true);
+    atomic_store(&region->is_summoned, true);
+    mailbox_wait(&region->mailbox.wakes, wakes, MIN(pause_ns, max_park_pause_ns));
+    atomic_store(&region->is_parked, false);
+}
+
+void service_unpark(void)
+{
+    int saved_errno = errno;
+    if (atomic_load(&recorder.region->is_parked))
+        recorder_wake_service();
+    errno = saved_errno;
+}
+
 /* Runs the off-CPU sampler meanwhile, which is due far more often than a round. */
 static void service_pause(struct rounds *rounds, uint32_t wakes, uint64_t pause_ns)
 {
@@ -263,6 +322,26 @@ static void service_futex_take(void)
         atomic_store(futex, (uint32_t)gettid());
 }
 
+void service_note_exit(int status)
+{
+    atomic_store(&service.last_status, status & 0xff);
+    if (status != 0 && gettid() == getpid())
+        atomic_store(&service.has_main_said, true);
+    service_unpark();
+}
+
+/* With a status of 0 the keeper ends the process, so that glibc can run exit() if that is due. */
+static void process_end_for_host(const struct thread_scan *scan)
+{
+    int status = atomic_load(&service.last_status);
+    if (status == 0 && !atomic_load(&service.has_main_said))
+        status = MAX(thread_scan_main_status(scan), 0);
+    if (status == 0 && atomic_load(&service.has_keeper))
+        return;
+    runtime_announce_end(ENDING_EXIT, status);
+    syscall(SYS_exit_group, status);
+}
+
 static void service_run(void)
 {
     struct rounds rounds = {
@@ -270,6 +349,7 @@ static void service_run(void)
         .pause_ns = MIN_PAUSE_NS,
         .check_pause_ns = MIN_PAUSE_NS,
     };
+    atomic_store(&service.tid, gettid());
     service_futex_take();
     bool has_descriptors = region_hold_take(region_file_path());
     if (has_descriptors)
@@ -280,23 +360,32 @@ static void service_run(void)
             "sees start were sampled, and at most at the kernel's tick rate.");
 
     struct mailbox *mailbox = &recorder.region->mailbox;
+    bool has_host_left = false;
     for (;;) {
         uint32_t wakes = atomic_load(&mailbox->wakes);
         if (atomic_load(&service.must_stop))
             break;
         bool is_served = runtime_serve_mailbox();
         service_round(&rounds, has_descriptors);
-        if (rounds.thread_scan.own_tids[1] != 0 && thread_scan_host_has_left(&rounds.thread_scan))
+        has_host_left = thread_scan_host_has_left(&rounds.thread_scan);
+        if (has_host_left)
             break;
         uint64_t pause_ns = is_served ? rounds.pause_ns : MIN_PAUSE_NS;
-        service_pause(&rounds, wakes, MIN(pause_ns, rounds.next_reading_ns));
+        uint64_t idle_ns = host_idle_ns(&rounds);
+        if (is_served && idle_ns >= PARK_AFTER_NS && snapshots_are_idle())
+            service_park(&rounds, wakes, idle_ns / PARK_PAUSE_PARTS);
+        else
+            service_pause(&rounds, wakes, MIN(pause_ns, rounds.next_reading_ns));
     }
     snapshots_flush();
     offcpu_finish();
+    usage_finish();
     fast_clocks_reset();
     atomic_store(&recorder.region->service_futex, 0);
     atomic_store(&service.is_running, false);
     futex_wake(&service.is_running, INT_MAX);
+    if (has_host_left)
+        process_end_for_host(&rounds.thread_scan);
 }
 
 static void service_join(void)
@@ -357,6 +446,8 @@ bool service_start(void)
         return false;
     service.has_key = true;
 
+    atomic_store(&service.tid, 0);
+    atomic_store(&service.secure_bits, prctl(PR_GET_SECUREBITS));
     atomic_store(&service.must_stop, false);
     atomic_store(&service.is_running, true);
     if (pthread_setspecific(service.starter_key, &service) != 0 ||
@@ -368,14 +459,41 @@ bool service_start(void)
     return true;
 }
 
+/* The kernel counts a thread for a moment after it has been joined. */
+static void thread_await_gone(pid_t tid)
+{
+    for (int i = 0; i < GONE_TRIES && tid != 0 && tid != gettid() && thread_exists(tid); i++)
+        futex_wait(&service.is_running, false, GONE_PAUSE_NS);
+}
+
 void service_stop(void)
 {
+    pid_t keeper_tid = atomic_load(&service.keeper_tid);
     atomic_store(&service.must_stop, true);
     recorder_wake_service();
     service_join();
     /* If the keeper does the joining, wait until it is done with the handle. */
     while (atomic_load(&service.is_running) || atomic_load(&service.keeper_tid) != 0)
         futex_wait(&service.is_running, atomic_load(&service.is_running), MIN_PAUSE_NS / 10);
+    thread_await_gone(atomic_load(&service.tid));
+    thread_await_gone(keeper_tid);
+}
+
+static bool capabilities_read(pid_t tid,
+                              struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3])
+{
+    struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, tid};
+    return syscall(SYS_capget, &header, sets) == 0;
+}
+
+bool service_shares_credentials(void)
+{
+    struct __user_cap_data_struct own[_LINUX_CAPABILITY_U32S_3] = {{0}};
+    struct __user_cap_data_struct other[_LINUX_CAPABILITY_U32S_3] = {{0}};
+    pid_t tid = atomic_load(&service.tid);
+    return tid != 0 && prctl(PR_GET_SECUREBITS) == atomic_load(&service.secure_bits) &&
+           capabilities_read(0, own) && capabilities_read(tid, other) &&
+           memcmp(own, other, sizeof own) == 0;
 }
 
 void service_reset(void)
@@ -384,6 +502,8 @@ void service_reset(void)
     atomic_store(&service.is_running, false);
     atomic_store(&service.has_keeper, false);
     atomic_store(&service.keeper_tid, 0);
+    atomic_store(&service.last_status, 0);
+    atomic_store(&service.has_main_said, false);
 }
 
 static void thread_check_here(struct live_thread *thread, void *state)

@@ -15,6 +15,16 @@ void service_reset(void);
 /* Safe in a signal handler. */
 bool service_is_running(void);
 
+/* A thread of the program's has run. Safe in a signal handler. */
+void service_unpark(void);
+
+/* The calling thread is ending. Should it be the program's last, the process gets this status. */
+void service_note_exit(int status);
+
+/* Whether a change of user that libc passes on would go alike on the service thread and the calling
+ * one. Safe in a signal handler; changes errno. */
+bool service_shares_credentials(void);
+
 /* Has the service thread check every thread now, and waits a short while for that. Without one, the
  * caller does what it can. */
 void service_check_now(void);

@@ -325,6 +325,12 @@ uint64_t snapshots_serve(void)
     return snapshots->stage == STAGE_IDLE ? UINT64_MAX : WATCH_PAUSE_NS;
 }
 
+bool snapshots_are_idle(void)
+{
+    return snapshots == NULL ||
+           (snapshots->stage == STAGE_IDLE && !(budgets_are_used() && snapshots->is_on));
+}
+
 void snapshots_finish(bool may_write, bool (*service_is_running)(void))
 {
     if (snapshots == NULL || (snapshots->stage == STAGE_IDLE && !wants_exit_snapshot()))

@@ -11,6 +11,9 @@ void snapshots_configure(const struct settings *settings);
 /* For the service thread, in each round. Returns the longest that it may now sleep. */
 uint64_t snapshots_serve(void);
 
+/* Whether nothing will fall due unless the program runs. For the service thread. */
+bool snapshots_are_idle(void);
+
 /* Writes what is pending without waiting any longer. For the service thread as it stops. */
 void snapshots_flush(void);
 

@@ -7,6 +7,7 @@
 #include "common/format/entries.h"
 #include "common/region/liveness.h"
 #include "common/region/view.h"
+#include "tool/capture/outside/proc_files.h"
 #include "tool/capture/process_tree.h"
 #include "tool/capture/region_list.h"
 #include "tool/recording/chunks/digest.h"
@@ -27,6 +28,7 @@ enum {
     REGION_BYTES_PER_NS = 8, /* a flood is 1 byte a nanosecond, and the reader can be late */
     MIN_DRAIN_NS = 500000,
     MAX_DRAIN_NS = 50000000,
+    ASLEEP_NS = 200000000,
 };
 
 static int rank_of(const struct listed_region *region)
@@ -275,6 +277,8 @@ struct exchange {
     const struct target *target;
     int fd;
     struct mailbox *mailbox;
+    _Atomic uint32_t *is_summoned;
+    bool *is_pending;
     uint64_t timeout_ns;
     uint64_t deadline_ns;
 };
@@ -308,11 +312,31 @@ static bool turn_take(const struct exchange *exchange)
     return true;
 }
 
+/* Whether a process that has no service thread has not run since the call before. */
+static bool process_stays_asleep(const struct exchange *exchange, uint64_t *cpu_ns)
+{
+    const struct process_identity *identity = &exchange->target->file.header->identity;
+    if (atomic_load(&exchange->mailbox->is_served) || !identity_is_local(identity))
+        return false;
+    uint64_t before_ns = *cpu_ns;
+    *cpu_ns = proc_cpu_ns((pid_t)identity->pid);
+    struct proc_stat stat;
+    return *cpu_ns == before_ns && proc_read_stat((pid_t)identity->pid, 0, &stat) &&
+           stat.state != 'R';
+}
+
 static bool answer_await(const struct exchange *exchange)
 {
+    uint64_t cpu_ns = 0;
+    uint64_t look_ns = 0;
     for (uint32_t state; (state = atomic_load(&exchange->mailbox->state)) != MAILBOX_ANSWERED;) {
         if (!may_wait(exchange))
             return false;
+        if (state == MAILBOX_ASKED && clock_ns(CLOCK_MONOTONIC) >= look_ns) {
+            if (process_stays_asleep(exchange, &cpu_ns))
+                return false;
+            look_ns = clock_ns(CLOCK_MONOTONIC) + ASLEEP_NS;
+        }
         mailbox_wait(&exchange->mailbox->state, state, POLL_NS);
     }
     return true;
@@ -357,17 +381,18 @@ static bool exchange_run(const struct exchange *exchange, const char *settings, 
     if (!request_write(exchange, settings, error))
         return false;
     atomic_store(&mailbox->state, MAILBOX_ASKED);
+    atomic_store(exchange->is_summoned, true);
     mailbox_ring(mailbox);
 
     if (answer_await(exchange))
         return true;
-    if (!atomic_load(&mailbox->is_served) && region_file_is_alive(&exchange->target->file) &&
-        state_change(mailbox, MAILBOX_ASKED, MAILBOX_LEFT))
-        return fail(error,
-                    "%s took no sample and ended no long call within %s, so the change is still "
-                    "pending, and is made when it does; `tacho set %u` shows what is in force",
-                    exchange->target->name, text_duration((int64_t)exchange->timeout_ns).text,
-                    exchange->target->file.header->identity.pid);
+    *exchange->is_pending = !atomic_load(&mailbox->is_served) &&
+                            region_file_is_alive(&exchange->target->file) &&
+                            state_change(mailbox, MAILBOX_ASKED, MAILBOX_LEFT);
+    if (*exchange->is_pending)
+        return true;
+    if (atomic_load(&mailbox->state) == MAILBOX_TAKEN && answer_await(exchange))
+        return true;
     if (withdraw(mailbox))
         return refuse_silence(exchange, "nothing was changed", error);
     return atomic_load(&mailbox->state) == MAILBOX_ANSWERED ||
@@ -376,6 +401,8 @@ static bool exchange_run(const struct exchange *exchange, const char *settings, 
 
 static char *answer_take(const struct exchange *exchange, GError **error)
 {
+    if (*exchange->is_pending)
+        return g_strdup("");
     g_autofree char *answer = g_strndup(exchange->mailbox->answer, MAILBOX_ANSWER_BYTES);
     if (exchange->mailbox->was_applied)
         return g_steal_pointer(&answer);
@@ -397,10 +424,12 @@ static bool can_answer(const struct exchange *exchange, GError **error)
 }
 
 char *request_send(const struct target *target, const char *settings, uint64_t timeout_ns,
-                   GError **error)
+                   bool *is_pending, GError **error)
 {
+    *is_pending = false;
     struct exchange exchange = {
         .target = target,
+        .is_pending = is_pending,
         .timeout_ns = timeout_ns,
         .deadline_ns = clock_ns(CLOCK_MONOTONIC) + timeout_ns,
     };
@@ -419,6 +448,7 @@ char *request_send(const struct target *target, const char *settings, uint64_t t
         fail(error, "cannot write to %s: %s", target->path, g_strerror(errno));
     } else {
         exchange.mailbox = &region->mailbox;
+        exchange.is_summoned = &region->is_summoned;
         answer = exchange_run(&exchange, settings, error) ? answer_take(&exchange, error) : NULL;
         munmap(region, REGION_HEADER_BYTES);
     }

@@ -43,6 +43,8 @@ bool target_is_at(const struct target *target, const char *path);
 void target_close(struct target *target);
 
 /* Has a live process apply `settings`, and waits until it has. Returns what the process says had
- * no effect, which is usually "", or NULL if it refused or did not answer in time. */
+ * no effect, which is usually "", or NULL if it refused or did not answer in time. A process that
+ * has no service thread is not woken: if it sleeps, the request stays with it and *is_pending is
+ * set. */
 char *request_send(const struct target *target, const char *settings, uint64_t timeout_ns,
-                   GError **error);
+                   bool *is_pending, GError **error);

@@ -247,38 +247,75 @@ static void change_print(const struct target *target, const char *before, const 
     line_print(stdout, "", text);
 }
 
-/* A process with no thread of Tacho's may judge a request long after its sender has gone. */
-static bool request_check(const struct target *target, const char *request, GError **error)
+/* The settings in force, with a request that the process has not taken yet. */
+static bool settings_foresee(const struct target *target, struct settings *settings,
+                             char problem[SETTINGS_ERROR_BYTES])
 {
-    g_autofree struct settings *settings = g_new(struct settings, 1);
-    char problem[SETTINGS_ERROR_BYTES];
+    const struct mailbox *mailbox = &target->file.header->mailbox;
+    g_autofree char *left = atomic_load(&mailbox->state) == MAILBOX_LEFT
+                                ? g_strndup(mailbox->request, sizeof mailbox->request)
+                                : g_strdup("");
+    char text[REGION_SETTINGS_BYTES];
+    settings_read(target, text);
     settings_init(settings);
-    return atomic_load(&target->file.header->mailbox.is_served) ||
-           settings_parse(settings, request, problem) ||
-           fail(error, "%s changed nothing: %s", target->name, problem);
+    return settings_parse(settings, text, problem) && settings_parse(settings, left, problem);
+}
+
+/* A process with no thread of Tacho's may judge a request long after its sender has gone, so it is
+ * judged here too. Fills in the settings before and after it. */
+static bool request_check(const struct target *target, const char *request,
+                          char before[REGION_SETTINGS_BYTES], char after[REGION_SETTINGS_BYTES],
+                          GError **error)
+{
+    if (atomic_load(&target->file.header->mailbox.is_served)) {
+        settings_read(target, before);
+        settings_read(target, after);
+        return true;
+    }
+    g_autofree struct settings *now = g_new(struct settings, 1);
+    g_autofree struct settings *next = g_new(struct settings, 1);
+    char problem[SETTINGS_ERROR_BYTES];
+    const char *obstacle = problem;
+    if (settings_foresee(target, now, problem)) {
+        settings_copy(next, now);
+        if (settings_parse(next, request, problem))
+            obstacle = settings_change_obstacle(now, next);
+    }
+    if (obstacle)
+        return fail(error, "%s changed nothing: %s", target->name, obstacle);
+    settings_format(now, before, REGION_SETTINGS_BYTES);
+    settings_format(next, after, REGION_SETTINGS_BYTES);
+    return true;
 }
 
 static bool change_run(const struct target *target, const struct set_options *options,
                        GError **error)
 {
     g_autoptr(GString) request = g_string_new(NULL);
-    if (!request_build(options->texts, request, error) ||
-        !request_check(target, request->str, error))
-        return false;
     char before[REGION_SETTINGS_BYTES];
     char after[REGION_SETTINGS_BYTES];
-    settings_read(target, before);
-    g_autofree char *remark = request_send(target, request->str, options->timeout_ns, error);
+    if (!request_build(options->texts, request, error) ||
+        !request_check(target, request->str, before, after, error))
+        return false;
+    bool is_pending;
+    g_autofree char *remark =
+        request_send(target, request->str, options->timeout_ns, &is_pending, error);
     if (!remark)
         return false;
 
-    settings_read(target, after);
+    if (!is_pending)
+        settings_read(target, after);
     if (options->is_json)
         settings_print_json(after);
     else
         change_print(target, before, after);
     fflush(stdout);
     g_autoptr(GPtrArray) remarks = names_check(&target->file, request->str);
+    if (is_pending)
+        g_ptr_array_add(
+            remarks,
+            g_strdup(
+                "the change is pending: the process is idle, and makes it when it next records"));
     if (*remark)
         g_ptr_array_add(remarks, g_steal_pointer(&remark));
     for (guint i = 0; i < remarks->len; i++)

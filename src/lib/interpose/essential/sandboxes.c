@@ -3,6 +3,7 @@
 #include "common/unwind/arch.h"
 #include "lib/interpose/essential/sleep_guard.h"
 #include "lib/runtime/confinement.h"
+#include "lib/runtime/rights.h"
 
 #include <errno.h>
 #include <unistd.h>
@@ -23,6 +24,8 @@ int wrapper_prctl(int option, long a, long b, long c, long d)
         errno = (int)-result;
         return -1;
     }
+    if (call_changes_rights(SYS_prctl, option))
+        tacho_runtime_hooks_.rights_changed();
     if (option == PR_SET_NAME) {
         char name[16] = "";
         for (size_t i = 0; i < sizeof name - 1 && ((const char *)a)[i] != '\0'; i++)
@@ -41,12 +44,24 @@ static __attribute__((noinline)) long guarded_syscall(WORDS)
     return SLEEP_GUARDED(false, real_syscall()(a, b, c, d, e, f, g));
 }
 
+static __attribute__((noinline)) long noted_syscall(WORDS)
+{
+    if (a == SYS_exit)
+        tacho_runtime_hooks_.thread_exiting((int)b);
+    long result = real_syscall()(a, b, c, d, e, f, g);
+    if (result >= 0)
+        tacho_runtime_hooks_.rights_changed();
+    return result;
+}
+
 /* Ends in a tail call, as SYS_vfork needs. */
 WRAPPER long wrapper_syscall(WORDS) __asm__("syscall");
 long wrapper_syscall(WORDS)
 {
     if (call_may_confine(a, b))
         return confine(a, b, c, d, e, f);
+    if (a == SYS_exit || call_changes_rights(a, b))
+        return noted_syscall(a, b, c, d, e, f, g);
     __typeof__(&syscall) next = found_syscall();
     return sleep_guard.is_needed || next == NULL ? guarded_syscall(a, b, c, d, e, f, g)
                                                  : next(a, b, c, d, e, f, g);

@@ -1,6 +1,7 @@
 /* Sees threads start, so that even the shortest is sampled, and sees them renamed. */
 #include "lib/interpose/essential/wrap.h"
 
+#include <errno.h>
 #include <pthread.h>
 #include <threads.h>
 
@@ -72,9 +73,12 @@ WRAPPER int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
             ? NULL
             : tacho_runtime_hooks_.thread_creating(routine, (uintptr_t)__builtin_dwarf_cfa());
     struct creation creation = creation_begin(start, routine, argument);
-    return creation_end(
-        creation, start != NULL ? real_pthread_create()(thread, attributes, thread_main, start)
-                                : real_pthread_create()(thread, attributes, routine, argument));
+    int error;
+    do
+        error = start != NULL ? real_pthread_create()(thread, attributes, thread_main, start)
+                              : real_pthread_create()(thread, attributes, routine, argument);
+    while (error == EAGAIN && tacho_runtime_hooks_.service_yield_slot());
+    return creation_end(creation, error);
 }
 
 /* libc's reaches pthread_create by an inner call. */

@@ -4,6 +4,7 @@
 #include "common/unwind/arch.h"
 #include "lib/core/exports.h"
 #include "lib/runtime/confinement.h"
+#include "lib/runtime/rights.h"
 #include "lib/runtime/runtime.h"
 
 #include <errno.h>
@@ -42,9 +43,24 @@ static __attribute__((noinline)) long confine(long number, long a, long b, long 
     return confinement_call(number, (long[6]){a, b, c, d, e});
 }
 
+static long rights_follow(long result)
+{
+    if (result >= 0)
+        runtime_follow_rights();
+    return result;
+}
+
+WRAPPER int capset(void *header, const void *sets);
+int capset(void *header, const void *sets)
+{
+    return (int)rights_follow(next_syscall(SYS_capset, (long)header, (long)sets, 0, 0, 0, 0));
+}
+
 WRAPPER long wrapper_syscall(WORDS) __asm__("syscall");
 long wrapper_syscall(WORDS)
 {
+    if (call_changes_rights(a, b))
+        return rights_follow(next_syscall(a, b, c, d, e, f, g));
     return call_may_confine(a, b) && !runtime_is_forwarded ? confine(a, b, c, d, e, f)
                                                            : next_syscall(a, b, c, d, e, f, g);
 }
@@ -52,6 +68,8 @@ long wrapper_syscall(WORDS)
 WRAPPER int wrapper_prctl(int option, long a, long b, long c, long d) __asm__("prctl");
 int wrapper_prctl(int option, long a, long b, long c, long d)
 {
+    if (call_changes_rights(SYS_prctl, option))
+        return (int)rights_follow(next_prctl(option, a, b, c, d));
     return call_may_confine(SYS_prctl, option) && !runtime_is_forwarded
                ? (int)confine(SYS_prctl, option, a, b, c, d)
                : next_prctl(option, a, b, c, d);
