@@ -305,6 +305,8 @@ struct region_header {
      * whose request no service thread will take, and by a service thread that parks. */
     _Atomic uint32_t is_summoned;
     _Atomic uint32_t is_parked; /* no thread has run since the service thread's last round */
+
+    _Atomic uint32_t swept_count; /* its forked children's: common/region/retention.h */
 };
 
 _Static_assert(sizeof(struct region_header) <= REGION_HEADER_BYTES, "the header outgrew its pages");

@@ -4,7 +4,7 @@
 #include <limits.h>
 #include <stdbool.h>
 #include <stddef.h>
-#include <stdint.h>
+#include <sys/stat.h>
 
 /* Set by `tacho run` to a directory of its own. Processes put their regions there and never remove
  * them: the collector does, after draining. */
@@ -33,23 +33,7 @@ void directory_choose_default(struct directory *directory);
 
 /* Creates it with mode 0700 if it is missing. The default must be a real directory that belongs to
  * the user and is closed to others. Sets errno on failure, to EPERM if it is someone else's. */
-bool directory_make(const struct directory *directory);
+bool directory_make(const struct directory *directory, struct stat *status);
 
 /* Chooses and makes the directory. Writes its path even on failure. */
 bool directory_prepare(char *path, size_t capacity);
-
-/* Bounds the regions that dead processes leave in the directory. Safe in a signal handler.
- *
- * Each kind of end has a count of its own, so a loop of commands that fail or are killed evicts
- * only its like. The region of an image that called exec, or exited with 0, is simply removed.
- */
-
-enum {
-    KEPT_CRASHES = 16,      /* by a fault, and as many again by another signal */
-    KEPT_FAILED_EXITS = 8,  /* of processes that lived under a second, under a minute, and longer */
-    KEPT_SHARE_DIVISOR = 4, /* of the file system; the newest crash is kept whatever its size */
-};
-
-/* In a crowded directory, `random` decides whether this process does the work, so that a start
- * costs the same on average however many processes are alive. With 0 it does. */
-void retention_sweep(const char *directory, uint64_t random);

@@ -390,9 +390,19 @@ void settings_init(struct settings *settings)
     settings_init_zeroed(settings);
 }
 
+static size_t settings_used_bytes(const struct settings *settings)
+{
+    return offsetof(struct settings, rules) + settings->rule_count * sizeof *settings->rules;
+}
+
 void settings_copy(struct settings *to, const struct settings *from)
 {
-    memcpy(to, from, offsetof(struct settings, rules) + from->rule_count * sizeof *from->rules);
+    memcpy(to, from, settings_used_bytes(from));
+}
+
+bool settings_are_same(const struct settings *copy, const struct settings *settings)
+{
+    return memcmp(copy, settings, settings_used_bytes(settings)) == 0;
 }
 
 /* rule_count if there is none. */

@@ -92,6 +92,9 @@ void settings_init(struct settings *settings);
 void settings_init_zeroed(struct settings *settings);
 void settings_copy(struct settings *to, const struct settings *from);
 
+/* Whether `settings` is unchanged since settings_copy() made `copy` of it. */
+bool settings_are_same(const struct settings *copy, const struct settings *settings);
+
 /* Applies `text` on top of `settings`. On failure, returns false with `settings` partly changed and
  * a sentence in `error` that names the item, the cause and the fix. */
 bool settings_parse(struct settings *settings, const char *text, char error[SETTINGS_ERROR_BYTES]);

@@ -1,7 +1,9 @@
 #include "lib/core/status.h"
 
 #include "lib/core/recorder.h"
+#include "lib/core/sparse.h"
 
+#include <string.h>
 #include <sys/param.h>
 #include <sys/resource.h>
 
@@ -36,11 +38,28 @@ void status_open(const struct settings *settings)
     atomic_store_explicit(&recorder.region->magic, REGION_MAGIC, memory_order_release);
 }
 
+/* A forked child publishes its parent's settings again, and printf's code would cost it several
+ * page faults. Under the profiler's lock, though a fork can come at any point. */
+static const char *settings_text(const struct settings *settings)
+{
+    static _Atomic bool is_whole;
+    static char text[REGION_SETTINGS_BYTES] BULKY;
+    static struct settings formatted BULKY;
+    if (!atomic_load(&is_whole) || !settings_are_same(&formatted, settings)) {
+        atomic_store(&is_whole, false);
+        settings_copy(&formatted, settings);
+        settings_format(settings, text, sizeof text);
+        atomic_store(&is_whole, true);
+    }
+    return text;
+}
+
 void status_publish_settings(const struct settings *settings)
 {
     struct region_header *region = recorder.region;
     uint64_t count = atomic_load(&region->settings_count) + 1;
-    settings_format(settings, region->settings[count % 2], REGION_SETTINGS_BYTES);
+    const char *text = settings_text(settings);
+    memcpy(region->settings[count % 2], text, strlen(text) + 1);
     atomic_store(&region->settings_count, count);
 }
 

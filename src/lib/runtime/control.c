@@ -95,10 +95,10 @@ static struct wiped {
 
 /* A change is parsed into the copy that is not in force, so a failure or a fork never meets half of
  * one. */
-static struct settings settings_copies[2];
+static struct settings settings_copies[2] BULKY;
 static struct settings *settings = &settings_copies[0];
 
-static char last_error[SETTINGS_ERROR_BYTES];
+static char last_error[SETTINGS_ERROR_BYTES] BULKY;
 
 /* Set while the service thread applies a request. It cannot stop itself, and is not recorded. */
 static bool is_serving;

@@ -2,6 +2,7 @@
 
 #include "common/format/clock.h"
 #include "lib/core/procfs.h"
+#include "lib/core/sparse.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -10,7 +11,7 @@
 #include <unistd.h>
 
 /* A copy, because programs write over their arguments. */
-static char command[REGION_COMMAND_BYTES];
+static char command[REGION_COMMAND_BYTES] BULKY;
 static uint32_t command_bytes;
 
 void identity_remember_arguments(int argc, char **argv)
@@ -50,15 +51,18 @@ void identity_fill(struct process_identity *identity, const struct process_ident
     } else {
         identity_fill_image(identity);
     }
-    /* After chroot there may be no /proc. A child that can see its parent shares its namespace. */
-    struct stat status;
-    if (stat("/proc/self/ns/pid", &status) == 0)
-        identity->pid_namespace = status.st_ino;
-    else if (getppid() == 0)
-        identity->pid_namespace = 0;
     identity->pid = (uint32_t)getpid();
     identity->parent_pid = (uint32_t)getppid();
     identity->uid = geteuid();
+    /* A child that can see its parent shares its namespace. A first look at /proc/self is dear, and
+     * after chroot there may be none. */
+    if (parent != NULL && identity->parent_pid == parent->pid && parent->pid_namespace != 0)
+        return;
+    struct stat status;
+    if (stat("/proc/self/ns/pid", &status) == 0)
+        identity->pid_namespace = status.st_ino;
+    else if (identity->parent_pid == 0)
+        identity->pid_namespace = 0;
 }
 
 enum clock_kind identity_choose_clock(void)

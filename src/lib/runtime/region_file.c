@@ -2,6 +2,7 @@
 
 #include "common/region/directory.h"
 #include "common/region/handover.h"
+#include "common/region/retention.h"
 #include "common/settings/settings.h"
 #include "lib/core/area.h"
 #include "lib/core/catalogue.h"
@@ -158,13 +159,13 @@ enum place {
     PLACE_MEMFD,
 };
 
-static struct directory run_directory; /* its path is empty outside `tacho run` */
-static struct directory directory;
+static struct directory run_directory BULKY; /* its path is empty outside `tacho run` */
+static struct directory directory BULKY;
 static int directory_error;
 static int first_seccomp_mode;
 
 static enum place place;
-static char path[PATH_MAX]; /* empty if the region has no file */
+static char path[PATH_MAX] BULKY; /* empty if the region has no file */
 static bool path_is_copy;
 static _Atomic bool is_rescuing;
 
@@ -299,10 +300,19 @@ static bool descriptor_prepare(int descriptor, uint32_t size_bytes)
            ftruncate(descriptor, size_bytes) == 0;
 }
 
+/* printf's code would cost a forked child several page faults. */
+static void path_write(const struct directory *parent, uint64_t id)
+{
+    char *at = stpcpy(path, parent->path);
+    *at++ = '/';
+    for (int shift = 60; shift >= 0; shift -= 4)
+        *at++ = "0123456789abcdef"[id >> shift & 15];
+    memcpy(at, REGION_SUFFIX, sizeof REGION_SUFFIX);
+}
+
 static int file_create(const struct directory *parent, uint64_t id)
 {
-    (void)snprintf(path, sizeof path, "%s/%016llx" REGION_SUFFIX, parent->path,
-                   (unsigned long long)id);
+    path_write(parent, id);
     int descriptor = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (descriptor < 0)
         path[0] = '\0';
@@ -318,9 +328,13 @@ static bool directory_is_anothers(void)
 /* A copy is made without a sweep, for which a signal's stack may be too small. */
 static int file_create_swept(const struct directory *parent, uint64_t id)
 {
-    if (!directory_make(parent))
+    struct stat status;
+    if (!directory_make(parent, &status))
         return -1;
-    if (!path_is_copy)
+    if (!path_is_copy && recorder.region != NULL && parent == &directory)
+        retention_sweep_if_grown(parent->path, id, (uint64_t)status.st_size,
+                                 &recorder.region->swept_count);
+    else if (!path_is_copy)
         retention_sweep(parent->path, id);
     return file_create(parent, id);
 }

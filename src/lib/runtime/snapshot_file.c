@@ -5,6 +5,7 @@
 #include "common/region/directory.h"
 #include "lib/core/catalogue.h"
 #include "lib/core/recorder.h"
+#include "lib/core/sparse.h"
 #include "lib/runtime/identity.h"
 
 #include <dirent.h>
@@ -122,7 +123,7 @@ enum {
     ABANDONED_AFTER_S = 60,
 };
 
-static char directory[PATH_MAX - NAME_MAX - 1];
+static char directory[PATH_MAX - NAME_MAX - 1] BULKY;
 static int directory_error;
 static char program[PROGRAM_BYTES];
 

@@ -5,6 +5,7 @@
 
 #include "common/region/directory.h"
 #include "common/region/handover.h"
+#include "common/region/retention.h"
 #include "tool/capture/region_file.h"
 #include "tool/util/error.h"
 

@@ -29,7 +29,7 @@ enum {
 };
 
 static struct image_path pool[POOL_PATHS] SPARSE;
-static char program_path[PATH_MAX];
+static char program_path[PATH_MAX] BULKY;
 static uintptr_t page_bytes;
 
 static bool link_read(const char *link, char text[static PATH_MAX])

@@ -14,6 +14,13 @@ REAL(execvpe)
 REAL(execveat)
 REAL(fexecve)
 
+/* Each forked child would otherwise look these up for itself, at a page fault for every table. */
+__attribute__((constructor)) static void endings_find(void)
+{
+    real__exit();
+    real_execve();
+}
+
 WRAPPER void _exit(int status)
 {
     tacho_runtime_hooks_.announce_end(ENDING_EXIT, status & 0xff);
