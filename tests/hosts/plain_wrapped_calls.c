@@ -158,10 +158,10 @@ static int child_run(char *words, void (*how)(void))
     alarm(20);
     char *word;
     for (int count = 0; count < MAX_ARGUMENTS && (word = strsep(&words, " ")) != NULL; count++) {
-        if (strcmp(word, "woken") == 0)
-            pthread_create(&(pthread_t){0}, NULL, wake, NULL);
-        else
+        if (strcmp(word, "woken") != 0)
             arguments[count] = argument_make(word, count);
+        else if (how == call_on_fiber) /* or it would race with the cancellation */
+            pthread_create(&(pthread_t){0}, NULL, wake, NULL);
     }
     how();
     leave();
