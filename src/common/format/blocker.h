@@ -54,6 +54,7 @@ enum blocker_flag {
     BLOCKER_HOLDER_IS_UNSEEN = 1 << 6,
 
     BLOCKER_BEGAN_UNSEEN = 1 << 7, /* the wait may be older than the recording from outside */
+    BLOCKER_ENDED_UNSEEN = 1 << 8, /* it went on until the process died, which nobody saw */
 };
 
 struct blocker {

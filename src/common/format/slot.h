@@ -78,6 +78,12 @@ static inline uint64_t clock_grant_make(uint32_t request, int descriptor)
     return (uint64_t)request << 32 | (uint32_t)descriptor;
 }
 
+/* Members that may be read only once their bit is set, since older regions' slots lack them. */
+enum slot_part {
+    SLOT_HAS_NOTE = 1,
+    SLOT_HAS_CALL = 2 /* and `note` */
+};
+
 struct slot {
     /* Constant once the slot is in the list. */
     uint32_t index;
@@ -85,8 +91,7 @@ struct slot {
     uint32_t zone_stack;            /* offset of the thread's own struct zone_stack */
     uint32_t blocks[CHANNEL_COUNT]; /* offsets of the open blocks */
 
-    /* The service thread's. While it is 0, `note` may not be read: older regions' slots lack it. */
-    _Atomic uint32_t has_note;
+    _Atomic uint32_t parts; /* enum slot_part */
 
     /* A seqcount latch: identity[identity_count % 2] is the newest; recheck the count after a copy.
      */
@@ -109,4 +114,6 @@ struct slot {
     struct wait_note note; /* the service thread's */
 
     struct slot_sampling sampling;
+
+    struct open_call call;
 };

@@ -3,6 +3,9 @@
  * The service thread writes these about other threads. So a wait names its thread, and goes in a
  * block whose RECORD_THREAD has the id 0. A wait that has not ended is in its thread's slot, where
  * no ring can overwrite it, and leaves the slot before it is recorded.
+ *
+ * Without a service thread, a thread writes its own waits among its samples, and its wrappers note
+ * the call that it is in.
  */
 #pragma once
 
@@ -55,4 +58,19 @@ struct wait_cause {
 struct wait_note {
     _Atomic uint64_t version; /* odd while the cause is being written */
     struct wait_cause cause;
+};
+
+/* The wrapped call that a thread is in, which may or may not be asleep. The thread writes it. A
+ * reader that sees the same start before and after its copy has a consistent one. */
+struct open_call {
+    _Atomic uint64_t start_ticks;     /* 0 between calls */
+    _Atomic uint64_t object;          /* see wait_call_blocker() */
+    _Atomic uint64_t threshold_ticks; /* as in struct wait_cause */
+    _Atomic uint32_t place; /* a hash of the caller's address and stack pointer; never 0 */
+    _Atomic uint32_t call;  /* enum wait_call */
+
+    /* The slot's wait has the frames of a call from this place, and its note the cause of the call
+     * that started at this time. */
+    _Atomic uint32_t kept_place;
+    _Atomic uint64_t described_ticks;
 };

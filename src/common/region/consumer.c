@@ -176,6 +176,8 @@ static void view_refresh(struct consumer *consumer)
                     atomic_load(&region->supervision.lease_ns) == 0;
     consumer->view.parked_ticks =
         is_live && atomic_load(&region->is_parked) ? clock_ticks(consumer->identity.clock_kind) : 0;
+    consumer->view.is_present =
+        consumer->shares_clock && (!consumer->death || consumer->death->monotonic_ns != 0);
     consumer->view.threadless_pid =
         is_live && is_alone && consumer->is_neighbour ? (pid_t)consumer->identity.pid : 0;
 }

@@ -4,6 +4,7 @@
 #include "common/format/buffer.h"
 #include "common/format/chunk.h"
 #include "common/format/entries.h"
+#include "common/region/open_waits.h"
 #include "common/region/view.h"
 
 /* The catalogue only grows, so it is copied once, as it does. */

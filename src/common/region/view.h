@@ -36,6 +36,7 @@ struct region_view {
     /* What a reader knows of a live process that does not keep the region up to date; else 0. */
     uint64_t parked_ticks; /* the time now, while its service thread is parked */
     pid_t threadless_pid;
+    bool is_present; /* the process lives, or died just now, on the reader's clock */
 };
 
 bool view_init(struct region_view *view, const struct region_header *region, size_t size_bytes);

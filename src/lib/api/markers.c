@@ -281,6 +281,15 @@ void marker_emit_at(tacho_site_ *site, uint64_t ticks, const tacho_value *values
                     values, count, 0);
 }
 
+bool marker_try_span(const tacho_site_ *site, uint64_t start_ticks, uint64_t end_ticks,
+                     const tacho_value *value)
+{
+    uint32_t id = site_id(site);
+    return LIKELY(site_is_plain(id) && thread_gives_markers(thread_self)) &&
+           marker_write_in_place(thread_self, id, &end_ticks,
+                                 &(const tacho_marker_options){.since = {start_ticks}}, value, 1);
+}
+
 void tacho_mark_(tacho_site_ *site)
 {
     if (UNLIKELY(!marker_write_quickly(site, NULL, NULL, 0)))

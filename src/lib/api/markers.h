@@ -20,3 +20,8 @@ void marker_write_stack(struct live_thread *thread, struct channel *channel, uin
 /* A marker whose only option is its time, from recorder_now(). It costs no more than a plain one.
  */
 void marker_emit_at(tacho_site_ *site, uint64_t ticks, const tacho_value *values, size_t count);
+
+/* Writes an interval with one number and no stack, in a few bytes of the caller's stack. Returns
+ * false, with nothing changed, if it needs marker_emit(). */
+bool marker_try_span(const tacho_site_ *site, uint64_t start_ticks, uint64_t end_ticks,
+                     const tacho_value *value);

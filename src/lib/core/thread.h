@@ -114,6 +114,56 @@ struct thread_sampling {
 };
 
 enum {
+    WAIT_PLACE_BUCKETS = 16
+};
+
+struct switch_counts {
+    uint32_t sleeps;
+    uint32_t preemptions;
+};
+
+/* Calls too short for a record of their own, since their last sample. */
+struct short_calls {
+    uint64_t ticks;
+    uint64_t estimate_ticks; /* how much of that was off the CPU */
+    uint64_t held_ticks;     /* how much of the balance the last settlement left them */
+    uint64_t due_ticks;      /* the estimate at which to take the next sample */
+};
+
+/* See lib/probes/offcpu/account.h. Only the thread and its handlers touch it. */
+struct wait_account {
+    /* What every call uses. */
+    _Alignas(64) uint32_t epoch; /* of the rules that it was started under, or 0 */
+    uint16_t countdown;          /* calls until one is measured */
+    bool is_in_call;
+    bool knows_queue; /* `queued_ns` is the kernel's count */
+    struct open_call *open;
+    uintptr_t call_sp;
+    uint64_t active_ticks;     /* the end of the last call or settlement */
+    struct short_calls any;    /* those that may not have slept, of which some are measured */
+    struct short_calls asleep; /* those that must have */
+    uint64_t random;
+    uint64_t busy_until_ticks[WAIT_PLACE_BUCKETS];
+
+    bool has_short_sleeps; /* a measured call has slept */
+    uint32_t stride;       /* calls between two that are measured, on average */
+    uint32_t gap;          /* and this time */
+    uint64_t measured_ticks;
+    uint64_t stacks_paid_ticks;
+
+    /* As of the last settlement. */
+    uint64_t settled_ticks;
+    uint64_t settled_ns;
+    uint64_t cpu_ns;
+    uint64_t queued_ns;
+    struct switch_counts switches;
+    uint64_t queue_read_ticks;
+    uint64_t unsplit_ticks; /* off the CPU since then, waiting or runnable */
+    int64_t balance_ticks;  /* waited, and not yet recorded */
+    uint64_t queued_ticks;  /* runnable, likewise */
+};
+
+enum {
     KERNEL_NAME_BYTES = 16,
     THREAD_PINNABLE = 1 << 30,
 };
@@ -139,6 +189,7 @@ struct live_thread {
     struct zone_values *zone_values; /* mapped on first use, and kept with the slot */
     struct tacho_fiber itself;
     struct fiber_state own_state; /* which nobody reads */
+    struct wait_account waits;
 
     /* Constant while the thread lives or is pinned. */
     struct slot *slot; /* but NULL until there is a region, and set under the registry's lock */

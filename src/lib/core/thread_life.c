@@ -63,6 +63,9 @@ static void thread_take_slot(struct live_thread *thread)
     atomic_store(&thread->zones->is_hidden, fiber_is_excluded(&thread->itself));
     atomic_store(&thread->zones->depth, 0);
     zone_extras_reset(thread);
+    thread->waits.epoch = 0;
+    thread->waits.is_in_call = false;
+    atomic_store(&slot->call.start_ticks, 0);
     atomic_store(&slot->cpu_ns, 0);
     atomic_store(&slot->sampling.ends_process, false);
     atomic_store(&slot->sampling.from_ns, 0);

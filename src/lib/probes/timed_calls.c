@@ -1,86 +1,22 @@
 #include "lib/probes/timed_calls.h"
 
 #include "lib/api/markers.h"
+#include "lib/core/own_stack.h"
 #include "lib/core/registry.h"
-#include "lib/probes/crash/handler.h"
+#include "lib/probes/descriptor_name.h"
+#include "lib/probes/offcpu/account.h"
+#include "lib/probes/offcpu/open_call.h"
 
 #include <tacho/categories.h>
 
-#include <arpa/inet.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <stdbool.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
-#include <sys/syscall.h>
-#include <sys/un.h>
-#include <unistd.h>
-
-/* Says what one of the host's descriptors leads to. Safe in a signal handler.
- *
- * Asks the kernel each time. A table would go stale with every close and dup that no wrapper
- * sees.
- */
 
 enum {
-    DESCRIPTOR_NAME_BYTES = 512 /* it is on the host's stack */
+    DESCRIPTOR_NAME_BYTES = 512
 };
-
-union address {
-    struct sockaddr any;
-    struct sockaddr_in v4;
-    struct sockaddr_in6 v6;
-    struct sockaddr_un local;
-};
-
-/* `call` is SYS_getpeername or SYS_getsockname. Changes nothing if it returns false. */
-static bool socket_name(long call, int descriptor, char name[DESCRIPTOR_NAME_BYTES])
-{
-    union address address;
-    memset(&address, 0, sizeof address);
-    if (syscall(call, descriptor, &address, &(socklen_t){sizeof address}) != 0)
-        return false;
-
-    char host[INET6_ADDRSTRLEN];
-    const char *path = address.local.sun_path;
-    bool is_abstract = path[0] == '\0';
-    if (address.any.sa_family == AF_INET && address.v4.sin_port != 0)
-        (void)snprintf(name, DESCRIPTOR_NAME_BYTES, "%s:%u",
-                       inet_ntop(AF_INET, &address.v4.sin_addr, host, sizeof host),
-                       ntohs(address.v4.sin_port));
-    else if (address.any.sa_family == AF_INET6 && address.v6.sin6_port != 0)
-        (void)snprintf(name, DESCRIPTOR_NAME_BYTES, "[%s]:%u",
-                       inet_ntop(AF_INET6, &address.v6.sin6_addr, host, sizeof host),
-                       ntohs(address.v6.sin6_port));
-    else if (address.any.sa_family == AF_UNIX && path[is_abstract] != '\0')
-        (void)snprintf(name, DESCRIPTOR_NAME_BYTES, "unix:%s%.*s", is_abstract ? "@" : "",
-                       (int)sizeof address.local.sun_path - is_abstract, path + is_abstract);
-    else
-        return false;
-    return true;
-}
-
-/* A file's path, a socket's peer, a listener's own address, or else the kernel's word such as
- * "pipe:[123]". One that is too long ends in "...". Returns false if there is none. */
-static __attribute__((noinline)) bool descriptor_name(int descriptor,
-                                                      char name[DESCRIPTOR_NAME_BYTES])
-{
-    if (descriptor < 0)
-        return false;
-    if (socket_name(SYS_getpeername, descriptor, name) ||
-        socket_name(SYS_getsockname, descriptor, name))
-        return true;
-
-    char link[40];
-    (void)snprintf(link, sizeof link, "/proc/thread-self/fd/%d", descriptor);
-    long length = syscall(SYS_readlinkat, AT_FDCWD, link, name, DESCRIPTOR_NAME_BYTES);
-    if (length == DESCRIPTOR_NAME_BYTES)
-        memcpy(name + length - sizeof "...", "...", sizeof "...");
-    else if (length > 0)
-        name[length] = '\0';
-    return length > 0;
-}
 
 TACHO_CATEGORY(category_waits, "Waits", TACHO_COLOR_GREY);
 TACHO_CATEGORY(category_loop, "Loop", TACHO_COLOR_BLUE);
@@ -146,6 +82,13 @@ void timed_calls_configure(const struct settings *settings, bool is_recording)
     }
 }
 
+bool call_wants_path(enum blocker_kind blocker)
+{
+    enum call_kind kind = blocker_call_kind(blocker);
+    bool is_io = kind >= CALL_ACCEPT && kind <= CALL_CONNECT;
+    return call_rules.threshold_ticks[is_io ? kind : CALL_READ] != 0;
+}
+
 void timed_calls_ignore_thread(void)
 {
     is_ignored = true;
@@ -179,17 +122,17 @@ static void call_emit(const struct timed_call *timed, const tacho_value *values,
 static __attribute__((noinline)) void io_emit(const struct timed_call *timed, int error)
 {
     bool has_failed = timed->result < 0;
-    int descriptor = timed->kind == CALL_OPEN ? (int)timed->result : timed->descriptor;
+    int descriptor = timed->kind == CALL_OPEN ? (int)timed->result : (int)timed->object;
     char name[DESCRIPTOR_NAME_BYTES];
-    const char *path = descriptor_name(descriptor, name) ? name : NULL;
+    const char *path = descriptor_name(descriptor, name, sizeof name) ? name : NULL;
     /* After any other failure the kernel may not have read the path, so it can be a bad pointer. */
     if (timed->kind == CALL_OPEN && has_failed &&
         (error == ENOENT || error == EACCES || error == EEXIST || error == EINTR))
-        path = timed->path;
+        path = (const char *)timed->object; /* NOLINT(performance-no-int-to-ptr) */
 
     bool has_bytes = !has_failed && (timed->kind == CALL_READ || timed->kind == CALL_WRITE);
     tacho_value values[] = {
-        [CALL_FIELD_CALL] = tacho_text(timed->call),
+        [CALL_FIELD_CALL] = tacho_text(wait_call_function(timed->call)),
         [CALL_FIELD_PATH] = tacho_text(path),
         [CALL_FIELD_FD] = descriptor >= 0 ? tacho_int(descriptor) : tacho_null(),
         [CALL_FIELD_BYTES] = has_bytes ? tacho_uint((uint64_t)timed->result) : tacho_null(),
@@ -200,10 +143,10 @@ static __attribute__((noinline)) void io_emit(const struct timed_call *timed, in
 
 static void lock_emit(const struct timed_call *timed)
 {
+    const void *address = (const void *)timed->object; /* NOLINT(performance-no-int-to-ptr) */
     tacho_value values[] = {
-        [CALL_FIELD_CALL] = tacho_text(timed->call),
-        [CALL_FIELD_ADDRESS] =
-            timed->address != NULL ? tacho_pointer(timed->address) : tacho_null(),
+        [CALL_FIELD_CALL] = tacho_text(wait_call_function(timed->call)),
+        [CALL_FIELD_ADDRESS] = address != NULL ? tacho_pointer(address) : tacho_null(),
         [CALL_FIELD_HOLDER_TID] =
             timed->holder_tid > 0 ? tacho_int(timed->holder_tid) : tacho_null(),
     };
@@ -216,25 +159,116 @@ static void loop_emit(const struct timed_call *timed)
     if (timed->kind == CALL_LOOP_BUSY)
         call_emit(timed, &ready, 1);
     else
-        call_emit(timed, (tacho_value[]){tacho_text(timed->call), ready}, 2);
+        call_emit(timed, (tacho_value[]){tacho_text(wait_call_function(timed->call)), ready}, 2);
 }
 
-void call_record(const struct timed_call *timed)
+static void marker_record(const struct timed_call *timed)
 {
-    if (!thread_may_record_calls())
-        return;
-    if (crash_stack_is_cramped()) {
-        thread_count_loss(thread_current(), LOSS_BUSY, 1);
-        return;
-    }
-    int saved_errno = errno;
     if (timed->kind == CALL_LOOP || timed->kind == CALL_LOOP_BUSY)
         loop_emit(timed);
     else if (sites[timed->kind].type == &io_type)
-        io_emit(timed, saved_errno);
+        io_emit(timed, errno);
     else
         lock_emit(timed);
+}
+
+/* On Tacho's own stack. */
+static void call_record(void *pointer)
+{
+    const struct timed_call *timed = pointer;
+    int saved_errno = errno;
+    if (timed->is_due)
+        account_record(thread_self, timed);
+    errno = saved_errno;
+    if (call_is_long(timed->start_ticks, timed->end_ticks, timed->threshold_ticks) &&
+        timed->has_marker)
+        marker_record(timed);
     bool is_wait = timed->kind == CALL_LOOP || timed->kind == CALL_SLEEP;
     recorder.hooks->safe_point(is_wait ? SAFE_POINT_WAIT : SAFE_POINT_CALL);
-    errno = saved_errno;
+}
+
+/* From here on, what runs for every call. It is on the caller's stack. */
+
+static uint32_t place_of(const void *caller_pc, uintptr_t caller_sp)
+{
+    uint64_t hash = ((uintptr_t)caller_pc ^ caller_sp << 20) * UINT64_C(0x9e3779b97f4a7c15);
+    return (uint32_t)(hash >> 32) | 1;
+}
+
+/* Returns the account if the call is to be noted after all. */
+static __attribute__((noinline, cold)) struct wait_account *
+call_begin_unusual(struct live_thread *thread, struct timed_call *timed)
+{
+    if (!thread_may_record_calls() || !account_open(thread))
+        return NULL;
+    open_call_abandon(thread, timed->caller_sp);
+    timed->is_nested = thread->waits.is_in_call;
+    if (timed->is_nested)
+        timed->outer = open_call_read(&thread->waits);
+    return &thread->waits;
+}
+
+static __attribute__((noinline, cold)) void call_prepare(struct live_thread *thread,
+                                                         struct timed_call *timed)
+{
+    if (!thread_may_record_calls())
+        return;
+    account_prepare(thread, timed);
+    timed->start_ticks = recorder_now();
+    if (timed->is_calm)
+        atomic_store_explicit(&thread->slot->call.described_ticks, timed->start_ticks,
+                              memory_order_release);
+}
+
+void call_begin(struct timed_call *timed, const void *caller_pc)
+{
+    struct live_thread *thread = thread_self;
+    struct wait_account *account = &thread->waits;
+    uint32_t epoch = atomic_load_explicit(&call_rules.epoch, memory_order_acquire);
+    if (epoch == 0)
+        account = NULL;
+    else if (UNLIKELY(account->epoch != epoch || account->is_in_call))
+        account = call_begin_unusual(thread, timed);
+    timed->start_ticks = clock_ticks(call_rules.clock);
+    if (account == NULL)
+        return;
+    timed->is_noted = true;
+    timed->place = place_of(caller_pc, timed->caller_sp);
+    if (LIKELY(!timed->is_nested) && UNLIKELY(account_call_begin(account, timed)))
+        call_prepare(thread, timed);
+    open_call_begin(account, &timed->note);
+}
+
+void call_end(struct timed_call *timed)
+{
+    struct wait_account *account = &thread_self->waits;
+    timed->end_ticks = clock_ticks(call_rules.clock);
+    /* A signal handler may have forked meanwhile. */
+    bool is_noted = timed->is_noted && LIKELY(account->epoch != 0);
+    if (is_noted) {
+        open_call_hide(account);
+        timed->is_due = !timed->is_nested && account_call_end(account, timed);
+    }
+    bool is_long = call_is_long(timed->start_ticks, timed->end_ticks, timed->threshold_ticks);
+    timed->was_recorded = timed->is_due || (is_long && timed->has_marker);
+    if (UNLIKELY(timed->was_recorded) && thread_may_record_calls())
+        own_stack_call(call_record, timed);
+    if (is_noted && UNLIKELY(timed->is_nested) && timed->outer.start_ticks != 0)
+        open_call_begin(account, &timed->outer);
+    else if (is_noted && !timed->is_nested)
+        open_call_end(account);
+}
+
+void loop_busy_record(uint64_t start_ticks, uint64_t end_ticks, int ready)
+{
+    tacho_value value = ready >= 0 ? tacho_int(ready) : tacho_null();
+    if (LIKELY(marker_try_span(&sites[CALL_LOOP_BUSY], start_ticks, end_ticks, &value)) ||
+        !thread_may_record_calls())
+        return;
+    own_stack_call(call_record, &(struct timed_call){.kind = CALL_LOOP_BUSY,
+                                                     .has_marker = true,
+                                                     .threshold_ticks = 1,
+                                                     .start_ticks = start_ticks,
+                                                     .end_ticks = end_ticks,
+                                                     .result = ready});
 }

@@ -21,6 +21,7 @@
 #include "lib/probes/cpu/sampler.h"
 #include "lib/probes/crash/handler.h"
 #include "lib/probes/heap.h"
+#include "lib/probes/offcpu/account.h"
 #include "lib/probes/offcpu/offcpu.h"
 #include "lib/probes/timed_calls.h"
 #include "lib/probes/usage.h"
@@ -243,6 +244,8 @@ static void settings_enact(bool may_start_thread)
         atomic_store(&recorder.region->supervision.lacks_waits, true);
     if (offcpu_configure(wants_events && settings->wall ? settings->rate_hz : 0) && has_service)
         recorder_wake_service();
+    account_configure(
+        wants_events && settings->wall && !has_service && !is_supervised ? settings->rate_hz : 0);
     bool is_alone = !has_service && !is_supervised && !host_has_threads();
     if (usage_configure(wants_events && settings->service ? settings->usage_ns : 0, is_alone) &&
         has_service)

@@ -11,6 +11,7 @@
 #include "lib/core/thread.h"
 #include "lib/probes/cpu/handler.h"
 #include "lib/probes/cpu/sampler.h"
+#include "lib/probes/offcpu/open_call.h"
 #include "lib/runtime/confinement.h"
 #include "lib/runtime/host.h"
 #include "lib/runtime/periodic.h"
@@ -102,6 +103,7 @@ static void thread_renamed(pid_t tid, const char *name)
 static void jumping(uintptr_t sp)
 {
     jump_prepare(sp);
+    open_call_abandon(thread_self, sp);
     crash_thread_seen(thread_self, sp);
 }
 
@@ -118,17 +120,6 @@ static void thread_exiting(int status)
 {
     if (service_is_running() && registry_owns_region())
         service_note_exit(status);
-}
-
-static void call_record_aside(void *timed)
-{
-    call_record(timed);
-}
-
-static void call_ended(const struct timed_call *timed)
-{
-    if (thread_may_record_calls())
-        own_stack_call(call_record_aside, (void *)timed);
 }
 
 struct action_change {
@@ -209,7 +200,9 @@ const struct runtime_hooks tacho_runtime_hooks_ = {
     .mask_reveal = signal_mask_reveal,
     .mask_conceal = claims_mask_conceal,
     .call_rules = &call_rules,
-    .call_record = call_ended,
+    .call_begin = call_begin,
+    .call_end = call_end,
+    .loop_busy_record = loop_busy_record,
     .heap_rules = &heap_wrapper_rules,
     .heap_allocated = heap_allocated,
     .heap_freed = heap_freed,

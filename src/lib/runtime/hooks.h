@@ -84,7 +84,9 @@ struct runtime_hooks {
     void (*mask_conceal)(void);
 
     const struct call_rules *call_rules;
-    void (*call_record)(const struct timed_call *timed);
+    __typeof__(&call_begin) call_begin;
+    __typeof__(&call_end) call_end;
+    __typeof__(&loop_busy_record) loop_busy_record;
 
     const struct heap_rules *heap_rules;
     __typeof__(&heap_allocated) heap_allocated;

@@ -8,6 +8,7 @@
 #include "lib/probes/cpu/hold.h"
 #include "lib/probes/cpu/sampler.h"
 #include "lib/probes/crash/faults.h"
+#include "lib/probes/offcpu/account.h"
 #include "lib/runtime/early.h"
 #include "lib/runtime/identity.h"
 #include "lib/runtime/region_file.h"
@@ -139,6 +140,7 @@ static void end_record(void *pointer)
     if (ending != ENDING_NONE) {
         faults_before_end();
         safe_point_pass(SAFE_POINT_CALL);
+        account_close(thread_self);
         sampler_check_handler();
         registry_visit_self(thread_check_self, NULL);
         if (registry_live_count() > 1)

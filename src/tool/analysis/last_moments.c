@@ -24,8 +24,8 @@ void last_moments_add_zone(GArray *moments, const struct zone_event *zone)
         return;
     struct last_moment *moment = &g_array_index(moments, struct last_moment, zone->thread->index);
     if (!moment->open_calls)
-        moment->open_calls = g_array_new(false, false, sizeof(struct open_call));
-    struct open_call call = {zone->site, zone->duration_ns};
+        moment->open_calls = g_array_new(false, false, sizeof(struct pending_call));
+    struct pending_call call = {zone->site, zone->duration_ns};
     g_array_append_val(moment->open_calls, call);
 }
 
@@ -108,7 +108,8 @@ void last_moments_rank(GArray *moments, const struct scope *scope)
 void last_moment_append_zones(GString *text, const struct last_moment *moment)
 {
     for (guint i = 0; moment->open_calls && i < moment->open_calls->len; i++) {
-        const struct open_call *call = &g_array_index(moment->open_calls, struct open_call, i);
+        const struct pending_call *call =
+            &g_array_index(moment->open_calls, struct pending_call, i);
         g_string_append_printf(text, "%s%s ", i > 0 ? " > " : "", call->site->name);
         if (!last_moment_is_undated(moment))
             g_string_append_printf(text, "(%s)", text_duration(call->duration_ns).text);

@@ -3,14 +3,14 @@
 
 #include "tool/analysis/scope.h"
 
-struct open_call {
+struct pending_call {
     const struct site *site;
     int64_t duration_ns;
 };
 
 struct last_moment {
     const struct thread *thread;
-    GArray *open_calls;         /* struct open_call, outermost first; NULL for none */
+    GArray *open_calls;         /* struct pending_call, outermost first; NULL for none */
     struct sample_event sample; /* its last, by preference with frames; no stack if it has none */
 };
 

@@ -54,27 +54,5 @@ static inline void sleep_guard_leave(bool was_needed, bool is_wait)
     })
 #define PLAIN_WAIT(call) call
 
-/* A wrapper that does nothing else, for any function of up to seven integers or pointers. */
+/* The parameters of any function of up to seven integers or pointers. */
 #define WORDS long a, long b, long c, long d, long e, long f, long g
-#define WRAP_GUARDED(name, is_wait) WRAP_GUARDED_AS(name, is_wait, PLAIN_WAIT)
-#define WRAP_MASKED(name) WRAP_GUARDED_AS(name, true, MASKED_WAIT)
-#define WRAP_GUARDED_AS(name, is_wait, WAIT)                                   \
-    static long (*_Atomic next_##name)(WORDS);                                 \
-    static inline void find_##name(void)                                       \
-    {                                                                          \
-        if (next_##name == NULL)                                               \
-            next_##name = real_find(#name);                                    \
-    }                                                                          \
-    static __attribute__((noinline)) long guarded_##name(WORDS)                \
-    {                                                                          \
-        find_##name();                                                         \
-        return SLEEP_GUARDED(is_wait, WAIT(next_##name(a, b, c, d, e, f, g))); \
-    }                                                                          \
-    WRAPPER long wrapper_##name(WORDS) __asm__(#name);                         \
-    long wrapper_##name(WORDS)                                                 \
-    {                                                                          \
-        long (*next)(WORDS) = next_##name;                                     \
-        return (is_wait) || sleep_guard.is_needed || next == NULL              \
-                   ? guarded_##name(a, b, c, d, e, f, g)                       \
-                   : next(a, b, c, d, e, f, g);                                \
-    }

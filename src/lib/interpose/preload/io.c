@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #define WRAP_IO_AS(which, type, name, shown, parameters, arguments) \
-    WRAP_TIMED_AS(which, type, name, shown, parameters, arguments, .descriptor = fd)
+    WRAP_TIMED_AS(which, type, name, shown, parameters, arguments, fd)
 #define WRAP_IO(which, type, name, ...) WRAP_IO_AS(which, type, name, name, __VA_ARGS__)
 
 /* Also defines NAME64, which is the same function on a 64-bit system. */
@@ -72,15 +72,15 @@ static mode_t mode_of(int flags, va_list rest)
 }
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): parameters and arguments bring their own. */
-#define WRAP_OPEN(name, shown, parameters, arguments)                           \
-    REAL(name)                                                                  \
-    WRAPPER int name parameters                                                 \
-    {                                                                           \
-        va_list rest;                                                           \
-        va_start(rest, flags);                                                  \
-        mode_t mode = mode_of(flags, rest);                                     \
-        va_end(rest);                                                           \
-        RETURN_TIMED(CALL_OPEN, #shown, real_##name() arguments, .path = path); \
+#define WRAP_OPEN(name, shown, parameters, arguments)                                 \
+    REAL(name)                                                                        \
+    WRAPPER int name parameters                                                       \
+    {                                                                                 \
+        va_list rest;                                                                 \
+        va_start(rest, flags);                                                        \
+        mode_t mode = mode_of(flags, rest);                                           \
+        va_end(rest);                                                                 \
+        RETURN_TIMED(CALL_OPEN, WAIT_CALL_##shown, real_##name() arguments, path, 0); \
     }
 /* NOLINTEND(bugprone-macro-parentheses) */
 
@@ -103,12 +103,10 @@ WRAP_IO_AS(CALL_READ, ssize_t, __recvfrom_chk, recvfrom,
            (int fd, void *data, size_t size, size_t room, int flags, __SOCKADDR_ARG from,
             socklen_t *from_size),
            (fd, data, size, room, flags, from, from_size))
-WRAP_TIMED_AS(CALL_OPEN, int, __open_2, open, (const char *path, int flags), (path, flags),
-              .path = path)
-WRAP_TIMED_AS(CALL_OPEN, int, __open64_2, open, (const char *path, int flags), (path, flags),
-              .path = path)
+WRAP_TIMED_AS(CALL_OPEN, int, __open_2, open, (const char *path, int flags), (path, flags), path)
+WRAP_TIMED_AS(CALL_OPEN, int, __open64_2, open, (const char *path, int flags), (path, flags), path)
 WRAP_TIMED_AS(CALL_OPEN, int, __openat_2, openat, (int base, const char *path, int flags),
-              (base, path, flags), .path = path)
+              (base, path, flags), path)
 WRAP_TIMED_AS(CALL_OPEN, int, __openat64_2, openat, (int base, const char *path, int flags),
-              (base, path, flags), .path = path)
+              (base, path, flags), path)
 /* NOLINTEND(bugprone-reserved-identifier) */

@@ -73,21 +73,19 @@ static inline pid_t nobody(const void *object)
 /* NOLINTBEGIN(bugprone-macro-parentheses): parameters and arguments bring their own. */
 
 /* Both ways out of the wrapper are jumps, so that it needs no frame. */
-#define WRAP_LOCK(which, name, is_free, holder_of, parameters, arguments)          \
-    REAL(name)                                                                     \
-    static __attribute__((noinline)) int contended_##name parameters               \
-    {                                                                              \
-        if (found_##name() == NULL && is_free(lock))                               \
-            return real_##name() arguments;                                        \
-        pid_t holder_tid = holder_of(lock);                                        \
-        RETURN_TIMED(which, #name, real_##name() arguments, .address = lock,       \
-                     .holder_tid = holder_tid);                                    \
-    }                                                                              \
-    WRAPPER int name parameters                                                    \
-    {                                                                              \
-        __auto_type next = found_##name();                                         \
-        return LIKELY(next != NULL && is_free(lock)) ? next arguments              \
-                                                     : contended_##name arguments; \
+#define WRAP_LOCK(which, name, is_free, holder_of, parameters, arguments)                      \
+    REAL(name)                                                                                 \
+    static __attribute__((noinline)) int contended_##name parameters                           \
+    {                                                                                          \
+        if (found_##name() == NULL && is_free(lock))                                           \
+            return real_##name() arguments;                                                    \
+        RETURN_TIMED(which, WAIT_CALL_##name, real_##name() arguments, lock, holder_of(lock)); \
+    }                                                                                          \
+    WRAPPER int name parameters                                                                \
+    {                                                                                          \
+        __auto_type next = found_##name();                                                     \
+        return LIKELY(next != NULL && is_free(lock)) ? next arguments                          \
+                                                     : contended_##name arguments;             \
     }
 
 #define WRAP_LOCKS(which, type, plain, timed, clocked, is_free, holder_of)                 \

@@ -18,88 +18,83 @@ static THREAD_LOCAL struct {
     enum loop_rank rank;
 } loop;
 
-/* Returns the start of the wait, or 0 if nothing is recorded. */
-static inline uint64_t loop_enter(enum loop_rank rank)
+static inline uint64_t loop_now(void)
 {
-    uint64_t threshold_ticks = call_threshold(CALL_LOOP_BUSY);
-    uint64_t now_ticks = (threshold_ticks | call_threshold(CALL_LOOP)) != 0 ? call_now() : 0;
-    if (rank < loop.rank)
-        return now_ticks;
-    if (threshold_ticks != 0 && loop.woken_ticks != 0 &&
-        call_is_long(loop.woken_ticks, now_ticks, threshold_ticks))
-        tacho_runtime_hooks_.call_record(&(struct timed_call){.kind = CALL_LOOP_BUSY,
-                                                              .start_ticks = loop.woken_ticks,
-                                                              .end_ticks = now_ticks,
-                                                              .result = loop.ready});
-    loop.woken_ticks = 0;
-    loop.rank = rank;
-    return now_ticks;
+    return clock_ticks(tacho_runtime_hooks_.call_rules->clock);
 }
 
-static inline void loop_leave(enum loop_rank rank, const char *call, uint64_t start_ticks,
-                              int ready, uintptr_t caller_sp)
+/* The stretch ends where the wait starts, so the two share a reading of the clock. */
+static inline void loop_enter(enum loop_rank rank, uint64_t now_ticks)
 {
-    uint64_t now_ticks = call_now();
-    uint64_t threshold_ticks = call_threshold(CALL_LOOP);
-    if (threshold_ticks != 0 && call_is_long(start_ticks, now_ticks, threshold_ticks)) {
-        tacho_runtime_hooks_.call_record(&(struct timed_call){.kind = CALL_LOOP,
-                                                              .call = call,
-                                                              .start_ticks = start_ticks,
-                                                              .end_ticks = now_ticks,
-                                                              .caller_sp = caller_sp,
-                                                              .result = ready});
-        now_ticks = call_now();
-    }
+    if (rank < loop.rank)
+        return;
+    if (loop.woken_ticks != 0 &&
+        call_is_long(loop.woken_ticks, now_ticks, call_threshold(CALL_LOOP_BUSY)))
+        tacho_runtime_hooks_.loop_busy_record(loop.woken_ticks, now_ticks, loop.ready);
+    loop.woken_ticks = 0;
+    loop.rank = rank;
+}
+
+static inline void loop_leave(enum loop_rank rank, const struct timed_call *timed)
+{
     if (rank == loop.rank) {
-        loop.woken_ticks = now_ticks;
-        loop.ready = ready;
+        loop.woken_ticks = timed->was_recorded ? loop_now() : timed->end_ticks;
+        loop.ready = (int)timed->result;
     }
 }
 
 /* NOLINTBEGIN(bugprone-macro-parentheses,bugprone-reserved-identifier) */
-#define WRAP_LOOP_AS(WAIT, rank, name, shown, parameters, arguments)                    \
-    int name parameters;                                                                \
-    REAL(name)                                                                          \
-    WRAPPER int name parameters                                                         \
-    {                                                                                   \
-        uint64_t start_ticks = loop_enter(rank);                                        \
-        if (start_ticks == 0)                                                           \
-            return SLEEP_GUARDED(true, WAIT(real_##name() arguments));                  \
-        int ready = SLEEP_GUARDED(true, WAIT(real_##name() arguments));                 \
-        loop_leave(rank, #shown, start_ticks, ready, (uintptr_t)__builtin_dwarf_cfa()); \
-        return ready;                                                                   \
+#define WRAP_LOOP_AS(WAIT, rank, name, shown, parameters, arguments, object)     \
+    int name parameters;                                                         \
+    REAL(name)                                                                   \
+    WRAPPER int name parameters                                                  \
+    {                                                                            \
+        if ((call_threshold(CALL_LOOP_BUSY) | call_threshold(CALL_LOOP)) == 0 && \
+            !calls_are_noted()) {                                                \
+            loop.woken_ticks = 0;                                                \
+            return SLEEP_GUARDED(true, WAIT(real_##name() arguments));           \
+        }                                                                        \
+        struct timed_call timed;                                                 \
+        timed_init(&timed, CALL_LOOP, WAIT_CALL_##shown, (uintptr_t)(object));   \
+        timed.has_marker = true;                                                 \
+        tacho_runtime_hooks_.call_begin(&timed, __builtin_return_address(0));    \
+        loop_enter(rank, timed.start_ticks);                                     \
+        timed.result = SLEEP_GUARDED(true, WAIT(real_##name() arguments));       \
+        tacho_runtime_hooks_.call_end(&timed);                                   \
+        loop_leave(rank, &timed);                                                \
+        return (int)timed.result;                                                \
     }
 #define WRAP_LOOP(WAIT, rank, name, ...) WRAP_LOOP_AS(WAIT, rank, name, name, __VA_ARGS__)
 
 WRAP_LOOP(PLAIN_WAIT, LOOP_EPOLL, epoll_wait,
           (int fd, struct epoll_event *events, int count, int timeout_ms),
-          (fd, events, count, timeout_ms))
+          (fd, events, count, timeout_ms), 0)
 WRAP_LOOP(MASKED_WAIT, LOOP_EPOLL, epoll_pwait,
           (int fd, struct epoll_event *events, int count, int timeout_ms, const sigset_t *mask),
-          (fd, events, count, timeout_ms, mask))
+          (fd, events, count, timeout_ms, mask), 0)
 WRAP_LOOP(MASKED_WAIT, LOOP_EPOLL, epoll_pwait2,
           (int fd, struct epoll_event *events, int count, const struct timespec *timeout,
            const sigset_t *mask),
-          (fd, events, count, timeout, mask))
+          (fd, events, count, timeout, mask), 0)
 
 WRAP_LOOP(PLAIN_WAIT, LOOP_POLL, poll, (struct pollfd * fds, nfds_t count, int timeout_ms),
-          (fds, count, timeout_ms))
+          (fds, count, timeout_ms), count == 1 ? fds : NULL)
 WRAP_LOOP(MASKED_WAIT, LOOP_POLL, ppoll,
           (struct pollfd * fds, nfds_t count, const struct timespec *timeout, const sigset_t *mask),
-          (fds, count, timeout, mask))
+          (fds, count, timeout, mask), count == 1 ? fds : NULL)
 WRAP_LOOP_AS(PLAIN_WAIT, LOOP_POLL, __poll_chk, poll,
              (struct pollfd * fds, nfds_t count, int timeout_ms, size_t room),
-             (fds, count, timeout_ms, room))
+             (fds, count, timeout_ms, room), count == 1 ? fds : NULL)
 WRAP_LOOP_AS(MASKED_WAIT, LOOP_POLL, __ppoll_chk, ppoll,
              (struct pollfd * fds, nfds_t count, const struct timespec *timeout,
               const sigset_t *mask, size_t room),
-             (fds, count, timeout, mask, room))
+             (fds, count, timeout, mask, room), count == 1 ? fds : NULL)
 
 WRAP_LOOP(PLAIN_WAIT, LOOP_POLL, select,
           (int count, fd_set *reads, fd_set *writes, fd_set *others, struct timeval *timeout),
-          (count, reads, writes, others, timeout))
+          (count, reads, writes, others, timeout), 0)
 WRAP_LOOP(MASKED_WAIT, LOOP_POLL, pselect,
           (int count, fd_set *reads, fd_set *writes, fd_set *others, const struct timespec *timeout,
            const sigset_t *mask),
-          (count, reads, writes, others, timeout, mask))
+          (count, reads, writes, others, timeout, mask), 0)
 /* NOLINTEND(bugprone-macro-parentheses,bugprone-reserved-identifier) */

@@ -9,6 +9,7 @@
 #include "lib/core/supervision.h"
 #include "lib/probes/cpu/fast_clock.h"
 #include "lib/probes/cpu/in_step.h"
+#include "lib/probes/offcpu/account.h"
 
 #include <errno.h>
 #include <sys/param.h>
@@ -222,6 +223,8 @@ static void on_timer(struct live_thread *thread, const siginfo_t *info, ucontext
     uint64_t weight_ns = timer_weight_ns(thread, info->si_overrun);
     if (weight_ns != 0)
         sample_take(thread, context, weight_ns);
+    if (signal_stack_left_bytes(context) >= SAMPLE_STACK_BYTES)
+        account_on_sample(thread, context_sp(context));
 
     void (*request)(void) = atomic_load(&sampling.request_fast_clock);
     if (request != NULL && atomic_load(&thread->sampling.covered_ns) >= FAST_CLOCK_AFTER_NS &&

@@ -182,11 +182,6 @@ static void default_actions_resume(void)
         default_action_renew(__builtin_ctzll(signals) + 1);
 }
 
-bool crash_stack_is_cramped(void)
-{
-    return is_cramped;
-}
-
 void crash_thread_seen(struct live_thread *thread, uintptr_t sp)
 {
     if (fault_thread_seen(thread, sp))

@@ -19,9 +19,6 @@ void crash_handler_configure(bool is_wanted);
 struct live_thread;
 void crash_thread_seen(struct live_thread *thread, uintptr_t sp);
 
-/* Whether the caller is in a handler of the program's whose stack has no room for a stack walk. */
-bool crash_stack_is_cramped(void);
-
 /* Whether the program's sigaction() for this signal is to be crash_sigaction(). */
 bool crash_takes_signal(int signal);
 

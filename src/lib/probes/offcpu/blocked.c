@@ -6,6 +6,7 @@
 #include "common/proc/descriptors.h"
 #include "lib/core/procfs.h"
 #include "lib/core/unwind/module_ids.h"
+#include "lib/probes/descriptor_name.h"
 #include "lib/probes/timed_calls.h"
 
 #include <errno.h>
@@ -205,28 +206,16 @@ static frame_t global_at(struct blocked_shared *shared, uint64_t address)
     return module == FRAME_MODULE_NONE ? 0 : frame_make(module, address - image.bias);
 }
 
-static void path_copy(uint64_t address, char name[WAIT_NAME_BYTES])
-{
-    size_t length = kernel_copy(name, address, WAIT_NAME_BYTES);
-    length = strnlen(name, length);
-    if (length == WAIT_NAME_BYTES)
-        memcpy(name + length - sizeof "...", "...", sizeof "...");
-    else
-        memset(name + length, 0, WAIT_NAME_BYTES - length);
-}
-
 static void object_name(struct blocked_shared *shared, const struct live_thread *thread,
                         struct wait_cause *cause)
 {
     struct blocker *blocker = &cause->blocker;
     enum call_kind kind = blocker_call_kind(blocker->kind);
     cause->threshold_ticks = kind < CALL_KIND_COUNT ? call_rules.threshold_ticks[kind] : 0;
-    /* Whoever turns these markers off expects no paths in the recording. */
-    bool is_io = kind >= CALL_ACCEPT && kind <= CALL_CONNECT;
-    bool wants_path = call_rules.threshold_ticks[is_io ? kind : CALL_READ] != 0;
+    bool wants_path = call_wants_path(blocker->kind);
     if (blocker->kind == BLOCKER_OPEN) {
         if (wants_path)
-            path_copy(blocker->address, cause->name);
+            path_copy(blocker->address, cause->name, sizeof cause->name);
         blocker->address = 0;
     } else if (blocker->address != 0) {
         cause->global = global_at(shared, blocker->address);
@@ -256,7 +245,7 @@ static void search(struct blocked_shared *shared, int directory, const struct li
 static void note_write(struct slot *slot, const struct wait_cause *cause)
 {
     struct wait_note *note = &slot->note;
-    atomic_store_explicit(&slot->has_note, true, memory_order_relaxed);
+    atomic_fetch_or_explicit(&slot->parts, SLOT_HAS_NOTE, memory_order_relaxed);
     atomic_fetch_add_explicit(&note->version, 1, memory_order_relaxed);
     /* Pairs with the fence before a reader's seqlock re-read of the version. */
     atomic_thread_fence(memory_order_release);

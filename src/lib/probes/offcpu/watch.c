@@ -4,6 +4,7 @@
 #include "lib/core/signal_stack.h"
 #include "lib/core/slot.h"
 #include "lib/probes/crash/handler.h"
+#include "lib/probes/offcpu/open_call.h"
 
 #include <sys/param.h>
 
@@ -205,8 +206,10 @@ static void watch_settle(struct watch *watch, struct watch_context *watch_contex
                   before != SAMPLE_CPU ? &wait_of(watch)->place : &observation->place,
                   before == SAMPLE_WAIT ? watch->ticks + (uint64_t)(earlier + interval.queued)
                                         : observation->ticks - (uint64_t)(later + interval.ran));
-    if (observation->place.state != SAMPLE_CPU)
+    if (observation->place.state != SAMPLE_CPU) {
+        open_call_forget(watch->thread->slot);
         wait_open(wait_of(watch), observation, observation->ticks - (uint64_t)later);
+    }
 
     bool is_waiting = observation->place.state == SAMPLE_WAIT;
     watch_context->has_changed |= before == SAMPLE_WAIT || is_waiting ||

@@ -53,14 +53,13 @@ static void fibers_finish(const struct reading *reading)
 
 /* A wait can outlast all that the history says of its thread, and is then left out. */
 static void give_wait(struct reading *reading, const struct open_wait_entry *wait,
-                      const struct recorded_stack *stack, bool is_open)
+                      const struct recorded_stack *stack, const struct filter *window, bool is_open)
 {
     const struct process_image *image = reading->image;
     const struct thread *carrier = image_thread(image, wait->thread_id);
     const struct thread *thread = image_fiber(image, wait->fiber_id) ?: carrier;
     if (!carrier || !is_chosen(reading, thread))
         return;
-    const struct filter *window = &reading->filter;
     int64_t start_ns = timeline_ns(image->timeline, wait->start_ticks);
     int64_t end_ns = timeline_ns(image->timeline, wait->seen_ticks);
     start_ns = MAX(start_ns, MAX(thread->start_ns, window->from_ns));
@@ -95,7 +94,18 @@ static void waits_read(struct reading *reading, const struct record *record)
         .seen_ticks = record->ticks,
         .call = record->wait.call,
     };
-    give_wait(reading, &wait, &reading->walk.stack, false);
+    /* While a thread that records its own waits is watched from outside, it is seen better there.
+     */
+    const struct process_image *outside = reading->carrier ? reading->image->outside : NULL;
+    struct filter window = reading->filter;
+    if (outside)
+        window.to_ns = MIN(window.to_ns, outside->watched_from_ns);
+    give_wait(reading, &wait, &reading->walk.stack, &window, false);
+    if (outside) {
+        window = reading->filter;
+        window.from_ns = MAX(window.from_ns, outside->watched_to_ns);
+        give_wait(reading, &wait, &reading->walk.stack, &window, false);
+    }
 }
 
 /* Gives the waits that had not ended at the image's newest chunk. */
@@ -105,7 +115,7 @@ static void waits_read_open(struct reading *reading, const struct process_image 
     struct recorded_stack *stack = &reading->walk.stack;
     struct cursor section = cursor_make(image->open_waits.data, image->open_waits.size);
     for (struct open_wait_entry wait; open_wait_get(&section, &wait, stack);)
-        give_wait(reading, &wait, stack, true);
+        give_wait(reading, &wait, stack, &reading->filter, true);
     reading->met_damage |= section.failed;
 }
 

@@ -241,10 +241,22 @@ static uint64_t last_fault_ticks(const struct process_image *image)
     return ticks;
 }
 
+/* A process that was killed in its sleep lived at least until that began. 0 for any other. */
+static uint64_t last_wait_ticks(const struct process_image *image)
+{
+    uint64_t ticks = 0;
+    struct cursor section = cursor_make(image->open_waits.data, image->open_waits.size);
+    for (struct open_wait_entry entry; open_wait_entry_get(&section, &entry);)
+        if (entry.flags & BLOCKER_ENDED_UNSEEN)
+            ticks = MAX(ticks, entry.seen_ticks);
+    return ticks;
+}
+
 static int64_t end_of(const struct process_image *image)
 {
     const struct process_entry *entry = &image->entry;
     uint64_t ticks = MAX(MAX(entry->started.ticks, entry->checked.ticks), image->last_ticks);
+    ticks = MAX(ticks, last_wait_ticks(image));
     int64_t end_ns = timeline_ns(image->timeline, MAX(ticks, last_fault_ticks(image)));
     if (entry->seen_monotonic_ns)
         end_ns = MAX(end_ns, timeline_monotonic_ns(image->timeline, entry->seen_monotonic_ns));
@@ -356,6 +368,58 @@ static void take_outside(struct process *process, const struct process *outside)
         process->limits = outside->limits;
 }
 
+static bool open_wait_find(const struct process_image *image, const struct thread *thread,
+                           struct open_wait_entry *wait)
+{
+    struct cursor section = cursor_make(image->open_waits.data, image->open_waits.size);
+    while (thread && open_wait_entry_get(&section, wait))
+        if (image_thread(image, wait->thread_id) == thread)
+            return true;
+    return false;
+}
+
+/* Of two reports of one wait, the wrapper's has its start, and the outside's the true stack and
+ * holder, unless it was not allowed to look. */
+static bool outside_knows_better(const struct process_image *image,
+                                 const struct open_wait_entry *noted,
+                                 const struct open_wait_entry *seen)
+{
+    return seen->state == SAMPLE_WAIT && seen->kind != BLOCKER_UNKNOWN &&
+           timeline_ns(image->timeline, noted->start_ticks) <=
+               timeline_ns(image->outside->timeline, seen->seen_ticks);
+}
+
+static void open_waits_merge(struct process_image *image)
+{
+    struct process_image *outside = image->outside;
+    struct buffer kept_noted = {0};
+    struct buffer kept_seen = {0};
+    struct open_wait_entry noted;
+    struct open_wait_entry seen;
+    struct cursor section = cursor_make(image->open_waits.data, image->open_waits.size);
+    while (open_wait_entry_get(&section, &noted))
+        if (!open_wait_find(outside, image_thread(image, noted.thread_id), &seen) ||
+            !outside_knows_better(image, &noted, &seen))
+            open_wait_entry_put(&kept_noted, &noted);
+
+    section = cursor_make(outside->open_waits.data, outside->open_waits.size);
+    while (open_wait_entry_get(&section, &seen)) {
+        if (open_wait_find(image, image_thread(outside, seen.thread_id), &noted)) {
+            if (!outside_knows_better(image, &noted, &seen))
+                continue;
+            /* The outside's ticks are nanoseconds. */
+            seen.start_ticks += (uint64_t)(timeline_ns(image->timeline, noted.start_ticks) -
+                                           timeline_ns(outside->timeline, seen.start_ticks));
+            seen.flags &= ~(uint64_t)BLOCKER_BEGAN_UNSEEN;
+        }
+        open_wait_entry_put(&kept_seen, &seen);
+    }
+    buffer_free(&image->open_waits);
+    buffer_free(&outside->open_waits);
+    image->open_waits = kept_noted;
+    outside->open_waits = kept_seen;
+}
+
 void image_publish(struct process_image *image, struct pool *pool)
 {
     struct process *process = &image->process;
@@ -369,8 +433,12 @@ void image_publish(struct process_image *image, struct pool *pool)
     pool->recording->duration_ns = MAX(pool->recording->duration_ns, process->end_ns);
 
     image_threads_publish(image, pool);
-    if (image->outside)
+    if (image->outside) {
+        image->outside->watched_from_ns = image->outside->process.samples_from_ns;
+        image->outside->watched_to_ns = image->outside->process.end_ns;
         image->outside->process = *process;
+        open_waits_merge(image);
+    }
     triggers_publish(image, pool);
     publish_totals(image, pool);
 }

@@ -28,6 +28,9 @@ struct process_image {
     uint64_t last_ticks;              /* of any record */
     uint64_t after_ticks;             /* the earliest of any chunk */
 
+    int64_t watched_from_ns; /* of an outside half: the time that it covers */
+    int64_t watched_to_ns;
+
     GHashTable *loss_histories;               /* see tool/recording/read/image.h */
     uint64_t owned_loss[LOSS_CAUSE_CAPACITY]; /* the sum over its threads */
 

@@ -68,7 +68,8 @@ static bool began_unseen(const struct blocked_thread *wait)
 
 static char *length_text(const struct blocked_thread *wait)
 {
-    return g_strconcat(began_unseen(wait) ? "at least " : "",
+    bool is_least = began_unseen(wait) || wait->blocker.flags & BLOCKER_ENDED_UNSEEN;
+    return g_strconcat(is_least ? "at least " : "",
                        text_duration(wait->seen_ns - wait->start_ns).text, NULL);
 }
 

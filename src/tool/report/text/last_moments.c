@@ -339,7 +339,8 @@ static void write_moment(const struct last_moment *moment, struct json *json)
     json_put_string(json, "fiber_state", fiber_status_name(moment->thread));
     json_put_array(json, "inside");
     for (guint i = 0; moment->open_calls && i < moment->open_calls->len; i++) {
-        const struct open_call *call = &g_array_index(moment->open_calls, struct open_call, i);
+        const struct pending_call *call =
+            &g_array_index(moment->open_calls, struct pending_call, i);
         json_begin_object(json);
         json_put_string(json, "name", call->site->name);
         json_put_int(json, "duration_ns", call->duration_ns);
