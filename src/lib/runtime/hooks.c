@@ -17,6 +17,7 @@
 #include "lib/runtime/periodic.h"
 #include "lib/runtime/region_file.h"
 #include "lib/runtime/runtime.h"
+#include "lib/runtime/safe_point.h"
 #include "lib/runtime/service.h"
 
 #include <errno.h>
@@ -163,6 +164,8 @@ const struct runtime_hooks tacho_runtime_hooks_ = {
     .announce_end = runtime_announce_end,
     .jumping = jumping,
     .expect_child = region_file_expect_child,
+    .recorder = &recorder,
+    .safe_point = safe_point_pass,
     .rights_changed = runtime_follow_rights,
     .service_shed = runtime_shed_thread,
     .service_yield_slot = runtime_yield_slot,

@@ -36,6 +36,8 @@ struct runtime_hooks {
     void (*announce_end)(enum ending ending, int exit_status);
     void (*expect_child)(pid_t pid);
     void (*jumping)(uintptr_t sp);
+    const struct recorder *recorder;
+    void (*safe_point)(enum safe_point point);
     void (*rights_changed)(void);
     void (*service_shed)(void);
     bool (*service_yield_slot)(void);

@@ -3,6 +3,7 @@
 #include "common/region/directory.h"
 #include "common/region/liveness.h"
 #include "common/region/view.h"
+#include "tool/capture/outside/proc_files.h"
 #include "tool/capture/region_file.h"
 
 #include <errno.h>
@@ -20,6 +21,38 @@ static bool link_is_of_region(const char *link)
            g_str_has_suffix(link, REGION_SUFFIX DELETED);
 }
 
+/* A child that has not made its own region yet still maps its parent's. */
+static bool region_is_of(const char *path, pid_t pid)
+{
+    struct region_file file;
+    if (region_file_open(&file, path, NULL) != REGION_OPENED)
+        return false;
+    bool is_own = (pid_t)file.header->identity.pid == proc_own_tid(pid, pid);
+    region_file_close(&file);
+    return is_own;
+}
+
+/* For a removed region that no thread holds. The kernel lets only root open a mapping. */
+static char *mappings_search(const char *pid, struct held_region *held)
+{
+    g_autofree char *maps_path = g_strdup_printf("/proc/%s/maps", pid);
+    g_autofree char *maps = NULL;
+    if (geteuid() != 0 || !g_file_get_contents(maps_path, &maps, NULL, NULL))
+        return NULL;
+    const char *line = strstr(maps, REGION_SUFFIX DELETED "\n");
+    if (!line)
+        return NULL;
+    while (line > maps && line[-1] != '\n')
+        line--;
+    char *dash;
+    unsigned long start = strtoul(line, &dash, 16);
+    g_snprintf(held->path, sizeof held->path, "/proc/%s/map_files/%lx-%lx", pid, start,
+               strtoul(dash + 1, NULL, 16));
+    return region_is_of(held->path, (pid_t)strtol(pid, NULL, 10))
+               ? g_file_read_link(held->path, NULL)
+               : NULL;
+}
+
 /* Fills in the path, and returns what it links to, or NULL. */
 static char *process_search(const char *pid, struct held_region *held)
 {
@@ -32,7 +65,7 @@ static char *process_search(const char *pid, struct held_region *held)
         if (link && link_is_of_region(link))
             return g_steal_pointer(&link);
     }
-    return NULL;
+    return mappings_search(pid, held);
 }
 
 static bool link_belongs(const char *link, const char *directory, struct held_region *held)
