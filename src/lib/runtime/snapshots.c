@@ -352,11 +352,14 @@ void snapshots_finish(bool may_write, bool (*service_is_running)(void))
 bool tacho_snapshot(const char *reason)
 {
     const struct live_thread *thread = tacho_is_active() ? thread_current() : NULL;
+    /* Before the service thread starts, which can take a while. */
+    uint64_t ticks = thread != NULL ? recorder_now() : 0;
     snapshots_expect_calls();
     if (thread != NULL)
         recorder.hooks->safe_point(SAFE_POINT_WAIT);
     return snapshots_trigger((struct trigger_entry){
         .kind = TRIGGER_CALL,
+        .ticks = ticks,
         .thread_id = thread != NULL ? mount_id(thread) : 0,
         .reason = cursor_make(reason, reason != NULL ? strnlen(reason, REASON_BYTES) : 0),
     });
