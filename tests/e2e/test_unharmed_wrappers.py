@@ -54,6 +54,8 @@ ROWS = {
     "setrlimit setrlimit64 getrlimit getrlimit64": "9 limit",
     "prlimit prlimit64": "0 9 limit zeros",
     "mlockall": "5",
+    "forkpty": "zeros",
+    "initgroups": "/nobody",
 }
 ARGUMENTS = {name: words for names, words in ROWS.items() for name in names.split()}
 
