@@ -67,7 +67,7 @@ def test_a_hang_has_its_call_object_and_stack(tacho, launch, ending):
         process.send_signal(ending)
         await_state(process, "T" if ending == signal.SIGSTOP else "Z")
     wait = only_wait(tacho, dump(tacho, process))
-    assert wait["waits_for"] == "read"
+    assert (wait["waits_for"], wait["at_least"]) == ("read", ending == signal.SIGKILL)
     assert wait["object"].startswith("pipe:[")
     assert "await_byte" in str(wait["stack"])
 

@@ -63,8 +63,6 @@ static tacho_marker sites[CALL_KIND_COUNT] = {
     [CALL_LOOP_BUSY] = TACHO_MARKER_INIT(NULL, &category_loop, &busy_type),
 };
 
-_Alignas(64) struct call_rules call_rules;
-
 static THREAD_LOCAL bool is_ignored;
 
 void timed_calls_configure(const struct settings *settings, bool is_recording)
@@ -80,13 +78,6 @@ void timed_calls_configure(const struct settings *settings, bool is_recording)
                                                             : THRESHOLDS_US[kind] * UINT64_C(1000));
         call_rules.threshold_ticks[kind] = is_recording && values.enabled ? MAX(ticks, 1) : 0;
     }
-}
-
-bool call_wants_path(enum blocker_kind blocker)
-{
-    enum call_kind kind = blocker_call_kind(blocker);
-    bool is_io = kind >= CALL_ACCEPT && kind <= CALL_CONNECT;
-    return call_rules.threshold_ticks[is_io ? kind : CALL_READ] != 0;
 }
 
 void timed_calls_ignore_thread(void)

@@ -10,7 +10,7 @@
 #pragma once
 
 #include "lib/core/thread.h"
-#include "lib/probes/timed_calls.h"
+#include "lib/probes/timed_call.h"
 
 #include <sys/param.h>
 

@@ -7,7 +7,7 @@
 #include "lib/core/procfs.h"
 #include "lib/core/unwind/module_ids.h"
 #include "lib/probes/descriptor_name.h"
-#include "lib/probes/timed_calls.h"
+#include "lib/probes/timed_call.h"
 
 #include <errno.h>
 #include <stdio.h>

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "lib/core/stacks.h"
-#include "lib/probes/timed_calls.h"
+#include "lib/probes/timed_call.h"
 
 static inline void open_call_begin(struct wait_account *account, const struct call_note *note)
 {

@@ -49,7 +49,9 @@ static void holder_resolve(const struct outside_thread *thread, struct place *pl
     const struct outside_process *process = thread->process;
     const struct outside_thread *holder = holder_find(thread, (pid_t)blocker->holder);
     bool is_nested = process->pid_namespace != process->outside->pid_namespace;
-    if (holder) {
+    /* A lock that is not shared has a holder in another process only as a fork's copy. */
+    bool is_own = is_lock(blocker) && !(blocker->flags & BLOCKER_IS_SHARED);
+    if (holder && (!is_own || holder->process == process)) {
         place->holder_tid = holder->tid;
         blocker->holder =
             (uint32_t)(process->outside->options.inside ? holder->own_tid : holder->tid);
@@ -57,7 +59,10 @@ static void holder_resolve(const struct outside_thread *thread, struct place *pl
     }
     struct proc_stat stat;
     if (!is_lock(blocker) || blocker->flags & BLOCKER_IS_ROBUST ||
-        (!is_nested && proc_read_stat((pid_t)blocker->holder, 0, &stat) && stat.state != 'Z'))
+        (!is_nested &&
+         (is_own ? proc_read_stat(process->pid, (pid_t)blocker->holder, &stat)
+                 : proc_read_stat((pid_t)blocker->holder, 0, &stat)) &&
+         stat.state != 'Z'))
         return;
     /* After a fork, the main thread still holds its locks under the id that it had before. */
     bool may_live =

@@ -66,10 +66,14 @@ static bool began_unseen(const struct blocked_thread *wait)
     return wait->blocker.flags & BLOCKER_BEGAN_UNSEEN;
 }
 
+static bool is_lower_bound(const struct blocked_thread *wait)
+{
+    return wait->blocker.flags & (BLOCKER_BEGAN_UNSEEN | BLOCKER_ENDED_UNSEEN);
+}
+
 static char *length_text(const struct blocked_thread *wait)
 {
-    bool is_least = began_unseen(wait) || wait->blocker.flags & BLOCKER_ENDED_UNSEEN;
-    return g_strconcat(is_least ? "at least " : "",
+    return g_strconcat(is_lower_bound(wait) ? "at least " : "",
                        text_duration(wait->seen_ns - wait->start_ns).text, NULL);
 }
 
@@ -222,7 +226,7 @@ static void write_hang(const struct hang *hang, struct json *json)
     json_put_bool(json, "has_timeout", wait->blocker.flags & BLOCKER_HAS_TIMEOUT);
     json_put_int(json, "start_ns", wait->start_ns);
     json_put_int(json, "duration_ns", wait->seen_ns - wait->start_ns);
-    json_put_bool(json, "at_least", began_unseen(wait));
+    json_put_bool(json, "at_least", is_lower_bound(wait));
     write_holder(hang, json);
     json_put_uint_or_null(json, "deadlock", hang->deadlock != 0, hang->deadlock);
     json_put_uint_or_null(json, "behind_deadlock", hang->behind != 0, hang->behind);
