@@ -10,7 +10,7 @@ LIBRARY = PREFIX / "lib" / "libtacho.so"
 PRELOAD = PREFIX / "lib" / "libtacho-preload.so"
 LINK = (f"-I{PREFIX}/include", f"-L{LIBRARY.parent}", f"-Wl,-rpath,{LIBRARY.parent}")
 SLOW_PATHS = "*.threshold=0, heap=on, heap_interval=16"
-EXTRA_STACK_BYTES = 640
+EXTRA_STACK_BYTES = 768
 
 # Every wrapper is called, with zeros unless it has a row here. Most then fail at once, which with
 # no threshold is recorded like any slow call. See plain_wrapped_calls.c for the words.

@@ -23,8 +23,9 @@ enum {
 
 /* The kernel's counts. */
 
-/* Returns false if they cannot be read. */
-static bool switches_read(struct switch_counts *counts)
+/* Returns false if they cannot be read. Not inlined, so that its stack is in use only when needed.
+ */
+static __attribute__((noinline)) bool switches_read(struct switch_counts *counts)
 {
     struct rusage usage = {0};
     if (sandbox_syscall(SYS_getrusage, (long[6]){RUSAGE_THREAD, (long)&usage}) != 0)
@@ -102,12 +103,17 @@ static void account_start(struct live_thread *thread, bool is_just_forked)
     account->epoch = call_rules.epoch;
 }
 
+static void start_aside(void *thread)
+{
+    account_start(thread, false);
+}
+
 bool account_open(struct live_thread *thread)
 {
     if (!thread->sampling.is_armed)
         return false;
     if (thread->waits.epoch != call_rules.epoch)
-        account_start(thread, false);
+        own_stack_call(start_aside, thread);
     return true;
 }
 
