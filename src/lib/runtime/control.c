@@ -91,7 +91,8 @@ static struct wiped {
     _Atomic bool could_use_thread; /* the settings allow one, and it has not been tried */
     _Atomic bool needs_thread;     /* even with a supervisor */
     _Atomic bool needs_thread_or_supervisor;
-    uint32_t aside_count; /* calls in progress for which Tacho's threads have left */
+    _Atomic int32_t spawned_count; /* less those that have exited, which one may do first */
+    uint32_t aside_count;          /* calls in progress for which Tacho's threads have left */
 } * wiped;
 
 /* A change is parsed into the copy that is not in force, so a failure or a fork never meets half of
@@ -519,8 +520,11 @@ void runtime_thread_spawned(void)
     if (!registry_is_current() || lock_is_any_held())
         return;
     host_note_thread();
+    atomic_fetch_add(&wiped->spawned_count, 1);
     if (runtime_awaits_thread())
         under_lock(thread_start_if_awaited);
+    if (host_is_checked())
+        runtime_shed_thread();
 }
 
 static void aside_begin(void)
@@ -550,7 +554,10 @@ static bool thread_is_optional(void)
 
 void runtime_shed_thread(void)
 {
-    if (!registry_is_current() || registry_live_count() > 1 || !thread_is_optional())
+    if (!registry_is_current() || !thread_is_optional())
+        return;
+    /* The registry can hold a sanitizer's own thread too. */
+    if (host_is_checked() ? atomic_load(&wiped->spawned_count) > 0 : registry_live_count() > 1)
         return;
     host_forget_threads();
     under_lock(thread_dismiss);
@@ -570,6 +577,7 @@ bool runtime_yield_slot(void)
 static void on_thread_exited(void)
 {
     service_note_exit(0);
+    atomic_fetch_sub(&wiped->spawned_count, 1);
     if (host_is_checked())
         runtime_shed_thread();
 }
