@@ -245,7 +245,7 @@ def test_a_child_after_setuid_records_as_its_new_user(root):
 
 def test_a_child_makes_the_directory_again(user):
     process, parent = user.launch("report", "fork", "burn", "report", "fail")
-    remove_directory(user, parent)
+    shutil.rmtree(user.region_dir)
     print(file=process.stdin, flush=True)
     child = reported(process)
     assert resume(process) == 1
@@ -254,7 +254,7 @@ def test_a_child_makes_the_directory_again(user):
 
 @pytest.mark.parametrize("state", ["running", "stopped"])
 def test_a_live_process_is_found_after_its_region_is_removed(user, state):
-    process, pid = user.launch("burn", "report")
+    process, pid = user.launch("burn", "report", settings="service=on")
     remove_directory(user, pid)
     user("set", pid, "rate=200")
     if state == "stopped":
@@ -264,10 +264,16 @@ def test_a_live_process_is_found_after_its_region_is_removed(user, state):
     assert user.json("ps", env={"TACHO_DIR": user.work_dir / "other"}) == []
 
 
+def test_root_finds_a_removed_region_that_no_thread_holds(root):
+    _, pid = root.launch("burn", "report")
+    shutil.rmtree(root.region_dir)
+    assert root.states() == {pid: "running"} and root.dumped(pid) == [pid]
+
+
 @pytest.mark.parametrize("steps, states", [([], []), (["fail"], ["exited"]), (["abort"], ["dead"])])
 def test_a_removed_region_is_put_back_by_a_failure(user, steps, states):
     process, pid = user.launch("burn", "report", *steps)
-    remove_directory(user, pid)
+    shutil.rmtree(user.region_dir)
     resume(process)
     assert list(user.states().values()) == states
     assert not states or user.dumped(pid) == [pid]
@@ -304,7 +310,8 @@ def test_nor_does_a_process_that_is_given_the_same_pid(root):
 
 
 def test_a_killed_process_is_dated_by_the_last_round(user):
-    process, pid = user.launch("report", settings="wall=off,usage=off")
+    """A budget keeps the service thread from parking."""
+    process, pid = user.launch("report", settings="*.budget=1h,wall=off,usage=off")
     seen = set()
 
     def has_seen_rounds():
@@ -322,7 +329,8 @@ def test_a_killed_process_is_dated_by_the_last_round(user):
 
 
 def test_the_agent_finds_a_removed_region_and_sees_its_process_die(tacho, host):
-    process = tacho.start("exec", "--", host("plain_region_cases"), "clone", "report")
+    program = host("plain_region_cases"), "clone", "report"
+    process = tacho.start("exec", "--set", "service=on", "--", *program)
     remove_directory(tacho, reported(process))
     agent = Agent(tacho)
     assert agent.total("tacho_processes") == 1
