@@ -6,6 +6,7 @@ import shutil
 import signal
 import socket
 import tempfile
+import time
 from pathlib import Path
 
 import pytest
@@ -128,7 +129,7 @@ def test_a_loop_of_failures_evicts_neither_a_crash_nor_a_server(user):
 
     def server_life_ns():
         [row] = [row for row in user.json("ps") if row["pid"] == server.pid]
-        return row["seen_unix_ns"] - row["start_unix_ns"]
+        return time.time_ns() - row["start_unix_ns"]
 
     wait_until(lambda: server_life_ns() > 1.2e9)
     assert (resume(server), resume(crash)) == (1, -signal.SIGABRT)

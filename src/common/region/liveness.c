@@ -4,6 +4,7 @@
  */
 #include "common/region/liveness.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -108,6 +109,61 @@ static bool process_is_alive(pid_t pid, uint64_t started_boot_ns)
     return started_boot_ns == 0 || born_ns <= started_boot_ns;
 }
 
+/* Its PID in its own namespace is the last on the NSpid line. 0 if that cannot be read. */
+static uint32_t innermost_pid(const char *name)
+{
+    char text[4096];
+    (void)snprintf(text, sizeof text, "/proc/%s/status", name);
+    int file = open(text, O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return 0;
+    ssize_t size = read(file, text, sizeof text - 1);
+    close(file);
+    text[size > 0 ? size : 0] = '\0';
+    const char *line = strstr(text, "\nNSpid:");
+    const char *end = line != NULL ? strchr(line + 1, '\n') : NULL;
+    const char *last = end != NULL ? memrchr(line, '\t', (size_t)(end - line)) : NULL;
+    return last != NULL ? (uint32_t)strtoul(last, NULL, 10) : 0;
+}
+
+/* Whether the caller sees into the process's PID namespace, and the process is not there. This
+ * reads all of /proc. */
+static bool namespace_lacks(const struct process_identity *identity)
+{
+    int proc = open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (proc < 0)
+        return false;
+    bool is_seen = false;
+    bool may_be_there = false;
+    _Alignas(struct dirent64) char entries[1024];
+    for (ssize_t size; !may_be_there && (size = getdents64(proc, entries, sizeof entries)) > 0;) {
+        for (ssize_t at = 0; at < size; at += ((struct dirent64 *)(entries + at))->d_reclen) {
+            const char *name = entries + at + offsetof(struct dirent64, d_name);
+            char path[64];
+            struct stat status;
+            (void)snprintf(path, sizeof path, "/proc/%.16s/ns/pid", name);
+            bool is_known = stat(path, &status) == 0;
+            if (is_known ? status.st_ino != identity->pid_namespace : errno != EACCES)
+                continue;
+            uint32_t pid = innermost_pid(name);
+            is_seen |= is_known;
+            may_be_there |= pid == identity->pid || (is_known && pid == 0);
+        }
+    }
+    close(proc);
+    return is_seen && !may_be_there;
+}
+
+/* For one in another PID namespace. The search is too dear for a process that has given no sign. */
+static bool foreign_process_has_ended(int file, const struct process_identity *identity,
+                                      uint32_t ending)
+{
+    uint32_t crash_signal = 0;
+    return (ending == ENDING_EXIT ||
+            (REGION_FIELD_READ(file, crash_signal, &crash_signal) && crash_signal != 0)) &&
+           identity_is_of_this_boot(identity) && namespace_lacks(identity);
+}
+
 bool region_is_alive(int file)
 {
     if (!region_is_locked(file))
@@ -122,9 +178,10 @@ bool region_is_alive(int file)
     uint64_t started_boot_ns;
     if (!REGION_FIELD_READ(file, identity, &identity) ||
         !REGION_FIELD_READ(file, ending, &ending) ||
-        !REGION_FIELD_READ(file, started_boot_ns, &started_boot_ns) ||
-        !identity_is_local(&identity))
+        !REGION_FIELD_READ(file, started_boot_ns, &started_boot_ns))
         return !service_has_died;
+    if (!identity_is_local(&identity))
+        return !service_has_died && !foreign_process_has_ended(file, &identity, ending);
     /* The thread's death alone is not enough here: a seccomp filter can kill a single thread. */
     return !(service_has_died && ending == ENDING_EXEC) &&
            process_is_alive((pid_t)identity.pid, started_boot_ns);
