@@ -52,6 +52,7 @@ struct timed_call {
 
     /* Not set at first. */
     uint32_t sleeps; /* the thread's count before the call, if it is measured */
+    bool has_slept;
     uint64_t end_ticks;
     long result;            /* for I/O, negative if errno says why it failed */
     struct call_note outer; /* if it is nested */

@@ -347,10 +347,18 @@ static void settle(void *pointer)
 
 /* Calls. */
 
-bool call_has_slept(const struct timed_call *timed)
+static void sleeps_compare(void *pointer)
 {
+    struct timed_call *timed = pointer;
     struct switch_counts now;
-    return timed->is_measured && switches_read(&now) && now.sleeps != timed->sleeps;
+    timed->has_slept = switches_read(&now) && now.sleeps != timed->sleeps;
+}
+
+bool call_has_slept(struct timed_call *timed)
+{
+    if (timed->is_measured)
+        own_stack_call(sleeps_compare, timed);
+    return timed->is_measured && timed->has_slept;
 }
 
 static void long_call_record(struct live_thread *thread, const struct timed_call *timed)
@@ -447,9 +455,13 @@ static void prepare_aside(void *pointer)
 {
     struct live_thread *thread = thread_self;
     struct timed_call *timed = pointer;
-    if (call_is_late(&thread->waits, timed))
+    bool is_late = call_is_late(&thread->waits, timed);
+    if (is_late)
         settle(thread);
     timed->is_calm = timed->is_calm && open_call_describe(thread, timed);
+    struct switch_counts counts = thread->waits.switches;
+    timed->is_measured = is_late || switches_read(&counts);
+    timed->sleeps = counts.sleeps;
 }
 
 void account_prepare(struct live_thread *thread, struct timed_call *timed)
@@ -457,14 +469,9 @@ void account_prepare(struct live_thread *thread, struct timed_call *timed)
     struct wait_account *account = &thread->waits;
     if (account->countdown == 0)
         timed->weight = countdown_restart(account, timed->start_ticks);
-    bool is_late = call_is_late(account, timed);
     timed->is_calm = timed->is_calm && stack_is_affordable(account, timed->start_ticks);
-    if (is_late || timed->is_calm)
+    if (timed->weight != 0 || timed->is_calm || call_is_late(account, timed))
         own_stack_call(prepare_aside, timed);
-    struct switch_counts counts = account->switches;
-    timed->is_measured =
-        is_late || ((timed->weight != 0 || timed->is_calm) && switches_read(&counts));
-    timed->sleeps = counts.sleeps;
 }
 
 void account_record(struct live_thread *thread, const struct timed_call *timed)

@@ -26,7 +26,7 @@ void account_prepare(struct live_thread *thread, struct timed_call *timed);
 void account_record(struct live_thread *thread, const struct timed_call *timed);
 
 /* Whether the thread has slept since account_prepare() measured the call. */
-bool call_has_slept(const struct timed_call *timed);
+bool call_has_slept(struct timed_call *timed);
 
 /* For the sampler's handler, which has found the calling thread with this stack pointer. */
 void account_on_sample(struct live_thread *thread, uintptr_t sp);
@@ -60,7 +60,7 @@ static inline bool account_call_begin(struct wait_account *account, struct timed
 }
 
 /* Returns whether the call needs account_record(). */
-static inline bool account_call_end(struct wait_account *account, const struct timed_call *timed)
+static inline bool account_call_end(struct wait_account *account, struct timed_call *timed)
 {
     uint64_t ticks = ticks_between(timed->start_ticks, timed->end_ticks);
     account->active_ticks = timed->end_ticks;
