@@ -32,9 +32,12 @@ static bool path_search(const char *name, char found[PATH_MAX])
 {
     found[0] = '\0';
     const char *search_path = getenv("PATH");
-    const char *end = NULL;
-    for (const char *at = search_path ? search_path : "/bin:/usr/bin"; !end || *end; at = end + 1) {
-        end = strchrnul(at, ':');
+    const char *next = search_path ? search_path : "/bin:/usr/bin";
+    for (bool has_more = true; has_more;) {
+        const char *at = next;
+        const char *end = strchrnul(at, ':');
+        has_more = *end != '\0';
+        next = end + 1;
         char path[PATH_MAX];
         const char *joint = end == at ? "./" : end[-1] == '/' ? "" : "/";
         int length = snprintf(path, sizeof path, "%.*s%s%s", (int)(end - at), at, joint, name);
