@@ -55,6 +55,9 @@ static bool pattern_matches(const struct pattern *pattern, const char *name)
 
 bool name_filter_passes(const char *filter, const char *name, bool is_main)
 {
+    /* The default. Parsing it would cost each forked child three page faults in libc. */
+    if (filter[0] == '*' && filter[1] == '\0')
+        return true;
     bool has_includes = false;
     bool is_included = false;
     for (struct pattern pattern; pattern_next(&filter, &pattern);) {
