@@ -1,5 +1,6 @@
 #include "tool/capture/region_list.h"
 
+#include "common/format/clock.h"
 #include "common/region/directory.h"
 #include "common/region/liveness.h"
 #include "common/region/view.h"
@@ -7,6 +8,7 @@
 #include "tool/capture/region_file.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -24,26 +26,36 @@ static bool link_is_of_region(const char *link)
 /* A child that has not made its own region yet still maps its parent's. */
 static bool region_is_of(const char *path, pid_t pid)
 {
-    struct region_file file;
-    if (region_file_open(&file, path, NULL) != REGION_OPENED)
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (fd < 0)
         return false;
-    bool is_own = (pid_t)file.header->identity.pid == proc_own_tid(pid, pid);
-    region_file_close(&file);
+    struct process_identity identity;
+    bool is_own =
+        REGION_FIELD_READ(fd, identity, &identity) && (pid_t)identity.pid == proc_own_tid(pid, pid);
+    close(fd);
     return is_own;
+}
+
+/* The line of /proc/PID/maps that ends so, or NULL. */
+static char *mapping_find(const char *pid, const char *ending)
+{
+    g_autofree char *path = g_strdup_printf("/proc/%s/maps", pid);
+    g_autofree char *maps = NULL;
+    const char *end = g_file_get_contents(path, &maps, NULL, NULL) ? strstr(maps, ending) : NULL;
+    if (!end)
+        return NULL;
+    const char *line = end;
+    while (line > maps && line[-1] != '\n')
+        line--;
+    return g_strndup(line, strcspn(line, "\n"));
 }
 
 /* For a removed region that no thread holds. The kernel lets only root open a mapping. */
 static char *mappings_search(const char *pid, struct held_region *held)
 {
-    g_autofree char *maps_path = g_strdup_printf("/proc/%s/maps", pid);
-    g_autofree char *maps = NULL;
-    if (geteuid() != 0 || !g_file_get_contents(maps_path, &maps, NULL, NULL))
-        return NULL;
-    const char *line = strstr(maps, REGION_SUFFIX DELETED "\n");
+    g_autofree char *line = geteuid() == 0 ? mapping_find(pid, REGION_SUFFIX DELETED "\n") : NULL;
     if (!line)
         return NULL;
-    while (line > maps && line[-1] != '\n')
-        line--;
     char *dash;
     unsigned long start = strtoul(line, &dash, 16);
     g_snprintf(held->path, sizeof held->path, "/proc/%s/map_files/%lx-%lx", pid, start,
@@ -121,7 +133,12 @@ char *held_region_find(pid_t pid)
     struct held_region held;
     g_autofree char *name = g_strdup_printf("%d", pid);
     g_autofree char *link = process_search(name, &held);
-    return link ? g_strdup(held.path) : NULL;
+    if (link)
+        return g_strdup(held.path);
+    g_autofree char *line = mapping_find(name, REGION_SUFFIX "\n");
+    const char *file = line ? strchr(line, '/') : NULL;
+    g_autofree char *path = file ? g_strconcat("/proc/", name, "/root", file, NULL) : NULL;
+    return path && region_is_of(path, pid) ? g_steal_pointer(&path) : NULL;
 }
 
 static void end_text(char *text, size_t capacity)
@@ -142,6 +159,10 @@ static struct listed_region describe(const struct region_file *file)
         .crash_signal = (int)(file->header->crash_signal & 0x7f),
         .memory_bytes = (uint64_t)inode.st_blocks * S_BLKSIZE,
     };
+    /* With no service thread at work, a process gives no sign of life while it sleeps. */
+    if (region.state == REGION_RUNNING &&
+        (!file->header->mailbox.is_served || file->header->is_parked))
+        region.checked_unix_ns = clock_ns(CLOCK_REALTIME);
     region.is_spent = region.state == REGION_ENDED &&
                       (file->header->ending == ENDING_EXEC || file->header->exit_status == 0);
     struct process_identity *identity = &region.identity;
