@@ -311,8 +311,9 @@ def test_nor_does_a_process_that_is_given_the_same_pid(root):
 
 
 def test_a_killed_process_is_dated_by_the_last_round(user):
-    """A budget keeps the service thread from parking."""
-    process, pid = user.launch("report", settings="*.budget=1h,wall=off,usage=off")
+    """It keeps running, or the service thread would park."""
+    process, pid = user.launch("report", *["burn"] * 1000, settings="service=on,wall=off,usage=off")
+    print(file=process.stdin, flush=True)
     seen = set()
 
     def has_seen_rounds():

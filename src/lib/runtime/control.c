@@ -199,6 +199,14 @@ static void sampler_enact(bool wants_events, bool has_service, bool is_supervise
                  settings->on && (wants_events || sampler_signal() != 0));
 }
 
+static void usage_enact(bool wants_events, bool has_service, bool is_supervised)
+{
+    bool is_alone = !has_service && !is_supervised && !host_has_threads();
+    if (usage_configure(wants_events && settings->service ? settings->usage_ns : 0, is_alone) &&
+        has_service)
+        recorder_wake_service();
+}
+
 static void settings_enact(bool may_start_thread)
 {
     bool is_recording = settings->on && !settings->paused;
@@ -247,10 +255,7 @@ static void settings_enact(bool may_start_thread)
         recorder_wake_service();
     account_configure(
         wants_events && settings->wall && !has_service && !is_supervised ? settings->rate_hz : 0);
-    bool is_alone = !has_service && !is_supervised && !host_has_threads();
-    if (usage_configure(wants_events && settings->service ? settings->usage_ns : 0, is_alone) &&
-        has_service)
-        recorder_wake_service();
+    usage_enact(wants_events, has_service, is_supervised);
     upkeep_restart();
     if (is_recording)
         status_publish_rate(sampler_is_on() ? settings->rate_hz : 0);
