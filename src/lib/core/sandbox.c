@@ -169,6 +169,7 @@ static const short OTHER_CALLS[] = {
     SYS_newfstatat, SYS_openat, SYS_prctl, SYS_pread64, SYS_prlimit64, SYS_process_vm_readv,
     SYS_read, SYS_readlinkat, SYS_renameat, SYS_rt_sigqueueinfo, SYS_rt_tgsigqueueinfo, SYS_sendmsg,
     SYS_sigaltstack, SYS_socket, SYS_sysinfo, SYS_uname, SYS_unlinkat, SYS_write,
+    SYS_rt_sigtimedwait, SYS_sched_getattr, SYS_capget,
 };
 /* clang-format on */
 

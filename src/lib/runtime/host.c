@@ -9,6 +9,7 @@
 #include <sys/resource.h>
 #include <sys/single_threaded.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 /* ulimit -u counts all of a user's threads, so no process can tell how many are left. Below this it
  * was set to be reached. */
@@ -19,6 +20,7 @@ enum {
 extern __attribute__((weak)) char any_sanitizer[] __asm__("__sanitizer_set_report_path");
 
 static bool calls_wrappers;
+static bool began_namespace;
 static bool uses_libc_allocator;
 static bool is_checked;
 static _Atomic bool has_threads;
@@ -41,6 +43,7 @@ static const struct link_map *module_at(const void *address)
 
 void host_examine(void)
 {
+    began_namespace = getpid() == 1;
     const struct link_map *libc = module_at(gnu_get_libc_version());
     calls_wrappers =
         module_precedes(libc, "libtacho.so") || module_precedes(libc, "libtacho-preload.so");
@@ -49,6 +52,11 @@ void host_examine(void)
     is_checked = any_sanitizer != NULL || module_precedes(libc, "/vgpreload_core");
     if (!__libc_single_threaded)
         host_note_thread();
+}
+
+bool host_began_namespace(void)
+{
+    return began_namespace;
 }
 
 bool host_calls_wrappers(void)

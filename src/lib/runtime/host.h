@@ -17,6 +17,9 @@ bool host_uses_libc_allocator(void);
 /* Whether it runs under a sanitizer or valgrind, which keep count of threads. */
 bool host_is_checked(void);
 
+/* Whether it started as the first process of a PID namespace, or was forked from one that did. */
+bool host_began_namespace(void);
+
 /* It has a second thread, which may not have joined the registry yet. */
 void host_note_thread(void);
 void host_forget_threads(void);
