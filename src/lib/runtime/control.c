@@ -166,7 +166,8 @@ static bool settings_need_thread(void)
 static bool settings_need_thread_or_supervisor(void)
 {
     /* The rate is then tacho run's choice, and a sandbox like Chromium's insists on one thread. */
-    bool forgoes_rate = host_began_namespace() && region_file_is_collected();
+    static bool forgoes_rate; /* also in a forked child that the run cannot reach */
+    forgoes_rate |= host_began_namespace() && region_file_is_collected();
     return settings->service == CHOICE_ON || settings->wall == CHOICE_ON ||
            (sampler_rate_is_fast(settings->rate_hz) && !forgoes_rate) || !host_calls_wrappers() ||
            (region_file_needs_holder() && !host_began_namespace());
