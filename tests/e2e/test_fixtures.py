@@ -78,5 +78,6 @@ def test_the_exports_are_the_listed_ones_at_their_versions():
     """The preload library alone uses the other two, and is always of the same build."""
     symbols = run("nm", "--dynamic", "--defined-only", PREFIX / "lib" / "libtacho.so.1").stdout
     own = {name for name in symbols.split() if name.startswith(("tacho_", "uprofiler_"))}
-    private = {"tacho_runtime_hooks_@@TACHO_1", "tacho_heap_left_@@TACHO_1"}
+    names = ("runtime_hooks", "heap_left", "heap_rules", "call_rules", "live_thread")
+    private = {f"tacho_{name}_@@TACHO_1" for name in names}
     assert own - private == set((FIXTURES / "exports.txt").read_text().split())

@@ -138,7 +138,8 @@ def test_toolchains(tacho, require, loader, toolchain):
 
 def test_the_gate_is_the_only_variable_that_headers_need():
     symbols = run("nm", "-D", "--defined-only", LIBRARY).stdout
-    for_preload = {"tacho_runtime_hooks_", "tacho_heap_left_"}
+    names = ("runtime_hooks", "heap_left", "heap_rules", "call_rules", "live_thread")
+    for_preload = {f"tacho_{name}_" for name in names}
     assert set(re.findall(r" [BDR] (\w+)@", symbols)) - for_preload == {"tacho_gate_"}
 
 

@@ -12,6 +12,7 @@
 #include "lib/core/recorder.h"
 #include "lib/core/unwind/unwind.h"
 
+#include <sys/resource.h>
 #include <sys/types.h>
 
 /* What the process keeps privately about a fiber. A thread has one of these for itself, with id
@@ -161,6 +162,8 @@ struct wait_account {
     uint64_t unsplit_ticks; /* off the CPU since then, waiting or runnable */
     int64_t balance_ticks;  /* waited, and not yet recorded */
     uint64_t queued_ticks;  /* runnable, likewise */
+
+    struct rusage usage; /* too large for the stack of a wrapper's caller */
 };
 
 enum {
@@ -223,8 +226,10 @@ struct live_thread {
     struct signal_space *_Atomic signals; /* mapped by the thread, and kept with the entry */
 };
 
-/* Never NULL: a thread without a slot points at a struct whose channels are closed. */
-extern __attribute__((visibility("hidden"))) THREAD_LOCAL struct live_thread *thread_self;
+/* Never NULL: a thread without a slot points at a struct whose channels are closed. Exported for
+ * the preload library. */
+extern __attribute__((visibility("default")))
+THREAD_LOCAL struct live_thread *thread_self __asm__("tacho_live_thread_");
 
 /* Which fiber the calling thread runs, whom it impersonates and whether it is excluded. Kept in TLS
  * as well as in its entry, which may not exist yet and does not survive a fork. */

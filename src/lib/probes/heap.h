@@ -31,8 +31,11 @@ struct heap_sample {
     uint32_t stack;        /* the offset of its struct heap_stack */
 };
 
-/* The second is for the wrappers of malloc, which do not count when jemalloc's hooks do. */
-extern __attribute__((visibility("hidden"))) struct heap_rules heap_rules, heap_wrapper_rules;
+extern __attribute__((visibility("hidden"))) struct heap_rules heap_rules;
+
+/* For the wrappers of malloc, which do not count when jemalloc's hooks do. */
+extern __attribute__((visibility("default"))) struct heap_rules
+    heap_wrapper_rules __asm__("tacho_heap_rules_");
 
 /* What the thread may allocate before the next sampled byte. The preload library counts it down. */
 extern __attribute__((visibility("default"))) THREAD_LOCAL uint64_t tacho_heap_left_;

@@ -6,11 +6,14 @@
 #include <stdatomic.h>
 #include <sys/types.h>
 
+struct region_header;
+
 /* What a wrapper reads on every call. */
 struct call_rules {
     _Atomic uint32_t clock; /* an enum clock_kind */
     /* Not 0 while threads account for their own waits, and new whenever they are to start again. */
     _Atomic uint32_t epoch;
+    const struct region_header *_Atomic region; /* the recorder's, without two more cold pages */
     _Atomic uint64_t period_ticks;
     _Atomic uint64_t long_ticks;
     _Atomic uint64_t asleep_ticks;
@@ -65,7 +68,9 @@ static inline bool call_is_long(uint64_t start_ticks, uint64_t end_ticks, uint64
            end_ticks - start_ticks >= threshold_ticks;
 }
 
-extern __attribute__((visibility("hidden"))) struct call_rules call_rules;
+/* Exported for the preload library. */
+extern __attribute__((visibility("default"))) struct call_rules
+    call_rules __asm__("tacho_call_rules_");
 
 /* Whoever turns the markers of such calls off expects no paths in the recording. */
 bool call_wants_path(enum blocker_kind blocker);

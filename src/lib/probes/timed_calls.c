@@ -178,30 +178,23 @@ static void call_record(void *pointer)
     recorder.hooks->safe_point(is_wait ? SAFE_POINT_WAIT : SAFE_POINT_CALL);
 }
 
-/* From here on, what runs for every call. It is on the caller's stack. */
+/* The rest is on the caller's stack. */
 
-static uint32_t place_of(const void *caller_pc, uintptr_t caller_sp)
+bool call_begin_unusual(struct timed_call *timed)
 {
-    uint64_t hash = ((uintptr_t)caller_pc ^ caller_sp << 20) * UINT64_C(0x9e3779b97f4a7c15);
-    return (uint32_t)(hash >> 32) | 1;
-}
-
-/* Returns the account if the call is to be noted after all. */
-static __attribute__((noinline, cold)) struct wait_account *
-call_begin_unusual(struct live_thread *thread, struct timed_call *timed)
-{
+    struct live_thread *thread = thread_self;
     if (!thread_may_record_calls() || !account_open(thread))
-        return NULL;
+        return false;
     open_call_abandon(thread, timed->caller_sp);
     timed->is_nested = thread->waits.is_in_call;
     if (timed->is_nested)
         timed->outer = open_call_read(&thread->waits);
-    return &thread->waits;
+    return true;
 }
 
-static __attribute__((noinline, cold)) void call_prepare(struct live_thread *thread,
-                                                         struct timed_call *timed)
+void call_prepare(struct timed_call *timed)
 {
+    struct live_thread *thread = thread_self;
     if (!thread_may_record_calls())
         return;
     account_prepare(thread, timed);
@@ -211,34 +204,16 @@ static __attribute__((noinline, cold)) void call_prepare(struct live_thread *thr
                               memory_order_release);
 }
 
-void call_begin(struct timed_call *timed, const void *caller_pc)
-{
-    struct live_thread *thread = thread_self;
-    struct wait_account *account = &thread->waits;
-    uint32_t epoch = atomic_load_explicit(&call_rules.epoch, memory_order_acquire);
-    if (epoch == 0)
-        account = NULL;
-    else if (UNLIKELY(account->epoch != epoch || account->is_in_call))
-        account = call_begin_unusual(thread, timed);
-    timed->start_ticks = clock_ticks(call_rules.clock);
-    if (account == NULL)
-        return;
-    timed->is_noted = true;
-    timed->place = place_of(caller_pc, timed->caller_sp);
-    if (LIKELY(!timed->is_nested) && UNLIKELY(account_call_begin(account, timed)))
-        call_prepare(thread, timed);
-    open_call_begin(account, &timed->note);
-}
-
-void call_end(struct timed_call *timed)
+void call_end_unusual(struct timed_call *timed)
 {
     struct wait_account *account = &thread_self->waits;
-    timed->end_ticks = clock_ticks(call_rules.clock);
     /* A signal handler may have forked meanwhile. */
-    bool is_noted = timed->is_noted && LIKELY(account->epoch != 0);
-    if (is_noted) {
+    bool is_noted = timed->is_noted && account->epoch != 0;
+    if (is_noted)
         open_call_hide(account);
-        timed->is_due = !timed->is_nested && account_call_end(account, timed);
+    if (is_noted && !timed->is_nested && !timed->is_due) {
+        account_measure(account, timed);
+        timed->is_due = account_call_end(account, timed);
     }
     bool is_long = call_is_long(timed->start_ticks, timed->end_ticks, timed->threshold_ticks);
     timed->was_recorded = timed->is_due || (is_long && timed->has_marker);

@@ -15,7 +15,9 @@ void timed_calls_ignore_thread(void);
 /* False while a wrapped call is Tacho's own, or there is no region. */
 bool thread_may_record_calls(void);
 
-/* These keep errno, are no cancellation points, and are safe in a signal handler. */
-void call_begin(struct timed_call *timed, const void *caller_pc);
-void call_end(struct timed_call *timed);
+/* The slow paths of lib/interpose/essential/noted.h. They keep errno, are no cancellation points,
+ * and are safe in a signal handler. The first returns whether the call is to be noted. */
+bool call_begin_unusual(struct timed_call *timed);
+void call_prepare(struct timed_call *timed);
+void call_end_unusual(struct timed_call *timed);
 void loop_busy_record(uint64_t start_ticks, uint64_t end_ticks, int ready);

@@ -36,7 +36,6 @@ struct runtime_hooks {
     void (*announce_end)(enum ending ending, int exit_status);
     void (*expect_child)(pid_t pid);
     void (*jumping)(uintptr_t sp);
-    const struct recorder *recorder;
     void (*safe_point)(enum safe_point point);
     void (*rights_changed)(void);
     void (*service_shed)(void);
@@ -85,12 +84,11 @@ struct runtime_hooks {
     bool (*mask_reveal)(void);
     void (*mask_conceal)(void);
 
-    const struct call_rules *call_rules;
-    __typeof__(&call_begin) call_begin;
-    __typeof__(&call_end) call_end;
+    __typeof__(&call_begin_unusual) call_begin_unusual;
+    __typeof__(&call_prepare) call_prepare;
+    __typeof__(&call_end_unusual) call_end_unusual;
     __typeof__(&loop_busy_record) loop_busy_record;
 
-    const struct heap_rules *heap_rules;
     __typeof__(&heap_allocated) heap_allocated;
     __typeof__(&heap_freed) heap_freed;
     __typeof__(&heap_detach) heap_detach;

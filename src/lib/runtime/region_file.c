@@ -12,6 +12,7 @@
 #include "lib/core/sandbox.h"
 #include "lib/core/sparse.h"
 #include "lib/core/supervision.h"
+#include "lib/probes/timed_call.h"
 #include "lib/runtime/identity.h"
 
 #include <errno.h>
@@ -496,6 +497,7 @@ bool region_file_create(uint32_t wanted_bytes, enum clock_kind clock)
 
     region->address = (uintptr_t)region;
     recorder.region = region;
+    call_rules.region = region;
     recorder.clock = clock;
     pool_reset();
     if (allowed_bytes < wanted_bytes)

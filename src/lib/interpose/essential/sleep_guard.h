@@ -30,7 +30,7 @@ static inline void sleep_guard_leave(bool was_needed, bool is_wait)
         sleep_guard.wait_count = 0;
     if (UNLIKELY(was_needed || is_check))
         sleep_guard.is_needed = tacho_runtime_hooks_.in_step_resume(is_check);
-    const struct region_header *region = is_wait ? tacho_runtime_hooks_.recorder->region : NULL;
+    const struct region_header *region = is_wait ? call_rules.region : NULL;
     if (region != NULL &&
         UNLIKELY(atomic_load_explicit(&region->is_summoned, memory_order_relaxed)))
         tacho_runtime_hooks_.safe_point(SAFE_POINT_CALL);

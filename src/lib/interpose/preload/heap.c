@@ -16,7 +16,7 @@
 FUNCTIONS(DECLARE)
 
 #define NEXT(name) ((__typeof__(&(name)))atomic_load_explicit(&next_##name, memory_order_relaxed))
-#define RULES tacho_runtime_hooks_.heap_rules
+#define RULES (&heap_wrapper_rules)
 
 /* malloc is the last, so the others are there once it is. */
 static __attribute__((noinline)) void functions_find(void)

@@ -18,11 +18,6 @@ static THREAD_LOCAL struct {
     enum loop_rank rank;
 } loop;
 
-static inline uint64_t loop_now(void)
-{
-    return clock_ticks(tacho_runtime_hooks_.call_rules->clock);
-}
-
 /* The stretch ends where the wait starts, so the two share a reading of the clock. */
 static inline void loop_enter(enum loop_rank rank, uint64_t now_ticks)
 {
@@ -38,7 +33,7 @@ static inline void loop_enter(enum loop_rank rank, uint64_t now_ticks)
 static inline void loop_leave(enum loop_rank rank, const struct timed_call *timed)
 {
     if (rank == loop.rank) {
-        loop.woken_ticks = timed->was_recorded ? loop_now() : timed->end_ticks;
+        loop.woken_ticks = timed->was_recorded ? call_now() : timed->end_ticks;
         loop.ready = (int)timed->result;
     }
 }
@@ -57,10 +52,10 @@ static inline void loop_leave(enum loop_rank rank, const struct timed_call *time
         struct timed_call timed;                                                 \
         timed_init(&timed, CALL_LOOP, WAIT_CALL_##shown, (uintptr_t)(object));   \
         timed.has_marker = true;                                                 \
-        tacho_runtime_hooks_.call_begin(&timed, __builtin_return_address(0));    \
+        call_begin(&timed);                                                      \
         loop_enter(rank, timed.start_ticks);                                     \
         timed.result = SLEEP_GUARDED(true, WAIT(real_##name() arguments));       \
-        tacho_runtime_hooks_.call_end(&timed);                                   \
+        call_end(&timed);                                                        \
         loop_leave(rank, &timed);                                                \
         return (int)timed.result;                                                \
     }

@@ -84,9 +84,11 @@ static bool timer_make(struct live_thread *thread)
 
 static bool is_whole_ticks(uint64_t span_ns)
 {
+    static _Atomic uint64_t tick_ns;
     struct timespec tick;
-    return clock_getres(CLOCK_MONOTONIC_COARSE, &tick) == 0 &&
-           (span_ns + PHASE_SLACK_NS) % (uint64_t)tick.tv_nsec < 2 * (uint64_t)PHASE_SLACK_NS;
+    if (tick_ns == 0 && clock_getres(CLOCK_MONOTONIC_COARSE, &tick) == 0)
+        tick_ns = (uint64_t)tick.tv_nsec;
+    return tick_ns != 0 && (span_ns + PHASE_SLACK_NS) % tick_ns < 2 * (uint64_t)PHASE_SLACK_NS;
 }
 
 /* Judges the waits since the last check. Makes system calls only if they kept time with the tick.

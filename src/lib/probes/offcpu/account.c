@@ -23,14 +23,14 @@ enum {
 
 /* The kernel's counts. */
 
-/* Returns false if they cannot be read. Not inlined, so that its stack is in use only when needed.
- */
-static __attribute__((noinline)) bool switches_read(struct switch_counts *counts)
+/* Returns false if they cannot be read. It needs little stack. If a handler reads them meanwhile,
+ * the result is only newer. */
+static bool switches_read(struct wait_account *account, struct switch_counts *counts)
 {
-    struct rusage usage = {0};
-    if (sandbox_syscall(SYS_getrusage, (long[6]){RUSAGE_THREAD, (long)&usage}) != 0)
+    const struct rusage *usage = &account->usage;
+    if (sandbox_syscall(SYS_getrusage, (long[6]){RUSAGE_THREAD, (long)usage}) != 0)
         return false;
-    *counts = (struct switch_counts){(uint32_t)usage.ru_nvcsw, (uint32_t)usage.ru_nivcsw};
+    *counts = (struct switch_counts){(uint32_t)usage->ru_nvcsw, (uint32_t)usage->ru_nivcsw};
     return true;
 }
 
@@ -72,7 +72,7 @@ static void counts_read(void *pointer)
     struct live_thread *thread = pointer;
     thread->waits.queued_ns = queued_ns_read();
     thread->waits.cpu_ns = clock_ns(thread_cpu_clock(thread, CPU_CLOCK_EXACT));
-    switches_read(&thread->waits.switches);
+    switches_read(&thread->waits, &thread->waits.switches);
 }
 
 /* A child's counts start from 0 at the fork, which spares it reading them. */
@@ -270,7 +270,7 @@ static bool balance_update(struct live_thread *thread, uint64_t call_ticks)
 
     /* If it never left its CPU, the missing time is interrupt or steal time. */
     struct switch_counts before = account->switches;
-    if (switches_read(&account->switches) && account->switches.sleeps == before.sleeps) {
+    if (switches_read(account, &account->switches) && account->switches.sleeps == before.sleeps) {
         bool was_preempted = account->switches.preemptions != before.preemptions;
         account->queued_ticks += was_preempted ? off_ticks : 0;
         account->queued_ns += was_preempted ? off_ns : 0;
@@ -347,18 +347,13 @@ static void settle(void *pointer)
 
 /* Calls. */
 
-static void sleeps_compare(void *pointer)
+void account_measure(struct wait_account *account, struct timed_call *timed)
 {
-    struct timed_call *timed = pointer;
+    uint64_t ticks = ticks_between(timed->start_ticks, timed->end_ticks);
     struct switch_counts now;
-    timed->has_slept = switches_read(&now) && now.sleeps != timed->sleeps;
-}
-
-bool call_has_slept(struct timed_call *timed)
-{
-    if (timed->is_measured)
-        own_stack_call(sleeps_compare, timed);
-    return timed->is_measured && timed->has_slept;
+    timed->has_slept = timed->weight != 0 && timed->is_measured && ticks < call_rules.long_ticks &&
+                       !call_must_have_slept(timed, ticks) && switches_read(account, &now) &&
+                       now.sleeps != timed->sleeps;
 }
 
 static void long_call_record(struct live_thread *thread, const struct timed_call *timed)
@@ -459,9 +454,8 @@ static void prepare_aside(void *pointer)
     if (is_late)
         settle(thread);
     timed->is_calm = timed->is_calm && open_call_describe(thread, timed);
-    struct switch_counts counts = thread->waits.switches;
-    timed->is_measured = is_late || switches_read(&counts);
-    timed->sleeps = counts.sleeps;
+    timed->is_measured = is_late;
+    timed->sleeps = thread->waits.switches.sleeps;
 }
 
 void account_prepare(struct live_thread *thread, struct timed_call *timed)
@@ -470,8 +464,15 @@ void account_prepare(struct live_thread *thread, struct timed_call *timed)
     if (account->countdown == 0)
         timed->weight = countdown_restart(account, timed->start_ticks);
     timed->is_calm = timed->is_calm && stack_is_affordable(account, timed->start_ticks);
-    if (timed->weight != 0 || timed->is_calm || call_is_late(account, timed))
+    if (timed->is_calm || call_is_late(account, timed))
         own_stack_call(prepare_aside, timed);
+    else if (timed->weight == 0)
+        return;
+    struct switch_counts counts;
+    if (!timed->is_measured && switches_read(account, &counts)) {
+        timed->is_measured = true;
+        timed->sleeps = counts.sleeps;
+    }
 }
 
 void account_record(struct live_thread *thread, const struct timed_call *timed)

@@ -25,8 +25,8 @@ bool account_open(struct live_thread *thread);
 void account_prepare(struct live_thread *thread, struct timed_call *timed);
 void account_record(struct live_thread *thread, const struct timed_call *timed);
 
-/* Whether the thread has slept since account_prepare() measured the call. */
-bool call_has_slept(struct timed_call *timed);
+/* Finds whether a call with a weight has slept. It comes before account_call_end(). */
+void account_measure(struct wait_account *account, struct timed_call *timed);
 
 /* For the sampler's handler, which has found the calling thread with this stack pointer. */
 void account_on_sample(struct live_thread *thread, uintptr_t sp);
@@ -39,6 +39,11 @@ static inline bool call_may_compute(enum wait_call call)
 {
     enum blocker_kind kind = wait_call_kind(call);
     return kind >= BLOCKER_READ && kind <= BLOCKER_CONNECT;
+}
+
+static inline bool call_must_have_slept(const struct timed_call *timed, uint64_t ticks)
+{
+    return !call_may_compute(timed->call) && ticks >= call_rules.asleep_ticks;
 }
 
 /* Whether calls from this place have been rarer than one a period, bar a short burst. */
@@ -66,12 +71,12 @@ static inline bool account_call_end(struct wait_account *account, struct timed_c
     account->active_ticks = timed->end_ticks;
     if (UNLIKELY(ticks >= call_rules.long_ticks))
         return true;
-    bool is_asleep = ticks >= call_rules.asleep_ticks && !call_may_compute(timed->call);
+    bool is_asleep = call_must_have_slept(timed, ticks);
     struct short_calls *calls = is_asleep ? &account->asleep : &account->any;
     calls->ticks += ticks;
     if (is_asleep) {
         calls->estimate_ticks += ticks;
-    } else if (UNLIKELY(timed->weight != 0) && call_has_slept(timed)) {
+    } else if (UNLIKELY(timed->weight != 0) && timed->has_slept) {
         calls->estimate_ticks += ticks * timed->weight;
         account->has_short_sleeps = true;
     } else {

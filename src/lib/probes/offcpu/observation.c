@@ -11,6 +11,7 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <gnu/libc-version.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -56,12 +57,61 @@ static bool task_read_state(int directory, pid_t tid)
     return name_end != NULL && strncmp(name_end, ") R", 3) != 0;
 }
 
-bool task_read_block(int directory, pid_t tid, struct task_block *block)
+static int task_file_open(int directory, pid_t tid, const char *file)
+{
+    char path[32];
+    (void)snprintf(path, sizeof path, "%d/%s", tid, file);
+    return (int)syscall(SYS_openat, directory, path, O_RDONLY | O_CLOEXEC);
+}
+
+static void task_files_close(struct task_files *files)
+{
+    if (files->thread_id != 0 && files->syscall >= 0)
+        syscall(SYS_close, files->syscall);
+    if (files->thread_id != 0 && files->schedstat >= 0)
+        syscall(SYS_close, files->schedstat);
+    files->thread_id = 0;
+}
+
+void observation_close_files(struct observation *observation)
+{
+    for (int i = 0; i < KEPT_THREADS; i++)
+        task_files_close(&observation->files[i]);
+}
+
+/* A thread's files are opened when it is observed twice with no rival for its entry between. */
+static struct task_files task_files_find(struct observation *observation, int directory,
+                                         const struct live_thread *thread)
+{
+    struct task_files *files = &observation->files[thread->slot->index % KEPT_THREADS];
+    if (files->thread_id != thread->id && files->last_thread_id == thread->id) {
+        task_files_close(files);
+        files->thread_id = thread->id;
+        files->syscall = task_file_open(directory, thread->tid, "syscall");
+        files->schedstat = task_file_open(directory, thread->tid, "schedstat");
+    }
+    files->last_thread_id = thread->id;
+    return files->thread_id == thread->id ? *files
+                                          : (struct task_files){.syscall = -1, .schedstat = -1};
+}
+
+/* `kept` is the file's descriptor, or -1. */
+static bool task_file_read(int directory, pid_t tid, const char *file, int kept, char *text,
+                           size_t capacity)
+{
+    long length = kept >= 0 ? syscall(SYS_pread64, kept, text, capacity - 1, 0L) : 0;
+    if (length <= 0)
+        return procfs_read_task(directory, tid, file, text, capacity);
+    text[text[length - 1] == '\n' ? length - 1 : length] = '\0';
+    return true;
+}
+
+static bool block_read(int directory, pid_t tid, int kept, struct task_block *block)
 {
     char line[256];
     *block = (struct task_block){.blocked.number = -1};
     errno = 0;
-    if (!procfs_read_task(directory, tid, "syscall", line, sizeof line))
+    if (!task_file_read(directory, tid, "syscall", kept, line, sizeof line))
         return (errno == EACCES || errno == EPERM) && task_read_state(directory, tid);
 
     if (!task_block_parse(line, block))
@@ -70,11 +120,18 @@ bool task_read_block(int directory, pid_t tid, struct task_block *block)
     return true;
 }
 
-void task_read_schedule(int directory, pid_t tid, struct task_schedule *schedule)
+bool task_read_block(int directory, pid_t tid, struct task_block *block)
+{
+    return block_read(directory, tid, -1, block);
+}
+
+/* Leaves `schedule` alone if the kernel keeps no such counts. */
+static void schedule_read(int directory, pid_t tid, int kept, struct task_schedule *schedule)
 {
     char line[96];
-    char *at =
-        procfs_read_task(directory, tid, "schedstat", line, sizeof line) ? strchr(line, ' ') : NULL;
+    char *at = task_file_read(directory, tid, "schedstat", kept, line, sizeof line)
+                   ? strchr(line, ' ')
+                   : NULL;
     if (at == NULL)
         return;
     schedule->queued_ns = strtoull(at, &at, 10);
@@ -128,14 +185,15 @@ void observation_take(struct observation *observation, int directory,
 {
     observation->ticks = recorder_now();
     observation->cpu_ns = cpu_ns;
+    struct task_files files = task_files_find(observation, directory, thread);
     struct task_block block = {0};
     bool is_running = has_run(observation, thread);
-    bool is_blocked = !is_running && task_read_block(directory, thread->tid, &block);
+    bool is_blocked = !is_running && block_read(directory, thread->tid, files.syscall, &block);
     place_capture(observation, thread, is_blocked ? &block : &(struct task_block){0});
     is_running = is_running || has_run(observation, thread);
 
     observation->call = block.blocked;
     observation->sp = is_blocked && !is_running && block.pc != 0 ? block.sp : 0;
     observation->place.state = is_running ? SAMPLE_CPU : is_blocked ? SAMPLE_WAIT : SAMPLE_RUNNABLE;
-    task_read_schedule(directory, thread->tid, &observation->schedule);
+    schedule_read(directory, thread->tid, files.schedstat, &observation->schedule);
 }

@@ -19,8 +19,18 @@ struct task_schedule {
     uint64_t turns;     /* on a CPU */
 };
 
-/* Leaves `schedule` alone if the kernel keeps no such counts. */
-void task_read_schedule(int directory, pid_t tid, struct task_schedule *schedule);
+enum {
+    KEPT_THREADS = 4
+};
+
+/* Opening a file of /proc costs several times as much as reading it, so those of a few threads are
+ * kept open. The descriptors are the service thread's own, and -1 if they could not be opened. */
+struct task_files {
+    uint64_t thread_id;      /* 0 if unused */
+    uint64_t last_thread_id; /* the last to be observed of those that share the entry */
+    int syscall;
+    int schedstat;
+};
 
 /* Start it zeroed. */
 struct observation {
@@ -33,9 +43,12 @@ struct observation {
     struct wait_place place;  /* without native frames, unless its state is SAMPLE_WAIT */
     struct blocked_call call; /* likewise */
 
+    struct task_files files[KEPT_THREADS];
     struct blocked_walker walker;
     struct stack_workspace workspace;
 };
+
+void observation_close_files(struct observation *observation);
 
 /* The thread is pinned, and its CPU clock has just read `cpu_ns`. */
 void observation_take(struct observation *observation, int directory,

@@ -228,6 +228,7 @@ void offcpu_finish(void)
         if (offcpu->watches[i].thread != NULL)
             watch_end(&offcpu->watches[i], &offcpu->watch_context);
     }
+    observation_close_files(&offcpu->watch_context.observation);
     offcpu->is_running = false;
 }
 
