@@ -57,7 +57,9 @@ static inline uintptr_t arch_entry_return_slot(uintptr_t sp, uintptr_t context)
     return context + arch_context_offset(ARCH_LINK);
 }
 
-static inline long arch_syscall(long number, const long arguments[static 6])
+/* A sanitizer reaches this through a wrapper before it is ready. */
+__attribute__((no_sanitize("address", "thread"))) static inline long
+arch_syscall(long number, const long arguments[static 6])
 {
     register long x8 __asm__("x8") = number;
     register long x0 __asm__("x0") = arguments[0];

@@ -65,7 +65,9 @@ static inline uintptr_t arch_entry_return_slot(uintptr_t sp, uintptr_t context)
     return sp;
 }
 
-static inline long arch_syscall(long number, const long arguments[static 6])
+/* A sanitizer reaches this through a wrapper before it is ready. */
+__attribute__((no_sanitize("address", "thread"))) static inline long
+arch_syscall(long number, const long arguments[static 6])
 {
     register long r10 __asm__("r10") = arguments[3];
     register long r8 __asm__("r8") = arguments[4];
