@@ -1,6 +1,7 @@
 /* The perf and ptrace sources, on children that check their own system calls and signals. Under
  * root the tests run again as an ordinary user. */
 #include "tool/capture/outside/source.h"
+#include "tool/capture/outside/tracee.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -12,6 +13,7 @@
 #include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/ptrace.h>
 #include <sys/resource.h>
 #include <sys/sendfile.h>
 #include <sys/socket.h>
@@ -442,6 +444,45 @@ static void ptrace_cuts_no_receive_short(void **state)
     ptrace_run(state, socket_receive, 0, 200);
 }
 
+static void receive_for_ever(void)
+{
+    static char bytes[4096];
+    int ends[2];
+    shared->faults += socketpair(AF_UNIX, SOCK_STREAM, 0, ends) != 0;
+    recv(ends[0], bytes, sizeof bytes, MSG_WAITALL);
+}
+
+/* On a busy machine a second stop can come between the kernel's rewinding and the restart. */
+static void ptrace_takes_no_rewound_call_for_a_short_transfer(void **state)
+{
+    (void)state;
+#if defined(__x86_64__)
+    pid_t child = child_start(receive_for_ever);
+    struct tracee tracee = {.pid = child, .tid = child};
+    shared->may_start = true;
+    assert_int_equal(ptrace(PTRACE_SEIZE, child, 0, 0), 0);
+    do {
+        ptrace(PTRACE_CONT, child, 0, 0);
+        usleep(1000);
+        ptrace(PTRACE_INTERRUPT, child, 0, 0);
+        assert_int_equal(waitpid(child, NULL, 0), child);
+        assert_true(tracee_load(&tracee));
+    } while (tracee.call != SYS_recvfrom);
+
+    tracee.registers.rip -= 2;
+    tracee.registers.rax = SYS_recvfrom;
+    assert_int_equal(ptrace(PTRACE_SETREGS, child, 0, &tracee.registers), 0);
+    assert_true(tracee_load(&tracee));
+    bool is_resumed = tracee_transfer_resume(&tracee);
+    kill(child, SIGKILL);
+    waitpid(child, NULL, 0);
+    assert_false(is_resumed);
+    assert_true(tracee_was_waiting(&tracee));
+#else
+    skip();
+#endif
+}
+
 static void signal_count(int number, siginfo_t *info, void *context)
 {
     (void)number, (void)context;
@@ -548,6 +589,7 @@ int main(void)
         BOTH_WAYS(ptrace_cuts_no_transfer_short),
         BOTH_WAYS(ptrace_cuts_no_send_short),
         BOTH_WAYS(ptrace_cuts_no_receive_short),
+        cmocka_unit_test(ptrace_takes_no_rewound_call_for_a_short_transfer),
         BOTH_WAYS(ptrace_loses_no_signal),
         BOTH_WAYS(ptrace_keeps_a_group_stop),
         BOTH_WAYS(ptrace_leaves_the_exit_status),

@@ -149,6 +149,10 @@ bool tracee_load(struct tracee *tracee)
         return false;
     tracee->call = (long)tracee->registers.orig_rax;
     tracee->result = (long)tracee->registers.rax;
+    /* A stop can come after the kernel has rewound a call for its restart. Then rax has the call's
+     * number, and only rcx still has the address after the instruction. */
+    if (tracee->call >= 0 && tracee->registers.rcx == tracee->registers.rip + SYSCALL_BYTES)
+        tracee->result = -RESTART_FIRST;
     return true;
 }
 
@@ -350,7 +354,8 @@ static bool piece_start(struct tracee *tracee)
 
 bool tracee_transfer_resume(struct tracee *tracee)
 {
-    return tracee->result > 0 && call_insists(tracee) && piece_start(tracee);
+    bool is_after_call = tracee->registers.rcx == tracee->registers.rip;
+    return is_after_call && tracee->result > 0 && call_insists(tracee) && piece_start(tracee);
 }
 
 bool tracee_transfer_step(struct tracee *tracee)
