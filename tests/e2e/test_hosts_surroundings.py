@@ -288,10 +288,12 @@ def test_sanitizers_and_jemalloc_report_nothing_false(tacho, flag, how):
 def test_a_sanitizers_allocator_is_free_whenever_the_program_may_fork(tacho, compiler, scenario):
     build_program(tacho, compiler, "awkward_sanitizer", "-fsanitize=address", "-ltacho")
     program = ("setarch", "-R", "./program", scenario)
-    assert tacho("exec", "--", *program).stdout == "some before, 0 after\n"
+    with_thread = tacho("exec", "--set", "service=on", "--", *program)
+    assert with_thread.stdout == "some before, 0 after\n"
     # Here Tacho has no thread, unless a callback needs one.
     before = "some" if scenario == "periodic" else "none"
-    assert tacho("run", "-o", "out", "--", *program).stdout == f"{before} before, 0 after\n"
+    for how in ("exec",), ("run", "-o", "out"):
+        assert tacho(*how, "--", *program).stdout == f"{before} before, 0 after\n"
 
 
 @pytest.mark.parametrize("compiler", ["gcc", "clang-14"])

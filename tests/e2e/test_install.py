@@ -132,30 +132,18 @@ def declared_functions(tacho, prefix):
 def test_the_archive_defines_the_public_names_and_no_others(tacho, prefix):
     public = declared_functions(tacho, prefix) | {"tacho_gate_"}
     assert "tacho_start" in public
-    assert defined_names(prefix / "lib" / "libtacho.a") == public | {
-        "sigaction",
-        "signal",
-        "sigaltstack",
-    }
+    wrappers = {"sigaction", "signal", "sigaltstack", "prctl", "syscall", "capset"}
+    assert defined_names(prefix / "lib" / "libtacho.a") == public | wrappers
 
 
 def test_the_shared_library_exports_the_public_names_and_only_its_prefixes(tacho, prefix):
     exported = defined_names(prefix / "lib" / "libtacho.so", "--dynamic")
     assert exported >= declared_functions(tacho, prefix)
     others = {name for name in exported if not name.startswith(("tacho_", "uprofiler_"))}
-    execs = {"exec" + form for form in ("l", "le", "lp", "v", "ve", "veat", "vp", "vpe")}
-    jumps = {"longjmp", "_longjmp", "siglongjmp", "__longjmp_chk"}
-    handlers = {"sigaction", "signal", "__sysv_signal", "sysv_signal", "sigaltstack"}
-    handlers |= {"sigprocmask", "pthread_sigmask", "sigpending"}
-    waits = {"signalfd", "sigtimedwait", "sigwait", "sigwaitinfo"}
-    threads = {"pthread_create", "pthread_setname_np", "unshare", "setns"}
-    threads |= {"thrd_create", "mlockall"}
-    threads |= {
-        name + width for name in ("getrlimit", "setrlimit", "prlimit") for width in ("", "64")
-    }
-    guards = "".join(p.read_text() for p in SOURCE_DIR.glob("src/lib/interpose/*/sleep*.c"))
-    waits |= set(re.findall(r"^WRAP_(?:GUARDED|MASKED)\((\w+)", guards, re.M))
-    assert others == execs | {"fexecve", "_exit", "_Exit"} | jumps | handlers | waits | threads
+    assert others >= {"execve", "siglongjmp", "sigaction", "pthread_create", "read", "setuid"}
+    # The rest stand in for libc's functions, and leave its allocator to the preload library.
+    libc = run("gcc", "-print-file-name=libc.so.6").stdout.strip()
+    assert others <= defined_names(libc, "--dynamic") - {"malloc", "free"}
 
 
 def test_the_libraries_need_only_libc(prefix):

@@ -191,7 +191,7 @@ def test_an_exec_that_escapes_is_noted(tacho, host, static_program):
 def test_the_archive_leaves_no_call_for_a_handler_to_bind(compile_c):
     program = compile_c("-Wl,-z,lazy", *WHOLE_ARCHIVE)
     relocations = run("readelf", "-rW", program).stdout.splitlines()
-    for function in ("_dl_find_object", "clock_gettime", "syscall"):
+    for function in ("_dl_find_object", "clock_gettime", "__errno_location"):
         (line,) = [line for line in relocations if f" {function}@" in line]
         assert "GLOB_DAT" in line
 

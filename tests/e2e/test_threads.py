@@ -38,8 +38,10 @@ def test_filters_choose_samples_and_markers_apart(tacho, host):
     assert column(tacho, recording, "select thread from markers") == ["audio"]
 
 
-def test_pausing_and_asking(tacho, host):
-    recording = tacho.record(host("thread_cases"), "states")
+@pytest.mark.parametrize("is_filtered", [False, True])
+def test_pausing_and_asking(tacho, host, is_filtered):
+    sandbox = (host("plain_deny"), "perf", "--") if is_filtered else ()
+    recording = tacho.record(*sandbox, host("thread_cases"), "states")
     assert column(tacho, recording, "select name from markers") == ["before", "after"]
 
 

@@ -1,8 +1,11 @@
 #include "lib/core/recorder.h"
 
+#include "lib/core/sandbox.h"
+
 #include <tacho/base.h>
 
 #include <errno.h>
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/param.h>
 #include <unistd.h>
@@ -94,8 +97,32 @@ void *recorder_allocate_private(size_t size_bytes)
     return shared + used_bytes - size_bytes;
 }
 
+/* For a sandbox that lacks mincore(), as systemd's does. An entry's top bit says "present". */
+static size_t present_bytes(const char *start, size_t size_bytes)
+{
+    size_t page_bytes = (size_t)getpagesize();
+    size_t total_bytes = 0;
+    uint64_t entries[64];
+    size_t end = howmany((uintptr_t)start + size_bytes, page_bytes);
+    long map = syscall(SYS_openat, AT_FDCWD, "/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
+    for (size_t page = (uintptr_t)start / page_bytes; map >= 0 && page < end;) {
+        long read_bytes =
+            syscall(SYS_pread64, map, entries, MIN(sizeof entries, (end - page) * sizeof *entries),
+                    page * sizeof *entries);
+        if (read_bytes <= 0)
+            break;
+        for (size_t i = 0; i < (size_t)read_bytes / sizeof *entries; i++, page++)
+            total_bytes += (entries[i] >> 63) * page_bytes;
+    }
+    if (map >= 0)
+        syscall(SYS_close, map);
+    return total_bytes;
+}
+
 static size_t resident_bytes(char *start, size_t size_bytes)
 {
+    if (!sandbox_allows(SYS_mincore))
+        return present_bytes(start, size_bytes);
     size_t page_bytes = (size_t)getpagesize();
     size_t total_bytes = 0;
     unsigned char states[512];

@@ -564,8 +564,8 @@ void runtime_shed_thread(void)
 {
     if (!registry_is_current() || !thread_is_optional())
         return;
-    /* The registry can hold a sanitizer's own thread too. */
-    if (host_is_checked() ? atomic_load(&wiped->spawned_count) > 0 : registry_live_count() > 1)
+    /* The registry lacks a thread that has yet to run, and can hold a sanitizer's own. */
+    if (atomic_load(&wiped->spawned_count) > 0 || (!host_is_checked() && registry_live_count() > 1))
         return;
     host_forget_threads();
     under_lock(thread_dismiss);

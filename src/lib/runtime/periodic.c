@@ -7,6 +7,7 @@
 #include "lib/core/registry.h"
 #include "lib/core/sparse.h"
 #include "lib/probes/cpu/claims.h"
+#include "lib/runtime/host.h"
 #include "lib/runtime/own_thread.h"
 #include "lib/runtime/runtime.h"
 
@@ -252,6 +253,7 @@ tacho_periodic *tacho_periodic_add(const char *name, uint64_t period_ns,
 
     if (atomic_fetch_add(&exit_handlers, 1) < MAX_CALLBACKS)
         (void)atexit(callbacks_end);
+    host_note_thread(); /* the callbacks' own */
     runtime_apply_quietly("");
     return entry;
 }
