@@ -35,7 +35,9 @@ def split(call):
 
 @functools.cache
 def systemd_set(name):
-    words = re.findall(r"^ +([@\w-]+)$", run("systemd-analyze", "syscall-filter", name).stdout, re.M)
+    words = re.findall(
+        r"^ +([@\w-]+)$", run("systemd-analyze", "syscall-filter", name).stdout, re.M
+    )
     return {call for word in words for call in (systemd_set(word) if "@" in word else {word})}
 
 
@@ -150,7 +152,9 @@ def test_a_hardened_service_is_recorded_with_every_feature(tacho, confined, serv
     program = confined("refused", "kill", BARE, "busy", linked=True)
     for verb in (("exec",), ("run", "-o", recording)):
         command = (tacho.path, *verb, "--set", EVERYTHING, "--", *program)
-        result = tacho.run_program(*confined("prctl", "kill", f"{service} seccomp", "exec", *command))
+        result = tacho.run_program(
+            *confined("prctl", "kill", f"{service} seccomp", "exec", *command)
+        )
         assert result.stdout == "done\n"
     assert cpu_in(tacho, recording, "compute") > 0
 

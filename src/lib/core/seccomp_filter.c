@@ -103,6 +103,12 @@ static value compute(int operation, uint32_t left, uint32_t right)
     }
 }
 
+static value compute_if_known(int operation, value left, value right)
+{
+    return left != UNKNOWN && right != UNKNOWN ? compute(operation, (uint32_t)left, (uint32_t)right)
+                                               : UNKNOWN;
+}
+
 static bool compare(int operation, value left, value right)
 {
     switch (operation) {
@@ -162,9 +168,7 @@ enum verdict seccomp_filter_run(const struct sock_filter *code, size_t length, l
         case BPF_ALU:
             if (BPF_OP(op.code) == BPF_DIV && right <= 0)
                 return VERDICT_HARM; /* a division by zero kills */
-            word_set(&machine, A,
-                     is_known ? compute(BPF_OP(op.code), (uint32_t)left, (uint32_t)right)
-                              : UNKNOWN);
+            word_set(&machine, A, compute_if_known(BPF_OP(op.code), left, right));
             break;
         case BPF_JMP:
             if (BPF_OP(op.code) == BPF_JA) {

@@ -139,6 +139,15 @@ static struct channel *recorder_halt(void)
     return channel != NULL && channel_try_hold(channel) ? channel : NULL;
 }
 
+static void recorder_unhalt(struct channel *held, bool was_on)
+{
+    atomic_store(&recorder.is_halted, false);
+    if (held != NULL)
+        channel_release(held);
+    if (was_on)
+        runtime_apply_quietly("on");
+}
+
 static long request_grant(const struct request *request, long number, const long arguments[6])
 {
     /* A child whose fork ran no handlers makes its region while it still can. */
@@ -184,13 +193,8 @@ static long request_grant(const struct request *request, long number, const long
     bool has_succeeded = request_has_succeeded(request, result);
     sandbox_settle(filter, has_succeeded);
 
-    if (must_halt && sandbox_meets(NEED_RECORDING)) {
-        atomic_store(&recorder.is_halted, false);
-        if (held != NULL)
-            channel_release(held);
-        if (is_on)
-            runtime_apply_quietly("on");
-    }
+    if (must_halt && sandbox_meets(NEED_RECORDING))
+        recorder_unhalt(held, is_on);
     if (is_aside && !recorder.is_halted)
         runtime_step_back();
     else if (has_stopped && !has_succeeded)
