@@ -28,11 +28,13 @@ services_mask() {
     for package; do
         case $package in
         redis-server | nginx | postgresql | prometheus | clickhouse-server) ;;
+        openssh-server) package=ssh ;;
         lttng-tools) package=lttng-sessiond ;;
         *) continue ;;
         esac
         say "Keeping the $package service off; \`systemctl unmask $package\` undoes that"
         as_root systemctl --quiet mask "$package" || true
+        [ "$package" != ssh ] || as_root systemctl --quiet mask ssh.socket || true
     done
 }
 

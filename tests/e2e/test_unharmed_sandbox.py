@@ -4,6 +4,7 @@ import ctypes
 import functools
 import os
 import re
+import shlex
 import signal
 
 import pytest
@@ -173,3 +174,46 @@ def test_a_program_linked_with_the_archive_survives(tacho):
         command = ("./static", how, "kill", numbers(BARE), "bare")
         assert tacho.run_program(*command, env={"TACHO": "on"}).stdout == "done\n"
         assert always_on(tacho, command) == "done\n"
+
+
+def test_history_grows_under_a_filter_that_refuses_madvise(tacho, confined):
+    calls = f"{BARE} {SAMPLING} futex"
+    recording = tacho.record(*confined("prctl", "kill", calls, "marks", linked=True))
+    assert tacho.query(recording, "select count(*) n from markers where name = 'many'") == [
+        {"n": 50000}
+    ]
+
+
+@pytest.mark.parametrize("how, output", [("fork", "2\n"), ("daemon", "detached\n")])
+def test_a_child_starts_no_thread_while_its_allocator_is_locked(tacho, host, how, output):
+    assert always_on(tacho, (host("awkward_own_allocator"), how), "service=on") == output
+
+
+@pytest.mark.parametrize("verb", ["run -o sshd.tacho", "exec", f"exec --set {EVERYTHING}"])
+def test_sshd_lets_a_user_in_through_its_sandbox(tacho, require, verb):
+    """sshd serves one connection on its standard input, so nothing listens."""
+    folder = tacho.work_dir
+    for key in ("host", "user"):
+        tacho.run_program(require("ssh-keygen"), "-q", "-t", "ed25519", "-N", "", "-f", key)
+    (folder / "config").write_text(
+        f"HostKey {folder}/host\nAuthorizedKeysFile {folder}/user.pub\nStrictModes no\n"
+        "UsePAM no\nLogLevel DEBUG3\n"
+    )
+    server = [str(tacho.path), *verb.split(), "--", require("sshd"), "-i", "-e", "-f", "config"]
+    if os.geteuid() == 0:
+        # Root's sshd confines itself to a folder that only its service makes.
+        if run("unshare", "-m", "true", status=None).returncode == 0:
+            script = 'mount -t tmpfs -o mode=755 none /run && mkdir /run/sshd && exec "$@"'
+            server = ["unshare", "-m", "sh", "-c", script, "sh", *server]
+        else:
+            os.makedirs("/run/sshd", 0o755, exist_ok=True)
+    options = (
+        f"ProxyCommand={shlex.join(server)} 2>log",
+        "BatchMode=yes",
+        "IdentityAgent=none",
+        "StrictHostKeyChecking=no",
+        "UserKnownHostsFile=/dev/null",
+    )
+    flags = ("-F", "none", "-i", "user", *(f"-o{option}" for option in options))
+    assert tacho.run_program(require("ssh"), *flags, "localhost", "echo in").stdout.endswith("in\n")
+    assert "attaching seccomp filter" in (folder / "log").read_text()

@@ -167,6 +167,9 @@ int main(int argc, char **argv)
     compute();
     if (strcmp(work, "busy") == 0)
         be_busy();
+    if (strcmp(work, "marks") == 0)
+        for (int i = 0; i < 50000; i++)
+            TACHO_MARK("many");
     if (strcmp(work, "crash") == 0)
         *(volatile int *)(long)argc = 0;
     if (strcmp(work, "system") == 0)

@@ -1,8 +1,10 @@
 #include "lib/core/area.h"
 
 #include "lib/core/recorder.h"
+#include "lib/core/sandbox.h"
 
 #include <errno.h>
+#include <linux/futex.h>
 #include <sys/mman.h>
 #include <sys/param.h>
 #include <unistd.h>
@@ -26,14 +28,34 @@ static const uint32_t pool_sixteenths[POOL_USE_COUNT] = {
 
 static _Atomic uint32_t pool_taken_bytes[POOL_USE_COUNT];
 
+/* The kernel adds 0 to a word of each page, atomically, and fails where a store would raise SIGBUS.
+ * Sandboxes that list the kinds of madvise, as browsers' do, still allow futex. */
+static bool pages_touch(char *start, size_t size_bytes)
+{
+    uint32_t unwatched = 0;
+    for (size_t offset = 0; offset < size_bytes; offset += (size_t)getpagesize()) {
+        const long arguments[6] = {(long)&unwatched,
+                                   FUTEX_WAKE_OP_PRIVATE,
+                                   0,
+                                   0,
+                                   (long)(start + offset),
+                                   FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_EQ, 0)};
+        if (sandbox_syscall(SYS_futex, arguments) < 0)
+            return false;
+    }
+    return true;
+}
+
 bool pages_reserve(void *memory, size_t size_bytes)
 {
     int saved_errno = errno;
     size_t misalignment = (uintptr_t)memory % (size_t)getpagesize();
-    int result =
-        madvise((char *)memory - misalignment, size_bytes + misalignment, MADV_POPULATE_WRITE);
+    char *start = (char *)memory - misalignment;
+    size_bytes += misalignment;
+    bool is_reserved = madvise(start, size_bytes, MADV_POPULATE_WRITE) == 0 ||
+                       ((errno == EPERM || errno == ENOSYS) && pages_touch(start, size_bytes));
     errno = saved_errno;
-    return result == 0;
+    return is_reserved;
 }
 
 static void ring_lay_out(struct ring *ring, enum channel_kind channel, uint32_t offset,

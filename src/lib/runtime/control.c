@@ -315,11 +315,50 @@ static void on_unseen_fork(void)
 
 extern __attribute__((weak)) void __tsan_init(void); /* NOLINT(bugprone-reserved-identifier) */
 
-static void on_fork(void)
+static THREAD_LOCAL bool is_in_fork_wrapper;
+
+/* A handler of the program's may have recorded something, and so started the child already. */
+static void child_finish_locked(void *is_allocator_free)
 {
     /* ThreadSanitizer kills a child of a threaded process that starts a thread. */
-    if (settings->on)
-        child_start_once(__tsan_init == NULL);
+    bool may_start_thread = __tsan_init == NULL && *(bool *)is_allocator_free;
+    lock_take(&wiped->lock, LOCK_PROFILER);
+    if (!wiped->has_tried_region && !recorder.is_halted)
+        child_start(may_start_thread);
+    else if (may_start_thread && registry_is_current())
+        settings_enact(true);
+    if (__tsan_init == NULL && !may_start_thread && registry_is_current()) {
+        /* Leaves the thread to the next safe point. */
+        point_allows_thread = false;
+        settings_enact(false);
+        point_allows_thread = true;
+    }
+    lock_give(&wiped->lock, LOCK_PROFILER);
+}
+
+/* pthread_create allocates, and an allocator other than libc's stays locked until its own handler
+ * has run, which may be after this one. Where no wrappers are called there may never be a safe
+ * point, but Tacho was then loaded late, so its handler follows the allocator's. */
+static void on_fork(void)
+{
+    bool is_allocator_free = host_uses_libc_allocator() || !host_calls_wrappers();
+    if (settings->on && (host_uses_libc_allocator() || !is_in_fork_wrapper))
+        own_stack_call(child_finish_locked, &is_allocator_free);
+}
+
+void runtime_fork_begin(void)
+{
+    is_in_fork_wrapper = true;
+}
+
+void runtime_fork_end(bool is_child)
+{
+    is_in_fork_wrapper = false;
+    if (!is_child || !settings->on || host_uses_libc_allocator())
+        return;
+    int saved_errno = errno;
+    own_stack_call(child_finish_locked, &(bool){true});
+    errno = saved_errno;
 }
 
 static bool first_start(void)
@@ -333,8 +372,6 @@ static bool first_start(void)
         return false;
     unwind_init(catalogue_module);
     settings_enact(true);
-    /* Child handlers run in the order of registration. By now the allocator has been used, so its
-     * own handler unlocks it before ours starts a thread. */
     pthread_atfork(NULL, NULL, on_fork);
     return true;
 }

@@ -39,6 +39,8 @@ struct runtime_hooks {
     void (*safe_point)(enum safe_point point);
     void (*rights_changed)(void);
     void (*service_shed)(void);
+    void (*fork_begin)(void);
+    void (*fork_end)(bool is_child);
     bool (*service_yield_slot)(void);
     /* Whether Tacho's threads must leave before libc changes the ids of every thread. */
     bool (*service_would_differ)(void);

@@ -23,6 +23,10 @@ void runtime_serve_here(bool may_start_thread);
 /* Whether the service thread is needed, and waits for a point at which it can be started. */
 bool runtime_awaits_thread(void);
 
+/* Around libc's fork, so that a child starts its thread after every atfork handler. Keep errno. */
+void runtime_fork_begin(void);
+void runtime_fork_end(bool is_child);
+
 /* The calling thread has just created another. Keeps errno. */
 void runtime_thread_spawned(void);
 

@@ -17,14 +17,22 @@ static bool may_try_again(pid_t result)
 WRAPPER pid_t fork(void)
 {
     tacho_runtime_hooks_.service_shed();
+    tacho_runtime_hooks_.fork_begin();
     pid_t result = real_fork()();
-    return may_try_again(result) ? real_fork()() : result;
+    if (may_try_again(result))
+        result = real_fork()();
+    tacho_runtime_hooks_.fork_end(result == 0);
+    return result;
 }
 
 WRAPPER pid_t forkpty(int *master, char *name, const struct termios *modes,
                       const struct winsize *size)
 {
     tacho_runtime_hooks_.service_shed();
+    tacho_runtime_hooks_.fork_begin();
     pid_t result = real_forkpty()(master, name, modes, size);
-    return may_try_again(result) ? real_forkpty()(master, name, modes, size) : result;
+    if (may_try_again(result))
+        result = real_forkpty()(master, name, modes, size);
+    tacho_runtime_hooks_.fork_end(result == 0);
+    return result;
 }
