@@ -176,9 +176,6 @@ static void settings_refresh(struct known_region *known)
         (void)settings_parse(settings, text, problem);
     known->process = (struct inside_process){
         .region_id = known->id,
-        .replaced_program = atomic_load(&known->view.header->ending) == ENDING_EXEC
-                                ? known->view.header->identity.executable
-                                : NULL,
         .is_paused = !settings->on || settings->paused || settings->totals_only,
         .wants_waits = settings->wall && settings->rate_hz != 0,
         .usage_ns = settings->usage_ns,
@@ -207,7 +204,10 @@ bool inside_find_process(struct inside *inside, pid_t pid, uint64_t from_ns, uin
         return false;
     settings_refresh(newest);
     *process = newest->process;
-    process->has_service = has_service(newest->view.header);
+    const struct region_header *region = newest->view.header;
+    process->has_service = has_service(region);
+    if (atomic_load(&region->ending) == ENDING_EXEC)
+        process->replaced_program = region->identity.executable;
     return true;
 }
 

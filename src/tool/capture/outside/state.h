@@ -125,8 +125,9 @@ struct outside_process {
     char name[64];
     uint64_t parent_id;
     uint64_t layout;
-    uint64_t layout_ns; /* when it was last seen to have that */
-    bool is_forked;     /* while recording, and has not exec'd */
+    uint64_t layout_ns;   /* when it was last seen to have that */
+    uint64_t outlived_ns; /* when the image was first seen running after a region's exec, or 0 */
+    bool is_forked;       /* while recording, and has not exec'd */
     uint64_t image_ns;
     bool is_blank;  /* no stack is recorded yet, and nothing flushed */
     bool is_hidden; /* its stacks cannot be read, and a notice says so */

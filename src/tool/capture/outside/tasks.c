@@ -9,6 +9,7 @@
 
 enum {
     BLANK_MAX_NS = 100 * MILLISECOND_NS,
+    EXEC_MAX_NS = 20 * MILLISECOND_NS, /* from a region's note of an exec to the new layout */
 };
 
 /* Threads. */
@@ -287,6 +288,20 @@ static void image_open(struct outside_process *process, uint64_t parent_id, uint
         built_process_add_notice(process->built, outside->notices->pdata[i]);
 }
 
+/* Whether the polled image runs on after a region's exec. If so it is the successor, even if both
+ * are of one program. For a moment that is open, since the exec may be under way. */
+static bool image_outlives_exec(struct outside_process *process)
+{
+    if (process->outlived_ns != 0 && process->layout_ns > process->outlived_ns + EXEC_MAX_NS)
+        return true;
+    struct proc_stat stat;
+    if (!proc_read_stat(process->pid, 0, &stat) || stat.layout == 0 ||
+        stat.layout != process->layout)
+        return false;
+    process->outlived_ns = process->outlived_ns ?: monotonic_ns();
+    return true;
+}
+
 void process_find_region(struct outside_process *process, uint64_t until_ns)
 {
     struct inside *inside = process->outside->options.inside;
@@ -299,7 +314,8 @@ void process_find_region(struct outside_process *process, uint64_t until_ns)
         return;
     /* Polls can miss a whole image, such as that of `env`, whose region is not its successor's. */
     if (!process->has_region && !process->is_followed && region.replaced_program &&
-        strncmp(region.replaced_program, process->executable ?: "", REGION_PATH_BYTES) != 0)
+        (strncmp(region.replaced_program, process->executable ?: "", REGION_PATH_BYTES) != 0 ||
+         image_outlives_exec(process)))
         return;
     if (!process->has_region)
         built_process_join(process->built, region.region_id);
@@ -378,7 +394,7 @@ static void process_exec(struct outside_process *process, const char *name, uint
         image_replace(process, name, time_ns);
     process->image_ns = region_ns;
     process->awaits_exec = process->is_forked = false;
-    process->refresh_ns = 0;
+    process->refresh_ns = process->outlived_ns = 0;
     process_space_free(process->space);
     process->space = process_space_new(process->outside->files, process->pid);
 }
