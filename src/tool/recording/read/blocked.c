@@ -152,6 +152,7 @@ GArray *blocked_threads_read(struct recording *recording, GError **error)
     listing->threads_by_tid = threads_by_tid;
     GArray *list = g_array_new(false, false, sizeof(struct blocked_thread));
     for (guint i = 0; i < reader->images->len; i++)
-        list_image(listing, reader->images->pdata[i], list);
+        if (!image_is_superseded(reader->images->pdata[i]))
+            list_image(listing, reader->images->pdata[i], list);
     return list;
 }

@@ -82,6 +82,24 @@ static void give_wait(struct reading *reading, const struct open_wait_entry *wai
     reading->visitor.sample(reading->visitor.state, &sample);
 }
 
+/* Gives the parts of a wait, up to `to_ns`, that `half` and the earlier ones did not watch. A
+ * half's own waits give way only to the later halves. */
+static void give_unwatched(struct reading *reading, const struct open_wait_entry *wait,
+                           const struct process_image *half, int64_t to_ns)
+{
+    struct filter window = reading->filter;
+    window.to_ns = MIN(window.to_ns, to_ns);
+    for (; half && half != reading->image; half = half->earlier) {
+        if (half->watched_to_ns <= half->watched_from_ns)
+            continue;
+        struct filter after = window;
+        after.from_ns = MAX(after.from_ns, half->watched_to_ns);
+        give_wait(reading, wait, &reading->walk.stack, &after, false);
+        window.to_ns = MIN(window.to_ns, half->watched_from_ns);
+    }
+    give_wait(reading, wait, &reading->walk.stack, &window, false);
+}
+
 /* Takes a RECORD_WAIT. */
 static void waits_read(struct reading *reading, const struct record *record)
 {
@@ -96,16 +114,9 @@ static void waits_read(struct reading *reading, const struct record *record)
     };
     /* While a thread that records its own waits is watched from outside, it is seen better there.
      */
-    const struct process_image *outside = reading->carrier ? reading->image->outside : NULL;
-    struct filter window = reading->filter;
-    if (outside)
-        window.to_ns = MIN(window.to_ns, outside->watched_from_ns);
-    give_wait(reading, &wait, &reading->walk.stack, &window, false);
-    if (outside) {
-        window = reading->filter;
-        window.from_ns = MAX(window.from_ns, outside->watched_to_ns);
-        give_wait(reading, &wait, &reading->walk.stack, &window, false);
-    }
+    const struct process_image *image = reading->image;
+    const struct process_image *outside = reading->carrier ? image->outside : NULL;
+    give_unwatched(reading, &wait, image->inside ? image->inside->outside : outside, INT64_MAX);
 }
 
 /* Gives the waits that had not ended at the image's newest chunk. */
@@ -114,8 +125,12 @@ static void waits_read_open(struct reading *reading, const struct process_image 
     reading->image = image;
     struct recorded_stack *stack = &reading->walk.stack;
     struct cursor section = cursor_make(image->open_waits.data, image->open_waits.size);
-    for (struct open_wait_entry wait; open_wait_get(&section, &wait, stack);)
-        give_wait(reading, &wait, stack, &reading->filter, true);
+    for (struct open_wait_entry wait; open_wait_get(&section, &wait, stack);) {
+        if (image_is_superseded(image))
+            give_unwatched(reading, &wait, image->inside->outside, image->watched_to_ns);
+        else
+            give_wait(reading, &wait, stack, &reading->filter, true);
+    }
     reading->met_damage |= section.failed;
 }
 

@@ -424,21 +424,28 @@ void image_publish(struct process_image *image, struct pool *pool)
 {
     struct process *process = &image->process;
     describe(image);
-    if (image->outside) {
-        describe(image->outside);
-        take_outside(process, &image->outside->process);
+    for (struct process_image *half = image->outside; half; half = half->earlier) {
+        describe(half);
+        take_outside(process, &half->process);
     }
+    if (image->outside && image->outside->earlier) /* the newest title and limits hold */
+        take_outside(process, &image->outside->process);
     process->index = pool->recording->processes->len;
     g_ptr_array_add(pool->recording->processes, process);
     pool->recording->duration_ns = MAX(pool->recording->duration_ns, process->end_ns);
 
     image_threads_publish(image, pool);
-    if (image->outside) {
-        image->outside->watched_from_ns = image->outside->process.samples_from_ns;
-        image->outside->watched_to_ns = image->outside->process.end_ns;
-        image->outside->process = *process;
-        open_waits_merge(image);
+    for (struct process_image *half = image->outside; half; half = half->earlier) {
+        half->watched_from_ns = MAX(half->watched_from_ns, half->process.samples_from_ns);
+        half->watched_to_ns = half->process.end_ns;
+        /* After its last record it saw only open waits, whose ends the region knows by now. */
+        if (image_is_superseded(half))
+            half->watched_to_ns = half->last_ticks ? timeline_ns(half->timeline, half->last_ticks)
+                                                   : half->watched_from_ns;
+        half->process = *process;
     }
+    if (image->outside)
+        open_waits_merge(image);
     triggers_publish(image, pool);
     publish_totals(image, pool);
 }

@@ -2,7 +2,8 @@
  * threads, and its state as of its newest chunk.
  *
  * An image that was recorded both in its region and from outside has two of these halves, each with
- * its own ids, streams and clock. They are published as one process, which the inside half owns. */
+ * its own ids, streams and clock. They are published as one process, which the inside half owns.
+ * Each dump or recording that looked from outside adds an outside half. */
 #pragma once
 
 #include "common/format/entries.h"
@@ -15,7 +16,8 @@ struct process_image {
     struct process process;       /* an outside half has a copy; objects point to image_process() */
     uint32_t index;               /* among the reader's images */
     struct process_image *inside; /* of an outside half, if the file has both */
-    struct process_image *outside; /* the reverse */
+    struct process_image *outside; /* the reverse; of several, the one that ends last */
+    struct process_image *earlier; /* of an outside half: the next of those several */
     struct timeline *timeline;
     GPtrArray *sites;    /* by id, with gaps */
     GPtrArray *fields;   /* likewise; see tool/recording/read/pool.h */
@@ -28,7 +30,8 @@ struct process_image {
     uint64_t last_ticks;              /* of any record */
     uint64_t after_ticks;             /* the earliest of any chunk */
 
-    int64_t watched_from_ns; /* of an outside half: the time that it covers */
+    int64_t
+        watched_from_ns; /* of an outside half: the time that it covers, from its first thread on */
     int64_t watched_to_ns;
 
     GHashTable *loss_histories;               /* see tool/recording/read/image.h */
@@ -51,6 +54,12 @@ struct process_image {
     struct buffer faults;
     struct buffer live_threads;
 };
+
+/* Whether it is an outside half whose process was looked at again, by a later dump or recording. */
+static inline bool image_is_superseded(const struct process_image *image)
+{
+    return image->inside && image->inside->outside != image;
+}
 
 struct process_image *image_new(struct timeline *timeline);
 void image_free(struct process_image *image);

@@ -346,9 +346,11 @@ static void outside_threads_publish(struct process_image *outside, struct pool *
 
     uint64_t ids_before = newest_id(pool);
     g_autoptr(GList) threads = threads_by_id(outside);
+    outside->watched_from_ns = outside->process.end_ns;
     for (GList *link = threads; link; link = link->next) {
         struct known_thread *seen = link->data;
         struct thread life = outside_life(outside, &seen->facts);
+        outside->watched_from_ns = MIN(outside->watched_from_ns, life.start_ns);
         struct known_thread *twin =
             twin_find(g_hash_table_lookup(by_tid, GSIZE_TO_POINTER(seen->facts.tid)), &life);
         if (twin) {
@@ -373,6 +375,6 @@ void image_threads_publish(struct process_image *image, struct pool *pool)
         publish_loss(image, pool, known);
     }
     publish_loss(image, pool, NULL);
-    if (image->outside)
-        outside_threads_publish(image->outside, pool, threads);
+    for (struct process_image *half = image->outside; half; half = half->earlier)
+        outside_threads_publish(half, pool, threads);
 }

@@ -85,7 +85,9 @@ static bool account_for_damage(struct reader *reader, GError **error)
 static int64_t start_of(const struct process_image *image)
 {
     int64_t start_ns = timeline_ns(image->timeline, image->entry.started.ticks);
-    return image->outside ? MIN(start_ns, start_of(image->outside)) : start_ns;
+    for (const struct process_image *half = image->outside; half; half = half->earlier)
+        start_ns = MIN(start_ns, timeline_ns(half->timeline, half->entry.started.ticks));
+    return start_ns;
 }
 
 static int compare_starts(const void *a, const void *b)
@@ -111,9 +113,13 @@ static void join_halves(const GPtrArray *images)
         if (!image->entry.joined_region_id)
             continue;
         image->inside = g_hash_table_lookup(regions, &image->entry.joined_region_id);
-        g_hash_table_remove(regions, &image->entry.joined_region_id);
-        if (image->inside)
-            image->inside->outside = image;
+        if (!image->inside)
+            continue;
+        struct process_image **link = &image->inside->outside;
+        while (*link && (*link)->entry.followed.monotonic_ns > image->entry.followed.monotonic_ns)
+            link = &(*link)->earlier;
+        image->earlier = *link;
+        *link = image;
     }
 }
 
