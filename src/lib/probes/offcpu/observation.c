@@ -17,11 +17,13 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 enum {
-    SYSCALL_FUNCTION_BYTES = 64
+    SYSCALL_FUNCTION_BYTES = 64,
+    AMPLE_DESCRIPTORS = 256,
 };
 
 #if defined(__x86_64__)
@@ -79,12 +81,20 @@ void observation_close_files(struct observation *observation)
         task_files_close(&observation->files[i]);
 }
 
+/* Under a low limit the descriptors are needed for task clocks and snapshots. */
+static bool descriptors_are_ample(void)
+{
+    struct rlimit limit;
+    return getrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_cur >= AMPLE_DESCRIPTORS;
+}
+
 /* A thread's files are opened when it is observed twice with no rival for its entry between. */
 static struct task_files task_files_find(struct observation *observation, int directory,
                                          const struct live_thread *thread)
 {
     struct task_files *files = &observation->files[thread->slot->index % KEPT_THREADS];
-    if (files->thread_id != thread->id && files->last_thread_id == thread->id) {
+    if (files->thread_id != thread->id && files->last_thread_id == thread->id &&
+        descriptors_are_ample()) {
         task_files_close(files);
         files->thread_id = thread->id;
         files->syscall = task_file_open(directory, thread->tid, "syscall");
