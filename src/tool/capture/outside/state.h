@@ -65,6 +65,7 @@ struct wait_account {
     struct place *place;   /* the latest; NULL once the thread is known to have left it */
     struct place *earlier; /* the one before, whose switch may be yet to come */
     struct place *brief;   /* of the last brief wait, which stands for those that no poll hits */
+    struct place *merged;  /* likewise, of those that are too short for a record of their own */
     GArray *ended;         /* waits whose time in the run queue is not yet known */
     uint64_t short_ns;     /* waits that are merged */
     uint64_t short_count;

@@ -77,7 +77,8 @@ static void merged_record(struct outside_thread *thread, uint64_t end_ns, uint64
     struct wait_account *waits = &thread->waits;
     end_ns = waits->is_off ? MIN(end_ns, waits->since_ns) : end_ns;
     if (waits->merged_wait_ns >= least_ns) {
-        wait_add(thread, waits->brief, SAMPLE_WAIT, end_ns - waits->merged_wait_ns, end_ns);
+        wait_add(thread, waits->merged ?: waits->brief, SAMPLE_WAIT, end_ns - waits->merged_wait_ns,
+                 end_ns);
         end_ns -= waits->merged_wait_ns;
         waits->merged_wait_ns = 0;
     }
@@ -109,6 +110,13 @@ static struct place *place_between(const struct wait_account *waits, uint64_t st
     return NULL;
 }
 
+static void place_expire(struct place **slot, uint64_t now_ns)
+{
+    if (*slot && now_ns > (*slot)->seen_ns + SECOND_NS)
+        place_set(slot, NULL);
+}
+
+/* A wait that no poll hit takes the place of the last one of about its length that a poll did. */
 static void interval_close(struct outside_thread *thread, uint64_t end_ns)
 {
     struct wait_account *waits = &thread->waits;
@@ -126,16 +134,16 @@ static void interval_close(struct outside_thread *thread, uint64_t end_ns)
     struct place *place = place_between(waits, waits->since_ns, end_ns);
     bool is_brief = length_ns < BRIEF_PAUSES * outside->pause_ns;
     if (place && is_brief && !g_str_equal(place->block.call, "stopped"))
-        place_set(&waits->brief, place);
-    if (waits->brief && end_ns > waits->brief->seen_ns + SECOND_NS)
-        place_set(&waits->brief, NULL);
+        place_set(length_ns < MERGE_BELOW_NS ? &waits->merged : &waits->brief, place);
+    place_expire(&waits->merged, end_ns);
+    place_expire(&waits->brief, end_ns);
     if (length_ns < MERGE_BELOW_NS) {
         waits->short_ns += length_ns;
         waits->short_count++;
         return;
     }
     struct ended_wait ended = {waits->since_ns, end_ns, NULL};
-    place_set(&ended.place, place || !is_brief ? place : waits->brief);
+    place_set(&ended.place, place || !is_brief ? place : (waits->brief ?: waits->merged));
     if (!waits->ended)
         waits->ended = g_array_new(false, false, sizeof ended);
     g_array_append_val(waits->ended, ended);
@@ -536,6 +544,7 @@ void waits_free(struct wait_account *waits)
     place_set(&waits->place, NULL);
     place_set(&waits->earlier, NULL);
     place_set(&waits->brief, NULL);
+    place_set(&waits->merged, NULL);
     for (guint i = 0; waits->ended && i < waits->ended->len; i++)
         place_set(&g_array_index(waits->ended, struct ended_wait, i).place, NULL);
     g_clear_pointer(&waits->ended, g_array_unref);
