@@ -52,6 +52,9 @@ struct thread_scan {
     size_t last_live;  /* the registry's, likewise */
 };
 
+/* Whether the thread is the keeper, or could be one that has yet to say so. */
+static bool keeper_may_be(pid_t tid);
+
 static void thread_scan_open(struct thread_scan *scan)
 {
     scan->directory = (int)syscall(SYS_openat, AT_FDCWD, "/proc/self/task", O_RDONLY | O_DIRECTORY);
@@ -67,7 +70,7 @@ static size_t thread_scan_thread_count(const struct thread_scan *scan)
 static bool thread_scan_consider(const struct thread_scan *scan, pid_t tid)
 {
     char name[32];
-    if (tid <= 0 || tid == scan->own_tids[0] || tid == scan->own_tids[1] ||
+    if (tid <= 0 || tid == scan->own_tids[0] || keeper_may_be(tid) ||
         registry_visit_tid(tid, NULL, NULL) ||
         !procfs_read_task(scan->directory, tid, "comm", name, sizeof name))
         return false;
@@ -194,6 +197,12 @@ struct rounds {
     uint64_t stirred_ns;  /* when the host was last seen to have run */
 };
 
+static bool keeper_may_be(pid_t tid)
+{
+    pid_t keeper_tid = atomic_load(&service.keeper_tid);
+    return atomic_load(&service.has_keeper) && (keeper_tid == 0 || keeper_tid == tid);
+}
+
 bool service_is_running(void)
 {
     return atomic_load(&service.is_running);
@@ -249,9 +258,7 @@ static void service_round(struct rounds *rounds, bool has_descriptors)
         ring_grow_ahead(&recorder.region->rings[channel]);
 
     rounds->thread_scan.own_tids[1] = atomic_load(&service.keeper_tid);
-    bool keeper_is_starting =
-        atomic_load(&service.has_keeper) && rounds->thread_scan.own_tids[1] == 0;
-    bool has_found = !keeper_is_starting && thread_scan_search(&rounds->thread_scan);
+    bool has_found = thread_scan_search(&rounds->thread_scan);
     rounds->pause_ns = has_found ? MIN_PAUSE_NS : MIN(rounds->pause_ns * 2, MAX_PAUSE_NS);
     service_check(rounds);
     uint64_t longest_pause_ns = snapshots_serve();

@@ -257,6 +257,14 @@ static bool watch_is_still_on_cpu(const struct watch *watch,
                                   watch_context->period_ticks / NOISE_PARTS;
 }
 
+/* A thread that is read just as it blocks seems runnable, and its clock then never moves. */
+static bool watch_missed_block(const struct watch *watch, const struct watch_context *watch_context)
+{
+    struct task_block block;
+    return watch_state(watch) == SAMPLE_RUNNABLE &&
+           task_read_block(watch_context->directory, watch->thread->tid, &block);
+}
+
 /* Returns false if the thread is gone, or is not to be sampled. */
 static bool watch_poll_pinned(struct watch *watch, struct watch_context *watch_context)
 {
@@ -267,7 +275,8 @@ static bool watch_poll_pinned(struct watch *watch, struct watch_context *watch_c
     uint64_t cpu_ns = clock_ns(thread_cpu_clock(thread, CPU_CLOCK_EXACT));
     if (cpu_ns == 0)
         return !watch->was_observed;
-    if (cpu_ns == watch->cpu_ns && watch_state(watch) != SAMPLE_CPU) {
+    if (cpu_ns == watch->cpu_ns && watch_state(watch) != SAMPLE_CPU &&
+        !watch_missed_block(watch, watch_context)) {
         watch_extend(watch, now_ticks);
         if (watch_state(watch) == SAMPLE_WAIT)
             blocked_note(&watch_context->shared, watch_context->directory, thread, &watch->blocked);
