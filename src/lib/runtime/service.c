@@ -47,13 +47,13 @@
 
 struct thread_scan {
     int directory;     /* -1 without /proc */
-    pid_t own_tids[2]; /* Tacho's threads, which are not recorded */
+    pid_t service_tid; /* not recorded, nor is the keeper */
     size_t last_count; /* the kernel's count of threads at the last search */
     size_t last_live;  /* the registry's, likewise */
 };
 
-/* Whether the thread is the keeper, or could be one that has yet to say so. */
-static bool keeper_may_be(pid_t tid);
+/* 0 without a keeper, and -1 while it has yet to say which thread it is. */
+static pid_t keeper_tid_find(void);
 
 static void thread_scan_open(struct thread_scan *scan)
 {
@@ -67,10 +67,15 @@ static size_t thread_scan_thread_count(const struct thread_scan *scan)
     return syscall(SYS_fstat, scan->directory, &status) == 0 ? status.st_nlink - 2 : 0;
 }
 
-static bool thread_scan_consider(const struct thread_scan *scan, pid_t tid)
+static bool thread_scan_consider(struct thread_scan *scan, pid_t tid)
 {
+    pid_t keeper_tid = keeper_tid_find();
+    if (keeper_tid < 0) {
+        scan->last_count = 0; /* so that the next round searches again */
+        return false;
+    }
     char name[32];
-    if (tid <= 0 || tid == scan->own_tids[0] || keeper_may_be(tid) ||
+    if (tid <= 0 || tid == scan->service_tid || tid == keeper_tid ||
         registry_visit_tid(tid, NULL, NULL) ||
         !procfs_read_task(scan->directory, tid, "comm", name, sizeof name))
         return false;
@@ -87,6 +92,7 @@ static bool thread_scan_search(struct thread_scan *scan)
     if (count == 0 || count == live + 1 || (count == scan->last_count && live == scan->last_live))
         return false;
 
+    scan->last_count = count;
     bool has_found = false;
     _Alignas(struct dirent64) char entries[4096];
     lseek(scan->directory, 0, SEEK_SET);
@@ -97,7 +103,6 @@ static bool thread_scan_search(struct thread_scan *scan)
             has_found |= thread_scan_consider(scan, (pid_t)strtol(entry->d_name, NULL, 10));
         }
     }
-    scan->last_count = count;
     scan->last_live = registry_live_count();
     return has_found;
 }
@@ -144,8 +149,8 @@ static bool thread_scan_host_has_left(const struct thread_scan *scan)
 {
     size_t count = thread_scan_thread_count(scan);
     if (count == 0)
-        return scan->own_tids[1] != 0 && registry_live_count() == 0;
-    return count <= (scan->own_tids[1] != 0 ? 3 : 2) && thread_scan_main_status(scan) >= 0;
+        return keeper_tid_find() > 0 && registry_live_count() == 0;
+    return count <= (keeper_tid_find() > 0 ? 3 : 2) && thread_scan_main_status(scan) >= 0;
 }
 
 /* The pause between rounds doubles while nothing changes. Checks of every thread start often too,
@@ -197,10 +202,9 @@ struct rounds {
     uint64_t stirred_ns;  /* when the host was last seen to have run */
 };
 
-static bool keeper_may_be(pid_t tid)
+static pid_t keeper_tid_find(void)
 {
-    pid_t keeper_tid = atomic_load(&service.keeper_tid);
-    return atomic_load(&service.has_keeper) && (keeper_tid == 0 || keeper_tid == tid);
+    return atomic_load(&service.has_keeper) ? atomic_load(&service.keeper_tid) ?: -1 : 0;
 }
 
 bool service_is_running(void)
@@ -257,7 +261,6 @@ static void service_round(struct rounds *rounds, bool has_descriptors)
     for (int channel = 0; channel < CHANNEL_COUNT; channel++)
         ring_grow_ahead(&recorder.region->rings[channel]);
 
-    rounds->thread_scan.own_tids[1] = atomic_load(&service.keeper_tid);
     bool has_found = thread_scan_search(&rounds->thread_scan);
     rounds->pause_ns = has_found ? MIN_PAUSE_NS : MIN(rounds->pause_ns * 2, MAX_PAUSE_NS);
     service_check(rounds);
@@ -352,7 +355,7 @@ static void process_end_for_host(const struct thread_scan *scan)
 static void service_run(void)
 {
     struct rounds rounds = {
-        .thread_scan = {.directory = -1, .own_tids = {gettid()}},
+        .thread_scan = {.directory = -1, .service_tid = gettid()},
         .pause_ns = MIN_PAUSE_NS,
         .check_pause_ns = MIN_PAUSE_NS,
     };
