@@ -46,6 +46,7 @@ def test_a_thread_that_runs_between_the_ticks_is_not_undercounted(sample, rate_h
     report, printed = sample("shares_a_core", rate_hz)
     for name, true_ns in parse_times(printed).items():
         assert cpu_by_function(report)[name] == pytest.approx(true_ns, rel=0.15), name
+    assert report["cpu"]["sampled_ns"] == pytest.approx(report["cpu"]["kernel_ns"], rel=0.06)
 
 
 @pytest.mark.parametrize("rate_hz", [TICK_HZ, 1000], ids=["tick", "1000"])

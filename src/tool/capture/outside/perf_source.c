@@ -498,13 +498,27 @@ static bool kernel_is_visible(void)
     return fd >= 0 && close(fd) == 0;
 }
 
+/* A little off the round figure, so that samples drift through any loop on a timer. Threads that
+ * take turns on a core pass one inherited clock between them, and their turns follow the tick: a
+ * period near a whole number of ticks would give one of them all the samples for a long while. */
+static uint64_t sample_period_ns(uint32_t rate_hz)
+{
+    struct timespec tick;
+    clock_getres(CLOCK_MONOTONIC_COARSE, &tick);
+    uint64_t tick_ns = (uint64_t)tick.tv_nsec;
+    uint64_t period_ns = (uint64_t)(0.98693e9 / rate_hz);
+    uint64_t drift_ns = tick_ns / 7;
+    uint64_t phase_ns = (period_ns + drift_ns) % tick_ns;
+    if (period_ns > tick_ns / 2 && phase_ns < 2 * drift_ns)
+        period_ns -= phase_ns;
+    return period_ns | 1;
+}
+
 static void sampling_set_up(struct perf_source *perf, uint32_t rate_hz)
 {
     struct perf_event_attr *clock = &perf->clock;
     clock->config = PERF_COUNT_SW_TASK_CLOCK;
-    /* A little off the round figure, so that samples drift through the tick and through any loop
-     * on a timer, and do not keep hitting one phase of it. */
-    clock->sample_period = (uint64_t)(0.98693e9 / rate_hz) | 1;
+    clock->sample_period = sample_period_ns(rate_hz);
     clock->sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
     clock->sample_regs_user = REGISTER_MASK;
     clock->sample_stack_user =

@@ -154,6 +154,9 @@ static void held_settle(struct outside_thread *thread)
     int64_t undrained_ns = (int64_t)excess(monotonic_ns(), outside->drained_ns);
     cpu->credit_ns = MIN(cpu->credit_ns, undrained_ns + 2 * period_ns);
     int64_t limit_ns = debt_limit_ns(thread);
+    /* A clock that threads pass between them can give one more samples than it has run for. */
+    while (cpu->held.head && cpu->debt_ns > owed_ns(thread) + limit_ns)
+        held_drop(thread, g_queue_pop_head(&cpu->held));
     cpu->call_ns = MIN(cpu->call_ns, MIN(cpu->debt_ns, CALL_MAX_NS));
     cpu->is_missed = !has_resumed && (cpu->is_missed || cpu->debt_ns - cpu->call_ns > limit_ns);
     /* A sampler's first tick covers some time before it. */
