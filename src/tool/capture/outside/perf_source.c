@@ -22,6 +22,7 @@
 
 enum {
     FAULT_PERIOD = 509, /* a prime, so that a loop's faults take turns */
+    SHARED_PERIOD_MAX_NS = 2000000,
     FAULT_SAMPLES_USUAL_HZ = 1000,
     SWITCH_BYTES_USUAL_HZ = 8 << 20,
     RING_WANTED_BYTES = 4 << 20,
@@ -335,6 +336,8 @@ static void sample_deliver(struct perf_source *perf, const struct perf_event_hea
     };
     if (is_fault)
         sample.fault_address = start->address;
+    if (perf->clock.sample_type & PERF_SAMPLE_READ)
+        word_take(&fields);
     const char *names[KERNEL_MAX_DEPTH];
     if (perf->kernel_symbols) {
         sample.kernel_depth = kernel_chain_take(perf, &fields, names);
@@ -490,12 +493,29 @@ static void perf_free(struct source *source)
     g_free(perf);
 }
 
+static bool event_is_accepted(struct perf_event_attr *event)
+{
+    event->disabled = 1;
+    int fd = perf_event_open(event, 0, -1);
+    return fd >= 0 && close(fd) == 0;
+}
+
 static bool kernel_is_visible(void)
 {
     struct perf_event_attr probe = perf_rings_attributes();
     probe.exclude_kernel = 0;
-    int fd = perf_event_open(&probe, 0, -1);
-    return fd >= 0 && close(fd) == 0;
+    return event_is_accepted(&probe);
+}
+
+/* Since Linux 6.12, asking for an inherited clock's count keeps each thread's clock its own. That
+ * makes a switch between threads dearer, and is worth it where a period outlasts a thread's turn.
+ */
+static void clocks_keep_apart(struct perf_event_attr *clock)
+{
+    struct perf_event_attr probe = *clock;
+    probe.sample_type |= PERF_SAMPLE_READ;
+    if (clock->sample_period > SHARED_PERIOD_MAX_NS && event_is_accepted(&probe))
+        clock->sample_type |= PERF_SAMPLE_READ;
 }
 
 /* A little off the round figure, so that samples drift through any loop on a timer. Threads that
@@ -523,6 +543,7 @@ static void sampling_set_up(struct perf_source *perf, uint32_t rate_hz)
     clock->sample_regs_user = REGISTER_MASK;
     clock->sample_stack_user =
         CLAMP(perf->rings->size_bytes / RING_MIN_SAMPLES, STACK_MIN_BYTES, STACK_MAX_BYTES);
+    clocks_keep_apart(clock);
     perf->source.sees_kernel = kernel_is_visible();
     if (perf->source.sees_kernel) {
         clock->exclude_kernel = 0;
