@@ -147,10 +147,12 @@ static int thread_scan_main_status(const struct thread_scan *scan)
 /* Whether all of the host's own threads have ended. */
 static bool thread_scan_host_has_left(const struct thread_scan *scan)
 {
+    /* First, or a keeper that the count lacks could stand in for a thread of the host's. */
+    bool has_keeper = keeper_tid_find() > 0;
     size_t count = thread_scan_thread_count(scan);
     if (count == 0)
-        return keeper_tid_find() > 0 && registry_live_count() == 0;
-    return count <= (keeper_tid_find() > 0 ? 3 : 2) && thread_scan_main_status(scan) >= 0;
+        return has_keeper && registry_live_count() == 0;
+    return count <= (has_keeper ? 3 : 2) && thread_scan_main_status(scan) >= 0;
 }
 
 /* The pause between rounds doubles while nothing changes. Checks of every thread start often too,
