@@ -69,7 +69,6 @@ struct runtime_hooks {
     bool (*owns_signal)(const siginfo_t *info);
     __typeof__(&claims_takes_signal) claims_takes_signal;
     __typeof__(&claims_sigaction) claims_sigaction;
-    __typeof__(&claims_signal) claims_signal;
     __typeof__(&claims_await) claims_await;
     __typeof__(&onstack_sigaction) onstack_sigaction;
     bool (*has_cut_wait)(void);
@@ -79,7 +78,6 @@ struct runtime_hooks {
     /* For the signals that mean a crash. */
     __typeof__(&crash_takes_signal) crash_takes_signal;
     __typeof__(&crash_sigaction) crash_sigaction;
-    __typeof__(&crash_signal) crash_signal;
     __typeof__(&sigaltstack) sigaltstack;
     void (*signal_stacks_enlarge)(void);
     __typeof__(&signal_mask_change) mask_change;

@@ -1,6 +1,7 @@
 /* Keeps the sampler's signals from a host that handles, or waits for, the same signal number, and
  * hides the crash handler and its alternate stack. */
 #include "lib/interpose/essential/sleep_guard.h"
+#include "lib/interpose/signal_call.h"
 
 #include <errno.h>
 #include <sys/signalfd.h>
@@ -13,11 +14,8 @@ REAL(signalfd)
 REAL(sigpending)
 REAL(pthread_sigmask)
 
-WRAPPER int sigaction(int number, const struct sigaction *action, struct sigaction *before)
+static int action_change(int number, const struct sigaction *action, struct sigaction *before)
 {
-    if (action != NULL && action->sa_flags & SA_ONSTACK &&
-        !module_is_shared_by(tacho_runtime_hooks_.find_next, action->sa_handler))
-        tacho_runtime_hooks_.signal_stacks_enlarge();
     if (tacho_runtime_hooks_.crash_takes_signal(number))
         return tacho_runtime_hooks_.crash_sigaction(number, action, before);
     if (tacho_runtime_hooks_.claims_takes_signal(number))
@@ -25,24 +23,32 @@ WRAPPER int sigaction(int number, const struct sigaction *action, struct sigacti
     return tacho_runtime_hooks_.onstack_sigaction(real_sigaction(), number, action, before);
 }
 
+static bool signal_is_taken(int number)
+{
+    return tacho_runtime_hooks_.crash_takes_signal(number) ||
+           tacho_runtime_hooks_.claims_takes_signal(number);
+}
+
+WRAPPER int sigaction(int number, const struct sigaction *action, struct sigaction *before)
+{
+    if (action != NULL && action->sa_flags & SA_ONSTACK &&
+        !module_is_shared_by(tacho_runtime_hooks_.find_next, action->sa_handler))
+        tacho_runtime_hooks_.signal_stacks_enlarge();
+    return action_change(number, action, before);
+}
+
 WRAPPER sighandler_t signal(int number, sighandler_t handler)
 {
-    if (tacho_runtime_hooks_.crash_takes_signal(number))
-        return tacho_runtime_hooks_.crash_signal(number, handler, SA_RESTART);
-    if (tacho_runtime_hooks_.claims_takes_signal(number))
-        return tacho_runtime_hooks_.claims_signal(real_sigaction(), number, handler, SA_RESTART);
-    return real_signal()(number, handler);
+    return signal_is_taken(number) ? signal_by_action(action_change, number, handler, SA_RESTART)
+                                   : real_signal()(number, handler);
 }
 
 /* What signal() becomes under -std=c11 and its like. */
 WRAPPER sighandler_t __sysv_signal(int number, sighandler_t handler) /* NOLINT(*-identifier) */
 {
-    if (tacho_runtime_hooks_.crash_takes_signal(number))
-        return tacho_runtime_hooks_.crash_signal(number, handler, SA_RESETHAND | SA_NODEFER);
-    if (tacho_runtime_hooks_.claims_takes_signal(number))
-        return tacho_runtime_hooks_.claims_signal(real_sigaction(), number, handler,
-                                                  SA_RESETHAND | SA_NODEFER);
-    return real___sysv_signal()(number, handler);
+    return signal_is_taken(number)
+               ? signal_by_action(action_change, number, handler, SA_RESETHAND | SA_NODEFER)
+               : real___sysv_signal()(number, handler);
 }
 
 WRAPPER sighandler_t sysv_signal(int number, sighandler_t handler)

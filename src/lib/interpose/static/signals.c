@@ -4,6 +4,7 @@
  */
 #include "lib/core/exports.h"
 #include "lib/core/signal_stack.h"
+#include "lib/interpose/signal_call.h"
 #include "lib/probes/cpu/claims.h"
 #include "lib/probes/cpu/handler.h"
 #include "lib/probes/cpu/onstack.h"
@@ -30,22 +31,27 @@ __attribute__((constructor(101))) static void next_find(void)
     next_sigaltstack = export_find_next(next_find, "sigaltstack") ?: (void *)next_sigaltstack;
 }
 
-WRAPPER int sigaction(int number, const struct sigaction *action, struct sigaction *before)
+__attribute__((no_sanitize("address", "thread"))) static int
+action_change(int number, const struct sigaction *action, struct sigaction *before)
 {
-    if (action != NULL && action->sa_flags & SA_ONSTACK && !handler_is_samplers(action))
-        signal_stacks_enlarge();
     if (claims_takes_signal(number))
         return claims_sigaction(next_sigaction, number, action, before);
     return crash_takes_signal(number) ? crash_sigaction(number, action, before)
                                       : onstack_sigaction(next_sigaction, number, action, before);
 }
 
+WRAPPER int sigaction(int number, const struct sigaction *action, struct sigaction *before)
+{
+    if (action != NULL && action->sa_flags & SA_ONSTACK && !handler_is_samplers(action))
+        signal_stacks_enlarge();
+    return action_change(number, action, before);
+}
+
 WRAPPER sighandler_t signal(int number, sighandler_t handler)
 {
-    if (claims_takes_signal(number))
-        return claims_signal(next_sigaction, number, handler, SA_RESTART);
-    return crash_takes_signal(number) ? crash_signal(number, handler, SA_RESTART)
-                                      : next_signal(number, handler);
+    return claims_takes_signal(number) || crash_takes_signal(number)
+               ? signal_by_action(action_change, number, handler, SA_RESTART)
+               : next_signal(number, handler);
 }
 
 WRAPPER int sigaltstack(const stack_t *wanted, stack_t *before)

@@ -163,18 +163,6 @@ int claims_sigaction(__typeof__(&sigaction) real, int signal, const struct sigac
     return 0;
 }
 
-sighandler_t claims_signal(__typeof__(&sigaction) real, int signal, sighandler_t handler, int flags)
-{
-    if (handler == SIG_ERR) {
-        errno = EINVAL;
-        return SIG_ERR;
-    }
-    struct sigaction action = {.sa_handler = handler, .sa_flags = flags};
-    if (!(flags & SA_NODEFER))
-        sigaddset(&action.sa_mask, signal);
-    return claims_sigaction(real, signal, &action, &action) == 0 ? action.sa_handler : SIG_ERR;
-}
-
 /* No thread can change another's mask. So one that blocks everything keeps the first spare signal
  * open too, and is still sampled if another makes the sampler move. */
 static void spare_prepare(void)

@@ -25,10 +25,6 @@ bool claims_takes_signal(int signal);
 int claims_sigaction(__typeof__(&sigaction) real, int signal, const struct sigaction *action,
                      struct sigaction *before);
 
-/* `flags` are those that signal() implies. */
-sighandler_t claims_signal(__typeof__(&sigaction) real, int signal, sighandler_t handler,
-                           int flags);
-
 int claims_mask_change(__typeof__(&pthread_sigmask) real, int how, const sigset_t *set,
                        sigset_t *before);
 

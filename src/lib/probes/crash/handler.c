@@ -151,18 +151,6 @@ int crash_sigaction(int signal, const struct sigaction *action, struct sigaction
     return result;
 }
 
-sighandler_t crash_signal(int signal, sighandler_t handler, int flags)
-{
-    if (handler == SIG_ERR) {
-        errno = EINVAL;
-        return SIG_ERR;
-    }
-    struct sigaction action = {.sa_handler = handler, .sa_flags = flags};
-    if (!(flags & SA_NODEFER))
-        sigaddset(&action.sa_mask, signal);
-    return crash_sigaction(signal, &action, &action) == 0 ? action.sa_handler : SIG_ERR;
-}
-
 /* Installs a default action again, as `is_cramped` now asks. */
 static void default_action_renew(int signal)
 {

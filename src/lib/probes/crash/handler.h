@@ -24,7 +24,6 @@ bool crash_takes_signal(int signal);
 
 /* Both are safe in a signal handler and after vfork. `flags` are those that signal() implies. */
 int crash_sigaction(int signal, const struct sigaction *action, struct sigaction *before);
-sighandler_t crash_signal(int signal, sighandler_t handler, int flags);
 
 /* Gives the kernel the program's own dispositions. Returns false if it had them. */
 bool crash_handler_remove(void);
