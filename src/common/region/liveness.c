@@ -61,30 +61,30 @@ static bool procfs_has_our_pids(void)
     return readlink("/proc/self", self, sizeof self - 1) > 0 && strtol(self, NULL, 10) == getpid();
 }
 
+/* `text` has the file's path, and gets the start of the file in its place. */
+static bool file_read(char *text, size_t capacity)
+{
+    int file = open(text, O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return false;
+    ssize_t size = read(file, text, capacity - 1);
+    close(file);
+    text[size > 0 ? size : 0] = '\0';
+    return true;
+}
+
 /* Returns where the fields after the name begin, or NULL. */
 static const char *stat_read(pid_t pid, char *line, size_t capacity)
 {
     (void)snprintf(line, capacity, "/proc/%d/stat", pid);
-    int file = procfs_has_our_pids() ? open(line, O_RDONLY | O_CLOEXEC) : -1;
-    if (file < 0)
-        return NULL;
-    ssize_t size = read(file, line, capacity - 1);
-    close(file);
-    line[size > 0 ? size : 0] = '\0';
-    return strrchr(line, ')');
+    return procfs_has_our_pids() && file_read(line, capacity) ? strrchr(line, ')') : NULL;
 }
 
 uint64_t thread_cpu_ns(pid_t pid, uint32_t tid)
 {
     char text[64];
     (void)snprintf(text, sizeof text, "/proc/%d/task/%u/schedstat", pid, tid);
-    int file = procfs_has_our_pids() ? open(text, O_RDONLY | O_CLOEXEC) : -1;
-    if (file < 0)
-        return 0;
-    ssize_t size = read(file, text, sizeof text - 1);
-    close(file);
-    text[size > 0 ? size : 0] = '\0';
-    return strtoull(text, NULL, 10);
+    return procfs_has_our_pids() && file_read(text, sizeof text) ? strtoull(text, NULL, 10) : 0;
 }
 
 static const char *stat_field(const char *name_end, int number)
@@ -114,12 +114,8 @@ static uint32_t innermost_pid(const char *name)
 {
     char text[4096];
     (void)snprintf(text, sizeof text, "/proc/%s/status", name);
-    int file = open(text, O_RDONLY | O_CLOEXEC);
-    if (file < 0)
+    if (!file_read(text, sizeof text))
         return 0;
-    ssize_t size = read(file, text, sizeof text - 1);
-    close(file);
-    text[size > 0 ? size : 0] = '\0';
     const char *line = strstr(text, "\nNSpid:");
     const char *end = line != NULL ? strchr(line + 1, '\n') : NULL;
     const char *last = end != NULL ? memrchr(line, '\t', (size_t)(end - line)) : NULL;

@@ -97,7 +97,7 @@ void *export_find_in(const struct link_map *module, const char *name)
     return address;
 }
 
-static __attribute__((noinline)) const struct link_map *module_of(const void *address)
+__attribute__((noinline)) const struct link_map *module_of(const void *address)
 {
     struct dl_find_object found;
     return _dl_find_object((void *)address, &found) == 0 ? found.dlfo_link_map : NULL;

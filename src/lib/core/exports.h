@@ -9,6 +9,9 @@
 
 #pragma GCC visibility push(hidden)
 
+/* NULL if no module holds the address. */
+const struct link_map *module_of(const void *address);
+
 /* The next definition after the module that holds `address`, up to libc's, or NULL. It passes over
  * this copy of Tacho. Safe in a signal handler, after vfork, and before any constructor. */
 void *export_find_next(const void *address, const char *name);

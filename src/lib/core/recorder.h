@@ -12,6 +12,9 @@
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 
+/* Sanitizers call the wrappers before they are ready for instrumented code. */
+#define UNCHECKED __attribute__((no_sanitize("address", "thread", "undefined")))
+
 /* In the kernel's mask, which is the first word of a sigset_t. */
 #define SIGNAL_BIT(signal) (UINT64_C(1) << ((signal)-1))
 

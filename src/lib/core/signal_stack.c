@@ -2,6 +2,7 @@
 
 #include "common/unwind/arch.h"
 #include "lib/core/footprint.h"
+#include "lib/core/recorder.h"
 #include "lib/core/thread.h"
 
 #include <errno.h>
@@ -18,8 +19,6 @@ enum {
     GUARD_BYTES = 64 << 10, /* a whole page of any size */
     ENTRY_BYTES = 512,      /* what a handler of Tacho's uses before it changes stacks */
 };
-
-#define UNCHECKED __attribute__((no_sanitize("address", "thread", "undefined")))
 
 static _Atomic bool is_enabled;
 static _Atomic bool wants_large;

@@ -1,6 +1,7 @@
 #include "lib/runtime/host.h"
 
-#include <dlfcn.h>
+#include "lib/core/exports.h"
+
 #include <gnu/libc-version.h>
 #include <link.h>
 #include <malloc.h>
@@ -35,20 +36,14 @@ static bool module_precedes(const struct link_map *module, const char *name)
     return false;
 }
 
-static const struct link_map *module_at(const void *address)
-{
-    struct dl_find_object found;
-    return _dl_find_object((void *)address, &found) == 0 ? found.dlfo_link_map : NULL;
-}
-
 void host_examine(void)
 {
     began_namespace = getpid() == 1;
-    const struct link_map *libc = module_at(gnu_get_libc_version());
+    const struct link_map *libc = module_of(gnu_get_libc_version());
     calls_wrappers =
         module_precedes(libc, "libtacho.so") || module_precedes(libc, "libtacho-preload.so");
     /* Every allocator has this function, and the preload library does not wrap it. */
-    uses_libc_allocator = libc != NULL && module_at((void *)malloc_usable_size) == libc;
+    uses_libc_allocator = libc != NULL && module_of((void *)malloc_usable_size) == libc;
     is_checked = any_sanitizer != NULL || module_precedes(libc, "/vgpreload_core");
     if (!__libc_single_threaded)
         host_note_thread();

@@ -1,6 +1,7 @@
 /* Runs in signal handlers and wrappers. */
 #include "lib/probes/cpu/claims.h"
 
+#include "lib/core/recorder.h"
 #include "lib/core/registry.h"
 #include "lib/probes/cpu/fast_clock.h"
 #include "lib/probes/cpu/handler.h"
@@ -11,9 +12,6 @@
 #include <errno.h>
 #include <sys/syscall.h>
 #include <unistd.h>
-
-/* Sanitizers call the wrappers before they are ready for instrumented code. */
-#define UNCHECKED __attribute__((no_sanitize("address", "thread", "undefined")))
 
 static _Atomic uint64_t relayed_signals; /* the kernel calls relay() */
 

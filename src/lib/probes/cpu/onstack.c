@@ -1,11 +1,9 @@
 #include "lib/probes/cpu/onstack.h"
 
+#include "lib/core/recorder.h"
 #include "lib/core/signal_stack.h"
 #include "lib/probes/cpu/handler.h"
 #include "lib/probes/cpu/sampler.h"
-
-/* Sanitizers call the wrappers before they are ready for instrumented code. */
-#define UNCHECKED __attribute__((no_sanitize("address", "thread", "undefined")))
 
 static _Atomic bool has_small_stack;
 static _Atomic uint64_t onstack_signals; /* have a handler with SA_ONSTACK */
