@@ -68,7 +68,7 @@ static void free_list_push(_Atomic uint64_t *list, tacho_fiber *fiber)
     uint64_t link = (uintptr_t)fiber >> FIBER_ALIGNMENT_BITS;
     uint64_t head = atomic_load(list);
     do
-        atomic_store(&fiber_batch(fiber)->next_free[fiber->index], head);
+        atomic_store(&fiber->batch->next_free[fiber->index], head);
     while (!atomic_compare_exchange_weak(list, &head, head_after(head, link)));
 }
 
@@ -79,7 +79,7 @@ static tacho_fiber *free_list_pop(_Atomic uint64_t *list)
             (tacho_fiber *)(head % (UINT64_C(1) << LINK_BITS) << FIBER_ALIGNMENT_BITS);
         if (fiber == NULL)
             return NULL;
-        uint64_t next = atomic_load(&fiber_batch(fiber)->next_free[fiber->index]);
+        uint64_t next = atomic_load(&fiber->batch->next_free[fiber->index]);
         if (atomic_compare_exchange_weak(list, &head, head_after(head, next)))
             return fiber;
     }
@@ -170,7 +170,7 @@ static struct fiber_body *fiber_body(const tacho_fiber *fiber)
 
 static bool fiber_is_placed(const tacho_fiber *fiber)
 {
-    return fiber->state != &fiber_batch(fiber)->own_page.states[fiber->index];
+    return fiber->state != &fiber->batch->own_page.states[fiber->index];
 }
 
 static void fiber_write_life(struct live_thread *thread, const tacho_fiber *fiber,
@@ -211,7 +211,7 @@ static struct zone_stack *body_clear_stack(struct fiber_body *body)
 
 void fiber_adopt(struct live_thread *thread, tacho_fiber *fiber)
 {
-    struct fiber_batch *batch = fiber_batch(fiber);
+    struct fiber_batch *batch = fiber->batch;
     struct fiber_page *page = batch_find_page(batch, thread->generation);
     struct fiber_body *body = &page->bodies[fiber->index];
     /* Pairs with the fence before a reader's seqlock re-read of the id. */
@@ -283,7 +283,7 @@ tacho_fiber *tacho_fiber_create(const char *name)
     fiber->generation = 0;
     atomic_store_explicit(&fiber->impersonated_id, 0, memory_order_relaxed);
     atomic_store_explicit(&fiber->is_excluded, false, memory_order_relaxed);
-    struct fiber_body *body = &fiber_batch(fiber)->own_page.bodies[fiber->index];
+    struct fiber_body *body = &fiber->batch->own_page.bodies[fiber->index];
     memcpy(body->name, thread_name_make(name != NULL ? name : "").text, sizeof body->name);
     body->parent_id = tacho_fiber_id(mount_current()) ?: entry != NULL ? entry->id : 0;
 
@@ -315,7 +315,7 @@ void tacho_fiber_destroy(tacho_fiber *fiber)
     bool is_adopted = registry_is_current() && fiber->generation == recorder_generation();
     if (is_adopted)
         fiber_leave_region(thread, fiber);
-    zone_values_free(&fiber_batch(fiber)->zone_values[fiber->index]);
+    zone_values_free(&fiber->batch->zone_values[fiber->index]);
     free_list_push(is_adopted && fiber_is_placed(fiber) ? &free_placed : &free_others, fiber);
 }
 

@@ -48,14 +48,9 @@ struct fiber_batch {
     struct fiber_page own_page;
 };
 
-static inline struct fiber_batch *fiber_batch(const struct tacho_fiber *fiber)
-{
-    return fiber->batch;
-}
-
 static inline const char *fiber_name(const struct tacho_fiber *fiber)
 {
-    return fiber_batch(fiber)->own_page.bodies[fiber->index].name;
+    return fiber->batch->own_page.bodies[fiber->index].name;
 }
 
 static inline bool fiber_is_excluded(const struct tacho_fiber *fiber)

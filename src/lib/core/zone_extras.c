@@ -24,7 +24,7 @@ struct zone_values {
 static struct zone_values **zone_values_of(struct live_thread *thread)
 {
     const struct tacho_fiber *fiber = thread->fiber;
-    return fiber->id != 0 ? &fiber_batch(fiber)->zone_values[fiber->index] : &thread->zone_values;
+    return fiber->id != 0 ? &fiber->batch->zone_values[fiber->index] : &thread->zone_values;
 }
 
 static struct zone_values *zone_values_find(struct live_thread *thread)

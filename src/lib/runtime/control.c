@@ -354,11 +354,8 @@ void runtime_fork_begin(void)
 void runtime_fork_end(bool is_child)
 {
     is_in_fork_wrapper = false;
-    if (!is_child || !settings->on || host_uses_libc_allocator())
-        return;
-    int saved_errno = errno;
-    own_stack_call(child_finish_locked, &(bool){true});
-    errno = saved_errno;
+    if (is_child && settings->on && !host_uses_libc_allocator())
+        own_stack_call(child_finish_locked, &(bool){true});
 }
 
 static bool first_start(void)
@@ -528,15 +525,12 @@ void runtime_serve_here(bool may_start_thread)
     if (!lock_try(&wiped->lock, LOCK_PROFILER))
         return;
     if (!service_is_running()) {
-        int cancel_state;
-        pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
         point_allows_thread = false;
         request_answer(&recorder.region->mailbox, may_start_thread);
         point_allows_thread = true;
         upkeep_run();
         if (may_start_thread && runtime_awaits_thread())
             thread_start_late();
-        pthread_setcancelstate(cancel_state, NULL);
     }
     lock_give(&wiped->lock, LOCK_PROFILER);
 }

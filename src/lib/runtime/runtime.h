@@ -17,7 +17,8 @@ bool runtime_apply_quietly(const char *text);
  * it has to come back for that. */
 bool runtime_serve_mailbox(void);
 
-/* The same for one of the program's threads, at a safe point. It never waits for the lock. */
+/* The same for one of the program's threads, at a safe point and on Tacho's own stack. It never
+ * waits for the lock. */
 void runtime_serve_here(bool may_start_thread);
 
 /* Whether the service thread is needed, and waits for a point at which it can be started. */
