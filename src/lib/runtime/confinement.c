@@ -9,6 +9,7 @@
 #include "lib/probes/cpu/sampler.h"
 #include "lib/probes/crash/handler.h"
 #include "lib/runtime/periodic.h"
+#include "lib/runtime/presence.h"
 #include "lib/runtime/runtime.h"
 
 #include <tacho/control.h>
@@ -172,7 +173,7 @@ static long request_grant(const struct request *request, long number, const long
         if (is_on)
             losses_notice(request, must_halt);
         has_stopped = handlers_remove(must_halt, binds_others);
-        is_aside = runtime_step_aside();
+        is_aside = presence_step_aside();
         if (is_aside && binds_others)
             periodic_await_leave();
     }
@@ -196,7 +197,7 @@ static long request_grant(const struct request *request, long number, const long
     if (must_halt && sandbox_meets(NEED_RECORDING))
         recorder_unhalt(held, is_on);
     if (is_aside && !recorder.is_halted)
-        runtime_step_back();
+        presence_step_back();
     else if (has_stopped && !has_succeeded)
         runtime_apply_quietly("");
     return result;

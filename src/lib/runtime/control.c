@@ -28,6 +28,7 @@
 #include "lib/runtime/host.h"
 #include "lib/runtime/identity.h"
 #include "lib/runtime/periodic.h"
+#include "lib/runtime/presence.h"
 #include "lib/runtime/region_file.h"
 #include "lib/runtime/runtime.h"
 #include "lib/runtime/safe_point.h"
@@ -91,8 +92,7 @@ static struct wiped {
     _Atomic bool could_use_thread; /* the settings allow one, and it has not been tried */
     _Atomic bool needs_thread;     /* even with a supervisor */
     _Atomic bool needs_thread_or_supervisor;
-    _Atomic int32_t spawned_count; /* less those that have exited, which one may do first */
-    uint32_t aside_count;          /* calls in progress for which Tacho's threads have left */
+    uint32_t aside_count; /* calls in progress for which Tacho's threads have left */
 } * wiped;
 
 /* A change is parsed into the copy that is not in force, so a failure or a fork never meets half of
@@ -115,7 +115,6 @@ enum change {
 };
 
 static void on_unseen_fork(void);
-static void on_thread_exited(void);
 
 static void on_thread_changed(struct live_thread *thread)
 {
@@ -142,7 +141,7 @@ static const struct recorder_hooks hooks = {
     .safe_point = safe_point_pass,
     .stray_signal = claims_receive,
     .await_service = service_await_round,
-    .thread_exited = on_thread_exited,
+    .thread_exited = presence_thread_exited,
     .over_budget = snapshots_over_budget,
 };
 
@@ -284,6 +283,7 @@ static void child_start(bool may_start_thread)
     is_serving = false;
     point_allows_thread = true;
     service_reset();
+    presence_reset();
     host_forget_threads();
     sampler_reset();
     workspaces_reset();
@@ -535,7 +535,6 @@ void runtime_serve_here(bool may_start_thread)
     lock_give(&wiped->lock, LOCK_PROFILER);
 }
 
-/* Only for a thread of the program's, in a process that has a region. */
 static void work_do_locked(void *work)
 {
     lock_take(&wiped->lock, LOCK_PROFILER);
@@ -543,103 +542,32 @@ static void work_do_locked(void *work)
     lock_give(&wiped->lock, LOCK_PROFILER);
 }
 
-static void under_lock(void (*work)(void))
+void runtime_under_lock(void (*work)(void))
 {
     own_stack_call(work_do_locked, work);
 }
 
-static void thread_start_if_awaited(void)
+void runtime_start_thread_if_awaited(void)
 {
     if (runtime_awaits_thread())
         thread_start_late();
 }
 
-void runtime_thread_spawned(void)
-{
-    if (!registry_is_current() || lock_is_any_held())
-        return;
-    host_note_thread();
-    atomic_fetch_add(&wiped->spawned_count, 1);
-    if (runtime_awaits_thread())
-        under_lock(thread_start_if_awaited);
-    if (host_is_checked())
-        runtime_shed_thread();
-}
-
-static void aside_begin(void)
+void runtime_aside_begin(void)
 {
     wiped->aside_count++;
     settings_enact(false);
 }
 
-static void aside_end(void)
+void runtime_aside_end(void)
 {
     wiped->aside_count--;
     settings_enact(region_file_may_start_thread());
 }
 
-/* The thread comes back only if it is still wanted. */
-static void thread_dismiss(void)
+bool runtime_requires_thread(void)
 {
-    aside_begin();
-    aside_end();
-}
-
-static bool thread_is_optional(void)
-{
-    return service_is_running() && !lock_is_any_held() &&
-           !thread_is_required(supervision_holds()) && registry_owns_region();
-}
-
-void runtime_shed_thread(void)
-{
-    if (!registry_is_current() || !thread_is_optional())
-        return;
-    /* The registry lacks a thread that has yet to run, and can hold a sanitizer's own. */
-    if (atomic_load(&wiped->spawned_count) > 0 || (!host_is_checked() && registry_live_count() > 1))
-        return;
-    host_forget_threads();
-    under_lock(thread_dismiss);
-}
-
-bool runtime_yield_slot(void)
-{
-    if (!thread_is_optional())
-        return false;
-    host_note_refusal();
-    under_lock(thread_dismiss);
-    return true;
-}
-
-/* A sanitizer has locked its own state by the time that its fork reaches the wrapper, and valgrind
- * counts a thread that still runs at exit as a leak. */
-static void on_thread_exited(void)
-{
-    service_note_exit(0);
-    atomic_fetch_sub(&wiped->spawned_count, 1);
-    if (host_is_checked())
-        runtime_shed_thread();
-}
-
-bool runtime_step_aside(void)
-{
-    if (!(service_is_running() || periodic_is_running()) || lock_is_any_held() ||
-        !registry_owns_region())
-        return false;
-    under_lock(aside_begin);
-    periodic_await_leave();
-    return true;
-}
-
-void runtime_step_back(void)
-{
-    under_lock(aside_end);
-}
-
-void runtime_follow_rights(void)
-{
-    if (runtime_step_aside())
-        runtime_step_back();
+    return thread_is_required(supervision_holds());
 }
 
 static bool settings_change(const char *text, enum change change)

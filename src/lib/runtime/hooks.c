@@ -15,6 +15,7 @@
 #include "lib/runtime/confinement.h"
 #include "lib/runtime/host.h"
 #include "lib/runtime/periodic.h"
+#include "lib/runtime/presence.h"
 #include "lib/runtime/region_file.h"
 #include "lib/runtime/runtime.h"
 #include "lib/runtime/safe_point.h"
@@ -158,22 +159,22 @@ const struct runtime_hooks tacho_runtime_hooks_ = {
     .thread_creating = thread_creating,
     .thread_created = thread_created,
     .thread_start_free = thread_start_free,
-    .thread_spawned = runtime_thread_spawned,
+    .thread_spawned = presence_thread_spawned,
     .thread_renamed = thread_renamed,
     .start_early = runtime_start_early,
     .announce_end = runtime_announce_end,
     .jumping = jumping,
     .expect_child = region_file_expect_child,
     .safe_point = safe_point_pass,
-    .rights_changed = runtime_follow_rights,
-    .service_shed = runtime_shed_thread,
+    .rights_changed = presence_follow_rights,
+    .service_shed = presence_shed_thread,
     .fork_begin = runtime_fork_begin,
     .fork_end = runtime_fork_end,
-    .service_yield_slot = runtime_yield_slot,
+    .service_yield_slot = presence_yield_slot,
     .service_would_differ = service_would_differ,
     .thread_exiting = thread_exiting,
-    .service_leave = runtime_step_aside,
-    .service_return = runtime_step_back,
+    .service_leave = presence_step_aside,
+    .service_return = presence_step_back,
     .find_next = export_find_next,
     .own_stack_call = own_stack_call,
     .confine = confinement_call,

@@ -24,28 +24,21 @@ void runtime_serve_here(bool may_start_thread);
 /* Whether the service thread is needed, and waits for a point at which it can be started. */
 bool runtime_awaits_thread(void);
 
+/* Whether a setting, or a call of the program's, cannot do without it. */
+bool runtime_requires_thread(void);
+
+/* Does the work under the profiler's lock, on Tacho's own stack. Only for a thread of the
+ * program's, in a process that has a region. */
+void runtime_under_lock(void (*work)(void));
+
+/* Three such works. Tacho's threads stay away while any aside has begun and not ended. */
+void runtime_start_thread_if_awaited(void);
+void runtime_aside_begin(void);
+void runtime_aside_end(void);
+
 /* Around libc's fork, so that a child starts its thread after every atfork handler. Keep errno. */
 void runtime_fork_begin(void);
 void runtime_fork_end(bool is_child);
-
-/* The calling thread has just created another. Keeps errno. */
-void runtime_thread_spawned(void);
-
-/* Ends a service thread that is there only for threads that the program no longer has. */
-void runtime_shed_thread(void);
-
-/* The kernel has just refused the program a thread or a process. Ends for good a service thread
- * that no setting needs, and returns whether there was one. Keeps errno. */
-bool runtime_yield_slot(void);
-
-/* Ends Tacho's threads until runtime_step_back(), or returns false if there are none. They come
- * back with the credentials of the thread that calls that. Both keep errno. */
-bool runtime_step_aside(void);
-void runtime_step_back(void);
-
-/* The calling thread has changed its own rights. Tacho's threads start anew with those. Keeps
- * errno. */
-void runtime_follow_rights(void);
 
 /* Sets what tacho_error() says. */
 void runtime_fail(const char *format, ...) __attribute__((format(printf, 1, 2)));

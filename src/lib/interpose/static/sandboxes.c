@@ -4,6 +4,7 @@
 #include "common/unwind/arch.h"
 #include "lib/core/exports.h"
 #include "lib/runtime/confinement.h"
+#include "lib/runtime/presence.h"
 #include "lib/runtime/rights.h"
 #include "lib/runtime/runtime.h"
 
@@ -46,7 +47,7 @@ static __attribute__((noinline)) long confine(long number, long a, long b, long 
 static long rights_follow(long result)
 {
     if (result >= 0)
-        runtime_follow_rights();
+        presence_follow_rights();
     return result;
 }
 
