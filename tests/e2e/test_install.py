@@ -140,6 +140,7 @@ def test_the_shared_library_exports_the_public_names_and_only_its_prefixes(tacho
     exported = defined_names(prefix / "lib" / "libtacho.so", "--dynamic")
     assert exported >= declared_functions(tacho, prefix)
     others = {name for name in exported if not name.startswith(("tacho_", "uprofiler_"))}
+    assert others == set((SOURCE_DIR / "tests/fixtures/wrapped.txt").read_text().split())
     assert others >= {"execve", "siglongjmp", "sigaction", "pthread_create", "read", "setuid"}
     # The rest stand in for libc's functions, and leave its allocator to the preload library.
     libc = run("gcc", "-print-file-name=libc.so.6").stdout.strip()
