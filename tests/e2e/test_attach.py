@@ -257,6 +257,17 @@ def test_a_mixed_family_is_counted_once(user, way):
         assert sampled_ns < cpu_ns(pid) + 20e6  # two periods of the process's own sampler
 
 
+def test_a_child_that_is_found_during_its_exec_is_sampled(user):
+    """Its region is that of the image which has just gone, and whose sampler with it."""
+    process = user.launch(env=user.preload)
+    assert ask(process, "grow").strip() == "grown"
+    with user.recording(WAYS["ptrace"], process.pid):
+        bare = {int(ask(process, "bare")) for _ in range(12)}
+        wait_until(lambda: bare <= user.pids(stack="%child_work;crunch"))
+    running = user.query("r", "select pid from processes where fate = 'running'")
+    assert {row["pid"] for row in running} == {process.pid, *bare}
+
+
 def test_a_prepared_process_needs_no_permission(user):
     process = user.launch(env=user.preload)
     bare = int(ask(process, "bare"))

@@ -2,13 +2,16 @@
  *
  *     fork     starts a child that works, and prints its PID
  *     bare     the same, but the child runs this program again with an empty environment
+ *     grow     takes 256 MiB, so that a child's exec is slow to let go of them
  *     counts   prints its rounds, the waits that failed with EINTR, and the signals that it took
  */
 #include <errno.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 static volatile sig_atomic_t signals;
@@ -44,6 +47,18 @@ static pid_t child_start(char *program)
     return pid;
 }
 
+static bool grow(void)
+{
+    const size_t size_bytes = 256 << 20;
+    void *memory =
+        mmap(NULL, size_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED)
+        return false;
+    madvise(memory, size_bytes, MADV_NOHUGEPAGE);
+    memset(memory, 1, size_bytes);
+    return true;
+}
+
 int main(int argc, char **argv)
 {
     if (argc > 1)
@@ -71,6 +86,8 @@ int main(int argc, char **argv)
             return 0;
         if (strcmp(line, "counts\n") == 0)
             printf("%ld %ld %d\n", rounds, interruptions, (int)signals);
+        else if (strcmp(line, "grow\n") == 0)
+            puts(grow() ? "grown" : "failed");
         else
             printf("%d\n", child_start(strcmp(line, "bare\n") == 0 ? argv[0] : NULL));
     }

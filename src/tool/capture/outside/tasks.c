@@ -292,6 +292,9 @@ static void image_open(struct outside_process *process, uint64_t parent_id, uint
  * are of one program. For a moment that is open, since the exec may be under way. */
 static bool image_outlives_exec(struct outside_process *process)
 {
+    /* One that was found during the exec has no layout yet. */
+    if (process->layout == 0)
+        return true;
     if (process->outlived_ns != 0 && process->layout_ns > process->outlived_ns + EXEC_MAX_NS)
         return true;
     struct proc_stat stat;
