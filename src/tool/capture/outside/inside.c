@@ -5,11 +5,10 @@
 
 #include "common/region/view.h"
 #include "common/settings/settings.h"
+#include "tool/capture/outside/proc_files.h"
 
 #include <glib.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/stat.h>
+#include <unistd.h>
 
 struct known_region {
     struct region_view view;
@@ -34,13 +33,6 @@ struct inside {
     GPtrArray *unplaced; /* in other PID namespaces, with no `pid` so far */
 };
 
-static uint64_t pid_namespace_of(const char *process)
-{
-    g_autofree char *path = g_strdup_printf("/proc/%s/ns/pid", process);
-    struct stat status;
-    return stat(path, &status) == 0 ? status.st_ino : 0;
-}
-
 static void known_free(void *pointer)
 {
     struct known_region *known = pointer;
@@ -52,7 +44,7 @@ struct inside *inside_new(void)
 {
     struct inside *inside = g_new(struct inside, 1);
     *inside = (struct inside){
-        .pid_namespace = pid_namespace_of("self"),
+        .pid_namespace = proc_pid_namespace(getpid()),
         .regions = g_hash_table_new_full(NULL, NULL, NULL, known_free),
         .by_id = g_hash_table_new(g_int64_hash, g_int64_equal),
         .by_pid = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref),
@@ -119,28 +111,14 @@ void inside_remove(struct inside *inside, const struct region_header *region)
     g_hash_table_remove(inside->regions, region);
 }
 
-/* The last of a process's PIDs is the one that it knows itself by. 0 if it is gone. */
-static pid_t innermost_pid(const char *process)
-{
-    g_autofree char *path = g_strdup_printf("/proc/%s/status", process);
-    g_autofree char *status = NULL;
-    char *line = g_file_get_contents(path, &status, NULL, NULL) ? strstr(status, "\nNSpid:") : NULL;
-    if (!line)
-        return 0;
-    *strchrnul(line + 1, '\n') = '\0';
-    const char *last = strrchr(line, '\t');
-    return last ? (pid_t)strtol(last, NULL, 10) : 0;
-}
-
 static void unplaced_match(struct inside *inside, pid_t pid)
 {
     if (inside->unplaced->len == 0)
         return;
-    g_autofree char *process = g_strdup_printf("%d", pid);
-    uint64_t pid_namespace = pid_namespace_of(process);
+    uint64_t pid_namespace = proc_pid_namespace(pid);
     if (pid_namespace == 0 || pid_namespace == inside->pid_namespace)
         return;
-    pid_t own_pid = innermost_pid(process);
+    pid_t own_pid = proc_own_tid(pid, pid);
     for (guint i = inside->unplaced->len; i-- > 0;) {
         const struct known_region *known = inside->unplaced->pdata[i];
         if (known->pid_namespace == pid_namespace && known->own_pid == own_pid)
