@@ -203,10 +203,22 @@ static inline struct outside_thread *thread_find(const struct outside *outside, 
     return g_hash_table_lookup(outside->threads, GINT_TO_POINTER(tid));
 }
 
-/* tasks.c: the table of processes, images and threads. */
+/* A region knows threads by the ids of their own namespace, and a user by those of the user's. */
+static inline bool uses_own_ids(const struct outside_process *process)
+{
+    return process->outside->options.inside != NULL;
+}
 
-/* `is_new` if all its counts arose while recording. NULL if it has ended. It has no threads yet. */
-struct outside_process *process_adopt(struct outside *outside, pid_t pid, bool is_new);
+static inline bool is_nested(const struct outside_process *process)
+{
+    return process->pid_namespace != process->outside->pid_namespace;
+}
+
+/* threads.c: the table of threads. */
+
+struct outside_thread *thread_start(struct outside_process *process, pid_t tid,
+                                    const struct outside_thread *parent, const char *name,
+                                    uint64_t time_ns);
 struct outside_thread *thread_adopt(struct outside_process *process, pid_t tid, bool is_new);
 /* Has the source sample it, and tells the reader if that fails. */
 void thread_add_to_source(struct outside_thread *thread);
@@ -216,6 +228,14 @@ void thread_end(struct outside_thread *thread, uint64_t time_ns);
 /* Reads its slot, if it has one. */
 bool thread_read_inside(struct outside_thread *thread, struct inside_thread *inside);
 bool thread_is_recorded(const struct outside_thread *thread);
+/* The two halves of thread_end(), for a thread that stays in the source. */
+void thread_close(struct outside_thread *thread, uint64_t time_ns);
+void thread_free(struct outside_thread *thread);
+
+/* tasks.c: the table of processes and images. */
+
+/* `is_new` if all its counts arose while recording. NULL if it has ended. It has no threads yet. */
+struct outside_process *process_adopt(struct outside *outside, pid_t pid, bool is_new);
 /* For a process that is not followed. If it has exec'd, its threads are freed. */
 bool process_check_exec(struct outside_process *process, const struct proc_stat *stat);
 void process_check_access(struct outside_process *process);
