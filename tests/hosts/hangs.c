@@ -82,9 +82,12 @@ static NOINLINE void *take_both(void *argument)
     return NULL;
 }
 
+/* After a stop the kernel resumes the call as restart_syscall, unless a handler runs first, as for
+ * a sample that falls due just then. So this thread blocks every signal, behind libc's back. */
 static void *take_both_timed(void *argument)
 {
     const struct pair *pair = argument;
+    syscall(SYS_rt_sigprocmask, SIG_BLOCK, &(uint64_t){UINT64_MAX}, NULL, sizeof(uint64_t));
     pthread_mutex_lock(pair->first);
     pthread_barrier_wait(all_hold);
     pthread_mutex_timedlock(pair->second, &(struct timespec){.tv_sec = time(NULL) + 3600});
