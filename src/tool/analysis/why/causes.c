@@ -2,7 +2,6 @@
  * it waited for, and how often it was seen. Each part counts for at most one cause. */
 #include "tool/analysis/why/causes.h"
 
-#include "tool/analysis/spans.h"
 #include "tool/analysis/why/finding.h"
 #include "tool/analysis/why/tree.h"
 
@@ -201,188 +200,6 @@ static void tally_clear(struct tally *tally)
     g_clear_pointer(&tally->entries, g_hash_table_destroy);
 }
 
-/* The third pass: what lock holders and helper threads did while slow instances waited. */
-
-/* On a shared core a busy holder is also runnable for about as long. Its on-CPU stack is more
- * useful, so runnable time wins only if it is this many times longer. */
-enum {
-    STARVED_TIMES = 3
-};
-
-/* What the threads that one cause waited for were doing. */
-struct holder_profile {
-    struct tally threads;
-    double waited_ns; /* for locks */
-    struct tree *tree;
-    GHashTable *examples; /* a part, by node */
-};
-
-struct holders {
-    struct recording *recording;
-    GHashTable *profiles;    /* by answer */
-    struct spans *by_thread; /* waits, by the index of their holder; each owned by its profile */
-    GHashTable *by_context;  /* of struct spans */
-};
-
-static void holder_profile_free(void *pointer)
-{
-    struct holder_profile *profile = pointer;
-    tally_clear(&profile->threads);
-    tree_free(profile->tree);
-    g_hash_table_destroy(profile->examples);
-    g_free(profile);
-}
-
-static void spans_free(void *spans)
-{
-    spans_clear(spans);
-    g_free(spans);
-}
-
-struct holders *holders_new(struct recording *recording)
-{
-    struct holders *holders = g_new(struct holders, 1);
-    *holders = (struct holders){
-        .recording = recording,
-        .profiles = g_hash_table_new_full(NULL, NULL, NULL, holder_profile_free),
-        .by_thread = g_new0(struct spans, recording->threads->len),
-        .by_context = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, spans_free),
-    };
-    return holders;
-}
-
-void holders_free(struct holders *holders)
-{
-    for (guint i = 0; i < holders->recording->threads->len; i++)
-        spans_clear(&holders->by_thread[i]);
-    g_free(holders->by_thread);
-    g_hash_table_destroy(holders->by_context);
-    g_hash_table_destroy(holders->profiles);
-    g_free(holders);
-}
-
-static struct holder_profile *holder_profile_of(struct holders *holders, struct why_holder *answer)
-{
-    struct holder_profile *profile = g_hash_table_lookup(holders->profiles, answer);
-    if (!profile) {
-        profile = g_new0(struct holder_profile, 1);
-        profile->tree = tree_new();
-        profile->examples = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-        g_hash_table_insert(holders->profiles, answer, profile);
-    }
-    return profile;
-}
-
-static struct spans *spans_of_context(struct holders *holders, uint64_t *context)
-{
-    struct spans *spans = g_hash_table_lookup(holders->by_context, context);
-    if (!spans)
-        g_hash_table_insert(holders->by_context, context, spans = g_new0(struct spans, 1));
-    return spans;
-}
-
-/* Takes any part of a cause, whose `answer` is filled in by holders_find(). */
-static void holders_add_wait(struct holders *holders, const struct why_part *part,
-                             struct why_holder *answer)
-{
-    bool may_be_for_helper =
-        part->instance->context != 0 &&
-        (part->kind == WHY_OTHER || part->kind == WHY_PARKED || part->kind == WHY_IO);
-    if (!part->holder && !may_be_for_helper)
-        return;
-    struct holder_profile *profile = holder_profile_of(holders, answer);
-    struct span span = {part->start_ns, part->end_ns, (void *)part, profile, 0};
-    profile->waited_ns += (double)(part->end_ns - part->start_ns);
-    if (part->holder) {
-        tally_add(&profile->threads, part->holder, NULL, (double)(part->end_ns - part->start_ns));
-        spans_add(&holders->by_thread[part->holder->index], span);
-    } else {
-        spans_add(spans_of_context(holders, &part->instance->context), span);
-    }
-}
-
-static void add_to_waits(struct spans *waits, const struct sample_event *sample)
-{
-    bool is_moment = sample->state == SAMPLE_CPU;
-    int64_t end_ns = sample->time_ns + (is_moment ? 0 : (int64_t)sample->weight_ns);
-    SPANS_EACH(span, waits, sample->time_ns, end_ns) {
-        const struct why_part *wait = span->item;
-        const struct thread *waiter = wait->instance->thread;
-        if (sample->thread == waiter ||
-            (!wait->holder && sample->thread->process != waiter->process))
-            continue;
-        struct holder_profile *profile = span->owner;
-        double time_ns =
-            is_moment ? MIN((double)sample->weight_ns, (double)(span->end_ns - span->start_ns))
-                      : (double)(MIN(end_ns, span->end_ns) - MAX(sample->time_ns, span->start_ns));
-        struct why_part part = part_of_sample(sample);
-        part.zone = stack_child_zone(sample->stack, NULL);
-        tree_add(profile->tree, &part, (struct weight){.slow_ns = time_ns, .slow_parts = 1});
-        struct node *node = tree_find(profile->tree, &part);
-        if (!g_hash_table_contains(profile->examples, node))
-            g_hash_table_insert(profile->examples, node, g_memdup2(&part, sizeof part));
-        if (!wait->holder)
-            tally_add(&profile->threads, sample->thread, NULL, time_ns);
-    }
-}
-
-static void add_sample(void *state, const struct sample_event *sample)
-{
-    struct holders *holders = state;
-    add_to_waits(&holders->by_thread[(sample->carrier ?: sample->thread)->index], sample);
-    struct spans *waits = g_hash_table_lookup(holders->by_context, &sample->context);
-    if (waits)
-        add_to_waits(waits, sample);
-}
-
-static const struct why_part *example_under(const struct holder_profile *profile,
-                                            const struct node *node)
-{
-    const struct why_part *example = g_hash_table_lookup(profile->examples, node);
-    const struct node *heaviest = node->first_child;
-    for (const struct node *child = heaviest; child; child = child->next_sibling)
-        heaviest = child->weight.slow_ns > heaviest->weight.slow_ns ? child : heaviest;
-    return example || !heaviest ? example : example_under(profile, heaviest);
-}
-
-static double rank_ns(const struct tree *tree, enum why_kind kind)
-{
-    return tree->roots[kind].weight.slow_ns / (kind == WHY_RUNNABLE ? STARVED_TIMES : 1);
-}
-
-static void answer_from(void *key, void *value, void *unused)
-{
-    (void)unused;
-    struct why_holder *answer = key;
-    const struct holder_profile *profile = value;
-    answer->thread = profile->threads.most.key;
-    answer->share = MIN(profile->threads.most.time_ns / profile->waited_ns, 1);
-
-    struct tree *tree = profile->tree;
-    enum why_kind heaviest = 0;
-    double seen_ns = 0;
-    for (enum why_kind kind = 0; kind < WHY_KIND_COUNT; kind++) {
-        seen_ns += tree->roots[kind].weight.slow_ns;
-        heaviest = rank_ns(tree, kind) > rank_ns(tree, heaviest) ? kind : heaviest;
-    }
-    if (seen_ns == 0)
-        return;
-    const struct node *focus = node_focus(&tree->roots[heaviest]);
-    const struct why_part *example = example_under(profile, focus);
-    answer->place = place_of(example, node_stack(focus, example));
-    answer->place_share = focus->weight.slow_ns / seen_ns;
-}
-
-bool holders_find(struct holders *holders, GError **error)
-{
-    struct visitor visitor = {.state = holders, .sample = add_sample};
-    if (g_hash_table_size(holders->profiles) > 0 &&
-        !recording_read(holders->recording, &FILTER_ALL, &visitor, error))
-        return false;
-    g_hash_table_foreach(holders->profiles, answer_from, NULL);
-    return true;
-}
-
 /* Turning candidates into causes. */
 
 struct description {
@@ -456,10 +273,10 @@ static void description_finish(struct description *description)
 }
 
 static void describe_instance(const struct why_instance *instance, struct tree *tree,
-                              struct description *descriptions, struct holders *holders)
+                              struct description *descriptions)
 {
     for (uint32_t i = 0; i < instance->part_count; i++) {
-        const struct why_part *part = &instance->parts[i];
+        struct why_part *part = &instance->parts[i];
         const struct node *node = part->time_ns > 0 ? tree_find(tree, part) : NULL;
         const struct node *owner = node;
         while (owner && owner->cause == 0)
@@ -467,8 +284,9 @@ static void describe_instance(const struct why_instance *instance, struct tree *
         if (!owner)
             continue;
         struct description *description = &descriptions[owner->cause - 1];
-        describe_part(description, part, node);
-        holders_add_wait(holders, part, &description->cause->holder);
+        part->cause = description->cause;
+        if (instance->is_slow)
+            describe_part(description, part, node);
     }
 }
 
@@ -479,7 +297,7 @@ static int compare_candidates(const void *left, const void *right)
     return (a_ns < b_ns) - (a_ns > b_ns);
 }
 
-void causes_find(const struct why_context *analysis, struct holders *holders)
+void causes_find(const struct why_context *analysis)
 {
     struct why_finding *finding = analysis->finding;
     struct tree *tree = tree_new();
@@ -502,7 +320,9 @@ void causes_find(const struct why_context *analysis, struct holders *holders)
             .cause = cause, .node = candidate->node, .focus = node_focus(candidate->node)};
     }
     for (guint i = 0; i < finding->slow.instances->len; i++)
-        describe_instance(group_instance(&finding->slow, i), tree, descriptions, holders);
+        describe_instance(group_instance(&finding->slow, i), tree, descriptions);
+    for (guint i = 0; i < finding->typical.instances->len; i++)
+        describe_instance(group_instance(&finding->typical, i), tree, descriptions);
     for (guint i = 0; i < candidates->len; i++)
         description_finish(&descriptions[i]);
     tree_free(tree);

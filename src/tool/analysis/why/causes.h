@@ -1,5 +1,4 @@
-/* Finds where slow instances spent significantly more time than typical ones, and what the
- * threads that they waited for were doing meanwhile. */
+/* Finds where slow instances spent significantly more time than typical ones. */
 #pragma once
 
 #include "tool/analysis/why/finding.h"
@@ -14,13 +13,5 @@ struct candidate {
 /* Fills the empty tree, and returns an array of struct candidate. A node's `cause` counts in it. */
 GArray *candidates_find(const struct why_context *analysis, struct tree *tree);
 
-struct holders;
-
-struct holders *holders_new(struct recording *recording);
-void holders_free(struct holders *holders);
-
-/* Reads the recording only if some wait has a holder or a context. */
-bool holders_find(struct holders *holders, GError **error);
-
-/* Sets the finding's causes and unexplained_ns, and tells `holders` of the waits to look into. */
-void causes_find(const struct why_context *analysis, struct holders *holders);
+/* Sets the finding's causes and unexplained_ns, and the cause of each part. */
+void causes_find(const struct why_context *analysis);

@@ -8,9 +8,18 @@
 
 const char *why_kind_name(enum why_kind kind)
 {
-    static const char *const NAMES[WHY_KIND_COUNT] = {"cpu",      "lock",   "io",   "sleep",
-                                                      "runnable", "parked", "other"};
+    static const char *const NAMES[WHY_KIND_COUNT] = {
+        "cpu", "lock", "io", "sleep", "runnable", "parked", "fault", "stopped", "other"};
     return NAMES[kind];
+}
+
+enum why_kind why_kind_of_call(enum call_kind kind)
+{
+    if (kind <= CALL_RWLOCK)
+        return WHY_LOCK;
+    if (kind == CALL_SLEEP)
+        return WHY_SLEEP;
+    return kind >= CALL_ACCEPT ? WHY_IO : WHY_OTHER;
 }
 
 static bool is_in_system(const struct frame *frame)

@@ -32,6 +32,8 @@ enum why_kind {
     WHY_SLEEP,
     WHY_RUNNABLE,
     WHY_PARKED,
+    WHY_FAULT,
+    WHY_STOPPED,
     WHY_OTHER,
     WHY_KIND_COUNT
 };
@@ -72,13 +74,13 @@ struct why_part {
     enum why_source source;
     int64_t start_ns;
     int64_t end_ns;
-    int64_t time_ns;             /* its share of the instance, which may be 0 */
-    int64_t proxy_ns;            /* what a CPU sample stands for in instances that have none */
-    const struct stack *stack;   /* of a wait, up to the program's own call; may be NULL */
-    const struct site *zone;     /* the innermost zone inside the instance; may be NULL */
-    const char *call;            /* this and the rest are of waits, and may be NULL */
-    const char *object;          /* a path, or a lock's address */
-    const struct thread *holder; /* of a lock */
+    int64_t time_ns;           /* its share of the instance, which may be 0 */
+    int64_t proxy_ns;          /* what a CPU sample stands for in instances that have none */
+    const struct stack *stack; /* of a wait, up to the program's own call; may be NULL */
+    const struct site *zone;   /* the innermost zone inside the instance; may be NULL */
+    const char *call;          /* this and the rest are of waits, and may be NULL */
+    const char *object;        /* a path, or a lock's address */
+    struct why_cause *cause;   /* that it counts for; may be NULL */
 };
 
 /* Where time was spent. Any pointer may be NULL. */
@@ -183,8 +185,10 @@ struct why {
 /* An array of struct why_share: the instance's time by kind and stack, most first. */
 GArray *why_instance_stacks(const struct why_instance *instance);
 
-/* "cpu", "lock", "io", "sleep", "runnable", "parked" or "other" */
+/* "cpu", "lock", "io", "sleep", "runnable", "parked", "fault", "stopped" or "other" */
 const char *why_kind_name(enum why_kind kind);
+
+enum why_kind why_kind_of_call(enum call_kind kind);
 
 /* Folded text that ends with the call, or the zone's name if there is no stack. Free it. */
 char *why_place_folded(const struct why_place *place);

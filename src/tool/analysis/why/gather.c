@@ -25,7 +25,6 @@ struct track {
 struct gathering {
     struct why *why;
     struct track *tracks; /* by thread index */
-    struct timed_calls *calls;
 };
 
 static struct spans *spans_of(const struct gathering *gathering, const struct thread *thread)
@@ -99,15 +98,6 @@ static void add_zone(void *state, const struct zone_event *zone)
         place_zone(state, zone);
 }
 
-static enum why_kind kind_of_call(enum call_kind kind)
-{
-    if (kind <= CALL_RWLOCK)
-        return WHY_LOCK;
-    if (kind == CALL_SLEEP)
-        return WHY_SLEEP;
-    return kind >= CALL_ACCEPT ? WHY_IO : WHY_OTHER;
-}
-
 static const char *keep_text(const struct gathering *gathering, const struct value *value)
 {
     char address[sizeof "0x0123456789abcdef"];
@@ -125,18 +115,16 @@ static void add_call(struct gathering *gathering, const struct thread *thread,
     const struct value *values = marker->payload.values;
     int64_t end_ns = marker->start_ns + marker->duration_ns;
     SPANS_EACH(span, spans_of(gathering, thread), marker->start_ns, end_ns) {
-        add_part(
-            gathering, span,
-            (struct why_part){
-                .kind = kind_of_call(kind),
-                .source = SOURCE_TIMED_CALL,
-                .start_ns = marker->start_ns,
-                .end_ns = end_ns,
-                .stack = marker->stack,
-                .call = keep_text(gathering, &values[CALL_FIELD_CALL]),
-                .object = keep_text(gathering, &values[CALL_FIELD_ADDRESS]),
-                .holder = kind <= CALL_RWLOCK ? timed_calls_holder(gathering->calls, marker) : NULL,
-            });
+        add_part(gathering, span,
+                 (struct why_part){
+                     .kind = why_kind_of_call(kind),
+                     .source = SOURCE_TIMED_CALL,
+                     .start_ns = marker->start_ns,
+                     .end_ns = end_ns,
+                     .stack = marker->stack,
+                     .call = keep_text(gathering, &values[CALL_FIELD_CALL]),
+                     .object = keep_text(gathering, &values[CALL_FIELD_ADDRESS]),
+                 });
     }
 }
 
@@ -274,7 +262,7 @@ bool gather_parts(struct recording *recording, struct why *why, struct why_conte
                   GError **error)
 {
     g_autofree struct track *tracks = g_new0(struct track, recording->threads->len);
-    struct gathering gathering = {why, tracks, timed_calls_new(recording, &FILTER_ALL)};
+    struct gathering gathering = {why, tracks};
     for (guint i = 0; i < why->findings->len; i++) {
         index_group(&gathering, &analyses[i].finding->slow, &analyses[i]);
         index_group(&gathering, &analyses[i].finding->typical, &analyses[i]);
@@ -291,7 +279,6 @@ bool gather_parts(struct recording *recording, struct why *why, struct why_conte
 
     for (guint i = 0; i < recording->threads->len; i++)
         spans_clear(&tracks[i].instances);
-    timed_calls_free(gathering.calls);
     return is_read;
 }
 

@@ -164,10 +164,10 @@ static void rank_children(const struct why_context *analysis, guint name_count)
     g_array_sort(finding->children, compare_children);
 }
 
-static void conclude(struct why_context *analysis, guint name_count, struct holders *holders)
+static void conclude(struct why_context *analysis, guint name_count)
 {
     account_for_time(analysis);
-    causes_find(analysis, holders);
+    causes_find(analysis);
     rank_children(analysis, name_count);
     if (!correlations_rank(analysis->correlations, analysis->finding))
         caveats_add(analysis->finding->caveats, "too_many_values",
@@ -184,16 +184,13 @@ static bool investigate(struct recording *recording, struct why *why, GError **e
             (struct why_context){.finding = why->findings->pdata[i],
                                  .children = g_new0(struct why_child, recording->sites->len),
                                  .correlations = correlations_new(why->texts)};
-    struct holders *holders = holders_new(recording);
 
     bool is_read = gather_parts(recording, why, analyses, error);
     for (guint i = 0; is_read && i < count; i++)
-        conclude(&analyses[i], recording->sites->len, holders);
-    is_read = is_read && holders_find(holders, error);
+        conclude(&analyses[i], recording->sites->len);
     for (guint i = 0; is_read && i < count; i++)
         add_caveats(why, &analyses[i]);
 
-    holders_free(holders);
     for (guint i = 0; i < count; i++) {
         g_free(analyses[i].children);
         correlations_free(analyses[i].correlations);

@@ -20,6 +20,8 @@ static const char *const ACTIVITIES[WHY_KIND_COUNT] = {
     [WHY_SLEEP] = "sleeping",
     [WHY_RUNNABLE] = "ready to run, but waiting for a CPU",
     [WHY_PARKED] = "parked",
+    [WHY_FAULT] = "taking page faults",
+    [WHY_STOPPED] = "stopped",
     [WHY_OTHER] = "waiting",
 };
 
