@@ -14,6 +14,23 @@ bool frame_is_plumbing(const struct frame *frame);
 /* The innermost frame of `stack` that is the program's own, or else its root. NULL for NULL. */
 const struct stack *stack_skip_plumbing(const struct stack *stack);
 
+/* The user's nearest frame: the innermost outside the C, C++ and Rust runtimes, Tacho, system
+ * headers, registry crates, Abseil and Boost. Any other shared library counts as the program, which
+ * it may be. Without such a frame that has a name, it is the innermost address in the program, or
+ * else in a crate or header, or else the innermost function. NULL for NULL. */
+const struct stack *stack_user_frame(const struct stack *stack);
+
+/* The same frame if its line is known, or else the nearest of the user's above it that has one.
+ * May be NULL. */
+const struct frame *stack_user_source(const struct stack *stack);
+
+/* The nearest caller that is a function outside the runtimes, or the mark of a cut stack. NULL if
+ * there is none. */
+const struct stack *stack_user_caller(const struct stack *stack);
+
+/* Whether the frame is in the C library, the vDSO or Tacho's library. */
+bool frame_is_in_system(const struct frame *frame);
+
 /* A stack as folded text: "main;serve;parse". */
 
 /* Appends the stack's native functions, inlined ones included, root first. In a name, `;` becomes

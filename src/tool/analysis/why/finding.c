@@ -22,13 +22,6 @@ enum why_kind why_kind_of_call(enum call_kind kind)
     return kind >= CALL_ACCEPT ? WHY_IO : WHY_OTHER;
 }
 
-static bool is_in_system(const struct frame *frame)
-{
-    const struct module *module = frame->function->module;
-    return module && (g_str_has_prefix(module->name, "libc.so") ||
-                      g_str_has_prefix(module->name, "libtacho") || strstr(module->name, "vdso"));
-}
-
 struct why_part part_of_sample(const struct sample_event *sample)
 {
     static const enum why_kind KINDS[WAIT_KIND_COUNT] = {[WAIT_LOCK] = WHY_LOCK,
@@ -46,9 +39,10 @@ struct why_part part_of_sample(const struct sample_event *sample)
                             .source = SOURCE_WAIT_SAMPLE,
                             .stack = sample->stack,
                             .call = sample->call};
-    for (; part.stack->caller && is_in_system(part.stack->frame); part.stack = part.stack->caller) {
+    for (; part.stack->caller && frame_is_in_system(part.stack->frame);
+         part.stack = part.stack->caller) {
         const struct function *function = part.stack->frame->function;
-        if (function->is_named)
+        if (function->is_named && !(sample->call && g_str_equal(function->name, "syscall")))
             part.call = function->name;
     }
     return part;
@@ -75,23 +69,13 @@ const struct site *stack_child_zone(const struct stack *stack, const struct site
     return stack && !is_label_of(stack->frame, outer) ? stack->frame->site : NULL;
 }
 
-static const struct frame *source_of(const struct stack *stack)
-{
-    for (; stack; stack = stack->caller) {
-        const struct frame *frame = stack->frame;
-        if (frame->file && frame->line > 0 && !is_in_system(frame) && !frame_is_plumbing(frame))
-            return frame;
-    }
-    return NULL;
-}
-
 struct why_place place_of(const struct why_part *part, const struct stack *stack)
 {
     return (struct why_place){.kind = part->kind,
                               .stack = stack,
                               .call = stack == part->stack ? part->call : NULL,
                               .zone = part->zone,
-                              .source = source_of(stack)};
+                              .source = stack_user_source(stack)};
 }
 
 char *why_place_folded(const struct why_place *place)

@@ -2,28 +2,13 @@
 #include "tool/report/text/why.h"
 
 #include "tool/analysis/frames.h"
+#include "tool/report/text/place.h"
 #include "tool/util/text.h"
 
 #include <inttypes.h>
 #include <math.h>
 
-enum {
-    SHOWN_CALLERS = 6
-};
-
 static const double HOT_SHARE = 0.1; /* of a cause's time, for a function to be listed */
-
-static const char *const ACTIVITIES[WHY_KIND_COUNT] = {
-    [WHY_CPU] = "computing",
-    [WHY_LOCK] = "waiting for a lock",
-    [WHY_IO] = "waiting for I/O",
-    [WHY_SLEEP] = "sleeping",
-    [WHY_RUNNABLE] = "ready to run, but waiting for a CPU",
-    [WHY_PARKED] = "parked",
-    [WHY_FAULT] = "taking page faults",
-    [WHY_STOPPED] = "stopped",
-    [WHY_OTHER] = "waiting",
-};
 
 static struct number_text duration(double time_ns)
 {
@@ -73,53 +58,14 @@ char *why_words_comparison(const struct why_finding *finding)
                            duration(finding->extra_ns).text);
 }
 
-static void append_source(GString *text, const struct frame *frame)
-{
-    g_autofree char *file = g_path_get_basename(frame->file);
-    g_string_append_printf(text, " (%s:%u)", file, frame->line);
-}
-
-/* " in cache_get (cache.c:88)" */
-static void append_place(GString *text, const struct why_place *place)
-{
-    const struct stack *stack = stack_skip_plumbing(place->stack);
-    if (!stack) {
-        if (place->zone)
-            g_string_append_printf(text, " in the zone %s", place->zone->name);
-        return;
-    }
-    const struct function *function = stack->frame->function;
-    g_string_append_printf(text, " in %s", function->name);
-    if (place->source && place->source->function != function)
-        g_string_append_printf(text, ", under %s", place->source->function->name);
-    if (place->source)
-        append_source(text, place->source);
-}
-
 char *why_words_cause(const struct why_finding *finding, const struct why_cause *cause)
 {
     GString *text = g_string_new(NULL);
-    g_string_printf(text, "%s (%.0f%%) %s", duration(cause->extra_ns).text,
-                    percent_of_extra(finding, cause->extra_ns), ACTIVITIES[cause->place.kind]);
-    append_place(text, &cause->place);
-    if (cause->entry && cause->entry != stack_skip_plumbing(cause->place.stack)->frame->function)
+    g_string_printf(text, "%s (%.0f%%) ", duration(cause->extra_ns).text,
+                    percent_of_extra(finding, cause->extra_ns));
+    place_append(text, &cause->place);
+    if (cause->entry && cause->entry != stack_user_frame(cause->place.stack)->frame->function)
         g_string_append_printf(text, ", by way of %s", cause->entry->name);
-    return g_string_free(text, false);
-}
-
-static char *describe_stack(const struct stack *stack)
-{
-    GString *text = g_string_new(NULL);
-    for (int shown = 0; stack; stack = stack->caller) {
-        const struct function *function = stack->frame->function;
-        if (function->kind == FUNCTION_ZONE)
-            continue;
-        g_string_append(text, shown > 0 ? " ← " : "");
-        g_string_append(text, ++shown > SHOWN_CALLERS ? "…" : function->name);
-        if (shown > SHOWN_CALLERS || g_str_equal(function->name, "main") ||
-            (stack->caller && g_str_equal(stack->caller->frame->function->name, "start_thread")))
-            break;
-    }
     return g_string_free(text, false);
 }
 
@@ -146,9 +92,8 @@ static char *describe_holder(const struct why_holder *holder)
                     holder->thread->is_fiber ? "fiber" : "thread", holder->thread->name,
                     100 * holder->share);
     if (holder->place_share > 0) {
-        g_string_append_printf(text, ". It spent %.0f%% of that %s", 100 * holder->place_share,
-                               ACTIVITIES[holder->place.kind]);
-        append_place(text, &holder->place);
+        g_string_append_printf(text, ". It spent %.0f%% of that ", 100 * holder->place_share);
+        place_append(text, &holder->place);
     }
     return g_string_free(text, false);
 }
@@ -189,11 +134,9 @@ GArray *why_words_details(const struct why_finding *finding, const struct why_ca
     GArray *details = g_array_new(false, false, sizeof(struct why_detail));
     g_array_set_clear_func(details, clear_detail);
     const struct why_place *place = &cause->place;
-    if (place->call)
-        add_detail(details, "Call",
-                   g_strconcat(place->call, cause->object ? " on " : NULL, cause->object, NULL));
+    add_detail(details, "Call", place_words_call(place, cause->object));
     if (place->stack)
-        add_detail(details, "Stack", describe_stack(place->stack));
+        add_detail(details, "Stack", place_words_stack(place->stack));
     if (place->zone && place->stack)
         add_detail(details, "Zone", g_strdup(place->zone->name));
     add_detail(details, "Hottest", describe_hottest(cause));
@@ -201,7 +144,7 @@ GArray *why_words_details(const struct why_finding *finding, const struct why_ca
         add_detail(details, place->kind == WHY_LOCK ? "Holder" : "Helper",
                    describe_holder(&cause->holder));
     if (cause->holder.place.stack)
-        add_detail(details, "Its stack", describe_stack(cause->holder.place.stack));
+        add_detail(details, "Its stack", place_words_stack(cause->holder.place.stack));
     add_detail(details, "Evidence", describe_evidence(finding, cause));
     return details;
 }
