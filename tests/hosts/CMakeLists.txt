@@ -38,3 +38,6 @@ foreach(source ${sources})
     target_compile_options(${target} PRIVATE -O2 -g)
   endforeach()
 endforeach()
+
+tacho_require_modules(ABSEIL test absl_synchronization)
+target_link_libraries(chain_cxx PRIVATE PkgConfig::ABSEIL)

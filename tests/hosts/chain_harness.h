@@ -236,11 +236,16 @@ static NOINLINE void serve(void (*prepare)(void), void (*handle)(bool is_slow))
     processes_end();
 }
 
-static inline int scenario_run(const struct scenario *scenarios, size_t count, const char *name)
+static inline void stage_create(void)
 {
     stage = (struct stage *)mmap(NULL, sizeof *stage, PROT_READ | PROT_WRITE,
                                  MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     REQUIRE(stage != MAP_FAILED && sem_init(&stage->ready, 1, 0) == 0);
+}
+
+static inline int scenario_run(const struct scenario *scenarios, size_t count, const char *name)
+{
+    stage_create();
     for (size_t i = 0; i < count; i++) {
         if (name == NULL) {
             puts(scenarios[i].name);
