@@ -94,6 +94,7 @@ static void decode_sample(struct record_walk *walk, struct cursor *fields)
     walk->record.sample.weight_ns = cursor_uint(fields);
     walk->record.sample.state = cursor_uint_below(fields, SAMPLE_RUNNABLE + 1);
     recorded_stack_read(&walk->stack, fields);
+    walk->record.sample.flags = cursor_has_more(fields) ? cursor_uint(fields) : 0;
 }
 
 static void decode_wait(struct record_walk *walk, struct cursor *fields)

@@ -56,6 +56,7 @@ struct record {
         struct {
             uint64_t weight_ns;
             enum sample_state state;
+            uint64_t flags; /* enum sample_flag */
         } sample;
         struct {
             uint64_t duration_ticks;

@@ -36,7 +36,7 @@ enum record_kind {
     /* time, uint site, and what common/format/marker_record.h describes. */
     RECORD_MARK = 5,
     /* time in units of 1 << SAMPLE_TIME_SHIFT ticks, uint weight_ns, uint enum sample_state, stack.
-     * Open zones are among the frames. */
+     * Open zones are among the frames. A uint of enum sample_flag follows, unless it is 0. */
     RECORD_SAMPLE = 6,
     /* uint owner of the events that follow, text its name or none. It is 0 after a RECORD_THREAD.
      */
@@ -62,6 +62,10 @@ enum sample_state {
     SAMPLE_CPU = 0,
     SAMPLE_WAIT = 1,
     SAMPLE_RUNNABLE = 2
+};
+
+enum sample_flag {
+    SAMPLE_IN_FAULT = 1 /* the kernel was handling a page fault of that instruction */
 };
 
 enum {

@@ -151,6 +151,7 @@ struct site {
     enum site_kind kind;
     bool is_usage;       /* Tacho's own, for its periodic readings or sampled page faults */
     bool is_page_faults; /* the latter */
+    bool is_scheduling;  /* Tacho's own too, with is_usage: common/format/scheduling.h */
     const char *name;
     const struct category *category;
     const char *subcategory; /* or "" */
@@ -344,6 +345,7 @@ struct sample_event {
     uint64_t context; /* 0 for none */
     const char *call; /* the system call of a SAMPLE_WAIT; may be NULL */
     bool is_open;     /* a wait that had not ended */
+    bool is_in_fault; /* CPU time that the kernel spent on a page fault */
     uint64_t others;  /* samples that were added into this one, as a fleet's are */
     const struct thread *carrier;
 };

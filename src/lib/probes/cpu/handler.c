@@ -8,6 +8,7 @@
 #include "lib/core/stacks.h"
 #include "lib/core/supervision.h"
 #include "lib/probes/cpu/fast_clock.h"
+#include "lib/probes/cpu/faults.h"
 #include "lib/probes/cpu/in_step.h"
 #include "lib/probes/offcpu/account.h"
 
@@ -39,28 +40,31 @@ static int64_t thread_tick_lag_ns(const struct live_thread *thread)
 }
 
 static size_t sample_encode(struct channel *channel, struct stack_workspace *stack, uint64_t ticks,
-                            uint64_t weight_ns)
+                            uint64_t weight_ns, unsigned flags)
 {
     uint8_t *at = stack->record + RECORD_HEAD_BYTES;
     at = encode_time(at, &channel->clock_ticks, ticks, SAMPLE_TIME_SHIFT);
     at = encode_uint(at, weight_ns);
     at = encode_uint(at, SAMPLE_CPU);
     at = channel_encode_stack(channel, at, stack->frames, stack->count, stack->end);
+    if (flags != 0)
+        at = encode_uint(at, flags);
     return (size_t)(encode_head(stack->record, RECORD_SAMPLE, at) - stack->record);
 }
 
 static bool sample_write(struct channel *channel, struct stack_workspace *stack, uint64_t ticks,
-                         uint64_t weight_ns)
+                         uint64_t weight_ns, unsigned flags)
 {
-    size_t size_bytes = sample_encode(channel, stack, ticks, weight_ns);
+    size_t size_bytes = sample_encode(channel, stack, ticks, weight_ns, flags);
     if (!channel_has_room(channel, size_bytes)) {
         channel_flush(channel);
-        size_bytes = sample_encode(channel, stack, ticks, weight_ns);
+        size_bytes = sample_encode(channel, stack, ticks, weight_ns, flags);
     }
     return channel_write_copy(channel, stack->record, size_bytes);
 }
 
-static void sample_take(struct live_thread *thread, const ucontext_t *context, uint64_t weight_ns)
+static void sample_take(struct live_thread *thread, const ucontext_t *context, uint64_t weight_ns,
+                        unsigned flags)
 {
     if (signal_stack_left_bytes(context) < SAMPLE_STACK_BYTES) {
         atomic_fetch_add(&thread->sampling.skipped_ns, weight_ns);
@@ -80,7 +84,7 @@ static void sample_take(struct live_thread *thread, const ucontext_t *context, u
     if (stack != NULL) {
         stack_capture_interrupted(stack, thread, context);
         context_announce_sample(thread, channel);
-        if (!sample_write(channel, stack, ticks, weight_ns))
+        if (!sample_write(channel, stack, ticks, weight_ns, flags))
             thread_count_loss(thread, LOSS_TOO_LARGE, 1);
         workspace_return(stack);
     } else {
@@ -221,8 +225,9 @@ static void on_timer(struct live_thread *thread, const siginfo_t *info, ucontext
     if (atomic_load(&sampling.is_listening))
         return;
     uint64_t weight_ns = timer_weight_ns(thread, info->si_overrun);
+    bool is_in_fault = tick_was_in_fault(thread, context);
     if (weight_ns != 0)
-        sample_take(thread, context, weight_ns);
+        sample_take(thread, context, weight_ns, is_in_fault ? SAMPLE_IN_FAULT : 0);
     if (signal_stack_left_bytes(context) >= SAMPLE_STACK_BYTES)
         account_on_sample(thread, context_sp(context));
 
@@ -239,7 +244,7 @@ static void on_in_step_timer(struct live_thread *thread, ucontext_t *context)
         return;
     /* Or the next tick would make up for this time again. */
     atomic_store(&thread->sampling.tick_lag_ns, thread_tick_lag_ns(thread));
-    sample_take(thread, context, weight_ns);
+    sample_take(thread, context, weight_ns, 0);
 }
 
 static void on_fast_clock(struct live_thread *thread, const ucontext_t *context)
@@ -247,7 +252,7 @@ static void on_fast_clock(struct live_thread *thread, const ucontext_t *context)
     fast_clock_heard(thread);
     if (atomic_load(&thread->sampling.weighed_ns) != 0)
         atomic_fetch_add(&thread->sampling.weighed_ns, fast_clock_period_ns());
-    sample_take(thread, context, fast_clock_period_ns());
+    sample_take(thread, context, fast_clock_period_ns(), 0);
 }
 
 static struct live_thread *timer_thread(const siginfo_t *info)

@@ -1,6 +1,7 @@
 /* Attributes a sample or a wait to a place in the program's own code. */
 #include "tool/analysis/why/finding.h"
 
+#include "common/format/scheduling.h"
 #include "tool/analysis/frames.h"
 #include "tool/analysis/order.h"
 #include "tool/analysis/timed_calls.h"
@@ -30,10 +31,17 @@ struct why_part part_of_sample(const struct sample_event *sample)
                                                          [WAIT_EVENT] = WHY_IO,
                                                          [WAIT_OTHER] = WHY_OTHER};
     if (sample->state == SAMPLE_CPU)
-        return (struct why_part){
-            .kind = WHY_CPU, .source = SOURCE_CPU_SAMPLE, .stack = sample->stack};
+        return (struct why_part){.kind = sample->is_in_fault ? WHY_FAULT : WHY_CPU,
+                                 .source = SOURCE_CPU_SAMPLE,
+                                 .stack = sample->stack};
     if (sample->state == SAMPLE_RUNNABLE)
         return (struct why_part){.kind = WHY_RUNNABLE, .source = SOURCE_SCHEDULER};
+    /* Where a stop finds a thread is chance, and no call that it was in is to blame. */
+    if (g_strcmp0(sample->call, WAIT_CALL_STOPPED) == 0)
+        return (struct why_part){.kind = WHY_STOPPED, .source = SOURCE_SCHEDULER};
+    if (g_str_has_prefix(sample->call ?: "", WAIT_CALL_FAULT))
+        return (struct why_part){
+            .kind = WHY_FAULT, .source = SOURCE_WAIT_SAMPLE, .stack = sample->stack};
 
     struct why_part part = {.kind = KINDS[wait_kind_of(sample)],
                             .source = SOURCE_WAIT_SAMPLE,

@@ -2,6 +2,7 @@
  * for the instance's time. At most PARTS_MAX parts are kept; a finding that lost some says so. */
 #include "tool/analysis/why/gather.h"
 
+#include "common/format/scheduling.h"
 #include "tool/analysis/order.h"
 #include "tool/analysis/spans.h"
 #include "tool/analysis/timed_calls.h"
@@ -166,6 +167,9 @@ static bool is_stray(const struct sample_event *sample, const struct thread *thr
                      const struct span *span)
 {
     const struct site *site = ((const struct why_instance *)span->item)->site;
+    /* No instance can have ended during a stop, so one that seems to came before it. */
+    if (g_strcmp0(sample->call, WAIT_CALL_STOPPED) == 0)
+        return span->end_ns - sample->time_ns < (int64_t)(sample->weight_ns / 2);
     return sample->state == SAMPLE_WAIT && (thread == sample->thread || site->kind != SITE_ZONE) &&
            wait_is_stray(sample->stack, wait_kind_of(sample) == WAIT_EVENT, site);
 }
@@ -358,7 +362,7 @@ static struct cpu_count count_cpu(const struct why_instance *instance)
     struct cpu_count count = {.room_ns = (double)instance->duration_ns};
     for (uint32_t i = 0; i < instance->part_count; i++) {
         const struct why_part *part = &instance->parts[i];
-        if (part->kind == WHY_CPU) {
+        if (part->source == SOURCE_CPU_SAMPLE) {
             count.samples++;
             count.sampled_ns += (double)part->time_ns;
             count.heaviest_ns = MAX(count.heaviest_ns, (double)part->time_ns);
@@ -374,7 +378,7 @@ static void place_cpu(const struct why_instance *instance, double factor,
 {
     for (uint32_t i = 0; i < instance->part_count; i++) {
         struct why_part *part = &instance->parts[i];
-        if (part->kind != WHY_CPU)
+        if (part->source != SOURCE_CPU_SAMPLE)
             continue;
         int64_t placed_ns = (int64_t)((double)part->time_ns * factor);
         part->proxy_ns = placed_ns > 0 ? MAX(part->time_ns - placed_ns, 0) : 0;

@@ -253,6 +253,7 @@ static void read_sample(struct reading *reading, const struct record *record)
         .time_ns = timeline_ns(reading->image->timeline, record->ticks),
         .weight_ns = record->sample.weight_ns,
         .state = record->sample.state,
+        .is_in_fault = record->sample.flags & SAMPLE_IN_FAULT,
         .end = reading->walk.stack.end,
         .carrier = reading->carrier,
         .context = record->context,

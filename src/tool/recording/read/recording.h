@@ -45,6 +45,7 @@ struct visitor {
     void (*counter)(void *state, const struct counter_event *counter);
     void (*usage)(void *state, const struct usage_event *reading);
     bool shows_usage; /* those readings come as markers and gauges too, and so do page faults */
+    bool shows_scheduling; /* the markers of common/format/scheduling.h come too */
     void (*fiber)(void *state, const struct fiber_event *stretch);
     void (*heap)(void *state, const struct heap_total *total); /* no filter applies */
 };

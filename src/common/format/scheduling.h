@@ -1,0 +1,27 @@
+/* What kept a thread off the CPU, other than a call of its own. */
+#pragma once
+
+/* These stand for the system call of a wait that has none. */
+#define WAIT_CALL_FAULT "page fault"
+#define WAIT_CALL_STOPPED "stopped"
+
+/* The rest are interval markers whose sites have SITE_IS_SCHEDULING, and their values in order. */
+
+/* Its thread was runnable, while another had the CPU. */
+#define PREEMPTION_NAME "cpu.preempted"
+
+enum preemption_field {
+    PREEMPTION_PID, /* both are 0 if no recorded thread ran there */
+    PREEMPTION_TID,
+    PREEMPTION_CPU,
+    PREEMPTION_FIELDS
+};
+
+/* A counter rose between two readings, at the marker's start and end. They hold for the process. */
+#define THROTTLED_NAME "cpu.throttled" /* the time for which its cgroup was throttled */
+#define STEAL_NAME "cpu.steal"         /* the most steal time that any one CPU surely had */
+
+enum rise_field {
+    RISE_NS,
+    RISE_FIELDS
+};
