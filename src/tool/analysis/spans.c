@@ -69,3 +69,45 @@ const struct span *spans_next(const struct spans *spans, const struct span *span
     int at = (int)(span - (const struct span *)spans->all->data);
     return reach_back(spans, at - 1, from_ns, &latest_ns);
 }
+
+static int compare_claims(const void *left, const void *right)
+{
+    const struct claim *a = left;
+    const struct claim *b = right;
+    return (a->start_ns > b->start_ns) - (a->start_ns < b->start_ns);
+}
+
+static void claims_grant(GArray *settled, const struct claim *const begun[CLAIM_RANKS],
+                         int64_t from_ns, int64_t to_ns)
+{
+    for (int rank = 0; rank < CLAIM_RANKS; rank++) {
+        int64_t end_ns = begun[rank] ? MIN(begun[rank]->end_ns, to_ns) : from_ns;
+        if (end_ns <= from_ns)
+            continue;
+        struct claim *last =
+            settled->len > 0 ? &g_array_index(settled, struct claim, settled->len - 1) : NULL;
+        if (last && last->item == begun[rank]->item && last->end_ns == from_ns)
+            last->end_ns = end_ns;
+        else
+            g_array_append_vals(settled, &(struct claim){from_ns, end_ns, begun[rank]->item, rank},
+                                1);
+        from_ns = end_ns;
+    }
+}
+
+GArray *claims_settle(GArray *claims)
+{
+    g_array_sort(claims, compare_claims);
+    GArray *settled = g_array_new(false, false, sizeof(struct claim));
+    const struct claim *begun[CLAIM_RANKS] = {0};
+    int64_t now_ns = INT64_MIN;
+    for (guint i = 0; i < claims->len; i++) {
+        const struct claim *claim = &g_array_index(claims, struct claim, i);
+        claims_grant(settled, begun, now_ns, claim->start_ns);
+        now_ns = claim->start_ns;
+        if (!begun[claim->rank] || claim->end_ns > begun[claim->rank]->end_ns)
+            begun[claim->rank] = claim;
+    }
+    claims_grant(settled, begun, now_ns, INT64_MAX);
+    return settled;
+}

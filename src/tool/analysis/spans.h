@@ -43,3 +43,19 @@ const struct span *spans_next(const struct spans *spans, const struct span *span
 #define SPANS_EACH(span, spans, from_ns, to_ns)                                \
     for (const struct span *(span) = spans_first(spans, from_ns, to_ns); span; \
          (span) = spans_next(spans, span, from_ns))
+
+/* Where stretches overlap, the one of the lowest rank has the time. */
+
+enum {
+    CLAIM_RANKS = 8
+};
+
+struct claim {
+    int64_t start_ns;
+    int64_t end_ns;
+    const void *item;
+    int rank;
+};
+
+/* Sorts `claims`, and returns the parts of them that stand, in order of time. */
+GArray *claims_settle(GArray *claims);

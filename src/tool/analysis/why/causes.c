@@ -2,6 +2,7 @@
  * it waited for, and how often it was seen. Each part counts for at most one cause. */
 #include "tool/analysis/why/causes.h"
 
+#include "tool/analysis/tally.h"
 #include "tool/analysis/why/finding.h"
 #include "tool/analysis/why/tree.h"
 
@@ -150,54 +151,6 @@ GArray *candidates_find(const struct why_context *analysis, struct tree *tree)
         search_node(&search, &tree->roots[search.kind]);
     }
     return search.candidates;
-}
-
-/* Adds up time by key, and knows the key that has the most. */
-
-struct tally_entry {
-    const void *key;
-    const void *example; /* that was added with it first */
-    double time_ns;
-};
-
-/* Zeroed, it is empty. */
-struct tally {
-    GHashTable *entries;
-    struct tally_entry most;
-    double total_ns;
-};
-
-static void tally_add(struct tally *tally, const void *key, const void *example, double time_ns)
-{
-    if (!tally->entries)
-        tally->entries = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-    struct tally_entry *entry = g_hash_table_lookup(tally->entries, key);
-    if (!entry) {
-        entry = g_memdup2(&(struct tally_entry){.key = key, .example = example}, sizeof *entry);
-        g_hash_table_insert(tally->entries, (void *)key, entry);
-    }
-    entry->time_ns += time_ns;
-    tally->total_ns += time_ns;
-    if (entry->time_ns > tally->most.time_ns)
-        tally->most = *entry;
-}
-
-/* Removes `most`, and finds the next. */
-static void tally_drop_most(struct tally *tally)
-{
-    g_hash_table_remove(tally->entries, tally->most.key);
-    tally->most = (struct tally_entry){0};
-    GHashTableIter iterator;
-    g_hash_table_iter_init(&iterator, tally->entries);
-    for (void *entry; g_hash_table_iter_next(&iterator, NULL, &entry);) {
-        if (((struct tally_entry *)entry)->time_ns > tally->most.time_ns)
-            tally->most = *(struct tally_entry *)entry;
-    }
-}
-
-static void tally_clear(struct tally *tally)
-{
-    g_clear_pointer(&tally->entries, g_hash_table_destroy);
 }
 
 /* Turning candidates into causes. */

@@ -74,13 +74,14 @@ struct why_part {
     enum why_source source;
     int64_t start_ns;
     int64_t end_ns;
-    int64_t time_ns;           /* its share of the instance, which may be 0 */
-    int64_t proxy_ns;          /* what a CPU sample stands for in instances that have none */
-    const struct stack *stack; /* of a wait, up to the program's own call; may be NULL */
-    const struct site *zone;   /* the innermost zone inside the instance; may be NULL */
-    const char *call;          /* this and the rest are of waits, and may be NULL */
-    const char *object;        /* a path, or a lock's address */
-    struct why_cause *cause;   /* that it counts for; may be NULL */
+    int64_t time_ns;              /* its share of the instance, which may be 0 */
+    int64_t proxy_ns;             /* what a CPU sample stands for in instances that have none */
+    const struct stack *stack;    /* of a wait, up to the program's own call; may be NULL */
+    const struct site *zone;      /* the innermost zone inside the instance; may be NULL */
+    const char *call;             /* this and the rest are of waits, and may be NULL */
+    const char *object;           /* a path, or a lock's address */
+    const struct thread *carrier; /* of a wait in a fiber; else may be NULL */
+    struct why_cause *cause;      /* that it counts for; may be NULL */
 };
 
 /* Where time was spent. Any pointer may be NULL. */
@@ -121,6 +122,7 @@ struct why_cause {
     uint64_t timed;     /* waits that were measured, and not sampled */
     const char *object; /* that most of the time was spent on; may be NULL */
     struct why_holder holder;
+    GArray *chains; /* struct why_chain, the heaviest first; NULL if the cause is its own root */
     struct why_share hottest[WHY_HOTTEST]; /* the innermost functions of WHY_CPU; the rest are 0 */
 };
 
@@ -166,11 +168,12 @@ struct why_finding {
     struct why_group typical;
     double extra_ns;
     double unexplained_ns;
-    int64_t spikes_over_ns; /* if much is unexplained, what sets a far slower few apart; or 0 */
-    GArray *causes;         /* struct why_cause, most extra time first */
-    GArray *children;       /* struct why_child, likewise; only those that differ */
-    GArray *correlations;   /* struct why_correlation, strongest first */
-    GArray *caveats;        /* struct caveat */
+    int64_t spikes_over_ns;  /* if much is unexplained, what sets a far slower few apart; or 0 */
+    bool has_partial_chains; /* there were too many waits to follow them all */
+    GArray *causes;          /* struct why_cause, most extra time first */
+    GArray *children;        /* struct why_child, likewise; only those that differ */
+    GArray *correlations;    /* struct why_correlation, strongest first */
+    GArray *caveats;         /* struct caveat */
 };
 
 struct why {
@@ -179,6 +182,7 @@ struct why {
     struct why_question question;
     GPtrArray *findings; /* at least one, the worst tail first */
     GArray *parts;
+    GPtrArray *arrays; /* that the causes borrow */
     GStringChunk *texts;
 };
 

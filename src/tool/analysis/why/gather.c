@@ -123,6 +123,7 @@ static void add_call(struct gathering *gathering, const struct thread *thread,
                      .start_ns = marker->start_ns,
                      .end_ns = end_ns,
                      .stack = marker->stack,
+                     .carrier = marker->carrier,
                      .call = keep_text(gathering, &values[CALL_FIELD_CALL]),
                      .object = keep_text(gathering, &values[CALL_FIELD_ADDRESS]),
                  });
@@ -188,6 +189,7 @@ static void add_sample_on(struct gathering *gathering, const struct thread *thre
         struct why_part part = part_of_sample(sample);
         part.start_ns = sample->time_ns;
         part.end_ns = end_ns;
+        part.carrier = sample->carrier;
         part.time_ns = is_moment ? weight_ns : 0;
         add_part(gathering, span, part);
     }

@@ -75,6 +75,21 @@ struct node *node_focus(struct node *node)
     return node;
 }
 
+struct node *node_descend(struct node *node)
+{
+    double least_ns = weight_extra_ns(node->weight) / 3;
+    for (;;) {
+        struct node *most = node->first_child;
+        for (struct node *child = most; child; child = child->next_sibling)
+            most = weight_extra_ns(child->weight) > weight_extra_ns(most->weight) ? child : most;
+        bool is_telling = most && weight_extra_ns(most->weight) >= least_ns &&
+                          weight_extra_ns(most->weight) >= weight_extra_ns(node->weight) / 2;
+        if (!most || (!is_telling && node->depth > 0))
+            return node;
+        node = most;
+    }
+}
+
 bool node_is_under(const struct node *node, const struct node *ancestor)
 {
     while (node->depth > ancestor->depth)

@@ -44,6 +44,10 @@ struct node *tree_find(struct tree *tree, const struct why_part *part);
 /* Descends for as long as one child has most of the node's extra time. */
 struct node *node_focus(struct node *node);
 
+/* Descends further than that: into a child that has half of its parent's, down to a third of all.
+ */
+struct node *node_descend(struct node *node);
+
 /* Whether `node` is `ancestor` or below it. */
 bool node_is_under(const struct node *node, const struct node *ancestor);
 

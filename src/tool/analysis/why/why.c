@@ -5,6 +5,7 @@
 #include "tool/analysis/why/correlations.h"
 #include "tool/analysis/why/finding.h"
 #include "tool/analysis/why/gather.h"
+#include "tool/analysis/why/roots.h"
 #include "tool/analysis/why/selection.h"
 #include "tool/util/text.h"
 
@@ -109,13 +110,17 @@ static void check_causes(const struct why_finding *finding)
     for (guint i = 0; i < finding->causes->len; i++) {
         const struct why_cause *cause = &g_array_index(finding->causes, struct why_cause, i);
         const struct stack *stack = cause->place.stack;
-        lacks_holder |= cause->place.kind == WHY_LOCK && !cause->holder.thread;
+        lacks_holder |= cause->place.kind == WHY_LOCK && !cause->chains;
         lacks_symbols |= stack && !stack->frame->function->is_named;
     }
     if (lacks_holder)
         caveats_add(finding->caveats, "no_holder",
-                    "A lock's holder is known only under `tacho run` or `tacho exec`, for a wait "
-                    "that has ended, behind a pthread mutex or a rwlock's writer.");
+                    "No holder of the lock is known. Holders are recorded under `tacho run` and "
+                    "`tacho exec`, unless the lock is inside the C library or Go's runtime.");
+    if (finding->has_partial_chains)
+        caveats_add(finding->caveats, "too_many_links",
+                    "There were too many waits to follow them all, so a root may be missing. Ask "
+                    "about less, with --from and --to or --thread.");
     if (lacks_symbols)
         caveats_add(finding->caveats, "missing_symbols",
                     "Some functions have no symbols. To name them, install the debug symbols, set "
@@ -188,6 +193,7 @@ static bool investigate(struct recording *recording, struct why *why, GError **e
     bool is_read = gather_parts(recording, why, analyses, error);
     for (guint i = 0; is_read && i < count; i++)
         conclude(&analyses[i], recording->sites->len);
+    is_read = is_read && roots_find(recording, why, error);
     for (guint i = 0; is_read && i < count; i++)
         add_caveats(why, &analyses[i]);
 
@@ -207,6 +213,7 @@ struct why *why_new(struct recording *recording, const struct scope *scope,
                         .question = *question,
                         .findings = g_ptr_array_new_with_free_func(finding_free),
                         .parts = g_array_new(false, false, sizeof(struct why_part)),
+                        .arrays = g_ptr_array_new_with_free_func((GDestroyNotify)g_array_unref),
                         .texts = g_string_chunk_new(4096)};
     if (!findings_select(recording, why, error) || !investigate(recording, why, error))
         g_clear_pointer(&why, why_free);
@@ -217,6 +224,7 @@ void why_free(struct why *why)
 {
     g_ptr_array_unref(why->findings);
     g_array_unref(why->parts);
+    g_ptr_array_unref(why->arrays);
     g_string_chunk_free(why->texts);
     g_free(why);
 }

@@ -143,3 +143,13 @@ char *place_words_stack(const struct stack *stack)
     }
     return g_string_free(text, false);
 }
+
+void keys_of_place(struct json *json, const struct why_place *place)
+{
+    g_autofree char *folded = why_place_folded(place);
+    json_put_string(json, "kind", why_kind_name(place->kind));
+    json_put_string(json, "stack", folded);
+    json_put_string(json, "zone", place->zone ? place->zone->name : NULL);
+    json_put_string(json, "file", place->source ? place->source->file : NULL);
+    json_put_uint_or_null(json, "line", place->source, place->source ? place->source->line : 0);
+}

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tool/analysis/why/finding.h"
+#include "tool/util/json.h"
 
 /* "computing", "waiting for a lock", "waiting on a condition variable" */
 const char *place_activity(const struct why_place *place);
@@ -18,3 +19,6 @@ char *place_words_call(const struct why_place *place, const char *object);
 
 /* "table_grow ← table_set ← main", from the user's nearest frame outwards. Free it. */
 char *place_words_stack(const struct stack *stack);
+
+/* The keys `kind`, `stack`, `zone`, `file` and `line`. */
+void keys_of_place(struct json *json, const struct why_place *place);

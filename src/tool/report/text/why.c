@@ -2,6 +2,7 @@
 #include "tool/report/text/why.h"
 
 #include "tool/analysis/frames.h"
+#include "tool/report/text/chain.h"
 #include "tool/report/text/place.h"
 #include "tool/util/text.h"
 
@@ -91,10 +92,6 @@ static char *describe_holder(const struct why_holder *holder)
     g_string_printf(text, "%s %s, during %.0f%% of the wait",
                     holder->thread->is_fiber ? "fiber" : "thread", holder->thread->name,
                     100 * holder->share);
-    if (holder->place_share > 0) {
-        g_string_append_printf(text, ". It spent %.0f%% of that ", 100 * holder->place_share);
-        place_append(text, &holder->place);
-    }
     return g_string_free(text, false);
 }
 
@@ -129,6 +126,14 @@ static void add_detail(GArray *details, const char *label, char *text)
         g_array_append_vals(details, &(struct why_detail){label, text}, 1);
 }
 
+static void add_chain(GArray *details, const struct why_chain *chain, bool is_first)
+{
+    add_detail(details, is_first ? "Chain" : "Also", chain_words_traced(chain));
+    add_detail(details, "Meanwhile", chain_words_meanwhile(chain));
+    if (chain_root(chain)->place.stack)
+        add_detail(details, "Its stack", place_words_stack(chain_root(chain)->place.stack));
+}
+
 GArray *why_words_details(const struct why_finding *finding, const struct why_cause *cause)
 {
     GArray *details = g_array_new(false, false, sizeof(struct why_detail));
@@ -143,8 +148,8 @@ GArray *why_words_details(const struct why_finding *finding, const struct why_ca
     if (cause->holder.thread)
         add_detail(details, place->kind == WHY_LOCK ? "Holder" : "Helper",
                    describe_holder(&cause->holder));
-    if (cause->holder.place.stack)
-        add_detail(details, "Its stack", place_words_stack(cause->holder.place.stack));
+    for (guint i = 0; cause->chains && i < cause->chains->len; i++)
+        add_chain(details, &g_array_index(cause->chains, struct why_chain, i), i == 0);
     add_detail(details, "Evidence", describe_evidence(finding, cause));
     return details;
 }
@@ -297,16 +302,6 @@ static void put_ns(struct json *json, const char *key, double time_ns)
     json_put_int(json, key, llround(time_ns));
 }
 
-static void keys_of_place(struct json *json, const struct why_place *place)
-{
-    g_autofree char *folded = why_place_folded(place);
-    json_put_string(json, "kind", why_kind_name(place->kind));
-    json_put_string(json, "stack", folded);
-    json_put_string(json, "zone", place->zone ? place->zone->name : NULL);
-    json_put_string(json, "file", place->source ? place->source->file : NULL);
-    json_put_uint_or_null(json, "line", place->source, place->source ? place->source->line : 0);
-}
-
 static void write_holder(struct json *json, const struct why_holder *holder)
 {
     if (!holder->thread) {
@@ -335,6 +330,7 @@ static void write_cause(struct json *json, const void *element)
     json_put_uint(json, "samples", cause->samples);
     json_put_uint(json, "timed_waits", cause->timed);
     write_holder(json, &cause->holder);
+    keys_of_chains(json, cause);
     json_put_array(json, "hottest");
     for (int i = 0; i < WHY_HOTTEST && cause->hottest[i].time_ns > 0; i++) {
         json_begin_object(json);

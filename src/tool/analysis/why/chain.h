@@ -1,0 +1,42 @@
+/* The threads that lie between a cause and its root. */
+#pragma once
+
+#include "tool/analysis/links/link.h"
+#include "tool/analysis/why/finding.h"
+
+/* How a hop is known. */
+enum hop_basis {
+    HOP_LINK,
+    HOP_CONTEXT,   /* it worked in the instance's context */
+    HOP_MEANWHILE, /* a coincidence in time */
+};
+
+struct why_hop {
+    enum hop_basis basis;
+    enum link_kind via;          /* of HOP_LINK */
+    const char *object;          /* may be NULL */
+    const struct thread *thread; /* NULL if the cause's own wait was for `peer` */
+    const char *peer;            /* outside the recording, whom it waited for; may be NULL */
+    struct why_place place;      /* its wait for the next hop, or what the last was doing */
+    bool is_unseen; /* no sample tells that, and the place is where it ended the wait */
+};
+
+struct why_chain {
+    GArray *hops;             /* struct why_hop, at least one; the last is the root */
+    double wait_ns;           /* for the first hop, in the mean instance that waited for it */
+    double share;             /* of the cause's time, that the root accounts for */
+    double usual_share;       /* of other time; only if the root is HOP_MEANWHILE */
+    guint other_threads;      /* that were at the root's place too */
+    bool has_other_processes; /* the recording has several */
+    bool is_circle;           /* the root waited for a thread that is earlier in the chain */
+};
+
+static inline struct why_hop *chain_hop(const struct why_chain *chain, guint index)
+{
+    return &g_array_index(chain->hops, struct why_hop, index);
+}
+
+static inline struct why_hop *chain_root(const struct why_chain *chain)
+{
+    return chain_hop(chain, chain->hops->len - 1);
+}

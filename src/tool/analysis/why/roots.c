@@ -1,0 +1,334 @@
+#include "tool/analysis/why/roots.h"
+
+#include "tool/analysis/tally.h"
+#include "tool/analysis/why/contrast.h"
+#include "tool/analysis/why/follow.h"
+
+enum {
+    SLOW_MAX = 2000, /* instances of one cause that are followed */
+    TYPICAL_MAX = 4000,
+    CHAINS_MAX = 3,
+    REPEATED_WAITS = 3, /* in one instance */
+};
+
+static const double ROOT_MIN_SHARE = 0.1;  /* of a cause's time */
+static const double OTHER_MIN_SHARE = 0.2; /* the same, for a further root */
+static const double TRACED_MIN_SHARE = 0.3;
+static const double TIGHT_SHARE = 0.9;
+
+/* The instances of one cause that are looked into. */
+struct inquiry {
+    struct why_finding *finding;
+    struct why_cause *cause;
+    GPtrArray *parts; /* slow and typical ones */
+    uint64_t slow_parts;
+    uint64_t slow_instances;
+};
+
+struct evidence {
+    struct spans windows;
+    struct links *links;
+    struct intervals *intervals;
+    struct baseline *baseline;
+};
+
+static guint stride_for(uint64_t count, guint most)
+{
+    return (guint)(count / most + 1);
+}
+
+static void inquiry_add_group(struct inquiry *inquiry, const struct why_group *group, guint stride)
+{
+    guint seen = 0;
+    for (guint i = 0; i < group->instances->len; i++) {
+        const struct why_instance *instance = group_instance(group, i);
+        guint before = inquiry->parts->len;
+        for (uint32_t at = 0; at < instance->part_count; at++) {
+            if (instance->parts[at].cause == inquiry->cause)
+                g_ptr_array_add(inquiry->parts, &instance->parts[at]);
+        }
+        if (inquiry->parts->len > before && seen++ % stride != 0)
+            g_ptr_array_set_size(inquiry->parts, (int)before);
+        inquiry->slow_parts += instance->is_slow ? inquiry->parts->len - before : 0;
+        inquiry->slow_instances += instance->is_slow && inquiry->parts->len > before;
+    }
+}
+
+static int compare_windows(const void *left, const void *right)
+{
+    const struct window *a = left;
+    const struct window *b = right;
+    return (a->start_ns > b->start_ns) - (a->start_ns < b->start_ns);
+}
+
+static GArray *windows_merge(GArray *windows)
+{
+    g_array_sort(windows, compare_windows);
+    struct window *all = (struct window *)windows->data;
+    guint count = 0;
+    for (guint i = 0; i < windows->len; i++) {
+        if (count > 0 && all[i].start_ns <= all[count - 1].end_ns)
+            all[count - 1].end_ns = MAX(all[count - 1].end_ns, all[i].end_ns);
+        else
+            all[count++] = all[i];
+    }
+    return g_array_set_size(windows, count);
+}
+
+/* From the first to the last part of each slow instance, as a CPU sample has no extent, and many
+ * waits in one instance are one piece of evidence. */
+static GArray *slow_windows(const struct inquiry *inquiry)
+{
+    GArray *windows = g_array_new(false, false, sizeof(struct window));
+    const struct why_instance *last = NULL;
+    for (guint i = 0; i < inquiry->slow_parts; i++) {
+        const struct why_part *part = inquiry->parts->pdata[i];
+        const struct why_instance *instance = part->instance;
+        int64_t reach_ns = part->source == SOURCE_CPU_SAMPLE ? part->time_ns : 0;
+        struct window window = {
+            MAX(part->start_ns - reach_ns, instance->start_ns),
+            MIN(part->end_ns + MIN(reach_ns, thread_period_ns(instance->thread)) / 2,
+                instance->start_ns + instance->duration_ns),
+            part->carrier ?: instance->thread};
+        if (instance != last) {
+            g_array_append_val(windows, window);
+        } else {
+            struct window *open = &g_array_index(windows, struct window, windows->len - 1);
+            open->end_ns = MAX(open->end_ns, window.end_ns);
+        }
+        last = instance;
+    }
+    return windows_merge(windows);
+}
+
+static GArray *typical_windows(const struct why_finding *finding)
+{
+    GArray *windows = g_array_new(false, false, sizeof(struct window));
+    guint count = finding->typical.instances->len;
+    for (guint i = 0; i < count; i += stride_for(count, TYPICAL_MAX)) {
+        const struct why_instance *instance = group_instance(&finding->typical, i);
+        struct window window = {instance->start_ns, instance->start_ns + instance->duration_ns,
+                                instance->thread};
+        g_array_append_val(windows, window);
+    }
+    return windows_merge(windows);
+}
+
+static void want_windows(struct evidence *evidence, GArray *windows)
+{
+    for (guint i = 0; i < windows->len; i++) {
+        const struct window *window = &g_array_index(windows, struct window, i);
+        spans_add(&evidence->windows,
+                  (struct span){.start_ns = window->start_ns, .end_ns = window->end_ns});
+    }
+    g_array_unref(windows);
+}
+
+static void inquiry_clear(void *inquiry)
+{
+    g_ptr_array_unref(((struct inquiry *)inquiry)->parts);
+}
+
+static void inquiries_add(GArray *inquiries, struct why_finding *finding, struct evidence *evidence)
+{
+    for (guint i = 0; i < finding->causes->len; i++) {
+        struct why_cause *cause = &g_array_index(finding->causes, struct why_cause, i);
+        struct inquiry inquiry = {finding, cause, .parts = g_ptr_array_new()};
+        inquiry_add_group(&inquiry, &finding->slow, stride_for(cause->instances, SLOW_MAX));
+        inquiry_add_group(&inquiry, &finding->typical,
+                          stride_for(finding->typical.instances->len, TYPICAL_MAX));
+        want_windows(evidence, slow_windows(&inquiry));
+        for (guint at = (guint)inquiry.slow_parts; at < inquiry.parts->len; at++) {
+            const struct why_part *part = inquiry.parts->pdata[at];
+            if (part->source != SOURCE_CPU_SAMPLE)
+                spans_add(&evidence->windows,
+                          (struct span){.start_ns = part->start_ns, .end_ns = part->end_ns});
+        }
+        g_array_append_val(inquiries, inquiry);
+    }
+    if (finding->causes->len > 0)
+        want_windows(evidence, typical_windows(finding));
+}
+
+static void add_marker(void *state, const struct marker_event *marker)
+{
+    struct evidence *evidence = state;
+    links_add_marker(evidence->links, marker);
+    intervals_add_marker(evidence->intervals, marker);
+    baseline_add_marker(evidence->baseline, marker);
+}
+
+static void add_sample(void *state, const struct sample_event *sample)
+{
+    struct evidence *evidence = state;
+    links_add_sample(evidence->links, sample);
+    intervals_add_sample(evidence->intervals, sample);
+    baseline_add_sample(evidence->baseline, sample);
+}
+
+/* Over the time in which the instances ran, and their processes' samples were kept. */
+static struct baseline *baseline_of(const struct why *why, const struct spans *windows)
+{
+    int64_t from_ns = INT64_MAX;
+    int64_t to_ns = INT64_MIN;
+    for (guint i = 0; i < windows->all->len; i++) {
+        from_ns = MIN(from_ns, g_array_index(windows->all, struct span, i).start_ns);
+        to_ns = MAX(to_ns, g_array_index(windows->all, struct span, i).end_ns);
+    }
+    for (guint i = 0; i < why->findings->len; i++) {
+        const struct why_finding *finding = why->findings->pdata[i];
+        const struct process *process =
+            finding->causes->len > 0 ? group_instance(&finding->slow, 0)->thread->process : NULL;
+        if (process && process->overwritten_events > 0)
+            from_ns = MAX(from_ns, MIN(process->samples_from_ns, to_ns));
+    }
+    return baseline_new(from_ns, to_ns, why->texts);
+}
+
+static struct following *follow_parts(const struct inquiry *inquiry,
+                                      const struct evidence *evidence, guint max_hops,
+                                      bool *is_whole)
+{
+    struct following *following = following_new(evidence->links, evidence->intervals, max_hops);
+    for (guint i = 0; i < inquiry->parts->len; i++) {
+        const struct why_part *part = inquiry->parts->pdata[i];
+        if (part->source != SOURCE_CPU_SAMPLE)
+            following_add(following, part);
+    }
+    *is_whole &= following_finish(following, inquiry->cause);
+    return following;
+}
+
+/* The links' text goes with them, so a chain keeps its own. */
+static void chain_keep(struct why *why, struct why_cause *cause, struct why_chain chain)
+{
+    for (guint i = 0; i < chain.hops->len; i++) {
+        struct why_hop *hop = chain_hop(&chain, i);
+        hop->peer = hop->peer ? g_string_chunk_insert_const(why->texts, hop->peer) : NULL;
+        hop->object = hop->object ? g_string_chunk_insert_const(why->texts, hop->object) : NULL;
+    }
+    chain.has_other_processes = why->recording->processes->len > 1;
+    g_ptr_array_add(why->arrays, chain.hops);
+    if (!cause->chains) {
+        cause->chains = g_array_new(false, false, sizeof chain);
+        g_ptr_array_add(why->arrays, cause->chains);
+    }
+    g_array_append_val(cause->chains, chain);
+}
+
+static void find_holder(const struct inquiry *inquiry, const struct evidence *evidence)
+{
+    bool is_whole = true;
+    struct following *following = follow_parts(inquiry, evidence, 1, &is_whole);
+    struct why_holder *holder = &inquiry->cause->holder;
+    holder->thread = following_first_thread(following, &holder->share);
+    struct why_chain chain;
+    if (holder->thread && following_take_chain(following, 0, &chain)) {
+        holder->place = chain_root(&chain)->place;
+        holder->place_share = chain_root(&chain)->is_unseen ? 0 : chain.share;
+        g_array_unref(chain.hops);
+    }
+    following_free(following);
+}
+
+/* Whether nearly all of its samples are at two addresses, as in a loop that only waits. */
+static bool is_tight(const struct inquiry *inquiry)
+{
+    struct tally frames = {0};
+    for (guint i = 0; i < inquiry->slow_parts; i++) {
+        const struct why_part *part = inquiry->parts->pdata[i];
+        if (part->kind == WHY_CPU && part->stack)
+            tally_add(&frames, part->stack->frame, NULL, 1);
+    }
+    double most = frames.most.time_ns;
+    if (most > 0)
+        tally_drop_most(&frames);
+    tally_clear(&frames);
+    return most > 0 && most + frames.most.time_ns >= TIGHT_SHARE * frames.total_ns;
+}
+
+/* Adds a hop to the chain, whose `hops` may be empty, if something else went on meanwhile. */
+static bool chain_extend(struct why_chain *chain, const struct inquiry *inquiry,
+                         const struct evidence *evidence)
+{
+    const struct why_hop *root = chain->hops->len > 0 ? chain_root(chain) : NULL;
+    if (root &&
+        (root->peer || root->is_unseen || chain->is_circle || root->place.kind == WHY_SLEEP ||
+         root->place.kind == WHY_IO || (root->via == LINK_PREEMPTION)))
+        return false;
+    g_autoptr(GArray) slow = slow_windows(inquiry);
+    g_autoptr(GArray) typical = typical_windows(inquiry->finding);
+    struct contrast contrast = {
+        evidence->intervals,
+        evidence->baseline,
+        slow,
+        typical,
+        .place = root ? &root->place : &inquiry->cause->place,
+        .thread = root ? root->thread : NULL,
+        .is_repeated = inquiry->slow_parts >= REPEATED_WAITS * inquiry->slow_instances,
+        .is_tight = !root && is_tight(inquiry),
+    };
+    struct why_hop hop;
+    if (!contrast_applies(&contrast) || !contrast_find(&contrast, &hop, chain))
+        return false;
+    g_array_append_val(chain->hops, hop);
+    return true;
+}
+
+static bool find_chains(struct why *why, const struct inquiry *inquiry,
+                        const struct evidence *evidence)
+{
+    struct why_cause *cause = inquiry->cause;
+    bool is_whole = true;
+    struct following *following = follow_parts(inquiry, evidence, FOLLOW_HOPS_MAX, &is_whole);
+    struct why_chain chain = {0};
+    bool is_traced = following_linked_share(following) >= TRACED_MIN_SHARE &&
+                     following_take_chain(following, ROOT_MIN_SHARE, &chain);
+    if (!is_traced)
+        chain.hops = g_array_new(false, false, sizeof(struct why_hop));
+    if (chain_extend(&chain, inquiry, evidence) || is_traced)
+        chain_keep(why, cause, chain);
+    else
+        g_array_unref(chain.hops);
+    while (is_traced && cause->chains->len < CHAINS_MAX &&
+           following_take_chain(following, OTHER_MIN_SHARE, &chain))
+        chain_keep(why, cause, chain);
+    following_free(following);
+
+    const struct why_chain *first = is_traced ? (struct why_chain *)cause->chains->data : NULL;
+    if (cause->place.kind == WHY_LOCK ||
+        (first && inquiry->slow_parts > 0 &&
+         ((struct why_part *)inquiry->parts->pdata[0])->instance->context != 0 &&
+         cause->place.kind != WHY_RUNNABLE))
+        find_holder(inquiry, evidence);
+    return is_whole;
+}
+
+bool roots_find(struct recording *recording, struct why *why, GError **error)
+{
+    struct evidence evidence = {0};
+    g_autoptr(GArray) inquiries = g_array_new(false, false, sizeof(struct inquiry));
+    g_array_set_clear_func(inquiries, inquiry_clear);
+    for (guint i = 0; i < why->findings->len; i++)
+        inquiries_add(inquiries, why->findings->pdata[i], &evidence);
+    if (!evidence.windows.all)
+        return true;
+
+    evidence.links = links_new(recording, &evidence.windows);
+    evidence.intervals = intervals_new(recording, &evidence.windows, why->texts);
+    evidence.baseline = baseline_of(why, &evidence.windows);
+    struct visitor visitor = {.state = &evidence, .marker = add_marker, .sample = add_sample};
+    bool is_read = recording_read(recording, &FILTER_ALL, &visitor, error);
+    bool has_all = links_finish(evidence.links);
+    has_all &= intervals_finish(evidence.intervals);
+    for (guint i = 0; is_read && i < inquiries->len; i++) {
+        const struct inquiry *inquiry = &g_array_index(inquiries, struct inquiry, i);
+        bool is_whole = find_chains(why, inquiry, &evidence) && has_all;
+        inquiry->finding->has_partial_chains |= !is_whole;
+    }
+    baseline_free(evidence.baseline);
+    intervals_free(evidence.intervals);
+    links_free(evidence.links);
+    spans_clear(&evidence.windows);
+    return is_read;
+}

@@ -1,0 +1,7 @@
+/* The third pass: follows the waits of each cause to their root, by links and else by contrast. */
+#pragma once
+
+#include "tool/analysis/why/finding.h"
+
+/* Sets each cause's chains and holder. It reads the recording once, if there is a cause. */
+bool roots_find(struct recording *recording, struct why *why, GError **error);

@@ -1,0 +1,170 @@
+#include "tool/report/text/chain.h"
+
+#include "tool/analysis/links/links.h"
+#include "tool/report/text/place.h"
+#include "tool/report/text/section.h"
+#include "tool/util/text.h"
+
+enum {
+    SHOWN_HOPS = 12
+};
+
+/* The words before the one that was waited for. */
+static const char *const WORDS[LINK_KIND_COUNT] = {
+    [LINK_LOCK] = "for a lock held by ",
+    [LINK_FILE_LOCK] = "for a file lock held by ",
+    [LINK_CONDITION] = "for ",
+    [LINK_SEMAPHORE] = "for ",
+    [LINK_FUTEX] = "for ",
+    [LINK_EVENTFD] = "for ",
+    [LINK_PIPE] = "on a pipe for ",
+    [LINK_SOCKET] = "on a socket for ",
+    [LINK_SIGNAL] = "for a signal from ",
+    [LINK_EXIT] = "for the end of ",
+    [LINK_STOP] = "after being stopped by ",
+    [LINK_PREEMPTION] = "for a CPU that was taken by ",
+};
+
+/* Threads that were never named all have their program's name. */
+static void append_thread(GString *text, const struct why_chain *chain, const struct thread *thread)
+{
+    const struct process *process = thread->process;
+    bool is_unnamed = !thread->is_main && g_str_has_prefix(process->name, thread->name);
+    if (is_unnamed)
+        g_string_append_printf(text, "thread %u", thread->tid);
+    else
+        g_string_append(text, thread->name);
+    if (!chain->has_other_processes)
+        return;
+    if (thread->is_main && process->title == process->name)
+        g_string_append_printf(text, " (process %u)", process->pid);
+    else
+        g_string_append_printf(text, " (process %u, %s)", process->pid, process->title);
+}
+
+static void append_root(GString *text, const struct why_chain *chain, const struct why_hop *root)
+{
+    if (root->is_unseen) {
+        g_string_append(text, ", which no sample caught");
+        if (root->place.stack) {
+            g_string_append(text, root->via == LINK_STOP ? "; it sent the signal"
+                                                         : "; it ended the wait");
+            place_append_location(text, &root->place);
+        }
+        return;
+    }
+    g_string_append(text, ", which was ");
+    place_append(text, &root->place);
+    if (root->peer)
+        g_string_append_printf(text, ", for %s, outside the recording", root->peer);
+    if (chain->is_circle)
+        g_string_append(text, ", held by one of these: a deadlock");
+}
+
+char *chain_words_traced(const struct why_chain *chain)
+{
+    guint count = chain->hops->len - (chain_root(chain)->basis == HOP_MEANWHILE);
+    if (count == 0)
+        return NULL;
+    GString *text = g_string_new(NULL);
+    g_string_printf(text, "waited %s ", text_duration((int64_t)chain->wait_ns).text);
+    for (guint i = 0; i < count; i++) {
+        const struct why_hop *hop = chain_hop(chain, i);
+        if (i == SHOWN_HOPS && count > i + 2) {
+            g_string_append_printf(text, ", which led through %u more threads to ", count - i - 1);
+            hop = chain_hop(chain, i = count - 1);
+        } else {
+            g_string_append(text, i > 0 ? ", which waited " : "");
+            g_string_append(text, hop->basis == HOP_LINK ? WORDS[hop->via] : "for ");
+        }
+        if (!hop->thread) {
+            g_string_append_printf(text, "%s, outside the recording", hop->peer);
+            return g_string_free(text, false);
+        }
+        append_thread(text, chain, hop->thread);
+    }
+    append_root(text, chain, chain_hop(chain, count - 1));
+    if (count == chain->hops->len)
+        g_string_append_printf(text, ". That was %.0f%% of this wait", 100 * chain->share);
+    if (count == chain->hops->len && chain->other_threads > 0)
+        g_string_append_printf(text, ", with %u other thread%s there", chain->other_threads,
+                               chain->other_threads == 1 ? "" : "s");
+    return g_string_free(text, false);
+}
+
+char *chain_words_meanwhile(const struct why_chain *chain)
+{
+    const struct why_hop *root = chain_root(chain);
+    if (root->basis != HOP_MEANWHILE)
+        return NULL;
+    GString *text = g_string_new(NULL);
+    append_thread(text, chain, root->thread);
+    if (chain->other_threads > 0)
+        g_string_append_printf(text, " or one of %u more", chain->other_threads);
+    g_string_append(text, " was ");
+    place_append(text, &root->place);
+    g_string_append_printf(text,
+                           ", for %.0f%% of this time and %.0f%% of other time. That is a "
+                           "coincidence in time; no link was traced",
+                           100 * chain->share, 100 * chain->usual_share);
+    return g_string_free(text, false);
+}
+
+static void keys_of_hop(struct json *json, const struct why_hop *hop)
+{
+    if (hop->thread) {
+        keys_of_thread(json, hop->thread->process, hop->thread);
+    } else {
+        for (const char *const *key =
+                 (const char *const[]){"pid", "process", "thread", "thread_id", "tid", NULL};
+             *key; key++)
+            json_put_null(json, *key);
+    }
+    struct why_place nowhere = {.kind = WHY_OTHER};
+    keys_of_place(json, hop->thread ? &hop->place : &nowhere);
+    json_put_string(json, "link", hop->basis == HOP_MEANWHILE ? "meanwhile" : "traced");
+    json_put_string(json, "via",
+                    hop->basis == HOP_LINK      ? link_kind_name(hop->via)
+                    : hop->basis == HOP_CONTEXT ? "context"
+                                                : NULL);
+    json_put_string(json, "object", hop->object);
+    json_put_string(json, "peer", hop->peer);
+}
+
+static void keys_of_root(struct json *json, const struct why_chain *chain)
+{
+    keys_of_hop(json, chain_root(chain));
+    json_put_double(json, "share", chain->share);
+}
+
+static void put_hops(struct json *json, const struct why_chain *chain)
+{
+    json_put_array(json, "chain");
+    for (guint i = 0; chain && i < chain->hops->len; i++) {
+        json_begin_object(json);
+        keys_of_hop(json, chain_hop(chain, i));
+        json_end_object(json);
+    }
+    json_end_array(json);
+}
+
+void keys_of_chains(struct json *json, const struct why_cause *cause)
+{
+    const struct why_chain *chains = cause->chains ? (struct why_chain *)cause->chains->data : NULL;
+    if (chains) {
+        json_put_object(json, "root");
+        keys_of_root(json, chains);
+        json_end_object(json);
+    } else {
+        json_put_null(json, "root");
+    }
+    put_hops(json, chains);
+    json_put_array(json, "other_roots");
+    for (guint i = 1; chains && i < cause->chains->len; i++) {
+        json_begin_object(json);
+        keys_of_root(json, &chains[i]);
+        put_hops(json, &chains[i]);
+        json_end_object(json);
+    }
+    json_end_array(json);
+}
