@@ -218,8 +218,7 @@ static void look_within(struct search *search, const struct window *window, bool
             thread->start_ns > to_ns ||
             (search->wants_mappings && thread->process != victim->process))
             continue;
-        INTERVALS_EACH(wait, intervals_waits(contrast->intervals, thread, from_ns, to_ns))
-        {
+        INTERVALS_EACH(wait, intervals_waits(contrast->intervals, thread, from_ns, to_ns)) {
             int64_t time_ns = interval_overlap_ns(wait, from_ns, to_ns);
             /* A sampled wait that only borders on the slow time may lie wholly outside it. */
             if (!is_slow || wait->source == SOURCE_TIMED_CALL ||
@@ -227,7 +226,7 @@ static void look_within(struct search *search, const struct window *window, bool
                 sight(search, thread, wait, is_slow, time_ns);
         }
         INTERVALS_EACH(sample, intervals_cpu(contrast->intervals, thread, from_ns, to_ns))
-        sight(search, thread, sample, is_slow, sample->weight_ns);
+            sight(search, thread, sample, is_slow, sample->weight_ns);
     }
 }
 

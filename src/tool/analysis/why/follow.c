@@ -176,8 +176,7 @@ static void add_activity(struct following *following, struct stretch at, uint64_
     following->period_ns = MAX(following->period_ns, period_ns);
     /* Whoever had the CPU was running, whatever a sampled wait suggests. */
     bool was_running = at.path->basis == HOP_LINK && at.path->via == LINK_PREEMPTION;
-    INTERVALS_EACH(wait, intervals_waits(following->intervals, at.thread, at.from_ns, at.to_ns))
-    {
+    INTERVALS_EACH(wait, intervals_waits(following->intervals, at.thread, at.from_ns, at.to_ns)) {
         int64_t time_ns = interval_overlap_ns(wait, at.from_ns, at.to_ns);
         if (was_running || (context != 0 && wait->context != context))
             continue;
@@ -189,8 +188,7 @@ static void add_activity(struct following *following, struct stretch at, uint64_
                      time_ns);
         }
     }
-    INTERVALS_EACH(sample, intervals_cpu(following->intervals, at.thread, at.from_ns, at.to_ns))
-    {
+    INTERVALS_EACH(sample, intervals_cpu(following->intervals, at.thread, at.from_ns, at.to_ns)) {
         if (context != 0 && sample->context != context)
             continue;
         add_leaf(following, (struct leaf){at.path, EVIDENCE_CPU_SAMPLE, .what = *sample},
@@ -247,8 +245,7 @@ static struct interval wait_during(const struct following *following, struct str
                                     : link->kind <= LINK_FILE_LOCK ? WHY_LOCK
                                                                    : WHY_OTHER};
     int64_t most_ns = 0;
-    INTERVALS_EACH(wait, intervals_waits(following->intervals, at.thread, at.from_ns, at.to_ns))
-    {
+    INTERVALS_EACH(wait, intervals_waits(following->intervals, at.thread, at.from_ns, at.to_ns)) {
         int64_t time_ns = interval_overlap_ns(wait, at.from_ns, at.to_ns);
         if (time_ns > most_ns && link_fits(link, wait->kind)) {
             most = *wait;
@@ -349,9 +346,9 @@ static int64_t time_in_context(const struct following *following, struct stretch
 {
     int64_t time_ns = 0;
     INTERVALS_EACH(wait, intervals_waits(following->intervals, at.thread, at.from_ns, at.to_ns))
-    time_ns += wait->context == context ? interval_overlap_ns(wait, at.from_ns, at.to_ns) : 0;
+        time_ns += wait->context == context ? interval_overlap_ns(wait, at.from_ns, at.to_ns) : 0;
     INTERVALS_EACH(sample, intervals_cpu(following->intervals, at.thread, at.from_ns, at.to_ns))
-    time_ns += sample->context == context ? sample->weight_ns : 0;
+        time_ns += sample->context == context ? sample->weight_ns : 0;
     return MIN(time_ns, at.to_ns - at.from_ns);
 }
 

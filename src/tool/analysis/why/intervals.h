@@ -46,9 +46,9 @@ struct interval_range intervals_cpu(const struct intervals *intervals, const str
                                     int64_t from_ns, int64_t to_ns);
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name that is declared. */
-#define INTERVALS_EACH(interval, range)                                           \
-    for (struct interval_range rest = range; rest.first < rest.end; rest.first++) \
-        for (const struct interval *interval = rest.first; interval; interval = NULL)
+#define INTERVALS_EACH(name, range)                                         \
+    for (struct interval_range rest = range; rest.first; rest.first = NULL) \
+        for (const struct interval *name = rest.first; name < rest.end; name++)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 static inline int64_t interval_overlap_ns(const struct interval *wait, int64_t from_ns,
