@@ -5,9 +5,8 @@ import json
 import re
 import statistics
 
-from support import BUILD_DIR, SOURCE_DIR, TIMEOUT_S
+from support import SOURCE_DIR, TIMEOUT_S
 
-HOSTS = BUILD_DIR / "tests"
 TRACED, EITHER = ("traced",), ("traced", "meanwhile")
 # On a busy machine, a thread that computes spends much of the time waiting for a core.
 COMPUTING = ("cpu", "runnable")
@@ -22,6 +21,7 @@ class Case:
     via: tuple = ()  # what the first hop may go by; anything if empty
     links: tuple = TRACED
     kinds: tuple = COMPUTING
+    is_busy: bool = False  # the request wants a core while it is slow
 
 
 def locks(function="planted_compact", threads=("compactor",), via=("lock",), **rest):
@@ -36,8 +36,8 @@ def processes(*fields, **rest):
     return Case("chain_processes", *fields, **rest)
 
 
-def servers(*fields):
-    return Case("plain_chain_servers", *fields)
+def servers(*fields, **rest):
+    return Case("plain_chain_servers", *fields, **rest)
 
 
 FUTEX = ("futex", "lock", "condition")
@@ -50,23 +50,23 @@ CASES = {
     "wake_by_signal": handoffs("planted_render", ("worker",), ("signal",)),
     "barrier": handoffs("planted_render", ("worker",)),
     "join": handoffs("planted_render", ("task",), ("exit",)),
-    "own_computing": handoffs("planted_render"),
+    "own_computing": handoffs("planted_render", kinds=("cpu",), is_busy=True),
     "own_sleep": handoffs("planted_back_off", kinds=("sleep",)),
-    "timed_out": handoffs("planted_timeout", kinds=("condition", "wait", "sleep", "lock")),
+    "timed_out": handoffs("planted_timeout", kinds=("other", "sleep")),
     "uniform_pool": handoffs(""),
     "mutex": locks(),
     "two_mutexes": locks(threads=("indexer", "compactor")),
     "four_mutexes": locks(threads=("router", "planner", "indexer", "compactor")),
     "convoy": locks(),
     "changes_hands": locks(),
-    "short_holds": locks("planted_compact_step"),
+    "short_holds": locks("planted_compact_step", is_busy=True),
     "holder_sleeps": locks("planted_back_off", kinds=("sleep",)),
     "holder_in_io": locks("planted_fetch", kinds=("io",)),
     "writer_behind_readers": locks("planted_scan", ("scanner",)),
     "raw_futex": locks(via=FUTEX),
-    "pthread_spin": locks(),
-    "handwritten_spin": locks(via=(), links=EITHER),
-    "malloc_arena": locks("planted_trim", ("trimmer",), (), links=EITHER),
+    "pthread_spin": locks(is_busy=True),
+    "handwritten_spin": locks(via=(), links=EITHER, is_busy=True),
+    "malloc_arena": locks("planted_trim", ("trimmer",), (), links=EITHER, is_busy=True),
     "std_future": Case("chain_cxx", "planted_render", ("worker",), FUTEX),
     "abseil_mutex": Case("chain_cxx", "planted_compact", ("compactor",), FUTEX),
     "rust_mutex": Case("chain.rs", "planted_compact", ("compactor",), FUTEX),
@@ -80,7 +80,7 @@ CASES = {
     "file_flock": processes("planted_compact", ("compactor",), ("file lock",)),
     "file_fcntl": processes("planted_compact", ("compactor",), ("file lock",)),
     "child": processes("planted_compress", ("converter",), ("exit",)),
-    "epoll_own": servers("planted_render"),
+    "epoll_own": servers("planted_render", kinds=("cpu",), is_busy=True),
     "epoll_backend": servers("planted_query", ("backend",), ("socket",)),
     "thread_per_connection": servers("planted_compact", ("compactor",), ("lock",)),
     "process_per_connection": servers("planted_compact", ("compactor",), ("file lock",)),
@@ -92,22 +92,22 @@ def rust_build(tacho, rustc, harness, output):
     tacho.run_program(rustc, SOURCE_DIR / "tests" / "programs" / "chain.rs", *flags)
 
 
-def record(tacho, program, name, mode, recording, command=None, env=None):
+def record(tacho, program, name, mode, recording, deny):
     """Records a scenario, and returns what it printed. The mode is run, noperf or exec."""
-    command, env = command or (tacho.path,), dict(env or {})
+    env = {}
     if name == "backend_outside":
         backend = tacho.start_program(program, "lone_backend")
         env.update(BACKEND_PORT=backend.stdout.readline().strip())
     if mode == "exec":
-        process = tacho.start_program(*command, "exec", "--", program, name, env={**env, "LINGER": 1})
+        process = tacho.start("exec", "--", program, name, env={**env, "LINGER": 1})
         printed = process.stdout.readline()
         assert printed, process.stderr.read()
-        tacho.run_program(*command, "dump", process.pid, "-o", recording)
+        tacho("dump", process.pid, "-o", recording)
         process.communicate(timeout=TIMEOUT_S)
         assert process.returncode == 0
     else:
-        deny = (HOSTS / "plain_deny", "perf", "--") * (mode == "noperf")
-        run = (*deny, *command, "run", "-o", recording, "--", program, name)
+        prefix = (deny, "perf", "--") * (mode == "noperf")
+        run = (*prefix, tacho.path, "run", "-o", recording, "--", program, name)
         printed = tacho.run_program(*run, env=env).stdout
     own = json.loads(printed)
     if name == "backend_outside":
@@ -166,18 +166,26 @@ def check_chain(name, case, cause, own):
     assert not case.via or chain[0]["via"] in case.via, "the first hop's means is wrong"
 
 
+def first_cause(name, causes):
+    """A busy request that gets under half a core has lost more time to that than to the plant."""
+    if CASES[name].is_busy:
+        causes = [cause for cause in causes if cause["kind"] != "runnable"]
+    assert causes, "there is no cause"
+    return causes[0]
+
+
 def check(name, answer, own):
     """Asserts that the answer of `tacho why --json` has the scenario's cause first."""
     case, causes = CASES[name], answer["causes"]
     if name == "uniform_pool":
         return check_nothing_is_blamed(causes)
-    assert causes, "there is no cause"
+    first = first_cause(name, causes)
     if name == "backend_outside":
-        check_peer_is_named(causes[0], own)
+        check_peer_is_named(first, own)
     elif case.threads:
-        check_chain(name, case, causes[0], own)
+        check_chain(name, case, first, own)
     else:
-        check_own_cause(case, causes[0])
+        check_own_cause(case, first)
     for cause in causes:
         root = cause["root"] or {}
         if cause["kind"] != "runnable":

@@ -63,11 +63,23 @@ static void compactor_turn(void)
     table_unlock();
 }
 
+/* A request that spins on the holder's core would starve it, which is a cause of another kind. */
+static void cores_split(const struct actor *holder)
+{
+    cpu_set_t others;
+    REQUIRE(sched_getaffinity(0, sizeof others, &others) == 0);
+    core_keep();
+    CPU_CLR(sched_getcpu(), &others);
+    if (CPU_COUNT(&others) > 0)
+        REQUIRE(sched_setaffinity(holder->tid, sizeof others, &others) == 0);
+}
+
 static void serve_behind_compactor(void (*lock)(void), void (*unlock)(void))
 {
     table_lock = lock;
     table_unlock = unlock;
     cast[0] = actor_thread("compactor", compactor_turn);
+    cores_split(cast[0]);
     serve(cast_cue, read_table);
 }
 
@@ -180,6 +192,8 @@ static unsigned holds_begun;
 static NOINLINE void planted_compact_step(void)
 {
     spin_until_request();
+    while (!thread_is_blocked(getpid()))
+        spin(20000);
     uint64_t end_ns = time_ns(CLOCK_THREAD_CPUTIME_ID) + HOLD_NS;
     while (time_ns(CLOCK_THREAD_CPUTIME_ID) < end_ns)
         spin(100000);
@@ -213,6 +227,7 @@ static NOINLINE void read_rows(bool is_slow)
 static void short_holds(void)
 {
     cast[0] = actor_thread("compactor", short_holder_turn);
+    cores_split(cast[0]);
     serve(cast_cue, read_rows);
 }
 
@@ -380,6 +395,7 @@ static void malloc_arena(void)
     for (size_t i = 0; i < 2 * (size_t)HOLES; i += 2)
         free(blocks[i]);
     cast[0] = actor_thread("trimmer", trimmer_turn);
+    cores_split(cast[0]);
     serve(cast_cue, build_reply);
 }
 
