@@ -130,7 +130,10 @@ def check_delay_happened(name, own):
 
 def check_nothing_is_blamed(causes):
     for cause in causes:
-        assert "runnable" in (cause["kind"], (cause["root"] or {}).get("kind")), "a cause is invented"
+        assert "runnable" in (
+            cause["kind"],
+            (cause["root"] or {}).get("kind"),
+        ), "a cause is invented"
 
 
 def check_peer_is_named(cause, own):
@@ -161,7 +164,9 @@ def check_chain(name, case, cause, own):
         if name == "child":
             assert hop["pid"] not in own["pids"].values(), "a pid is wrong"
         else:
-            assert hop["pid"] == own["pids"].get(hop["thread"], own["pids"]["main"]), "a pid is wrong"
+            assert hop["pid"] == own["pids"].get(
+                hop["thread"], own["pids"]["main"]
+            ), "a pid is wrong"
     assert all(hop["link"] in case.links for hop in (*chain, root)), "a link is not traced"
     assert not case.via or chain[0]["via"] in case.via, "the first hop's means is wrong"
 

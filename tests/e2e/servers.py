@@ -1,10 +1,14 @@
 """Real servers for the tests to record. Each listens on loopback and ends with its test."""
 
 import http.client
+import os
+import signal
 import socket
 import time
 import urllib.parse
+from pathlib import Path
 
+from flight import wait_until
 from support import TIMEOUT_S
 
 
@@ -57,5 +61,34 @@ class Redis:
 
     def stop(self):
         self.ask("shutdown", "nosave")
+        _, stderr = self.process.communicate(timeout=TIMEOUT_S)
+        assert self.process.returncode == 0, stderr
+
+
+class Postgres:
+    """A new PostgreSQL cluster, started by way of `prefix`. It refuses to run as root."""
+
+    def __init__(self, tacho, require, *prefix):
+        found = sorted(Path("/usr/lib/postgresql").glob("*/bin/postgres"))
+        programs, port = Path(require(found[-1] if found else "postgres")).parent, free_port()
+        place = ("-h", "127.0.0.1", "-p", port, "-U", "test")
+        self.tacho, self.sessions = tacho, []
+        self.psql = (programs / "psql", *place, "-XAtq", "-v", "ON_ERROR_STOP=1", "postgres")
+        tacho.run_program(programs / "initdb", "--no-sync", "--no-locale", "-U", "test", "data")
+        options = ("-D", "data", "-p", port, "-h", "127.0.0.1", "-k", "", "-F", "-c", "jit=off")
+        self.process = tacho.start_program(*prefix, programs / "postgres", *options)
+        is_ready = (programs / "pg_isready", *place)
+        wait_until(lambda: tacho.run_program(*is_ready, status=None).returncode == 0)
+
+    def connect(self):
+        """A psql that prints nothing but rows, one to a line."""
+        self.sessions.append(self.tacho.start_program(*self.psql))
+        return self.sessions[-1]
+
+    def stop(self):
+        for session in self.sessions:
+            session.communicate(timeout=TIMEOUT_S)
+        pid = (self.tacho.work_dir / "data" / "postmaster.pid").read_text().split()[0]
+        os.kill(int(pid), signal.SIGINT)
         _, stderr = self.process.communicate(timeout=TIMEOUT_S)
         assert self.process.returncode == 0, stderr

@@ -3,15 +3,14 @@
 import contextlib
 import os
 import shutil
-import signal
 import tempfile
 from pathlib import Path
 
 import chains
 import pytest
-from flight import ask, wait_until
-from servers import free_port
-from support import PREFIX, TIMEOUT_S, Tacho
+from flight import ask
+from servers import Postgres
+from support import PREFIX, Tacho
 
 NOBODY = {"user": 65534, "group": 65534, "extra_groups": []} if os.geteuid() == 0 else {}
 PROGRAMS = sorted({case.program for case in chains.CASES.values()} - {"chain.rs"})
@@ -87,37 +86,6 @@ def test_the_first_cause_is_the_planted_one(request, copies, mode, name):
         pytest.fail(f"{error}\n{tacho(*why).stdout}")
 
 
-class Postgres:
-    """A server under `tacho run`, and sessions with it."""
-
-    def __init__(self, user, programs):
-        self.user, self.programs, port = user, programs, free_port()
-        self.place = ("-h", "127.0.0.1", "-p", port, "-U", "test")
-        self.sessions = []
-        options = ("-D", "data", "-p", port, "-h", "127.0.0.1", "-k", "", "-F", "-c", "jit=off")
-        self.recorder = user.start("run", "-o", "r.tacho", "--", programs / "postgres", *options)
-        is_ready = (programs / "pg_isready", *self.place)
-        wait_until(lambda: user.run_program(*is_ready, status=None).returncode == 0)
-
-    def connect(self):
-        psql = (self.programs / "psql", *self.place, "-XAtq", "-v", "ON_ERROR_STOP=1", "postgres")
-        self.sessions.append(self.user.start_program(*psql))
-        return self.sessions[-1]
-
-    def stop(self):
-        for session in self.sessions:
-            session.communicate(timeout=TIMEOUT_S)
-        pid = (self.user.work_dir / "data" / "postmaster.pid").read_text().split()[0]
-        os.kill(int(pid), signal.SIGINT)
-        assert self.recorder.wait(TIMEOUT_S) == 0
-
-
-@pytest.fixture(scope="module")
-def postgres_programs(require):
-    found = sorted(Path("/usr/lib/postgresql").glob("*/bin/postgres"))
-    return Path(require(found[-1] if found else "postgres")).parent
-
-
 UPDATE = "update account set balance = balance + 1 returning balance;"
 AWAIT_WAITERS = """do $$ begin while (select count(*) from pg_locks where not granted) < 3 loop
     end loop; end $$;"""
@@ -127,12 +95,14 @@ COMPUTE = """do $$ declare finish timestamptz := clock_timestamp() + '40 ms'; be
 
 @pytest.mark.parametrize(
     "work, kinds",
-    [(COMPUTE, chains.COMPUTING), ("do $$ begin perform pg_sleep(0.04); end $$;", ("sleep", "other"))],
+    [
+        (COMPUTE, chains.COMPUTING),
+        ("do $$ begin perform pg_sleep(0.04); end $$;", ("sleep", "other")),
+    ],
     ids=["computes", "sleeps"],
 )
-def test_a_postgresql_row_lock_leads_to_its_holder(user, postgres_programs, work, kinds):
-    user.run_program(postgres_programs / "initdb", "-N", "--no-locale", "-U", "test", "data")
-    server = Postgres(user, postgres_programs)
+def test_a_postgresql_row_lock_leads_to_its_holder(user, require, work, kinds):
+    server = Postgres(user, require, user.path, "run", "-o", "r.tacho", "--")
     holder, *waiters = (server.connect() for _ in range(4))
     pid = int(ask(holder, "create table account as select 0 balance; select pg_backend_pid();"))
     for _ in range(12):

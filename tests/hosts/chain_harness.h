@@ -52,11 +52,12 @@ static struct stage {
     unsigned actor_count;
     sem_t ready;
     bool is_preparing; /* from the first cue until the slow request has begun */
-} *stage;
+} * stage;
 
 static __thread struct actor *self;
 
-/* The comment in the assembly keeps the compiler from merging functions that are otherwise equal. */
+/* The comment in the assembly keeps the compiler from merging functions that are otherwise equal.
+ */
 #define NAMED_FUNCTION(name, statement) \
     static NOINLINE void name(void)     \
     {                                   \
