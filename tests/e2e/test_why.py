@@ -2,6 +2,7 @@
 
 import functools
 import re
+import shutil
 import statistics
 import time
 from pathlib import Path
@@ -67,7 +68,7 @@ def test_causes_have_the_size_and_order_that_the_program_measured(tacho, recorde
     assert extra_ns(answer, "cpu", "decoy") == 0
     extras = [cause["extra_ns"] for cause in answer["causes"]]
     assert extras == sorted(extras, reverse=True)
-    assert sum(extras) + answer["unexplained_ns"] == pytest.approx(answer["extra_ns"], rel=0.05)
+    assert sum(extras) + answer["unexplained_ns"] == answer["extra_ns"]
 
 
 @pytest.mark.parametrize("scenario", ["none", "none_but_sampling"])
@@ -80,6 +81,48 @@ def test_no_code_is_blamed_without_a_planted_cause(tacho, recorded, scenario):
 
 def cause_of(answer, kind):
     return next(cause for cause in answer["causes"] if cause["kind"] == kind)
+
+
+def cause_in(answer, function):
+    return next(cause for cause in answer["causes"] if function in cause["stack"])
+
+
+def test_each_tier_has_its_cause_at_its_own_size(tacho, recorded):
+    answer = tacho.json("why", recorded("tiers"), "request")
+    common, rare = cause_in(answer, "planted_sleep"), cause_in(answer, "planted_stall")
+    assert (common["affected"], rare["affected"]) == (40, 1)
+    assert common["each_ns"] > 19e6 and rare["each_ns"] > 59e6
+    assert answer["causes"].index(common) < answer["causes"].index(rare)
+    text = tacho("why", recorded("tiers"), "request").stdout
+    assert re.search(r"ms in 1 of the \d+ \(\d+%\) sleeping in planted_stall", text), text
+
+
+def test_a_lone_stall_is_not_averaged_with_ordinary_requests(tacho, recorded):
+    answer = tacho.json("why", recorded("lone"), "request")
+    assert cause_in(answer, "planted_stall")["each_ns"] > 990e6
+    assert answer["threshold_ns"] > 1e6  # only preemptions may join it
+
+
+def test_a_cold_start_ranks_after_a_cause_that_recurs(tacho, recorded):
+    answer = tacho.json("why", recorded("cold"), "request")
+    cold, recurring = cause_in(answer, "planted_stall"), cause_in(answer, "planted_sleep")
+    assert cold["warm_up"] and not recurring["warm_up"]
+    assert answer["causes"].index(recurring) < answer["causes"].index(cold)
+
+
+def test_a_recording_with_only_waits_is_told_how_to_ask(tacho):
+    recording = tacho.record("sh", "-c", "sleep .01; sleep .01; sleep .01; sleep .3")
+    refusal = tacho("why", recording, status=1).stderr
+    assert "'wait.sleep'" in refusal and "report --wall" in refusal and "has no zone," not in refusal
+    assert tacho.json("why", recording, "wait.sleep")["causes"][0]["kind"] == "sleep"
+
+
+def test_programs_are_separate_populations(tacho, host, tmp_path):
+    other = shutil.copy(host("why_cases"), tmp_path / "other_server")
+    script = f"{host('why_cases')} sleeping & {other} sleeping; wait"
+    answer = tacho.json("why", tacho.record("sh", "-c", script), "request")
+    counts = {found["program"]: found["count"] for found in [answer, *answer["other_findings"]]}
+    assert counts == {Path(host("why_cases")).name: 2000, "other_server": 2000}
 
 
 def test_a_cause_has_its_zone_and_line_and_is_not_in_typical_ones(tacho, recorded):

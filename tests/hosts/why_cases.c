@@ -269,6 +269,52 @@ static void none_but_sampling(void)
     serve(NULL, fixed_work);
 }
 
+static unsigned step_number;
+
+static NOINLINE void planted_stall(unsigned duration_ms)
+{
+    usleep(duration_ms * 1000);
+    KEEP_FRAME();
+}
+
+/* One request in 50 sleeps briefly, and a single one for long. */
+static void two_tiers(__attribute__((unused)) bool is_slow)
+{
+    if (++step_number == REQUESTS / 2 + 1)
+        planted_stall(3 * planted_ms);
+    planted_sleep(step_number % 50 == 0);
+}
+
+static void tiers(void)
+{
+    planted_ms = 20;
+    serve(NULL, two_tiers);
+}
+
+static void stall_once(__attribute__((unused)) bool is_slow)
+{
+    if (++step_number == REQUESTS / 2)
+        planted_stall(1000);
+}
+
+static void lone(void)
+{
+    serve(NULL, stall_once);
+}
+
+static void start_cold(bool is_slow)
+{
+    if (++step_number == 1)
+        planted_stall(1000);
+    planted_sleep(is_slow);
+}
+
+static void cold(void)
+{
+    planted_ms = 20;
+    serve(NULL, start_cold);
+}
+
 static NOINLINE void planted_hang(bool is_slow)
 {
     if (is_slow)
@@ -292,4 +338,5 @@ static void __attribute__((constructor)) set_up(void)
 
 SCENARIOS(SCENARIO(cpu), SCENARIO(lock), SCENARIO(lock_on_busy_core), SCENARIO(io),
           SCENARIO(sleeping), SCENARIO(runnable), SCENARIO(parked), SCENARIO(rare), SCENARIO(none),
-          SCENARIO(none_but_sampling), SCENARIO(hang))
+          SCENARIO(none_but_sampling), SCENARIO(tiers), SCENARIO(lone), SCENARIO(cold),
+          SCENARIO(hang))

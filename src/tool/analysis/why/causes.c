@@ -5,8 +5,10 @@
 #include "tool/analysis/tally.h"
 #include "tool/analysis/why/finding.h"
 #include "tool/analysis/why/tree.h"
+#include "tool/analysis/why/waits.h"
 
 #include <glib.h>
+#include <string.h>
 
 /* The slowest instances of anything are slower everywhere: a busy sibling core or a cold cache
  * stretches all code alike. So code is blamed only if its share of the samples grew, or if it took
@@ -18,26 +20,45 @@ static const double MIN_RATIO = 1.5;        /* of the slow time in a place to th
 static const double STRETCH_RATIO = 3;      /* more than the machine's noise stretches anything */
 static const double NEW_CODE_RATIO = 20;
 static const double MIN_SAMPLES = 2;
-static const double MIN_SHARE_SAMPLES = 3; /* among many stacks, two can coincide by chance */
+static const double MIN_SHARE_SAMPLES = 3;   /* among many stacks, two can coincide by chance */
+static const double MIN_RUNNING_SHARE = 0.2; /* of the extra time, for MIN_SHARE to apply to */
+static const double AFFECTED_SHARE = 0.1;    /* of an instance's own extra time */
+static const uint64_t RECURRING = 5;         /* instances */
 
 struct search {
     const struct why_context *analysis;
     GArray *candidates;
     enum why_kind kind;
     struct weight all; /* of this kind */
+    double least_ns;   /* of extra time, for a cause to be listed */
     bool has_cpu_grown;
 };
 
 static struct weight weight_of(const struct why_part *part, guint group_size)
 {
     double mean_ns = part_weight_ns(part) / group_size;
+    double parts = 1 / (1.0 + part->other_instances);
     if (!part->instance->is_slow)
-        return (struct weight){.typical_ns = mean_ns, .typical_parts = 1};
+        return (struct weight){.typical_ns = mean_ns, .typical_parts = parts};
     double certain_ns = (double)part->time_ns * part->instance->certain_share / group_size;
     return (struct weight){.slow_ns = mean_ns,
                            .certain_ns = certain_ns,
-                           .slow_parts = 1,
-                           .unbiased_parts = part->instance->unbiased_share};
+                           .slow_parts = parts,
+                           .unbiased_parts = parts * part->instance->unbiased_share,
+                           .sampled_ns = part->source == SOURCE_WAIT_SAMPLE ? mean_ns : 0,
+                           .warm_up_ns = part->instance->is_warm_up ? mean_ns : 0,
+                           .squares = mean_ns * (double)part->time_ns};
+}
+
+static bool is_warm_up(struct weight weight)
+{
+    return weight.warm_up_ns > 0.9 * weight.slow_ns;
+}
+
+static bool is_wait(enum why_kind kind)
+{
+    return kind == WHY_LOCK || kind == WHY_IO || kind == WHY_SLEEP || kind == WHY_PARKED ||
+           kind == WHY_OTHER;
 }
 
 static void add_group(struct tree *tree, const struct why_group *group)
@@ -82,26 +103,33 @@ static bool has_share_grown(struct weight all, struct weight weight)
                CHANCE_LIMIT / 10;
 }
 
-static bool stands_out_on_cpu(const struct search *search, struct weight weight)
+static bool stands_out_on_cpu(const struct search *search, struct weight weight, uint64_t instances)
 {
     const struct why_finding *finding = search->analysis->finding;
     bool is_usual = weight.slow_ns < NEW_CODE_RATIO * weight.typical_ns;
-    if (weight.slow_parts < MIN_SAMPLES ||
+    /* Shares of one sample, in instances that overlap, need not add up exactly. */
+    if (weight.slow_parts < MIN_SAMPLES - 0.01 ||
         (is_usual && weight_extra_ns(weight) < MIN_USUAL_SHARE * finding->extra_ns))
         return false;
-    bool outlasts_typical =
-        weight.certain_ns >= MAX(STRETCH_RATIO * finding->typical.mean_ns, weight.slow_ns / 3);
+    double certain_each_ns =
+        weight.certain_ns * finding->slow.instances->len / (double)MAX(instances, 1);
+    bool outlasts_typical = certain_each_ns >= STRETCH_RATIO * finding->typical.mean_ns &&
+                            weight.certain_ns >= weight.slow_ns / 3;
     return search->has_cpu_grown || outlasts_typical || has_share_grown(search->all, weight);
 }
 
-static bool stands_out(const struct search *search, struct weight weight)
+/* `weight` is the node's, or what is left of that. */
+static bool stands_out(const struct search *search, const struct node *node, struct weight weight)
 {
-    double extra_ns = search->analysis->finding->extra_ns;
-    double ratio = search->kind == WHY_SLEEP ? STRETCH_RATIO : MIN_RATIO;
-    if (weight_extra_ns(weight) < MAX(MIN_SHARE * extra_ns, 1) ||
-        weight.slow_ns < ratio * weight.typical_ns)
+    const struct why_finding *finding = search->analysis->finding;
+    bool is_incidental = is_warm_up(weight) || search->kind == WHY_RUNNABLE;
+    double least_ns = is_incidental ? MIN_SHARE * finding->extra_ns : search->least_ns;
+    if (weight_extra_ns(weight) < MAX(least_ns, 1))
         return false;
-    return search->kind != WHY_CPU || stands_out_on_cpu(search, weight);
+    if (is_wait(search->kind))
+        return wait_stands_out(finding, search->kind, weight, node->slow_instances);
+    return weight.slow_ns >= MIN_RATIO * weight.typical_ns &&
+           (search->kind != WHY_CPU || stands_out_on_cpu(search, weight, node->slow_instances));
 }
 
 /* Code that only slow instances run is one cause, whatever it calls, unless some of them spend long
@@ -114,7 +142,7 @@ static bool is_one_cause(const struct search *search, struct node *node)
         return false; /* it looks new only because a long callee is new */
     for (const struct node *child = node_focus(node)->first_child; child;
          child = child->next_sibling) {
-        if (stands_out(search, child->weight) &&
+        if (stands_out(search, child, child->weight) &&
             3 * child->slow_instances <= 2 * node->slow_instances &&
             child->weight.slow_parts >= 3.0 * (double)child->slow_instances)
             return false;
@@ -126,17 +154,29 @@ static bool is_one_cause(const struct search *search, struct node *node)
 static struct weight search_node(struct search *search, struct node *node)
 {
     struct weight left = node->weight;
-    if (left.slow_ns < MIN_SHARE * search->analysis->finding->extra_ns)
+    if (left.slow_ns < search->least_ns)
         return left;
-    if (!is_one_cause(search, node) || !stands_out(search, left)) {
+    if (!is_one_cause(search, node) || !stands_out(search, node, left)) {
         for (struct node *child = node->first_child; child; child = child->next_sibling)
             left = weight_add(left, -1, weight_add(child->weight, -1, search_node(search, child)));
     }
-    if (!stands_out(search, left))
+    if (!stands_out(search, node, left))
         return left;
-    struct candidate candidate = {search->kind, node, left};
+    struct candidate candidate = {.kind = search->kind, .node = node, .weight = left};
     node->cause = g_array_append_val(search->candidates, candidate)->len;
     return (struct weight){0};
+}
+
+/* Neither a cold start nor a few long preemptions may push the other causes under the limit. */
+static double least_extra_ns(const struct why_finding *finding)
+{
+    guint count = finding->slow.instances->len;
+    double extra_ns = finding->extra_ns;
+    const struct why_instance *first = count > 1 ? group_instance(&finding->slow, 0) : NULL;
+    if (first && first->is_warm_up)
+        extra_ns -= MAX((double)first->duration_ns - finding->typical.mean_ns, 0) / count;
+    double queued_ns = finding->slow.kind_ns[WHY_RUNNABLE] - finding->typical.kind_ns[WHY_RUNNABLE];
+    return MIN_SHARE * MAX(extra_ns - MAX(queued_ns, 0), MIN_RUNNING_SHARE * extra_ns);
 }
 
 GArray *candidates_find(const struct why_context *analysis, struct tree *tree)
@@ -145,6 +185,7 @@ GArray *candidates_find(const struct why_context *analysis, struct tree *tree)
     add_group(tree, &analysis->finding->typical);
     struct search search = {.analysis = analysis,
                             .candidates = g_array_new(false, false, sizeof(struct candidate)),
+                            .least_ns = least_extra_ns(analysis->finding),
                             .has_cpu_grown = has_cpu_grown(analysis)};
     for (; search.kind < WHY_KIND_COUNT && analysis->finding->extra_ns > 0; search.kind++) {
         search.all = tree->roots[search.kind].weight;
@@ -160,7 +201,11 @@ struct description {
     const struct node *node;
     const struct node *focus;
     const struct why_instance *last_instance;
-    struct tally stacks; /* down to the focus; this and the next two have parts as examples */
+    double last_ns;       /* of the cause in that instance */
+    double last_proxy_ns; /* what those samples stand for in instances that have none */
+    double affected;      /* instances */
+    double affected_ns;   /* the extra time of the cause in those */
+    struct tally stacks;  /* down to the focus; this and the next two have parts as examples */
     struct tally zones;
     struct tally functions;
     struct tally objects;
@@ -173,12 +218,32 @@ static const struct stack *innermost_function(const struct stack *stack)
     return stack;
 }
 
-static void describe_part(struct description *description, const struct why_part *part,
-                          const struct node *node)
+/* Counts the last instance as affected, if the cause has a fair part of its extra time. */
+static void close_instance(struct description *description, const struct why_finding *finding)
+{
+    if (!description->last_instance)
+        return;
+    double own_ns = (double)description->last_instance->duration_ns - finding->typical.mean_ns;
+    double extra_ns = MIN(description->last_ns - description->cause->typical_ns, own_ns);
+    if (extra_ns > 0 && extra_ns >= AFFECTED_SHARE * own_ns) {
+        double instances = 1 + description->last_proxy_ns / description->last_ns;
+        description->affected += instances;
+        description->affected_ns += instances * extra_ns;
+    }
+    description->last_ns = description->last_proxy_ns = 0;
+}
+
+static void describe_part(struct description *description, const struct why_finding *finding,
+                          const struct why_part *part, const struct node *node)
 {
     struct why_cause *cause = description->cause;
-    cause->instances += description->last_instance != part->instance;
+    if (description->last_instance != part->instance) {
+        close_instance(description, finding);
+        cause->instances++;
+    }
     description->last_instance = part->instance;
+    description->last_ns += (double)part->time_ns;
+    description->last_proxy_ns += (double)part->proxy_ns;
     bool is_timed = part->source == SOURCE_TIMED_CALL || part->source == SOURCE_SWITCH;
     *(is_timed ? &cause->timed : &cause->samples) += 1;
 
@@ -198,6 +263,18 @@ static const struct function *function_below(const struct stack *stack, uint32_t
     for (; stack && stack->depth >= depth; stack = stack->caller)
         outermost = stack->frame->site ? outermost : stack->frame->function;
     return outermost;
+}
+
+static void size_cause(struct description *description, const struct why_finding *finding)
+{
+    struct why_cause *cause = description->cause;
+    guint slow_count = finding->slow.instances->len;
+    close_instance(description, finding);
+    double count = description->affected > 0 ? description->affected : (double)cause->instances;
+    cause->affected = (uint64_t)CLAMP(round(count), 1, slow_count);
+    cause->each_ns = description->affected > 0 && cause->affected < slow_count
+                         ? description->affected_ns / description->affected
+                         : cause->extra_ns * slow_count / (double)cause->affected;
 }
 
 static void description_finish(struct description *description)
@@ -225,7 +302,8 @@ static void description_finish(struct description *description)
     tally_clear(&description->objects);
 }
 
-static void describe_instance(const struct why_instance *instance, struct tree *tree,
+static void describe_instance(const struct why_finding *finding,
+                              const struct why_instance *instance, struct tree *tree,
                               struct description *descriptions)
 {
     for (uint32_t i = 0; i < instance->part_count; i++) {
@@ -239,15 +317,59 @@ static void describe_instance(const struct why_instance *instance, struct tree *
         struct description *description = &descriptions[owner->cause - 1];
         part->cause = description->cause;
         if (instance->is_slow)
-            describe_part(description, part, node);
+            describe_part(description, finding, part, node);
     }
+}
+
+/* A worker of Tokio's takes turns at the event loop, and parks while another has it. */
+static bool is_idle(const struct why_finding *finding, const struct candidate *candidate)
+{
+    if (finding->subject != SUBJECT_LOOP || candidate->kind != WHY_OTHER)
+        return false;
+    for (const struct node *node = node_focus(candidate->node); node->parent; node = node->parent) {
+        const char *name = ((const struct function *)node->key)->name;
+        if (strstr(name, "park_condvar") || strstr(name, "multi_thread::park::"))
+            return true;
+    }
+    return false;
 }
 
 static int compare_candidates(const void *left, const void *right)
 {
-    double a_ns = weight_extra_ns(((const struct candidate *)left)->weight);
-    double b_ns = weight_extra_ns(((const struct candidate *)right)->weight);
-    return (a_ns < b_ns) - (a_ns > b_ns);
+    const struct candidate *a = left;
+    const struct candidate *b = right;
+    double a_ns = weight_extra_ns(a->weight);
+    double b_ns = weight_extra_ns(b->weight);
+    return (int)a->standing - (int)b->standing ?: (a_ns < b_ns) - (a_ns > b_ns);
+}
+
+/* By total extra time, except that a cold start yields to a cause that keeps coming back. */
+static void rank_candidates(const struct why_finding *finding, GArray *candidates)
+{
+    bool has_recurring = false;
+    for (guint i = 0; i < candidates->len; i++) {
+        const struct candidate *candidate = &g_array_index(candidates, struct candidate, i);
+        has_recurring |= candidate->kind != WHY_RUNNABLE && !is_warm_up(candidate->weight) &&
+                         candidate->node->slow_instances >= RECURRING;
+    }
+    for (guint i = 0; i < candidates->len; i++) {
+        struct candidate *candidate = &g_array_index(candidates, struct candidate, i);
+        if (is_idle(finding, candidate))
+            candidate->standing = STANDING_IDLE;
+        else if (has_recurring && is_warm_up(candidate->weight))
+            candidate->standing = STANDING_WARM_UP;
+    }
+    g_array_sort(candidates, compare_candidates);
+}
+
+/* Slow instances may skip what typical ones do, and a typical wait may go unsampled. The causes
+ * then come to more than the extra time, and are scaled to fit it. */
+static double scale_to_fit(const GArray *candidates, double extra_ns)
+{
+    double total_ns = 0;
+    for (guint i = 0; i < candidates->len; i++)
+        total_ns += weight_extra_ns(g_array_index(candidates, struct candidate, i).weight);
+    return total_ns > extra_ns ? extra_ns / total_ns : 1;
 }
 
 void causes_find(const struct why_context *analysis)
@@ -255,7 +377,8 @@ void causes_find(const struct why_context *analysis)
     struct why_finding *finding = analysis->finding;
     struct tree *tree = tree_new();
     g_autoptr(GArray) candidates = candidates_find(analysis, tree);
-    g_array_sort(candidates, compare_candidates);
+    rank_candidates(finding, candidates);
+    double scale = scale_to_fit(candidates, finding->extra_ns);
     g_array_set_size(finding->causes, candidates->len);
 
     g_autofree struct description *descriptions = g_new0(struct description, candidates->len);
@@ -264,7 +387,12 @@ void causes_find(const struct why_context *analysis)
         const struct candidate *candidate = &g_array_index(candidates, struct candidate, i);
         struct why_cause *cause = &g_array_index(finding->causes, struct why_cause, i);
         *cause = (struct why_cause){.place.kind = candidate->kind,
-                                    .extra_ns = weight_extra_ns(candidate->weight),
+                                    .extra_ns = floor(scale * weight_extra_ns(candidate->weight)),
+                                    .is_usual =
+                                        is_wait(candidate->kind) &&
+                                        wait_is_usual(finding, candidate->kind, candidate->weight),
+                                    .is_warm_up = is_warm_up(candidate->weight),
+                                    .is_idle = candidate->standing == STANDING_IDLE,
                                     .slow_ns = candidate->weight.slow_ns,
                                     .typical_ns = MAX(candidate->weight.typical_ns, 0)};
         finding->unexplained_ns = MAX(finding->unexplained_ns - cause->extra_ns, 0);
@@ -273,10 +401,12 @@ void causes_find(const struct why_context *analysis)
             .cause = cause, .node = candidate->node, .focus = node_focus(candidate->node)};
     }
     for (guint i = 0; i < finding->slow.instances->len; i++)
-        describe_instance(group_instance(&finding->slow, i), tree, descriptions);
+        describe_instance(finding, group_instance(&finding->slow, i), tree, descriptions);
     for (guint i = 0; i < finding->typical.instances->len; i++)
-        describe_instance(group_instance(&finding->typical, i), tree, descriptions);
-    for (guint i = 0; i < candidates->len; i++)
+        describe_instance(finding, group_instance(&finding->typical, i), tree, descriptions);
+    for (guint i = 0; i < candidates->len; i++) {
+        size_cause(&descriptions[i], finding);
         description_finish(&descriptions[i]);
+    }
     tree_free(tree);
 }

@@ -23,6 +23,16 @@ enum why_kind why_kind_of_call(enum call_kind kind)
     return kind >= CALL_ACCEPT ? WHY_IO : WHY_OTHER;
 }
 
+enum why_subject why_subject_of(const struct marker_event *marker)
+{
+    const struct marker_type *type = marker->payload.type;
+    if (!type || !g_str_has_prefix(type->name, "tacho."))
+        return SUBJECT_OWN;
+    if (g_str_equal(marker->name, "socket.request"))
+        return SUBJECT_REQUEST;
+    return g_str_equal(marker->name, call_kind_name(CALL_LOOP_BUSY)) ? SUBJECT_LOOP : SUBJECT_WAIT;
+}
+
 struct why_part part_of_sample(const struct sample_event *sample)
 {
     static const enum why_kind KINDS[WAIT_KIND_COUNT] = {[WAIT_LOCK] = WHY_LOCK,

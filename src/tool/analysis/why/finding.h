@@ -9,7 +9,7 @@
 
 enum why_criterion {
     WHY_AUTOMATIC, /* only in a question: the budget if any passed it, or else WHY_TAIL */
-    WHY_TAIL,      /* the slowest 1%, adjusted to a gap in the durations */
+    WHY_TAIL,      /* those apart from the rest, or else the slowest 1% */
     WHY_PERCENTILE,
     WHY_DURATION,
     WHY_BUDGET,
@@ -23,6 +23,14 @@ struct why_question {
     double percentile;
     int64_t over_ns;
     uint64_t context;
+};
+
+/* What the instances of a name are. */
+enum why_subject {
+    SUBJECT_OWN,     /* a zone or marker of the program's */
+    SUBJECT_REQUEST, /* socket.request */
+    SUBJECT_LOOP,    /* loop.busy */
+    SUBJECT_WAIT,    /* any other built-in marker */
 };
 
 enum why_kind {
@@ -63,6 +71,7 @@ struct why_instance {
     double unbiased_share; /* of its CPU samples, after discounting sampling overhead */
     bool is_open;
     bool is_slow;
+    bool is_warm_up; /* the first of all, and the slowest */
     uint32_t part_count;
     struct why_part *parts; /* in order of time */
 };
@@ -72,6 +81,7 @@ struct why_part {
     struct why_instance *instance;
     enum why_kind kind;
     enum why_source source;
+    uint32_t other_instances; /* of its group, which overlap its own and have this sample too */
     int64_t start_ns;
     int64_t end_ns;
     int64_t time_ns;              /* its share of the instance, which may be 0 */
@@ -118,6 +128,11 @@ struct why_cause {
     double slow_ns;
     double typical_ns;
     uint64_t instances; /* the slow ones that it was seen in */
+    uint64_t affected;  /* the slow ones that it added much to */
+    double each_ns;     /* what it added to each of those, on average */
+    bool is_usual;      /* typical instances spend time here too */
+    bool is_warm_up;    /* it affected only the first instance of all */
+    bool is_idle;       /* a runtime's thread was parked for lack of work */
     uint64_t samples;
     uint64_t timed;     /* waits that were measured, and not sampled */
     const char *object; /* that most of the time was spent on; may be NULL */
@@ -156,12 +171,16 @@ struct why_group {
 struct why_finding {
     const char *name;
     const struct site *site;
-    bool is_event_loop;
+    const struct process *process; /* one of the program that the instances are of */
+    bool is_among_programs;        /* the recording has other executables too */
+    enum why_subject subject;
     uint64_t count;    /* of the recorded instances */
     int64_t median_ns; /* of a random choice, if there are very many */
     int64_t max_ns;
+    int64_t spread_ns; /* how much ordinary instances differ from each other */
     enum why_criterion criterion;
     int64_t threshold_ns; /* what was asked for or the budget; else the least slow duration */
+    int64_t below_ns;     /* of a lower tier, the threshold of the finding above it; else 0 */
     uint64_t slow_count;  /* the group may have only the slowest of them */
 
     struct why_group slow;
@@ -170,7 +189,7 @@ struct why_finding {
     double unexplained_ns;
     int64_t spikes_over_ns;  /* if much is unexplained, what sets a far slower few apart; or 0 */
     bool has_partial_chains; /* there were too many waits to follow them all */
-    GArray *causes;          /* struct why_cause, most extra time first */
+    GArray *causes;          /* struct why_cause, most extra time first; warm-up and idling last */
     GArray *children;        /* struct why_child, likewise; only those that differ */
     GArray *correlations;    /* struct why_correlation, strongest first */
     GArray *caveats;         /* struct caveat */
@@ -180,7 +199,8 @@ struct why {
     const struct recording *recording;
     struct scope scope;
     struct why_question question;
-    GPtrArray *findings; /* at least one, the worst tail first */
+    GPtrArray *findings;         /* at least one, the worst tail first */
+    struct why_finding *dropped; /* a lower tier that is not shown, but has parts; or NULL */
     GArray *parts;
     GPtrArray *arrays; /* that the causes borrow */
     GStringChunk *texts;
@@ -193,6 +213,19 @@ GArray *why_instance_stacks(const struct why_instance *instance);
 const char *why_kind_name(enum why_kind kind);
 
 enum why_kind why_kind_of_call(enum call_kind kind);
+
+enum why_subject why_subject_of(const struct marker_event *marker);
+
+static inline bool is_same_program(const struct process *a, const struct process *b)
+{
+    return a == b || g_strcmp0(a->executable, b->executable) == 0;
+}
+
+/* How far off the ends of a sampled wait can be. */
+static inline int64_t wait_sample_error_ns(const struct process *process)
+{
+    return 1000000000 / MIN(process->rate_hz ?: 1000, 1000);
+}
 
 /* Folded text that ends with the call, or the zone's name if there is no stack. Free it. */
 char *why_place_folded(const struct why_place *place);

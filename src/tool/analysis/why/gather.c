@@ -153,9 +153,9 @@ static void add_correlations(const struct gathering *gathering, const struct mar
 static void add_marker(void *state, const struct marker_event *marker)
 {
     enum call_kind kind;
-    bool is_own = call_kind_of(marker, &kind);
-    if (!is_own || kind == CALL_LOOP_BUSY) {
-        add_correlations(state, marker, is_own);
+    enum why_subject subject = why_subject_of(marker);
+    if (subject != SUBJECT_WAIT || !call_kind_of(marker, &kind)) {
+        add_correlations(state, marker, subject != SUBJECT_OWN);
         return;
     }
     add_call(state, marker->thread, marker, kind);
@@ -175,6 +175,45 @@ static bool is_stray(const struct sample_event *sample, const struct thread *thr
            wait_is_stray(sample->stack, wait_kind_of(sample) == WAIT_EVENT, site);
 }
 
+/* A sampled wait's ends are known only to a polling period, and it may stand for many short waits
+ * that were elsewhere. So one that lies mostly outside an instance claims none of it, unless they
+ * overlap by more than that error. A typical zone keeps its claim: the label on the stack shows
+ * that such zones wait there, and over many of them the errors cancel. */
+static bool is_grazing(const struct sample_event *sample, const struct span *span)
+{
+    const struct why_instance *instance = span->item;
+    if (sample->state != SAMPLE_WAIT || (!instance->is_slow && instance->site->kind == SITE_ZONE))
+        return false;
+    int64_t overlap_ns = MIN(sample->time_ns + (int64_t)sample->weight_ns, span->end_ns) -
+                         MAX(sample->time_ns, span->start_ns);
+    return overlap_ns < (int64_t)(sample->weight_ns / 2) &&
+           overlap_ns < 2 * wait_sample_error_ns(sample->thread->process);
+}
+
+static bool is_of_group(const struct why_instance *a, const struct why_instance *b)
+{
+    return a->site->name_index == b->site->name_index && a->is_slow == b->is_slow;
+}
+
+/* Requests of an event loop overlap, and a sample in several of them is still one observation. */
+static void count_sharers(GArray *parts, guint first)
+{
+    struct why_part *added = &g_array_index(parts, struct why_part, first);
+    guint count = parts->len - first;
+    for (guint i = 0; i < count; i++) {
+        if (added[i].other_instances > 0)
+            continue;
+        const struct why_instance *like = added[i].instance;
+        uint32_t others = 0;
+        for (guint j = i + 1; j < count; j++)
+            others += is_of_group(added[j].instance, like);
+        for (guint j = i; others > 0 && j < count; j++) {
+            if (is_of_group(added[j].instance, like))
+                added[j].other_instances = others;
+        }
+    }
+}
+
 static void add_sample_on(struct gathering *gathering, const struct thread *thread,
                           const struct sample_event *sample)
 {
@@ -183,8 +222,9 @@ static void add_sample_on(struct gathering *gathering, const struct thread *thre
     int64_t end_ns = sample->time_ns + (is_moment ? 0 : (int64_t)sample->weight_ns);
     if (sample->state == SAMPLE_RUNNABLE)
         gathering->tracks[thread->index].runnable_ns += (double)weight_ns;
+    guint first = gathering->why->parts->len;
     SPANS_EACH(span, spans_of(gathering, thread), sample->time_ns, end_ns) {
-        if (is_stray(sample, thread, span))
+        if (is_stray(sample, thread, span) || is_grazing(sample, span))
             continue;
         struct why_part part = part_of_sample(sample);
         part.start_ns = sample->time_ns;
@@ -193,6 +233,8 @@ static void add_sample_on(struct gathering *gathering, const struct thread *thre
         part.time_ns = is_moment ? weight_ns : 0;
         add_part(gathering, span, part);
     }
+    if (gathering->why->parts->len > first + 1)
+        count_sharers(gathering->why->parts, first);
 }
 
 /* What a fiber does is also part of any instance that its carrier is in. */
@@ -375,6 +417,21 @@ static struct cpu_count count_cpu(const struct why_instance *instance)
     return count;
 }
 
+/* CPU samples prove that the instance ran, whatever a sampled wait's extent says. */
+static void limit_sampled_waits(const struct why_instance *instance)
+{
+    struct cpu_count count = count_cpu(instance);
+    double lacking_ns = count.sampled_ns - count.heaviest_ns - count.room_ns;
+    for (uint32_t i = 0; i < instance->part_count && lacking_ns > 0; i++) {
+        struct why_part *part = &instance->parts[i];
+        if (part->source != SOURCE_WAIT_SAMPLE)
+            continue;
+        int64_t given_ns = (int64_t)MIN(lacking_ns, (double)part->time_ns);
+        part->time_ns -= given_ns;
+        lacking_ns -= (double)given_ns;
+    }
+}
+
 static void place_cpu(const struct why_instance *instance, double factor,
                       struct cpu_evidence *evidence)
 {
@@ -394,6 +451,7 @@ static void account_instance(struct why_instance *instance, struct why_group *gr
                              struct cpu_evidence *evidence)
 {
     divide_waits(instance);
+    limit_sampled_waits(instance);
     name_zones(instance);
     struct cpu_count count = count_cpu(instance);
     double certain_ns = MIN(count.sampled_ns - count.heaviest_ns, count.room_ns);

@@ -1,4 +1,4 @@
-/* The first pass: decides which names to explain, and which instances are slow or typical. */
+/* Decides which names to explain, and which instances are slow or typical. */
 #pragma once
 
 #include "tool/analysis/why/finding.h"

@@ -10,6 +10,9 @@ struct weight {
     double slow_parts;
     double unbiased_parts; /* of slow_parts, by their instances' unbiased_share */
     double typical_parts;
+    double sampled_ns; /* of slow_ns, in waits that were not timed */
+    double warm_up_ns; /* of slow_ns, in the first instance of all */
+    double squares;    /* the sum of each slow part's length times its share of slow_ns */
 };
 
 /* CPU time is merged by function. Waits are merged by line, and parked time by zone. */
@@ -67,5 +70,8 @@ static inline struct weight weight_add(struct weight a, double factor, struct we
                            a.certain_ns + factor * b.certain_ns,
                            a.slow_parts + factor * b.slow_parts,
                            a.unbiased_parts + factor * b.unbiased_parts,
-                           a.typical_parts + factor * b.typical_parts};
+                           a.typical_parts + factor * b.typical_parts,
+                           a.sampled_ns + factor * b.sampled_ns,
+                           a.warm_up_ns + factor * b.warm_up_ns,
+                           a.squares + factor * b.squares};
 }

@@ -5,6 +5,7 @@
 #include "tool/analysis/why/correlations.h"
 #include "tool/analysis/why/finding.h"
 #include "tool/analysis/why/gather.h"
+#include "tool/analysis/why/ranking.h"
 #include "tool/analysis/why/roots.h"
 #include "tool/analysis/why/selection.h"
 #include "tool/util/text.h"
@@ -39,6 +40,7 @@ static void check_recorded(const struct why *why, const struct why_finding *find
         const struct site_total *total = why->recording->totals->pdata[i];
         if (total->site->kind != SITE_MARKER &&
             total->site->name_index == finding->site->name_index &&
+            is_same_program(total->process, finding->process) &&
             scope_has_process(&why->scope, total->process))
             calls += total->calls;
     }
@@ -217,12 +219,15 @@ struct why *why_new(struct recording *recording, const struct scope *scope,
                         .texts = g_string_chunk_new(4096)};
     if (!findings_select(recording, why, error) || !investigate(recording, why, error))
         g_clear_pointer(&why, why_free);
+    else
+        findings_rank(why);
     return why;
 }
 
 void why_free(struct why *why)
 {
     g_ptr_array_unref(why->findings);
+    g_clear_pointer(&why->dropped, finding_free);
     g_array_unref(why->parts);
     g_ptr_array_unref(why->arrays);
     g_string_chunk_free(why->texts);

@@ -23,10 +23,17 @@ static double percent_of_extra(const struct why_finding *finding, double time_ns
 
 char *why_words_population(const struct why_finding *finding)
 {
-    return g_strdup_printf("%s%s: %s recorded, median %s, max %s", finding->name,
-                           finding->is_event_loop ? " (the event loop between two waits)" : "",
+    GString *text = g_string_new(finding->name);
+    if (finding->is_among_programs)
+        g_string_append_printf(text, " in %s", finding->process->name);
+    if (finding->subject == SUBJECT_LOOP)
+        g_string_append(text, " (the event loop between two waits)");
+    else if (finding->subject == SUBJECT_REQUEST)
+        g_string_append(text, " (from a request's arrival to the reply)");
+    g_string_append_printf(text, ": %s recorded, median %s, max %s",
                            text_count(finding->count).text, text_duration(finding->median_ns).text,
                            text_duration(finding->max_ns).text);
+    return g_string_free(text, false);
 }
 
 static char *name_slow_ones(const struct why_finding *finding)
@@ -41,6 +48,9 @@ static char *name_slow_ones(const struct why_finding *finding)
     case WHY_CONTEXT:
         return g_strdup_printf("The %s in that context", count.text);
     default:
+        if (finding->below_ns > 0)
+            return g_strdup_printf("The %s between %s and %s", count.text, threshold.text,
+                                   text_duration(finding->below_ns).text);
         if (finding->slow_count == 1)
             return g_strdup("The slowest");
         return g_strdup_printf("The slowest %s (%s or more)", count.text, threshold.text);
@@ -62,8 +72,17 @@ char *why_words_comparison(const struct why_finding *finding)
 char *why_words_cause(const struct why_finding *finding, const struct why_cause *cause)
 {
     GString *text = g_string_new(NULL);
-    g_string_printf(text, "%s (%.0f%%) ", duration(cause->extra_ns).text,
-                    percent_of_extra(finding, cause->extra_ns));
+    g_string_append(text, duration(cause->each_ns).text);
+    if (cause->is_warm_up)
+        g_string_append(text, " in the very first");
+    else if (cause->affected < finding->slow.instances->len)
+        g_string_append_printf(text, " in %s of the %s", text_count(cause->affected).text,
+                               text_count(finding->slow.instances->len).text);
+    g_string_append_printf(text, " (%.0f%%) ", percent_of_extra(finding, cause->extra_ns));
+    if (cause->is_idle) {
+        g_string_append(text, "idle: the thread was parked for lack of work, which is no stall");
+        return g_string_free(text, false);
+    }
     place_append(text, &cause->place);
     if (cause->entry && cause->entry != stack_user_frame(cause->place.stack)->frame->function)
         g_string_append_printf(text, ", by way of %s", cause->entry->name);
@@ -138,6 +157,8 @@ GArray *why_words_details(const struct why_finding *finding, const struct why_ca
 {
     GArray *details = g_array_new(false, false, sizeof(struct why_detail));
     g_array_set_clear_func(details, clear_detail);
+    if (cause->is_idle)
+        return details;
     const struct why_place *place = &cause->place;
     add_detail(details, "Call", place_words_call(place, cause->object));
     if (place->stack)
@@ -327,6 +348,10 @@ static void write_cause(struct json *json, const void *element)
     put_ns(json, "typical_ns", cause->typical_ns);
     json_put_string(json, "object", cause->object);
     json_put_uint(json, "instances", cause->instances);
+    json_put_uint(json, "affected", cause->affected);
+    put_ns(json, "each_ns", cause->each_ns);
+    json_put_bool(json, "warm_up", cause->is_warm_up);
+    json_put_bool(json, "idle", cause->is_idle);
     json_put_uint(json, "samples", cause->samples);
     json_put_uint(json, "timed_waits", cause->timed);
     write_holder(json, &cause->holder);
@@ -400,11 +425,13 @@ static void put_group(struct json *json, const char *key, const struct why_group
 static void keys_of_finding(struct json *json, const struct why_finding *finding)
 {
     json_put_string(json, "name", finding->name);
+    json_put_string(json, "program", finding->process->name);
     json_put_uint(json, "count", finding->count);
     json_put_int(json, "median_ns", finding->median_ns);
     json_put_int(json, "max_ns", finding->max_ns);
     json_put_string(json, "criterion", CRITERIA[finding->criterion]);
     json_put_int(json, "threshold_ns", finding->threshold_ns);
+    json_put_uint_or_null(json, "below_ns", finding->below_ns > 0, (uint64_t)finding->below_ns);
     json_put_uint(json, "slow_count", finding->slow_count);
     put_group(json, "slow", &finding->slow);
     put_group(json, "typical", &finding->typical);

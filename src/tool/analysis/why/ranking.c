@@ -1,0 +1,61 @@
+/* Durations chose the findings. Only their causes tell noise and idleness from a problem. */
+#include "tool/analysis/why/ranking.h"
+
+/* Of a lower tier's extra time, what must have a cause for the tier to be shown. */
+static const double MIN_EXPLAINED = 0.25;
+static const double BRIEF_NS = 500000;
+
+static const struct why_cause *cause_at(const struct why_finding *finding, guint index)
+{
+    return &g_array_index(finding->causes, struct why_cause, index);
+}
+
+/* The mean extra time that is the program's own doing, and may come again. */
+static double recurring_ns(const struct why_finding *finding)
+{
+    double total_ns = 0;
+    for (guint i = 0; i < finding->causes->len; i++) {
+        const struct why_cause *cause = cause_at(finding, i);
+        if (cause->place.kind != WHY_RUNNABLE && !cause->is_idle && !cause->is_warm_up)
+            total_ns += cause->extra_ns;
+    }
+    return total_ns;
+}
+
+static bool is_idle(const struct why_finding *finding)
+{
+    return finding->causes->len > 0 && cause_at(finding, 0)->is_idle;
+}
+
+static double total_ns(const struct why_finding *finding, double mean_ns)
+{
+    return mean_ns * (double)finding->slow_count;
+}
+
+/* A crowd of brief delays, however large, does not outrank stalls that have a cause. */
+static bool outranks(const struct why_finding *lower, const struct why_finding *upper)
+{
+    if (is_idle(upper))
+        return true;
+    if (lower->extra_ns < BRIEF_NS && recurring_ns(upper) > 0)
+        return false;
+    double upper_ns = lower->extra_ns < WHY_SAMPLE_COST_NS ? upper->extra_ns : recurring_ns(upper);
+    return total_ns(lower, recurring_ns(lower)) > total_ns(upper, upper_ns);
+}
+
+void findings_rank(struct why *why)
+{
+    GPtrArray *findings = why->findings;
+    guint last = findings->len - 1;
+    if (((struct why_finding *)findings->pdata[last])->below_ns > 0) {
+        struct why_finding *lower = g_ptr_array_steal_index(findings, last);
+        if (recurring_ns(lower) < MIN_EXPLAINED * lower->extra_ns)
+            why->dropped = lower;
+        else
+            g_ptr_array_insert(findings, outranks(lower, findings->pdata[0]) ? 0 : 1, lower);
+    }
+    for (guint i = findings->len - 1; i-- > 0;) {
+        if (is_idle(findings->pdata[i]))
+            g_ptr_array_add(findings, g_ptr_array_steal_index(findings, i));
+    }
+}
