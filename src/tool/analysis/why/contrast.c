@@ -167,7 +167,18 @@ static void sighting_free(void *pointer)
     g_free(pointer);
 }
 
-/* Those who wait for a lock or for work, or spin at the same place, are fellow sufferers. */
+static bool awaits_input(const struct why_part *part)
+{
+    for (const char *const *word = WORDS("read", "recv", "poll", "select", "accept", "get"); *word;
+         word++) {
+        if (!part->call || (strstr(part->call, *word) && !strstr(part->call, "pread")))
+            return true;
+    }
+    return false;
+}
+
+/* Those who wait for a lock, for work or for a reply, or spin at the same place, are fellow
+ * sufferers. */
 static bool is_suspect(const struct search *search, const struct why_part *part)
 {
     const struct why_place *place = search->contrast->place;
@@ -177,6 +188,8 @@ static bool is_suspect(const struct search *search, const struct why_part *part)
     if (search->wants_mappings && !changes_mappings(part->stack, part->call))
         return false;
     if (!is_running && part->kind != WHY_SLEEP && part->kind != WHY_IO)
+        return false;
+    if (part->kind == WHY_IO && place->kind != WHY_LOCK && awaits_input(part))
         return false;
     if (!place->stack || part->kind != place->kind)
         return true;
@@ -257,6 +270,13 @@ static void tree_fill(struct search *search)
     }
 }
 
+static double rest_share(const struct search *search, const struct node *node)
+{
+    const double *sums = g_hash_table_lookup(search->elsewhere, node);
+    double all_ns = sums ? MAX(sums[0], sums[1]) : 0;
+    return MAX(all_ns - node->weight.slow_ns * search->time_ns[true], 0) / MAX(search->rest_ns, 1);
+}
+
 /* The share of other time that the node may well have, or 1 if it does not stand out. */
 static double usual_share(const struct search *search, const struct node *node)
 {
@@ -264,9 +284,7 @@ static double usual_share(const struct search *search, const struct node *node)
     double share = node->weight.slow_ns;
     double typical = node->weight.typical_ns;
     double least_ns = MEASURED_PERIODS * (double)search->period_ns;
-    const double *sums = g_hash_table_lookup(search->elsewhere, node);
-    double all_ns = sums ? MAX(sums[0], sums[1]) : 0;
-    double rest = MAX(all_ns - share * search->time_ns[true], 0) / MAX(search->rest_ns, 1);
+    double rest = rest_share(search, node);
 
     bool has_typical = search->time_ns[false] * MIN(share, 1) >= least_ns;
     if (share < (count < FEW_WINDOWS ? MIN_FEW_SHARE : MIN_SHARE) ||
@@ -274,7 +292,7 @@ static double usual_share(const struct search *search, const struct node *node)
         (search->time_ns[false] >= least_ns / 4 && share < TYPICAL_RATIO * typical) ||
         (!has_typical && search->rest_ns < least_ns / 2))
         return 1;
-    bool trusts_typical = has_typical && count >= FEW_WINDOWS && share >= MIN_FEW_SHARE;
+    bool trusts_typical = has_typical && count >= FEW_WINDOWS;
     double usual = !has_typical ? rest : trusts_typical ? MIN(rest, typical) : MAX(rest, typical);
     double by_luck = search->time_ns[true] / count / (search->time_ns[true] + search->rest_ns);
     double chance =
@@ -302,9 +320,10 @@ static void find_best(const struct search *search, struct node *node, double dis
         *best = (struct best){node, score};
 }
 
-static void describe(const struct search *search, struct node *root, struct why_hop *hop,
+static void describe(const struct search *search, struct node *found, struct why_hop *hop,
                      struct why_chain *chain)
 {
+    struct node *root = node_descend(found);
     struct tally threads = {0};
     struct tally sightings = {0};
     TABLE_EACH(entry, search->seen) {
@@ -321,7 +340,7 @@ static void describe(const struct search *search, struct node *root, struct why_
                             .thread = threads.most.key,
                             .place = place_of(part, node_stack(root, part))};
     chain->share = MIN(root->weight.slow_ns, 1);
-    chain->usual_share = usual_share(search, root);
+    chain->usual_share = MIN(rest_share(search, root), 1);
     chain->other_threads = g_hash_table_size(threads.entries) - 1;
     tally_clear(&threads);
     tally_clear(&sightings);

@@ -477,7 +477,31 @@ static struct node *root_choose(const struct following *following, struct tree *
     return weight_extra_ns(most->weight) > 0 ? node_descend(most) : NULL;
 }
 
-static GArray *hops_to(const struct leaf *leaf, const struct node *root)
+/* A wait for a CPU has no stack, so it takes that of the work that it held up. */
+static struct why_place place_held_up(const struct following *following, const struct path *path)
+{
+    struct tree *tree = tree_new();
+    for (guint i = 0; i < following->in_order->len; i++) {
+        const struct leaf *leaf = following->in_order->pdata[i];
+        struct why_part part = interval_part(&leaf->what);
+        if (leaf->path == path && leaf->what.kind == WHY_CPU)
+            tree_add(tree, &part, (struct weight){.slow_ns = leaf->time_ns[true]});
+    }
+    const struct node *node = node_descend(&tree->roots[WHY_CPU]);
+    struct why_place place = {.kind = WHY_RUNNABLE};
+    for (guint i = 0; i < following->in_order->len && !place.stack; i++) {
+        const struct leaf *leaf = following->in_order->pdata[i];
+        struct why_part part = interval_part(&leaf->what);
+        if (leaf->path == path && node_is_under(tree_find(tree, &part), node))
+            place = place_of(&part, node_stack(node, &part));
+    }
+    tree_free(tree);
+    place.kind = WHY_RUNNABLE;
+    return place;
+}
+
+static GArray *hops_to(const struct following *following, const struct leaf *leaf,
+                       const struct node *root)
 {
     GArray *hops = g_array_new(false, true, sizeof(struct why_hop));
     g_array_set_size(hops, leaf->path ? leaf->path->hops : 1);
@@ -493,6 +517,8 @@ static GArray *hops_to(const struct leaf *leaf, const struct node *root)
         hop->via = path->via;
         hop->object = path->object;
         hop->thread = path->thread;
+        if (hop->place.kind == WHY_RUNNABLE)
+            hop->place = place_held_up(following, path);
         part = interval_part(&path->wait);
         if (path->parent)
             hop[-1].place = place_of(&part, part.stack);
@@ -532,7 +558,7 @@ bool following_take_chain(struct following *following, double min_share, struct 
         while (first->parent)
             first = first->parent;
         *chain =
-            (struct why_chain){.hops = hops_to(leaf, root),
+            (struct why_chain){.hops = hops_to(following, leaf, root),
                                .wait_ns = first->slow_ns / (double)MAX(first->slow_instances, 1),
                                .share = share,
                                .other_threads = g_hash_table_size(threads) - 1,
