@@ -224,6 +224,7 @@ size_t perf_rings_read(struct perf_rings *rings, uint64_t until_ns, perf_record_
         const struct perf_event_header *record = record_at(rings, first, tail);
         uint64_t end = tail + record->size;
         first->peeked = MAX(first->peeked, end);
+        rings->cpu = first->cpu;
         reader(state, record, stamp_at(rings, first, tail));
         /* Pairs with the kernel's read of the tail, after which it overwrites the record. */
         __atomic_store_n(&first->page->data_tail, end, __ATOMIC_RELEASE);

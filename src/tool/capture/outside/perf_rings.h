@@ -41,6 +41,7 @@ struct perf_rings {
     size_t count;
     size_t size_bytes; /* of one ring's data */
     size_t page_bytes;
+    int cpu; /* of the record that perf_rings_read() is passing on */
     uint64_t wrapped[(UINT16_MAX + 1) / sizeof(uint64_t)]; /* a record that the ring's end splits */
 };
 

@@ -434,7 +434,7 @@ static void record_deliver(void *state, const struct perf_event_header *record,
         break;
     case PERF_RECORD_SWITCH:
         if (to->switched)
-            to->switched(to->state, (pid_t)stamp.pid, (pid_t)stamp.tid,
+            to->switched(to->state, (pid_t)stamp.pid, (pid_t)stamp.tid, perf->rings->cpu,
                          record->misc & PERF_RECORD_MISC_SWITCH_OUT,
                          record->misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT, time_ns);
         break;

@@ -55,6 +55,7 @@ static void loss_note(void *state, uint64_t records, uint64_t time_ns)
             busiest = thread;
     }
     outside->must_scan = true;
+    preemptions_forget(outside);
     if (busiest)
         built_process_add_loss(busiest->process->built, NULL, LOSS_PERF_BUFFER, records);
 }
@@ -129,6 +130,7 @@ static void processes_poll(struct outside *outside, guint idle_polls)
         process->has_lost = false;
     }
     round_poll(outside, idle_polls);
+    counters_read(outside, processes);
     for (guint i = 0; i < processes->len; i++) {
         struct outside_process *process = processes->pdata[i];
         if (!process->is_followed && process->has_run)
@@ -148,6 +150,8 @@ static void blockers_read(struct outside *outside)
     for (guint i = 0; i < threads->len; i++) {
         struct outside_thread *thread = threads->pdata[i];
         struct place *place = waits_open_place(thread);
+        if (place && mmap_lock_is_contended(thread->process))
+            continue;
         bool has_woken = !place && thread->waits.place && thread->waits.place->blocker;
         if (has_woken || (place && (blocker_read(thread, place) || !thread->is_followed)))
             g_array_append_val(tids, thread->tid);
@@ -267,6 +271,8 @@ static void outside_free(struct outside *outside)
         process_free(processes->pdata[i]);
     recording_builder_free(outside->builder);
     stacks_close(outside);
+    preemptions_forget(outside);
+    counters_clear(&outside->counters);
     g_hash_table_unref(outside->processes);
     g_hash_table_unref(outside->threads);
     g_hash_table_unref(outside->statuses);

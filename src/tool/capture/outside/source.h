@@ -38,7 +38,7 @@ struct source_listener {
                     uint64_t time_ns);
     void (*mapped)(void *state, pid_t pid, const struct mapping *mapping, uint64_t time_ns);
     void (*exited)(void *state, pid_t pid, pid_t tid, uint64_t time_ns);
-    void (*switched)(void *state, pid_t pid, pid_t tid, bool is_out, bool is_preempted,
+    void (*switched)(void *state, pid_t pid, pid_t tid, int cpu, bool is_out, bool is_preempted,
                      uint64_t time_ns);
     void (*lost)(void *state, uint64_t records, uint64_t time_ns);
     void (*notice)(void *state, const char *sentence);

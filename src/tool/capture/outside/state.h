@@ -8,6 +8,7 @@
 #include "common/format/clock.h"
 #include "common/format/decode.h"
 #include "common/proc/task_block.h"
+#include "tool/capture/outside/counters.h"
 #include "tool/capture/outside/outside.h"
 #include "tool/capture/outside/proc_files.h"
 #include "tool/capture/outside/source.h"
@@ -28,6 +29,7 @@ struct place {
     struct built_stack stack;
     struct built_blocker *blocker; /* once it has been open at a flush */
     bool has_searched;             /* the kernel's tables, for a name or a holder */
+    bool awaits_mmap_lock;
     bool is_deadlocked;            /* only a kill can end the wait */
     pid_t holder_tid;              /* 0 unless it is a known thread */
     frame_t frames[];
@@ -59,6 +61,8 @@ struct wait_account {
     bool is_off;
     bool is_dying; /* `place` is kept for the end of the thread to decide on */
     bool is_preempted;
+    bool knows_cpu;
+    int cpu; /* of its last switch */
     bool is_doubtful;      /* a switch may have been lost since it was last looked at */
     uint64_t since_ns;     /* it has been on or off the CPU */
     uint64_t tail_ns;      /* on a CPU by the switches, since it was last looked at */
@@ -116,6 +120,9 @@ struct outside_process {
     bool is_followed;
     bool awaits_exec;
     uint64_t ended_ns; /* when its last thread did */
+    pid_t mmap_waiter; /* the thread that was last seen to wait for the mmap lock */
+    struct quota *quota; /* of its cgroup; may be NULL */
+    uint64_t quota_due_ns;
 
     /* Of the current image. */
     struct built_process *built;
@@ -134,6 +141,7 @@ struct outside_process {
     bool is_hidden; /* its stacks cannot be read, and a notice says so */
     char *obstacle; /* why, until that notice is given */
     bool has_source_notice;
+    bool has_preemption_notice;
     bool has_lost; /* records, which may have told of mappings */
     bool has_run;  /* since the last flush */
     bool has_region;
@@ -172,6 +180,10 @@ struct outside {
     GArray *modules;
     struct unwind_frame walked[STACK_MAX_FRAMES];
     frame_t frames[RECORD_MAX_FRAMES];
+
+    struct counters counters;
+    GPtrArray *cpus; /* who ran on each lately; NULL until a switch is seen */
+    uint64_t preemptions_paid_ns;
 
     size_t held_bytes; /* of all held samples */
     uint64_t drained_ns;
@@ -287,12 +299,14 @@ void samples_free(struct outside_thread *thread);
 
 /* waits.c: off-CPU time. */
 
-void waits_switched(void *state, pid_t pid, pid_t tid, bool is_out, bool is_preempted,
+void waits_switched(void *state, pid_t pid, pid_t tid, int cpu, bool is_out, bool is_preempted,
                     uint64_t time_ns);
 /* Looks at the thread. It may end it, or after an exec all of its process's. */
 void thread_poll(struct outside_thread *thread);
 /* The place of the wait that it is in, or NULL. */
 struct place *waits_open_place(const struct outside_thread *thread);
+/* Whether reading its memory, command line or mappings would now hold the recorder up. */
+bool mmap_lock_is_contended(const struct outside_process *process);
 /* Gives the builder all that is known, with the open wait. */
 void waits_publish(struct outside_thread *thread);
 void waits_end(struct outside_thread *thread, uint64_t time_ns);
@@ -300,6 +314,15 @@ void waits_end(struct outside_thread *thread, uint64_t time_ns);
 /* The same, unless the thread was killed in a wait: that is left open, and this returns false. */
 bool waits_close(struct outside_thread *thread, uint64_t time_ns);
 void waits_free(struct wait_account *waits);
+
+/* preemptions.c: who had the CPU while a thread was runnable. */
+
+void preemptions_switched(struct outside_thread *thread, int cpu, bool is_out, uint64_t time_ns);
+/* A thread has no switch record for the end of its last turn. */
+void preemptions_exited(struct outside_thread *thread, uint64_t time_ns);
+void preemptions_record(struct outside_thread *thread, int cpu, uint64_t start_ns, uint64_t end_ns);
+/* After a loss of records, and at the end. */
+void preemptions_forget(struct outside *outside);
 
 /* blockers.c: what open waits are for. */
 

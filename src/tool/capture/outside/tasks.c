@@ -390,7 +390,8 @@ void process_prepare_flush(struct outside_process *process)
 {
     /* A new worker often names itself in less time than it takes to be seen running. */
     bool is_young = monotonic_ns() < process->image_ns + 3 * (uint64_t)SECOND_NS;
-    if ((process->has_run || is_young) && !process->awaits_exec) {
+    if ((process->has_run || is_young) && !process->awaits_exec &&
+        !mmap_lock_is_contended(process)) {
         title_read(process);
         limits_read(process);
         if (!process->is_followed) /* one library may have taken another's place */

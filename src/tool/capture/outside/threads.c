@@ -154,6 +154,7 @@ void thread_end(struct outside_thread *thread, uint64_t time_ns)
     struct source *source = thread->process->outside->source;
     if (thread->process->threads.length == 1)
         usage_read(thread->process, true);
+    preemptions_exited(thread, time_ns);
     if (thread->is_added)
         source->methods->remove(source, thread->tid);
     thread_close(thread, time_ns);

@@ -4,18 +4,21 @@
  * a wait came after its wake-up. Without them, the time between two polls that the kernel counts as
  * neither running nor queued was spent waiting. Either way, only a poll can tell the place.
  */
+#include "common/format/scheduling.h"
 #include "tool/capture/outside/state.h"
 
 enum {
     MERGE_BELOW_NS = MILLISECOND_NS / 2,
     BRIEF_PAUSES = 3, /* a longer wait is sure to be hit by a poll, and stands only for itself */
     IDLE_AFTER_POLLS = 32,
+    UNSEEN_MIN_NS = 15 * MILLISECOND_NS, /* only a recorder that was held up misses a longer wait */
 };
 
 struct ended_wait {
     uint64_t start_ns;
     uint64_t end_ns;
     struct place *place; /* or NULL */
+    int cpu;             /* on which it went on; -1 if unknown */
 };
 
 static void place_clear(void *data)
@@ -56,6 +59,8 @@ static struct built_wait wait_of(const struct place *place, enum sample_state st
         wait.stack = place->stack;
         wait.fiber_id = place->fiber_id;
         wait.context = place->context;
+    } else if (state == SAMPLE_WAIT && end_ns > start_ns + UNSEEN_MIN_NS) {
+        wait.call = WAIT_CALL_UNSEEN;
     }
     return wait;
 }
@@ -99,6 +104,12 @@ static void queued_add(struct outside_thread *thread, const struct place *place,
 
 /* With switch records. */
 
+static void queued_on(struct outside_thread *thread, int cpu, uint64_t end_ns, uint64_t queued_ns)
+{
+    if (cpu >= 0 && wants_waits(thread))
+        preemptions_record(thread, cpu, end_ns - queued_ns, end_ns);
+}
+
 static struct place *place_between(const struct wait_account *waits, uint64_t start_ns,
                                    uint64_t end_ns)
 {
@@ -117,7 +128,7 @@ static void place_expire(struct place **slot, uint64_t now_ns)
 }
 
 /* A wait that no poll hit takes the place of the last one of about its length that a poll did. */
-static void interval_close(struct outside_thread *thread, uint64_t end_ns)
+static void interval_close(struct outside_thread *thread, uint64_t end_ns, int next_cpu)
 {
     struct wait_account *waits = &thread->waits;
     struct outside *outside = thread->process->outside;
@@ -128,12 +139,13 @@ static void interval_close(struct outside_thread *thread, uint64_t end_ns)
     if (waits->is_preempted) {
         waits->balance_ns -= (int64_t)length_ns;
         queued_add(thread, NULL, end_ns, length_ns);
+        queued_on(thread, waits->is_doubtful ? -1 : waits->cpu, end_ns, length_ns);
         return;
     }
     outside->waited_ns = end_ns;
     struct place *place = place_between(waits, waits->since_ns, end_ns);
     bool is_brief = length_ns < BRIEF_PAUSES * outside->pause_ns;
-    if (place && is_brief && !g_str_equal(place->block.call, "stopped"))
+    if (place && is_brief && !g_str_equal(place->block.call, WAIT_CALL_STOPPED))
         place_set(length_ns < MERGE_BELOW_NS ? &waits->merged : &waits->brief, place);
     place_expire(&waits->merged, end_ns);
     place_expire(&waits->brief, end_ns);
@@ -142,14 +154,14 @@ static void interval_close(struct outside_thread *thread, uint64_t end_ns)
         waits->short_count++;
         return;
     }
-    struct ended_wait ended = {waits->since_ns, end_ns, NULL};
+    struct ended_wait ended = {waits->since_ns, end_ns, NULL, waits->is_doubtful ? -1 : next_cpu};
     place_set(&ended.place, place || !is_brief ? place : (waits->brief ?: waits->merged));
     if (!waits->ended)
         waits->ended = g_array_new(false, false, sizeof ended);
     g_array_append_val(waits->ended, ended);
 }
 
-void waits_switched(void *state, pid_t pid, pid_t tid, bool is_out, bool is_preempted,
+void waits_switched(void *state, pid_t pid, pid_t tid, int cpu, bool is_out, bool is_preempted,
                     uint64_t time_ns)
 {
     (void)pid;
@@ -158,9 +170,12 @@ void waits_switched(void *state, pid_t pid, pid_t tid, bool is_out, bool is_pree
         return;
     struct wait_account *waits = &thread->waits;
     if (waits->is_off && (!is_out || waits->is_doubtful))
-        interval_close(thread, time_ns);
+        interval_close(thread, time_ns, cpu);
     else if (is_out && !waits->is_off)
         waits->tail_ns += excess(time_ns, MAX(waits->since_ns, thread->looked_ns));
+    preemptions_switched(thread, cpu, is_out, time_ns);
+    waits->knows_cpu = true;
+    waits->cpu = cpu;
     waits->is_off = is_out;
     waits->is_preempted = is_preempted;
     waits->is_doubtful = false;
@@ -189,6 +204,7 @@ static void ended_record(struct outside_thread *thread)
         waits->balance_ns -= (int64_t)share_ns;
         wait_add(thread, ended->place, SAMPLE_WAIT, ended->start_ns, ended->end_ns - share_ns);
         queued_add(thread, ended->place, ended->end_ns, share_ns);
+        queued_on(thread, ended->cpu, ended->end_ns, share_ns);
         place_set(&ended->place, NULL);
     }
     if (long_count > 0)
@@ -201,7 +217,7 @@ static void switches_settle(struct outside_thread *thread, const struct proc_sch
     struct wait_account *waits = &thread->waits;
     waits->balance_ns += (int64_t)excess(schedule->queued_ns, thread->schedule.queued_ns);
     if (waits->is_doubtful && waits->is_off) {
-        interval_close(thread, thread->looked_ns);
+        interval_close(thread, thread->looked_ns, -1);
         waits->is_off = false;
     }
     ended_record(thread);
@@ -269,12 +285,19 @@ static bool awaits_mmap_lock(const struct outside_thread *thread)
 {
     char function[64];
     proc_read(thread->process->pid, thread->tid, "wchan", function, sizeof function);
-    static const char *const SIGNS[] = {"mmap", "munmap", "vma", "rwsem", "mprotect", "madvise"};
+    static const char *const SIGNS[] = {"mmap", "munmap", "mremap", "vma", "rwsem", "mprotect", "madvise", "brk", "mlock"};
     for (size_t i = 0; i < G_N_ELEMENTS(SIGNS); i++) {
         if (strstr(function, SIGNS[i]))
             return true;
     }
     return false;
+}
+
+bool mmap_lock_is_contended(const struct outside_process *process)
+{
+    const struct outside_thread *waiter = thread_find(process->outside, process->mmap_waiter);
+    const struct place *place = waiter ? waits_open_place(waiter) : NULL;
+    return place && place->awaits_mmap_lock;
 }
 
 /* NULL if the thread is not waiting, or ran while it was read. */
@@ -291,9 +314,9 @@ static struct place *place_take(struct outside_thread *thread, const struct proc
         return NULL;
     if (state == 'T' || state == 't') {
         block.blocked.number = -1;
-        g_strlcpy(block.call, "stopped", sizeof block.call);
+        g_strlcpy(block.call, WAIT_CALL_STOPPED, sizeof block.call);
     } else if (block.pc != 0 && block.blocked.number < 0) {
-        g_strlcpy(block.call, "page fault", sizeof block.call);
+        g_strlcpy(block.call, WAIT_CALL_FAULT, sizeof block.call);
     }
     struct inside_thread inside;
     bool has_slot = thread_read_inside(thread, &inside);
@@ -302,6 +325,10 @@ static struct place *place_take(struct outside_thread *thread, const struct proc
         return NULL;
     }
     bool may_read = state != 'D' || !awaits_mmap_lock(thread);
+    if (!may_read)
+        process->mmap_waiter = thread->tid;
+    else if (process->mmap_waiter != thread->tid && mmap_lock_is_contended(process))
+        return NULL; /* until a later poll */
     struct built_stack stack = stack_of_block(process, &block, may_read, has_slot ? &inside : NULL);
     struct proc_schedule after;
     if (!proc_read_schedule(process->pid, thread->tid, &after) ||
@@ -312,6 +339,7 @@ static struct place *place_take(struct outside_thread *thread, const struct proc
     place->seen_ns = seen_ns;
     place->schedule = after;
     place->block = block;
+    place->awaits_mmap_lock = !may_read;
     place->fiber_id = has_slot ? inside.fiber_id : 0;
     place->context = has_slot ? inside.context : 0;
     memcpy(place->frames, stack.frames, stack.depth * sizeof(frame_t));
@@ -490,7 +518,7 @@ static bool last_wait_keep_open(struct outside_thread *thread, uint64_t time_ns)
     if (!wants_waits(thread) ||
         (thread_read_inside(thread, &inside) ? inside.is_leaving : !is_deadlocked))
         return false;
-    struct ended_wait last = {waits->since_ns, time_ns, NULL};
+    struct ended_wait last = {waits->since_ns, time_ns, NULL, -1};
     place_set(&last.place, waits_open_place(thread));
     if (last.place)
         waits->is_off = false;
@@ -525,7 +553,7 @@ void waits_end(struct outside_thread *thread, uint64_t time_ns)
     struct wait_account *waits = &thread->waits;
     if (has_switches(thread)) {
         if (waits->is_off)
-            interval_close(thread, time_ns);
+            interval_close(thread, time_ns, -1);
         else if (!waits->is_doubtful)
             waits->tail_ns += excess(time_ns, MAX(waits->since_ns, thread->looked_ns));
         thread->cpu.used_ns += waits->tail_ns;
