@@ -14,7 +14,7 @@ static void report(struct recording *recording, FILE *sink)
         &REPORT_FUNCTIONS, &REPORT_TREE,     &REPORT_LINES,        &REPORT_THREADS,
         &REPORT_WALL,      &REPORT_ZONES,    &REPORT_LOCKS,        &REPORT_IO,
         &REPORT_HEAP,      &REPORT_MARKERS,  &REPORT_COUNTERS,     &REPORT_USAGE,
-        &REPORT_LOSS,      &REPORT_HANGS,    &REPORT_NOTES,
+        &REPORT_LOSS,      &REPORT_HANGS,    &REPORT_NOTES,        &REPORT_BOTTLENECK,
     };
     struct summary *summary = summary_new(recording, &SCOPE_ALL, ~0U, NULL);
     if (!summary)

@@ -36,4 +36,5 @@ enum {
     CALL_FIELD_FD = 2,
     CALL_FIELD_BYTES = 3,
     CALL_FIELD_ERROR = 4,
+    CALL_FIELD_IS_ACCEPTED = 5,
 };

@@ -2,6 +2,7 @@
  * usage are summed here; the other kinds have modules of their own. */
 #include "tool/analysis/summary.h"
 
+#include "tool/analysis/links/links.h"
 #include "tool/analysis/order.h"
 
 #include <math.h>
@@ -145,6 +146,7 @@ GPtrArray *usage_summary_rank(GHashTable *usage)
 struct gathering {
     struct summary *summary;
     struct thread_cpu *threads; /* by thread index */
+    struct wait_graph *graph;   /* NULL without SUMMARY_BOTTLENECK */
 };
 
 static void add_sample(void *state, const struct sample_event *sample)
@@ -154,6 +156,10 @@ static void add_sample(void *state, const struct sample_event *sample)
     last_moments_add_sample(summary->last_moments, sample);
     if (summary->parts & SUMMARY_WALL)
         wall_add(summary->wall, sample);
+    if (gathering->graph) {
+        wait_graph_add_sample(gathering->graph, sample);
+        links_add_sample(summary->links, sample);
+    }
     if (sample->state != SAMPLE_CPU)
         return;
     profile_add(summary->cpu, sample->stack, sample->weight_ns);
@@ -174,6 +180,12 @@ static void add_zone(void *state, const struct zone_event *zone)
     zones_add(((struct gathering *)state)->summary->zones, zone);
 }
 
+static bool may_name_holder(const struct marker_event *marker)
+{
+    return g_str_has_prefix(marker->name, "lock.") || g_str_has_prefix(marker->name, "wake.") ||
+           g_str_has_prefix(marker->name, "wait.");
+}
+
 static void add_marker(void *state, const struct marker_event *marker)
 {
     struct summary *summary = ((struct gathering *)state)->summary;
@@ -181,6 +193,8 @@ static void add_marker(void *state, const struct marker_event *marker)
         marker_summary_add(&summary->markers, marker);
     if (summary->parts & SUMMARY_LOCKS_AND_IO)
         timed_calls_add(summary->timed_calls, marker);
+    if (summary->links && (summary->parts & SUMMARY_BOTTLENECK || may_name_holder(marker)))
+        links_add_marker(summary->links, marker);
 }
 
 static void add_update(void *state, const struct counter_event *update)
@@ -248,10 +262,29 @@ static bool gather_hangs(struct summary *summary, struct recording *recording, G
     return summary->hangs != NULL;
 }
 
-static bool gather(struct summary *summary, struct recording *recording, GError **error)
+static void follow_links(struct summary *summary, struct wait_graph *graph)
+{
+    bool is_whole = links_finish(summary->links);
+    const GPtrArray *threads = summary->recording->threads;
+    for (guint i = 0; i < threads->len; i++) {
+        struct spans *links = links_of_waiter(summary->links, threads->pdata[i]);
+        timed_calls_add_holders(summary->timed_calls, threads->pdata[i], links);
+        for (guint at = 0; graph && links->all && at < links->all->len; at++)
+            wait_graph_add_link(graph, g_array_index(links->all, struct span, at).item);
+    }
+    summary->lacks_links = !is_whole;
+    if (!graph)
+        return;
+    graph->is_cut_short |= !is_whole;
+    wait_graph_finish(graph, summary->wall);
+    summary->bottleneck = bottleneck_find(graph);
+}
+
+static bool gather(struct summary *summary, struct recording *recording, struct wait_graph *graph,
+                   GError **error)
 {
     g_autofree struct thread_cpu *threads = g_new0(struct thread_cpu, recording->threads->len);
-    struct gathering gathering = {summary, threads};
+    struct gathering gathering = {summary, threads, graph};
     struct visitor visitor = {
         .state = &gathering,
         .sample = summary->parts & SUMMARY_CPU ? add_sample : NULL,
@@ -273,7 +306,11 @@ static bool gather(struct summary *summary, struct recording *recording, GError 
 
     last_moments_rank(summary->last_moments, &summary->scope);
     summary->cpu_tree = call_tree_new(summary->cpu);
+    timed_calls_tell_wall(summary->timed_calls, summary->wall);
     wall_rank(summary->wall);
+    timed_calls_ask_wall(summary->timed_calls, summary->wall);
+    if (summary->links)
+        follow_links(summary, graph);
     summary->threads = rank_threads(summary, threads);
     marker_summary_rank(&summary->markers);
     if (summary->parts & SUMMARY_ZONES)
@@ -301,8 +338,13 @@ struct summary *summary_new(struct recording *recording, const struct scope *sco
         .timed_calls = timed_calls_new(recording, &scope->filter),
         .usage = usage_summary_new(),
     };
-    if (!gather(summary, recording, error))
+    if (parts & (SUMMARY_HOLDERS | SUMMARY_BOTTLENECK))
+        summary->links = links_new(recording, NULL);
+    struct wait_graph *graph =
+        parts & SUMMARY_BOTTLENECK ? wait_graph_new(recording, &scope->filter) : NULL;
+    if (!gather(summary, recording, graph, error))
         g_clear_pointer(&summary, summary_free);
+    g_clear_pointer(&graph, wait_graph_free);
     return summary;
 }
 
@@ -312,6 +354,8 @@ void summary_free(struct summary *summary)
     g_ptr_array_unref(summary->losses);
     profile_free(summary->cpu);
     wall_free(summary->wall);
+    g_clear_pointer(&summary->bottleneck, bottleneck_free);
+    g_clear_pointer(&summary->links, links_free);
     g_clear_pointer(&summary->cpu_tree, call_tree_free);
     g_clear_pointer(&summary->threads, g_array_unref);
     g_array_unref(summary->last_moments);

@@ -1,6 +1,7 @@
 /* What a report is made from, gathered in one pass over a recording. */
 #pragma once
 
+#include "tool/analysis/bottleneck/bottleneck.h"
 #include "tool/analysis/call_tree.h"
 #include "tool/analysis/hangs.h"
 #include "tool/analysis/heap.h"
@@ -58,7 +59,9 @@ enum summary_parts {
     SUMMARY_LOCKS_AND_IO = 1 << 5,
     SUMMARY_HANGS = 1 << 6,
     SUMMARY_USAGE = 1 << 7,
-    SUMMARY_HEAP = 1 << 8, /* takes a pass of its own, if there are heap samples */
+    SUMMARY_HEAP = 1 << 8,        /* takes a pass of its own, if there are heap samples */
+    SUMMARY_HOLDERS = 1 << 9,     /* with SUMMARY_LOCKS_AND_IO */
+    SUMMARY_BOTTLENECK = 1 << 10, /* with that and SUMMARY_WALL */
 };
 
 struct thread_cpu {
@@ -84,6 +87,9 @@ struct summary {
     GArray *threads; /* struct thread_cpu, busiest first */
 
     struct wall *wall;
+    struct links *links;           /* NULL without SUMMARY_HOLDERS or SUMMARY_BOTTLENECK */
+    bool lacks_links;              /* there was no room for all */
+    struct bottleneck *bottleneck; /* NULL without the latter */
 
     GArray *last_moments; /* struct last_moment */
     GArray *zones;        /* struct zone_stats, longest total first */

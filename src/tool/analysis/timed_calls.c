@@ -2,7 +2,12 @@
 
 #include "tool/analysis/frames.h"
 #include "tool/analysis/order.h"
-#include "tool/analysis/wall.h"
+
+#include <string.h>
+
+enum {
+    LOCK_WAITS_MAX = 1000000 /* whose holders are looked for */
+};
 
 #define ROW_OF(kind, name, type, threshold_us) {name, type},
 
@@ -11,9 +16,21 @@ static const struct {
     const char *type;
 } KINDS[] = {CALL_KINDS(ROW_OF)};
 
+enum place_flag {
+    PLACE_IS_TIMED = 1 << 0,
+    PLACE_SERVES = 1 << 1, /* it reads from sockets that were accepted */
+    PLACE_ASKS = 1 << 2,   /* and from anything else */
+};
+
 struct group {
     struct call_group seen;
     GHashTable *held_ns; /* by thread; NULL until one is known */
+};
+
+struct lock_wait {
+    struct group *group;
+    int64_t start_ns;
+    int64_t end_ns;
 };
 
 struct timed_calls {
@@ -23,6 +40,10 @@ struct timed_calls {
     GHashTable *threads_by_tid; /* of GSList */
     GStringChunk *paths;
     int64_t *returned_ns; /* by thread index: the end of its last call */
+    GArray **lock_waits;  /* by thread index: struct lock_wait, or NULL */
+    guint lock_wait_count;
+    guint thread_count;
+    GHashTable *places; /* by the user's nearest frame: enum place_flag */
 };
 
 static uint32_t fields_needed(enum call_kind kind)
@@ -64,7 +85,8 @@ static gboolean group_equal(const void *left, const void *right)
     const struct call_group *a = left;
     const struct call_group *b = right;
     return a->process == b->process && a->kind == b->kind && a->address == b->address &&
-           a->path == b->path && a->caller == b->caller;
+           a->class == b->class && a->is_sampled == b->is_sampled &&
+           a->is_accepted == b->is_accepted && a->path == b->path && a->caller == b->caller;
 }
 
 static void group_free(void *pointer)
@@ -84,6 +106,9 @@ struct timed_calls *timed_calls_new(const struct recording *recording, const str
         .threads_by_tid = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_slist_free),
         .paths = g_string_chunk_new(4096),
         .returned_ns = g_new0(int64_t, recording->threads->len),
+        .lock_waits = g_new0(GArray *, recording->threads->len),
+        .thread_count = recording->threads->len,
+        .places = g_hash_table_new(NULL, NULL),
     };
     for (guint i = 0; i < recording->threads->len; i++) {
         struct thread *thread = recording->threads->pdata[i];
@@ -102,6 +127,10 @@ void timed_calls_free(struct timed_calls *calls)
     g_hash_table_destroy(calls->threads_by_tid);
     g_string_chunk_free(calls->paths);
     g_free(calls->returned_ns);
+    for (guint i = 0; i < calls->thread_count; i++)
+        g_clear_pointer(&calls->lock_waits[i], g_array_unref);
+    g_free(calls->lock_waits);
+    g_hash_table_destroy(calls->places);
     g_free(calls);
 }
 
@@ -125,10 +154,41 @@ const struct thread *timed_calls_holder(const struct timed_calls *calls,
     return holder;
 }
 
-static const struct function *caller_of(const struct stack *stack)
+static enum call_class class_of(enum call_kind kind, const struct stack *stack)
 {
-    stack = stack_skip_plumbing(stack);
-    return stack ? stack->frame->function : NULL;
+    if (kind <= CALL_RWLOCK ||
+        (g_str_equal(KINDS[kind].name, "wait.futex") && wait_kind_of_futex(stack) == WAIT_LOCK))
+        return CALL_CLASS_LOCK;
+    if (kind <= CALL_SLEEP)
+        return CALL_CLASS_WAIT;
+    return kind >= CALL_READ && kind <= CALL_CONNECT ? CALL_CLASS_IO : CALL_CLASS_NONE;
+}
+
+/* Returns all the flags that the frame has by now. */
+static unsigned place_mark(struct timed_calls *calls, const struct frame *frame, unsigned flags)
+{
+    flags |= GPOINTER_TO_UINT(g_hash_table_lookup(calls->places, frame));
+    g_hash_table_insert(calls->places, (void *)frame, GUINT_TO_POINTER(flags));
+    return flags;
+}
+
+/* A client's port is new with each connection, and says nothing. */
+static const char *path_of(struct timed_calls *calls, const char *path, bool is_accepted)
+{
+    const char *port = is_accepted && !g_str_has_prefix(path, "unix:") ? strrchr(path, ':') : NULL;
+    g_autofree char *host = port && g_ascii_isdigit(port[1])
+                                ? g_strdup_printf("%.*s:*", (int)(port - path), path)
+                                : NULL;
+    return g_string_chunk_insert_const(calls->paths, host ?: path);
+}
+
+static bool is_on_accepted(const struct marker_event *marker, enum call_kind kind)
+{
+    const struct payload *payload = &marker->payload;
+    return (kind == CALL_READ || kind == CALL_WRITE) &&
+           payload->type->field_count > CALL_FIELD_IS_ACCEPTED &&
+           payload->values[CALL_FIELD_IS_ACCEPTED].kind == TACHO_VALUE_BOOL &&
+           payload->values[CALL_FIELD_IS_ACCEPTED].natural;
 }
 
 static struct group *group_like(struct timed_calls *calls, const struct call_group *key)
@@ -146,14 +206,21 @@ static struct group *group_like(struct timed_calls *calls, const struct call_gro
 static struct group *group_of(struct timed_calls *calls, const struct marker_event *marker,
                               enum call_kind kind)
 {
-    struct call_group key = {
-        .process = marker->thread->process, .kind = kind, .caller = caller_of(marker->stack)};
+    const struct stack *user = stack_user_frame(marker->stack);
+    struct call_group key = {.process = marker->thread->process,
+                             .kind = kind,
+                             .class = class_of(kind, marker->stack),
+                             .is_accepted = is_on_accepted(marker, kind),
+                             .caller = user ? user->frame->function : NULL};
+    if (user)
+        place_mark(calls, user->frame,
+                   PLACE_IS_TIMED | (key.is_accepted ? PLACE_SERVES : PLACE_ASKS));
     _Static_assert(CALL_FIELD_ADDRESS == CALL_FIELD_PATH, "one field says what was waited for");
     const struct value *object = &marker->payload.values[CALL_FIELD_ADDRESS];
     if (object->kind == TACHO_VALUE_POINTER)
         key.address = object->natural;
     if (object->kind == TACHO_VALUE_TEXT)
-        key.path = g_string_chunk_insert_const(calls->paths, object->text);
+        key.path = path_of(calls, object->text, key.is_accepted);
     return group_like(calls, &key);
 }
 
@@ -165,6 +232,7 @@ static void add_holder(struct group *group, const struct thread *holder, uint64_
         group->held_ns = g_hash_table_new(NULL, NULL);
     uint64_t held_ns = GPOINTER_TO_SIZE(g_hash_table_lookup(group->held_ns, holder)) + waited_ns;
     g_hash_table_insert(group->held_ns, (void *)holder, GSIZE_TO_POINTER(held_ns));
+    group->seen.holder_count = g_hash_table_size(group->held_ns);
     if (held_ns > group->seen.holder_ns) {
         group->seen.holder = holder;
         group->seen.holder_ns = held_ns;
@@ -185,6 +253,19 @@ static uint64_t add_call(const struct timed_calls *calls, struct call_group *see
     return waited_ns;
 }
 
+static void keep_lock_wait(struct timed_calls *calls, const struct thread *waiter,
+                           struct lock_wait wait)
+{
+    if (calls->lock_wait_count == LOCK_WAITS_MAX)
+        return;
+    calls->lock_wait_count++;
+    wait.start_ns = MAX(wait.start_ns, calls->filter.from_ns);
+    wait.end_ns = MIN(wait.end_ns, calls->filter.to_ns);
+    GArray **waits = &calls->lock_waits[waiter->index];
+    *waits = *waits ?: g_array_new(false, false, sizeof wait);
+    g_array_append_val(*waits, wait);
+}
+
 void timed_calls_add(struct timed_calls *calls, const struct marker_event *marker)
 {
     enum call_kind kind;
@@ -193,13 +274,14 @@ void timed_calls_add(struct timed_calls *calls, const struct marker_event *marke
     struct group *group = group_of(calls, marker, kind);
     struct call_group *seen = &group->seen;
     int64_t end_ns = marker->start_ns + marker->duration_ns;
-    uint64_t waited_ns = add_call(calls, seen, marker->start_ns, end_ns, marker->stack);
-    int64_t *returned_ns = &calls->returned_ns[(marker->carrier ?: marker->thread)->index];
+    add_call(calls, seen, marker->start_ns, end_ns, marker->stack);
+    const struct thread *waiter = marker->carrier ?: marker->thread;
+    int64_t *returned_ns = &calls->returned_ns[waiter->index];
     *returned_ns = MAX(*returned_ns, end_ns);
 
     const struct value *values = marker->payload.values;
-    if (kind <= CALL_RWLOCK)
-        add_holder(group, timed_calls_holder(calls, marker), waited_ns);
+    if (seen->class == CALL_CLASS_LOCK)
+        keep_lock_wait(calls, waiter, (struct lock_wait){group, marker->start_ns, end_ns});
     if (kind >= CALL_ACCEPT && values[CALL_FIELD_BYTES].kind == TACHO_VALUE_UINT)
         seen->bytes += values[CALL_FIELD_BYTES].natural;
     if (kind >= CALL_ACCEPT)
@@ -218,34 +300,129 @@ void timed_calls_add_open(struct timed_calls *calls, const struct blocked_thread
         (filter->threads && !filter->threads[(wait->fiber ?: wait->thread)->index]))
         return;
 
-    const struct stack *stack = stack_skip_waiting(wait->stack);
+    const struct stack *stack = stack_user_frame(wait->stack);
+    unsigned flags = place_mark(calls, stack->frame, PLACE_IS_TIMED);
     struct call_group key = {.process = wait->thread->process,
                              .kind = kind,
+                             .class = class_of(kind, wait->stack),
+                             .is_accepted = flags == (PLACE_IS_TIMED | PLACE_SERVES),
                              .address = wait->blocker.address,
                              .caller = stack->frame->function};
     if (kind >= CALL_ACCEPT && wait->object)
-        key.path = g_string_chunk_insert_const(calls->paths, wait->object);
+        key.path = path_of(calls, wait->object, key.is_accepted);
     struct group *group = group_like(calls, &key);
     group->seen.open_count++;
     group->seen.symbol = wait->symbol;
     add_holder(group, wait->holder, add_call(calls, &group->seen, start_ns, wait->seen_ns, stack));
 }
 
-static int compare_totals(const void *left, const void *right)
+/* A read from a client, a terminal or a timer waits for work to come. */
+static bool awaits_work(const struct call_group *group)
 {
-    return order_descending((*(const struct call_group *const *)left)->total_ns,
-                            (*(const struct call_group *const *)right)->total_ns);
+    static const char *const SOURCES[] = {"anon_inode:[timerfd]", "anon_inode:[signalfd]",
+                                          "anon_inode:inotify", "/dev/pts/", "/dev/tty"};
+    for (size_t i = 0; group->path && i < G_N_ELEMENTS(SOURCES); i++) {
+        if (g_str_has_prefix(group->path, SOURCES[i]))
+            return true;
+    }
+    return group->is_accepted;
 }
 
-GPtrArray *timed_calls_rank(const struct timed_calls *calls, enum call_kind first,
-                            enum call_kind last)
+/* Only the stack can tell whether a job or a reply comes through these. */
+static bool may_await_work(const struct call_group *group)
+{
+    return !group->path || g_str_has_prefix(group->path, "pipe:") ||
+           g_str_has_prefix(group->path, "socket:") || g_str_has_prefix(group->path, "anon_inode:");
+}
+
+void timed_calls_tell_wall(const struct timed_calls *calls, struct wall *wall)
+{
+    for (guint i = 0; i < calls->in_order->len; i++) {
+        const struct call_group *group = calls->in_order->pdata[i];
+        /* Of a call that had not returned, it is not known whether its socket was accepted. */
+        bool is_known = group->count > group->open_count && !may_await_work(group);
+        if (group->kind == CALL_READ && group->stack && (awaits_work(group) || is_known))
+            wall_settle(wall, group->stack, awaits_work(group));
+    }
+}
+
+/* A place with markers is left to them, so that no wait counts twice. A stack that does not reach
+ * the program could be of any place. */
+static void add_sampled(struct timed_calls *calls, const struct stay *stay, bool has_markers)
+{
+    const struct stack *stack = stay->wait->stack;
+    const struct stack *user = stack_user_frame(stack);
+    if (g_hash_table_contains(calls->places, user->frame) ||
+        (has_markers && frame_is_in_system(user->frame)))
+        return;
+    struct call_group key = {.process = stay->thread->process,
+                             .class = CALL_CLASS_LOCK,
+                             .is_sampled = true,
+                             .caller = user->frame->function};
+    struct call_group *seen = &group_like(calls, &key)->seen;
+    seen->total_ns += stay->total_ns;
+    if (stay->max_ns >= seen->max_ns) {
+        seen->max_ns = stay->max_ns;
+        seen->stack = stack;
+    }
+}
+
+void timed_calls_ask_wall(struct timed_calls *calls, const struct wall *wall)
+{
+    g_autoptr(GHashTable) with_markers = g_hash_table_new(NULL, NULL);
+    for (guint i = 0; i < calls->in_order->len; i++) {
+        struct call_group *group = calls->in_order->pdata[i];
+        if (group->class != CALL_CLASS_IO)
+            g_hash_table_add(with_markers, (void *)group->process);
+        if (group->kind == CALL_READ && !may_await_work(group))
+            group->is_idle = awaits_work(group);
+        else if (group->kind == CALL_READ || group->class == CALL_CLASS_WAIT)
+            group->is_idle = awaits_work(group) || wall_is_idle(wall, group->stack);
+    }
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, wall->stays);
+    for (const struct stay *stay; g_hash_table_iter_next(&iterator, (void **)&stay, NULL);) {
+        if (stay->wait->kind == WAIT_LOCK)
+            add_sampled(calls, stay, g_hash_table_contains(with_markers, stay->thread->process));
+    }
+}
+
+void timed_calls_add_holders(struct timed_calls *calls, const struct thread *waiter,
+                             struct spans *links)
+{
+    const GArray *waits = calls->lock_waits[waiter->index];
+    for (guint i = 0; waits && i < waits->len; i++) {
+        const struct lock_wait *wait = &g_array_index(waits, struct lock_wait, i);
+        /* Links come latest first, and may overlap. */
+        int64_t until_ns = wait->end_ns;
+        SPANS_EACH(span, links, wait->start_ns, wait->end_ns) {
+            const struct link *link = span->item;
+            int64_t start_ns = MAX(link->start_ns, wait->start_ns);
+            int64_t end_ns = MIN(link->end_ns, until_ns);
+            if (start_ns >= end_ns || (link->kind != LINK_LOCK && link->kind != LINK_FILE_LOCK &&
+                                       link->kind != LINK_FUTEX))
+                continue;
+            add_holder(wait->group, link->waker, end_ns - start_ns);
+            until_ns = start_ns;
+        }
+    }
+}
+
+static int compare_groups(const void *left, const void *right)
+{
+    const struct call_group *a = *(const struct call_group *const *)left;
+    const struct call_group *b = *(const struct call_group *const *)right;
+    return order_ascending(a->is_idle, b->is_idle) ?: order_descending(a->total_ns, b->total_ns);
+}
+
+GPtrArray *timed_calls_rank(const struct timed_calls *calls, enum call_class class)
 {
     GPtrArray *groups = g_ptr_array_new();
     for (guint i = 0; i < calls->in_order->len; i++) {
         struct call_group *group = calls->in_order->pdata[i];
-        if (group->kind >= first && group->kind <= last)
+        if (group->class == class)
             g_ptr_array_add(groups, group);
     }
-    g_ptr_array_sort(groups, compare_totals);
+    g_ptr_array_sort(groups, compare_groups);
     return groups;
 }

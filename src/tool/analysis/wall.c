@@ -9,7 +9,8 @@
 
 /* Far enough to pass libc's inlined helpers. Further out, names say what the program was doing. */
 enum {
-    TELLING_FRAMES = 8
+    TELLING_FRAMES = 8,
+    STAYS_MAX = 200000
 };
 
 #define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
@@ -29,35 +30,50 @@ static const struct {
      WAIT_IO},
 };
 
-/* Parts of a function's name, in lower case. The first that fits decides. */
+/* Parts of a function's name, in any case. The first that fits decides. */
 static const struct {
     const char *const *parts;
     enum wait_kind kind;
 } FUNCTIONS[] = {
     {WORDS("cond_", "condition", "condvar", "sem_", "semaphore", "join", "barrier"), WAIT_OTHER},
-    {WORDS("mutex", "rwlock", "_lock", "::lock", "spinlock"), WAIT_LOCK},
+    {WORDS("mutex", "rwlock", "_lock", "::lock", "spinlock", "runtime.lock"), WAIT_LOCK},
     {WORDS("sleep"), WAIT_SLEEP},
     {WORDS("epoll", "__poll", "ppoll", "select"), WAIT_EVENT},
 };
 
 static enum wait_kind kind_of_function(const char *name)
 {
-    g_autofree char *lower = g_ascii_strdown(name, -1);
+    if (g_str_has_prefix(name, "runtime.futex")) /* Go's futexsleep serves its locks too */
+        return WAIT_KIND_COUNT;
     for (size_t i = 0; i < G_N_ELEMENTS(FUNCTIONS); i++) {
         for (const char *const *part = FUNCTIONS[i].parts; *part; part++) {
-            if (strstr(lower, *part))
+            if (strcasestr(name, *part))
                 return FUNCTIONS[i].kind;
         }
     }
     return WAIT_KIND_COUNT;
 }
 
-static enum wait_kind kind_of_stack(const struct stack *stack)
+/* These use a futex for their lock alone, which has no name in a stripped C library. */
+static bool is_locking_in_libc(const struct frame *frame)
+{
+    const char *const *const PARTS = WORDS("alloc", "free", "memalign", "printf", "puts", "putc",
+                                           "fwrite", "fread", "fflush", "fgets", "flockfile");
+    for (const char *const *part = PARTS; frame_is_in_system(frame) && *part; part++) {
+        if (strstr(frame->function->name, *part))
+            return true;
+    }
+    return false;
+}
+
+enum wait_kind wait_kind_of_futex(const struct stack *stack)
 {
     enum wait_kind kind = WAIT_KIND_COUNT;
     for (int i = 0; stack && i < TELLING_FRAMES && kind == WAIT_KIND_COUNT; i++) {
         if (stack->frame->function->kind == FUNCTION_NATIVE)
-            kind = kind_of_function(stack->frame->function->name);
+            kind = is_locking_in_libc(stack->frame)
+                       ? WAIT_LOCK
+                       : kind_of_function(stack->frame->function->name);
         stack = stack->caller;
     }
     return kind == WAIT_KIND_COUNT ? WAIT_OTHER : kind;
@@ -69,7 +85,7 @@ enum wait_kind wait_kind_of(const struct sample_event *sample)
     /* futex has many uses, and restart_syscall hides the call that it resumes, so go by the stack.
      */
     if (g_str_has_prefix(call, "futex") || g_str_equal(call, "restart_syscall"))
-        return kind_of_stack(sample->stack);
+        return wait_kind_of_futex(sample->stack);
     for (size_t i = 0; i < G_N_ELEMENTS(CALLS); i++) {
         for (const char *const *start = CALLS[i].starts; *start; start++) {
             if (g_str_has_prefix(call, *start))
@@ -77,16 +93,6 @@ enum wait_kind wait_kind_of(const struct sample_event *sample)
         }
     }
     return WAIT_OTHER;
-}
-
-const struct stack *stack_skip_waiting(const struct stack *stack)
-{
-    for (const struct stack *at = stack; at; at = at->caller) {
-        const struct module *module = at->frame->function->module;
-        if (!frame_is_plumbing(at->frame) && !(module && g_str_has_prefix(module->name, "libc.so")))
-            return at;
-    }
-    return stack;
 }
 
 const char *wait_kind_name(enum wait_kind kind)
@@ -116,6 +122,19 @@ static gboolean wait_equal(const void *left, const void *right)
     return a->stack == b->stack && a->state == b->state && g_strcmp0(a->call, b->call) == 0;
 }
 
+static guint stay_hash(const void *key)
+{
+    const struct stay *stay = key;
+    return stay->thread->index * 8191 + stay->wait->stack->index;
+}
+
+static gboolean stay_equal(const void *left, const void *right)
+{
+    const struct stay *a = left;
+    const struct stay *b = right;
+    return a->thread == b->thread && a->wait == b->wait;
+}
+
 struct wall *wall_new(const struct recording *recording)
 {
     struct wall *wall = g_new(struct wall, 1);
@@ -123,6 +142,9 @@ struct wall *wall_new(const struct recording *recording)
     g_array_set_size(wall->threads, recording->threads->len);
     wall->waits = g_ptr_array_new_with_free_func(g_free);
     wall->index = g_hash_table_new(wait_hash, wait_equal);
+    wall->stays = g_hash_table_new_full(stay_hash, stay_equal, g_free, NULL);
+    wall->verdicts = g_hash_table_new(NULL, NULL);
+    wall->balances = g_hash_table_new(NULL, NULL);
     return wall;
 }
 
@@ -131,7 +153,22 @@ void wall_free(struct wall *wall)
     g_array_unref(wall->threads);
     g_ptr_array_unref(wall->waits);
     g_hash_table_unref(wall->index);
+    g_hash_table_unref(wall->stays);
+    g_hash_table_unref(wall->verdicts);
+    g_hash_table_unref(wall->balances);
     g_free(wall);
+}
+
+static void add_stay(struct wall *wall, struct wait_total *wait, const struct sample_event *sample)
+{
+    struct stay key = {.thread = sample->thread, .wait = wait};
+    struct stay *stay = g_hash_table_lookup(wall->stays, &key);
+    if (!stay && g_hash_table_size(wall->stays) == STAYS_MAX)
+        return;
+    if (!stay)
+        g_hash_table_add(wall->stays, stay = g_memdup2(&key, sizeof key));
+    stay->total_ns += sample->weight_ns;
+    stay->max_ns = MAX(stay->max_ns, sample->weight_ns);
 }
 
 static enum wait_kind add_wait(struct wall *wall, const struct sample_event *sample)
@@ -148,6 +185,8 @@ static enum wait_kind add_wait(struct wall *wall, const struct sample_event *sam
     wait->open_samples += sample->is_open;
     wait->total_ns += sample->weight_ns;
     wait->max_ns = MAX(wait->max_ns, sample->weight_ns);
+    if (sample->state == SAMPLE_WAIT)
+        add_stay(wall, wait, sample);
     return wait->kind;
 }
 
@@ -166,17 +205,130 @@ void wall_add(struct wall *wall, const struct sample_event *sample)
         sample->weight_ns;
 }
 
-/* Threads with nothing to do wait for events, or on a condition. */
-static uint64_t occupied_ns(const struct thread_wall *row)
+/* Which of the waiting is idle. */
+
+/* A marker's stack starts at the caller of the C library, and a sample's inside it. */
+static void *place_of(const struct stack *stack)
 {
-    return row->total_ns - row->waiting_ns[WAIT_EVENT] - row->waiting_ns[WAIT_OTHER];
+    return (void *)(stack_user_caller(&(struct stack){.caller = stack}) ?: stack);
+}
+
+void wall_settle(struct wall *wall, const struct stack *stack, bool is_idle)
+{
+    void *place = place_of(stack);
+    if (place && (!is_idle || !g_hash_table_contains(wall->verdicts, place)))
+        g_hash_table_insert(wall->verdicts, place, GINT_TO_POINTER(is_idle));
+}
+
+static bool is_joining(const struct stack *stack)
+{
+    for (int i = 0; stack && i < TELLING_FRAMES; i++, stack = stack->caller) {
+        if (frame_is_in_system(stack->frame) && strstr(stack->frame->function->name, "join"))
+            return true;
+    }
+    return false;
+}
+
+static enum idle_call idle_call_of(const struct wait_total *wait)
+{
+    const char *call = wait->call ?: "stopped";
+    if (g_str_has_prefix(call, "accept") || g_str_has_prefix(call, "rt_sig") ||
+        g_str_equal(call, "pause"))
+        return IDLE_CALL_CLIENT;
+    if (wait->kind == WAIT_EVENT || wait->kind == WAIT_SLEEP)
+        return wait->kind == WAIT_EVENT ? IDLE_CALL_EVENT : IDLE_CALL_SLEEP;
+    if (g_str_has_prefix(call, "read") || g_str_has_prefix(call, "recv"))
+        return IDLE_CALL_READ;
+    if (wait->kind != WAIT_OTHER || g_str_equal(call, "stopped"))
+        return IDLE_CALL_WORK;
+    return g_str_has_prefix(call, "wait") || is_joining(wait->stack) ? IDLE_CALL_EXIT
+                                                                     : IDLE_CALL_WAKE;
+}
+
+static struct idle_place judge_place(const struct wall *wall, const struct wait_total *wait)
+{
+    enum idle_call call = idle_call_of(wait);
+    void *is_idle;
+    if (call != IDLE_CALL_WORK &&
+        g_hash_table_lookup_extended(wall->verdicts, place_of(wait->stack), NULL, &is_idle))
+        return (struct idle_place){.verdict = is_idle ? IDLE_YES : IDLE_NO};
+    return idle_place_of(wait->stack, call);
+}
+
+/* A thread has one home. Its other waits are in the midst of work, however near the root. */
+static bool is_more_like_home(const struct stay *a, const struct stay *b)
+{
+    if (a->place.verdict != b->place.verdict)
+        return a->place.verdict == IDLE_YES;
+    if (a->place.depth != b->place.depth)
+        return a->place.depth < b->place.depth;
+    /* A worker waits for its work to come, and sleeps as a part of it. */
+    if ((a->wait->kind == WAIT_SLEEP) != (b->wait->kind == WAIT_SLEEP))
+        return b->wait->kind == WAIT_SLEEP;
+    return (order_descending(a->total_ns, b->total_ns)
+                ?: order_ascending(a->wait->stack->index, b->wait->stack->index)) < 0;
+}
+
+static bool is_stay_idle(const struct stay *stay, const struct stay *home, uint64_t thread_ns)
+{
+    /* A main thread also has to set up, before it waits for the others. */
+    bool is_parked = stay->thread->is_main ? stay->max_ns > thread_ns / 2
+                                           : stay->max_ns > thread_ns - thread_ns / 10;
+    switch (stay->place.verdict) {
+    case IDLE_IF_OUTERMOST:
+        return is_parked || place_of(stay->wait->stack) == place_of(home->wait->stack);
+    case IDLE_IF_PARKED:
+        return is_parked;
+    default:
+        return stay->place.verdict == IDLE_YES;
+    }
+}
+
+static void find_idle(struct wall *wall)
+{
+    g_autofree const struct stay **homes = g_new0(const struct stay *, wall->threads->len + 1);
+    GHashTableIter iterator;
+    struct stay *stay;
+    for (g_hash_table_iter_init(&iterator, wall->stays);
+         g_hash_table_iter_next(&iterator, (void **)&stay, NULL);) {
+        stay->place = judge_place(wall, stay->wait);
+        const struct stay **home = &homes[stay->thread->index];
+        bool is_join = idle_call_of(stay->wait) == IDLE_CALL_EXIT;
+        if ((stay->place.verdict == IDLE_IF_OUTERMOST ||
+             (stay->place.verdict == IDLE_YES && !is_join)) &&
+            (!*home || is_more_like_home(stay, *home)))
+            *home = stay;
+    }
+    for (g_hash_table_iter_init(&iterator, wall->stays);
+         g_hash_table_iter_next(&iterator, (void **)&stay, NULL);) {
+        guint index = stay->thread->index;
+        struct thread_wall *row = &g_array_index(wall->threads, struct thread_wall, index);
+        bool is_idle = is_stay_idle(stay, homes[index], row->total_ns);
+        row->idle_ns += is_idle ? stay->total_ns : 0;
+        stay->wait->idle_ns += is_idle ? stay->total_ns : 0;
+        void *place = place_of(stay->wait->stack);
+        gsize balance = GPOINTER_TO_SIZE(g_hash_table_lookup(wall->balances, place));
+        balance += is_idle ? stay->total_ns : -stay->total_ns;
+        g_hash_table_insert(wall->balances, place, GSIZE_TO_POINTER(balance));
+    }
+}
+
+bool wall_is_idle(const struct wall *wall, const struct stack *stack)
+{
+    return stack && (gssize)g_hash_table_lookup(wall->balances, place_of(stack)) > 0;
+}
+
+/* An idle thread that wakes has to wait for a CPU too, which is no sign of work. */
+bool thread_wall_is_idle(const struct thread_wall *row)
+{
+    return row->idle_ns / 9 > row->total_ns - row->idle_ns - row->runnable_ns;
 }
 
 static int compare_threads(const void *left, const void *right)
 {
     const struct thread_wall *a = left;
     const struct thread_wall *b = right;
-    return order_descending(occupied_ns(a), occupied_ns(b))
+    return order_ascending(thread_wall_is_idle(a), thread_wall_is_idle(b)) ?: order_descending(a->total_ns - a->idle_ns, b->total_ns - b->idle_ns)
                ?: order_ascending(a->thread->index, b->thread->index);
 }
 
@@ -184,11 +336,13 @@ static int compare_waits(const void *left, const void *right)
 {
     const struct wait_total *a = *(struct wait_total *const *)left;
     const struct wait_total *b = *(struct wait_total *const *)right;
-    return order_descending(a->total_ns, b->total_ns);
+    return order_ascending(wait_total_is_idle(a), wait_total_is_idle(b))
+               ?: order_descending(a->total_ns, b->total_ns);
 }
 
 void wall_rank(struct wall *wall)
 {
+    find_idle(wall);
     struct thread_wall *rows = (struct thread_wall *)wall->threads->data;
     guint kept = 0;
     for (guint i = 0; i < wall->threads->len; i++) {

@@ -1,6 +1,7 @@
 /* Wall-clock time: on-CPU, runnable, or off-CPU in a wait of some kind. */
 #pragma once
 
+#include "tool/analysis/idle.h"
 #include "tool/recording/model.h"
 #include "tool/recording/read/recording.h"
 
@@ -18,8 +19,8 @@ enum wait_kind {
 /* For a sample whose state is SAMPLE_WAIT. Goes by its system call and its innermost functions. */
 enum wait_kind wait_kind_of(const struct sample_event *sample);
 
-/* The stack from the function that asked to wait, without the libraries' frames inside it. */
-const struct stack *stack_skip_waiting(const struct stack *stack);
+/* The same for a futex, which has many uses. `stack` may be NULL. */
+enum wait_kind wait_kind_of_futex(const struct stack *stack);
 
 /* "lock", "io", "sleep", "event" or "other" */
 const char *wait_kind_name(enum wait_kind kind);
@@ -35,8 +36,12 @@ struct thread_wall {
     uint64_t running_ns;
     uint64_t runnable_ns;
     uint64_t waiting_ns[WAIT_KIND_COUNT];
+    uint64_t idle_ns; /* of the waiting, once ranked */
     uint64_t total_ns;
 };
+
+/* Whether the thread had nothing to do for nine tenths of its time. */
+bool thread_wall_is_idle(const struct thread_wall *row);
 
 /* The samples off the CPU that have one stack, state and system call. */
 struct wait_total {
@@ -48,12 +53,30 @@ struct wait_total {
     uint64_t open_samples;
     uint64_t total_ns;
     uint64_t max_ns;
+    uint64_t idle_ns; /* once ranked */
+};
+
+static inline bool wait_total_is_idle(const struct wait_total *wait)
+{
+    return wait->idle_ns > wait->total_ns / 2;
+}
+
+/* One thread's part of a wait_total. */
+struct stay {
+    const struct thread *thread;
+    struct wait_total *wait;
+    uint64_t total_ns;
+    uint64_t max_ns;
+    struct idle_place place;
 };
 
 struct wall {
     GArray *threads;  /* struct thread_wall; once ranked, those with samples, least idle first */
-    GPtrArray *waits; /* struct wait_total; once ranked, longest total first */
+    GPtrArray *waits; /* struct wait_total; once ranked, idle last, else longest total first */
     GHashTable *index;
+    GHashTable *stays;    /* a set of struct stay, for SAMPLE_WAIT, as far as there is room */
+    GHashTable *verdicts; /* by the user's frame, where more is known than a stack tells */
+    GHashTable *balances; /* by the same, once ranked: idle time less the other waiting */
 };
 
 struct wall *wall_new(const struct recording *recording);
@@ -61,5 +84,11 @@ void wall_free(struct wall *wall);
 
 void wall_add(struct wall *wall, const struct sample_event *sample);
 
-/* Call once, after the last sample. */
+/* Settles whether the waits at that stack's place in the program are idle. Of two, false stands. */
+void wall_settle(struct wall *wall, const struct stack *stack, bool is_idle);
+
+/* Call once, after those. */
 void wall_rank(struct wall *wall);
+
+/* Then, whether most of the sampled waiting at that stack's place was idle. */
+bool wall_is_idle(const struct wall *wall, const struct stack *stack);

@@ -2,7 +2,6 @@
 #include "tool/report/text/hangs.h"
 
 #include "tool/analysis/frames.h"
-#include "tool/analysis/wall.h"
 #include "tool/report/text/backtrace.h"
 
 enum {
@@ -99,7 +98,7 @@ static void print_member(const struct report *report, const struct hang *hang,
         page_print(page, "  ", "%s has waited %s for %s, held by %s", who, length, object, holder);
 
     bool is_full = report->detail == DETAIL_FULL;
-    const struct stack *stack = is_full ? wait->stack : stack_skip_waiting(wait->stack);
+    const struct stack *stack = is_full ? wait->stack : stack_user_frame(wait->stack);
     print_thread_stack(report, stack, page);
 }
 
@@ -168,8 +167,7 @@ static void add_row(const struct report *report, struct table *table, const stru
     g_autofree char *holder = holder_text(hang);
     g_autofree char *length = length_text(wait);
     TABLE_ADD(table, length, report->summary->processes->len > 1 ? pid : "", who, object, holder,
-              stack_skip_waiting(wait->stack)->frame->function->name,
-              hang->behind ? "deadlock" : "");
+              stack_user_frame(wait->stack)->frame->function->name, hang->behind ? "deadlock" : "");
 }
 
 static void print_hangs(const struct report *report, struct page *page)

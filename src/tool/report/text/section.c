@@ -2,6 +2,7 @@
 #include "tool/report/text/section.h"
 
 #include "tool/analysis/caveats.h"
+#include "tool/analysis/frames.h"
 #include "tool/recording/read/crashes.h"
 #include "tool/report/text/backtrace.h"
 
@@ -71,6 +72,18 @@ void print_backtrace(const GArray *lines, size_t limit, const char *lead, struct
     }
     if (lines->len > limit)
         page_print(page, lead, "… (--last-moments shows all)");
+}
+
+char *cell_user_frame(const struct stack *stack)
+{
+    if (!stack)
+        return g_strdup("");
+    const struct frame *frame = stack_user_frame(stack)->frame;
+    if (!frame->file || frame->line == 0)
+        return g_strdup(frame->function->name);
+    const char *slash = strrchr(frame->file, '/');
+    return g_strdup_printf("%s (%s:%u)", frame->function->name, slash ? slash + 1 : frame->file,
+                           frame->line);
 }
 
 const char *cell_module(const struct function *function)

@@ -44,6 +44,7 @@ extern const struct report_section REPORT_TREE;
 extern const struct report_section REPORT_CALLERS;
 extern const struct report_section REPORT_LINES;
 extern const struct report_section REPORT_THREADS;
+extern const struct report_section REPORT_BOTTLENECK;
 extern const struct report_section REPORT_WALL;
 extern const struct report_section REPORT_ZONES;
 extern const struct report_section REPORT_LOCKS;
@@ -75,6 +76,9 @@ bool is_running_of_note(const struct summary *summary, const struct process *pro
 
 /* Prints up to `limit` of an array of struct backtrace_line. */
 void print_backtrace(const GArray *lines, size_t limit, const char *lead, struct page *page);
+
+/* The user's nearest frame, as "table_get (table.c:40)"; "" for NULL. Free it with g_free(). */
+char *cell_user_frame(const struct stack *stack);
 
 /* "" if it has none. */
 const char *cell_module(const struct function *function);

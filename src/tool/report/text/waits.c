@@ -5,15 +5,23 @@
 /* Wall-clock time: how each thread spent it, and where threads waited. */
 
 enum {
-    SHOWN_FRAMES = 4
+    SHOWN_CALLERS = 2,
+    /* Samples and markers each help to tell which of the others are idle. */
+    WAIT_PARTS = SUMMARY_CPU | SUMMARY_WALL | SUMMARY_LOCKS_AND_IO
 };
 
 static const struct column THREAD_COLUMNS[] = {
-    {"Time", COLUMN_NUMBER},     {"Running", COLUMN_NUMBER},
-    {"Runnable", COLUMN_NUMBER}, {"Lock", COLUMN_NUMBER},
-    {"I/O", COLUMN_NUMBER},      {"Sleep", COLUMN_NUMBER},
-    {"Event", COLUMN_NUMBER},    {"Other", COLUMN_NUMBER},
-    {"Thread", COLUMN_TEXT},     {0},
+    {"Time", COLUMN_NUMBER},
+    {"Running", COLUMN_NUMBER},
+    {"Runnable", COLUMN_NUMBER},
+    {"Lock", COLUMN_NUMBER},
+    {"I/O", COLUMN_NUMBER},
+    {"Sleep", COLUMN_NUMBER},
+    {"Event", COLUMN_NUMBER},
+    {"Other", COLUMN_NUMBER},
+    {"Idle", COLUMN_NUMBER},
+    {"Thread", COLUMN_TEXT},
+    {0},
 };
 
 static const struct column WAIT_COLUMNS[] = {
@@ -58,9 +66,14 @@ static void print_threads(const struct report *report, struct page *page)
             cell_share(row->runnable_ns, row).text, cell_share(waiting_ns[WAIT_LOCK], row).text,
             cell_share(waiting_ns[WAIT_IO], row).text, cell_share(waiting_ns[WAIT_SLEEP], row).text,
             cell_share(waiting_ns[WAIT_EVENT], row).text,
-            cell_share(waiting_ns[WAIT_OTHER], row).text, row->thread->name);
+            cell_share(waiting_ns[WAIT_OTHER], row).text, cell_share(row->idle_ns, row).text,
+            row->thread->name);
     }
     section_end(report, page, table, threads->len);
+    if (report->detail == DETAIL_FULL)
+        page_print(
+            page, "  ",
+            "Idle is the part of the waiting in which a thread seemed to have nothing to do.");
     uint64_t total_ns = stopped_ns(report->summary->wall);
     if (total_ns > 0)
         page_print(page, "  ", "Other includes %s stopped by a signal or a debugger.",
@@ -74,24 +87,20 @@ static const char *cell_zone(const struct stack *stack)
     return stack ? stack->frame->function->name : "";
 }
 
-static bool is_in_system(const struct stack *stack)
-{
-    const char *module = cell_module(stack->frame->function);
-    return g_str_has_prefix(module, "libc.so") || g_str_has_prefix(module, "libtacho");
-}
-
-/* "pthread_mutex_lock < table_get < serve": from the call that the program made. */
+/* "table_get (table.c:40) < serve < main" */
 static char *cell_place(const struct stack *stack)
 {
-    while (stack->caller && is_in_system(stack) && is_in_system(stack->caller))
-        stack = stack->caller;
-    GString *text = g_string_new(NULL);
-    for (int count = 0; stack && count < SHOWN_FRAMES; stack = stack->caller) {
-        if (stack->frame->function->kind != FUNCTION_ZONE)
-            g_string_append_printf(text, "%s%s", count++ ? " < " : "",
-                                   stack->frame->function->name);
-    }
+    g_autofree char *nearest = cell_user_frame(stack);
+    GString *text = g_string_new(nearest);
+    stack = stack_user_frame(stack);
+    for (int count = 0; count < SHOWN_CALLERS && (stack = stack_user_caller(stack)); count++)
+        g_string_append_printf(text, " < %s", stack->frame->function->name);
     return g_string_free(text, false);
+}
+
+static char *cell_kind(const char *name, bool is_idle)
+{
+    return g_strconcat(name, is_idle ? ", idle" : "", NULL);
 }
 
 static const char *kind_name(const struct wait_total *wait)
@@ -102,13 +111,14 @@ static const char *kind_name(const struct wait_total *wait)
 static void print_waits(const struct report *report, struct page *page)
 {
     const GPtrArray *waits = report->summary->wall->waits;
-    size_t shown = section_begin(report, page, "Waits by total time", waits->len);
+    size_t shown = section_begin(report, page, "Waits by total time, idle ones last", waits->len);
     struct table *table = table_new(WAIT_COLUMNS);
     for (size_t i = 0; i < shown; i++) {
         const struct wait_total *wait = waits->pdata[i];
         g_autofree char *place = cell_place(wait->stack);
-        TABLE_ADD(table, text_duration(wait->total_ns).text, text_duration(wait->max_ns).text,
-                  kind_name(wait), wait->call ?: "", cell_zone(wait->stack), place);
+        g_autofree char *kind = cell_kind(kind_name(wait), wait_total_is_idle(wait));
+        TABLE_ADD(table, text_duration(wait->total_ns).text, text_duration(wait->max_ns).text, kind,
+                  wait->call ?: "", cell_zone(wait->stack), place);
     }
     section_end(report, page, table, waits->len);
     if (waits->len == 0)
@@ -130,6 +140,7 @@ static void write_thread(struct json *json, const struct thread_wall *row)
     json_put_uint(json, "total_ns", row->total_ns);
     json_put_uint(json, "running_ns", row->running_ns);
     json_put_uint(json, "runnable_ns", row->runnable_ns);
+    json_put_uint(json, "idle_ns", row->idle_ns);
     for (enum wait_kind kind = 0; kind < WAIT_KIND_COUNT; kind++) {
         g_autofree char *key = g_strconcat(wait_kind_name(kind), "_ns", NULL);
         json_put_uint(json, key, row->waiting_ns[kind]);
@@ -150,6 +161,7 @@ static void write_wait(struct json *json, const struct wait_total *wait)
     json_put_uint(json, "open_samples", wait->open_samples);
     json_put_uint(json, "total_ns", wait->total_ns);
     json_put_uint(json, "max_ns", wait->max_ns);
+    json_put_uint(json, "idle_ns", wait->idle_ns);
     json_end_object(json);
 }
 
@@ -168,23 +180,21 @@ static void write_wall(const struct report *report, struct json *json)
     json_end_object(json);
 }
 
-const struct report_section REPORT_WALL = {SUMMARY_CPU | SUMMARY_WALL, print_wall, write_wall};
+const struct report_section REPORT_WALL = {WAIT_PARTS, print_wall, write_wall};
 
 /* Waits for locks and for I/O, by what was waited for and by whom, longest total first. */
 
 struct call_section {
     const char *title;
     const char *key;
-    enum call_kind first;
-    enum call_kind last;
+    enum call_class class;
 };
 
 static const struct call_section LOCKS = {"Waits for locks, over the threshold", "locks",
-                                          CALL_MUTEX, CALL_RWLOCK};
+                                          CALL_CLASS_LOCK};
 static const struct call_section OTHERS = {"Conditions, semaphores and sleeps, over the threshold",
-                                           "other_waits", CALL_CONDITION, CALL_SLEEP};
-static const struct call_section IO = {"I/O calls, over the threshold", "io", CALL_READ,
-                                       CALL_CONNECT};
+                                           "other_waits", CALL_CLASS_WAIT};
+static const struct call_section IO = {"I/O calls, over the threshold", "io", CALL_CLASS_IO};
 
 static const struct column CALL_COLUMNS[] = {
     {"Total", COLUMN_NUMBER},
@@ -197,7 +207,7 @@ static const struct column CALL_COLUMNS[] = {
     {"Kind", COLUMN_TEXT},
     {"Caller", COLUMN_TEXT},
     {"Address", COLUMN_TEXT},
-    {"Mostly held by", COLUMN_TEXT},
+    {"Held longest by", COLUMN_TEXT},
     {"Path", COLUMN_TEXT},
     {0},
 };
@@ -207,33 +217,56 @@ static char *address_text(const struct call_group *group)
     return group->address ? g_strdup_printf("0x%" G_GINT64_MODIFIER "x", group->address) : NULL;
 }
 
+static const char *group_kind_name(const struct call_group *group)
+{
+    return group->is_sampled ? "sampled" : call_kind_name(group->kind);
+}
+
+/* "writer (4711): 62%, of 3 holders" */
+static char *holder_text(const struct call_group *group)
+{
+    if (!group->holder)
+        return NULL;
+    GString *text = g_string_new(NULL);
+    g_string_printf(text, "%s (%u): %.0f%%", group->holder->name, group->holder->tid,
+                    100.0 * (double)group->holder_ns / (double)MAX(group->total_ns, 1));
+    if (group->holder_count > 1)
+        g_string_append_printf(text, ", of %u holders", group->holder_count);
+    return g_string_free(text, false);
+}
+
 static void add_row(const struct report *report, struct table *table,
                     const struct call_group *group)
 {
     g_autofree char *address = address_text(group);
     g_autofree char *pid = g_strdup_printf("%u", group->process->pid);
-    g_autofree char *holder =
-        group->holder ? g_strdup_printf("%s (%u)", group->holder->name, group->holder->tid) : NULL;
-    TABLE_ADD(table, text_duration((int64_t)group->total_ns).text, text_count(group->count).text,
+    g_autofree char *holder = holder_text(group);
+    g_autofree char *kind = cell_kind(group_kind_name(group), group->is_idle);
+    g_autofree char *caller = cell_user_frame(group->stack);
+    TABLE_ADD(table, text_duration((int64_t)group->total_ns).text, group->is_sampled ? "" : text_count(group->count).text,
               group->open_count > 0 ? text_count(group->open_count).text : "",
               group->errors > 0 ? text_count(group->errors).text : "",
               text_duration((int64_t)group->max_ns).text,
               group->bytes > 0 ? text_bytes(group->bytes).text : "",
-              report->summary->processes->len > 1 ? pid : "", call_kind_name(group->kind),
-              group->caller ? group->caller->name : "", group->symbol ?: address ?: "", holder ?: "",
+              report->summary->processes->len > 1 ? pid : "", kind, caller, group->symbol ?: address ?: "", holder ?: "",
               group->path ?: "");
 }
 
 static void print_section(const struct report *report, struct page *page,
                           const struct call_section *section)
 {
-    g_autoptr(GPtrArray) groups =
-        timed_calls_rank(report->summary->timed_calls, section->first, section->last);
+    g_autoptr(GPtrArray) groups = timed_calls_rank(report->summary->timed_calls, section->class);
     size_t shown = section_begin(report, page, section->title, groups->len);
     struct table *table = table_new(CALL_COLUMNS);
-    for (size_t i = 0; i < shown; i++)
+    bool has_sampled = false;
+    for (size_t i = 0; i < shown; i++) {
         add_row(report, table, groups->pdata[i]);
+        has_sampled |= ((const struct call_group *)groups->pdata[i])->is_sampled;
+    }
     section_end(report, page, table, groups->len);
+    if (has_sampled)
+        page_print(page, "  ",
+                   "Sampled rows are estimates, of waits of any length that no marker records.");
 }
 
 static void write_holder(const struct call_group *group, struct json *json)
@@ -245,6 +278,7 @@ static void write_holder(const struct call_group *group, struct json *json)
     json_put_object(json, "holder");
     keys_of_thread(json, group->holder->process, group->holder);
     json_put_uint(json, "total_ns", group->holder_ns);
+    json_put_uint(json, "holders", group->holder_count);
     json_end_object(json);
 }
 
@@ -255,22 +289,24 @@ static void write_group(const struct call_group *group, struct json *json)
     if (group->stack)
         folded_append(stack, group->stack);
     json_begin_object(json);
-    json_put_string(json, "kind", call_kind_name(group->kind));
+    json_put_string(json, "kind", group_kind_name(group));
     json_put_uint(json, "pid", group->process->pid);
     json_put_string(json, "caller", group->caller ? group->caller->name : NULL);
     json_put_string(json, "stack", group->stack ? stack->str : NULL);
-    json_put_uint(json, "calls", group->count);
+    json_put_uint_or_null(json, "calls", !group->is_sampled, group->count);
     json_put_uint(json, "open_calls", group->open_count);
     json_put_uint(json, "total_ns", group->total_ns);
     json_put_uint(json, "max_ns", group->max_ns);
-    if (group->kind >= IO.first) {
+    json_put_bool(json, "idle", group->is_idle);
+    if (group->class == CALL_CLASS_IO) {
         json_put_string(json, "path", group->path);
         json_put_uint(json, "bytes", group->bytes);
         json_put_uint(json, "failed_calls", group->errors);
     } else {
         json_put_string(json, "address", address);
+        json_put_string(json, "path", group->path);
     }
-    if (group->kind <= LOCKS.last)
+    if (group->class == CALL_CLASS_LOCK)
         write_holder(group, json);
     json_end_object(json);
 }
@@ -278,8 +314,7 @@ static void write_group(const struct call_group *group, struct json *json)
 static void write_section(const struct report *report, struct json *json,
                           const struct call_section *section)
 {
-    g_autoptr(GPtrArray) groups =
-        timed_calls_rank(report->summary->timed_calls, section->first, section->last);
+    g_autoptr(GPtrArray) groups = timed_calls_rank(report->summary->timed_calls, section->class);
     json_put_array(json, section->key);
     for (size_t i = 0; i < MIN(groups->len, report->limit); i++)
         write_group(groups->pdata[i], json);
@@ -290,6 +325,9 @@ static void write_section(const struct report *report, struct json *json,
 static void print_locks(const struct report *report, struct page *page)
 {
     print_section(report, page, &LOCKS);
+    if (report->summary->lacks_links)
+        page_print(page, "  ",
+                   "There was no room for all the holders, so their shares are too low.");
     if (report->detail == DETAIL_FULL)
         print_section(report, page, &OTHERS);
 }
@@ -310,5 +348,5 @@ static void write_io(const struct report *report, struct json *json)
     write_section(report, json, &IO);
 }
 
-const struct report_section REPORT_LOCKS = {SUMMARY_LOCKS_AND_IO, print_locks, write_locks};
-const struct report_section REPORT_IO = {SUMMARY_LOCKS_AND_IO, print_io, write_io};
+const struct report_section REPORT_LOCKS = {WAIT_PARTS | SUMMARY_HOLDERS, print_locks, write_locks};
+const struct report_section REPORT_IO = {WAIT_PARTS, print_io, write_io};
