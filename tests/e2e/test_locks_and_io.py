@@ -102,7 +102,7 @@ def test_a_path_too_long_to_keep_is_marked(tacho, record):
 
 def test_sockets_are_named_by_address(tacho, record):
     path, server = record("sockets", EVERY_CALL)
-    calls = {io["call"]: io for io in markers(tacho, path)}
+    calls = {io["call"]: io for io in markers(tacho, path) if "call" in io}
     assert [calls[call]["path"] for call in ("connect", "accept", "recv")] == [server] * 3
     assert calls["send"]["path"].startswith("127.0.0.1:") and calls["send"]["path"] != server
     assert calls["send"]["bytes"] == calls["recv"]["bytes"] == 3

@@ -56,6 +56,9 @@ ROWS = {
     "mlockall": "5",
     "forkpty": "zeros",
     "initgroups": "/nobody",
+    "close_range closefrom": "100 200",
+    "fclose pclose": "file",
+    "socketpair": "1 1 0 zeros",
 }
 ARGUMENTS = {name: words for names, words in ROWS.items() for name in names.split()}
 

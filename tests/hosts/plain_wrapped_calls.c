@@ -80,6 +80,8 @@ static long argument_make(char *word, int index)
     for (size_t i = 0; i < sizeof words / sizeof *words; i++)
         if (strcmp(word, words[i].word) == 0)
             return (long)words[i].value;
+    if (strcmp(word, "file") == 0)
+        return (long)fopen("/dev/null", "r+");
     if (strcmp(word, "block") == 0)
         return (long)malloc(1 << 20);
     return word[0] == '/' ? (long)word : strtol(word, NULL, 0);

@@ -290,6 +290,17 @@ bool marker_try_span(const tacho_site_ *site, uint64_t start_ticks, uint64_t end
                                  &(const tacho_marker_options){.since = {start_ticks}}, value, 1);
 }
 
+bool marker_try_past(const tacho_site_ *site, uint64_t start_ticks, uint64_t end_ticks,
+                     const tacho_value *values, size_t count)
+{
+    uint32_t id = site_id(site);
+    uint64_t ticks = MAX(end_ticks, thread_self->channels[CHANNEL_EVENTS].clock_ticks);
+    const tacho_marker_options options = {.time = {ticks != end_ticks ? end_ticks : 0},
+                                          .since = {start_ticks}};
+    return LIKELY(site_is_plain(id) && thread_gives_markers(thread_self)) &&
+           marker_write_in_place(thread_self, id, &ticks, &options, values, count);
+}
+
 void tacho_mark_(tacho_site_ *site)
 {
     if (UNLIKELY(!marker_write_quickly(site, NULL, NULL, 0)))

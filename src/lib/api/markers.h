@@ -25,3 +25,8 @@ void marker_emit_at(tacho_site_ *site, uint64_t ticks, const tacho_value *values
  * false, with nothing changed, if it needs marker_emit(). */
 bool marker_try_span(const tacho_site_ *site, uint64_t start_ticks, uint64_t end_ticks,
                      const tacho_value *value);
+
+/* The same for any values, and for an end that may be before the thread's last record. A start of 0
+ * makes an instant. */
+bool marker_try_past(const tacho_site_ *site, uint64_t start_ticks, uint64_t end_ticks,
+                     const tacho_value *values, size_t count);

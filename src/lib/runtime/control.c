@@ -23,6 +23,7 @@
 #include "lib/probes/heap.h"
 #include "lib/probes/offcpu/account.h"
 #include "lib/probes/offcpu/offcpu.h"
+#include "lib/probes/streams/traffic.h"
 #include "lib/probes/timed_calls.h"
 #include "lib/probes/usage.h"
 #include "lib/runtime/host.h"
@@ -225,6 +226,7 @@ static void settings_enact(bool may_start_thread)
     sites_configure(settings);
     snapshots_configure(settings);
     timed_calls_configure(settings, wants_events);
+    traffic_configure(settings, wants_events);
     heap_configure(settings, wants_events, may_start_thread);
     thread_filters_configure(settings);
     registry_visit(filter_visitor, NULL);

@@ -9,6 +9,7 @@
 #include "lib/probes/cpu/sampler.h"
 #include "lib/probes/crash/faults.h"
 #include "lib/probes/offcpu/account.h"
+#include "lib/probes/streams/traffic.h"
 #include "lib/runtime/early.h"
 #include "lib/runtime/identity.h"
 #include "lib/runtime/region_file.h"
@@ -138,6 +139,7 @@ static void end_record(void *pointer)
     enum ending ending = ((const struct end *)pointer)->ending;
     int exit_status = ((const struct end *)pointer)->exit_status;
     if (ending != ENDING_NONE) {
+        traffic_end_reply();
         faults_before_end();
         safe_point_pass(SAFE_POINT_CALL);
         account_close(thread_self);

@@ -2,6 +2,8 @@
  * own, so it is exact however many waits were too short to record. */
 #include "lib/interpose/preload/timed.h"
 
+#include "lib/probes/streams/traffic.h"
+
 #include <poll.h>
 #include <sys/epoll.h>
 #include <sys/select.h>
@@ -23,6 +25,8 @@ static inline void loop_enter(enum loop_rank rank, uint64_t now_ticks)
 {
     if (rank < loop.rank)
         return;
+    if (traffic.reply_start_ticks != 0)
+        traffic_end_reply();
     if (loop.woken_ticks != 0 &&
         call_is_long(loop.woken_ticks, now_ticks, call_threshold(CALL_LOOP_BUSY)))
         tacho_runtime_hooks_.loop_busy_record(loop.woken_ticks, now_ticks, loop.ready);
@@ -32,6 +36,7 @@ static inline void loop_enter(enum loop_rank rank, uint64_t now_ticks)
 
 static inline void loop_leave(enum loop_rank rank, const struct timed_call *timed)
 {
+    traffic_after_wait(timed->start_ticks, timed->end_ticks, timed->result > 0);
     if (rank == loop.rank) {
         loop.woken_ticks = timed->was_recorded ? call_now() : timed->end_ticks;
         loop.ready = (int)timed->result;
@@ -45,7 +50,7 @@ static inline void loop_leave(enum loop_rank rank, const struct timed_call *time
     WRAPPER int name parameters                                                  \
     {                                                                            \
         if ((call_threshold(CALL_LOOP_BUSY) | call_threshold(CALL_LOOP)) == 0 && \
-            !calls_are_noted()) {                                                \
+            !calls_are_noted() && !traffic_is_followed()) {                      \
             loop.woken_ticks = 0;                                                \
             return SLEEP_GUARDED(true, WAIT(real_##name() arguments));           \
         }                                                                        \

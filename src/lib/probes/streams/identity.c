@@ -1,0 +1,169 @@
+#include "lib/probes/streams/identity.h"
+
+#include "lib/core/own_stack.h"
+#include "lib/core/procfs.h"
+#include "lib/core/sandbox.h"
+#include "lib/probes/descriptor_name.h"
+
+#include <fcntl.h>
+#include <netinet/in.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/un.h>
+
+union address {
+    struct sockaddr any;
+    struct sockaddr_in v4;
+    struct sockaddr_in6 v6;
+    struct sockaddr_un local;
+};
+
+/* One end of a socket. An IPv4 address is the same whether or not it is mapped into IPv6. */
+struct endpoint {
+    uint64_t host; /* a hash; of a Unix socket, its path's, or 0 for none */
+    uint16_t port;
+    sa_family_t family; /* 0 if the kernel gave none */
+    bool is_loopback;
+};
+
+static uint64_t mix(uint64_t hash, uint64_t word)
+{
+    hash = (hash ^ word) * UINT64_C(0x9e3779b97f4a7c15);
+    return hash ^ hash >> 29;
+}
+
+static uint64_t bytes_hash(const void *bytes, size_t size_bytes)
+{
+    uint64_t hash = 0;
+    for (size_t i = 0; i < size_bytes; i++)
+        hash = mix(hash + 1, ((const uint8_t *)bytes)[i]);
+    return hash;
+}
+
+static struct endpoint endpoint_v4(const uint8_t host[static 4], uint16_t port)
+{
+    return (struct endpoint){bytes_hash(host, 4), port, AF_INET, host[0] == IN_LOOPBACKNET};
+}
+
+/* `call` is SYS_getpeername or SYS_getsockname. */
+static __attribute__((noinline)) struct endpoint endpoint_of(long call, int descriptor)
+{
+    union address address = {0};
+    socklen_t size = sizeof address;
+    if (sandbox_syscall(call, (long[6]){descriptor, (long)&address, (long)&size}) != 0 ||
+        size > sizeof address || size < sizeof(sa_family_t))
+        return (struct endpoint){0};
+    const struct in6_addr *host = &address.v6.sin6_addr;
+    switch (address.any.sa_family) {
+    case AF_INET:
+        return endpoint_v4((const uint8_t *)&address.v4.sin_addr, address.v4.sin_port);
+    case AF_INET6:
+        if (IN6_IS_ADDR_V4MAPPED(host))
+            return endpoint_v4(host->s6_addr + 12, address.v6.sin6_port);
+        return (struct endpoint){bytes_hash(host, sizeof *host), address.v6.sin6_port, AF_INET6,
+                                 IN6_IS_ADDR_LOOPBACK(host)};
+    case AF_UNIX:
+        return (struct endpoint){bytes_hash(address.local.sun_path, size - sizeof(sa_family_t)), 0,
+                                 AF_UNIX, true};
+    default:
+        return (struct endpoint){0};
+    }
+}
+
+static enum stream_reach ends_set(struct stream *stream, uint64_t end, uint64_t other_end,
+                                  enum stream_reach reach)
+{
+    POKE(stream->end, end);
+    POKE(stream->other_end, other_end);
+    return reach;
+}
+
+static uint64_t connection_hash(struct endpoint from, struct endpoint to)
+{
+    return mix(mix(mix(1, from.host), to.host), (uint32_t)from.port << 16 | to.port);
+}
+
+/* Only sock_diag tells the inode of the other end, and it would take a socket of Tacho's own. */
+static enum stream_reach unix_identify(int descriptor, struct stream *stream, uint64_t own_path,
+                                       uint64_t peer_path)
+{
+    struct ucred peer = {0};
+    socklen_t size = sizeof peer;
+    sandbox_syscall(SYS_getsockopt,
+                    (long[6]){descriptor, SOL_SOCKET, SO_PEERCRED, (long)&peer, (long)&size});
+    /* One of a pair that came through exec. Its credentials are those of whoever made both. */
+    if (own_path == 0 && peer_path == 0)
+        return ends_set(stream, descriptor_inode(descriptor), 0, REACH_LOCAL);
+    POKE(stream->peer_pid, (uint32_t)peer.pid);
+    bool is_server = PEEK(stream->role) == STREAM_ACCEPTED || peer_path == 0;
+    uint64_t server = is_server ? mix(own_path, (uint32_t)peer.pid)
+                                : mix(peer_path, recorder.region->identity.pid);
+    return ends_set(stream, is_server ? server : ~server, is_server ? ~server : server, REACH_UNIX);
+}
+
+static enum stream_reach socket_identify(int descriptor, struct stream *stream)
+{
+    struct endpoint peer = endpoint_of(SYS_getpeername, descriptor);
+    if (peer.family == 0)
+        return REACH_NONE;
+    struct endpoint own = endpoint_of(SYS_getsockname, descriptor);
+    if (own.family != peer.family)
+        return REACH_NONE;
+    if (peer.family == AF_UNIX)
+        return unix_identify(descriptor, stream, own.host, peer.host);
+    return ends_set(stream, connection_hash(own, peer), connection_hash(peer, own),
+                    peer.is_loopback || peer.host == own.host ? REACH_LOCAL : REACH_REMOTE);
+}
+
+enum stream_reach stream_identify(int descriptor, struct stream *stream)
+{
+    enum stream_reach reach = PEEK(stream->reach);
+    if (reach != REACH_UNASKED)
+        return reach;
+    uint64_t inode = PEEK(stream->inode);
+    if (PEEK(stream->role) == STREAM_PIPE) /* apart from sockets, whose inodes are 32 bits */
+        reach = ends_set(stream, inode | UINT64_C(1) << 40, inode | UINT64_C(1) << 40, REACH_LOCAL);
+    else if (PEEK(stream->role) == STREAM_PAIR)
+        reach = ends_set(stream, inode, PEEK(stream->other_end), REACH_LOCAL);
+    else
+        reach = socket_identify(descriptor, stream);
+    POKE(stream->peer_name[0], 0);
+    POKE(stream->reach, (uint8_t)reach);
+    return reach;
+}
+
+struct naming {
+    int descriptor;
+    uint32_t pid;
+    struct peer_name *name;
+};
+
+static void peer_describe(void *pointer)
+{
+    const struct naming *naming = pointer;
+    struct peer_name *name = naming->name;
+    if (naming->pid == 0) {
+        descriptor_name(naming->descriptor, name->text, sizeof name->text);
+        return;
+    }
+    char path[32];
+    char command[KERNEL_NAME_BYTES + 1];
+    (void)snprintf(path, sizeof path, "/proc/%u/comm", naming->pid);
+    if (procfs_read_line(AT_FDCWD, path, command, sizeof command))
+        (void)snprintf(name->text, sizeof name->text, "process %u (%s)", naming->pid, command);
+    else
+        (void)snprintf(name->text, sizeof name->text, "process %u", naming->pid);
+}
+
+void stream_name_peer(int descriptor, struct stream *stream, struct peer_name *name)
+{
+    bool is_known = PEEK(stream->peer_name[0]) != 0;
+    for (int i = 0; i < PEER_NAME_WORDS; i++)
+        name->words[i] = is_known ? PEEK(stream->peer_name[i]) : 0;
+    if (!is_known && PEEK(stream->role) != STREAM_EVENTFD) {
+        own_stack_call(peer_describe, &(struct naming){descriptor, PEEK(stream->peer_pid), name});
+        for (int i = PEER_NAME_WORDS; i-- > 0;)
+            POKE(stream->peer_name[i], name->words[i]);
+    }
+    name->text[sizeof name->text - 1] = '\0';
+}

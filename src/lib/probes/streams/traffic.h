@@ -1,0 +1,105 @@
+/* Follows the traffic on pipes and sockets, for the markers of common/format/requests.h. Safe in a
+ * signal handler; keeps errno; no cancellation point.
+ *
+ * No write says that it is the last of a reply. So a thread keeps its reply open until it turns to
+ * something else: its loop's wait, a read or write on an accepted socket, an accept or a close.
+ */
+#pragma once
+
+#include "lib/probes/streams/table.h"
+
+#define TRAFFIC_EXPORT(name) __asm__("tacho_" #name "_") __attribute__((visibility("default")))
+
+struct settings;
+
+/* The thresholds are 0 for a marker that is off. */
+struct traffic_rules {
+    _Atomic bool is_on;
+    _Atomic bool has_wakes;
+    _Atomic uint64_t request_ticks;
+    _Atomic uint64_t woken_ticks;
+    _Atomic uint64_t long_ticks; /* the wait that is worth a link */
+    _Atomic uint64_t slow_ticks; /* the same by default, but no setting changes what a request is */
+    _Atomic uint64_t from_ticks; /* since when all traffic of this process has been seen */
+};
+
+extern struct traffic_rules traffic_rules TRAFFIC_EXPORT(traffic_rules);
+
+/* Only the thread and its handlers touch it. */
+struct traffic {
+    /* The last reply. */
+    uint64_t reply_start_ticks; /* its request's arrival; 0 once it is recorded */
+    uint64_t reply_end_ticks;
+    struct stream *reply_stream;
+    int reply_descriptor;
+    uint32_t bytes_in;
+    uint64_t bytes_out;
+
+    /* The last two waits of its loop. */
+    uint64_t woken_ticks;
+    uint64_t woken_before_ticks;
+    uint64_t slept_ticks; /* the start of the last if that was long, else 0 */
+    uint8_t suspects;     /* how many more transfers may be what ended it */
+
+    bool splits_replies;   /* it has made one in several writes */
+    uint32_t open_count;   /* requests that it has read and not answered */
+    uint64_t served_ticks; /* the arrival of the one that it works on; see traffic.c */
+};
+
+extern THREAD_LOCAL struct traffic traffic TRAFFIC_EXPORT(traffic);
+
+enum transfer_flag {
+    TRANSFER_IS_PEEK = 1 << 0,
+    TRANSFER_IS_CUT = 1 << 1, /* a write that left some for later */
+};
+
+/* Under the profiler's lock. */
+void traffic_configure(const struct settings *settings, bool is_recording);
+
+/* Each follows a call that did not fail, or a write that found no room. */
+void traffic_read(int descriptor, size_t bytes, unsigned flags, uint64_t start_ticks,
+                  uint64_t end_ticks) TRAFFIC_EXPORT(traffic_read);
+void traffic_write(int descriptor, size_t bytes, unsigned flags, uint64_t start_ticks,
+                   uint64_t end_ticks) TRAFFIC_EXPORT(traffic_write);
+
+/* False if the descriptor is known to be no pipe, eventfd or socket. */
+bool traffic_may_follow(int descriptor) TRAFFIC_EXPORT(traffic_may_follow);
+
+/* Records the calling thread's open reply, if it has one. */
+void traffic_end_reply(void) TRAFFIC_EXPORT(traffic_end_reply);
+
+/* The thread is about to read the descriptor, or to wait for it alone. */
+void traffic_turn_to(int descriptor) TRAFFIC_EXPORT(traffic_turn_to);
+
+/* These are called even while nothing is recorded. `ticks` is when the call began, or 0. */
+void traffic_begin(int descriptor, enum stream_role role, uint64_t ticks)
+    TRAFFIC_EXPORT(traffic_begin);
+void traffic_begin_pair(const int descriptors[2]) TRAFFIC_EXPORT(traffic_begin_pair);
+void traffic_close(unsigned first, unsigned last) TRAFFIC_EXPORT(traffic_close);
+
+static inline bool traffic_is_followed(void)
+{
+    /* Pairs with the last store in traffic_configure(). */
+    return atomic_load_explicit(&traffic_rules.is_on, memory_order_acquire);
+}
+
+static inline void traffic_before_read(int descriptor)
+{
+    if (UNLIKELY(traffic.reply_start_ticks != 0))
+        traffic_turn_to(descriptor);
+}
+
+enum {
+    SUSPECT_COUNT = 4
+};
+
+static inline void traffic_after_wait(uint64_t start_ticks, uint64_t end_ticks, bool has_events)
+{
+    bool has_slept =
+        has_events && (int64_t)(end_ticks - start_ticks) >= (int64_t)PEEK(traffic_rules.long_ticks);
+    traffic.woken_before_ticks = traffic.woken_ticks;
+    traffic.woken_ticks = end_ticks;
+    traffic.slept_ticks = has_slept ? start_ticks : 0;
+    traffic.suspects = SUSPECT_COUNT;
+    traffic.served_ticks = 0;
+}
