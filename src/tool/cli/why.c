@@ -32,7 +32,8 @@ static const char DESCRIPTION[] =
     "  tacho why server.tacho request --context 4711 --json";
 
 static const struct argp_option OPTIONS[] = {
-    {NULL, 0, NULL, 0, "Which are slow; by default those past the budget, or the slowest 1%:", 1},
+    {NULL, 0, NULL, 0,
+     "Which are slow; by default those past the budget, or apart from the rest:", 1},
     {"percentile", KEY_PERCENTILE, "P", 0, "Those past a percentile, such as 99.9", 0},
     {"over", KEY_OVER, "TIME", 0, "Those that took longer than this, such as 20ms", 0},
     {"budget", KEY_BUDGET, NULL, 0, "Those past the setting ZONE.budget", 0},

@@ -2,6 +2,7 @@
  * it waited for, and how often it was seen. Each part counts for at most one cause. */
 #include "tool/analysis/why/causes.h"
 
+#include "tool/analysis/frames.h"
 #include "tool/analysis/tally.h"
 #include "tool/analysis/why/finding.h"
 #include "tool/analysis/why/tree.h"
@@ -22,8 +23,9 @@ static const double NEW_CODE_RATIO = 20;
 static const double MIN_SAMPLES = 2;
 static const double MIN_SHARE_SAMPLES = 3;   /* among many stacks, two can coincide by chance */
 static const double MIN_RUNNING_SHARE = 0.2; /* of the extra time, for MIN_SHARE to apply to */
-static const double AFFECTED_SHARE = 0.1;    /* of an instance's own extra time */
-static const uint64_t RECURRING = 5;         /* instances */
+static const double MIN_GROWTH_SHARE = 0.5; /* of the CPU time, for lone samples to be its growth */
+static const double AFFECTED_SHARE = 0.1;   /* of an instance's own extra time */
+static const uint64_t RECURRING = 5;        /* instances */
 
 struct search {
     const struct why_context *analysis;
@@ -113,9 +115,14 @@ static bool stands_out_on_cpu(const struct search *search, struct weight weight,
         return false;
     double certain_each_ns =
         weight.certain_ns * finding->slow.instances->len / (double)MAX(instances, 1);
-    bool outlasts_typical = certain_each_ns >= STRETCH_RATIO * finding->typical.mean_ns &&
-                            weight.certain_ns >= weight.slow_ns / 3;
-    return search->has_cpu_grown || outlasts_typical || has_share_grown(search->all, weight);
+    bool is_certain = weight.certain_ns >= weight.slow_ns / 3;
+    if (is_certain && certain_each_ns >= STRETCH_RATIO * finding->typical.mean_ns)
+        return true;
+    /* Lone samples in preempted instances must not ride on the growth that other code caused. */
+    if (!is_certain && weight_extra_ns(weight) < MIN_SHARE * finding->extra_ns)
+        return false;
+    bool is_growth = is_certain || weight.slow_ns >= MIN_GROWTH_SHARE * search->all.slow_ns;
+    return (search->has_cpu_grown && is_growth) || has_share_grown(search->all, weight);
 }
 
 /* `weight` is the node's, or what is left of that. */
@@ -243,7 +250,8 @@ static void describe_part(struct description *description, const struct why_find
     }
     description->last_instance = part->instance;
     description->last_ns += (double)part->time_ns;
-    description->last_proxy_ns += (double)part->proxy_ns;
+    if (part->instance->certain_share == 0)
+        description->last_proxy_ns += (double)part->proxy_ns;
     bool is_timed = part->source == SOURCE_TIMED_CALL || part->source == SOURCE_SWITCH;
     *(is_timed ? &cause->timed : &cause->samples) += 1;
 
@@ -260,8 +268,10 @@ static void describe_part(struct description *description, const struct why_find
 static const struct function *function_below(const struct stack *stack, uint32_t depth)
 {
     const struct function *outermost = NULL;
-    for (; stack && stack->depth >= depth; stack = stack->caller)
-        outermost = stack->frame->site ? outermost : stack->frame->function;
+    for (stack = stack_user_frame(stack); stack && stack->depth >= depth;
+         stack = stack_user_caller(stack))
+        outermost =
+            stack->frame->function->kind == FUNCTION_NATIVE ? stack->frame->function : outermost;
     return outermost;
 }
 

@@ -19,9 +19,11 @@ enum {
 };
 
 static const double OVER_MODE_SHARE = 0.1; /* of the excess, for those apart from a second mode */
+
+/* A tier of n instances needs an nth of TIER_LONE_SHARE, because a few may be accidents. */
+static const double TIER_LONE_SHARE = 0.5;
 static const double TIER_MIN_SHARE = 0.05;
-static const double TIER_LONE_SHARE =
-    0.3;                              /* for a tier of one; that of two needs half, and so on */
+static const double ACCIDENT_MAX_NS = 50000000; /* a scheduler seldom causes a longer delay */
 static const double TIER_EDGE = 0.75; /* of the least excess, for what is still in the tier */
 
 /* Durations from a damaged file may be anything. */
@@ -161,7 +163,9 @@ guint cut_tiers(const struct bulk *bulk, const struct why_instance *slowest_firs
     for (guint from = 0, to; from < ladder.count; from = to) {
         to = end_of_at_least(&ladder, from + 1, excess_at(&ladder, from) / TIER_RATIO);
         double share = excess_between(&ladder, from, to) / all_ns;
-        if (from == 0 || share >= MAX(TIER_MIN_SHARE, TIER_LONE_SHARE / (to - from)))
+        bool may_be_accident =
+            excess_at(&ladder, from) < ACCIDENT_MAX_NS && share < TIER_LONE_SHARE / (to - from);
+        if (from == 0 || (share >= TIER_MIN_SHARE && !may_be_accident))
             cut = to;
     }
     return cut > 0 ? end_of_at_least(&ladder, cut, TIER_EDGE * excess_at(&ladder, cut - 1)) : 0;

@@ -1,6 +1,8 @@
 /* Durations chose the findings. Only their causes tell noise and idleness from a problem. */
 #include "tool/analysis/why/ranking.h"
 
+#include "tool/analysis/why/chain.h"
+
 /* Of a lower tier's extra time, what must have a cause for the tier to be shown. */
 static const double MIN_EXPLAINED = 0.25;
 static const double BRIEF_NS = 500000;
@@ -10,13 +12,20 @@ static const struct why_cause *cause_at(const struct why_finding *finding, guint
     return &g_array_index(finding->causes, struct why_cause, index);
 }
 
+static bool is_preemption(const struct why_cause *cause)
+{
+    return cause->place.kind == WHY_RUNNABLE ||
+           (cause->chains && cause->chains->len > 0 &&
+            chain_root((struct why_chain *)cause->chains->data)->place.kind == WHY_RUNNABLE);
+}
+
 /* The mean extra time that is the program's own doing, and may come again. */
 static double recurring_ns(const struct why_finding *finding)
 {
     double total_ns = 0;
     for (guint i = 0; i < finding->causes->len; i++) {
         const struct why_cause *cause = cause_at(finding, i);
-        if (cause->place.kind != WHY_RUNNABLE && !cause->is_idle && !cause->is_warm_up)
+        if (!is_preemption(cause) && !cause->is_idle && !cause->is_warm_up)
             total_ns += cause->extra_ns;
     }
     return total_ns;

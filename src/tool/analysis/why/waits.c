@@ -6,6 +6,9 @@
  */
 #include "tool/analysis/why/waits.h"
 
+#include "tool/analysis/why/chain.h"
+#include "tool/util/text.h"
+
 /* Shorter waits have no marker by default, and are only sampled. */
 static const double UNTIMED_NS = 1000000;
 static const double UNTIMED_LOCK_NS = 100000;
@@ -21,23 +24,25 @@ static const double HICCUP_NS = 2000000; /* a late wake-up or an interrupt can a
 static const double LONG_NS = 5000000;
 static const double RECURRING = 10; /* instances */
 static const double MIN_SAMPLES = 5;
+static const double NOISE_RATIO = 3; /* within which a wait and preemption are alike */
 
 /* An exponential tail's mean is 1.7 spreads. Twice that allows for heavier ones. */
 static const double TAIL_SPREADS = 3.4;
 
-/* What a typical instance may have waited there without a sample's hitting it. */
-static double unseen_ns(const struct why_finding *finding, enum why_kind kind)
+/* What a typical instance may have waited there unseen. Short waits are merged into samples that
+ * have the stack of just one of them, or none, so all such time of the kind is in doubt. */
+static double unseen_ns(const struct why_finding *finding, enum why_kind kind, struct weight weight)
 {
-    double left_ns = finding->typical.mean_ns;
+    double left_ns = finding->typical.mean_ns - weight.typical_ns;
     for (enum why_kind seen = 0; seen < WHY_KIND_COUNT; seen++)
-        left_ns -= finding->typical.kind_ns[seen];
+        left_ns -= seen == kind || seen == WHY_OTHER ? 0 : finding->typical.kind_ns[seen];
     double most_ns = kind == WHY_LOCK ? UNTIMED_LOCK_NS : UNTIMED_NS;
     return kind == WHY_PARKED ? 0 : CLAMP(left_ns, 0, most_ns);
 }
 
 bool wait_is_usual(const struct why_finding *finding, enum why_kind kind, struct weight weight)
 {
-    return weight.typical_ns + unseen_ns(finding, kind) > finding->typical.mean_ns / 4;
+    return weight.typical_ns + unseen_ns(finding, kind, weight) > finding->typical.mean_ns / 4;
 }
 
 /* The chance that an exponential tail has `count` instances with `excess_ns` or more. */
@@ -62,7 +67,7 @@ bool wait_stands_out(const struct why_finding *finding, enum why_kind kind, stru
     double total_ns = weight.slow_ns * finding->slow.instances->len;
     double each_ns = MAX(total_ns / (double)MAX(instances, 1), weight.squares / weight.slow_ns);
     double count = total_ns / each_ns;
-    double usual_ns = MAX(weight.typical_ns + unseen_ns(finding, kind), 1);
+    double usual_ns = MAX(weight.typical_ns + unseen_ns(finding, kind, weight), 1);
     double ratio = each_ns / usual_ns;
     double excess_ns = each_ns - usual_ns;
     if (ratio < MIN_RATIO || !is_established(finding, weight, each_ns))
@@ -75,4 +80,66 @@ bool wait_stands_out(const struct why_finding *finding, enum why_kind kind, stru
         (excess_ns < LONG_NS || count < RECURRING))
         return false;
     return ratio >= TAIL_RATIO || chance_in_tail(finding, count, excess_ns) < CHANCE_LIMIT;
+}
+
+static double queued_ns(const struct why_instance *instance)
+{
+    double total_ns = 0;
+    for (uint32_t i = 0; i < instance->part_count; i++)
+        total_ns +=
+            instance->parts[i].kind == WHY_RUNNABLE ? (double)instance->parts[i].time_ns : 0;
+    return total_ns;
+}
+
+/* A coincidence in time is too weak here unless it accounts for most of the wait. */
+static bool has_root(const struct why_cause *cause)
+{
+    if (!cause->chains || cause->chains->len == 0)
+        return false;
+    const struct why_chain *chain = (struct why_chain *)cause->chains->data;
+    return chain_hop(chain, 0)->basis != HOP_MEANWHILE || chain->share > 0.5;
+}
+
+static bool is_like_noise(const struct why_finding *finding, const struct why_cause *cause)
+{
+    if (!cause->is_usual || has_root(cause) ||
+        NOISE_RATIO * finding->slow.kind_ns[WHY_RUNNABLE] < cause->extra_ns)
+        return false;
+    double alike = 0;
+    for (guint i = 0; i < finding->slow.instances->len; i++)
+        alike += NOISE_RATIO * queued_ns(group_instance(&finding->slow, i)) >= cause->each_ns;
+    return alike >= NOISE_RATIO && NOISE_RATIO * alike >= (double)cause->affected;
+}
+
+/* Causes are in an array, so the later ones are about to move up. */
+static void forget_cause(const struct why_group *group, const struct why_cause *cause)
+{
+    for (guint i = 0; i < group->instances->len; i++) {
+        const struct why_instance *instance = group_instance(group, i);
+        for (uint32_t at = 0; at < instance->part_count; at++) {
+            struct why_part *part = &instance->parts[at];
+            if (part->cause && part->cause >= cause)
+                part->cause = part->cause == cause ? NULL : part->cause - 1;
+        }
+    }
+}
+
+void waits_dismiss_noise(struct why_finding *finding)
+{
+    double dismissed_ns = 0;
+    for (guint i = finding->causes->len; i-- > 0;) {
+        const struct why_cause *cause = &g_array_index(finding->causes, struct why_cause, i);
+        if (!is_like_noise(finding, cause))
+            continue;
+        dismissed_ns += cause->extra_ns;
+        forget_cause(&finding->slow, cause);
+        forget_cause(&finding->typical, cause);
+        g_array_remove_index(finding->causes, i);
+    }
+    finding->unexplained_ns += dismissed_ns;
+    if (dismissed_ns > 0)
+        caveats_add(finding->caveats, "busy_machine",
+                    "%s of the unexplained time is in waits that typical ones have too. They grew "
+                    "no more than the waits for a CPU did, so a busy machine can account for it.",
+                    text_duration((int64_t)dismissed_ns).text);
 }

@@ -8,6 +8,7 @@
 #include "tool/analysis/why/ranking.h"
 #include "tool/analysis/why/roots.h"
 #include "tool/analysis/why/selection.h"
+#include "tool/analysis/why/waits.h"
 #include "tool/util/text.h"
 
 #include <inttypes.h>
@@ -196,8 +197,10 @@ static bool investigate(struct recording *recording, struct why *why, GError **e
     for (guint i = 0; is_read && i < count; i++)
         conclude(&analyses[i], recording->sites->len);
     is_read = is_read && roots_find(recording, why, error);
-    for (guint i = 0; is_read && i < count; i++)
+    for (guint i = 0; is_read && i < count; i++) {
+        waits_dismiss_noise(analyses[i].finding);
         add_caveats(why, &analyses[i]);
+    }
 
     for (guint i = 0; i < count; i++) {
         g_free(analyses[i].children);
