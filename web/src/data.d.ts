@@ -58,6 +58,8 @@ interface StackView {
   bytes: boolean;
   thinned: boolean;
   layer: Layer;
+  /** The part of the wall view in which threads had nothing to do. */
+  idle?: Layer;
 }
 
 type TimelineEvent = [kind: string, start_ns: number, duration_ns: number, text: string];
@@ -133,4 +135,5 @@ interface Frame {
   self: number;
   /** In a comparison, the total of the other side. */
   other: number;
+  idle: number;
 }

@@ -12,6 +12,7 @@ const NARROWEST_SHARE = 0.0015;
  * @property {(weight: number) => string} amount
  * @property {boolean} thinned
  * @property {Layer} [other]
+ * @property {Layer} [idle]
  * @property {(frame: Frame) => {colour: string, text: string}} [compare]
  */
 
@@ -27,7 +28,7 @@ export class Flame {
    */
   constructor(stacks, ...controls) {
     this.stacks = stacks;
-    this.root = this.zoomed = this.current = framesBuild(stacks, [], [], false);
+    this.root = this.zoomed = this.current = framesBuild(stacks, [], [], [], false);
     this.inverted = h("input", { type: "checkbox" });
     this.search = h("input", {
       type: "search",
@@ -70,6 +71,7 @@ export class Flame {
       this.stacks,
       content.layers,
       content.other ?? [],
+      content.idle ?? [],
       this.inverted.checked,
     );
     this.note.textContent =
@@ -137,7 +139,8 @@ export class Flame {
   describe(frame) {
     const { amount, compare } = this.content;
     const own = this.inverted.checked || compare ? "" : `, ${amount(frame.self)} in itself`;
-    const figures = `${amount(frame.total)} (${percent(frame.total, this.root.total)})${own}${compare?.(frame).text ?? ""}`;
+    const idle = frame.idle > 0 ? `, ${amount(frame.idle)} idle` : "";
+    const figures = `${amount(frame.total)} (${percent(frame.total, this.root.total)})${own}${idle}${compare?.(frame).text ?? ""}`;
     if (this.root.total === 0) this.status.replaceChildren("No samples.");
     else this.status.replaceChildren(h("b", {}, frame.name), h("span", {}, figures));
   }

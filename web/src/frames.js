@@ -11,6 +11,7 @@ function frameNew(stacks, name, parent) {
     total: 0,
     self: 0,
     other: 0,
+    idle: 0,
   };
 }
 
@@ -27,11 +28,11 @@ function frameOfNode(stacks, root, node, inverted) {
   return frame;
 }
 
-/** @type {(stacks: Stacks, layers: Layer[], other: Layer, inverted: boolean) => Frame} */
-export function framesBuild(stacks, layers, other, inverted) {
+/** @type {(stacks: Stacks, layers: Layer[], other: Layer, idle: Layer, inverted: boolean) => Frame} */
+export function framesBuild(stacks, layers, other, idle, inverted) {
   const root = frameNew(stacks, 0, null);
-  for (const layer of [...layers, other]) {
-    const field = layer === other ? "other" : "total";
+  for (const layer of [...layers, other, idle]) {
+    const field = layer === other ? "other" : layer === idle ? "idle" : "total";
     for (let i = 0; i < layer.length; i += 2) {
       const end = frameOfNode(stacks, root, layer[i], inverted);
       if (field === "total") end.self += layer[i + 1];
@@ -42,11 +43,14 @@ export function framesBuild(stacks, layers, other, inverted) {
   return root;
 }
 
-/** @type {(frame: Frame) => Frame[]} */
+/**
+ * The heaviest first, not counting idle time.
+ * @type {(frame: Frame) => Frame[]}
+ */
 export function framesBelow(frame) {
   return [...frame.children.values()]
     .filter((child) => child.total > 0)
-    .sort((a, b) => b.total - a.total || a.name.localeCompare(b.name));
+    .sort((a, b) => b.total - b.idle - (a.total - a.idle) || b.total - a.total || a.name.localeCompare(b.name));
 }
 
 /**

@@ -21,6 +21,7 @@ export function profileSection(data) {
     const view = views[index];
     flame.show({
       layers: [view.layer],
+      idle: view.idle,
       amount: view.bytes ? bytes : duration,
       thinned: view.thinned,
     });

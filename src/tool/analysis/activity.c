@@ -12,7 +12,7 @@ static int compare_threads(const void *left, const void *right)
 {
     const struct thread_activity *a = left;
     const struct thread_activity *b = right;
-    return (a->cpu_percent < b->cpu_percent) - (a->cpu_percent > b->cpu_percent)
+    return order_ascending(a->is_idle, b->is_idle) ?: (a->cpu_percent < b->cpu_percent) - (a->cpu_percent > b->cpu_percent)
                ?: order_descending(a->zones != NULL, b->zones != NULL);
 }
 
@@ -36,13 +36,21 @@ static GArray *threads_rank(const struct activity *activity, const struct cpu_me
         last_moment_append_zones(text, moment);
         zones[moment->thread->index] = g_string_free(text, text->len == 0);
     }
+    g_autofree bool *are_idle = g_new0(bool, summary->recording->threads->len);
+    for (guint i = 0; i < summary->wall->threads->len; i++) {
+        const struct thread_wall *row =
+            &g_array_index(summary->wall->threads, struct thread_wall, i);
+        are_idle[row->thread->index] = thread_wall_is_idle(row);
+    }
     GArray *threads = g_array_new(false, false, sizeof(struct thread_activity));
     g_array_set_clear_func(threads, thread_clear);
     for (guint i = 0; i < summary->threads->len; i++) {
         const struct thread_cpu *cpu = &g_array_index(summary->threads, struct thread_cpu, i);
         struct thread_activity row = {cpu->thread,
                                       100.0 * thread_cpu_ns(cpu, meter) / activity->interval_ns,
-                                      g_steal_pointer(&zones[cpu->thread->index])};
+                                      g_steal_pointer(&zones[cpu->thread->index]), false};
+        /* Its samples can be of a wait that is far older than the interval. */
+        row.is_idle = are_idle[cpu->thread->index] && row.cpu_percent < 1;
         const struct process *process = cpu->thread->process;
         if (cpu->samples > 0 ||
             (process->fate == FATE_RUNNING && cpu->thread->end_ns >= process->end_ns))
@@ -171,7 +179,7 @@ struct activity *activity_new(struct recording *recording, const struct cpu_mete
                               struct activity_baseline *baseline, GError **error)
 {
     struct summary *summary =
-        summary_new(recording, &SCOPE_ALL, SUMMARY_CPU | SUMMARY_ZONES, error);
+        summary_new(recording, &SCOPE_ALL, SUMMARY_CPU | SUMMARY_WALL | SUMMARY_ZONES, error);
     if (!summary)
         return NULL;
     struct activity *activity = g_new0(struct activity, 1);

@@ -8,6 +8,7 @@ struct thread_activity {
     const struct thread *thread;
     double cpu_percent; /* of one core, by the kernel's count, or else by its samples */
     char *zones;        /* that it is inside */
+    bool is_idle;
 };
 
 struct zone_activity {
@@ -25,7 +26,7 @@ struct activity {
     int64_t interval_ns;
     double cpu_percent;
     uint64_t lost_records; /* by the processes, over their lives */
-    GArray *threads;       /* struct thread_activity, busiest first */
+    GArray *threads;       /* struct thread_activity, idle last and else busiest first */
     GArray *functions;     /* struct function_weight */
     GArray *zones;         /* struct zone_activity, most time first */
     struct summary *summary;

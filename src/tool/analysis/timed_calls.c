@@ -167,8 +167,9 @@ static enum call_class class_of(enum call_kind kind, const struct stack *stack)
 /* Returns all the flags that the frame has by now. */
 static unsigned place_mark(struct timed_calls *calls, const struct frame *frame, unsigned flags)
 {
-    flags |= GPOINTER_TO_UINT(g_hash_table_lookup(calls->places, frame));
-    g_hash_table_insert(calls->places, (void *)frame, GUINT_TO_POINTER(flags));
+    void *key = GSIZE_TO_POINTER(frame_key(frame));
+    flags |= GPOINTER_TO_UINT(g_hash_table_lookup(calls->places, key));
+    g_hash_table_insert(calls->places, key, GUINT_TO_POINTER(flags));
     return flags;
 }
 
@@ -352,7 +353,7 @@ static void add_sampled(struct timed_calls *calls, const struct stay *stay, bool
 {
     const struct stack *stack = stay->wait->stack;
     const struct stack *user = stack_user_frame(stack);
-    if (g_hash_table_contains(calls->places, user->frame) ||
+    if (g_hash_table_contains(calls->places, GSIZE_TO_POINTER(frame_key(user->frame))) ||
         (has_markers && frame_is_in_system(user->frame)))
         return;
     struct call_group key = {.process = stay->thread->process,

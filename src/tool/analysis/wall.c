@@ -10,6 +10,7 @@
 /* Far enough to pass libc's inlined helpers. Further out, names say what the program was doing. */
 enum {
     TELLING_FRAMES = 8,
+    PLACE_FRAMES = 4, /* enough to pass the program's own wrappers */
     STAYS_MAX = 200000
 };
 
@@ -205,18 +206,29 @@ void wall_add(struct wall *wall, const struct sample_event *sample)
         sample->weight_ns;
 }
 
+uint64_t frame_key(const struct frame *frame)
+{
+    const struct function *function = frame->function;
+    return (frame->address * 31 + frame->line) * UINT64_C(0x9e3779b97f4a7c15) +
+           (function->is_named ? g_str_hash(function->name) : 0);
+}
+
 /* Which of the waiting is idle. */
 
 /* A marker's stack starts at the caller of the C library, and a sample's inside it. */
 static void *place_of(const struct stack *stack)
 {
-    return (void *)(stack_user_caller(&(struct stack){.caller = stack}) ?: stack);
+    uint64_t key = 0;
+    stack = stack_user_caller(&(struct stack){.caller = stack}) ?: stack;
+    for (int i = 0; stack && i < PLACE_FRAMES; i++, stack = stack_user_caller(stack))
+        key = key * 8191 + frame_key(stack->frame);
+    return GSIZE_TO_POINTER(key);
 }
 
 void wall_settle(struct wall *wall, const struct stack *stack, bool is_idle)
 {
     void *place = place_of(stack);
-    if (place && (!is_idle || !g_hash_table_contains(wall->verdicts, place)))
+    if (!is_idle || !g_hash_table_contains(wall->verdicts, place))
         g_hash_table_insert(wall->verdicts, place, GINT_TO_POINTER(is_idle));
 }
 

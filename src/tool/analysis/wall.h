@@ -22,6 +22,10 @@ enum wait_kind wait_kind_of(const struct sample_event *sample);
 /* The same for a futex, which has many uses. `stack` may be NULL. */
 enum wait_kind wait_kind_of_futex(const struct stack *stack);
 
+/* A hash that is equal for one place in the code. Its frames can be different objects, since the
+ * process and the recorder outside it may know a library by different paths. */
+uint64_t frame_key(const struct frame *frame);
+
 /* "lock", "io", "sleep", "event" or "other" */
 const char *wait_kind_name(enum wait_kind kind);
 
@@ -75,7 +79,7 @@ struct wall {
     GPtrArray *waits; /* struct wait_total; once ranked, idle last, else longest total first */
     GHashTable *index;
     GHashTable *stays;    /* a set of struct stay, for SAMPLE_WAIT, as far as there is room */
-    GHashTable *verdicts; /* by the user's frame, where more is known than a stack tells */
+    GHashTable *verdicts; /* by place in the program, where more is known than a stack tells */
     GHashTable *balances; /* by the same, once ranked: idle time less the other waiting */
 };
 

@@ -19,6 +19,7 @@ enum {
 
 struct load {
     uint64_t work_ns;     /* neither idle nor waiting for another thread */
+    uint64_t parked_ns;   /* idle, until it is not known who woke it */
     uint64_t sampled_ns;  /* while it was awaited */
     uint64_t awaited_ns;  /* of that, at work */
     uint64_t delaying_ns; /* of that */
@@ -75,6 +76,8 @@ static void measure_loads(struct search *search)
         graph_sample_overlap(sample, graph->linked[sample->thread], part_ns);
         uint64_t linked_ns = MIN(part_ns[0], sample->weight_ns);
         uint64_t rest_ns = sample->is_idle ? 0 : sample->weight_ns - linked_ns;
+        load->parked_ns +=
+            sample->is_idle && sample->doing == DOING_OTHER ? sample->weight_ns - linked_ns : 0;
         load->work_ns += sample->doing < DOING_LOCK ? rest_ns : 0;
         if (sample->doing > DOING_RUNNABLE && sample->doing != DOING_SLEEP) {
             search->result->waiting_ns += linked_ns + rest_ns;
@@ -357,6 +360,19 @@ static bool is_bottleneck(const struct search *search, const struct knot *knot,
     return true;
 }
 
+/* Whether a thread that does work may be short of it for want of another's. */
+static bool may_starve(const struct search *search)
+{
+    for (guint i = 0; i < search->thread_count; i++) {
+        const struct load *load = &search->loads[i];
+        const struct thread *thread = search->graph->recording->threads->pdata[i];
+        if (!thread->is_main && load->work_ns >= share_ns(search, MUTUAL_PERCENT) &&
+            load->parked_ns >= share_ns(search, DELAYING_PERCENT))
+            return true;
+    }
+    return false;
+}
+
 static enum bottleneck_verdict judge(const struct search *search, struct party *const *parties)
 {
     const struct bottleneck *result = search->result;
@@ -371,7 +387,9 @@ static enum bottleneck_verdict judge(const struct search *search, struct party *
     uint64_t work_ns = 0;
     for (guint i = 0; i < search->thread_count; i++)
         work_ns += search->loads[i].work_ns;
-    return work_ns < share_ns(search, DELAYING_PERCENT) ? BOTTLENECK_IDLE : BOTTLENECK_NONE;
+    if (work_ns < share_ns(search, DELAYING_PERCENT))
+        return BOTTLENECK_IDLE;
+    return may_starve(search) ? BOTTLENECK_UNKNOWN : BOTTLENECK_NONE;
 }
 
 struct bottleneck *bottleneck_find(const struct wait_graph *graph)

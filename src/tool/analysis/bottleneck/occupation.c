@@ -25,16 +25,16 @@ void occupation_add(struct occupation_tally *tally, const struct graph_sample *s
         weight_add(*by_stack, sample->stack, weight_ns);
 }
 
-/* By function, with what it calls. Recursion counts once. */
+/* By function name, with what it calls. Recursion counts once. */
 static GHashTable *inclusive_weights(GHashTable *by_stack)
 {
-    GHashTable *weights = g_hash_table_new(NULL, NULL);
-    g_autoptr(GHashTable) counted_for = g_hash_table_new(NULL, NULL);
+    GHashTable *weights = g_hash_table_new(g_str_hash, g_str_equal);
+    g_autoptr(GHashTable) counted_for = g_hash_table_new(g_str_hash, g_str_equal);
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, by_stack);
     for (void *stack, *weight; g_hash_table_iter_next(&iterator, &stack, &weight);) {
         for (const struct stack *at = stack; at; at = at->caller) {
-            void *function = (void *)at->frame->function;
+            void *function = (void *)at->frame->function->name;
             if (g_hash_table_lookup(counted_for, function) != stack)
                 weight_add(weights, function, GPOINTER_TO_SIZE(weight));
             g_hash_table_insert(counted_for, function, stack);
@@ -57,13 +57,13 @@ static struct occupation occupation_of(enum doing doing, GHashTable *by_stack)
     g_hash_table_iter_init(&iterator, by_stack);
     for (void *stack, *weight; g_hash_table_iter_next(&iterator, &stack, &weight);) {
         const struct stack *at = stack_user_caller(&(struct stack){.caller = stack});
-        while (at && weight_of(inclusive, at->frame->function) <= occupation.total_ns / 2)
+        while (at && weight_of(inclusive, at->frame->function->name) <= occupation.total_ns / 2)
             at = stack_user_caller(at);
         if (!at || at->frame->function->kind != FUNCTION_NATIVE)
             continue;
         weight_add(by_place, at, GPOINTER_TO_SIZE(weight));
         /* Of the functions with over half, a callee has no more than its caller. */
-        uint64_t weight_ns = weight_of(inclusive, at->frame->function);
+        uint64_t weight_ns = weight_of(inclusive, at->frame->function->name);
         const struct stack *best = occupation.stack;
         if (!best || (order_ascending(weight_ns, least_ns)
                           ?: order_descending(weight_of(by_place, at), weight_of(by_place, best))

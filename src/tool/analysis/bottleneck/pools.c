@@ -40,14 +40,21 @@ static void append_stem(GString *text, const char *name)
     }
 }
 
+/* Without the module, which one recording can know by two names. */
+static guint function_hash(const struct function *function)
+{
+    const char *offset = function->is_named ? NULL : strrchr(function->name, '+');
+    return g_str_hash(offset ?: function->name);
+}
+
 static char *pool_key(const struct thread *thread, const struct function *routine)
 {
     guint creators = 0;
     for (const struct stack *at = thread->creating_stack; at; at = at->caller)
-        creators = creators * 8191 + at->frame->function->index;
+        creators = creators * 8191 + function_hash(at->frame->function);
     GString *key = g_string_new(NULL);
     g_string_printf(key, "%u %d %u %u ", g_str_hash(thread->process->command), thread->is_main,
-                    routine && !thread->is_main ? routine->index + 1 : 0, creators);
+                    routine && !thread->is_main ? function_hash(routine) : 0, creators);
     append_stem(key, thread->name);
     return g_string_free(key, false);
 }

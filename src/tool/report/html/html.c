@@ -189,9 +189,24 @@ static void put_findings(struct json *json, struct recording *recording, const s
     g_clear_pointer(&why, why_free);
 }
 
-static bool put_views(struct html_page *page, struct recording *recording,
-                      const struct scope *scope, GError **error)
+/* The part of the wall view in which threads had nothing to do. */
+static GHashTable *layer_of_idle(struct flames *flames, const struct wall *wall)
 {
+    GHashTable *layer = layer_new();
+    for (guint i = 0; i < wall->waits->len; i++) {
+        const struct wait_total *wait = wall->waits->pdata[i];
+        struct sample_event like = {.stack = wait->stack, .state = wait->state, .call = wait->call};
+        if (wait->idle_ns > 0)
+            layer_add(layer, flames_of_stack(flames, wait->stack, sample_state_label(&like)),
+                      wait->idle_ns);
+    }
+    return layer;
+}
+
+static bool put_views(struct html_page *page, struct recording *recording,
+                      const struct summary *summary, GError **error)
+{
+    const struct scope *scope = &summary->scope;
     const struct stack_view *view = stack_views;
     json_put_array(page->json, "views");
     for (; view->name; view++) {
@@ -204,6 +219,11 @@ static bool put_views(struct html_page *page, struct recording *recording,
         json_put_bool(page->json, "bytes", stack_view_is_of_heap(view));
         json_put_bool(page->json, "thinned", layers_thin(page->flames, &layer, 1, MAX_NODES));
         html_put_layer(page, "layer", layer);
+        if (g_str_equal(view->name, "wall")) {
+            g_autoptr(GHashTable) idle = layer_of_idle(page->flames, summary->wall);
+            layers_thin(page->flames, &idle, 1, MAX_NODES / 10);
+            html_put_layer(page, "idle", idle);
+        }
         json_end_object(page->json);
     }
     json_end_array(page->json);
@@ -239,10 +259,11 @@ bool html_save_report(struct recording *recording, const struct scope *scope, co
         return false;
     json_put_string(page->json, "name", name);
     put_findings(page->json, recording, scope);
-    struct summary *summary = summary_new(
-        recording, scope, SUMMARY_CPU | SUMMARY_WALL | SUMMARY_ZONES | SUMMARY_HEAP | SUMMARY_HANGS,
-        error);
-    bool is_whole = summary && put_views(page, recording, scope, error) &&
+    struct summary *summary = summary_new(recording, scope,
+                                          SUMMARY_CPU | SUMMARY_WALL | SUMMARY_LOCKS_AND_IO |
+                                              SUMMARY_ZONES | SUMMARY_HEAP | SUMMARY_HANGS,
+                                          error);
+    bool is_whole = summary && put_views(page, recording, summary, error) &&
                     html_put_latencies(page, recording, summary, error) &&
                     html_put_tracks(page->json, recording, scope, error);
     if (is_whole)
