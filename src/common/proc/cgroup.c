@@ -1,6 +1,5 @@
 #include "common/proc/cgroup.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -44,8 +43,11 @@ static const char *path_find(const char *line, const char *controller)
 static bool file_name(char out[CGROUP_PATH_BYTES], const char *root, const char *mount,
                       const char *path, size_t length, const char *file)
 {
-    return snprintf(out, CGROUP_PATH_BYTES, "%s%s%.*s/%s", root, mount, (int)length, path, file) <
-           CGROUP_PATH_BYTES;
+    if (strlen(root) + strlen(mount) + length + strlen(file) + sizeof "/" > CGROUP_PATH_BYTES)
+        return false;
+    char *end = mempcpy(stpcpy(stpcpy(out, root), mount), path, length);
+    stpcpy(stpcpy(end, "/"), file);
+    return true;
 }
 
 /* Going up also reaches the cgroup of a container, which is mounted in place of the root. */

@@ -1,4 +1,5 @@
-/* Finds a process's CPU quota, and reads for how long it has been throttled, in cgroup v1 or v2. */
+/* Finds a process's CPU quota, and reads for how long it has been throttled, in cgroup v1 or v2.
+ * Safe in a signal handler, if the reader of files is. */
 #pragma once
 
 #include <stdbool.h>

@@ -3,6 +3,7 @@
  * one clock read and gets no record. */
 #include "lib/probes/usage.h"
 
+#include "common/format/scheduling_types.h"
 #include "common/format/usage.h"
 #include "common/format/usage_types.h"
 #include "lib/core/procfs.h"
@@ -11,6 +12,7 @@
 #include "lib/core/sites.h"
 #include "lib/core/slot.h"
 #include "lib/core/thread.h"
+#include "lib/probes/quota.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -156,6 +158,10 @@ USAGE_SITE(user_site, TACHO_SITE_GAUGE_, "User CPU", load_type);
 USAGE_SITE(system_site, TACHO_SITE_GAUGE_, "System CPU", load_type);
 USAGE_SITE(memory_site, TACHO_SITE_GAUGE_, USAGE_RESIDENT_NAME, memory_type);
 
+static tacho_site_ throttled_site = {
+    0,    sizeof(tacho_site_), TACHO_SITE_MARKER_, SITE_IS_SCHEDULING, 0, THROTTLED_NAME,
+    NULL, &category,           &rise_type};
+
 /* What is written after it, up to CHANNEL_SMALL_RECORD_BYTES in all, is in the same block. */
 static void owner_write(struct channel *channel, const struct live_thread *thread)
 {
@@ -239,6 +245,7 @@ static struct usage {
     uint32_t first_position;
     struct baseline start; /* of the thread that was alone at the change, if any */
     struct counts process;
+    struct quota quota;
     struct counts departed;               /* by service threads that have left */
     struct baseline threads[MAX_THREADS]; /* by position in the registry */
 } * usage;
@@ -369,6 +376,26 @@ static bool channel_is_open(void)
     return usage->channel.slot != NULL;
 }
 
+/* Returns the time until it is next due. */
+static uint64_t quota_record(const struct reader *reader, uint64_t now_ns)
+{
+    if (reader->directory < 0 && !reader->may_open)
+        return UINT64_MAX;
+    struct quota_rise rise = quota_read_if_due(&usage->quota, now_ns);
+    uint32_t position = 0;
+    struct live_thread *thread = rise.throttled_ns != 0 ? registry_pin_next(&position, 0) : NULL;
+    if (thread != NULL && thread->slot != NULL && channel_is_open()) {
+        tacho_value values[RISE_FIELDS] = {[RISE_NS] = tacho_duration((int64_t)rise.throttled_ns),
+                                           [RISE_PERIOD_NS] =
+                                               tacho_duration((int64_t)rise.period_ns)};
+        owner_write(&usage->channel, thread);
+        event_write(&usage->channel, &throttled_site, values, RISE_FIELDS);
+    }
+    if (thread != NULL)
+        thread_unpin(thread);
+    return usage->quota.due_ns - now_ns;
+}
+
 static void baselines_take(const struct reader *reader)
 {
     usage->change_count = atomic_load(&change_count);
@@ -400,8 +427,9 @@ static uint64_t reading_take_if_due(const struct reader *reader)
         usage->due_ns = usage->since_ns + period_ns;
     }
     uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+    uint64_t quota_pause_ns = quota_record(reader, now_ns);
     if (now_ns < usage->due_ns)
-        return usage->due_ns - now_ns;
+        return MIN(usage->due_ns - now_ns, quota_pause_ns);
     if (channel_is_open()) {
         threads_read(reader);
         process_read(reader);
@@ -409,7 +437,7 @@ static uint64_t reading_take_if_due(const struct reader *reader)
         thread_count_loss(NULL, LOSS_NO_SLOT, 1);
     }
     usage->due_ns = now_ns + period_ns;
-    return period_ns;
+    return MIN(period_ns, quota_pause_ns);
 }
 
 uint64_t usage_serve(int directory)

@@ -294,7 +294,9 @@ static void service_park(struct rounds *rounds, uint32_t wakes, uint64_t pause_n
     offcpu_serve(rounds->thread_scan.directory);
     atomic_store(&region->is_parked, true);
     atomic_store(&region->is_summoned, true);
+    offcpu_before_sleep();
     mailbox_wait(&region->mailbox.wakes, wakes, MIN(pause_ns, max_park_pause_ns));
+    offcpu_after_sleep(MIN(pause_ns, max_park_pause_ns));
     atomic_store(&region->is_parked, false);
 }
 
@@ -317,7 +319,10 @@ static void service_pause(struct rounds *rounds, uint32_t wakes, uint64_t pause_
         uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
         if (now_ns >= end_ns || atomic_load(&mailbox->wakes) != wakes)
             return;
-        mailbox_wait(&mailbox->wakes, wakes, MIN(end_ns - now_ns, next_poll_ns));
+        uint64_t timeout_ns = MIN(end_ns - now_ns, next_poll_ns);
+        offcpu_before_sleep();
+        mailbox_wait(&mailbox->wakes, wakes, timeout_ns);
+        offcpu_after_sleep(timeout_ns);
     }
 }
 

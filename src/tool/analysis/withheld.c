@@ -108,6 +108,11 @@ int64_t withheld_take(struct withheld *withheld, enum withholder by, const struc
     return account(withheld, by, thread, (struct span){.start_ns = from_ns, .end_ns = to_ns}, true);
 }
 
+void withheld_restore(struct withheld *withheld)
+{
+    g_hash_table_remove_all(withheld->used_ns);
+}
+
 int64_t withheld_peek(struct withheld *withheld, enum withholder by, const struct thread *thread,
                       int64_t from_ns, int64_t to_ns)
 {

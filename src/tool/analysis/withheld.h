@@ -24,6 +24,9 @@ bool withheld_add(struct withheld *withheld, const struct marker_event *marker);
 int64_t withheld_take(struct withheld *withheld, enum withholder by, const struct thread *thread,
                       int64_t from_ns, int64_t to_ns);
 
-/* The same, without using anything up. */
+/* Undoes all that was used up. */
+void withheld_restore(struct withheld *withheld);
+
+/* The same as withheld_take(), without using anything up. */
 int64_t withheld_peek(struct withheld *withheld, enum withholder by, const struct thread *thread,
                       int64_t from_ns, int64_t to_ns);

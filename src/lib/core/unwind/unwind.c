@@ -230,9 +230,10 @@ static bool blocked_window_move(struct memory *memory, uintptr_t address)
     struct blocked_walker *walker = (struct blocked_walker *)memory->space;
     /* A frame's slots are read in any order, and all lie close below its return address. */
     uintptr_t start = address - RED_ZONE_BYTES;
-    size_t size_bytes = kernel_copy(walker->window, start, sizeof walker->window);
+    size_t (*copy)(void *, uintptr_t, size_t) = walker->copy ?: kernel_copy;
+    size_t size_bytes = copy(walker->window, start, sizeof walker->window);
     if (size_bytes == 0)
-        size_bytes = kernel_copy(walker->window, start = address, sizeof walker->window);
+        size_bytes = copy(walker->window, start = address, sizeof walker->window);
     memory_show(memory, start, walker->window, size_bytes);
     return memory_shows(memory, address);
 }

@@ -94,6 +94,7 @@ struct blocked_walker {
     struct memory memory;
     struct image_copy image;
     struct frame_finder finder;
+    size_t (*copy)(void *to, uintptr_t from, size_t size_bytes); /* NULL for kernel_copy() */
     uint8_t window[4096];
 };
 

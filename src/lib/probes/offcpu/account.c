@@ -1,5 +1,6 @@
 #include "lib/probes/offcpu/account.h"
 
+#include "common/format/scheduling.h"
 #include "lib/core/own_stack.h"
 #include "lib/core/sandbox.h"
 #include "lib/core/stacks.h"
@@ -199,12 +200,12 @@ static void unplaced_write(struct live_thread *thread, struct wait_extent extent
 
 /* The wait ends `queued_ticks` before the call does. */
 static void placed_write(struct live_thread *thread, const struct timed_call *timed,
-                         struct wait_extent wait, uint64_t queued_ticks)
+                         const char *call, struct wait_extent wait, uint64_t queued_ticks)
 {
     if (fiber_is_excluded(thread->fiber))
         return;
     struct stack_workspace *stack = call_stack_capture(thread, timed);
-    wait_write(thread, stack, wait_call_system_call(timed->call), wait);
+    wait_write(thread, stack, call, wait);
     if (stack == NULL)
         return;
     if (queued_ticks != 0)
@@ -356,6 +357,16 @@ void account_measure(struct wait_account *account, struct timed_call *timed)
                        now.sleeps != timed->sleeps;
 }
 
+/* A sleep that runs to its end leaves the CPU once. A stop that outlasts it makes that twice. Any
+ * other call can be woken in vain. */
+static bool sleep_was_stopped(const struct wait_account *account, const struct timed_call *timed,
+                              long major_faults_before)
+{
+    return wait_call_kind(timed->call) == BLOCKER_SLEEP && timed->is_measured &&
+           __libc_single_threaded && account->switches.sleeps - timed->sleeps == 2 &&
+           account->usage.ru_majflt == major_faults_before;
+}
+
 static void long_call_record(struct live_thread *thread, const struct timed_call *timed)
 {
     struct wait_account *account = &thread->waits;
@@ -363,8 +374,10 @@ static void long_call_record(struct live_thread *thread, const struct timed_call
     uint64_t since_ticks = account->settled_ticks;
     uint32_t sleeps = account->switches.sleeps;
     uint64_t queued_before_ticks = account->queued_ticks;
+    long major_faults = account->usage.ru_majflt;
     if (!balance_update(thread, call_ticks))
         return;
+    bool was_stopped = sleep_was_stopped(account, timed, major_faults);
     bool has_slept = account->switches.sleeps != (timed->is_measured ? timed->sleeps : sleeps) ||
                      !sandbox_allows(SYS_getrusage);
     /* A call that was slow for another reason must not take what is left of earlier waits. */
@@ -380,6 +393,7 @@ static void long_call_record(struct live_thread *thread, const struct timed_call
         account->balance_ticks -= ticks;
         account->queued_ticks -= queued_ticks;
         placed_write(thread, timed,
+                     was_stopped ? WAIT_CALL_STOPPED : wait_call_system_call(timed->call),
                      (struct wait_extent){SAMPLE_WAIT, (uint64_t)ticks,
                                           timed->start_ticks + (uint64_t)ticks},
                      queued_ticks);
@@ -407,7 +421,7 @@ static void short_call_record(struct live_thread *thread, const struct timed_cal
         (int64_t)((double)(calls->ticks - MIN(calls->ticks, past_ticks)) * MIN(part, 1));
     if (ticks > 0) {
         account->balance_ticks -= ticks;
-        placed_write(thread, timed,
+        placed_write(thread, timed, wait_call_system_call(timed->call),
                      (struct wait_extent){SAMPLE_WAIT, (uint64_t)ticks, timed->end_ticks}, 0);
     }
     *calls = (struct short_calls){

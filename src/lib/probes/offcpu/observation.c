@@ -8,11 +8,13 @@
 #include "common/format/wait.h"
 #include "lib/core/catalogue.h"
 #include "lib/core/procfs.h"
+#include "lib/core/sandbox.h"
 
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <gnu/libc-version.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -148,6 +150,35 @@ static void schedule_read(int directory, pid_t tid, int kept, struct task_schedu
     schedule->turns = strtoull(at, NULL, 10);
 }
 
+/* Like kernel_copy(), but that takes the mmap lock. The descriptors are the service thread's own.
+ */
+static size_t pipe_copy(void *to, uintptr_t from, size_t size_bytes)
+{
+    int ends[2];
+    if (!sandbox_allows(SYS_close) ||
+        sandbox_syscall(SYS_pipe2, (long[6]){(long)ends, O_NONBLOCK | O_CLOEXEC}) != 0)
+        return kernel_copy(to, from, size_bytes);
+    size_t done_bytes = 0;
+    while (done_bytes < size_bytes) {
+        uintptr_t at = from + done_bytes;
+        long length = (long)MIN(size_bytes - done_bytes, PIPE_BUF - at % PIPE_BUF);
+        if (sandbox_syscall(SYS_write, (long[6]){ends[1], (long)at, length}) != length ||
+            sandbox_syscall(SYS_read, (long[6]){ends[0], (long)to + (long)done_bytes, length}) !=
+                length)
+            break;
+        done_bytes += (size_t)length;
+    }
+    sandbox_syscall(SYS_close, (long[6]){ends[0]});
+    sandbox_syscall(SYS_close, (long[6]){ends[1]});
+    return done_bytes;
+}
+
+static bool may_await_mmap_lock(long call)
+{
+    return call < 0 || call == SYS_mmap || call == SYS_munmap || call == SYS_mremap ||
+           call == SYS_mprotect || call == SYS_madvise || call == SYS_brk;
+}
+
 static bool has_run(const struct observation *observation, const struct live_thread *thread)
 {
     return clock_ns(thread_cpu_clock(thread, CPU_CLOCK_EXACT)) != observation->cpu_ns;
@@ -170,6 +201,7 @@ __attribute__((no_sanitize("thread"))) static void place_capture(struct observat
 
     struct stack_workspace *workspace = &observation->workspace;
     struct unwind_trace trace = {.frames = workspace->walked, .capacity = WAIT_MAX_FRAMES - depth};
+    observation->walker.copy = may_await_mmap_lock(block->blocked.number) ? pipe_copy : NULL;
     if (block->pc != 0)
         unwind_blocked(&observation->walker, block->pc, block->sp, &trace);
     stack_merge(workspace, &trace, zones->zones, depth);

@@ -211,6 +211,7 @@ static bool offcpu_start(int directory, uint64_t period_ns)
     timer_slack_minimize();
     uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
     offcpu->is_running = true;
+    offcpu->watch_context.absences = (struct absence_finder){0};
     offcpu->since_ticks = recorder_now();
     offcpu->armed_count = atomic_load(&sampling.armed_count) - 1;
     offcpu->watch_context.directory = directory;
@@ -249,4 +250,16 @@ uint64_t offcpu_serve(int directory)
         round_schedule(period_ns, now_ns);
     }
     return offcpu->next_round_ns - now_ns;
+}
+
+void offcpu_before_sleep(void)
+{
+    if (offcpu != NULL && offcpu->is_running)
+        absence_before_sleep(&offcpu->watch_context.absences);
+}
+
+void offcpu_after_sleep(uint64_t timeout_ns)
+{
+    if (offcpu != NULL && offcpu->is_running)
+        absence_after_sleep(&offcpu->watch_context.absences, timeout_ns);
 }

@@ -15,3 +15,7 @@ uint64_t offcpu_serve(int directory);
 
 /* Records the waits that are going on, before the service thread leaves. */
 void offcpu_finish(void);
+
+/* Around each of the service thread's sleeps, which tell of a stop of the process. */
+void offcpu_before_sleep(void);
+void offcpu_after_sleep(uint64_t timeout_ns);

@@ -1,11 +1,13 @@
 #include "lib/probes/offcpu/watch.h"
 
+#include "common/format/scheduling.h"
 #include "lib/core/registry.h"
 #include "lib/core/signal_stack.h"
 #include "lib/core/slot.h"
 #include "lib/probes/crash/handler.h"
 #include "lib/probes/offcpu/open_call.h"
 
+#include <string.h>
 #include <sys/param.h>
 
 bool wait_log_open(struct wait_log *log)
@@ -56,6 +58,11 @@ enum {
 /* Less of a period than this off the CPU can be the work of interrupts or a hypervisor. */
 enum {
     NOISE_PARTS = 16
+};
+
+enum {
+    ABSENCE_MIN_NS = 2000000,
+    ABSENCE_MAX_TURNS = 4,
 };
 
 /* How a thread spent the time between two polls. `waited` is negative if the thread was already
@@ -189,12 +196,41 @@ static void queued_record(struct watch *watch, struct watch_context *watch_conte
     watch->unplaced_queued_ticks = 0;
 }
 
+/* Records the waiting that fell into an absence of the poller, and takes it out of the interval. A
+ * stop held every thread. Any other absence tells only of one that was seen in no wait, and did
+ * little else. Returns when that began, or 0. */
+static uint64_t absence_settle(const struct watch *watch, struct watch_context *watch_context,
+                               struct interval *interval)
+{
+    const struct absence *absence = &watch_context->absences.latest;
+    const struct observation *observation = &watch_context->observation;
+    bool was_seen = watch_state(watch) == SAMPLE_WAIT || observation->place.state == SAMPLE_WAIT;
+    bool is_placed = !was_seen && interval->turns <= ABSENCE_MAX_TURNS &&
+                     interval->ran < 2 * watch_context->period_ticks;
+    int64_t ticks = (int64_t)(absence->to_ticks - MAX(absence->from_ticks, watch->ticks));
+    ticks = MIN(ticks, interval->waited);
+    if (ticks < (int64_t)(ABSENCE_MIN_NS * watch_context->ticks_per_ns) ||
+        !(absence->is_stop || is_placed) || observation->place.thread_id == 0)
+        return 0;
+    struct wait_place *place = &watch_context->nowhere;
+    place->thread_id = observation->place.thread_id;
+    place->fiber_id = observation->place.fiber_id;
+    strcpy(place->call, absence->is_stop ? WAIT_CALL_STOPPED : WAIT_CALL_UNSEEN);
+    uint64_t start_ticks = absence->to_ticks - (uint64_t)ticks;
+    wait_log_write(&watch_context->log, place, SAMPLE_WAIT, start_ticks, absence->to_ticks);
+    interval->waited -= ticks;
+    return start_ticks;
+}
+
 static void watch_settle(struct watch *watch, struct watch_context *watch_context)
 {
     const struct observation *observation = &watch_context->observation;
     struct interval interval = interval_measure(watch, watch_context);
     enum sample_state before = watch_state(watch);
+    uint64_t absent_ticks = absence_settle(watch, watch_context, &interval);
     int64_t earlier = earlier_share(watch, observation, interval);
+    if (absent_ticks != 0 && before == SAMPLE_WAIT)
+        earlier = MIN(interval.waited, (int64_t)(absent_ticks - watch->ticks));
     int64_t later = observation->place.state == SAMPLE_WAIT ? MAX(interval.waited - earlier, 0) : 0;
 
     wait_close(watch, watch_context, watch->ticks + (uint64_t)earlier);

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "lib/core/channel.h"
+#include "lib/probes/offcpu/absence.h"
 #include "lib/probes/offcpu/blocked.h"
 #include "lib/probes/offcpu/observation.h"
 
@@ -30,6 +31,8 @@ struct watch_context {
     int64_t period_ticks; /* the usual time between two polls of a busy thread */
     bool has_changed;     /* set when a thread is found to have begun or ended a wait */
     bool has_runner;      /* set when a thread is found on a CPU or ready for one */
+    struct absence_finder absences;
+    struct wait_place nowhere; /* for a wait that no poll saw */
     struct wait_log log;
     struct observation observation;
     struct blocked_shared shared;

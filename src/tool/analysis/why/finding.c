@@ -33,6 +33,20 @@ enum why_subject why_subject_of(const struct marker_event *marker)
     return g_str_equal(marker->name, call_kind_name(CALL_LOOP_BUSY)) ? SUBJECT_LOOP : SUBJECT_WAIT;
 }
 
+/* A privileged recorder also sees the kernel's frames. Returns those of the program if the kernel
+ * was entered by a page fault, or else NULL. */
+static const struct stack *stack_that_faulted(const struct stack *stack)
+{
+    bool has_faulted = false;
+    for (; stack; stack = stack->caller) {
+        const struct function *function = stack->frame->function;
+        if (!function->module || !g_str_equal(function->module->name, "[kernel]"))
+            break;
+        has_faulted = g_str_has_suffix(function->name, "page_fault");
+    }
+    return has_faulted ? stack : NULL;
+}
+
 struct why_part part_of_sample(const struct sample_event *sample)
 {
     static const enum why_kind KINDS[WAIT_KIND_COUNT] = {[WAIT_LOCK] = WHY_LOCK,
@@ -40,15 +54,20 @@ struct why_part part_of_sample(const struct sample_event *sample)
                                                          [WAIT_SLEEP] = WHY_SLEEP,
                                                          [WAIT_EVENT] = WHY_IO,
                                                          [WAIT_OTHER] = WHY_OTHER};
-    if (sample->state == SAMPLE_CPU)
-        return (struct why_part){.kind = sample->is_in_fault ? WHY_FAULT : WHY_CPU,
+    if (sample->state == SAMPLE_CPU) {
+        const struct stack *faulted =
+            sample->is_in_fault ? sample->stack : stack_that_faulted(sample->stack);
+        return (struct why_part){.kind = faulted ? WHY_FAULT : WHY_CPU,
                                  .source = SOURCE_CPU_SAMPLE,
-                                 .stack = sample->stack};
+                                 .stack = faulted ?: sample->stack};
+    }
     if (sample->state == SAMPLE_RUNNABLE)
         return (struct why_part){.kind = WHY_RUNNABLE, .source = SOURCE_SCHEDULER};
     /* Where a stop finds a thread is chance, and no call that it was in is to blame. */
     if (g_strcmp0(sample->call, WAIT_CALL_STOPPED) == 0)
         return (struct why_part){.kind = WHY_STOPPED, .source = SOURCE_SCHEDULER};
+    if (g_strcmp0(sample->call, WAIT_CALL_UNSEEN) == 0)
+        return (struct why_part){.kind = WHY_OTHER, .source = SOURCE_WAIT_SAMPLE};
     if (g_str_has_prefix(sample->call ?: "", WAIT_CALL_FAULT))
         return (struct why_part){
             .kind = WHY_FAULT, .source = SOURCE_WAIT_SAMPLE, .stack = sample->stack};

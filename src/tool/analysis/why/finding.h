@@ -4,6 +4,7 @@
 
 #include "tool/analysis/caveats.h"
 #include "tool/analysis/scope.h"
+#include "tool/analysis/withheld.h"
 
 #include <math.h>
 
@@ -134,8 +135,9 @@ struct why_cause {
     bool is_warm_up;    /* it affected only the first instance of all */
     bool is_idle;       /* a runtime's thread was parked for lack of work */
     uint64_t samples;
-    uint64_t timed;     /* waits that were measured, and not sampled */
-    const char *object; /* that most of the time was spent on; may be NULL */
+    uint64_t timed;                       /* waits that were measured, and not sampled */
+    const char *object;                   /* that most of the time was spent on; may be NULL */
+    double withheld_ns[WITHHOLDER_COUNT]; /* of slow_ns, for WHY_RUNNABLE */
     struct why_holder holder;
     GArray *chains; /* struct why_chain, the heaviest first; NULL if the cause is its own root */
     struct why_share hottest[WHY_HOTTEST]; /* the innermost functions of WHY_CPU; the rest are 0 */
@@ -202,6 +204,7 @@ struct why {
     GPtrArray *findings;         /* at least one, the worst tail first */
     struct why_finding *dropped; /* a lower tier that is not shown, but has parts; or NULL */
     GArray *parts;
+    struct withheld *withheld;
     GPtrArray *arrays; /* that the causes borrow */
     GStringChunk *texts;
 };

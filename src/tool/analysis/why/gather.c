@@ -152,6 +152,10 @@ static void add_correlations(const struct gathering *gathering, const struct mar
 
 static void add_marker(void *state, const struct marker_event *marker)
 {
+    if (marker->site->is_scheduling) {
+        withheld_add(((struct gathering *)state)->why->withheld, marker);
+        return;
+    }
     enum call_kind kind;
     enum why_subject subject = why_subject_of(marker);
     if (subject != SUBJECT_WAIT || !call_kind_of(marker, &kind)) {
@@ -171,6 +175,9 @@ static bool is_stray(const struct sample_event *sample, const struct thread *thr
     /* No instance can have ended during a stop, so one that seems to came before it. */
     if (g_strcmp0(sample->call, WAIT_CALL_STOPPED) == 0)
         return span->end_ns - sample->time_ns < (int64_t)(sample->weight_ns / 2);
+    if (g_strcmp0(sample->call, WAIT_CALL_UNSEEN) == 0) /* it has no stack to tell by */
+        return !is_inside(span, sample->time_ns + (int64_t)(sample->weight_ns / 4),
+                          sample->time_ns + (int64_t)(sample->weight_ns / 4 * 3));
     return sample->state == SAMPLE_WAIT && (thread == sample->thread || site->kind != SITE_ZONE) &&
            wait_is_stray(sample->stack, wait_kind_of(sample) == WAIT_EVENT, site);
 }
@@ -319,7 +326,8 @@ bool gather_parts(struct recording *recording, struct why *why, struct why_conte
                               .zone = add_zone,
                               .marker = add_marker,
                               .sample = add_sample,
-                              .fiber = add_stretch};
+                              .fiber = add_stretch,
+                              .shows_scheduling = true};
     bool is_read = recording_read(recording, &FILTER_ALL, &visitor, error);
     hand_out(why->parts);
     for (guint i = 0; i < why->findings->len; i++)

@@ -3,6 +3,7 @@
 #include "tool/analysis/tally.h"
 #include "tool/analysis/why/contrast.h"
 #include "tool/analysis/why/follow.h"
+#include "tool/analysis/why/machine.h"
 
 enum {
     SLOW_MAX = 2000, /* instances of one cause that are followed */
@@ -133,6 +134,8 @@ static void inquiries_add(GArray *inquiries, struct why_finding *finding, struct
 {
     for (guint i = 0; i < finding->causes->len; i++) {
         struct why_cause *cause = &g_array_index(finding->causes, struct why_cause, i);
+        if (machine_culprit(cause))
+            continue;
         struct inquiry inquiry = {finding, cause, .parts = g_ptr_array_new()};
         inquiry_add_group(&inquiry, &finding->slow, stride_for(cause->instances, SLOW_MAX));
         inquiry_add_group(&inquiry, &finding->typical,
@@ -154,6 +157,8 @@ static void add_marker(void *state, const struct marker_event *marker)
 {
     struct evidence *evidence = state;
     links_add_marker(evidence->links, marker);
+    if (marker->site->is_scheduling)
+        return;
     intervals_add_marker(evidence->intervals, marker);
     baseline_add_marker(evidence->baseline, marker);
 }
@@ -317,7 +322,8 @@ bool roots_find(struct recording *recording, struct why *why, GError **error)
     evidence.links = links_new(recording, &evidence.windows);
     evidence.intervals = intervals_new(recording, &evidence.windows, why->texts);
     evidence.baseline = baseline_of(why, &evidence.windows);
-    struct visitor visitor = {.state = &evidence, .marker = add_marker, .sample = add_sample};
+    struct visitor visitor = {
+        .state = &evidence, .marker = add_marker, .sample = add_sample, .shows_scheduling = true};
     bool is_read = recording_read(recording, &FILTER_ALL, &visitor, error);
     bool has_all = links_finish(evidence.links);
     has_all &= intervals_finish(evidence.intervals);

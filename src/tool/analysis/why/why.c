@@ -5,6 +5,7 @@
 #include "tool/analysis/why/correlations.h"
 #include "tool/analysis/why/finding.h"
 #include "tool/analysis/why/gather.h"
+#include "tool/analysis/why/machine.h"
 #include "tool/analysis/why/ranking.h"
 #include "tool/analysis/why/roots.h"
 #include "tool/analysis/why/selection.h"
@@ -196,6 +197,8 @@ static bool investigate(struct recording *recording, struct why *why, GError **e
     bool is_read = gather_parts(recording, why, analyses, error);
     for (guint i = 0; is_read && i < count; i++)
         conclude(&analyses[i], recording->sites->len);
+    for (guint i = 0; is_read && i < count; i++)
+        machine_explain(why->withheld, analyses[i].finding);
     is_read = is_read && roots_find(recording, why, error);
     for (guint i = 0; is_read && i < count; i++) {
         waits_dismiss_noise(analyses[i].finding);
@@ -219,6 +222,7 @@ struct why *why_new(struct recording *recording, const struct scope *scope,
                         .findings = g_ptr_array_new_with_free_func(finding_free),
                         .parts = g_array_new(false, false, sizeof(struct why_part)),
                         .arrays = g_ptr_array_new_with_free_func((GDestroyNotify)g_array_unref),
+                        .withheld = withheld_new(recording, NULL),
                         .texts = g_string_chunk_new(4096)};
     if (!findings_select(recording, why, error) || !investigate(recording, why, error))
         g_clear_pointer(&why, why_free);
@@ -232,6 +236,7 @@ void why_free(struct why *why)
     g_ptr_array_unref(why->findings);
     g_clear_pointer(&why->dropped, finding_free);
     g_array_unref(why->parts);
+    withheld_free(why->withheld);
     g_ptr_array_unref(why->arrays);
     g_string_chunk_free(why->texts);
     g_free(why);

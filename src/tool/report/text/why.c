@@ -2,6 +2,7 @@
 #include "tool/report/text/why.h"
 
 #include "tool/analysis/frames.h"
+#include "tool/analysis/why/machine.h"
 #include "tool/report/text/chain.h"
 #include "tool/report/text/place.h"
 #include "tool/util/text.h"
@@ -84,6 +85,8 @@ char *why_words_cause(const struct why_finding *finding, const struct why_cause 
         return g_string_free(text, false);
     }
     place_append(text, &cause->place);
+    if (machine_culprit(cause))
+        g_string_append_printf(text, ", which %s withheld", machine_culprit(cause));
     if (cause->entry && cause->entry != stack_user_frame(cause->place.stack)->frame->function)
         g_string_append_printf(text, ", by way of %s", cause->entry->name);
     return g_string_free(text, false);
@@ -354,6 +357,8 @@ static void write_cause(struct json *json, const void *element)
     json_put_bool(json, "idle", cause->is_idle);
     json_put_uint(json, "samples", cause->samples);
     json_put_uint(json, "timed_waits", cause->timed);
+    put_ns(json, "throttled_ns", cause->withheld_ns[WITHHELD_BY_QUOTA]);
+    put_ns(json, "steal_ns", cause->withheld_ns[WITHHELD_BY_HYPERVISOR]);
     write_holder(json, &cause->holder);
     keys_of_chains(json, cause);
     json_put_array(json, "hottest");
