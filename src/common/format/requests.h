@@ -33,6 +33,10 @@ enum {
     HANDOFF_FIELD_COUNT
 };
 
+enum {
+    PEER_NAME_BYTES = 48
+};
+
 #define HANDOFF_PIPE "pipe"
 #define HANDOFF_EVENTFD "eventfd"
 #define HANDOFF_SOCKET "socket"

@@ -5,6 +5,7 @@
 
 #include <fcntl.h>
 #include <stdarg.h>
+#include <sys/eventfd.h>
 #include <sys/sendfile.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
@@ -93,6 +94,14 @@ WRAP_WRITE(sendfile64, sendfile, (int fd, int from, off_t *at, size_t size), (fd
 WRAP_IO_64(CALL_WRITE, pwrite, (int fd, const void *data, size_t size, off_t at),
            (fd, data, size, at))
 WRAP_VECTORS_AT(CALL_WRITE, writev)
+
+/* libc's own reach read and write by an inner call. */
+WRAP_FOLLOWED(CALL_READ, int, eventfd_read, read, (int fd, eventfd_t *count), (fd, count), ,
+              read_note(fd, 0, result == 0 ? (long)sizeof *count : -1, timed.start_ticks,
+                        timed.end_ticks))
+WRAP_FOLLOWED(CALL_WRITE, int, eventfd_write, write, (int fd, eventfd_t count), (fd, count), ,
+              write_note(fd, false, result == 0 ? (long)sizeof count : -1, timed.start_ticks,
+                         timed.end_ticks))
 
 WRAP_IO(CALL_SYNC, int, fsync, (int fd), (fd))
 WRAP_IO(CALL_SYNC, int, fdatasync, (int fd), (fd))

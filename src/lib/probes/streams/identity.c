@@ -1,6 +1,5 @@
 #include "lib/probes/streams/identity.h"
 
-#include "lib/core/own_stack.h"
 #include "lib/core/procfs.h"
 #include "lib/core/sandbox.h"
 #include "lib/probes/descriptor_name.h"
@@ -8,8 +7,11 @@
 #include <fcntl.h>
 #include <netinet/in.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/un.h>
+#include <unistd.h>
 
 union address {
     struct sockaddr any;
@@ -132,27 +134,72 @@ enum stream_reach stream_identify(int descriptor, struct stream *stream)
     return reach;
 }
 
-struct naming {
-    int descriptor;
-    uint32_t pid;
-    struct peer_name *name;
-};
-
-static void peer_describe(void *pointer)
+static bool process_has(uint32_t pid, int descriptor, uint64_t inode)
 {
-    const struct naming *naming = pointer;
-    struct peer_name *name = naming->name;
-    if (naming->pid == 0) {
-        descriptor_name(naming->descriptor, name->text, sizeof name->text);
+    char path[48];
+    struct stat status;
+    (void)snprintf(path, sizeof path, "/proc/%u/fd/%d", pid, descriptor);
+    return stat(path, &status) == 0 && S_ISFIFO(status.st_mode) && status.st_ino == inode;
+}
+
+/* The child of `parent`, other than `spared`, that has the pipe as that descriptor; or 0. */
+static uint32_t child_with(uint32_t parent, uint32_t spared, int descriptor, uint64_t inode)
+{
+    char path[64];
+    char children[256];
+    (void)snprintf(path, sizeof path, "/proc/%u/task/%u/children", parent, parent);
+    procfs_read_line(AT_FDCWD, path, children, sizeof children);
+    char *rest = children;
+    for (uint32_t pid; (pid = (uint32_t)strtoul(rest, &rest, 10)) != 0;)
+        if (pid != spared && process_has(pid, descriptor, inode))
+            return pid;
+    return 0;
+}
+
+static uint32_t parent_of(uint32_t pid)
+{
+    char path[32];
+    char status[128];
+    (void)snprintf(path, sizeof path, "/proc/%u/stat", pid);
+    procfs_read_line(AT_FDCWD, path, status, sizeof status);
+    const char *name_end = strrchr(status, ')');
+    return name_end != NULL && strlen(name_end) > 4 ? (uint32_t)strtoul(name_end + 4, NULL, 10) : 0;
+}
+
+/* Only a search of all processes could find the other end of any pipe. This finds the neighbour in
+ * a shell's pipeline, which under `tacho run` is a sibling of the parent; or returns 0. */
+static uint32_t pipeline_neighbour(int descriptor, uint64_t inode)
+{
+    int theirs = descriptor == STDIN_FILENO ? STDOUT_FILENO : STDIN_FILENO;
+    uint32_t pid = recorder.region->identity.pid;
+    for (int level = 0; level < 2 && descriptor <= STDERR_FILENO; level++) {
+        uint32_t parent = parent_of(pid);
+        uint32_t found = parent > 1 ? child_with(parent, pid, theirs, inode) : 0;
+        if (found != 0)
+            return found;
+        pid = parent;
+    }
+    return 0;
+}
+
+static void peer_describe(int descriptor, struct stream *stream, struct peer_name *name)
+{
+    bool is_pipe = PEEK(stream->role) == STREAM_PIPE;
+    if (is_pipe)
+        POKE(stream->peer_pid, pipeline_neighbour(descriptor, PEEK(stream->inode)));
+    uint32_t pid = PEEK(stream->peer_pid);
+    if (pid == 0) {
+        if (PEEK(stream->end) > UINT32_MAX && PEEK(stream->role) >= STREAM_SOCKET)
+            descriptor_name(descriptor, name->text, sizeof name->text);
         return;
     }
     char path[32];
     char command[KERNEL_NAME_BYTES + 1];
-    (void)snprintf(path, sizeof path, "/proc/%u/comm", naming->pid);
+    (void)snprintf(path, sizeof path, "/proc/%u/comm", pid);
     if (procfs_read_line(AT_FDCWD, path, command, sizeof command))
-        (void)snprintf(name->text, sizeof name->text, "process %u (%s)", naming->pid, command);
+        (void)snprintf(name->text, sizeof name->text, "process %u (%s)", pid, command);
     else
-        (void)snprintf(name->text, sizeof name->text, "process %u", naming->pid);
+        (void)snprintf(name->text, sizeof name->text, "process %u", pid);
 }
 
 void stream_name_peer(int descriptor, struct stream *stream, struct peer_name *name)
@@ -160,8 +207,9 @@ void stream_name_peer(int descriptor, struct stream *stream, struct peer_name *n
     bool is_known = PEEK(stream->peer_name[0]) != 0;
     for (int i = 0; i < PEER_NAME_WORDS; i++)
         name->words[i] = is_known ? PEEK(stream->peer_name[i]) : 0;
-    if (!is_known && PEEK(stream->role) != STREAM_EVENTFD) {
-        own_stack_call(peer_describe, &(struct naming){descriptor, PEEK(stream->peer_pid), name});
+    if (!is_known) {
+        name->text[1] = '-'; /* so that an empty name is known too */
+        peer_describe(descriptor, stream, name);
         for (int i = PEER_NAME_WORDS; i-- > 0;)
             POKE(stream->peer_name[i], name->words[i]);
     }

@@ -10,9 +10,10 @@ enum stream_reach stream_identify(int descriptor, struct stream *stream);
 struct peer_name {
     union {
         uint64_t words[PEER_NAME_WORDS];
-        char text[PEER_NAME_WORDS * sizeof(uint64_t)];
+        char text[PEER_NAME_BYTES];
     };
 };
 
-/* For a stream that is identified: "process 4711 (psql)", an address, or "". */
+/* For a stream that is identified: "process 4711 (psql)", an address, or "". It needs Tacho's own
+ * stack. */
 void stream_name_peer(int descriptor, struct stream *stream, struct peer_name *name);

@@ -58,7 +58,7 @@ struct stream *stream_begin(int descriptor, enum stream_role role, uint64_t inod
         return NULL;
     POKE(stream->closed_role, STREAM_UNCHECKED);
     POKE(stream->reach, REACH_UNASKED);
-    POKE(stream->is_full, false);
+    POKE(stream->backlog, 0);
     POKE(stream->holder, 0);
     POKE(stream->read_bytes, 0);
     POKE(stream->written_bytes, 0);

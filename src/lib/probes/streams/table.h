@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "common/format/requests.h"
 #include "lib/core/thread.h"
 
 #include <stdatomic.h>
@@ -17,7 +18,7 @@
 enum {
     STREAMS_PER_PAGE = 128,
     STREAM_LIMIT = 1 << 18, /* descriptors from here on are not followed */
-    PEER_NAME_WORDS = 6,
+    PEER_NAME_WORDS = PEER_NAME_BYTES / sizeof(uint64_t),
 };
 
 enum stream_role {
@@ -40,11 +41,16 @@ enum stream_reach {
     REACH_UNIX, /* a connection, not a pair */
 };
 
+enum backlog {
+    BACKLOG_LARGE = 8, /* enough that the next write may find no room */
+    BACKLOG_FULL,      /* the last write was cut short */
+};
+
 struct stream {
     _Alignas(64) _Atomic uint8_t role;
     _Atomic uint8_t closed_role; /* a close in a child of vfork leaves the descriptor as it was */
     _Atomic uint8_t reach;
-    _Atomic bool is_full;    /* the last write was cut short */
+    _Atomic uint8_t backlog; /* small writes since the last read, or an enum backlog */
     _Atomic uint32_t holder; /* the tag of the thread that read the request, or that polled last */
     _Atomic uint32_t read_bytes;
     _Atomic uint32_t written_bytes;

@@ -12,7 +12,8 @@
 #define SERVED_UNCLEAR UINT64_MAX
 
 enum {
-    DRAIN_MIN_BYTES = 1024 /* a smaller read is not what makes room in a socket */
+    LARGE_WRITE_BYTES = 4096, /* the least that a pipe or a socket holds */
+    DRAIN_MIN_BYTES = 1024,   /* a smaller read is not what makes room in a socket */
 };
 
 THREAD_LOCAL struct traffic traffic;
@@ -217,11 +218,12 @@ static __attribute__((noinline)) void read_hand_off(struct stream *stream, int d
         if (request_ticks != 0 && asked_ticks != 0 && traffic.woken_ticks > asked_ticks &&
             is_long(asked_ticks, end_ticks))
             wait_note(&handoff, asked_ticks, end_ticks, request_ticks);
-        bool may_make_room = role == STREAM_PIPE ? bytes > 0 : bytes >= DRAIN_MIN_BYTES;
-        if (may_make_room && is_long(PEEK(stream->drained_ticks), end_ticks)) {
-            POKE(stream->drained_ticks, end_ticks);
-            wake_note(&handoff, start_ticks, 0);
-        }
+    }
+    bool may_make_room = bytes >= DRAIN_MIN_BYTES ||
+                         (role == STREAM_PIPE && bytes > 0 && !is_long(start_ticks, end_ticks));
+    if (may_make_room && is_long(PEEK(stream->drained_ticks), end_ticks)) {
+        POKE(stream->drained_ticks, end_ticks);
+        wake_note(&handoff, start_ticks, 0);
     }
     if (asked_ticks != 0) {
         POKE(stream->asked_ticks, 0);
@@ -241,6 +243,8 @@ void traffic_read(int descriptor, size_t bytes, unsigned flags, uint64_t start_t
                  is_long(start_ticks, end_ticks)))
         read_hand_off(stream, descriptor, bytes, start_ticks, end_ticks);
     add(&stream->read_bytes, flags & TRANSFER_IS_PEEK ? 0 : bytes);
+    if (PEEK(stream->backlog) != BACKLOG_FULL)
+        POKE(stream->backlog, 0);
     if (is_accepted && bytes > 0)
         request_read(stream, bytes, flags, start_ticks, end_ticks);
 }
@@ -263,6 +267,7 @@ static inline bool write_may_wake(const struct stream *stream, uint64_t request_
            (request_ticks == 0 || is_long(MIN(request_ticks, traffic.woken_before_ticks), ticks));
 }
 
+/* A write into an empty buffer is long only if the thread lost its CPU, often to the reader. */
 static __attribute__((noinline)) void write_hand_off(struct stream *stream, int descriptor,
                                                      uint64_t request_ticks, uint64_t start_ticks,
                                                      uint64_t end_ticks)
@@ -270,8 +275,9 @@ static __attribute__((noinline)) void write_hand_off(struct stream *stream, int 
     struct handoff handoff = {stream, descriptor, true, .offset = PEEK(stream->written_bytes)};
     if (write_may_wake(stream, request_ticks, start_ticks))
         wake_note(&handoff, start_ticks, request_ticks);
-    uint64_t slept_ticks = PEEK(stream->is_full) ? loop_suspicion(stream, request_ticks != 0) : 0;
-    if (is_long(start_ticks, end_ticks))
+    uint8_t backlog = PEEK(stream->backlog);
+    uint64_t slept_ticks = backlog == BACKLOG_FULL ? loop_suspicion(stream, request_ticks != 0) : 0;
+    if (backlog >= BACKLOG_LARGE && is_long(start_ticks, end_ticks))
         wait_note(&handoff, start_ticks, end_ticks, 0);
     else if (slept_ticks != 0)
         wait_note(&handoff, slept_ticks, traffic.woken_ticks, 0);
@@ -288,14 +294,18 @@ void traffic_write(int descriptor, size_t bytes, unsigned flags, uint64_t start_
         request_ticks = reply_write(stream, descriptor, bytes, flags, end_ticks);
     else if (PEEK(stream->role) == STREAM_SOCKET && PEEK(stream->asked_ticks) == 0)
         upstream_ask(stream, start_ticks);
+    uint8_t backlog = PEEK(stream->backlog);
+    if (UNLIKELY(bytes >= LARGE_WRITE_BYTES) && backlog < BACKLOG_LARGE)
+        POKE(stream->backlog, backlog = BACKLOG_LARGE);
     if (LIKELY(bytes > 0)) {
-        if (UNLIKELY(write_may_wake(stream, request_ticks, start_ticks) || PEEK(stream->is_full) ||
-                     is_long(start_ticks, end_ticks)))
+        if (UNLIKELY(write_may_wake(stream, request_ticks, start_ticks) ||
+                     backlog >= BACKLOG_LARGE))
             write_hand_off(stream, descriptor, request_ticks, start_ticks, end_ticks);
         POKE(stream->written_ticks, start_ticks);
         add(&stream->written_bytes, bytes);
     }
-    POKE(stream->is_full, (flags & TRANSFER_IS_CUT) != 0);
+    POKE(stream->backlog,
+         flags & TRANSFER_IS_CUT ? BACKLOG_FULL : (uint8_t)MIN(backlog + 1, BACKLOG_LARGE));
 }
 
 static void eventfd_identify(struct stream *stream)

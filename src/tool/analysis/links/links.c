@@ -1,11 +1,13 @@
 #include "tool/analysis/links/links.h"
 
+#include "tool/analysis/links/descriptors.h"
 #include "tool/analysis/links/scheduler.h"
 #include "tool/analysis/links/wakes.h"
 
 static const struct link_source *const SOURCES[] = {
     &LINKS_OF_WAKES,
     &LINKS_OF_SCHEDULER,
+    &LINKS_OF_DESCRIPTORS,
 };
 
 struct links {
