@@ -113,7 +113,7 @@ def test_the_report_shows_threads_and_waits(tacho, server):
     assert (sleep["zone"], sleep["samples"]) == ("request", 5)
 
     text = tacho("report", server, "--wall").stdout
-    assert "Wall-clock time by thread" in text and "usleep < serve < " in text
+    assert "Wall-clock time by thread" in text and "request  serve (" in text
 
 
 def test_firefox_has_waits_in_order_and_folded_has_none(tacho, server):

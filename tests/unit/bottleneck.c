@@ -80,7 +80,7 @@ static void await(int thread, int waker, enum link_kind kind, int from_ms, int t
 
 static const struct knot *conclude(enum bottleneck_verdict verdict)
 {
-    wall_rank(wall);
+    wall_find_idle(wall);
     wait_graph_finish(graph, wall);
     found = bottleneck_find(graph);
     assert_int_equal(found->verdict, verdict);

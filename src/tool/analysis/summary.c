@@ -278,6 +278,7 @@ static void follow_links(struct summary *summary, struct wait_graph *graph)
     graph->is_cut_short |= !is_whole;
     wait_graph_finish(graph, summary->wall);
     summary->bottleneck = bottleneck_find(graph);
+    bottleneck_tell_wall(summary->bottleneck, summary->wall);
 }
 
 static bool gather(struct summary *summary, struct recording *recording, struct wait_graph *graph,
@@ -307,10 +308,11 @@ static bool gather(struct summary *summary, struct recording *recording, struct 
     last_moments_rank(summary->last_moments, &summary->scope);
     summary->cpu_tree = call_tree_new(summary->cpu);
     timed_calls_tell_wall(summary->timed_calls, summary->wall);
-    wall_rank(summary->wall);
-    timed_calls_ask_wall(summary->timed_calls, summary->wall);
+    wall_find_idle(summary->wall);
     if (summary->links)
         follow_links(summary, graph);
+    timed_calls_ask_wall(summary->timed_calls, summary->wall);
+    wall_rank(summary->wall);
     summary->threads = rank_threads(summary, threads);
     marker_summary_rank(&summary->markers);
     if (summary->parts & SUMMARY_ZONES)

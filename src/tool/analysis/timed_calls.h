@@ -57,7 +57,7 @@ void timed_calls_add(struct timed_calls *calls, const struct marker_event *marke
 /* Takes a call that had not returned. Call it after the last marker. */
 void timed_calls_add_open(struct timed_calls *calls, const struct blocked_thread *wait);
 
-/* Then these three, in this order. The first goes before wall_rank(), and the second after it. */
+/* Then the first goes before wall_find_idle(), and the second after it. */
 void timed_calls_tell_wall(const struct timed_calls *calls, struct wall *wall);
 void timed_calls_ask_wall(struct timed_calls *calls, const struct wall *wall);
 

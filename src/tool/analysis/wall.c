@@ -290,14 +290,24 @@ static bool is_stay_idle(const struct stay *stay, const struct stay *home, uint6
     case IDLE_IF_OUTERMOST:
         return is_parked || place_of(stay->wait->stack) == place_of(home->wait->stack);
     case IDLE_IF_PARKED:
-        return is_parked;
+        return is_parked || (stay->thread->is_main && idle_call_of(stay->wait) == IDLE_CALL_EXIT);
     default:
         return stay->place.verdict == IDLE_YES;
     }
 }
 
-static void find_idle(struct wall *wall)
+static void forget_idle(struct wall *wall)
 {
+    for (guint i = 0; i < wall->threads->len; i++)
+        g_array_index(wall->threads, struct thread_wall, i).idle_ns = 0;
+    for (guint i = 0; i < wall->waits->len; i++)
+        ((struct wait_total *)wall->waits->pdata[i])->idle_ns = 0;
+    g_hash_table_remove_all(wall->balances);
+}
+
+void wall_find_idle(struct wall *wall)
+{
+    forget_idle(wall);
     g_autofree const struct stay **homes = g_new0(const struct stay *, wall->threads->len + 1);
     GHashTableIter iterator;
     struct stay *stay;
@@ -354,7 +364,6 @@ static int compare_waits(const void *left, const void *right)
 
 void wall_rank(struct wall *wall)
 {
-    find_idle(wall);
     struct thread_wall *rows = (struct thread_wall *)wall->threads->data;
     guint kept = 0;
     for (guint i = 0; i < wall->threads->len; i++) {

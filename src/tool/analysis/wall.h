@@ -40,7 +40,7 @@ struct thread_wall {
     uint64_t running_ns;
     uint64_t runnable_ns;
     uint64_t waiting_ns[WAIT_KIND_COUNT];
-    uint64_t idle_ns; /* of the waiting, once ranked */
+    uint64_t idle_ns; /* of the waiting */
     uint64_t total_ns;
 };
 
@@ -57,7 +57,7 @@ struct wait_total {
     uint64_t open_samples;
     uint64_t total_ns;
     uint64_t max_ns;
-    uint64_t idle_ns; /* once ranked */
+    uint64_t idle_ns;
 };
 
 static inline bool wait_total_is_idle(const struct wait_total *wait)
@@ -80,7 +80,7 @@ struct wall {
     GHashTable *index;
     GHashTable *stays;    /* a set of struct stay, for SAMPLE_WAIT, as far as there is room */
     GHashTable *verdicts; /* by place in the program, where more is known than a stack tells */
-    GHashTable *balances; /* by the same, once ranked: idle time less the other waiting */
+    GHashTable *balances; /* by the same: idle time less the other waiting */
 };
 
 struct wall *wall_new(const struct recording *recording);
@@ -91,8 +91,11 @@ void wall_add(struct wall *wall, const struct sample_event *sample);
 /* Settles whether the waits at that stack's place in the program are idle. Of two, false stands. */
 void wall_settle(struct wall *wall, const struct stack *stack, bool is_idle);
 
-/* Call once, after those. */
-void wall_rank(struct wall *wall);
+/* Call after the last sample, and again if more is settled. */
+void wall_find_idle(struct wall *wall);
 
 /* Then, whether most of the sampled waiting at that stack's place was idle. */
 bool wall_is_idle(const struct wall *wall, const struct stack *stack);
+
+/* Call once, last. */
+void wall_rank(struct wall *wall);

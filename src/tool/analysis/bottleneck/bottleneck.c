@@ -382,6 +382,9 @@ static enum bottleneck_verdict judge(const struct search *search, struct party *
     if (knot && is_bottleneck(search, knot, parties) &&
         !(is_obscure && knot->through && knot->through->kind == LINK_EXIT))
         return BOTTLENECK_FOUND;
+    if (result->unlinked.doing == DOING_LOCK &&
+        result->unlinked.total_ns >= share_ns(search, AWAITED_PERCENT))
+        return BOTTLENECK_LOCK;
     if (is_obscure || result->is_cut_short)
         return BOTTLENECK_UNKNOWN;
     uint64_t work_ns = 0;
@@ -415,6 +418,19 @@ struct bottleneck *bottleneck_find(const struct wait_graph *graph)
     list_knots(&search, parties);
     result->verdict = judge(&search, parties);
     return result;
+}
+
+void bottleneck_tell_wall(const struct bottleneck *bottleneck, struct wall *wall)
+{
+    const struct knot *knot = (const struct knot *)bottleneck->knots->data;
+    for (int i = 0; bottleneck->verdict == BOTTLENECK_FOUND && i < DOING_COUNT; i++) {
+        const struct occupation *occupation = &knot->occupations[i];
+        if (occupation->doing == DOING_SLEEP && occupation->stack &&
+            occupation->total_ns > knot->awaited_ns / 4) {
+            wall_settle(wall, occupation->stack, false);
+            wall_find_idle(wall);
+        }
+    }
 }
 
 void bottleneck_free(struct bottleneck *bottleneck)

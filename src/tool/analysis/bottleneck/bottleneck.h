@@ -31,6 +31,7 @@ struct knot {
 
 enum bottleneck_verdict {
     BOTTLENECK_FOUND,   /* the first knot */
+    BOTTLENECK_LOCK,    /* a lock whose holders are not known, in `unlinked` */
     BOTTLENECK_NONE,    /* threads work, and do not hold each other up for long */
     BOTTLENECK_IDLE,    /* they hardly work */
     BOTTLENECK_UNKNOWN, /* too much of the waiting has no link */
@@ -53,3 +54,6 @@ struct bottleneck {
 /* Borrows from the recording and the links, but not from the graph, which is finished. */
 struct bottleneck *bottleneck_find(const struct wait_graph *graph);
 void bottleneck_free(struct bottleneck *bottleneck);
+
+/* What the bottleneck does is not idle, whatever its stack suggests. */
+void bottleneck_tell_wall(const struct bottleneck *bottleneck, struct wall *wall);

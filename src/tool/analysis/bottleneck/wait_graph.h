@@ -79,7 +79,7 @@ void wait_graph_add_sample(struct wait_graph *graph, const struct sample_event *
 /* Borrows the link's text. */
 void wait_graph_add_link(struct wait_graph *graph, const struct link *link);
 
-/* Call once. `wall` is ranked, and has had the same samples. */
+/* Call once. `wall` has had the same samples, and has found which are idle. */
 void wait_graph_finish(struct wait_graph *graph, const struct wall *wall);
 
 /* The sample's weight within `times`, an array of struct awaited that may be NULL: [1] of those

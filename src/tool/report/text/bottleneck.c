@@ -65,13 +65,13 @@ static void print_knot(const struct bottleneck *bottleneck, const struct knot *k
 {
     const struct party_wait *through = knot->through;
     bool is_group = knot->party->threads->len > 1;
-    g_autoptr(GString) how = g_string_new(NULL);
+    page_print(page, "", "%s: %s.", title, knot->party->label);
     if (through && through->stack &&
         (through->kind == LINK_LOCK || through->kind == LINK_FILE_LOCK)) {
         g_autofree char *place = cell_user_frame(through->stack);
-        g_string_printf(how, ", holding the lock that is wanted in %s", place);
+        page_print(page, "  ", "%s the lock that others wanted in %s.",
+                   is_group ? "They held" : "It held", place);
     }
-    page_print(page, "", "%s: %s%s.", title, knot->party->label, how->str);
     page_print(page, "  ",
                "Others waited for %s, directly or not, for %s (%.0f%% of the time), "
                "while %s:",
@@ -83,6 +83,8 @@ static void print_knot(const struct bottleneck *bottleneck, const struct knot *k
 
 static void print_verdict(const struct bottleneck *bottleneck, struct page *page)
 {
+    if (bottleneck->verdict == BOTTLENECK_LOCK)
+        page_print(page, "", "Bottleneck: a lock, whose holders are not known.");
     if (bottleneck->verdict == BOTTLENECK_NONE)
         page_print(page, "", "No bottleneck: no thread holds up the others' work for long.");
     if (bottleneck->verdict == BOTTLENECK_IDLE)
@@ -162,15 +164,13 @@ static void put_stack(struct json *json, const struct stack *stack)
     json_put_string(json, "stack", stack ? folded->str : NULL);
 }
 
-static void write_occupation(struct json *json, const struct occupation *occupation)
+static void keys_of_occupation(struct json *json, const struct occupation *occupation)
 {
-    json_begin_object(json);
-    json_put_string(json, "kind", DOINGS[occupation->doing].name);
+    json_put_string(json, "kind", occupation->total_ns > 0 ? DOINGS[occupation->doing].name : NULL);
     json_put_uint(json, "total_ns", occupation->total_ns);
     json_put_string(json, "function",
                     occupation->stack ? occupation->stack->frame->function->name : NULL);
     put_stack(json, occupation->stack);
-    json_end_object(json);
 }
 
 static void write_knot(struct json *json, const struct knot *knot)
@@ -188,8 +188,11 @@ static void write_knot(struct json *json, const struct knot *knot)
     json_put_uint(json, "awaited_ns", knot->awaited_ns);
     json_put_uint(json, "delaying_ns", knot->delaying_ns);
     json_put_array(json, "doing");
-    for (int i = 0; i < DOING_COUNT && knot->occupations[i].total_ns > 0; i++)
-        write_occupation(json, &knot->occupations[i]);
+    for (int i = 0; i < DOING_COUNT && knot->occupations[i].total_ns > 0; i++) {
+        json_begin_object(json);
+        keys_of_occupation(json, &knot->occupations[i]);
+        json_end_object(json);
+    }
     json_end_array(json);
     json_end_object(json);
 }
@@ -209,6 +212,7 @@ static void write_wait(struct json *json, const struct party_wait *wait)
 static void write_bottleneck(const struct report *report, struct json *json)
 {
     static const char *const VERDICTS[] = {[BOTTLENECK_FOUND] = "found",
+                                           [BOTTLENECK_LOCK] = "lock",
                                            [BOTTLENECK_NONE] = "none",
                                            [BOTTLENECK_IDLE] = "idle",
                                            [BOTTLENECK_UNKNOWN] = "unknown"};
@@ -222,6 +226,9 @@ static void write_bottleneck(const struct report *report, struct json *json)
     json_put_uint(json, "elapsed_ns", bottleneck->elapsed_ns);
     json_put_uint(json, "waiting_ns", bottleneck->waiting_ns);
     json_put_uint(json, "linked_ns", bottleneck->linked_ns);
+    json_put_object(json, "unlinked");
+    keys_of_occupation(json, &bottleneck->unlinked);
+    json_end_object(json);
     json_put_bool(json, "cut_short", bottleneck->is_cut_short);
     json_put_array(json, "groups");
     for (guint i = 0; bottleneck->verdict == BOTTLENECK_FOUND && i < bottleneck->knots->len; i++)
