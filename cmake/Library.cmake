@@ -78,6 +78,9 @@ set_source_files_properties(${PROJECT_SOURCE_DIR}/src/lib/interpose/essential/re
 set_source_files_properties(${PROJECT_SOURCE_DIR}/src/lib/interpose/preload/heap.c
   ${PROJECT_SOURCE_DIR}/src/lib/core/exports.c ${PROJECT_SOURCE_DIR}/src/lib/core/own_stack.c
   ${PROJECT_SOURCE_DIR}/src/lib/interpose/essential/waits.c
+  ${PROJECT_SOURCE_DIR}/src/lib/interpose/essential/futexes.c
+  ${PROJECT_SOURCE_DIR}/src/lib/interpose/essential/file_locks.c
+  ${PROJECT_SOURCE_DIR}/src/lib/interpose/preload/lockf.c
   ${PROJECT_SOURCE_DIR}/src/lib/interpose/linked/sleeps.c PROPERTIES
   COMPILE_OPTIONS "-fno-sanitize=all;-fno-builtin;-O2")
 set_source_files_properties(${sandbox} ${guards}
@@ -87,9 +90,9 @@ set_source_files_properties(${sandbox} ${guards}
 add_library(tacho_preload SHARED)
 target_link_libraries(tacho_preload PRIVATE tacho_wrappers tacho_essential_wrappers tacho_guards tacho)
 target_link_options(tacho_preload PRIVATE LINKER:-z,now ${quick_start})
-if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|aarch64)$")
   target_link_options(tacho_preload PRIVATE
-    LINKER:--version-script=${CMAKE_CURRENT_LIST_DIR}/preload-x86_64.map)
+    LINKER:--version-script=${CMAKE_CURRENT_LIST_DIR}/preload-${CMAKE_SYSTEM_PROCESSOR}.map)
 endif()
 set_target_properties(tacho_preload PROPERTIES
   OUTPUT_NAME tacho-preload INSTALL_RPATH $ORIGIN BUILD_WITH_INSTALL_RPATH ON)

@@ -67,15 +67,28 @@ static long argument_make(char *word, int index)
     static struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_ONSTACK};
     static sigset_t all;
     static struct rlimit limit = {1UL << 32, 1UL << 32};
+    static pthread_spinlock_t spin;
+    static pthread_barrier_t barrier;
     sigfillset(&all);
+    pthread_spin_init(&spin, PTHREAD_PROCESS_PRIVATE);
+    pthread_barrier_init(&barrier, NULL, 1);
     const struct {
         const char *word;
         void *value;
     } words[] = {
-        {"zeros", zeros[index]}, {"routine", nothing}, {"handler", on_signal},
-        {"action", &action},     {"all", &all},        {"argv", command},
-        {"envp", environ},       {"landing", landing}, {"self", (void *)pthread_self()},
-        {"limit", &limit},       {"r", "r"},
+        {"zeros", zeros[index]},
+        {"routine", nothing},
+        {"handler", on_signal},
+        {"action", &action},
+        {"all", &all},
+        {"argv", command},
+        {"envp", environ},
+        {"landing", landing},
+        {"self", (void *)pthread_self()},
+        {"limit", &limit},
+        {"spin", (void *)&spin},
+        {"barrier", &barrier},
+        {"r", "r"},
     };
     for (size_t i = 0; i < sizeof words / sizeof *words; i++)
         if (strcmp(word, words[i].word) == 0)

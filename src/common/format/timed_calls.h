@@ -5,9 +5,15 @@
  * adjacent, and code tests for ranges of them. */
 #define CALL_KINDS(X)                                                        \
     X(CALL_MUTEX, "lock.mutex", "tacho.lock", 100)                           \
+    X(CALL_SPIN, "lock.spin", "tacho.lock", 100)                             \
+    X(CALL_FILE_LOCK, "lock.file", "tacho.file_lock", 1000)                  \
     X(CALL_RWLOCK, "lock.rwlock", "tacho.lock", 100)                         \
     X(CALL_CONDITION, "wait.condition", "tacho.wait", 1000)                  \
     X(CALL_SEMAPHORE, "wait.semaphore", "tacho.wait", 1000)                  \
+    X(CALL_FUTEX, "wait.futex", "tacho.lock", 100)                           \
+    X(CALL_JOIN, "wait.join", "tacho.await", 1000)                           \
+    X(CALL_CHILD, "wait.child", "tacho.await", 1000)                         \
+    X(CALL_SIGNAL, "wait.signal", "tacho.await", 1000)                       \
     X(CALL_SLEEP, "wait.sleep", "tacho.wait", 1000)                          \
     X(CALL_ACCEPT, "wait.accept", "tacho.io", 1000)                          \
     X(CALL_READ, "io.read", "tacho.io", 1000)                                \
@@ -31,6 +37,20 @@ enum {
 
     CALL_FIELD_ADDRESS = 1,    /* tacho.lock, tacho.wait */
     CALL_FIELD_HOLDER_TID = 2, /* tacho.lock */
+    CALL_FIELD_LOCK_ERROR = 3,
+    CALL_FIELD_RELEASES = 4,
+
+    CALL_FIELD_WAIT_ERROR = 2, /* tacho.wait, tacho.file_lock, tacho.await */
+    CALL_FIELD_MUTEX = 3,      /* tacho.wait */
+
+    CALL_FIELD_OFFSET = 3, /* tacho.file_lock, which has CALL_FIELD_PATH */
+    CALL_FIELD_LENGTH = 4,
+
+    CALL_FIELD_ID = 1, /* tacho.await: of the thread, the child or the signal's sender */
+    CALL_FIELD_SIGNAL = 3,
+
+    CALL_FIELD_READY = 1, /* tacho.loop */
+    CALL_FIELD_PENDING_SIGNAL = 2,
 
     CALL_FIELD_PATH = 1, /* tacho.io */
     CALL_FIELD_FD = 2,

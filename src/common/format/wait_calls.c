@@ -24,14 +24,20 @@ struct blocker wait_call_blocker(enum wait_call call, uint64_t object)
 {
     struct blocker blocker = {.kind = wait_call_kind(call), .descriptor = -1};
     const char *function = CALLS[call].function;
+    bool has_timeout = strstr(function, "_timed") != NULL || strstr(function, "_clock") != NULL;
+    uint32_t timeout = has_timeout ? BLOCKER_HAS_TIMEOUT : 0;
     switch (blocker.kind) {
     case BLOCKER_MUTEX:
     case BLOCKER_RWLOCK:
     case BLOCKER_CONDITION:
     case BLOCKER_SEMAPHORE:
+    case BLOCKER_FUTEX:
         blocker.address = object;
-        if (strstr(function, "_timed") != NULL || strstr(function, "_clock") != NULL)
-            blocker.flags = BLOCKER_HAS_TIMEOUT;
+        blocker.flags = timeout;
+        break;
+    case BLOCKER_JOIN:
+        blocker.holder = (uint32_t)object;
+        blocker.flags = timeout | BLOCKER_IS_ROBUST;
         break;
     case BLOCKER_READ:
     case BLOCKER_WRITE:

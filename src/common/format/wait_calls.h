@@ -78,7 +78,17 @@
     X(msgrcv, BLOCKER_UNKNOWN, "msgrcv")                                      \
     X(msgsnd, BLOCKER_UNKNOWN, "msgsnd")                                      \
     X(recvmmsg, BLOCKER_READ, "recvmmsg")                                     \
-    X(sendmmsg, BLOCKER_WRITE, "sendmmsg")
+    X(sendmmsg, BLOCKER_WRITE, "sendmmsg")                                    \
+    X(futex, BLOCKER_FUTEX, "futex")                                          \
+    X(pthread_spin_lock, BLOCKER_UNKNOWN, "")                                 \
+    X(pthread_barrier_wait, BLOCKER_FUTEX, "futex")                           \
+    X(pthread_join, BLOCKER_JOIN, "futex")                                    \
+    X(pthread_timedjoin_np, BLOCKER_JOIN, "futex")                            \
+    X(pthread_clockjoin_np, BLOCKER_JOIN, "futex")                            \
+    X(thrd_join, BLOCKER_JOIN, "futex")                                       \
+    X(system, BLOCKER_CHILD, "wait4")                                         \
+    X(pclose, BLOCKER_CHILD, "wait4")                                         \
+    X(lockf, BLOCKER_FILE_LOCK, "fcntl")
 
 #define WAIT_CALL_ENUMERATOR(function, ...) WAIT_CALL_##function,
 

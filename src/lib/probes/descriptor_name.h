@@ -5,6 +5,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
+enum {
+    DESCRIPTOR_NAME_BYTES = 512 /* in a marker */
+};
+
 /* A file's path, a socket's peer, a listener's own address, or else the kernel's word such as
  * "pipe:[123]". One that is too long ends in "...". Returns false if there is none. */
 bool descriptor_name(int descriptor, char *name, size_t size_bytes);

@@ -56,6 +56,9 @@ struct timed_call {
     /* Not set at first. */
     uint32_t sleeps; /* the thread's count before the call, if it is measured */
     bool has_slept;
+    uint32_t releases; /* of a lock, by others during the call */
+    /* A condition's mutex, fcntl's struct flock, or the siginfo_t of waitid or sigtimedwait. */
+    uintptr_t detail;
     uint64_t end_ticks;
     long result;            /* for I/O, negative if errno says why it failed */
     struct call_note outer; /* if it is nested */

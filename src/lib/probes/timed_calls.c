@@ -4,6 +4,7 @@
 #include "lib/core/own_stack.h"
 #include "lib/core/registry.h"
 #include "lib/probes/descriptor_name.h"
+#include "lib/probes/file_locks.h"
 #include "lib/probes/offcpu/account.h"
 #include "lib/probes/offcpu/open_call.h"
 
@@ -13,30 +14,39 @@
 #include <stdbool.h>
 #include <string.h>
 #include <sys/param.h>
-
-enum {
-    DESCRIPTOR_NAME_BYTES = 512
-};
+#include <sys/syscall.h>
+#include <threads.h>
+#include <unistd.h>
 
 TACHO_CATEGORY(category_waits, "Waits", TACHO_COLOR_GREY);
 TACHO_CATEGORY(category_loop, "Loop", TACHO_COLOR_BLUE);
 
 #define CALL_FIELD TACHO_TEXT("call", .label = "Call", .format = TACHO_FORMAT_UNIQUE_STRING)
+#define ERROR_FIELD TACHO_TEXT("error", .label = "Error", .format = TACHO_FORMAT_UNIQUE_STRING)
 
 TACHO_MARKER_TYPE(lock_type, ("tacho.lock", .table_label = "{call} {address}"), CALL_FIELD,
                   TACHO_POINTER("address", .label = "Lock"),
-                  TACHO_I32("holder_tid", .label = "Held by thread"));
+                  TACHO_I32("holder_tid", .label = "Held by thread"), ERROR_FIELD,
+                  TACHO_U32("releases", .label = "Releases meanwhile"));
+TACHO_MARKER_TYPE(file_lock_type, ("tacho.file_lock", .table_label = "{call} {path}"), CALL_FIELD,
+                  TACHO_TEXT("path", .label = "Path", .format = TACHO_FORMAT_FILE_PATH),
+                  ERROR_FIELD, TACHO_I64("offset", .label = "Offset"),
+                  TACHO_I64("length", .label = "Length"));
+TACHO_MARKER_TYPE(await_type, ("tacho.await", .table_label = "{call} {id}"), CALL_FIELD,
+                  TACHO_I32("id", .label = "Thread or process"), ERROR_FIELD,
+                  TACHO_I32("signal", .label = "Signal"));
 TACHO_MARKER_TYPE(wait_type, ("tacho.wait", .table_label = "{call}"), CALL_FIELD,
-                  TACHO_POINTER("address", .label = "Address"));
+                  TACHO_POINTER("address", .label = "Address"), ERROR_FIELD,
+                  TACHO_POINTER("mutex", .label = "Mutex"));
 TACHO_MARKER_TYPE(io_type, ("tacho.io", .chart_label = "{path}", .table_label = "{call} {path}"),
                   CALL_FIELD,
                   TACHO_TEXT("path", .label = "Path", .format = TACHO_FORMAT_FILE_PATH,
                              .searchable = true),
                   TACHO_I32("fd", .label = "Descriptor"),
-                  TACHO_U64("bytes", .label = "Bytes", .format = TACHO_FORMAT_BYTES),
-                  TACHO_TEXT("error", .label = "Error", .format = TACHO_FORMAT_UNIQUE_STRING));
+                  TACHO_U64("bytes", .label = "Bytes", .format = TACHO_FORMAT_BYTES), ERROR_FIELD);
 TACHO_MARKER_TYPE(loop_type, ("tacho.loop", .table_label = "{call}: {ready} ready"), CALL_FIELD,
-                  TACHO_I32("ready", .label = "Descriptors ready"));
+                  TACHO_I32("ready", .label = "Descriptors ready"),
+                  TACHO_I32("signal", .label = "Signal for a signalfd"));
 TACHO_MARKER_TYPE(busy_type, ("tacho.busy", .table_label = "{ready} ready"),
                   TACHO_I32("ready", .label = "Descriptors ready"));
 
@@ -49,9 +59,15 @@ static const uint32_t THRESHOLDS_US[] = {CALL_KINDS(THRESHOLD_OF)};
 /* timed_calls_configure() fills in the names. */
 static tacho_marker sites[CALL_KIND_COUNT] = {
     [CALL_MUTEX] = TACHO_MARKER_INIT(NULL, &tacho_category_locks, &lock_type),
+    [CALL_SPIN] = TACHO_MARKER_INIT(NULL, &tacho_category_locks, &lock_type),
+    [CALL_FILE_LOCK] = TACHO_MARKER_INIT(NULL, &tacho_category_locks, &file_lock_type),
     [CALL_RWLOCK] = TACHO_MARKER_INIT(NULL, &tacho_category_locks, &lock_type),
     [CALL_CONDITION] = TACHO_MARKER_INIT(NULL, &category_waits, &wait_type),
     [CALL_SEMAPHORE] = TACHO_MARKER_INIT(NULL, &category_waits, &wait_type),
+    [CALL_FUTEX] = TACHO_MARKER_INIT(NULL, &category_waits, &lock_type),
+    [CALL_JOIN] = TACHO_MARKER_INIT(NULL, &category_waits, &await_type),
+    [CALL_CHILD] = TACHO_MARKER_INIT(NULL, &category_waits, &await_type),
+    [CALL_SIGNAL] = TACHO_MARKER_INIT(NULL, &category_waits, &await_type),
     [CALL_SLEEP] = TACHO_MARKER_INIT(NULL, &category_waits, &wait_type),
     [CALL_ACCEPT] = TACHO_MARKER_INIT(NULL, &category_waits, &io_type),
     [CALL_READ] = TACHO_MARKER_INIT(NULL, &tacho_category_io, &io_type),
@@ -64,6 +80,7 @@ static tacho_marker sites[CALL_KIND_COUNT] = {
 };
 
 static THREAD_LOCAL bool is_ignored;
+static _Atomic uint64_t watched_signals; /* as the kernel has a set */
 
 void timed_calls_configure(const struct settings *settings, bool is_recording)
 {
@@ -92,7 +109,14 @@ bool thread_may_record_calls(void)
     return !is_ignored && !lock_is_any_held() && registry_is_current();
 }
 
-static tacho_time time_of(uint64_t ticks)
+void timed_calls_watch_signals(const sigset_t *set)
+{
+    uint64_t bits;
+    memcpy(&bits, set, sizeof bits);
+    watched_signals |= bits;
+}
+
+tacho_time call_time_of(uint64_t ticks)
 {
     return recorder.clock == CLOCK_KIND_COUNTER ? (tacho_time){ticks}
                                                 : tacho_time_from_monotonic(ticks);
@@ -103,8 +127,8 @@ static void call_emit(const struct timed_call *timed, const tacho_value *values,
     /* In a child, a call that began before the fork counts only from the fork. */
     tacho_marker_options options = {
         .size = sizeof options,
-        .time = time_of(timed->end_ticks),
-        .since = time_of(MAX(timed->start_ticks, recorder.region->identity.started.ticks)),
+        .time = call_time_of(timed->end_ticks),
+        .since = call_time_of(MAX(timed->start_ticks, recorder.region->identity.started.ticks)),
         .stack = timed->kind == CALL_LOOP_BUSY ? TACHO_STACK_NONE : TACHO_STACK_FULL,
     };
     marker_emit(&sites[timed->kind], &options, values, count, timed->caller_sp);
@@ -132,35 +156,143 @@ static __attribute__((noinline)) void io_emit(const struct timed_call *timed, in
     call_emit(timed, values, sizeof values / sizeof *values);
 }
 
-static void lock_emit(const struct timed_call *timed)
+/* Each family of functions has its own way to say why it failed. */
+static int call_error(const struct timed_call *timed, int error)
 {
-    const void *address = (const void *)timed->object; /* NOLINT(performance-no-int-to-ptr) */
+    int result = (int)timed->result;
+    switch (timed->call) {
+    case WAIT_CALL_mtx_lock:
+    case WAIT_CALL_mtx_timedlock:
+    case WAIT_CALL_cnd_wait:
+    case WAIT_CALL_cnd_timedwait:
+    case WAIT_CALL_thrd_join:
+        return result == thrd_success ? 0 : result == thrd_timedout ? ETIMEDOUT : EINVAL;
+    case WAIT_CALL_sleep:
+    case WAIT_CALL_thrd_sleep:
+        return result == 0 ? 0 : result == -2 ? EINVAL : EINTR;
+    case WAIT_CALL_pthread_barrier_wait:
+        return 0;
+    default:
+        break;
+    }
+    bool returns_error = timed->call == WAIT_CALL_clock_nanosleep || timed->kind == CALL_JOIN ||
+                         (timed->kind <= CALL_CONDITION && timed->kind != CALL_FILE_LOCK);
+    return returns_error ? result : result < 0 ? error : 0;
+}
+
+static tacho_value error_value(int error)
+{
+    return tacho_text(error != 0 ? strerrorname_np(error) : NULL);
+}
+
+static tacho_value address_value(uintptr_t address)
+{
+    return address != 0 ? tacho_value_(TACHO_VALUE_POINTER, address) : tacho_null();
+}
+
+static tacho_value id_value(int id)
+{
+    return id > 0 ? tacho_int(id) : tacho_null();
+}
+
+static void lock_emit(const struct timed_call *timed, int error)
+{
     tacho_value values[] = {
         [CALL_FIELD_CALL] = tacho_text(wait_call_function(timed->call)),
-        [CALL_FIELD_ADDRESS] = address != NULL ? tacho_pointer(address) : tacho_null(),
-        [CALL_FIELD_HOLDER_TID] =
-            timed->holder_tid > 0 ? tacho_int(timed->holder_tid) : tacho_null(),
+        [CALL_FIELD_ADDRESS] = address_value(timed->object),
+        [CALL_FIELD_HOLDER_TID] = id_value(timed->holder_tid),
+        [CALL_FIELD_LOCK_ERROR] = error_value(error),
+        [CALL_FIELD_RELEASES] = tacho_uint(timed->releases),
     };
-    call_emit(timed, values, sites[timed->kind].type->field_count);
+    call_emit(timed, values, sizeof values / sizeof *values);
+}
+
+static void wait_emit(const struct timed_call *timed, int error)
+{
+    tacho_value values[] = {
+        [CALL_FIELD_CALL] = tacho_text(wait_call_function(timed->call)),
+        [CALL_FIELD_ADDRESS] = address_value(timed->object),
+        [CALL_FIELD_WAIT_ERROR] = error_value(error),
+        [CALL_FIELD_MUTEX] = address_value(timed->kind == CALL_CONDITION ? timed->detail : 0),
+    };
+    call_emit(timed, values, sizeof values / sizeof *values);
+}
+
+static __attribute__((noinline)) void file_lock_emit(const struct timed_call *timed, int error)
+{
+    /* After any other failure the lock's description can be a bad pointer. */
+    const struct flock *lock = (const void *)timed->detail; /* NOLINT(performance-no-int-to-ptr) */
+    bool is_known = error == 0 || error == EINTR;
+    struct file_range range = is_known && lock != NULL ? file_range_of(lock) : FILE_RANGE_OF_FLOCK;
+    char path[DESCRIPTOR_NAME_BYTES];
+    tacho_value values[] = {
+        [CALL_FIELD_CALL] = tacho_text(wait_call_function(timed->call)),
+        [CALL_FIELD_PATH] =
+            tacho_text(descriptor_name((int)timed->object, path, sizeof path) ? path : NULL),
+        [CALL_FIELD_WAIT_ERROR] = error_value(error),
+        [CALL_FIELD_OFFSET] = is_known ? tacho_int(range.offset) : tacho_null(),
+        [CALL_FIELD_LENGTH] = is_known ? tacho_int(range.length) : tacho_null(),
+    };
+    call_emit(timed, values, sizeof values / sizeof *values);
+}
+
+static void await_emit(const struct timed_call *timed, int error)
+{
+    bool has_info = timed->call == WAIT_CALL_waitid || timed->call == WAIT_CALL_sigtimedwait;
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+    const siginfo_t *info = has_info && error == 0 ? (const void *)timed->detail : NULL;
+    int id = timed->call == WAIT_CALL_wait4 ? (int)timed->result : (int)timed->object;
+    if (info != NULL && (info->si_signo == SIGCHLD || info->si_code == SI_USER ||
+                         info->si_code == SI_QUEUE || info->si_code == SI_TKILL))
+        id = info->si_pid;
+    tacho_value values[] = {
+        [CALL_FIELD_CALL] = tacho_text(wait_call_function(timed->call)),
+        [CALL_FIELD_ID] = id_value(id),
+        [CALL_FIELD_WAIT_ERROR] = error_value(error),
+        [CALL_FIELD_SIGNAL] = id_value(timed->kind == CALL_SIGNAL && info ? info->si_signo : 0),
+    };
+    call_emit(timed, values, sizeof values / sizeof *values);
+}
+
+/* The lowest that is waiting to be read from a signalfd, or 0. */
+static int pending_signal(void)
+{
+    uint64_t pending = 0;
+    if (watched_signals == 0 || syscall(SYS_rt_sigpending, &pending, sizeof pending) != 0)
+        return 0;
+    return __builtin_ffsll((long long)(pending & watched_signals));
 }
 
 static void loop_emit(const struct timed_call *timed)
 {
     tacho_value ready = timed->result >= 0 ? tacho_int(timed->result) : tacho_null();
-    if (timed->kind == CALL_LOOP_BUSY)
+    if (timed->kind == CALL_LOOP_BUSY) {
         call_emit(timed, &ready, 1);
-    else
-        call_emit(timed, (tacho_value[]){tacho_text(wait_call_function(timed->call)), ready}, 2);
+        return;
+    }
+    tacho_value values[] = {
+        [CALL_FIELD_CALL] = tacho_text(wait_call_function(timed->call)),
+        [CALL_FIELD_READY] = ready,
+        [CALL_FIELD_PENDING_SIGNAL] = id_value(timed->result > 0 ? pending_signal() : 0),
+    };
+    call_emit(timed, values, sizeof values / sizeof *values);
 }
 
 static void marker_record(const struct timed_call *timed)
 {
+    const tacho_marker_type *type = sites[timed->kind].type;
     if (timed->kind == CALL_LOOP || timed->kind == CALL_LOOP_BUSY)
         loop_emit(timed);
-    else if (sites[timed->kind].type == &io_type)
+    else if (type == &io_type)
         io_emit(timed, errno);
+    else if (type == &lock_type)
+        lock_emit(timed, call_error(timed, errno));
+    else if (type == &wait_type)
+        wait_emit(timed, call_error(timed, errno));
+    else if (type == &file_lock_type)
+        file_lock_emit(timed, call_error(timed, errno));
     else
-        lock_emit(timed);
+        await_emit(timed, call_error(timed, errno));
 }
 
 /* On Tacho's own stack. */

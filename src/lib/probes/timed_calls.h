@@ -6,6 +6,9 @@
 #include "common/settings/settings.h"
 #include "lib/probes/timed_call.h"
 
+#include <signal.h>
+#include <tacho/values.h>
+
 /* Under the profiler's lock. */
 void timed_calls_configure(const struct settings *settings, bool is_recording);
 
@@ -14,6 +17,11 @@ void timed_calls_ignore_thread(void);
 
 /* False while a wrapped call is Tacho's own, or there is no region. */
 bool thread_may_record_calls(void);
+
+tacho_time call_time_of(uint64_t ticks);
+
+/* The program reads these signals from a signalfd, so they can end the wait of an event loop. */
+void timed_calls_watch_signals(const sigset_t *set);
 
 /* The slow paths of lib/interpose/essential/noted.h. They keep errno, are no cancellation points,
  * and are safe in a signal handler. The first returns whether the call is to be noted. */

@@ -9,8 +9,11 @@
 #include "lib/probes/cpu/onstack.h"
 #include "lib/probes/crash/handler.h"
 #include "lib/probes/crash/mask.h"
+#include "lib/probes/file_locks.h"
 #include "lib/probes/heap.h"
 #include "lib/probes/timed_calls.h"
+#include "lib/probes/waiters.h"
+#include "lib/probes/wakes.h"
 
 #include <signal.h>
 
@@ -88,6 +91,15 @@ struct runtime_hooks {
     __typeof__(&call_prepare) call_prepare;
     __typeof__(&call_end_unusual) call_end_unusual;
     __typeof__(&loop_busy_record) loop_busy_record;
+
+    __typeof__(&waiter_enter) waiter_enter;
+    __typeof__(&waiter_leave) waiter_leave;
+    __typeof__(&wake_prepare) wake_prepare;
+    __typeof__(&wake_record) wake_record;
+    __typeof__(&file_lock_taken) file_lock_taken;
+    __typeof__(&file_lock_released) file_lock_released;
+    __typeof__(&file_lock_is_held) file_lock_is_held;
+    __typeof__(&timed_calls_watch_signals) timed_calls_watch_signals;
 
     __typeof__(&heap_allocated) heap_allocated;
     __typeof__(&heap_freed) heap_freed;

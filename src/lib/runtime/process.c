@@ -8,6 +8,7 @@
 #include "lib/probes/cpu/hold.h"
 #include "lib/probes/cpu/sampler.h"
 #include "lib/probes/crash/faults.h"
+#include "lib/probes/file_locks.h"
 #include "lib/probes/offcpu/account.h"
 #include "lib/probes/streams/traffic.h"
 #include "lib/runtime/early.h"
@@ -138,6 +139,8 @@ static void end_record(void *pointer)
 {
     enum ending ending = ((const struct end *)pointer)->ending;
     int exit_status = ((const struct end *)pointer)->exit_status;
+    if (ending == ENDING_EXIT)
+        file_locks_release_all();
     if (ending != ENDING_NONE) {
         traffic_end_reply();
         faults_before_end();

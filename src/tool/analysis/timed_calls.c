@@ -156,8 +156,7 @@ const struct thread *timed_calls_holder(const struct timed_calls *calls,
 
 static enum call_class class_of(enum call_kind kind, const struct stack *stack)
 {
-    if (kind <= CALL_RWLOCK ||
-        (g_str_equal(KINDS[kind].name, "wait.futex") && wait_kind_of_futex(stack) == WAIT_LOCK))
+    if (kind <= CALL_RWLOCK || (kind == CALL_FUTEX && wait_kind_of_futex(stack) == WAIT_LOCK))
         return CALL_CLASS_LOCK;
     if (kind <= CALL_SLEEP)
         return CALL_CLASS_WAIT;

@@ -1,6 +1,6 @@
 /* Sees descriptors made and closed, so that a number that is reused is not taken for what it was.
  */
-#include "lib/interpose/essential/noted.h"
+#include "lib/interpose/essential/file_locks.h"
 #include "lib/probes/streams/traffic.h"
 
 #include <limits.h>
@@ -23,6 +23,7 @@ REAL(socketpair)
 WRAPPER int close(int descriptor)
 {
     traffic_close((unsigned)descriptor, (unsigned)descriptor);
+    file_locks_close(descriptor, "close");
     return real_close()(descriptor);
 }
 
@@ -70,13 +71,19 @@ static void file_close(FILE *file)
 WRAPPER int fclose(FILE *file)
 {
     file_close(file);
+    file_locks_close(file->_fileno, "fclose");
     return real_fclose()(file);
 }
 
 WRAPPER int pclose(FILE *file)
 {
     file_close(file);
-    return real_pclose()(file);
+    if (call_threshold(CALL_CHILD) == 0)
+        return real_pclose()(file);
+    struct timed_call timed;
+    timed_init(&timed, CALL_CHILD, WAIT_CALL_pclose, 0);
+    timed.has_marker = true;
+    return CALL_TIMED(&timed, false, real_pclose()(file));
 }
 
 WRAPPER int eventfd(unsigned count, int flags)

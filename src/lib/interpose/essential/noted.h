@@ -100,25 +100,30 @@ static inline __attribute__((always_inline)) void call_end(struct timed_call *ti
         returned;                                                 \
     })
 
-/* A wrapper that gives waits but no marker, for any function of up to seven integers or pointers,
- * which `applies` and `object` know as a to g. */
-#define WRAP_NOTED_IF(applies, WAIT, name, shown, kind, is_wait, object)         \
-    static long (*_Atomic next_##name)(WORDS);                                   \
-    WRAPPER long wrapper_##name(WORDS) __asm__(#name);                           \
-    long wrapper_##name(WORDS)                                                   \
-    {                                                                            \
-        if (next_##name == NULL)                                                 \
-            next_##name = real_find(#name);                                      \
-        long (*next)(WORDS) = next_##name;                                       \
-        if ((applies) && calls_are_noted()) {                                    \
-            struct timed_call timed;                                             \
-            timed_init(&timed, kind, WAIT_CALL_##shown, (uintptr_t)(object));    \
-            return CALL_TIMED(&timed, is_wait, WAIT(next(a, b, c, d, e, f, g))); \
-        }                                                                        \
-        if ((applies) && ((is_wait) || sleep_guard.is_needed))                   \
-            return SLEEP_GUARDED(is_wait, WAIT(next(a, b, c, d, e, f, g)));      \
-        return next(a, b, c, d, e, f, g);                                        \
+/* A wrapper for any function of up to seven integers or pointers, which `applies`, `object` and
+ * `its_detail` know as a to g. */
+#define WRAP_WORDS(is_marked, applies, WAIT, name, shown, kind, is_wait, object, its_detail)  \
+    static long (*_Atomic next_##name)(WORDS);                                                \
+    WRAPPER long wrapper_##name(WORDS) __asm__(#name);                                        \
+    long wrapper_##name(WORDS)                                                                \
+    {                                                                                         \
+        if (next_##name == NULL)                                                              \
+            next_##name = real_find(#name);                                                   \
+        long (*next)(WORDS) = next_##name;                                                    \
+        if ((applies) && (calls_are_noted() || ((is_marked) && call_threshold(kind) != 0))) { \
+            struct timed_call timed;                                                          \
+            timed_init(&timed, kind, WAIT_CALL_##shown, (uintptr_t)(object));                 \
+            timed.has_marker = is_marked;                                                     \
+            timed.detail = (uintptr_t)(its_detail);                                           \
+            return CALL_TIMED(&timed, is_wait, WAIT(next(a, b, c, d, e, f, g)));              \
+        }                                                                                     \
+        if ((applies) && ((is_wait) || sleep_guard.is_needed))                                \
+            return SLEEP_GUARDED(is_wait, WAIT(next(a, b, c, d, e, f, g)));                   \
+        return next(a, b, c, d, e, f, g);                                                     \
     }
+
+/* These give waits but no marker. */
+#define WRAP_NOTED_IF(...) WRAP_WORDS(false, __VA_ARGS__, 0)
 #define WRAP_NOTED(...) WRAP_NOTED_IF(true, PLAIN_WAIT, __VA_ARGS__)
 #define WRAP_MASKED(name, shown, kind, object) \
     WRAP_NOTED_IF(true, MASKED_WAIT, name, shown, kind, true, object)

@@ -1,6 +1,7 @@
 /* Sees the program confine itself (lib/runtime/confinement.h), and sees a thread rename itself,
  * since no thread of Tacho's may be there to notice. */
 #include "common/unwind/arch.h"
+#include "lib/interpose/essential/futexes.h"
 #include "lib/interpose/essential/sleep_guard.h"
 #include "lib/runtime/confinement.h"
 #include "lib/runtime/rights.h"
@@ -58,6 +59,8 @@ static __attribute__((noinline)) long noted_syscall(WORDS)
 WRAPPER long wrapper_syscall(WORDS) __asm__("syscall");
 long wrapper_syscall(WORDS)
 {
+    if (a == SYS_futex)
+        return futex_call(b, c, d, e, f, g);
     if (call_may_confine(a, b))
         return confine(a, b, c, d, e, f);
     if (a == SYS_exit || call_changes_rights(a, b))

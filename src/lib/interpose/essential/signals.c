@@ -1,6 +1,6 @@
 /* Keeps the sampler's signals from a host that handles, or waits for, the same signal number, and
  * hides the crash handler and its alternate stack. */
-#include "lib/interpose/essential/sleep_guard.h"
+#include "lib/interpose/essential/noted.h"
 #include "lib/interpose/signal_call.h"
 
 #include <errno.h>
@@ -84,6 +84,18 @@ WRAPPER int sigpending(sigset_t *set)
     return result;
 }
 
+static inline __attribute__((always_inline)) int signal_take(const sigset_t *set, siginfo_t *info,
+                                                             const struct timespec *timeout)
+{
+    if (call_threshold(CALL_SIGNAL) == 0)
+        return SLEEP_GUARDED(true, real_sigtimedwait()(set, info, timeout));
+    struct timed_call timed;
+    timed_init(&timed, CALL_SIGNAL, WAIT_CALL_sigtimedwait, 0);
+    timed.has_marker = true;
+    timed.detail = (uintptr_t)info;
+    return CALL_TIMED(&timed, true, real_sigtimedwait()(set, info, timeout));
+}
+
 /* One of ours can only have been pending before the wait, so trying again does not stretch it. */
 WRAPPER int sigtimedwait(const sigset_t *set, siginfo_t *info, const struct timespec *timeout)
 {
@@ -91,7 +103,7 @@ WRAPPER int sigtimedwait(const sigset_t *set, siginfo_t *info, const struct time
     siginfo_t taken;
     int number;
     do
-        number = SLEEP_GUARDED(true, real_sigtimedwait()(set, &taken, timeout));
+        number = signal_take(set, &taken, timeout);
     while (number > 0 && tacho_runtime_hooks_.owns_signal(&taken));
     if (number > 0 && info != NULL)
         *info = taken;
@@ -121,5 +133,6 @@ WRAPPER int signalfd(int descriptor, const sigset_t *set, int flags)
     sigset_t wanted = *set;
     if (kept != 0)
         sigdelset(&wanted, kept);
+    tacho_runtime_hooks_.timed_calls_watch_signals(&wanted);
     return real_signalfd()(descriptor, &wanted, flags);
 }

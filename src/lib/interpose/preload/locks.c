@@ -1,4 +1,4 @@
-/* Times the locks that are taken when a thread asks for them.
+/* Times the locks that are taken when a thread asks for them, and sees who releases them.
  *
  * A wrapper only looks at glibc's lock word, which is ABI, and jumps to the real function if the
  * lock is free. Trying the lock first would cost an atomic operation in a single-threaded program,
@@ -6,18 +6,11 @@
  */
 #include "lib/interpose/preload/timed.h"
 
-#include <pthread.h>
+#include "lib/interpose/preload/glibc_locks.h"
+
 #include <semaphore.h>
 #include <threads.h>
 #include <unistd.h>
-
-#define PEEK(word) __atomic_load_n(&(word), __ATOMIC_RELAXED)
-
-/* Bits of a rwlock's __readers. The count of readers is above them. */
-enum {
-    RWLOCK_WRITE_PHASE = 1,
-    RWLOCK_WRITE_LOCKED = 2
-};
 
 static inline pid_t mutex_holder(const void *mutex)
 {
@@ -70,22 +63,38 @@ static inline pid_t nobody(const void *object)
     return 0;
 }
 
+/* The last rwlock that this thread got while a writer had it or waited for it. */
+static THREAD_LOCAL struct {
+    const void *lock;
+    uint64_t ticks;
+} late_hold;
+
+static inline int taken(enum call_kind kind, const void *lock, int result)
+{
+    if (kind == CALL_RWLOCK && call_threshold(kind) != 0) {
+        late_hold.lock = lock;
+        late_hold.ticks = call_now();
+    }
+    return result;
+}
+
 /* NOLINTBEGIN(bugprone-macro-parentheses): parameters and arguments bring their own. */
 
 /* Both ways out of the wrapper are jumps, so that it needs no frame. */
-#define WRAP_LOCK(which, name, is_free, holder_of, parameters, arguments)                      \
-    REAL(name)                                                                                 \
-    static __attribute__((noinline)) int contended_##name parameters                           \
-    {                                                                                          \
-        if (found_##name() == NULL && is_free(lock))                                           \
-            return real_##name() arguments;                                                    \
-        RETURN_TIMED(which, WAIT_CALL_##name, real_##name() arguments, lock, holder_of(lock)); \
-    }                                                                                          \
-    WRAPPER int name parameters                                                                \
-    {                                                                                          \
-        __auto_type next = found_##name();                                                     \
-        return LIKELY(next != NULL && is_free(lock)) ? next arguments                          \
-                                                     : contended_##name arguments;             \
+#define WRAP_LOCK(which, name, is_free, holder_of, parameters, arguments)                          \
+    REAL(name)                                                                                     \
+    static __attribute__((noinline)) int contended_##name parameters                               \
+    {                                                                                              \
+        if (found_##name() == NULL && is_free(lock))                                               \
+            return real_##name() arguments;                                                        \
+        RETURN_AWAITED(which, WAIT_CALL_##name, taken(which, lock, real_##name() arguments), lock, \
+                       holder_of(lock), 0);                                                        \
+    }                                                                                              \
+    WRAPPER int name parameters                                                                    \
+    {                                                                                              \
+        __auto_type next = found_##name();                                                         \
+        return LIKELY(next != NULL && is_free(lock)) ? next arguments                              \
+                                                     : contended_##name arguments;                 \
     }
 
 #define WRAP_LOCKS(which, type, plain, timed, clocked, is_free, holder_of)                 \
@@ -108,3 +117,43 @@ WRAP_LOCK(CALL_MUTEX, mtx_timedlock, mutex_is_free, mutex_learn_holder,
           (mtx_t * lock, const struct timespec *end), (lock, end))
 
 WRAP_LOCKS(CALL_SEMAPHORE, sem_t, sem_wait, sem_timedwait, sem_clockwait, semaphore_is_free, nobody)
+
+#define WRAP_UNLOCK(name, type)                                                                    \
+    WRAP_WAKE(WAKE_MUTEX, name, type, mutex_may_have_waiters(object) && mutex_is_released(object), \
+              .is_shared = mutex_is_shared(object))
+
+WRAP_UNLOCK(pthread_mutex_unlock, pthread_mutex_t)
+WRAP_UNLOCK(mtx_unlock, mtx_t)
+
+static inline bool rwlock_is_written(const pthread_rwlock_t *lock)
+{
+    return PEEK(lock->__data.__readers) & RWLOCK_WRITE_PHASE;
+}
+
+/* In a write phase, these are waiting. */
+static inline unsigned rwlock_readers(const pthread_rwlock_t *lock)
+{
+    return PEEK(lock->__data.__readers) >> RWLOCK_READER_SHIFT;
+}
+
+static inline bool rwlock_has_waiters(const pthread_rwlock_t *lock)
+{
+    if (!rwlock_is_written(lock))
+        return !rwlock_is_readable(lock);
+    return rwlock_readers(lock) > 0 || (PEEK(lock->__data.__writers_futex) & RWLOCK_FUTEX_USED);
+}
+
+WRAP_WAKE(WAKE_RWLOCK, pthread_rwlock_unlock, pthread_rwlock_t, rwlock_has_waiters(object),
+          .is_shared = PEEK(object->__data.__shared) != 0, .is_reader = !rwlock_is_written(object),
+          .is_last_reader = rwlock_readers(object) == 1,
+          .held_ticks = !rwlock_is_written(object) && late_hold.lock == object ? late_hold.ticks
+                                                                               : 0)
+
+/* The words of a sem_t, on a little-endian processor. */
+enum {
+    SEMAPHORE_WAITERS = 1,
+    SEMAPHORE_SHARING = 2
+};
+
+WRAP_WAKE(WAKE_SEMAPHORE, sem_post, sem_t, PEEK(((int *)object)[SEMAPHORE_WAITERS]) != 0,
+          .is_shared = PEEK(((int *)object)[SEMAPHORE_SHARING]) != 0)

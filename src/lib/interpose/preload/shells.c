@@ -1,6 +1,7 @@
-/* libc starts these shells by an inner call, which no wrapper of exec sees. */
+/* libc starts these shells and waits for them by inner calls, which no other wrapper sees. */
+#include "lib/interpose/preload/timed.h"
+
 #include "lib/interpose/essential/preload_list.h"
-#include "lib/interpose/essential/wrap.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -8,11 +9,16 @@
 REAL(system)
 REAL(popen)
 
+static inline __attribute__((always_inline)) int shell_run(const char *command)
+{
+    RETURN_TIMED(CALL_CHILD, WAIT_CALL_system, real_system()(command), 0, 0);
+}
+
 WRAPPER int system(const char *command)
 {
     preload_list_prune_own();
     bool was_concealed = tacho_runtime_hooks_.mask_reveal();
-    int status = real_system()(command);
+    int status = shell_run(command);
     if (was_concealed)
         tacho_runtime_hooks_.mask_conceal();
     return status;

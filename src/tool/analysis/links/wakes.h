@@ -1,4 +1,4 @@
-/* Links by locks and other objects in memory, signals and exits. */
+/* Links by locks, conditions, semaphores and futexes, which are matched by their addresses. */
 #pragma once
 
 #include "tool/analysis/links/source.h"

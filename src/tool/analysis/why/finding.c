@@ -14,9 +14,9 @@ const char *why_kind_name(enum why_kind kind)
     return NAMES[kind];
 }
 
-enum why_kind why_kind_of_call(enum call_kind kind)
+enum why_kind why_kind_of_call(enum call_kind kind, const struct stack *stack)
 {
-    if (kind <= CALL_RWLOCK)
+    if (kind <= CALL_RWLOCK || (kind == CALL_FUTEX && wait_kind_of_futex(stack) == WAIT_LOCK))
         return WHY_LOCK;
     if (kind == CALL_SLEEP)
         return WHY_SLEEP;

@@ -215,7 +215,7 @@ GArray *why_instance_stacks(const struct why_instance *instance);
 /* "cpu", "lock", "io", "sleep", "runnable", "parked", "fault", "stopped" or "other" */
 const char *why_kind_name(enum why_kind kind);
 
-enum why_kind why_kind_of_call(enum call_kind kind);
+enum why_kind why_kind_of_call(enum call_kind kind, const struct stack *stack);
 
 enum why_subject why_subject_of(const struct marker_event *marker);
 

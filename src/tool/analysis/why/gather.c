@@ -118,7 +118,7 @@ static void add_call(struct gathering *gathering, const struct thread *thread,
     SPANS_EACH(span, spans_of(gathering, thread), marker->start_ns, end_ns) {
         add_part(gathering, span,
                  (struct why_part){
-                     .kind = why_kind_of_call(kind),
+                     .kind = why_kind_of_call(kind, marker->stack),
                      .source = SOURCE_TIMED_CALL,
                      .start_ns = marker->start_ns,
                      .end_ns = end_ns,

@@ -78,7 +78,7 @@ bool part_of_marker(const struct marker_event *marker, GStringChunk *texts, stru
     if (!call_kind_of(marker, &kind) || kind == CALL_LOOP_BUSY)
         return false;
     const struct value *call = &marker->payload.values[CALL_FIELD_CALL];
-    *part = (struct why_part){.kind = why_kind_of_call(kind),
+    *part = (struct why_part){.kind = why_kind_of_call(kind, marker->stack),
                               .source = SOURCE_TIMED_CALL,
                               .stack = marker->stack,
                               .call = call->kind == TACHO_VALUE_TEXT
