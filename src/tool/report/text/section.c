@@ -74,16 +74,20 @@ void print_backtrace(const GArray *lines, size_t limit, const char *lead, struct
         page_print(page, lead, "… (--last-moments shows all)");
 }
 
-char *cell_user_frame(const struct stack *stack)
+char *cell_place(const struct stack *stack, int callers)
 {
     if (!stack)
         return g_strdup("");
-    const struct frame *frame = stack_user_frame(stack)->frame;
-    if (!frame->file || frame->line == 0)
-        return g_strdup(frame->function->name);
-    const char *slash = strrchr(frame->file, '/');
-    return g_strdup_printf("%s (%s:%u)", frame->function->name, slash ? slash + 1 : frame->file,
-                           frame->line);
+    stack = stack_user_frame(stack);
+    const struct frame *frame = stack->frame;
+    GString *text = g_string_new(frame->function->name);
+    if (frame->file && frame->line > 0) {
+        const char *slash = strrchr(frame->file, '/');
+        g_string_append_printf(text, " (%s:%u)", slash ? slash + 1 : frame->file, frame->line);
+    }
+    while (callers-- > 0 && (stack = stack_user_caller(stack)))
+        g_string_append_printf(text, " < %s", stack->frame->function->name);
+    return g_string_free(text, false);
 }
 
 const char *cell_module(const struct function *function)

@@ -77,8 +77,9 @@ bool is_running_of_note(const struct summary *summary, const struct process *pro
 /* Prints up to `limit` of an array of struct backtrace_line. */
 void print_backtrace(const GArray *lines, size_t limit, const char *lead, struct page *page);
 
-/* The user's nearest frame, as "table_get (table.c:40)"; "" for NULL. Free it with g_free(). */
-char *cell_user_frame(const struct stack *stack);
+/* The user's nearest frame and that many callers, as "table_get (table.c:40) < serve"; "" for NULL.
+ * Free it with g_free(). */
+char *cell_place(const struct stack *stack, int callers);
 
 /* "" if it has none. */
 const char *cell_module(const struct function *function);
