@@ -113,7 +113,9 @@ def test_a_cold_start_ranks_after_a_cause_that_recurs(tacho, recorded):
 def test_a_recording_with_only_waits_is_told_how_to_ask(tacho):
     recording = tacho.record("sh", "-c", "sleep .01; sleep .01; sleep .01; sleep .3")
     refusal = tacho("why", recording, status=1).stderr
-    assert "'wait.sleep'" in refusal and "report --wall" in refusal and "has no zone," not in refusal
+    assert (
+        "'wait.sleep'" in refusal and "report --wall" in refusal and "has no zone," not in refusal
+    )
     assert tacho.json("why", recording, "wait.sleep")["causes"][0]["kind"] == "sleep"
 
 
@@ -228,7 +230,11 @@ def test_the_stalls_of_an_unmodified_redis(tacho, require):
     load.kill()
     redis.stop()
 
-    answer = tacho.json("why", "redis.tacho", "--from", f"{filled_s:.3f}s")
+    window = ("--from", f"{filled_s:.3f}s")
+    requests = tacho.json("why", "redis.tacho", *window)
+    assert requests["name"] == "socket.request"
+    assert "keysCommand" in cause_of(requests, "cpu")["stack"]
+    answer = tacho.json("why", "redis.tacho", "loop.busy", *window)
     assert answer["name"] == "loop.busy" and answer["max_ns"] > 50e6
     assert "keysCommand" in cause_of(answer, "cpu")["stack"]
     assert answer["causes"][0]["kind"] in ("cpu", "runnable")

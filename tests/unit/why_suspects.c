@@ -1,7 +1,7 @@
 /* Which code `tacho why` blames, in simulated servers where the truth is known. */
 #include "model.h"
+#include "tool/analysis/why/accounting.h"
 #include "tool/analysis/why/causes.h"
-#include "tool/analysis/why/gather.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

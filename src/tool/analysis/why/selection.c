@@ -126,7 +126,8 @@ static void select_over(struct selection *selection, int64_t over_ns)
     uint64_t drawn_over = 0;
     for (guint i = 0; i < population->drawn->len; i++)
         drawn_over += duration_at(population->drawn, i) > over_ns;
-    selection->slow_count = MAX(count, population->count * drawn_over / population->drawn->len);
+    selection->slow_count =
+        MAX(count, population->count * drawn_over / MAX(population->drawn->len, 1));
 }
 
 /* A snapshot knows the budget that was passed, even if the settings changed afterwards. */

@@ -1,6 +1,7 @@
 /* Runs the passes in order, and adds the caveats that a reader needs to judge each finding. */
 #include "tool/analysis/why/why.h"
 
+#include "tool/analysis/why/accounting.h"
 #include "tool/analysis/why/causes.h"
 #include "tool/analysis/why/correlations.h"
 #include "tool/analysis/why/finding.h"
