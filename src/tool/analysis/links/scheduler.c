@@ -77,7 +77,7 @@ static void scheduler_marker(void *state, const struct marker_event *marker)
         return;
     uint64_t tid = marker->payload.values[PREEMPTION_TID].natural;
     if (tid == 0)
-        link.peer = "a process outside the recording";
+        link.peer = "another process";
     else
         link.waker = thread_find(self, marker->payload.values[PREEMPTION_PID].natural, tid,
                                  link.start_ns + marker->duration_ns / 2);

@@ -5,6 +5,7 @@
 enum {
     INTERVALS_MAX = 1000000,
     SPREAD_MAX = 1000, /* instants that one heavy sample becomes */
+    LONG_CALL_NS = 8000000, /* a lighter sample may be an ordinary tick */
     SLOWEST_RATE_HZ = 100,
 };
 
@@ -99,8 +100,6 @@ void intervals_add_marker(struct intervals *intervals, const struct marker_event
             &part);
 }
 
-/* Time in the kernel is sampled on return, as one heavy sample. It becomes one for each period
- * that it stands for, back in time. */
 void intervals_add_sample(struct intervals *intervals, const struct sample_event *sample)
 {
     const struct thread *thread = sample->carrier ?: sample->thread;
@@ -117,13 +116,8 @@ void intervals_add_sample(struct intervals *intervals, const struct sample_event
     if (!spans_first(intervals->windows, sample->time_ns - weight_ns, sample->time_ns))
         return;
     struct why_part part = part_of_sample(sample);
-    int64_t period_ns = thread_period_ns(thread);
-    int64_t count = CLAMP((weight_ns + period_ns / 2) / period_ns, 1, SPREAD_MAX);
-    interval.weight_ns = weight_ns / count;
-    for (; count > 0; count--, interval.end_ns = interval.start_ns -= interval.weight_ns) {
-        if (spans_first(intervals->windows, interval.start_ns, interval.end_ns))
-            add(intervals, thread, interval, &part);
-    }
+    interval.weight_ns = weight_ns;
+    add(intervals, thread, interval, &part);
 }
 
 static int compare_starts(const void *left, const void *right)
@@ -160,6 +154,45 @@ static GArray *waits_flatten(const GArray *waits)
     return flat;
 }
 
+/* How long a call lasted that ran for the sample's weight, and was preempted in between. */
+static int64_t call_extent_ns(const struct intervals *intervals, const struct thread *thread,
+                              const struct interval *sample)
+{
+    int64_t extent_ns = sample->weight_ns;
+    if (extent_ns < LONG_CALL_NS || extent_ns < 2 * thread_period_ns(thread))
+        return extent_ns;
+    struct interval_range earlier = intervals_waits(intervals, thread, INT64_MIN, sample->end_ns);
+    for (const struct interval *wait = earlier.end; wait != earlier.first;) {
+        if ((--wait)->end_ns <= sample->end_ns - extent_ns || earlier.end - wait > SPREAD_MAX)
+            break;
+        if (wait->kind == WHY_RUNNABLE)
+            extent_ns += MIN(wait->end_ns, sample->end_ns) - wait->start_ns;
+    }
+    return extent_ns;
+}
+
+/* Time in the kernel is sampled on return, as one heavy sample. It becomes one for each period
+ * that the call lasted, back in time. */
+static void samples_spread(struct intervals *intervals, const struct thread *thread)
+{
+    struct track *track = &intervals->tracks[thread->index];
+    g_autoptr(GArray) samples = track->cpu;
+    track->cpu = g_array_new(false, false, sizeof(struct interval));
+    intervals->count -= samples->len;
+    int64_t period_ns = thread_period_ns(thread);
+    for (guint i = 0; i < samples->len; i++) {
+        struct interval sample = g_array_index(samples, struct interval, i);
+        struct why_part part = interval_part(&sample);
+        int64_t extent_ns = call_extent_ns(intervals, thread, &sample);
+        int64_t count = CLAMP((extent_ns + period_ns / 2) / period_ns, 1, SPREAD_MAX);
+        sample.weight_ns = extent_ns / count;
+        for (; count > 0; count--, sample.end_ns = sample.start_ns -= sample.weight_ns) {
+            if (spans_first(intervals->windows, sample.start_ns, sample.end_ns))
+                add(intervals, thread, sample, &part);
+        }
+    }
+}
+
 bool intervals_finish(struct intervals *intervals)
 {
     for (guint i = 0; i < intervals->threads->len; i++) {
@@ -167,6 +200,7 @@ bool intervals_finish(struct intervals *intervals)
         struct track *track = &intervals->tracks[thread->index];
         g_autoptr(GArray) overlapping = track->waits;
         track->waits = waits_flatten(overlapping);
+        samples_spread(intervals, thread);
         g_array_sort(track->cpu, compare_starts);
     }
     return !intervals->is_cut_short;
