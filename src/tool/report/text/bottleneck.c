@@ -37,7 +37,7 @@ static char *occupation_text(const struct occupation *occupation)
     GString *text = g_string_new(DOINGS[occupation->doing].words);
     const struct stack *stack = occupation->doing == DOING_RUNNABLE ? NULL : occupation->stack;
     if (stack) {
-        g_autofree char *place = cell_place(stack, SHOWN_CALLERS);
+        g_autofree char *place = cell_user_place(stack, SHOWN_CALLERS);
         g_string_append_printf(text, ", mostly in %s", place);
     }
     return g_string_free(text, false);
@@ -65,7 +65,7 @@ static void print_knot(const struct bottleneck *bottleneck, const struct knot *k
     page_print(page, "", "%s: %s.", title, knot->party->label);
     if (through && through->stack &&
         (through->kind == LINK_LOCK || through->kind == LINK_FILE_LOCK)) {
-        g_autofree char *place = cell_place(through->stack, 1);
+        g_autofree char *place = cell_user_place(through->stack, 1);
         page_print(page, "  ", "%s the lock that others wanted in %s.",
                    is_group ? "They held" : "It held", place);
     }
@@ -126,7 +126,7 @@ static void print_waits(const struct report *report, struct page *page)
         const struct party_wait *wait = waits->pdata[i];
         g_autofree char *by =
             g_strconcat(link_kind_name(wait->kind), wait->is_idle ? ", idle" : "", NULL);
-        g_autofree char *place = cell_place(wait->stack, 1);
+        g_autofree char *place = cell_user_place(wait->stack, 1);
         const char *waker = wait->waker ? wait->waker->label : wait->peer ?: "(not recorded)";
         TABLE_ADD(table, text_duration((int64_t)wait->total_ns).text, wait->waiter->label,
                   wait->waker == wait->waiter ? "each other" : waker, by, place);

@@ -74,7 +74,7 @@ void print_backtrace(const GArray *lines, size_t limit, const char *lead, struct
         page_print(page, lead, "… (--last-moments shows all)");
 }
 
-char *cell_place(const struct stack *stack, int callers)
+char *cell_user_place(const struct stack *stack, int callers)
 {
     if (!stack)
         return g_strdup("");

@@ -79,7 +79,7 @@ void print_backtrace(const GArray *lines, size_t limit, const char *lead, struct
 
 /* The user's nearest frame and that many callers, as "table_get (table.c:40) < serve"; "" for NULL.
  * Free it with g_free(). */
-char *cell_place(const struct stack *stack, int callers);
+char *cell_user_place(const struct stack *stack, int callers);
 
 /* "" if it has none. */
 const char *cell_module(const struct function *function);

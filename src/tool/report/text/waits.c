@@ -104,7 +104,7 @@ static void print_waits(const struct report *report, struct page *page)
     struct table *table = table_new(WAIT_COLUMNS);
     for (size_t i = 0; i < shown; i++) {
         const struct wait_total *wait = waits->pdata[i];
-        g_autofree char *place = cell_place(wait->stack, SHOWN_CALLERS);
+        g_autofree char *place = cell_user_place(wait->stack, SHOWN_CALLERS);
         g_autofree char *kind = cell_kind(kind_name(wait), wait_total_is_idle(wait));
         TABLE_ADD(table, text_duration(wait->total_ns).text, text_duration(wait->max_ns).text, kind,
                   wait->call ?: "", cell_zone(wait->stack), place);
@@ -231,7 +231,7 @@ static void add_row(const struct report *report, struct table *table,
     g_autofree char *pid = g_strdup_printf("%u", group->process->pid);
     g_autofree char *holder = holder_text(group);
     g_autofree char *kind = cell_kind(group_kind_name(group), group->is_idle);
-    g_autofree char *caller = cell_place(group->stack, 0);
+    g_autofree char *caller = cell_user_place(group->stack, 0);
     TABLE_ADD(table, text_duration((int64_t)group->total_ns).text, group->is_sampled ? "" : text_count(group->count).text,
               group->open_count > 0 ? text_count(group->open_count).text : "",
               group->errors > 0 ? text_count(group->errors).text : "",
