@@ -1,0 +1,40 @@
+/* Prints each link of a recording: kind, waiter, waker or peer, start, end and the waker's stack,
+ * between tabs. */
+#include "tool/analysis/frames.h"
+#include "tool/analysis/links/links.h"
+#include "tool/recording/read/recording.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+static void add_marker(void *links, const struct marker_event *marker)
+{
+    links_add_marker(links, marker);
+}
+
+static void link_print(const struct link *link)
+{
+    g_autoptr(GString) stack = g_string_new(NULL);
+    if (link->waker_stack)
+        folded_append(stack, link->waker_stack);
+    printf("%s\t%s\t%s\t%" PRId64 "\t%" PRId64 "\t%s\n", link_kind_name(link->kind),
+           link->waiter->name, link->waker ? link->waker->name : link->peer, link->start_ns,
+           link->end_ns, stack->str);
+}
+
+int main(int argc, char **argv)
+{
+    struct recording *recording = argc == 2 ? recording_open(argv[1], NULL, NULL) : NULL;
+    if (!recording)
+        return 1;
+    struct links *links = links_new(recording, NULL);
+    struct visitor visitor = {.state = links, .marker = add_marker};
+    bool is_whole = recording_read(recording, &FILTER_ALL, &visitor, NULL) && links_finish(links);
+    for (guint i = 0; is_whole && i < recording->threads->len; i++) {
+        SPANS_EACH(span, links_of_waiter(links, recording->threads->pdata[i]), INT64_MIN, INT64_MAX)
+            link_print(span->item);
+    }
+    links_free(links);
+    recording_close(recording);
+    return !is_whole;
+}
