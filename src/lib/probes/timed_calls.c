@@ -7,6 +7,7 @@
 #include "lib/probes/file_locks.h"
 #include "lib/probes/offcpu/account.h"
 #include "lib/probes/offcpu/open_call.h"
+#include "lib/probes/streams/table.h"
 
 #include <tacho/categories.h>
 
@@ -43,7 +44,8 @@ TACHO_MARKER_TYPE(io_type, ("tacho.io", .chart_label = "{path}", .table_label = 
                   TACHO_TEXT("path", .label = "Path", .format = TACHO_FORMAT_FILE_PATH,
                              .searchable = true),
                   TACHO_I32("fd", .label = "Descriptor"),
-                  TACHO_U64("bytes", .label = "Bytes", .format = TACHO_FORMAT_BYTES), ERROR_FIELD);
+                  TACHO_U64("bytes", .label = "Bytes", .format = TACHO_FORMAT_BYTES), ERROR_FIELD,
+                  TACHO_BOOL("accepted", .label = "On an accepted socket"));
 TACHO_MARKER_TYPE(loop_type, ("tacho.loop", .table_label = "{call}: {ready} ready"), CALL_FIELD,
                   TACHO_I32("ready", .label = "Descriptors ready"),
                   TACHO_I32("signal", .label = "Signal for a signalfd"));
@@ -145,6 +147,7 @@ static __attribute__((noinline)) void io_emit(const struct timed_call *timed, in
         (error == ENOENT || error == EACCES || error == EEXIST || error == EINTR))
         path = (const char *)timed->object; /* NOLINT(performance-no-int-to-ptr) */
 
+    const struct stream *stream = timed->kind != CALL_OPEN ? stream_known(descriptor) : NULL;
     bool has_bytes = !has_failed && (timed->kind == CALL_READ || timed->kind == CALL_WRITE);
     tacho_value values[] = {
         [CALL_FIELD_CALL] = tacho_text(wait_call_function(timed->call)),
@@ -152,6 +155,8 @@ static __attribute__((noinline)) void io_emit(const struct timed_call *timed, in
         [CALL_FIELD_FD] = descriptor >= 0 ? tacho_int(descriptor) : tacho_null(),
         [CALL_FIELD_BYTES] = has_bytes ? tacho_uint((uint64_t)timed->result) : tacho_null(),
         [CALL_FIELD_ERROR] = tacho_text(has_failed ? strerrorname_np(error) : NULL),
+        [CALL_FIELD_IS_ACCEPTED] =
+            tacho_bool(stream != NULL && PEEK(stream->role) == STREAM_ACCEPTED),
     };
     call_emit(timed, values, sizeof values / sizeof *values);
 }
