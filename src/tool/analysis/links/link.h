@@ -14,7 +14,8 @@ enum link_kind {
     LINK_PIPE,
     LINK_SOCKET,
     LINK_SIGNAL,
-    LINK_EXIT, /* of a child, or of a thread that is joined */
+    LINK_EXIT,  /* of a child, or of a thread that is joined */
+    LINK_START, /* of a thread that did not exist yet */
     LINK_STOP,
     LINK_PREEMPTION,
     LINK_KIND_COUNT

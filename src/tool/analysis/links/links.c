@@ -80,12 +80,19 @@ struct spans *links_of_waiter(struct links *links, const struct thread *waiter)
 const char *link_kind_name(enum link_kind kind)
 {
     static const char *const NAMES[LINK_KIND_COUNT] = {
-        [LINK_LOCK] = "lock",           [LINK_FILE_LOCK] = "file lock",
-        [LINK_CONDITION] = "condition", [LINK_SEMAPHORE] = "semaphore",
-        [LINK_FUTEX] = "futex",         [LINK_EVENTFD] = "eventfd",
-        [LINK_PIPE] = "pipe",           [LINK_SOCKET] = "socket",
-        [LINK_SIGNAL] = "signal",       [LINK_EXIT] = "exit",
-        [LINK_STOP] = "stop",           [LINK_PREEMPTION] = "preemption",
+        [LINK_LOCK] = "lock",
+        [LINK_FILE_LOCK] = "file lock",
+        [LINK_CONDITION] = "condition",
+        [LINK_SEMAPHORE] = "semaphore",
+        [LINK_FUTEX] = "futex",
+        [LINK_EVENTFD] = "eventfd",
+        [LINK_PIPE] = "pipe",
+        [LINK_SOCKET] = "socket",
+        [LINK_SIGNAL] = "signal",
+        [LINK_EXIT] = "exit",
+        [LINK_START] = "start",
+        [LINK_STOP] = "stop",
+        [LINK_PREEMPTION] = "preemption",
     };
     return NAMES[kind];
 }

@@ -7,11 +7,13 @@
 #include "tool/analysis/why/tree.h"
 #include "tool/util/each.h"
 
-static const double MIN_SHARE = 0.25;     /* of the slow time */
-static const double MIN_FEW_SHARE = 0.6;  /* the same, with few windows */
-static const double TYPICAL_RATIO = 4;    /* of that share to the share of typical time */
-static const double BASELINE_RATIO = 2;   /* and to that of the rest of the run */
-static const double MEASURED_PERIODS = 8; /* of time, for a share of it to mean anything */
+static const double MIN_SHARE = 0.25;    /* of the slow time */
+static const double MIN_FEW_SHARE = 0.6; /* the same, with few windows */
+static const double TYPICAL_RATIO = 4;   /* of that share to the share of typical time */
+static const double BASELINE_RATIO = 2;  /* and to that of the rest of the run */
+static const double MIN_SAMPLES = 3;
+static const double MEASURED_SAMPLES = 6;
+static const double STRETCH_MAX = 8;
 static const double COINCIDENCE_LIMIT = 0.005;
 static const double WAIT_DISCOUNT = 3; /* a thread that waits is less often to blame */
 
@@ -151,6 +153,10 @@ struct search {
     double time_ns[2];     /* of the windows, by is_slow */
     double rest_ns;        /* of the baseline, outside the slow windows */
     int64_t period_ns;     /* the longest */
+    /* In the slow windows. Those who wait for a CPU are still in the code that they were running.
+     */
+    double ran_ns;
+    double queued_ns;
     uint64_t steps;
 };
 
@@ -233,13 +239,16 @@ static void look_within(struct search *search, const struct window *window, bool
             continue;
         INTERVALS_EACH(wait, intervals_waits(contrast->intervals, thread, from_ns, to_ns)) {
             int64_t time_ns = interval_overlap_ns(wait, from_ns, to_ns);
+            search->queued_ns += is_slow && wait->kind == WHY_RUNNABLE ? (double)time_ns : 0;
             /* A sampled wait that only borders on the slow time may lie wholly outside it. */
             if (!is_slow || wait->source == SOURCE_TIMED_CALL ||
                 time_ns >= thread_period_ns(thread))
                 sight(search, thread, wait, is_slow, time_ns);
         }
-        INTERVALS_EACH(sample, intervals_cpu(contrast->intervals, thread, from_ns, to_ns))
+        INTERVALS_EACH(sample, intervals_cpu(contrast->intervals, thread, from_ns, to_ns)) {
+            search->ran_ns += is_slow ? (double)sample->weight_ns : 0;
             sight(search, thread, sample, is_slow, sample->weight_ns);
+        }
     }
 }
 
@@ -270,6 +279,14 @@ static void tree_fill(struct search *search)
     }
 }
 
+/* By how much a busy machine drew out what the node's threads did. */
+static double stretch_of(const struct search *search, const struct node *node)
+{
+    bool is_running = node_is_under(node, &search->tree->roots[WHY_CPU]) ||
+                      node_is_under(node, &search->tree->roots[WHY_FAULT]);
+    return is_running ? MIN(1 + search->queued_ns / MAX(search->ran_ns, 1), STRETCH_MAX) : 1;
+}
+
 static double rest_share(const struct search *search, const struct node *node)
 {
     const double *sums = g_hash_table_lookup(search->elsewhere, node);
@@ -277,28 +294,34 @@ static double rest_share(const struct search *search, const struct node *node)
     return MAX(all_ns - node->weight.slow_ns * search->time_ns[true], 0) / MAX(search->rest_ns, 1);
 }
 
-/* The share of other time that the node may well have, or 1 if it does not stand out. */
-static double usual_share(const struct search *search, const struct node *node)
+/* By how much the node's share of the slow time passes the usual; 0 unless it stands out. */
+static double excess_share(const struct search *search, const struct node *node)
 {
     double count = search->contrast->slow->len;
+    double period_ns = (double)search->period_ns;
+    double slow_ns = search->time_ns[true];
+    double typical_ns = search->time_ns[false];
     double share = node->weight.slow_ns;
     double typical = node->weight.typical_ns;
-    double least_ns = MEASURED_PERIODS * (double)search->period_ns;
     double rest = rest_share(search, node);
+    double filled = MIN(share * stretch_of(search, node), 1);
+    if (filled < (count < FEW_WINDOWS ? MIN_FEW_SHARE : MIN_SHARE) ||
+        share * slow_ns < MIN_SAMPLES * period_ns ||
+        (typical * typical_ns > period_ns && share < TYPICAL_RATIO * typical))
+        return 0;
 
-    bool has_typical = search->time_ns[false] * MIN(share, 1) >= least_ns;
-    if (share < (count < FEW_WINDOWS ? MIN_FEW_SHARE : MIN_SHARE) ||
-        share * search->time_ns[true] < 3 * (double)search->period_ns ||
-        (search->time_ns[false] >= least_ns / 4 && share < TYPICAL_RATIO * typical) ||
-        (!has_typical && search->rest_ns < least_ns / 2))
-        return 1;
-    bool trusts_typical = has_typical && count >= FEW_WINDOWS;
-    double usual = !has_typical ? rest : trusts_typical ? MIN(rest, typical) : MAX(rest, typical);
-    double by_luck = search->time_ns[true] / count / (search->time_ns[true] + search->rest_ns);
-    double chance =
-        chance_of_hits(MIN(share, 1) * count, count, MAX(usual / MAX(share, 1), by_luck));
-    return share >= BASELINE_RATIO * usual && chance < COINCIDENCE_LIMIT ? usual / MAX(share, 1)
-                                                                         : 1;
+    /* A reference counts if it would have had samples there, had the share been the same. */
+    bool has_typical = MIN(share, 1) * typical_ns >= MEASURED_SAMPLES * period_ns;
+    if (!has_typical && MIN(share, 1) * search->rest_ns < MIN_SAMPLES * period_ns)
+        return 0;
+    double usual = !has_typical           ? rest
+                   : count >= FEW_WINDOWS ? MIN(rest, typical)
+                                          : MAX(rest, typical);
+    double by_luck = slow_ns / count / (slow_ns + search->rest_ns);
+    double chance = chance_of_hits(filled * count, count, MAX(filled * usual / share, by_luck));
+    return share >= BASELINE_RATIO * usual && chance < COINCIDENCE_LIMIT
+               ? filled * (1 - usual / share)
+               : 0;
 }
 
 struct best {
@@ -310,12 +333,11 @@ struct best {
 static void find_best(const struct search *search, struct node *node, double discount,
                       struct best *best)
 {
-    if (node->weight.slow_ns < MIN_SHARE)
+    if (node->weight.slow_ns * STRETCH_MAX < MIN_SHARE)
         return;
     for (struct node *child = node->first_child; child; child = child->next_sibling)
         find_best(search, child, discount, best);
-    double usual = node->depth > 0 ? usual_share(search, node) : 1;
-    double score = MIN(node->weight.slow_ns, 1) * (1 - usual) / discount;
+    double score = node->depth > 0 ? excess_share(search, node) / discount : 0;
     if (score > (best->node && node_is_under(best->node, node) ? 2 : 1) * best->score)
         *best = (struct best){node, score};
 }

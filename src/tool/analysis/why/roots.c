@@ -190,18 +190,14 @@ static struct baseline *baseline_of(const struct why *why, const struct spans *w
     return baseline_new(from_ns, to_ns, why->texts);
 }
 
-static struct following *follow_parts(const struct inquiry *inquiry,
-                                      const struct evidence *evidence, guint max_hops,
-                                      bool *is_whole)
+static struct cascade *cascade_of(const struct inquiry *inquiry, const struct evidence *evidence,
+                                  guint max_hops, bool *is_whole)
 {
-    struct following *following = following_new(evidence->links, evidence->intervals, max_hops);
-    for (guint i = 0; i < inquiry->parts->len; i++) {
-        const struct why_part *part = inquiry->parts->pdata[i];
-        if (part->source != SOURCE_CPU_SAMPLE)
-            following_add(following, part);
-    }
-    *is_whole &= following_finish(following, inquiry->cause);
-    return following;
+    struct cascade *cascade = cascade_new();
+    *is_whole &=
+        follow_parts(inquiry->parts, evidence->links, evidence->intervals, max_hops, cascade);
+    *is_whole &= cascade_finish(cascade, inquiry->cause);
+    return cascade;
 }
 
 /* The links' text goes with them, so a chain keeps its own. */
@@ -224,16 +220,16 @@ static void chain_keep(struct why *why, struct why_cause *cause, struct why_chai
 static void find_holder(const struct inquiry *inquiry, const struct evidence *evidence)
 {
     bool is_whole = true;
-    struct following *following = follow_parts(inquiry, evidence, 1, &is_whole);
+    struct cascade *cascade = cascade_of(inquiry, evidence, 1, &is_whole);
     struct why_holder *holder = &inquiry->cause->holder;
-    holder->thread = following_first_thread(following, &holder->share);
+    holder->thread = cascade_first_thread(cascade, &holder->share);
     struct why_chain chain;
-    if (holder->thread && following_take_chain(following, 0, &chain)) {
+    if (holder->thread && cascade_take_chain(cascade, 0, &chain)) {
         holder->place = chain_root(&chain)->place;
         holder->place_share = chain_root(&chain)->is_unseen ? 0 : chain.share;
         g_array_unref(chain.hops);
     }
-    following_free(following);
+    cascade_free(cascade);
 }
 
 /* Whether nearly all of its samples are at two addresses, as in a loop that only waits. */
@@ -285,10 +281,10 @@ static bool find_chains(struct why *why, const struct inquiry *inquiry,
 {
     struct why_cause *cause = inquiry->cause;
     bool is_whole = true;
-    struct following *following = follow_parts(inquiry, evidence, FOLLOW_HOPS_MAX, &is_whole);
+    struct cascade *cascade = cascade_of(inquiry, evidence, FOLLOW_HOPS_MAX, &is_whole);
     struct why_chain chain = {0};
-    bool is_traced = following_linked_share(following) >= TRACED_MIN_SHARE &&
-                     following_take_chain(following, ROOT_MIN_SHARE, &chain);
+    bool is_traced = cascade_linked_share(cascade) >= TRACED_MIN_SHARE &&
+                     cascade_take_chain(cascade, ROOT_MIN_SHARE, &chain);
     if (!is_traced)
         chain.hops = g_array_new(false, false, sizeof(struct why_hop));
     if (chain_extend(&chain, inquiry, evidence) || is_traced)
@@ -296,9 +292,9 @@ static bool find_chains(struct why *why, const struct inquiry *inquiry,
     else
         g_array_unref(chain.hops);
     while (is_traced && cause->chains->len < CHAINS_MAX &&
-           following_take_chain(following, OTHER_MIN_SHARE, &chain))
+           cascade_take_chain(cascade, OTHER_MIN_SHARE, &chain))
         chain_keep(why, cause, chain);
-    following_free(following);
+    cascade_free(cascade);
 
     const struct why_chain *first = is_traced ? (struct why_chain *)cause->chains->data : NULL;
     if (cause->place.kind == WHY_LOCK ||

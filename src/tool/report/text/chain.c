@@ -21,6 +21,7 @@ static const char *const WORDS[LINK_KIND_COUNT] = {
     [LINK_SOCKET] = "on a socket for ",
     [LINK_SIGNAL] = "for a signal from ",
     [LINK_EXIT] = "for the end of ",
+    [LINK_START] = "to be started by ",
     [LINK_STOP] = "after being stopped by ",
     [LINK_PREEMPTION] = "for a CPU that was taken by ",
 };
