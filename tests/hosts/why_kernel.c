@@ -14,6 +14,7 @@
 enum {
     REQUESTS = 300,
     SLOW_EVERY = 50,
+    QUIET_REQUESTS = 1500, /* after each turn of a sibling */
     PLANTED_MS = 60,
     PAGE_BYTES = 4096,
     BUFFER_BYTES = 96 << 20,
@@ -161,7 +162,7 @@ static void sibling_ask(void)
 
 static NOINLINE void planted_populate(void)
 {
-    munmap(memory_map(4 * (size_t)BUFFER_BYTES, MAP_POPULATE), 4 * (size_t)BUFFER_BYTES);
+    munmap(memory_map(BUFFER_BYTES, MAP_POPULATE), BUFFER_BYTES);
     KEEP_FRAME();
 }
 
@@ -182,7 +183,7 @@ static void serve_beside(void (*work)(void))
     thread_start(sibling, (void *)work);
     for (int round = 0; round < REQUESTS / SLOW_EVERY; round++) {
         sibling_ask();
-        for (int after = 0; after < SLOW_EVERY; after += is_done) {
+        for (int after = 0; after < QUIET_REQUESTS; after += is_done) {
             TACHO_ZONE("request");
             spin(200000);
             victim_map();
@@ -197,7 +198,7 @@ static void populate(void)
 
 static void sibling_fork(void)
 {
-    memory_map(8 * (size_t)BUFFER_BYTES, MAP_POPULATE);
+    memory_map(6 * (size_t)BUFFER_BYTES, MAP_POPULATE);
     serve_beside(planted_fork);
 }
 

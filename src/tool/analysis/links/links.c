@@ -6,11 +6,12 @@
 #include "tool/analysis/links/open_waits.h"
 #include "tool/analysis/links/scheduler.h"
 #include "tool/analysis/links/signals.h"
+#include "tool/analysis/links/stops.h"
 #include "tool/analysis/links/wakes.h"
 
 static const struct link_source *const SOURCES[] = {
-    &LINKS_OF_WAKES,      &LINKS_OF_SIGNALS,   &LINKS_OF_EXITS,       &LINKS_OF_FILE_LOCKS,
-    &LINKS_OF_OPEN_WAITS, &LINKS_OF_SCHEDULER, &LINKS_OF_DESCRIPTORS,
+    &LINKS_OF_WAKES,      &LINKS_OF_SIGNALS,   &LINKS_OF_EXITS, &LINKS_OF_FILE_LOCKS,
+    &LINKS_OF_OPEN_WAITS, &LINKS_OF_SCHEDULER, &LINKS_OF_STOPS, &LINKS_OF_DESCRIPTORS,
 };
 
 struct links {
