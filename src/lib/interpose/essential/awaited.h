@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/interpose/essential/noted.h"
+#include "lib/probes/streams/pollers.h"
 
 /* Lists the thread as a waiter on the object of `timed` during `real_call`. */
 #define AWAITED(timed, its_mutex, real_call)                                           \
@@ -13,6 +14,7 @@
         __auto_type awaited = real_call;                                               \
         (timed).releases = is_listed ? tacho_runtime_hooks_.waiter_leave(&waiter) : 0; \
         (timed).detail = waiter.mutex;                                                 \
+        loop_note_wait((timed).start_ticks, (timed).caller_sp);                        \
         awaited;                                                                       \
     })
 

@@ -3,6 +3,7 @@
 #include "common/unwind/arch.h"
 #include "lib/interpose/essential/futexes.h"
 #include "lib/interpose/essential/sleep_guard.h"
+#include "lib/probes/streams/traffic.h"
 #include "lib/runtime/confinement.h"
 #include "lib/runtime/rights.h"
 
@@ -61,6 +62,8 @@ long wrapper_syscall(WORDS)
 {
     if (a == SYS_futex)
         return futex_call(b, c, d, e, f, g);
+    if (a == SYS_close) /* as libuv does, to avoid a cancellation point */
+        traffic_close((unsigned)b, (unsigned)b);
     if (call_may_confine(a, b))
         return confine(a, b, c, d, e, f);
     if (a == SYS_exit || call_changes_rights(a, b))

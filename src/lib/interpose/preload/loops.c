@@ -2,69 +2,76 @@
  * own, so it is exact however many waits were too short to record. */
 #include "lib/interpose/preload/timed.h"
 
-#include "lib/probes/streams/traffic.h"
+#include "lib/probes/streams/pollers.h"
 
 #include <poll.h>
 #include <sys/epoll.h>
 #include <sys/select.h>
 
-enum loop_rank {
-    LOOP_POLL,
-    LOOP_EPOLL
-};
-
-static THREAD_LOCAL struct {
-    uint64_t woken_ticks; /* 0 unless the last wait was timed, and has returned */
-    int ready;
-    /* A thread that has used epoll calls poll to wait for one thing in the midst of its work. */
-    enum loop_rank rank;
-} loop;
+/* A thread that has used epoll calls poll to wait for one thing in the midst of its work. */
+static inline bool is_inner_wait(int epoll)
+{
+    return epoll < 0 && event_loop.turn != 0;
+}
 
 /* The stretch ends where the wait starts, so the two share a reading of the clock. */
-static inline void loop_enter(enum loop_rank rank, uint64_t now_ticks)
+static inline void loop_enter(int epoll, const struct timed_call *timed)
 {
-    if (rank < loop.rank)
+    if (is_inner_wait(epoll))
         return;
     if (traffic.reply_start_ticks != 0)
         traffic_end_reply();
-    if (loop.woken_ticks != 0 &&
-        call_is_long(loop.woken_ticks, now_ticks, call_threshold(CALL_LOOP_BUSY)))
-        tacho_runtime_hooks_.loop_busy_record(loop.woken_ticks, now_ticks, loop.ready);
-    loop.woken_ticks = 0;
-    loop.rank = rank;
+    if (event_loop.woken_ticks != 0 &&
+        call_is_long(event_loop.woken_ticks, timed->start_ticks, call_threshold(CALL_LOOP_BUSY)))
+        tacho_runtime_hooks_.loop_busy_record(event_loop.woken_ticks, timed->start_ticks,
+                                              event_loop.ready);
+    event_loop.woken_ticks = 0;
+    if (epoll >= 0)
+        poller_enter(epoll, timed->caller_sp);
 }
 
-static inline void loop_leave(enum loop_rank rank, const struct timed_call *timed)
+static inline void loop_leave(int epoll, const struct epoll_event *events,
+                              const struct timed_call *timed)
 {
     traffic_after_wait(timed->start_ticks, timed->end_ticks, timed->result > 0);
-    if (rank == loop.rank) {
-        loop.woken_ticks = timed->was_recorded ? call_now() : timed->end_ticks;
-        loop.ready = (int)timed->result;
+    if (is_inner_wait(epoll))
+        return;
+    if (epoll >= 0) {
+        poller_leave(epoll);
+        if (UNLIKELY(traffic.slept_ticks != 0))
+            poller_find_waker(epoll, events, (int)timed->result);
     }
+    event_loop.woken_ticks = timed->was_recorded ? call_now() : timed->end_ticks;
+    event_loop.ready = (int)timed->result;
 }
 
+#define LOOP_EPOLL_DESCRIPTOR fd
+#define LOOP_EPOLL_EVENTS events
+#define LOOP_POLL_DESCRIPTOR (-1)
+#define LOOP_POLL_EVENTS NULL
+
 /* NOLINTBEGIN(bugprone-macro-parentheses,bugprone-reserved-identifier) */
-#define WRAP_LOOP_AS(WAIT, rank, name, shown, parameters, arguments, object)     \
+#define WRAP_LOOP_AS(WAIT, family, name, shown, parameters, arguments, object)   \
     int name parameters;                                                         \
     REAL(name)                                                                   \
     WRAPPER int name parameters                                                  \
     {                                                                            \
         if ((call_threshold(CALL_LOOP_BUSY) | call_threshold(CALL_LOOP)) == 0 && \
             !calls_are_noted() && !traffic_is_followed()) {                      \
-            loop.woken_ticks = 0;                                                \
+            event_loop.woken_ticks = 0;                                          \
             return SLEEP_GUARDED(true, WAIT(real_##name() arguments));           \
         }                                                                        \
         struct timed_call timed;                                                 \
         timed_init(&timed, CALL_LOOP, WAIT_CALL_##shown, (uintptr_t)(object));   \
         timed.has_marker = true;                                                 \
         call_begin(&timed);                                                      \
-        loop_enter(rank, timed.start_ticks);                                     \
+        loop_enter(family##_DESCRIPTOR, &timed);                                 \
         timed.result = SLEEP_GUARDED(true, WAIT(real_##name() arguments));       \
         call_end(&timed);                                                        \
-        loop_leave(rank, &timed);                                                \
+        loop_leave(family##_DESCRIPTOR, family##_EVENTS, &timed);                \
         return (int)timed.result;                                                \
     }
-#define WRAP_LOOP(WAIT, rank, name, ...) WRAP_LOOP_AS(WAIT, rank, name, name, __VA_ARGS__)
+#define WRAP_LOOP(WAIT, family, name, ...) WRAP_LOOP_AS(WAIT, family, name, name, __VA_ARGS__)
 
 WRAP_LOOP(PLAIN_WAIT, LOOP_EPOLL, epoll_wait,
           (int fd, struct epoll_event *events, int count, int timeout_ms),
@@ -98,3 +105,13 @@ WRAP_LOOP(MASKED_WAIT, LOOP_POLL, pselect,
            const sigset_t *mask),
           (count, reads, writes, others, timeout, mask), 0)
 /* NOLINTEND(bugprone-macro-parentheses,bugprone-reserved-identifier) */
+
+REAL(epoll_ctl)
+
+WRAPPER int epoll_ctl(int epoll, int operation, int descriptor, struct epoll_event *event)
+{
+    int result = real_epoll_ctl()(epoll, operation, descriptor, event);
+    if (result == 0 && operation == EPOLL_CTL_ADD && (event->events & EPOLLET))
+        poller_add(epoll, descriptor, event->data.u64);
+    return result;
+}

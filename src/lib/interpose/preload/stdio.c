@@ -93,13 +93,13 @@ static inline void write_end(FILE *file, struct buffered call, size_t taken_byte
         return result;                                                         \
     }
 
-#define NEXT(name)                        \
-    static inline void *next_##name(void) \
-    {                                     \
-        static void *_Atomic next;        \
-        if (UNLIKELY(PEEK(next) == NULL)) \
-            POKE(next, real_find(#name)); \
-        return PEEK(next);                \
+#define NEXT(name)                         \
+    static inline void *next_##name(void)  \
+    {                                      \
+        static void *_Atomic next;         \
+        if (UNLIKELY(LOAD(next) == NULL))  \
+            STORE(next, real_find(#name)); \
+        return LOAD(next);                 \
     }
 
 #define WRAP_FGETS(name, parameters, arguments) \

@@ -75,8 +75,8 @@ static __attribute__((noinline)) struct endpoint endpoint_of(long call, int desc
 static enum stream_reach ends_set(struct stream *stream, uint64_t end, uint64_t other_end,
                                   enum stream_reach reach)
 {
-    POKE(stream->end, end);
-    POKE(stream->other_end, other_end);
+    STORE(stream->end, end);
+    STORE(stream->other_end, other_end);
     return reach;
 }
 
@@ -96,8 +96,8 @@ static enum stream_reach unix_identify(int descriptor, struct stream *stream, ui
     /* One of a pair that came through exec. Its credentials are those of whoever made both. */
     if (own_path == 0 && peer_path == 0)
         return ends_set(stream, descriptor_inode(descriptor), 0, REACH_LOCAL);
-    POKE(stream->peer_pid, (uint32_t)peer.pid);
-    bool is_server = PEEK(stream->role) == STREAM_ACCEPTED || peer_path == 0;
+    STORE(stream->peer_pid, (uint32_t)peer.pid);
+    bool is_server = LOAD(stream->role) == STREAM_ACCEPTED || peer_path == 0;
     uint64_t server = is_server ? mix(own_path, (uint32_t)peer.pid)
                                 : mix(peer_path, recorder.region->identity.pid);
     return ends_set(stream, is_server ? server : ~server, is_server ? ~server : server, REACH_UNIX);
@@ -119,18 +119,18 @@ static enum stream_reach socket_identify(int descriptor, struct stream *stream)
 
 enum stream_reach stream_identify(int descriptor, struct stream *stream)
 {
-    enum stream_reach reach = PEEK(stream->reach);
+    enum stream_reach reach = LOAD(stream->reach);
     if (reach != REACH_UNASKED)
         return reach;
-    uint64_t inode = PEEK(stream->inode);
-    if (PEEK(stream->role) == STREAM_PIPE) /* apart from sockets, whose inodes are 32 bits */
+    uint64_t inode = LOAD(stream->inode);
+    if (LOAD(stream->role) == STREAM_PIPE) /* apart from sockets, whose inodes are 32 bits */
         reach = ends_set(stream, inode | UINT64_C(1) << 40, inode | UINT64_C(1) << 40, REACH_LOCAL);
-    else if (PEEK(stream->role) == STREAM_PAIR)
-        reach = ends_set(stream, inode, PEEK(stream->other_end), REACH_LOCAL);
+    else if (LOAD(stream->role) == STREAM_PAIR)
+        reach = ends_set(stream, inode, LOAD(stream->other_end), REACH_LOCAL);
     else
         reach = socket_identify(descriptor, stream);
-    POKE(stream->peer_name[0], 0);
-    POKE(stream->reach, (uint8_t)reach);
+    STORE(stream->peer_name[0], 0);
+    STORE(stream->reach, (uint8_t)reach);
     return reach;
 }
 
@@ -184,12 +184,12 @@ static uint32_t pipeline_neighbour(int descriptor, uint64_t inode)
 
 static void peer_describe(int descriptor, struct stream *stream, struct peer_name *name)
 {
-    bool is_pipe = PEEK(stream->role) == STREAM_PIPE;
+    bool is_pipe = LOAD(stream->role) == STREAM_PIPE;
     if (is_pipe)
-        POKE(stream->peer_pid, pipeline_neighbour(descriptor, PEEK(stream->inode)));
-    uint32_t pid = PEEK(stream->peer_pid);
+        STORE(stream->peer_pid, pipeline_neighbour(descriptor, LOAD(stream->inode)));
+    uint32_t pid = LOAD(stream->peer_pid);
     if (pid == 0) {
-        if (PEEK(stream->end) > UINT32_MAX && PEEK(stream->role) >= STREAM_SOCKET)
+        if (LOAD(stream->end) > UINT32_MAX && LOAD(stream->role) >= STREAM_SOCKET)
             descriptor_name(descriptor, name->text, sizeof name->text);
         return;
     }
@@ -204,14 +204,14 @@ static void peer_describe(int descriptor, struct stream *stream, struct peer_nam
 
 void stream_name_peer(int descriptor, struct stream *stream, struct peer_name *name)
 {
-    bool is_known = PEEK(stream->peer_name[0]) != 0;
+    bool is_known = LOAD(stream->peer_name[0]) != 0;
     for (int i = 0; i < PEER_NAME_WORDS; i++)
-        name->words[i] = is_known ? PEEK(stream->peer_name[i]) : 0;
+        name->words[i] = is_known ? LOAD(stream->peer_name[i]) : 0;
     if (!is_known) {
         name->text[1] = '-'; /* so that an empty name is known too */
         peer_describe(descriptor, stream, name);
         for (int i = PEER_NAME_WORDS; i-- > 0;)
-            POKE(stream->peer_name[i], name->words[i]);
+            STORE(stream->peer_name[i], name->words[i]);
     }
     name->text[sizeof name->text - 1] = '\0';
 }

@@ -106,9 +106,9 @@ void request_record(const struct traffic *thread, uint64_t start_ticks)
 
 static const char *object_of(const struct stream *stream)
 {
-    if (PEEK(stream->role) <= STREAM_EVENTFD)
-        return PEEK(stream->role) == STREAM_EVENTFD ? HANDOFF_EVENTFD : HANDOFF_PIPE;
-    return PEEK(stream->reach) == REACH_UNIX ? HANDOFF_UNIX : HANDOFF_SOCKET;
+    if (LOAD(stream->role) <= STREAM_EVENTFD)
+        return LOAD(stream->role) == STREAM_EVENTFD ? HANDOFF_EVENTFD : HANDOFF_PIPE;
+    return LOAD(stream->reach) == REACH_UNIX ? HANDOFF_UNIX : HANDOFF_SOCKET;
 }
 
 static inline void handoff_values(const struct handoff *handoff,
@@ -117,8 +117,8 @@ static inline void handoff_values(const struct handoff *handoff,
     const struct stream *stream = handoff->stream;
     values[HANDOFF_FIELD_OBJECT] = tacho_text(object_of(stream));
     values[HANDOFF_FIELD_IS_WRITE] = tacho_bool(handoff->is_write);
-    values[HANDOFF_FIELD_END] = tacho_value_(TACHO_VALUE_POINTER, PEEK(stream->end));
-    values[HANDOFF_FIELD_OTHER_END] = tacho_value_(TACHO_VALUE_POINTER, PEEK(stream->other_end));
+    values[HANDOFF_FIELD_END] = tacho_value_(TACHO_VALUE_POINTER, LOAD(stream->end));
+    values[HANDOFF_FIELD_OTHER_END] = tacho_value_(TACHO_VALUE_POINTER, LOAD(stream->other_end));
     values[HANDOFF_FIELD_OFFSET] = tacho_uint(handoff->offset);
     values[HANDOFF_FIELD_REQUEST] = tacho_moment(time_of(handoff->request_ticks));
 }
@@ -143,7 +143,7 @@ static void handoff_emit(void *pointer)
     }
     struct peer_name peer;
     stream_name_peer(handoff->descriptor, handoff->stream, &peer);
-    uint32_t pid = PEEK(handoff->stream->peer_pid);
+    uint32_t pid = LOAD(handoff->stream->peer_pid);
     values[HANDOFF_FIELD_SINCE] = tacho_moment(time_of(handoff->since_ticks));
     values[HANDOFF_FIELD_PEER] = tacho_text(peer.text[0] != '\0' ? peer.text : NULL);
     values[HANDOFF_FIELD_PEER_PID] = pid != 0 ? tacho_uint(pid) : tacho_null();

@@ -56,42 +56,42 @@ struct stream *stream_begin(int descriptor, enum stream_role role, uint64_t inod
     struct stream *stream = stream_entry_make(descriptor);
     if (stream == NULL)
         return NULL;
-    POKE(stream->closed_role, STREAM_UNCHECKED);
-    POKE(stream->reach, REACH_UNASKED);
-    POKE(stream->backlog, 0);
-    POKE(stream->holder, 0);
-    POKE(stream->read_bytes, 0);
-    POKE(stream->written_bytes, 0);
-    POKE(stream->peer_pid, 0);
-    POKE(stream->request_ticks, 0);
-    POKE(stream->asked_ticks, 0);
-    POKE(stream->written_ticks, 0);
-    POKE(stream->drained_ticks, 0);
-    POKE(stream->inode, inode);
-    POKE(stream->role, (uint8_t)role);
+    STORE(stream->closed_role, STREAM_UNCHECKED);
+    STORE(stream->reach, REACH_UNASKED);
+    STORE(stream->backlog, 0);
+    STORE(stream->holder, 0);
+    STORE(stream->read_bytes, 0);
+    STORE(stream->written_bytes, 0);
+    STORE(stream->peer_pid, 0);
+    STORE(stream->request_ticks, 0);
+    STORE(stream->asked_ticks, 0);
+    STORE(stream->written_ticks, 0);
+    STORE(stream->drained_ticks, 0);
+    STORE(stream->inode, inode);
+    STORE(stream->role, (uint8_t)role);
     return stream;
 }
 
 void stream_remember(int descriptor, const struct stream *stream)
 {
-    uint32_t inode = (uint32_t)PEEK(stream->inode);
+    uint32_t inode = (uint32_t)LOAD(stream->inode);
     struct original *original = &originals[inode % ORIGINAL_COUNT];
-    bool is_pair = PEEK(stream->role) == STREAM_PAIR;
-    POKE(original->other_inode, is_pair ? (uint32_t)PEEK(stream->other_end) : 0);
-    POKE(original->descriptor, descriptor);
-    POKE(original->inode, inode);
+    bool is_pair = LOAD(stream->role) == STREAM_PAIR;
+    STORE(original->other_inode, is_pair ? (uint32_t)LOAD(stream->other_end) : 0);
+    STORE(original->descriptor, descriptor);
+    STORE(original->inode, inode);
 }
 
 void stream_forget(struct stream *stream)
 {
-    uint8_t role = PEEK(stream->role);
+    uint8_t role = LOAD(stream->role);
     if (role == STREAM_UNCHECKED)
         return;
     /* All eventfds have one inode, so a later check could not tell that this one has stayed. */
     if (role == STREAM_EVENTFD && registry_is_current() && !registry_owns_region())
         return;
-    POKE(stream->closed_role, role);
-    POKE(stream->role, STREAM_UNCHECKED);
+    STORE(stream->closed_role, role);
+    STORE(stream->role, STREAM_UNCHECKED);
 }
 
 /* Returns the inode, or 0. */
@@ -113,7 +113,7 @@ uint64_t descriptor_inode(int descriptor)
 static struct stream *accepted_with(int descriptor, uint64_t inode)
 {
     struct stream *stream = stream_entry(descriptor);
-    return stream != NULL && PEEK(stream->role) == STREAM_ACCEPTED && PEEK(stream->inode) == inode
+    return stream != NULL && LOAD(stream->role) == STREAM_ACCEPTED && LOAD(stream->inode) == inode
                ? stream
                : NULL;
 }
@@ -121,43 +121,43 @@ static struct stream *accepted_with(int descriptor, uint64_t inode)
 static struct stream *socket_begin(int descriptor, uint64_t inode)
 {
     struct original *original = &originals[inode % ORIGINAL_COUNT];
-    if (PEEK(original->inode) != inode)
+    if (LOAD(original->inode) != inode)
         return stream_begin(descriptor, STREAM_SOCKET, inode);
-    if (PEEK(original->other_inode) != 0) {
+    if (LOAD(original->other_inode) != 0) {
         struct stream *stream = stream_begin(descriptor, STREAM_PAIR, inode);
-        POKE(stream->other_end, PEEK(original->other_inode));
+        STORE(stream->other_end, LOAD(original->other_inode));
         return stream;
     }
-    int first = PEEK(original->descriptor);
+    int first = LOAD(original->descriptor);
     struct stream *shared = accepted_with(first, inode);
     struct stream *stream = stream_begin(descriptor, shared ? STREAM_TWIN : STREAM_ACCEPTED, inode);
     if (shared != NULL)
-        POKE(stream->twin, first);
+        STORE(stream->twin, first);
     else
-        POKE(original->descriptor, descriptor);
+        STORE(original->descriptor, descriptor);
     return shared ?: stream;
 }
 
 struct stream *stream_known(int descriptor)
 {
     struct stream *stream = stream_entry(descriptor);
-    if (stream == NULL || PEEK(stream->role) != STREAM_TWIN)
+    if (stream == NULL || LOAD(stream->role) != STREAM_TWIN)
         return stream;
-    return accepted_with(PEEK(stream->twin), PEEK(stream->inode));
+    return accepted_with(LOAD(stream->twin), LOAD(stream->inode));
 }
 
 struct stream *stream_check(int descriptor)
 {
     struct stream *stream = stream_known(descriptor);
-    if (stream != NULL && PEEK(stream->role) >= STREAM_OTHER)
+    if (stream != NULL && LOAD(stream->role) >= STREAM_OTHER)
         return stream;
     if ((stream = stream_entry_make(descriptor)) == NULL)
         return NULL;
     mode_t mode;
     uint64_t inode = descriptor_status(descriptor, &mode);
-    uint8_t closed_role = PEEK(stream->closed_role);
-    if (S_ISSOCK(mode) && closed_role >= STREAM_PAIR && inode == PEEK(stream->inode)) {
-        POKE(stream->role, closed_role);
+    uint8_t closed_role = LOAD(stream->closed_role);
+    if (S_ISSOCK(mode) && closed_role >= STREAM_PAIR && inode == LOAD(stream->inode)) {
+        STORE(stream->role, closed_role);
         return stream;
     }
     return S_ISSOCK(mode)

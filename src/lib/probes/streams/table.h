@@ -12,8 +12,8 @@
 
 #include <stdatomic.h>
 
-#define PEEK(member) atomic_load_explicit(&(member), memory_order_relaxed)
-#define POKE(member, value) atomic_store_explicit(&(member), value, memory_order_relaxed)
+#define LOAD(member) atomic_load_explicit(&(member), memory_order_relaxed)
+#define STORE(member, value) atomic_store_explicit(&(member), value, memory_order_relaxed)
 
 enum {
     STREAMS_PER_PAGE = 128,
@@ -51,7 +51,7 @@ struct stream {
     _Atomic uint8_t closed_role; /* a close in a child of vfork leaves the descriptor as it was */
     _Atomic uint8_t reach;
     _Atomic uint8_t backlog; /* small writes since the last read, or an enum backlog */
-    _Atomic uint32_t holder; /* the tag of the thread that read the request, or that polled last */
+    _Atomic uint32_t holder; /* the tag of the thread that read the request */
     _Atomic uint32_t read_bytes;
     _Atomic uint32_t written_bytes;
     _Atomic uint32_t request_bytes;

@@ -20,22 +20,17 @@ THREAD_LOCAL struct traffic traffic;
 
 static inline bool is_long(uint64_t start_ticks, uint64_t end_ticks)
 {
-    return (int64_t)(end_ticks - start_ticks) >= (int64_t)PEEK(traffic_rules.long_ticks);
+    return (int64_t)(end_ticks - start_ticks) >= (int64_t)LOAD(traffic_rules.long_ticks);
 }
 
 static inline bool is_slow(uint64_t start_ticks, uint64_t end_ticks)
 {
-    return (int64_t)(end_ticks - start_ticks) >= (int64_t)PEEK(traffic_rules.slow_ticks);
-}
-
-static inline uint32_t thread_tag(void)
-{
-    return (uint32_t)((uintptr_t)&traffic >> 6);
+    return (int64_t)(end_ticks - start_ticks) >= (int64_t)LOAD(traffic_rules.slow_ticks);
 }
 
 static inline void add(_Atomic uint32_t *count, size_t bytes)
 {
-    POKE(*count, PEEK(*count) + (uint32_t)bytes);
+    STORE(*count, LOAD(*count) + (uint32_t)bytes);
 }
 
 static inline void serve(uint64_t request_ticks)
@@ -47,7 +42,7 @@ static inline void serve(uint64_t request_ticks)
  * unseen. */
 static __attribute__((noinline)) bool reply_is_genuine(void)
 {
-    uint64_t inode = PEEK(traffic.reply_stream->inode);
+    uint64_t inode = LOAD(traffic.reply_stream->inode);
     uint64_t now = descriptor_inode(traffic.reply_descriptor);
     if (inode == 0 || now == 0 || now == inode)
         return true;
@@ -60,8 +55,8 @@ void traffic_end_reply(void)
     uint64_t start_ticks = traffic.reply_start_ticks;
     traffic.reply_start_ticks = 0;
     if (start_ticks != 0 && traffic_is_followed() &&
-        start_ticks >= PEEK(traffic_rules.from_ticks) &&
-        call_is_long(start_ticks, traffic.reply_end_ticks, PEEK(traffic_rules.request_ticks)))
+        start_ticks >= LOAD(traffic_rules.from_ticks) &&
+        call_is_long(start_ticks, traffic.reply_end_ticks, LOAD(traffic_rules.request_ticks)))
         request_record(&traffic, start_ticks);
 }
 
@@ -85,9 +80,9 @@ static inline void request_read(struct stream *stream, size_t bytes, unsigned fl
 {
     if (traffic.reply_start_ticks != 0)
         traffic_end_reply();
-    uint64_t request_ticks = PEEK(stream->request_ticks);
+    uint64_t request_ticks = LOAD(stream->request_ticks);
     if (LIKELY(request_ticks == 0)) {
-        POKE(stream->request_bytes, 0);
+        STORE(stream->request_bytes, 0);
     } else if (flags & TRANSFER_IS_PEEK) {
         return;
     } else if (!is_slow(start_ticks, end_ticks) && !is_slow(request_ticks, traffic.woken_ticks)) {
@@ -97,8 +92,8 @@ static inline void request_read(struct stream *stream, size_t bytes, unsigned fl
         request_close(request_ticks);
     }
     add(&stream->request_bytes, flags & TRANSFER_IS_PEEK ? 0 : bytes);
-    POKE(stream->request_ticks, end_ticks);
-    POKE(stream->holder, thread_tag());
+    STORE(stream->request_ticks, end_ticks);
+    STORE(stream->holder, traffic_thread_tag());
     traffic.open_count++;
     serve(end_ticks);
 }
@@ -107,7 +102,7 @@ static inline void request_read(struct stream *stream, size_t bytes, unsigned fl
 static inline uint64_t reply_write(struct stream *stream, int descriptor, size_t bytes,
                                    unsigned flags, uint64_t end_ticks)
 {
-    uint64_t request_ticks = PEEK(stream->request_ticks);
+    uint64_t request_ticks = LOAD(stream->request_ticks);
     if (request_ticks == 0 && traffic.reply_stream == stream) {
         traffic.splits_replies = true;
         if (traffic.reply_start_ticks == 0)
@@ -117,13 +112,13 @@ static inline uint64_t reply_write(struct stream *stream, int descriptor, size_t
             traffic_end_reply();
         if (request_ticks == 0)
             return 0;
-        POKE(stream->request_ticks, 0);
+        STORE(stream->request_ticks, 0);
         request_close(request_ticks);
         traffic.reply_stream = stream;
         traffic.reply_descriptor = descriptor;
-        traffic.bytes_in = PEEK(stream->request_bytes);
-        traffic.bytes_out = PEEK(stream->replied_bytes);
-        POKE(stream->replied_bytes, 0);
+        traffic.bytes_in = LOAD(stream->request_bytes);
+        traffic.bytes_out = LOAD(stream->replied_bytes);
+        STORE(stream->replied_bytes, 0);
         traffic.reply_end_ticks = request_ticks;
         traffic.reply_start_ticks = request_ticks;
     }
@@ -137,9 +132,9 @@ static inline uint64_t reply_write(struct stream *stream, int descriptor, size_t
     } else if (UNLIKELY(flags & TRANSFER_IS_CUT)) {
         traffic.reply_start_ticks = 0;
         traffic.open_count++;
-        POKE(stream->replied_bytes, traffic.bytes_out);
-        POKE(stream->request_ticks, request_ticks);
-    } else if (UNLIKELY(has_become_slow) && PEEK(stream->holder) != thread_tag() &&
+        STORE(stream->replied_bytes, traffic.bytes_out);
+        STORE(stream->request_ticks, request_ticks);
+    } else if (UNLIKELY(has_become_slow) && LOAD(stream->holder) != traffic_thread_tag() &&
                !traffic.splits_replies) {
         /* A pool's worker may now sleep for good, and a dump should have its slow request. */
         traffic_end_reply();
@@ -154,7 +149,7 @@ static inline uint64_t loop_suspicion(const struct stream *stream, uint32_t own_
     if (LIKELY(traffic.slept_ticks == 0) || traffic.suspects == 0)
         return 0;
     traffic.suspects--;
-    return PEEK(stream->role) < STREAM_SOCKET || traffic.open_count <= own_requests
+    return LOAD(stream->role) < STREAM_SOCKET || traffic.open_count <= own_requests
                ? traffic.slept_ticks
                : 0;
 }
@@ -162,9 +157,9 @@ static inline uint64_t loop_suspicion(const struct stream *stream, uint32_t own_
 static inline void wait_note(struct handoff *handoff, uint64_t start_ticks, uint64_t end_ticks,
                              uint64_t request_ticks)
 {
-    if (PEEK(traffic_rules.woken_ticks) == 0 || end_ticks <= PEEK(traffic_rules.from_ticks))
+    if (LOAD(traffic_rules.woken_ticks) == 0 || end_ticks <= LOAD(traffic_rules.from_ticks))
         return;
-    handoff->since_ticks = MAX(start_ticks, PEEK(traffic_rules.from_ticks));
+    handoff->since_ticks = MAX(start_ticks, LOAD(traffic_rules.from_ticks));
     handoff->ticks = end_ticks;
     handoff->request_ticks = request_ticks;
     handoff_record(handoff);
@@ -172,7 +167,7 @@ static inline void wait_note(struct handoff *handoff, uint64_t start_ticks, uint
 
 static inline void wake_note(struct handoff *handoff, uint64_t ticks, uint64_t request_ticks)
 {
-    if (!PEEK(traffic_rules.has_wakes))
+    if (!LOAD(traffic_rules.has_wakes))
         return;
     handoff->since_ticks = 0;
     handoff->ticks = ticks;
@@ -183,32 +178,32 @@ static inline void wake_note(struct handoff *handoff, uint64_t ticks, uint64_t r
 bool traffic_may_follow(int descriptor)
 {
     const struct stream *stream = stream_entry(descriptor);
-    return stream == NULL || PEEK(stream->role) != STREAM_OTHER;
+    return stream == NULL || LOAD(stream->role) != STREAM_OTHER;
 }
 
 /* NULL unless it is a pipe, an eventfd or a socket. */
 static inline struct stream *stream_at(int descriptor, uint64_t ticks)
 {
     struct stream *stream = stream_entry(descriptor);
-    uint8_t role = stream != NULL ? PEEK(stream->role) : STREAM_UNCHECKED;
+    uint8_t role = stream != NULL ? LOAD(stream->role) : STREAM_UNCHECKED;
     if (LIKELY(role >= STREAM_OTHER))
         return role != STREAM_OTHER ? stream : NULL;
-    if ((role == STREAM_OPENED && !is_long(PEEK(stream->written_ticks), ticks)) ||
+    if ((role == STREAM_OPENED && !is_long(LOAD(stream->written_ticks), ticks)) ||
         !thread_may_record_calls())
         return NULL;
     stream = stream_check(descriptor);
-    return stream != NULL && PEEK(stream->role) != STREAM_OTHER ? stream : NULL;
+    return stream != NULL && LOAD(stream->role) != STREAM_OTHER ? stream : NULL;
 }
 
 static __attribute__((noinline)) void read_hand_off(struct stream *stream, int descriptor,
                                                     size_t bytes, uint64_t start_ticks,
                                                     uint64_t end_ticks)
 {
-    struct handoff handoff = {stream, descriptor, .offset = PEEK(stream->read_bytes)};
-    uint8_t role = PEEK(stream->role);
-    uint64_t asked_ticks = role == STREAM_SOCKET ? PEEK(stream->asked_ticks) : 0;
-    uint64_t request_ticks = role == STREAM_SOCKET ? PEEK(stream->request_ticks) : 0;
-    bool is_own = request_ticks != 0 || (role == STREAM_ACCEPTED && PEEK(stream->request_ticks));
+    struct handoff handoff = {stream, descriptor, .offset = LOAD(stream->read_bytes)};
+    uint8_t role = LOAD(stream->role);
+    uint64_t asked_ticks = role == STREAM_SOCKET ? LOAD(stream->asked_ticks) : 0;
+    uint64_t request_ticks = role == STREAM_SOCKET ? LOAD(stream->request_ticks) : 0;
+    bool is_own = request_ticks != 0 || (role == STREAM_ACCEPTED && LOAD(stream->request_ticks));
     uint64_t slept_ticks = loop_suspicion(stream, is_own);
     if (is_long(start_ticks, end_ticks)) {
         wait_note(&handoff, start_ticks, end_ticks, 0);
@@ -221,12 +216,12 @@ static __attribute__((noinline)) void read_hand_off(struct stream *stream, int d
     }
     bool may_make_room = bytes >= DRAIN_MIN_BYTES ||
                          (role == STREAM_PIPE && bytes > 0 && !is_long(start_ticks, end_ticks));
-    if (may_make_room && is_long(PEEK(stream->drained_ticks), end_ticks)) {
-        POKE(stream->drained_ticks, end_ticks);
+    if (may_make_room && is_long(LOAD(stream->drained_ticks), end_ticks)) {
+        STORE(stream->drained_ticks, end_ticks);
         wake_note(&handoff, start_ticks, 0);
     }
     if (asked_ticks != 0) {
-        POKE(stream->asked_ticks, 0);
+        STORE(stream->asked_ticks, 0);
         if (request_ticks != 0 && traffic.served_ticks != request_ticks)
             serve(request_ticks);
     }
@@ -238,22 +233,30 @@ void traffic_read(int descriptor, size_t bytes, unsigned flags, uint64_t start_t
     struct stream *stream = stream_at(descriptor, end_ticks);
     if (stream == NULL)
         return;
-    bool is_accepted = PEEK(stream->role) == STREAM_ACCEPTED;
+    bool is_accepted = LOAD(stream->role) == STREAM_ACCEPTED;
     if (UNLIKELY(!is_accepted || traffic.slept_ticks != 0 || bytes >= DRAIN_MIN_BYTES ||
                  is_long(start_ticks, end_ticks)))
         read_hand_off(stream, descriptor, bytes, start_ticks, end_ticks);
     add(&stream->read_bytes, flags & TRANSFER_IS_PEEK ? 0 : bytes);
-    if (PEEK(stream->backlog) != BACKLOG_FULL)
-        POKE(stream->backlog, 0);
+    if (LOAD(stream->backlog) != BACKLOG_FULL)
+        STORE(stream->backlog, 0);
     if (is_accepted && bytes > 0)
         request_read(stream, bytes, flags, start_ticks, end_ticks);
+}
+
+void traffic_woken_by(int descriptor)
+{
+    struct handoff handoff = {stream_entry(descriptor), .descriptor = descriptor};
+    if (handoff.stream != NULL && LOAD(handoff.stream->role) == STREAM_EVENTFD &&
+        traffic_is_followed())
+        wait_note(&handoff, traffic.slept_ticks, traffic.woken_ticks, 0);
 }
 
 static void upstream_ask(struct stream *stream, uint64_t ticks)
 {
     bool is_clear = traffic.served_ticks != SERVED_UNCLEAR;
-    POKE(stream->asked_ticks, ticks);
-    POKE(stream->request_ticks, is_clear ? traffic.served_ticks : 0);
+    STORE(stream->asked_ticks, ticks);
+    STORE(stream->request_ticks, is_clear ? traffic.served_ticks : 0);
     if (is_clear)
         traffic.served_ticks = 0;
 }
@@ -263,7 +266,7 @@ static void upstream_ask(struct stream *stream, uint64_t ticks)
 static inline bool write_may_wake(const struct stream *stream, uint64_t request_ticks,
                                   uint64_t ticks)
 {
-    return is_long(PEEK(stream->written_ticks), ticks) &&
+    return is_long(LOAD(stream->written_ticks), ticks) &&
            (request_ticks == 0 || is_long(MIN(request_ticks, traffic.woken_before_ticks), ticks));
 }
 
@@ -272,10 +275,10 @@ static __attribute__((noinline)) void write_hand_off(struct stream *stream, int 
                                                      uint64_t request_ticks, uint64_t start_ticks,
                                                      uint64_t end_ticks)
 {
-    struct handoff handoff = {stream, descriptor, true, .offset = PEEK(stream->written_bytes)};
+    struct handoff handoff = {stream, descriptor, true, .offset = LOAD(stream->written_bytes)};
     if (write_may_wake(stream, request_ticks, start_ticks))
         wake_note(&handoff, start_ticks, request_ticks);
-    uint8_t backlog = PEEK(stream->backlog);
+    uint8_t backlog = LOAD(stream->backlog);
     uint64_t slept_ticks = backlog == BACKLOG_FULL ? loop_suspicion(stream, request_ticks != 0) : 0;
     if (backlog >= BACKLOG_LARGE && is_long(start_ticks, end_ticks))
         wait_note(&handoff, start_ticks, end_ticks, 0);
@@ -290,32 +293,32 @@ void traffic_write(int descriptor, size_t bytes, unsigned flags, uint64_t start_
     if (stream == NULL)
         return;
     uint64_t request_ticks = 0;
-    if (PEEK(stream->role) == STREAM_ACCEPTED)
+    if (LOAD(stream->role) == STREAM_ACCEPTED)
         request_ticks = reply_write(stream, descriptor, bytes, flags, end_ticks);
-    else if (PEEK(stream->role) == STREAM_SOCKET && PEEK(stream->asked_ticks) == 0)
+    else if (LOAD(stream->role) == STREAM_SOCKET && LOAD(stream->asked_ticks) == 0)
         upstream_ask(stream, start_ticks);
-    uint8_t backlog = PEEK(stream->backlog);
+    uint8_t backlog = LOAD(stream->backlog);
     if (UNLIKELY(bytes >= LARGE_WRITE_BYTES) && backlog < BACKLOG_LARGE)
-        POKE(stream->backlog, backlog = BACKLOG_LARGE);
+        STORE(stream->backlog, backlog = BACKLOG_LARGE);
     if (LIKELY(bytes > 0)) {
         if (UNLIKELY(write_may_wake(stream, request_ticks, start_ticks) ||
                      backlog >= BACKLOG_LARGE))
             write_hand_off(stream, descriptor, request_ticks, start_ticks, end_ticks);
-        POKE(stream->written_ticks, start_ticks);
+        STORE(stream->written_ticks, start_ticks);
         add(&stream->written_bytes, bytes);
     }
-    POKE(stream->backlog,
-         flags & TRANSFER_IS_CUT ? BACKLOG_FULL : (uint8_t)MIN(backlog + 1, BACKLOG_LARGE));
+    STORE(stream->backlog,
+          flags & TRANSFER_IS_CUT ? BACKLOG_FULL : (uint8_t)MIN(backlog + 1, BACKLOG_LARGE));
 }
 
 static void eventfd_identify(struct stream *stream)
 {
     static _Atomic uint32_t count;
     uint64_t id = UINT64_C(1) << 63 | (uint64_t)getpid() << 32 | count++;
-    POKE(stream->end, id);
-    POKE(stream->other_end, id);
-    POKE(stream->peer_name[0], 0);
-    POKE(stream->reach, REACH_LOCAL);
+    STORE(stream->end, id);
+    STORE(stream->other_end, id);
+    STORE(stream->peer_name[0], 0);
+    STORE(stream->reach, REACH_LOCAL);
 }
 
 void traffic_begin(int descriptor, enum stream_role role, uint64_t ticks)
@@ -335,7 +338,7 @@ void traffic_begin(int descriptor, enum stream_role role, uint64_t ticks)
     if (is_asked)
         stream_remember(descriptor, stream);
     else if (role == STREAM_OPENED)
-        POKE(stream->written_ticks, ticks);
+        STORE(stream->written_ticks, ticks);
     else if (role == STREAM_SOCKET)
         upstream_ask(stream, ticks);
     else if (role == STREAM_EVENTFD)
@@ -353,7 +356,7 @@ void traffic_begin_pair(const int descriptors[2])
     for (int i = 0; i < 2; i++) {
         struct stream *stream = stream_begin(descriptors[i], STREAM_PAIR, inodes[i]);
         if (stream != NULL) {
-            POKE(stream->other_end, inodes[1 - i]);
+            STORE(stream->other_end, inodes[1 - i]);
             stream_remember(descriptors[i], stream);
         }
     }
@@ -362,14 +365,14 @@ void traffic_begin_pair(const int descriptors[2])
 /* A reader that waits for the end of the data is woken by the close. */
 static void stream_close(int descriptor, struct stream *stream)
 {
-    uint8_t role = PEEK(stream->role);
-    if (role == STREAM_ACCEPTED && PEEK(stream->request_ticks) != 0)
-        request_close(PEEK(stream->request_ticks));
-    if (role > STREAM_OTHER && role != STREAM_EVENTFD && PEEK(stream->reach) >= REACH_LOCAL &&
-        PEEK(stream->written_ticks) >= PEEK(traffic_rules.from_ticks) && traffic_is_followed()) {
+    uint8_t role = LOAD(stream->role);
+    if (role == STREAM_ACCEPTED && LOAD(stream->request_ticks) != 0)
+        request_close(LOAD(stream->request_ticks));
+    if (role > STREAM_OTHER && role != STREAM_EVENTFD && LOAD(stream->reach) >= REACH_LOCAL &&
+        LOAD(stream->written_ticks) >= LOAD(traffic_rules.from_ticks) && traffic_is_followed()) {
         uint64_t ticks = recorder_now();
-        struct handoff handoff = {stream, descriptor, true, .offset = PEEK(stream->written_bytes)};
-        if (is_long(PEEK(stream->written_ticks), ticks))
+        struct handoff handoff = {stream, descriptor, true, .offset = LOAD(stream->written_bytes)};
+        if (is_long(LOAD(stream->written_ticks), ticks))
             wake_note(&handoff, ticks, 0);
     }
     stream_forget(stream);
@@ -381,7 +384,7 @@ void traffic_close(unsigned first, unsigned last)
         struct stream *stream = stream_entry((int)descriptor);
         if (stream == NULL) {
             descriptor |= STREAMS_PER_PAGE - 1;
-        } else if (PEEK(stream->role) != STREAM_UNCHECKED) {
+        } else if (LOAD(stream->role) != STREAM_UNCHECKED) {
             traffic_before_read((int)descriptor);
             stream_close((int)descriptor, stream);
         }

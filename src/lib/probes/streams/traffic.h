@@ -48,6 +48,12 @@ struct traffic {
 
 extern THREAD_LOCAL struct traffic traffic TRAFFIC_EXPORT(traffic);
 
+/* Tells live threads apart. */
+static inline uint32_t traffic_thread_tag(void)
+{
+    return (uint32_t)((uintptr_t)&traffic >> 6) | 1;
+}
+
 enum transfer_flag {
     TRANSFER_IS_PEEK = 1 << 0,
     TRANSFER_IS_CUT = 1 << 1, /* a write that left some for later */
@@ -61,6 +67,9 @@ void traffic_read(int descriptor, size_t bytes, unsigned flags, uint64_t start_t
                   uint64_t end_ticks) TRAFFIC_EXPORT(traffic_read);
 void traffic_write(int descriptor, size_t bytes, unsigned flags, uint64_t start_ticks,
                    uint64_t end_ticks) TRAFFIC_EXPORT(traffic_write);
+
+/* The loop's long wait has given an event of this eventfd. */
+void traffic_woken_by(int descriptor);
 
 /* False if the descriptor is known to be no pipe, eventfd or socket. */
 bool traffic_may_follow(int descriptor) TRAFFIC_EXPORT(traffic_may_follow);
@@ -96,7 +105,7 @@ enum {
 static inline void traffic_after_wait(uint64_t start_ticks, uint64_t end_ticks, bool has_events)
 {
     bool has_slept =
-        has_events && (int64_t)(end_ticks - start_ticks) >= (int64_t)PEEK(traffic_rules.long_ticks);
+        has_events && (int64_t)(end_ticks - start_ticks) >= (int64_t)LOAD(traffic_rules.long_ticks);
     traffic.woken_before_ticks = traffic.woken_ticks;
     traffic.woken_ticks = end_ticks;
     traffic.slept_ticks = has_slept ? start_ticks : 0;

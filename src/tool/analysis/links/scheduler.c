@@ -28,9 +28,9 @@ static void lives_index(struct scheduler *self)
         if (!lives)
             g_hash_table_insert(self->lives, GUINT_TO_POINTER(thread->tid),
                                 lives = g_new0(struct spans, 1));
-        spans_add(lives, (struct span){.start_ns = thread->start_ns,
-                                       .end_ns = thread->end_ns,
-                                       .item = thread});
+        spans_add(
+            lives,
+            (struct span){.start_ns = thread->start_ns, .end_ns = thread->end_ns, .item = thread});
     }
 }
 
@@ -94,7 +94,8 @@ static bool was_withheld(struct scheduler *self, const struct link *link)
     if (link->waker && link->waker->process == link->waiter->process)
         return false;
     int64_t time_ns = 0;
-    for (enum withholder by = 0; by < (link->waker ? WITHHELD_BY_HYPERVISOR : WITHHOLDER_COUNT); by++)
+    for (enum withholder by = 0; by < (link->waker ? WITHHELD_BY_HYPERVISOR : WITHHOLDER_COUNT);
+         by++)
         time_ns += withheld_peek(self->withheld, by, link->waiter, link->start_ns, link->end_ns);
     return time_ns >= (link->end_ns - link->start_ns) / 2;
 }

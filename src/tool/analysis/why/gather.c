@@ -2,6 +2,7 @@
  * parts are kept; a finding that lost some says so. */
 #include "tool/analysis/why/gather.h"
 
+#include "common/format/requests.h"
 #include "common/format/scheduling.h"
 #include "tool/analysis/order.h"
 #include "tool/analysis/spans.h"
@@ -155,6 +156,9 @@ static void add_marker(void *state, const struct marker_event *marker)
         withheld_add(((struct gathering *)state)->why->withheld, marker);
         return;
     }
+    /* These come with long waits, and so would always seem to go with slowness. */
+    if (marker->payload.type && g_str_equal(marker->payload.type->name, HANDOFF_TYPE))
+        return;
     enum call_kind kind;
     enum why_subject subject = why_subject_of(marker);
     if (subject != SUBJECT_WAIT || !call_kind_of(marker, &kind)) {

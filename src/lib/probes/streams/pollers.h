@@ -1,0 +1,82 @@
+/* What is known of an epoll descriptor, and of the loop of a thread that waits on one. Safe in a
+ * signal handler; keeps errno.
+ *
+ * In runtimes such as tokio and asio the threads of a pool take turns at one epoll, and the others
+ * park on a condition or a futex until there is work. That is as idle as the poll itself.
+ */
+#pragma once
+
+#include "lib/probes/streams/traffic.h"
+
+#include <sys/epoll.h>
+
+enum {
+    POLLER_COUNT = 64
+};
+
+/* Descriptors that are equal modulo POLLER_COUNT displace each other, and nothing is learned. */
+struct poller {
+    _Alignas(64) _Atomic uint64_t turn; /* the descriptor << 32 | the last thread's tag */
+    _Atomic bool is_shared;             /* several threads have polled */
+    _Atomic bool is_polled;             /* kept up only if it is shared */
+    _Atomic bool is_concurrent;         /* several have polled at once, so none parks for a turn */
+
+    /* Depths of waits: how far their stack pointer was below that of the poll. */
+    _Atomic int32_t least_depth; /* of the long ones; INT32_MAX for none */
+    _Atomic int32_t usual_depth; /* by a majority vote of the time */
+    _Atomic int64_t usual_lead_ticks;
+
+    /* An eventfd that is never read, as mio's waker, and what its events carry. */
+    _Atomic int32_t waker; /* the descriptor plus one, or 0 */
+    _Atomic uint64_t waker_data;
+};
+
+extern struct poller pollers[POLLER_COUNT] TRAFFIC_EXPORT(pollers);
+
+struct event_loop {
+    uint64_t woken_ticks; /* 0 unless the last wait was timed, and has returned */
+    uint64_t turn;        /* as in its poller; 0 if it has never used epoll */
+    uintptr_t poll_sp;
+    int ready;
+};
+
+extern THREAD_LOCAL struct event_loop event_loop TRAFFIC_EXPORT(event_loop);
+
+static inline struct poller *poller_of(int descriptor)
+{
+    return &pollers[(unsigned)descriptor % POLLER_COUNT];
+}
+
+void poller_take_turn(struct poller *poller) TRAFFIC_EXPORT(poller_take_turn);
+
+static inline void poller_enter(int descriptor, uintptr_t sp)
+{
+    struct poller *poller = poller_of(descriptor);
+    event_loop.turn = (uint64_t)descriptor << 32 | traffic_thread_tag();
+    event_loop.poll_sp = sp;
+    if (UNLIKELY(LOAD(poller->turn) != event_loop.turn || LOAD(poller->is_shared)))
+        poller_take_turn(poller);
+}
+
+static inline void poller_leave(int descriptor)
+{
+    struct poller *poller = poller_of(descriptor);
+    if (UNLIKELY(LOAD(poller->is_shared)))
+        STORE(poller->is_polled, false);
+}
+
+/* After epoll_ctl() has added an edge-triggered descriptor. */
+void poller_add(int descriptor, int added, uint64_t data) TRAFFIC_EXPORT(poller_add);
+
+/* After a long wait that gave these events. */
+void poller_find_waker(int descriptor, const struct epoll_event *events, int count)
+    TRAFFIC_EXPORT(poller_find_waker);
+
+void loop_end_if_parked(uint64_t start_ticks, uintptr_t sp) TRAFFIC_EXPORT(loop_end_if_parked);
+
+/* After a wait for a lock, a condition, a semaphore or a futex. */
+static inline void loop_note_wait(uint64_t start_ticks, uintptr_t sp)
+{
+    if (UNLIKELY(event_loop.turn != 0))
+        loop_end_if_parked(start_ticks, sp);
+}
