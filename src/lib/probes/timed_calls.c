@@ -156,7 +156,7 @@ static __attribute__((noinline)) void io_emit(const struct timed_call *timed, in
         [CALL_FIELD_BYTES] = has_bytes ? tacho_uint((uint64_t)timed->result) : tacho_null(),
         [CALL_FIELD_ERROR] = tacho_text(has_failed ? strerrorname_np(error) : NULL),
         [CALL_FIELD_IS_ACCEPTED] =
-            tacho_bool(stream != NULL && PEEK(stream->role) == STREAM_ACCEPTED),
+            tacho_bool(stream != NULL && LOAD(stream->role) == STREAM_ACCEPTED),
     };
     call_emit(timed, values, sizeof values / sizeof *values);
 }
