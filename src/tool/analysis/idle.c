@@ -70,17 +70,22 @@ static unsigned meaning_of_name(const char *name)
     return meaning;
 }
 
-static unsigned meaning_of(const struct stack *stack)
+static unsigned meaning_of(const struct frame *frame)
 {
-    const struct function *function = stack->frame->function;
+    const struct function *function = frame->function;
     return function->is_named ? meaning_of_name(function->name) : MEANS_MORE;
+}
+
+bool frame_only_waits(const struct frame *frame)
+{
+    return !(meaning_of(frame) & MEANS_MORE);
 }
 
 /* The program's nearest function that is more than a wrapper; NULL if the runtime waits alone. */
 static const struct stack *owner_of(const struct stack *stack)
 {
     const struct stack *owner = stack_user_caller(&(struct stack){.caller = stack});
-    while (owner && !(meaning_of(owner) & MEANS_MORE) && stack_user_caller(owner))
+    while (owner && frame_only_waits(owner->frame) && stack_user_caller(owner))
         owner = stack_user_caller(owner);
     return owner;
 }
@@ -107,7 +112,7 @@ static unsigned meaning_of_callers(const struct stack *stack)
         if (stack->frame->function->kind != FUNCTION_NATIVE || frame_is_in_system(stack->frame))
             continue;
         const char *name = stack->frame->function->name;
-        unsigned meaning = strstr(name, "future<") ? MEANS_DELAY : meaning_of(stack);
+        unsigned meaning = strstr(name, "future<") ? MEANS_DELAY : meaning_of(stack->frame);
         if (meaning & MEANS_LOOP)
             return meaning & MEANS_IDLE;
         if (meaning & (MEANS_IDLE | MEANS_DELAY))

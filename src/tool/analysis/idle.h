@@ -27,4 +27,7 @@ struct idle_place {
     uint32_t depth; /* of the function that waits, in the program's own frames: 1 at the root */
 };
 
+/* Whether the function's name says only that it waits, as `CondVar::TimedWait` does. */
+bool frame_only_waits(const struct frame *frame);
+
 struct idle_place idle_place_of(const struct stack *stack, enum idle_call call);

@@ -19,6 +19,7 @@ enum {
 
 struct load {
     uint64_t work_ns;     /* neither idle nor waiting for another thread */
+    uint64_t linked_ns;   /* waiting for another */
     uint64_t parked_ns;   /* idle, until it is not known who woke it */
     uint64_t sampled_ns;  /* while it was awaited */
     uint64_t awaited_ns;  /* of that, at work */
@@ -78,6 +79,7 @@ static void measure_loads(struct search *search)
         uint64_t rest_ns = sample->is_idle ? 0 : sample->weight_ns - linked_ns;
         load->parked_ns +=
             sample->is_idle && sample->doing == DOING_OTHER ? sample->weight_ns - linked_ns : 0;
+        load->linked_ns += linked_ns;
         load->work_ns += sample->doing < DOING_LOCK ? rest_ns : 0;
         if (sample->doing > DOING_RUNNABLE && sample->doing != DOING_SLEEP) {
             search->result->waiting_ns += linked_ns + rest_ns;
@@ -354,6 +356,7 @@ static bool is_bottleneck(const struct search *search, const struct knot *knot,
         return false;
     for (guint i = 0; i < search->thread_count; i++) {
         if (parties[i] != knot->party &&
+            search->loads[i].linked_ns < share_ns(search, MUTUAL_PERCENT) &&
             search->loads[i].work_ns >= share_ns(search, SATURATED_PERCENT))
             return false;
     }

@@ -85,8 +85,16 @@ char *cell_user_place(const struct stack *stack, int callers)
         const char *slash = strrchr(frame->file, '/');
         g_string_append_printf(text, " (%s:%u)", slash ? slash + 1 : frame->file, frame->line);
     }
-    while (callers-- > 0 && (stack = stack_user_caller(stack)))
-        g_string_append_printf(text, " < %s", stack->frame->function->name);
+    /* The program's own wrappers of a wait would crowd out what it waits for. */
+    for (const char *gap = ""; callers > 0 && (stack = stack_user_caller(stack));) {
+        if (frame_only_waits(stack->frame) && stack_user_caller(stack)) {
+            gap = " < …";
+            continue;
+        }
+        g_string_append_printf(text, "%s < %s", gap, stack->frame->function->name);
+        gap = "";
+        callers--;
+    }
     return g_string_free(text, false);
 }
 
