@@ -101,7 +101,8 @@ struct thread_sampling {
     _Atomic uint64_t covered_ns;
     _Atomic uint64_t skipped_ns;
     _Atomic uint64_t system_ns;
-    _Atomic uint64_t fault_system_ns; /* the same for lib/probes/cpu/faults.c; 0 until it is needed */
+    _Atomic uint64_t
+        fault_system_ns;         /* the same for lib/probes/cpu/faults.c; 0 until it is needed */
     _Atomic uint64_t weighed_ns; /* with a fast clock, the exact CPU time accounted for; or 0 */
     _Atomic int64_t tick_lag_ns; /* the part of thread_tick_lag_ns() that weights account for */
     _Atomic uint8_t quiet_ticks; /* of user time since the fast clock's last signal */

@@ -181,7 +181,7 @@ static void wait_write(struct live_thread *thread, struct stack_workspace *stack
 }
 
 /* All that is known of such time is the zones that were open throughout. */
-static void unplaced_write(struct live_thread *thread, struct wait_extent extent,
+static void unplaced_write(struct live_thread *thread, const char *call, struct wait_extent extent,
                            uint64_t since_ticks)
 {
     if (fiber_is_excluded(thread->fiber))
@@ -193,7 +193,7 @@ static void unplaced_write(struct live_thread *thread, struct wait_extent extent
         depth--;
     if (stack != NULL)
         stack_merge(stack, &(struct unwind_trace){0}, zones->zones, depth);
-    wait_write(thread, stack, "", extent);
+    wait_write(thread, stack, call, extent);
     if (stack != NULL)
         workspace_return(stack);
 }
@@ -292,11 +292,11 @@ static bool balance_update(struct live_thread *thread, uint64_t call_ticks)
 /* Records what no call explains. It happened between the two times, and `least_ticks` of it is
  * known to be waiting between calls. */
 static void rest_record(struct live_thread *thread, uint64_t since_ticks, uint64_t until_ticks,
-                        int64_t least_ticks)
+                        int64_t least_ticks, bool were_faults)
 {
     struct wait_account *account = &thread->waits;
     if (account->queued_ticks >= call_rules.long_ticks) {
-        unplaced_write(thread,
+        unplaced_write(thread, "",
                        (struct wait_extent){SAMPLE_RUNNABLE, account->queued_ticks, until_ticks},
                        until_ticks - account->queued_ticks);
         until_ticks -= account->queued_ticks;
@@ -306,7 +306,7 @@ static void rest_record(struct live_thread *thread, uint64_t since_ticks, uint64
     unseen_ticks = MAX(unseen_ticks, MIN(least_ticks, account->balance_ticks));
     if (unseen_ticks >= (int64_t)call_rules.long_ticks) {
         account->balance_ticks -= unseen_ticks;
-        unplaced_write(thread,
+        unplaced_write(thread, were_faults ? WAIT_CALL_FAULT : "",
                        (struct wait_extent){SAMPLE_WAIT, (uint64_t)unseen_ticks, until_ticks},
                        since_ticks);
     }
@@ -333,8 +333,13 @@ static void settle(void *pointer)
     uint64_t cpu_ns = account->cpu_ns;
     uint64_t queued_ticks = account->queued_ticks;
     struct switch_counts switches = account->switches;
+    long major_faults = account->usage.ru_majflt;
     if (!balance_update(thread, 0))
         return;
+    major_faults = account->usage.ru_majflt - major_faults;
+    bool were_faults =
+        major_faults > 0 &&
+        major_faults >= (long)(account->switches.sleeps - switches.sleeps) - major_faults / 8;
     uint64_t ran_ticks =
         (account->cpu_ns - cpu_ns) / 1000 * call_rules.long_ticks / (LONG_NS / 1000);
     int64_t off_ticks = (int64_t)(account->settled_ticks - active_ticks - ran_ticks);
@@ -343,7 +348,8 @@ static void settle(void *pointer)
     queued_ticks = account->queued_ticks - queued_ticks;
     if (account->switches.preemptions == switches.preemptions)
         queued_ticks /= MAX(account->switches.sleeps - switches.sleeps, 1);
-    rest_record(thread, since_ticks, account->settled_ticks, off_ticks - (int64_t)queued_ticks);
+    rest_record(thread, since_ticks, account->settled_ticks, off_ticks - (int64_t)queued_ticks,
+                were_faults);
 }
 
 /* Calls. */
@@ -397,9 +403,9 @@ static void long_call_record(struct live_thread *thread, const struct timed_call
                      (struct wait_extent){SAMPLE_WAIT, (uint64_t)ticks,
                                           timed->start_ticks + (uint64_t)ticks},
                      queued_ticks);
-        rest_record(thread, since_ticks, timed->start_ticks, 0);
+        rest_record(thread, since_ticks, timed->start_ticks, 0, false);
     } else {
-        rest_record(thread, since_ticks, timed->end_ticks, 0);
+        rest_record(thread, since_ticks, timed->end_ticks, 0, false);
     }
 }
 
@@ -426,7 +432,7 @@ static void short_call_record(struct live_thread *thread, const struct timed_cal
     }
     *calls = (struct short_calls){
         .ticks = past_ticks, .estimate_ticks = past_ticks, .due_ticks = step_draw(account)};
-    rest_record(thread, since_ticks, timed->start_ticks, 0);
+    rest_record(thread, since_ticks, timed->start_ticks, 0, false);
 }
 
 /* Picks the next call to measure, about four to a period. Returns how many this one stands for. */
@@ -480,7 +486,7 @@ void account_prepare(struct live_thread *thread, struct timed_call *timed)
     timed->is_calm = timed->is_calm && stack_is_affordable(account, timed->start_ticks);
     if (timed->is_calm || call_is_late(account, timed))
         own_stack_call(prepare_aside, timed);
-    else if (timed->weight == 0)
+    else if (timed->weight == 0 && timed->kind != CALL_SLEEP) /* see sleep_was_stopped() */
         return;
     struct switch_counts counts;
     if (!timed->is_measured && switches_read(account, &counts)) {

@@ -61,6 +61,7 @@ static inline bool account_call_begin(struct wait_account *account, struct timed
 {
     timed->is_calm = place_is_calm(account, timed);
     return (account->countdown == 0 || --account->countdown == 0) || timed->is_calm ||
+           timed->kind == CALL_SLEEP ||
            timed->start_ticks - account->active_ticks >= call_rules.long_ticks;
 }
 

@@ -64,6 +64,21 @@ static void name_zones(const struct why_instance *instance)
     }
 }
 
+/* A wait for a major fault that nobody watched has only its zones. It was found by the next sample,
+ * and if that was in a fault too, it says where. */
+static void locate_faults(const struct why_instance *instance)
+{
+    const struct why_part *next = NULL;
+    for (uint32_t i = instance->part_count; i-- > 0;) {
+        struct why_part *part = &instance->parts[i];
+        if (part->source == SOURCE_CPU_SAMPLE)
+            next = part;
+        else if (part->kind == WHY_FAULT && next && next->kind == WHY_FAULT &&
+                 (part->stack->frame->site || !part->stack->caller))
+            part->stack = next->stack;
+    }
+}
+
 struct cpu_count {
     uint64_t samples;
     double sampled_ns;
@@ -123,6 +138,7 @@ static void account_instance(struct why_instance *instance, struct why_group *gr
     divide_waits(instance);
     limit_sampled_waits(instance);
     name_zones(instance);
+    locate_faults(instance);
     struct cpu_count count = count_cpu(instance);
     double certain_ns = MIN(count.sampled_ns - count.heaviest_ns, count.room_ns);
     double placed_ns = MIN(count.sampled_ns + count.heaviest_ns, count.room_ns);

@@ -15,8 +15,10 @@ enum {
     CPUS_MAX = 8192,
 };
 
-#define RISE_SITE(name) \
-    {SITE_MARKER, name, "Usage", TACHO_COLOR_GREY, SITE_IS_SCHEDULING, &rise_type}
+#define RISE_SITE(name)                                                              \
+    {                                                                                \
+        SITE_MARKER, name, "Usage", TACHO_COLOR_GREY, SITE_IS_SCHEDULING, &rise_type \
+    }
 
 static const struct built_site THROTTLED_SITE = RISE_SITE(THROTTLED_NAME);
 static const struct built_site STEAL_SITE = RISE_SITE(STEAL_NAME);
@@ -50,9 +52,9 @@ static void rise_record(const struct outside_process *process, const struct buil
                         struct rise rise)
 {
     const struct outside_thread *first = process->threads.head->data;
-    tacho_value values[RISE_FIELDS] = {
-        [RISE_NS] = tacho_duration((int64_t)rise.amount_ns),
-        [RISE_PERIOD_NS] = tacho_duration((int64_t)(rise.to_ns - rise.from_ns))};
+    tacho_value values[RISE_FIELDS] = {[RISE_NS] = tacho_duration((int64_t)rise.amount_ns),
+                                       [RISE_PERIOD_NS] =
+                                           tacho_duration((int64_t)(rise.to_ns - rise.from_ns))};
     struct built_marker marker = {
         .site = site, .time_ns = rise.to_ns, .values = values, .value_count = RISE_FIELDS};
     if (rise.amount_ns > 0)

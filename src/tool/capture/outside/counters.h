@@ -9,7 +9,7 @@ struct outside_process;
 
 /* Zeroed, it has read nothing. */
 struct counters {
-    GHashTable *quotas; /* by the text of /proc/PID/cgroup */
+    GHashTable *quotas;  /* by the text of /proc/PID/cgroup */
     GArray *steal_ticks; /* uint64_t, by CPU */
     uint64_t steal_read_ns;
 };

@@ -80,8 +80,9 @@ static bool marker_is_affordable(struct outside_process *process, uint64_t now_n
         return true;
     }
     if (!process->has_preemption_notice)
-        built_process_add_notice(process->built, "Who had the CPU is not known for some "
-                                                 "preemptions, since there were over 2,000 a second.");
+        built_process_add_notice(process->built,
+                                 "Who had the CPU is not known for some "
+                                 "preemptions, since there were over 2,000 a second.");
     process->has_preemption_notice = true;
     return false;
 }
@@ -95,11 +96,12 @@ static void turn_record(struct outside_thread *thread, int cpu, struct turn turn
     tacho_value values[PREEMPTION_FIELDS] = {[PREEMPTION_PID] = tacho_uint(turn.pid),
                                              [PREEMPTION_TID] = tacho_uint(turn.tid),
                                              [PREEMPTION_CPU] = tacho_uint((uint64_t)cpu)};
-    built_thread_add_marker(thread->built, &(struct built_marker){.site = &PREEMPTION_SITE,
-                                                                  .since_ns = turn.start_ns,
-                                                                  .time_ns = end_ns,
-                                                                  .values = values,
-                                                                  .value_count = PREEMPTION_FIELDS});
+    built_thread_add_marker(thread->built,
+                            &(struct built_marker){.site = &PREEMPTION_SITE,
+                                                   .since_ns = turn.start_ns,
+                                                   .time_ns = end_ns,
+                                                   .values = values,
+                                                   .value_count = PREEMPTION_FIELDS});
 }
 
 void preemptions_record(struct outside_thread *thread, int cpu, uint64_t start_ns, uint64_t end_ns)

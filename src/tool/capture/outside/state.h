@@ -30,8 +30,8 @@ struct place {
     struct built_blocker *blocker; /* once it has been open at a flush */
     bool has_searched;             /* the kernel's tables, for a name or a holder */
     bool awaits_mmap_lock;
-    bool is_deadlocked;            /* only a kill can end the wait */
-    pid_t holder_tid;              /* 0 unless it is a known thread */
+    bool is_deadlocked; /* only a kill can end the wait */
+    pid_t holder_tid;   /* 0 unless it is a known thread */
     frame_t frames[];
 };
 
@@ -62,7 +62,7 @@ struct wait_account {
     bool is_dying; /* `place` is kept for the end of the thread to decide on */
     bool is_preempted;
     bool knows_cpu;
-    int cpu; /* of its last switch */
+    int cpu;               /* of its last switch */
     bool is_doubtful;      /* a switch may have been lost since it was last looked at */
     uint64_t since_ns;     /* it has been on or off the CPU */
     uint64_t tail_ns;      /* on a CPU by the switches, since it was last looked at */
@@ -119,8 +119,8 @@ struct outside_process {
     GQueue threads;
     bool is_followed;
     bool awaits_exec;
-    uint64_t ended_ns; /* when its last thread did */
-    pid_t mmap_waiter; /* the thread that was last seen to wait for the mmap lock */
+    uint64_t ended_ns;   /* when its last thread did */
+    pid_t mmap_waiter;   /* the thread that was last seen to wait for the mmap lock */
     struct quota *quota; /* of its cgroup; may be NULL */
     uint64_t quota_due_ns;
 

@@ -285,7 +285,8 @@ static bool awaits_mmap_lock(const struct outside_thread *thread)
 {
     char function[64];
     proc_read(thread->process->pid, thread->tid, "wchan", function, sizeof function);
-    static const char *const SIGNS[] = {"mmap", "munmap", "mremap", "vma", "rwsem", "mprotect", "madvise", "brk", "mlock"};
+    static const char *const SIGNS[] = {"mmap",     "munmap",  "mremap", "vma",  "rwsem",
+                                        "mprotect", "madvise", "brk",    "mlock"};
     for (size_t i = 0; i < G_N_ELEMENTS(SIGNS); i++) {
         if (strstr(function, SIGNS[i]))
             return true;
