@@ -271,7 +271,9 @@ static const struct function *function_below(const struct stack *stack, uint32_t
     for (stack = stack_user_frame(stack); stack && stack->depth >= depth;
          stack = stack_user_caller(stack))
         outermost =
-            stack->frame->function->kind == FUNCTION_NATIVE ? stack->frame->function : outermost;
+            stack->frame->function->kind == FUNCTION_NATIVE && stack->frame->function->is_named
+                ? stack->frame->function
+                : outermost;
     return outermost;
 }
 

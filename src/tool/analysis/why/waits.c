@@ -24,7 +24,11 @@ static const double HICCUP_NS = 2000000; /* a late wake-up or an interrupt can a
 static const double LONG_NS = 5000000;
 static const double RECURRING = 10; /* instances */
 static const double MIN_SAMPLES = 5;
-static const double NOISE_RATIO = 3; /* within which a wait and preemption are alike */
+
+/* A wait of a few time slices is like preemptions a third as long. A longer one must be matched. */
+static const double TIME_SLICES_NS = 15000000;
+static const double NOISE_RATIO = 3;
+static const double ALIKE_MIN = 3; /* instances */
 
 /* An exponential tail's mean is 1.7 spreads. Twice that allows for heavier ones. */
 static const double TAIL_SPREADS = 3.4;
@@ -91,24 +95,28 @@ static double queued_ns(const struct why_instance *instance)
     return total_ns;
 }
 
-/* A coincidence in time is too weak here unless it accounts for most of the wait. */
+/* A coincidence in time is too weak here unless it accounts for most of the wait, and a chain that
+ * ends in a worker's wait for work has found nothing. */
 static bool has_root(const struct why_cause *cause)
 {
     if (!cause->chains || cause->chains->len == 0)
         return false;
     const struct why_chain *chain = (struct why_chain *)cause->chains->data;
-    return chain_hop(chain, 0)->basis != HOP_MEANWHILE || chain->share > 0.5;
+    const struct why_hop *root = chain_root(chain);
+    return (root->peer || root->place.kind != WHY_OTHER) &&
+           (root->basis != HOP_MEANWHILE || chain->share > 0.5);
 }
 
 static bool is_like_noise(const struct why_finding *finding, const struct why_cause *cause)
 {
+    double ratio = cause->each_ns < TIME_SLICES_NS ? NOISE_RATIO : 1;
     if (!cause->is_usual || has_root(cause) ||
-        NOISE_RATIO * finding->slow.kind_ns[WHY_RUNNABLE] < cause->extra_ns)
+        ratio * finding->slow.kind_ns[WHY_RUNNABLE] < cause->extra_ns)
         return false;
     double alike = 0;
     for (guint i = 0; i < finding->slow.instances->len; i++)
-        alike += NOISE_RATIO * queued_ns(group_instance(&finding->slow, i)) >= cause->each_ns;
-    return alike >= NOISE_RATIO && NOISE_RATIO * alike >= (double)cause->affected;
+        alike += ratio * queued_ns(group_instance(&finding->slow, i)) >= cause->each_ns;
+    return alike >= ALIKE_MIN && ratio * alike >= (double)cause->affected;
 }
 
 /* Causes are in an array, so the later ones are about to move up. */

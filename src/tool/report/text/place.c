@@ -56,6 +56,9 @@ static const char *activity_in(const char *name)
 /* The outermost library frame decides: a future or a channel may be built on a condition. */
 const char *place_activity(const struct why_place *place)
 {
+    if (place->kind == WHY_IO && place->call &&
+        (strstr(place->call, "poll") || strstr(place->call, "select")))
+        return "waiting for an event"; /* which may as well be a signal or a timer */
     if (place->kind != WHY_OTHER)
         return ACTIVITIES[place->kind];
     const char *activity = activity_in(place->call);
