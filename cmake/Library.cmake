@@ -57,6 +57,7 @@ set_target_properties(tacho PROPERTIES
 # --export-dynamic-symbol: but a sanitizer must still see its threads and handlers.
 target_link_options(tacho PRIVATE LINKER:-z,now LINKER:-z,nodelete LINKER:-Bsymbolic-functions
   LINKER:--export-dynamic-symbol=pthread_create,--export-dynamic-symbol=sigaction
+  LINKER:--export-dynamic-symbol=pthread_join
   LINKER:--version-script=${exports} $<$<NOT:$<BOOL:${TACHO_SANITIZE}>>:LINKER:-z,defs>)
 # Every process pays for each segment and each page that it touches. Sorting puts the section of
 # src/lib/core/sparse.h last.
@@ -67,7 +68,7 @@ target_link_options(tacho INTERFACE
   "LINKER:--push-state,--no-as-needed,$<TARGET_LINKER_FILE:tacho::tacho>,--pop-state")
 
 tacho_library_part(tacho_wrappers lib/interpose/preload)
-# These keep a program unharmed and its recording right, so one that is only linked needs them too.
+# These keep a program unharmed and its recording right, or tell who ended a wait, so one that is only linked needs them too.
 tacho_library_part(tacho_essential_wrappers lib/interpose/essential)
 tacho_library_part(tacho_linked_wrappers lib/interpose/linked)
 target_link_libraries(tacho PRIVATE tacho_essential_wrappers tacho_linked_wrappers)
@@ -80,7 +81,11 @@ set_source_files_properties(${PROJECT_SOURCE_DIR}/src/lib/interpose/preload/heap
   ${PROJECT_SOURCE_DIR}/src/lib/interpose/essential/waits.c
   ${PROJECT_SOURCE_DIR}/src/lib/interpose/essential/futexes.c
   ${PROJECT_SOURCE_DIR}/src/lib/interpose/essential/file_locks.c
-  ${PROJECT_SOURCE_DIR}/src/lib/interpose/preload/lockf.c
+  ${PROJECT_SOURCE_DIR}/src/lib/interpose/essential/lockf.c
+  ${PROJECT_SOURCE_DIR}/src/lib/interpose/essential/locks.c
+  ${PROJECT_SOURCE_DIR}/src/lib/interpose/essential/conditions.c
+  ${PROJECT_SOURCE_DIR}/src/lib/interpose/essential/spin_locks.c
+  ${PROJECT_SOURCE_DIR}/src/lib/interpose/essential/kills.c
   ${PROJECT_SOURCE_DIR}/src/lib/interpose/linked/sleeps.c PROPERTIES
   COMPILE_OPTIONS "-fno-sanitize=all;-fno-builtin;-O2")
 set_source_files_properties(${sandbox} ${guards}
@@ -91,8 +96,9 @@ add_library(tacho_preload SHARED)
 target_link_libraries(tacho_preload PRIVATE tacho_wrappers tacho_essential_wrappers tacho_guards tacho)
 target_link_options(tacho_preload PRIVATE LINKER:-z,now ${quick_start})
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|aarch64)$")
-  target_link_options(tacho_preload PRIVATE
-    LINKER:--version-script=${CMAKE_CURRENT_LIST_DIR}/preload-${CMAKE_SYSTEM_PROCESSOR}.map)
+  set(versions LINKER:--version-script=${CMAKE_CURRENT_LIST_DIR}/wrappers-${CMAKE_SYSTEM_PROCESSOR}.map)
+  target_link_options(tacho_preload PRIVATE ${versions})
+  target_link_options(tacho PRIVATE ${versions})
 endif()
 set_target_properties(tacho_preload PROPERTIES
   OUTPUT_NAME tacho-preload INSTALL_RPATH $ORIGIN BUILD_WITH_INSTALL_RPATH ON)

@@ -59,7 +59,8 @@ def test_waits_have_their_length_stack_and_holder(tacho, record):
 def test_each_kind_has_a_threshold_and_a_switch(tacho, record):
     settings = "lock.mutex.threshold=1h,waits.enabled=off,wait.sleep.enabled=on"
     path, _ = record("locks", settings)
-    assert {wait["name"] for wait in markers(tacho, path)} == {"lock.rwlock", "wait.sleep"}
+    names = {wait["name"] for wait in markers(tacho, path)}
+    assert names == {"lock.rwlock", "wake.rwlock", "wait.sleep"}
 
 
 def test_free_locks_and_tachos_own_calls_are_not_recorded(tacho, record):

@@ -1,5 +1,5 @@
 /* Times calls on files and sockets. */
-#include "lib/interpose/preload/timed.h"
+#include "lib/interpose/essential/timed.h"
 
 #include "lib/interpose/essential/transfers.h"
 

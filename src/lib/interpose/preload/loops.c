@@ -1,6 +1,6 @@
 /* Times the waits of event loops, and the busy stretches between them. A stretch is a marker of its
  * own, so it is exact however many waits were too short to record. */
-#include "lib/interpose/preload/timed.h"
+#include "lib/interpose/essential/timed.h"
 
 #include "lib/probes/streams/pollers.h"
 

@@ -1,5 +1,5 @@
 /* libc starts these shells and waits for them by inner calls, which no other wrapper sees. */
-#include "lib/interpose/preload/timed.h"
+#include "lib/interpose/essential/timed.h"
 
 #include "lib/interpose/essential/preload_list.h"
 

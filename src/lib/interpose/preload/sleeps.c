@@ -1,5 +1,5 @@
 /* Times sleeps. */
-#include "lib/interpose/preload/timed.h"
+#include "lib/interpose/essential/timed.h"
 
 #include <threads.h>
 #include <unistd.h>

@@ -1,7 +1,7 @@
 /* Follows stdio's traffic on pipes and sockets, whose system calls no wrapper sees. A call that
  * stays within the FILE's buffer goes straight on. glibc's getc_unlocked() and putc_unlocked() make
  * the buffer's pointers part of its ABI; here they are read without the lock, as a hint. */
-#include "lib/interpose/preload/timed.h"
+#include "lib/interpose/essential/timed.h"
 
 #include "lib/interpose/essential/transfers.h"
 

@@ -1,5 +1,5 @@
 /* Times lockf(), which reaches fcntl by an inner call. */
-#include "lib/interpose/preload/timed.h"
+#include "lib/interpose/essential/timed.h"
 
 #include "lib/interpose/essential/file_locks.h"
 

@@ -1,8 +1,8 @@
 /* Times long spins for a spin lock, and sees who ends them. A spin is no wait for the off-CPU
  * profile. */
-#include "lib/interpose/preload/timed.h"
+#include "lib/interpose/essential/timed.h"
 
-#include "lib/interpose/preload/glibc_locks.h"
+#include "lib/interpose/essential/glibc_locks.h"
 
 enum {
 #ifdef __x86_64__

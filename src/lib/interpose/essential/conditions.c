@@ -1,7 +1,7 @@
 /* Times waits for a condition, a barrier or a thread's end, and sees who ends them. */
-#include "lib/interpose/preload/timed.h"
+#include "lib/interpose/essential/timed.h"
 
-#include "lib/interpose/preload/glibc_locks.h"
+#include "lib/interpose/essential/glibc_locks.h"
 
 #include <threads.h>
 

@@ -4,9 +4,9 @@
  * lock is free. Trying the lock first would cost an atomic operation in a single-threaded program,
  * and is not the same as locking for every kind of mutex.
  */
-#include "lib/interpose/preload/timed.h"
+#include "lib/interpose/essential/timed.h"
 
-#include "lib/interpose/preload/glibc_locks.h"
+#include "lib/interpose/essential/glibc_locks.h"
 
 #include <semaphore.h>
 #include <threads.h>

@@ -1,5 +1,5 @@
 /* Sees signals sent, since they end waits. */
-#include "lib/interpose/preload/timed.h"
+#include "lib/interpose/essential/timed.h"
 
 #include "lib/interpose/essential/awaited.h"
 
