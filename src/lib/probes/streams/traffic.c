@@ -261,13 +261,15 @@ static void upstream_ask(struct stream *stream, uint64_t ticks)
         traffic.served_ticks = 0;
 }
 
-/* A request that was not ready at the loop's last wait but one came after that. So while turns are
- * short, a client whose request was short has not waited long, however rarely it asks. */
+/* While a loop keeps up, a client whose request was short has not waited long, however rarely it
+ * asks. The first reply is always noted, so that the client's peer is known to be recorded. */
 static inline bool write_may_wake(const struct stream *stream, uint64_t request_ticks,
                                   uint64_t ticks)
 {
-    return is_long(LOAD(stream->written_ticks), ticks) &&
-           (request_ticks == 0 || is_long(MIN(request_ticks, traffic.woken_before_ticks), ticks));
+    uint64_t written_ticks = LOAD(stream->written_ticks);
+    return is_long(written_ticks, ticks) &&
+           (request_ticks == 0 || written_ticks == 0 || traffic.late_turns != 0 ||
+            is_long(MIN(request_ticks, traffic.woken_ticks), ticks));
 }
 
 /* A write into an empty buffer is long only if the thread lost its CPU, often to the reader. */
@@ -368,7 +370,8 @@ static void stream_close(int descriptor, struct stream *stream)
     uint8_t role = LOAD(stream->role);
     if (role == STREAM_ACCEPTED && LOAD(stream->request_ticks) != 0)
         request_close(LOAD(stream->request_ticks));
-    if (role > STREAM_OTHER && role != STREAM_EVENTFD && LOAD(stream->reach) >= REACH_LOCAL &&
+    if (role > STREAM_OTHER && role != STREAM_EVENTFD && role != STREAM_SOCKET &&
+        LOAD(stream->reach) >= REACH_LOCAL &&
         LOAD(stream->written_ticks) >= LOAD(traffic_rules.from_ticks) && traffic_is_followed()) {
         uint64_t ticks = recorder_now();
         struct handoff handoff = {stream, descriptor, true, .offset = LOAD(stream->written_bytes)};

@@ -35,11 +35,11 @@ struct traffic {
     uint32_t bytes_in;
     uint64_t bytes_out;
 
-    /* The last two waits of its loop. */
+    /* The last wait of its loop. */
     uint64_t woken_ticks;
-    uint64_t woken_before_ticks;
     uint64_t slept_ticks; /* the start of the last if that was long, else 0 */
     uint8_t suspects;     /* how many more transfers may be what ended it */
+    uint8_t late_turns;   /* for how many more it may be catching up after a long turn */
 
     bool splits_replies;   /* it has made one in several writes */
     uint32_t open_count;   /* requests that it has read and not answered */
@@ -99,14 +99,18 @@ static inline void traffic_before_read(int descriptor)
 }
 
 enum {
-    SUSPECT_COUNT = 4
+    SUSPECT_COUNT = 4,
+    LATE_TURN_COUNT = 64,
 };
 
 static inline void traffic_after_wait(uint64_t start_ticks, uint64_t end_ticks, bool has_events)
 {
-    bool has_slept =
-        has_events && (int64_t)(end_ticks - start_ticks) >= (int64_t)LOAD(traffic_rules.long_ticks);
-    traffic.woken_before_ticks = traffic.woken_ticks;
+    int64_t long_ticks = (int64_t)LOAD(traffic_rules.long_ticks);
+    bool has_slept = has_events && (int64_t)(end_ticks - start_ticks) >= long_ticks;
+    if (UNLIKELY((int64_t)(end_ticks - traffic.woken_ticks) >= long_ticks))
+        traffic.late_turns = LATE_TURN_COUNT;
+    else
+        traffic.late_turns -= traffic.late_turns != 0;
     traffic.woken_ticks = end_ticks;
     traffic.slept_ticks = has_slept ? start_ticks : 0;
     traffic.suspects = SUSPECT_COUNT;
