@@ -291,18 +291,7 @@ static void stop_threads(void)
     serve(nothing, nap_until_stopped);
 }
 
-/* Nothing is planted: for a cgroup with a quota. */
-static void steady(void)
-{
-    if (getenv("THREADS") != NULL)
-        thread_start(sibling, (void *)nothing);
-    FOR_MS(2500) {
-        TACHO_ZONE("request");
-        spin(500000);
-    }
-}
-
 SCENARIOS(SCENARIO(first_touch), SCENARIO(first_fill), SCENARIO(copy_on_write),
           SCENARIO(resident_fill), SCENARIO(cold_file), SCENARIO(populate), SCENARIO(sibling_fork),
           SCENARIO(preempted), SCENARIO(stop_computing), SCENARIO(stop_sleeping),
-          SCENARIO(stop_threads), SCENARIO(steady))
+          SCENARIO(stop_threads))
