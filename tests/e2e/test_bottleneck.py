@@ -109,6 +109,6 @@ def test_the_workers_of_zstd(tacho, require, words):
 
 
 def test_the_slow_command_of_a_shell_pipeline(tacho, require, words):
-    line = f"cat {words} | {require('xz')} -T1 -1 | cat > /dev/null"
+    line = f"head -c 9M {words} | {require('xz')} -T1 -1 | wc -c"
     tacho("run", "-q", "-o", "shell.tacho", "--", "sh", "-c", line)
     assert names(first_group(tacho.json("report", "shell.tacho", "--wall"))) == ["xz"]

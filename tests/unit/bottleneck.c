@@ -154,6 +154,16 @@ static void test_a_listener_is_no_bottleneck(G_GNUC_UNUSED void **state)
     conclude(BOTTLENECK_IDLE);
 }
 
+static void test_a_sleep_between_two_stages_is_work(G_GNUC_UNUSED void **state)
+{
+    for (int at = 0; at < 1000; at += 100) {
+        await(READER, PACKER, LINK_CONDITION, at, at + 100, "run give");
+        await(WRITER, PACKER, LINK_CONDITION, at, at + 100, "run get");
+        block(PACKER, at, at + 100, "nanosleep", "run");
+    }
+    assert_string_equal(conclude(BOTTLENECK_FOUND)->party->label, "packer (2)");
+}
+
 static void test_waits_without_links_leave_it_open(G_GNUC_UNUSED void **state)
 {
     await(MAIN, READER, LINK_EXIT, 0, 1000, "main join");
@@ -161,6 +171,7 @@ static void test_waits_without_links_leave_it_open(G_GNUC_UNUSED void **state)
     block(READER, 600, 1000, "futex", "run queue_push");
     compute(PACKER, 0, 1000, "run pack");
     conclude(BOTTLENECK_UNKNOWN);
+    assert_string_equal(found->busiest->label, "packer (2)");
     assert_int_equal(found->waiting_ns - found->linked_ns, 400 * MS);
 }
 
@@ -186,6 +197,7 @@ int main(void)
         TEST(test_a_thread_that_was_woken_is_no_longer_waiting),
         TEST(test_one_of_several_busy_threads_is_no_bottleneck),
         TEST(test_a_listener_is_no_bottleneck),
+        TEST(test_a_sleep_between_two_stages_is_work),
         TEST(test_waits_without_links_leave_it_open),
         TEST(test_too_many_samples_keep_their_sum),
     };

@@ -18,7 +18,8 @@ static const char *const IDLE_WORDS[] = {
     "heartbeat", "watchdog", "periodic", "sysmon", "stopm", NULL};
 
 static const char *const DELAY_WORDS[] = {
-    "push", "put", "send", "enqueue", "submit", "write", "flush", "sync", "commit", "future",
+    "push", "put", "add", "append", "offer", "produce", "emit",
+    "send", "enqueue", "submit", "write", "flush", "sync", "commit", "future",
     "result", "reply", "response", "query", "connect", "lock", "acquire", "barrier", "stall",
     "throttle", "backoff", "retry", "room", "space", "full", NULL};
 

@@ -7,6 +7,7 @@
 
 enum {
     KNOTS_MAX = 3,
+    HANDOFFS_MIN = 5,
     STAGES_MAX = 8, /* a larger pool is not taken for the stages of a pipeline */
 
     /* Of the elapsed time. */
@@ -14,16 +15,19 @@ enum {
     DELAYING_PERCENT = 20,
     NOTABLE_PERCENT = 10,
     MUTUAL_PERCENT = 3,
+    FEEDING_PERCENT = 30,
     SATURATED_PERCENT = 75,
 };
 
 struct load {
     uint64_t work_ns;     /* neither idle nor waiting for another thread */
+    uint64_t busy_ns;     /* of that, not in I/O, which may be a wait for a thread after all */
     uint64_t linked_ns;   /* waiting for another */
     uint64_t parked_ns;   /* idle, until it is not known who woke it */
     uint64_t sampled_ns;  /* while it was awaited */
     uint64_t awaited_ns;  /* of that, at work */
     uint64_t delaying_ns; /* of that */
+    bool is_midstream;
 };
 
 struct search {
@@ -48,12 +52,31 @@ static uint64_t load_weight(const struct load *load)
     return load->awaited_ns + load->delaying_ns;
 }
 
+/* A timer feeds one kind of waiter. A thread for which two kinds wait, time and again, is a stage
+ * between them, and its sleeps are its work. */
+static void find_midstream(struct search *search)
+{
+    g_autofree const struct graph_edge **firsts =
+        g_new0(const struct graph_edge *, search->thread_count + 1);
+    for (guint i = 0; i < search->graph->edges->len; i++) {
+        const struct graph_edge *edge = search->graph->edges->pdata[i];
+        if (!edge->waker || !edge->stack || edge->count < HANDOFFS_MIN ||
+            edge->total_ns < share_ns(search, FEEDING_PERCENT))
+            continue;
+        const struct graph_edge **first = &firsts[edge->waker->index];
+        *first = *first ?: edge;
+        search->loads[edge->waker->index].is_midstream |= (*first)->stack != edge->stack;
+    }
+}
+
 /* The part of a sample that is work for which others wait, split as by graph_sample_overlap(). A
  * sleep that seems idle is not, if work is held up behind it. */
 static void awaited_work(const struct search *search, const struct graph_sample *sample,
                          uint64_t weight_ns[2])
 {
     graph_sample_overlap(sample, search->graph->awaited[sample->thread], weight_ns);
+    if (sample->doing == DOING_SLEEP && search->loads[sample->thread].is_midstream)
+        return;
     if (sample->is_idle || sample->doing >= DOING_LOCK)
         weight_ns[0] = 0;
     if (sample->doing >= DOING_LOCK || (sample->is_idle && sample->doing != DOING_SLEEP))
@@ -79,6 +102,8 @@ static void measure_loads(struct search *search)
         uint64_t rest_ns = sample->is_idle ? 0 : sample->weight_ns - linked_ns;
         load->parked_ns +=
             sample->is_idle && sample->doing == DOING_OTHER ? sample->weight_ns - linked_ns : 0;
+        load->busy_ns +=
+            sample->doing <= DOING_RUNNABLE || sample->doing == DOING_SLEEP ? rest_ns : 0;
         load->linked_ns += linked_ns;
         load->work_ns += sample->doing < DOING_LOCK ? rest_ns : 0;
         if (sample->doing > DOING_RUNNABLE && sample->doing != DOING_SLEEP) {
@@ -244,7 +269,8 @@ static void list_waits(const struct search *search)
                                  .waker = edge->waker ? parties[edge->waker->index] : NULL,
                                  .peer = edge->peer,
                                  .kind = edge->kind,
-                                 .is_idle = edge->idle_ns > edge->sampled_ns / 2};
+                                 .is_idle =
+                                     !is_lock(edge->kind) && edge->idle_ns > edge->sampled_ns / 2};
         /* A wait that no sample met is too short to tell of. */
         if (edge->sampled_ns == 0 && edge->total_ns < share_ns(search, 1))
             continue;
@@ -328,6 +354,11 @@ static int compare_knots(const void *left, const void *right)
     return order_descending(a->awaited_ns + a->delaying_ns, b->awaited_ns + b->delaying_ns);
 }
 
+static bool is_only_joined(const struct knot *knot)
+{
+    return knot->through && knot->through->kind == LINK_EXIT;
+}
+
 static void list_knots(const struct search *search, struct party *const *parties)
 {
     GArray *knots = search->result->knots;
@@ -342,6 +373,12 @@ static void list_knots(const struct search *search, struct party *const *parties
     g_array_set_size(knots, MIN(knots->len, KNOTS_MAX));
     for (guint i = 0; i < knots->len; i++)
         describe_knot(search, &g_array_index(knots, struct knot, i), parties);
+    /* A join is for whichever thread comes first in the code, so any other wait says more. */
+    for (guint i = knots->len; i-- > 0 && knots->len > 1;) {
+        const struct knot *knot = &g_array_index(knots, struct knot, i);
+        if (is_only_joined(knot) && knot->delaying_ns < share_ns(search, NOTABLE_PERCENT))
+            g_array_remove_index(knots, i);
+    }
 }
 
 /* Threads that have nothing to do wait for whoever wakes them next. That makes a bottleneck only
@@ -352,12 +389,12 @@ static bool is_bottleneck(const struct search *search, const struct knot *knot,
     if (knot->delaying_ns >= share_ns(search, DELAYING_PERCENT))
         return true;
     if (knot->awaited_ns < share_ns(search, AWAITED_PERCENT) || !knot->through ||
-        (knot->through->kind == LINK_EXIT && knot->party->threads->len > 1))
+        (is_only_joined(knot) && knot->party->threads->len > 1))
         return false;
     for (guint i = 0; i < search->thread_count; i++) {
         if (parties[i] != knot->party &&
             search->loads[i].linked_ns < share_ns(search, MUTUAL_PERCENT) &&
-            search->loads[i].work_ns >= share_ns(search, SATURATED_PERCENT))
+            search->loads[i].busy_ns >= share_ns(search, SATURATED_PERCENT))
             return false;
     }
     return true;
@@ -382,8 +419,7 @@ static enum bottleneck_verdict judge(const struct search *search, struct party *
     const struct knot *knot = result->knots->len > 0 ? (struct knot *)result->knots->data : NULL;
     /* If only a join has a link, the waits that have none may tell another story. */
     bool is_obscure = result->waiting_ns - result->linked_ns >= share_ns(search, DELAYING_PERCENT);
-    if (knot && is_bottleneck(search, knot, parties) &&
-        !(is_obscure && knot->through && knot->through->kind == LINK_EXIT))
+    if (knot && is_bottleneck(search, knot, parties) && !(is_obscure && is_only_joined(knot)))
         return BOTTLENECK_FOUND;
     if (result->unlinked.doing == DOING_LOCK &&
         result->unlinked.total_ns >= share_ns(search, AWAITED_PERCENT))
@@ -396,6 +432,24 @@ static enum bottleneck_verdict judge(const struct search *search, struct party *
     if (work_ns < share_ns(search, DELAYING_PERCENT))
         return BOTTLENECK_IDLE;
     return may_starve(search) ? BOTTLENECK_UNKNOWN : BOTTLENECK_NONE;
+}
+
+static void find_busiest(const struct search *search, struct party *const *parties)
+{
+    guint busiest = 0;
+    for (guint i = 0; i < search->thread_count; i++)
+        busiest = search->loads[i].busy_ns > search->loads[busiest].busy_ns ? i : busiest;
+    if (search->loads[busiest].busy_ns < share_ns(search, AWAITED_PERCENT))
+        return;
+    const GArray *samples = search->graph->samples;
+    struct occupation_tally tally = {0};
+    for (guint i = 0; i < samples->len; i++) {
+        const struct graph_sample *sample = &g_array_index(samples, struct graph_sample, i);
+        if (parties[sample->thread] == parties[busiest])
+            occupation_add(&tally, sample, sample->weight_ns);
+    }
+    occupations_rank(&tally, search->result->busiest_occupations);
+    search->result->busiest = parties[busiest];
 }
 
 struct bottleneck *bottleneck_find(const struct wait_graph *graph)
@@ -412,6 +466,7 @@ struct bottleneck *bottleneck_find(const struct wait_graph *graph)
     g_autofree guint *pools = pools_find(graph->recording, routines);
     g_autofree guint *knots = g_memdup2(pools, (count + 1) * sizeof *pools);
     struct search search = {graph, result, count, routines, loads, pools, knots};
+    find_midstream(&search);
     measure_loads(&search);
     join_rivals(&search);
     single_out(&search, pools);
@@ -420,6 +475,8 @@ struct bottleneck *bottleneck_find(const struct wait_graph *graph)
     g_autofree struct party **parties = parties_new(&search, knots);
     list_knots(&search, parties);
     result->verdict = judge(&search, parties);
+    if (result->verdict == BOTTLENECK_UNKNOWN)
+        find_busiest(&search, parties);
     return result;
 }
 

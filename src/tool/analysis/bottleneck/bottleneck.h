@@ -48,6 +48,10 @@ struct bottleneck {
     struct occupation unlinked; /* the longest kind of the rest */
     bool is_cut_short;
 
+    /* If the verdict is unknown: the party of the thread that was busy the longest, or NULL. */
+    const struct party *busiest;
+    struct occupation busiest_occupations[DOING_COUNT];
+
     GPtrArray *parties;
 };
 

@@ -78,7 +78,8 @@ static const char *name_of(const struct thread *thread, const struct function *c
 {
     const struct function *routine = routines[thread->index];
     bool is_inherited = !thread->is_main && g_str_has_prefix(thread->process->name, thread->name);
-    return is_inherited && routine && routine->is_named ? routine->name : thread->name;
+    bool is_telling = routine && routine->is_named && !strchr(routine->name, '{'); /* a closure */
+    return is_inherited && is_telling ? routine->name : thread->name;
 }
 
 char *threads_label(const GPtrArray *threads, const struct function *const *routines)
@@ -100,6 +101,7 @@ char *threads_label(const GPtrArray *threads, const struct function *const *rout
     GString *label = g_string_new(are_same ? name_of(first, routines) : stems->pdata[0]);
     for (guint i = 1; i < stems->len; i++)
         g_string_append_printf(label, ", %s", i < NAMES_MAX ? (char *)stems->pdata[i] : "…");
-    g_string_append_printf(label, " (%u threads)", threads->len);
+    bool are_main = first->is_main && ((const struct thread *)threads->pdata[1])->is_main;
+    g_string_append_printf(label, " (%u %s)", threads->len, are_main ? "processes" : "threads");
     return g_string_free(label, false);
 }

@@ -238,6 +238,7 @@ static void separate_stretches(struct wait_graph *graph)
         if (next.start_ns >= next.end_ns)
             continue;
         all[kept++] = next;
+        next.edge->count++;
         next.edge->total_ns += next.end_ns - next.start_ns;
         times_append(&graph->linked[next.edge->waiter->index],
                      (struct awaited){next.start_ns, next.end_ns, false});

@@ -38,6 +38,7 @@ struct graph_edge {
     const struct thread *waker; /* NULL if it is outside the recording */
     const char *peer;           /* then its name; may be NULL */
     enum link_kind kind;
+    uint64_t count;
     uint64_t total_ns;
     uint64_t sampled_ns;       /* of the total */
     uint64_t idle_ns;          /* of the sampled: the waiter had nothing to do */

@@ -43,15 +43,15 @@ static char *occupation_text(const struct occupation *occupation)
     return g_string_free(text, false);
 }
 
-static void print_occupations(const struct knot *knot, struct page *page)
+static void print_occupations(const struct occupation *occupations, struct page *page)
 {
     uint64_t total_ns = 0;
     for (int i = 0; i < DOING_COUNT; i++)
-        total_ns += knot->occupations[i].total_ns;
+        total_ns += occupations[i].total_ns;
     for (int i = 0; i < DOING_COUNT; i++) {
-        double percent = percent_of(knot->occupations[i].total_ns, total_ns);
+        double percent = percent_of(occupations[i].total_ns, total_ns);
         g_autofree char *lead = g_strdup_printf("  %3.0f%%  ", percent);
-        g_autofree char *text = occupation_text(&knot->occupations[i]);
+        g_autofree char *text = occupation_text(&occupations[i]);
         if (percent >= LEAST_PERCENT)
             page_print(page, lead, "%s", text);
     }
@@ -63,7 +63,7 @@ static void print_knot(const struct bottleneck *bottleneck, const struct knot *k
     const struct party_wait *through = knot->through;
     bool is_group = knot->party->threads->len > 1;
     page_print(page, "", "%s: %s.", title, knot->party->label);
-    if (through && through->stack &&
+    if (through && through->stack && through->total_ns >= knot->awaited_ns / 2 &&
         (through->kind == LINK_LOCK || through->kind == LINK_FILE_LOCK)) {
         g_autofree char *place = cell_user_place(through->stack, 1);
         page_print(page, "  ", "%s the lock that others wanted in %s.",
@@ -75,7 +75,7 @@ static void print_knot(const struct bottleneck *bottleneck, const struct knot *k
                is_group ? "these" : "it", text_duration((int64_t)knot->awaited_ns).text,
                percent_of(knot->awaited_ns, bottleneck->elapsed_ns),
                is_group ? "they were" : "it was");
-    print_occupations(knot, page);
+    print_occupations(knot->occupations, page);
 }
 
 static void print_verdict(const struct bottleneck *bottleneck, struct page *page)
@@ -88,6 +88,10 @@ static void print_verdict(const struct bottleneck *bottleneck, struct page *page
         page_print(page, "", "No bottleneck: the threads are idle most of the time.");
     if (bottleneck->verdict == BOTTLENECK_UNKNOWN)
         page_print(page, "", "The bottleneck is not known: too few waits name who ended them.");
+    if (bottleneck->busiest) {
+        page_print(page, "  ", "The busiest is %s:", bottleneck->busiest->label);
+        print_occupations(bottleneck->busiest_occupations, page);
+    }
     for (guint i = 0; bottleneck->verdict == BOTTLENECK_FOUND && i < bottleneck->knots->len; i++)
         print_knot(bottleneck, &g_array_index(bottleneck->knots, struct knot, i),
                    i == 0 ? "Bottleneck" : "Next", page);
@@ -226,6 +230,7 @@ static void write_bottleneck(const struct report *report, struct json *json)
     json_put_object(json, "unlinked");
     keys_of_occupation(json, &bottleneck->unlinked);
     json_end_object(json);
+    json_put_string(json, "busiest", bottleneck->busiest ? bottleneck->busiest->label : NULL);
     json_put_bool(json, "cut_short", bottleneck->is_cut_short);
     json_put_array(json, "groups");
     for (guint i = 0; bottleneck->verdict == BOTTLENECK_FOUND && i < bottleneck->knots->len; i++)
