@@ -2,7 +2,7 @@
 #include "common/format/scheduling_types.h"
 #include "common/proc/cgroup.h"
 #include "tool/analysis/why/why.h"
-#include "tool/capture/outside/counters.h"
+#include "tool/capture/outside/proc_files.h"
 #include "tool/recording/build/builder.h"
 #include "tool/recording/write/writer.h"
 
@@ -72,13 +72,15 @@ static void test_counters_are_parsed(void **state)
     assert_false(cgroup_parse_throttled("usage_usec 70\n", &time_ns));
 
     g_autoptr(GArray) ticks = g_array_new(false, false, sizeof(uint64_t));
-    assert_int_equal(steal_advance(ticks, "cpu  1 1 1 1 1 1 1 90\ncpu0 1 1 1 1 1 1 1 40 0 0\n"
-                                          "cpu2 1 1 1 1 1 1 1 50 0 0\nintr 7\n"),
+    assert_int_equal(proc_steal_advance(ticks, "cpu  1 1 1 1 1 1 1 90\ncpu0 1 1 1 1 1 1 1 40 0 0\n"
+                                               "cpu2 1 1 1 1 1 1 1 50 0 0\nintr 7\n"),
                      0);
-    assert_int_equal(steal_advance(ticks, "cpu  9 9 9 9 9 9 9 999\ncpu0 9 9 9 9 9 9 9 43 9 9\n"
-                                          "cpu1 9 9 9 9 9 9 9 900\ncpu2 9 9 9 9 9 9 9 55 9 9\n"),
+    assert_int_equal(proc_steal_advance(ticks,
+                                        "cpu  9 9 9 9 9 9 9 999\ncpu0 9 9 9 9 9 9 9 43 9 9\n"
+                                        "cpu1 9 9 9 9 9 9 9 900\ncpu2 9 9 9 9 9 9 9 55 9 9\n"),
                      5);
-    assert_int_equal(steal_advance(ticks, "cpu \ncpu0 1\ncpu99999999 1 1 1 1 1 1 1 1\ncpu"), 0);
+    assert_int_equal(proc_steal_advance(ticks, "cpu \ncpu0 1\ncpu99999999 1 1 1 1 1 1 1 1\ncpu"),
+                     0);
 }
 
 /* One request in 50 loses 40 ms, and a counter is read soon after, or else long before. */

@@ -215,7 +215,8 @@ static uint64_t absence_settle(const struct watch *watch, struct watch_context *
     struct wait_place *place = &watch_context->nowhere;
     place->thread_id = observation->place.thread_id;
     place->fiber_id = observation->place.fiber_id;
-    strcpy(place->call, absence->is_stop ? WAIT_CALL_STOPPED : WAIT_CALL_UNSEEN);
+    strncpy(place->call, absence->is_stop ? WAIT_CALL_STOPPED : WAIT_CALL_UNSEEN,
+            sizeof place->call);
     uint64_t start_ticks = absence->to_ticks - (uint64_t)ticks;
     wait_log_write(&watch_context->log, place, SAMPLE_WAIT, start_ticks, absence->to_ticks);
     interval->waited -= ticks;

@@ -1,18 +1,15 @@
-#include "tool/capture/outside/counters.h"
-
+/* Reads the counters of CPU time that a cgroup's quota or the hypervisor withheld. */
 #include "common/format/scheduling_types.h"
 #include "common/proc/cgroup.h"
 #include "tool/capture/outside/state.h"
 
 #include <fcntl.h>
-#include <stdio.h>
 #include <unistd.h>
 
 enum {
     QUOTAS_MAX = 256,
     MEMBERSHIP_MIN_NS = 10 * MILLISECOND_NS, /* a launcher may still be moving the process */
     STEAL_PERIOD_NS = 250 * MILLISECOND_NS,
-    CPUS_MAX = 8192,
 };
 
 #define RISE_SITE(name)                                                              \
@@ -103,27 +100,6 @@ static struct rise quota_read(struct quota *quota, uint64_t round_ns)
     return quota->rise;
 }
 
-uint64_t steal_advance(GArray *ticks, const char *stat)
-{
-    enum {
-        STEAL_COLUMN = 8
-    };
-    uint64_t most = 0;
-    for (char *at = strstr(stat, "\ncpu"); at; at = strstr(at, "\ncpu")) {
-        uint64_t cpu = strtoull(at + strlen("\ncpu"), &at, 10);
-        uint64_t count = 0;
-        for (int column = 0; column < STEAL_COLUMN; column++)
-            count = *at == ' ' ? strtoull(at, &at, 10) : 0;
-        for (const uint64_t unknown = UINT64_MAX; ticks->len <= cpu && cpu < CPUS_MAX;)
-            g_array_append_val(ticks, unknown);
-        if (cpu >= CPUS_MAX)
-            continue;
-        most = MAX(most, excess(count, g_array_index(ticks, uint64_t, cpu)));
-        g_array_index(ticks, uint64_t, cpu) = count;
-    }
-    return most;
-}
-
 /* The count is in clock ticks, of which the first may have been nearly full already. */
 static struct rise steal_read(struct counters *counters, uint64_t now_ns)
 {
@@ -135,7 +111,7 @@ static struct rise steal_read(struct counters *counters, uint64_t now_ns)
     if (!counters->steal_ticks)
         counters->steal_ticks = g_array_new(false, false, sizeof(uint64_t));
     if (g_file_get_contents("/proc/stat", &text, NULL, NULL))
-        rise.amount_ns = excess(steal_advance(counters->steal_ticks, text), 1) *
+        rise.amount_ns = excess(proc_steal_advance(counters->steal_ticks, text), 1) *
                          (SECOND_NS / (uint64_t)sysconf(_SC_CLK_TCK));
     rise.to_ns = monotonic_ns();
     return rise;

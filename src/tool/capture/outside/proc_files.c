@@ -196,3 +196,25 @@ char *proc_obstacle(pid_t pid)
     return g_strdup("it is not dumpable, is in another user namespace, or is guarded by a security "
                     "module; that takes CAP_SYS_PTRACE");
 }
+
+uint64_t proc_steal_advance(GArray *ticks, const char *stat)
+{
+    enum {
+        STEAL_COLUMN = 8,
+        CPUS_MAX = 8192,
+    };
+    uint64_t most = 0;
+    for (char *at = strstr(stat, "\ncpu"); at; at = strstr(at, "\ncpu")) {
+        uint64_t cpu = strtoull(at + strlen("\ncpu"), &at, 10);
+        uint64_t count = 0;
+        for (int column = 0; column < STEAL_COLUMN; column++)
+            count = *at == ' ' ? strtoull(at, &at, 10) : 0;
+        for (const uint64_t unknown = UINT64_MAX; ticks->len <= cpu && cpu < CPUS_MAX;)
+            g_array_append_val(ticks, unknown);
+        if (cpu >= CPUS_MAX)
+            continue;
+        most = MAX(most, excess(count, g_array_index(ticks, uint64_t, cpu)));
+        g_array_index(ticks, uint64_t, cpu) = count;
+    }
+    return most;
+}

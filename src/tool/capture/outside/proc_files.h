@@ -63,3 +63,7 @@ uint64_t proc_cpu_ns(pid_t pid);
 /* A clause that names what keeps the caller from reading the process's stacks, and the fix. NULL if
  * nothing does. */
 char *proc_obstacle(pid_t pid);
+
+/* Takes each CPU's steal time from the text of /proc/stat into `ticks`, an array of uint64_t.
+ * Returns the most by which one rose. */
+uint64_t proc_steal_advance(GArray *ticks, const char *stat);

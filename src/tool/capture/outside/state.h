@@ -8,7 +8,6 @@
 #include "common/format/clock.h"
 #include "common/format/decode.h"
 #include "common/proc/task_block.h"
-#include "tool/capture/outside/counters.h"
 #include "tool/capture/outside/outside.h"
 #include "tool/capture/outside/proc_files.h"
 #include "tool/capture/outside/source.h"
@@ -151,6 +150,13 @@ struct outside_process {
     uint64_t ended_cpu_ns; /* of its threads that have ended */
     uint64_t clock_cpu_ns; /* the process's clock, less the base */
     struct usage_counts usage;
+};
+
+/* Zeroed, it has read nothing. */
+struct counters {
+    GHashTable *quotas; /* by the text of /proc/PID/cgroup */
+    GArray *steal_ticks;
+    uint64_t steal_read_ns;
 };
 
 struct outside {
@@ -330,6 +336,12 @@ void preemptions_forget(struct outside *outside);
 bool blocker_read(struct outside_thread *thread, struct place *place);
 /* Marks its open wait if that is deadlocked. Call it after that second look. */
 void blocker_check_deadlock(const struct outside_thread *thread);
+
+/* counters.c: throttling and steal. */
+
+/* Call it in each round. It records a marker in every process for which a counter has risen. */
+void counters_read(struct outside *outside, const GPtrArray *processes);
+void counters_clear(struct counters *counters);
 
 /* usage.c: usage readings. */
 
