@@ -175,7 +175,8 @@ def test_places_are_reused_and_ids_are_not(case):
     query = case("churn")
     assert query("select * from loss") == []
     assert query(
-        "select name, thread, count(*), count(distinct thread_id) from markers group by 1, 2"
+        "select name, thread, count(*), count(distinct thread_id) from markers"
+        " where name != 'wait.join' group by 1, 2"
     ) == [("first", "brief", 20_000, 20_000), ("second", "brief", 19_999, 19_999)]
 
 

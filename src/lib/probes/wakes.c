@@ -9,12 +9,12 @@
 
 #include <sys/param.h>
 
-/* A marker takes its threshold from the thread's credit of time, and a minor one at least the
- * first of these. */
+/* What a marker takes from its thread's credit of time, and how far that can be overdrawn. */
 enum {
+    MAJOR_COST_NS = 100000,
     MINOR_COST_NS = 1000000,
-    MINOR_BURST = 32,
-    MAJOR_BURST = 128,
+    MAJOR_CREDIT_NS = 128000000,
+    MINOR_CREDIT_NS = 32000000,
 };
 
 TACHO_CATEGORY(category_wakes, "Wakes", TACHO_COLOR_GREY);
@@ -100,12 +100,12 @@ bool wake_prepare(struct wake *wake)
 
 static bool rate_admits(const struct wake *wake)
 {
-    uint64_t minor_ticks = recorder_ticks_in(MINOR_COST_NS);
     uint64_t spent_ticks = MAX(rate.spent_until_ticks, wake->ticks);
-    if (spent_ticks - wake->ticks > minor_ticks * (wake->is_minor ? MINOR_BURST : MAJOR_BURST))
+    if (spent_ticks - wake->ticks >
+        recorder_ticks_in(wake->is_minor ? MINOR_CREDIT_NS : MAJOR_CREDIT_NS))
         return false;
     rate.spent_until_ticks =
-        spent_ticks + (wake->is_minor ? minor_ticks : MIN(threshold_of(wake), minor_ticks));
+        spent_ticks + recorder_ticks_in(wake->is_minor ? MINOR_COST_NS : MAJOR_COST_NS);
     return true;
 }
 
