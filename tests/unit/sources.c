@@ -95,10 +95,10 @@ static void on_end(void *state, pid_t pid, pid_t tid, uint64_t ns)
     seen.exits++;
 }
 
-static void on_switch(void *state, pid_t pid, pid_t tid, bool is_out, bool is_preempted,
+static void on_switch(void *state, pid_t pid, pid_t tid, int cpu, bool is_out, bool is_preempted,
                       uint64_t ns)
 {
-    (void)state, (void)pid, (void)tid, (void)ns;
+    (void)state, (void)pid, (void)tid, (void)cpu, (void)ns;
     seen.switches += is_out && !is_preempted;
 }
 

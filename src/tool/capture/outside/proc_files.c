@@ -213,7 +213,7 @@ uint64_t proc_steal_advance(GArray *ticks, const char *stat)
             g_array_append_val(ticks, unknown);
         if (cpu >= CPUS_MAX)
             continue;
-        most = MAX(most, excess(count, g_array_index(ticks, uint64_t, cpu)));
+        most = MAX(most, count - MIN(count, g_array_index(ticks, uint64_t, cpu)));
         g_array_index(ticks, uint64_t, cpu) = count;
     }
     return most;
