@@ -155,7 +155,7 @@ def test_a_lock_comes_with_what_its_holder_did_unless_it_starved(tacho, recorded
     holder = cause["holder"]
     assert holder["thread"] == "rebuilder"
     if holder["kind"] == "runnable":  # it uses PLANTED_MS of CPU, and waits for a core for the rest
-        assert holder["stack_share"] > 0.7 and cause["slow_ns"] > 3 * PLANTED_MS * 1e6
+        assert holder["stack_share"] > 0.7 and cause["each_ns"] > 3 * PLANTED_MS * 1e6
     else:
         assert holder["kind"] == "cpu" and "rebuild_table" in holder["stack"]
     assert "thread rebuilder" in tacho("why", recorded(scenario), "request").stdout

@@ -46,7 +46,10 @@ static double unseen_ns(const struct why_finding *finding, enum why_kind kind, s
 
 bool wait_is_usual(const struct why_finding *finding, enum why_kind kind, struct weight weight)
 {
-    return weight.typical_ns + unseen_ns(finding, kind, weight) > finding->typical.mean_ns / 4;
+    /* On a busy machine, most of a short wait is counted as the wait for a CPU that follows it. */
+    double own_ns = finding->typical.mean_ns - finding->typical.kind_ns[WHY_RUNNABLE];
+    return weight.typical_parts >= MIN_SAMPLES ||
+           weight.typical_ns + unseen_ns(finding, kind, weight) > own_ns / 4;
 }
 
 /* The chance that an exponential tail has `count` instances with `excess_ns` or more. */
