@@ -27,7 +27,7 @@ static inline void loop_enter(int epoll, const struct timed_call *timed)
                                               event_loop.ready);
     event_loop.woken_ticks = 0;
     if (epoll >= 0)
-        poller_enter(epoll, timed->caller_sp);
+        poller_enter(epoll);
 }
 
 static inline void loop_leave(int epoll, const struct epoll_event *events,

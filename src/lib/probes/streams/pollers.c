@@ -18,8 +18,6 @@ void poller_take_turn(struct poller *poller)
         STORE(poller->is_shared, false);
         STORE(poller->is_polled, true);
         STORE(poller->is_concurrent, false);
-        STORE(poller->least_depth, INT32_MAX);
-        STORE(poller->usual_lead_ticks, 0);
         return;
     }
     if (LOAD(poller->is_shared) && LOAD(poller->is_polled) && last != event_loop.turn)
@@ -28,37 +26,33 @@ void poller_take_turn(struct poller *poller)
     STORE(poller->is_polled, true);
 }
 
-static void depths_add(struct poller *poller, int32_t depth, int64_t ticks)
+static void places_add(uintptr_t sp, int64_t ticks)
 {
-    if (ticks >= (int64_t)LOAD(traffic_rules.slow_ticks) && depth < LOAD(poller->least_depth))
-        STORE(poller->least_depth, depth);
-    int64_t lead = LOAD(poller->usual_lead_ticks);
-    lead += depth == LOAD(poller->usual_depth) ? ticks : -ticks;
+    if (ticks >= (int64_t)LOAD(traffic_rules.slow_ticks) && sp > event_loop.outermost_sp)
+        event_loop.outermost_sp = sp;
+    int64_t lead = event_loop.usual_lead_ticks + (sp == event_loop.usual_sp ? ticks : -ticks);
     if (lead < 0)
-        STORE(poller->usual_depth, depth);
-    STORE(poller->usual_lead_ticks, lead < 0 ? -lead : lead);
+        event_loop.usual_sp = sp;
+    event_loop.usual_lead_ticks = lead < 0 ? -lead : lead;
 }
 
 /* A scheduler parks from its own loop, and a callback that it has called blocks further down. */
-static bool depth_is_parks(const struct poller *poller, int32_t depth)
+static bool place_is_parks(uintptr_t sp)
 {
-    int32_t least = LOAD(poller->least_depth);
-    return depth <= least ||
-           (depth == LOAD(poller->usual_depth) && (int64_t)depth - least <= PARK_SLACK_BYTES);
+    return sp + (sp == event_loop.usual_sp ? PARK_SLACK_BYTES : 0) >= event_loop.outermost_sp;
 }
 
 void loop_end_if_parked(uint64_t start_ticks, uintptr_t sp)
 {
-    struct poller *poller = poller_of((int)(event_loop.turn >> 32));
+    const struct poller *poller = poller_of((int)(event_loop.turn >> 32));
     uint64_t turn = LOAD(poller->turn);
-    int64_t depth = (int64_t)(event_loop.poll_sp - sp);
     if (event_loop.woken_ticks == 0 || turn == event_loop.turn ||
         turn >> 32 != event_loop.turn >> 32 || LOAD(poller->is_concurrent) ||
-        depth != (int32_t)depth || call_rules.threshold_ticks[CALL_LOOP_BUSY] == 0)
+        call_rules.threshold_ticks[CALL_LOOP_BUSY] == 0)
         return;
     uint64_t now_ticks = recorder_now();
-    depths_add(poller, (int32_t)depth, (int64_t)ticks_between(start_ticks, now_ticks));
-    if (!depth_is_parks(poller, (int32_t)depth))
+    places_add(sp, (int64_t)ticks_between(start_ticks, now_ticks));
+    if (!place_is_parks(sp))
         return;
     traffic_end_reply();
     if (call_is_long(event_loop.woken_ticks, start_ticks,

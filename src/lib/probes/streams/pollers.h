@@ -21,11 +21,6 @@ struct poller {
     _Atomic bool is_polled;             /* kept up only if it is shared */
     _Atomic bool is_concurrent;         /* several have polled at once, so none parks for a turn */
 
-    /* Depths of waits: how far their stack pointer was below that of the poll. */
-    _Atomic int32_t least_depth; /* of the long ones; INT32_MAX for none */
-    _Atomic int32_t usual_depth; /* by a majority vote of the time */
-    _Atomic int64_t usual_lead_ticks;
-
     /* An eventfd that is never read, as mio's waker, and what its events carry. */
     _Atomic int32_t waker; /* the descriptor plus one, or 0 */
     _Atomic uint64_t waker_data;
@@ -36,8 +31,12 @@ extern struct poller pollers[POLLER_COUNT] TRAFFIC_EXPORT(pollers);
 struct event_loop {
     uint64_t woken_ticks; /* 0 unless the last wait was timed, and has returned */
     uint64_t turn;        /* as in its poller; 0 if it has never used epoll */
-    uintptr_t poll_sp;
     int ready;
+
+    /* The stack pointers of its waits while another thread had the turn. */
+    uintptr_t outermost_sp; /* of the long ones */
+    uintptr_t usual_sp;     /* by a majority vote of the time */
+    int64_t usual_lead_ticks;
 };
 
 extern THREAD_LOCAL struct event_loop event_loop TRAFFIC_EXPORT(event_loop);
@@ -49,11 +48,10 @@ static inline struct poller *poller_of(int descriptor)
 
 void poller_take_turn(struct poller *poller) TRAFFIC_EXPORT(poller_take_turn);
 
-static inline void poller_enter(int descriptor, uintptr_t sp)
+static inline void poller_enter(int descriptor)
 {
     struct poller *poller = poller_of(descriptor);
     event_loop.turn = (uint64_t)descriptor << 32 | traffic_thread_tag();
-    event_loop.poll_sp = sp;
     if (UNLIKELY(LOAD(poller->turn) != event_loop.turn || LOAD(poller->is_shared)))
         poller_take_turn(poller);
 }
