@@ -54,7 +54,9 @@ def test_filling_resident_memory_is_computing(causes_of, way):
 
 
 @needs_resume_flag
-def test_major_faults_are_not_io(causes_of):
+def test_major_faults_are_not_io(tacho, causes_of):
+    if tacho.run_program("stat", "-f", "-c", "%T", ".").stdout.strip() == "tmpfs":
+        pytest.skip("a file on a tmpfs cannot leave the cache")
     causes = own(causes_of("cold_file", "perf"))
     assert causes[0]["kind"] == "fault" and "planted_scan" in causes[0]["stack"]
     assert "io" not in {cause["kind"] for cause in causes}

@@ -193,11 +193,16 @@ const struct thread *cascade_first_thread(const struct cascade *cascade, double 
 
 /* Choosing a root. */
 
+/* That other programs took the CPU says less than that one of the user's own threads did. */
+static const double STRANGER_TIMES = 8;
+
 static struct weight leaf_weight(const struct leaf *leaf)
 {
     bool is_lesser = leaf_is_starved(leaf) || leaf->evidence == EVIDENCE_ROOM ||
                      (leaf->path && leaf->what.kind == WHY_RUNNABLE);
     double times = is_lesser ? STARVED_TIMES : 1;
+    if (leaf->peer && leaf->peer_via == LINK_PREEMPTION)
+        times = STRANGER_TIMES;
     return (struct weight){.slow_ns = leaf->time_ns[true] / times,
                            .typical_ns = leaf->time_ns[false] / times};
 }

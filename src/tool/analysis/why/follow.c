@@ -134,6 +134,8 @@ static void follow_link(struct following *following, struct stretch at, const st
 {
     int64_t time_ns = at.to_ns - at.from_ns;
     struct interval wait = at.path ? wait_during(following, at, link) : (struct interval){0};
+    if (!at.path && link->kind == LINK_PREEMPTION)
+        wait.kind = WHY_RUNNABLE;
     bool is_circle = link->waker && is_on_path(following, at.path, link->waker);
     if (!link->waker || is_circle || (at.path && at.path->hops >= following->max_hops)) {
         if (!at.path && !link->peer)
