@@ -91,7 +91,8 @@ def test_each_tier_has_its_cause_at_its_own_size(tacho, recorded):
     answer = tacho.json("why", recorded("tiers"), "request")
     common, rare = cause_in(answer, "planted_sleep"), cause_in(answer, "planted_stall")
     assert (common["affected"], rare["affected"]) == (40, 1)
-    assert common["each_ns"] > 19e6 and rare["each_ns"] > 59e6
+    # The recorder estimates how much of a sleep was the wait for a CPU after it.
+    assert common["each_ns"] > 0.8 * 20e6 and rare["each_ns"] > 0.8 * 60e6
     assert answer["causes"].index(common) < answer["causes"].index(rare)
     text = tacho("why", recorded("tiers"), "request").stdout
     assert re.search(r"ms in 1 of the \d+ \(\d+%\) sleeping in planted_stall", text), text
@@ -99,7 +100,7 @@ def test_each_tier_has_its_cause_at_its_own_size(tacho, recorded):
 
 def test_a_lone_stall_is_not_averaged_with_ordinary_requests(tacho, recorded):
     answer = tacho.json("why", recorded("lone"), "request")
-    assert cause_in(answer, "planted_stall")["each_ns"] > 990e6
+    assert cause_in(answer, "planted_stall")["each_ns"] > 0.8 * 1000e6
     assert answer["threshold_ns"] > 1e6  # only preemptions may join it
 
 

@@ -15,17 +15,27 @@
 
 enum {
     PARTS_MAX = 800000,
+    MOUNTS_MAX = 200000,   /* and as many preemptions */
     LONG_CHILD_PARTS = 50, /* a child zone under 1/50 of its instance labels no wait */
 };
 
 struct track {
     struct spans instances; /* each owned by its finding's analysis context */
+    struct spans mounts;    /* when it ran a fiber that was in an instance, owned likewise */
     double runnable_ns;
+};
+
+struct preemption {
+    const struct thread *thread;
+    int64_t start_ns;
+    int64_t end_ns;
 };
 
 struct gathering {
     struct why *why;
     struct track *tracks; /* by thread index */
+    GArray *preemptions;  /* of all threads; NULL unless an instance is a fiber's */
+    guint mount_count;
 };
 
 static struct spans *spans_of(const struct gathering *gathering, const struct thread *thread)
@@ -250,16 +260,56 @@ static void add_sample_on(struct gathering *gathering, const struct thread *thre
 /* What a fiber does is also part of any instance that its carrier is in. */
 static void add_sample(void *state, const struct sample_event *sample)
 {
+    GArray *preemptions = ((struct gathering *)state)->preemptions;
+    if (preemptions && preemptions->len < MOUNTS_MAX && sample->state == SAMPLE_RUNNABLE &&
+        !sample->thread->is_fiber) {
+        struct preemption preemption = {sample->thread, sample->time_ns,
+                                        sample->time_ns + (int64_t)sample->weight_ns};
+        g_array_append_val(preemptions, preemption);
+    }
     add_sample_on(state, sample->thread, sample);
     if (sample->carrier && sample->carrier != sample->thread)
         add_sample_on(state, sample->carrier, sample);
 }
 
+static void add_mount(struct gathering *gathering, const struct fiber_event *stretch,
+                      int64_t end_ns)
+{
+    SPANS_EACH(span, spans_of(gathering, stretch->thread), stretch->start_ns, end_ns) {
+        if (!stretch->carrier || gathering->mount_count == MOUNTS_MAX)
+            return;
+        gathering->mount_count++;
+        spans_add(&gathering->tracks[stretch->carrier->index].mounts,
+                  (struct span){.start_ns = MAX(stretch->start_ns, span->start_ns),
+                                .end_ns = MIN(end_ns, span->end_ns),
+                                .item = span->item,
+                                .owner = span->owner});
+    }
+}
+
+/* The scheduler knows only threads, so a preemption is also that of the fiber that was mounted. */
+static void add_fiber_preemptions(struct gathering *gathering)
+{
+    for (guint i = 0; gathering->preemptions && i < gathering->preemptions->len; i++) {
+        const struct preemption *at = &g_array_index(gathering->preemptions, struct preemption, i);
+        SPANS_EACH(span, &gathering->tracks[at->thread->index].mounts, at->start_ns, at->end_ns) {
+            add_part(gathering, span,
+                     (struct why_part){.kind = WHY_RUNNABLE,
+                                       .source = SOURCE_SCHEDULER,
+                                       .start_ns = at->start_ns,
+                                       .end_ns = at->end_ns,
+                                       .carrier = at->thread});
+        }
+    }
+}
+
 static void add_stretch(void *state, const struct fiber_event *stretch)
 {
     int64_t end_ns = stretch->start_ns + stretch->duration_ns;
-    if (!stretch->is_parked)
+    if (!stretch->is_parked) {
+        add_mount(state, stretch, end_ns);
         return;
+    }
     SPANS_EACH(span, spans_of(state, stretch->thread), stretch->start_ns, end_ns) {
         add_part(state, span,
                  (struct why_part){.kind = WHY_PARKED,
@@ -274,6 +324,8 @@ static void index_group(struct gathering *gathering, const struct why_group *gro
 {
     for (guint i = 0; i < group->instances->len; i++) {
         struct why_instance *instance = group_instance(group, i);
+        if (instance->thread->is_fiber && !gathering->preemptions)
+            gathering->preemptions = g_array_new(false, false, sizeof(struct preemption));
         spans_add(spans_of(gathering, instance->thread),
                   (struct span){.start_ns = instance->start_ns,
                                 .end_ns = instance->start_ns + instance->duration_ns,
@@ -320,7 +372,7 @@ bool gather_parts(struct recording *recording, struct why *why, struct why_conte
                   GError **error)
 {
     g_autofree struct track *tracks = g_new0(struct track, recording->threads->len);
-    struct gathering gathering = {why, tracks};
+    struct gathering gathering = {.why = why, .tracks = tracks};
     for (guint i = 0; i < why->findings->len; i++) {
         index_group(&gathering, &analyses[i].finding->slow, &analyses[i]);
         index_group(&gathering, &analyses[i].finding->typical, &analyses[i]);
@@ -332,11 +384,15 @@ bool gather_parts(struct recording *recording, struct why *why, struct why_conte
                               .fiber = add_stretch,
                               .shows_scheduling = true};
     bool is_read = recording_read(recording, &FILTER_ALL, &visitor, error);
+    add_fiber_preemptions(&gathering);
+    g_clear_pointer(&gathering.preemptions, g_array_unref);
     hand_out(why->parts);
     for (guint i = 0; i < why->findings->len; i++)
         analyses[i].runnable_ns = sum_runnable(&gathering, &analyses[i].finding->slow);
 
-    for (guint i = 0; i < recording->threads->len; i++)
+    for (guint i = 0; i < recording->threads->len; i++) {
         spans_clear(&tracks[i].instances);
+        spans_clear(&tracks[i].mounts);
+    }
     return is_read;
 }
