@@ -99,7 +99,7 @@ def words(tmp_path_factory):
 
 
 def test_the_workers_of_zstd(tacho, require, words):
-    command = (require("zstd"), "-T2", "-13", "-B1MiB", "-qf", words, "-o", "words.zst")
+    command = (require("zstd"), "-T2", "-9", "-B1MiB", "-qf", words, "-o", "words.zst")
     tacho("run", "-q", "-o", "zstd.tacho", "--", *command)
     report = tacho.json("report", "zstd.tacho", "--wall", "--threads")
     group = first_group(report)

@@ -24,7 +24,7 @@ static inline int model_setup(void **state)
 {
     struct recording *model = *state = g_new0(struct recording, 1);
     GPtrArray **arrays[] = MODEL_ARRAYS(model);
-    for (size_t i = 0; arrays[i]; i++)
+    for (size_t i = 0; i < G_N_ELEMENTS(arrays) - 1; i++)
         *arrays[i] = g_ptr_array_new_with_free_func(g_free);
     struct process *process =
         MODEL_ADD(model->processes, struct process, .name = "host", .command = "host");

@@ -50,7 +50,10 @@ export function framesBuild(stacks, layers, other, idle, inverted) {
 export function framesBelow(frame) {
   return [...frame.children.values()]
     .filter((child) => child.total > 0)
-    .sort((a, b) => b.total - b.idle - (a.total - a.idle) || b.total - a.total || a.name.localeCompare(b.name));
+    .sort(
+      (a, b) =>
+        b.total - b.idle - (a.total - a.idle) || b.total - a.total || a.name.localeCompare(b.name),
+    );
 }
 
 /**

@@ -7,6 +7,7 @@
  */
 #include "tool/analysis/hangs.h"
 
+#include "tool/analysis/idle.h"
 #include "tool/analysis/order.h"
 
 const struct hang *hangs_find(const struct hangs *hangs, const struct thread *thread)
@@ -114,6 +115,10 @@ static int interest_of(const struct blocked_thread *wait)
     case BLOCKER_CONDITION:
     case BLOCKER_SEMAPHORE:
     case BLOCKER_FUTEX:
+        return idle_place_of(wait->stack, IDLE_CALL_WAKE).verdict == IDLE_NO;
+    case BLOCKER_JOIN:
+    case BLOCKER_CHILD:
+        return idle_place_of(wait->stack, IDLE_CALL_EXIT).verdict == IDLE_NO;
     case BLOCKER_ACCEPT:
     case BLOCKER_POLL:
     case BLOCKER_SIGNAL:
