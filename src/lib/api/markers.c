@@ -281,24 +281,59 @@ void marker_emit_at(tacho_site_ *site, uint64_t ticks, const tacho_value *values
                     values, count, 0);
 }
 
+/* A busy server writes these every few microseconds, so nothing here loops or looks at options. */
+static inline __attribute__((always_inline)) bool
+span_write_in_place(const tacho_site_ *site, uint64_t start_ticks, uint64_t end_ticks,
+                    const tacho_value *numbers, size_t count)
+{
+    uint32_t id = site_id(site);
+    struct channel *channel = &thread_self->channels[CHANNEL_EVENTS];
+    if (UNLIKELY(!site_is_plain(id) || !thread_gives_markers(thread_self) ||
+                 channel_state(channel) != CHANNEL_FAST))
+        return false;
+    channel_hold(channel);
+    bool has_room = fill_bytes(channel->fill) + MARK_START_MAX_BYTES + values_max_bytes(count) +
+                        OPTIONS_MAX_BYTES <=
+                    channel_fast_bytes(channel);
+    if (LIKELY(has_room)) {
+        uint64_t ticks = MAX(end_ticks, channel->clock_ticks);
+        uint8_t *at = channel_end(channel) + RECORD_HEAD_BYTES;
+        at = encode_short_uint(encode_wide_uint(at, 2 * (ticks - channel->clock_ticks)), id);
+        *at++ = (uint8_t)count;
+#pragma GCC unroll 3
+        for (size_t i = 0; i < count; i++)
+            at = encode_tagged(at, (unsigned)numbers[i].head_, numbers[i].bits_);
+        *at++ = MARKER_HAS_SINCE | (ticks != end_ticks ? MARKER_HAS_TIME : 0);
+        if (UNLIKELY(ticks != end_ticks))
+            at = encode_uint(at, zigzag((int64_t)(end_ticks - ticks)));
+        at = encode_wide_uint(at, zigzag((int64_t)(start_ticks - ticks)));
+        channel->clock_ticks = ticks;
+        channel_commit_record(channel, RECORD_MARK, at, 1);
+    }
+    channel_release_as(channel, CHANNEL_FAST);
+    return has_room;
+}
+
 bool marker_try_span(const tacho_site_ *site, uint64_t start_ticks, uint64_t end_ticks,
                      const tacho_value *value)
 {
-    uint32_t id = site_id(site);
-    return LIKELY(site_is_plain(id) && thread_gives_markers(thread_self)) &&
-           marker_write_in_place(thread_self, id, &end_ticks,
-                                 &(const tacho_marker_options){.since = {start_ticks}}, value, 1);
+    return span_write_in_place(site, start_ticks, end_ticks, value, 1);
 }
 
-bool marker_try_past(const tacho_site_ *site, uint64_t start_ticks, uint64_t end_ticks,
-                     const tacho_value *values, size_t count)
+bool marker_try_span_of_three(const tacho_site_ *site, uint64_t start_ticks, uint64_t end_ticks,
+                              const tacho_value numbers[static 3])
+{
+    return span_write_in_place(site, start_ticks, end_ticks, numbers, 3);
+}
+
+bool marker_try_past(const tacho_site_ *site, uint64_t ticks, const tacho_value *values,
+                     size_t count)
 {
     uint32_t id = site_id(site);
-    uint64_t ticks = MAX(end_ticks, thread_self->channels[CHANNEL_EVENTS].clock_ticks);
-    const tacho_marker_options options = {.time = {ticks != end_ticks ? end_ticks : 0},
-                                          .since = {start_ticks}};
+    uint64_t last_ticks = MAX(ticks, thread_self->channels[CHANNEL_EVENTS].clock_ticks);
+    const tacho_marker_options options = {.time = {last_ticks != ticks ? ticks : 0}};
     return LIKELY(site_is_plain(id) && thread_gives_markers(thread_self)) &&
-           marker_write_in_place(thread_self, id, &ticks, &options, values, count);
+           marker_write_in_place(thread_self, id, &last_ticks, &options, values, count);
 }
 
 void tacho_mark_(tacho_site_ *site)

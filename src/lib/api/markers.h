@@ -26,7 +26,9 @@ void marker_emit_at(tacho_site_ *site, uint64_t ticks, const tacho_value *values
 bool marker_try_span(const tacho_site_ *site, uint64_t start_ticks, uint64_t end_ticks,
                      const tacho_value *value);
 
-/* The same for any values, and for an end that may be before the thread's last record. A start of 0
- * makes an instant. */
-bool marker_try_past(const tacho_site_ *site, uint64_t start_ticks, uint64_t end_ticks,
-                     const tacho_value *values, size_t count);
+bool marker_try_span_of_three(const tacho_site_ *site, uint64_t start_ticks, uint64_t end_ticks,
+                              const tacho_value numbers[static 3]);
+
+/* The same for an instant with any values. */
+bool marker_try_past(const tacho_site_ *site, uint64_t ticks, const tacho_value *values,
+                     size_t count);

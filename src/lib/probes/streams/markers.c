@@ -68,8 +68,7 @@ void traffic_configure(const struct settings *settings, bool is_recording)
 
 static tacho_time time_of(uint64_t ticks)
 {
-    return recorder.clock == CLOCK_KIND_COUNTER || ticks == 0 ? (tacho_time){ticks}
-                                                              : tacho_time_from_monotonic(ticks);
+    return ticks != 0 ? call_time_of(ticks) : (tacho_time){0};
 }
 
 struct emission {
@@ -97,8 +96,7 @@ void request_record(const struct traffic *thread, uint64_t start_ticks)
         [REQUEST_FIELD_BYTES_OUT] = tacho_uint(thread->bytes_out),
     };
     uint64_t end_ticks = thread->reply_end_ticks;
-    if (UNLIKELY(
-            !marker_try_past(&request_site, start_ticks, end_ticks, values, REQUEST_FIELD_COUNT)) &&
+    if (UNLIKELY(!marker_try_span_of_three(&request_site, start_ticks, end_ticks, values)) &&
         thread_may_record_calls())
         own_stack_call(emission_record, &(struct emission){&request_site, start_ticks, end_ticks,
                                                            values, REQUEST_FIELD_COUNT});
@@ -127,7 +125,7 @@ static __attribute__((noinline)) bool wake_try(const struct handoff *handoff)
 {
     tacho_value values[HANDOFF_FIELD_SINCE];
     handoff_values(handoff, values);
-    return marker_try_past(&wake_site, 0, handoff->ticks, values, HANDOFF_FIELD_SINCE);
+    return marker_try_past(&wake_site, handoff->ticks, values, HANDOFF_FIELD_SINCE);
 }
 
 /* On Tacho's own stack. */
