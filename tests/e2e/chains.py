@@ -140,7 +140,7 @@ def check_peer_is_named(cause, own):
     root = cause["root"]
     assert root and root["peer"], "no peer is named"
     assert any(peer in root["peer"] for peer in own["peers"]), "the wrong peer is named"
-    assert root["thread"] is None and root["stack"] is None, "the peer's work is invented"
+    assert root["thread"] is None and root["stack"] == "", "the peer's work is invented"
 
 
 def check_own_cause(case, cause):

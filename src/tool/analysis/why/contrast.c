@@ -11,6 +11,7 @@ static const double MIN_SHARE = 0.25;    /* of the slow time */
 static const double MIN_FEW_SHARE = 0.6; /* the same, with few windows */
 static const double TYPICAL_RATIO = 4;   /* of that share to the share of typical time */
 static const double BASELINE_RATIO = 2;  /* and to that of the rest of the run */
+static const double LEAST_RATIO = 1.3;   /* the same, if all else is strong */
 static const double MIN_SAMPLES = 3;
 static const double MEASURED_SAMPLES = 6;
 static const double STRETCH_MAX = 8;
@@ -284,7 +285,9 @@ static double stretch_of(const struct search *search, const struct node *node)
 {
     bool is_running = node_is_under(node, &search->tree->roots[WHY_CPU]) ||
                       node_is_under(node, &search->tree->roots[WHY_FAULT]);
-    return is_running ? MIN(1 + search->queued_ns / MAX(search->ran_ns, 1), STRETCH_MAX) : 1;
+    return is_running && search->contrast->place->kind != WHY_RUNNABLE
+               ? MIN(1 + search->queued_ns / MAX(search->ran_ns, 1), STRETCH_MAX)
+               : 1;
 }
 
 static double rest_share(const struct search *search, const struct node *node)
@@ -314,9 +317,11 @@ static double excess_share(const struct search *search, const struct node *node)
     bool has_typical = MIN(share, 1) * typical_ns >= MEASURED_SAMPLES * period_ns;
     if (!has_typical && MIN(share, 1) * search->rest_ns < MIN_SAMPLES * period_ns)
         return 0;
-    double usual = !has_typical           ? rest
-                   : count >= FEW_WINDOWS ? MIN(rest, typical)
-                                          : MAX(rest, typical);
+    /* What holds up most requests fills much of the run too, so then typical ones must decide. But
+     * they are typical partly because nothing else ran, so the evidence has to be strong. */
+    bool is_strong = count >= FEW_WINDOWS && filled >= MIN_FEW_SHARE &&
+                     share >= LEAST_RATIO * rest && search->contrast->place->kind != WHY_RUNNABLE;
+    double usual = !has_typical ? rest : is_strong ? MIN(rest, typical) : MAX(rest, typical);
     double by_luck = slow_ns / count / (slow_ns + search->rest_ns);
     double chance = chance_of_hits(filled * count, count, MAX(filled * usual / share, by_luck));
     return share >= BASELINE_RATIO * usual && chance < COINCIDENCE_LIMIT

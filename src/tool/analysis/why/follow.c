@@ -252,8 +252,7 @@ static void follow_part(struct following *following, const struct why_part *part
         const struct claim *claim = &g_array_index(claims, struct claim, i);
         follow_link(following, stretch_cut(at, claim->start_ns, claim->end_ns), claim->item);
     }
-    if (claims->len == 0 && instance->context != 0 &&
-        (part->kind == WHY_OTHER || part->kind == WHY_PARKED || part->kind == WHY_IO))
+    if (claims->len == 0 && part_may_await_helper(part))
         follow_context(following, part);
 }
 

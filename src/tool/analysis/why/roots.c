@@ -18,7 +18,7 @@ static const double TRACED_MIN_SHARE = 0.3;
 static const double TIGHT_SHARE = 0.9;
 
 /* The instances of one cause that are looked into. */
-struct inquiry {
+struct examined {
     struct why_finding *finding;
     struct why_cause *cause;
     GPtrArray *parts; /* slow and typical ones */
@@ -38,20 +38,21 @@ static guint stride_for(uint64_t count, guint most)
     return (guint)(count / most + 1);
 }
 
-static void inquiry_add_group(struct inquiry *inquiry, const struct why_group *group, guint stride)
+static void examined_add_group(struct examined *examined, const struct why_group *group,
+                               guint stride)
 {
     guint seen = 0;
     for (guint i = 0; i < group->instances->len; i++) {
         const struct why_instance *instance = group_instance(group, i);
-        guint before = inquiry->parts->len;
+        guint before = examined->parts->len;
         for (uint32_t at = 0; at < instance->part_count; at++) {
-            if (instance->parts[at].cause == inquiry->cause)
-                g_ptr_array_add(inquiry->parts, &instance->parts[at]);
+            if (instance->parts[at].cause == examined->cause)
+                g_ptr_array_add(examined->parts, &instance->parts[at]);
         }
-        if (inquiry->parts->len > before && seen++ % stride != 0)
-            g_ptr_array_set_size(inquiry->parts, (int)before);
-        inquiry->slow_parts += instance->is_slow ? inquiry->parts->len - before : 0;
-        inquiry->slow_instances += instance->is_slow && inquiry->parts->len > before;
+        if (examined->parts->len > before && seen++ % stride != 0)
+            g_ptr_array_set_size(examined->parts, (int)before);
+        examined->slow_parts += instance->is_slow ? examined->parts->len - before : 0;
+        examined->slow_instances += instance->is_slow && examined->parts->len > before;
     }
 }
 
@@ -78,12 +79,12 @@ static GArray *windows_merge(GArray *windows)
 
 /* From the first to the last part of each slow instance, as a CPU sample has no extent, and many
  * waits in one instance are one piece of evidence. */
-static GArray *slow_windows(const struct inquiry *inquiry)
+static GArray *slow_windows(const struct examined *examined)
 {
     GArray *windows = g_array_new(false, false, sizeof(struct window));
     const struct why_instance *last = NULL;
-    for (guint i = 0; i < inquiry->slow_parts; i++) {
-        const struct why_part *part = inquiry->parts->pdata[i];
+    for (guint i = 0; i < examined->slow_parts; i++) {
+        const struct why_part *part = examined->parts->pdata[i];
         const struct why_instance *instance = part->instance;
         int64_t reach_ns = part->source == SOURCE_CPU_SAMPLE ? part->time_ns : 0;
         struct window window = {
@@ -125,29 +126,29 @@ static void want_windows(struct evidence *evidence, GArray *windows)
     g_array_unref(windows);
 }
 
-static void inquiry_clear(void *inquiry)
+static void examined_clear(void *examined)
 {
-    g_ptr_array_unref(((struct inquiry *)inquiry)->parts);
+    g_ptr_array_unref(((struct examined *)examined)->parts);
 }
 
-static void inquiries_add(GArray *inquiries, struct why_finding *finding, struct evidence *evidence)
+static void examine_causes(GArray *all, struct why_finding *finding, struct evidence *evidence)
 {
     for (guint i = 0; i < finding->causes->len; i++) {
         struct why_cause *cause = &g_array_index(finding->causes, struct why_cause, i);
         if (machine_culprit(cause))
             continue;
-        struct inquiry inquiry = {finding, cause, .parts = g_ptr_array_new()};
-        inquiry_add_group(&inquiry, &finding->slow, stride_for(cause->instances, SLOW_MAX));
-        inquiry_add_group(&inquiry, &finding->typical,
-                          stride_for(finding->typical.instances->len, TYPICAL_MAX));
-        want_windows(evidence, slow_windows(&inquiry));
-        for (guint at = (guint)inquiry.slow_parts; at < inquiry.parts->len; at++) {
-            const struct why_part *part = inquiry.parts->pdata[at];
+        struct examined examined = {finding, cause, .parts = g_ptr_array_new()};
+        examined_add_group(&examined, &finding->slow, stride_for(cause->instances, SLOW_MAX));
+        examined_add_group(&examined, &finding->typical,
+                           stride_for(finding->typical.instances->len, TYPICAL_MAX));
+        want_windows(evidence, slow_windows(&examined));
+        for (guint at = (guint)examined.slow_parts; at < examined.parts->len; at++) {
+            const struct why_part *part = examined.parts->pdata[at];
             if (part->source != SOURCE_CPU_SAMPLE)
                 spans_add(&evidence->windows,
                           (struct span){.start_ns = part->start_ns, .end_ns = part->end_ns});
         }
-        g_array_append_val(inquiries, inquiry);
+        g_array_append_val(all, examined);
     }
     if (finding->causes->len > 0)
         want_windows(evidence, typical_windows(finding));
@@ -190,13 +191,13 @@ static struct baseline *baseline_of(const struct why *why, const struct spans *w
     return baseline_new(from_ns, to_ns, why->texts);
 }
 
-static struct cascade *cascade_of(const struct inquiry *inquiry, const struct evidence *evidence,
+static struct cascade *cascade_of(const struct examined *examined, const struct evidence *evidence,
                                   guint max_hops, bool *is_whole)
 {
     struct cascade *cascade = cascade_new();
     *is_whole &=
-        follow_parts(inquiry->parts, evidence->links, evidence->intervals, max_hops, cascade);
-    *is_whole &= cascade_finish(cascade, inquiry->cause);
+        follow_parts(examined->parts, evidence->links, evidence->intervals, max_hops, cascade);
+    *is_whole &= cascade_finish(cascade, examined->cause);
     return cascade;
 }
 
@@ -217,11 +218,11 @@ static void chain_keep(struct why *why, struct why_cause *cause, struct why_chai
     g_array_append_val(cause->chains, chain);
 }
 
-static void find_holder(const struct inquiry *inquiry, const struct evidence *evidence)
+static void find_holder(const struct examined *examined, const struct evidence *evidence)
 {
     bool is_whole = true;
-    struct cascade *cascade = cascade_of(inquiry, evidence, 1, &is_whole);
-    struct why_holder *holder = &inquiry->cause->holder;
+    struct cascade *cascade = cascade_of(examined, evidence, 1, &is_whole);
+    struct why_holder *holder = &examined->cause->holder;
     holder->thread = cascade_first_thread(cascade, &holder->share);
     struct why_chain chain;
     if (holder->thread && cascade_take_chain(cascade, 0, &chain)) {
@@ -233,11 +234,11 @@ static void find_holder(const struct inquiry *inquiry, const struct evidence *ev
 }
 
 /* Whether nearly all of its samples are at two addresses, as in a loop that only waits. */
-static bool is_tight(const struct inquiry *inquiry)
+static bool is_tight(const struct examined *examined)
 {
     struct tally frames = {0};
-    for (guint i = 0; i < inquiry->slow_parts; i++) {
-        const struct why_part *part = inquiry->parts->pdata[i];
+    for (guint i = 0; i < examined->slow_parts; i++) {
+        const struct why_part *part = examined->parts->pdata[i];
         if (part->kind == WHY_CPU && part->stack)
             tally_add(&frames, part->stack->frame, NULL, 1);
     }
@@ -249,7 +250,7 @@ static bool is_tight(const struct inquiry *inquiry)
 }
 
 /* Adds a hop to the chain, whose `hops` may be empty, if something else went on meanwhile. */
-static bool chain_extend(struct why_chain *chain, const struct inquiry *inquiry,
+static bool chain_extend(struct why_chain *chain, const struct examined *examined,
                          const struct evidence *evidence)
 {
     const struct why_hop *root = chain->hops->len > 0 ? chain_root(chain) : NULL;
@@ -257,17 +258,17 @@ static bool chain_extend(struct why_chain *chain, const struct inquiry *inquiry,
         (root->peer || root->is_unseen || chain->is_circle || root->place.kind == WHY_SLEEP ||
          root->place.kind == WHY_IO || (root->via == LINK_PREEMPTION)))
         return false;
-    g_autoptr(GArray) slow = slow_windows(inquiry);
-    g_autoptr(GArray) typical = typical_windows(inquiry->finding);
+    g_autoptr(GArray) slow = slow_windows(examined);
+    g_autoptr(GArray) typical = typical_windows(examined->finding);
     struct contrast contrast = {
         evidence->intervals,
         evidence->baseline,
         slow,
         typical,
-        .place = root ? &root->place : &inquiry->cause->place,
+        .place = root ? &root->place : &examined->cause->place,
         .thread = root ? root->thread : NULL,
-        .is_repeated = inquiry->slow_parts >= REPEATED_WAITS * inquiry->slow_instances,
-        .is_tight = !root && is_tight(inquiry),
+        .is_repeated = examined->slow_parts >= REPEATED_WAITS * examined->slow_instances,
+        .is_tight = !root && is_tight(examined),
     };
     struct why_hop hop;
     if (!contrast_applies(&contrast) || !contrast_find(&contrast, &hop, chain))
@@ -276,18 +277,24 @@ static bool chain_extend(struct why_chain *chain, const struct inquiry *inquiry,
     return true;
 }
 
-static bool find_chains(struct why *why, const struct inquiry *inquiry,
+/* Work in a context can be handed to a helper, which then stands where a lock's holder does. */
+static bool has_helper(const struct examined *examined)
+{
+    return part_may_await_helper(examined->parts->pdata[0]);
+}
+
+static bool find_chains(struct why *why, const struct examined *examined,
                         const struct evidence *evidence)
 {
-    struct why_cause *cause = inquiry->cause;
+    struct why_cause *cause = examined->cause;
     bool is_whole = true;
-    struct cascade *cascade = cascade_of(inquiry, evidence, FOLLOW_HOPS_MAX, &is_whole);
+    struct cascade *cascade = cascade_of(examined, evidence, FOLLOW_HOPS_MAX, &is_whole);
     struct why_chain chain = {0};
     bool is_traced = cascade_linked_share(cascade) >= TRACED_MIN_SHARE &&
                      cascade_take_chain(cascade, ROOT_MIN_SHARE, &chain);
     if (!is_traced)
         chain.hops = g_array_new(false, false, sizeof(struct why_hop));
-    if (chain_extend(&chain, inquiry, evidence) || is_traced)
+    if (chain_extend(&chain, examined, evidence) || is_traced)
         chain_keep(why, cause, chain);
     else
         g_array_unref(chain.hops);
@@ -296,22 +303,18 @@ static bool find_chains(struct why *why, const struct inquiry *inquiry,
         chain_keep(why, cause, chain);
     cascade_free(cascade);
 
-    const struct why_chain *first = is_traced ? (struct why_chain *)cause->chains->data : NULL;
-    if (cause->place.kind == WHY_LOCK ||
-        (first && inquiry->slow_parts > 0 &&
-         ((struct why_part *)inquiry->parts->pdata[0])->instance->context != 0 &&
-         cause->place.kind != WHY_RUNNABLE))
-        find_holder(inquiry, evidence);
+    if (cause->place.kind == WHY_LOCK || (is_traced && has_helper(examined)))
+        find_holder(examined, evidence);
     return is_whole;
 }
 
 bool roots_find(struct recording *recording, struct why *why, GError **error)
 {
     struct evidence evidence = {0};
-    g_autoptr(GArray) inquiries = g_array_new(false, false, sizeof(struct inquiry));
-    g_array_set_clear_func(inquiries, inquiry_clear);
+    g_autoptr(GArray) all = g_array_new(false, false, sizeof(struct examined));
+    g_array_set_clear_func(all, examined_clear);
     for (guint i = 0; i < why->findings->len; i++)
-        inquiries_add(inquiries, why->findings->pdata[i], &evidence);
+        examine_causes(all, why->findings->pdata[i], &evidence);
     if (!evidence.windows.all)
         return true;
 
@@ -323,10 +326,10 @@ bool roots_find(struct recording *recording, struct why *why, GError **error)
     bool is_read = recording_read(recording, &FILTER_ALL, &visitor, error);
     bool has_all = links_finish(evidence.links);
     has_all &= intervals_finish(evidence.intervals);
-    for (guint i = 0; is_read && i < inquiries->len; i++) {
-        const struct inquiry *inquiry = &g_array_index(inquiries, struct inquiry, i);
-        bool is_whole = find_chains(why, inquiry, &evidence) && has_all;
-        inquiry->finding->has_partial_chains |= !is_whole;
+    for (guint i = 0; is_read && i < all->len; i++) {
+        const struct examined *examined = &g_array_index(all, struct examined, i);
+        bool is_whole = find_chains(why, examined, &evidence) && has_all;
+        examined->finding->has_partial_chains |= !is_whole;
     }
     baseline_free(evidence.baseline);
     intervals_free(evidence.intervals);

@@ -15,47 +15,16 @@ static gboolean node_equal(const void *left, const void *right)
     return a->parent == b->parent && a->key == b->key && a->line == b->line;
 }
 
-static guint function_hash(const void *key)
-{
-    return g_str_hash(((const struct function *)key)->name);
-}
-
-static gboolean function_equal(const void *left, const void *right)
-{
-    const struct function *a = left;
-    const struct function *b = right;
-    bool is_same_build = a->module && b->module && *a->module->build_id &&
-                         g_str_equal(a->module->build_id, b->module->build_id);
-    return a == b || (is_same_build && a->kind == b->kind && g_str_equal(a->name, b->name));
-}
-
-/* A process and the recorder outside it may know one library by two paths, such as /lib and
- * /usr/lib. A timed wait and a sampled one in the same place must still meet in one node. */
-static const struct function *first_like(struct tree *tree, const struct function *function)
-{
-    const struct function *first = g_hash_table_lookup(tree->firsts, function);
-    if (first)
-        return first;
-    first = g_hash_table_lookup(tree->functions, function) ?: function;
-    g_hash_table_add(tree->functions, (void *)first);
-    g_hash_table_insert(tree->firsts, (void *)function, (void *)first);
-    return first;
-}
-
 struct tree *tree_new(void)
 {
     struct tree *tree = g_new0(struct tree, 1);
     tree->nodes = g_hash_table_new_full(node_hash, node_equal, g_free, NULL);
-    tree->functions = g_hash_table_new(function_hash, function_equal);
-    tree->firsts = g_hash_table_new(NULL, NULL);
     return tree;
 }
 
 void tree_free(struct tree *tree)
 {
     g_hash_table_destroy(tree->nodes);
-    g_hash_table_destroy(tree->functions);
-    g_hash_table_destroy(tree->firsts);
     g_free(tree);
 }
 
@@ -75,8 +44,7 @@ static struct node *node_of_stack(struct tree *tree, enum why_kind kind, const s
 {
     if (!stack)
         return &tree->roots[kind];
-    return child_of(tree, node_of_stack(tree, kind, stack->caller),
-                    first_like(tree, stack->frame->function),
+    return child_of(tree, node_of_stack(tree, kind, stack->caller), stack->frame->function,
                     kind == WHY_CPU ? 0 : stack->frame->line);
 }
 

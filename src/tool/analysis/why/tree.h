@@ -33,8 +33,6 @@ struct node {
 struct tree {
     struct node roots[WHY_KIND_COUNT];
     GHashTable *nodes;
-    GHashTable *functions; /* the first seen of each name and build */
-    GHashTable *firsts;    /* that one, by any function seen */
 };
 
 struct tree *tree_new(void);

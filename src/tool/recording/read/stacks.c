@@ -85,8 +85,13 @@ static void publish_frame(struct pool *pool, struct frame *frame, struct functio
     struct recording *recording = pool->recording;
     like.name = pool_string(pool, like.name);
     bool is_new;
-    struct function *function = POOL_INTERN(pool, struct function, &is_new, like.kind,
-                                            (uintptr_t)like.module, (uintptr_t)like.name);
+    /* A process and the recorder outside it may know one file by two paths: /lib and /usr/lib. */
+    const struct module *module = like.module;
+    bool has_id = module && *module->build_id;
+    struct function *function =
+        POOL_INTERN(pool, struct function, &is_new, like.kind,
+                    has_id ? (uintptr_t)module->build_id : (uintptr_t)module,
+                    has_id ? (uintptr_t)module->name : 0, (uintptr_t)like.name);
     if (is_new) {
         *function = like;
         function->index = recording->functions->len;
