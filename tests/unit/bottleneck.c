@@ -171,7 +171,7 @@ static void test_waits_without_links_leave_it_open(G_GNUC_UNUSED void **state)
     block(READER, 600, 1000, "futex", "run queue_push");
     compute(PACKER, 0, 1000, "run pack");
     conclude(BOTTLENECK_UNKNOWN);
-    assert_string_equal(found->busiest->label, "packer (2)");
+    assert_string_equal(found->busiest, "packer (2)");
     assert_int_equal(found->waiting_ns - found->linked_ns, 400 * MS);
 }
 

@@ -49,7 +49,12 @@ static const char *const RUNTIME_PREFIXES[] = {
 
 static const char *const RUNTIME_NAMES[] = {
     "syscall", "_start", "start_thread", "clone", "clone3", "__clone", "__clone3",
-    "execute_native_thread_routine", NULL};
+    "execute_native_thread_routine",
+    /* In a static program, only their names tell that these waits are the C library's. */
+    "pthread_mutex_lock", "pthread_rwlock_rdlock", "pthread_rwlock_wrlock", "pthread_cond_wait",
+    "pthread_cond_timedwait", "pthread_cond_clockwait", "pthread_join", "sem_wait", "sleep",
+    "usleep", "nanosleep", "clock_nanosleep", "epoll_wait", "poll", "accept", "read", "write",
+    "recv", "send", "fsync", "fdatasync", NULL};
 
 static const char *const RUNTIME_PATHS[] = {
     "/include/c++/", "/lib/gcc/", "/lib/clang/", "/rustc/", "/rustc-", "/rust/deps/",

@@ -434,7 +434,7 @@ static enum bottleneck_verdict judge(const struct search *search, struct party *
     return may_starve(search) ? BOTTLENECK_UNKNOWN : BOTTLENECK_NONE;
 }
 
-static void find_busiest(const struct search *search, struct party *const *parties)
+static void find_busiest(const struct search *search)
 {
     guint busiest = 0;
     for (guint i = 0; i < search->thread_count; i++)
@@ -445,11 +445,13 @@ static void find_busiest(const struct search *search, struct party *const *parti
     struct occupation_tally tally = {0};
     for (guint i = 0; i < samples->len; i++) {
         const struct graph_sample *sample = &g_array_index(samples, struct graph_sample, i);
-        if (parties[sample->thread] == parties[busiest])
+        if (sample->thread == busiest)
             occupation_add(&tally, sample, sample->weight_ns);
     }
     occupations_rank(&tally, search->result->busiest_occupations);
-    search->result->busiest = parties[busiest];
+    g_autoptr(GPtrArray) one = g_ptr_array_new();
+    g_ptr_array_add(one, search->graph->recording->threads->pdata[busiest]);
+    search->result->busiest = threads_label(one, search->routines);
 }
 
 struct bottleneck *bottleneck_find(const struct wait_graph *graph)
@@ -476,7 +478,7 @@ struct bottleneck *bottleneck_find(const struct wait_graph *graph)
     list_knots(&search, parties);
     result->verdict = judge(&search, parties);
     if (result->verdict == BOTTLENECK_UNKNOWN)
-        find_busiest(&search, parties);
+        find_busiest(&search);
     return result;
 }
 
@@ -498,5 +500,6 @@ void bottleneck_free(struct bottleneck *bottleneck)
     g_array_unref(bottleneck->knots);
     g_ptr_array_unref(bottleneck->waits);
     g_ptr_array_unref(bottleneck->parties);
+    g_free(bottleneck->busiest);
     g_free(bottleneck);
 }

@@ -48,8 +48,8 @@ struct bottleneck {
     struct occupation unlinked; /* the longest kind of the rest */
     bool is_cut_short;
 
-    /* If the verdict is unknown: the party of the thread that was busy the longest, or NULL. */
-    const struct party *busiest;
+    /* If the verdict is unknown: the label of the thread that was busy the longest, or NULL. */
+    char *busiest;
     struct occupation busiest_occupations[DOING_COUNT];
 
     GPtrArray *parties;

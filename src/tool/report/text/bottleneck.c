@@ -89,7 +89,7 @@ static void print_verdict(const struct bottleneck *bottleneck, struct page *page
     if (bottleneck->verdict == BOTTLENECK_UNKNOWN)
         page_print(page, "", "The bottleneck is not known: too few waits name who ended them.");
     if (bottleneck->busiest) {
-        page_print(page, "  ", "The busiest is %s:", bottleneck->busiest->label);
+        page_print(page, "  ", "The busiest is %s:", bottleneck->busiest);
         print_occupations(bottleneck->busiest_occupations, page);
     }
     for (guint i = 0; bottleneck->verdict == BOTTLENECK_FOUND && i < bottleneck->knots->len; i++)
@@ -230,7 +230,7 @@ static void write_bottleneck(const struct report *report, struct json *json)
     json_put_object(json, "unlinked");
     keys_of_occupation(json, &bottleneck->unlinked);
     json_end_object(json);
-    json_put_string(json, "busiest", bottleneck->busiest ? bottleneck->busiest->label : NULL);
+    json_put_string(json, "busiest", bottleneck->busiest);
     json_put_bool(json, "cut_short", bottleneck->is_cut_short);
     json_put_array(json, "groups");
     for (guint i = 0; bottleneck->verdict == BOTTLENECK_FOUND && i < bottleneck->knots->len; i++)
