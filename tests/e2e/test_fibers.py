@@ -181,7 +181,7 @@ def test_places_are_reused_and_ids_are_not(case):
 
 
 def test_a_forked_child_keeps_the_fibers(case):
-    query = case("forks")
+    query = case("forks", "wait.child.enabled=off")
     assert query("select name, thread, count(distinct thread_id) from markers group by 1, 2") == [
         ("here", "forker", 2),
         ("there", "other", 2),
