@@ -491,6 +491,39 @@ static void a_half_without_its_region_stands_alone(void **unused)
     recording_close(recording);
 }
 
+static void take_function(void *functions, const struct sample_event *sample)
+{
+    g_ptr_array_add(functions, (void *)sample->stack->frame->function);
+}
+
+static void one_build_under_two_paths_has_the_same_functions(void **state)
+{
+    (void)state;
+    struct session session;
+    session_begin(&session, memfd_create("paths", 0), false);
+    struct built_process *process = start_process(session.builder, 100);
+    struct built_thread *thread = built_thread_start(process, NULL, 100, "main", START_NS);
+    const struct module_identity modules[] = {
+        {.path = "/nowhere/lib/libz.so", .build_id = {1}, .build_id_bytes = 1},
+        {.path = "/nowhere/usr/lib/libz.so", .build_id = {1}, .build_id_bytes = 1},
+        {.path = "/nowhere/opt/libz.so", .build_id = {2}, .build_id_bytes = 1},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(modules); i++) {
+        frame_t frame = frame_make(built_process_add_module(process, &modules[i]), 0x40);
+        built_thread_add_sample(thread, START_NS + (i + 1) * MS, MS,
+                                (struct built_stack){&frame, 1, STACK_COMPLETE});
+    }
+    recording_builder_flush(session.builder, START_NS + 10 * MS);
+    struct recording *recording = session_end(&session);
+    g_autoptr(GPtrArray) functions = g_ptr_array_new();
+    struct visitor visitor = {.state = functions, .sample = take_function};
+    assert_true(recording_read(recording, &FILTER_ALL, &visitor, NULL));
+    assert_int_equal(functions->len, G_N_ELEMENTS(modules));
+    assert_ptr_equal(functions->pdata[0], functions->pdata[1]);
+    assert_ptr_not_equal(functions->pdata[0], functions->pdata[2]);
+    recording_close(recording);
+}
+
 int main(int argc, char **argv)
 {
     if (argc == 2) {
@@ -504,6 +537,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_step_of_the_date_does_not_part_it_from_a_region),
         cmocka_unit_test(two_halves_are_one_process_also_when_edited_or_repeated),
         cmocka_unit_test(a_half_without_its_region_stands_alone),
+        cmocka_unit_test(one_build_under_two_paths_has_the_same_functions),
         cmocka_unit_test(records_do_not_gather_without_a_flush),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

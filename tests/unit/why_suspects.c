@@ -139,32 +139,12 @@ static void new_code_is_blamed_in_requests_with_several_samples(void **state)
                  "planted");
 }
 
-static void a_library_with_two_paths_is_one_place(void **state)
-{
-    struct module modules[] = {{.path = "/lib/libc.so", .build_id = "93ac"},
-                               {.path = "/usr/lib/libc.so", .build_id = "93ac"},
-                               {.path = "/opt/libc.so", .build_id = "7ebc"}};
-    struct tree *tree = tree_new();
-    struct node *nodes[G_N_ELEMENTS(modules)];
-    struct recording *model = *state;
-    for (size_t i = 0; i < G_N_ELEMENTS(modules); i++) {
-        const struct stack *stack = model_stack(model, "start");
-        ((struct frame *)stack->frame)->function =
-            MODEL_ADD(model->functions, struct function, .name = "start", .module = &modules[i]);
-        nodes[i] = tree_find(tree, &(struct why_part){.kind = WHY_IO, .stack = stack});
-    }
-    assert_ptr_equal(nodes[0], nodes[1]);
-    assert_ptr_not_equal(nodes[0], nodes[2]);
-    tree_free(tree);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         MODEL_TEST(code_that_is_dear_to_sample_is_not_blamed),
         MODEL_TEST(new_code_is_blamed_though_shorter_than_a_request_and_the_period),
         MODEL_TEST(new_code_is_blamed_in_requests_with_several_samples),
-        MODEL_TEST(a_library_with_two_paths_is_one_place),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
