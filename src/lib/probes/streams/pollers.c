@@ -62,12 +62,12 @@ void loop_end_if_parked(uint64_t start_ticks, uintptr_t sp)
     event_loop.ready = 0;
 }
 
-void poller_add(int descriptor, int added, uint64_t data)
+void poller_add(int epoll, int descriptor, uint64_t data)
 {
-    const struct stream *stream = stream_entry(added);
+    const struct stream *stream = stream_entry(descriptor);
     if (stream != NULL && LOAD(stream->role) == STREAM_EVENTFD) {
-        STORE(poller_of(descriptor)->waker_data, data);
-        STORE(poller_of(descriptor)->waker, added + 1);
+        STORE(poller_of(epoll)->waker_data, data);
+        STORE(poller_of(epoll)->waker, descriptor + 1);
     }
 }
 

@@ -64,7 +64,7 @@ static inline void poller_leave(int descriptor)
 }
 
 /* After epoll_ctl() has added an edge-triggered descriptor. */
-void poller_add(int descriptor, int added, uint64_t data) TRAFFIC_EXPORT(poller_add);
+void poller_add(int epoll, int descriptor, uint64_t data) TRAFFIC_EXPORT(poller_add);
 
 /* After a long wait that gave these events. */
 void poller_find_waker(int descriptor, const struct epoll_event *events, int count)

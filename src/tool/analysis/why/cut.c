@@ -84,6 +84,9 @@ static void allow_for_mode(struct bulk *bulk, const struct population *populatio
     if (drawn->len - within < MAX(drawn->len / MODE_PARTS, MODE_MIN_COUNT))
         return;
     struct bulk mode = bulk_from(drawn, within);
+    /* A broad tail is no mode, and its fence could fall in the midst of the slow ones. */
+    if (mode.spread_ns > mode.centre_ns / 2)
+        return;
     bulk->spread_ns = MAX(bulk->spread_ns, mode.spread_ns);
     double all_ns = excess_over(drawn, bulk) * (double)population->count / drawn->len;
     if (excess_over(population->slowest, &mode) >= OVER_MODE_SHARE * all_ns) {
