@@ -88,14 +88,14 @@ static void emission_record(void *pointer)
     marker_emit(emission->site, &options, emission->values, emission->count, 0);
 }
 
-void request_record(const struct traffic *thread, uint64_t start_ticks)
+void request_record(int descriptor, uint64_t start_ticks, uint64_t end_ticks, uint64_t bytes_in,
+                    uint64_t bytes_out)
 {
     tacho_value values[] = {
-        [REQUEST_FIELD_FD] = tacho_int(thread->reply_descriptor),
-        [REQUEST_FIELD_BYTES_IN] = tacho_uint(thread->bytes_in),
-        [REQUEST_FIELD_BYTES_OUT] = tacho_uint(thread->bytes_out),
+        [REQUEST_FIELD_FD] = tacho_int(descriptor),
+        [REQUEST_FIELD_BYTES_IN] = tacho_uint(bytes_in),
+        [REQUEST_FIELD_BYTES_OUT] = tacho_uint(bytes_out),
     };
-    uint64_t end_ticks = thread->reply_end_ticks;
     if (UNLIKELY(!marker_try_span_of_three(&request_site, start_ticks, end_ticks, values)) &&
         thread_may_record_calls())
         own_stack_call(emission_record, &(struct emission){&request_site, start_ticks, end_ticks,

@@ -1,9 +1,30 @@
 /* Writes the markers of common/format/requests.h. Safe in a signal handler; keeps errno. */
 #pragma once
 
-#include "lib/probes/streams/traffic.h"
+#include "lib/probes/streams/table.h"
 
-void request_record(const struct traffic *thread, uint64_t start_ticks);
+#define TRAFFIC_EXPORT(name) __asm__("tacho_" #name "_") __attribute__((visibility("default")))
+
+struct settings;
+
+/* The thresholds are 0 for a marker that is off. */
+struct traffic_rules {
+    _Atomic bool is_on;
+    _Atomic bool has_wakes;
+    _Atomic uint64_t request_ticks;
+    _Atomic uint64_t woken_ticks;
+    _Atomic uint64_t long_ticks; /* the wait that is worth a link */
+    _Atomic uint64_t slow_ticks; /* the same by default, but no setting changes what a request is */
+    _Atomic uint64_t from_ticks; /* since when all traffic of this process has been seen */
+};
+
+extern struct traffic_rules traffic_rules TRAFFIC_EXPORT(traffic_rules);
+
+/* Under the profiler's lock. */
+void traffic_configure(const struct settings *settings, bool is_recording);
+
+void request_record(int descriptor, uint64_t start_ticks, uint64_t end_ticks, uint64_t bytes_in,
+                    uint64_t bytes_out);
 
 struct handoff {
     struct stream *stream;

@@ -3,7 +3,6 @@
  * loop, it names none until the next. */
 #include "lib/probes/streams/traffic.h"
 
-#include "lib/probes/streams/markers.h"
 #include "lib/probes/timed_calls.h"
 
 #include <sys/param.h>
@@ -57,7 +56,8 @@ void traffic_end_reply(void)
     if (start_ticks != 0 && traffic_is_followed() &&
         start_ticks >= LOAD(traffic_rules.from_ticks) &&
         call_is_long(start_ticks, traffic.reply_end_ticks, LOAD(traffic_rules.request_ticks)))
-        request_record(&traffic, start_ticks);
+        request_record(traffic.reply_descriptor, start_ticks, traffic.reply_end_ticks,
+                       traffic.bytes_in, traffic.bytes_out);
 }
 
 void traffic_turn_to(int descriptor)

@@ -6,24 +6,7 @@
  */
 #pragma once
 
-#include "lib/probes/streams/table.h"
-
-#define TRAFFIC_EXPORT(name) __asm__("tacho_" #name "_") __attribute__((visibility("default")))
-
-struct settings;
-
-/* The thresholds are 0 for a marker that is off. */
-struct traffic_rules {
-    _Atomic bool is_on;
-    _Atomic bool has_wakes;
-    _Atomic uint64_t request_ticks;
-    _Atomic uint64_t woken_ticks;
-    _Atomic uint64_t long_ticks; /* the wait that is worth a link */
-    _Atomic uint64_t slow_ticks; /* the same by default, but no setting changes what a request is */
-    _Atomic uint64_t from_ticks; /* since when all traffic of this process has been seen */
-};
-
-extern struct traffic_rules traffic_rules TRAFFIC_EXPORT(traffic_rules);
+#include "lib/probes/streams/markers.h"
 
 /* Only the thread and its handlers touch it. */
 struct traffic {
@@ -58,9 +41,6 @@ enum transfer_flag {
     TRANSFER_IS_PEEK = 1 << 0,
     TRANSFER_IS_CUT = 1 << 1, /* a write that left some for later */
 };
-
-/* Under the profiler's lock. */
-void traffic_configure(const struct settings *settings, bool is_recording);
 
 /* Each follows a call that did not fail, or a write that found no room. */
 void traffic_read(int descriptor, size_t bytes, unsigned flags, uint64_t start_ticks,
