@@ -4,19 +4,6 @@
 
 #include "lib/probes/wakes.h"
 
-#include <fcntl.h>
-
-#define FILE_RANGE_OF_FLOCK ((struct file_range){-1, 0})
-#define FILE_RANGE_ALL ((struct file_range){INT64_MIN, 0})
-
-/* One that is relative to the position or the end is taken for the whole file. */
-static inline struct file_range file_range_of(const struct flock *lock)
-{
-    return lock->l_whence == SEEK_SET && lock->l_len >= 0
-               ? (struct file_range){lock->l_start, lock->l_len}
-               : (struct file_range){0, 0};
-}
-
 void file_lock_taken(int descriptor, struct file_range range);
 
 /* The descriptor must still be open. `ticks` is from before the release. */

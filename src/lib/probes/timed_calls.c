@@ -4,7 +4,7 @@
 #include "lib/core/own_stack.h"
 #include "lib/core/registry.h"
 #include "lib/probes/descriptor_name.h"
-#include "lib/probes/file_locks.h"
+#include "lib/probes/file_range.h"
 #include "lib/probes/offcpu/account.h"
 #include "lib/probes/offcpu/open_call.h"
 #include "lib/probes/streams/table.h"

@@ -3,16 +3,11 @@
 #pragma once
 
 #include "common/format/wakes.h"
+#include "lib/probes/file_range.h"
 
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
-
-/* Of a file lock. A length of 0 reaches to the end, and flock's has an offset of -1. */
-struct file_range {
-    int64_t offset;
-    int64_t length;
-};
 
 /* On the wrapper's stack. */
 struct wake {

@@ -290,8 +290,10 @@ static bool find_chains(struct why *why, const struct examined *examined,
     bool is_whole = true;
     struct cascade *cascade = cascade_of(examined, evidence, FOLLOW_HOPS_MAX, &is_whole);
     struct why_chain chain = {0};
+    /* On a busy machine every thread takes a few turns from every other. */
+    double least_share = cause->place.kind == WHY_RUNNABLE ? TRACED_MIN_SHARE : ROOT_MIN_SHARE;
     bool is_traced = cascade_linked_share(cascade) >= TRACED_MIN_SHARE &&
-                     cascade_take_chain(cascade, ROOT_MIN_SHARE, &chain);
+                     cascade_take_chain(cascade, least_share, &chain);
     if (!is_traced)
         chain.hops = g_array_new(false, false, sizeof(struct why_hop));
     if (chain_extend(&chain, examined, evidence) || is_traced)

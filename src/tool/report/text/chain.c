@@ -37,10 +37,10 @@ static void append_thread(GString *text, const struct why_chain *chain, const st
         g_string_append(text, thread->name);
     if (!chain->has_other_processes)
         return;
-    if (thread->is_main && process->title == process->name)
+    if (thread->is_main && g_str_has_prefix(process->name, thread->name))
         g_string_append_printf(text, " (process %u)", process->pid);
     else
-        g_string_append_printf(text, " (process %u, %s)", process->pid, process->title);
+        g_string_append_printf(text, " (process %u, %s)", process->pid, process->name);
 }
 
 static void append_root(GString *text, const struct why_chain *chain, const struct why_hop *root)
