@@ -38,9 +38,12 @@ static inline void serve(uint64_t request_ticks)
 }
 
 /* Whether the descriptor is still the socket that was accepted. A raw system call can close it
- * unseen. */
+ * unseen. With hundreds of clients every request is slow, so then only some are checked. */
 static __attribute__((noinline)) bool reply_is_genuine(void)
 {
+    if (!is_slow(traffic.checked_ticks, traffic.reply_end_ticks))
+        return true;
+    traffic.checked_ticks = traffic.reply_end_ticks;
     uint64_t inode = LOAD(traffic.reply_stream->inode);
     uint64_t now = descriptor_inode(traffic.reply_descriptor);
     if (inode == 0 || now == 0 || now == inode)

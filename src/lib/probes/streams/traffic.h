@@ -17,6 +17,7 @@ struct traffic {
     int reply_descriptor;
     uint32_t bytes_in;
     uint64_t bytes_out;
+    uint64_t checked_ticks; /* when the kernel last confirmed a reply's socket */
 
     /* The last wait of its loop. */
     uint64_t woken_ticks;
