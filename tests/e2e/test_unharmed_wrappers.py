@@ -28,6 +28,7 @@ ROWS = {
     "pthread_join pthread_timedjoin_np pthread_clockjoin_np thrd_join": "self",
     "pthread_kill pthread_sigqueue": "self 28",
     "pthread_cond_signal pthread_cond_broadcast cnd_signal cnd_broadcast sem_post": "zeros",
+    "pthread_cond_init pthread_cond_destroy": "zeros 0",
     "pthread_spin_lock": "spin",
     "pthread_spin_unlock": "zeros",
     "pthread_barrier_wait": "barrier",

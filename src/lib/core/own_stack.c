@@ -8,6 +8,7 @@
 #include "lib/core/sandbox.h"
 #include "lib/core/sparse.h"
 #include "lib/core/unwind/unwind.h"
+#include "lib/core/valgrind.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -61,34 +62,13 @@ __asm__(".pushsection .text\n"
         ".size own_stack_switch, . - own_stack_switch\n"
         ".popsection");
 
-/* Valgrind's client request for that question. On a processor the instructions do nothing. */
-static bool valgrind_answers(void)
-{
-    static const uintptr_t request[6] = {0x1001};
-#ifdef __x86_64__
-    uintptr_t answer = 0;
-    __asm__("rol $3, %%rdi; rol $13, %%rdi; rol $61, %%rdi; rol $51, %%rdi; xchg %%rbx, %%rbx"
-            : "+d"(answer)
-            : "a"(request)
-            : "cc");
-#else
-    register uintptr_t answer __asm__("x3") = 0;
-    register const uintptr_t *asked __asm__("x4") = request;
-    __asm__("ror x12, x12, 3; ror x12, x12, 13; ror x12, x12, 51; ror x12, x12, 61\n"
-            "orr x10, x10, x10"
-            : "+r"(answer)
-            : "r"(asked));
-#endif
-    return answer != 0;
-}
-
 extern __attribute__((weak)) char thread_sanitizer[] __asm__("__tsan_init");
 
 /* ThreadSanitizer would take a stack's next user for a race, and valgrind a switch for a huge
  * frame. */
 static bool checker_forbids_switch(void)
 {
-    return thread_sanitizer != NULL || valgrind_answers();
+    return thread_sanitizer != NULL || valgrind_is_running();
 }
 
 /* Returns MAX_STACKS if all are taken. */

@@ -5,6 +5,7 @@
 #include "lib/core/thread.h"
 
 #include <stdatomic.h>
+#include <string.h>
 #include <sys/param.h>
 
 #define GET(word) atomic_load_explicit(&(word), memory_order_relaxed)
@@ -14,6 +15,7 @@
 enum {
     BUCKET_BITS = 8,
     SLOTS = 9,
+    PLACES = SLOTS + 1,
     TAG_BITS = 16,
     DROPPED_BITS = 8, /* the rest of a time wraps after months */
 };
@@ -35,6 +37,12 @@ struct bucket {
 _Static_assert(sizeof(struct bucket) == 128, "two cache lines");
 
 static struct bucket buckets[1 << BUCKET_BITS] SPARSE;
+
+static _Atomic bool has_entries;
+
+/* The calling thread's place in the table: 1 + bucket * PLACES + slot, or 0. The slot after the
+ * last is the crowd. */
+static THREAD_LOCAL _Atomic uint32_t own_place;
 
 static uint64_t hash_of(uintptr_t address)
 {
@@ -62,22 +70,65 @@ static uint64_t entry_ticks(uint64_t entry, uint64_t now_ticks)
     return now_ticks - MIN((uint64_t)(MAX(age, 0) + 1) << DROPPED_BITS, now_ticks - 1);
 }
 
+static uint32_t slot_take(struct bucket *bucket, uintptr_t address, uint64_t now_ticks)
+{
+    for (uint32_t slot = 0; slot < SLOTS; slot++) {
+        uint64_t entry = GET(bucket->slots[slot]);
+        if (entry == 0 && atomic_compare_exchange_strong_explicit(
+                              &bucket->slots[slot], &entry, entry_make(address, now_ticks),
+                              memory_order_relaxed, memory_order_relaxed))
+            return slot;
+    }
+    if (ADD(bucket->crowd, 1) == 0)
+        PUT(bucket->crowd_ticks, now_ticks);
+    return SLOTS;
+}
+
+void waiter_abandon(void)
+{
+    /* An exchange, so that a signal handler cannot give the same place up too. */
+    uint32_t place =
+        GET(own_place) != 0 ? atomic_exchange_explicit(&own_place, 0, memory_order_relaxed) : 0;
+    if (place-- == 0)
+        return;
+    struct bucket *bucket = &buckets[place / PLACES];
+    if (place % PLACES < SLOTS)
+        PUT(bucket->slots[place % PLACES], 0);
+    else
+        ADD(bucket->crowd, UINT32_MAX);
+}
+
 void waiter_enter(struct waiter *waiter, uint64_t now_ticks)
 {
+    waiter_abandon();
+    if (!GET(has_entries))
+        PUT(has_entries, true);
     struct bucket *bucket = bucket_of(waiter->address);
     waiter->releases = GET(bucket->releases);
     if (waiter->mutex != 0)
         PUT(bucket->mutex, waiter->mutex);
-    for (waiter->slot = 0; waiter->slot < SLOTS; waiter->slot++) {
-        uint64_t entry = GET(bucket->slots[waiter->slot]);
-        if (entry == 0 &&
-            atomic_compare_exchange_strong_explicit(&bucket->slots[waiter->slot], &entry,
-                                                    entry_make(waiter->address, now_ticks),
-                                                    memory_order_relaxed, memory_order_relaxed))
-            return;
-    }
-    if (ADD(bucket->crowd, 1) == 0)
-        PUT(bucket->crowd_ticks, now_ticks);
+    PUT(own_place,
+        1 + (uint32_t)(bucket - buckets) * PLACES + slot_take(bucket, waiter->address, now_ticks));
+}
+
+static bool bucket_is_used(struct bucket *bucket)
+{
+    uint64_t entries = GET(bucket->crowd) | GET(bucket->signalled);
+    for (int slot = 0; slot < SLOTS; slot++)
+        entries |= GET(bucket->slots[slot]);
+    return entries != 0;
+}
+
+void waiters_reset(void)
+{
+    if (!GET(has_entries))
+        return;
+    PUT(has_entries, false);
+    PUT(own_place, 0);
+    /* Looking first spares the child a copy of each page. */
+    for (size_t i = 0; i < 1 << BUCKET_BITS; i++)
+        if (bucket_is_used(&buckets[i]))
+            memset(&buckets[i], 0, sizeof *buckets);
 }
 
 /* Those that are left wait for this thread, which has only just got the mutex. */
@@ -94,10 +145,7 @@ static void signalled_leave(uintptr_t mutex)
 uint32_t waiter_leave(const struct waiter *waiter)
 {
     struct bucket *bucket = bucket_of(waiter->address);
-    if (waiter->slot < SLOTS)
-        PUT(bucket->slots[waiter->slot], 0);
-    else
-        ADD(bucket->crowd, UINT32_MAX);
+    waiter_abandon();
     if (waiter->mutex != 0)
         signalled_leave(waiter->mutex);
     return GET(bucket->releases) - waiter->releases;

@@ -2,8 +2,9 @@
  * can tell whether the wait was long. Lock-free, and safe in a signal handler.
  *
  * The table only decides which wakes are recorded; readers match them to waits by the whole
- * address. So a collision, or an entry that a cancellation or a fork has left behind, can add a
- * marker or shorten a hold, but never names the wrong thread.
+ * address. So a collision can add a marker or shorten a hold, but never names the wrong thread.
+ * A thread has one entry: if a longjmp or a cancellation leaves it behind, it lasts until the
+ * thread's next wait or its end.
  */
 #pragma once
 
@@ -14,7 +15,6 @@
 struct waiter {
     uintptr_t address;
     uintptr_t mutex; /* that a wait for a condition takes again, or 0 */
-    uint32_t slot;
     uint32_t releases;
 };
 
@@ -22,6 +22,12 @@ void waiter_enter(struct waiter *waiter, uint64_t now_ticks);
 
 /* Returns how often a lock at the address was released meanwhile, or more after a collision. */
 uint32_t waiter_leave(const struct waiter *waiter);
+
+/* Removes the calling thread's entry, if it has one. */
+void waiter_abandon(void);
+
+/* In a forked child, whose parent's threads wait no more. */
+void waiters_reset(void);
 
 bool waiters_exist(uintptr_t address);
 

@@ -26,6 +26,7 @@
 #include "lib/probes/streams/traffic.h"
 #include "lib/probes/timed_calls.h"
 #include "lib/probes/usage.h"
+#include "lib/probes/waiters.h"
 #include "lib/runtime/host.h"
 #include "lib/runtime/identity.h"
 #include "lib/runtime/periodic.h"
@@ -132,6 +133,12 @@ static void on_crash(void)
     region_file_rescue();
 }
 
+static void on_thread_exited(void)
+{
+    waiter_abandon();
+    presence_thread_exited();
+}
+
 static const struct recorder_hooks hooks = {
     .forked = on_unseen_fork,
     .thread_changed = on_thread_changed,
@@ -142,7 +149,7 @@ static const struct recorder_hooks hooks = {
     .safe_point = safe_point_pass,
     .stray_signal = claims_receive,
     .await_service = service_await_round,
-    .thread_exited = presence_thread_exited,
+    .thread_exited = on_thread_exited,
     .over_budget = snapshots_over_budget,
 };
 
@@ -290,6 +297,7 @@ static void child_start(bool may_start_thread)
     sampler_reset();
     workspaces_reset();
     own_stacks_reset();
+    waiters_reset();
     if (region_open(recorder.region->size_bytes, recorder.clock))
         settings_enact(may_start_thread);
     else

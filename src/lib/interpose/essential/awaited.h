@@ -7,7 +7,7 @@
 /* Lists the thread as a waiter on the object of `timed` during `real_call`. */
 #define AWAITED(timed, its_mutex, real_call)                                           \
     __extension__({                                                                    \
-        struct waiter waiter = {(timed).object, (uintptr_t)(its_mutex), 0, 0};         \
+        struct waiter waiter = {(timed).object, (uintptr_t)(its_mutex), 0};            \
         bool is_listed = (timed).threshold_ticks != 0;                                 \
         if (is_listed)                                                                 \
             tacho_runtime_hooks_.waiter_enter(&waiter, (timed).start_ticks);           \

@@ -11,6 +11,21 @@ enum {
     CONDITION_WAITER_SHIFT = 3,
 };
 
+/* A library that was linked without symbol versions gets the versions of the wrappers, but glibc's
+ * oldest of the rest. These two keep its conditions to one layout. */
+REAL(pthread_cond_init)
+REAL(pthread_cond_destroy)
+
+WRAPPER int pthread_cond_init(pthread_cond_t *condition, const pthread_condattr_t *attributes)
+{
+    return real_pthread_cond_init()(condition, attributes);
+}
+
+WRAPPER int pthread_cond_destroy(pthread_cond_t *condition)
+{
+    return real_pthread_cond_destroy()(condition);
+}
+
 /* glibc 2.41 moved __wrefs, and some distributions have moved it in older versions. It is the one
  * word that is set in a new, shared condition. */
 static __attribute__((noinline, cold)) int references_find(void)
@@ -22,7 +37,7 @@ static __attribute__((noinline, cold)) int references_find(void)
     pthread_condattr_t attributes;
     pthread_condattr_init(&attributes);
     pthread_condattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
-    pthread_cond_init(&probe.condition, &attributes);
+    real_pthread_cond_init()(&probe.condition, &attributes);
     int index = sizeof probe.words / sizeof *probe.words - 1;
     while (index > 1 && probe.words[index] != CONDITION_SHARED)
         index--;

@@ -1,5 +1,6 @@
 /* Sees descriptors made and closed, so that a number that is reused is not taken for what it was.
  */
+#include "lib/interpose/essential/file_descriptor.h"
 #include "lib/interpose/essential/file_locks.h"
 #include "lib/probes/streams/traffic.h"
 
@@ -57,11 +58,11 @@ WRAPPER int dup3(int from, int to, int flags)
 /* What is left in the buffer goes out with the close. */
 static void file_close(FILE *file)
 {
-    if (file == NULL)
+    int descriptor = file_descriptor(file);
+    if (descriptor < 0)
         return;
-    int descriptor = file->_fileno;
     size_t bytes = (size_t)(file->_IO_write_ptr - file->_IO_write_base);
-    if (bytes > 0 && descriptor >= 0 && traffic_is_followed() && traffic_may_follow(descriptor)) {
+    if (bytes > 0 && traffic_is_followed() && traffic_may_follow(descriptor)) {
         uint64_t ticks = call_now();
         traffic_write(descriptor, bytes, 0, ticks, ticks);
     }
@@ -71,7 +72,7 @@ static void file_close(FILE *file)
 WRAPPER int fclose(FILE *file)
 {
     file_close(file);
-    file_locks_close(file->_fileno, "fclose");
+    file_locks_close(file_descriptor(file), "fclose");
     return real_fclose()(file);
 }
 

@@ -51,10 +51,17 @@ static inline pid_t rwlock_holder(const pthread_rwlock_t *lock)
     return PEEK(lock->__data.__cur_writer);
 }
 
+/* The words of a sem_t, on a little-endian processor. */
+enum {
+    SEMAPHORE_VALUE = 0,
+    SEMAPHORE_WAITERS = 1,
+    SEMAPHORE_SHARING = 2
+};
+
+/* Not by sem_getvalue(), which to ThreadSanitizer orders the caller after every post. */
 static inline bool semaphore_is_free(sem_t *semaphore)
 {
-    int value;
-    return sem_getvalue(semaphore, &value) == 0 && value > 0;
+    return PEEK(((int *)semaphore)[SEMAPHORE_VALUE]) > 0;
 }
 
 static inline pid_t nobody(const void *object)
@@ -148,12 +155,6 @@ WRAP_WAKE(WAKE_RWLOCK, pthread_rwlock_unlock, pthread_rwlock_t, rwlock_has_waite
           .is_last_reader = rwlock_readers(object) == 1,
           .held_ticks = !rwlock_is_written(object) && late_hold.lock == object ? late_hold.ticks
                                                                                : 0)
-
-/* The words of a sem_t, on a little-endian processor. */
-enum {
-    SEMAPHORE_WAITERS = 1,
-    SEMAPHORE_SHARING = 2
-};
 
 WRAP_WAKE(WAKE_SEMAPHORE, sem_post, sem_t, PEEK(((int *)object)[SEMAPHORE_WAITERS]) != 0,
           .is_shared = PEEK(((int *)object)[SEMAPHORE_SHARING]) != 0)

@@ -2,6 +2,7 @@
  * profile. */
 #include "lib/interpose/essential/timed.h"
 
+#include "lib/core/valgrind.h"
 #include "lib/interpose/essential/glibc_locks.h"
 
 enum {
@@ -27,13 +28,17 @@ static inline void spin_pause(void)
 }
 
 REAL(pthread_spin_lock)
+REAL(pthread_spin_trylock) /* a sanitizer that precedes the wrapper must not see a second call */
+
+/* NULL at first, and under valgrind, where a look at the lock's word would count as a race. */
+static __typeof__(&pthread_spin_lock) _Atomic quick_lock;
 
 static __attribute__((noinline)) int spin(pthread_spinlock_t *lock)
 {
     if (call_threshold(CALL_SPIN) == 0)
         return real_pthread_spin_lock()(lock);
     for (int i = 0; i < SHORT_SPIN_LOOKS; i++, spin_pause()) {
-        if (PEEK(*lock) == SPIN_FREE && pthread_spin_trylock(lock) == 0)
+        if (PEEK(*lock) == SPIN_FREE && real_pthread_spin_trylock()(lock) == 0)
             return 0;
     }
     struct timed_call timed;
@@ -50,12 +55,17 @@ static __attribute__((noinline)) int spin(pthread_spinlock_t *lock)
 static __attribute__((noinline)) int spin_first(pthread_spinlock_t *lock)
 {
     __auto_type next = real_pthread_spin_lock();
+    if (LOAD(quick_lock) == NULL) {
+        if (valgrind_is_running())
+            return next(lock);
+        STORE(quick_lock, next);
+    }
     return PEEK(*lock) == SPIN_FREE ? next(lock) : spin(lock);
 }
 
 WRAPPER int pthread_spin_lock(pthread_spinlock_t *lock)
 {
-    __auto_type next = found_pthread_spin_lock();
+    __auto_type next = LOAD(quick_lock);
     return LIKELY(next != NULL && PEEK(*lock) == SPIN_FREE) ? next(lock) : spin_first(lock);
 }
 

@@ -111,7 +111,7 @@ REAL(epoll_ctl)
 WRAPPER int epoll_ctl(int epoll, int operation, int descriptor, struct epoll_event *event)
 {
     int result = real_epoll_ctl()(epoll, operation, descriptor, event);
-    if (result == 0 && operation == EPOLL_CTL_ADD && (event->events & EPOLLET))
-        poller_add(epoll, descriptor, event->data.u64);
+    if (result == 0 && operation == EPOLL_CTL_ADD)
+        poller_add(epoll, descriptor, event);
     return result;
 }

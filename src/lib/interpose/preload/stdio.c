@@ -3,8 +3,11 @@
  * the buffer's pointers part of its ABI; here they are read without the lock, as a hint. */
 #include "lib/interpose/essential/timed.h"
 
+#include "lib/interpose/essential/file_descriptor.h"
 #include "lib/interpose/essential/transfers.h"
+#include "lib/interpose/stub.h"
 
+#include <gnu/libc-version.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -33,9 +36,9 @@ static inline HINTS ptrdiff_t room_bytes(FILE *file)
 }
 
 /* The descriptor, unless it is known to be no pipe or socket; else -1. */
-static inline HINTS int descriptor_of(FILE *file)
+static inline int descriptor_of(FILE *file)
 {
-    int descriptor = traffic_is_followed() ? HINT(file, _fileno) : -1;
+    int descriptor = traffic_is_followed() ? file_descriptor(file) : -1;
     return descriptor >= 0 && traffic_may_follow(descriptor) ? descriptor : -1;
 }
 
@@ -74,6 +77,19 @@ static inline void write_end(FILE *file, struct buffered call, size_t taken_byte
                    call.start_ticks, call_now());
 }
 
+static bool next_is_libcs(const char *name)
+{
+    return module_is_shared_by(gnu_get_libc_version(), real_find(name));
+}
+
+/* Many a library has a getline() or a getdelim() of its own, with other parameters. */
+static _Atomic bool has_libcs_getline;
+
+__attribute__((constructor)) static void getline_examine(void)
+{
+    STORE(has_libcs_getline, next_is_libcs("getline") && next_is_libcs("getdelim"));
+}
+
 /* NOLINTBEGIN(bugprone-macro-parentheses,bugprone-reserved-identifier) */
 
 /* `bytes` is how many the call gave or took, and can use `result`. Names are given to the linker
@@ -104,11 +120,12 @@ static inline void write_end(FILE *file, struct buffered call, size_t taken_byte
 
 #define WRAP_FGETS(name, parameters, arguments) \
     WRAP_STDIO(read, char *, name, parameters, arguments, file, false, result ? strlen(result) : 0)
-#define WRAP_GETLINE(name, parameters, arguments) \
-    WRAP_STDIO(read, ssize_t, name, parameters, arguments, file, false, (size_t)MAX(result, 0))
-#define WRAP_FREAD(name, parameters, arguments)                                                    \
-    WRAP_STDIO(read, size_t, name, parameters, arguments, file, size *count <= unread_bytes(file), \
-               size * result)
+#define WRAP_GETLINE(name, parameters, arguments)                                          \
+    WRAP_STDIO(read, ssize_t, name, parameters, arguments, file, !LOAD(has_libcs_getline), \
+               (size_t)MAX(result, 0))
+#define WRAP_FREAD(name, parameters, arguments)                 \
+    WRAP_STDIO(read, size_t, name, parameters, arguments, file, \
+               size *count == 0 || size * count <= unread_bytes(file), size * result)
 
 WRAP_FGETS(fgets, (char *line, int size, FILE *file), (line, size, file))
 WRAP_FGETS(__fgets_chk, (char *line, size_t room, int size, FILE *file), (line, room, size, file))
@@ -142,20 +159,33 @@ WRAP_FORMAT(vfprintf, (FILE * file, const char *format, va_list rest), (file, fo
 WRAP_FORMAT(__vfprintf_chk, (FILE * file, int flag, const char *format, va_list rest),
             (file, flag, format, rest))
 
-#define WRAP_VARIADIC(name, parameters, call)             \
-    WRAPPER int wrapper_##name parameters __asm__(#name); \
-    int wrapper_##name parameters                         \
-    {                                                     \
-        va_list rest;                                     \
-        va_start(rest, format);                           \
-        int result = call;                                \
-        va_end(rest);                                     \
-        return result;                                    \
+/* By these names the program's own vfprintf() cannot take their place. */
+static __typeof__(wrapper_vfprintf) own_vfprintf __attribute__((alias("vfprintf")));
+static __typeof__(wrapper___vfprintf_chk) own___vfprintf_chk
+    __attribute__((alias("__vfprintf_chk")));
+
+/* C cannot pass `...` on, so the call becomes one of `listed`. That is right only while both are
+ * libc's; otherwise the stub leads straight to the other library. */
+#define WRAP_VARIADIC(name, parameters, listed, arguments)                  \
+    static int own_##name parameters                                        \
+    {                                                                       \
+        va_list rest;                                                       \
+        va_start(rest, format);                                             \
+        int result = own_##listed arguments;                                \
+        va_end(rest);                                                       \
+        return result;                                                      \
+    }                                                                       \
+    __attribute__((used)) void *_Atomic target_##name = (void *)own_##name; \
+    STUB_DEFINE(name, target_##name);                                       \
+    __attribute__((constructor)) static void examine_##name(void)           \
+    {                                                                       \
+        if (!next_is_libcs(#name) || !next_is_libcs(#listed))               \
+            STORE(target_##name, real_find(#name));                         \
     }
 
-WRAP_VARIADIC(fprintf, (FILE * file, const char *format, ...), wrapper_vfprintf(file, format, rest))
-WRAP_VARIADIC(printf, (const char *format, ...), wrapper_vfprintf(stdout, format, rest))
-WRAP_VARIADIC(__fprintf_chk, (FILE * file, int flag, const char *format, ...),
-              wrapper___vfprintf_chk(file, flag, format, rest))
-WRAP_VARIADIC(__printf_chk, (int flag, const char *format, ...),
-              wrapper___vfprintf_chk(stdout, flag, format, rest))
+WRAP_VARIADIC(fprintf, (FILE * file, const char *format, ...), vfprintf, (file, format, rest))
+WRAP_VARIADIC(printf, (const char *format, ...), vfprintf, (stdout, format, rest))
+WRAP_VARIADIC(__fprintf_chk, (FILE * file, int flag, const char *format, ...), __vfprintf_chk,
+              (file, flag, format, rest))
+WRAP_VARIADIC(__printf_chk, (int flag, const char *format, ...), __vfprintf_chk,
+              (stdout, flag, format, rest))

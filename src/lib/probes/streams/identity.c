@@ -13,6 +13,10 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+enum {
+    NEARBY_PIDS = 128
+};
+
 union address {
     struct sockaddr any;
     struct sockaddr_in v4;
@@ -172,7 +176,7 @@ static uint32_t pipeline_neighbour(int descriptor, uint64_t inode)
 {
     int theirs = descriptor == STDIN_FILENO ? STDOUT_FILENO : STDIN_FILENO;
     uint32_t pid = recorder.region->identity.pid;
-    for (int level = 0; level < 2 && descriptor <= STDERR_FILENO; level++) {
+    for (int level = 0; level < 2; level++) {
         uint32_t parent = parent_of(pid);
         uint32_t found = parent > 1 ? child_with(parent, pid, theirs, inode) : 0;
         if (found != 0)
@@ -182,22 +186,59 @@ static uint32_t pipeline_neighbour(int descriptor, uint64_t inode)
     return 0;
 }
 
+/* The same without opening a file. A shell starts the parts of a pipeline one after another. */
+static uint32_t nearby_neighbour(int descriptor, uint64_t inode)
+{
+    int theirs = descriptor == STDIN_FILENO ? STDOUT_FILENO : STDIN_FILENO;
+    uint32_t pid = recorder.region->identity.pid;
+    for (uint32_t distance = 1; distance <= NEARBY_PIDS; distance++) {
+        if (distance < pid && process_has(pid - distance, theirs, inode))
+            return pid - distance;
+        if (process_has(pid + distance, theirs, inode))
+            return pid + distance;
+    }
+    return 0;
+}
+
+/* Another thread could count on the number that an open takes, or dup2() onto it before the close.
+ * The folder has a link for each thread, and two more. */
+static bool process_may_open(void)
+{
+    struct stat status;
+    return stat("/proc/self/task", &status) == 0 && status.st_nlink <= 3;
+}
+
+/* The name of the process's program, in `text`; or NULL. */
+static const char *command_of(uint32_t pid, bool may_open, char text[static DESCRIPTOR_NAME_BYTES])
+{
+    char path[32];
+    (void)snprintf(path, sizeof path, "/proc/%u/%s", pid, may_open ? "comm" : "exe");
+    if (may_open)
+        return procfs_read_line(AT_FDCWD, path, text, KERNEL_NAME_BYTES + 1) ? text : NULL;
+    long length = syscall(SYS_readlinkat, AT_FDCWD, path, text, DESCRIPTOR_NAME_BYTES - 1);
+    if (length <= 0)
+        return NULL;
+    text[length] = '\0';
+    return basename(text);
+}
+
 static void peer_describe(int descriptor, struct stream *stream, struct peer_name *name)
 {
-    bool is_pipe = LOAD(stream->role) == STREAM_PIPE;
-    if (is_pipe)
-        STORE(stream->peer_pid, pipeline_neighbour(descriptor, LOAD(stream->inode)));
+    if (LOAD(stream->role) == STREAM_PIPE && descriptor <= STDERR_FILENO) {
+        uint64_t inode = LOAD(stream->inode);
+        STORE(stream->peer_pid, process_may_open() ? pipeline_neighbour(descriptor, inode)
+                                                   : nearby_neighbour(descriptor, inode));
+    }
     uint32_t pid = LOAD(stream->peer_pid);
     if (pid == 0) {
         if (LOAD(stream->end) > UINT32_MAX && LOAD(stream->role) >= STREAM_SOCKET)
             descriptor_name(descriptor, name->text, sizeof name->text);
         return;
     }
-    char path[32];
-    char command[KERNEL_NAME_BYTES + 1];
-    (void)snprintf(path, sizeof path, "/proc/%u/comm", pid);
-    if (procfs_read_line(AT_FDCWD, path, command, sizeof command))
-        (void)snprintf(name->text, sizeof name->text, "process %u (%s)", pid, command);
+    char text[DESCRIPTOR_NAME_BYTES];
+    const char *command = command_of(pid, process_may_open(), text);
+    if (command != NULL)
+        (void)snprintf(name->text, sizeof name->text, "process %u (%.15s)", pid, command);
     else
         (void)snprintf(name->text, sizeof name->text, "process %u", pid);
 }

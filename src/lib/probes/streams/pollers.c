@@ -62,11 +62,11 @@ void loop_end_if_parked(uint64_t start_ticks, uintptr_t sp)
     event_loop.ready = 0;
 }
 
-void poller_add(int epoll, int descriptor, uint64_t data)
+void poller_add(int epoll, int descriptor, const struct epoll_event *event)
 {
     const struct stream *stream = stream_entry(descriptor);
-    if (stream != NULL && LOAD(stream->role) == STREAM_EVENTFD) {
-        STORE(poller_of(epoll)->waker_data, data);
+    if (stream != NULL && LOAD(stream->role) == STREAM_EVENTFD && (event->events & EPOLLET)) {
+        STORE(poller_of(epoll)->waker_data, event->data.u64);
         STORE(poller_of(epoll)->waker, descriptor + 1);
     }
 }

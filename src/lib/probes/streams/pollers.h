@@ -63,8 +63,10 @@ static inline void poller_leave(int descriptor)
         STORE(poller->is_polled, false);
 }
 
-/* After epoll_ctl() has added an edge-triggered descriptor. */
-void poller_add(int epoll, int descriptor, uint64_t data) TRAFFIC_EXPORT(poller_add);
+/* After epoll_ctl() has added a descriptor. A connection's `event` is not read, since the thread
+ * that serves it may have freed it by now. */
+void poller_add(int epoll, int descriptor, const struct epoll_event *event)
+    TRAFFIC_EXPORT(poller_add);
 
 /* After a long wait that gave these events. */
 void poller_find_waker(int descriptor, const struct epoll_event *events, int count)
