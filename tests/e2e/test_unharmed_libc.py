@@ -205,3 +205,29 @@ def test_naming_a_peer_takes_no_descriptor_that_another_thread_could_want(tacho,
     calls = (tacho.work_dir / "calls").read_text().splitlines()
     first = next(i for i, call in enumerate(calls) if "/fd/1" in call)
     assert [call for call in calls[first:] if call.startswith("openat")] == []
+
+
+NO_GETPID = r"""
+#include <errno.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <stdio.h>
+#include <sys/eventfd.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+int main(void) {
+    struct sock_filter code[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0), BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_getpid, 0, 1),
+        BPF_STMT(BPF_RET, SECCOMP_RET_KILL_PROCESS), BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW)};
+    prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+    if (prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, code}) != 0)
+        return 1;
+    errno = EPIPE;
+    eventfd(0, 0);
+    return printf("%m") < 0;
+}
+"""
+
+
+def test_errno_survives_a_filter_that_refuses_tacho_its_pid(tacho):
+    check_same_output(tacho, build(tacho, "confined.c", NO_GETPID))

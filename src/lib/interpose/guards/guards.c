@@ -53,6 +53,14 @@ static __attribute__((noinline)) long call(long number, long a, long b, long c, 
         return (type)CALL(__VA_ARGS__);    \
     }
 
+/* Nobody expects these to touch errno, so a refusal only returns -1. */
+#define GUARD_ID(name, number)                                                \
+    GUARD_WITH(name, pid_t, (void))                                           \
+    {                                                                         \
+        long id = tacho_runtime_hooks_.sandbox_syscall(number, (long[6]){0}); \
+        return id >= 0 ? (pid_t)id : -1;                                      \
+    }
+
 /* For what _FORTIFY_SOURCE makes of a call. */
 #define GUARD_AS(name, other)                                              \
     extern __typeof__(guard_##other) guard_##name __asm__("__wrap_" #name) \
@@ -73,14 +81,14 @@ GUARD(fstatfs, int, (int file, void *status), SYS_fstatfs, file, status)
 GUARD(ftruncate, int, (int file, off_t size), SYS_ftruncate, file, size)
 GUARD(getdents64, ssize_t, (int file, void *data, size_t size), SYS_getdents64, file, data, size)
 GUARD(geteuid, uid_t, (void), SYS_geteuid)
-GUARD(getpid, pid_t, (void), SYS_getpid)
+GUARD_ID(getpid, SYS_getpid)
 GUARD(getppid, pid_t, (void), SYS_getppid)
 GUARD(getrandom, ssize_t, (void *data, size_t size, int flags), SYS_getrandom, data, size, flags)
 GUARD(getrlimit, int, (int resource, void *limit), SYS_prlimit64, 0, resource, NULL, limit)
 GUARD(getrusage, int, (int who, void *usage), SYS_getrusage, who, usage)
 GUARD(getsockopt, int, (int file, int level, int option, void *value, void *size),
       SYS_getsockopt, file, level, option, value, size)
-GUARD(gettid, pid_t, (void), SYS_gettid)
+GUARD_ID(gettid, SYS_gettid)
 GUARD(kill, int, (pid_t pid, int signal), SYS_kill, pid, signal)
 GUARD(lseek, off_t, (int file, off_t offset, int from), SYS_lseek, file, offset, from)
 GUARD(lstat, int, (const char *path, void *status),

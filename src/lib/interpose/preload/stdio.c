@@ -118,8 +118,9 @@ __attribute__((constructor)) static void getline_examine(void)
         return LOAD(next);                 \
     }
 
-#define WRAP_FGETS(name, parameters, arguments) \
-    WRAP_STDIO(read, char *, name, parameters, arguments, file, false, result ? strlen(result) : 0)
+#define WRAP_FGETS(name, parameters, arguments)                 \
+    WRAP_STDIO(read, char *, name, parameters, arguments, file, \
+               size <= 1 || (size_t)size <= unread_bytes(file), result ? strlen(result) : 0)
 #define WRAP_GETLINE(name, parameters, arguments)                                          \
     WRAP_STDIO(read, ssize_t, name, parameters, arguments, file, !LOAD(has_libcs_getline), \
                (size_t)MAX(result, 0))
