@@ -14,6 +14,15 @@ BUILD_DIR = Path(os.environ.get("TACHO_BUILD_DIR", SOURCE_DIR / "build")).resolv
 PREFIX = Path(os.environ.get("TACHO_PREFIX", BUILD_DIR)).resolve()
 TOOLS_DIR = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tacho-tests"
 TIMEOUT_S = 60
+
+# What libtacho.so exports for the preload library alone.
+FOR_PRELOAD = {
+    f"tacho_{name}_"
+    for name in """runtime_hooks heap_left heap_rules call_rules live_thread event_loop
+        loop_end_if_parked pollers poller_add poller_find_waker poller_take_turn traffic
+        traffic_begin traffic_begin_pair traffic_close traffic_end_reply traffic_may_follow
+        traffic_read traffic_rules traffic_turn_to traffic_write""".split()
+}
 # For tests that count markers, which a slow call, a sleep or a page fault would add to.
 OWN_MARKERS = "waits.enabled=off, I/O.enabled=off, page.fault.enabled=off"
 

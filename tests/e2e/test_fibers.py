@@ -175,13 +175,12 @@ def test_places_are_reused_and_ids_are_not(case):
     query = case("churn")
     assert query("select * from loss") == []
     assert query(
-        "select name, thread, count(*), count(distinct thread_id) from markers"
-        " where name != 'wait.join' group by 1, 2"
+        "select name, thread, count(*), count(distinct thread_id) from markers group by 1, 2"
     ) == [("first", "brief", 20_000, 20_000), ("second", "brief", 19_999, 19_999)]
 
 
 def test_a_forked_child_keeps_the_fibers(case):
-    query = case("forks", "wait.child.enabled=off")
+    query = case("forks")
     assert query("select name, thread, count(distinct thread_id) from markers group by 1, 2") == [
         ("here", "forker", 2),
         ("there", "other", 2),

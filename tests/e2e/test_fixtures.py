@@ -4,7 +4,7 @@ import gzip
 from collections import Counter
 
 import pytest
-from support import PREFIX, SOURCE_DIR, run
+from support import FOR_PRELOAD, PREFIX, SOURCE_DIR, run
 
 FIXTURES = SOURCE_DIR / "tests" / "fixtures"
 FORMAT_1 = FIXTURES / "format-1"
@@ -75,9 +75,8 @@ def test_a_snapshot_keeps_its_trigger(tacho):
 
 
 def test_the_exports_are_the_listed_ones_at_their_versions():
-    """The preload library alone uses the other two, and is always of the same build."""
+    """The preload library alone uses the others, and is always of the same build."""
     symbols = run("nm", "--dynamic", "--defined-only", PREFIX / "lib" / "libtacho.so.1").stdout
     own = {name for name in symbols.split() if name.startswith(("tacho_", "uprofiler_"))}
-    names = ("runtime_hooks", "heap_left", "heap_rules", "call_rules", "live_thread")
-    private = {f"tacho_{name}_@@TACHO_1" for name in names}
+    private = {f"{name}@@TACHO_1" for name in FOR_PRELOAD}
     assert own - private == set((FIXTURES / "exports.txt").read_text().split())

@@ -84,11 +84,9 @@ def test_a_wait_that_has_not_ended_is_linked_to_the_holder(tacho, host):
 
 def test_wakes_that_nobody_waits_for_are_not_recorded_and_others_have_a_rate(tacho, host):
     recording = tacho.record(host("plain_wakes"), "threads", "flood")
-    rows = tacho.query(
-        recording,
-        """select name, count(*) as count, sum(data ->> 'skipped') as skipped,
-                  (max(start_ns) - min(start_ns)) / 1e6 as ms
-           from markers where name like 'wake.%' group by name""",
-    )
-    assert [row["name"] for row in rows] == ["wake.signal"]
-    assert rows[0]["count"] <= rows[0]["ms"] + 40 and rows[0]["count"] + rows[0]["skipped"] == 20001
+    printed = tacho.run_program(host("links_print"), recording, "wakes").stdout
+    names, times_ns, skipped = zip(*(line.split("\t") for line in printed.splitlines()))
+    assert set(names) == {"wake.signal"}
+    assert len(names) <= (int(times_ns[-1]) - int(times_ns[0])) / 1e6 + 40
+    assert len(names) + sum(map(int, skipped)) == 20001
+    assert tacho.query(recording, "select name from markers where name like 'wake.%'") == []

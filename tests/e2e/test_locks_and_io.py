@@ -59,8 +59,7 @@ def test_waits_have_their_length_stack_and_holder(tacho, record):
 def test_each_kind_has_a_threshold_and_a_switch(tacho, record):
     settings = "lock.mutex.threshold=1h,waits.enabled=off,wait.sleep.enabled=on"
     path, _ = record("locks", settings)
-    names = {wait["name"] for wait in markers(tacho, path)}
-    assert names == {"lock.rwlock", "wake.rwlock", "wait.sleep"}
+    assert {wait["name"] for wait in markers(tacho, path)} == {"lock.rwlock", "wait.sleep"}
 
 
 def test_free_locks_and_tachos_own_calls_are_not_recorded(tacho, record):
@@ -103,7 +102,7 @@ def test_a_path_too_long_to_keep_is_marked(tacho, record):
 
 def test_sockets_are_named_by_address(tacho, record):
     path, server = record("sockets", EVERY_CALL)
-    calls = {io["call"]: io for io in markers(tacho, path) if "call" in io}
+    calls = {io["call"]: io for io in markers(tacho, path)}
     assert [calls[call]["path"] for call in ("connect", "accept", "recv")] == [server] * 3
     assert calls["send"]["path"].startswith("127.0.0.1:") and calls["send"]["path"] != server
     assert calls["send"]["bytes"] == calls["recv"]["bytes"] == 3

@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from support import BUILD_DIR, PREFIX, SOURCE_DIR, run
+from support import FOR_PRELOAD, BUILD_DIR, PREFIX, SOURCE_DIR, run
 
 LIBRARY = PREFIX / "lib" / "libtacho.so"
 ARCHIVE = PREFIX / "lib" / "libtacho.a"
@@ -138,9 +138,7 @@ def test_toolchains(tacho, require, loader, toolchain):
 
 def test_the_gate_is_the_only_variable_that_headers_need():
     symbols = run("nm", "-D", "--defined-only", LIBRARY).stdout
-    names = ("runtime_hooks", "heap_left", "heap_rules", "call_rules", "live_thread")
-    for_preload = {f"tacho_{name}_" for name in names}
-    assert set(re.findall(r" [BDR] (\w+)@", symbols)) - for_preload == {"tacho_gate_"}
+    assert set(re.findall(r" [BDR] (\w+)@", symbols)) - FOR_PRELOAD == {"tacho_gate_"}
 
 
 def test_every_function_returns_in_registers(tacho, functions):

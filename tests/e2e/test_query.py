@@ -21,7 +21,7 @@ FIXED_COLUMNS = {
 
 @pytest.fixture(scope="module")
 def scene(module_tacho, host):
-    return module_tacho.record(host("query_scene"), settings="wait.join.enabled=off")
+    return module_tacho.record(host("query_scene"))
 
 
 @pytest.fixture

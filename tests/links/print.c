@@ -1,7 +1,9 @@
 /* Prints each link of a recording: kind, waiter, waker or peer, start, end and the waker's stack,
- * between tabs. */
+ * between tabs. With a second argument it prints each wake: name, time and how many were skipped.
+ */
 #include "tool/analysis/frames.h"
 #include "tool/analysis/links/links.h"
+#include "tool/analysis/links/records.h"
 #include "tool/recording/read/recording.h"
 
 #include <inttypes.h>
@@ -10,6 +12,15 @@
 static void add_marker(void *links, const struct marker_event *marker)
 {
     links_add_marker(links, marker);
+}
+
+static void wake_print(void *unused, const struct marker_event *marker)
+{
+    (void)unused;
+    enum wake_kind kind;
+    if (wake_kind_of(marker, &kind))
+        printf("%s\t%" PRId64 "\t%" PRId64 "\n", marker->name, marker->start_ns,
+               field_number(marker, WAKE_FIELD_SKIPPED, 0));
 }
 
 static void link_print(const struct link *link)
@@ -24,11 +35,12 @@ static void link_print(const struct link *link)
 
 int main(int argc, char **argv)
 {
-    struct recording *recording = argc == 2 ? recording_open(argv[1], NULL, NULL) : NULL;
+    struct recording *recording = argc >= 2 ? recording_open(argv[1], NULL, NULL) : NULL;
     if (!recording)
         return 1;
     struct links *links = links_new(recording, NULL);
-    struct visitor visitor = {.state = links, .marker = add_marker};
+    struct visitor visitor = {
+        .state = links, .marker = argc > 2 ? wake_print : add_marker, .shows_evidence = true};
     bool is_whole = recording_read(recording, &FILTER_ALL, &visitor, NULL) && links_finish(links);
     for (guint i = 0; is_whole && i < recording->threads->len; i++) {
         SPANS_EACH(span, links_of_waiter(links, recording->threads->pdata[i]), INT64_MIN, INT64_MAX)

@@ -23,6 +23,7 @@ enum usage_field {
 
 /* Among the flags of a site. */
 enum {
+    SITE_IS_EVIDENCE = 0x400,     /* it serves to follow waits, and is not shown as a marker */
     SITE_IS_SCHEDULING = 0x800,   /* common/format/scheduling.h */
     SITE_IS_PAGE_FAULTS = 0x1000, /* no reading, but a sample: a count of faults and an address */
     SITE_IS_USAGE = 0x2000

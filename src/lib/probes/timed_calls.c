@@ -84,12 +84,15 @@ static tacho_marker sites[CALL_KIND_COUNT] = {
 static THREAD_LOCAL bool is_ignored;
 static _Atomic uint64_t watched_signals; /* as the kernel has a set */
 
-void timed_calls_configure(const struct settings *settings, bool is_recording)
+void timed_calls_configure(const struct settings *settings, bool is_recording, bool is_preloaded)
 {
     call_rules.clock = recorder.clock;
     for (int kind = 0; kind < CALL_KIND_COUNT; kind++) {
-        if (sites[kind].name == NULL)
+        if (sites[kind].name == NULL) {
             sites[kind].name = NAMES[kind];
+            if (!is_preloaded || sites[kind].type == &await_type)
+                sites[kind].flags = SITE_IS_EVIDENCE;
+        }
         struct rule_values values = settings_for_site(settings, NAMES[kind], sites[kind].type->name,
                                                       sites[kind].category->name);
         uint64_t ticks =

@@ -3,20 +3,28 @@
  */
 #pragma once
 
+#include "common/format/usage.h"
 #include "common/settings/settings.h"
 #include "lib/probes/timed_call.h"
 
 #include <signal.h>
 #include <tacho/values.h>
 
-/* Under the profiler's lock. */
-void timed_calls_configure(const struct settings *settings, bool is_recording);
+/* Under the profiler's lock. A program that is only linked shows no markers of calls. */
+void timed_calls_configure(const struct settings *settings, bool is_recording, bool is_preloaded);
 
 /* For Tacho's own threads, whose calls reach the wrappers too. */
 void timed_calls_ignore_thread(void);
 
 /* False while a wrapped call is Tacho's own, or there is no region. */
 bool thread_may_record_calls(void);
+
+/* Like TACHO_MARKER_INIT, for a marker that only serves to follow waits. */
+#define EVIDENCE_INIT(name, category, type)                                                    \
+    {                                                                                          \
+        0, sizeof(tacho_site_), TACHO_SITE_MARKER_, SITE_IS_EVIDENCE, 0, name, NULL, category, \
+            type                                                                               \
+    }
 
 tacho_time call_time_of(uint64_t ticks);
 

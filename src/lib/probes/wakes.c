@@ -35,11 +35,11 @@ TACHO_MARKER_TYPE(signal_type, (WAKE_TYPE_NAME "_signal", .table_label = "{call}
                   FIRST_FIELDS, TACHO_I32("signal", .label = "Signal"),
                   TACHO_I32("pid", .label = "To process"), TACHO_I32("tid", .label = "To thread"));
 
-#define SITE_OF(kind, name, call_kind)                          \
-    TACHO_MARKER_INIT(name, &category_wakes,                    \
-                      (kind) == WAKE_SIGNAL      ? &signal_type \
-                      : (kind) == WAKE_FILE_LOCK ? &file_type   \
-                                                 : &memory_type),
+#define SITE_OF(kind, name, call_kind)                      \
+    EVIDENCE_INIT(name, &category_wakes,                    \
+                  (kind) == WAKE_SIGNAL      ? &signal_type \
+                  : (kind) == WAKE_FILE_LOCK ? &file_type   \
+                                             : &memory_type),
 #define CALL_KIND_OF(kind, name, call_kind) call_kind,
 
 static tacho_marker sites[] = {WAKE_KINDS(SITE_OF)};

@@ -232,7 +232,7 @@ static void settings_enact(bool may_start_thread)
     crash_handler_configure(settings->on && settings->crashes && sandbox_meets(NEED_CRASH_HANDLER));
     sites_configure(settings);
     snapshots_configure(settings);
-    timed_calls_configure(settings, wants_events);
+    timed_calls_configure(settings, wants_events, host_is_preloaded());
     traffic_configure(settings, wants_events);
     heap_configure(settings, wants_events, may_start_thread);
     thread_filters_configure(settings);

@@ -21,6 +21,7 @@ enum {
 extern __attribute__((weak)) char any_sanitizer[] __asm__("__sanitizer_set_report_path");
 
 static bool calls_wrappers;
+static bool is_preloaded;
 static bool began_namespace;
 static bool uses_libc_allocator;
 static bool is_checked;
@@ -40,8 +41,8 @@ void host_examine(void)
 {
     began_namespace = getpid() == 1;
     const struct link_map *libc = module_of(gnu_get_libc_version());
-    calls_wrappers =
-        module_precedes(libc, "libtacho.so") || module_precedes(libc, "libtacho-preload.so");
+    is_preloaded = module_precedes(libc, "libtacho-preload.so");
+    calls_wrappers = is_preloaded || module_precedes(libc, "libtacho.so");
     /* Every allocator has this function, and the preload library does not wrap it. */
     uses_libc_allocator = libc != NULL && module_of((void *)malloc_usable_size) == libc;
     is_checked = any_sanitizer != NULL || module_precedes(libc, "/vgpreload_core");
@@ -57,6 +58,11 @@ bool host_began_namespace(void)
 bool host_calls_wrappers(void)
 {
     return calls_wrappers;
+}
+
+bool host_is_preloaded(void)
+{
+    return is_preloaded;
 }
 
 bool host_uses_libc_allocator(void)

@@ -12,6 +12,8 @@ void host_examine(void);
  * and only a thread can then find its threads and its waits. */
 bool host_calls_wrappers(void);
 
+bool host_is_preloaded(void);
+
 bool host_uses_libc_allocator(void);
 
 /* Whether it runs under a sanitizer or valgrind, which keep count of threads. */

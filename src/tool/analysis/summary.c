@@ -189,7 +189,9 @@ static bool may_name_holder(const struct marker_event *marker)
 static void add_marker(void *state, const struct marker_event *marker)
 {
     struct summary *summary = ((struct gathering *)state)->summary;
-    if (summary->parts & SUMMARY_MARKERS)
+    if (marker->site->is_scheduling)
+        return;
+    if (summary->parts & SUMMARY_MARKERS && !marker->site->is_evidence)
         marker_summary_add(&summary->markers, marker);
     if (summary->parts & SUMMARY_LOCKS_AND_IO)
         timed_calls_add(summary->timed_calls, marker);
@@ -291,6 +293,7 @@ static bool gather(struct summary *summary, struct recording *recording, struct 
         .sample = summary->parts & SUMMARY_CPU ? add_sample : NULL,
         .zone = summary->parts & SUMMARY_ZONES ? add_zone : NULL,
         .marker = summary->parts & (SUMMARY_MARKERS | SUMMARY_LOCKS_AND_IO) ? add_marker : NULL,
+        .shows_evidence = true,
         .counter = summary->parts & SUMMARY_COUNTERS ? add_update : NULL,
         .usage = summary->parts & SUMMARY_USAGE ? add_usage : NULL,
     };

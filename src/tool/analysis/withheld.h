@@ -16,7 +16,7 @@ struct withheld;
 struct withheld *withheld_new(const struct recording *recording, struct spans *windows);
 void withheld_free(struct withheld *withheld);
 
-/* Takes any marker, from a visitor with shows_scheduling. False if there was no room for it. */
+/* Takes any marker, from a visitor with shows_evidence. False if there was no room for it. */
 bool withheld_add(struct withheld *withheld, const struct marker_event *marker);
 
 /* How much of a stretch in which the thread had no CPU the counter accounts for. That much of its

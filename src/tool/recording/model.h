@@ -151,6 +151,7 @@ struct site {
     enum site_kind kind;
     bool is_usage;       /* Tacho's own, for its periodic readings or sampled page faults */
     bool is_page_faults; /* the latter */
+    bool is_evidence;    /* it serves to follow waits, and is not shown as a marker */
     bool is_scheduling;  /* Tacho's own too, with is_usage: common/format/scheduling.h */
     const char *name;
     const struct category *category;

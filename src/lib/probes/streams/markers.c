@@ -32,10 +32,9 @@ TACHO_MARKER_TYPE(handoff_type, (HANDOFF_TYPE, .table_label = "{object} {peer}")
 
 static tacho_marker request_site =
     TACHO_MARKER_INIT(REQUEST_NAME, &category_requests, &request_type);
-static tacho_marker wake_site =
-    TACHO_MARKER_INIT(HANDOFF_WAKE_NAME, &tacho_category_io, &handoff_type);
+static tacho_marker wake_site = EVIDENCE_INIT(HANDOFF_WAKE_NAME, &tacho_category_io, &handoff_type);
 static tacho_marker woken_site =
-    TACHO_MARKER_INIT(HANDOFF_WOKEN_NAME, &tacho_category_io, &handoff_type);
+    EVIDENCE_INIT(HANDOFF_WOKEN_NAME, &tacho_category_io, &handoff_type);
 
 struct traffic_rules traffic_rules;
 

@@ -166,13 +166,12 @@ static void add_marker(void *state, const struct marker_event *marker)
         withheld_add(((struct gathering *)state)->why->withheld, marker);
         return;
     }
-    /* These come with long waits, and so would always seem to go with slowness. */
-    if (marker->payload.type && g_str_equal(marker->payload.type->name, HANDOFF_TYPE))
-        return;
     enum call_kind kind;
     enum why_subject subject = why_subject_of(marker);
     if (subject != SUBJECT_WAIT || !call_kind_of(marker, &kind)) {
-        add_correlations(state, marker, subject != SUBJECT_OWN);
+        /* Wakes come with long waits, and so would always seem to go with slowness. */
+        if (!marker->site->is_evidence)
+            add_correlations(state, marker, subject != SUBJECT_OWN);
         return;
     }
     add_call(state, marker->thread, marker, kind);
@@ -382,7 +381,7 @@ bool gather_parts(struct recording *recording, struct why *why, struct why_conte
                               .marker = add_marker,
                               .sample = add_sample,
                               .fiber = add_stretch,
-                              .shows_scheduling = true};
+                              .shows_evidence = true};
     bool is_read = recording_read(recording, &FILTER_ALL, &visitor, error);
     add_fiber_preemptions(&gathering);
     g_clear_pointer(&gathering.preemptions, g_array_unref);

@@ -336,8 +336,8 @@ void markers_read(struct reading *reading, const struct record *record)
     if (site->is_usage && !site->is_page_faults && !site->is_scheduling && !is_track &&
         reading->visitor.usage && reading->thread)
         read_usage(reading, record, site);
-    if (site->is_scheduling ? !reading->visitor.shows_scheduling
-                            : site->is_usage && !reading->visitor.shows_usage)
+    if (site->is_evidence ? !reading->visitor.shows_evidence
+                          : site->is_usage && !reading->visitor.shows_usage)
         return;
     if (is_track ? !reading->visitor.counter || !reading->thread : !reading->visitor.marker)
         return;

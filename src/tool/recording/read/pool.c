@@ -121,6 +121,7 @@ const struct site *pool_site(struct pool *pool, struct cursor content, const GPt
     cursor_copy(&content, &entry, sizeof entry);
     struct site read = {.kind = entry.kind, .line = entry.line, .type = by_id(types, entry.type)};
     read.is_usage = (entry.flags & (SITE_IS_USAGE | SITE_IS_PAGE_FAULTS | SITE_IS_SCHEDULING)) != 0;
+    read.is_evidence = (entry.flags & (SITE_IS_EVIDENCE | SITE_IS_SCHEDULING)) != 0;
     read.is_scheduling = (entry.flags & SITE_IS_SCHEDULING) != 0;
     read.is_page_faults = (entry.flags & SITE_IS_PAGE_FAULTS) != 0;
     read.name = pool_string(pool, cursor_string(&content));

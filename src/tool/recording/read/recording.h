@@ -44,8 +44,8 @@ struct visitor {
     void (*sample)(void *state, const struct sample_event *sample);
     void (*counter)(void *state, const struct counter_event *counter);
     void (*usage)(void *state, const struct usage_event *reading);
-    bool shows_usage; /* those readings come as markers and gauges too, and so do page faults */
-    bool shows_scheduling; /* the markers of common/format/scheduling.h come too */
+    bool shows_usage;    /* those readings come as markers and gauges too, and so do page faults */
+    bool shows_evidence; /* the markers whose sites have is_evidence come too */
     void (*fiber)(void *state, const struct fiber_event *stretch);
     void (*heap)(void *state, const struct heap_total *total); /* no filter applies */
 };
