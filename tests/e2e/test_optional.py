@@ -81,7 +81,7 @@ def functions():
     symbols = run("nm", "-D", "--defined-only", LIBRARY).stdout
     names = re.findall(r" T ((?:tacho|uprofiler)_\w+)@", symbols)
     assert "tacho_start" in names
-    return names
+    return [name for name in names if name not in FOR_PRELOAD]
 
 
 def zone_calls(tacho, recording):

@@ -113,8 +113,9 @@ def test_merging_dumps_of_a_wrapping_ring_keeps_all_and_counts_the_rest(tacho, h
 
 
 def test_what_one_follower_missed_and_another_has_is_no_loss(tacho, host):
+    settings = "size=1M,rate=off,I/O.enabled=off"  # its waits for input would count as lost too
     run = tacho.start(
-        "run", "-o", "run.tacho", "--set", "size=1M,rate=off", "--", host("sharing_scene"), "rounds"
+        "run", "-o", "run.tacho", "--set", settings, "--", host("sharing_scene"), "rounds"
     )
 
     def make(count):
