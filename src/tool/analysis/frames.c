@@ -106,6 +106,12 @@ static bool is_in_runtime(const struct frame *frame)
            is_in_rust_core(name, frame->file) || contains_any(frame->file, RUNTIME_PATHS);
 }
 
+bool function_is_entry(const struct function *function)
+{
+    return function->kind != FUNCTION_NATIVE || g_str_equal(function->name, "main") ||
+           is_in_runtime(&(struct frame){.function = function, .file = function->file});
+}
+
 static enum ownership ownership_of(const struct frame *frame)
 {
     const struct function *function = frame->function;

@@ -28,6 +28,9 @@ const struct frame *stack_user_source(const struct stack *stack);
  * there is none. */
 const struct stack *stack_user_caller(const struct stack *stack);
 
+/* Whether the function only starts the program's own code, as main and a thread's first ones do. */
+bool function_is_entry(const struct function *function);
+
 /* Whether the frame is in the C library, the vDSO or Tacho's library. */
 bool frame_is_in_system(const struct frame *frame);
 

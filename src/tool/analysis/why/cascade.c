@@ -3,6 +3,7 @@
  * goes to brief sampled waits, whose extent is a guess. */
 #include "tool/analysis/why/cascade.h"
 
+#include "tool/analysis/frames.h"
 #include "tool/analysis/tally.h"
 #include "tool/analysis/why/tree.h"
 #include "tool/util/each.h"
@@ -53,7 +54,8 @@ static gboolean leaf_equal(const void *left, const void *right)
     const struct leaf *a = left;
     const struct leaf *b = right;
     return a->path == b->path && a->evidence == b->evidence && a->what.kind == b->what.kind &&
-           a->what.stack == b->what.stack && g_strcmp0(a->peer, b->peer) == 0;
+           a->what.stack == b->what.stack && a->was_idle == b->was_idle &&
+           g_strcmp0(a->peer, b->peer) == 0;
 }
 
 struct cascade *cascade_new(void)
@@ -136,8 +138,9 @@ static void room_share(double of[EVIDENCE_COUNT], double period_ns)
     double brief_ns = 0;
     if (room_ns - cpu_ns > 3 * sqrt(room_ns * period_ns))
         brief_ns = MIN(of[EVIDENCE_BRIEF_WAIT], room_ns - cpu_ns);
-    else if (cpu_ns > 0)
-        cpu_ns = room_ns;
+    else
+        cpu_ns += sqrt(cpu_ns * period_ns);
+    cpu_ns = MIN(cpu_ns, room_ns);
     of[EVIDENCE_EXACT] = 1;
     of[EVIDENCE_CPU_SAMPLE] = cpu_ns / MAX(of[EVIDENCE_CPU_SAMPLE], 1);
     of[EVIDENCE_BRIEF_WAIT] = brief_ns / MAX(of[EVIDENCE_BRIEF_WAIT], 1);
@@ -193,7 +196,7 @@ const struct thread *cascade_first_thread(const struct cascade *cascade, double 
 
 /* Choosing a root. */
 
-/* That other programs took the CPU says less than that one of the user's own threads did. */
+/* That other programs took the CPU, or that a thread had yet to wake, says less still. */
 static const double STRANGER_TIMES = 8;
 
 static struct weight leaf_weight(const struct leaf *leaf)
@@ -201,7 +204,7 @@ static struct weight leaf_weight(const struct leaf *leaf)
     bool is_lesser = leaf_is_starved(leaf) || leaf->evidence == EVIDENCE_ROOM ||
                      (leaf->path && leaf->what.kind == WHY_RUNNABLE);
     double times = is_lesser ? STARVED_TIMES : 1;
-    if (leaf->peer && leaf->peer_via == LINK_PREEMPTION)
+    if (leaf->was_idle || (leaf->peer && leaf->peer_via == LINK_PREEMPTION))
         times = STRANGER_TIMES;
     return (struct weight){.slow_ns = leaf->time_ns[true] / times,
                            .typical_ns = leaf->time_ns[false] / times};
@@ -270,21 +273,59 @@ static GArray *hops_to(const struct cascade *cascade, const struct leaf *leaf,
     return hops;
 }
 
+/* All that the user's function does in its libraries is one root. */
+static const struct node *root_widen(const struct cascade *cascade, struct tree *tree,
+                                     const struct node *root)
+{
+    for (guint i = 0; root && i < cascade->in_order->len; i++) {
+        struct why_part part = interval_part(&((struct leaf *)cascade->in_order->pdata[i])->what);
+        if (!part.stack || !node_is_under(tree_find(tree, &part), root))
+            continue;
+        const struct stack *user = stack_user_frame(node_stack(root, &part));
+        while (user && root->depth > user->depth)
+            root = root->parent;
+        break;
+    }
+    return root;
+}
+
+/* Takes the waits for a CPU of a thread that was computing, and returns their time. */
+static double take_queued_ns(struct cascade *cascade, const struct thread *thread)
+{
+    double time_ns = 0;
+    for (guint i = 0; i < cascade->in_order->len; i++) {
+        struct leaf *leaf = cascade->in_order->pdata[i];
+        const struct path *path = leaf->path;
+        bool is_rival = path && path->is_starved && path->via == LINK_PREEMPTION;
+        if (leaf->is_taken || !path || (is_rival ? path->parent : path)->thread != thread ||
+            !(is_rival || leaf->what.kind == WHY_RUNNABLE))
+            continue;
+        leaf->is_taken = true;
+        time_ns += leaf->time_ns[true];
+    }
+    return time_ns;
+}
+
 bool cascade_take_chain(struct cascade *cascade, double min_share, struct why_chain *chain)
 {
     struct tree *tree = tree_new();
     const struct node *root = root_choose(cascade, tree);
+    const struct node *wide = root_widen(cascade, tree, root);
     struct tally paths = {0};
     struct tally leaves = {0};
+    double root_ns = 0;
     g_autoptr(GPtrArray) under = g_ptr_array_new();
     g_autoptr(GHashTable) threads = g_hash_table_new(NULL, NULL);
     for (guint i = 0; root && i < cascade->in_order->len; i++) {
         struct leaf *leaf = cascade->in_order->pdata[i];
         struct why_part part = interval_part(&leaf->what);
         if (leaf->is_taken || leaf->time_ns[true] <= 0 ||
-            !node_is_under(tree_find(tree, &part), root))
+            !node_is_under(tree_find(tree, &part), wide))
             continue;
         leaf->is_taken = true;
+        root_ns += leaf->time_ns[true];
+        if (!node_is_under(tree_find(tree, &part), root))
+            continue;
         tally_add(&paths, leaf->path, NULL, leaf->time_ns[true]);
         g_ptr_array_add(under, leaf);
         g_hash_table_add(threads, leaf->path ? (void *)leaf->path->thread : NULL);
@@ -295,8 +336,12 @@ bool cascade_take_chain(struct cascade *cascade, double min_share, struct why_ch
             tally_add(&leaves, leaf, NULL, leaf->time_ns[true]);
     }
     const struct leaf *leaf = leaves.most.key;
-    double share = MIN(paths.total_ns / MAX(cascade->slow_ns, 1), 1);
-    bool is_found = leaf && share >= min_share;
+    double share = MIN(root_ns / MAX(cascade->slow_ns, 1), 1);
+    double queued_share = 0;
+    if (leaf && leaf->path && leaf->what.kind == WHY_CPU)
+        queued_share =
+            MIN(take_queued_ns(cascade, leaf->path->thread) / MAX(cascade->slow_ns, 1), 1 - share);
+    bool is_found = leaf && share + queued_share >= min_share;
     if (is_found) {
         const struct path *first = leaf->path ?: &cascade->own;
         while (first->parent)
@@ -305,6 +350,7 @@ bool cascade_take_chain(struct cascade *cascade, double min_share, struct why_ch
             (struct why_chain){.hops = hops_to(cascade, leaf, root),
                                .wait_ns = first->slow_ns / (double)MAX(first->slow_instances, 1),
                                .share = share,
+                               .queued_share = queued_share,
                                .other_threads = g_hash_table_size(threads) - 1,
                                .is_circle = leaf->is_circle};
     }

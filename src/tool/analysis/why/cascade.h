@@ -38,6 +38,7 @@ struct leaf {
     const char *peer;
     enum link_kind peer_via;
 
+    bool was_idle; /* it may have had its work already, and only been waiting for a CPU */
     bool is_circle;
     bool is_taken;
     double time_ns[2]; /* by is_slow; once finished, a mean over the instances */

@@ -21,8 +21,9 @@ static const double MIN_RATIO = 1.5;        /* of the slow time in a place to th
 static const double STRETCH_RATIO = 3;      /* more than the machine's noise stretches anything */
 static const double NEW_CODE_RATIO = 20;
 static const double MIN_SAMPLES = 2;
-static const double MIN_SHARE_SAMPLES = 3;   /* among many stacks, two can coincide by chance */
-static const double MIN_RUNNING_SHARE = 0.2; /* of the extra time, for MIN_SHARE to apply to */
+static const double SURPLUS_DEVIATIONS = 3.1; /* as CHANCE_LIMIT */
+static const double MIN_SHARE_SAMPLES = 3;    /* among many stacks, two can coincide by chance */
+static const double MIN_RUNNING_SHARE = 0.2;  /* of the extra time, for MIN_SHARE to apply to */
 static const double MIN_GROWTH_SHARE = 0.5; /* of the CPU time, for lone samples to be its growth */
 static const double AFFECTED_SHARE = 0.1;   /* of an instance's own extra time */
 static const uint64_t RECURRING = 5;        /* instances */
@@ -76,6 +77,18 @@ static void add_group(struct tree *tree, const struct why_group *group)
     }
 }
 
+/* Whether there are more samples than all instances would have had, had each been typical. Then
+ * they are not just those that a tick both sampled and preempted. */
+static bool has_surplus_samples(const struct why_context *analysis)
+{
+    const struct why_finding *finding = analysis->finding;
+    double samples = (double)finding->slow.cpu_samples;
+    double period_ns = analysis->slow_cpu.sampled_ns / MAX(samples, 1);
+    double expected = (double)finding->count * typical_room_ns(analysis) / MAX(period_ns, 1);
+    double others = (double)finding->typical.cpu_samples;
+    return samples + others - expected > SURPLUS_DEVIATIONS * sqrt(MAX(expected, 1));
+}
+
 /* Whether the slow instances surely ran for several times as long as typical ones can have. */
 static bool has_cpu_grown(const struct why_context *analysis)
 {
@@ -93,7 +106,8 @@ static bool has_cpu_grown(const struct why_context *analysis)
     /* Instances shorter than the period: having a sample must not be what made them slow, and no
      * preemption that was placed a little off can account for their time. */
     return finding->slow.cpu_samples >= 5 && slow->sampled_ns <= 2 * slow->room_ns &&
-           analysis->runnable_ns < count * (slow_ns / 2 + finding->slow.kind_ns[WHY_RUNNABLE]);
+           (analysis->runnable_ns < count * (slow_ns / 2 + finding->slow.kind_ns[WHY_RUNNABLE]) ||
+            has_surplus_samples(analysis));
 }
 
 static bool has_share_grown(struct weight all, struct weight weight)

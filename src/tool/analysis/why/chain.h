@@ -22,12 +22,14 @@ struct why_hop {
 };
 
 struct why_chain {
-    GArray *hops;             /* struct why_hop, at least one; the last is the root */
-    double wait_ns;           /* for the first hop, in the mean instance that waited for it */
-    double share;             /* of the cause's time, that the root accounts for */
-    double usual_share;       /* of other time; only if the root is HOP_MEANWHILE */
-    guint other_threads;      /* that were at the root's place too */
+    GArray *hops;        /* struct why_hop, at least one; the last is the root */
+    double wait_ns;      /* for the first hop, in the mean instance that waited for it */
+    double share;        /* of the cause's time, that the root accounts for */
+    double queued_share; /* of the same, for which the root's thread waited for a CPU besides */
+    double usual_share;  /* of other time; only if the root is HOP_MEANWHILE */
+    guint other_threads; /* that were at the root's place too */
     bool has_other_processes; /* the recording has several */
+    bool shares_mmap_lock;    /* a root that is HOP_MEANWHILE and the wait before it both need it */
     bool is_circle;           /* the root waited for a thread that is earlier in the chain */
 };
 

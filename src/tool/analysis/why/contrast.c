@@ -131,15 +131,19 @@ static bool needs_mmap_lock(const struct why_place *place)
     return place->kind == WHY_FAULT || changes_mappings(place->stack, place->call);
 }
 
+bool stack_may_spin(const struct stack *stack)
+{
+    return stack_has_word(stack, WORDS("spin", "lock", "yield", "pause", "relax", "backoff",
+                                       "acquire", "wait", "atomic"));
+}
+
 bool contrast_applies(const struct contrast *contrast)
 {
     const struct why_place *place = contrast->place;
     if (place->kind == WHY_SLEEP)
         return contrast->is_repeated;
     if (place->kind == WHY_CPU)
-        return contrast->is_tight || needs_mmap_lock(place) ||
-               stack_has_word(place->stack, WORDS("spin", "lock", "yield", "pause", "relax",
-                                                  "backoff", "acquire", "wait", "atomic"));
+        return contrast->is_tight || needs_mmap_lock(place) || stack_may_spin(place->stack);
     return place->kind != WHY_STOPPED;
 }
 
@@ -174,16 +178,6 @@ static void sighting_free(void *pointer)
     g_free(pointer);
 }
 
-static bool awaits_input(const struct why_part *part)
-{
-    for (const char *const *word = WORDS("read", "recv", "poll", "select", "accept", "get"); *word;
-         word++) {
-        if (!part->call || (strstr(part->call, *word) && !strstr(part->call, "pread")))
-            return true;
-    }
-    return false;
-}
-
 /* Those who wait for a lock, for work or for a reply, or spin at the same place, are fellow
  * sufferers. */
 static bool is_suspect(const struct search *search, const struct why_part *part)
@@ -192,11 +186,13 @@ static bool is_suspect(const struct search *search, const struct why_part *part)
     bool is_running = part->kind == WHY_CPU || part->kind == WHY_FAULT;
     if (!part->stack || (place->kind == WHY_RUNNABLE && !is_running))
         return false;
+    if (place->kind == WHY_RUNNABLE && stack_has_word(part->stack, WORDS("spin_lock", "spinlock")))
+        return false;
     if (search->wants_mappings && !changes_mappings(part->stack, part->call))
         return false;
     if (!is_running && part->kind != WHY_SLEEP && part->kind != WHY_IO)
         return false;
-    if (part->kind == WHY_IO && place->kind != WHY_LOCK && awaits_input(part))
+    if (part->kind == WHY_IO && place->kind != WHY_LOCK && call_awaits_input(part->call))
         return false;
     if (!place->stack || part->kind != place->kind)
         return true;
@@ -342,7 +338,7 @@ static void find_best(const struct search *search, struct node *node, double dis
         return;
     for (struct node *child = node->first_child; child; child = child->next_sibling)
         find_best(search, child, discount, best);
-    double score = node->depth > 0 ? excess_share(search, node) / discount : 0;
+    double score = node_is_entry(node) ? 0 : excess_share(search, node) / discount;
     if (score > (best->node && node_is_under(best->node, node) ? 2 : 1) * best->score)
         *best = (struct best){node, score};
 }
@@ -351,6 +347,8 @@ static void describe(const struct search *search, struct node *found, struct why
                      struct why_chain *chain)
 {
     struct node *root = node_descend(found);
+    while (root != found && excess_share(search, root) == 0)
+        root = root->parent;
     struct tally threads = {0};
     struct tally sightings = {0};
     TABLE_EACH(entry, search->seen) {
@@ -367,6 +365,8 @@ static void describe(const struct search *search, struct node *found, struct why
                             .thread = threads.most.key,
                             .place = place_of(part, node_stack(root, part))};
     chain->share = MIN(root->weight.slow_ns, 1);
+    chain->queued_share = 0;
+    chain->shares_mmap_lock = search->wants_mappings;
     chain->usual_share = MIN(rest_share(search, root), 1);
     chain->other_threads = g_hash_table_size(threads.entries) - 1;
     tally_clear(&threads);

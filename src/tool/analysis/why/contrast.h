@@ -30,6 +30,9 @@ struct contrast {
     bool is_tight;                 /* it computed at one or two instructions */
 };
 
+/* Whether the names of its innermost functions suggest a busy wait. */
+bool stack_may_spin(const struct stack *stack);
+
 /* Whether a thread at that place can have been held up by another in a way that leaves no link. */
 bool contrast_applies(const struct contrast *contrast);
 

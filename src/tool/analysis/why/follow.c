@@ -27,6 +27,15 @@ struct stretch {
     const struct stack *waker_stack;
 };
 
+/* A server that was waiting before it was asked seems to go on waiting until it gets a CPU. */
+static bool awaits_work(struct stretch at, const struct interval *wait)
+{
+    bool is_asked =
+        at.path->basis == HOP_LINK && at.path->via >= LINK_CONDITION && at.path->via <= LINK_SOCKET;
+    return is_asked && wait->start_ns < at.from_ns &&
+           (wait->kind == WHY_OTHER || (wait->kind == WHY_IO && call_awaits_input(wait->call)));
+}
+
 /* What the thread did itself. With a context, only what it did in that. */
 static void add_activity(struct following *following, struct stretch at, uint64_t context)
 {
@@ -41,7 +50,9 @@ static void add_activity(struct following *following, struct stretch at, uint64_
             continue;
         if (wait->source == SOURCE_TIMED_CALL || time_ns >= SURE_WAIT_PERIODS * period_ns) {
             cascade_add_leaf(following->cascade,
-                             (struct leaf){at.path, EVIDENCE_EXACT, .what = *wait}, time_ns);
+                             (struct leaf){at.path, EVIDENCE_EXACT, .what = *wait,
+                                           .was_idle = awaits_work(at, wait)},
+                             time_ns);
             room_ns -= context == 0 ? time_ns : 0;
         } else if (at.to_ns - at.from_ns >= period_ns) {
             cascade_add_leaf(following->cascade,

@@ -4,7 +4,7 @@
 
 enum {
     INTERVALS_MAX = 1000000,
-    SPREAD_MAX = 1000, /* instants that one heavy sample becomes */
+    SPREAD_MAX = 1000,      /* instants that one heavy sample becomes */
     LONG_CALL_NS = 8000000, /* a lighter sample may be an ordinary tick */
     SLOWEST_RATE_HZ = 100,
 };
@@ -244,4 +244,14 @@ struct interval_range intervals_cpu(const struct intervals *intervals, const str
                                     int64_t from_ns, int64_t to_ns)
 {
     return range_of(intervals->tracks[thread->index].cpu, from_ns, to_ns);
+}
+
+bool call_awaits_input(const char *call)
+{
+    static const char *const WORDS[] = {"read", "recv", "poll", "select", "accept", "get"};
+    for (size_t i = 0; call && i < G_N_ELEMENTS(WORDS); i++) {
+        if (strstr(call, WORDS[i]))
+            return !strstr(call, "pread");
+    }
+    return !call;
 }

@@ -71,3 +71,6 @@ int64_t thread_period_ns(const struct thread *thread);
 
 /* The part that a marker of a wrapped call stands for, without its times. False for others. */
 bool part_of_marker(const struct marker_event *marker, GStringChunk *texts, struct why_part *part);
+
+/* Whether a call of WHY_IO, which may be NULL, can be waiting for work or for a reply. */
+bool call_awaits_input(const char *call);

@@ -16,7 +16,8 @@ static bool is_preemption(const struct why_cause *cause)
 {
     return cause->place.kind == WHY_RUNNABLE ||
            (cause->chains && cause->chains->len > 0 &&
-            chain_root((struct why_chain *)cause->chains->data)->place.kind == WHY_RUNNABLE);
+            chain_root((struct why_chain *)cause->chains->data)->place.kind == WHY_RUNNABLE &&
+            (cause->is_usual || cause->place.kind != WHY_LOCK));
 }
 
 /* The mean extra time that is the program's own doing, and may come again. */

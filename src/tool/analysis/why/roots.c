@@ -254,9 +254,9 @@ static bool chain_extend(struct why_chain *chain, const struct examined *examine
                          const struct evidence *evidence)
 {
     const struct why_hop *root = chain->hops->len > 0 ? chain_root(chain) : NULL;
-    if (root &&
-        (root->peer || root->is_unseen || chain->is_circle || root->place.kind == WHY_SLEEP ||
-         root->place.kind == WHY_IO || (root->via == LINK_PREEMPTION)))
+    if (root && (root->peer || root->is_unseen || chain->is_circle ||
+                 root->place.kind == WHY_SLEEP || root->place.kind == WHY_IO ||
+                 (root->via == LINK_PREEMPTION && !stack_may_spin(root->place.stack))))
         return false;
     g_autoptr(GArray) slow = slow_windows(examined);
     g_autoptr(GArray) typical = typical_windows(examined->finding);

@@ -1,5 +1,7 @@
 #include "tool/analysis/why/tree.h"
 
+#include "tool/analysis/frames.h"
+
 static const double FOCUS_SHARE = 0.8;
 
 static guint node_hash(const void *key)
@@ -75,6 +77,13 @@ struct node *node_focus(struct node *node)
     return node;
 }
 
+bool node_is_entry(const struct node *node)
+{
+    while (node->parent && function_is_entry(node->key))
+        node = node->parent;
+    return !node->parent;
+}
+
 struct node *node_descend(struct node *node)
 {
     double least_ns = weight_extra_ns(node->weight) / 3;
@@ -84,7 +93,7 @@ struct node *node_descend(struct node *node)
             most = weight_extra_ns(child->weight) > weight_extra_ns(most->weight) ? child : most;
         bool is_telling = most && weight_extra_ns(most->weight) >= least_ns &&
                           weight_extra_ns(most->weight) >= weight_extra_ns(node->weight) / 2;
-        if (!most || (!is_telling && node->depth > 0))
+        if (!most || (!is_telling && !node_is_entry(node)))
             return node;
         node = most;
     }

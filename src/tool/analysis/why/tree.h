@@ -47,6 +47,10 @@ struct node *tree_find(struct tree *tree, const struct why_part *part);
 /* Descends for as long as one child has most of the node's extra time. */
 struct node *node_focus(struct node *node);
 
+/* Whether unrelated threads pass through it, on their way to the program's own code. Not for
+ * WHY_PARKED, like the next. */
+bool node_is_entry(const struct node *node);
+
 /* Descends further than that: into a child that has half of its parent's, down to a third of all.
  */
 struct node *node_descend(struct node *node);

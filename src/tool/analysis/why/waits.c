@@ -98,8 +98,8 @@ static double queued_ns(const struct why_instance *instance)
     return total_ns;
 }
 
-/* A coincidence in time is too weak here unless it accounts for most of the wait, and a chain that
- * ends in a worker's wait for work has found nothing. */
+/* A usual wait leads to its usual work in any case, so the root must account for most of it. A
+ * chain that ends in a worker's wait for work has found nothing. */
 static bool has_root(const struct why_cause *cause)
 {
     if (!cause->chains || cause->chains->len == 0)
@@ -107,7 +107,7 @@ static bool has_root(const struct why_cause *cause)
     const struct why_chain *chain = (struct why_chain *)cause->chains->data;
     const struct why_hop *root = chain_root(chain);
     return (root->peer || root->place.kind != WHY_OTHER) &&
-           (root->basis != HOP_MEANWHILE || chain->share > 0.5);
+           chain->share + chain->queued_share > 0.5;
 }
 
 static bool is_like_noise(const struct why_finding *finding, const struct why_cause *cause)

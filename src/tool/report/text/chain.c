@@ -9,6 +9,8 @@ enum {
     SHOWN_HOPS = 12
 };
 
+static const double SHOWN_SHARE = 0.05;
+
 /* The words before the one that was waited for. */
 static const char *const WORDS[LINK_KIND_COUNT] = {
     [LINK_LOCK] = "for a lock held by ",
@@ -26,12 +28,16 @@ static const char *const WORDS[LINK_KIND_COUNT] = {
     [LINK_PREEMPTION] = "for a CPU that was taken by ",
 };
 
-/* Threads that were never named all have their program's name. */
+bool thread_is_unnamed(const struct thread *thread)
+{
+    return !thread->is_main && !thread->is_fiber &&
+           g_str_has_prefix(thread->process->name, thread->name);
+}
+
 static void append_thread(GString *text, const struct why_chain *chain, const struct thread *thread)
 {
     const struct process *process = thread->process;
-    bool is_unnamed = !thread->is_main && g_str_has_prefix(process->name, thread->name);
-    if (is_unnamed)
+    if (thread_is_unnamed(thread))
         g_string_append_printf(text, "thread %u", thread->tid);
     else
         g_string_append(text, thread->name);
@@ -62,6 +68,22 @@ static void append_root(GString *text, const struct why_chain *chain, const stru
         g_string_append(text, ", held by one of these: a deadlock");
 }
 
+static void append_others(GString *text, const struct why_chain *chain)
+{
+    if (chain->other_threads > 0)
+        g_string_append_printf(text, ", counting %u other thread%s that did the same",
+                               chain->other_threads, chain->other_threads == 1 ? "" : "s");
+}
+
+static void append_shares(GString *text, const struct why_chain *chain)
+{
+    g_string_append_printf(text, ". That was %.0f%% of this wait", 100 * chain->share);
+    append_others(text, chain);
+    if (chain->queued_share >= SHOWN_SHARE)
+        g_string_append_printf(text, "; another %.0f%% went to its waits for a CPU",
+                               100 * chain->queued_share);
+}
+
 char *chain_words_traced(const struct why_chain *chain)
 {
     guint count = chain->hops->len - (chain_root(chain)->basis == HOP_MEANWHILE);
@@ -86,10 +108,7 @@ char *chain_words_traced(const struct why_chain *chain)
     }
     append_root(text, chain, chain_hop(chain, count - 1));
     if (count == chain->hops->len)
-        g_string_append_printf(text, ". That was %.0f%% of this wait", 100 * chain->share);
-    if (count == chain->hops->len && chain->other_threads > 0)
-        g_string_append_printf(text, ", with %u other thread%s there", chain->other_threads,
-                               chain->other_threads == 1 ? "" : "s");
+        append_shares(text, chain);
     return g_string_free(text, false);
 }
 
@@ -100,14 +119,14 @@ char *chain_words_meanwhile(const struct why_chain *chain)
         return NULL;
     GString *text = g_string_new(NULL);
     append_thread(text, chain, root->thread);
-    if (chain->other_threads > 0)
-        g_string_append_printf(text, " or one of %u more", chain->other_threads);
     g_string_append(text, " was ");
     place_append(text, &root->place);
-    g_string_append_printf(text,
-                           ", for %.0f%% of this time and %.0f%% of other time. That is a "
-                           "coincidence in time; no link was traced",
+    g_string_append_printf(text, ", for %.0f%% of this time and %.0f%% of other time",
                            100 * chain->share, 100 * chain->usual_share);
+    append_others(text, chain);
+    g_string_append(text, chain->shares_mmap_lock
+                              ? ". Both need the process's mmap lock, but no link was traced"
+                              : ". That is a coincidence in time; no link was traced");
     return g_string_free(text, false);
 }
 

@@ -4,6 +4,9 @@
 #include "tool/analysis/why/chain.h"
 #include "tool/util/json.h"
 
+/* Such a thread has its program's name, so only its id tells it from the others. */
+bool thread_is_unnamed(const struct thread *thread);
+
 /* "waited 5.02 ms for worker-2, which waited for a lock held by compactor, which was computing in
  * compact_log (log.c:88)". NULL if no hop was traced. Free it, like the next. */
 char *chain_words_traced(const struct why_chain *chain);

@@ -118,7 +118,7 @@ char *place_words_call(const struct why_place *place, const char *object)
         return NULL;
     GString *text = g_string_new(NULL);
     const struct stack *user = stack_user_frame(place->stack);
-    if (user) {
+    if (user && !g_str_equal(user->frame->function->name, place->call)) {
         g_string_append(text, user->frame->function->name);
         if (place->source == user->frame)
             append_source(text, place->source);

@@ -77,8 +77,9 @@ char *why_words_cause(const struct why_finding *finding, const struct why_cause 
     if (cause->is_warm_up)
         g_string_append(text, " in the very first");
     else if (cause->affected < finding->slow.instances->len)
-        g_string_append_printf(text, " in %s of the %s", text_count(cause->affected).text,
-                               text_count(finding->slow.instances->len).text);
+        g_string_append_printf(
+            text, " in %s%s of the %s", cause->affected > cause->instances ? "about " : "",
+            text_count(cause->affected).text, text_count(finding->slow.instances->len).text);
     g_string_append_printf(text, " (%.0f%%) ", percent_of_extra(finding, cause->extra_ns));
     if (cause->is_idle) {
         g_string_append(text, "idle: the thread was parked for lack of work, which is no stall");
@@ -110,11 +111,11 @@ static char *describe_hottest(const struct why_cause *cause)
 
 static char *describe_holder(const struct why_holder *holder)
 {
-    GString *text = g_string_new(NULL);
-    g_string_printf(text, "%s %s, during %.0f%% of the wait",
-                    holder->thread->is_fiber ? "fiber" : "thread", holder->thread->name,
-                    100 * holder->share);
-    return g_string_free(text, false);
+    const struct thread *thread = holder->thread;
+    g_autofree char *tid = g_strdup_printf("%u", thread->tid);
+    return g_strdup_printf("%s %s, during %.0f%% of the wait",
+                           thread->is_fiber ? "fiber" : "thread",
+                           thread_is_unnamed(thread) ? tid : thread->name, 100 * holder->share);
 }
 
 static void append_count(GString *text, uint64_t count, const char *noun)
@@ -184,6 +185,8 @@ char *why_words_rest(const struct why_finding *finding)
         return NULL;
     if (finding->causes->len == 0)
         return g_strdup("Nothing stands out: no code or wait sets them apart from typical ones.");
+    if (percent_of_extra(finding, finding->unexplained_ns) < 0.5)
+        return g_strdup("Next to none of the extra time is unexplained.");
     return g_strdup_printf("%s (%.0f%%) of the extra time is unexplained.",
                            duration(finding->unexplained_ns).text,
                            percent_of_extra(finding, finding->unexplained_ns));
