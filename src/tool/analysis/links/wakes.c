@@ -41,6 +41,7 @@ struct wait {
     };
     bool is_lock;
     bool has_failed;
+    bool has_releases; /* the recorder saw unlocks, unlike that of an older recording */
 };
 
 struct wakes {
@@ -107,6 +108,7 @@ static void add_wait(struct wakes *wakes, const struct marker_event *marker, enu
         .has_failed =
             field_text(marker, has_lock_fields ? CALL_FIELD_LOCK_ERROR : CALL_FIELD_WAIT_ERROR),
     };
+    wait.has_releases = has_lock_fields && marker->payload.type->field_count > CALL_FIELD_RELEASES;
     if (kind == WAKE_CONDITION)
         wait.mutex = (uint64_t)field_number(marker, CALL_FIELD_MUTEX, 0);
     else if (has_lock_fields && field_number(marker, CALL_FIELD_RELEASES, 0) == 0)
@@ -228,6 +230,10 @@ static void link_first_holder(struct wakes *wakes, const struct wait *wait, stru
 {
     link.waker =
         thread_ids_pick(wakes->ids, wait->holder_tid, wait->start_ns, wait->thread->process);
+    /* The holder let go before the wait was long, and the waiter was slow to wake. */
+    if (link.waker && link.waker->process == wait->thread->process && wait->has_releases &&
+        !wait->has_failed)
+        return;
     if (link.waker)
         link.end_ns = first_hold_end_ns(wakes, wait, link.waker);
     else

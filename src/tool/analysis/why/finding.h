@@ -133,6 +133,7 @@ struct why_cause {
     double each_ns;     /* what it added to each of those, on average */
     bool is_usual;      /* typical instances spend time here too */
     bool is_warm_up;    /* it affected only the first instance of all */
+    bool is_unseen;     /* no record shows the instances' own side of it */
     bool is_idle;       /* a runtime's thread was parked for lack of work */
     uint64_t samples;
     uint64_t timed;                       /* waits that were measured, and not sampled */
@@ -190,6 +191,7 @@ struct why_finding {
     double extra_ns;
     double unexplained_ns;
     int64_t spikes_over_ns;  /* if much is unexplained, what sets a far slower few apart; or 0 */
+    struct why_cause unseen; /* until it joins the causes */
     bool has_partial_chains; /* there were too many waits to follow them all */
     GArray *causes;          /* struct why_cause, most extra time first; warm-up and idling last */
     GArray *children;        /* struct why_child, likewise; only those that differ */

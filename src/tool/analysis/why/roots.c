@@ -16,6 +16,8 @@ static const double ROOT_MIN_SHARE = 0.1;  /* of a cause's time */
 static const double OTHER_MIN_SHARE = 0.2; /* the same, for a further root */
 static const double TRACED_MIN_SHARE = 0.3;
 static const double TIGHT_SHARE = 0.9;
+static const double UNSEEN_MIN_NS = 500000;
+static const double SEEN_MAX_SHARE = 0.3; /* of the extra time, for the rest to be looked into */
 
 /* The instances of one cause that are looked into. */
 struct examined {
@@ -116,6 +118,35 @@ static GArray *typical_windows(const struct why_finding *finding)
     return windows_merge(windows);
 }
 
+static bool is_mostly_unseen(const struct why_finding *finding)
+{
+    return finding->unexplained_ns >= MAX(finding->extra_ns / 2, UNSEEN_MIN_NS) &&
+           finding->slow.kind_ns[WHY_CPU] - finding->typical.kind_ns[WHY_CPU] <
+               SEEN_MAX_SHARE * finding->extra_ns;
+}
+
+/* The slow instances that neither ran nor waited in a timed call. A wait that is shorter than the
+ * time between two polls is seen in few of them. */
+static GArray *unseen_windows(const struct why_finding *finding)
+{
+    GArray *windows = g_array_new(false, false, sizeof(struct window));
+    for (guint i = 0; i < finding->slow.instances->len && windows->len < SLOW_MAX; i++) {
+        const struct why_instance *instance = group_instance(&finding->slow, i);
+        double known_ns = 0;
+        for (const struct why_part *part = instance->parts;
+             part && part < instance->parts + instance->part_count; part++) {
+            if (part->source == SOURCE_TIMED_CALL || part->source == SOURCE_SWITCH ||
+                part->kind == WHY_STOPPED)
+                known_ns += part->cause ? (double)part->time_ns : 0;
+        }
+        struct window window = {instance->start_ns, instance->start_ns + instance->duration_ns,
+                                instance->thread};
+        if (known_ns < SEEN_MAX_SHARE * (double)instance->duration_ns)
+            g_array_append_val(windows, window);
+    }
+    return windows_merge(windows);
+}
+
 static void want_windows(struct evidence *evidence, GArray *windows)
 {
     for (guint i = 0; i < windows->len; i++) {
@@ -150,7 +181,9 @@ static void examine_causes(GArray *all, struct why_finding *finding, struct evid
         }
         g_array_append_val(all, examined);
     }
-    if (finding->causes->len > 0)
+    if (is_mostly_unseen(finding))
+        want_windows(evidence, unseen_windows(finding));
+    if (finding->causes->len > 0 || is_mostly_unseen(finding))
         want_windows(evidence, typical_windows(finding));
 }
 
@@ -290,8 +323,9 @@ static bool find_chains(struct why *why, const struct examined *examined,
     bool is_whole = true;
     struct cascade *cascade = cascade_of(examined, evidence, FOLLOW_HOPS_MAX, &is_whole);
     struct why_chain chain = {0};
-    /* On a busy machine every thread takes a few turns from every other. */
-    double least_share = cause->place.kind == WHY_RUNNABLE ? TRACED_MIN_SHARE : ROOT_MIN_SHARE;
+    /* Every thread takes a few turns from every other, and a usual wait has its usual work. */
+    bool is_common = cause->place.kind == WHY_RUNNABLE || cause->is_usual;
+    double least_share = is_common ? TRACED_MIN_SHARE : ROOT_MIN_SHARE;
     bool is_traced = cascade_linked_share(cascade) >= TRACED_MIN_SHARE &&
                      cascade_take_chain(cascade, least_share, &chain);
     if (!is_traced)
@@ -308,6 +342,41 @@ static bool find_chains(struct why *why, const struct examined *examined,
     if (cause->place.kind == WHY_LOCK || (is_traced && has_helper(examined)))
         find_holder(examined, evidence);
     return is_whole;
+}
+
+/* Where no sample saw the slow instances, what went on meanwhile is all that can be said. */
+static void explain_unseen(struct why *why, struct why_finding *finding,
+                           const struct evidence *evidence)
+{
+    g_autoptr(GArray) slow = unseen_windows(finding);
+    g_autoptr(GArray) typical = typical_windows(finding);
+    struct why_cause *cause = &finding->unseen;
+    *cause = (struct why_cause){.place.kind = WHY_OTHER, .is_unseen = true};
+    struct contrast contrast = {evidence->intervals, evidence->baseline, slow, typical,
+                                .place = &cause->place};
+    struct why_hop hop;
+    struct why_chain chain = {0};
+    if (!contrast_find(&contrast, &hop, &chain) || chain.share < 0.5)
+        return;
+    chain.hops = g_array_new(false, false, sizeof hop);
+    g_array_append_val(chain.hops, hop);
+    chain_keep(why, cause, chain);
+}
+
+void roots_list_unseen(struct why_finding *finding)
+{
+    struct why_cause cause = finding->unseen;
+    if (!cause.chains)
+        return;
+    double share = ((const struct why_chain *)cause.chains->data)->share;
+    cause.slow_ns = cause.each_ns = cause.extra_ns = floor(share * finding->unexplained_ns);
+    cause.affected = finding->slow.instances->len;
+    finding->unexplained_ns -= cause.extra_ns;
+    guint at = 0;
+    while (at < finding->causes->len &&
+           g_array_index(finding->causes, struct why_cause, at).extra_ns >= cause.extra_ns)
+        at++;
+    g_array_insert_val(finding->causes, at, cause);
 }
 
 bool roots_find(struct recording *recording, struct why *why, GError **error)
@@ -332,6 +401,10 @@ bool roots_find(struct recording *recording, struct why *why, GError **error)
         const struct examined *examined = &g_array_index(all, struct examined, i);
         bool is_whole = find_chains(why, examined, &evidence) && has_all;
         examined->finding->has_partial_chains |= !is_whole;
+    }
+    for (guint i = 0; is_read && i < why->findings->len; i++) {
+        if (is_mostly_unseen(why->findings->pdata[i]))
+            explain_unseen(why, why->findings->pdata[i], &evidence);
     }
     baseline_free(evidence.baseline);
     intervals_free(evidence.intervals);

@@ -204,6 +204,7 @@ static bool investigate(struct recording *recording, struct why *why, GError **e
     for (guint i = 0; is_read && i < count; i++) {
         waits_dismiss_noise(analyses[i].finding);
         add_caveats(why, &analyses[i]);
+        roots_list_unseen(analyses[i].finding);
     }
 
     for (guint i = 0; i < count; i++) {

@@ -85,6 +85,8 @@ char *why_words_cause(const struct why_finding *finding, const struct why_cause 
         g_string_append(text, "idle: the thread was parked for lack of work, which is no stall");
         return g_string_free(text, false);
     }
+    if (cause->is_unseen)
+        return g_string_free(g_string_append(text, "held up where no sample saw it"), false);
     place_append(text, &cause->place);
     if (machine_culprit(cause))
         g_string_append_printf(text, ", which %s withheld", machine_culprit(cause));
@@ -175,7 +177,8 @@ GArray *why_words_details(const struct why_finding *finding, const struct why_ca
                    describe_holder(&cause->holder));
     for (guint i = 0; cause->chains && i < cause->chains->len; i++)
         add_chain(details, &g_array_index(cause->chains, struct why_chain, i), i == 0);
-    add_detail(details, "Evidence", describe_evidence(finding, cause));
+    if (!cause->is_unseen)
+        add_detail(details, "Evidence", describe_evidence(finding, cause));
     return details;
 }
 
