@@ -36,6 +36,22 @@ static bool awaits_work(struct stretch at, const struct interval *wait)
            (wait->kind == WHY_OTHER || (wait->kind == WHY_IO && call_awaits_input(wait->call)));
 }
 
+/* Whether the call had been woken by then, so that all it still lacked was a CPU. */
+static bool was_woken(struct following *following, struct stretch at, const struct interval *wait)
+{
+    int64_t time_ns = MAX(wait->start_ns, at.from_ns);
+    if (wait->source != SOURCE_TIMED_CALL || wait->kind == WHY_LOCK)
+        return false;
+    SPANS_EACH(span, links_of_waiter(following->links, at.thread), wait->start_ns, time_ns) {
+        const struct link *link = span->item;
+        if (link->waker && link->kind >= LINK_CONDITION && link->kind <= LINK_SOCKET &&
+            link->end_ns > wait->start_ns && link->end_ns <= time_ns &&
+            !link->waiter_request.is_known)
+            return true;
+    }
+    return false;
+}
+
 /* What the thread did itself. With a context, only what it did in that. */
 static void add_activity(struct following *following, struct stretch at, uint64_t context)
 {
@@ -49,10 +65,12 @@ static void add_activity(struct following *following, struct stretch at, uint64_
         if (was_running || (context != 0 && wait->context != context))
             continue;
         if (wait->source == SOURCE_TIMED_CALL || time_ns >= SURE_WAIT_PERIODS * period_ns) {
-            cascade_add_leaf(following->cascade,
-                             (struct leaf){at.path, EVIDENCE_EXACT, .what = *wait,
-                                           .was_idle = awaits_work(at, wait)},
-                             time_ns);
+            struct leaf leaf = {at.path, EVIDENCE_EXACT, .what = *wait};
+            if (was_woken(following, at, wait))
+                leaf.what = (struct interval){.kind = WHY_RUNNABLE, .source = SOURCE_SCHEDULER};
+            else
+                leaf.was_idle = awaits_work(at, wait);
+            cascade_add_leaf(following->cascade, leaf, time_ns);
             room_ns -= context == 0 ? time_ns : 0;
         } else if (at.to_ns - at.from_ns >= period_ns) {
             cascade_add_leaf(following->cascade,

@@ -326,11 +326,12 @@ static bool find_chains(struct why *why, const struct examined *examined,
     /* Every thread takes a few turns from every other, and a usual wait has its usual work. */
     bool is_common = cause->place.kind == WHY_RUNNABLE || cause->is_usual;
     double least_share = is_common ? TRACED_MIN_SHARE : ROOT_MIN_SHARE;
-    bool is_traced = cascade_linked_share(cascade) >= TRACED_MIN_SHARE &&
-                     cascade_take_chain(cascade, least_share, &chain);
+    cause->is_linked = cascade_linked_share(cascade) >= TRACED_MIN_SHARE;
+    bool is_traced = cause->is_linked && cascade_take_chain(cascade, least_share, &chain);
     if (!is_traced)
         chain.hops = g_array_new(false, false, sizeof(struct why_hop));
-    if (chain_extend(&chain, examined, evidence) || is_traced)
+    bool may_coincide = is_traced || !cause->is_linked || !cause->is_usual;
+    if ((may_coincide && chain_extend(&chain, examined, evidence)) || is_traced)
         chain_keep(why, cause, chain);
     else
         g_array_unref(chain.hops);

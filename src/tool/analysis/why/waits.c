@@ -110,6 +110,17 @@ static bool has_root(const struct why_cause *cause)
            chain->share + chain->queued_share > 0.5;
 }
 
+/* Every hand-off meets a busy core now and then. The thread that was waited for did no more work.
+ */
+static bool is_late_wake_up(const struct why_cause *cause)
+{
+    const struct why_chain *chain = cause->chains ? (struct why_chain *)cause->chains->data : NULL;
+    bool has_work = has_root(cause) && chain->share > chain->queued_share;
+    for (guint i = 0; has_work && i < chain->hops->len; i++)
+        has_work = chain_hop(chain, i)->place.kind != WHY_RUNNABLE;
+    return cause->is_usual && cause->is_linked && !has_work && cause->each_ns < HICCUP_NS;
+}
+
 static bool is_like_noise(const struct why_finding *finding, const struct why_cause *cause)
 {
     double ratio = cause->each_ns < TIME_SLICES_NS ? NOISE_RATIO : 1;
@@ -140,7 +151,7 @@ void waits_dismiss_noise(struct why_finding *finding)
     double dismissed_ns = 0;
     for (guint i = finding->causes->len; i-- > 0;) {
         const struct why_cause *cause = &g_array_index(finding->causes, struct why_cause, i);
-        if (!is_like_noise(finding, cause))
+        if (!is_like_noise(finding, cause) && !is_late_wake_up(cause))
             continue;
         dismissed_ns += cause->extra_ns;
         forget_cause(&finding->slow, cause);
