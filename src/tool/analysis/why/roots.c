@@ -326,8 +326,11 @@ static bool find_chains(struct why *why, const struct examined *examined,
     /* Every thread takes a few turns from every other, and a usual wait has its usual work. */
     bool is_common = cause->place.kind == WHY_RUNNABLE || cause->is_usual;
     double least_share = is_common ? TRACED_MIN_SHARE : ROOT_MIN_SHARE;
-    cause->is_linked = cascade_linked_share(cascade) >= TRACED_MIN_SHARE;
-    bool is_traced = cause->is_linked && cascade_take_chain(cascade, least_share, &chain);
+    bool has_links = cascade_linked_share(cascade) >= TRACED_MIN_SHARE;
+    /* A long hold of a lock that is timed would have left a link. */
+    cause->is_linked =
+        has_links || (cause->place.kind == WHY_LOCK && cause->timed > cause->samples);
+    bool is_traced = has_links && cascade_take_chain(cascade, least_share, &chain);
     if (!is_traced)
         chain.hops = g_array_new(false, false, sizeof(struct why_hop));
     bool may_coincide = is_traced || !cause->is_linked || !cause->is_usual;
