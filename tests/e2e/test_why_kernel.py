@@ -3,6 +3,7 @@
 import platform
 
 import pytest
+from support import TIMEOUT_S
 
 WAYS = ["perf", "no perf", "always-on"]
 STOPPED_NS = 120e6
@@ -17,9 +18,10 @@ def causes_of(tacho, host):
         command = (host("why_kernel"), scenario)
         recording = tacho.work_dir / "run.tacho"
         if way == "always-on":
-            tacho("exec", "--", *command, env={"TACHO": "snapshot_at_exit=on"})
-            snapshots = tacho.region_dir.glob("*.snapshot.tacho")
-            recording = max(snapshots, key=lambda path: path.stat().st_size)
+            process = tacho.start("exec", "--", *command, env={"TACHO": "snapshot_at_exit=on"})
+            _, errors = process.communicate(timeout=TIMEOUT_S)
+            assert process.returncode == 0, errors
+            [recording] = tacho.region_dir.glob(f"*.{process.pid}.snapshot.tacho")
         else:
             before = (host("plain_deny"), "perf", "--") if way == "no perf" else ()
             tacho.run_program(*before, tacho.path, "run", "-o", recording, "--", *command)
