@@ -133,6 +133,24 @@ static void a_heavy_sample_after_each_stall_is_spread_back_over_it(void **state)
     assert_string_equal(scene_end(&scene), "munmap");
 }
 
+/* The tick after a wake-up can weigh more than the thread has run since. */
+static void a_heavy_sample_is_not_spread_over_a_sleep(void **state)
+{
+    const struct stack *planted = model_stack(*state, "start trim");
+    struct scene scene;
+    scene_begin(&scene, *state);
+    for (int64_t ms = 0; ms < RUN_MS; ms += STALL_EVERY_MS) {
+        struct sample_event sleep = {.thread = scene.other,
+                                     .stack = model_stack(*state, "start idle"),
+                                     .time_ns = (ms + STALL_MS) * MS,
+                                     .weight_ns = (uint64_t)((STALL_EVERY_MS - STALL_MS) * MS),
+                                     .state = SAMPLE_WAIT};
+        intervals_add_sample(scene.intervals, &sleep);
+        scene_run(&scene, planted, ms + STALL_MS, STALL_MS + STALL_EVERY_MS / 2 + 2);
+    }
+    assert_string_equal(scene_end(&scene), "trim");
+}
+
 static void a_bystander_that_works_in_random_bursts_is_not_found(void **state)
 {
     const struct stack *stack = model_stack(*state, "start report");
@@ -161,6 +179,7 @@ int main(void)
         cmocka_unit_test(overlapping_claims_go_to_the_lowest_rank),
         MODEL_TEST(what_fills_the_stalls_is_found_beside_a_busier_function),
         MODEL_TEST(a_heavy_sample_after_each_stall_is_spread_back_over_it),
+        MODEL_TEST(a_heavy_sample_is_not_spread_over_a_sleep),
         MODEL_TEST(a_bystander_that_works_in_random_bursts_is_not_found),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

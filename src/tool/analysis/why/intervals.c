@@ -171,8 +171,17 @@ static int64_t call_extent_ns(const struct intervals *intervals, const struct th
     return extent_ns;
 }
 
+static bool was_waiting(const struct intervals *intervals, const struct thread *thread,
+                        int64_t time_ns)
+{
+    struct interval_range waits = intervals_waits(intervals, thread, time_ns, time_ns + 1);
+    return waits.first < waits.end && waits.first->kind != WHY_RUNNABLE &&
+           waits.first->kind != WHY_FAULT;
+}
+
 /* Time in the kernel is sampled on return, as one heavy sample. It becomes one for each period
- * that the call lasted, back in time. */
+ * that the call lasted, back in time. A tick's weight can also be for time before the thread slept,
+ * so the spreading stops at a wait. */
 static void samples_spread(struct intervals *intervals, const struct thread *thread)
 {
     struct track *track = &intervals->tracks[thread->index];
@@ -186,10 +195,11 @@ static void samples_spread(struct intervals *intervals, const struct thread *thr
         int64_t extent_ns = call_extent_ns(intervals, thread, &sample);
         int64_t count = CLAMP((extent_ns + period_ns / 2) / period_ns, 1, SPREAD_MAX);
         sample.weight_ns = extent_ns / count;
-        for (; count > 0; count--, sample.end_ns = sample.start_ns -= sample.weight_ns) {
+        do {
             if (spans_first(intervals->windows, sample.start_ns, sample.end_ns))
                 add(intervals, thread, sample, &part);
-        }
+            sample.end_ns = sample.start_ns -= sample.weight_ns;
+        } while (--count > 0 && !was_waiting(intervals, thread, sample.start_ns));
     }
 }
 

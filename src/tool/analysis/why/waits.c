@@ -116,8 +116,12 @@ static bool is_late_wake_up(const struct why_cause *cause)
 {
     const struct why_chain *chain = cause->chains ? (struct why_chain *)cause->chains->data : NULL;
     bool has_work = has_root(cause) && chain->share > chain->queued_share;
-    for (guint i = 0; has_work && i < chain->hops->len; i++)
-        has_work = chain_hop(chain, i)->place.kind != WHY_RUNNABLE;
+    for (guint i = 0; has_work && i < chain->hops->len; i++) {
+        enum why_kind kind = chain_hop(chain, i)->place.kind;
+        bool ends_trace =
+            i + 1 < chain->hops->len && chain_hop(chain, i + 1)->basis == HOP_MEANWHILE;
+        has_work = kind != WHY_RUNNABLE && !(ends_trace && kind == WHY_OTHER);
+    }
     return cause->is_usual && cause->is_linked && !has_work && cause->each_ns < HICCUP_NS;
 }
 
