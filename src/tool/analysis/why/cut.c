@@ -15,6 +15,7 @@ enum {
     BACKLOG_RATIO = 8, /* of the median to the fastest tenth */
     TIER_RATIO = 3,    /* of a tier's greatest excess to its least */
     STALL_NS = 1000000,
+    FAR_RATIO = 30,      /* a tier this far below the last is explained apart, however large */
     DILUTION_RATIO = 20, /* what is no stall is not averaged with ones this much longer */
 };
 
@@ -165,6 +166,8 @@ guint cut_tiers(const struct bulk *bulk, const struct why_instance *slowest_firs
     guint cut = 0;
     for (guint from = 0, to; from < ladder.count; from = to) {
         to = end_of_at_least(&ladder, from + 1, excess_at(&ladder, from) / TIER_RATIO);
+        if (cut > 0 && FAR_RATIO * excess_at(&ladder, from) < excess_at(&ladder, cut - 1))
+            break;
         double share = excess_between(&ladder, from, to) / all_ns;
         bool may_be_accident =
             excess_at(&ladder, from) < ACCIDENT_MAX_NS && share < TIER_LONE_SHARE / (to - from);
