@@ -192,7 +192,9 @@ static bool is_suspect(const struct search *search, const struct why_part *part)
         return false;
     if (!is_running && part->kind != WHY_SLEEP && part->kind != WHY_IO)
         return false;
-    if (part->kind == WHY_IO && place->kind != WHY_LOCK && call_awaits_input(part->call))
+    if (part->kind == WHY_IO && call_awaits_input(part->call) &&
+        (place->kind != WHY_LOCK || !part->call || strstr(part->call, "poll") ||
+         strstr(part->call, "select")))
         return false;
     if (!place->stack || part->kind != place->kind)
         return true;

@@ -15,8 +15,9 @@ enum {
     BACKLOG_RATIO = 8, /* of the median to the fastest tenth */
     TIER_RATIO = 3,    /* of a tier's greatest excess to its least */
     STALL_NS = 1000000,
-    FAR_RATIO = 30,      /* a tier this far below the last is explained apart, however large */
-    DILUTION_RATIO = 20, /* what is no stall is not averaged with ones this much longer */
+    RECURRING_STALLS = 3, /* fewer may be accidents, which must not set the scale */
+    FAR_RATIO = 20,       /* a tier this far below the others is explained apart, however large */
+    DILUTION_RATIO = 20,  /* what is no stall is not averaged with ones this much longer */
 };
 
 static const double OVER_MODE_SHARE = 0.1; /* of the excess, for those apart from a second mode */
@@ -149,6 +150,9 @@ static double excess_between(const struct ladder *ladder, guint from, guint to)
 static void drop_crowd(struct ladder *ladder)
 {
     ladder->count = end_of_at_least(ladder, 0, WHY_SAMPLE_COST_NS) ?: ladder->count;
+    if (ladder->count >= RECURRING_STALLS)
+        ladder->count =
+            end_of_at_least(ladder, 0, excess_at(ladder, RECURRING_STALLS - 1) / DILUTION_RATIO);
     guint stalls = end_of_at_least(ladder, 0, STALL_NS);
     if (stalls > 0)
         ladder->count = end_of_at_least(

@@ -4,6 +4,8 @@
 
 enum {
     STEPS_MAX = 5000000,
+    REPEAT_GAP_NS = 500000,
+    REPEATED_RANK = 5,     /* after any of link_rank() */
     SURE_WAIT_PERIODS = 2, /* of a sampled wait, whose ends are known only to a period */
 };
 
@@ -111,6 +113,58 @@ static bool link_fits(const struct link *link, enum why_kind kind)
            (link->kind == LINK_STOP) == (kind == WHY_STOPPED);
 }
 
+static const struct link *link_that_ended(struct following *following, struct stretch at,
+                                          const struct interval *wait)
+{
+    SPANS_EACH(span, links_of_waiter(following->links, at.thread), wait->start_ns + 1,
+               wait->end_ns - 1) {
+        const struct link *link = span->item;
+        if (link->kind < LINK_START && link_rank(link, at.request) >= 0)
+            return link;
+    }
+    return NULL;
+}
+
+/* The timed call at the same place that follows at once, or NULL. */
+static const struct interval *wait_repeated(const struct following *following, struct stretch at,
+                                            const struct interval *wait)
+{
+    int64_t end_ns = wait->end_ns;
+    INTERVALS_EACH(next, intervals_waits(following->intervals, at.thread, end_ns, INT64_MAX)) {
+        if (next->start_ns - end_ns > REPEAT_GAP_NS)
+            return NULL;
+        if (next->source == SOURCE_TIMED_CALL)
+            return next->stack == wait->stack ? next : NULL;
+        end_ns = next->end_ns;
+    }
+    return NULL;
+}
+
+/* A wait that a timeout or a stray signal ends is made again, and is all for whoever ends the last.
+ */
+static void claim_repeated_waits(struct following *following, struct stretch at,
+                                 const struct why_part *own, GArray *claims)
+{
+    const struct interval *last = NULL;
+    const struct link *link = NULL;
+    INTERVALS_EACH(wait, intervals_waits(following->intervals, at.thread, at.from_ns, at.to_ns)) {
+        if (wait->source != SOURCE_TIMED_CALL || !wait->stack || wait->kind == WHY_SLEEP)
+            continue;
+        if (!last || wait > last) {
+            const struct interval *next = wait;
+            for (link = NULL; next && !link && ++following->steps < STEPS_MAX;
+                 next = wait_repeated(following, at, last))
+                link = link_that_ended(following, at, last = next);
+        }
+        if (link && wait < last && !link->waiter_request.is_known && link->waker != at.thread &&
+            (!own || link_fits(link, own->kind)))
+            g_array_append_vals(claims,
+                                &(struct claim){MAX(wait->start_ns, at.from_ns),
+                                                MIN(wait->end_ns, at.to_ns), link, REPEATED_RANK},
+                                1);
+    }
+}
+
 /* An array of struct claim. `own` is NULL past the first hop. */
 static GArray *links_within(struct following *following, struct stretch at,
                             const struct why_part *own)
@@ -125,6 +179,7 @@ static GArray *links_within(struct following *following, struct stretch at,
             (!own || link_fits(link, own->kind)))
             g_array_append_val(claims, claim);
     }
+    claim_repeated_waits(following, at, own, claims);
     return claims_settle(claims);
 }
 

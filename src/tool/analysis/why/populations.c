@@ -293,8 +293,10 @@ static bool has_totals(const struct population_scan *scan, const struct recordin
 
 static bool refuse_unnamed(const char *where, GPtrArray *waits, GError **error)
 {
-    static const char ADVICE[] = "`tacho report --wall` says who waits for whom, and "
-                                 "TACHO_ZONE(\"request\") marks a unit of work";
+    static const char ADVICE[] =
+        "`tacho report --wall` says who waits for whom, and "
+        "TACHO_ZONE(\"request\") marks a unit of work. Requests and loops are recorded under "
+        "`tacho run` and `tacho exec`, and not by attaching";
     if (waits->len == 0)
         return fail(error, "%s has no zone, interval marker or event loop to compare; %s", where,
                     ADVICE);

@@ -53,6 +53,22 @@ static bool outranks(const struct why_finding *lower, const struct why_finding *
     return total_ns(lower, recurring_ns(lower)) > total_ns(upper, upper_ns);
 }
 
+/* Behind a loaded proxy all requests wait, and only the backend's own show what for. */
+static void lead_with_explained(GPtrArray *findings)
+{
+    const struct why_finding *first = findings->pdata[0];
+    if (first->subject != SUBJECT_REQUEST || recurring_ns(first) >= MIN_EXPLAINED * first->extra_ns)
+        return;
+    for (guint i = 1; i < findings->len; i++) {
+        const struct why_finding *other = findings->pdata[i];
+        if (other->subject == SUBJECT_REQUEST && other->below_ns == 0 &&
+            recurring_ns(other) >= 2 * MIN_EXPLAINED * other->extra_ns) {
+            g_ptr_array_insert(findings, 0, g_ptr_array_steal_index(findings, i));
+            return;
+        }
+    }
+}
+
 void findings_rank(struct why *why)
 {
     GPtrArray *findings = why->findings;
@@ -64,6 +80,7 @@ void findings_rank(struct why *why)
         else
             g_ptr_array_insert(findings, outranks(lower, findings->pdata[0]) ? 0 : 1, lower);
     }
+    lead_with_explained(findings);
     for (guint i = findings->len - 1; i-- > 0;) {
         if (is_idle(findings->pdata[i]))
             g_ptr_array_add(findings, g_ptr_array_steal_index(findings, i));

@@ -111,10 +111,13 @@ static char *describe_hottest(const struct why_cause *cause)
     return g_string_free(text, !is_news);
 }
 
-static char *describe_holder(const struct why_holder *holder)
+static char *describe_holder(const struct why_holder *holder, bool has_other_processes)
 {
     const struct thread *thread = holder->thread;
     g_autofree char *tid = g_strdup_printf("%u", thread->tid);
+    if (thread->is_main && has_other_processes)
+        return g_strdup_printf("process %u, %s, during %.0f%% of the wait", thread->process->pid,
+                               thread->name, 100 * holder->share);
     return g_strdup_printf("%s %s, during %.0f%% of the wait",
                            thread->is_fiber ? "fiber" : "thread",
                            thread_is_unnamed(thread) ? tid : thread->name, 100 * holder->share);
@@ -173,8 +176,11 @@ GArray *why_words_details(const struct why_finding *finding, const struct why_ca
         add_detail(details, "Zone", g_strdup(place->zone->name));
     add_detail(details, "Hottest", describe_hottest(cause));
     if (cause->holder.thread)
-        add_detail(details, place->kind == WHY_LOCK ? "Holder" : "Helper",
-                   describe_holder(&cause->holder));
+        add_detail(
+            details, place->kind == WHY_LOCK ? "Holder" : "Helper",
+            describe_holder(&cause->holder,
+                            cause->chains &&
+                                ((struct why_chain *)cause->chains->data)->has_other_processes));
     for (guint i = 0; cause->chains && i < cause->chains->len; i++)
         add_chain(details, &g_array_index(cause->chains, struct why_chain, i), i == 0);
     if (!cause->is_unseen)
