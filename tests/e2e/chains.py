@@ -46,6 +46,7 @@ CASES = {
     "queued": handoffs("planted_export", ("worker",), ("condition",)),
     "condition_then_lock": handoffs("planted_compact", (r"worker-\d", "compactor"), ("condition",)),
     "semaphore": handoffs("planted_render", ("worker",), ("semaphore",)),
+    "timed_waits": handoffs("planted_render", ("worker",), ("semaphore",)),
     "event_fd": handoffs("planted_render", ("worker",), ("eventfd",)),
     "wake_by_signal": handoffs("planted_render", ("worker",), ("signal",)),
     "barrier": handoffs("planted_render", ("worker",)),

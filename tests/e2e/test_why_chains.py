@@ -120,4 +120,5 @@ def test_a_postgresql_row_lock_leads_to_its_holder(user, require, work, kinds):
     assert cause["kind"] in ("lock", "other") and "LockAcquire" in cause["stack"], text
     root = cause["root"]
     assert root and root["pid"] == pid and root["kind"] in kinds, text
+    assert root["link"] == "traced" and user.json("report", "r.tacho", "--locks")["locks"], text
     assert ("pg_sleep" if "pg_sleep" in work else "plpgsql_inline_handler") in root["stack"], text

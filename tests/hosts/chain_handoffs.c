@@ -195,6 +195,23 @@ static void semaphore(void)
     serve_with_worker(semaphore_post, semaphore_wait);
 }
 
+/* Only the last of each request's waits is ended by the worker. */
+static void semaphore_wait_in_steps(enum direction direction)
+{
+    struct timespec end;
+    do {
+        uint64_t end_ns = time_ns(CLOCK_REALTIME) + 2000000;
+        end = (struct timespec){(time_t)(end_ns / 1000000000), (long)(end_ns % 1000000000)};
+    } while (sem_timedwait(&semaphores[direction], &end) != 0);
+}
+
+static void timed_waits(void)
+{
+    sem_init(&semaphores[TO_WORKER], 0, 0);
+    sem_init(&semaphores[TO_SERVER], 0, 0);
+    serve_with_worker(semaphore_post, semaphore_wait_in_steps);
+}
+
 static int events[2];
 
 static void event_write(enum direction direction)
@@ -345,4 +362,4 @@ static void uniform_pool(void)
 CHAIN_SCENARIOS(SCENARIO(pool), SCENARIO(queued), SCENARIO(condition_then_lock),
                 SCENARIO(semaphore), SCENARIO(event_fd), SCENARIO(wake_by_signal),
                 SCENARIO(barrier), SCENARIO(join), SCENARIO(own_computing), SCENARIO(own_sleep),
-                SCENARIO(timed_out), SCENARIO(uniform_pool))
+                SCENARIO(timed_out), SCENARIO(timed_waits), SCENARIO(uniform_pool))

@@ -98,6 +98,9 @@ static void stalls_are_not_averaged_with_a_crowd_of_microseconds(void **state)
         slow_count(TIERS({30000, 3 * US, 5 * US}, {3500, 20 * US, 200 * US}, {12, 7 * MS, 9 * MS})),
         12);
     assert_int_equal(slow_count(TIERS({30000, 3 * US, 5 * US}, {600, 40 * US, 50 * US})), 600);
+    assert_int_equal(slow_count(TIERS({60000, 15 * US, 25 * US}, {4000, 200 * US, 1400 * US},
+                                      {60, 2 * MS, 6 * MS}, {8, 30 * MS, 31 * MS})),
+                     68);
 }
 
 static void a_large_second_mode_is_ordinary(void **state)

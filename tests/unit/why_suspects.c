@@ -70,13 +70,14 @@ static struct why_group group_of(const struct why_instance *requests, guint coun
 }
 
 /* The names of the blamed functions, separated by spaces. */
-static char *blame(const struct why_instance *slowest_first, guint count)
+static char *blame(const struct why_instance *slowest_first, guint count, double runnable_ns)
 {
     guint slow = count / SLOW_EVERY;
-    struct why_finding finding = {.slow = group_of(slowest_first, slow, true),
+    struct why_finding finding = {.count = count,
+                                  .slow = group_of(slowest_first, slow, true),
                                   .typical = group_of(slowest_first + slow, count - slow, false)};
     finding.extra_ns = finding.slow.mean_ns - finding.typical.mean_ns;
-    struct why_context analysis = {.finding = &finding};
+    struct why_context analysis = {.finding = &finding, .runnable_ns = runnable_ns};
     account_for_time(&analysis);
 
     struct tree *tree = tree_new();
@@ -93,7 +94,9 @@ static char *blame(const struct why_instance *slowest_first, guint count)
     return g_string_free(names, false);
 }
 
-static void check_server(struct recording *model, struct server server, const char *expected)
+/* `runnable_ns` is what its thread waited for a CPU between requests. */
+static void check_busy_server(struct recording *model, struct server server, double runnable_ns,
+                              const char *expected)
 {
     const struct stack *stacks[STEPS];
     for (int step = 0; step < STEPS; step++)
@@ -108,9 +111,20 @@ static void check_server(struct recording *model, struct server server, const ch
             request_run(&server, stacks, STEPS - (i % SLOW_EVERY != 0), random, &requests[i]);
         }
         qsort(requests, server.requests, sizeof *requests, compare_durations);
-        g_autofree char *names = blame(requests, server.requests);
+        g_autofree char *names = blame(requests, server.requests, runnable_ns);
         assert_string_equal(names, expected);
     }
+}
+
+static void check_server(struct recording *model, struct server server, const char *expected)
+{
+    check_busy_server(model, server, 0, expected);
+}
+
+static void lone_samples_are_enough_on_a_busy_machine_if_there_are_too_many(void **state)
+{
+    check_busy_server(*state, (struct server){2000, {{100, 1000}, {400, 1000}, {900000, 10000}}},
+                      1e9, "planted");
 }
 
 static void code_that_is_dear_to_sample_is_not_blamed(void **state)
@@ -142,6 +156,7 @@ static void new_code_is_blamed_in_requests_with_several_samples(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        MODEL_TEST(lone_samples_are_enough_on_a_busy_machine_if_there_are_too_many),
         MODEL_TEST(code_that_is_dear_to_sample_is_not_blamed),
         MODEL_TEST(new_code_is_blamed_though_shorter_than_a_request_and_the_period),
         MODEL_TEST(new_code_is_blamed_in_requests_with_several_samples),

@@ -80,7 +80,39 @@ enum wait_kind wait_kind_of_futex(const struct stack *stack)
     return kind == WAIT_KIND_COUNT ? WAIT_OTHER : kind;
 }
 
-enum wait_kind wait_kind_of(const struct sample_event *sample)
+static bool acquires_lock(const char *name)
+{
+    for (const char *const *part = WORDS("LockAcquire", "AcquireLock", "LockWait", "lock_acquire",
+                                         "acquire_lock", "lock_wait");
+         *part; part++) {
+        const char *found = strstr(name, *part);
+        if (found && (found == name || *found != 'l' || !g_ascii_isalpha(found[-1])))
+            return true;
+    }
+    return false;
+}
+
+enum wait_kind wait_kind_by_callers(enum wait_kind kind, const struct stack *stack,
+                                    const struct function **caller)
+{
+    bool is_general = kind == WAIT_EVENT || kind == WAIT_OTHER;
+    for (int i = 0; is_general && stack && i < TELLING_FRAMES; stack = stack->caller) {
+        const struct function *function = stack->frame->function;
+        if (function->kind != FUNCTION_NATIVE || frame_is_in_system(stack->frame))
+            continue;
+        i++;
+        bool is_sleep = kind == WAIT_EVENT && (g_str_has_suffix(function->name, "_sleep") ||
+                                               g_str_has_suffix(function->name, "_usleep"));
+        if (!is_sleep && !acquires_lock(function->name))
+            continue;
+        if (caller)
+            *caller = function;
+        return is_sleep ? WAIT_SLEEP : WAIT_LOCK;
+    }
+    return kind;
+}
+
+static enum wait_kind wait_kind_of_call(const struct sample_event *sample)
 {
     const char *call = sample->call ?: "";
     /* futex has many uses, and restart_syscall hides the call that it resumes, so go by the stack.
@@ -94,6 +126,11 @@ enum wait_kind wait_kind_of(const struct sample_event *sample)
         }
     }
     return WAIT_OTHER;
+}
+
+enum wait_kind wait_kind_of(const struct sample_event *sample)
+{
+    return wait_kind_by_callers(wait_kind_of_call(sample), sample->stack, NULL);
 }
 
 const char *wait_kind_name(enum wait_kind kind)

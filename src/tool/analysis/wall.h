@@ -26,6 +26,11 @@ enum wait_kind wait_kind_of_futex(const struct stack *stack);
  * process and the recorder outside it may know a library by different paths. */
 uint64_t frame_key(const struct frame *frame);
 
+/* A program can build its locks and sleeps on a poll or a semaphore, as PostgreSQL does. Returns
+ * what a caller's name makes of such a wait, and sets `caller`, which may be NULL, if one does. */
+enum wait_kind wait_kind_by_callers(enum wait_kind kind, const struct stack *stack,
+                                    const struct function **caller);
+
 /* "lock", "io", "sleep", "event" or "other" */
 const char *wait_kind_name(enum wait_kind kind);
 

@@ -7,10 +7,6 @@
 #include "tool/analysis/timed_calls.h"
 #include "tool/analysis/wall.h"
 
-enum {
-    TELLING_CALLERS = 6
-};
-
 const char *why_kind_name(enum why_kind kind)
 {
     static const char *const NAMES[WHY_KIND_COUNT] = {
@@ -18,25 +14,14 @@ const char *why_kind_name(enum why_kind kind)
     return NAMES[kind];
 }
 
-/* A program can build its locks and its sleeps on a poll or a semaphore, as PostgreSQL does. Then
- * the callers' names tell what the wait is. */
-static enum why_kind kind_by_callers(enum why_kind kind, const struct stack *stack)
+static enum why_kind why_kind_of_wait(enum wait_kind kind)
 {
-    static const char *const LOCKING[] = {"LockAcquire",  "AcquireLock", "lock_acquire",
-                                          "acquire_lock", "lock_wait",   "LockWait"};
-    stack = stack_user_frame(stack);
-    for (int depth = 0; stack && depth < TELLING_CALLERS; depth++, stack = stack->caller) {
-        const char *name = stack->frame->site ? "" : stack->frame->function->name;
-        for (size_t i = 0; i < G_N_ELEMENTS(LOCKING); i++) {
-            const char *found = strstr(name, LOCKING[i]);
-            if (found && (found == name || *found != 'l' || !g_ascii_isalpha(found[-1])))
-                return WHY_LOCK;
-        }
-        if (kind == WHY_IO &&
-            (g_str_has_suffix(name, "_sleep") || g_str_has_suffix(name, "_usleep")))
-            return WHY_SLEEP;
-    }
-    return kind;
+    static const enum why_kind KINDS[WAIT_KIND_COUNT] = {[WAIT_LOCK] = WHY_LOCK,
+                                                         [WAIT_IO] = WHY_IO,
+                                                         [WAIT_SLEEP] = WHY_SLEEP,
+                                                         [WAIT_EVENT] = WHY_IO,
+                                                         [WAIT_OTHER] = WHY_OTHER};
+    return KINDS[kind];
 }
 
 enum why_kind why_kind_of_call(enum call_kind kind, const struct stack *stack)
@@ -46,8 +31,9 @@ enum why_kind why_kind_of_call(enum call_kind kind, const struct stack *stack)
     if (kind == CALL_SLEEP)
         return WHY_SLEEP;
     if (kind == CALL_LOOP)
-        return kind_by_callers(WHY_IO, stack);
-    return kind >= CALL_ACCEPT ? WHY_IO : kind_by_callers(WHY_OTHER, stack);
+        return why_kind_of_wait(wait_kind_by_callers(WAIT_EVENT, stack, NULL));
+    return kind >= CALL_ACCEPT ? WHY_IO
+                               : why_kind_of_wait(wait_kind_by_callers(WAIT_OTHER, stack, NULL));
 }
 
 enum why_subject why_subject_of(const struct marker_event *marker)
@@ -76,11 +62,6 @@ static const struct stack *stack_that_faulted(const struct stack *stack)
 
 struct why_part part_of_sample(const struct sample_event *sample)
 {
-    static const enum why_kind KINDS[WAIT_KIND_COUNT] = {[WAIT_LOCK] = WHY_LOCK,
-                                                         [WAIT_IO] = WHY_IO,
-                                                         [WAIT_SLEEP] = WHY_SLEEP,
-                                                         [WAIT_EVENT] = WHY_IO,
-                                                         [WAIT_OTHER] = WHY_OTHER};
     if (sample->state == SAMPLE_CPU) {
         const struct stack *faulted =
             sample->is_in_fault ? sample->stack : stack_that_faulted(sample->stack);
@@ -99,10 +80,7 @@ struct why_part part_of_sample(const struct sample_event *sample)
         return (struct why_part){
             .kind = WHY_FAULT, .source = SOURCE_WAIT_SAMPLE, .stack = sample->stack};
 
-    enum wait_kind wait = wait_kind_of(sample);
-    bool is_general = wait == WAIT_EVENT || wait == WAIT_OTHER;
-    struct why_part part = {.kind = is_general ? kind_by_callers(KINDS[wait], sample->stack)
-                                               : KINDS[wait],
+    struct why_part part = {.kind = why_kind_of_wait(wait_kind_of(sample)),
                             .source = SOURCE_WAIT_SAMPLE,
                             .stack = sample->stack,
                             .call = sample->call};

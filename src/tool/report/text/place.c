@@ -2,6 +2,7 @@
 #include "tool/report/text/place.h"
 
 #include "tool/analysis/frames.h"
+#include "tool/analysis/wall.h"
 
 #include <string.h>
 
@@ -88,8 +89,11 @@ void place_append_location(GString *text, const struct why_place *place)
     }
     const struct function *function = stack->frame->function;
     g_string_append_printf(text, " in %s", function->name);
-    if (place->source && place->source->function != function)
-        g_string_append_printf(text, ", under %s", place->source->function->name);
+    const struct function *caller = place->source ? place->source->function : function;
+    if (!place->source && (place->kind == WHY_LOCK || place->kind == WHY_SLEEP))
+        wait_kind_by_callers(WAIT_EVENT, stack, &caller);
+    if (caller != function)
+        g_string_append_printf(text, ", under %s", caller->name);
     if (place->source)
         append_source(text, place->source);
 }
