@@ -196,6 +196,11 @@ const struct thread *cascade_first_thread(const struct cascade *cascade, double 
 
 /* Choosing a root. */
 
+/* Such a root stands, however much a busy machine added to the same wait in other instances. */
+static const double DISTINCT_SAMPLES = 20;
+static const double DISTINCT_RATIO = 10;
+static const double DISTINCT_MIN_SHARE = 0.1;
+
 /* That other programs took the CPU, or that a thread had yet to wake, says less still. */
 static const double STRANGER_TIMES = 8;
 
@@ -341,7 +346,12 @@ bool cascade_take_chain(struct cascade *cascade, double min_share, struct why_ch
     if (leaf && leaf->path && leaf->what.kind == WHY_CPU)
         queued_share =
             MIN(take_queued_ns(cascade, leaf->path->thread) / MAX(cascade->slow_ns, 1), 1 - share);
-    bool is_found = leaf && share + queued_share >= min_share;
+    bool is_distinct =
+        leaf && leaf->evidence == EVIDENCE_CPU_SAMPLE && !leaf_is_starved(leaf) &&
+        share * cascade->added_ns[true] >= DISTINCT_SAMPLES * (double)cascade->period_ns &&
+        wide->weight.slow_ns >= DISTINCT_RATIO * wide->weight.typical_ns &&
+        share >= DISTINCT_MIN_SHARE;
+    bool is_found = leaf && (is_distinct || share + queued_share >= min_share);
     if (is_found) {
         const struct path *first = leaf->path ?: &cascade->own;
         while (first->parent)
@@ -351,6 +361,7 @@ bool cascade_take_chain(struct cascade *cascade, double min_share, struct why_ch
                                .wait_ns = first->slow_ns / (double)MAX(first->slow_instances, 1),
                                .share = share,
                                .queued_share = queued_share,
+                               .is_distinct = is_distinct,
                                .other_threads = g_hash_table_size(threads) - 1,
                                .is_circle = leaf->is_circle};
     }

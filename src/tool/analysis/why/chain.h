@@ -30,7 +30,8 @@ struct why_chain {
     guint other_threads; /* that were at the root's place too */
     bool has_other_processes; /* the recording has several */
     bool shares_mmap_lock;    /* a root that is HOP_MEANWHILE and the wait before it both need it */
-    bool is_circle;           /* the root waited for a thread that is earlier in the chain */
+    bool is_distinct; /* many samples show the root, and typical instances hardly wait for it */
+    bool is_circle;   /* the root waited for a thread that is earlier in the chain */
 };
 
 static inline struct why_hop *chain_hop(const struct why_chain *chain, guint index)

@@ -82,6 +82,7 @@ struct why_part {
     struct why_instance *instance;
     enum why_kind kind;
     enum why_source source;
+    bool has_timed_out;       /* of a timed call */
     uint32_t other_instances; /* of its group, which overlap its own and have this sample too */
     int64_t start_ns;
     int64_t end_ns;

@@ -4,6 +4,7 @@
 
 #include "common/format/requests.h"
 #include "common/format/scheduling.h"
+#include "tool/analysis/links/records.h"
 #include "tool/analysis/order.h"
 #include "tool/analysis/spans.h"
 #include "tool/analysis/timed_calls.h"
@@ -120,6 +121,15 @@ static const char *keep_text(const struct gathering *gathering, const struct val
     return g_string_chunk_insert_const(gathering->why->texts, address);
 }
 
+static bool has_timed_out(const struct marker_event *marker, enum call_kind kind)
+{
+    if (kind == CALL_LOOP)
+        return field_number(marker, CALL_FIELD_READY, -1) == 0;
+    uint32_t field = kind == CALL_FUTEX ? CALL_FIELD_LOCK_ERROR : CALL_FIELD_WAIT_ERROR;
+    return (kind == CALL_CONDITION || kind == CALL_SEMAPHORE || kind == CALL_FUTEX) &&
+           g_strcmp0(field_text(marker, field), "ETIMEDOUT") == 0;
+}
+
 static void add_call(struct gathering *gathering, const struct thread *thread,
                      const struct marker_event *marker, enum call_kind kind)
 {
@@ -134,6 +144,7 @@ static void add_call(struct gathering *gathering, const struct thread *thread,
                      .end_ns = end_ns,
                      .stack = marker->stack,
                      .carrier = marker->carrier,
+                     .has_timed_out = has_timed_out(marker, kind),
                      .call = keep_text(gathering, &values[CALL_FIELD_CALL]),
                      .object = keep_text(gathering, &values[CALL_FIELD_ADDRESS]),
                  });

@@ -2,9 +2,11 @@
 #include "tool/analysis/why/ranking.h"
 
 #include "tool/analysis/why/chain.h"
+#include "tool/analysis/why/machine.h"
 
 /* Of a lower tier's extra time, what must have a cause for the tier to be shown. */
 static const double MIN_EXPLAINED = 0.25;
+static const double NOISE_TIMES = 8;
 static const double BRIEF_NS = 500000;
 
 static const struct why_cause *cause_at(const struct why_finding *finding, guint index)
@@ -53,6 +55,29 @@ static bool outranks(const struct why_finding *lower, const struct why_finding *
     return total_ns(lower, recurring_ns(lower)) > total_ns(upper, upper_ns);
 }
 
+/* Whether a cause is the waits for a CPU that no recorded thread and no quota accounts for. */
+static bool is_machine_noise(const struct why_cause *cause)
+{
+    const struct why_chain *chain = cause->chains ? (struct why_chain *)cause->chains->data : NULL;
+    return cause->place.kind == WHY_RUNNABLE && !machine_culprit(cause) &&
+           (!chain || !chain_root(chain)->thread);
+}
+
+/* What the program can mend comes before a busy machine, unless it is slight beside that. */
+static void lead_with_own(const struct why_finding *finding)
+{
+    if (finding->causes->len < 2)
+        return;
+    struct why_cause *causes = (struct why_cause *)finding->causes->data;
+    struct why_cause first = causes[0];
+    const struct why_cause *next = &causes[1];
+    if (is_machine_noise(&first) && !is_preemption(next) && !next->is_idle && !next->is_warm_up &&
+        (!next->is_usual || next->chains) && NOISE_TIMES * next->extra_ns >= first.extra_ns) {
+        causes[0] = *next;
+        causes[1] = first;
+    }
+}
+
 /* Behind a loaded proxy all requests wait, and only the backend's own show what for. */
 static void lead_with_explained(GPtrArray *findings)
 {
@@ -72,6 +97,8 @@ static void lead_with_explained(GPtrArray *findings)
 void findings_rank(struct why *why)
 {
     GPtrArray *findings = why->findings;
+    for (guint i = 0; i < findings->len; i++)
+        lead_with_own(findings->pdata[i]);
     guint last = findings->len - 1;
     if (((struct why_finding *)findings->pdata[last])->below_ns > 0) {
         struct why_finding *lower = g_ptr_array_steal_index(findings, last);

@@ -282,6 +282,23 @@ static bool is_tight(const struct examined *examined)
     return most > 0 && most + frames.most.time_ns >= TIGHT_SHARE * frames.total_ns;
 }
 
+/* A wait that nobody ends is a sleep. */
+static bool has_timed_out(const struct examined *examined)
+{
+    uint64_t count = 0;
+    for (guint i = 0; i < examined->slow_parts; i++)
+        count += ((const struct why_part *)examined->parts->pdata[i])->has_timed_out;
+    return 2 * count > examined->slow_parts;
+}
+
+/* A peer on this host may be recorded after all, if it answers by datagrams or raw system calls. */
+static bool ends_at_local_address(const struct why_chain *chain)
+{
+    const struct why_hop *root = chain_root(chain);
+    return !root->thread &&
+           (g_str_has_prefix(root->peer, "127.") || g_str_has_prefix(root->peer, "[::1]"));
+}
+
 /* Adds a hop to the chain, whose `hops` may be empty, if something else went on meanwhile. */
 static bool chain_extend(struct why_chain *chain, const struct examined *examined,
                          const struct evidence *evidence)
@@ -300,11 +317,13 @@ static bool chain_extend(struct why_chain *chain, const struct examined *examine
         typical,
         .place = root ? &root->place : &examined->cause->place,
         .thread = root ? root->thread : NULL,
-        .is_repeated = examined->slow_parts >= REPEATED_WAITS * examined->slow_instances,
+        .is_repeated = examined->slow_parts >= REPEATED_WAITS * examined->slow_instances ||
+                       examined->cause->timed >= 2 * examined->cause->instances,
         .is_tight = !root && is_tight(examined),
     };
     struct why_hop hop;
-    if (!contrast_applies(&contrast) || !contrast_find(&contrast, &hop, chain))
+    if ((!root && !contrast.is_repeated && has_timed_out(examined)) ||
+        !contrast_applies(&contrast) || !contrast_find(&contrast, &hop, chain))
         return false;
     g_array_append_val(chain->hops, hop);
     return true;
@@ -333,6 +352,19 @@ static bool find_chains(struct why *why, const struct examined *examined,
     bool is_traced = has_links && cascade_take_chain(cascade, least_share, &chain);
     if (!is_traced)
         chain.hops = g_array_new(false, false, sizeof(struct why_hop));
+    if (is_traced && ends_at_local_address(&chain)) {
+        struct why_chain other = {.hops = g_array_new(false, false, sizeof(struct why_hop))};
+        bool is_inside =
+            chain_extend(&other, examined, evidence) &&
+            chain_root(&other)->thread->process !=
+                ((struct why_part *)examined->parts->pdata[0])->instance->thread->process;
+        g_array_unref(is_inside ? chain.hops : other.hops);
+        if (is_inside) {
+            chain_keep(why, cause, other);
+            cascade_free(cascade);
+            return is_whole;
+        }
+    }
     bool may_coincide = is_traced || !cause->is_linked || !cause->is_usual;
     if ((may_coincide && chain_extend(&chain, examined, evidence)) || is_traced)
         chain_keep(why, cause, chain);

@@ -107,7 +107,7 @@ static bool has_root(const struct why_cause *cause)
     const struct why_chain *chain = (struct why_chain *)cause->chains->data;
     const struct why_hop *root = chain_root(chain);
     return (root->peer || root->place.kind != WHY_OTHER) &&
-           chain->share + chain->queued_share > 0.5;
+           (chain->is_distinct || chain->share + chain->queued_share > 0.5);
 }
 
 /* Every hand-off meets a busy core now and then. The thread that was waited for did no more work.
@@ -115,7 +115,7 @@ static bool has_root(const struct why_cause *cause)
 static bool is_late_wake_up(const struct why_cause *cause)
 {
     const struct why_chain *chain = cause->chains ? (struct why_chain *)cause->chains->data : NULL;
-    bool has_work = has_root(cause) && chain->share > chain->queued_share;
+    bool has_work = has_root(cause) && (chain->is_distinct || chain->share > chain->queued_share);
     for (guint i = 0; has_work && i < chain->hops->len; i++) {
         enum why_kind kind = chain_hop(chain, i)->place.kind;
         bool ends_trace =
