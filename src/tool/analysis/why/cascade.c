@@ -199,7 +199,7 @@ const struct thread *cascade_first_thread(const struct cascade *cascade, double 
 /* Such a root stands, however much a busy machine added to the same wait in other instances. */
 static const double DISTINCT_SAMPLES = 20;
 static const double DISTINCT_RATIO = 10;
-static const double DISTINCT_MIN_SHARE = 0.1;
+static const double DISTINCT_MIN_SHARE = 0.04;
 
 /* That other programs took the CPU, or that a thread had yet to wake, says less still. */
 static const double STRANGER_TIMES = 8;
@@ -347,7 +347,7 @@ bool cascade_take_chain(struct cascade *cascade, double min_share, struct why_ch
         queued_share =
             MIN(take_queued_ns(cascade, leaf->path->thread) / MAX(cascade->slow_ns, 1), 1 - share);
     bool is_distinct =
-        leaf && leaf->evidence == EVIDENCE_CPU_SAMPLE && !leaf_is_starved(leaf) &&
+        leaf && leaf->evidence == EVIDENCE_CPU_SAMPLE && leaf->path->via != LINK_PREEMPTION &&
         share * cascade->added_ns[true] >= DISTINCT_SAMPLES * (double)cascade->period_ns &&
         wide->weight.slow_ns >= DISTINCT_RATIO * wide->weight.typical_ns &&
         share >= DISTINCT_MIN_SHARE;

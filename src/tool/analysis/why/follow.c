@@ -34,8 +34,9 @@ static bool awaits_work(struct stretch at, const struct interval *wait)
 {
     bool is_asked =
         at.path->basis == HOP_LINK && at.path->via >= LINK_CONDITION && at.path->via <= LINK_SOCKET;
-    return is_asked && wait->start_ns < at.from_ns &&
-           (wait->kind == WHY_OTHER || (wait->kind == WHY_IO && call_awaits_input(wait->call)));
+    return is_asked &&
+           (wait->kind == WHY_OTHER ||
+            (wait->kind == WHY_IO && wait->start_ns < at.from_ns && call_awaits_input(wait->call)));
 }
 
 /* Whether the call had been woken by then, so that all it still lacked was a CPU. */

@@ -55,12 +55,13 @@ static bool outranks(const struct why_finding *lower, const struct why_finding *
     return total_ns(lower, recurring_ns(lower)) > total_ns(upper, upper_ns);
 }
 
-/* Whether a cause is the waits for a CPU that no recorded thread and no quota accounts for. */
+/* Whether a cause is the waits for a CPU that neither one recorded thread nor a quota accounts for.
+ */
 static bool is_machine_noise(const struct why_cause *cause)
 {
     const struct why_chain *chain = cause->chains ? (struct why_chain *)cause->chains->data : NULL;
     return cause->place.kind == WHY_RUNNABLE && !machine_culprit(cause) &&
-           (!chain || !chain_root(chain)->thread);
+           (!chain || !chain_root(chain)->thread || chain->share < 0.5);
 }
 
 /* What the program can mend comes before a busy machine, unless it is slight beside that. */
