@@ -21,7 +21,8 @@ FOR_PRELOAD = {
     for name in """runtime_hooks heap_left heap_rules call_rules live_thread event_loop
         loop_end_if_parked pollers poller_add poller_find_waker poller_take_turn traffic
         traffic_begin traffic_begin_pair traffic_close traffic_end_reply traffic_may_follow
-        traffic_read traffic_rules traffic_turn_to traffic_write""".split()
+        traffic_hide_request traffic_read traffic_read_nothing traffic_rules traffic_turn_away
+        traffic_turn_to traffic_write""".split()
 }
 # For tests that count markers, which a slow call, a sleep or a page fault would add to.
 OWN_MARKERS = "waits.enabled=off, I/O.enabled=off, page.fault.enabled=off"

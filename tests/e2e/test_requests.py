@@ -3,6 +3,7 @@
 import os
 import shlex
 import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -90,6 +91,64 @@ def test_a_reader_outside_the_recording_is_named(tacho, host):
     tacho.run_program("sh", "-c", f"{run} {program} logging | {program} log_reader")
     cause, text = first_cause(tacho, "r.tacho")
     assert cause["root"] and cause["root"]["peer"].endswith(" (plain_requests)"), text
+
+
+UNENDED = "select duration_ns from markers where name = 'socket.request' and phase = 'start'"
+
+
+def dump_when_settled(tacho, host, scenario, settings=""):
+    server = tacho.start("exec", "--", host("plain_requests"), scenario, env={"TACHO": settings})
+    assert server.stdout.readline()
+    time.sleep(0.4)
+    tacho("dump", server.pid, "-o", "r.tacho")
+    return "r.tacho"
+
+
+def snapshots(tacho):
+    return list(tacho.region_dir.glob("*.snapshot.tacho"))
+
+
+def assert_leads_to_holder(tacho, recording):
+    cause, text = first_cause(tacho, recording)
+    assert "had not ended" in text and "planted_holder" in cause["root"]["stack"], text
+
+
+def test_a_dump_has_the_request_that_hangs(tacho, host):
+    recording = dump_when_settled(tacho, host, "behind_mutex")
+    assert len(tacho.query(recording, UNENDED)) == 1
+    assert_leads_to_holder(tacho, recording)
+
+
+def test_a_request_can_hang_in_an_epoll_that_is_not_its_loop(tacho, host):
+    assert len(tacho.query(dump_when_settled(tacho, host, "in_other_epoll"), UNENDED)) == 1
+
+
+@pytest.mark.parametrize(
+    "scenario", ["kept_alive", "one_way", "one_way_loop", "hung_up", "handed_over"]
+)
+def test_an_idle_server_has_no_open_request(tacho, host, scenario):
+    recording = dump_when_settled(tacho, host, scenario)
+    assert tacho.query(recording, REQUESTS) and tacho.query(recording, UNENDED) == []
+
+
+def test_a_request_that_hangs_past_its_budget_is_saved_once(tacho, host):
+    env = {"TACHO": "socket.request.budget=500ms,snapshot_after=100ms,snapshot_interval=1ms"}
+    tacho.start("exec", "--", host("plain_requests"), "behind_mutex", env=env)
+    end = time.monotonic() + TIMEOUT_S
+    while not snapshots(tacho) and time.monotonic() < end:
+        time.sleep(0.05)
+    time.sleep(0.6)
+    (snapshot,) = snapshots(tacho)
+    assert "socket.request, still running, passed its budget" in tacho("report", snapshot).stdout
+    assert_leads_to_holder(tacho, snapshot)
+
+
+@pytest.mark.parametrize("name, count", [("socket.request", 1), ("Requests", 1), ("*", 0)])
+def test_a_request_that_ends_past_its_own_budget_is_saved(tacho, host, name, count):
+    # Without Tacho's thread nothing looks for open requests.
+    env = {"TACHO": f"{name}.budget=10ms,Requests.threshold=10s,service=off"}
+    tacho("exec", "--", host("plain_requests"), "duplicated", env=env)
+    assert [sizes(tacho.query(path, REQUESTS)) for path in snapshots(tacho)] == [[(5, 7)]] * count
 
 
 PROXY_CONF = """daemon off; master_process off; pid nginx.pid; error_log errors;

@@ -400,6 +400,137 @@ static void http(void)
     }
 }
 
+/* The rest print a line once they are stuck or idle, and stay so until they are killed. */
+
+static void announce(void)
+{
+    CHECK(puts("now") >= 0 && fflush(stdout) == 0);
+}
+
+/* The second message comes late enough for the server to have slept. */
+static void ask_twice(int server)
+{
+    ask_once(server);
+    usleep(IDLE_US);
+    put(server, 5);
+    while (read(server, bytes, 7) > 0)
+        continue;
+}
+
+static int first_answered(void)
+{
+    client_start(ask_twice);
+    int client = connection_take();
+    get(client, 5);
+    put(client, 7);
+    return client;
+}
+
+static int second_taken(void)
+{
+    int client = first_answered();
+    get(client, 5);
+    return client;
+}
+
+static void stay(void)
+{
+    announce();
+    for (;;)
+        pause();
+}
+
+static int watching(int client)
+{
+    int loop = epoll_create1(0);
+    CHECK(epoll_ctl(loop, EPOLL_CTL_ADD, client, &(struct epoll_event){.events = EPOLLIN}) == 0);
+    return loop;
+}
+
+static void await_events(int loop)
+{
+    while (epoll_wait(loop, &(struct epoll_event){0}, 1, -1) != 1)
+        continue;
+}
+
+static pthread_mutex_t table = PTHREAD_MUTEX_INITIALIZER;
+static sem_t is_held;
+
+static KEPT void *planted_holder(void *unused)
+{
+    pthread_mutex_lock(&table);
+    sem_post(&is_held);
+    for (volatile bool goes_on = true; goes_on;)
+        continue;
+    return unused;
+}
+
+static void behind_mutex(void)
+{
+    pthread_t holder;
+    client_start(ask_often);
+    int client = connection_take();
+    for (int i = 0; i < REQUEST_COUNT - 1; i++) {
+        get(client, 5);
+        put(client, 7);
+    }
+    CHECK(sem_init(&is_held, 0, 0) == 0 &&
+          pthread_create(&holder, NULL, planted_holder, NULL) == 0);
+    while (sem_wait(&is_held) != 0)
+        continue;
+    get(client, 5);
+    announce();
+    pthread_mutex_lock(&table);
+}
+
+/* As PostgreSQL, with one epoll for the client and another for a lock. */
+static void one_client(bool is_stuck)
+{
+    int client = first_answered();
+    int loop = watching(client);
+    await_events(loop);
+    get(client, 5);
+    announce();
+    await_events(is_stuck ? epoll_create1(0) : loop);
+}
+
+static void in_other_epoll(void)
+{
+    one_client(true);
+}
+
+static void one_way_loop(void)
+{
+    one_client(false);
+}
+
+static void one_way(void)
+{
+    int client = second_taken();
+    announce();
+    get(client, 5);
+}
+
+static void kept_alive(void)
+{
+    put(second_taken(), 7);
+    stay();
+}
+
+static void hung_up(void)
+{
+    close(second_taken());
+    stay();
+}
+
+static void handed_over(void)
+{
+    pthread_t worker;
+    int client = second_taken();
+    CHECK(pthread_create(&worker, NULL, reply, &client) == 0 && pthread_join(worker, NULL) == 0);
+    stay();
+}
+
 int main(int argc, char **argv)
 {
 #define SCENARIO(name) \
@@ -409,11 +540,14 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*run)(void);
-    } SCENARIOS[] = {SCENARIO(keep_alive), SCENARIO(forked),     SCENARIO(duplicated),
-                     SCENARIO(by_stdio),   SCENARIO(spawning),   SCENARIO(pool),
-                     SCENARIO(reused),     SCENARIO(bulk),       SCENARIO(turns),
-                     SCENARIO(lines),      SCENARIO(helper),     SCENARIO(unread_waker),
-                     SCENARIO(logging),    SCENARIO(log_reader), SCENARIO(http)};
+    } SCENARIOS[] = {SCENARIO(keep_alive),   SCENARIO(forked),         SCENARIO(duplicated),
+                     SCENARIO(by_stdio),     SCENARIO(spawning),       SCENARIO(pool),
+                     SCENARIO(reused),       SCENARIO(bulk),           SCENARIO(turns),
+                     SCENARIO(lines),        SCENARIO(helper),         SCENARIO(unread_waker),
+                     SCENARIO(logging),      SCENARIO(log_reader),     SCENARIO(http),
+                     SCENARIO(behind_mutex), SCENARIO(in_other_epoll), SCENARIO(one_way_loop),
+                     SCENARIO(one_way),      SCENARIO(kept_alive),     SCENARIO(hung_up),
+                     SCENARIO(handed_over)};
     struct rlimit limit;
     CHECK(argc == 2 && getrlimit(RLIMIT_NOFILE, &limit) == 0);
     limit.rlim_cur = limit.rlim_max;

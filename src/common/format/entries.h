@@ -67,6 +67,7 @@ struct thread_entry {
     struct cursor name;
 };
 
+/* If the site is a marker's, this is an unended marker: an open socket.request. */
 struct open_zone_entry {
     uint64_t thread_id;
     uint64_t site;

@@ -307,6 +307,9 @@ struct region_header {
     _Atomic uint32_t is_parked; /* no thread has run since the service thread's last round */
 
     _Atomic uint32_t swept_count; /* its forked children's: common/region/retention.h */
+
+    /* Since when slots have kept their open requests up to date; 0 while they do not. */
+    _Atomic uint64_t requests_from_ticks;
 };
 
 _Static_assert(sizeof(struct region_header) <= REGION_HEADER_BYTES, "the header outgrew its pages");

@@ -78,6 +78,13 @@ static inline uint64_t clock_grant_make(uint32_t request, int descriptor)
     return (uint64_t)request << 32 | (uint32_t)descriptor;
 }
 
+/* The socket.request that the thread has read and not answered. Only regions that have a
+ * `requests_from_ticks` have this. */
+struct open_request {
+    _Atomic uint64_t start_ticks; /* 0 for none; it can be an earlier thread's */
+    _Atomic uint32_t site;        /* SITE_ID_LIMIT if there was no room for it */
+};
+
 /* Members that may be read only once their bit is set, since older regions' slots lack them. */
 enum slot_part {
     SLOT_HAS_NOTE = 1,
@@ -116,4 +123,6 @@ struct slot {
     struct slot_sampling sampling;
 
     struct open_call call;
+
+    struct open_request request;
 };

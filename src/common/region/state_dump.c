@@ -122,6 +122,23 @@ static uint32_t state_dump_zone_stack(const struct region_view *view, uint32_t o
     return same;
 }
 
+/* All but the thread's id. The site is 0 if there is none. */
+static struct open_zone_entry open_request_copy(const struct region_view *view,
+                                                const struct slot *slot,
+                                                const struct thread_entry *thread)
+{
+    uint64_t from_ticks = load(&view->header->requests_from_ticks);
+    const struct zone_stack *stack =
+        view_at(view, &view->pool, view_read_once(&slot->zone_stack), sizeof *stack);
+    if (from_ticks == 0 || thread->end_ticks != 0 || !stack || atomic_load(&stack->is_hidden))
+        return (struct open_zone_entry){0};
+    uint64_t start_ticks = load(&slot->request.start_ticks);
+    uint32_t site = atomic_load(&slot->request.site);
+    if (start_ticks < from_ticks || start_ticks < thread->start_ticks || site >= SITE_ID_LIMIT)
+        return (struct open_zone_entry){0};
+    return (struct open_zone_entry){.site = site, .start_ticks = start_ticks};
+}
+
 static bool try_copy_thread(const struct region_view *view, const struct slot *slot,
                             struct buffer *threads, struct buffer *open_zones)
 {
@@ -147,12 +164,16 @@ static bool try_copy_thread(const struct region_view *view, const struct slot *s
     uint32_t depth = thread.end_ticks
                          ? 0
                          : state_dump_zone_stack(view, view_read_once(&slot->zone_stack), zones);
+    struct open_zone_entry request = open_request_copy(view, slot, &thread);
     if (!view_is_unchanged(&slot->identity_count, count))
         return false;
     if (thread.id == 0)
         return true;
 
     thread_entry_put(threads, &thread);
+    request.thread_id = thread.id;
+    if (request.site != 0)
+        open_zone_entry_put(open_zones, &request);
     for (uint32_t i = 0; i < depth; i++) {
         zones[i].thread_id = thread.id;
         open_zone_entry_put(open_zones, &zones[i]);

@@ -18,7 +18,7 @@ struct catalogue_copy {
 void state_dump_catalogue(const struct region_view *view, struct catalogue_copy *copy,
                           const struct chunk_sink *sink);
 
-/* Appends an entry for each zone that is open now. */
+/* Appends an entry for each zone and request that is open now. */
 void state_dump_open_zones(const struct region_view *view, struct buffer *open_zones);
 
 /* Appends the sections of threads, open zones and totals, and adds the region's loss to `loss`. */

@@ -6,6 +6,7 @@
 #include "common/settings/settings.h"
 
 #include "common/format/region.h"
+#include "common/format/requests.h"
 #include "common/settings/name_filter.h"
 #include "common/settings/spelling.h"
 #include "common/settings/syntax.h"
@@ -606,6 +607,9 @@ struct rule_values settings_for_site(const struct settings *settings, const char
 {
     struct rule_values values = {.enabled = true};
     rule_merge(settings, "*", &values);
+    /* `*.budget` is for what the program has marked, and must not save snapshots of more. */
+    if (strcmp(type, REQUEST_TYPE) == 0)
+        values.budget_ns = 0;
     rule_merge(settings, category, &values);
     rule_merge(settings, type, &values);
     rule_merge(settings, name, &values);

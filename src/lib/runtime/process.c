@@ -142,7 +142,7 @@ static void end_record(void *pointer)
     if (ending == ENDING_EXIT)
         file_locks_release_all();
     if (ending != ENDING_NONE) {
-        traffic_end_reply();
+        traffic_turn_away();
         faults_before_end();
         safe_point_pass(SAFE_POINT_CALL);
         account_close(thread_self);

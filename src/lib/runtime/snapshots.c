@@ -60,7 +60,7 @@ static void snapshot_signal_configure(int signal, int sampler_signal)
         taken = signal;
 }
 
-/* Finds zones that have passed their budget and are still open. */
+/* Finds zones and requests that have passed their budget and are still open. */
 
 struct search {
     uint64_t since_ticks;

@@ -27,6 +27,8 @@ static inline void read_note(int descriptor, int flags, long result, uint64_t st
     if (result >= 0 && !(flags & MSG_ERRQUEUE) && traffic_is_followed())
         traffic_read(descriptor, (size_t)result, flags & MSG_PEEK ? TRANSFER_IS_PEEK : 0,
                      start_ticks, end_ticks);
+    else if (result < 0 && traffic.open_count != 0 && errno == EAGAIN && traffic_is_followed())
+        traffic_read_nothing(descriptor, end_ticks);
 }
 
 static inline void write_note(int descriptor, bool is_cut, long result, uint64_t start_ticks,

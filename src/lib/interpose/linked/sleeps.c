@@ -33,7 +33,7 @@
     }
 
 #define WRAP_LOOP(WAIT, name, shown, object)                                 \
-    WRAP_FOLLOWED(WAIT, name, shown, CALL_LOOP, object, traffic_end_reply(), \
+    WRAP_FOLLOWED(WAIT, name, shown, CALL_LOOP, object, traffic_turn_away(), \
                   traffic_after_wait(timed.start_ticks, timed.end_ticks, (int)result > 0))
 #define WRAP_READ(name, shown, flags)                                                 \
     WRAP_FOLLOWED(PLAIN_WAIT, name, shown, CALL_READ, a, traffic_before_read((int)a), \
@@ -43,7 +43,7 @@
                   write_note((int)a, WRITE_IS_CUT(result, (size_t)(size)), result, \
                              timed.start_ticks, timed.end_ticks))
 #define WRAP_ACCEPT(name)                                                      \
-    WRAP_FOLLOWED(PLAIN_WAIT, name, name, CALL_ACCEPT, a, traffic_end_reply(), \
+    WRAP_FOLLOWED(PLAIN_WAIT, name, name, CALL_ACCEPT, a, traffic_turn_away(), \
                   accept_note((int)result))
 
 /* NOLINTBEGIN(performance-no-int-to-ptr): the arguments come as words. */

@@ -52,7 +52,7 @@
         CALL_WRITE, ssize_t, name, shown, parameters, arguments, , \
         write_note(fd, WRITE_IS_CUT(result, size), result, timed.start_ticks, timed.end_ticks))
 #define WRAP_ACCEPT(name, ...)                                                    \
-    WRAP_FOLLOWED(CALL_ACCEPT, int, name, name, __VA_ARGS__, traffic_end_reply(), \
+    WRAP_FOLLOWED(CALL_ACCEPT, int, name, name, __VA_ARGS__, traffic_turn_away(), \
                   accept_note(result))
 
 #define WRAP_VECTORS_AT(which, name)                                                     \

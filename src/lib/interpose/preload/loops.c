@@ -17,6 +17,8 @@ static inline bool is_inner_wait(int epoll)
 /* The stretch ends where the wait starts, so the two share a reading of the clock. */
 static inline void loop_enter(int epoll, const struct timed_call *timed)
 {
+    if (UNLIKELY(traffic.shown_stream != NULL) && !loop_waits_within_request(epoll))
+        traffic_hide_request();
     if (is_inner_wait(epoll))
         return;
     if (traffic.reply_start_ticks != 0)

@@ -3,6 +3,7 @@
 #include "common/format/requests.h"
 #include "lib/api/markers.h"
 #include "lib/core/own_stack.h"
+#include "lib/core/sites.h"
 #include "lib/probes/streams/identity.h"
 #include "lib/probes/timed_calls.h"
 
@@ -48,10 +49,21 @@ static uint64_t threshold_of(const struct settings *settings, const tacho_marker
     return values.enabled ? MAX(recorder_ticks_in(ns), 1) : 0;
 }
 
+/* A request over its budget is recorded whatever its threshold. */
+static void requests_configure(const struct settings *settings)
+{
+    uint64_t ns =
+        settings_for_site(settings, REQUEST_NAME, REQUEST_TYPE, category_requests.name).budget_ns;
+    uint64_t ticks = ns != 0 ? MAX(recorder_ticks_in(ns), 1) : UINT64_MAX;
+    uint64_t threshold_ticks = threshold_of(settings, &request_site, 0);
+    traffic_rules.budget_ticks = ticks;
+    traffic_rules.request_ticks = MIN(threshold_ticks, ticks);
+}
+
 void traffic_configure(const struct settings *settings, bool is_recording)
 {
     static uint32_t generation;
-    traffic_rules.request_ticks = threshold_of(settings, &request_site, 0);
+    requests_configure(settings);
     traffic_rules.woken_ticks = threshold_of(settings, &woken_site, LONG_NS);
     traffic_rules.has_wakes = threshold_of(settings, &wake_site, 0) != 0;
     traffic_rules.slow_ticks = recorder_ticks_in(LONG_NS);
@@ -62,7 +74,15 @@ void traffic_configure(const struct settings *settings, bool is_recording)
         traffic_rules.from_ticks = recorder_now();
         generation = recorder_generation();
     }
+    recorder.region->requests_from_ticks =
+        is_on && traffic_rules.request_ticks != 0 ? traffic_rules.from_ticks : 0;
     traffic_rules.is_on = is_on;
+}
+
+uint32_t request_site_admit(struct live_thread *thread)
+{
+    site_admit(&request_site, thread);
+    return site_id(&request_site);
 }
 
 static tacho_time time_of(uint64_t ticks)
@@ -87,6 +107,13 @@ static void emission_record(void *pointer)
     marker_emit(emission->site, &options, emission->values, emission->count, 0);
 }
 
+static void overrun_report(void *pointer)
+{
+    const struct emission *request = pointer;
+    budget_check(thread_current(), site_id(request->site), request->end_ticks,
+                 request->end_ticks - request->start_ticks);
+}
+
 void request_record(int descriptor, uint64_t start_ticks, uint64_t end_ticks, uint64_t bytes_in,
                     uint64_t bytes_out)
 {
@@ -99,6 +126,10 @@ void request_record(int descriptor, uint64_t start_ticks, uint64_t end_ticks, ui
         thread_may_record_calls())
         own_stack_call(emission_record, &(struct emission){&request_site, start_ticks, end_ticks,
                                                            values, REQUEST_FIELD_COUNT});
+    if (UNLIKELY(end_ticks - start_ticks > LOAD(traffic_rules.budget_ticks)) &&
+        end_ticks > start_ticks && thread_may_record_calls())
+        own_stack_call(overrun_report,
+                       &(struct emission){&request_site, start_ticks, end_ticks, NULL, 0});
 }
 
 static const char *object_of(const struct stream *stream)

@@ -12,6 +12,7 @@ struct traffic_rules {
     _Atomic bool is_on;
     _Atomic bool has_wakes;
     _Atomic uint64_t request_ticks;
+    _Atomic uint64_t budget_ticks; /* a request's; UINT64_MAX for none */
     _Atomic uint64_t woken_ticks;
     _Atomic uint64_t long_ticks; /* the wait that is worth a link */
     _Atomic uint64_t slow_ticks; /* the same by default, but no setting changes what a request is */
@@ -22,6 +23,9 @@ extern struct traffic_rules traffic_rules TRAFFIC_EXPORT(traffic_rules);
 
 /* Under the profiler's lock. */
 void traffic_configure(const struct settings *settings, bool is_recording);
+
+/* The id of socket.request, or 0 if there is no room for it. On Tacho's own stack. */
+uint32_t request_site_admit(struct live_thread *thread);
 
 void request_record(int descriptor, uint64_t start_ticks, uint64_t end_ticks, uint64_t bytes_in,
                     uint64_t bytes_out);

@@ -14,15 +14,18 @@ THREAD_LOCAL struct event_loop event_loop;
 void poller_take_turn(struct poller *poller)
 {
     uint64_t last = atomic_exchange_explicit(&poller->turn, event_loop.turn, memory_order_relaxed);
+    traffic.may_park = &poller->has_turns;
     if (last == 0 || last >> 32 != event_loop.turn >> 32) {
         STORE(poller->is_shared, false);
         STORE(poller->is_polled, true);
         STORE(poller->is_concurrent, false);
+        STORE(poller->has_turns, false);
         return;
     }
     if (LOAD(poller->is_shared) && LOAD(poller->is_polled) && last != event_loop.turn)
         STORE(poller->is_concurrent, true);
     STORE(poller->is_shared, true);
+    STORE(poller->has_turns, !LOAD(poller->is_concurrent));
     STORE(poller->is_polled, true);
 }
 
@@ -65,6 +68,12 @@ void loop_end_if_parked(uint64_t start_ticks, uintptr_t sp)
 void poller_add(int epoll, int descriptor, const struct epoll_event *event)
 {
     const struct stream *stream = stream_entry(descriptor);
+    if (stream != NULL && LOAD(stream->role) == STREAM_ACCEPTED) {
+        event_loop.watches_several = event_loop.watched_stream != NULL;
+        event_loop.watched_stream = stream;
+        event_loop.watching_epoll = epoll;
+        event_loop.has_slept_watching = false;
+    }
     if (stream != NULL && LOAD(stream->role) == STREAM_EVENTFD && (event->events & EPOLLET)) {
         STORE(poller_of(epoll)->waker_data, event->data.u64);
         STORE(poller_of(epoll)->waker, descriptor + 1);
@@ -74,6 +83,7 @@ void poller_add(int epoll, int descriptor, const struct epoll_event *event)
 void poller_find_waker(int descriptor, const struct epoll_event *events, int count)
 {
     const struct poller *poller = poller_of(descriptor);
+    event_loop.has_slept_watching |= descriptor == event_loop.watching_epoll;
     int waker = LOAD(poller->waker) - 1;
     for (int i = 0; waker >= 0 && i < count; i++)
         if (events[i].data.u64 == LOAD(poller->waker_data))

@@ -20,6 +20,7 @@ struct poller {
     _Atomic bool is_shared;             /* several threads have polled */
     _Atomic bool is_polled;             /* kept up only if it is shared */
     _Atomic bool is_concurrent;         /* several have polled at once, so none parks for a turn */
+    _Atomic bool has_turns;             /* it is shared, and not concurrent */
 
     /* An eventfd that is never read, as mio's waker, and what its events carry. */
     _Atomic int32_t waker; /* the descriptor plus one, or 0 */
@@ -37,6 +38,12 @@ struct event_loop {
     uintptr_t outermost_sp; /* of the long ones */
     uintptr_t usual_sp;     /* by a majority vote of the time */
     int64_t usual_lead_ticks;
+
+    /* The accepted socket that it last added to an epoll. */
+    const struct stream *watched_stream;
+    int watching_epoll;
+    bool watches_several;
+    bool has_slept_watching; /* in that epoll */
 };
 
 extern THREAD_LOCAL struct event_loop event_loop TRAFFIC_EXPORT(event_loop);
@@ -61,6 +68,15 @@ static inline void poller_leave(int descriptor)
     struct poller *poller = poller_of(descriptor);
     if (UNLIKELY(LOAD(poller->is_shared)))
         STORE(poller->is_polled, false);
+}
+
+/* A thread with one client, for which it waits in one epoll, is not idle in another: that is how
+ * PostgreSQL waits for a lock. `epoll` is negative for a poll or a select. */
+static inline bool loop_waits_within_request(int epoll)
+{
+    return traffic.shown_stream == event_loop.watched_stream && !event_loop.watches_several &&
+           event_loop.has_slept_watching && epoll >= 0 && epoll != event_loop.watching_epoll &&
+           !traffic.found_no_more;
 }
 
 /* After epoll_ctl() has added a descriptor. A connection's `event` is not read, since the thread

@@ -51,7 +51,7 @@ struct stream {
     _Atomic uint8_t closed_role; /* a close in a child of vfork leaves the descriptor as it was */
     _Atomic uint8_t reach;
     _Atomic uint8_t backlog; /* small writes since the last read, or an enum backlog */
-    _Atomic uint32_t holder; /* the tag of the thread that read the request */
+    _Atomic uint32_t holder; /* the slot of the thread that read the request, by its offset */
     _Atomic uint32_t read_bytes;
     _Atomic uint32_t written_bytes;
     _Atomic uint32_t request_bytes;

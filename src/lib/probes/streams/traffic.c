@@ -3,6 +3,7 @@
  * loop, it names none until the next. */
 #include "lib/probes/streams/traffic.h"
 
+#include "lib/probes/streams/open_request.h"
 #include "lib/probes/timed_calls.h"
 
 #include <sys/param.h>
@@ -63,14 +64,68 @@ void traffic_end_reply(void)
                        traffic.bytes_in, traffic.bytes_out);
 }
 
-void traffic_turn_to(int descriptor)
+void traffic_hide_request(void)
+{
+    traffic.shown_stream = NULL;
+    open_request_hide();
+}
+
+static inline void request_show(const struct stream *stream, uint64_t request_ticks)
+{
+    if (traffic.may_park != NULL && UNLIKELY(LOAD(*traffic.may_park)))
+        return;
+    traffic.shown_stream = stream;
+    traffic.found_no_more = false;
+    open_request_show(request_ticks);
+}
+
+void traffic_turn_away(void)
+{
+    if (traffic.shown_stream != NULL)
+        traffic_hide_request();
+    traffic_end_reply();
+}
+
+static inline void reply_end_on(int descriptor)
 {
     if (descriptor == traffic.reply_descriptor || stream_known(descriptor) == traffic.reply_stream)
         traffic_end_reply();
 }
 
-static inline void request_close(uint64_t request_ticks)
+void traffic_turn_to(int descriptor)
 {
+    if (traffic.reply_start_ticks != 0)
+        reply_end_on(descriptor);
+    const struct stream *stream = traffic.shown_stream != NULL ? stream_known(descriptor) : NULL;
+    if (stream != NULL && LOAD(stream->role) == STREAM_ACCEPTED)
+        traffic_hide_request();
+}
+
+/* Only at once: messages that keep coming and get no reply are not one long request. */
+static inline void request_show_again(struct stream *stream, uint64_t ticks)
+{
+    uint64_t request_ticks = LOAD(stream->request_ticks);
+    if (request_ticks != 0 && !is_slow(request_ticks, ticks) &&
+        LOAD(stream->holder) == open_request_holder())
+        request_show(stream, request_ticks);
+}
+
+void traffic_read_nothing(int descriptor, uint64_t ticks)
+{
+    struct stream *stream = stream_known(descriptor);
+    if (stream == NULL || LOAD(stream->role) != STREAM_ACCEPTED)
+        return;
+    request_show_again(stream, ticks);
+    traffic.found_no_more = true;
+}
+
+/* Any thread may answer a request, or close its socket. */
+static inline void request_close(const struct stream *stream, uint64_t request_ticks)
+{
+    if (traffic.shown_stream == stream)
+        traffic_hide_request();
+    if (UNLIKELY(LOAD(stream->holder) != open_request_holder()))
+        open_request_hide_in(LOAD(stream->holder), request_ticks);
     traffic.open_count -= traffic.open_count != 0;
     if (traffic.served_ticks == request_ticks)
         traffic.served_ticks = 0;
@@ -87,16 +142,21 @@ static inline void request_read(struct stream *stream, size_t bytes, unsigned fl
     if (LIKELY(request_ticks == 0)) {
         STORE(stream->request_bytes, 0);
     } else if (flags & TRANSFER_IS_PEEK) {
+        request_show_again(stream, end_ticks);
         return;
     } else if (!is_slow(start_ticks, end_ticks) && !is_slow(request_ticks, traffic.woken_ticks)) {
         add(&stream->request_bytes, bytes);
+        request_show_again(stream, end_ticks);
         return;
     } else {
-        request_close(request_ticks);
+        request_close(stream, request_ticks);
     }
     add(&stream->request_bytes, flags & TRANSFER_IS_PEEK ? 0 : bytes);
     STORE(stream->request_ticks, end_ticks);
-    STORE(stream->holder, traffic_thread_tag());
+    /* If earlier messages had no reply, and none ever had, this one may need none either. */
+    if (LIKELY(request_ticks == 0) || LOAD(stream->written_ticks) != 0)
+        request_show(stream, end_ticks);
+    STORE(stream->holder, open_request_holder());
     traffic.open_count++;
     serve(end_ticks);
 }
@@ -116,7 +176,7 @@ static inline uint64_t reply_write(struct stream *stream, int descriptor, size_t
         if (request_ticks == 0)
             return 0;
         STORE(stream->request_ticks, 0);
-        request_close(request_ticks);
+        request_close(stream, request_ticks);
         traffic.reply_stream = stream;
         traffic.reply_descriptor = descriptor;
         traffic.bytes_in = LOAD(stream->request_bytes);
@@ -137,7 +197,7 @@ static inline uint64_t reply_write(struct stream *stream, int descriptor, size_t
         traffic.open_count++;
         STORE(stream->replied_bytes, traffic.bytes_out);
         STORE(stream->request_ticks, request_ticks);
-    } else if (UNLIKELY(has_become_slow) && LOAD(stream->holder) != traffic_thread_tag() &&
+    } else if (UNLIKELY(has_become_slow) && LOAD(stream->holder) != open_request_holder() &&
                !traffic.splits_replies) {
         /* A pool's worker may now sleep for good, and a dump should have its slow request. */
         traffic_end_reply();
@@ -372,7 +432,7 @@ static void stream_close(int descriptor, struct stream *stream)
 {
     uint8_t role = LOAD(stream->role);
     if (role == STREAM_ACCEPTED && LOAD(stream->request_ticks) != 0)
-        request_close(LOAD(stream->request_ticks));
+        request_close(stream, LOAD(stream->request_ticks));
     if (role > STREAM_OTHER && role != STREAM_EVENTFD && role != STREAM_SOCKET &&
         LOAD(stream->reach) >= REACH_LOCAL &&
         LOAD(stream->written_ticks) >= LOAD(traffic_rules.from_ticks) && traffic_is_followed()) {
@@ -391,7 +451,8 @@ void traffic_close(unsigned first, unsigned last)
         if (stream == NULL) {
             descriptor |= STREAMS_PER_PAGE - 1;
         } else if (LOAD(stream->role) != STREAM_UNCHECKED) {
-            traffic_before_read((int)descriptor);
+            if (traffic.reply_start_ticks != 0)
+                reply_end_on((int)descriptor);
             stream_close((int)descriptor, stream);
         }
     }

@@ -28,6 +28,11 @@ struct traffic {
     bool splits_replies;   /* it has made one in several writes */
     uint32_t open_count;   /* requests that it has read and not answered */
     uint64_t served_ticks; /* the arrival of the one that it works on; see traffic.c */
+
+    /* See open_request.h. */
+    const struct stream *shown_stream; /* of the request in its slot, or NULL */
+    bool found_no_more;                /* it has since tried to read on */
+    const _Atomic bool *may_park; /* NULL, or whether it may be idle on a condition or a futex */
 };
 
 extern THREAD_LOCAL struct traffic traffic TRAFFIC_EXPORT(traffic);
@@ -49,6 +54,9 @@ void traffic_read(int descriptor, size_t bytes, unsigned flags, uint64_t start_t
 void traffic_write(int descriptor, size_t bytes, unsigned flags, uint64_t start_ticks,
                    uint64_t end_ticks) TRAFFIC_EXPORT(traffic_write);
 
+/* Follows a read that would have had to wait. */
+void traffic_read_nothing(int descriptor, uint64_t ticks) TRAFFIC_EXPORT(traffic_read_nothing);
+
 /* The loop's long wait has given an event of this eventfd. */
 void traffic_woken_by(int descriptor);
 
@@ -57,6 +65,12 @@ bool traffic_may_follow(int descriptor) TRAFFIC_EXPORT(traffic_may_follow);
 
 /* Records the calling thread's open reply, if it has one. */
 void traffic_end_reply(void) TRAFFIC_EXPORT(traffic_end_reply);
+
+/* The same, before it waits for whatever comes next, or exits. */
+void traffic_turn_away(void) TRAFFIC_EXPORT(traffic_turn_away);
+
+/* Takes the open request out of its slot. */
+void traffic_hide_request(void) TRAFFIC_EXPORT(traffic_hide_request);
 
 /* The thread is about to read the descriptor, or to wait for it alone. */
 void traffic_turn_to(int descriptor) TRAFFIC_EXPORT(traffic_turn_to);
@@ -75,7 +89,7 @@ static inline bool traffic_is_followed(void)
 
 static inline void traffic_before_read(int descriptor)
 {
-    if (UNLIKELY(traffic.reply_start_ticks != 0))
+    if (UNLIKELY(traffic.reply_start_ticks != 0 || traffic.shown_stream != NULL))
         traffic_turn_to(descriptor);
 }
 

@@ -310,6 +310,19 @@ static bool read_chunk(struct reading *reading, struct chunk_place *place, GErro
     return true;
 }
 
+static void give_unended(struct reading *reading, const struct zone_event *open)
+{
+    struct marker_event marker = {.thread = reading->thread,
+                                  .carrier = reading->thread,
+                                  .site = open->site,
+                                  .name = open->site->name,
+                                  .start_ns = open->start_ns,
+                                  .duration_ns = MAX(reading->thread->end_ns - open->start_ns, 0),
+                                  .phase = MARKER_UNENDED};
+    if (is_in_window(reading, marker.start_ns, marker.start_ns + marker.duration_ns))
+        reading->visitor.marker(reading->visitor.state, &marker);
+}
+
 static void read_open_zones(struct reading *reading, const struct process_image *image)
 {
     reading->image = image;
@@ -325,7 +338,11 @@ static void read_open_zones(struct reading *reading, const struct process_image 
             continue;
         if (thread->fiber_status != FIBER_PARKED)
             zone.carrier = thread->is_fiber ? thread->carrier : thread;
-        give_zone(reading, &zone, thread->end_ns);
+        bool is_marker = zone.site && zone.site->kind == SITE_MARKER;
+        if (is_marker && reading->visitor.marker)
+            give_unended(reading, &zone);
+        else if (!is_marker && reading->visitor.zone)
+            give_zone(reading, &zone, thread->end_ns);
     }
 }
 
@@ -355,7 +372,7 @@ bool recording_read(struct recording *recording, const struct filter *filter,
     if (is_read && visitor->fiber)
         fibers_finish(reading);
 
-    for (guint i = 0; is_read && visitor->zone && i < reader->images->len; i++)
+    for (guint i = 0; is_read && (visitor->zone || visitor->marker) && i < reader->images->len; i++)
         read_open_zones(reading, reader->images->pdata[i]);
     for (guint i = 0; is_read && visitor->sample && i < reader->images->len; i++)
         waits_read_open(reading, reader->images->pdata[i]);
