@@ -102,7 +102,8 @@ def test_thousands_of_names(case):
 
 
 def test_what_has_no_room_is_counted_or_left_out_and_never_wrong(tacho, case):
-    own, table, recording = case("names", "size=1M,*.histogram=on,I/O.enabled=off,Waits.enabled=off")
+    settings = "size=1M,*.histogram=on,I/O.enabled=off,Waits.enabled=off"
+    own, table, recording = case("names", settings)
     assert calls(own) == calls(table)
     [lost] = tacho.query(recording, "select sum(records) as calls from loss")
     assert sum(calls(table).values()) + lost["calls"] == 9000

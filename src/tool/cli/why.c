@@ -22,8 +22,9 @@ struct why_options {
 };
 
 static const char DESCRIPTION[] =
-    "Say what the slow instances of a zone or interval marker did that typical ones did not. With "
-    "no ZONE, explain those with the worst tails, or else the stalls of an event loop.\n"
+    "Say what the slow instances of a zone or interval marker did that typical ones did not, and "
+    "follow their waits to the root cause. With no ZONE, explain those with the worst tails, or "
+    "else the requests on sockets or the stalls of an event loop.\n"
     "\n"
     "Examples:\n"
     "  tacho why server.tacho\n"

@@ -11,7 +11,10 @@ static const double MIN_SHARE = 0.25;    /* of the slow time */
 static const double MIN_FEW_SHARE = 0.6; /* the same, with few windows */
 static const double TYPICAL_RATIO = 4;   /* of that share to the share of typical time */
 static const double BASELINE_RATIO = 2;  /* and to that of the rest of the run */
-static const double LEAST_RATIO = 1.3;   /* the same, if all else is strong */
+/* The same, if that is all there is. A thread that shares a core doubles its share when the other
+ * sleeps. */
+static const double LONE_BASELINE_RATIO = 3;
+static const double LEAST_RATIO = 1.3; /* the same, if all else is strong */
 static const double MIN_SAMPLES = 3;
 static const double MEASURED_SAMPLES = 6;
 static const double STRETCH_MAX = 8;
@@ -322,7 +325,8 @@ static double excess_share(const struct search *search, const struct node *node)
     double usual = !has_typical ? rest : is_strong ? MIN(rest, typical) : MAX(rest, typical);
     double by_luck = slow_ns / count / (slow_ns + search->rest_ns);
     double chance = chance_of_hits(filled * count, count, MAX(filled * usual / share, by_luck));
-    return share >= BASELINE_RATIO * usual && chance < COINCIDENCE_LIMIT
+    return share >= (has_typical ? BASELINE_RATIO : LONE_BASELINE_RATIO) * usual &&
+                   chance < COINCIDENCE_LIMIT
                ? filled * (1 - usual / share)
                : 0;
 }

@@ -242,6 +242,9 @@ static void chain_keep(struct why *why, struct why_cause *cause, struct why_chai
         hop->peer = hop->peer ? g_string_chunk_insert_const(why->texts, hop->peer) : NULL;
         hop->object = hop->object ? g_string_chunk_insert_const(why->texts, hop->object) : NULL;
     }
+    /* Others may have stood in for the first hop, in instances of other lengths. */
+    if (chain.share + chain.queued_share > 0.5)
+        chain.wait_ns = MIN(chain.wait_ns, cause->each_ns + cause->typical_ns);
     chain.has_other_processes = why->recording->processes->len > 1;
     g_ptr_array_add(why->arrays, chain.hops);
     if (!cause->chains) {

@@ -2,9 +2,9 @@
  * extra time went. Nothing here prints: tool/report/text/why.h does.
  *
  * The passes, in order: selection.h picks the instances, gather.h divides their time, causes.h and
- * correlations.h compare the two groups.
+ * correlations.h compare the two groups, and roots.h follows the waits.
  *
- * It reads the recording twice, and once more if a cause has a lock holder to look up. Memory is
+ * It reads the recording twice, and once more if there is a cause to follow. Memory is
  * bounded, because only so many instances are examined. Times are means over the instances of a
  * group, slow or typical, unless they are called totals. Results borrow from the recording.
  */

@@ -31,9 +31,10 @@ char *why_words_population(const struct why_finding *finding)
         g_string_append(text, " (the event loop between two waits)");
     else if (finding->subject == SUBJECT_REQUEST)
         g_string_append(text, " (from a request's arrival to the reply)");
-    g_string_append_printf(text, ": %s recorded, median %s, max %s",
-                           text_count(finding->count).text, text_duration(finding->median_ns).text,
-                           text_duration(finding->max_ns).text);
+    g_string_append_printf(text, ": %s recorded", text_count(finding->count).text);
+    if (finding->median_ns > 0) /* there is none until one has ended */
+        g_string_append_printf(text, ", median %s", text_duration(finding->median_ns).text);
+    g_string_append_printf(text, ", max %s", text_duration(finding->max_ns).text);
     return g_string_free(text, false);
 }
 
