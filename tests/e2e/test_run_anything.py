@@ -320,7 +320,9 @@ def test_postgresql_started_by_pg_ctl(user, require, deny):
         user.tacho.run_program(programs / "psql", *place, "-Xc", sql, "postgres")
     assert recorder.wait(TIMEOUT_S) == 0
     titles = [process.get("title") for process in user.assert_covered()["processes"]]
-    assert "postgres: checkpointer" in titles and user.sampled_ms("PostgresMain") > 100
+    # While it shuts down, the checkpointer adds what it is doing.
+    assert any((title or "").startswith("postgres: checkpointer") for title in titles), titles
+    assert user.sampled_ms("PostgresMain") > 100
 
 
 @BOTH_WAYS

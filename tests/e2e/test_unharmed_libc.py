@@ -175,11 +175,11 @@ int main(int argc, char **argv) {
 
 
 @pytest.mark.parametrize(("loss", "wakes"), [("none", 1), ("cancel", 0), ("fork", 0)])
-def test_a_wait_that_never_returned_does_not_make_later_ones_long(tacho, loss, wakes):
+def test_a_wait_that_never_returned_does_not_make_later_ones_long(tacho, host, loss, wakes):
     program = build(tacho, "lost.c", LOST_WAITS)
     recording = tacho.record(program, loss, settings="wait.condition.threshold=1s")
-    sql = "select count(*) as n from markers where name = 'wake.condition'"
-    assert tacho.query(recording, sql) == [{"n": wakes}]
+    printed = tacho.run_program(host("links_print"), recording, "wakes").stdout
+    assert printed.count("wake.condition") == wakes
 
 
 SLOW_PEER = """

@@ -174,6 +174,31 @@ static bool handling_gave_up(const struct live_thread *thread, const siginfo_t *
            is_sent_by_itself(info);
 }
 
+/* A handler that gives up by kill() has the signal blocked, so it can reach another thread. That is
+ * the same crash. Returns true if this was such a signal, and its fault now stands as fatal. */
+static bool passed_on_confirm(struct live_thread *thread, const siginfo_t *info)
+{
+    if (info->si_code != SI_USER || !is_sent_by_itself(info) ||
+        (thread_followed(thread) != NULL && thread->signals->fault.cfa != 0))
+        return false;
+    if (faults->killer_tid != gettid())
+        return true;
+    for (uint32_t i = 0; i < FAULT_CAPACITY; i++) {
+        struct fault *fault = faults->records[i];
+        if (fault != NULL && fault->facts.signal == (uint64_t)info->si_signo &&
+            atomic_compare_exchange_strong(&fault->state, &(uint32_t){FAULT_HANDLING}, FAULT_FATAL))
+            return true;
+    }
+    return false;
+}
+
+/* Whether another thread is ending the process for the fault that this one handled. */
+static bool handling_was_passed_on(const struct live_thread *thread)
+{
+    uint32_t number = thread->signals->fault.record;
+    return number != 0 && faults->killer_tid != gettid() && thread->signals->fault.has_returned;
+}
+
 static void wait_a_step(void)
 {
     _Atomic uint32_t never = 0;
@@ -197,7 +222,10 @@ void fault_kill(const siginfo_t *info, const ucontext_t *context)
 
     struct live_thread *thread = thread_current();
     bool is_followed = thread_followed(thread) != NULL;
-    if (is_followed && handling_gave_up(thread, info, context)) {
+    if (passed_on_confirm(thread, info)) {
+        crash_announce(thread, info->si_signo);
+    } else if (is_followed &&
+               (handling_gave_up(thread, info, context) || handling_was_passed_on(thread))) {
         handling_confirm(thread, FAULT_FATAL);
     } else {
         if (is_followed && handling_is_live(thread, context))
