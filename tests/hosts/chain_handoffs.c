@@ -200,7 +200,7 @@ static void semaphore_wait_in_steps(enum direction direction)
 {
     struct timespec end;
     do {
-        uint64_t end_ns = time_ns(CLOCK_REALTIME) + 2000000;
+        uint64_t end_ns = time_ns(CLOCK_REALTIME) + 8000000;
         end = (struct timespec){(time_t)(end_ns / 1000000000), (long)(end_ns % 1000000000)};
     } while (sem_timedwait(&semaphores[direction], &end) != 0);
 }

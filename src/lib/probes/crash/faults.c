@@ -185,8 +185,10 @@ static bool passed_on_confirm(struct live_thread *thread, const siginfo_t *info)
         return true;
     for (uint32_t i = 0; i < FAULT_CAPACITY; i++) {
         struct fault *fault = faults->records[i];
+        uint32_t state = FAULT_HANDLING;
         if (fault != NULL && fault->facts.signal == (uint64_t)info->si_signo &&
-            atomic_compare_exchange_strong(&fault->state, &(uint32_t){FAULT_HANDLING}, FAULT_FATAL))
+            (atomic_compare_exchange_strong(&fault->state, &state, FAULT_FATAL) ||
+             state == FAULT_FATAL))
             return true;
     }
     return false;

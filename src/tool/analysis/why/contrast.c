@@ -19,6 +19,7 @@ static const double MIN_SAMPLES = 3;
 static const double MEASURED_SAMPLES = 6;
 static const double STRETCH_MAX = 8;
 static const double COINCIDENCE_LIMIT = 0.005;
+static const double SAMPLES_LIMIT = 0.02;
 static const double WAIT_DISCOUNT = 3; /* a thread that waits is less often to blame */
 
 enum {
@@ -312,6 +313,12 @@ static double excess_share(const struct search *search, const struct node *node)
     if (filled < (count < FEW_WINDOWS ? MIN_FEW_SHARE : MIN_SHARE) ||
         share * slow_ns < MIN_SAMPLES * period_ns ||
         (typical * typical_ns > period_ns && share < TYPICAL_RATIO * typical))
+        return 0;
+
+    /* If the slow time is most of the run, a few samples can all fall there by luck. */
+    double hits = share * slow_ns / period_ns;
+    if (chance_of_hits(hits, hits + rest * search->rest_ns / period_ns,
+                       slow_ns / (slow_ns + search->rest_ns)) > SAMPLES_LIMIT)
         return 0;
 
     /* A reference counts if it would have had samples there, had the share been the same. */

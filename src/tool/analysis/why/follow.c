@@ -4,7 +4,8 @@
 
 enum {
     STEPS_MAX = 5000000,
-    REPEAT_GAP_NS = 500000,
+    REPEAT_GAP_NS = 2000000, /* between two tries, if they are no longer themselves */
+    REPEAT_GAP_MAX_NS = 20000000,
     REPEATED_RANK = 5,     /* after any of link_rank() */
     SURE_WAIT_PERIODS = 2, /* of a sampled wait, whose ends are known only to a period */
 };
@@ -132,7 +133,8 @@ static const struct interval *wait_repeated(const struct following *following, s
 {
     int64_t end_ns = wait->end_ns;
     INTERVALS_EACH(next, intervals_waits(following->intervals, at.thread, end_ns, INT64_MAX)) {
-        if (next->start_ns - end_ns > REPEAT_GAP_NS)
+        if (next->start_ns - end_ns >
+            CLAMP(wait->end_ns - wait->start_ns, REPEAT_GAP_NS, REPEAT_GAP_MAX_NS))
             return NULL;
         if (next->source == SOURCE_TIMED_CALL)
             return next->stack == wait->stack ? next : NULL;
