@@ -122,7 +122,9 @@ static bool is_late_wake_up(const struct why_cause *cause)
             i + 1 < chain->hops->len && chain_hop(chain, i + 1)->basis == HOP_MEANWHILE;
         has_work = kind != WHY_RUNNABLE && !(ends_trace && kind == WHY_OTHER);
     }
-    return cause->is_usual && cause->is_linked && !has_work && cause->each_ns < HICCUP_NS;
+    /* A wait on a condition that is under its marker's threshold has no link. */
+    bool is_hand_off = cause->is_linked || cause->place.kind == WHY_OTHER;
+    return cause->is_usual && is_hand_off && !has_work && cause->each_ns < HICCUP_NS;
 }
 
 static bool is_like_noise(const struct why_finding *finding, const struct why_cause *cause)
