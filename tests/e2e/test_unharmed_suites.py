@@ -23,8 +23,10 @@ CPYTHON_TESTS = (
     "test_faulthandler.FaultHandlerTests.test_stack_overflow",
     "test_faulthandler.FaultHandlerTests.test_register_chain",
 )
-STRESSORS = """bad-altstack cap context fork longjmp prctl pthread rlimit seccomp sigabrt sigfd
-    sigfpe signal signest sigpending sigq sigrt sigsegv sigsuspend sigtrap vfork""".split()
+# `exit-group` and `sleep` start threads. `pthread` is no yardstick: it exits without joining its
+# last thread, which now and then crashes with no Tacho in the process.
+STRESSORS = """bad-altstack cap context exit-group fork longjmp prctl rlimit seccomp sigabrt sigfd
+    sigfpe signal signest sigpending sigq sigrt sigsegv sigsuspend sigtrap sleep vfork""".split()
 
 
 @pytest.fixture
@@ -57,7 +59,7 @@ def test_cpython_passes_the_same_tests(three_ways):
 
 def test_stress_ng_passes_the_same_stressors(three_ways, require):
     script = """for name; do
-        "$0" --$name 1 --$name-ops 20 --pthread-max 4 --timeout 1 --verify >&2
+        "$0" --$name 1 --$name-ops 20 --sleep-max 4 --timeout 1 --verify >&2
         echo $name $?
     done"""
     plain, *recorded = three_ways("sh", "-c", script, require("stress-ng"), *STRESSORS)
