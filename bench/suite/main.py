@@ -9,6 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import attach
+import bounds
 import calls
 import disk
 import fleet
@@ -40,6 +41,7 @@ PARTS: dict[str, Callable[[Bench], None]] = {
     "sleepers": processes.sleepers,
     "reading": reading.answers,
     "exports": reading.exports,
+    "many-stacks": bounds.stacks,
     "agent": fleet.agent,
     "fleet": fleet.report,
 }

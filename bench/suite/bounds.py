@@ -1,0 +1,72 @@
+"""Whether every reader stays within its memory on recordings of awkward shapes."""
+
+import os
+import resource
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from measuring import Bench
+from support import BUILD_DIR
+
+CAP_MIB = 256
+FORMATS = ("firefox", "perfetto", "chrome", "jfr", "pprof", "folded", "svg")
+FILE = "recording.tacho"
+
+
+@dataclass
+class Shape:
+    title: str
+    scene: Sequence[object]  # a program of tests/hosts, and its arguments
+    settings: str
+    readers: Sequence[Sequence[str]] = ()  # beside READERS
+
+
+READERS: Sequence[Sequence[str]] = (
+    ("report", FILE),
+    ("report", FILE, "--html", "report.html"),
+    ("diff", FILE, FILE),
+    ("query", FILE, "select count(*) from samples"),
+    ("query", FILE, "select count(*) from markers"),
+    ("cut", FILE, "--from", "1ms", "-o", "cut.tacho"),
+    *(("export", FILE, "--format", name, "-o", os.devnull) for name in FORMATS),
+)
+
+STACKS = (
+    Shape(
+        "40,000 stacks of 1,000 frames",
+        ("stack_scene", "cpu", 40_000, 1000),
+        "rate=100,size=1G,wall=off",
+    ),
+    Shape(
+        "990,000 stacks of 40 frames",
+        ("stack_scene", "cpu", 990_000, 40),
+        "rate=100,size=1G,wall=off",
+    ),
+)
+
+
+def cap() -> None:
+    resource.setrlimit(resource.RLIMIT_AS, (CAP_MIB << 20, CAP_MIB << 20))
+
+
+def measure(bench: Bench, shape: Shape) -> None:
+    """A reader that the cap on its address space stops has missed the target."""
+    print(shape.title, flush=True)
+    name, *arguments = shape.scene
+    scene = (Path(BUILD_DIR, "tests", str(name)), *arguments)
+    bench.tacho("run", "-q", "-o", FILE, "--set", shape.settings, "--", *scene, timeout=1200)
+    for reader in (*READERS, *shape.readers):
+        title = " ".join(word for word in reader if word not in (FILE, "-o", os.devnull))[:34]
+        try:
+            cost = bench.cost(bench.tacho.path, *reader, preexec_fn=cap)
+        except AssertionError as failure:
+            print(f"  {title}: MISSED: {str(failure).strip()[-200:]}", flush=True)
+            bench.all_met = False
+        else:
+            bench.show(f"  {title}, {cost.wall_s:.1f} s", [cost.peak_mib], "MiB", CAP_MIB)
+
+
+def stacks(bench: Bench) -> None:
+    for shape in STACKS:
+        measure(bench, shape)
