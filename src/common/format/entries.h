@@ -43,6 +43,8 @@ struct process_entry {
     struct resource_limits limits;
     uint64_t machine;
     uint64_t joined_region_id; /* of the same image, which this was recorded beside; else 0 */
+    uint64_t peak_resident_bytes; /* 0 if unknown */
+    uint64_t region_bytes;        /* of the region's pages that exist */
     struct cursor boot_id;
     struct cursor host;
     struct cursor executable;

@@ -310,6 +310,9 @@ struct region_header {
 
     /* Since when slots have kept their open requests up to date; 0 while they do not. */
     _Atomic uint64_t requests_from_ticks;
+
+    /* The kernel's high-water mark of resident memory, as of the last status; 0 if unknown. */
+    _Atomic uint64_t peak_resident_bytes;
 };
 
 _Static_assert(sizeof(struct region_header) <= REGION_HEADER_BYTES, "the header outgrew its pages");

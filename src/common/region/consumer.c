@@ -103,6 +103,17 @@ static void cpu_time_refresh(const struct consumer *consumer, struct process_ent
     process->checked = clock_read(consumer->identity.clock_kind);
 }
 
+static uint64_t region_existing_bytes(const struct region_header *region)
+{
+    uint64_t bytes = REGION_HEADER_BYTES;
+    bytes += atomic_load(&region->catalogue.used_bytes);
+    bytes += atomic_load(&region->pool.used_bytes);
+    for (int channel = 0; channel < CHANNEL_COUNT; channel++)
+        bytes += (uint64_t)ring_block_count(atomic_load(&region->rings[channel].extent)) *
+                 channel_block_bytes(channel);
+    return bytes;
+}
+
 static void put_process(struct consumer *consumer, struct process_entry *process)
 {
     const struct region_header *region = consumer->view.header;
@@ -111,6 +122,8 @@ static void put_process(struct consumer *consumer, struct process_entry *process
     process->checked = status.now;
     process->cpu_ns = status.cpu_ns;
     process->limits = status.limits;
+    process->peak_resident_bytes = atomic_load(&region->peak_resident_bytes);
+    process->region_bytes = region_existing_bytes(region);
     if (consumer->view.threadless_pid != 0)
         cpu_time_refresh(consumer, process);
 

@@ -1,15 +1,21 @@
 #include "lib/core/status.h"
 
 #include "lib/core/recorder.h"
+#include "lib/core/sandbox.h"
 #include "lib/core/sparse.h"
 
 #include <string.h>
 #include <sys/param.h>
 #include <sys/resource.h>
 
+/* The kernel's high-water mark outlasts exec, so it may be that of a large parent that used vfork.
+ * One that is above this at the start counts only once it has risen. */
+static const uint64_t FRESH_IMAGE_MAX_BYTES = 16 << 20;
+
+static uint64_t inherited_peak_bytes;
 static _Atomic uint64_t discounted_cpu_ns;
 static _Atomic bool is_updating;
-static bool limits_are_fresh; /* for the update that ends a start */
+static bool is_starting; /* until the update that ends a start */
 
 static struct resource_limits limits_read(void)
 {
@@ -25,11 +31,28 @@ static struct resource_limits limits_read(void)
     return limits;
 }
 
+/* 0 if a sandbox hides it. */
+static uint64_t peak_read(void)
+{
+    struct rusage used = {0};
+    sandbox_syscall(SYS_getrusage, (long[6]){RUSAGE_SELF, (long)&used});
+    return (uint64_t)used.ru_maxrss * 1024;
+}
+
+static void peak_publish(void)
+{
+    uint64_t peak_bytes = peak_read();
+    if (is_starting)
+        inherited_peak_bytes = peak_bytes > FRESH_IMAGE_MAX_BYTES ? peak_bytes : 0;
+    if (peak_bytes > inherited_peak_bytes)
+        atomic_store(&recorder.region->peak_resident_bytes, peak_bytes);
+}
+
 void status_open(const struct settings *settings)
 {
     atomic_store(&discounted_cpu_ns, clock_ns(CLOCK_PROCESS_CPUTIME_ID));
     atomic_store(&recorder.region->supervision.discounted_cpu_ns, discounted_cpu_ns);
-    limits_are_fresh = true;
+    is_starting = true;
     atomic_store(&is_updating, false);
     atomic_store(&recorder.region->lowest_rate_hz, UINT32_MAX);
     recorder.region->status[0].limits = limits_read();
@@ -89,9 +112,10 @@ void status_update(void)
     region->status[count % 2] = (struct process_status){
         .now = clock_read(recorder.clock),
         .cpu_ns = cpu_ns > discounted_ns ? cpu_ns - discounted_ns : 0,
-        .limits = limits_are_fresh ? region->status[0].limits : limits_read(),
+        .limits = is_starting ? region->status[0].limits : limits_read(),
     };
-    limits_are_fresh = false;
+    peak_publish();
+    is_starting = false;
     atomic_store(&region->status_count, count);
     atomic_store(&is_updating, false);
 }

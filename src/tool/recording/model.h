@@ -49,6 +49,8 @@ struct process {
     uint64_t cpu_ns;  /* by the kernel's count, while it was recorded */
     uint32_t rate_hz; /* the highest, if it changed */
     uint32_t lowest_rate_hz;
+    uint64_t peak_resident_bytes; /* the kernel's high-water mark over its life; 0 if unknown */
+    uint64_t region_bytes;        /* the most of that which can be Tacho's region */
     bool has_heap_totals;
     uint64_t overwritten_events; /* older than the history that the rings held; not loss */
     /* The recording has its records from these times on, loss aside. They are start_ns unless a
@@ -415,6 +417,7 @@ struct recording {
     int64_t duration_ns;
     uint64_t
         summed_processes; /* 0 unless it was assembled from sums: tool/recording/build/assembly.h */
+    bool is_damaged; /* records are left out, and a notice says why; reading can find that too */
     GPtrArray *processes;
     GPtrArray *threads;
     GPtrArray *categories;

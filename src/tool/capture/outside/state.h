@@ -348,3 +348,6 @@ void counters_clear(struct counters *counters);
 void usage_begin_thread(struct outside_thread *thread);
 void usage_begin_process(struct outside_process *process);
 void usage_read(struct outside_process *process, bool is_last);
+void usage_read_peak(struct outside_process *process);
+/* For a child of the caller's that has ended and is not yet reaped. */
+void usage_read_last_peak(struct outside_process *process);

@@ -394,6 +394,7 @@ void process_prepare_flush(struct outside_process *process)
         !mmap_lock_is_contended(process)) {
         title_read(process);
         limits_read(process);
+        usage_read_peak(process);
         if (!process->is_followed) /* one library may have taken another's place */
             process_space_refresh(process->space, NULL);
     }

@@ -1,6 +1,9 @@
 /* Usage readings: how far the kernel's counts rose, for a process and each thread that has run. */
 #include "tool/capture/outside/state.h"
 
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 /* The total is exact, but system time is counted in ticks. */
@@ -103,4 +106,25 @@ void usage_read(struct outside_process *process, bool is_last)
     const struct outside_thread *first = process->threads.head->data;
     if (!is_paused)
         built_thread_add_process_usage(first->built, now_ns, used.of);
+}
+
+void usage_read_peak(struct outside_process *process)
+{
+    const struct outside_thread *thread = g_queue_peek_head(&process->threads);
+    char status[PROC_STATUS_BYTES];
+    if (thread && proc_read(process->pid, thread->tid, "status", status, sizeof status) > 0)
+        built_process_raise_peak(process->built, proc_number_after(status, "\nVmHWM:") * 1024);
+}
+
+/* A zombie has no memory in /proc. Its parent is told the largest peak among it and the children
+ * that it waited for, of which there are none if the faults are all its own. */
+void usage_read_last_peak(struct outside_process *process)
+{
+    siginfo_t info;
+    struct rusage used = {0};
+    struct proc_stat stat;
+    if (!process->has_region &&
+        syscall(SYS_waitid, P_PID, process->pid, &info, WEXITED | WNOHANG | WNOWAIT, &used) == 0 &&
+        proc_read_stat(process->pid, 0, &stat) && stat.minor_faults == (uint64_t)used.ru_minflt)
+        built_process_raise_peak(process->built, (uint64_t)used.ru_maxrss * 1024);
 }

@@ -94,6 +94,7 @@ void built_process_set_settings(struct built_process *process, const char *setti
 
 /* The kernel's count since start_ns. Reports tell from it how much the samples cover. */
 void built_process_set_cpu(struct built_process *process, uint64_t cpu_ns);
+void built_process_raise_peak(struct built_process *process, uint64_t resident_bytes);
 void built_process_set_limits(struct built_process *process, const struct resource_limits *limits);
 
 /* The id for frame_make() in this process; the same for an equal module. After 65,533 modules it is

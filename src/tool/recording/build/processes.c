@@ -320,6 +320,11 @@ void built_process_set_cpu(struct built_process *process, uint64_t cpu_ns)
     process->entry.cpu_ns = cpu_ns;
 }
 
+void built_process_raise_peak(struct built_process *process, uint64_t resident_bytes)
+{
+    process->entry.peak_resident_bytes = MAX(process->entry.peak_resident_bytes, resident_bytes);
+}
+
 void built_process_set_limits(struct built_process *process, const struct resource_limits *limits)
 {
     process->entry.limits = *limits;

@@ -383,6 +383,7 @@ bool recording_read(struct recording *recording, const struct filter *filter,
         crash_markers_read(reading, reader->images->pdata[i]);
     for (guint i = 0; is_read && visitor->heap && i < reader->images->len; i++)
         heap_totals_read(reading, reader->images->pdata[i]);
+    reader->recording.is_damaged |= reading->met_damage;
     if (reading->met_damage)
         pool_notice(&reader->pool, "Some records are damaged and are left out.");
     return is_read;

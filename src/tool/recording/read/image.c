@@ -131,6 +131,7 @@ static void add_digest(struct process_image *image, struct pool *pool, struct se
     struct span_entry span = {0};
     span_entry_get(&digest, &span);
     image->last_ticks = MAX(image->last_ticks, span.last_ticks);
+    pool->recording->is_damaged |= span.damaged_blocks > 0;
     if (span.damaged_blocks > 0)
         pool_notice(pool,
                     "Some records of %s made no sense and are left out: the program may have "
@@ -326,6 +327,8 @@ static void describe(struct process_image *image)
     process->signal = (int)(entry->signal & 0x7f);
     process->cpu_ns = entry->cpu_ns;
     process->limits = entry->limits;
+    process->peak_resident_bytes = entry->peak_resident_bytes;
+    process->region_bytes = entry->region_bytes;
     process->rate_hz = (uint32_t)entry->highest_rate_hz;
     process->lowest_rate_hz = (uint32_t)MIN(entry->lowest_rate_hz, entry->highest_rate_hz);
     process->overwritten_events = entry->overwritten_events;
@@ -355,6 +358,7 @@ static void take_outside(struct process *process, const struct process *outside)
     process->start_ns = start_ns;
     process->end_ns = MAX(process->end_ns, outside->end_ns);
     process->cpu_ns = MAX(process->cpu_ns, outside->cpu_ns);
+    process->peak_resident_bytes = MAX(process->peak_resident_bytes, outside->peak_resident_bytes);
     if (knows_fate_better(outside, process)) {
         process->fate = outside->fate;
         process->exit_status = outside->exit_status;

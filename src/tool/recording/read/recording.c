@@ -72,6 +72,7 @@ static bool account_for_damage(struct reader *reader, GError **error)
     if (reader->chunks->len == 0)
         return fail(error, "%s is %s, and no part of it is whole; copy or record it again",
                     file->path, file->damaged_bytes > 0 ? "damaged" : "cut off");
+    reader->recording.is_damaged |= file->damaged_bytes > 0 || file->cut_bytes > 0;
     if (file->damaged_bytes > 0)
         pool_notice(&reader->pool, "The file is damaged: the records in %s of it are left out.",
                     text_bytes(file->damaged_bytes).text);
