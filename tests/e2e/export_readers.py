@@ -3,10 +3,12 @@
 import contextlib
 import json
 import os
+import shutil
 import tempfile
 import time
+from pathlib import Path
 
-from support import TIMEOUT_S, run, start, stop
+from support import TIMEOUT_S, TOOLS_DIR, run, start, stop
 
 SESSION = ("--session", "test")
 
@@ -71,6 +73,22 @@ def firefox_reader(program, path):
             yield reader
         finally:
             stop(daemon)
+
+
+def firefox_share(path):
+    """What firefox_share.js prints, on the Node that profiler-cli runs on."""
+    node = shutil.which("node", path=f"{TOOLS_DIR}/node/bin:{os.environ['PATH']}")
+    bundle = TOOLS_DIR / "profiler-cli" / "node_modules" / ".bin" / "profiler-cli"
+    script = Path(__file__).with_name("firefox_share.js")
+    env = {**os.environ, "PROFILER_CLI_NO_SYMBOLICATE": "1"}
+    return json.loads(run(node, script, bundle, path, env=env).stdout)
+
+
+def raw_markers(profile):
+    """The name and payload of each row in a Firefox profile's tables of markers."""
+    strings = profile["shared"]["stringArray"]
+    tables = [thread["markers"] for thread in profile["threads"]]
+    return [(strings[i], data) for table in tables for i, data in zip(table["name"], table["data"])]
 
 
 def folded_stacks(text):

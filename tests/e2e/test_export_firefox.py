@@ -32,7 +32,7 @@ def export(tacho, recording, *filters):
 
 @pytest.fixture(scope="module")
 def recording(module_tacho, host):
-    return module_tacho.record(host("export_scene"), settings=f"{OWN_MARKERS}, wall=off")
+    return module_tacho.record(host("export_scene"), settings=f"{OWN_MARKERS}, wall=off, usage=off")
 
 
 @pytest.fixture(scope="module")

@@ -58,6 +58,13 @@ struct site_strings {
     int32_t source;
 };
 
+/* The viewer would give markers of this name a track of screenshots. */
+static int32_t name_index(struct strings *strings, const char *name)
+{
+    return strings_index(
+        strings, g_str_equal(name, "CompositorScreenshot") ? "CompositorScreenshot_2" : name);
+}
+
 struct markers markers_new(const struct recording *recording, struct strings *strings,
                            const struct categories *categories, const struct ids *ids,
                            size_t memory_bytes)
@@ -74,7 +81,7 @@ struct markers markers_new(const struct recording *recording, struct strings *st
     for (guint i = 0; i < recording->sites->len; i++) {
         const struct site *site = recording->sites->pdata[i];
         g_autofree char *source = g_strdup_printf("%s:%u", site->file, site->line);
-        markers.site_strings[i].name = strings_index(strings, site->name);
+        markers.site_strings[i].name = name_index(strings, site->name);
         markers.site_strings[i].source = *site->file ? strings_index(strings, source) : NO_INDEX;
     }
     return markers;
@@ -96,9 +103,12 @@ static struct schema *add_values(struct markers *markers, const struct payload *
                                 ? trace_event_convert(&markers->schemas, payload, converted)
                                 : schemas_find(&markers->schemas, payload->type);
     uint32_t count = payload->type->field_count * (is_converted ? 2 : 1);
-    for (uint32_t i = 0; i < count; i++)
+    const struct value *values = is_converted ? converted : payload->values;
+    for (uint32_t i = 0; i < count; i++) {
+        schema_note_value(schema, i, &values[i]);
         value_add(&markers->payloads, markers->strings, schema->keys->pdata[i],
-                  &schema->type->fields[i], is_converted ? &converted[i] : &payload->values[i]);
+                  &schema->type->fields[i], &values[i]);
+    }
     return schema;
 }
 
@@ -172,7 +182,7 @@ static struct schema *add_row(struct markers *markers, const struct marker_event
         .start_ns = marker->start_ns,
         .end_ns = marker->start_ns + marker->duration_ns,
         .name = site && marker->name == site->name ? known->name
-                                                   : strings_index(markers->strings, marker->name),
+                                                   : name_index(markers->strings, marker->name),
         .category = site ? (int32_t)site->category->index : category,
         .schema = (int32_t)schema->index,
         .source = site ? known->source : NO_INDEX,

@@ -12,7 +12,6 @@
 enum cell_kind {
     KIND_END,
     KIND_OBJECT,
-    KIND_NULL,
     KIND_INT,
     KIND_MS,
     KIND_DOUBLE,
@@ -72,11 +71,6 @@ void payload_end_object(struct payloads *payloads)
     spool_append(payloads->cells, payloads->thread, &(struct cell){.kind = KIND_END});
 }
 
-void payload_add_null(struct payloads *payloads, const char *key)
-{
-    cell_add(payloads, key, (struct cell){.kind = KIND_NULL});
-}
-
 void payload_add_ms(struct payloads *payloads, const char *key, int64_t time_ns)
 {
     cell_add(payloads, key, (struct cell){.kind = KIND_MS, .integer = time_ns});
@@ -130,9 +124,6 @@ void payload_put(struct json *json, const struct payloads *payloads)
             json_begin_object(json);
             payload_put(json, payloads);
             json_end_object(json);
-            break;
-        case KIND_NULL:
-            json_null(json);
             break;
         case KIND_INT:
             json_int(json, cell->integer);
@@ -255,11 +246,11 @@ void value_add(struct payloads *payloads, struct strings *strings, const char *k
                const struct field *field, const struct value *value)
 {
     tacho_format format = field->format;
-    if (value->kind == TACHO_VALUE_NULL) {
-        /* A graph would draw null as 0, and skips a marker that lacks the key. */
-        if (field->graph == TACHO_GRAPH_NONE)
-            payload_add_null(payloads, key);
-    } else if (!format_find(format)->is_text) {
+    /* The viewer allows for a missing key everywhere. A null is 0 in a graph, and makes it throw
+     * when it removes URLs. */
+    if (value->kind == TACHO_VALUE_NULL)
+        return;
+    if (!format_find(format)->is_text) {
         struct value number = value_as_number(value, format);
         add_plainly(payloads, key, &number);
     } else if (format == TACHO_FORMAT_STRING || format == TACHO_FORMAT_DEFAULT) {

@@ -21,7 +21,6 @@ bool payload_end(struct payloads *payloads);
 
 void payload_add_object(struct payloads *payloads, const char *key);
 void payload_end_object(struct payloads *payloads);
-void payload_add_null(struct payloads *payloads, const char *key);
 void payload_add_ms(struct payloads *payloads, const char *key, int64_t time_ns);
 void payload_add_int(struct payloads *payloads, const char *key, int64_t value);
 void payload_add_double(struct payloads *payloads, const char *key, double value);

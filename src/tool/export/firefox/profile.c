@@ -34,6 +34,13 @@ struct firefox_profile {
     struct spool *counters; /* a stream for each site */
 };
 
+/* For what a program is told or calls itself, where the viewer leaves URLs in a shared profile. */
+static void put_without_urls(struct json *json, const char *key, const char *text)
+{
+    g_autofree char *kept = urls_removed_new(text);
+    json_put_string(json, key, kept);
+}
+
 /* The profile's `meta`: versions, units, and what the viewer's Profile Info panel shows. */
 
 /* Viewers upgrade older versions and refuse newer ones, so these should trail theirs. */
@@ -64,8 +71,8 @@ static void put_program(struct json *json, const struct firefox_profile *profile
         if (scope_has_process(profile->scope, processes->pdata[i]))
             first = processes->pdata[i];
     }
-    json_put_string(json, "product", first ? first->name : "");
-    json_put_string(json, "arguments", first ? first->command : "");
+    put_without_urls(json, "product", first ? first->name : "");
+    put_without_urls(json, "arguments", first ? first->command : "");
     json_put_string(json, "importedFrom", "Tacho " TACHO_VERSION_TEXT);
     json_put_string(json, "oscpu", "Linux");
     json_put_int(json, "processType", 0);
@@ -86,7 +93,7 @@ static void put_warnings(struct json *json, const struct firefox_profile *profil
         json_begin_object(json);
         json_put_string(json, "label", label);
         json_put_string(json, "format", "string");
-        json_put_string(json, "value", warnings->pdata[i]);
+        put_without_urls(json, "value", warnings->pdata[i]);
         json_end_object(json);
     }
     json_end_array(json);
@@ -126,7 +133,7 @@ static void put_end(struct json *json, const char *key, int64_t end_ns, bool has
 static void put_process(struct json *json, const struct process *process, const char *pid)
 {
     json_put_string(json, "pid", pid);
-    json_put_string(json, "processName", process->title);
+    put_without_urls(json, "processName", process->title);
     json_put_string(json, "processType", "default");
     put_ms(json, "processStartupTime", process->start_ns);
     put_end(json, "processShutdownTime", process->end_ns, process->fate != FATE_RUNNING);
@@ -136,7 +143,7 @@ static void put_thread(struct json *json, const struct thread *thread, const cha
 {
     const struct process *process = thread->process;
     json_put_string(json, "tid", tid);
-    json_put_string(json, "name", thread->name);
+    put_without_urls(json, "name", thread->name);
     json_put_bool(json, "isMainThread", thread->is_main);
     put_ms(json, "registerTime", thread->start_ns);
     put_end(json, "unregisterTime", thread->end_ns,

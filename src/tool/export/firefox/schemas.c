@@ -111,17 +111,50 @@ static void labels_put(struct json *json, const struct schema *schema)
     put_description(json, type);
 }
 
-/* The viewer has code of its own for these types, which fails on other fields than Firefox's. */
+/* The viewer has code of its own for these types, which expects Firefox's fields. */
 static const char *const reserved_names[] = {
-    "",           "CompositorScreenshot",
-    "GCMajor",    "GCMinor",
-    "GCSlice",    "IPC",
-    "Jank",       "Log",
-    "Network",    "Styles",
+    "",
+    "BHR-detected hang",
+    "CompositorScreenshot",
+    "ExtensionText",
+    "FileIO",
+    "GCMajor",
+    "GCMinor",
+    "GCSlice",
+    "IPC",
+    "Jank",
+    "Log",
+    "Network",
+    "PreferenceRead",
+    "Styles",
+    "Text",
     "UserTiming",
 };
 
-static const char *const reserved_keys[] = {"", "type", "cause", "innerWindowID", "__proto__"};
+static const char *const reserved_keys[] = {
+    /* The viewer reads these in a payload of any type. */
+    "",
+    "category",
+    "cause",
+    "endTime",
+    "innerWindowID",
+    "startTime",
+    "threadId",
+    "type",
+    /* Every JavaScript object has these, so a marker without the field would seem to have it. */
+    "__defineGetter__",
+    "__defineSetter__",
+    "__lookupGetter__",
+    "__lookupSetter__",
+    "__proto__",
+    "constructor",
+    "hasOwnProperty",
+    "isPrototypeOf",
+    "propertyIsEnumerable",
+    "toLocaleString",
+    "toString",
+    "valueOf",
+};
 
 static const struct {
     const char *key;
@@ -188,6 +221,7 @@ static void schema_free(void *pointer)
 {
     struct schema *schema = pointer;
     g_ptr_array_unref(schema->keys);
+    g_free(schema->contents);
     g_free(schema->name);
     g_free(schema);
 }
@@ -217,11 +251,25 @@ struct schema *schemas_find(struct schemas *schemas, const struct marker_type *t
         .type = type,
         .name = unused_word_new(schemas->name_uses, type->name),
         .keys = keys_new(type),
+        .contents = g_new0(struct contents, type->field_count),
         .field_count = type->field_count,
     };
     g_ptr_array_add(schemas->all, schema);
     g_hash_table_insert(schemas->by_type, (void *)type, schema);
     return schema;
+}
+
+void schema_note_value(struct schema *schema, uint32_t field, const struct value *value)
+{
+    struct contents *contents = &schema->contents[field];
+    if (value->kind != TACHO_VALUE_TEXT) {
+        contents->has_non_text |= value->kind != TACHO_VALUE_NULL;
+    } else if (schema->type->fields[field].format != TACHO_FORMAT_URL) {
+        enum urls urls = urls_in_text(value->text);
+        contents->urls = MAX(contents->urls, urls);
+    } else if (*value->text && !url_is_removable(value->text)) {
+        contents->urls = URLS_STUBBORN;
+    }
 }
 
 const char *schema_extra_key(const struct schema *schema, enum extra extra)
@@ -235,26 +283,45 @@ const char *schema_use_extra(struct schema *schema, enum extra extra)
     return schema_extra_key(schema, extra);
 }
 
-static void write_field(struct json *json, const char *key, const char *label, const char *format)
+static void field_begin(struct json *json, const char *key, const char *label, const char *format)
 {
     json_begin_object(json);
     json_put_string(json, "key", key);
     json_put_string(json, "label", label);
     json_put_string(json, "format", format);
+}
+
+/* To share a profile without URLs, the viewer cuts them out of a field that has `containsPII`, but
+ * throws if a value is no text. It blanks a "sanitized-string" whole, which is for all other cases.
+ * Unique strings are in the table of strings, where it looks anyway. */
+static void write_field(struct json *json, const struct schema *schema, uint32_t index)
+{
+    const struct field *field = &schema->type->fields[index];
+    const struct contents *contents = &schema->contents[index];
+    bool has_urls = contents->urls != URLS_NONE && field->format != TACHO_FORMAT_UNIQUE_STRING;
+    bool can_cut = contents->urls == URLS_REMOVABLE && !contents->has_non_text &&
+                   field->format != TACHO_FORMAT_FILE_PATH;
+    field_begin(json, schema->keys->pdata[index], field->label,
+                has_urls && !can_cut ? "sanitized-string" : format_name(field->format));
+    if (has_urls && can_cut) {
+        json_put_array(json, "containsPII");
+        json_string(json, "url");
+        json_end_array(json);
+    }
     json_end_object(json);
 }
 
 static void put_fields(struct json *json, const struct schema *schema)
 {
     json_put_array(json, "fields");
-    for (uint32_t i = 0; i < schema->field_count; i++) {
-        const struct field *field = &schema->type->fields[i];
-        write_field(json, schema->keys->pdata[i], field->label, format_name(field->format));
-    }
+    for (uint32_t i = 0; i < schema->field_count; i++)
+        write_field(json, schema, i);
     for (int extra = 0; extra < EXTRA_COUNT; extra++) {
-        if (schema_has_extra(schema, extra))
-            write_field(json, schema_extra_key(schema, extra), extras[extra].label,
-                        extras[extra].format);
+        if (!schema_has_extra(schema, extra))
+            continue;
+        field_begin(json, schema_extra_key(schema, extra), extras[extra].label,
+                    extras[extra].format);
+        json_end_object(json);
     }
     json_end_array(json);
 }

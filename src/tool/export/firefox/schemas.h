@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tool/export/firefox/table.h"
+#include "tool/export/firefox/urls.h"
 #include "tool/recording/model.h"
 
 /* What a marker can have besides its type's fields. The format has no other place for these. */
@@ -16,15 +17,22 @@ enum extra {
     EXTRA_COUNT
 };
 
+/* What a field has held, which decides how the viewer is told to remove URLs from it. */
+struct contents {
+    enum urls urls;
+    bool has_non_text;
+};
+
 /* Names and keys are the program's, unless they are taken or mean something to the viewer. */
 struct schema {
     uint32_t index;
     const struct marker_type *type;
     char *name;
-    GPtrArray *keys;      /* of the type's fields, and then of the extras */
-    uint32_t field_count; /* how many of the type's fields to declare */
-    uint32_t used_extras; /* a bit for each */
-    bool is_nested;       /* its markers never overlap in part */
+    GPtrArray *keys;           /* of the type's fields, and then of the extras */
+    struct contents *contents; /* by field */
+    uint32_t field_count;      /* how many of the type's fields to declare */
+    uint32_t used_extras;      /* a bit for each */
+    bool is_nested;            /* its markers never overlap in part */
 };
 
 struct schemas {
@@ -38,6 +46,9 @@ void schemas_clear(struct schemas *schemas);
 
 /* Makes it on first use. The type must outlive the schemas. */
 struct schema *schemas_find(struct schemas *schemas, const struct marker_type *type);
+
+/* Call it for each value of a field. */
+void schema_note_value(struct schema *schema, uint32_t field, const struct value *value);
 
 const char *schema_extra_key(const struct schema *schema, enum extra extra);
 
