@@ -71,9 +71,40 @@ static void stays_within_its_values(void **state)
     }
 }
 
+static void a_full_store_changes_no_percentile(void **state)
+{
+    (void)state;
+    static const uint32_t COUNTS[] = {1, 33, 5000, HISTOGRAM_EXACT_VALUES, 50000};
+    enum {
+        STORE_BYTES = 4096
+    };
+    struct histogram_store store = {.free_bytes = STORE_BYTES};
+    struct histogram stored[G_N_ELEMENTS(COUNTS)];
+    struct histogram plain[G_N_ELEMENTS(COUNTS)] = {0};
+    for (size_t i = 0; i < G_N_ELEMENTS(COUNTS); i++) {
+        stored[i] = (struct histogram){.store = &store};
+        for (uint64_t at = 0; at < COUNTS[i]; at++) {
+            histogram_add(&stored[i], at * 7919 % 1000003);
+            histogram_add(&plain[i], at * 7919 % 1000003);
+        }
+    }
+    assert_true(store.scratch.size_bytes > 0);
+    for (size_t i = 0; i < G_N_ELEMENTS(COUNTS); i++) {
+        for (int percent = 0; percent <= 100; percent += 11)
+            assert_int_equal(histogram_percentile(&stored[i], percent),
+                             histogram_percentile(&plain[i], percent));
+        histogram_clear(&stored[i]);
+        histogram_clear(&plain[i]);
+    }
+    assert_int_equal(store.free_bytes, STORE_BYTES);
+    assert_true(scratch_check(&store.scratch, NULL));
+    scratch_close(&store.scratch);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_full_store_changes_no_percentile),
         cmocka_unit_test(ranks_are_nearest),
         cmocka_unit_test(is_exact_up_to_the_bound),
         cmocka_unit_test(is_close_beyond_the_bound),

@@ -2,14 +2,24 @@
  *
  * The first HISTOGRAM_EXACT_VALUES values are kept as they are. One more moves them all into
  * buckets, 128 to each power of two, whose middle is within 0.4% of every value they hold.
+ *
+ * Histograms that share a store share a limit on memory. One that finds no room there keeps its
+ * values in a scratch file, and gives the same answers.
  */
 #pragma once
+
+#include "tool/util/scratch.h"
 
 #include <stdbool.h>
 #include <stdint.h>
 
 enum {
     HISTOGRAM_EXACT_VALUES = 32768
+};
+
+struct histogram_store {
+    size_t free_bytes;
+    struct scratch scratch; /* check it after the last value, and close it after the last use */
 };
 
 /* Zeroed, it is empty. Count, sum, min and max are always exact. */
@@ -19,9 +29,13 @@ struct histogram {
     uint64_t min;
     uint64_t max;
 
-    uint64_t *values; /* while it is exact */
     uint64_t *buckets;
+    uint64_t *values; /* without buckets: those that are in memory */
+    uint32_t value_count;
+    uint32_t value_room;
     bool is_sorted;
+    struct histogram_store *store; /* may be NULL; set it before the first value */
+    struct scratch_stack spilled;
 };
 
 void histogram_add(struct histogram *histogram, uint64_t value);

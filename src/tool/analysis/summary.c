@@ -1,4 +1,4 @@
-/* Reads a recording's events once, and ranks what they add up to. Markers, counters and resource
+/* Reads a recording's events once, and ranks what they add up to. Counters and resource
  * usage are summed here; the other kinds have modules of their own. */
 #include "tool/analysis/summary.h"
 
@@ -8,46 +8,24 @@
 #include <math.h>
 #include <string.h>
 
-static void stats_free(void *data)
-{
-    struct marker_stats *stats = data;
-    histogram_clear(&stats->intervals_ns);
-    g_free(stats->name);
-    g_free(stats);
-}
+enum {
+    HISTOGRAMS_BYTES = 16 << 20
+};
 
-static struct marker_summary marker_summary_new(void)
+static struct marker_summary marker_summary_new(struct histogram_store *store)
 {
     return (struct marker_summary){
-        .names = g_ptr_array_new_with_free_func(stats_free),
+        .names = marker_names_new(store, MARKER_NAMES_MAX),
         .tracks = g_ptr_array_new_with_free_func(g_free),
-        .by_name = g_hash_table_new(g_str_hash, g_str_equal),
         .by_track = g_hash_table_new(NULL, NULL),
     };
 }
 
 static void marker_summary_clear(struct marker_summary *summary)
 {
-    g_hash_table_destroy(summary->by_name);
+    marker_names_free(summary->names);
     g_hash_table_destroy(summary->by_track);
-    g_ptr_array_unref(summary->names);
     g_ptr_array_unref(summary->tracks);
-}
-
-static void marker_summary_add(struct marker_summary *summary, const struct marker_event *marker)
-{
-    struct marker_stats *stats = g_hash_table_lookup(summary->by_name, marker->name);
-    if (!stats) {
-        stats = g_new0(struct marker_stats, 1);
-        stats->name = g_strdup(marker->name);
-        g_hash_table_insert(summary->by_name, stats->name, stats);
-        g_ptr_array_add(summary->names, stats);
-    }
-    stats->count++;
-    if (marker->phase == MARKER_INTERVAL)
-        histogram_add(&stats->intervals_ns, (uint64_t)marker->duration_ns);
-    else if (marker->phase != MARKER_INSTANT)
-        stats->unpaired_count++;
 }
 
 static void marker_summary_add_update(struct marker_summary *summary,
@@ -75,13 +53,6 @@ static void marker_summary_add_update(struct marker_summary *summary,
     }
 }
 
-static int compare_names(const void *left, const void *right)
-{
-    const struct marker_stats *a = *(struct marker_stats *const *)left;
-    const struct marker_stats *b = *(struct marker_stats *const *)right;
-    return order_descending(a->count, b->count) ?: strcmp(a->name, b->name);
-}
-
 static int compare_tracks(const void *left, const void *right)
 {
     const struct track_stats *a = *(struct track_stats *const *)left;
@@ -90,10 +61,10 @@ static int compare_tracks(const void *left, const void *right)
                ?: order_ascending(a->process->index, b->process->index);
 }
 
-static void marker_summary_rank(struct marker_summary *summary)
+static bool marker_summary_rank(struct marker_summary *summary, GError **error)
 {
-    g_ptr_array_sort(summary->names, compare_names);
     g_ptr_array_sort(summary->tracks, compare_tracks);
+    return marker_names_rank(summary->names, error);
 }
 
 /* Resource usage, by process and by thread. */
@@ -192,7 +163,7 @@ static void add_marker(void *state, const struct marker_event *marker)
     if (marker->site->is_scheduling)
         return;
     if (summary->parts & SUMMARY_MARKERS && !marker->site->is_evidence)
-        marker_summary_add(&summary->markers, marker);
+        marker_names_add(summary->markers.names, marker);
     if (summary->parts & SUMMARY_LOCKS_AND_IO)
         timed_calls_add(summary->timed_calls, marker);
     if (summary->links && (summary->parts & SUMMARY_BOTTLENECK || may_name_holder(marker)))
@@ -317,12 +288,12 @@ static bool gather(struct summary *summary, struct recording *recording, struct 
     timed_calls_ask_wall(summary->timed_calls, summary->wall);
     wall_rank(summary->wall);
     summary->threads = rank_threads(summary, threads);
-    marker_summary_rank(&summary->markers);
     if (summary->parts & SUMMARY_ZONES)
         zones_rank(summary->zones, recording, &summary->scope);
     else
         g_array_set_size(summary->zones, 0);
-    return true;
+    return marker_summary_rank(&summary->markers, error) &&
+           scratch_check(&summary->histograms.scratch, error);
 }
 
 struct summary *summary_new(struct recording *recording, const struct scope *scope, unsigned parts,
@@ -338,11 +309,13 @@ struct summary *summary_new(struct recording *recording, const struct scope *sco
         .cpu = profile_new(recording),
         .wall = wall_new(recording),
         .last_moments = last_moments_new(recording),
+        .histograms = {.free_bytes = HISTOGRAMS_BYTES},
         .zones = zones_new(recording),
-        .markers = marker_summary_new(),
+        .markers = marker_summary_new(&summary->histograms),
         .timed_calls = timed_calls_new(recording, &scope->filter),
         .usage = usage_summary_new(),
     };
+    zones_use_store(summary->zones, &summary->histograms);
     if (parts & (SUMMARY_HOLDERS | SUMMARY_BOTTLENECK))
         summary->links = links_new(recording, NULL);
     struct wait_graph *graph =
@@ -366,6 +339,7 @@ void summary_free(struct summary *summary)
     g_array_unref(summary->last_moments);
     g_array_unref(summary->zones);
     marker_summary_clear(&summary->markers);
+    scratch_close(&summary->histograms.scratch);
     timed_calls_free(summary->timed_calls);
     g_clear_pointer(&summary->hangs, hangs_free);
     g_clear_pointer(&summary->heap, heap_free);

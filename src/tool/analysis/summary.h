@@ -7,19 +7,13 @@
 #include "tool/analysis/heap.h"
 #include "tool/analysis/histogram.h"
 #include "tool/analysis/last_moments.h"
+#include "tool/analysis/marker_names.h"
 #include "tool/analysis/timed_calls.h"
 #include "tool/analysis/wall.h"
 #include "tool/analysis/zones.h"
 #include "tool/recording/model.h"
 
 #include <glib.h>
-
-struct marker_stats {
-    char *name;
-    uint64_t count;
-    uint64_t unpaired_count;       /* starts without an end, and ends without a start */
-    struct histogram intervals_ns; /* of those that have both */
-};
 
 /* Its figures leave out levels that are not numbers, and are NaN if that leaves none. */
 struct track_stats {
@@ -33,9 +27,8 @@ struct track_stats {
 };
 
 struct marker_summary {
-    GPtrArray *names;  /* struct marker_stats; once ranked, most frequent first */
+    struct marker_names *names;
     GPtrArray *tracks; /* struct track_stats; once ranked, by name and then process */
-    GHashTable *by_name;
     GHashTable *by_track;
 };
 
@@ -91,8 +84,9 @@ struct summary {
     bool lacks_links;              /* there was no room for all */
     struct bottleneck *bottleneck; /* NULL without the latter */
 
-    GArray *last_moments; /* struct last_moment */
-    GArray *zones;        /* struct zone_stats, longest total first */
+    struct histogram_store histograms; /* of zones and markers */
+    GArray *last_moments;              /* struct last_moment */
+    GArray *zones;                     /* struct zone_stats, longest total first */
     struct marker_summary markers;
     struct timed_calls *timed_calls;
     struct hangs *hangs; /* NULL without SUMMARY_HANGS or SUMMARY_LOCKS_AND_IO; not scoped */

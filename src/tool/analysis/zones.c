@@ -30,6 +30,12 @@ GArray *zones_new(const struct recording *recording)
     return zones;
 }
 
+void zones_use_store(GArray *zones, struct histogram_store *store)
+{
+    for (guint i = 0; i < zones->len; i++)
+        g_array_index(zones, struct zone_stats, i).recorded_ns.store = store;
+}
+
 void zones_add(GArray *zones, const struct zone_event *event)
 {
     struct zone_stats *zone = stats_of(zones, event->site);

@@ -27,6 +27,7 @@ struct zone_stats {
 
 /* Returns an array of struct zone_stats, to be filled by zones_add() and then ranked. */
 GArray *zones_new(const struct recording *recording);
+void zones_use_store(GArray *zones, struct histogram_store *store);
 void zones_add(GArray *zones, const struct zone_event *event);
 
 /* Adds the totals, drops the names that were never used, and puts the longest total first. */

@@ -4,15 +4,7 @@
 #include <stdint.h>
 #include <stdio.h>
 
-#include "tool/util/error.h"
-
-/* A temporary file without a name, for what an export cannot keep in memory. */
-
-/* Open for reading and writing. Sets errno if it returns NULL. */
-FILE *scratch_open(void);
-
-/* Explains an errno value from using one. Returns false. */
-bool scratch_fail(int failure, GError **error);
+#include "tool/util/scratch.h"
 
 /* A spool regroups rows that arrive interleaved into streams that are read one at a time, for
  * formats that keep each thread's events together. Rows beyond a memory limit go to an unlinked

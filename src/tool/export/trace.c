@@ -24,7 +24,8 @@ enum lane_group {
 };
 
 enum {
-    FIRST_SPARE_ID = 10000000 /* the kernel's end at 2^22 */
+    FIRST_SPARE_ID = 10000000, /* the kernel's end at 2^22 */
+    FURTHER_LANES_MAX = 50000, /* in all, besides the first of each group of each thread */
 };
 
 struct lane {
@@ -50,6 +51,7 @@ struct tracks {
     struct process_tracks *processes;
     struct thread_tracks *threads;
     uint32_t next_spare_id;
+    uint32_t further_lanes;
 };
 
 static void track_free(void *pointer)
@@ -198,8 +200,8 @@ static struct lane *lane_new(struct tracks *tracks, const struct track *thread,
     return lane;
 }
 
-/* Of the free lanes it takes the one used last, which keeps a run of slices together. */
-/* Takes a lane that is free for this time. */
+/* Takes the free lane that was used last, which keeps a run of slices together. Returns NULL if
+ * none is free and there can be no more. */
 static const struct track *tracks_lane(struct tracks *tracks, const struct thread *thread,
                                        enum lane_group group, int64_t start_ns, int64_t end_ns)
 {
@@ -209,6 +211,11 @@ static const struct track *tracks_lane(struct tracks *tracks, const struct threa
     GSequence *lanes = own->lanes[group];
     GSequenceIter *at =
         g_sequence_search(lanes, &(struct lane){.end_ns = start_ns}, compare_ends, NULL);
+    if (g_sequence_iter_is_begin(at) && !g_sequence_is_empty(lanes)) {
+        if (tracks->further_lanes == FURTHER_LANES_MAX)
+            return NULL;
+        tracks->further_lanes++;
+    }
     at = g_sequence_iter_is_begin(at) ? g_sequence_prepend(lanes, lane_new(tracks, own->own, group))
                                       : g_sequence_iter_prev(at);
     struct lane *lane = g_sequence_get(at);
@@ -229,6 +236,7 @@ struct trace {
     struct trace_sink sink;
     struct tracks *tracks;
     struct period_counter periods;
+    bool has_laneless; /* some slice found no lane */
 
     /* Of the slice being made. */
     GArray *arguments;
@@ -324,7 +332,16 @@ static void give_on_lane(struct trace *trace, const struct thread *thread, enum 
 {
     slice->track = tracks_lane(trace->tracks, thread, group, MAX(slice->start_ns, 0),
                                MAX(slice->start_ns + slice->duration_ns, 0));
-    give(trace, slice);
+    if (slice->track) {
+        give(trace, slice);
+        return;
+    }
+    trace->has_laneless = true;
+    ADD_OWN(trace, "duration_ns", INT, .integer = slice->duration_ns);
+    slice->is_instant = true;
+    slice->is_open_zone = false;
+    slice->duration_ns = 0;
+    give_on_thread(trace, thread, slice);
 }
 
 static void add_zone(void *state, const struct zone_event *zone)
@@ -451,6 +468,10 @@ bool trace_read_events(struct trace *trace, GError **error)
         add_origin(trace);
     if (!recording_read(trace->recording, &trace->scope->filter, &visitor, error))
         return false;
+    if (trace->has_laneless)
+        recording_add_notice(trace->recording,
+                             "More slices overlap than a trace has tracks for, so some are "
+                             "instants, with their length as the argument duration_ns.");
     warnings_place(trace->recording, trace->scope, add_warning, trace);
     return true;
 }

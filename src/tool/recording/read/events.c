@@ -368,7 +368,7 @@ bool recording_read(struct recording *recording, const struct filter *filter,
     }
     progress_end(&progress);
     coverage_free(reading->coverage);
-    pairing_finish(reading->pairing);
+    is_read &= pairing_finish(reading->pairing, is_read ? error : NULL);
     if (is_read && visitor->fiber)
         fibers_finish(reading);
 

@@ -71,20 +71,40 @@ struct payload payload_read(struct payload_space *space, const struct timeline *
     return (struct payload){type, space->values};
 }
 
-struct payload payload_copy(struct payload payload)
+static size_t field_count(const struct marker_type *type)
 {
-    size_t count = payload.type ? payload.type->field_count : 0;
-    struct value *values = g_memdup2(payload.values, count * sizeof *values);
-    for (size_t i = 0; i < count; i++)
-        if (values[i].kind == TACHO_VALUE_TEXT)
-            values[i].text = g_strdup(values[i].text);
-    return (struct payload){payload.type, values};
+    return type ? type->field_count : 0;
 }
 
-void payload_free(struct payload payload)
+size_t payload_packed_size(struct payload payload)
 {
-    for (size_t i = 0; payload.type && i < payload.type->field_count; i++)
+    size_t bytes = field_count(payload.type) * sizeof(struct value);
+    for (size_t i = 0; i < field_count(payload.type); i++)
         if (payload.values[i].kind == TACHO_VALUE_TEXT)
-            g_free((char *)payload.values[i].text);
-    g_free((void *)payload.values);
+            bytes += strlen(payload.values[i].text) + 1;
+    return bytes;
+}
+
+void payload_pack(struct payload payload, void *block)
+{
+    struct value *values = block;
+    char *text = (char *)(values + field_count(payload.type));
+    for (size_t i = 0; i < field_count(payload.type); i++) {
+        values[i] = payload.values[i];
+        if (values[i].kind == TACHO_VALUE_TEXT)
+            text = stpcpy(text, values[i].text) + 1;
+    }
+}
+
+struct payload payload_unpack(const struct marker_type *type, void *block)
+{
+    struct value *values = block;
+    const char *text = (const char *)(values + field_count(type));
+    for (size_t i = 0; i < field_count(type); i++) {
+        if (values[i].kind == TACHO_VALUE_TEXT) {
+            values[i].text = text;
+            text += strlen(text) + 1;
+        }
+    }
+    return (struct payload){type, values};
 }

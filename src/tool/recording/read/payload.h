@@ -20,9 +20,11 @@ struct payload payload_read(struct payload_space *space, const struct timeline *
 const char *payload_space_text(struct payload_space *space, struct cursor bytes);
 void payload_space_clear(struct payload_space *space);
 
-/* A copy with its own values and text, for payload_free(). */
-struct payload payload_copy(struct payload payload);
-void payload_free(struct payload payload);
+/* A payload's values and their texts as one block of bytes, aligned like a value. Wherever the
+ * block has been moved to, unpacking makes it a payload there. */
+size_t payload_packed_size(struct payload payload);
+void payload_pack(struct payload payload, void *block);
+struct payload payload_unpack(const struct marker_type *type, void *block);
 
 static inline int64_t timeline_moment_ns(const struct timeline *timeline, uint64_t moment)
 {

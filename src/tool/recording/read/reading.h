@@ -2,18 +2,11 @@
 #pragma once
 
 #include "tool/recording/read/overlap.h"
+#include "tool/recording/read/pairing.h"
 #include "tool/recording/read/payload.h"
 #include "tool/recording/read/pool.h"
 #include "tool/recording/read/reader.h"
 #include "tool/recording/read/recording.h"
-
-struct pairing;
-
-/* Records of the thread were lost here, so a later end may belong to a start that is missing. */
-void pairing_break(struct pairing *pairing, const struct thread *thread);
-
-/* Gives all that is left, and frees the pairing. */
-void pairing_finish(struct pairing *pairing);
 
 struct reading {
     struct reader *reader;

@@ -105,6 +105,10 @@ const struct report_section REPORT_ZONES = {SUMMARY_ZONES, print_zones, write_zo
 
 /* Markers by name, most frequent first. */
 
+enum {
+    MANY_UNENDED = 1000
+};
+
 static const struct column MARKER_COLUMNS[] = {
     {"Count", COLUMN_NUMBER}, {"Unpaired", COLUMN_NUMBER},
     {"Total", COLUMN_NUMBER}, {"p50", COLUMN_NUMBER},
@@ -112,27 +116,58 @@ static const struct column MARKER_COLUMNS[] = {
     {"Marker", COLUMN_TEXT},  {0},
 };
 
-static struct number_text cell_length(const struct histogram *intervals, uint64_t length_ns)
+static struct number_text cell_length(bool is_known, uint64_t length_ns)
 {
-    return intervals->count > 0 ? text_duration((int64_t)length_ns) : (struct number_text){""};
+    return is_known ? text_duration((int64_t)length_ns) : (struct number_text){""};
+}
+
+static bool has_percentiles(const struct marker_stats *marker)
+{
+    return marker->intervals_ns.count > 0 && marker->folded_names == 0;
+}
+
+static uint64_t percentile_of(struct marker_stats *marker, double percent)
+{
+    return has_percentiles(marker) ? histogram_percentile(&marker->intervals_ns, percent) : 0;
+}
+
+static void add_marker_row(struct table *table, struct marker_stats *marker)
+{
+    const struct histogram *intervals = &marker->intervals_ns;
+    TABLE_ADD(table, text_count(marker->count).text,
+              marker->unpaired_count > 0 ? text_count(marker->unpaired_count).text : "",
+              cell_length(intervals->count > 0, intervals->sum).text,
+              cell_length(has_percentiles(marker), percentile_of(marker, 50)).text,
+              cell_length(has_percentiles(marker), percentile_of(marker, 99)).text,
+              cell_length(intervals->count > 0, intervals->max).text, marker->name);
+}
+
+static void print_unended_hint(const struct summary *summary, struct page *page)
+{
+    const struct marker_names *names = summary->markers.names;
+    if (names->unended_count < MANY_UNENDED)
+        return;
+    page_print(page, "  ", "%s starts have no end in the recording.",
+               text_count(names->unended_count).text);
+    page_print(page, "  ", "An end needs its start's name and, from another thread, `.thread`.");
+    if (summary->recording->losses->len > 0)
+        page_print(page, "  ", "Records were also lost, and ends may be among them.");
 }
 
 static void print_markers(const struct report *report, struct page *page)
 {
-    const GPtrArray *markers = report->summary->markers.names;
-    size_t shown = section_begin(report, page, "Markers", markers->len);
+    struct marker_names *names = report->summary->markers.names;
+    size_t shown = section_begin(report, page, "Markers", names->rows->len);
     struct table *table = table_new(MARKER_COLUMNS);
-    for (size_t i = 0; i < shown; i++) {
-        struct marker_stats *marker = markers->pdata[i];
-        struct histogram *intervals = &marker->intervals_ns;
-        TABLE_ADD(table, text_count(marker->count).text,
-                  marker->unpaired_count > 0 ? text_count(marker->unpaired_count).text : "",
-                  cell_length(intervals, intervals->sum).text,
-                  cell_length(intervals, histogram_percentile(intervals, 50)).text,
-                  cell_length(intervals, histogram_percentile(intervals, 99)).text,
-                  cell_length(intervals, intervals->max).text, marker->name);
-    }
-    section_end(report, page, table, markers->len);
+    for (size_t i = 0; i < shown; i++)
+        add_marker_row(table, names->rows->pdata[i]);
+    if (names->other.folded_names > 0)
+        add_marker_row(table, &names->other);
+    section_end(report, page, table, names->rows->len);
+    if (names->other.folded_names > 0)
+        page_print(page, "  ", "(other) is the %s names past the %s most frequent.",
+                   text_count(names->other.folded_names).text, text_count(names->rows->len).text);
+    print_unended_hint(report->summary, page);
 }
 
 static void write_marker(struct marker_stats *marker, struct json *json)
@@ -141,23 +176,28 @@ static void write_marker(struct marker_stats *marker, struct json *json)
     bool has_any = intervals->count > 0;
     json_begin_object(json);
     json_put_string(json, "name", marker->name);
+    if (marker->folded_names > 0)
+        json_put_uint(json, "folded_names", marker->folded_names);
     json_put_uint(json, "count", marker->count);
     json_put_uint(json, "unpaired", marker->unpaired_count);
     json_put_uint(json, "intervals", intervals->count);
     json_put_uint_or_null(json, "total_ns", has_any, intervals->sum);
-    json_put_uint_or_null(json, "p50_ns", has_any, histogram_percentile(intervals, 50));
-    json_put_uint_or_null(json, "p99_ns", has_any, histogram_percentile(intervals, 99));
+    json_put_uint_or_null(json, "p50_ns", has_percentiles(marker), percentile_of(marker, 50));
+    json_put_uint_or_null(json, "p99_ns", has_percentiles(marker), percentile_of(marker, 99));
     json_put_uint_or_null(json, "max_ns", has_any, intervals->max);
-    json_put_bool(json, "percentiles_rounded", !histogram_is_exact(intervals));
+    json_put_bool(json, "percentiles_rounded",
+                  has_percentiles(marker) && !histogram_is_exact(intervals));
     json_end_object(json);
 }
 
 static void write_markers(const struct report *report, struct json *json)
 {
-    const GPtrArray *markers = report->summary->markers.names;
+    struct marker_names *names = report->summary->markers.names;
     json_put_array(json, "markers");
-    for (size_t i = 0; i < MIN(markers->len, report->limit); i++)
-        write_marker(markers->pdata[i], json);
+    for (size_t i = 0; i < MIN(names->rows->len, report->limit); i++)
+        write_marker(names->rows->pdata[i], json);
+    if (names->other.folded_names > 0)
+        write_marker(&names->other, json);
     json_end_array(json);
 }
 
