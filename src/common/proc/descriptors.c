@@ -1,16 +1,15 @@
-/* Makes system calls itself, for the reason in lib/core/procfs.c. */
 #include "common/proc/descriptors.h"
 
+#include "common/proc/ids.h"
+#include "common/proc/lines.h"
+
 #include <arpa/inet.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 enum {
-    TABLE_MAX_BYTES = 1 << 20, /* some 7,000 sockets; the caller has other work */
     INET_LOCAL_FIELD = 1,
     INET_PEER_FIELD = 2,
     INET_INODE_FIELD = 9,
@@ -19,33 +18,6 @@ enum {
     LOCK_PID_FIELD = 4,
     LOCK_FILE_FIELD = 5,
 };
-
-/* Returns true at the first line for which `match` does. */
-static bool table_search(int directory, const char *path, bool (*match)(void *, const char *),
-                         void *state)
-{
-    long descriptor = syscall(SYS_openat, directory, path, O_RDONLY | O_CLOEXEC);
-    if (descriptor < 0)
-        return false;
-    char text[4096];
-    size_t kept = 0;
-    bool is_found = false;
-    for (long total = 0, got; !is_found && total < TABLE_MAX_BYTES; total += got) {
-        got = syscall(SYS_read, descriptor, text + kept, sizeof text - kept);
-        if (got <= 0)
-            break;
-        kept += (size_t)got;
-        char *line = text;
-        for (char *end; !is_found && (end = memchr(line, '\n', kept)) != NULL; line = end + 1) {
-            *end = '\0';
-            kept -= (size_t)(end + 1 - line);
-            is_found = match(state, line);
-        }
-        memmove(text, line, kept);
-    }
-    syscall(SYS_close, descriptor);
-    return is_found;
-}
 
 /* The rest of the line from that field on, counting from 0. */
 static const char *field_at(const char *line, int index)
@@ -58,12 +30,11 @@ static const char *field_at(const char *line, int index)
     return line;
 }
 
-void descriptor_link(const char *tasks, pid_t tid, int descriptor, char name[WAIT_NAME_BYTES])
+void descriptor_link(pid_t pid, pid_t tid, int descriptor, char name[WAIT_NAME_BYTES])
 {
-    char link[64];
-    (void)snprintf(link, sizeof link, "%s/%d/fd/%d", tasks, tid, descriptor);
     /* A linked program's seccomp filter need not allow readlinkat. */
-    ssize_t length = readlink(link, name, WAIT_NAME_BYTES);
+    ssize_t length =
+        readlink(proc_descriptor_path(pid, tid, descriptor).text, name, WAIT_NAME_BYTES);
     if (length == WAIT_NAME_BYTES)
         memcpy(name + length - sizeof "...", "...", sizeof "...");
     else if (length > 0)
@@ -127,10 +98,11 @@ void socket_find(int directory, pid_t tid, uint64_t inode, char name[WAIT_NAME_B
     /* The cheapest first: TCP's are walks over a large hash table, however empty. */
     static const char *const TABLES[] = {"unix", "tcp", "tcp6", "udp", "udp6"};
     struct socket_search search = {inode, name};
+    tid = proc_thread_shown(directory, tid);
     for (size_t i = 0; i < sizeof TABLES / sizeof *TABLES; i++) {
         char path[32];
         (void)snprintf(path, sizeof path, "%d/net/%s", tid, TABLES[i]);
-        if (table_search(directory, path, i == 0 ? match_unix : match_inet, &search))
+        if (proc_lines_search(directory, path, i == 0 ? match_unix : match_inet, &search))
             return;
     }
 }
@@ -169,9 +141,10 @@ static bool match_inode(void *state, const char *line)
 uint32_t file_lock_holder(int directory, pid_t pid, pid_t tid, int descriptor)
 {
     char path[40];
-    (void)snprintf(path, sizeof path, "%d/fdinfo/%d", tid, descriptor);
-    struct lock_search search = {.waiter = pid};
-    bool is_found = table_search(directory, path, match_inode, &search.inode) &&
-                    table_search(directory, "../../locks", match_lock, &search);
-    return is_found && search.holder > 0 ? (uint32_t)search.holder : 0;
+    (void)snprintf(path, sizeof path, "%d/fdinfo/%d", proc_thread_shown(directory, tid),
+                   descriptor);
+    struct lock_search search = {.waiter = proc_process_shown(pid)};
+    bool is_found = proc_lines_search(directory, path, match_inode, &search.inode) &&
+                    proc_lines_search(directory, "../../locks", match_lock, &search);
+    return is_found && search.holder > 0 ? (uint32_t)proc_neighbour_own((pid_t)search.holder) : 0;
 }

@@ -1,7 +1,6 @@
 /* Learns of a thread's descriptors from /proc, for a reader that does not share them.
  *
- * `tasks` is the path /proc/PID/task, and `directory` is that opened. A name is left alone if
- * nothing is found.
+ * `directory` is /proc/PID/task, opened. A name is left alone if nothing is found.
  */
 #pragma once
 
@@ -10,7 +9,7 @@
 #include <sys/types.h>
 
 /* A file's path, or the kernel's word such as "socket:[123]". */
-void descriptor_link(const char *tasks, pid_t tid, int descriptor, char name[WAIT_NAME_BYTES]);
+void descriptor_link(pid_t pid, pid_t tid, int descriptor, char name[WAIT_NAME_BYTES]);
 
 /* The number in "socket:[123]"; 0 for any other name. */
 uint64_t socket_inode(const char *name);

@@ -4,6 +4,8 @@
  */
 #include "common/region/liveness.h"
 
+#include "common/proc/ids.h"
+
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -54,13 +56,6 @@ bool region_is_locked(int file)
     return false;
 }
 
-/* After `unshare --pid`, /proc can still be that of the outer namespace. */
-static bool procfs_has_our_pids(void)
-{
-    char self[16] = "";
-    return readlink("/proc/self", self, sizeof self - 1) > 0 && strtol(self, NULL, 10) == getpid();
-}
-
 /* `text` has the file's path, and gets the start of the file in its place. */
 static bool file_read(char *text, size_t capacity)
 {
@@ -77,14 +72,13 @@ static bool file_read(char *text, size_t capacity)
 static const char *stat_read(pid_t pid, char *line, size_t capacity)
 {
     (void)snprintf(line, capacity, "/proc/%d/stat", pid);
-    return procfs_has_our_pids() && file_read(line, capacity) ? strrchr(line, ')') : NULL;
+    return proc_has_own_ids() && file_read(line, capacity) ? strrchr(line, ')') : NULL;
 }
 
 uint64_t thread_cpu_ns(pid_t pid, uint32_t tid)
 {
-    char text[64];
-    (void)snprintf(text, sizeof text, "/proc/%d/task/%u/schedstat", pid, tid);
-    return procfs_has_our_pids() && file_read(text, sizeof text) ? strtoull(text, NULL, 10) : 0;
+    struct proc_path file = proc_path(pid, (pid_t)tid, "schedstat");
+    return file_read(file.text, sizeof file.text) ? strtoull(file.text, NULL, 10) : 0;
 }
 
 static const char *stat_field(const char *name_end, int number)

@@ -93,9 +93,7 @@ static uint64_t last_sight_ticks(const struct region_view *view)
 /* The kernel tells this even to a reader that may not trace the process. */
 static void descriptor_describe(uint32_t pid, uint32_t tid, struct wait_cause *cause)
 {
-    char tasks[32];
-    (void)snprintf(tasks, sizeof tasks, "/proc/%u/task", pid);
-    descriptor_link(tasks, (pid_t)tid, cause->blocker.descriptor, cause->name);
+    descriptor_link((pid_t)pid, (pid_t)tid, cause->blocker.descriptor, cause->name);
 }
 
 /* The fiber and context of a thread that is in a call. Returns false if it is excluded. */

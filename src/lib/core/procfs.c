@@ -1,5 +1,7 @@
 #include "lib/core/procfs.h"
 
+#include "common/proc/ids.h"
+
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/syscall.h>
@@ -24,6 +26,6 @@ bool procfs_read_line(int directory, const char *path, char *text, size_t capaci
 bool procfs_read_task(int directory, pid_t tid, const char *file, char *text, size_t capacity)
 {
     char path[32];
-    (void)snprintf(path, sizeof path, "%d/%s", tid, file);
+    (void)snprintf(path, sizeof path, "%d/%s", proc_thread_shown(directory, tid), file);
     return procfs_read_line(directory, path, text, capacity);
 }

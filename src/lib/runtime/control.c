@@ -3,6 +3,7 @@
  * The profiler's lock orders all of these, and comes before the registry's. It lives in memory that
  * fork wipes, so nothing needs to be locked around a fork.
  */
+#include "common/proc/ids.h"
 #include "common/settings/syntax.h"
 #include "lib/core/catalogue.h"
 #include "lib/core/fiber.h"
@@ -298,6 +299,7 @@ static void child_start(bool may_start_thread)
     workspaces_reset();
     own_stacks_reset();
     waiters_reset();
+    proc_ids_forget();
     if (region_open(recorder.region->size_bytes, recorder.clock))
         settings_enact(may_start_thread);
     else

@@ -8,6 +8,7 @@
  */
 #include "lib/runtime/service.h"
 
+#include "common/proc/ids.h"
 #include "lib/core/catalogue.h"
 #include "lib/core/lock.h"
 #include "lib/core/procfs.h"
@@ -100,7 +101,8 @@ static bool thread_scan_search(struct thread_scan *scan)
         const struct dirent64 *entry;
         for (ssize_t at = 0; at < size; at += entry->d_reclen) {
             entry = (const struct dirent64 *)(entries + at);
-            has_found |= thread_scan_consider(scan, (pid_t)strtol(entry->d_name, NULL, 10));
+            pid_t shown = (pid_t)strtol(entry->d_name, NULL, 10);
+            has_found |= thread_scan_consider(scan, proc_thread_own(scan->directory, shown));
         }
     }
     scan->last_live = registry_live_count();

@@ -1,5 +1,6 @@
 #include "tool/capture/child.h"
 
+#include "common/proc/ids.h"
 #include "tool/launch/program.h"
 
 #include <errno.h>
@@ -137,7 +138,7 @@ GArray *child_list_orphans(void)
     if (waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT) != 0)
         return pids;
     for (const char *name; proc && (name = g_dir_read_name(proc));) {
-        pid_t pid = (pid_t)g_ascii_strtoll(name, NULL, 10);
+        pid_t pid = proc_process_own((pid_t)g_ascii_strtoll(name, NULL, 10));
         info = (siginfo_t){0};
         if (pid > 0 && waitid(P_PID, (id_t)pid, &info, WEXITED | WNOHANG | WNOWAIT) == 0 &&
             info.si_pid == 0)

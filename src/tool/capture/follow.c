@@ -1,5 +1,6 @@
 #include "tool/capture/follow.h"
 
+#include "common/proc/ids.h"
 #include "tool/capture/collector.h"
 #include "tool/capture/outside/outside.h"
 #include "tool/launch/program.h"
@@ -103,9 +104,9 @@ static pid_t orphan_find(void)
 
 static char *process_describe(pid_t pid)
 {
-    g_autofree char *path = g_strdup_printf("/proc/%d/comm", pid);
+    struct proc_path path = proc_path(pid, 0, "comm");
     g_autofree char *comm = NULL;
-    g_file_get_contents(path, &comm, NULL, NULL);
+    g_file_get_contents(path.text, &comm, NULL, NULL);
     g_autofree char *name = text_safe(comm ? g_strchomp(comm) : "a process");
     return g_strdup_printf("%s (pid %d)", name, pid);
 }

@@ -4,6 +4,7 @@
  */
 #include "tool/capture/module_files.h"
 
+#include "common/proc/ids.h"
 #include "tool/capture/go_frames.h"
 #include "tool/symbols/go_symbols.h"
 
@@ -263,6 +264,7 @@ static int inode_open(const char *path, uint64_t inode, struct stat *status)
 /* map_files takes privilege. The plain path is for a process that has exited or called chroot(). */
 static int mapping_open(pid_t pid, const struct mapping *mapping, struct stat *status)
 {
+    pid = proc_process_shown(pid);
     g_autofree char *exact = g_strdup_printf("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid,
                                              mapping->start, mapping->end);
     g_autofree char *rooted = g_strdup_printf("/proc/%d/root%s", pid, mapping->path);

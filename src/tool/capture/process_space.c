@@ -1,6 +1,7 @@
 /* Keeps a process's executable mappings, and serves a walk its images and memory. */
 #include "tool/capture/process_space.h"
 
+#include "common/proc/ids.h"
 #include "common/unwind/frame_finder.h"
 #include "tool/capture/stack_scan.h"
 
@@ -157,13 +158,13 @@ static bool mapping_parse(char *line, struct mapping *mapping)
 
 bool process_space_refresh(struct process_space *space, GError **error)
 {
-    g_autofree char *path = g_strdup_printf("/proc/%d/maps", space->pid);
+    struct proc_path path = proc_path(space->pid, 0, "maps");
     g_autofree char *text = NULL;
-    if (!g_file_get_contents(path, &text, NULL, error))
+    if (!g_file_get_contents(path.text, &text, NULL, error))
         return false;
     if (text[0] == '\0') {
         g_set_error(error, G_FILE_ERROR, G_FILE_ERROR_NOENT,
-                    "%s is empty: the thread has exited, or is the kernel's", path);
+                    "%s is empty: the thread has exited, or is the kernel's", path.text);
         return false;
     }
     g_array_set_size(space->ranges, 0);

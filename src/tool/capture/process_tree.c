@@ -35,7 +35,7 @@ pid_t task_process(pid_t tid)
 {
     char status[PROC_STATUS_BYTES];
     return proc_read(tid, 0, "status", status, sizeof status) > 0
-               ? (pid_t)proc_number_after(status, "\nTgid:")
+               ? proc_process_after(status, "\nTgid:")
                : tid;
 }
 

@@ -1,5 +1,6 @@
 #include "tool/capture/region_file.h"
 
+#include "common/proc/ids.h"
 #include "common/region/liveness.h"
 
 #include <errno.h>
@@ -86,10 +87,11 @@ bool region_file_is_alive(const struct region_file *file)
 
 static bool process_is_stopped(uint32_t pid)
 {
-    g_autofree char *path = g_strdup_printf("/proc/%u/stat", pid);
+    struct proc_path path = proc_path((pid_t)pid, 0, "stat");
     g_autofree char *line = NULL;
     /* The state follows the name, which may itself have parentheses. */
-    const char *rest = g_file_get_contents(path, &line, NULL, NULL) ? strrchr(line, ')') : NULL;
+    const char *rest =
+        g_file_get_contents(path.text, &line, NULL, NULL) ? strrchr(line, ')') : NULL;
     return rest && g_ascii_strncasecmp(rest, ") T", 3) == 0;
 }
 

@@ -1,6 +1,7 @@
 #include "tool/capture/region_list.h"
 
 #include "common/format/clock.h"
+#include "common/proc/ids.h"
 #include "common/region/directory.h"
 #include "common/region/liveness.h"
 #include "common/region/view.h"
@@ -60,7 +61,7 @@ static char *mappings_search(const char *pid, struct held_region *held)
     unsigned long start = strtoul(line, &dash, 16);
     g_snprintf(held->path, sizeof held->path, "/proc/%s/map_files/%lx-%lx", pid, start,
                strtoul(dash + 1, NULL, 16));
-    return region_is_of(held->path, (pid_t)strtol(pid, NULL, 10))
+    return region_is_of(held->path, proc_process_own((pid_t)strtol(pid, NULL, 10)))
                ? g_file_read_link(held->path, NULL)
                : NULL;
 }
@@ -131,7 +132,7 @@ GArray *held_regions_list(const char *directory)
 char *held_region_find(pid_t pid)
 {
     struct held_region held;
-    g_autofree char *name = g_strdup_printf("%d", pid);
+    g_autofree char *name = g_strdup_printf("%d", proc_process_shown(pid));
     g_autofree char *link = process_search(name, &held);
     if (link)
         return g_strdup(held.path);

@@ -5,6 +5,7 @@
 #include "tool/capture/supervisor.h"
 
 #include "common/format/clock.h"
+#include "common/proc/ids.h"
 #include "common/region/liveness.h"
 #include "common/region/view.h"
 #include "tool/capture/outside/perf_rings.h"
@@ -156,10 +157,10 @@ static void thread_check(struct supervised *process, struct slot *slot)
     uint64_t before_ns = atomic_load(&slot->cpu_ns);
     if (atomic_load(&slot->end_ticks) != 0)
         return;
-    g_autofree char *path =
-        g_strdup_printf("/proc/%d/task/%d/schedstat", process->pid, slot_tid(slot));
+    struct proc_path path = proc_path(process->pid, slot_tid(slot), "schedstat");
     g_autofree char *line = NULL;
-    uint64_t cpu_ns = g_file_get_contents(path, &line, NULL, NULL) ? strtoull(line, NULL, 10) : 0;
+    uint64_t cpu_ns =
+        g_file_get_contents(path.text, &line, NULL, NULL) ? strtoull(line, NULL, 10) : 0;
     if (cpu_ns <= before_ns || !view_is_unchanged(&slot->identity_count, identity_count) ||
         atomic_load(&process->region->ending) != ENDING_NONE ||
         !atomic_compare_exchange_strong(&slot->cpu_ns, &before_ns, cpu_ns))
@@ -172,19 +173,19 @@ static void thread_check(struct supervised *process, struct slot *slot)
 /* Whether the kernel forbids reading the process's waits, as it does once it is not dumpable. */
 static bool waits_are_hidden(pid_t pid)
 {
-    g_autofree char *path = g_strdup_printf("/proc/%d/syscall", pid);
+    struct proc_path path = proc_path(pid, 0, "syscall");
     g_autofree char *line = NULL;
     g_autoptr(GError) error = NULL;
-    return !g_file_get_contents(path, &line, NULL, &error) &&
+    return !g_file_get_contents(path.text, &line, NULL, &error) &&
            (error->code == G_FILE_ERROR_ACCES || error->code == G_FILE_ERROR_PERM);
 }
 
 /* A thread that has ended has no memory, and its files then belong to root. */
 static bool has_memory(pid_t pid)
 {
-    g_autofree char *path = g_strdup_printf("/proc/%d/statm", pid);
+    struct proc_path path = proc_path(pid, 0, "statm");
     g_autofree char *line = NULL;
-    return g_file_get_contents(path, &line, NULL, NULL) && line[0] != '0';
+    return g_file_get_contents(path.text, &line, NULL, NULL) && line[0] != '0';
 }
 
 static void process_check(struct supervised *process, uint64_t cpu_ns, bool is_threadless)

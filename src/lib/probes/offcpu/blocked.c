@@ -4,6 +4,7 @@
 
 #include "common/format/wait.h"
 #include "common/proc/descriptors.h"
+#include "common/proc/ids.h"
 #include "lib/core/procfs.h"
 #include "lib/core/unwind/module_ids.h"
 #include "lib/probes/descriptor_name.h"
@@ -48,7 +49,10 @@ static bool task_is_gone(int directory, uint32_t tid, bool is_anywhere)
 {
     char path[32];
     char line[128];
-    (void)snprintf(path, sizeof path, "%s%u/stat", is_anywhere ? "../../" : "", tid);
+    if (is_anywhere && proc_is_outer())
+        return syscall(SYS_kill, tid, 0) < 0 && errno == ESRCH;
+    (void)snprintf(path, sizeof path, "%s%d/stat", is_anywhere ? "../../" : "",
+                   proc_thread_shown(directory, (pid_t)tid));
     errno = 0;
     if (!procfs_read_line(directory, path, line, sizeof line))
         return errno == ENOENT;
@@ -220,7 +224,7 @@ static void object_name(struct blocked_shared *shared, const struct live_thread 
     } else if (blocker->address != 0) {
         cause->global = global_at(shared, blocker->address);
     } else if (blocker->descriptor >= 0 && wants_path) {
-        descriptor_link("/proc/self/task", thread->tid, blocker->descriptor, cause->name);
+        descriptor_link(getpid(), thread->tid, blocker->descriptor, cause->name);
     }
 }
 

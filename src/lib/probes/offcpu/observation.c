@@ -6,6 +6,7 @@
 #include "lib/probes/offcpu/observation.h"
 
 #include "common/format/wait.h"
+#include "common/proc/ids.h"
 #include "lib/core/catalogue.h"
 #include "lib/core/procfs.h"
 #include "lib/core/sandbox.h"
@@ -64,7 +65,7 @@ static bool task_read_state(int directory, pid_t tid)
 static int task_file_open(int directory, pid_t tid, const char *file)
 {
     char path[32];
-    (void)snprintf(path, sizeof path, "%d/%s", tid, file);
+    (void)snprintf(path, sizeof path, "%d/%s", proc_thread_shown(directory, tid), file);
     return (int)syscall(SYS_openat, directory, path, O_RDONLY | O_CLOEXEC);
 }
 

@@ -1,5 +1,6 @@
 #include "lib/probes/streams/identity.h"
 
+#include "common/proc/ids.h"
 #include "lib/core/procfs.h"
 #include "lib/core/sandbox.h"
 #include "lib/probes/descriptor_name.h"
@@ -224,7 +225,8 @@ static const char *command_of(uint32_t pid, bool may_open, char text[static DESC
 
 static void peer_describe(int descriptor, struct stream *stream, struct peer_name *name)
 {
-    if (LOAD(stream->role) == STREAM_PIPE && descriptor <= STDERR_FILENO) {
+    bool has_procfs = proc_has_own_ids();
+    if (has_procfs && LOAD(stream->role) == STREAM_PIPE && descriptor <= STDERR_FILENO) {
         uint64_t inode = LOAD(stream->inode);
         STORE(stream->peer_pid, process_may_open() ? pipeline_neighbour(descriptor, inode)
                                                    : nearby_neighbour(descriptor, inode));
@@ -236,7 +238,7 @@ static void peer_describe(int descriptor, struct stream *stream, struct peer_nam
         return;
     }
     char text[DESCRIPTOR_NAME_BYTES];
-    const char *command = command_of(pid, process_may_open(), text);
+    const char *command = has_procfs ? command_of(pid, process_may_open(), text) : NULL;
     if (command != NULL)
         (void)snprintf(name->text, sizeof name->text, "process %u (%.15s)", pid, command);
     else

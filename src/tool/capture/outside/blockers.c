@@ -1,5 +1,6 @@
 /* Finds what an open wait is for: a lock and its holder, a file or a socket. */
 #include "common/proc/descriptors.h"
+#include "common/proc/ids.h"
 #include "tool/capture/outside/state.h"
 
 #include <fcntl.h>
@@ -94,8 +95,7 @@ static void object_name(struct outside_thread *thread, struct built_blocker *cau
     } else if (blocker->address != 0) {
         cause->global = global_frame(thread->process, blocker->address);
     } else if (blocker->descriptor >= 0 && wants_path(thread, blocker->kind)) {
-        g_autofree char *tasks = g_strdup_printf("/proc/%d/task", thread->process->pid);
-        descriptor_link(tasks, thread->tid, blocker->descriptor, name);
+        descriptor_link(thread->process->pid, thread->tid, blocker->descriptor, name);
     }
     g_free((char *)cause->name);
     cause->name = g_strdup(name);
@@ -111,8 +111,8 @@ static void tables_search(const struct outside_thread *thread, struct place *pla
         now_ns + (uint64_t)SEARCH_PARTS * SEARCH_BURST_NS < outside->search_due_ns)
         return;
     uint64_t before_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
-    g_autofree char *tasks = g_strdup_printf("/proc/%d/task", thread->process->pid);
-    int directory = open(tasks, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    struct proc_path tasks = proc_path(thread->process->pid, 0, "task");
+    int directory = open(tasks.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (directory < 0)
         return;
     if (cause->blocker.kind == BLOCKER_FILE_LOCK) {

@@ -61,7 +61,7 @@ static void id_try(const struct outside *outside, GHashTable *found, pid_t tid, 
     char status[PROC_STATUS_BYTES];
     if (thread_find(outside, tid) || proc_read(tid, 0, "status", status, sizeof status) <= 0)
         return;
-    struct relative relative = {(pid_t)proc_number_after(status, "\nTgid:"), tid};
+    struct relative relative = {proc_process_after(status, "\nTgid:"), tid};
     struct proc_stat stat;
     if (process_find(outside, relative.pid) ||
         g_hash_table_contains(found, GINT_TO_POINTER(relative.pid)) ||

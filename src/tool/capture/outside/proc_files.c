@@ -1,7 +1,9 @@
 #include "tool/capture/outside/proc_files.h"
 
 #include "common/format/clock.h"
+#include "common/proc/ids.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -11,13 +13,8 @@
 
 ssize_t proc_read(pid_t pid, pid_t tid, const char *file, char *text, size_t capacity)
 {
-    char path[64];
-    if (tid != 0)
-        (void)snprintf(path, sizeof path, "/proc/%d/task/%d/%s", pid, tid, file);
-    else
-        (void)snprintf(path, sizeof path, "/proc/%d/%s", pid, file);
     text[0] = '\0';
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    int fd = open(proc_path(pid, tid, file).text, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return -1;
     ssize_t length = read(fd, text, capacity - 1);
@@ -34,10 +31,15 @@ uint64_t proc_number_after(const char *text, const char *label)
     return at ? strtoull(at + strlen(label), NULL, 10) : 0;
 }
 
+pid_t proc_process_after(const char *text, const char *label)
+{
+    return proc_process_own((pid_t)proc_number_after(text, label));
+}
+
 char *proc_executable(pid_t pid)
 {
-    g_autofree char *link = g_strdup_printf("/proc/%d/exe", pid);
-    char *path = g_file_read_link(link, NULL);
+    struct proc_path link = proc_path(pid, 0, "exe");
+    char *path = g_file_read_link(link.text, NULL);
     if (path && g_str_has_suffix(path, " (deleted)"))
         *strrchr(path, ' ') = '\0';
     return path;
@@ -45,9 +47,9 @@ char *proc_executable(pid_t pid)
 
 uint64_t proc_pid_namespace(pid_t pid)
 {
-    g_autofree char *path = g_strdup_printf("/proc/%d/ns/pid", pid);
+    struct proc_path path = proc_path(pid, 0, "ns/pid");
     struct stat status;
-    return stat(path, &status) == 0 ? status.st_ino : 0;
+    return stat(path.text, &status) == 0 ? status.st_ino : 0;
 }
 
 pid_t proc_own_tid(pid_t pid, pid_t tid)
@@ -63,13 +65,16 @@ pid_t proc_own_tid(pid_t pid, pid_t tid)
 GArray *proc_list(pid_t pid)
 {
     GArray *ids = g_array_new(false, false, sizeof(pid_t));
-    g_autofree char *path = pid ? g_strdup_printf("/proc/%d/task", pid) : g_strdup("/proc");
-    g_autoptr(GDir) directory = g_dir_open(path, 0, NULL);
-    for (const char *name; directory && (name = g_dir_read_name(directory));) {
-        pid_t id = (pid_t)strtol(name, NULL, 10);
+    DIR *directory = opendir(pid ? proc_path(pid, 0, "task").text : "/proc");
+    if (!directory)
+        return ids;
+    for (const struct dirent *entry; (entry = readdir(directory));) {
+        pid_t id = (pid_t)strtol(entry->d_name, NULL, 10);
+        id = pid ? proc_thread_own(dirfd(directory), id) : proc_process_own(id);
         if (id > 0)
             g_array_append_val(ids, id);
     }
+    closedir(directory);
     return ids;
 }
 
@@ -110,7 +115,7 @@ bool proc_read_stat(pid_t pid, pid_t tid, struct proc_stat *stat)
         field[i] = strtoull(at, &at, 10);
     *stat = (struct proc_stat){
         .state = state,
-        .parent_pid = (pid_t)field[STAT_PARENT],
+        .parent_pid = proc_process_own((pid_t)field[STAT_PARENT]),
         .is_exiting = field[STAT_FLAGS] & FLAG_EXITING,
         .is_killed = field[STAT_FLAGS] & FLAG_SIGNALED || field[STAT_PENDING] & 1U << (SIGKILL - 1),
         .is_forked = field[STAT_FLAGS] & FLAG_FORKED,
@@ -182,9 +187,9 @@ char *proc_obstacle(pid_t pid)
                         "or as root with CAP_SYS_PTRACE");
     if (capabilities_of(status) & ~capabilities_of(own))
         return g_strdup("it has capabilities that tacho lacks; that takes CAP_SYS_PTRACE");
-    g_autofree char *path = g_strdup_printf("/proc/%d/status", pid);
+    struct proc_path path = proc_path(pid, 0, "status");
     struct stat file;
-    if (stat(path, &file) == 0 && file.st_uid != geteuid())
+    if (stat(path.text, &file) == 0 && file.st_uid != geteuid())
         return g_strdup("it is not dumpable; it can call prctl(PR_SET_DUMPABLE, 1), or run tacho "
                         "as root with CAP_SYS_PTRACE");
     g_autofree char *scope = NULL;

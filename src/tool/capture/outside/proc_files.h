@@ -10,8 +10,11 @@
  * length, or -1 with errno set. */
 ssize_t proc_read(pid_t pid, pid_t tid, const char *file, char *text, size_t capacity);
 
-/* The number after a label such as "\nTgid:"; 0 if there is none. */
+/* The number after a label such as "\nThreads:"; 0 if there is none. */
 uint64_t proc_number_after(const char *text, const char *label);
+
+/* The same for the id of a process, as after "\nTgid:". */
+pid_t proc_process_after(const char *text, const char *label);
 
 /* NULL if it cannot be read. */
 char *proc_executable(pid_t pid);

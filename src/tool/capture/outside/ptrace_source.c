@@ -1,4 +1,5 @@
 /* Samples by ptrace: starts the tracer, passes it requests and delivers its answers. */
+#include "common/proc/ids.h"
 #include "tool/capture/outside/proc_files.h"
 #include "tool/capture/outside/source.h"
 #include "tool/capture/outside/tracer.h"
@@ -54,8 +55,8 @@ static bool ptrace_add(struct source *source, pid_t pid, pid_t tid, bool from_ex
     struct ptrace_source *self = (struct ptrace_source *)source;
     if (pid == self->permitted)
         return true;
-    g_autofree char *path = g_strdup_printf("/proc/%d/task/%d/mem", pid, tid);
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    struct proc_path path = proc_path(pid, tid, "mem");
+    int fd = open(path.text, O_RDONLY | O_CLOEXEC);
     if (fd >= 0) {
         close(fd);
         self->permitted = pid;

@@ -323,7 +323,7 @@ static bool root_adopt(struct outside *outside, pid_t pid, GError **error)
         return fail(error, "there is no process %d", pid);
     if (stat.is_kernel_thread)
         return fail(error, "%d is a thread of the kernel, which cannot be recorded", pid);
-    pid = (pid_t)proc_number_after(status, "\nTgid:"); /* a thread stands for its process */
+    pid = proc_process_after(status, "\nTgid:"); /* a thread stands for its process */
     if (pid == getpid())
         return fail(error, "process %d is tacho itself", pid);
     struct outside_process *process =

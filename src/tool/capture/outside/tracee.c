@@ -1,5 +1,8 @@
 #include "tool/capture/outside/tracee.h"
 
+#include "common/proc/ids.h"
+#include "tool/capture/outside/proc_files.h"
+
 #include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -23,19 +26,6 @@ enum {
     RESTART_LAST = 516,
 };
 
-static bool task_file_read(pid_t pid, pid_t tid, const char *name, char *text, size_t size_bytes)
-{
-    char path[96];
-    snprintf(path, sizeof path, "/proc/%d/task/%d/%s", pid, tid, name);
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return false;
-    ssize_t length = read(fd, text, size_bytes - 1);
-    close(fd);
-    text[MAX(length, 0)] = '\0';
-    return length > 0;
-}
-
 static uint64_t field_number(const char *text, const char *label, int base)
 {
     const char *at = strstr(text, label);
@@ -46,13 +36,13 @@ bool tracee_state_read(pid_t pid, pid_t tid, struct tracee_state *state)
 {
     char text[8192];
     const char *last =
-        task_file_read(pid, tid, "schedstat", text, sizeof text) ? strrchr(text, ' ') : NULL;
+        proc_read(pid, tid, "schedstat", text, sizeof text) > 0 ? strrchr(text, ' ') : NULL;
     state->runs = last ? strtoull(last, NULL, 10) : 0;
     state->ran_ns = last ? strtoull(text, NULL, 10) : 0;
-    if (!task_file_read(pid, tid, "status", text, sizeof text))
+    if (proc_read(pid, tid, "status", text, sizeof text) <= 0)
         return false;
     state->is_runnable = strstr(text, "\nState:\tR") != NULL;
-    state->parent = (pid_t)field_number(text, "\nPPid:", 10);
+    state->parent = proc_process_after(text, "\nPPid:");
     state->sleeps = field_number(text, "\nvoluntary_ctxt_switches:", 10);
     return true;
 }
@@ -81,13 +71,14 @@ G_GNUC_UNUSED static enum file_kind file_kind_find(const struct tracee *tracee, 
     char name[64];
     char text[256];
     struct statx file;
-    snprintf(name, sizeof name, "/proc/%d/fd/%d", tracee->tid, fd);
-    if (statx(AT_FDCWD, name, AT_STATX_DONT_SYNC, STATX_TYPE, &file) != 0 || S_ISREG(file.stx_mode))
+    struct proc_path path = proc_descriptor_path(tracee->pid, tracee->tid, fd);
+    if (statx(AT_FDCWD, path.text, AT_STATX_DONT_SYNC, STATX_TYPE, &file) != 0 ||
+        S_ISREG(file.stx_mode))
         return FILE_PROMPT;
     if (S_ISCHR(file.stx_mode) && file.stx_rdev_major == MEM_MAJOR)
         return FILE_MEMORY;
     snprintf(name, sizeof name, "fdinfo/%d", fd);
-    return task_file_read(tracee->pid, tracee->tid, name, text, sizeof text) &&
+    return proc_read(tracee->pid, tracee->tid, name, text, sizeof text) > 0 &&
                    !(field_number(text, "flags:", 8) & O_NONBLOCK)
                ? FILE_BLOCKING
                : FILE_PROMPT;
@@ -239,10 +230,9 @@ static struct iovec piece_next(const struct tracee *tracee)
 
 static bool file_is_pipe(const struct tracee *tracee, int fd)
 {
-    char path[64];
     struct statx file;
-    snprintf(path, sizeof path, "/proc/%d/fd/%d", tracee->tid, fd);
-    return statx(AT_FDCWD, path, AT_STATX_DONT_SYNC, STATX_TYPE, &file) != 0 ||
+    struct proc_path path = proc_descriptor_path(tracee->pid, tracee->tid, fd);
+    return statx(AT_FDCWD, path.text, AT_STATX_DONT_SYNC, STATX_TYPE, &file) != 0 ||
            S_ISFIFO(file.stx_mode);
 }
 
@@ -254,10 +244,9 @@ static bool receive_insists(const struct tracee *tracee, uint64_t flags, bool ta
     if ((flags & (MSG_WAITALL | MSG_DONTWAIT | MSG_PEEK | MSG_OOB | MSG_ERRQUEUE)) != MSG_WAITALL ||
         file_kind_find(tracee, fd) != FILE_BLOCKING)
         return false;
-    char path[64];
     char protocol[64] = "";
-    snprintf(path, sizeof path, "/proc/%d/fd/%d", tracee->tid, fd);
-    getxattr(path, "system.sockprotoname", protocol, sizeof protocol - 1);
+    struct proc_path path = proc_descriptor_path(tracee->pid, tracee->tid, fd);
+    getxattr(path.text, "system.sockprotoname", protocol, sizeof protocol - 1);
     return !takes_control && (strstr(protocol, "TCP") || strstr(protocol, "STREAM"));
 }
 
