@@ -32,7 +32,7 @@ static const char DESCRIPTION[] =
 static const struct argp_option OPTIONS[] = {
     {"cluster", KEY_CLUSTER, "CLUSTER", 0, "Shard the rows over this cluster of remote_servers", 0},
     {"retention", KEY_RETENTION, "TIME", 0,
-     "Delete rows that are older, in whole days. New tables keep 30d", 0},
+     "Delete rows that are older, in whole days (default: as before, or 30d at first)", 0},
     {0},
 };
 

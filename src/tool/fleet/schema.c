@@ -2,6 +2,13 @@
 
 #include <stdlib.h>
 
+enum {
+    DEFAULT_DAYS = 30
+};
+
+/* As the server prints it, however it was written. */
+#define TTL_START "TTL date + toIntervalDay("
+
 #define FILED                                                                                   \
     "date Date, time DateTime, id UInt64, host String, service String, version String, labels " \
     "Array(String), pid UInt32, "
@@ -84,18 +91,57 @@ static bool old_days_drop(struct clickhouse *server, const char *table, unsigned
     return rows != NULL;
 }
 
+/* Rows are dated by the day, so they must outlast it by one. */
+static char *ttl_new(unsigned days)
+{
+    return g_strdup_printf(TTL_START "%u)", days + 1);
+}
+
+/* Sets *days to the longest retention of our tables whose names match, or to 0 if none has one. */
+static bool retention_ask(struct clickhouse *server, const char *pattern, unsigned *days,
+                          GError **error)
+{
+    g_autoptr(GPtrArray) rows = clickhouse_ask(
+        server, 2, error, "SELECT name, engine_full FROM system.tables WHERE database = '%s'",
+        clickhouse_database(server));
+    *days = 0;
+    for (guint i = 0; rows && i < rows->len; i++) {
+        char **row = rows->pdata[i];
+        const char *ttl = strstr(row[1], TTL_START);
+        unsigned ttl_days = ttl ? strtoul(ttl + strlen(TTL_START), NULL, 10) : 0;
+        if (ttl_days > 0 && g_pattern_match_simple(pattern, row[0]))
+            *days = MAX(*days, ttl_days - 1);
+    }
+    return rows != NULL;
+}
+
+/* MODIFY TTL can make the server rewrite every part, even for the TTL that the table has. */
+static bool retention_set(struct clickhouse *server, const char *table, unsigned days,
+                          GError **error)
+{
+    unsigned old_days;
+    g_autofree char *ttl = ttl_new(days);
+    return retention_ask(server, table, &old_days, error) &&
+           (old_days == days || clickhouse_run(server, error, "ALTER TABLE %s.%s MODIFY %s",
+                                               clickhouse_database(server), table, ttl));
+}
+
 static bool table_create(struct clickhouse *server, enum fleet_table table, const char *cluster,
                          unsigned days, bool has_ttl, GError **error)
 {
     const char *database = clickhouse_database(server);
     const char *name = TABLES[table].name;
     g_autofree char *local = g_strconcat(name, cluster ? "_local" : "", NULL);
-    if (!clickhouse_run(server, error,
-                        "CREATE TABLE IF NOT EXISTS %s.%s (%s) ENGINE = ReplacingMergeTree "
-                        "PARTITION BY toYYYYMMDD(date) ORDER BY %s %s index_granularity = 1024",
-                        database, local, TABLES[table].columns, TABLES[table].order,
-                        has_ttl ? "TTL date + INTERVAL 31 DAY SETTINGS ttl_only_drop_parts = 1,"
-                                : "SETTINGS"))
+    unsigned first_days = days; /* a missing table gets the retention of the others */
+    if (has_ttl && days == 0 && !retention_ask(server, "*_v1*", &first_days, error))
+        return false;
+    g_autofree char *ttl = ttl_new(first_days ?: DEFAULT_DAYS);
+    if (!clickhouse_run(
+            server, error,
+            "CREATE TABLE IF NOT EXISTS %s.%s (%s) ENGINE = ReplacingMergeTree "
+            "PARTITION BY toYYYYMMDD(date) ORDER BY %s %s SETTINGS %sindex_granularity = 1024",
+            database, local, TABLES[table].columns, TABLES[table].order, has_ttl ? ttl : "",
+            has_ttl ? "ttl_only_drop_parts = 1, " : ""))
         return false;
     if (cluster && !clickhouse_run(
                        server, error,
@@ -104,10 +150,8 @@ static bool table_create(struct clickhouse *server, enum fleet_table table, cons
         return false;
     if (days == 0)
         return true;
-    if (has_ttl)
-        return clickhouse_run(server, error, "ALTER TABLE %s.%s MODIFY TTL date + INTERVAL %u DAY",
-                              database, local, days + 1);
-    return old_days_drop(server, local, days, error);
+    return has_ttl ? retention_set(server, local, days, error)
+                   : old_days_drop(server, local, days, error);
 }
 
 bool schema_create(struct clickhouse *server, const char *cluster, unsigned retention_days,
