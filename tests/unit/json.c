@@ -49,13 +49,14 @@ static void indented_layout_and_escapes(void **state)
     json_end_array(json);
     json_put_array(json, "full");
     json_bool(json, false);
-    json_string(json, "\\/\b\f\r\t\x7f\u00e9");
+    json_string(json, "\\/\b\f\r\t\x7f\u00e9\xc2\x9b\xe2\x80\xac\U000e0041");
     json_end_array(json);
     json_end_object(json);
     json_finish(json);
     fclose(stream);
-    assert_string_equal(text, "{\n  \"empty\": [\n\n  ],\n  \"full\": [\n    false,\n"
-                              "    \"\\\\/\\b\\f\\r\\t\x7f\u00e9\"\n  ]\n}\n");
+    assert_string_equal(
+        text, "{\n  \"empty\": [\n\n  ],\n  \"full\": [\n    false,\n"
+              "    \"\\\\/\\b\\f\\r\\t\\u007F\u00e9\\u009B\\u202C\\uDB40\\uDC41\"\n  ]\n}\n");
 }
 
 int main(void)

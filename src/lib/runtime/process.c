@@ -1,4 +1,5 @@
 /* The start and the end of the process. */
+#include "common/format/printable.h"
 #include "lib/core/own_stack.h"
 #include "lib/core/recorder.h"
 #include "lib/core/registry.h"
@@ -194,8 +195,10 @@ __attribute__((constructor(102))) static void on_process_start(int argc, char **
     on_exit(on_process_exit, NULL);
 
     const char *text = secure_getenv("TACHO");
+    char shown[1024];
     if (text != NULL && text[0] != '\0' && !runtime_apply(text))
-        dprintf(STDERR_FILENO, "tacho: not recording: TACHO: %s\n", tacho_error());
+        dprintf(STDERR_FILENO, "tacho: not recording: TACHO: %s\n",
+                printable_copy(shown, sizeof shown, tacho_error()));
 }
 
 void runtime_start_early(int argc, char **argv, char **environment)

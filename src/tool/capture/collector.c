@@ -7,6 +7,7 @@
 #include "tool/capture/process_tracker.h"
 #include "tool/capture/region_file.h"
 #include "tool/recording/chunks/sections.h"
+#include "tool/util/text.h"
 
 #include <errno.h>
 #include <glib.h>
@@ -425,6 +426,7 @@ bool collector_finish(struct collector *collector, int wait_status, int64_t ende
     };
     collector_sweep(collector);
     bool has_recorded = collector->last || collector->has_outside_chunks;
+    g_autofree char *folder = text_safe(collector->directory->path);
     if (collector->last)
         last_finish(collector, death);
     else if (!has_recorded && collector->refusal)
@@ -439,7 +441,7 @@ bool collector_finish(struct collector *collector, int wait_status, int64_t ende
                 "tacho: recorded only from outside, without zones or markers: the program ended "
                 "before Tacho was loaded, or could make no region in %s; check the free space "
                 "there, and ulimit -f.\n",
-                collector->directory->path);
+                folder);
     g_clear_error(&collector->refusal);
     dead_regions_close(collector, INT64_MAX);
     g_hash_table_unref(collector->waiting);

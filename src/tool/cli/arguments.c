@@ -2,6 +2,7 @@
 #include "tool/cli/arguments.h"
 
 #include "tool/cli/help_text.h"
+#include "tool/util/text.h"
 
 #include <stdlib.h>
 
@@ -44,6 +45,15 @@ static char *help_filter(int key, const char *text, G_GNUC_UNUSED void *input)
     return key == ARGP_KEY_HELP_DUP_ARGS_NOTE ? NULL : (char *)text;
 }
 
+static ssize_t complaint_write(void *stream, const char *bytes, size_t size)
+{
+    g_autofree char *text = g_strndup(bytes, size);
+    g_autoptr(GString) safe = g_string_new(NULL);
+    text_append_safe(safe, text, TEXT_KEEP_LAYOUT);
+    fputs(safe->str, stream);
+    return (ssize_t)size;
+}
+
 void arguments_parse(const struct argp *argp, int argc, char **argv, unsigned flags, void *input)
 {
     const struct argp_child children[] = {{.argp = argp}, {0}};
@@ -54,5 +64,12 @@ void arguments_parse(const struct argp *argp, int argc, char **argv, unsigned fl
                               .doc = text.description,
                               .children = children,
                               .help_filter = help_filter};
+    /* getopt repeats an unknown option as it came, and a shell's * can make one of a file's name.
+     */
+    FILE *real = stderr;
+    stderr = fopencookie(real, "w", (cookie_io_functions_t){.write = complaint_write});
+    setlinebuf(stderr);
     argp_parse(&root, argc, argv, flags | ARGP_NO_HELP, NULL, input);
+    fclose(stderr);
+    stderr = real;
 }

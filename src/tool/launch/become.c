@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "common/format/printable.h"
 #include "common/region/directory.h"
 #include "tool/launch/environment.h"
 #include "tool/launch/program.h"
@@ -44,11 +45,12 @@ int program_become(char **command, const struct settings *settings, struct probl
         return EXIT_CANNOT_RUN;
     if (!environment_prepare(settings, problem))
         return EXIT_FAILURE;
+    char shown[PATH_MAX];
     if (is_foreign)
         fprintf(stderr,
                 "tacho: %s runs without the flight recorder, which needs a 64-bit glibc 2.35 or "
                 "later; `tacho record %d` can record it\n",
-                program, getpid());
+                printable_copy(shown, sizeof shown, program), getpid());
     execvp(program, command);
     problem_set(problem, "cannot run %s: %s", program, strerror(errno));
     return EXIT_CANNOT_RUN;

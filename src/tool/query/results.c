@@ -108,13 +108,21 @@ static void print_json(struct results *results)
     json_finish(json);
 }
 
-/* A spreadsheet runs a cell that starts like a formula, quoted or not, unless ' comes first. */
+/* Some spreadsheets trim a cell first, and some take the full-width signs too. */
+static bool starts_like_formula(const char *text)
+{
+    gunichar first = g_utf8_get_char(text + strspn(text, " \n"));
+    return first != 0 && g_utf8_strchr("=+-@\t\r＝＋－＠", -1, first);
+}
+
+/* A spreadsheet runs a cell that starts like a formula, quoted or not, unless ' comes first. A file
+ * or a pipe can end on a terminal too, so only newlines and tabs depend on the stream. */
 static void csv_put_text(const char *text, FILE *stream, bool is_terminal)
 {
-    g_autofree char *safe = is_terminal ? text_safe(text) : NULL;
-    char first = text[strspn(text, " \n")];
-    fputs_unlocked(first && strchr("=+-@\t\r", first) ? "\"'" : "\"", stream);
-    for (const char *at = safe ?: text; *at; at++) {
+    g_autoptr(GString) safe = g_string_new(NULL);
+    text_append_safe(safe, text, is_terminal ? TEXT_ONE_LINE : TEXT_KEEP_LAYOUT);
+    fputs_unlocked(starts_like_formula(text) ? "\"'" : "\"", stream);
+    for (const char *at = safe->str; *at; at++) {
         if (*at == '"')
             fputc_unlocked('"', stream);
         fputc_unlocked(*at, stream);

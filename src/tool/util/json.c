@@ -1,6 +1,8 @@
 /* The JSON writer. It remembers only the kind of each open container. */
 #include "tool/util/json.h"
 
+#include "tool/util/text.h"
+
 #include <glib.h>
 #include <math.h>
 #include <string.h>
@@ -140,23 +142,39 @@ void json_end_array(struct json *json)
     end_container(json, ']', EXPECT_FIRST_ELEMENT, EXPECT_ELEMENT);
 }
 
-static void put_escaped(struct json *json, const char *text)
+static void put_escape(struct json *json, gunichar character)
 {
     static const char special[] = "\"\\\b\f\n\r\t";
     static const char letters[] = "\"\\bfnrt";
-    for (;; text++) {
-        const char *plain = text;
-        while ((unsigned char)*text >= ' ' && *text != '"' && *text != '\\')
+    const char *found = character < 0x80 ? strchr(special, (int)character) : NULL;
+    if (found)
+        fprintf(json->stream, "\\%c", letters[found - special]);
+    else if (character <= 0xffff)
+        fprintf(json->stream, "\\u%04X", character);
+    else /* a surrogate pair */
+        fprintf(json->stream, "\\u%04X\\u%04X", 0xd800 + ((character - 0x10000) >> 10),
+                0xdc00 + (character & 0x3ff));
+}
+
+/* `text` is valid UTF-8. */
+static void put_escaped(struct json *json, const char *text)
+{
+    const char *plain = text;
+    while (*text) {
+        if (*text >= ' ' && *text <= '~' && *text != '"' && *text != '\\') {
             text++;
-        fwrite_unlocked(plain, 1, (size_t)(text - plain), json->stream);
-        if (*text == '\0')
-            return;
-        const char *found = strchr(special, *text);
-        if (found)
-            fprintf(json->stream, "\\%c", letters[found - special]);
-        else
-            fprintf(json->stream, "\\u%04X", (unsigned)*text);
+            continue;
+        }
+        gunichar character = g_utf8_get_char(text);
+        const char *next = g_utf8_next_char(text);
+        if (character < 0x80 || character_is_hidden(character)) {
+            fwrite_unlocked(plain, 1, (size_t)(text - plain), json->stream);
+            put_escape(json, character);
+            plain = next;
+        }
+        text = next;
     }
+    fwrite_unlocked(plain, 1, (size_t)(text - plain), json->stream);
 }
 
 void json_key(struct json *json, const char *key)

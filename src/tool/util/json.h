@@ -27,7 +27,8 @@ void json_begin_array(struct json *json);
 void json_end_array(struct json *json);
 void json_key(struct json *json, const char *key);
 
-/* NULL is written as null, and bytes that are not UTF-8 as U+FFFD. */
+/* NULL is written as null, and bytes that are not UTF-8 as U+FFFD. What a terminal would act on
+ * is written as an escape, which reads back as the same character. */
 void json_string(struct json *json, const char *text);
 void json_int(struct json *json, int64_t value);
 void json_uint(struct json *json, uint64_t value);

@@ -11,7 +11,7 @@ struct glyph {
     size_t columns;
 };
 
-static bool character_is_hidden(gunichar character)
+bool character_is_hidden(gunichar character)
 {
     switch (g_unichar_type(character)) {
     case G_UNICODE_CONTROL:
@@ -25,10 +25,10 @@ static bool character_is_hidden(gunichar character)
     }
 }
 
-static struct glyph glyph_escape(uint32_t code, bool is_byte)
+static struct glyph glyph_escape(uint32_t code, bool is_byte, enum text_flags flags)
 {
     struct glyph glyph = {0};
-    if (code >= '\a' && code <= '\r')
+    if (code >= '\a' && code <= '\r' && !(flags & TEXT_DISTINCT))
         snprintf(glyph.text, sizeof glyph.text, "\\%c", "abtnvfr"[code - '\a']);
     else if (is_byte)
         snprintf(glyph.text, sizeof glyph.text, "\\x%02x", code);
@@ -38,15 +38,23 @@ static struct glyph glyph_escape(uint32_t code, bool is_byte)
     return glyph;
 }
 
+/* Whether a backslash before `rest` could be taken for the start of a numeric escape. */
+static bool continues_escape(const char *rest)
+{
+    return *rest && strchr("xuU", *rest) && g_ascii_isxdigit(rest[1]) && g_ascii_isxdigit(rest[2]);
+}
+
 /* Reads the character at *at, which is not the end, and steps over it. */
-static struct glyph glyph_next(const char **at)
+static struct glyph glyph_next(const char **at, enum text_flags flags)
 {
     gunichar character = g_utf8_get_char_validated(*at, -1);
     if (!g_unichar_validate(character))
-        return glyph_escape((uint8_t) * (*at)++, true);
+        return glyph_escape((uint8_t) * (*at)++, true, flags);
     *at = g_utf8_next_char(*at);
-    if (character_is_hidden(character))
-        return glyph_escape(character, character < 0x80);
+    bool is_kept = flags & TEXT_KEEP_LAYOUT && (character == '\n' || character == '\t');
+    bool is_ambiguous = flags & TEXT_DISTINCT && character == '\\' && continues_escape(*at);
+    if (is_ambiguous || (character_is_hidden(character) && !is_kept))
+        return glyph_escape(character, character < 0x80, flags);
     struct glyph glyph = {0};
     g_unichar_to_utf8(character, glyph.text);
     if (!g_unichar_iszerowidth(character))
@@ -59,7 +67,7 @@ static GString *text_take(const char *text, size_t columns)
 {
     GString *taken = g_string_new(NULL);
     while (*text) {
-        struct glyph glyph = glyph_next(&text);
+        struct glyph glyph = glyph_next(&text, TEXT_ONE_LINE);
         if (glyph.columns > columns)
             break;
         columns -= glyph.columns;
@@ -68,16 +76,30 @@ static GString *text_take(const char *text, size_t columns)
     return taken;
 }
 
+void text_append_safe(GString *safe, const char *text, enum text_flags flags)
+{
+    while (*text) {
+        const char *plain = text;
+        while (*text >= ' ' && *text <= '~' && *text != '\\')
+            text++;
+        g_string_append_len(safe, plain, text - plain);
+        if (*text)
+            g_string_append(safe, glyph_next(&text, flags).text);
+    }
+}
+
 char *text_safe(const char *text)
 {
-    return g_string_free(text_take(text, SIZE_MAX), false);
+    GString *safe = g_string_new(NULL);
+    text_append_safe(safe, text, TEXT_ONE_LINE);
+    return g_string_free(safe, false);
 }
 
 size_t text_width(const char *text)
 {
     size_t columns = 0;
     while (*text)
-        columns += glyph_next(&text).columns;
+        columns += glyph_next(&text, TEXT_ONE_LINE).columns;
     return columns;
 }
 

@@ -2,12 +2,26 @@
 #pragma once
 
 #include <glib.h>
+#include <stdbool.h>
 #include <stdint.h>
+
+/* Whether a terminal would act on the character or show nothing for it: C0, DEL, C1, and those that
+ * reorder text. No output holds one of these as it is, if it came from a user. */
+bool character_is_hidden(gunichar character);
 
 /* A copy of any bytes that a terminal can only show, on one line. Controls, invalid UTF-8 and
  * characters that reorder text are spelled out, as in \n, \x1b and \u202e. Free it with g_free().
  */
 char *text_safe(const char *text);
+
+enum text_flags {
+    TEXT_ONE_LINE = 0,
+    TEXT_KEEP_LAYOUT = 1, /* newlines and tabs stay, for a format that quotes them */
+    TEXT_DISTINCT = 2,    /* different texts stay different: ESC is \x1b, and "\x1b" is \x5cx1b */
+};
+
+/* Appends text_safe(text), or a variant of it. */
+void text_append_safe(GString *safe, const char *text, enum text_flags flags);
 
 /* The columns that text_safe(text) takes. */
 size_t text_width(const char *text);
