@@ -2,15 +2,17 @@
 
 import json
 import re
+import shutil
 import signal
 import socket
 import urllib.parse
+from collections import Counter
 
 import pytest
 from fleet_support import AWKWARD, Agent, Service
-from flight import wait_until
+from flight import kill, wait_until
 from servers import await_port, fetch, free_port
-from support import PREFIX
+from support import OWN_MARKERS, PREFIX
 
 
 @pytest.fixture
@@ -76,6 +78,81 @@ def test_names_past_the_bound_are_summed_as_other(tacho, service):
     agent = Agent(tacho)
     assert len(agent.series("tacho_zone_calls_total")) == 101
     assert agent.total("tacho_zone_calls_total", zone="(other)") == 25 * 4
+    assert agent.total("tacho_other_zones") == 25
+    agent.stop()
+    service().do("name 1")
+    agent = Agent(tacho)
+    assert agent.total("tacho_zone_calls_total", zone="(other)") == 25 * 5
+    assert agent.total("tacho_other_zones") == 25
+
+
+def test_levels_past_the_bound_are_summed_as_other(tacho, require, service):
+    def levels():
+        return {labels["name"]: value for labels, value in agent.series("tacho_level")}
+
+    first, second, agent = service(), service(), Agent(tacho)
+    first.do("serve 7")
+    assert levels() == {"queue": 7} and not agent.series("tacho_other_levels")
+    first.do("gauge 1")
+    second.do("gauge 2")
+    before = levels()
+    assert Counter(before.values()) == {7: 1, 3: 99, 26 * 3: 1} and before["(other)"] == 26 * 3
+    assert agent.total("tacho_other_levels") == 26
+    tacho.run_program(require("promtool"), "check", "metrics", input=agent.metrics())
+    kill(agent.process)
+    agent = Agent(tacho)
+    assert levels() == before
+    first.end()
+    assert Counter(levels().values()) == {2: 100, 25 * 2: 1}
+    assert agent.total("tacho_other_levels") == 25
+
+
+def test_label_sets_past_the_bound_are_summed_as_other(tacho, host):
+    agent = Agent(tacho)
+    for number in range(203):
+        program = shutil.copy(host("fleet_scene"), tacho.work_dir / f"service{number}")
+        process = tacho.start_program(program, env={"TACHO": "size=1M, rate=off"})
+        print("serve 2", file=process.stdin, flush=True)
+    wait_until(lambda: agent.total("tacho_zone_calls_total") == 203 * 2)
+    assert agent.total("tacho_zone_calls_total", service="(other)") == 3 * 2
+    assert agent.total("tacho_level", service="(other)") == 3 * 2
+    assert agent.total("tacho_other_label_sets") == 3
+
+
+def test_no_counter_falls_when_the_agent_is_killed(tacho, service):
+    agent, ended = Agent(tacho, "--interval", "1h"), service()
+    ended.do("serve 10")
+    assert agent.total("tacho_processes") == 1
+    ended.end()
+    assert agent.total("tacho_zone_calls_total") == 10
+    kill(agent.process)
+    agent = Agent(tacho)
+    assert agent.total("tacho_zone_calls_total") == 10
+    assert agent.total("tacho_missed_exits_total") == 0
+
+
+def test_what_is_overwritten_while_no_agent_runs_is_counted(tacho, service):
+    live = service(f"size=1M, rate=off, usage=off, {OWN_MARKERS}")
+    live.do("serve 10")
+    Agent(tacho).stop()
+    live.do("serve 200000")
+    agent = Agent(tacho)
+    recorded = agent.total("tacho_zone_duration_seconds_count")
+    assert recorded < 200010
+    assert recorded + agent.total("tacho_lost_records_total") == 200010
+
+
+def test_the_state_of_the_last_release_is_read_whole(tacho, service):
+    live = service()
+    live.do("serve 10")
+    Agent(tacho).stop()
+    path = tacho.work_dir / "state/state-v1"
+    assert b"streams\0" in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(b"streams\0", b"unknown\0"))  # it had no positions
+    live.do("serve 5")
+    agent = Agent(tacho)
+    assert agent.total("tacho_zone_calls_total") == 15
+    assert agent.total("tacho_zone_duration_seconds_count") == 15
 
 
 def test_a_label_can_be_for_one_program(tacho, service):

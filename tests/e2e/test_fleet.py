@@ -2,10 +2,13 @@
 
 import http.server
 import itertools
+import os
+import random
 import signal
 import socket
 import ssl
 import threading
+import time
 import types
 from collections import Counter
 
@@ -217,6 +220,58 @@ def test_an_agent_killed_in_mid_send_loses_and_doubles_nothing(tacho, fleet, ser
     assert cpu_by_function(report)["parse"] == cpu_by_function(local)["parse"]
 
 
+def test_restarts_at_any_moment_lose_and_double_nothing(tacho, shards, fleet, service):
+    live, chance, rounds = service("size=64M, rate=1000"), random.Random(1), 8
+    for ending in [signal.SIGTERM, signal.SIGKILL] * (rounds // 2):
+        agent = Agent(tacho, *fleet.flags)
+        print("serve 200000", file=live.process.stdin, flush=True)
+        time.sleep(chance.uniform(0, 0.05))
+        if chance.random() < 0.7:
+            agent.metrics()
+        agent.process.send_signal(ending)
+        agent.process.wait()
+        assert live.process.stdout.readline() == "done\n"
+    live.process.send_signal(signal.SIGSTOP)
+    os.waitpid(live.process.pid, os.WUNTRACED)
+    agent = Agent(tacho, *fleet.flags)
+    assert agent.total("tacho_zone_duration_seconds_count") == rounds * 200000
+    agent.stop()
+    tacho("dump", live.process.pid, "-o", "local.tacho")
+    assert fleet.calls() == rounds * 200000
+    recorded = f"SELECT sum(arraySum(bucket_calls)) FROM {fleet.name}.zones_v1 FINAL"
+    assert int(shards[0].ask(recorded)) == rounds * 200000
+    assert +cpu_by_function(fleet.report()) == +cpu_by_function(tacho.json("report", "local.tacho"))
+
+
+def test_a_killed_agent_keeps_what_ended_and_tells_of_what_it_missed(tacho, fleet, service):
+    seen, missed = service(), service()
+    seen.do("serve 100")
+    missed.do("serve 20")
+    agent = Agent(tacho, *fleet.flags, "--interval", "1h")
+    assert agent.total("tacho_processes") == 2
+    seen.end()
+    assert agent.total("tacho_processes") == 1
+    kill(agent.process)
+    missed.end("serve 3\n")
+    for _ in range(2):
+        agent = Agent(tacho, *fleet.flags)
+        assert agent.total("tacho_missed_exits_total") == 1
+        agent.stop()
+    assert fleet.calls() == 120
+    [gap] = fleet.report()["incidents"]
+    assert gap["kind"] == "gap" and "no agent ran" in gap["text"]
+
+
+def test_controls_in_labels_are_spelled_out(tacho, fleet, recordings):
+    hostile = "\x1b[2J\x7f\x9b\u202e\U000e0041"
+    tacho("push", recordings[1], *fleet.flags, "-l", f"host={hostile}", "-l", f"service={hostile}")
+    report = ("fleet", "report", *fleet.flags, "-l", f"host={hostile}")
+    assert fleet.report("-l", f"host={hostile}")["slowest"][0]["host"] == hostile
+    refusal = tacho("fleet", "init", *fleet.flags, "--cluster", hostile, status=1).stderr
+    for text in (tacho(*report).stdout, tacho(*report, "--json").stdout, refusal):
+        assert "[2J" in text and text.replace("\n", "").isprintable()
+
+
 def test_a_full_spool_keeps_its_bound_and_tells_of_the_gap(tacho, shards, fleet, service):
     live = service()
     shards[0].kill()
@@ -224,6 +279,8 @@ def test_a_full_spool_keeps_its_bound_and_tells_of_the_gap(tacho, shards, fleet,
         agent = Agent(tacho, *fleet.flags, "--spool-size", "4K")
         wait_until(lambda: live.do("serve 9") or agent.total("tacho_agent_dropped_batches_total"))
         assert 0 < sum(it.stat().st_size for it in agent.state.glob("*.batch-v1")) <= 4096
+        kill(agent.process)
+        Agent(tacho, *fleet.flags, "--spool-size", "4K")
     finally:
         shards[0].start()
     sql = f"SELECT kind FROM {fleet.name}.incidents_v1"

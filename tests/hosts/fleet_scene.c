@@ -30,34 +30,43 @@ static void stall(unsigned duration_ms)
     KEEP_FRAME();
 }
 
-#define NAMED(digits)                         \
+#define ZONE(digits)                          \
     do {                                      \
         TACHO_ZONE("a \"zone\"\n'\\" digits); \
     } while (0)
-#define FIVE(digits)   \
-    NAMED(digits "0"); \
-    NAMED(digits "1"); \
-    NAMED(digits "2"); \
-    NAMED(digits "3"); \
-    NAMED(digits "4")
-#define TWENTY_FIVE(digits) \
-    FIVE(digits "0");       \
-    FIVE(digits "1");       \
-    FIVE(digits "2");       \
-    FIVE(digits "3");       \
-    FIVE(digits "4")
+#define GAUGE(digits) TACHO_GAUGE("gauge " digits, level)
+#define FIVE(make, digits) \
+    make(digits "0");      \
+    make(digits "1");      \
+    make(digits "2");      \
+    make(digits "3");      \
+    make(digits "4")
+#define TWENTY_FIVE(make, digits) \
+    FIVE(make, digits "0");       \
+    FIVE(make, digits "1");       \
+    FIVE(make, digits "2");       \
+    FIVE(make, digits "3");       \
+    FIVE(make, digits "4")
+#define MANY(make)          \
+    TWENTY_FIVE(make, "0"); \
+    TWENTY_FIVE(make, "1"); \
+    TWENTY_FIVE(make, "2"); \
+    TWENTY_FIVE(make, "3"); \
+    TWENTY_FIVE(make, "4")
 
-/* NOLINTNEXTLINE(readability-function-*): it takes 125 zones to pass a bound on names. */
+/* NOLINTBEGIN(readability-function-*): it takes 125 names to pass a bound on them. */
 static void name_zones(unsigned rounds)
 {
     for (unsigned i = 0; i < rounds; i++) {
-        TWENTY_FIVE("0");
-        TWENTY_FIVE("1");
-        TWENTY_FIVE("2");
-        TWENTY_FIVE("3");
-        TWENTY_FIVE("4");
+        MANY(ZONE);
     }
 }
+
+static void name_gauges(unsigned level)
+{
+    MANY(GAUGE);
+}
+/* NOLINTEND(readability-function-*) */
 
 static void die(unsigned signal_number)
 {
@@ -71,8 +80,8 @@ int main(void)
         const char *name;
         void (*run)(unsigned);
     } commands[] = {
-        {"serve ", serve}, {"parse ", parse},     {"render ", render},
-        {"stall ", stall}, {"name ", name_zones}, {"die ", die},
+        {"serve ", serve},     {"parse ", parse}, {"render ", render},     {"stall ", stall},
+        {"name ", name_zones}, {"die ", die},     {"gauge ", name_gauges},
     };
     setvbuf(stdout, NULL, _IOLBF, 0);
     for (char line[64]; fgets(line, sizeof line, stdin) != NULL; puts("done")) {

@@ -282,6 +282,17 @@ void consumer_skip_before(struct consumer *consumer, uint64_t ticks)
     consumer->from_ticks = consumer->after_ticks = ticks;
 }
 
+bool consumer_tell(const struct consumer *consumer, size_t stream, struct stream_position *position)
+{
+    return streams_tell(&consumer->streams, stream, position);
+}
+
+bool consumer_seek(struct consumer *consumer, size_t stream, const struct stream_position *position)
+{
+    return stream / CHANNEL_COUNT < view_slot_limit(&consumer->view) &&
+           streams_seek(&consumer->streams, stream, position);
+}
+
 size_t consumer_poll(struct consumer *consumer)
 {
     state_dump_catalogue(&consumer->view, &consumer->catalogue, &consumer->sink);

@@ -32,6 +32,13 @@ void consumer_destroy(struct consumer *consumer);
 /* Leaves out the records that are older. Call it before the first poll. */
 void consumer_skip_before(struct consumer *consumer, uint64_t ticks);
 
+/* With these a consumer goes on where another left off. Tell after a flush, and seek before the
+ * first poll. Both return false past the last stream. */
+bool consumer_tell(const struct consumer *consumer, size_t stream,
+                   struct stream_position *position);
+bool consumer_seek(struct consumer *consumer, size_t stream,
+                   const struct stream_position *position);
+
 /* Drains both rings, and gives the sink a chunk whenever a few megabytes have gathered. Costs a few
  * loads when there is nothing new. Returns the bytes drained. */
 size_t consumer_poll(struct consumer *consumer);

@@ -30,12 +30,37 @@ struct stream {
     struct buffer pieces; /* the start of block `pieces_number` */
 };
 
-static struct stream *stream_of(struct streams *streams, const struct block_copy *copy)
+static struct stream *stream_at(struct streams *streams, size_t index)
 {
-    size_t index = (size_t)copy->slot_index * CHANNEL_COUNT + copy->channel;
     if (!buffer_pad_to(&streams->states, (index + 1) * sizeof(struct stream)))
         return NULL;
     return (struct stream *)streams->states.data + index;
+}
+
+static struct stream *stream_of(struct streams *streams, const struct block_copy *copy)
+{
+    return stream_at(streams, (size_t)copy->slot_index * CHANNEL_COUNT + copy->channel);
+}
+
+bool streams_tell(const struct streams *streams, size_t index, struct stream_position *position)
+{
+    if (index >= streams->states.size / sizeof(struct stream))
+        return false;
+    const struct stream *stream = (const struct stream *)streams->states.data + index;
+    *position = (struct stream_position){stream->number, stream->delivered_bytes, stream->events};
+    return true;
+}
+
+bool streams_seek(struct streams *streams, size_t index, const struct stream_position *position)
+{
+    struct stream *stream = stream_at(streams, index);
+    if (!stream)
+        return false;
+    stream->has_begun = position->events > 0;
+    stream->number = position->number;
+    stream->delivered_bytes = position->delivered_bytes;
+    stream->events = position->events;
+    return true;
 }
 
 static bool continues_pieces(const struct stream *stream, const struct block_copy *copy)

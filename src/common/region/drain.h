@@ -22,6 +22,19 @@ struct streams {
 
 void streams_free(struct streams *streams);
 
+/* How far a stream has been delivered. Its index is its slot's * CHANNEL_COUNT + its channel. */
+struct stream_position {
+    uint64_t number;          /* of the latest block delivered */
+    uint32_t delivered_bytes; /* of that block */
+    uint64_t events;          /* delivered or counted as missed */
+};
+
+/* False if no stream from this index on has begun. */
+bool streams_tell(const struct streams *streams, size_t index, struct stream_position *position);
+
+/* False if memory ran out. */
+bool streams_seek(struct streams *streams, size_t index, const struct stream_position *position);
+
 /* A ticket is a position in the ring that a writer has claimed. More than this are unfinished at
  * once only if as many threads are stopped in mid-copy. The oldest is then given up, and its events
  * count as missed. */

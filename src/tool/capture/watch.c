@@ -85,6 +85,11 @@ void watch_free(struct watch *watch)
     g_free(watch);
 }
 
+struct consumer *watch_consumer(const struct watch *watch)
+{
+    return watch->consumer;
+}
+
 size_t watch_poll(struct watch *watch)
 {
     return consumer_poll(watch->consumer);

@@ -20,6 +20,9 @@ struct watch *watch_family_new(struct family *family, const struct resolver *res
                                GError **error);
 void watch_free(struct watch *watch);
 
+/* NULL for a family. */
+struct consumer *watch_consumer(const struct watch *watch);
+
 /* Drains the rings. Without it, a recording has only what they still hold when it is taken.
  * Returns the bytes drained. */
 size_t watch_poll(struct watch *watch);

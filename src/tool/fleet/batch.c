@@ -277,18 +277,44 @@ size_t batch_size_bytes(struct batch *batch)
     return size_bytes;
 }
 
-GVariant *batch_take(struct batch *batch)
+GVariant *batch_peek(struct batch *batch)
 {
     GVariantBuilder builder = G_VARIANT_BUILDER_INIT(G_VARIANT_TYPE(ROWS_TYPE));
     for (enum fleet_table table = 0; table < TABLE_COUNT; table++) {
         struct rows *rows = &batch->tables[table];
-        fclose(rows->stream);
+        fflush(rows->stream);
         if (rows->size_bytes > 0)
-            g_variant_builder_add(&builder, "{ss}", fleet_table_name(table), rows->text);
+            g_variant_builder_add(
+                &builder, "{s@s}", fleet_table_name(table),
+                g_variant_new_take_string(g_strndup(rows->text, rows->size_bytes)));
+    }
+    return g_variant_ref_sink(g_variant_builder_end(&builder));
+}
+
+void batch_clear(struct batch *batch)
+{
+    for (enum fleet_table table = 0; table < TABLE_COUNT; table++) {
+        struct rows *rows = &batch->tables[table];
+        fclose(rows->stream);
         free(rows->text);
         rows_open(rows);
     }
-    return g_variant_ref_sink(g_variant_builder_end(&builder));
+}
+
+GVariant *batch_take(struct batch *batch)
+{
+    GVariant *rows = batch_peek(batch);
+    batch_clear(batch);
+    return rows;
+}
+
+void batch_add_rows(struct batch *batch, GVariant *rows)
+{
+    for (enum fleet_table table = 0; table < TABLE_COUNT; table++) {
+        const char *text;
+        if (g_variant_lookup(rows, fleet_table_name(table), "&s", &text))
+            fputs(text, batch->tables[table].stream);
+    }
 }
 
 bool rows_are_intact(GVariant *rows)

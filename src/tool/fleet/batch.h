@@ -35,6 +35,12 @@ size_t batch_size_bytes(struct batch *batch);
 #define ROWS_TYPE "a{ss}"
 GVariant *batch_take(struct batch *batch);
 
+/* The two halves of that. */
+GVariant *batch_peek(struct batch *batch);
+void batch_clear(struct batch *batch);
+
+void batch_add_rows(struct batch *batch, GVariant *rows);
+
 /* Whether rows that were read from a file are as batch_take() gave them, as far as can be told. */
 bool rows_are_intact(GVariant *rows);
 

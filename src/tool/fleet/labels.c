@@ -63,9 +63,14 @@ static int compare_keys(const void *a, const void *b, G_GNUC_UNUSED void *unused
     return strcmp(a, b);
 }
 
+GTree *labels_new(void)
+{
+    return g_tree_new_full(compare_keys, NULL, g_free, g_free);
+}
+
 GTree *labels_of(const struct process *process, const GArray *list)
 {
-    GTree *labels = g_tree_new_full(compare_keys, NULL, g_free, g_free);
+    GTree *labels = labels_new();
     g_tree_insert(labels, g_strdup("host"), g_strdup(process->host));
     g_tree_insert(labels, g_strdup("service"), g_strdup(process->name));
     g_tree_insert(labels, g_strdup("version"), g_strdup(""));

@@ -21,3 +21,6 @@ bool label_is_fixed(const char *key);
 
 /* Values by key. Later labels of the list win. */
 GTree *labels_of(const struct process *process, const GArray *list);
+
+/* The same kind of tree, empty. */
+GTree *labels_new(void);

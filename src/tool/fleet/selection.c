@@ -235,7 +235,7 @@ static bool add_gaps(struct clickhouse *server, const struct selection *selectio
     if (gaps && gaps->len > 0)
         recording_add_notice(
             recording,
-            "Some intervals never arrived, because an agent's spool "
+            "Some intervals never arrived, because an agent was not running, its spool "
             "was full or the server refused them; `tacho fleet report` lists them as incidents.");
     return gaps != NULL;
 }

@@ -15,7 +15,15 @@ void metrics_free(struct metrics *metrics);
 GVariant *metrics_save(struct metrics *metrics);
 
 void metrics_add_interval(struct metrics *metrics, const struct interval *interval);
-void metrics_add_incident(struct metrics *metrics, GTree *labels, bool is_crash);
+
+/* The values are stored. */
+enum incident_count {
+    COUNT_CRASH = 'x',
+    COUNT_SNAPSHOT = 's',
+    COUNT_MISSED_EXIT = 'm',
+};
+
+void metrics_add_incident(struct metrics *metrics, GTree *labels, enum incident_count count);
 
 /* The levels of one live process. */
 struct levels {
@@ -25,7 +33,7 @@ struct levels {
 };
 
 /* Appends Prometheus's text format. `live` is an array of pointers to struct levels. */
-void metrics_print(const struct metrics *metrics, const GPtrArray *live, GString *text);
+void metrics_print(struct metrics *metrics, const GPtrArray *live, GString *text);
 
 /* Appends a metric that has no labels. Its name says whether it is a counter. */
 void metric_print(GString *text, const char *name, const char *help, uint64_t value);

@@ -9,6 +9,7 @@
 #include "tool/capture/region_list.h"
 #include "tool/fleet/agent/log.h"
 #include "tool/fleet/agent/regions.h"
+#include "tool/fleet/agent/resume.h"
 #include "tool/fleet/agent/spool.h"
 #include "tool/fleet/interval.h"
 #include "tool/fleet/labels.h"
@@ -80,7 +81,8 @@ static void tell(struct agent *agent, struct recording *recording, const char *k
     }
     log_error(&error);
     oldest_remove(agent);
-    metrics_add_incident(agent->metrics, labels, g_str_equal(kind, "crash"));
+    metrics_add_incident(agent->metrics, labels,
+                         g_str_equal(kind, "crash") ? COUNT_CRASH : COUNT_SNAPSHOT);
     if (agent->batch)
         batch_add_incident(agent->batch, &incident);
 }
@@ -170,10 +172,11 @@ void incidents_search_snapshots(struct agent *agent)
 
 #define COUNTED_TO "counted to"
 #define HAS_ENDED "has ended"
+#define OVERWRITTEN "overwritten"
+#define PID "pid"
 
 enum {
     MAX_UNREAD_BYTES = 512 << 10,
-    MAX_LEVELS = 1000,
     TIME_SLACK_NS = 1000 /* two readers can put one event this far apart */
 };
 
@@ -230,8 +233,7 @@ static void add_level(void *state, const struct counter_event *counter)
     g_hash_table_insert(reading->level_times, (char *)site->name, GSIZE_TO_POINTER(time_ns));
     if (site->is_usage && g_str_equal(site->name, USAGE_RESIDENT_NAME))
         levels->resident_bytes = counter->value;
-    if (!site->is_usage && (g_hash_table_size(levels->by_name) < MAX_LEVELS ||
-                            g_hash_table_contains(levels->by_name, site->name)))
+    if (!site->is_usage)
         g_hash_table_insert(levels->by_name, g_strdup(site->name),
                             g_memdup2(&counter->value, sizeof counter->value));
 }
@@ -240,8 +242,11 @@ static struct interval *interval_read(struct agent *agent, struct followed *foll
                                       struct recording *recording, GError **error)
 {
     const struct process *process = recording->processes->pdata[0];
-    if (!followed->levels.labels)
+    if (!followed->levels.labels) {
         followed->levels.labels = labels_of(process, agent->options->labels);
+        figures_set(followed->baseline, PID, process->pid);
+        agent->wants_checkpoint = true;
+    }
     uint64_t start_unix_ns =
         figures_get(followed->baseline, COUNTED_TO) ?: recording->start_unix_ns;
     uint64_t end_unix_ns = MAX(recording->start_unix_ns + process->end_ns, start_unix_ns);
@@ -251,10 +256,16 @@ static struct interval *interval_read(struct agent *agent, struct followed *foll
     struct reading reading = {
         agent, followed, interval_new(process, followed->levels.labels, start_unix_ns, end_unix_ns),
         INT64_MIN, level_times};
+    /* The intervals cover a process's whole life, so what its rings no longer held is loss. */
+    uint64_t overwritten =
+        figures_raise(followed->baseline, OVERWRITTEN, process->overwritten_events);
     if (followed->skipped_unix_ns > 0)
         reading.skipped_ns =
             (int64_t)(followed->skipped_unix_ns - recording->start_unix_ns) + TIME_SLACK_NS;
+    else
+        reading.interval->loss[LOSS_READER_BEHIND] = overwritten;
     followed->skipped_unix_ns = 0;
+    resume_note_positions(followed->baseline, followed->watch);
     struct summing summing = {&reading, interval_at, agent->batch ? add_stack : NULL, add_level};
     sum_events(recording, &summing, error);
     sum_totals(recording, &summing, &followed->baseline);
@@ -299,6 +310,7 @@ static void followed_read(struct agent *agent, struct followed *followed)
         incidents_add_crash(agent, followed);
     if (fate != FATE_RUNNING) {
         figures_set(followed->baseline, HAS_ENDED, true);
+        agent->wants_checkpoint = true;
         followed_leave(followed);
     }
 }
@@ -338,6 +350,8 @@ static bool followed_join(struct agent *agent, struct followed *followed, const 
         followed->watch = watch_new(&followed->target, ALL_HISTORY, &agent->resolver, &error);
         if (!followed->watch)
             target_close(&followed->target);
+        else if (!resume_seek(followed->baseline, followed->watch))
+            followed->skipped_unix_ns = figures_get(followed->baseline, COUNTED_TO);
     }
     log_error(&error);
     return true;
@@ -349,9 +363,10 @@ static void region_add(struct agent *agent, const char *path, const char *name, 
         baselines ? g_variant_lookup_value(baselines, name, G_VARIANT_TYPE(FIGURES_TYPE)) : NULL;
     struct followed *followed = g_new0(struct followed, 1);
     followed->baseline = saved ? figures_restore(saved) : figures_new();
-    followed->skipped_unix_ns = figures_get(followed->baseline, COUNTED_TO);
     followed->levels.by_name = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    resume_restore_levels(followed->baseline, &followed->levels);
     baseline_forget_consumer(followed->baseline);
+    g_hash_table_remove(followed->baseline, OVERWRITTEN);
     if (figures_get(followed->baseline, HAS_ENDED) || followed_join(agent, followed, path))
         g_hash_table_insert(agent->regions, g_strdup(name), followed);
     else
@@ -376,6 +391,34 @@ static void held_regions_search(struct agent *agent, GVariant *baselines)
     }
 }
 
+/* A process that exits cleanly removes its region, with all that no agent had read. */
+static void missed_exit_tell(struct agent *agent, const char *name, GVariant *saved)
+{
+    static const char TEXT[] = "it ended while no agent ran, and what it did after this is missing";
+    g_autoptr(GHashTable) baseline = figures_restore(saved);
+    g_autoptr(GTree) labels = resume_labels_new(baseline);
+    if (!labels || figures_get(baseline, HAS_ENDED))
+        return;
+    uint32_t pid = (uint32_t)figures_get(baseline, PID);
+    log_print("pid %" PRIu32 " ended while no agent ran, so its last records are missing", pid);
+    metrics_add_incident(agent->metrics, labels, COUNT_MISSED_EXIT);
+    if (agent->batch)
+        batch_add_incident(agent->batch,
+                           &(struct incident){"gap", text_id(0, name), labels, pid,
+                                              figures_get(baseline, COUNTED_TO), TEXT, ""});
+}
+
+static void missed_exits_search(struct agent *agent, GVariant *baselines)
+{
+    GVariantIter iterator;
+    g_variant_iter_init(&iterator, baselines);
+    const char *name;
+    for (GVariant *saved; g_variant_iter_loop(&iterator, "{&s@" FIGURES_TYPE "}", &name, &saved);) {
+        if (!g_hash_table_contains(agent->regions, name))
+            missed_exit_tell(agent, name, saved);
+    }
+}
+
 void regions_search(struct agent *agent, GVariant *baselines)
 {
     g_autoptr(GPtrArray) paths = folder_list(agent->region_directory, REGION_SUFFIX);
@@ -387,6 +430,8 @@ void regions_search(struct agent *agent, GVariant *baselines)
             region_add(agent, paths->pdata[i], name, baselines);
     }
     held_regions_search(agent, baselines);
+    if (baselines)
+        missed_exits_search(agent, baselines);
     TABLE_EACH(entry, agent->regions) {
         struct followed *followed = entry.value;
         if (followed->watch && !region_file_is_alive(&followed->target.file))
@@ -399,8 +444,12 @@ void regions_search(struct agent *agent, GVariant *baselines)
 GVariant *regions_save(const struct agent *agent)
 {
     GVariantBuilder builder = G_VARIANT_BUILDER_INIT(G_VARIANT_TYPE(BASELINES_TYPE));
-    TABLE_EACH(entry, agent->regions)
+    TABLE_EACH(entry, agent->regions) {
+        struct followed *followed = entry.value;
+        if (followed->levels.labels)
+            resume_note_levels(followed->baseline, &followed->levels);
         g_variant_builder_add(&builder, "{s@" FIGURES_TYPE "}", entry.key,
-                              figures_save(((struct followed *)entry.value)->baseline));
+                              figures_save(followed->baseline));
+    }
     return g_variant_builder_end(&builder);
 }

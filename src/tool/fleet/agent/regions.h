@@ -20,7 +20,7 @@ struct followed {
     struct target target;
     struct watch *watch;      /* NULL once the process has ended, or if its region was refused */
     GHashTable *baseline;     /* the figures that have been counted */
-    uint64_t skipped_unix_ns; /* an earlier agent counted the events up to this */
+    uint64_t skipped_unix_ns; /* an agent that noted no positions counted the events up to this */
     struct levels levels;
     struct interval *unsent; /* may be NULL */
     size_t unread_bytes;
@@ -46,10 +46,14 @@ struct agent {
     struct resolver resolver;
     uint64_t next_search_ns;
     uint64_t next_batch_ns;
+    uint64_t next_checkpoint_ns; /* at the earliest */
+    bool wants_checkpoint;       /* a process has begun or ended since the last */
+    bool has_checkpoint_failed;
     GHashTable *regions;   /* struct followed, by the name of its file */
     GHashTable *snapshots; /* figures: the names of those that have been picked up */
     struct metrics *metrics;
     struct batch *batch; /* NULL without ClickHouse */
+    GVariant *inherited; /* the rows of an earlier agent's checkpoint; may be NULL */
     GPtrArray *listeners;
     uint64_t dropped_batches;
     uint64_t seen_refusals; /* of the spool */
@@ -59,7 +63,7 @@ struct agent {
 /* Call these with agent->lock held. */
 
 /* Starts to follow new regions, and forgets those that are gone. `baselines` has what an earlier
- * agent saved of them, and may be NULL. */
+ * agent saved of them, and may be NULL. Those of its processes that have vanished count as gaps. */
 void regions_search(struct agent *agent, GVariant *baselines);
 
 #define BASELINES_TYPE "a{s" FIGURES_TYPE "}"

@@ -43,6 +43,8 @@ uint64_t file_size_bytes(const char *path)
 #define UNFINISHED ".new"
 #define REFUSED_FOLDER "refused"
 #define STATE_NAME "state-v1"
+#define CHECKPOINT_NAME "checkpoint-v1"
+#define CHECKPOINT_TYPE "(tvm" ROWS_TYPE ")"
 
 enum {
     FIRST_RETRY_US = 500000,
@@ -60,6 +62,7 @@ enum outcome {
 
 struct agent_spool {
     char *directory;
+    char *checkpoint_path;
     int lock_fd;
     uint64_t max_bytes;
     uint64_t number; /* of the latest batch */
@@ -136,7 +139,27 @@ static void batches_recover(struct agent_spool *spool)
         spool->number = MAX(spool->number, batch_number(batches->pdata[i]));
 }
 
-static bool recover(struct agent_spool *spool, const char *type, GVariant **state, GError **error)
+/* One that a power cut has left incomplete is passed over. */
+static void checkpoint_recover(struct agent_spool *spool, const char *type, GVariant **state,
+                               GVariant **rows)
+{
+    g_autoptr(GVariant) saved = variant_read(spool->checkpoint_path, CHECKPOINT_TYPE, NULL);
+    if (!saved || !g_variant_is_normal_form(saved))
+        return;
+    guint64 number;
+    g_autoptr(GVariant) newer = NULL;
+    g_autoptr(GVariant) unsent = NULL;
+    g_variant_get(saved, "(tvm@" ROWS_TYPE ")", &number, &newer, &unsent);
+    if (number < spool->number || !g_variant_is_of_type(newer, G_VARIANT_TYPE(type)))
+        return;
+    spool->number = number;
+    g_clear_pointer(state, g_variant_unref);
+    *state = g_steal_pointer(&newer);
+    *rows = g_steal_pointer(&unsent);
+}
+
+static bool recover(struct agent_spool *spool, const char *type, GVariant **state, GVariant **rows,
+                    GError **error)
 {
     g_autofree char *path = g_build_filename(spool->directory, STATE_NAME, NULL);
     g_autoptr(GError) failure = NULL;
@@ -146,6 +169,7 @@ static bool recover(struct agent_spool *spool, const char *type, GVariant **stat
                     failure->message);
     if (saved)
         g_variant_get(saved, "(tv)", &spool->number, state);
+    checkpoint_recover(spool, type, state, rows);
     if (*state && !g_variant_is_of_type(*state, G_VARIANT_TYPE(type))) {
         log_print(
             "%s is damaged, so processes that are still running are counted again from their start",
@@ -157,9 +181,9 @@ static bool recover(struct agent_spool *spool, const char *type, GVariant **stat
 }
 
 struct agent_spool *agent_spool_open(const char *directory, uint64_t max_bytes, const char *type,
-                                     GVariant **state, GError **error)
+                                     GVariant **state, GVariant **rows, GError **error)
 {
-    *state = NULL;
+    *state = *rows = NULL;
     int fd = g_mkdir_with_parents(directory, 0700) == 0
                  ? open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC)
                  : -1;
@@ -170,11 +194,14 @@ struct agent_spool *agent_spool_open(const char *directory, uint64_t max_bytes, 
         return NULL;
     }
     struct agent_spool *spool = g_new(struct agent_spool, 1);
-    *spool = (struct agent_spool){
-        .directory = g_strdup(directory), .lock_fd = fd, .max_bytes = max_bytes};
+    *spool =
+        (struct agent_spool){.directory = g_strdup(directory),
+                             .checkpoint_path = g_build_filename(directory, CHECKPOINT_NAME, NULL),
+                             .lock_fd = fd,
+                             .max_bytes = max_bytes};
     g_mutex_init(&spool->lock);
     g_cond_init(&spool->change);
-    if (!recover(spool, type, state, error))
+    if (!recover(spool, type, state, rows, error))
         g_clear_pointer(&spool, agent_spool_close);
     return spool;
 }
@@ -190,10 +217,26 @@ bool agent_spool_save(struct agent_spool *spool, GVariant *rows, GVariant *state
         !variant_write(state_path, saved, error))
         return false;
     spool->number = number;
+    unlink(spool->checkpoint_path);
     g_autofree char *path = rows ? batch_publish(unfinished) : NULL;
     if (path)
         waiting_add(spool, path);
     return true;
+}
+
+bool agent_spool_checkpoint(struct agent_spool *spool, GVariant *rows, GVariant *state,
+                            GError **error)
+{
+    g_autofree char *unfinished = g_strconcat(spool->checkpoint_path, UNFINISHED, NULL);
+    g_autoptr(GVariant) saved = g_variant_ref_sink(
+        g_variant_new("(tvm@" ROWS_TYPE ")", (guint64)spool->number, state, rows));
+    unlink(unfinished); /* GLib would not truncate it */
+    /* GLib's own way to replace a file waits for the disk. */
+    return g_file_set_contents_full(unfinished, g_variant_get_data(saved),
+                                    (gssize)g_variant_get_size(saved), G_FILE_SET_CONTENTS_NONE,
+                                    0600, error) &&
+           (rename(unfinished, spool->checkpoint_path) == 0 ||
+            fail(error, "cannot replace %s: %s", spool->checkpoint_path, g_strerror(errno)));
 }
 
 static enum outcome batch_send(struct agent_spool *spool, const char *path, GError **error)
@@ -333,6 +376,7 @@ void agent_spool_close(struct agent_spool *spool)
     g_cond_clear(&spool->change);
     g_mutex_clear(&spool->lock);
     close(spool->lock_fd);
+    g_free(spool->checkpoint_path);
     g_free(spool->directory);
     g_free(spool);
 }
