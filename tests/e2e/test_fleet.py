@@ -221,26 +221,27 @@ def test_an_agent_killed_in_mid_send_loses_and_doubles_nothing(tacho, fleet, ser
 
 
 def test_restarts_at_any_moment_lose_and_double_nothing(tacho, shards, fleet, service):
-    live, chance, rounds = service("size=64M, rate=1000"), random.Random(1), 8
-    for ending in [signal.SIGTERM, signal.SIGKILL] * (rounds // 2):
+    live, chance = service("size=64M, rate=1000"), random.Random(1)
+    print("churn 30000", file=live.process.stdin, flush=True)
+    for _ in range(20):
         agent = Agent(tacho, *fleet.flags)
-        print("serve 200000", file=live.process.stdin, flush=True)
         time.sleep(chance.uniform(0, 0.05))
-        if chance.random() < 0.7:
+        if chance.random() < 0.5:
             agent.metrics()
-        agent.process.send_signal(ending)
+        agent.process.send_signal(chance.choice([signal.SIGTERM, signal.SIGKILL]))
         agent.process.wait()
-        assert live.process.stdout.readline() == "done\n"
+    live.do("nothing")
     live.process.send_signal(signal.SIGSTOP)
     os.waitpid(live.process.pid, os.WUNTRACED)
-    agent = Agent(tacho, *fleet.flags)
-    assert agent.total("tacho_zone_duration_seconds_count") == rounds * 200000
-    agent.stop()
     tacho("dump", live.process.pid, "-o", "local.tacho")
-    assert fleet.calls() == rounds * 200000
+    local = tacho.json("report", "local.tacho")
+    calls = calls_by_zone(local)["request"]
+    agent = Agent(tacho, *fleet.flags)
+    assert agent.total("tacho_zone_duration_seconds_count") == calls
+    agent.stop()
     recorded = f"SELECT sum(arraySum(bucket_calls)) FROM {fleet.name}.zones_v1 FINAL"
-    assert int(shards[0].ask(recorded)) == rounds * 200000
-    assert +cpu_by_function(fleet.report()) == +cpu_by_function(tacho.json("report", "local.tacho"))
+    assert (fleet.calls(), int(shards[0].ask(recorded))) == (calls, calls)
+    assert +cpu_by_function(fleet.report()) == +cpu_by_function(local)
 
 
 def test_a_killed_agent_keeps_what_ended_and_tells_of_what_it_missed(tacho, fleet, service):

@@ -1,8 +1,10 @@
 /* A service that does what each line of its input says, and answers "done". */
 #include "work.h"
 
+#include <poll.h>
 #include <signal.h>
 #include <tacho.h>
+#include <unistd.h>
 
 static NOINLINE void parse(unsigned duration_ms)
 {
@@ -21,6 +23,16 @@ static void serve(unsigned count)
         spin(1000);
     }
     TACHO_GAUGE("queue", count);
+}
+
+/* Serves until the next line comes, but no more than a ring of 64M holds. */
+static void churn(unsigned steps)
+{
+    struct pollfd input = {STDIN_FILENO, POLLIN, 0};
+    for (unsigned i = 0; i < 2000000 && (i % 100 != 0 || poll(&input, 1, 0) == 0); i++) {
+        TACHO_ZONE("request");
+        spin(steps);
+    }
 }
 
 static void stall(unsigned duration_ms)
@@ -80,8 +92,8 @@ int main(void)
         const char *name;
         void (*run)(unsigned);
     } commands[] = {
-        {"serve ", serve},     {"parse ", parse}, {"render ", render},     {"stall ", stall},
-        {"name ", name_zones}, {"die ", die},     {"gauge ", name_gauges},
+        {"serve ", serve},     {"parse ", parse}, {"render ", render}, {"stall ", stall},
+        {"name ", name_zones}, {"die ", die},     {"churn ", churn},   {"gauge ", name_gauges},
     };
     setvbuf(stdout, NULL, _IOLBF, 0);
     for (char line[64]; fgets(line, sizeof line, stdin) != NULL; puts("done")) {
