@@ -85,11 +85,12 @@ static void check_cut_stacks(GArray *caveats, const struct summary *summary)
 static uint64_t *weigh_unnamed_code(const struct summary *summary)
 {
     uint64_t *weights = g_new0(uint64_t, summary->recording->modules->len);
-    for (uint32_t i = 1; i < summary->cpu_tree->node_count; i++) {
-        const struct call_node *node = &summary->cpu_tree->nodes[i];
-        const struct module *module = node->function->module;
-        if (module && !node->function->is_named)
-            weights[module->index] += module->was_found ? node->self : node->total;
+    g_autoptr(GArray) functions = functions_rank(summary->cpu_tree, FUNCTIONS_BY_SELF);
+    for (guint i = 0; i < functions->len; i++) {
+        const struct function_weight *row = &g_array_index(functions, struct function_weight, i);
+        const struct module *module = row->function->module;
+        if (module && !row->function->is_named)
+            weights[module->index] += module->was_found ? row->self : row->total;
     }
     return weights;
 }

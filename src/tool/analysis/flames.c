@@ -5,7 +5,9 @@
 #include "tool/util/text.h"
 
 enum {
-    NAME_MAX_COLUMNS = 300
+    NAME_MAX_COLUMNS = 300,
+    MEMO_STEP = 16, /* callers are remembered at every such depth */
+    MAX_NODES_WITH_LEAVES = 1000000,
 };
 
 struct charging {
@@ -13,34 +15,25 @@ struct charging {
     GHashTable *layer;
 };
 
-/* An edge's key is its parent and its name's index. */
-static guint edge_hash(const void *key)
-{
-    return (guint)(GPOINTER_TO_SIZE(key) * UINT64_C(0x9e3779b97f4a7c15) >> 32);
-}
-
 struct flames *flames_new(void)
 {
     struct flames *flames = g_new(struct flames, 1);
     *flames = (struct flames){
-        .nodes = g_array_new(false, false, sizeof(struct flame_node)),
+        .nodes = trie_new(),
         .names = g_ptr_array_new_with_free_func(g_free),
         .names_by_text = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
-        .nodes_by_edge = g_hash_table_new(edge_hash, NULL),
         .nodes_by_stack = g_hash_table_new(NULL, NULL),
     };
-    struct flame_node root = {0, flames_name(flames, "all", FLAME_GAP)};
+    flames_name(flames, "all", FLAME_GAP);
     g_hash_table_remove_all(flames->names_by_text);
-    g_array_append_val(flames->nodes, root);
     return flames;
 }
 
 void flames_free(struct flames *flames)
 {
-    g_array_unref(flames->nodes);
+    trie_clear(&flames->nodes);
     g_ptr_array_unref(flames->names);
     g_hash_table_destroy(flames->names_by_text);
-    g_hash_table_destroy(flames->nodes_by_edge);
     g_hash_table_destroy(flames->nodes_by_stack);
     g_free(flames);
 }
@@ -61,14 +54,8 @@ const struct flame_name *flames_name(struct flames *flames, const char *text, en
 
 uint32_t flames_child(struct flames *flames, uint32_t parent, const struct flame_name *name)
 {
-    void *edge = GSIZE_TO_POINTER((uint64_t)parent << 32 | name->index);
-    uint32_t node = GPOINTER_TO_UINT(g_hash_table_lookup(flames->nodes_by_edge, edge));
-    if (node == 0) {
-        node = flames->nodes->len;
-        g_array_append_vals(flames->nodes, &(struct flame_node){parent, name}, 1);
-        g_hash_table_insert(flames->nodes_by_edge, edge, GUINT_TO_POINTER(node));
-    }
-    return node;
+    return trie_find(&flames->nodes, parent, name->index)
+               ?: trie_add(&flames->nodes, parent, name->index);
 }
 
 static enum flame_kind kind_of(const struct function *function)
@@ -79,22 +66,44 @@ static enum flame_kind kind_of(const struct function *function)
                                                                      : FLAME_PROGRAM;
 }
 
-static uint32_t node_of(struct flames *flames, const struct stack *stack)
+static const struct flame_name *name_of(struct flames *flames, const struct function *function)
+{
+    return flames_name(flames, function->name, kind_of(function));
+}
+
+static uint32_t node_of(struct flames *flames, const struct stack *stack, bool is_innermost)
 {
     void *known = NULL;
     if (!stack || g_hash_table_lookup_extended(flames->nodes_by_stack, stack, NULL, &known))
         return GPOINTER_TO_UINT(known);
-    uint32_t node = node_of(flames, stack->caller);
-    const struct function *function = stack->frame->function;
-    if (function->kind != FUNCTION_ZONE)
-        node = flames_child(flames, node, flames_name(flames, function->name, kind_of(function)));
-    g_hash_table_insert(flames->nodes_by_stack, (void *)stack, GUINT_TO_POINTER(node));
+    uint32_t node = node_of(flames, stack->caller, false);
+    if (stack->frame->function->kind != FUNCTION_ZONE)
+        node = flames_child(flames, node, name_of(flames, stack->frame->function));
+    if (is_innermost || stack->depth % MEMO_STEP == 0)
+        g_hash_table_insert(flames->nodes_by_stack, (void *)stack, GUINT_TO_POINTER(node));
     return node;
+}
+
+static uint32_t gap_under(struct flames *flames, const struct stack *kept)
+{
+    return flames_child(flames, node_of(flames, kept, true), name_of(flames, &CALL_GAP));
+}
+
+static uint32_t node_of_passing(struct flames *flames, const struct stack *stack)
+{
+    uint32_t gap = gap_under(flames, stack_kept_part(stack));
+    while (stack->caller && stack->frame->function->kind == FUNCTION_ZONE)
+        stack = stack->caller;
+    const struct flame_name *leaf = name_of(flames, stack->frame->function);
+    if (flames_count(flames) < MAX_NODES_WITH_LEAVES)
+        return flames_child(flames, gap, leaf);
+    return trie_find(&flames->nodes, gap, leaf->index) ?: gap;
 }
 
 uint32_t flames_of_stack(struct flames *flames, const struct stack *stack, const char *state)
 {
-    uint32_t node = node_of(flames, stack);
+    uint32_t node =
+        stack_is_passing(stack) ? node_of_passing(flames, stack) : node_of(flames, stack, true);
     if (state)
         return flames_child(flames, node, flames_name(flames, state, FLAME_STATE));
     return node ?: flames_child(flames, 0, flames_name(flames, "[unknown]", FLAME_GAP));
@@ -132,33 +141,52 @@ bool layer_next(struct layer_walk *walk, uint32_t *node, uint64_t *weight)
 
 uint64_t *layers_totals(const struct flames *flames, GHashTable *const *layers, size_t count)
 {
-    uint64_t *totals = g_new0(uint64_t, flames->nodes->len);
+    uint64_t *totals = g_new0(uint64_t, flames_count(flames));
     uint32_t node;
     uint64_t weight;
     for (size_t i = 0; i < count; i++) {
         LAYER_EACH(layers[i], node, weight)
             totals[node] += weight;
     }
-    for (node = flames->nodes->len - 1; node > 0; node--)
-        totals[flames_at(flames, node)->parent] += totals[node];
+    for (node = flames_count(flames) - 1; node > 0; node--)
+        totals[flames_at(flames, node).parent] += totals[node];
     return totals;
 }
 
 static void add_charge(void *state, const struct charge *charge)
 {
     const struct charging *charging = state;
-    layer_add(charging->layer, flames_of_stack(charging->flames, charge->stack, charge->state),
-              charge->amount);
+    layer_add(
+        charging->layer,
+        flames_of_stack(charging->flames, charge->whole_stack ?: charge->stack, charge->state),
+        charge->amount);
 }
 
 GHashTable *layer_of_view(struct flames *flames, const struct stack_view *view,
                           struct recording *recording, const struct scope *scope, GError **error)
 {
     struct charging charging = {flames, layer_new()};
-    if (!stack_view_read(view, recording, scope, &(struct charge_sink){&charging, add_charge},
-                         error))
+    if (!stack_view_read(view, recording, scope,
+                         &(struct charge_sink){.state = &charging, .add = add_charge}, error))
         g_clear_pointer(&charging.layer, g_hash_table_destroy);
     return charging.layer;
+}
+
+void layer_add_profile(GHashTable *layer, struct flames *flames, const struct profile *profile,
+                       double scale)
+{
+    void *const *stacks = profile->recording->stacks->pdata;
+    for (guint i = 0; i < profile->weights->len; i++) {
+        double weight = (double)g_array_index(profile->weights, uint64_t, i);
+        if (weight > 0)
+            layer_add(layer, flames_of_stack(flames, stacks[i], NULL), (uint64_t)(weight * scale));
+    }
+    for (guint i = 0; i < profile->gaps->len; i++) {
+        double weight = (double)g_array_index(profile->gaps, uint64_t, i);
+        if (weight > 0)
+            layer_add(layer, gap_under(flames, i > 0 ? stacks[i - 1] : NULL),
+                      (uint64_t)(weight * scale));
+    }
 }
 
 /* Pruning. A path is cut where it gets lighter than a threshold, which doubles until few enough are
@@ -168,8 +196,9 @@ struct thinning {
     struct flames *flames;
     GHashTable **layers;
     size_t count;
-    GHashTable *totals; /* a layer, of the weight at and under each node */
-    GHashTable *selves; /* the same by the index of a name, of the weight that ends there */
+    const uint64_t *totals; /* by node, of those that there were before any cut */
+    uint32_t node_count;
+    GHashTable *selves; /* a layer by the index of a name, of the weight that ends there */
     uint64_t threshold;
 };
 
@@ -189,22 +218,26 @@ static void weigh(struct thinning *thinning, GHashTable *layer)
 {
     uint32_t node;
     uint64_t weight;
-    LAYER_EACH(layer, node, weight) {
-        layer_add(thinning->selves, flames_at(thinning->flames, node)->name->index, weight);
-        for (; node != 0; node = flames_at(thinning->flames, node)->parent)
-            layer_add(thinning->totals, node, weight);
-        layer_add(thinning->totals, 0, weight);
-    }
+    LAYER_EACH(layer, node, weight)
+        layer_add(thinning->selves, flames_at(thinning->flames, node).name->index, weight);
 }
 
 static struct cut_path cut_path_of(const struct thinning *thinning, uint32_t node)
 {
-    const struct flame_name *leaf = flames_at(thinning->flames, node)->name;
+    const struct flame_name *leaf = flames_at(thinning->flames, node).name;
     uint32_t kept = node;
-    while (kept != 0 && weight_at(thinning->totals, kept) < thinning->threshold)
-        kept = flames_at(thinning->flames, kept)->parent;
+    while (kept != 0 && thinning->totals[kept] < thinning->threshold)
+        kept = flames_at(thinning->flames, kept).parent;
     bool is_heavy = weight_at(thinning->selves, leaf->index) >= thinning->threshold;
     return (struct cut_path){kept, kept != node, is_heavy ? leaf : NULL};
+}
+
+static size_t count_heavy(const struct thinning *thinning)
+{
+    size_t count = 0;
+    for (uint32_t node = 0; node < thinning->node_count; node++)
+        count += thinning->totals[node] >= thinning->threshold;
+    return count;
 }
 
 static size_t count_nodes(const struct thinning *thinning)
@@ -221,10 +254,7 @@ static size_t count_nodes(const struct thinning *thinning)
                 g_hash_table_add(cuts, GSIZE_TO_POINTER(key));
         }
     }
-    size_t count = g_hash_table_size(cuts);
-    LAYER_EACH(thinning->totals, node, weight)
-        count += weight >= thinning->threshold;
-    return count;
+    return g_hash_table_size(cuts) + count_heavy(thinning);
 }
 
 static void cut_layer(const struct thinning *thinning, GHashTable **layer)
@@ -247,15 +277,15 @@ static void cut_layer(const struct thinning *thinning, GHashTable **layer)
 
 bool layers_thin(struct flames *flames, GHashTable **layers, size_t count, size_t max_nodes)
 {
-    g_autoptr(GHashTable) totals = layer_new();
+    g_autofree uint64_t *totals = layers_totals(flames, layers, count);
     g_autoptr(GHashTable) selves = layer_new();
-    struct thinning thinning = {flames, layers, count, totals, selves, 0};
+    struct thinning thinning = {flames, layers, count, totals, flames_count(flames), selves, 1};
     for (size_t i = 0; i < count; i++)
         weigh(&thinning, layers[i]);
-    if (g_hash_table_size(totals) <= max_nodes)
+    if (count_heavy(&thinning) <= max_nodes)
         return false;
 
-    uint64_t total = weight_at(totals, 0);
+    uint64_t total = totals[0];
     thinning.threshold = total / max_nodes / 2 + 1;
     while (thinning.threshold < total / 2 && count_nodes(&thinning) > max_nodes)
         thinning.threshold *= 2;

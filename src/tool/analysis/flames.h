@@ -5,7 +5,9 @@
  */
 #pragma once
 
+#include "tool/analysis/call_tree.h"
 #include "tool/analysis/stack_views.h"
+#include "tool/util/trie.h"
 
 enum flame_kind {
     FLAME_PROGRAM,
@@ -26,23 +28,30 @@ struct flame_node {
 };
 
 struct flames {
-    GArray *nodes;
+    struct trie nodes; /* an edge is a name's index */
     GPtrArray *names;
 
     GHashTable *names_by_text;
-    GHashTable *nodes_by_edge;
-    GHashTable *nodes_by_stack;
+    GHashTable
+        *nodes_by_stack; /* only of stacks that were asked for, and of a few of their callers */
 };
 
 struct flames *flames_new(void);
 void flames_free(struct flames *flames);
 
-static inline const struct flame_node *flames_at(const struct flames *flames, uint32_t node)
+static inline uint32_t flames_count(const struct flames *flames)
 {
-    return &g_array_index(flames->nodes, struct flame_node, node);
+    return trie_count(&flames->nodes);
 }
 
-/* Each adds the node if it is new. `state` may be NULL. */
+static inline struct flame_node flames_at(const struct flames *flames, uint32_t node)
+{
+    struct trie_edge edge = trie_edge(&flames->nodes, node);
+    return (struct flame_node){edge.parent, flames->names->pdata[edge.label]};
+}
+
+/* Each adds the node if it is new. `state` may be NULL. A passing stack has a gap for all but the
+ * last of its frames that were not kept. */
 uint32_t flames_of_stack(struct flames *flames, const struct stack *stack, const char *state);
 uint32_t flames_child(struct flames *flames, uint32_t parent, const struct flame_name *name);
 
@@ -54,6 +63,10 @@ void layer_add(GHashTable *layer, uint32_t node, uint64_t weight);
 /* NULL on failure. */
 GHashTable *layer_of_view(struct flames *flames, const struct stack_view *view,
                           struct recording *recording, const struct scope *scope, GError **error);
+
+/* The weights are multiplied by `scale`. */
+void layer_add_profile(GHashTable *layer, struct flames *flames, const struct profile *profile,
+                       double scale);
 
 #define LAYER_EACH(layer, node, weight) \
     for (struct layer_walk walk_ = layer_walk(layer); layer_next(&walk_, &(node), &(weight));)

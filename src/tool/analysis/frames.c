@@ -24,113 +24,11 @@ const struct stack *stack_skip_plumbing(const struct stack *stack)
 
 /* The user's nearest frame. */
 
-/* How well a frame says where the program was, worst first. */
-enum ownership {
-    OWNER_NONE, /* not a function */
-    OWNER_RUNTIME,
-    OWNER_DEPENDENCY, /* which is the whole program, if that was built from a registry */
-    OWNER_USER_UNNAMED,
-    OWNER_USER,
-};
-
-/* clang-format off */
-static const char *const RUNTIME_MODULES[] = {
-    "libc.so", "libc-2.", "libm.so", "libpthread", "librt.so", "libdl.so", "ld-linux", "ld-musl",
-    "ld-2.", "libstdc++", "libc++", "libgcc_s", "libatomic.", "libunwind", "libgomp.", "libomp.",
-    "libtbb", "libstd-", "libabsl_", "libboost_", "libjemalloc", "libtcmalloc", "libmimalloc",
-    "libtacho", NULL};
-
-static const char *const RUNTIME_PREFIXES[] = {
-    "std::", "__gnu_cxx::", "__cxxabiv1::", "__gthread_", "__cxa_", "__libcpp_", "_Unwind_",
-    "absl::", "AbslInternal", "boost::", "tokio::", "mio::", "parking_lot::", "parking_lot_core::",
-    "lock_api::", "crossbeam::", "crossbeam_", "rayon::", "rayon_core::", "futures_",
-    "hashbrown::", "__rust", "__rdl_", "__libc_", "__GI_", "__pthread_", "__futex_", "__lll_",
-    "_IO_", "__wrap_", "tacho_", "tacho::", NULL};
-
-static const char *const RUNTIME_NAMES[] = {
-    "syscall", "_start", "start_thread", "clone", "clone3", "__clone", "__clone3",
-    "execute_native_thread_routine",
-    /* In a static program, only their names tell that these waits are the C library's. */
-    "pthread_mutex_lock", "pthread_rwlock_rdlock", "pthread_rwlock_wrlock", "pthread_cond_wait",
-    "pthread_cond_timedwait", "pthread_cond_clockwait", "pthread_join", "sem_wait", "sleep",
-    "usleep", "nanosleep", "clock_nanosleep", "epoll_wait", "poll", "accept", "read", "write",
-    "recv", "send", "fsync", "fdatasync", NULL};
-
-static const char *const RUNTIME_PATHS[] = {
-    "/include/c++/", "/lib/gcc/", "/lib/clang/", "/rustc/", "/rustc-", "/rust/deps/",
-    "library/std/src/", "library/core/src/", "library/alloc/src/", "/include/tacho/", NULL};
-
-static const char *const DEPENDENCY_PATHS[] = {
-    "/usr/include/", "/usr/local/include/", "cargo/registry/", "/registry/src/",
-    "cargo/git/checkouts/", NULL};
-/* clang-format on */
-
-static bool starts_with_any(const char *text, const char *const *prefixes)
-{
-    while (*prefixes && !g_str_has_prefix(text, *prefixes))
-        prefixes++;
-    return *prefixes;
-}
-
-static bool contains_any(const char *text, const char *const *pieces)
-{
-    while (text && *pieces && !strstr(text, *pieces))
-        pieces++;
-    return text && *pieces;
-}
-
-bool frame_is_in_system(const struct frame *frame)
-{
-    const struct module *module = frame->function->module;
-    return module && (g_str_has_prefix(module->name, "libc.so") ||
-                      g_str_has_prefix(module->name, "libtacho") || strstr(module->name, "vdso"));
-}
-
-/* A C++ program may have a namespace `core` too, but seldom a lower-case one inside it. */
-static bool is_in_rust_core(const char *name, const char *file)
-{
-    if (!g_str_has_prefix(name, "core::") && !g_str_has_prefix(name, "alloc::"))
-        return false;
-    const char *inner = strchr(name, ':') + 2;
-    return file ? g_str_has_suffix(file, ".rs") : g_ascii_islower(*inner) && strstr(inner, "::");
-}
-
-static bool is_in_runtime(const struct frame *frame)
-{
-    const struct function *function = frame->function;
-    /* A Rust method is "<Type as Trait>::name". */
-    const char *name = function->name + strspn(function->name, "<&");
-    return frame_is_in_system(frame) ||
-           (function->module && starts_with_any(function->module->name, RUNTIME_MODULES)) ||
-           starts_with_any(name, RUNTIME_PREFIXES) || g_strv_contains(RUNTIME_NAMES, name) ||
-           is_in_rust_core(name, frame->file) || contains_any(frame->file, RUNTIME_PATHS);
-}
-
-bool function_is_entry(const struct function *function)
-{
-    return function->kind != FUNCTION_NATIVE || g_str_equal(function->name, "main") ||
-           is_in_runtime(&(struct frame){.function = function, .file = function->file});
-}
-
-static enum ownership ownership_of(const struct frame *frame)
-{
-    const struct function *function = frame->function;
-    if (function->kind != FUNCTION_NATIVE)
-        return OWNER_NONE;
-    if (is_in_runtime(frame))
-        return OWNER_RUNTIME;
-    /* A bare `main` may be the only symbol that is left, and says less than an address does. */
-    if (contains_any(frame->file, DEPENDENCY_PATHS) ||
-        (!frame->file && g_str_equal(function->name, "main")))
-        return OWNER_DEPENDENCY;
-    return function->is_named ? OWNER_USER : OWNER_USER_UNNAMED;
-}
-
 const struct stack *stack_user_frame(const struct stack *stack)
 {
     const struct stack *nearest = stack;
     for (enum ownership best = OWNER_NONE; stack && best < OWNER_USER; stack = stack->caller) {
-        enum ownership ownership = ownership_of(stack->frame);
+        enum ownership ownership = frame_ownership(stack->frame);
         if (ownership > best) {
             best = ownership;
             nearest = stack;
@@ -144,17 +42,18 @@ const struct stack *stack_user_caller(const struct stack *stack)
     do
         stack = stack->caller;
     while (stack && stack->frame->function->kind != FUNCTION_CUT &&
-           ownership_of(stack->frame) <= OWNER_RUNTIME);
+           frame_ownership(stack->frame) <= OWNER_RUNTIME);
     return stack;
 }
 
 const struct frame *stack_user_source(const struct stack *stack)
 {
     stack = stack_user_frame(stack);
-    enum ownership least = stack ? MAX(ownership_of(stack->frame), OWNER_DEPENDENCY) : OWNER_USER;
+    enum ownership least =
+        stack ? MAX(frame_ownership(stack->frame), OWNER_DEPENDENCY) : OWNER_USER;
     for (; stack; stack = stack->caller) {
         const struct frame *frame = stack->frame;
-        if (frame->file && frame->line > 0 && ownership_of(frame) >= least)
+        if (frame->file && frame->line > 0 && frame_ownership(frame) >= least)
             return frame;
     }
     return NULL;

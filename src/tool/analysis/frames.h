@@ -1,7 +1,7 @@
 /* A stack as users see it: which frames are their own, and its folded text. */
 #pragma once
 
-#include "tool/recording/model.h"
+#include "tool/recording/ownership.h"
 
 #include <glib.h>
 
@@ -27,12 +27,6 @@ const struct frame *stack_user_source(const struct stack *stack);
 /* The nearest caller that is a function outside the runtimes, or the mark of a cut stack. NULL if
  * there is none. */
 const struct stack *stack_user_caller(const struct stack *stack);
-
-/* Whether the function only starts the program's own code, as main and a thread's first ones do. */
-bool function_is_entry(const struct function *function);
-
-/* Whether the frame is in the C library, the vDSO or Tacho's library. */
-bool frame_is_in_system(const struct frame *frame);
 
 /* A stack as folded text: "main;serve;parse". */
 

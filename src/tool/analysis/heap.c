@@ -6,6 +6,10 @@
 #include <math.h>
 #include <string.h>
 
+enum {
+    MAX_PLAIN_LABEL_BYTES = 63
+};
+
 /* A block of which one marker has been seen. Another thread's free can arrive first. */
 struct half {
     const struct process *process;
@@ -134,6 +138,7 @@ struct gathering {
     const struct scope *scope;
     struct heap *heap;
     struct grouping grouping;
+    const struct heap_spill *spill; /* may be NULL */
 };
 
 static struct grouping grouping_new(void)
@@ -167,6 +172,10 @@ static void grouping_add(struct grouping *grouping, const struct heap_use *use, 
 
 static void gathering_add(struct gathering *gathering, const struct heap_use *use)
 {
+    if (stack_is_passing(use->stack)) {
+        gathering->spill->add(gathering->spill->state, use);
+        return;
+    }
     char label[16];
     g_snprintf(label, sizeof label, "%u", use->stack ? use->stack->index + 1 : 0);
     grouping_add(&gathering->grouping, use, label);
@@ -209,6 +218,12 @@ static void add_block(void *state, const struct heap_block *block)
 
 struct heap *heap_read(struct recording *recording, const struct scope *scope, GError **error)
 {
+    return heap_read_spilling(recording, scope, NULL, error);
+}
+
+struct heap *heap_read_spilling(struct recording *recording, const struct scope *scope,
+                                const struct heap_spill *spill, GError **error)
+{
     bool needs_totals = false;
     bool needs_markers = false;
     for (guint i = 0; i < recording->processes->len; i++) {
@@ -218,11 +233,11 @@ struct heap *heap_read(struct recording *recording, const struct scope *scope, G
     }
     needs_markers &= recording_has_heap_markers(recording);
 
-    struct gathering gathering = {scope, g_new0(struct heap, 1), grouping_new()};
+    struct gathering gathering = {scope, g_new0(struct heap, 1), grouping_new(), spill};
     gathering.heap->uses = gathering.grouping.uses;
-    if ((needs_totals || needs_markers) &&
-        !heap_blocks_read(recording, scope, needs_markers ? add_block : NULL, add_total, &gathering,
-                          error))
+    struct visitor totals = {&gathering, .heap = add_total, .takes_passing_stacks = spill != NULL};
+    if (needs_markers ? !heap_blocks_read(recording, scope, add_block, add_total, &gathering, error)
+                      : needs_totals && !recording_read(recording, &scope->filter, &totals, error))
         g_clear_pointer(&gathering.heap, heap_free);
     g_hash_table_destroy(gathering.grouping.positions);
     return gathering.heap;
@@ -255,7 +270,12 @@ GArray *heap_rank(const struct heap *heap, heap_labeller *labeller, enum heap_or
         g_string_truncate(label, 0);
         if (labeller && use->stack)
             labeller(label, use->stack);
-        grouping_add(&grouping, use, label->str);
+        /* A label can be a whole stack, and the table holds them all. */
+        g_autofree char *digest =
+            label->len > MAX_PLAIN_LABEL_BYTES
+                ? g_compute_checksum_for_string(G_CHECKSUM_SHA256, label->str, (gssize)label->len)
+                : NULL;
+        grouping_add(&grouping, use, digest ?: label->str);
     }
     g_hash_table_destroy(grouping.positions);
     g_array_sort_with_data(grouping.uses, compare_uses, &order);

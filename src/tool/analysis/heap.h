@@ -51,6 +51,15 @@ struct heap {
 
 /* NULL on failure. */
 struct heap *heap_read(struct recording *recording, const struct scope *scope, GError **error);
+
+struct heap_spill {
+    void *state;
+    void (*add)(void *state, const struct heap_use *use);
+};
+
+/* The same, but totals whose stacks would be abridged go whole to `spill`, unless that is NULL. */
+struct heap *heap_read_spilling(struct recording *recording, const struct scope *scope,
+                                const struct heap_spill *spill, GError **error);
 void heap_free(struct heap *heap);
 
 enum heap_order {

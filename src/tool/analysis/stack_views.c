@@ -8,6 +8,7 @@ struct source {
     struct recording *recording;
     const struct filter *filter;
     const struct charge_sink *sink;
+    enum charge_unit unit;
 };
 
 static void give(const struct source *source, const struct charge *charge)
@@ -21,6 +22,7 @@ static void charge_sample(void *state, const struct sample_event *sample)
         .process = sample->thread->process,
         .thread = sample->thread,
         .stack = sample->stack,
+        .whole_stack = sample->whole_stack,
         .context = sample->context,
         .state = sample_state_label(sample),
         .count = 1 + sample->others,
@@ -53,26 +55,32 @@ static void charge_lock_wait(void *state, const struct marker_event *marker)
     give(state, &charge);
 }
 
-static bool charge_heap(struct source *source, const struct scope *scope, enum charge_unit unit,
-                        GError **error)
+static void charge_heap_use(void *state, const struct heap_use *use)
 {
-    struct heap *heap = heap_read(source->recording, scope, error);
+    const struct source *source = state;
+    const struct heap_amount *amount =
+        source->unit == CHARGE_LIVE_BYTES ? &use->live : &use->allocated;
+    if (amount->bytes == 0)
+        return;
+    struct charge charge = {
+        .process = use->process,
+        .stack = use->stack ?: recording_label_state(source->recording, NULL, "[unknown]"),
+        .allocator = g_intern_string(use->allocator),
+        .count = heap_amount_blocks(amount),
+        .amount = amount->bytes,
+    };
+    give(source, &charge);
+}
+
+static bool charge_heap(struct source *source, const struct scope *scope, GError **error)
+{
+    struct heap_spill spill = {source, charge_heap_use};
+    struct heap *heap = heap_read_spilling(
+        source->recording, scope, source->sink->takes_passing_stacks ? &spill : NULL, error);
     if (!heap)
         return false;
-    for (guint i = 0; i < heap->uses->len; i++) {
-        const struct heap_use *use = &g_array_index(heap->uses, struct heap_use, i);
-        const struct heap_amount *amount = unit == CHARGE_LIVE_BYTES ? &use->live : &use->allocated;
-        if (amount->bytes > 0)
-            give(source,
-                 &(struct charge){
-                     .process = use->process,
-                     .stack =
-                         use->stack ?: recording_label_state(source->recording, NULL, "[unknown]"),
-                     .allocator = g_intern_string(use->allocator),
-                     .count = heap_amount_blocks(amount),
-                     .amount = amount->bytes,
-                 });
-    }
+    for (guint i = 0; i < heap->uses->len; i++)
+        charge_heap_use(source, &g_array_index(heap->uses, struct heap_use, i));
     heap_free(heap);
     return true;
 }
@@ -119,11 +127,12 @@ const struct stack_view stack_views[] = {
 bool stack_view_read(const struct stack_view *view, struct recording *recording,
                      const struct scope *scope, const struct charge_sink *sink, GError **error)
 {
-    struct source source = {recording, &scope->filter, sink};
+    struct source source = {recording, &scope->filter, sink, view->unit};
     struct visitor visitor = view->visitor;
     visitor.state = &source;
+    visitor.takes_passing_stacks = sink->takes_passing_stacks;
     if (stack_view_is_of_heap(view))
-        return charge_heap(&source, scope, view->unit, error);
+        return charge_heap(&source, scope, error);
     return recording_read(recording, &scope->filter, &visitor, error);
 }
 

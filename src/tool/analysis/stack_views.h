@@ -6,9 +6,10 @@
 /* Some of a view's quantity, with whom it belongs to. */
 struct charge {
     const struct process *process;
-    const struct thread *thread; /* NULL for the heap, which is the process's */
-    const struct stack *stack;   /* never NULL */
-    uint64_t context;            /* 0 for none */
+    const struct thread *thread;     /* NULL for the heap, which is the process's */
+    const struct stack *stack;       /* never NULL */
+    const struct stack *whole_stack; /* as in a sample; NULL for other events */
+    uint64_t context;                /* 0 for none */
     const char *state;     /* a constant such as "[wait: io]"; NULL on the CPU or if timeless */
     const char *allocator; /* of the heap; interned */
     uint64_t count;
@@ -18,6 +19,7 @@ struct charge {
 struct charge_sink {
     void *state;
     void (*add)(void *state, const struct charge *charge);
+    bool takes_passing_stacks; /* as in a visitor */
 };
 
 enum charge_unit {

@@ -133,7 +133,7 @@ static void add_sample(void *state, const struct sample_event *sample)
     }
     if (sample->state != SAMPLE_CPU)
         return;
-    profile_add(summary->cpu, sample->stack, sample->weight_ns);
+    profile_add(summary->cpu, sample->whole_stack ?: sample->stack, sample->weight_ns);
     uint64_t count = 1 + sample->others;
     summary->samples += count;
     summary->unwound_samples += sample->end == STACK_COMPLETE ? count : 0;

@@ -225,6 +225,15 @@ static void print_json(const struct report *report, const GPtrArray *views)
     json_finish(json);
 }
 
+static struct call_tree *find_callers(struct recording *recording, const struct summary *summary,
+                                      const char *typed, GError **error)
+{
+    struct callers_question question = {recording, &summary->scope.filter, summary->cpu,
+                                        functions_find_name(summary->cpu_tree, typed, error),
+                                        STACK_ROOM_DEFAULT};
+    return question.name ? call_tree_of_callers(&question, error) : NULL;
+}
+
 static bool print_report(const struct subject *subject, const struct presentation *options,
                          GError **error)
 {
@@ -240,10 +249,11 @@ static bool print_report(const struct subject *subject, const struct presentatio
     report.summary = summary;
     report.extra = subject->extra;
     if (options->callee)
-        report.callee = functions_find_name(summary->cpu_tree, options->callee, error);
-    bool is_answerable = !options->callee || report.callee;
+        report.callers = find_callers(subject->recording, summary, options->callee, error);
+    bool is_answerable = !options->callee || report.callers;
     if (is_answerable)
         (options->is_json ? print_json : print_text)(&report, views);
+    g_clear_pointer(&report.callers, call_tree_free);
     summary_free(summary);
     return is_answerable;
 }

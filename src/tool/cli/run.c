@@ -12,9 +12,12 @@
 #include "tool/util/text.h"
 
 #include <argp.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 enum {
@@ -162,20 +165,47 @@ static int child_record(struct run *run, int fd, GError **error)
     return run->child.has_ended ? child_exit_status(&run->child) : EXIT_CANNOT_RUN;
 }
 
+static void summary_print(const char *path)
+{
+    g_autoptr(GError) error = NULL;
+    struct recording *recording = recording_open(path, NULL, &error);
+    if (!recording || !run_summary_print(stderr, recording, &error)) {
+        g_autofree char *message = text_safe(error->message);
+        fprintf(stderr, "tacho: no summary: %s\n", message);
+    }
+    recording_close(recording);
+}
+
+/* In a process of its own: the recording is saved, so nothing that happens to the summary, not even
+ * a crash or the kernel's killing it for lack of memory, may change the exit status. */
+static void summary_print_apart(const char *path)
+{
+    pid_t parent = getpid();
+    pid_t pid = fork();
+    if (pid == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        if (getppid() == parent)
+            summary_print(path);
+        _exit(EXIT_SUCCESS);
+    }
+    int status = 0;
+    if (pid < 0)
+        fprintf(stderr, "tacho: no summary: cannot start a process for it: %s\n",
+                g_strerror(errno));
+    else if (TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) == pid && WIFSIGNALED(status))
+        fprintf(stderr,
+                "tacho: no summary: the process that made it was ended by SIG%s, as happens when "
+                "memory runs out. The recording is whole.\n",
+                sigabbrev_np(WTERMSIG(status)) ?: "RT");
+}
+
 static void summary_show(const char *path)
 {
     struct stat file;
     if (stat(path, &file) != 0 || !S_ISREG(file.st_mode))
         return;
-    /* The recording is saved, so trouble here must not change the exit status. */
-    g_autoptr(GError) error = NULL;
-    struct recording *recording = recording_open(path, NULL, &error);
     fputc('\n', stderr);
-    if (!recording || !run_summary_print(stderr, recording, &error)) {
-        g_autofree char *message = text_safe(error->message);
-        fprintf(stderr, "tacho: no summary: %s\n", message);
-    }
-    g_clear_pointer(&recording, recording_close);
+    summary_print_apart(path);
     g_autofree char *word = text_shell_path(path);
     fprintf(stderr,
             "\nSaved %s (%s). To look further:\n"

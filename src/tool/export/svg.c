@@ -50,7 +50,7 @@ static void put_frame(const struct picture *picture, uint32_t node, double x, un
 {
     static const unsigned HUES[] = {
         [FLAME_PROGRAM] = 22, [FLAME_LIBRARY] = 42, [FLAME_STATE] = 205, [FLAME_GAP] = 0};
-    const struct flame_name *name = flames_at(picture->flames, node)->name;
+    const struct flame_name *name = flames_at(picture->flames, node).name;
     uint64_t total = picture->totals[node];
     double width = width_of(picture, total);
     unsigned shade = g_str_hash(name->text) % 12;
@@ -69,20 +69,20 @@ static void put_frame(const struct picture *picture, uint32_t node, double x, un
 /* Parents come before their children, and siblings are in the order of their names. */
 static int compare_nodes(const void *left, const void *right, void *flames)
 {
-    const struct flame_node *a = flames_at(flames, *(const uint32_t *)left);
-    const struct flame_node *b = flames_at(flames, *(const uint32_t *)right);
-    return a->parent != b->parent ? (a->parent > b->parent) - (a->parent < b->parent)
-                                  : strcmp(a->name->text, b->name->text);
+    struct flame_node a = flames_at(flames, *(const uint32_t *)left);
+    struct flame_node b = flames_at(flames, *(const uint32_t *)right);
+    return a.parent != b.parent ? (a.parent > b.parent) - (a.parent < b.parent)
+                                : strcmp(a.name->text, b.name->text);
 }
 
 static void draw(const struct picture *picture, const GPtrArray *lines)
 {
     const struct flames *flames = picture->flames;
-    g_autofree struct placed *places = g_new0(struct placed, flames->nodes->len);
+    g_autofree struct placed *places = g_new0(struct placed, flames_count(flames));
     g_autoptr(GArray) nodes = g_array_new(false, false, sizeof(uint32_t));
     uint32_t rows = 1;
-    for (uint32_t node = 1; node < flames->nodes->len; node++) {
-        places[node].depth = places[flames_at(flames, node)->parent].depth + 1;
+    for (uint32_t node = 1; node < flames_count(flames); node++) {
+        places[node].depth = places[flames_at(flames, node).parent].depth + 1;
         if (width_of(picture, picture->totals[node]) >= MIN_WIDTH) {
             g_array_append_val(nodes, node);
             rows = MAX(rows, places[node].depth + 1);
@@ -105,7 +105,7 @@ static void draw(const struct picture *picture, const GPtrArray *lines)
         put_frame(picture, 0, MARGIN, base);
     for (guint i = 0; i < nodes->len; i++) {
         uint32_t node = g_array_index(nodes, uint32_t, i);
-        struct placed *parent = &places[flames_at(flames, node)->parent];
+        struct placed *parent = &places[flames_at(flames, node).parent];
         places[node].left = parent->left;
         parent->left += picture->totals[node];
         put_frame(picture, node, MARGIN + width_of(picture, places[node].left),

@@ -152,16 +152,24 @@ uint64_t text_id(uint64_t seed, const char *text)
     return hash ^ hash >> 29;
 }
 
+static uint64_t callee_id(uint64_t id, const struct function *function)
+{
+    if (function->kind == FUNCTION_ZONE)
+        return id;
+    return text_id(text_id(id, function->name), function->module ? function->module->name : "");
+}
+
 static uint64_t stack_id(struct reading *reading, const struct stack *stack)
 {
+    if (!stack)
+        return 0;
+    if (stack_is_passing(stack))
+        return callee_id(stack_id(reading, stack->caller), stack->frame->function);
     GArray *ids = reading->stack_ids;
     while (ids->len <= stack->index) {
         const struct stack *next = reading->recording->stacks->pdata[ids->len];
-        const struct function *function = next->frame->function;
         uint64_t id = next->caller ? g_array_index(ids, uint64_t, next->caller->index) : 0;
-        if (function->kind != FUNCTION_ZONE)
-            id = text_id(text_id(id, function->name),
-                         function->module ? function->module->name : "");
+        id = callee_id(id, next->frame->function);
         g_array_append_val(ids, id);
     }
     return g_array_index(ids, uint64_t, stack->index);
@@ -235,7 +243,8 @@ bool sum_events(struct recording *recording, const struct summing *summing, GErr
                               .zone = add_zone,
                               .sample = add_sample,
                               .counter = summing->level ? add_level : NULL,
-                              .shows_usage = true};
+                              .shows_usage = true,
+                              .takes_passing_stacks = true};
     return recording_read(recording, &FILTER_ALL, &visitor, error);
 }
 

@@ -28,6 +28,7 @@ static bool events_read(struct rows *rows, struct visitor visitor, GError **erro
 {
     visitor.state = rows;
     visitor.stops = &rows->is_unwanted;
+    visitor.takes_passing_stacks = true;
     return recording_read(rows->recording, &rows->scope->filter, &visitor, error);
 }
 
@@ -164,7 +165,8 @@ static bool samples_read(struct rows *rows, GError **error)
         if (!reading.hangs)
             return false;
     }
-    struct visitor visitor = {&reading, &rows->is_unwanted, .sample = add_sample};
+    struct visitor visitor = {&reading, &rows->is_unwanted, .sample = add_sample,
+                              .takes_passing_stacks = true};
     bool is_read = recording_read(rows->recording, &rows->scope->filter, &visitor, error);
     g_clear_pointer(&reading.hangs, hangs_free);
     return is_read;

@@ -174,7 +174,7 @@ struct module {
 enum function_kind {
     FUNCTION_NATIVE,
     FUNCTION_ZONE,  /* the label of an open zone */
-    FUNCTION_CUT,   /* stands at the root of a stack that is not whole, and its name says why */
+    FUNCTION_CUT,   /* stands for frames that a stack lacks, and its name says why */
     FUNCTION_STATE, /* added by recording_label_state(); never in an event */
 };
 
@@ -201,13 +201,33 @@ struct frame {
     const struct site *site; /* for FUNCTION_ZONE */
 };
 
-/* Stacks form a tree: equal stacks are the same object, and a caller has a lower index. */
+/* Stacks form a tree: equal stacks are the same object, and a caller has a lower index.
+ *
+ * The tree is bounded: tool/recording/read/stack_tree.h. An event's stack that it has no room for
+ * is abridged. Whole, such a stack ends in passing nodes, which last only as long as the event. */
 struct stack {
     uint32_t index;
     uint32_t depth; /* frames in it, this one included */
     const struct stack *caller;
     const struct frame *frame;
 };
+
+#define STACK_PASSING UINT32_MAX /* as an index */
+#define STACK_ROOM_DEFAULT 400000
+#define FRAMES_LEFT_OUT "[frames left out]"
+
+static inline bool stack_is_passing(const struct stack *stack)
+{
+    return stack && stack->index == STACK_PASSING;
+}
+
+/* Its outer frames that are in the tree; may be NULL. */
+static inline const struct stack *stack_kept_part(const struct stack *stack)
+{
+    while (stack_is_passing(stack))
+        stack = stack->caller;
+    return stack;
+}
 
 /* Calls that took this long, within 0.8%. */
 struct total_bucket {
@@ -351,6 +371,7 @@ struct sample_event {
     bool is_in_fault; /* CPU time that the kernel spent on a page fault */
     uint64_t others;  /* samples that were added into this one, as a fleet's are */
     const struct thread *carrier;
+    const struct stack *whole_stack; /* a passing one; NULL unless `stack` is abridged */
 };
 
 struct crash_register {

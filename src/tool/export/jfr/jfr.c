@@ -520,7 +520,8 @@ bool export_jfr(struct recording *recording, const struct scope *scope, FILE *st
                               .sample = add_sample,
                               .counter = add_counter,
                               .usage = add_usage,
-                              .fiber = add_stretch};
+                              .fiber = add_stretch,
+                              .takes_passing_stacks = true};
     bool is_read = recording_read(recording, &scope->filter, &visitor, error);
     add_lives(converter.writer, recording, scope);
     add_totals(converter.writer, recording, scope);

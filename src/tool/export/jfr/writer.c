@@ -32,6 +32,7 @@ struct pool {
 struct jfr_pools {
     struct pool of[POOL_COUNT];
     uint64_t last_text_key;
+    uint64_t passing_count;
 };
 
 static struct jfr_pools *jfr_pools_new(void)
@@ -177,7 +178,13 @@ static void put_frame(GString *entry, struct jfr_pools *pools, const struct fram
  * stack that has nothing else. */
 static uint64_t jfr_pool_stack(struct jfr_pools *pools, const struct stack *stack)
 {
-    uint64_t key = stack ? stack->index + 1 : 0;
+    uint64_t key = stack ? stack->index + 1ULL : 0;
+    /* Another stack will have a passing one's address, so each gets an entry and a key of its own.
+     */
+    if (stack_is_passing(stack)) {
+        g_hash_table_remove(pools->of[JFR_CLASS_STACK_TRACE - JFR_CLASS_STRING].keys, stack);
+        key += pools->passing_count++;
+    }
     GString *entry = entry_begin(pools, JFR_CLASS_STACK_TRACE, stack, &key);
     if (!entry)
         return key;

@@ -231,6 +231,7 @@ struct converter {
     GHashTable *locations; /* ids, by the first frame of a place */
     GHashTable *sums;      /* a set of struct charge */
     GPtrArray *in_order;   /* owns them */
+    uint64_t count;
 };
 
 static guint charge_hash(const void *key)
@@ -344,6 +345,11 @@ static void sums_flush(struct converter *converter)
 static void add_charge(void *state, const struct charge *charge)
 {
     struct converter *converter = state;
+    converter->count++;
+    if (stack_is_passing(charge->stack)) {
+        sum_write(converter, charge);
+        return;
+    }
     struct charge *sum = g_hash_table_lookup(converter->sums, charge);
     if (sum) {
         sum->count += charge->count;
@@ -400,11 +406,11 @@ bool pprof_add_recording(struct pprof *pprof, struct recording *recording,
     g_autoptr(GHashTable) locations = g_hash_table_new(NULL, NULL);
     g_autoptr(GHashTable) sums = g_hash_table_new(charge_hash, charge_equal);
     g_autoptr(GPtrArray) in_order = g_ptr_array_new_with_free_func(g_free);
-    struct converter converter = {pprof, locations, sums, in_order};
+    struct converter converter = {pprof, locations, sums, in_order, 0};
     add_program(pprof, recording, scope);
-    bool is_read = stack_view_read(view, recording, scope,
-                                   &(struct charge_sink){&converter, add_charge}, error);
-    *count += in_order->len;
+    struct charge_sink sink = {&converter, add_charge, .takes_passing_stacks = true};
+    bool is_read = stack_view_read(view, recording, scope, &sink, error);
+    *count += converter.count;
     sums_flush(&converter);
     return is_read;
 }

@@ -51,6 +51,17 @@ static void fibers_finish(const struct reading *reading)
     }
 }
 
+static void give_sample(struct reading *reading, struct sample_event *sample,
+                        const struct recorded_stack *recorded)
+{
+    struct stack_weights weights = {0};
+    weights.of[sample->state == SAMPLE_CPU ? MEASURE_CPU_NS : MEASURE_WAIT_NS] = sample->weight_ns;
+    struct event_stack stack = event_stack_read(reading, recorded, &weights, EVENT_IS_GIVEN);
+    sample->stack = stack.stack;
+    sample->whole_stack = stack.whole;
+    reading->visitor.sample(reading->visitor.state, sample);
+}
+
 /* A wait can outlast all that the history says of its thread, and is then left out. */
 static void give_wait(struct reading *reading, const struct open_wait_entry *wait,
                       const struct recorded_stack *stack, const struct filter *window, bool is_open)
@@ -70,7 +81,6 @@ static void give_wait(struct reading *reading, const struct open_wait_entry *wai
     struct sample_event sample = {
         .thread = thread,
         .carrier = carrier,
-        .stack = stacks_intern(reading->reader->stacks, image, stack),
         .time_ns = start_ns,
         .weight_ns = (uint64_t)(end_ns - start_ns),
         .state = wait->state == SAMPLE_RUNNABLE ? SAMPLE_RUNNABLE : SAMPLE_WAIT,
@@ -79,7 +89,7 @@ static void give_wait(struct reading *reading, const struct open_wait_entry *wai
         .call = wait->call.left > 0 ? pool_text(&reading->reader->pool, wait->call) : NULL,
         .is_open = is_open,
     };
-    reading->visitor.sample(reading->visitor.state, &sample);
+    give_sample(reading, &sample, stack);
 }
 
 /* Gives the parts of a wait, up to `to_ns`, that `half` and the earlier ones did not watch. A
@@ -138,16 +148,22 @@ static void waits_read_open(struct reading *reading, const struct process_image 
 static void heap_totals_read(struct reading *reading, const struct process_image *image)
 {
     struct reader *reader = reading->reader;
+    reading->image = image;
     struct recorded_stack *stack = &reading->walk.stack;
     struct cursor section = cursor_make(image->heap.data, image->heap.size);
     for (struct heap_entry entry; heap_total_get(&section, &entry, stack);) {
         struct heap_total total = {
             .process = &image->process,
             .allocator = pool_text(&reader->pool, entry.allocator),
-            .stack = stack->depth > 0 ? stacks_intern(reader->stacks, image, stack) : NULL,
             .allocated = entry.allocated,
             .freed = entry.freed,
         };
+        uint64_t bytes = entry.allocated.bytes;
+        struct stack_weights weights = {
+            {[MEASURE_ALLOCATED_BYTES] = bytes,
+             [MEASURE_LIVE_BYTES] = bytes - MIN(bytes, entry.freed.bytes)}};
+        if (stack->depth > 0)
+            total.stack = event_stack_read(reading, stack, &weights, EVENT_IS_GIVEN).stack;
         reading->visitor.heap(reading->visitor.state, &total);
     }
     reading->met_damage |= section.failed;
@@ -260,8 +276,7 @@ static void read_sample(struct reading *reading, const struct record *record)
     };
     if (!is_in_window(reading, sample.time_ns, sample.time_ns))
         return;
-    sample.stack = stacks_intern(reading->reader->stacks, reading->image, &reading->walk.stack);
-    reading->visitor.sample(reading->visitor.state, &sample);
+    give_sample(reading, &sample, &reading->walk.stack);
 }
 
 static void read_block(struct reading *reading)
@@ -384,6 +399,7 @@ bool recording_read(struct recording *recording, const struct filter *filter,
     for (guint i = 0; is_read && visitor->heap && i < reader->images->len; i++)
         heap_totals_read(reading, reader->images->pdata[i]);
     reader->recording.is_damaged |= reading->met_damage;
+    event_stacks_finish(reading);
     if (reading->met_damage)
         pool_notice(&reader->pool, "Some records are damaged and are left out.");
     return is_read;

@@ -62,7 +62,11 @@ static void read_stack(struct reading *reading, const struct recorded_marker *re
     if (stack->depth == 0)
         return;
     const struct thread *thread = image_thread(image, recorded->stack_thread_id);
-    marker->stack = stacks_intern(reading->reader->stacks, image, stack);
+    struct stack_weights weights = {
+        {[MEASURE_MARKERS] = 1, [MEASURE_MARKER_NS] = (uint64_t)MAX(marker->duration_ns, 0)}};
+    bool is_half = marker->phase == MARKER_UNENDED || marker->phase == MARKER_UNSTARTED;
+    marker->stack =
+        event_stack_read(reading, stack, &weights, is_half ? EVENT_IS_HELD : EVENT_IS_GIVEN).stack;
     marker->stack_thread = thread ? thread : reading->maker;
     marker->stack_ns =
         recorded->stack_time ? timeline_moment_ns(image->timeline, recorded->stack_time) : made_ns;

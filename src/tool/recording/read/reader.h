@@ -26,9 +26,11 @@ struct reader {
     struct chunk_file file;
     struct sections sections;
     struct stacks *stacks;
-    GArray *chunks;         /* struct chunk_place, in the order to read them */
-    GArray *summed_samples; /* struct sample_event, of an assembled recording */
-    GPtrArray *images;      /* by their index, once it is open */
+    GArray *chunks;               /* struct chunk_place, in the order to read them */
+    GArray *summed_samples;       /* struct sample_event, of an assembled recording */
+    GPtrArray *images;            /* by their index, once it is open */
+    uint64_t abridged_count;      /* the most stacks that one pass abridged */
+    const char *abridging_notice; /* may be NULL */
 };
 
 static inline struct reader *reader_of(struct recording *recording)

@@ -23,6 +23,8 @@ struct reading {
     struct record_walk walk;
     struct payload_space space;
     struct recorded_stack marker_stack;
+    uint64_t stack_count;
+    uint64_t abridged_count;
 };
 
 static inline bool is_chosen(const struct reading *reading, const struct thread *thread)
@@ -42,6 +44,24 @@ static inline const struct site *site_of(struct reading *reading, uint64_t id)
         reading->met_damage = true;
     return site;
 }
+
+enum event_life {
+    EVENT_IS_GIVEN, /* before another stack is read */
+    EVENT_IS_HELD,
+};
+
+/* As a sample's `stack` and `whole_stack`. Both are NULL during a survey. */
+struct event_stack {
+    const struct stack *stack;
+    const struct stack *whole;
+};
+
+/* `recorded` is of the reading's image. */
+struct event_stack event_stack_read(struct reading *reading, const struct recorded_stack *recorded,
+                                    const struct stack_weights *weights, enum event_life life);
+
+/* Adds a notice if stacks were abridged. */
+void event_stacks_finish(const struct reading *reading);
 
 void markers_begin(struct reading *reading);
 

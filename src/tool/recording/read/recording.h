@@ -16,8 +16,12 @@
 struct recording *recording_open(const char *path, const struct resolver *resolver, GError **error);
 void recording_close(struct recording *recording);
 
-/* `stack` with one more frame, of kind FUNCTION_STATE, for formats that show nothing but stacks.
- * `name` is a constant. */
+/* Sets how many frames of stacks are kept whatever their weight; STACK_ROOM_DEFAULT otherwise. Up
+ * to 2.5 times as many are kept in all, at about 50 bytes each. Call it before reading. */
+void recording_set_stack_room(struct recording *recording, uint32_t frames);
+
+/* `stack`, a kept one, with one more frame of kind FUNCTION_STATE, for formats that show nothing
+ * but stacks. `name` is a constant. */
 const struct stack *recording_label_state(struct recording *recording, const struct stack *stack,
                                           const char *name);
 
@@ -48,6 +52,8 @@ struct visitor {
     bool shows_evidence; /* the markers whose sites have is_evidence come too */
     void (*fiber)(void *state, const struct fiber_event *stretch);
     void (*heap)(void *state, const struct heap_total *total); /* no filter applies */
+    /* It holds on to no passing stack, so it is given those in place of abridged ones. */
+    bool takes_passing_stacks;
 };
 
 /* Opening and reading show their progress when they take long and standard error is a terminal. */

@@ -18,13 +18,16 @@ struct stacks {
     struct pool *pool;
     const struct resolver *resolver;
     GHashTable *places;
-    GHashTable *nodes; /* a set of struct stack */
-    GPtrArray *labels; /* the frame of each site's open zone, by its index */
+    struct stack_tree *tree;
+    bool keeps_all;          /* while a stack is made that is not an event's */
+    const struct frame *gap; /* NULL until a stack is abridged */
+    GPtrArray *labels;       /* the frame of each site's open zone, by its index */
 
     /* The latest stack, and the node after each of its frames. */
     const struct process_image *image;
     struct recorded_stack latest;
     const struct stack *path[RECORD_MAX_FRAMES + 1];
+    uint32_t marks[RECORD_MAX_FRAMES + 1]; /* stack_tree_mark() at each */
 };
 
 static guint pair_hash(const void *first, uint64_t second)
@@ -47,26 +50,13 @@ static gboolean place_equal(const void *a, const void *b)
            left->address == right->address;
 }
 
-static guint node_hash(const void *key)
-{
-    const struct stack *node = key;
-    return pair_hash(node->caller, node->frame->index);
-}
-
-static gboolean node_equal(const void *a, const void *b)
-{
-    const struct stack *left = a;
-    const struct stack *right = b;
-    return left->caller == right->caller && left->frame == right->frame;
-}
-
 struct stacks *stacks_new(struct pool *pool, const struct resolver *resolver)
 {
     struct stacks *stacks = g_new0(struct stacks, 1);
     stacks->pool = pool;
     stacks->resolver = resolver;
     stacks->places = g_hash_table_new_full(place_hash, place_equal, g_free, NULL);
-    stacks->nodes = g_hash_table_new_full(node_hash, node_equal, g_free, NULL);
+    stacks->tree = stack_tree_new(pool->recording->stacks);
     stacks->labels = g_ptr_array_new();
     return stacks;
 }
@@ -74,9 +64,14 @@ struct stacks *stacks_new(struct pool *pool, const struct resolver *resolver)
 void stacks_free(struct stacks *stacks)
 {
     g_hash_table_destroy(stacks->places);
-    g_hash_table_destroy(stacks->nodes);
+    stack_tree_free(stacks->tree);
     g_ptr_array_unref(stacks->labels);
     g_free(stacks);
+}
+
+struct stack_tree *stacks_tree(const struct stacks *stacks)
+{
+    return stacks->tree;
 }
 
 /* Joins a frame to the recording, with the function that equals `like`. */
@@ -184,17 +179,7 @@ static const struct place *resolve_place(struct stacks *stacks, const struct pla
 static const struct stack *push_frame(struct stacks *stacks, const struct stack *caller,
                                       const struct frame *frame)
 {
-    struct stack key = {.caller = caller, .frame = frame};
-    struct stack *node = g_hash_table_lookup(stacks->nodes, &key);
-    if (!node) {
-        GPtrArray *all = stacks->pool->recording->stacks;
-        key.index = all->len;
-        key.depth = caller ? caller->depth + 1 : 1;
-        node = g_memdup2(&key, sizeof key);
-        g_hash_table_add(stacks->nodes, node);
-        g_ptr_array_add(all, node);
-    }
-    return node;
+    return (stacks->keeps_all ? stack_tree_keep : stack_tree_push)(stacks->tree, caller, frame);
 }
 
 static const struct frame *label_frame(struct stacks *stacks, const struct site *site)
@@ -283,36 +268,68 @@ static const struct stack *cut_root(struct stacks *stacks, enum stack_end end)
     return push_frame(stacks, NULL, frame);
 }
 
-const struct stack *stacks_intern(struct stacks *stacks, const struct process_image *image,
-                                  const struct recorded_stack *recorded)
+void stacks_forget_latest(struct stacks *stacks)
+{
+    stacks->latest.depth = 0;
+}
+
+const struct stack *stacks_walk(struct stacks *stacks, const struct process_image *image,
+                                const struct recorded_stack *recorded)
 {
     turn_to(stacks, image);
     struct recorded_stack *latest = &stacks->latest;
-    if (latest->end != recorded->end) {
+    if (latest->end != recorded->end || latest->depth == 0) {
         latest->end = recorded->end;
         latest->depth = 0;
+        stack_tree_rewind(stacks->tree, 0);
         stacks->path[0] = recorded->end == STACK_COMPLETE ? NULL : cut_root(stacks, recorded->end);
+        stacks->marks[0] = stack_tree_mark(stacks->tree);
     }
     uint32_t i = 0;
     while (i < recorded->depth && i < latest->depth && recorded->frames[i] == latest->frames[i])
         i++;
+    stack_tree_rewind(stacks->tree, stacks->marks[i]);
     for (; i < recorded->depth; i++) {
         latest->frames[i] = recorded->frames[i];
         stacks->path[i + 1] = push_recorded(stacks, stacks->path[i], recorded->frames[i]);
+        stacks->marks[i + 1] = stack_tree_mark(stacks->tree);
     }
     latest->depth = recorded->depth;
     return stacks->path[i] ? stacks->path[i] : cut_root(stacks, STACK_COMPLETE);
 }
 
-const struct stack *stacks_push_function(struct stacks *stacks, const struct stack *stack,
-                                         struct function like)
+const struct stack *stacks_intern(struct stacks *stacks, const struct process_image *image,
+                                  const struct recorded_stack *recorded)
+{
+    stacks_forget_latest(stacks);
+    stacks->keeps_all = true;
+    const struct stack *stack = stacks_walk(stacks, image, recorded);
+    stacks->keeps_all = false;
+    return stack;
+}
+
+static const struct frame *frame_of_function(struct stacks *stacks, struct function like)
 {
     bool is_new;
     struct frame *frame = POOL_INTERN(stacks->pool, struct frame, &is_new, like.kind,
                                       (uintptr_t)like.name, (uintptr_t)like.module);
     if (is_new)
         publish_frame(stacks->pool, frame, like);
-    return push_frame(stacks, stack, frame);
+    return frame;
+}
+
+const struct stack *stacks_abridge(struct stacks *stacks, const struct stack *whole)
+{
+    static const struct function GAP = {
+        .kind = FUNCTION_CUT, .name = FRAMES_LEFT_OUT, .is_named = true};
+    stacks->gap = stacks->gap ?: frame_of_function(stacks, GAP);
+    return stack_tree_abridge(stacks->tree, whole, stacks->gap);
+}
+
+const struct stack *stacks_push_function(struct stacks *stacks, const struct stack *stack,
+                                         struct function like)
+{
+    return stack_tree_keep(stacks->tree, stack, frame_of_function(stacks, like));
 }
 
 const struct stack *stacks_label_state(struct stacks *stacks, const struct stack *stack,

@@ -3,6 +3,7 @@
 
 #include "common/format/decode.h"
 #include "tool/recording/read/image.h"
+#include "tool/recording/read/stack_tree.h"
 #include "tool/symbols/resolver.h"
 
 struct stacks;
@@ -11,11 +12,24 @@ struct stacks;
 struct stacks *stacks_new(struct pool *pool, const struct resolver *resolver);
 void stacks_free(struct stacks *stacks);
 
+struct stack_tree *stacks_tree(const struct stacks *stacks);
+
 /* Learns the names in a chunk's SECTION_SYMBOLS. Returns false if it is bad. */
 bool stacks_add_symbols(struct stacks *stacks, const struct process_image *image,
                         struct cursor section);
 
-/* The innermost frame; never NULL. Quickest when the stack is like the one before. */
+/* The innermost frame, which may be a passing one; never NULL. Quickest when the stack is like the
+ * one before. */
+const struct stack *stacks_walk(struct stacks *stacks, const struct process_image *image,
+                                const struct recorded_stack *recorded);
+
+/* Makes the next walk start from the root. */
+void stacks_forget_latest(struct stacks *stacks);
+
+/* The kept stack that stands for a passing one. */
+const struct stack *stacks_abridge(struct stacks *stacks, const struct stack *whole);
+
+/* A walk that keeps all of the stack, for the few that are not an event's. */
 const struct stack *stacks_intern(struct stacks *stacks, const struct process_image *image,
                                   const struct recorded_stack *recorded);
 

@@ -283,12 +283,7 @@ static GHashTable *layer_of_profile(struct flames *flames, const struct profile 
                                     double scale)
 {
     GHashTable *layer = layer_new();
-    for (guint i = 0; i < profile->weights->len; i++) {
-        uint64_t weight = g_array_index(profile->weights, uint64_t, i);
-        if (weight > 0)
-            layer_add(layer, flames_of_stack(flames, profile->recording->stacks->pdata[i], NULL),
-                      (uint64_t)((double)weight * scale));
-    }
+    layer_add_profile(layer, flames, profile, scale);
     return layer;
 }
 

@@ -26,7 +26,7 @@ static uint32_t number_of(struct html_page *page, uint32_t node)
 {
     uint32_t number = GPOINTER_TO_UINT(g_hash_table_lookup(page->numbers, GUINT_TO_POINTER(node)));
     if (node != 0 && number == 0) {
-        number_of(page, flames_at(page->flames, node)->parent);
+        number_of(page, flames_at(page->flames, node).parent);
         number = page->nodes->len;
         g_array_append_val(page->nodes, node);
         g_hash_table_insert(page->numbers, GUINT_TO_POINTER(node), GUINT_TO_POINTER(number));
@@ -53,14 +53,13 @@ static void put_tree(struct html_page *page)
     g_autofree uint32_t *positions = g_new0(uint32_t, page->flames->names->len); /* plus 1 */
     json_put_array(json, "nodes");
     for (guint i = 0; i < page->nodes->len; i++) {
-        const struct flame_node *node =
-            flames_at(page->flames, g_array_index(page->nodes, uint32_t, i));
-        if (positions[node->name->index] == 0) {
-            g_ptr_array_add(names, (void *)node->name);
-            positions[node->name->index] = names->len;
+        struct flame_node node = flames_at(page->flames, g_array_index(page->nodes, uint32_t, i));
+        if (positions[node.name->index] == 0) {
+            g_ptr_array_add(names, (void *)node.name);
+            positions[node.name->index] = names->len;
         }
-        json_uint(json, i - number_of(page, node->parent));
-        json_uint(json, positions[node->name->index] - 1);
+        json_uint(json, i - number_of(page, node.parent));
+        json_uint(json, positions[node.name->index] - 1);
     }
     json_end_array(json);
     json_put_array(json, "names");

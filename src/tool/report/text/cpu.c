@@ -237,6 +237,10 @@ static void print_nodes(const struct report *report, struct page *page,
     if (tree.node_count > 1 && report->min_percent > 0)
         page_print(page, "  ", "Branches under %g%% of this tree are left out (--min-percent).",
                    report->min_percent);
+    uint64_t left_out_ns = call_tree_left_out(whole);
+    if (left_out_ns > 0)
+        page_print(page, "  ", "Paths too rare to keep in memory end in %s: %s in all.",
+                   CALL_GAP.name, text_duration((int64_t)left_out_ns).text);
 }
 
 /* A flat array in the tree's order, because parsers refuse nesting as deep as a stack can be. */
@@ -272,22 +276,21 @@ static void write_tree(const struct report *report, struct json *json)
 {
     json_key(json, "tree");
     write_nodes(report, json, report->summary->cpu_tree, true);
+    json_put_uint(json, "tree_left_out_ns", call_tree_left_out(report->summary->cpu_tree));
 }
 
 static void print_callers(const struct report *report, struct page *page)
 {
-    struct call_tree *tree = call_tree_of_callers(report->summary->cpu_tree, report->callee);
-    section_begin(report, page, "Callers, each function above what calls it", tree->node_count - 1);
-    print_nodes(report, page, tree, false);
-    call_tree_free(tree);
+    section_begin(report, page, "Callers, each function above what calls it",
+                  report->callers->node_count - 1);
+    print_nodes(report, page, report->callers, false);
 }
 
 static void write_callers(const struct report *report, struct json *json)
 {
-    struct call_tree *tree = call_tree_of_callers(report->summary->cpu_tree, report->callee);
     json_key(json, "callers");
-    write_nodes(report, json, tree, false);
-    call_tree_free(tree);
+    write_nodes(report, json, report->callers, false);
+    json_put_uint(json, "callers_left_out_ns", call_tree_left_out(report->callers));
 }
 
 const struct report_section REPORT_TREE = {SUMMARY_CPU, print_tree, write_tree};

@@ -23,8 +23,8 @@ struct report {
     size_t limit;       /* of rows in a table */
     double min_percent; /* a tree leaves out what is lighter */
     enum function_order order;
-    const char *callee; /* the full name of the function whose callers are shown */
-    const void *extra;  /* for a section that a command brings itself */
+    struct call_tree *callers; /* for REPORT_CALLERS */
+    const void *extra;         /* for a section that a command brings itself */
 };
 
 struct report_section {

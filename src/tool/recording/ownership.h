@@ -1,0 +1,21 @@
+/* Tells a program's own code from that of runtimes and dependencies. */
+#pragma once
+
+#include "tool/recording/model.h"
+
+/* How well a frame says where the program was, worst first. */
+enum ownership {
+    OWNER_NONE, /* not a function */
+    OWNER_RUNTIME,
+    OWNER_DEPENDENCY, /* which is the whole program, if that was built from a registry */
+    OWNER_USER_UNNAMED,
+    OWNER_USER,
+};
+
+enum ownership frame_ownership(const struct frame *frame);
+
+/* Whether the function only starts the program's own code, as main and a thread's first ones do. */
+bool function_is_entry(const struct function *function);
+
+/* Whether the frame is in the C library, the vDSO or Tacho's library. */
+bool frame_is_in_system(const struct frame *frame);
