@@ -43,3 +43,11 @@ static inline struct why_hop *chain_root(const struct why_chain *chain)
 {
     return chain_hop(chain, chain->hops->len - 1);
 }
+
+/* NULL if the cause is its own root. */
+static inline const struct why_chain *cause_heaviest_chain(const struct why_cause *cause)
+{
+    return cause->chains && cause->chains->len > 0
+               ? &g_array_index(cause->chains, struct why_chain, 0)
+               : NULL;
+}

@@ -16,9 +16,9 @@ static const struct why_cause *cause_at(const struct why_finding *finding, guint
 
 static bool is_preemption(const struct why_cause *cause)
 {
+    const struct why_chain *chain = cause_heaviest_chain(cause);
     return cause->place.kind == WHY_RUNNABLE ||
-           (cause->chains && cause->chains->len > 0 &&
-            chain_root((struct why_chain *)cause->chains->data)->place.kind == WHY_RUNNABLE &&
+           (chain && chain_root(chain)->place.kind == WHY_RUNNABLE &&
             (cause->is_usual || cause->place.kind != WHY_LOCK));
 }
 
@@ -59,7 +59,7 @@ static bool outranks(const struct why_finding *lower, const struct why_finding *
  */
 static bool is_machine_noise(const struct why_cause *cause)
 {
-    const struct why_chain *chain = cause->chains ? (struct why_chain *)cause->chains->data : NULL;
+    const struct why_chain *chain = cause_heaviest_chain(cause);
     return cause->place.kind == WHY_RUNNABLE && !machine_culprit(cause) &&
            (!chain || !chain_root(chain)->thread || chain->share < 0.5);
 }

@@ -407,7 +407,7 @@ void roots_list_unseen(struct why_finding *finding)
     struct why_cause cause = finding->unseen;
     if (!cause.chains)
         return;
-    double share = ((const struct why_chain *)cause.chains->data)->share;
+    double share = cause_heaviest_chain(&cause)->share;
     cause.slow_ns = cause.each_ns = cause.extra_ns = floor(share * finding->unexplained_ns);
     cause.affected = finding->slow.instances->len;
     finding->unexplained_ns -= cause.extra_ns;

@@ -102,9 +102,9 @@ static double queued_ns(const struct why_instance *instance)
  * chain that ends in a worker's wait for work has found nothing. */
 static bool has_root(const struct why_cause *cause)
 {
-    if (!cause->chains || cause->chains->len == 0)
+    const struct why_chain *chain = cause_heaviest_chain(cause);
+    if (!chain)
         return false;
-    const struct why_chain *chain = (struct why_chain *)cause->chains->data;
     const struct why_hop *root = chain_root(chain);
     return (root->peer || root->place.kind != WHY_OTHER) &&
            (chain->is_distinct || chain->share + chain->queued_share > 0.5);
@@ -114,7 +114,7 @@ static bool has_root(const struct why_cause *cause)
  */
 static bool is_late_wake_up(const struct why_cause *cause)
 {
-    const struct why_chain *chain = cause->chains ? (struct why_chain *)cause->chains->data : NULL;
+    const struct why_chain *chain = cause_heaviest_chain(cause);
     bool has_work = has_root(cause) && (chain->is_distinct || chain->share > chain->queued_share);
     for (guint i = 0; has_work && i < chain->hops->len; i++) {
         enum why_kind kind = chain_hop(chain, i)->place.kind;

@@ -170,7 +170,7 @@ static void put_hops(struct json *json, const struct why_chain *chain)
 
 void keys_of_chains(struct json *json, const struct why_cause *cause)
 {
-    const struct why_chain *chains = cause->chains ? (struct why_chain *)cause->chains->data : NULL;
+    const struct why_chain *chains = cause_heaviest_chain(cause);
     if (chains) {
         json_put_object(json, "root");
         keys_of_root(json, chains);

@@ -180,8 +180,7 @@ GArray *why_words_details(const struct why_finding *finding, const struct why_ca
         add_detail(
             details, place->kind == WHY_LOCK ? "Holder" : "Helper",
             describe_holder(&cause->holder,
-                            cause->chains &&
-                                ((struct why_chain *)cause->chains->data)->has_other_processes));
+                            cause->chains && cause_heaviest_chain(cause)->has_other_processes));
     for (guint i = 0; cause->chains && i < cause->chains->len; i++)
         add_chain(details, &g_array_index(cause->chains, struct why_chain, i), i == 0);
     if (!cause->is_unseen)
