@@ -1,6 +1,11 @@
 """`tacho diff` on a program with one part that changes and one that does not."""
 
+import os
+import shutil
+
 import pytest
+
+GATE = ("--fail-over", "10%")
 
 
 @pytest.fixture(scope="module")
@@ -51,3 +56,150 @@ def test_mistakes_are_explained(tacho, runs):
     assert "no call of nothing" in result.stderr
     result = tacho("diff", runs["base"], runs["again"], "--html", runs["again"], status=1)
     assert "recording itself" in result.stderr
+    assert "--before FILE" in tacho("diff", *[runs["base"]] * 3, status=2).stderr
+    assert "--before FILE" in tacho("diff", "--before", runs["base"], status=2).stderr
+    result = tacho("diff", runs["base"], runs["again"], "--thread", "absent", status=1)
+    assert f"{runs['base']}: no thread matches" in result.stderr
+
+
+@pytest.fixture(scope="module")
+def scene(module_tacho, host):
+    return lambda *words, **options: module_tacho.record(host("diff_scene"), *words, **options)
+
+
+def obstacles(tacho, *arguments):
+    diff = tacho.json("diff", *arguments, *GATE, status=3)
+    return {obstacle["kind"] for obstacle in diff["obstacles"]}
+
+
+def test_the_kernels_count_shows_what_samples_cannot(tacho, scene):
+    base, more = (scene(rounds, 58, settings="rate=50") for rounds in (20, 23))
+    diff = tacho.json("diff", base, more, *GATE, status=3)
+    assert diff["cpu_ns"]["after"] == tacho.json("report", more)["cpu"]["kernel_ns"]
+    assert diff["cpu_ns"]["over_limit"] and diff["functions"] == []
+    assert not tacho.json("diff", base, more, "--fail-over", 25)["cpu_ns"]["over_limit"]
+
+
+def test_a_sleep_fails_by_elapsed_time_and_a_lock_by_its_place(tacho, scene):
+    quick = scene(2, 1)
+    diff = tacho.json("diff", quick, scene(2, 1, "sleep"), *GATE, status=3)
+    assert diff["elapsed_ns"]["over_limit"] and diff["waits"][0]["kind"] == "sleep"
+    locked = scene(2, 1, "lock")
+    result = tacho("diff", quick, locked, *GATE, "--per", "round", status=3)
+    assert "Waiting in queue" in result.stderr and "Elapsed" not in result.stderr
+    assert "Waits that changed" in result.stdout
+    tacho("diff", locked, quick, *GATE)
+
+
+def test_waiting_for_a_cpu_fails_nothing(tacho, host):
+    core = ("taskset", "-c", min(os.sched_getaffinity(0)))
+    command = ("sh", "-c", f"{host('diff_scene')} 60 1 | cat")
+    alone = tacho.record(*core, *command)
+    for _ in range(4):
+        tacho.start_program(*core, "sh", "-c", "while :; do :; done")
+    crowded = tacho.record(*core, *command)
+    for sides in [(alone, crowded), (crowded, alone)]:
+        for basis in ("run", "second", "round"):
+            diff = tacho.json("diff", *sides, *GATE, "--per", basis)
+    assert diff["runnable_ns"]["before"] > diff["cpu_ns"]["before"]
+
+
+@pytest.mark.parametrize(
+    "fault, status, ending", [("abort", 134, "died of SIGABRT"), ("exit", 7, "exited with status 7")]
+)
+def test_a_new_failure_leads_and_is_no_improvement(tacho, runs, scene, fault, status, ending):
+    failed = scene(100, 1, fault, status=status)
+    text = tacho("diff", runs["base"], failed).stdout
+    assert text.startswith(f"New failure: diff_scene {ending}") and "-9" not in text.split("CPU")[1]
+    diff = tacho.json("diff", runs["base"], failed, *GATE, status=3)
+    assert diff["regressions"][0] == f"diff_scene {ending}" and diff["endings"][0]["new_failure"]
+    assert not diff["cpu_ns"]["changed"] and diff["functions"] == []
+    assert obstacles(tacho, failed, runs["base"]) == {"failed_before"}
+    tacho("diff", failed, failed, *GATE, status=3 if fault == "abort" else 0)
+
+
+def test_a_child_fails_the_gate_only_by_a_new_failure(tacho, host):
+    shutil.copy(host("diff_scene"), tacho.work_dir / "renamed")
+
+    def script(program, fault):
+        return tacho.record("sh", "-c", f"{program} 1 1 {fault}; true")
+
+    usual = script(host("diff_scene"), "exit")
+    tacho("diff", usual, script("./renamed", "exit"), *GATE)
+    result = tacho("diff", usual, script(host("diff_scene"), "abort"), *GATE, status=3)
+    assert "new failure: diff_scene died of SIGABRT" in result.stderr
+
+
+@pytest.mark.parametrize(
+    "settings, kind", [("rate=off", "one_unsampled"), ("wall=off", "one_without_waits")]
+)
+def test_sides_that_were_recorded_differently_fail(tacho, runs, scene, settings, kind):
+    other = scene(100, 1, settings=settings)
+    assert obstacles(tacho, runs["base"], other) == obstacles(tacho, other, runs["base"]) == {kind}
+    assert tacho("diff", runs["base"], other).stdout.startswith("Cannot compare: ")
+    tacho("diff", other, other, *GATE)
+
+
+def test_damage_and_heavy_loss_fail(tacho, runs, scene):
+    cut = tacho.work_dir / "cut.tacho"
+    cut.write_bytes(runs["again"].read_bytes() + runs["again"].read_bytes()[:100])
+    result = tacho("diff", runs["base"], cut, *GATE, status=3)
+    assert f"cannot compare: {cut} is damaged" in result.stderr
+    flooded = scene(1, 1, "flood", settings="size=1M")
+    tacho("diff", flooded, flooded, *GATE)  # the totals are exact
+    assert obstacles(tacho, flooded, flooded, "--thread", "diff_scene") == {"heavy_loss"}
+
+
+def test_runs_too_short_to_sample_pass(tacho, scene):
+    assert tacho.json("diff", scene(0, 1), scene(3, 1), *GATE)["obstacles"] == []
+
+
+def test_recordings_of_an_older_release_pass(tacho, runs):
+    old = os.path.join(os.path.dirname(__file__), "../fixtures/format-1/recording.tacho")
+    tacho("diff", old, old, *GATE)
+    diff = tacho.json("diff", old, runs["base"], "--per", "cpu")
+    assert not {it["kind"] for it in diff["obstacles"]} & {"one_without_waits", "one_unsampled"}
+
+
+def test_a_length_that_the_user_chose_is_no_regression(tacho, host):
+    def stopped(rounds):
+        script = f"{host('diff_scene')} {rounds} 1 sleep; kill $$"
+        return tacho.record("sh", "-c", script, status=143)
+
+    short, long = stopped(1), stopped(4)
+    assert obstacles(tacho, short, long) == {"unequal_lengths"}
+    tacho("diff", short, long, *GATE, "--to", "0.4s")
+    diff = tacho.json("diff", short, long, "--per", "run", *GATE, status=3)
+    assert diff["obstacles"] == [] and diff["cpu_ns"]["after"] > diff["cpu_ns"]["before"]
+    assert diff["elapsed_ns"]["changed"] and not diff["elapsed_ns"]["over_limit"]
+
+
+def test_several_recordings_a_side_can_be_named_in_many_ways(tacho, runs):
+    a, b, c, d = runs.values()
+    for folder, paths in {"old": (a, b), "new": (c, d)}.items():
+        (tacho.work_dir / folder).mkdir()
+        (tacho.work_dir / folder / "notes.txt").touch()
+        for path in paths:
+            shutil.copy(path, tacho.work_dir / folder)
+    first = tacho.json("diff", "--before", a, b, "--after", c, d)
+    counts = [tacho.json("report", path)["cpu"]["kernel_ns"] for path in (a, b)]
+    assert first["cpu_ns"]["before"] == sum(counts) / 2
+    for words in [
+        ("--after", c, "--before", a, "--before", b, f"--after={d}"),
+        (a, b, "--after", c, d),
+        (a, b, a, "--", c, d),
+        ("old", "new/"),
+        ("--", "old", "new"),
+    ]:
+        diff = tacho.json("diff", "--json", *words)
+        assert diff["cpu_ns"] == first["cpu_ns"] and len(diff["before"]["recordings"]) == 2
+
+
+def test_the_margin_is_welchs_interval(tacho, scene):
+    before = [scene(rounds, 1) for rounds in (10, 20, 30)]
+    after = [scene(rounds, 1) for rounds in (20, 30, 40)]
+    tacho("diff", before[0], after[2], *GATE, status=3)
+    diff = tacho.json("diff", "--before", *before, "--after", *after, *GATE)
+    # Each side has a deviation of 30 ms, and Student's t is 4.604 with four degrees of freedom.
+    assert diff["cpu_ns"]["margin"] == pytest.approx(4.604 * 30e6 * (2 / 3) ** 0.5, rel=0.2)
+    assert not diff["cpu_ns"]["changed"]

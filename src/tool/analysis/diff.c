@@ -1,104 +1,372 @@
 #include "tool/analysis/diff.h"
 
-#include "tool/analysis/call_tree.h"
+#include "tool/util/each.h"
 #include "tool/util/text.h"
 
 #include <math.h>
 
-/* Noise exceeds this many standard errors once in 2,000 tries, and a profile has a few hundred
- * functions that matter. */
-static const double STANDARD_ERRORS = 3.5;
-static const double MIN_CPU_SHARE = 0.005;
+/* A change that is smaller than these is not listed, and fails no limit. */
+static const double MIN_SHARE = 0.005; /* of the total, for a function or a place */
 static const double MIN_ZONE_CHANGE = 0.02;
+static const double MIN_CPU_NS = 10e6;
+static const double MIN_WALL_NS = 50e6;
+static const double MIN_HEAP_BYTES = 1 << 20;
+static const double MIN_PEAK_BYTES = 4 << 20;
 
-enum {
-    MIN_CALLS_FOR_SPREAD = 3
+static const double MIN_FAILING_ZONE_NS = 5e6; /* over all its calls */
+static const double HEAP_SAMPLE_BYTES = 128 << 10;
+/* One recording a side does not show how runs differ, so exact figures are given this margin. */
+static const double ASSUMED_SPREAD = 0.05;
+static const double MAX_LENGTH_RATIO = 1.1;
+
+/* How one figure is judged. */
+struct yardstick {
+    double least;
+    double allowance; /* is added to the margin */
+    double load;      /* growth that a busy machine explains, besides the figure's own delays */
+    bool is_exact;
+    bool is_informative; /* it fails no limit */
 };
 
-struct measure {
-    double value;
-    double variance; /* NAN if it is not known */
-};
-
-struct function_sides {
-    const struct function *function;
-    uint64_t self_ns[2];
-    uint64_t total_ns[2];
-    uint32_t counted_to[2]; /* the nodes before this are inside a call that has been counted */
-    bool is_link;
-};
-
-char *diff_basis_name(const struct diff_question *question)
+static double mean_of(const struct diff *diff, int side, enum side_figure figure)
 {
-    static const char *const NAMES[] = {"run", "second", "second of CPU time", "call of "};
-    return g_strconcat(NAMES[question->basis],
-                       question->basis == DIFF_PER_CALL ? question->zone : NULL, NULL);
+    return diff_side_mean(diff->inputs[side], figure);
 }
 
-static struct change change_of(const struct diff *diff, struct measure before, struct measure after,
-                               double least)
+static double larger_mean(const struct diff *diff, enum side_figure figure)
 {
+    return MAX(mean_of(diff, 0, figure), mean_of(diff, 1, figure));
+}
+
+static bool both_know(const struct diff *diff, enum side_figure figure)
+{
+    return diff_side_knows(diff->inputs[0], figure) && diff_side_knows(diff->inputs[1], figure);
+}
+
+static bool was_cut(const struct diff *diff)
+{
+    return diff->inputs[0]->was_cut || diff->inputs[1]->was_cut;
+}
+
+/* Whether somebody else than the program chose how long it was recorded. */
+static bool is_open_ended(const struct diff *diff)
+{
+    return was_cut(diff) || diff->inputs[0]->serves || diff->inputs[1]->serves;
+}
+
+/* An amount of one whole run, divided by the basis. */
+static double per_basis(const struct diff *diff, double amount)
+{
+    return amount / larger_mean(diff, SIDE_DIVISOR);
+}
+
+static bool passes_limit(const struct diff *diff, double growth, double base)
+{
+    return diff->question.limit_percent >= 0 && growth > base * diff->question.limit_percent / 100;
+}
+
+static struct change change_of(const struct diff *diff, const struct series sides[2],
+                               struct yardstick yardstick)
+{
+    struct measure before = series_mean(&sides[0]);
+    struct measure after = series_mean(&sides[1]);
+    double base = before.value - before.delay_least;
     struct change change = {before.value, after.value,
-                            STANDARD_ERRORS * sqrt(before.variance + after.variance), false, false};
-    double margin = isnan(change.margin) ? 0 : change.margin;
+                            .margin = series_margin(sides) + yardstick.allowance};
+    if (yardstick.is_exact && !series_have_spread(sides))
+        change.margin = MAX(change.margin, ASSUMED_SPREAD * base);
+    double noise = fmax(change.margin, yardstick.least);
+
     double growth = after.value - before.value;
-    change.is_real = fabs(growth) > MAX(margin, least);
-    change.is_over_limit = change.is_real && diff->question.limit_percent >= 0 &&
-                           growth > before.value * diff->question.limit_percent / 100;
+    double load = growth > 0 ? MAX(after.delay_most - before.delay_least, 0) + yardstick.load
+                             : MAX(before.delay_most - after.delay_least, 0);
+    double own = fabs(growth) - load;
+    change.is_void = diff->has_new_failure && growth < -noise;
+    change.is_real = fabs(growth) > noise && !change.is_void;
+    change.may_be_load = change.is_real && own <= noise;
+    change.is_over_limit = change.is_real && !change.may_be_load && growth > 0 &&
+                           !yardstick.is_informative && passes_limit(diff, own, base);
     return change;
 }
 
-/* Samples come like a Poisson process at worst, and one more is allowed for so that 0 has an error.
+static void figure_series(const struct diff *diff, enum side_figure figure, struct series sides[2])
+{
+    for (int side = 0; side < 2; side++)
+        sides[side] = diff->inputs[side]->figures[figure];
+}
+
+/* A recording that lacks the row had none of that amount. */
+static void amount_series(const struct diff *diff, const struct side_row *const rows[2], int column,
+                          struct series sides[2])
+{
+    for (int side = 0; side < 2; side++) {
+        sides[side] = rows[side]->of[column];
+        sides[side].count = diff->inputs[side]->names->len;
+    }
+}
+
+/* One more sample is allowed for, so that 0 has an error too. */
+static void series_allow_sample(struct series *series, double weight)
+{
+    series->sum.variance += series->count * weight * weight;
+}
+
+/* How much longer the first side waited for a CPU. */
+static double starved_ns(const struct diff *diff)
+{
+    return MAX(mean_of(diff, 0, SIDE_RUNNABLE_NS) - mean_of(diff, 1, SIDE_RUNNABLE_NS), 0);
+}
+
+/* Where the time is given and not the work, a side that was starved got less done. */
+static double starved_part(const struct diff *diff, const struct series *before)
+{
+    enum diff_basis basis = diff->question.basis;
+    if (basis != DIFF_PER_SECOND && !(basis == DIFF_PER_RUN && is_open_ended(diff)))
+        return 0;
+    return series_mean(before).value * starved_ns(diff) / MAX(mean_of(diff, 0, SIDE_CPU_NS), 1);
+}
+
+/* Levels are not divided by the basis, but may grow with it. */
+static double grown_part(const struct diff *diff, const struct series *before)
+{
+    double ratio = mean_of(diff, 1, SIDE_DIVISOR) / mean_of(diff, 0, SIDE_DIVISOR);
+    return series_mean(before).value * MAX(ratio - 1, 0);
+}
+
+/* The yardsticks, each of which serves a total and its rows. */
+
+static struct change cpu_change(const struct diff *diff, struct series sides[2], bool is_exact)
+{
+    double least_ns = MIN_SHARE * larger_mean(diff, is_exact ? SIDE_CPU_NS : SIDE_SAMPLED_NS);
+    for (int side = 0; side < 2 && !is_exact; side++)
+        series_allow_sample(&sides[side], mean_of(diff, side, SIDE_SAMPLE_WEIGHT_NS));
+    return change_of(diff, sides,
+                     (struct yardstick){.least = MAX(least_ns, per_basis(diff, MIN_CPU_NS)),
+                                        .load = starved_part(diff, &sides[0]),
+                                        .is_exact = is_exact});
+}
+
+/* A thread that waits for a moment to come waits less if it was held up before, and a poller that
+ * is held up misses a wait's place. A wait fails only if its growth also passes the limit as a
+ * share of all the time that threads were at work. */
+static struct change wait_change(const struct diff *diff, struct series sides[2], bool is_work)
+{
+    double work_ns = mean_of(diff, 0, SIDE_CPU_NS) + diff->totals[TOTAL_WAITING].change.before;
+    struct change change = change_of(
+        diff, sides,
+        (struct yardstick){.least = MAX(MIN_SHARE * work_ns, per_basis(diff, MIN_WALL_NS)),
+                           .load = starved_ns(diff) + mean_of(diff, 0, SIDE_UNPLACED_NS),
+                           .is_exact = true,
+                           .is_informative = !is_work});
+    change.is_over_limit &= passes_limit(diff, change.after - change.before, work_ns);
+    return change;
+}
+
+static struct change peak_change(const struct diff *diff, struct series sides[2], bool is_rough)
+{
+    double region_bytes =
+        fabs(mean_of(diff, 1, SIDE_REGION_BYTES) - mean_of(diff, 0, SIDE_REGION_BYTES));
+    return change_of(diff, sides,
+                     (struct yardstick){.least = MIN_PEAK_BYTES + region_bytes,
+                                        .allowance = region_bytes + grown_part(diff, &sides[0]),
+                                        .is_exact = true,
+                                        .is_informative = is_rough});
+}
+
+static struct change heap_change(const struct diff *diff, struct series sides[2],
+                                 enum side_figure total)
+{
+    bool is_level = total == SIDE_LIVE_BYTES;
+    double scale = is_level ? 1 : per_basis(diff, 1);
+    for (int side = 0; side < 2; side++)
+        series_allow_sample(&sides[side], HEAP_SAMPLE_BYTES * scale);
+    return change_of(diff, sides,
+                     (struct yardstick){
+                         .least = MAX(MIN_SHARE * larger_mean(diff, total), MIN_HEAP_BYTES * scale),
+                         .allowance = is_level ? grown_part(diff, &sides[0]) : 0,
+                         .load = is_level ? 0 : starved_part(diff, &sides[0]),
+                         .is_exact = true});
+}
+
+static void regression_add(struct diff *diff, const char *what, const char *name,
+                           const struct change *change, bool is_bytes)
+{
+    if (!change->is_over_limit)
+        return;
+    struct number_text texts[2];
+    for (int side = 0; side < 2; side++) {
+        int64_t value = llround(side == 0 ? change->before : change->after);
+        texts[side] = is_bytes ? text_bytes((uint64_t)value) : text_duration(value);
+    }
+    g_ptr_array_add(diff->regressions, g_strdup_printf("%s%s went from %s to %s", what, name,
+                                                       texts[0].text, texts[1].text));
+}
+
+/* Rows. */
+
+typedef void row_visitor(struct diff *diff, const struct side_row *const rows[2], void *state);
+
+/* A side that lacks a row has an empty one. */
+static void rows_visit(struct diff *diff, enum side_table table, row_visitor *visit, void *state)
+{
+    GHashTable *before = diff->inputs[0]->tables[table];
+    GHashTable *after = diff->inputs[1]->tables[table];
+    TABLE_EACH(entry, before) {
+        const struct side_row *row = entry.value;
+        struct side_row empty = {row->name, .detail = row->detail};
+        visit(diff,
+              (const struct side_row *[]){row, g_hash_table_lookup(after, entry.key) ?: &empty},
+              state);
+    }
+    TABLE_EACH(entry, after) {
+        const struct side_row *row = entry.value;
+        struct side_row empty = {row->name, .detail = row->detail};
+        if (!g_hash_table_contains(before, entry.key))
+            visit(diff, (const struct side_row *[]){&empty, row}, state);
+    }
+}
+
+static void function_compare(struct diff *diff, const struct side_row *const rows[2],
+                             void *has_unnamed)
+{
+    struct row_change row = {rows[0]->name, .detail = rows[0]->detail};
+    for (int column = 0; column < 2; column++) {
+        struct series sides[2];
+        amount_series(diff, rows, column, sides);
+        row.of[column] = cpu_change(diff, sides, false);
+    }
+    /* Work that only moved, as by inlining or a new name, is no regression. */
+    row.of[1].is_over_limit &= row.of[1].before > 0;
+    row.of[0].is_over_limit &= row.of[1].is_over_limit;
+    if (row.of[0].is_real || (row.of[1].is_real && (rows[0]->does_work || rows[1]->does_work))) {
+        g_array_append_val(diff->rows[SIDE_FUNCTIONS], row);
+        *(bool *)has_unnamed |= rows[0]->is_unnamed || rows[1]->is_unnamed;
+    }
+}
+
+/* By how much waiting for a CPU drew out a side's work. */
+static double stretch_of(const struct diff *diff, int side)
+{
+    return 1 + mean_of(diff, side, SIDE_RUNNABLE_NS) / MAX(mean_of(diff, side, SIDE_CPU_NS), 1);
+}
+
+/* The share of a zone's time after that a busy machine explains. No zone is drawn out exactly as
+ * the whole run is, so a rise in load counts twice, and a steady load in part: in full if the calls
+ * are too few to show how they vary. */
+static double zone_load_share(const struct diff *diff, bool has_margin)
+{
+    double ratio = MAX(stretch_of(diff, 1) / stretch_of(diff, 0), 1);
+    double steady = (1 - 1 / stretch_of(diff, 1)) * (has_margin ? 0.25 : 1);
+    return 1 - (1 - steady) / (ratio * ratio);
+}
+
+static struct change zone_mean_change(const struct diff *diff, const struct side_row *const rows[2],
+                                      double calls)
+{
+    struct series sides[] = {rows[0]->of[1], rows[1]->of[1]};
+    struct measure after = series_mean(&sides[1]);
+    double load = after.value * zone_load_share(diff, !isnan(series_margin(sides)));
+    sides[0].sum.delay_most = sides[1].sum.delay_most = 0;
+    struct change change =
+        change_of(diff, sides,
+                  (struct yardstick){.least = MIN_ZONE_CHANGE * series_mean(&sides[0]).value,
+                                     .load = MIN(load, after.delay_most)});
+    if (sides[0].count == 0 || sides[1].count == 0)
+        return (struct change){change.before, change.after, .margin = NAN};
+    change.is_over_limit &=
+        (change.after - change.before) * calls > per_basis(diff, MIN_FAILING_ZONE_NS);
+    return change;
+}
+
+static void zone_compare(struct diff *diff, const struct side_row *const rows[2],
+                         G_GNUC_UNUSED void *state)
+{
+    struct row_change row = {.name = rows[0]->name};
+    struct series calls[2];
+    amount_series(diff, rows, 0, calls);
+    row.of[0] = change_of(diff, calls,
+                          (struct yardstick){.least = MIN_ZONE_CHANGE * series_mean(calls).value,
+                                             .is_informative = true});
+    row.of[1] = zone_mean_change(diff, rows, row.of[0].after);
+    for (int side = 0; side < 2; side++)
+        row.p99_ns[side] = (uint64_t)series_mean(&rows[side]->p99_ns).value;
+    if (row.of[0].is_real || row.of[1].is_real)
+        g_array_append_val(diff->rows[SIDE_ZONES], row);
+}
+
+/* Whether a thread is idle is a guess, which can differ between runs. One such guess is enough. */
+static bool wait_is_idle(const struct side_row *const rows[2])
+{
+    return rows[0]->of[1].sum.value > rows[0]->of[0].sum.value / 2 ||
+           rows[1]->of[1].sum.value > rows[1]->of[0].sum.value / 2;
+}
+
+static bool wait_is_work(const struct side_row *const rows[2])
+{
+    return !wait_is_idle(rows) && !rows[0]->is_unnamed && !rows[1]->is_unnamed;
+}
+
+/* The spread of each place is known, but not that of their sum, which is at most the sum of theirs.
  */
-static struct measure sampled(const struct diff *diff, int side, uint64_t time_ns)
-{
-    const struct summary *summary = diff->sides[side];
-    double weight_ns = summary->squared_weights / (double)MAX(summary->cpu->total, 1);
-    double scale = diff->scales[side];
-    return (struct measure){(double)time_ns * scale,
-                            ((double)time_ns + weight_ns) * weight_ns * scale * scale};
-}
+struct waiting {
+    struct series sides[2];
+    double deviations[2];
+};
 
-static struct change sampled_change(const struct diff *diff, const uint64_t time_ns[2])
+static void wait_sum(struct diff *diff, const struct side_row *const rows[2], void *state)
 {
-    double least_ns = MIN_CPU_SHARE * MAX(sampled(diff, 0, diff->sides[0]->cpu->total).value,
-                                          sampled(diff, 1, diff->sides[1]->cpu->total).value);
-    return change_of(diff, sampled(diff, 0, time_ns[0]), sampled(diff, 1, time_ns[1]), least_ns);
-}
-
-static void add_regression(struct diff *diff, const char *what, const char *name,
-                           const struct change *change)
-{
-    if (change->is_over_limit)
-        g_ptr_array_add(diff->regressions,
-                        g_strdup_printf("%s%s went from %s to %s", what, name,
-                                        text_duration((int64_t)change->before).text,
-                                        text_duration((int64_t)change->after).text));
-}
-
-/* Names alone are matched, because the two programs may be called differently. */
-static void add_functions(GHashTable *by_name, const struct call_tree *tree, int side)
-{
-    for (uint32_t i = 1; i < tree->node_count; i++) {
-        const struct call_node *node = &tree->nodes[i];
-        struct function_sides *sides = g_hash_table_lookup(by_name, node->function->name);
-        if (!sides) {
-            sides = g_memdup2(&(struct function_sides){.function = node->function, .is_link = true},
-                              sizeof *sides);
-            g_hash_table_insert(by_name, (char *)node->function->name, sides);
-        }
-        sides->self_ns[side] += node->self;
-        if (i >= sides->counted_to[side]) {
-            sides->total_ns[side] += node->total;
-            sides->counted_to[side] = node->end;
-        }
+    struct waiting *waiting = state;
+    struct series sides[2];
+    amount_series(diff, rows, 0, sides);
+    for (int side = 0; side < 2 && wait_is_work(rows); side++) {
+        measure_add(&waiting->sides[side].sum, sides[side].sum);
+        waiting->deviations[side] += sqrt(series_scatter(&sides[side]));
     }
-    g_autoptr(GArray) ranked = functions_rank(tree, FUNCTIONS_BY_TOTAL);
-    functions_drop_links(ranked, tree);
-    for (guint i = 0; i < ranked->len; i++) {
-        const char *name = g_array_index(ranked, struct function_weight, i).function->name;
-        ((struct function_sides *)g_hash_table_lookup(by_name, name))->is_link = false;
+}
+
+/* A place that is new may only be an old one under another name, unless the total grew with it. */
+static void place_check_new(struct change *change, const struct change *total)
+{
+    change->is_over_limit &= change->before > 0 || total->is_over_limit;
+}
+
+static void wait_compare(struct diff *diff, const struct side_row *const rows[2],
+                         G_GNUC_UNUSED void *state)
+{
+    struct row_change row = {rows[0]->name, rows[0]->detail, .is_idle = wait_is_idle(rows)};
+    struct series sides[2];
+    amount_series(diff, rows, 0, sides);
+    row.of[0] = wait_change(diff, sides, wait_is_work(rows));
+    place_check_new(&row.of[0], &diff->totals[TOTAL_WAITING].change);
+    /* Idle time explains a change in elapsed time, and otherwise only mirrors the load. */
+    bool explains = diff->question.basis == DIFF_PER_RUN && !is_open_ended(diff);
+    if (row.of[0].is_real && (wait_is_work(rows) || (explains && !row.of[0].may_be_load)))
+        g_array_append_val(diff->rows[SIDE_WAITS], row);
+}
+
+static void heap_compare(struct diff *diff, const struct side_row *const rows[2],
+                         G_GNUC_UNUSED void *state)
+{
+    struct row_change row = {rows[0]->name, .detail = rows[0]->detail};
+    for (int column = 0; column < 2; column++) {
+        struct series sides[2];
+        amount_series(diff, rows, column, sides);
+        row.of[column] =
+            heap_change(diff, sides, column == 0 ? SIDE_LIVE_BYTES : SIDE_ALLOCATED_BYTES);
+        place_check_new(&row.of[column],
+                        &diff->totals[column == 0 ? TOTAL_LIVE : TOTAL_ALLOCATED].change);
     }
+    if (row.of[0].is_real || row.of[1].is_real)
+        g_array_append_val(diff->rows[SIDE_HEAP], row);
+}
+
+static void program_compare(struct diff *diff, const struct side_row *const rows[2],
+                            G_GNUC_UNUSED void *state)
+{
+    struct series sides[] = {rows[0]->of[0], rows[1]->of[0]};
+    struct row_change row = {rows[0]->name, .of[0] = peak_change(diff, sides, false)};
+    if (sides[0].count > 0 && sides[1].count > 0 && row.of[0].is_real)
+        g_array_append_val(diff->rows[SIDE_PROGRAMS], row);
 }
 
 static double size_of(const struct change *change)
@@ -111,211 +379,306 @@ static int compare_sizes(double a, double b)
     return (a < b) - (a > b);
 }
 
-static int compare_functions(const void *left, const void *right)
+static int compare_rows(const void *left, const void *right)
 {
-    const struct function_change *a = left;
-    const struct function_change *b = right;
-    int by_time = compare_sizes(size_of(&a->self_ns), size_of(&b->self_ns))
-                      ?: compare_sizes(size_of(&a->total_ns), size_of(&b->total_ns));
-    return by_time ?: strcmp(a->function->name, b->function->name);
+    const struct row_change *a = left;
+    const struct row_change *b = right;
+    return compare_sizes(size_of(&a->of[0]), size_of(&b->of[0]))
+               ?: compare_sizes(size_of(&a->of[1]), size_of(&b->of[1]))
+               ?: strcmp(a->name, b->name) ?: g_strcmp0(a->detail, b->detail);
 }
 
-static void find_functions(struct diff *diff)
+static double zone_growth(const struct row_change *zone)
 {
-    g_autoptr(GHashTable) by_name = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free);
-    add_functions(by_name, diff->sides[0]->cpu_tree, 0);
-    add_functions(by_name, diff->sides[1]->cpu_tree, 1);
-    g_autoptr(GList) all = g_hash_table_get_values(by_name);
-    for (const GList *link = all; link; link = link->next) {
-        const struct function_sides *sides = link->data;
-        struct function_change change = {sides->function, sampled_change(diff, sides->self_ns),
-                                         sampled_change(diff, sides->total_ns)};
-        /* Work that only moved, as by inlining or a new name, is no regression. */
-        change.self_ns.is_over_limit &= sides->total_ns[0] > 0 && change.total_ns.is_over_limit;
-        change.total_ns.is_over_limit &= sides->total_ns[0] > 0;
-        if (change.self_ns.is_real || (change.total_ns.is_real && !sides->is_link))
-            g_array_append_val(diff->functions, change);
-    }
-    g_array_sort(diff->functions, compare_functions);
-    for (guint i = 0; i < diff->functions->len; i++) {
-        const struct function_change *change =
-            &g_array_index(diff->functions, struct function_change, i);
-        add_regression(diff, "The function ", change->function->name, &change->total_ns);
-    }
-}
-
-static double mean_square(const struct zone_stats *zone, double mean_ns)
-{
-    if (zone->recorded_ns.count >= zone->calls)
-        return zone->recorded_squares / (double)zone->recorded_ns.count;
-    if (zone->histogram_calls < zone->calls)
-        return mean_ns * (double)zone->max_ns; /* the most that it can be */
-    double squares = 0;
-    for (guint i = 0; i < zone->buckets->len; i++) {
-        const struct total_bucket *bucket = &g_array_index(zone->buckets, struct total_bucket, i);
-        squares +=
-            (double)bucket->calls * (double)bucket->duration_ns * (double)bucket->duration_ns;
-    }
-    return squares / (double)zone->histogram_calls;
-}
-
-static struct measure mean_of(const struct zone_stats *zone)
-{
-    if (!zone)
-        return (struct measure){0, NAN};
-    double calls = (double)zone->calls;
-    double mean_ns = (double)zone->total_ns / calls;
-    return (struct measure){mean_ns, calls < MIN_CALLS_FOR_SPREAD
-                                         ? NAN
-                                         : MAX(mean_square(zone, mean_ns) - mean_ns * mean_ns, 0) /
-                                               (calls - 1)};
-}
-
-static void add_zone(struct diff *diff, const char *name, struct zone_stats *before,
-                     struct zone_stats *after)
-{
-    struct measure calls[] = {{before ? (double)before->calls * diff->scales[0] : 0, 0},
-                              {after ? (double)after->calls * diff->scales[1] : 0, 0}};
-    struct zone_change change = {
-        .name = name,
-        .calls = change_of(diff, calls[0], calls[1], MIN_ZONE_CHANGE * calls[0].value),
-        .mean_ns = change_of(diff, mean_of(before), mean_of(after),
-                             MIN_ZONE_CHANGE * mean_of(before).value),
-        .p99_ns = {before ? zone_stats_percentile(before, 99) : 0,
-                   after ? zone_stats_percentile(after, 99) : 0},
-    };
-    change.calls.is_over_limit = false;
-    change.mean_ns.is_real &= before && after;
-    change.mean_ns.is_over_limit &= before && after;
-    if (change.calls.is_real || change.mean_ns.is_real)
-        g_array_append_val(diff->zones, change);
-    add_regression(diff, "The mean of the zone ", change.name, &change.mean_ns);
-}
-
-static double total_growth(const struct zone_change *zone)
-{
-    return fabs(zone->calls.after * zone->mean_ns.after -
-                zone->calls.before * zone->mean_ns.before);
+    return fabs(zone->of[0].after * zone->of[1].after - zone->of[0].before * zone->of[1].before);
 }
 
 static int compare_zones(const void *left, const void *right)
 {
-    return compare_sizes(total_growth(left), total_growth(right));
+    return compare_sizes(zone_growth(left), zone_growth(right)) ?: compare_rows(left, right);
 }
 
-static GHashTable *zones_by_name(const struct summary *summary)
+static bool samples_match(const struct diff *diff)
 {
-    GHashTable *by_name = g_hash_table_new(g_str_hash, g_str_equal);
-    for (guint i = 0; i < summary->zones->len; i++) {
-        struct zone_stats *zone = &g_array_index(summary->zones, struct zone_stats, i);
-        if (zone->calls > 0)
-            g_hash_table_insert(by_name, (char *)zone->name, zone);
-    }
-    return by_name;
+    return !diff->inputs[0]->without_samples && !diff->inputs[1]->without_samples;
 }
 
-static void find_zones(struct diff *diff)
+static void rows_find(struct diff *diff)
 {
-    g_autoptr(GHashTable) before = zones_by_name(diff->sides[0]);
-    g_autoptr(GHashTable) after = zones_by_name(diff->sides[1]);
+    bool has_unnamed = false;
+    diff->has_functions = samples_match(diff);
+    if (diff->has_functions)
+        rows_visit(diff, SIDE_FUNCTIONS, function_compare, &has_unnamed);
+    if (has_unnamed)
+        caveats_add(
+            diff->caveats, "unnamed_functions",
+            "Functions without symbols are matched by address, which differs between builds.");
+    rows_visit(diff, SIDE_ZONES, zone_compare, NULL);
+    if (diff->totals[TOTAL_WAITING].is_known)
+        rows_visit(diff, SIDE_WAITS, wait_compare, NULL);
+    if (diff->totals[TOTAL_LIVE].is_known)
+        rows_visit(diff, SIDE_HEAP, heap_compare, NULL);
+    if (g_hash_table_size(diff->inputs[1]->tables[SIDE_PROGRAMS]) > 1)
+        rows_visit(diff, SIDE_PROGRAMS, program_compare, NULL);
+    for (int table = 0; table < SIDE_TABLE_COUNT; table++)
+        g_array_sort(diff->rows[table], table == SIDE_ZONES ? compare_zones : compare_rows);
+}
+
+/* Totals. */
+
+static void total_set(struct diff *diff, enum diff_total total, struct change change)
+{
+    diff->totals[total].is_known = true;
+    diff->totals[total].change = change;
+}
+
+static void cpu_compare(struct diff *diff)
+{
+    bool is_sampled = diff->inputs[0]->is_cpu_sampled || diff->inputs[1]->is_cpu_sampled;
+    if (is_sampled && !samples_match(diff))
+        return;
+    struct series sides[2];
+    figure_series(diff, is_sampled ? SIDE_SAMPLED_NS : SIDE_CPU_NS, sides);
+    if (is_sampled)
+        diff->totals[TOTAL_CPU].title = "Sampled CPU time";
+    total_set(diff, TOTAL_CPU, cpu_change(diff, sides, !is_sampled));
+}
+
+static void elapsed_compare(struct diff *diff)
+{
+    if (!both_know(diff, SIDE_ELAPSED_NS) || diff->question.basis == DIFF_PER_SECOND)
+        return;
+    struct series sides[2];
+    figure_series(diff, SIDE_ELAPSED_NS, sides);
+    bool is_own = diff->question.basis == DIFF_PER_RUN && !is_open_ended(diff);
+    total_set(diff, TOTAL_ELAPSED,
+              change_of(diff, sides,
+                        (struct yardstick){.least = per_basis(diff, MIN_WALL_NS),
+                                           .is_exact = true,
+                                           .is_informative = !is_own}));
+    if (!is_own && diff->question.basis == DIFF_PER_RUN && diff->question.limit_percent >= 0)
+        caveats_add(diff->caveats, "open_ended",
+                    "Elapsed time fails no limit here, because it is that of a server, of a "
+                    "program that was stopped, or of a window.");
+}
+
+static void waiting_compare(struct diff *diff)
+{
+    if (!both_know(diff, SIDE_RUNNABLE_NS))
+        return;
+    struct waiting waiting = {0};
+    rows_visit(diff, SIDE_WAITS, wait_sum, &waiting);
     for (int side = 0; side < 2; side++) {
-        for (guint i = 0; i < diff->sides[side]->zones->len; i++) {
-            struct zone_stats *zone =
-                &g_array_index(diff->sides[side]->zones, struct zone_stats, i);
-            if (zone->calls > 0 && side == 0)
-                add_zone(diff, zone->name, zone, g_hash_table_lookup(after, zone->name));
-            else if (zone->calls > 0 && !g_hash_table_contains(before, zone->name))
-                add_zone(diff, zone->name, NULL, zone);
-        }
+        struct series *series = &waiting.sides[side];
+        series->count = diff->inputs[side]->names->len;
+        series->squares =
+            pow(waiting.deviations[side], 2) + pow(series->sum.value, 2) / series->count;
     }
-    g_array_sort(diff->zones, compare_zones);
+    diff->totals[TOTAL_WAITING].change.before = series_mean(&waiting.sides[0]).value;
+    total_set(diff, TOTAL_WAITING, wait_change(diff, waiting.sides, true));
+
+    struct series sides[2];
+    figure_series(diff, SIDE_RUNNABLE_NS, sides);
+    total_set(diff, TOTAL_RUNNABLE,
+              change_of(diff, sides,
+                        (struct yardstick){.least = per_basis(diff, MIN_WALL_NS),
+                                           .is_exact = true,
+                                           .is_informative = true}));
 }
 
-static double seconds_of(const struct summary *summary)
+/* Readings can miss a peak, and a few are likely to. */
+static void memory_compare(struct diff *diff)
 {
-    const struct filter *filter = &summary->scope.filter;
-    return (double)(MIN(filter->to_ns, summary->recording->duration_ns) - MAX(filter->from_ns, 0)) /
-           1e9;
+    struct series sides[2];
+    if (both_know(diff, SIDE_PEAK_BYTES)) {
+        figure_series(diff, SIDE_PEAK_BYTES, sides);
+        total_set(diff, TOTAL_PEAK, peak_change(diff, sides, false));
+    } else if (both_know(diff, SIDE_READ_BYTES)) {
+        figure_series(diff, SIDE_READ_BYTES, sides);
+        bool is_rough = diff->inputs[0]->has_few_readings || diff->inputs[1]->has_few_readings;
+        total_set(diff, TOTAL_PEAK, peak_change(diff, sides, is_rough));
+        diff->totals[TOTAL_PEAK].title = "Highest reading of memory";
+    } else if (diff_side_knows(diff->inputs[0], SIDE_PEAK_BYTES) ||
+               diff_side_knows(diff->inputs[1], SIDE_PEAK_BYTES)) {
+        caveats_add(diff->caveats, "one_without_peak",
+                    "Only one side has its peak memory, so that was not compared. An older Tacho "
+                    "did not record it.");
+    }
+    if (!both_know(diff, SIDE_LIVE_BYTES))
+        return;
+    figure_series(diff, SIDE_LIVE_BYTES, sides);
+    total_set(diff, TOTAL_LIVE, heap_change(diff, sides, SIDE_LIVE_BYTES));
+    figure_series(diff, SIDE_ALLOCATED_BYTES, sides);
+    total_set(diff, TOTAL_ALLOCATED, heap_change(diff, sides, SIDE_ALLOCATED_BYTES));
 }
 
-static double divisor_of(const struct summary *summary, const struct diff_question *question)
+/* What keeps the sides from being compared. */
+
+static bool either_has(const struct diff *diff, enum side_figure figure)
 {
-    if (question->basis != DIFF_PER_CALL)
-        return (double[]){1, seconds_of(summary),
-                          (double)summary->cpu->total / 1e9}[question->basis];
-    double calls = 0;
-    for (guint i = 0; i < summary->zones->len; i++) {
-        const struct zone_stats *zone = &g_array_index(summary->zones, struct zone_stats, i);
-        if (g_str_equal(zone->name, question->zone))
-            return (double)zone->calls;
-        if (g_ascii_strcasecmp(zone->name, question->zone) == 0)
-            calls += (double)zone->calls;
-    }
-    return calls;
+    return diff->inputs[0]->figures[figure].count + diff->inputs[1]->figures[figure].count > 0;
 }
 
-static void find_caveats(struct diff *diff)
+static void samples_check(struct diff *diff)
 {
-    double ratio = seconds_of(diff->sides[0]) / seconds_of(diff->sides[1]);
-    bool were_running = true;
-    for (int side = 0; side < 2; side++) {
-        const GPtrArray *processes = diff->sides[side]->processes;
-        were_running &=
-            processes->len > 0 && ((struct process *)processes->pdata[0])->fate == FATE_RUNNING;
-    }
-    if (diff->question.basis == DIFF_PER_RUN && were_running && (ratio < 0.9 || ratio > 1.1))
-        caveats_add(diff->caveats, "unequal_lengths",
-                    "The recordings are of running programs and differ in length. Use --per "
-                    "second, or --per ZONE.");
-    for (guint i = 0; i < diff->functions->len; i++) {
-        if (!g_array_index(diff->functions, struct function_change, i).function->is_named) {
-            caveats_add(
-                diff->caveats, "unnamed_functions",
-                "Functions without symbols are matched by address, which differs between builds.");
-            break;
-        }
-    }
-}
-
-struct diff *diff_new(const struct summary *before, const struct summary *after,
-                      const struct diff_question *question, GError **error)
-{
-    double divisors[] = {divisor_of(before, question), divisor_of(after, question)};
-    if (divisors[0] <= 0 || divisors[1] <= 0) {
-        g_autofree char *basis = diff_basis_name(question);
-        fail(error,
-             "the %s side has no %s to divide by; --per takes run, second, cpu or a zone of both",
-             divisors[0] <= 0 ? "first" : "second", basis);
-        return NULL;
-    }
-    struct diff *diff = g_new(struct diff, 1);
-    *diff = (struct diff){
-        .sides = {before, after},
-        .question = *question,
-        .scales = {1 / divisors[0], 1 / divisors[1]},
-        .functions = g_array_new(false, false, sizeof(struct function_change)),
-        .zones = g_array_new(false, false, sizeof(struct zone_change)),
-        .regressions = g_ptr_array_new_with_free_func(g_free),
-        .caveats = caveats_new(),
-    };
-    if ((before->samples > 0) == (after->samples > 0)) {
-        diff->cpu_ns = sampled_change(diff, (uint64_t[]){before->cpu->total, after->cpu->total});
-        add_regression(diff, "CPU time", "", &diff->cpu_ns);
-        find_functions(diff);
-    } else {
+    const struct diff_side *before = diff->inputs[0];
+    const struct diff_side *after = diff->inputs[1];
+    const char *lacking = before->without_samples ?: after->without_samples;
+    if (lacking && (before->has_samples || after->has_samples)) {
+        caveats_add(diff->obstacles, "one_unsampled",
+                    "%s has no CPU samples, and another recording has. Record all with the same "
+                    "rate=.",
+                    lacking);
         caveats_add(diff->caveats, "one_unsampled",
                     "Only one side has CPU samples, so functions were not compared.");
+    } else if (lacking && !diff->totals[TOTAL_CPU].is_known &&
+               g_hash_table_size(after->tables[SIDE_ZONES]) == 0) {
+        caveats_add(diff->obstacles, "unsampled",
+                    "%s has no CPU samples or zones, and the kernel's count does not apply. Record "
+                    "with rate= on.",
+                    lacking);
     }
-    find_zones(diff);
-    find_caveats(diff);
+    double least = MIN(before->least_coverage, after->least_coverage);
+    if (!lacking && least < MAX(before->least_coverage, after->least_coverage) / 2)
+        caveats_add(diff->obstacles, "unequal_coverage",
+                    "Samples cover only %.0f%% of the CPU time of a recording %s, and far more on "
+                    "the other side. `tacho report` says why.",
+                    100 * least, least == before->least_coverage ? "before" : "after");
+}
+
+static void settings_check(struct diff *diff)
+{
+    const char *lacking = diff->inputs[0]->without_waits ?: diff->inputs[1]->without_waits;
+    if (lacking && either_has(diff, SIDE_RUNNABLE_NS) && samples_match(diff))
+        caveats_add(diff->obstacles, "one_without_waits",
+                    "%s has no waits, and another recording has. Record all with the same wall=.",
+                    lacking);
+    else if (both_know(diff, SIDE_ELAPSED_NS) && !diff->totals[TOTAL_WAITING].is_known)
+        caveats_add(diff->caveats, "without_waits",
+                    "Not every recording has its waits, so they were not compared, and time off "
+                    "the CPU there is put down to a busy machine.");
+    lacking = diff->inputs[0]->without_heap ?: diff->inputs[1]->without_heap;
+    if (lacking && either_has(diff, SIDE_LIVE_BYTES))
+        caveats_add(diff->obstacles, "one_without_heap",
+                    "%s has no heap profile, and another recording has. Record all with the same "
+                    "heap=.",
+                    lacking);
+}
+
+/* Whoever asks for --per run says that both did the same work. */
+static void lengths_check(struct diff *diff)
+{
+    double shorter = MIN(mean_of(diff, 0, SIDE_SECONDS), mean_of(diff, 1, SIDE_SECONDS));
+    if (diff->question.basis != DIFF_PER_RUN || !is_open_ended(diff) || diff->has_new_failure ||
+        larger_mean(diff, SIDE_SECONDS) <= MAX_LENGTH_RATIO * shorter + MIN_WALL_NS / 1e9)
+        return;
+    static const char TEXT[] =
+        "The recordings are of running programs and differ in length. Use --per second or --per "
+        "ZONE, or --per run if they did the same work.";
+    caveats_add(diff->caveats, "unequal_lengths", TEXT);
+    if (!diff->question.is_basis_chosen && was_cut(diff))
+        caveats_add(diff->obstacles, "unequal_lengths", TEXT);
+}
+
+static void obstacles_find(struct diff *diff)
+{
+    for (int side = 0; side < 2; side++) {
+        const GArray *own = diff->inputs[side]->obstacles;
+        for (guint i = 0; i < own->len; i++) {
+            const struct caveat *obstacle = &g_array_index(own, struct caveat, i);
+            caveats_add(diff->obstacles, obstacle->kind, "%s", obstacle->text);
+        }
+    }
+    for (guint i = 0; i < diff->endings->len; i++) {
+        const struct ending_change *end = &g_array_index(diff->endings, struct ending_change, i);
+        if (end->spoils_before && diff->question.basis == DIFF_PER_RUN)
+            caveats_add(diff->obstacles, "failed_before",
+                        "%s %s before, so that side may have done less work. Record it again.",
+                        end->program, end->ending);
+    }
+    samples_check(diff);
+    settings_check(diff);
+    lengths_check(diff);
+}
+
+static void regressions_find(struct diff *diff)
+{
+    static const struct {
+        enum side_table table;
+        int column;
+        const char *what;
+    } GATED[] = {
+        {SIDE_FUNCTIONS, 1, "The function "},     {SIDE_ZONES, 1, "The mean of the zone "},
+        {SIDE_WAITS, 0, "Waiting in "},           {SIDE_HEAP, 0, "The live heap of "},
+        {SIDE_HEAP, 1, "The heap allocated in "}, {SIDE_PROGRAMS, 0, "The peak memory of "},
+    };
+    for (guint i = 0; diff->question.limit_percent >= 0 && i < diff->endings->len; i++) {
+        const struct ending_change *end = &g_array_index(diff->endings, struct ending_change, i);
+        if (end->is_new_failure)
+            g_ptr_array_add(diff->regressions, g_strconcat(end->program, " ", end->ending, NULL));
+    }
+    for (const struct total_change *total = diff->totals; total < diff->totals + TOTAL_COUNT;
+         total++)
+        regression_add(diff, total->title, "", &total->change, total->is_bytes);
+    for (size_t i = 0; i < G_N_ELEMENTS(GATED); i++) {
+        const GArray *rows = diff->rows[GATED[i].table];
+        for (guint at = 0; at < rows->len; at++) {
+            const struct row_change *row = &g_array_index(rows, struct row_change, at);
+            regression_add(diff, GATED[i].what, row->name, &row->of[GATED[i].column],
+                           GATED[i].table == SIDE_HEAP || GATED[i].table == SIDE_PROGRAMS);
+        }
+    }
+}
+
+struct diff *diff_new(const struct diff_side *before, const struct diff_side *after)
+{
+    struct diff *diff = g_new(struct diff, 1);
+    *diff = (struct diff){
+        .inputs = {before, after},
+        .sides = {before->summary, after->summary},
+        .scales = {before->sample_scale, after->sample_scale},
+        .question = *before->question,
+        .endings = endings_compare(before->endings, after->endings),
+        .totals =
+            {
+                [TOTAL_CPU] = {"cpu_ns", "CPU time"},
+                [TOTAL_ELAPSED] = {"elapsed_ns", "Elapsed time"},
+                [TOTAL_WAITING] = {"waiting_ns", "Waiting during work"},
+                [TOTAL_RUNNABLE] = {"runnable_ns", "Waiting for a CPU"},
+                [TOTAL_PEAK] = {"peak_resident_bytes", "Peak memory", true},
+                [TOTAL_LIVE] = {"heap_live_bytes", "Heap live at the end", true},
+                [TOTAL_ALLOCATED] = {"heap_allocated_bytes", "Heap allocated", true},
+            },
+        .regressions = g_ptr_array_new_with_free_func(g_free),
+        .obstacles = caveats_new(),
+        .caveats = caveats_new(),
+    };
+    for (int table = 0; table < SIDE_TABLE_COUNT; table++)
+        diff->rows[table] = g_array_new(false, false, sizeof(struct row_change));
+    diff->has_new_failure = diff->endings->len > 0 &&
+                            g_array_index(diff->endings, struct ending_change, 0).is_new_failure;
+    cpu_compare(diff);
+    elapsed_compare(diff);
+    waiting_compare(diff);
+    memory_compare(diff);
+    rows_find(diff);
+    obstacles_find(diff);
+    regressions_find(diff);
     return diff;
 }
 
 void diff_free(struct diff *diff)
 {
-    g_array_unref(diff->functions);
-    g_array_unref(diff->zones);
+    for (int table = 0; table < SIDE_TABLE_COUNT; table++)
+        g_array_unref(diff->rows[table]);
+    g_array_unref(diff->endings);
     g_ptr_array_unref(diff->regressions);
+    g_array_unref(diff->obstacles);
     g_array_unref(diff->caveats);
     g_free(diff);
+}
+
+bool diff_fails(const struct diff *diff)
+{
+    return diff->question.limit_percent >= 0 && diff->regressions->len + diff->obstacles->len > 0;
 }

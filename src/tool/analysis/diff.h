@@ -1,58 +1,68 @@
-/* What changed between two summaries, by name, and how much of that could be noise. */
+/* What changed between two sides, by name; how much of that could be noise or a busy machine; and
+ * whether it fails a limit. */
 #pragma once
 
-#include "tool/analysis/caveats.h"
+#include "tool/analysis/diff_endings.h"
+#include "tool/analysis/diff_side.h"
 
-enum diff_basis {
-    DIFF_PER_RUN,
-    DIFF_PER_SECOND,
-    DIFF_PER_CPU_SECOND,
-    DIFF_PER_CALL, /* of a zone */
-};
-
-struct diff_question {
-    enum diff_basis basis;
-    const char *zone;
-    double limit_percent; /* negative for none */
-};
-
+/* Of the means of the two sides. */
 struct change {
     double before;
     double after;
-    double margin; /* noise almost never exceeds it; NAN if that is not known */
-    bool is_real;  /* past its margin, and large enough to matter */
+    double margin;    /* noise almost never exceeds it; NAN if that is not known */
+    bool is_real;     /* past its margin, and large enough to matter */
+    bool may_be_load; /* real, but time spent waiting for a CPU can account for it */
+    bool is_void;     /* a decrease that a new failure can account for, and so not real */
     bool is_over_limit;
 };
 
-struct function_change {
-    const struct function *function;
-    struct change self_ns;
-    struct change total_ns;
+enum diff_total {
+    TOTAL_CPU,
+    TOTAL_ELAPSED,
+    TOTAL_WAITING,
+    TOTAL_RUNNABLE,
+    TOTAL_PEAK,
+    TOTAL_LIVE,
+    TOTAL_ALLOCATED,
+    TOTAL_COUNT
 };
 
-struct zone_change {
+struct total_change {
+    const char *key;
+    const char *title;
+    bool is_bytes;
+    bool is_known; /* on both sides */
+    struct change change;
+};
+
+/* enum side_table says what the figures are. */
+struct row_change {
     const char *name;
-    struct change calls;
-    struct change mean_ns; /* 0 on a side with no calls */
-    uint64_t p99_ns[2];    /* 0 if not known */
+    const char *detail;
+    struct change of[2]; /* a zone's mean is 0 on a side with no calls */
+    uint64_t p99_ns[2];  /* of a zone; 0 if not known */
+    bool is_idle;        /* a wait */
 };
 
-/* Amounts are divided by the basis. */
+/* It borrows from its sides. */
 struct diff {
-    const struct summary *sides[2];
+    const struct diff_side *inputs[2];
+    const struct summary *sides[2]; /* of the latest recording of each */
+    double scales[2];               /* of their samples */
     struct diff_question question;
-    double scales[2];
-    struct change cpu_ns;
-    GArray *functions;      /* those with a real change, the largest first */
-    GArray *zones;          /* likewise */
-    GPtrArray *regressions; /* a sentence for each change that is over the limit */
+
+    GArray *endings; /* struct ending_change */
+    bool has_new_failure;
+    bool has_functions; /* they could be compared */
+    struct total_change totals[TOTAL_COUNT];
+    GArray *rows[SIDE_TABLE_COUNT]; /* those with a real change, the largest first */
+    GPtrArray *regressions;         /* a sentence for each; none without a limit */
+    GArray *obstacles;              /* struct caveat: why the sides cannot be compared */
     GArray *caveats;
 };
 
-/* The summaries need SUMMARY_CPU and SUMMARY_ZONES. Fails if one has nothing to divide by. */
-struct diff *diff_new(const struct summary *before, const struct summary *after,
-                      const struct diff_question *question, GError **error);
+struct diff *diff_new(const struct diff_side *before, const struct diff_side *after);
 void diff_free(struct diff *diff);
 
-/* "run", "second", "second of CPU time" or "call of NAME". Free it. */
-char *diff_basis_name(const struct diff_question *question);
+/* Never without a limit. */
+bool diff_fails(const struct diff *diff);

@@ -21,10 +21,12 @@ enum key {
 
 static const struct argp_option OPTIONS[] = {
     {"per", KEY_PER, "BASIS", 0,
-     "Divide times and calls by this: run, second, cpu, or a zone's name for its calls", 0},
+     "Divide times, calls and allocations by this: run, second, cpu, or a zone's name for its "
+     "calls",
+     0},
     {"fail-over", KEY_FAIL_OVER, "PERCENT", 0,
-     "Exit with status 3 if CPU time, a function or a zone's mean grew by more than this, and by "
-     "more than noise",
+     "Exit with status 3 if time or memory grew by more than this and by more than noise, if a "
+     "process newly failed, or if the two cannot be compared",
      0},
     {"limit", KEY_LIMIT, "N|all", 0, "Rows in a table (default: 20)", 0},
     {"html", KEY_HTML, "OUT", 0, "Write a page with a differential flame graph", 0},
@@ -36,6 +38,7 @@ static void parse_basis(struct diff_question *question, const char *text)
 {
     static const char *const WORDS[] = {
         [DIFF_PER_RUN] = "run", [DIFF_PER_SECOND] = "second", [DIFF_PER_CPU_SECOND] = "cpu"};
+    question->is_basis_chosen = true;
     question->zone = text;
     question->basis = DIFF_PER_RUN;
     while (question->basis < DIFF_PER_CALL && g_ascii_strcasecmp(text, WORDS[question->basis]) != 0)
@@ -72,6 +75,26 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
 
 const struct argp comparison_argp = {.options = OPTIONS, .parser = parse_option};
 
+static void print_failures(const struct diff *diff)
+{
+    guint failures = 0;
+    while (failures < diff->endings->len &&
+           g_array_index(diff->endings, struct ending_change, failures).is_new_failure)
+        failures++;
+    for (guint i = 0; i < diff->regressions->len; i++) {
+        g_autofree char *safe = text_safe(diff->regressions->pdata[i]);
+        if (i < failures)
+            fprintf(stderr, "tacho: new failure: %s\n", safe);
+        else
+            fprintf(stderr, "tacho: over the limit of %g%%: %s\n", diff->question.limit_percent,
+                    safe);
+    }
+    for (guint i = 0; i < diff->obstacles->len; i++) {
+        g_autofree char *safe = text_safe(g_array_index(diff->obstacles, struct caveat, i).text);
+        fprintf(stderr, "tacho: cannot compare: %s\n", safe);
+    }
+}
+
 static int show(const struct diff *diff, const char *const names[2],
                 const struct comparison_options *options, GError **error)
 {
@@ -88,26 +111,27 @@ static int show(const struct diff *diff, const char *const names[2],
         diff_print(diff, names, options->limit ?: TEXT_ROWS, &page);
     }
     fflush(stdout);
-    for (guint i = 0; i < diff->regressions->len; i++) {
-        g_autofree char *safe = text_safe(diff->regressions->pdata[i]);
-        fprintf(stderr, "tacho: over the limit of %g%%: %s\n", options->question.limit_percent,
-                safe);
-    }
-    return diff->regressions->len > 0 ? EXIT_REGRESSION : EXIT_SUCCESS;
+    if (!diff_fails(diff))
+        return EXIT_SUCCESS;
+    print_failures(diff);
+    return EXIT_REGRESSION;
 }
 
-int comparison_show(const struct comparison_side sides[2], const struct comparison_options *options,
+static char *side_name(const struct diff_side *side)
+{
+    const char *first = side->names->pdata[0];
+    return side->names->len == 1
+               ? g_strdup(first)
+               : g_strdup_printf("the mean of %s and %u more", first, side->names->len - 1);
+}
+
+int comparison_show(struct diff_side *const sides[2], const struct comparison_options *options,
                     GError **error)
 {
-    const unsigned parts = SUMMARY_CPU | SUMMARY_ZONES;
-    struct summary *before = summary_new(sides[0].recording, &sides[0].scope, parts, error);
-    struct summary *after =
-        before ? summary_new(sides[1].recording, &sides[1].scope, parts, error) : NULL;
-    struct diff *diff = after ? diff_new(before, after, &options->question, error) : NULL;
-    int status = diff ? show(diff, (const char *[]){sides[0].name, sides[1].name}, options, error)
-                      : EXIT_FAILURE;
-    g_clear_pointer(&diff, diff_free);
-    g_clear_pointer(&after, summary_free);
-    g_clear_pointer(&before, summary_free);
+    g_autofree char *before = side_name(sides[0]);
+    g_autofree char *after = side_name(sides[1]);
+    struct diff *diff = diff_new(sides[0], sides[1]);
+    int status = show(diff, (const char *[]){before, after}, options, error);
+    diff_free(diff);
     return status;
 }

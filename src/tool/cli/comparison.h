@@ -19,12 +19,6 @@ struct comparison_options {
 /* A child for argp, whose input is a struct comparison_options with its default basis set. */
 extern const struct argp comparison_argp;
 
-struct comparison_side {
-    const char *name;
-    struct recording *recording;
-    struct scope scope;
-};
-
-/* Returns the exit status. */
-int comparison_show(const struct comparison_side sides[2], const struct comparison_options *options,
+/* Shows how the sides differ, and returns the exit status. */
+int comparison_show(struct diff_side *const sides[2], const struct comparison_options *options,
                     GError **error);

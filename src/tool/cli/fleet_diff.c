@@ -68,10 +68,10 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
     return 0;
 }
 
-static struct comparison_side side_of(struct recording *recording)
+static bool side_add(struct diff_side *side, struct recording *sum, GError **error)
 {
-    return (struct comparison_side){((const struct process *)recording->processes->pdata[0])->name,
-                                    recording, SCOPE_ALL};
+    const struct process *process = sum->processes->pdata[0];
+    return diff_side_add(side, process->name, sum, &SCOPE_ALL, error);
 }
 
 int command_fleet_diff(int argc, char **argv, GError **error)
@@ -88,10 +88,13 @@ int command_fleet_diff(int argc, char **argv, GError **error)
     struct clickhouse *server = clickhouse_new(&options.clickhouse, error);
     struct recording *before = server ? selection_sum(server, &options.selections[0], error) : NULL;
     struct recording *after = before ? selection_sum(server, &options.selections[1], error) : NULL;
-    int status = after
-                     ? comparison_show((struct comparison_side[]){side_of(before), side_of(after)},
-                                       &options.comparison, error)
+    struct diff_side *sides[] = {diff_side_new(&options.comparison.question),
+                                 diff_side_new(&options.comparison.question)};
+    int status = after && side_add(sides[0], before, error) && side_add(sides[1], after, error)
+                     ? comparison_show(sides, &options.comparison, error)
                      : EXIT_FAILURE;
+    diff_side_free(sides[1]);
+    diff_side_free(sides[0]);
     recording_close(after);
     recording_close(before);
     g_clear_pointer(&server, clickhouse_free);
