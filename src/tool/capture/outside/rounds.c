@@ -226,6 +226,8 @@ void outside_note_end(struct outside *outside, pid_t pid, int wait_status)
 {
     g_hash_table_insert(outside->statuses, GINT_TO_POINTER(pid), GINT_TO_POINTER(wait_status));
     struct outside_process *process = process_find(outside, pid);
+    if (process)
+        usage_read_last_peak(process);
     if (!process || process->is_followed)
         return;
     outside->must_scan = true; /* for its orphans */
