@@ -263,9 +263,10 @@ def test_a_killed_agent_keeps_what_ended_and_tells_of_what_it_missed(tacho, flee
     assert gap["kind"] == "gap" and "no agent ran" in gap["text"]
 
 
-def test_controls_in_labels_are_spelled_out(tacho, fleet, recordings):
+def test_controls_in_labels_and_names_are_spelled_out(tacho, fleet, host):
     hostile = "\x1b[2J\x7f\x9b\u202e\U000e0041"
-    tacho("push", recordings[1], *fleet.flags, "-l", f"host={hostile}", "-l", f"service={hostile}")
+    recording = tacho.record(host("hostile_names"), input="\n")
+    tacho("push", recording, *fleet.flags, "-l", f"host={hostile}", "-l", f"service={hostile}")
     report = ("fleet", "report", *fleet.flags, "-l", f"host={hostile}")
     assert fleet.report("-l", f"host={hostile}")["slowest"][0]["host"] == hostile
     refusal = tacho("fleet", "init", *fleet.flags, "--cluster", hostile, status=1).stderr

@@ -264,7 +264,7 @@ static void folded_names_cannot_forge_frames_or_lines(void **state)
 {
     g_autoptr(GString) text = g_string_new(NULL);
     folded_append(text, model_stack(*state, "main #zone a;b c\n\x1b\u2028é"));
-    assert_string_equal(text->str, "main;a:b;c???é");
+    assert_string_equal(text->str, "main;a:b;c\\n\\x1b\\u2028é");
 }
 
 int main(void)

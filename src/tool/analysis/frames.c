@@ -1,6 +1,8 @@
 /* Classifies frames, and writes stacks as folded text. */
 #include "tool/analysis/frames.h"
 
+#include "tool/util/text.h"
+
 #include <glib.h>
 #include <string.h>
 
@@ -61,24 +63,12 @@ const struct frame *stack_user_source(const struct stack *stack)
 
 /* Folded text. Stacks link from the innermost frame outwards, so they are gathered first. */
 
-static bool breaks_line(gunichar character)
-{
-    GUnicodeType type = g_unichar_type(character);
-    return type == G_UNICODE_CONTROL || type == G_UNICODE_LINE_SEPARATOR ||
-           type == G_UNICODE_PARAGRAPH_SEPARATOR;
-}
-
 void folded_append_name(GString *text, const char *name)
 {
-    for (; *name; name = g_utf8_next_char(name)) {
-        gunichar character = g_utf8_get_char(name);
-        if (character == ';')
-            g_string_append_c(text, ':');
-        else if (character < 0x80 && g_ascii_isprint(character))
-            g_string_append_c(text, *name);
-        else
-            g_string_append_unichar(text, breaks_line(character) ? '?' : character);
-    }
+    size_t start = text->len;
+    text_append_safe(text, name, TEXT_ONE_LINE);
+    for (char *at = text->str + start; (at = strchr(at, ';'));)
+        *at = ':';
 }
 
 static void append_frames(GString *text, const struct stack *stack, bool wants_zones)

@@ -31,7 +31,7 @@ const struct stack *stack_user_caller(const struct stack *stack);
 /* A stack as folded text: "main;serve;parse". */
 
 /* Appends the stack's native functions, inlined ones included, root first. In a name, `;` becomes
- * `:` and a control character `?`. A stack that is not whole starts with the reason, in square
+ * `:` and controls are spelled out. A stack that is not whole starts with the reason, in square
  * brackets, and one with nothing but zones is "[unknown]". */
 void folded_append(GString *text, const struct stack *stack);
 
