@@ -22,7 +22,9 @@
 #include <tacho/counters.h>
 #include <tacho/fibers.h>
 #include <tacho/heap.h>
+#include <tacho/ipc.h>
 #include <tacho/markers.h>
+#include <tacho/network.h>
 #include <tacho/periodic.h>
 #include <tacho/snapshots.h>
 #include <tacho/threads.h>

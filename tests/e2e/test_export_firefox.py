@@ -177,7 +177,7 @@ def test_each_process_image_is_a_process_of_its_own(reader, report):
 def test_threads_have_their_times(reader, threads, report):
     expected = by("thread", report()["threads"])["napper"]
     shown = reader.of_thread(threads["napper"], "info")
-    assert shown["tid"] == str(expected["tid"])
+    assert shown["tid"] == expected["tid"]
     assert shown["createdAt"] == ms(expected["start_ns"])
     assert shown["endedAt"] == ms(expected["end_ns"])
 

@@ -1,17 +1,17 @@
 """The Perfetto and Chrome exports, as Perfetto's trace processor reads them."""
 
-import json
 from collections import Counter
 
 import pytest
-from export_readers import count_under, export_folded
+from export_readers import export_folded
 from trace_processor import ENGINE_DIR, query_trace
 
 BOTH = pytest.mark.parametrize("name", ["out.pftrace", "out.trace.json"])
 
 # A lane is a track of its thread in one format, and a thread of its own in the other.
 SLICES = """select s.name, coalesce(k.name, t.name), s.ts, s.dur, s.depth, s.category from slice s
-    join thread_track k on k.id = s.track_id join thread t using (utid) order by s.ts, s.depth"""
+    join thread_track k on k.id = s.track_id join thread t using (utid)
+    where s.category is not 'CPU samples' order by s.ts, s.depth"""
 ARGUMENTS = """select s.name, substr(key, instr(key, '.') + 1), display_value
     from slice s join args using (arg_set_id) where key glob 'debug.*' or key glob 'args.*'"""
 
@@ -122,6 +122,24 @@ def test_markers_keep_their_times_values_flows_and_counters(tacho, trace, marker
 
 
 @BOTH
+def test_messages_are_flows_between_processes(tacho, trace, host, name):
+    [flows] = trace(
+        tacho.record(host("export_traffic")),
+        name,
+        """with step as (select s.id, s.name, t.name as thread from slice s
+            join thread_track k on k.id = s.track_id join thread t using (utid))
+        select a.name, a.thread, b.thread from flow
+            join step a on a.id = slice_out join step b on b.id = slice_in""",
+    )
+    assert Counter(flows) == {
+        ("resize", "main", "main"): 2,
+        ("resize", "main", "child"): 2,
+        ("resize", "child", "child"): 1,
+        ("resized", "child", "main"): 1,
+    }
+
+
+@BOTH
 def test_fiber_has_tracks_of_its_own(tacho, trace, host, name):
     recording = tacho.record(host("fiber_cases"), "migrate")
     [slices] = trace(recording, name, SLICES)
@@ -154,18 +172,33 @@ def test_perfetto_samples_have_inlined_calls_and_lines(tacho, trace, scene):
     assert files and all(file.endswith("export_scene.c") for file, in files)
 
 
-def test_chrome_samples_lead_to_their_roots(tacho, scene):
-    flags = ("--thread", "server")
-    chrome = json.loads(tacho("export", scene, "--format", "chrome", "-o", "-", *flags).stdout)
+@pytest.mark.parametrize("program", ["export_scene", "export_ties"])
+def test_chrome_has_each_period_of_cpu_time_with_its_stack(tacho, trace, host, scene, program):
+    recording = scene if program == "export_scene" else tacho.record(host(program))
+    [chart] = trace(
+        recording,
+        "out.trace.json",
+        """select t.name, s.depth, s.name, cast(round(sum(dur) / 1e6) as int) from slice s
+            join thread_track k on k.id = s.track_id join thread t using (utid)
+            where category = 'CPU samples' group by 1, 2, 3""",
+    )
+    sql = """select thread || ': samples', sum((ns + 500000) / 1000000) as periods
+        from (select thread, sum(weight_ns) as ns from samples where state = 'cpu'
+            group by pid, thread_id) group by 1 having periods > 0"""
+    roots = Counter()
+    for thread, depth, _, periods in chart:
+        roots[thread] += periods * (depth == 0)
+    assert roots == dict(recorded(tacho, recording, sql))
 
-    def names(key):
-        frame = chrome["stackFrames"][key]
-        return (names(frame["parent"]) if "parent" in frame else []) + [frame["name"]]
-
-    stacks = [(names(sample["sf"]), sample["weight"]) for sample in chrome["samples"]]
-    folded = export_folded(tacho, scene, *flags)
-    for function in ("serve", "search_index"):
-        assert count_under(stacks, function) == pytest.approx(count_under(folded, function), abs=10)
+    expected = Counter()
+    for names, periods in export_folded(tacho, recording):
+        expected.update({(depth, name): periods for depth, name in enumerate(names)})
+    shown = Counter()
+    for _, depth, name, periods in chart:
+        shown[depth, name] += periods
+    assert max(expected.values()) > 100
+    # Each format carries what rounding leaves over to its own next sample.
+    assert all(abs(shown[call] - expected[call]) <= 10 for call in {*shown, *expected})
 
 
 def test_window_keeps_the_zones_that_overlap_it(tacho, trace, scene):

@@ -49,6 +49,11 @@ def test_values_that_suit_compile_without_a_warning(check, flags):
         TACHO_ZONE_WITH("z", (.context = 1));
         TACHO_GAUGE("g", 1.5);
         TACHO_COUNTER("c", number);
+        static tacho_network_request request;
+        TACHO_NETWORK_START("n", &request);
+        TACHO_NETWORK_END("n", &request);
+        TACHO_MARK_IPC("i", TACHO_IPC_SEND | TACHO_IPC_SYNC, number, 1);
+        TACHO_MARK_IPC_WITH("i", (.name = "j"), TACHO_IPC_RECEIVE, number, 1);
     """
     for field, value, _ in CASES:
         statements += f'TACHO_MARK_DATA("m", t_{field}, {value});\n'

@@ -2,11 +2,13 @@
 #include "tool/export/trace.h"
 
 #include <math.h>
+#include <tacho/ipc.h>
 
 #include "tool/analysis/frames.h"
 #include "tool/analysis/wall.h"
 #include "tool/export/convert.h"
 #include "tool/export/warnings.h"
+#include "tool/recording/traffic.h"
 
 /* Makes the tracks of a trace, and finds room on them.
  *
@@ -360,11 +362,25 @@ static void add_zone(void *state, const struct zone_event *zone)
         give_on_lane(state, zone->thread, LANES_ZONES, &slice);
 }
 
+static const uint64_t SCATTER = UINT64_C(0x9e3779b97f4a7c15);
+
 /* Tacho's flow ids hold within a process, and the viewers' across them. */
 static uint64_t flow_of(const struct marker_event *marker)
 {
-    const uint64_t scatter = UINT64_C(0x9e3779b97f4a7c15);
-    return marker->flow ? marker->flow ^ marker->thread->process->index * scatter : 0;
+    return marker->flow ? marker->flow ^ marker->thread->process->index * SCATTER : 0;
+}
+
+/* The steps of a message are a flow from one process to the other. */
+static void link_message(struct slice *slice, const struct marker_event *marker)
+{
+    struct ipc_step step;
+    if (marker->flow || !ipc_step_read(marker, &step))
+        return;
+    uint64_t own = marker->thread->process->pid;
+    uint64_t other = step.other_pid;
+    uint64_t channel = step.is_sending ? own << 32 | other : other << 32 | own;
+    slice->flow = (channel * SCATTER + g_str_hash(marker->name)) * SCATTER + step.number;
+    slice->ends_flow = step.step == TACHO_IPC_RECEIVE;
 }
 
 static void add_marker(void *state, const struct marker_event *marker)
@@ -378,6 +394,7 @@ static void add_marker(void *state, const struct marker_event *marker)
         .flow = flow_of(marker),
         .ends_flow = marker->ends_flow,
     };
+    link_message(&slice, marker);
     add_payload(state, &marker->payload);
     add_context(state, marker->context);
     add_stack(state, marker->stack);

@@ -7,6 +7,7 @@
 static char *unique_id_new(GHashTable *uses, uint32_t id)
 {
     guint earlier = GPOINTER_TO_UINT(g_hash_table_lookup(uses, GUINT_TO_POINTER(id)));
+    earlier += earlier > 0 && earlier % 10 == 0; /* as a number, 123.10 would be 123.1 */
     g_hash_table_insert(uses, GUINT_TO_POINTER(id), GUINT_TO_POINTER(earlier + 1));
     return earlier ? g_strdup_printf("%u.%u", id, earlier) : g_strdup_printf("%u", id);
 }

@@ -47,7 +47,7 @@ struct marker_row {
     int64_t end_ns;
     int32_t name;
     int32_t category;
-    int32_t schema;
+    int32_t schema; /* NO_INDEX if the payload names its type */
     int32_t source; /* a string's index, or NO_INDEX */
     int32_t phase;
     bool has_payload;
@@ -133,7 +133,11 @@ static void add_stack(struct markers *markers, const struct marker_event *marker
     struct payloads *payloads = &markers->payloads;
     const struct thread *thread = marker->stack_thread ? marker->stack_thread : marker->thread;
     payload_add_object(payloads, "cause");
-    payload_add_text(payloads, "tid", markers->ids->tids->pdata[thread->index]);
+    const char *tid = markers->ids->tids->pdata[thread->index];
+    if (thread->is_fiber)
+        payload_add_text(payloads, "tid", tid);
+    else
+        payload_add_double(payloads, "tid", g_ascii_strtod(tid, NULL));
     payload_add_ms(payloads, "time", marker->stack_ns);
     payload_add_int(payloads, "stack", marker->stack->index);
     payload_end_object(payloads);
@@ -193,6 +197,24 @@ static struct schema *add_row(struct markers *markers, const struct marker_event
         schema_use_extra(schema, EXTRA_SOURCE);
     spool_append(markers->rows, marker->thread->index, &row);
     return schema;
+}
+
+void markers_end_native(struct markers *markers, const struct marker_event *marker,
+                        const char *name)
+{
+    if (marker->stack)
+        add_stack(markers, marker);
+    struct marker_row row = {
+        .start_ns = marker->start_ns,
+        .end_ns = marker->start_ns + marker->duration_ns,
+        .name = name_index(markers->strings, name),
+        .category = (int32_t)marker->site->category->index,
+        .schema = NO_INDEX,
+        .source = NO_INDEX,
+        .phase = PHASE_INTERVAL,
+        .has_payload = payload_end(&markers->payloads),
+    };
+    spool_append(markers->rows, marker->thread->index, &row);
 }
 
 void markers_add_zone(struct markers *markers, const struct zone_event *zone)
@@ -302,12 +324,14 @@ static void put_payloads(struct json *json, const struct markers *markers, uint3
     spool_rewind(markers->rows, thread);
     payloads_rewind(&markers->payloads, thread);
     for (const struct marker_row *row; (row = spool_next(markers->rows));) {
-        const struct schema *schema = markers->schemas.all->pdata[row->schema];
+        const struct schema *schema =
+            row->schema != NO_INDEX ? markers->schemas.all->pdata[row->schema] : NULL;
         json_begin_object(json);
-        json_put_string(json, "type", schema->name);
+        if (schema)
+            json_put_string(json, "type", schema->name);
         if (row->has_payload)
             payload_put(json, &markers->payloads);
-        if (row->source != NO_INDEX)
+        if (schema && row->source != NO_INDEX)
             json_put_int(json, schema_extra_key(schema, EXTRA_SOURCE), row->source);
         json_end_object(json);
     }

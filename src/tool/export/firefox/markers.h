@@ -31,6 +31,10 @@ void markers_add_context(struct markers *markers, const struct thread *thread, i
 void markers_add_warning(struct markers *markers, const struct thread *thread, int64_t time_ns,
                          const char *text);
 
+/* Ends the open payload, which is of one of the viewer's own types, and adds its row. */
+void markers_end_native(struct markers *markers, const struct marker_event *marker,
+                        const char *name);
+
 /* Puts `markers` in a thread's object. */
 void markers_put(struct json *json, const struct markers *markers, const struct thread *thread);
 

@@ -13,6 +13,7 @@
 #include "tool/export/firefox/payloads.h"
 #include "tool/export/firefox/samples.h"
 #include "tool/export/firefox/stacks.h"
+#include "tool/export/firefox/traffic.h"
 #include "tool/export/warnings.h"
 #include "tool/util/progress.h"
 
@@ -29,6 +30,7 @@ struct firefox_profile {
     struct samples samples;
     struct spool *fiber_samples; /* struct sample_event, as they arrived */
     struct markers markers;
+    struct traffic traffic;
     struct contexts contexts;
     struct allocations allocations;
     struct spool *counters; /* a stream for each site */
@@ -142,7 +144,11 @@ static void put_process(struct json *json, const struct process *process, const 
 static void put_thread(struct json *json, const struct thread *thread, const char *tid)
 {
     const struct process *process = thread->process;
-    json_put_string(json, "tid", tid);
+    /* The viewer shows the messages of a thread only if its id is a number. */
+    if (thread->is_fiber)
+        json_put_string(json, "tid", tid);
+    else
+        json_put_double(json, "tid", g_ascii_strtod(tid, NULL));
     put_without_urls(json, "name", thread->name);
     json_put_bool(json, "isMainThread", thread->is_main);
     put_ms(json, "registerTime", thread->start_ns);
@@ -406,6 +412,7 @@ static void profile_init(struct firefox_profile *profile, struct recording *reco
     };
     profile->markers = markers_new(recording, &profile->strings, &profile->categories,
                                    &profile->ids, SPOOL_MEMORY_BYTES);
+    profile->traffic = traffic_new(recording, &profile->markers);
 }
 
 static void profile_clear(struct firefox_profile *profile)
@@ -415,6 +422,7 @@ static void profile_clear(struct firefox_profile *profile)
     contexts_clear(&profile->contexts);
     allocations_clear(&profile->allocations);
     ids_clear(&profile->ids);
+    traffic_clear(&profile->traffic);
     markers_clear(&profile->markers);
     sample_order_clear(&profile->order);
     samples_clear(&profile->samples);
@@ -429,8 +437,11 @@ static void add_zone(void *state, const struct zone_event *zone)
 
 static void add_marker(void *state, const struct marker_event *marker)
 {
-    if (!marker_is_of_heap(marker))
-        markers_add_marker(&((struct firefox_profile *)state)->markers, marker);
+    struct firefox_profile *profile = state;
+    if (marker_is_of_heap(marker))
+        return;
+    markers_add_marker(&profile->markers, marker);
+    traffic_add(&profile->traffic, marker);
 }
 
 static void add_counter(void *state, const struct counter_event *counter)
@@ -515,7 +526,8 @@ static bool profile_gather(struct firefox_profile *profile, struct recording *re
                               .counter = add_counter,
                               .shows_usage = true,
                               .fiber = add_fiber};
-    if (!recording_read(recording, &profile->scope->filter, &visitor, error) ||
+    if (!traffic_survey(&profile->traffic, recording, &profile->scope->filter, error) ||
+        !recording_read(recording, &profile->scope->filter, &visitor, error) ||
         !allocations_gather(&profile->allocations, recording, profile->scope, error) ||
         !sample_order_replay(&profile->order, &(struct visitor){profile, .sample = add_sample},
                              error))

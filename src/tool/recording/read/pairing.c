@@ -11,6 +11,7 @@
 #include "tool/recording/read/pairing.h"
 
 #include "tool/recording/read/payload.h"
+#include "tool/recording/traffic.h"
 #include "tool/util/scratch.h"
 #include "tool/util/sorter.h"
 
@@ -145,6 +146,12 @@ static void give_alone(struct pairing *pairing, const struct key *key,
                        const struct marker_event *marker)
 {
     struct marker_event alone = *marker;
+    int64_t start_ns = network_start_ns(marker);
+    if (alone.phase == MARKER_UNSTARTED && start_ns != NETWORK_NO_START) {
+        alone.phase = MARKER_INTERVAL;
+        alone.start_ns = MIN(start_ns, marker->start_ns);
+        alone.duration_ns = marker->start_ns - alone.start_ns;
+    }
     if (alone.phase == MARKER_UNENDED)
         alone.duration_ns = MAX(key->thread->end_ns - alone.start_ns, 0);
     pairing->give(pairing->state, &alone);
@@ -345,6 +352,12 @@ void pairing_add(struct pairing *pairing, const struct marker_event *marker, uin
                  bool is_own)
 {
     const struct thread *thread = marker->thread;
+    /* Requests overlap in any way. Both halves say when theirs began, so no loss can mix them up.
+     */
+    if (type_is_network(marker->payload.type)) {
+        member = (uint64_t)network_start_ns(marker);
+        is_own = false;
+    }
     guint hash = g_str_hash(marker->name) + (thread->index + (guint)member) * 0x9e3779b1;
     struct key key = {thread, member, marker->name, hash, breaks_of(pairing, thread)};
     if (marker->phase == MARKER_UNSTARTED)
