@@ -105,7 +105,8 @@ def test_waiting_for_a_cpu_fails_nothing(tacho, host):
 
 
 @pytest.mark.parametrize(
-    "fault, status, ending", [("abort", 134, "died of SIGABRT"), ("exit", 7, "exited with status 7")]
+    "fault, status, ending",
+    [("abort", 134, "died of SIGABRT"), ("exit", 7, "exited with status 7")],
 )
 def test_a_new_failure_leads_and_is_no_improvement(tacho, runs, scene, fault, status, ending):
     failed = scene(100, 1, fault, status=status)
@@ -202,4 +203,4 @@ def test_the_margin_is_welchs_interval(tacho, scene):
     diff = tacho.json("diff", "--before", *before, "--after", *after, *GATE)
     # Each side has a deviation of 30 ms, and Student's t is 4.604 with four degrees of freedom.
     assert diff["cpu_ns"]["margin"] == pytest.approx(4.604 * 30e6 * (2 / 3) ** 0.5, rel=0.2)
-    assert not diff["cpu_ns"]["changed"]
+    assert not diff["cpu_ns"]["changed"] and "too_noisy" in by("kind", diff["caveats"])

@@ -28,7 +28,9 @@ def test_a_static_program_has_its_peak(tacho):
 
 
 def test_the_peak_of_a_large_parent_is_not_its_childs(tacho, host):
-    spawn = f"os.waitpid(os.posix_spawn('{host('diff_scene')}', ['scene', '1', '1'], os.environ), 0)"
+    spawn = (
+        f"os.waitpid(os.posix_spawn('{host('diff_scene')}', ['scene', '1', '1'], os.environ), 0)"
+    )
     recording = tacho.record(sys.executable, "-c", f"import os; x = b'x' * (100 << 20); {spawn}")
     assert tacho.json("diff", recording, recording)["peak_resident_bytes"]["after"] > 100 << 20
     child = tacho.json("diff", recording, recording, "--process", "diff_scene")

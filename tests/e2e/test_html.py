@@ -138,6 +138,16 @@ def test_the_differential_flame_graph(tacho, host, page_of, slow):
     assert "planted_compute" not in page.texts(FRAMES)
 
 
+def test_a_comparison_leads_with_a_new_failure_and_has_the_heap(tacho, host, page_of):
+    scene = host("diff_scene")
+    before = tacho.record(scene, 50, 1, settings="heap=on")
+    script = f"{scene} 1 1 leak; exec {scene} 1 1 abort"
+    page = page_of("diff", before, tacho.record("sh", "-c", script, settings="heap=on", status=134))
+    assert page.texts(".note")[0] == "New failure: diff_scene died of SIGABRT."
+    assert page.texts(".better") == [] and "Peak memory" in page.texts("#summary td")
+    assert page.texts("#heap td")[0].startswith("hoard")
+
+
 def test_svg_has_the_shares_of_the_report_and_any_name(tacho, host, slow):
     tacho("report", slow, "--svg", "out.svg")
     report = tacho.json("report", slow)

@@ -15,16 +15,18 @@ static const double MIN_PEAK_BYTES = 4 << 20;
 
 static const double MIN_FAILING_ZONE_NS = 5e6; /* over all its calls */
 static const double HEAP_SAMPLE_BYTES = 128 << 10;
-/* One recording a side does not show how runs differ, so exact figures are given this margin. */
+/* One recording a side does not show how runs differ, so exact figures are given the first margin.
+ * CPU time gets the second, times the share of its time that a side waited for a CPU. */
 static const double ASSUMED_SPREAD = 0.05;
+static const double CONTENDED_SPREAD = 0.14;
 static const double MAX_LENGTH_RATIO = 1.1;
 
 /* How one figure is judged. */
 struct yardstick {
     double least;
-    double allowance; /* is added to the margin */
-    double load;      /* growth that a busy machine explains, besides the figure's own delays */
-    bool is_exact;
+    double allowance;    /* is added to the margin */
+    double load;         /* growth that a busy machine explains, besides the figure's own delays */
+    double spread;       /* the margin, as a share, if there are too few recordings to show it */
     bool is_informative; /* it fails no limit */
 };
 
@@ -73,8 +75,8 @@ static struct change change_of(const struct diff *diff, const struct series side
     double base = before.value - before.delay_least;
     struct change change = {before.value, after.value,
                             .margin = series_margin(sides) + yardstick.allowance};
-    if (yardstick.is_exact && !series_have_spread(sides))
-        change.margin = MAX(change.margin, ASSUMED_SPREAD * base);
+    if (yardstick.spread > 0 && !series_have_spread(sides))
+        change.margin = MAX(change.margin, yardstick.spread * base);
     double noise = fmax(change.margin, yardstick.least);
 
     double growth = after.value - before.value;
@@ -111,6 +113,18 @@ static void series_allow_sample(struct series *series, double weight)
     series->sum.variance += series->count * weight * weight;
 }
 
+/* By how much waiting for a CPU drew out a side's work. */
+static double stretch_of(const struct diff *diff, int side)
+{
+    return 1 + mean_of(diff, side, SIDE_RUNNABLE_NS) / MAX(mean_of(diff, side, SIDE_CPU_NS), 1);
+}
+
+static double cpu_spread(const struct diff *diff, bool is_exact)
+{
+    double share = 1 - 1 / MAX(stretch_of(diff, 0), stretch_of(diff, 1));
+    return MAX(CONTENDED_SPREAD * share, is_exact ? ASSUMED_SPREAD : 0);
+}
+
 /* How much longer the first side waited for a CPU. */
 static double starved_ns(const struct diff *diff)
 {
@@ -143,7 +157,7 @@ static struct change cpu_change(const struct diff *diff, struct series sides[2],
     return change_of(diff, sides,
                      (struct yardstick){.least = MAX(least_ns, per_basis(diff, MIN_CPU_NS)),
                                         .load = starved_part(diff, &sides[0]),
-                                        .is_exact = is_exact});
+                                        .spread = cpu_spread(diff, is_exact)});
 }
 
 /* A thread that waits for a moment to come waits less if it was held up before, and a poller that
@@ -156,7 +170,7 @@ static struct change wait_change(const struct diff *diff, struct series sides[2]
         diff, sides,
         (struct yardstick){.least = MAX(MIN_SHARE * work_ns, per_basis(diff, MIN_WALL_NS)),
                            .load = starved_ns(diff) + mean_of(diff, 0, SIDE_UNPLACED_NS),
-                           .is_exact = true,
+                           .spread = ASSUMED_SPREAD,
                            .is_informative = !is_work});
     change.is_over_limit &= passes_limit(diff, change.after - change.before, work_ns);
     return change;
@@ -169,7 +183,7 @@ static struct change peak_change(const struct diff *diff, struct series sides[2]
     return change_of(diff, sides,
                      (struct yardstick){.least = MIN_PEAK_BYTES + region_bytes,
                                         .allowance = region_bytes + grown_part(diff, &sides[0]),
-                                        .is_exact = true,
+                                        .spread = ASSUMED_SPREAD,
                                         .is_informative = is_rough});
 }
 
@@ -185,7 +199,7 @@ static struct change heap_change(const struct diff *diff, struct series sides[2]
                          .least = MAX(MIN_SHARE * larger_mean(diff, total), MIN_HEAP_BYTES * scale),
                          .allowance = is_level ? grown_part(diff, &sides[0]) : 0,
                          .load = is_level ? 0 : starved_part(diff, &sides[0]),
-                         .is_exact = true});
+                         .spread = ASSUMED_SPREAD});
 }
 
 static void regression_add(struct diff *diff, const char *what, const char *name,
@@ -236,18 +250,12 @@ static void function_compare(struct diff *diff, const struct side_row *const row
         row.of[column] = cpu_change(diff, sides, false);
     }
     /* Work that only moved, as by inlining or a new name, is no regression. */
-    row.of[1].is_over_limit &= row.of[1].before > 0;
+    row.of[1].is_over_limit &= row.of[1].before > 0 && !rows[0]->is_placeholder;
     row.of[0].is_over_limit &= row.of[1].is_over_limit;
     if (row.of[0].is_real || (row.of[1].is_real && (rows[0]->does_work || rows[1]->does_work))) {
         g_array_append_val(diff->rows[SIDE_FUNCTIONS], row);
         *(bool *)has_unnamed |= rows[0]->is_unnamed || rows[1]->is_unnamed;
     }
-}
-
-/* By how much waiting for a CPU drew out a side's work. */
-static double stretch_of(const struct diff *diff, int side)
-{
-    return 1 + mean_of(diff, side, SIDE_RUNNABLE_NS) / MAX(mean_of(diff, side, SIDE_CPU_NS), 1);
 }
 
 /* The share of a zone's time after that a busy machine explains. No zone is drawn out exactly as
@@ -303,7 +311,7 @@ static bool wait_is_idle(const struct side_row *const rows[2])
 
 static bool wait_is_work(const struct side_row *const rows[2])
 {
-    return !wait_is_idle(rows) && !rows[0]->is_unnamed && !rows[1]->is_unnamed;
+    return !wait_is_idle(rows) && !rows[0]->is_placeholder && !rows[1]->is_placeholder;
 }
 
 /* The spread of each place is known, but not that of their sum, which is at most the sum of theirs.
@@ -454,7 +462,7 @@ static void elapsed_compare(struct diff *diff)
     total_set(diff, TOTAL_ELAPSED,
               change_of(diff, sides,
                         (struct yardstick){.least = per_basis(diff, MIN_WALL_NS),
-                                           .is_exact = true,
+                                           .spread = cpu_spread(diff, true),
                                            .is_informative = !is_own}));
     if (!is_own && diff->question.basis == DIFF_PER_RUN && diff->question.limit_percent >= 0)
         caveats_add(diff->caveats, "open_ended",
@@ -482,7 +490,7 @@ static void waiting_compare(struct diff *diff)
     total_set(diff, TOTAL_RUNNABLE,
               change_of(diff, sides,
                         (struct yardstick){.least = per_basis(diff, MIN_WALL_NS),
-                                           .is_exact = true,
+                                           .spread = ASSUMED_SPREAD,
                                            .is_informative = true}));
 }
 
@@ -601,6 +609,17 @@ static void obstacles_find(struct diff *diff)
     lengths_check(diff);
 }
 
+static void doubts_note(struct diff *diff)
+{
+    const struct change *cpu = &diff->totals[TOTAL_CPU].change;
+    double growth = cpu->after - cpu->before;
+    if (!cpu->is_over_limit && passes_limit(diff, growth, cpu->before) &&
+        growth > per_basis(diff, MIN_CPU_NS))
+        caveats_add(diff->caveats, "too_noisy",
+                    "CPU time grew by more than the limit, but noise can account for that. Give "
+                    "more recordings a side, or record on a quieter machine.");
+}
+
 static void regressions_find(struct diff *diff)
 {
     static const struct {
@@ -663,6 +682,7 @@ struct diff *diff_new(const struct diff_side *before, const struct diff_side *af
     memory_compare(diff);
     rows_find(diff);
     obstacles_find(diff);
+    doubts_note(diff);
     regressions_find(diff);
     return diff;
 }

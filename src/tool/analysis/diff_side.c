@@ -121,6 +121,12 @@ static void rows_commit(const struct run *run, enum side_table table, double fir
     }
 }
 
+/* How much time gets no place depends on the recorder's luck. */
+static bool is_placeholder(const struct function *function)
+{
+    return function->kind != FUNCTION_NATIVE || g_str_equal(function->name, "[kernel]");
+}
+
 /* The user's nearest function and its caller. Lines are left out, as they move between builds. */
 static struct side_row *row_of_place(const struct run *run, enum side_table table,
                                      const struct stack *stack, const char *detail)
@@ -277,13 +283,14 @@ static double contention_variance(const struct run *run)
     return share * share * cpu_ns * CONTENTION_STEP_NS;
 }
 
-/* A process that did not exit stored its count up to a second before its end. */
+/* The count covers a process's whole life, as the totals of zones do and its samples may not. One
+ * that did not exit stored it up to a second before its end. */
 static bool kernel_count_applies(const struct run *run)
 {
     const struct summary *summary = run->summary;
     enum diff_basis basis = run->side->question->basis;
     if (run->kernel_ns == 0 || basis == DIFF_PER_CPU_SECOND ||
-        (basis == DIFF_PER_RUN && !has_whole_history(run)))
+        (basis != DIFF_PER_CALL && !has_whole_history(run)))
         return false;
     bool is_final = true;
     for (guint i = 0; i < summary->processes->len; i++) {
@@ -322,6 +329,7 @@ static void functions_add(const struct run *run)
         struct side_row *row = row_of(run, SIDE_FUNCTIONS, function->name,
                                       function->module ? function->module->name : NULL);
         row->is_unnamed = !function->is_named;
+        row->is_placeholder = is_placeholder(function);
         measure_add(&row->pending[0], sampled(run, node->self));
         if (i >= GPOINTER_TO_UINT(g_hash_table_lookup(counted_to, row))) {
             measure_add(&row->pending[1], sampled(run, node->total));
@@ -449,8 +457,8 @@ static void waits_add(const struct run *run)
         double weight_ns = MIN(total_ns / (double)wait->samples, run->period_ns);
         measure_add(&row->pending[0], (struct measure){total_ns, total_ns * weight_ns, 0, 0});
         row->pending[1].value += (double)wait->idle_ns;
-        row->is_unnamed = stack_user_frame(wait->stack)->frame->function->kind != FUNCTION_NATIVE;
-        unplaced_ns += row->is_unnamed ? total_ns : 0;
+        row->is_placeholder = is_placeholder(stack_user_frame(wait->stack)->frame->function);
+        unplaced_ns += row->is_placeholder ? total_ns : 0;
         g_hash_table_insert(rows_by_wait, (void *)wait, row);
     }
     wait_delays_add(run, rows_by_wait);

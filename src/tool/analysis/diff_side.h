@@ -55,7 +55,8 @@ struct side_row {
     const char *detail; /* may be NULL */
     struct series of[2];
     struct measure pending[2]; /* of the recording that is being read */
-    bool is_unnamed;           /* a function with no symbol, or waits with no stack */
+    bool is_unnamed;           /* a function with no symbol */
+    bool is_placeholder;       /* for time whose place was not seen */
     bool does_work;            /* a function that is more than a step on the way to another */
     struct series p99_ns;      /* of a zone */
 };

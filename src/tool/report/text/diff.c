@@ -274,6 +274,27 @@ static void print_endings(const GArray *endings, const struct report *report, st
     section_end(report, page, table, endings->len);
 }
 
+static bool is_obstacle(const struct diff *diff, const char *kind)
+{
+    for (guint i = 0; i < diff->obstacles->len; i++) {
+        if (g_str_equal(g_array_index(diff->obstacles, struct caveat, i).kind, kind))
+            return true;
+    }
+    return false;
+}
+
+static void print_caveats(const struct diff *diff, struct page *page)
+{
+    for (guint i = 0, shown = 0; i < diff->caveats->len; i++) {
+        const struct caveat *caveat = &g_array_index(diff->caveats, struct caveat, i);
+        if (is_obstacle(diff, caveat->kind))
+            continue;
+        if (shown++ == 0)
+            page_gap(page);
+        page_print(page, "Note: ", "%s", caveat->text);
+    }
+}
+
 static struct report report_of(const struct diff *diff, int side, size_t limit)
 {
     return (struct report){.summary = diff->sides[side], .detail = DETAIL_FULL, .limit = limit};
@@ -292,10 +313,7 @@ void diff_print(const struct diff *diff, const char *const names[2], size_t limi
         if (table_is_shown(diff, kind))
             print_rows(diff, kind, &report, page);
     }
-    if (diff->caveats->len > 0)
-        page_gap(page);
-    for (guint i = 0; i < diff->caveats->len; i++)
-        page_print(page, "Note: ", "%s", g_array_index(diff->caveats, struct caveat, i).text);
+    print_caveats(diff, page);
     for (int side = 0; side < 2; side++) {
         const GPtrArray *read = diff->inputs[side]->names;
         page_gap(page);
