@@ -204,14 +204,12 @@ def test_an_interval_survives_a_cut_of_a_merge(tacho, scene):
         assert value(tacho, recording, "select count(*) from markers where phase = 'end'") == 0
 
 
-def test_a_cut_says_what_its_totals_cover(tacho, scene):
+def test_a_cut_says_that_its_totals_are_not_known(tacho, scene):
     cut = write(tacho, "cut", scene, "--thread", "public")
-    assert rows(tacho, cut, "totals") == rows(tacho, scene, "totals")
+    assert rows(tacho, cut, "totals") == []
     assert len(plain_bytes(cut)) < len(plain_bytes(scene)) / 4
     for result in tacho("report", cut), tacho("query", cut, "select * from totals"):
-        assert "cover every thread and the whole" in " ".join(
-            (result.stdout + result.stderr).split()
-        )
+        assert "not known for such a part" in " ".join((result.stdout + result.stderr).split())
 
 
 def test_a_cut_to_one_process(tacho, host):

@@ -129,7 +129,7 @@ static void every_gap_is_told(void **state)
     add_sample(model, "gone+0x10 bare+0x10", 300)->end = STACK_NO_RULE;
 
     g_autofree char *text = print(model, SCOPE_ALL, &REPORT_LOSS, 100);
-    assert_says(text, "7 records (too many threads): the region had no room");
+    assert_says(text, "7 records (too many threads): there was no room");
     assert_says(text, "The file is cut off.");
     assert_says(text, "1,234 older events");
     assert_says(text, "only 300 ms of the 2.00 s");

@@ -27,6 +27,10 @@ enum catalogue_kind {
     /* The name of a function in the module "[kernel]", which has no file. Only the command writes
      * these, in the chunks that use them. The id is the function's frame. */
     CATALOGUE_KERNEL_FUNCTION = 7,
+    /* Two texts that show that a setting found what it names, where no site does: the name of a
+     * periodic callback, and a pattern of sample_threads or marker_threads that matched. */
+    CATALOGUE_CALLBACK = 8,
+    CATALOGUE_THREAD_PATTERN = 9,
     CATALOGUE_KIND_COUNT
 };
 

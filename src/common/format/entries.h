@@ -42,9 +42,17 @@ struct process_entry {
     uint64_t highest_rate_hz;
     struct resource_limits limits;
     uint64_t machine;
-    uint64_t joined_region_id; /* of the same image, which this was recorded beside; else 0 */
+    uint64_t joined_region_id;    /* of the same image, which this was recorded beside; else 0 */
     uint64_t peak_resident_bytes; /* 0 if unknown */
     uint64_t region_bytes;        /* of the region's pages that exist */
+    uint64_t obstacles;           /* enum obstacle */
+    uint64_t lists_names;         /* the recording has every name that settings can have matched */
+    /* What `tacho cut` kept: a window by CLOCK_MONOTONIC, with 0 for an open end, and whether only
+     * some threads. The counts above are not cut, so that merged cuts give the whole again. */
+    uint64_t cut_from_ns;
+    uint64_t cut_to_ns;
+    uint64_t is_cut_to_threads;
+    uint64_t cut_loss[LOSS_CAUSE_CAPACITY]; /* the part of `loss` of the threads that it left out */
     struct cursor boot_id;
     struct cursor host;
     struct cursor executable;

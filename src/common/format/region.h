@@ -313,6 +313,8 @@ struct region_header {
 
     /* The kernel's high-water mark of resident memory, as of the last status; 0 if unknown. */
     _Atomic uint64_t peak_resident_bytes;
+    _Atomic uint32_t obstacles; /* enum obstacle: those that it has met */
+    uint32_t lists_names;       /* its catalogue has callbacks and thread patterns; constant */
 };
 
 _Static_assert(sizeof(struct region_header) <= REGION_HEADER_BYTES, "the header outgrew its pages");
@@ -326,3 +328,6 @@ static inline void *region_at(const struct region_header *region, uint32_t offse
 #define NOT_DUMPABLE_NOTICE                                                         \
     "Waits have no stack and no system call, because the process is not dumpable. " \
     "It can call prctl(PR_SET_DUMPABLE, 1) after it changes its user."
+
+/* By this a reader knows that code may have run without leaving its sites in the catalogue. */
+#define PAUSED_NOTICE "Recording was paused for a time, which the totals leave out too."

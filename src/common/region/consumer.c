@@ -132,6 +132,8 @@ static void put_process(struct consumer *consumer, struct process_entry *process
     process->settings = field_text(settings, sizeof settings);
     process->lowest_rate_hz = atomic_load(&region->lowest_rate_hz);
     process->highest_rate_hz = atomic_load(&region->highest_rate_hz);
+    process->obstacles = atomic_load(&region->obstacles);
+    process->lists_names = region->lists_names;
 
     if (consumer->shares_clock)
         process->followed = clock_read(consumer->identity.clock_kind);

@@ -4,13 +4,7 @@
 
 #define SEPARATORS ",|"
 
-struct pattern {
-    const char *text;
-    size_t length;
-    bool excludes;
-};
-
-static bool pattern_next(const char **filter, struct pattern *pattern)
+bool name_pattern_next(const char **filter, struct name_pattern *pattern)
 {
     const char *at = *filter + strspn(*filter, BLANKS SEPARATORS);
     at += blank_span(at);
@@ -26,7 +20,7 @@ static bool pattern_next(const char **filter, struct pattern *pattern)
 
 /* Only the latest star ever needs to take more, so the time is at most the product of the lengths.
  */
-static bool pattern_matches(const struct pattern *pattern, const char *name)
+static bool glob_matches(const struct name_pattern *pattern, const char *name)
 {
     const char *at = pattern->text;
     const char *end = at + pattern->length;
@@ -53,16 +47,20 @@ static bool pattern_matches(const struct pattern *pattern, const char *name)
     return true;
 }
 
+bool name_pattern_matches(const struct name_pattern *pattern, const char *name, bool is_main)
+{
+    return glob_matches(pattern, name) ||
+           (is_main && spelling_is(pattern->text, pattern->length, "main"));
+}
+
 bool name_filter_passes(const char *filter, const char *name, bool is_main)
 {
-    /* The default. Parsing it would cost each forked child three page faults in libc. */
-    if (filter[0] == '*' && filter[1] == '\0')
+    if (name_filter_is_default(filter))
         return true;
     bool has_includes = false;
     bool is_included = false;
-    for (struct pattern pattern; pattern_next(&filter, &pattern);) {
-        bool matches = pattern_matches(&pattern, name) ||
-                       (is_main && spelling_is(pattern.text, pattern.length, "main"));
+    for (struct name_pattern pattern; name_pattern_next(&filter, &pattern);) {
+        bool matches = name_pattern_matches(&pattern, name, is_main);
         if (matches && pattern.excludes)
             return false;
         has_includes |= !pattern.excludes;
@@ -74,7 +72,7 @@ bool name_filter_passes(const char *filter, const char *name, bool is_main)
 const char *name_filter_check(const char *filter)
 {
     size_t count = 0;
-    for (struct pattern pattern; pattern_next(&filter, &pattern); count++)
+    for (struct name_pattern pattern; name_pattern_next(&filter, &pattern); count++)
         if (pattern.length == 0)
             return "a minus needs a name after it; write -* for no thread";
     return count > 0 ? NULL : "it names no thread; write names as in main|worker*, or * for all";

@@ -8,6 +8,23 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
+
+struct name_pattern {
+    const char *text; /* without its minus, and not terminated */
+    size_t length;
+    bool excludes;
+};
+
+/* Reads the pattern at *filter and steps over it. Returns false at the end. */
+bool name_pattern_next(const char **filter, struct name_pattern *pattern);
+bool name_pattern_matches(const struct name_pattern *pattern, const char *name, bool is_main);
+
+/* Parsing the default would cost each forked child three page faults in libc. */
+static inline bool name_filter_is_default(const char *filter)
+{
+    return filter[0] == '*' && filter[1] == '\0';
+}
 
 bool name_filter_passes(const char *filter, const char *name, bool is_main);
 

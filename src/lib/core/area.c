@@ -30,7 +30,7 @@ static _Atomic uint32_t pool_taken_bytes[POOL_USE_COUNT];
 
 /* The kernel adds 0 to a word of each page, atomically, and fails where a store would raise SIGBUS.
  * Sandboxes that list the kinds of madvise, as browsers' do, still allow futex. */
-static bool pages_touch(char *start, size_t size_bytes)
+static int pages_touch(char *start, size_t size_bytes)
 {
     uint32_t unwatched = 0;
     for (size_t offset = 0; offset < size_bytes; offset += (size_t)getpagesize()) {
@@ -40,22 +40,39 @@ static bool pages_touch(char *start, size_t size_bytes)
                                    0,
                                    (long)(start + offset),
                                    FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_EQ, 0)};
-        if (sandbox_syscall(SYS_futex, arguments) < 0)
-            return false;
+        long result = sandbox_syscall(SYS_futex, arguments);
+        if (result < 0)
+            return (int)-result;
     }
-    return true;
+    return 0;
 }
 
-bool pages_reserve(void *memory, size_t size_bytes)
+/* Returns 0, or the error. */
+static int pages_populate(void *memory, size_t size_bytes)
 {
     int saved_errno = errno;
     size_t misalignment = (uintptr_t)memory % (size_t)getpagesize();
     char *start = (char *)memory - misalignment;
     size_bytes += misalignment;
-    bool is_reserved = madvise(start, size_bytes, MADV_POPULATE_WRITE) == 0 ||
-                       ((errno == EPERM || errno == ENOSYS) && pages_touch(start, size_bytes));
+    int error = madvise(start, size_bytes, MADV_POPULATE_WRITE) == 0 ? 0 : errno;
+    if (error == EPERM || error == ENOSYS)
+        error = pages_touch(start, size_bytes);
     errno = saved_errno;
-    return is_reserved;
+    return error;
+}
+
+bool pages_reserve(void *memory, size_t size_bytes)
+{
+    return pages_populate(memory, size_bytes) == 0;
+}
+
+bool region_reserve(struct region_header *region, uint32_t offset, size_t size_bytes)
+{
+    int error = pages_populate(region_at(region, offset), size_bytes);
+    if (error != 0)
+        atomic_fetch_or(&region->obstacles,
+                        error == EFAULT || error == ENOMEM ? OBSTACLE_NO_SPACE : OBSTACLE_FILTER);
+    return error == 0;
 }
 
 static void ring_lay_out(struct ring *ring, enum channel_kind channel, uint32_t offset,
@@ -75,6 +92,8 @@ void region_lay_out(struct region_header *region, uint32_t size_bytes)
 
     region->format_version = FORMAT_VERSION;
     region->size_bytes = size_bytes;
+    region->obstacles = size_bytes == REGION_MAX_BYTES ? OBSTACLE_LARGEST : 0;
+    region->lists_names = true;
     region->catalogue.offset = REGION_HEADER_BYTES;
     region->catalogue.size_bytes = pool - REGION_HEADER_BYTES;
     region->pool.offset = pool;
@@ -93,7 +112,7 @@ bool area_reserve(struct region_header *region, struct region_area *area, uint32
 
     uint32_t ahead = MIN(reserved / 2, MAX_STEP_BYTES);
     uint32_t target = MIN(roundup(end_bytes + ahead, MIN_STEP_BYTES), area->size_bytes);
-    if (!pages_reserve(region_at(region, area->offset + reserved), target - reserved))
+    if (!region_reserve(region, area->offset + reserved, target - reserved))
         return false;
     /* Losing this race only means that some pages are reserved twice. */
     atomic_compare_exchange_strong_explicit(&area->reserved_bytes, &reserved, target,

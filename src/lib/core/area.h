@@ -9,6 +9,9 @@
 /* Makes the pages exist. */
 bool pages_reserve(void *memory, size_t size_bytes);
 
+/* The same past the header, in which a failure is noted as an obstacle. */
+bool region_reserve(struct region_header *region, uint32_t offset, size_t size_bytes);
+
 /* Sets the areas and rings in the header of a new, zeroed region. */
 void region_lay_out(struct region_header *region, uint32_t size_bytes);
 

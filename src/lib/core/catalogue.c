@@ -182,6 +182,20 @@ void catalogue_notice(const char *text)
     catalogue_intern(CATALOGUE_NOTICE, parts, 2);
 }
 
+void catalogue_notice_no_room(const char *clause)
+{
+    const char *remedy = room_remedy(atomic_load(&recorder.region->obstacles));
+    struct iovec parts[] = {
+        {(void *)clause, strlen(clause)}, {"; ", 2}, {(void *)remedy, strlen(remedy)}, {".", 2}};
+    catalogue_intern(CATALOGUE_NOTICE, parts, 4);
+}
+
+void catalogue_name(enum catalogue_kind kind, const char *text, size_t length)
+{
+    struct iovec parts[] = {{(void *)text, length}, {"", 1}};
+    catalogue_intern(kind, parts, 2);
+}
+
 void catalogue_visit(enum catalogue_kind kind,
                      void (*visit)(void *state, uint32_t id, const void *content), void *state)
 {

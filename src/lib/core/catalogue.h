@@ -24,6 +24,12 @@ uint32_t catalogue_module(const struct module_identity *module);
 /* Tells whoever reads the recording what is missing from it, in a sentence that names the fix. */
 void catalogue_notice(const char *text);
 
+/* The same for what found no room in the region. The remedy and the full stop are added. */
+void catalogue_notice_no_room(const char *clause);
+
+/* Adds an entry whose content is that text. */
+void catalogue_name(enum catalogue_kind kind, const char *text, size_t length);
+
 /* Calls `visit` for each whole entry of the kind. */
 void catalogue_visit(enum catalogue_kind kind,
                      void (*visit)(void *state, uint32_t id, const void *content), void *state);

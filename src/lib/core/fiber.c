@@ -255,8 +255,8 @@ bool fiber_deepen(struct live_thread *thread)
     uint32_t offset = fiber_is_placed(fiber) ? pool_allocate(POOL_FIBERS, size_bytes) : 0;
     if (offset == 0) {
         _Static_assert(FIBER_ZONE_DEPTH == 8, "the notice states the limit");
-        catalogue_notice("Some fibers show only their outer 8 zones in stacks and among the open "
-                         "zones; raise size=.");
+        catalogue_notice_no_room(
+            "Some fibers show only their outer 8 zones in stacks and among the open zones");
         return false;
     }
 

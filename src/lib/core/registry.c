@@ -133,16 +133,25 @@ static struct live_thread *entry_at(struct registry *registry, uint32_t index)
     return &entries[index - segment_start(segment, FIRST_THREADS)];
 }
 
+static bool entries_refuse(const struct registry *registry, enum obstacle obstacle)
+{
+    if (registry->has_region)
+        atomic_fetch_or(&recorder.region->obstacles, obstacle);
+    return false;
+}
+
 /* Makes sure that there is memory for one more entry. */
 static bool entries_extend(struct registry *registry)
 {
+    _Static_assert(MAX_THREADS == 32768, "the advice on OBSTACLE_THREAD_COUNT states the limit");
     if (registry->entry_count == MAX_THREADS)
-        return false;
+        return entries_refuse(registry, OBSTACLE_THREAD_COUNT);
     int segment = segment_of(registry->entry_count, FIRST_THREADS);
     if (segment != 0 && registry->segments[segment] == NULL)
         registry->segments[segment] = recorder_map_private(segment_length(segment, FIRST_THREADS) *
                                                            sizeof(struct live_thread));
-    return segment == 0 || registry->segments[segment] != NULL;
+    return segment == 0 || registry->segments[segment] != NULL ||
+           entries_refuse(registry, OBSTACLE_THREAD_MEMORY);
 }
 
 /* A child leaves its parent's registry mapped, because thread_self may still point into it. */

@@ -26,12 +26,12 @@ static void ring_grow(struct ring *ring, uint32_t extent)
     uint32_t count = ring_block_count(extent);
     uint32_t step =
         MIN(MIN(MAX(count, MIN_STEP_BLOCKS), MAX_STEP_BLOCKS), ring->max_blocks - count);
-    bool grew = pages_reserve(ring_block(ring, count), (size_t)step * ring->block_bytes);
+    bool grew = region_reserve(recorder.region, ring->offset + count * ring->block_bytes,
+                               (size_t)step * ring->block_bytes);
     uint32_t next = grew ? (count + step) << 1 | (count + step == ring->max_blocks) : extent | 1;
 
     if (atomic_compare_exchange_strong(&ring->extent, &extent, next) && !grew)
-        catalogue_notice("The region's directory ran out of space, so less history is kept than "
-                         "size= allows; free some, or set TACHO_DIR.");
+        catalogue_notice_no_room("Less history is kept than size= allows");
 }
 
 void ring_grow_ahead(struct ring *ring)

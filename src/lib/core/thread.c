@@ -1,6 +1,7 @@
 #include "lib/core/thread.h"
 
 #include "common/settings/name_filter.h"
+#include "lib/core/catalogue.h"
 #include "lib/core/latch.h"
 #include "lib/core/slot.h"
 
@@ -99,12 +100,26 @@ struct thread_name thread_name_read(const struct live_thread *thread)
     return name;
 }
 
+/* A thread can have a name too briefly for any reader to see it. */
+static void patterns_note(const char *filter, const char *name, bool is_main)
+{
+    if (name_filter_is_default(filter))
+        return;
+    for (struct name_pattern pattern; name_pattern_next(&filter, &pattern);)
+        if (name_pattern_matches(&pattern, name, is_main))
+            catalogue_name(CATALOGUE_THREAD_PATTERN, pattern.text, pattern.length);
+}
+
 static void filters_apply(struct live_thread *thread, const char *name)
 {
     struct filters filters;
     latch_read(&filters_count, filters_copies, &filters, sizeof filters);
     thread->wants_samples = name_filter_passes(filters.samples, name, thread->is_main);
     atomic_store(&thread->is_muted, !name_filter_passes(filters.markers, name, thread->is_main));
+    if (thread->slot != NULL) {
+        patterns_note(filters.samples, name, thread->is_main);
+        patterns_note(filters.markers, name, thread->is_main);
+    }
 }
 
 static void name_publish(struct live_thread *thread, const struct thread_name *name)

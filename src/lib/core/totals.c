@@ -64,7 +64,7 @@ static void histogram_add(struct total *total, bool is_own, uint32_t site, uint6
     if (calls != NULL)
         atomic_fetch_add_explicit(calls, 1, memory_order_relaxed);
     else if (!atomic_exchange_explicit(&total->is_spoiled, true, memory_order_relaxed))
-        catalogue_notice("Some histograms had no room and are left out; raise size=.");
+        catalogue_notice_no_room("Some histograms had no room and are left out");
 }
 
 void totals_add(struct live_thread *thread, const struct channel *channel, uint32_t site,

@@ -104,7 +104,8 @@ static uint32_t hash_add(uint32_t hash, const void *bytes, size_t size_bytes)
     return hash ^ hash >> 16;
 }
 
-static uint32_t stack_intern(const char *allocator, struct encoded_stack encoded)
+/* Returns 0 if there is no room, and then sets *is_crowded if the index is what lacks it. */
+static uint32_t stack_intern(const char *allocator, struct encoded_stack encoded, bool *is_crowded)
 {
     uint32_t hash = hash_add(2166136261U, allocator, strnlen(allocator, HEAP_NAME_MAX_BYTES));
     hash = hash_add(hash, encoded.bytes, encoded.size_bytes);
@@ -119,6 +120,7 @@ static uint32_t stack_intern(const char *allocator, struct encoded_stack encoded
         if (stack_is(offset, allocator, encoded))
             return offset;
     }
+    *is_crowded = true;
     return 0;
 }
 
@@ -126,14 +128,19 @@ static uint32_t stack_intern(const char *allocator, struct encoded_stack encoded
  * and no stack, or else 0. */
 static uint32_t heap_stack_find(const char *allocator, struct encoded_stack stack)
 {
-    uint32_t offset = stack.size_bytes != 0 ? stack_intern(allocator, stack) : 0;
+    bool is_crowded = false;
+    uint32_t offset = stack.size_bytes != 0 ? stack_intern(allocator, stack, &is_crowded) : 0;
     if (offset != 0)
         return offset;
-    offset = stack_intern(allocator, (struct encoded_stack){.bytes = (uint8_t *)""});
-    catalogue_notice(offset != 0 ? "Some heap samples lack their stack, because the region had no "
-                                   "room for it; raise size=."
-                                 : "Some heap samples are left out, because the region had no room "
-                                   "for them; raise size=.");
+    offset = stack_intern(allocator, (struct encoded_stack){.bytes = (uint8_t *)""}, &is_crowded);
+    _Static_assert(INDEX_CELLS == 131072, "the notice states the limit");
+    if (is_crowded)
+        catalogue_notice("Some heap samples lack their stack or are left out, because a process "
+                         "keeps at most about 100,000 different ones; raise heap_interval=.");
+    else if (offset == 0)
+        catalogue_notice_no_room("Some heap samples had no room and are left out");
+    else if (stack.size_bytes != 0)
+        catalogue_notice_no_room("Some heap samples had no room for their stack");
     return offset;
 }
 

@@ -240,7 +240,7 @@ static void settings_enact(bool may_start_thread)
     registry_visit(filter_visitor, NULL);
     status_publish_settings(settings);
     if (settings->on && settings->paused)
-        catalogue_notice("Recording was paused for a time, which the totals leave out too.");
+        catalogue_notice(PAUSED_NOTICE);
     recorder_set_gate((is_recording ? TACHO_GATE_ZONES_ : 0) |
                       (wants_events ? TACHO_GATE_MARKERS_ : 0));
     if (settings->on && !is_serving)
@@ -409,8 +409,8 @@ static bool settings_switch_to(struct settings *next)
     settings = before;
     (void)snprintf(
         last_error, sizeof last_error,
-        "there is no memory for a region of %llu MiB; lower size=, or run on Linux 5.14 or "
-        "later",
+        "there is no memory for a region of %llu MiB; lower size=. Tacho also needs Linux 5.14, "
+        "and mmap and madvise allowed by any seccomp filter",
         (unsigned long long)next->size_bytes >> 20);
     return false;
 }

@@ -173,6 +173,8 @@ static bool entry_configure(tacho_periodic *entry, const struct settings *settin
 {
     if (atomic_load(&entry->state) < ENTRY_IDLE)
         return false;
+    if (settings->rule_count > 0 && registry_is_current())
+        catalogue_name(CATALOGUE_CALLBACK, entry->name, strlen(entry->name));
     struct rule_values values = settings_for_site(settings, entry->name, "", "");
     uint64_t period_ns = values.given & RULE_PERIOD ? values.period_ns : entry->asked_ns;
     atomic_store(&entry->period_ns, entry->pid == pid && values.enabled ? period_ns : 0);

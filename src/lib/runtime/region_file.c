@@ -419,15 +419,26 @@ static struct region_header *region_place(uint64_t id, uint32_t size_bytes, int 
     return region_map(-1, size_bytes);
 }
 
+static const char *no_file_remedy(int error)
+{
+    switch (error) {
+    case EFBIG:
+        return "raise ulimit -f to at least 1 MiB";
+    case EMFILE:
+        return "raise ulimit -n";
+    default:
+        return "set TACHO_DIR to a directory that has room, and that the process may write to";
+    }
+}
+
 static void notice_no_file(int error)
 {
     char text[256];
     (void)snprintf(text, sizeof text,
-                   "The region is in %s, because its file could not be made (%s); set TACHO_DIR "
-                   "to a writable directory.",
+                   "The region is in %s, because its file could not be made (%s); %s.",
                    place == PLACE_MEMFD ? "memory that ends with the process"
                                         : "private memory, where no other process can read it",
-                   strerrordesc_np(error));
+                   strerrordesc_np(error), no_file_remedy(error));
     catalogue_notice(text);
 }
 
@@ -503,8 +514,10 @@ bool region_file_create(uint32_t wanted_bytes, enum clock_kind clock)
     if (allowed_bytes < wanted_bytes)
         catalogue_notice(
             "The region is smaller than usual, because of ulimit -v; size= overrides that.");
-    if (size_bytes < allowed_bytes)
+    if (size_bytes < allowed_bytes) {
+        atomic_fetch_or(&region->obstacles, OBSTACLE_FILE_LIMIT);
         catalogue_notice("The region is smaller than size= asks, because of ulimit -f.");
+    }
     if (file_error != 0)
         notice_no_file(file_error);
     return true;

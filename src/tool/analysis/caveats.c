@@ -1,6 +1,9 @@
 /* The checks behind caveats. Each has a threshold, below which it would only be noise. */
 #include "tool/analysis/caveats.h"
 
+#include "common/settings/settings.h"
+#include "tool/analysis/loss_text.h"
+#include "tool/analysis/unmatched.h"
 #include "tool/util/text.h"
 
 #include <math.h>
@@ -21,6 +24,15 @@ void caveats_add(GArray *caveats, const char *kind, const char *format, ...)
     g_array_append_val(caveats, caveat);
 }
 
+static bool rate_can_rise(const struct summary *summary)
+{
+    for (guint i = 0; i < summary->processes->len; i++) {
+        if (((const struct process *)summary->processes->pdata[i])->rate_hz >= SETTINGS_MAX_RATE_HZ)
+            return false;
+    }
+    return true;
+}
+
 static void check_sample_count(GArray *caveats, const struct summary *summary)
 {
     if (summary->cpu->total == 0)
@@ -28,30 +40,47 @@ static void check_sample_count(GArray *caveats, const struct summary *summary)
     /* The 95% margin of a share of one half. Unequal weights count as fewer samples (Kish). */
     double margin_points = 1.96 * 50 * sqrt(summary->squared_weights) / summary->cpu->total;
     if (margin_points > ROUGH_MARGIN_POINTS)
-        caveats_add(
-            caveats, "few_samples",
-            "With %s sample%s, percentages are rough (up to %.0f points off); record for longer "
-            "or raise rate=.",
-            text_count(summary->samples).text, summary->samples == 1 ? "" : "s", margin_points);
-}
-
-static uint64_t count_overwritten(const struct summary *summary)
-{
-    uint64_t events = 0;
-    for (guint i = 0; i < summary->processes->len; i++)
-        events += ((const struct process *)summary->processes->pdata[i])->overwritten_events;
-    return events;
+        caveats_add(caveats, "few_samples",
+                    "With %s sample%s, percentages are rough (up to %.0f points off); %s%s.",
+                    text_count(summary->samples).text, summary->samples == 1 ? "" : "s",
+                    margin_points,
+                    scope_has_window(&summary->scope) ? "widen the window" : "record for longer",
+                    rate_can_rise(summary) ? " or raise rate=" : "");
 }
 
 static void check_history(GArray *caveats, const struct summary *summary)
 {
-    uint64_t events = count_overwritten(summary);
+    uint64_t events = 0;
+    uint32_t obstacles = 0;
+    for (guint i = 0; i < summary->processes->len; i++) {
+        const struct process *process = summary->processes->pdata[i];
+        events += process->overwritten_events;
+        obstacles |= process->overwritten_events > 0 ? process->obstacles : 0;
+    }
     if (events > 0)
-        caveats_add(
-            caveats, "history_overwritten",
-            "This is recent history only: %s older events were overwritten. A larger size= keeps "
-            "more.",
-            text_count(events).text);
+        caveats_add(caveats, "history_overwritten",
+                    "This is recent history only: %s older events were overwritten; %s.",
+                    text_count(events).text, room_remedy(obstacles));
+}
+
+static void check_loss_in_window(GArray *caveats, const struct summary *summary)
+{
+    for (guint i = 0; i < summary->losses->len; i++) {
+        const struct loss *loss = summary->losses->pdata[i];
+        if (scope_has_window_on(&summary->scope, loss->process)) {
+            caveats_add(caveats, "loss_of_whole_run", LOSS_IN_WINDOW_NOTE);
+            return;
+        }
+    }
+}
+
+static void check_settings(GArray *caveats, const struct summary *summary)
+{
+    if (!scope_is_whole_processes(&summary->scope))
+        return;
+    g_autoptr(GPtrArray) sentences = unmatched_find(summary->recording);
+    for (guint i = 0; i < sentences->len; i++)
+        caveats_add(caveats, "unmatched_setting", "%s", (const char *)sentences->pdata[i]);
 }
 
 static void check_unsampled_time(GArray *caveats, const struct summary *summary)
@@ -143,7 +172,8 @@ static void check_percentiles(GArray *caveats, const struct summary *summary)
 
 static void check_totals_apply(GArray *caveats, const struct summary *summary)
 {
-    if (!scope_is_whole_processes(&summary->scope) && summary->recording->totals->len > 0)
+    if (!scope_is_whole_processes(&summary->scope) &&
+        (summary->recording->totals->len > 0 || summary->scope.is_cut))
         caveats_add(
             caveats, "zones_from_records",
             "Exact totals are per process and for the whole run, so with a thread or time filter "
@@ -166,7 +196,10 @@ static void check_faults(GArray *caveats, const struct summary *summary)
     g_autoptr(GPtrArray) names = g_ptr_array_new();
     for (guint i = 0; i < summary->processes->len; i++) {
         const struct process *process = summary->processes->pdata[i];
-        int signal = process->fate == FATE_KILLED && !process->crash ? process->signal : 0;
+        /* A cut to some threads drops the faults of the others. */
+        bool is_killed = scope_clip(&summary->scope, process).process.fate == FATE_KILLED;
+        int signal =
+            is_killed && !process->crash && !process->cut.picks_threads ? process->signal : 0;
         if (signal == SIGSEGV || signal == SIGBUS || signal == SIGFPE || signal == SIGILL ||
             signal == SIGTRAP || signal == SIGSYS || signal == SIGABRT)
             g_ptr_array_add(names, (char *)process->name);
@@ -196,6 +229,8 @@ GArray *caveats_new(void)
 GArray *caveats_find(const struct summary *summary)
 {
     GArray *caveats = caveats_new();
+    check_settings(caveats, summary);
+    check_loss_in_window(caveats, summary);
     check_faults(caveats, summary);
     check_history(caveats, summary);
     if (summary->parts & SUMMARY_CPU) {

@@ -560,9 +560,11 @@ static void loss_check(const struct run *run)
 {
     const struct summary *summary = run->summary;
     uint64_t lost[LOSS_CAUSE_COUNT] = {0};
+    const struct process *losers[LOSS_CAUSE_COUNT] = {0}; /* of the most */
     for (guint i = 0; i < summary->losses->len; i++) {
         const struct loss *loss = summary->losses->pdata[i];
         lost[loss->cause] += loss->records;
+        losers[loss->cause] = losers[loss->cause] ?: loss->process;
     }
     uint64_t calls = 0;
     for (guint i = 0; i < summary->zones->len; i++)
@@ -572,7 +574,7 @@ static void loss_check(const struct run *run)
         if (lost[cause] < SURE_SAMPLES || (double)lost[cause] < HEAVY_LOSS_SHARE * (double)kept ||
             !loss_skews(run, cause))
             continue;
-        g_autofree char *text = loss_describe(cause, lost[cause]);
+        g_autofree char *text = loss_describe(cause, losers[cause], lost[cause]);
         caveats_add(run->side->obstacles, "heavy_loss", "%s lost %s.", run->name, text);
     }
     if (summary->recording->is_damaged)

@@ -196,8 +196,10 @@ static GArray *rank_threads(const struct summary *summary, struct thread_cpu *by
 {
     GArray *threads = g_array_new(false, false, sizeof(struct thread_cpu));
     for (guint i = 0; i < summary->recording->threads->len; i++) {
-        by_index[i].thread = summary->recording->threads->pdata[i];
-        if (scope_has_thread(&summary->scope, by_index[i].thread))
+        const struct thread *thread = by_index[i].thread = summary->recording->threads->pdata[i];
+        if (scope_has_thread(&summary->scope, thread) &&
+            (by_index[i].samples > 0 ||
+             scope_overlaps(&summary->scope, thread->start_ns, thread->end_ns)))
             g_array_append_val(threads, by_index[i]);
     }
     g_array_sort(threads, compare_threads);
@@ -208,8 +210,10 @@ static GPtrArray *select_processes(const struct recording *recording, const stru
 {
     GPtrArray *processes = g_ptr_array_new();
     for (guint i = 0; i < recording->processes->len; i++) {
-        if (scope_has_process(scope, recording->processes->pdata[i]))
-            g_ptr_array_add(processes, recording->processes->pdata[i]);
+        struct process *process = recording->processes->pdata[i];
+        if (scope_has_process(scope, process) &&
+            scope_overlaps(scope, process->start_ns, process->end_ns))
+            g_ptr_array_add(processes, process);
     }
     return processes;
 }
@@ -361,7 +365,11 @@ bool summary_kernel_cpu(const struct summary *summary, uint64_t *cpu_ns)
     *cpu_ns = 0;
     if (scope_has_window(&summary->scope))
         return false;
-    if (summary->scope.picks_threads) {
+    for (guint i = 0; i < summary->processes->len; i++) {
+        if (scope_has_window_on(&summary->scope, summary->processes->pdata[i]))
+            return false;
+    }
+    if (!scope_is_whole_processes(&summary->scope)) {
         if (recording_has_fibers(summary->recording))
             return false;
         for (guint i = 0; i < summary->threads->len; i++)

@@ -11,8 +11,8 @@ struct cut_options {
 };
 
 static const char DESCRIPTION[] =
-    "Save the events that the filters let through as a smaller recording. Totals cannot be split, "
-    "so they still cover the whole run, and the new file says so.\n"
+    "Save the events that the filters let through as a smaller recording. Its reports are those "
+    "of the original with the same filters.\n"
     "\n"
     "Examples:\n"
     "  tacho cut server.tacho --from 4s --to 4.5s -o spike.tacho\n"
@@ -32,10 +32,9 @@ static error_t option_parse(int key, char *argument, struct argp_state *state)
     return result;
 }
 
-static char *notice_new(const struct input *input)
+static char *notice_new(const struct scope *scope, const struct input_options *options)
 {
-    const struct scope *scope = &input->scope;
-    if (scope_is_whole_processes(scope))
+    if (!options->threads && !options->from && !options->to)
         return g_strdup("This file was cut to some of the processes that were recorded.");
 
     GString *text = g_string_new("This file was cut to the events");
@@ -45,19 +44,12 @@ static char *notice_new(const struct input *input)
         g_string_append_printf(text, " from %s", text_duration(scope->filter.from_ns).text);
     if (scope->filter.to_ns != INT64_MAX)
         g_string_append_printf(text, " up to %s", text_duration(scope->filter.to_ns).text);
-    g_string_append_printf(text,
-                           ". Its totals, histograms, loss counts and the kernel's CPU times were "
-                           "not cut: they cover every thread and the whole %s.",
-                           text_duration(input->recording->duration_ns).text);
+    g_string_append(text, ". Exact totals, histograms and the kernel's count of a process's CPU "
+                          "time are not known for such a part.");
     return g_string_free(text, false);
 }
 
-static bool lives_in_window(const struct filter *filter, int64_t start_ns, int64_t end_ns)
-{
-    return end_ns >= filter->from_ns && start_ns <= filter->to_ns;
-}
-
-static bool cut(struct input *input, const char *output, GError **error)
+static bool cut(struct input *input, const struct cut_options *options, GError **error)
 {
     const struct recording *recording = input->recording;
     const struct scope *scope = &input->scope;
@@ -67,7 +59,7 @@ static bool cut(struct input *input, const char *output, GError **error)
     for (guint i = 0; i < recording->processes->len; i++) {
         const struct process *process = recording->processes->pdata[i];
         processes[i] = scope_has_process(scope, process) &&
-                       lives_in_window(&scope->filter, process->start_ns, process->end_ns);
+                       scope_overlaps(scope, process->start_ns, process->end_ns);
         keeps_any |= processes[i];
     }
     if (!keeps_any)
@@ -75,13 +67,17 @@ static bool cut(struct input *input, const char *output, GError **error)
     for (guint i = 0; i < recording->threads->len; i++) {
         const struct thread *thread = recording->threads->pdata[i];
         threads[i] = scope_has_thread(scope, thread) &&
-                     lives_in_window(&scope->filter, thread->start_ns, thread->end_ns);
+                     scope_overlaps(scope, thread->start_ns, thread->end_ns);
     }
 
-    g_autofree char *notice = notice_new(input);
-    struct edit edit = {.processes = processes, .filter = scope->filter, .notice = notice};
+    g_autofree char *notice = notice_new(scope, &options->input);
+    struct edit edit = {.processes = processes,
+                        .filter = scope->filter,
+                        .is_cut = true,
+                        .picks_threads = scope->picks_threads,
+                        .notice = notice};
     edit.filter.threads = threads;
-    return rewrite(input, &edit, output, error);
+    return rewrite(input, &edit, options->paths.output, error);
 }
 
 int command_cut(int argc, char **argv, GError **error)
@@ -92,7 +88,7 @@ int command_cut(int argc, char **argv, GError **error)
     struct cut_options options = {0};
     arguments_parse(&argp, argc, argv, 0, &options);
     struct input *input = input_open(options.paths.input, &options.input, error);
-    bool is_written = input && cut(input, options.paths.output, error);
+    bool is_written = input && cut(input, &options, error);
     g_clear_pointer(&input, input_close);
     input_options_clear(&options.input);
     return is_written ? EXIT_SUCCESS : EXIT_FAILURE;

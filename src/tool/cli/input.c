@@ -192,6 +192,44 @@ static bool narrow_time(struct input *input, const struct input_options *options
     return true;
 }
 
+static void drop_threads_cut_away(struct input *input)
+{
+    const GPtrArray *all = input->recording->threads;
+    for (guint i = 0; i < all->len; i++) {
+        if (!((const struct thread *)all->pdata[i])->is_cut_away)
+            continue;
+        if (!input->scope.filter.threads)
+            input->scope.filter.threads = memset(g_new(bool, all->len), true, all->len);
+        ((bool *)input->scope.filter.threads)[i] = false;
+    }
+}
+
+/* A file that was cut reads as its original does with the filters of that cut. */
+static bool narrow_to_cuts(struct input *input, GError **error)
+{
+    struct scope *scope = &input->scope;
+    int64_t from_ns = INT64_MAX;
+    int64_t to_ns = INT64_MIN;
+    for (guint i = 0; i < input->recording->processes->len; i++) {
+        const struct process *process = input->recording->processes->pdata[i];
+        if (!scope_has_process(scope, process))
+            continue;
+        scope->is_cut |= cut_is_made(&process->cut);
+        from_ns = MIN(from_ns, process->cut.has_from ? process->cut.from_ns : INT64_MIN);
+        to_ns = MAX(to_ns, process->cut.has_to ? process->cut.to_ns : INT64_MAX);
+    }
+    if (!scope->is_cut)
+        return true;
+    if (!scope->picks_threads)
+        drop_threads_cut_away(input);
+    scope->filter.from_ns = MAX(scope->filter.from_ns, from_ns);
+    scope->filter.to_ns = MIN(scope->filter.to_ns, to_ns);
+    return scope->filter.from_ns <= scope->filter.to_ns ||
+           fail(error, "the recording was cut to the time from %s to %s; choose a part of that",
+                text_duration(MAX(from_ns, 0)).text,
+                text_duration(MIN(to_ns, input->recording->duration_ns)).text);
+}
+
 struct input *input_open(const char *path, const struct input_options *options, GError **error)
 {
     struct input *input = g_new0(struct input, 1);
@@ -200,7 +238,7 @@ struct input *input_open(const char *path, const struct input_options *options, 
     input->resolver = symbolizer_resolver(input->symbolizer);
     input->recording = recording_open(path, &input->resolver, error);
     if (!input->recording || !narrow_threads(input, options, error) ||
-        !narrow_time(input, options, error))
+        !narrow_time(input, options, error) || !narrow_to_cuts(input, error))
         g_clear_pointer(&input, input_close);
     return input;
 }

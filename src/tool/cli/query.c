@@ -135,7 +135,7 @@ static void warn_of_large_number(GPtrArray *warnings, const char *sql)
 static void gaps_tell(const struct query *query, const struct input *input, const char *sql)
 {
     g_autoptr(GPtrArray) warnings = warnings_new(input->recording, &input->scope);
-    if (!scope_is_whole_processes(&input->scope) &&
+    if (!scope_is_whole_processes(&input->scope) && input->recording->totals->len > 0 &&
         (query_uses(query, QUERY_INDEX_totals) || query_uses(query, QUERY_INDEX_site_totals) ||
          query_uses(query, QUERY_INDEX_histograms)))
         g_ptr_array_add(warnings, g_strdup("totals count every thread and the whole run; --thread, "

@@ -61,22 +61,23 @@ static uint64_t *counts_of(struct tail_loss *told, const struct thread *thread)
     return g_hash_table_lookup(told->of_threads, id);
 }
 
-static void step_print(const struct thread *thread, enum loss_cause cause, uint64_t records,
-                       uint64_t total)
+static void step_print(const struct process *process, const struct thread *thread,
+                       enum loss_cause cause, uint64_t records, uint64_t total)
 {
-    g_autofree char *text = loss_describe(cause, records);
+    g_autofree char *text = loss_describe(cause, process, records);
     g_autofree char *name = text_safe(thread ? thread->name : "other threads");
     fprintf(stderr, "tacho: %s lost %s; %s so far\n", name, text, text_count(total).text);
 }
 
-static void step_tell(struct tail_loss *told, const struct thread *thread, enum loss_cause cause,
-                      uint64_t records, uint64_t total)
+static void step_tell(struct tail_loss *told, const struct process *process,
+                      const struct thread *thread, enum loss_cause cause, uint64_t records,
+                      uint64_t total)
 {
     if (records == 0)
         return;
     told->of_process[cause] += records;
     if (!told->is_json) {
-        step_print(thread, cause, records, total);
+        step_print(process, thread, cause, records, total);
         return;
     }
     struct json *json = json_new(stdout, JSON_COMPACT);
@@ -115,12 +116,13 @@ static void tail_loss_tell(struct tail_loss *told, const struct recording *recor
         /* A recording knows only of the gaps in its own chunks. */
         uint64_t records = excess(losses[i]->records, cause == LOSS_READER_BEHIND ? 0 : *total);
         *total += records;
-        step_tell(told, losses[i]->thread, cause,
+        step_tell(told, losses[i]->process, losses[i]->thread, cause,
                   MIN(records, excess(totals[cause], told->of_process[cause])), *total);
     }
     for (enum loss_cause cause = 0; cause < LOSS_CAUSE_COUNT; cause++) {
         uint64_t records = excess(totals[cause], told->of_process[cause]);
-        step_tell(told, NULL, cause, records, told->of_others[cause] += records);
+        step_tell(told, recording->processes->pdata[0], NULL, cause, records,
+                  told->of_others[cause] += records);
     }
 }
 

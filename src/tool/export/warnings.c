@@ -8,9 +8,9 @@
 
 #define LOSS_PREFIX "Lost "
 
-static char *warning_of_step(enum loss_cause cause, const struct loss_step *step)
+static char *warning_of_step(const struct loss *whole, const struct loss_step *step)
 {
-    g_autofree char *loss = loss_describe(cause, step->records);
+    g_autofree char *loss = loss_describe(whole->cause, whole->process, step->records);
     if (step->records == step->total)
         return g_strconcat(LOSS_PREFIX, loss, NULL);
     return g_strdup_printf(LOSS_PREFIX "%s; %s so far", loss, text_count(step->total).text);
@@ -30,6 +30,8 @@ GPtrArray *warnings_new(const struct recording *recording, const struct scope *s
     }
     for (guint i = 0; i < losses->len; i++)
         g_ptr_array_add(warnings, g_strconcat(LOSS_PREFIX, losses->pdata[i], NULL));
+    if (losses->len > 0 && scope_has_window(scope))
+        g_ptr_array_add(warnings, g_strdup(LOSS_IN_WINDOW_NOTE));
     for (guint i = 0; i < recording->notices->len; i++)
         g_ptr_array_add(warnings, g_strdup(recording->notices->pdata[i]));
     return warnings;
@@ -64,7 +66,7 @@ void warnings_place(const struct recording *recording, const struct scope *scope
             continue;
         const struct thread *thread = loss->thread ?: first_of_process[loss->process->index] ?: first;
         for (uint32_t step = 0; step < loss->step_count; step++) {
-            g_autofree char *text = warning_of_step(loss->cause, &loss->steps[step]);
+            g_autofree char *text = warning_of_step(loss, &loss->steps[step]);
             add(state, thread, time_shown(recording, scope, loss->steps[step].time_ns), text);
         }
     }

@@ -19,17 +19,19 @@
         return true;                                                \
     }
 
-#define THREAD_COLUMNS(X)                                                      \
-    X(thread, TEXT, cell_text(row->name))                                      \
-    X(tid, INTEGER, CELL_IF(!row->is_fiber, cell_integer(row->tid)))           \
-    X(pid, INTEGER, cell_integer(row->process->pid))                           \
-    X(thread_id, INTEGER, cell_integer(row->id))                               \
-    X(parent_id, INTEGER, CELL_IF(row->parent, cell_integer(row->parent->id))) \
-    X(process_id, INTEGER, cell_integer(row->process->index + 1))              \
-    X(main, INTEGER, cell_integer(row->is_main))                               \
-    X(start_ns, INTEGER, cell_integer(row->start_ns))                          \
-    X(end_ns, INTEGER, cell_integer(row->end_ns))                              \
-    X(cpu_ns, INTEGER, CELL_IF(!row->is_fiber, cell_integer(row->cpu_ns)))     \
+#define THREAD_COLUMNS(X)                                                        \
+    X(thread, TEXT, cell_text(row->name))                                        \
+    X(tid, INTEGER, CELL_IF(!row->is_fiber, cell_integer(row->tid)))             \
+    X(pid, INTEGER, cell_integer(row->process->pid))                             \
+    X(thread_id, INTEGER, cell_integer(row->id))                                 \
+    X(parent_id, INTEGER, CELL_IF(row->parent, cell_integer(row->parent->id)))   \
+    X(process_id, INTEGER, cell_integer(row->process->index + 1))                \
+    X(main, INTEGER, cell_integer(row->is_main))                                 \
+    X(start_ns, INTEGER, cell_integer(row->start_ns))                            \
+    X(end_ns, INTEGER, cell_integer(row->end_ns))                                \
+    X(cpu_ns, INTEGER,                                                           \
+      CELL_IF(!row->is_fiber && !scope_has_window_on(rows->scope, row->process), \
+              cell_integer(row->cpu_ns)))                                        \
     X(fiber, INTEGER, cell_integer(row->is_fiber))
 
 QUERY_TABLE(threads, struct thread, THREAD_COLUMNS,
@@ -49,7 +51,8 @@ static const char *const FATES[] = {[FATE_RUNNING] = "running",
     X(start_ns, INTEGER, cell_integer(row->start_ns))                                             \
     X(end_ns, INTEGER, cell_integer(row->end_ns))                                                 \
     X(start_unix_ns, INTEGER, cell_integer(rows->recording->start_unix_ns + row->start_ns))       \
-    X(cpu_ns, INTEGER, cell_integer(row->cpu_ns))                                                 \
+    X(cpu_ns, INTEGER,                                                                            \
+      CELL_IF(((const struct scoped_process *)row)->has_cpu, cell_integer(row->cpu_ns)))          \
     X(fate, TEXT, cell_text(FATES[row->fate]))                                                    \
     X(exit_status, INTEGER,                                                                       \
       CELL_IF(row->fate == FATE_EXITED && row->exit_status >= 0, cell_integer(row->exit_status))) \
@@ -64,7 +67,18 @@ static const char *const FATES[] = {[FATE_RUNNING] = "running",
 QUERY_TABLE(processes, struct process, PROCESS_COLUMNS,
             "Each process, and again after each exec. fate is 'running', 'exited', 'execed' or "
             "'killed'.")
-ARRAY_READER(processes, struct process, processes, scope_has_process(rows->scope, row))
+
+static bool processes_read(struct rows *rows, G_GNUC_UNUSED GError **error)
+{
+    for (guint i = 0; i < rows->recording->processes->len; i++) {
+        const struct process *process = rows->recording->processes->pdata[i];
+        struct scoped_process shown = scope_clip(rows->scope, process);
+        if (scope_has_process(rows->scope, process) &&
+            scope_overlaps(rows->scope, process->start_ns, process->end_ns))
+            processes_row(rows, &shown.process);
+    }
+    return true;
+}
 
 struct crash_row {
     const struct crash *crash;
@@ -121,7 +135,7 @@ ARRAY_READER(modules, struct module, modules, true)
     X(records, INTEGER, cell_integer(row->records))                            \
     X(pid, INTEGER, cell_integer(row->process->pid))                           \
     X(thread_id, INTEGER, CELL_IF(row->thread, cell_integer(row->thread->id))) \
-    X(advice, TEXT, cell_text(loss_cause_advice(row->cause)))
+    X(advice, TEXT, cell_text(loss_advice(row->cause, row->process)))
 
 QUERY_TABLE(loss, struct loss, LOSS_COLUMNS,
             "What could not be recorded. thread is NULL where it is not known.")

@@ -29,6 +29,25 @@ enum process_fate {
     FATE_KILLED, /* crashed or killed */
 };
 
+/* What `tacho cut` has left of a process. Such a process has no totals. */
+struct cut {
+    bool has_from;
+    bool has_to;
+    bool picks_threads;
+    int64_t from_ns;
+    int64_t to_ns;
+};
+
+static inline bool cut_has_window(const struct cut *cut)
+{
+    return cut->has_from || cut->has_to;
+}
+
+static inline bool cut_is_made(const struct cut *cut)
+{
+    return cut_has_window(cut) || cut->picks_threads;
+}
+
 /* One process image: a program that execs appears again under the same pid. */
 struct process {
     uint32_t index;
@@ -46,7 +65,7 @@ struct process {
     enum process_fate fate;
     int exit_status;  /* FATE_EXITED; -1 if unknown */
     int signal;       /* FATE_KILLED; 0 if unknown */
-    uint64_t cpu_ns;  /* by the kernel's count, while it was recorded */
+    uint64_t cpu_ns;  /* by the kernel's count, while it was recorded; 0 if a cut split it */
     uint32_t rate_hz; /* the highest, if it changed */
     uint32_t lowest_rate_hz;
     uint64_t peak_resident_bytes; /* the kernel's high-water mark over its life; 0 if unknown */
@@ -60,6 +79,9 @@ struct process {
     double tick_ns;                /* the step of its clock, as this recording measured it */
     struct resource_limits limits; /* its last */
     const struct crash *crash;     /* its first, if it crashed */
+    uint32_t obstacles;            /* enum obstacle */
+    bool lists_names; /* the recording has every name that its settings can have matched */
+    struct cut cut;
 };
 
 /* What a fiber was doing at its end_ns. */
@@ -81,6 +103,7 @@ struct thread {
     const struct stack *creating_stack; /* the parent's, as it created this thread; likewise */
     const char *name;                   /* its last */
     bool is_main;
+    bool is_cut_away; /* a cut left it out, but kept a record that it made for another */
     int64_t start_ns;
     int64_t end_ns;  /* its end, or its process's end_ns */
     uint64_t cpu_ns; /* a thread's includes that of the fibers it ran, and a fiber's is 0 */
@@ -448,6 +471,10 @@ struct recording {
     GPtrArray *losses;   /* struct loss; none with 0 records */
     GPtrArray *triggers; /* one for each snapshot in the file */
     GPtrArray *notices;  /* distinct sentences: what could not be recorded, damage to the file */
+
+    /* Distinct texts that tell what the names in settings matched, where sites do not. */
+    GPtrArray *callback_names;  /* periodic ones, of processes with a setting for any name */
+    GPtrArray *thread_patterns; /* of filters, that matched a thread at some time */
 
     /* These grow as events are read. */
     GPtrArray *marker_types;

@@ -203,9 +203,13 @@ static void round_schedule(uint64_t period_ns, uint64_t now_ns)
 static bool offcpu_start(int directory, uint64_t period_ns)
 {
     offcpu_map();
-    if (directory < 0 || offcpu == NULL || !wait_log_open(&offcpu->watch_context.log)) {
-        catalogue_notice(
-            "Waits were not sampled: that needs /proc, close_range and room in size=.");
+    if (directory < 0 || offcpu == NULL) {
+        catalogue_notice(directory < 0 ? "Waits were not sampled: that needs /proc and close_range."
+                                       : "Waits were not sampled: there was no memory for that.");
+        return false;
+    }
+    if (!wait_log_open(&offcpu->watch_context.log)) {
+        catalogue_notice_no_room("Waits were not sampled, for lack of room in the region");
         return false;
     }
     timer_slack_minimize();

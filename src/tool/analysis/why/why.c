@@ -57,17 +57,20 @@ static void check_recorded(const struct why *why, const struct why_finding *find
 static void check_history(const struct why_finding *finding)
 {
     uint64_t early = 0;
+    uint32_t obstacles = 0;
     for (guint i = 0; i < finding->slow.instances->len; i++) {
         const struct why_instance *instance = group_instance(&finding->slow, i);
         const struct process *process = instance->thread->process;
-        early += process->overwritten_events > 0 &&
-                 instance->start_ns < MAX(process->samples_from_ns, process->events_from_ns);
+        if (process->overwritten_events > 0 &&
+            instance->start_ns < MAX(process->samples_from_ns, process->events_from_ns)) {
+            early++;
+            obstacles |= process->obstacles;
+        }
     }
     if (early > 0)
         caveats_add(finding->caveats, "history_overwritten",
-                    "%s of the slow ones began before the history that was kept. A larger size= "
-                    "keeps more.",
-                    text_count(early).text);
+                    "%s of the slow ones began before the history that was kept; %s.",
+                    text_count(early).text, room_remedy(obstacles));
 }
 
 static void check_sampling(struct why_finding *finding)

@@ -93,6 +93,7 @@ void assembly_add_zone(struct recording *recording, const char *name,
 
 void assembly_add_loss(struct recording *recording, enum loss_cause cause, uint64_t records)
 {
+    ((struct process *)recording->processes->pdata[0])->obstacles = OBSTACLE_UNKNOWN;
     struct loss_step step = {recording->duration_ns, records, records};
     struct loss loss = {recording->processes->pdata[0],           NULL, cause, records, 1,
                         keep(recording, NULL, &step, sizeof step)};

@@ -216,6 +216,7 @@ struct built_process *built_process_start(struct recording_builder *builder,
         .started = reading_at(builder, facts->start_ns),
         .consumer_id = random_id(),
         .machine = OWN_MACHINE,
+        .lists_names = true,
     };
     note_seen(process, facts->start_ns);
     process->executable = g_strdup(facts->executable);

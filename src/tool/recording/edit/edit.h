@@ -22,6 +22,8 @@ enum removal {
 struct edit {
     const bool *processes; /* kept, by process index; NULL for all */
     struct filter filter;  /* the events that are kept */
+    bool is_cut;           /* what is counted for a whole process no longer applies */
+    bool picks_threads;    /* of a cut: the filter chooses threads one by one */
     /* Threads that the filter leaves out must leave no trace, so the markers that they aimed at
      * other threads go too. */
     bool hides_threads;

@@ -107,6 +107,12 @@ static GHashTable *used_fields_new(const struct editing *editing, struct cursor 
     return ids;
 }
 
+static bool keeps_settings(const struct edit *edit)
+{
+    return !(edit->removals & (REMOVE_COMMANDS | REMOVE_PATHS) || edit->hides_threads ||
+             edit->dropped_sites);
+}
+
 /* Leaves `out` empty to drop the entry. */
 static void put_content(const struct editing *editing, const struct name_entry *name,
                         GHashTable *used_fields, struct buffer *out)
@@ -130,6 +136,11 @@ static void put_content(const struct editing *editing, const struct name_entry *
     case CATALOGUE_FIELD:
         if (g_hash_table_contains(used_fields, GSIZE_TO_POINTER(name->id)))
             put_field(editing, content, out);
+        break;
+    case CATALOGUE_CALLBACK:
+    case CATALOGUE_THREAD_PATTERN:
+        if (keeps_settings(editing->edit))
+            buffer_put(out, content.at, content.left);
         break;
     case CATALOGUE_KERNEL_FUNCTION: /* the symbols have those that are still used */
     case CATALOGUE_NOTICE:          /* edit_notices() has them all */
@@ -170,6 +181,34 @@ static char *plain_settings_new(struct cursor settings)
     return g_string_free(kept, false);
 }
 
+/* Each chunk says what all of its image's do, since an edit can drop some. */
+static void cut_carry(const struct process_image *image, struct process_entry *entry)
+{
+    entry->cut_from_ns = image->cut.from_ns;
+    entry->cut_to_ns = image->cut.to_ns;
+    entry->is_cut_to_threads = image->cut.picks_threads;
+    memcpy(entry->cut_loss, image->cut.loss, sizeof entry->cut_loss);
+}
+
+static void cut_narrow(const struct editing *editing, struct process_entry *entry)
+{
+    const struct process_image *image = editing->image;
+    const struct filter *filter = &editing->edit->filter;
+    if (filter->from_ns != INT64_MIN)
+        entry->cut_from_ns =
+            MAX(entry->cut_from_ns, timeline_to_monotonic(image->timeline, filter->from_ns));
+    if (filter->to_ns != INT64_MAX)
+        entry->cut_to_ns = MIN(entry->cut_to_ns ?: UINT64_MAX,
+                               timeline_to_monotonic(image->timeline, filter->to_ns));
+    entry->is_cut_to_threads |= editing->edit->picks_threads;
+    entry->lists_names = false;
+    for (guint i = 0; i < image->losses->len; i++) {
+        const struct loss *loss = image->losses->pdata[i];
+        if (loss->thread && !editing_keeps_thread(editing, loss->thread))
+            entry->cut_loss[loss->cause] += loss->records;
+    }
+}
+
 void edit_process(const struct editing *editing, struct cursor section, struct buffer *out)
 {
     const struct edit *edit = editing->edit;
@@ -177,8 +216,7 @@ void edit_process(const struct editing *editing, struct cursor section, struct b
     if (!process_entry_get(&section, &entry))
         return;
     g_autofree char *settings = plain_settings_new(entry.settings);
-    if (edit->removals & (REMOVE_COMMANDS | REMOVE_PATHS) || edit->hides_threads ||
-        edit->dropped_sites)
+    if (!keeps_settings(edit))
         entry.settings = cursor_make(settings, strlen(settings));
     if (edit->removals & REMOVE_COMMANDS)
         entry.command = cursor_make(NULL, 0);
@@ -192,6 +230,9 @@ void edit_process(const struct editing *editing, struct cursor section, struct b
         entry.window_ticks = MAX(entry.window_ticks, from_ticks);
         entry.after_ticks = MAX(entry.after_ticks, from_ticks);
     }
+    cut_carry(editing->image, &entry);
+    if (edit->is_cut)
+        cut_narrow(editing, &entry);
     process_entry_put(out, &entry);
 }
 

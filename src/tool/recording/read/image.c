@@ -66,6 +66,7 @@ struct process_image *image_new(struct timeline *timeline)
     image->modules = g_ptr_array_new();
     image->stacks = g_ptr_array_new();
     image->triggers = g_ptr_array_new();
+    image->losses = g_ptr_array_new();
     image->threads = g_hash_table_new(NULL, NULL);
     image->loss_histories = loss_histories_new();
     return image;
@@ -79,6 +80,7 @@ void image_free(struct process_image *image)
     g_ptr_array_unref(image->modules);
     g_ptr_array_unref(image->stacks);
     g_ptr_array_unref(image->triggers);
+    g_ptr_array_unref(image->losses);
     g_hash_table_destroy(image->threads);
     g_hash_table_destroy(image->loss_histories);
     g_clear_pointer(&image->events, range_set_free);
@@ -108,6 +110,10 @@ static void add_names(struct process_image *image, struct pool *pool, struct cur
             set_by_id(image->modules, name.id, pool_module(pool, name.content));
         else if (name.kind == CATALOGUE_NOTICE)
             add_notice(pool, name.content);
+        else if (name.kind == CATALOGUE_CALLBACK)
+            pool_list_once(pool, pool->recording->callback_names, cursor_string(&name.content));
+        else if (name.kind == CATALOGUE_THREAD_PATTERN)
+            pool_list_once(pool, pool->recording->thread_patterns, cursor_string(&name.content));
     }
 }
 
@@ -203,6 +209,23 @@ static bool is_older(const struct process_entry *entry, const struct process_ent
     return entry->followed.monotonic_ns < other->followed.monotonic_ns;
 }
 
+/* Several cuts of one image keep what any of them does. */
+static void cut_widen(struct process_image *image, const struct process_entry *entry)
+{
+    bool is_first = !image->cut.is_known;
+    image->cut.is_known = true;
+    image->cut.picks_threads = entry->is_cut_to_threads && (is_first || image->cut.picks_threads);
+    if (is_first || entry->cut_from_ns < image->cut.from_ns)
+        image->cut.from_ns = entry->cut_from_ns;
+    if (is_first || entry->cut_to_ns == 0 ||
+        (image->cut.to_ns != 0 && entry->cut_to_ns > image->cut.to_ns))
+        image->cut.to_ns = entry->cut_to_ns;
+    /* Where they differ, nothing tells whose loss each left out. */
+    for (size_t i = 0; i < LOSS_CAUSE_CAPACITY; i++)
+        image->cut.loss[i] =
+            is_first || entry->cut_loss[i] == image->cut.loss[i] ? entry->cut_loss[i] : 0;
+}
+
 void image_add_chunk(struct process_image *image, struct pool *pool,
                      const struct process_entry *entry, struct sections *sections)
 {
@@ -210,6 +233,7 @@ void image_add_chunk(struct process_image *image, struct pool *pool,
     timeline_add(image->timeline, entry->checked);
     timeline_add(image->timeline, entry->followed);
     image->after_ticks = MIN(image->after_ticks, entry->after_ticks);
+    cut_widen(image, entry);
     if (!is_older(entry, &image->entry))
         take_newest(image, pool, entry, sections);
 
@@ -310,6 +334,30 @@ static void publish_totals(struct process_image *image, struct pool *pool)
     }
 }
 
+static uint32_t obstacles_of(const struct process_image *image)
+{
+    return (uint32_t)image->entry.obstacles |
+           (image->sites->len >= SITE_ID_NONE ? OBSTACLE_SITE_COUNT : 0) |
+           (MAX(image->fields->len, image->types->len) >= FRAME_MODULE_ZONE ? OBSTACLE_FIELD_COUNT
+                                                                            : 0);
+}
+
+static struct cut cut_of(const struct process_image *image)
+{
+    return (struct cut){.has_from = image->cut.from_ns != 0,
+                        .has_to = image->cut.to_ns != 0,
+                        .picks_threads = image->cut.picks_threads,
+                        .from_ns = timeline_monotonic_ns(image->timeline, image->cut.from_ns),
+                        .to_ns = timeline_monotonic_ns(image->timeline, image->cut.to_ns)};
+}
+
+static bool cut_splits(const struct process *process)
+{
+    const struct cut *cut = &process->cut;
+    return cut->picks_threads || (cut->has_from && cut->from_ns > process->start_ns) ||
+           (cut->has_to && cut->to_ns < process->end_ns);
+}
+
 static void describe(struct process_image *image)
 {
     const struct process_entry *entry = &image->entry;
@@ -333,6 +381,9 @@ static void describe(struct process_image *image)
     process->lowest_rate_hz = (uint32_t)MIN(entry->lowest_rate_hz, entry->highest_rate_hz);
     process->overwritten_events = entry->overwritten_events;
     process->has_heap_totals = image->heap.size > 0;
+    process->obstacles = obstacles_of(image);
+    process->lists_names = entry->lists_names;
+    process->cut = cut_of(image);
 }
 
 /* Only an observer learns of a signal, and only the process itself may know its exit status. */
@@ -434,6 +485,8 @@ void image_publish(struct process_image *image, struct pool *pool)
     }
     if (image->outside && image->outside->earlier) /* the newest title and limits hold */
         take_outside(process, &image->outside->process);
+    if (cut_splits(process))
+        process->cpu_ns = process->peak_resident_bytes = 0;
     process->index = pool->recording->processes->len;
     g_ptr_array_add(pool->recording->processes, process);
     pool->recording->duration_ns = MAX(pool->recording->duration_ns, process->end_ns);
@@ -451,5 +504,6 @@ void image_publish(struct process_image *image, struct pool *pool)
     if (image->outside)
         open_waits_merge(image);
     triggers_publish(image, pool);
-    publish_totals(image, pool);
+    if (!cut_is_made(&process->cut))
+        publish_totals(image, pool);
 }

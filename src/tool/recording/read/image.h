@@ -36,6 +36,16 @@ struct process_image {
 
     GHashTable *loss_histories;               /* see tool/recording/read/image.h */
     uint64_t owned_loss[LOSS_CAUSE_CAPACITY]; /* the sum over its threads */
+    GPtrArray *losses;                        /* the recording's that are of this half */
+
+    /* As in struct process_entry, for all its chunks together. */
+    struct {
+        bool is_known;
+        bool picks_threads;
+        uint64_t from_ns;
+        uint64_t to_ns;
+        uint64_t loss[LOSS_CAUSE_CAPACITY];
+    } cut;
 
     /* See tool/recording/read/overlap.h. */
     uint64_t consumer_id;

@@ -130,7 +130,8 @@ static void merge_loss(struct process_image *image, struct thread_entry *facts,
 
 static uint64_t unowned_loss(const struct process_image *image, enum loss_cause cause)
 {
-    return image->entry.loss[cause] - MIN(image->entry.loss[cause], image->owned_loss[cause]);
+    uint64_t owned = image->owned_loss[cause] + image->cut.loss[cause];
+    return image->entry.loss[cause] - MIN(image->entry.loss[cause], owned);
 }
 
 void image_threads_note_unowned_loss(struct process_image *image)
@@ -232,6 +233,7 @@ static void publish_thread(struct process_image *image, struct pool *pool,
     thread->parent = facts->parent_id < facts->id ? image_thread(image, facts->parent_id) : NULL;
     thread->creating_stack = by_id(image->stacks, facts->creating_stack);
     thread->is_main = thread->tid == process->pid;
+    thread->is_cut_away = process->cut.picks_threads && !facts->start_ticks;
     if (thread->is_main)
         image->main_thread = thread;
     if (*thread->name == '\0')
@@ -262,6 +264,7 @@ static void publish_loss(struct process_image *image, struct pool *pool,
                               .records = records};
         loss_history_publish(image, pool, known ? known->facts.id : 0, loss);
         g_ptr_array_add(pool->recording->losses, loss);
+        g_ptr_array_add(image->losses, loss);
     }
 }
 

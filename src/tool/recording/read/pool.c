@@ -5,11 +5,11 @@
 static void for_each_array(struct recording *recording, void (*apply)(GPtrArray **array))
 {
     GPtrArray **arrays[] = {
-        &recording->processes, &recording->threads, &recording->categories,
-        &recording->sites,     &recording->modules, &recording->totals,
-        &recording->losses,    &recording->notices, &recording->functions,
-        &recording->frames,    &recording->stacks,  &recording->marker_types,
-        &recording->triggers,
+        &recording->processes, &recording->threads,        &recording->categories,
+        &recording->sites,     &recording->modules,        &recording->totals,
+        &recording->losses,    &recording->notices,        &recording->functions,
+        &recording->frames,    &recording->stacks,         &recording->marker_types,
+        &recording->triggers,  &recording->callback_names, &recording->thread_patterns,
     };
     for (size_t i = 0; i < G_N_ELEMENTS(arrays); i++)
         apply(arrays[i]);
@@ -173,18 +173,22 @@ struct known_module *pool_module(struct pool *pool, struct cursor content)
     return known;
 }
 
+void pool_list_once(struct pool *pool, GPtrArray *list, const char *string)
+{
+    const char *text = pool_string(pool, string);
+    bool is_new;
+    pool_intern(pool, "listed", (uintptr_t[]){(uintptr_t)list, (uintptr_t)text}, 2, 1, &is_new);
+    if (is_new)
+        g_ptr_array_add(list, (char *)text);
+}
+
 void pool_notice(struct pool *pool, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
     g_autofree char *sentence = g_strdup_vprintf(format, arguments);
     va_end(arguments);
-
-    const char *text = pool_string(pool, sentence);
-    bool is_new;
-    pool_intern(pool, "notice", &(uintptr_t){(uintptr_t)text}, 1, 1, &is_new);
-    if (is_new)
-        g_ptr_array_add(pool->recording->notices, (char *)text);
+    pool_list_once(pool, pool->recording->notices, sentence);
 }
 
 enum {

@@ -82,3 +82,6 @@ uint32_t marker_type_find(const struct marker_type *type, const char *key);
 /* The recording's type that equals `like`, whose texts are the pool's and whose arrays need not
  * last. */
 const struct marker_type *marker_type_publish(struct pool *pool, const struct marker_type *like);
+
+/* Adds a copy of the string to one of the recording's lists, unless it is there. */
+void pool_list_once(struct pool *pool, GPtrArray *list, const char *string);

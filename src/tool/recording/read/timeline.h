@@ -72,7 +72,15 @@ static inline uint64_t timeline_length_ns(const struct timeline *timeline, uint6
         (__int128_t)((__uint128_t)ticks * timeline->tick_length >> TICK_FRACTION_BITS));
 }
 
-/* The same for a time by CLOCK_MONOTONIC. */
+/* The reverse of the next. A time before the boot gives 1, since 0 stands for none. */
+static inline uint64_t timeline_to_monotonic(const struct timeline *timeline, int64_t time_ns)
+{
+    __int128_t monotonic_ns =
+        (__int128_t)time_ns - timeline->first_ns + timeline->first.monotonic_ns;
+    return monotonic_ns > 0 ? (uint64_t)monotonic_ns : 1;
+}
+
+/* As timeline_ns(), for a time by CLOCK_MONOTONIC. */
 static inline int64_t timeline_monotonic_ns(const struct timeline *timeline, uint64_t monotonic_ns)
 {
     return time_limit((__int128_t)timeline->first_ns + monotonic_ns - timeline->first.monotonic_ns);

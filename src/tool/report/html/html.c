@@ -244,8 +244,6 @@ static void put_summary(struct json *json, const struct summary *summary)
                   summary->recording->summed_processes ?: summary->processes->len);
     json_put_uint_or_null(json, "thread_count", summary->recording->summed_processes == 0,
                           summary->threads->len);
-    json_put_int(json, "from_ns", MAX(summary->scope.filter.from_ns, 0));
-    json_put_int(json, "to_ns", MIN(summary->scope.filter.to_ns, summary->recording->duration_ns));
     json_put_bool(json, "filtered",
                   summary->scope.processes || !scope_is_whole_processes(&summary->scope));
     json_end_object(json);

@@ -152,7 +152,7 @@ static void print_bottleneck(const struct report *report, struct page *page)
     page_gap(page);
     print_verdict(summary->bottleneck, page);
     print_coverage(summary->bottleneck, page);
-    if (summary->scope.filter.threads)
+    if (summary->scope.filter.threads || summary->scope.is_cut)
         page_print(page, "  ", "Threads that the filters leave out are not considered.");
     print_waits(report, page);
 }

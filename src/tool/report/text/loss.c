@@ -38,18 +38,12 @@ static void print_loss_by_thread(const struct report *report, struct page *page)
     section_end(report, page, table, losses->len);
 }
 
-static void print_loss_by_cause(const GPtrArray *losses, struct page *page)
+static void print_loss_by_cause(const struct summary *summary, struct page *page)
 {
-    uint64_t records[LOSS_CAUSE_COUNT] = {0};
-    for (guint i = 0; i < losses->len; i++) {
-        const struct loss *loss = losses->pdata[i];
-        records[loss->cause] += loss->records;
-    }
-    for (size_t cause = 0; cause < LOSS_CAUSE_COUNT; cause++) {
-        if (records[cause] > 0)
-            page_print(page, "Loss: ", "%s record%s (%s): %s.", text_count(records[cause]).text,
-                       records[cause] == 1 ? "" : "s", loss_cause_name(cause),
-                       loss_cause_advice(cause));
+    g_autoptr(GPtrArray) texts = loss_describe_by_cause(summary->recording, &summary->scope);
+    for (guint i = 0; i < texts->len; i++) {
+        const char *text = texts->pdata[i];
+        page_print(page, "Loss: ", "%s.", text);
     }
 }
 
@@ -73,7 +67,7 @@ static void print_notes(const struct report *report, struct page *page)
         return;
 
     page_gap(page);
-    print_loss_by_cause(summary->losses, page);
+    print_loss_by_cause(summary, page);
     /* A notice can be about damage to the file, which no count of loss knows of. */
     if (summary->losses->len == 0 && !is_summary)
         page_print(page, "Loss: ", has_notices ? "none counted, but see below." : "nothing lost.");
@@ -93,7 +87,7 @@ static void write_loss(const GPtrArray *losses, struct json *json)
         json_put_uint(json, "records", loss->records);
         json_put_uint(json, "latest_records", step_latest(loss)->records);
         json_put_int(json, "latest_ns", step_latest(loss)->time_ns);
-        json_put_string(json, "advice", loss_cause_advice(loss->cause));
+        json_put_string(json, "advice", loss_advice(loss->cause, loss->process));
         json_end_object(json);
     }
     json_end_array(json);

@@ -92,7 +92,8 @@ static void print_header(const struct report *report, struct page *page)
         page_print(page, "", "%s", ((const struct process *)summary->processes->pdata[0])->name);
     } else if (summary->processes->len > 0) {
         struct process first = join_images(summary->processes);
-        print_command(&first, page);
+        struct scoped_process shown = scope_clip(&summary->scope, &first);
+        print_command(&shown.process, page);
     }
     if (scope_has_window(&summary->scope))
         print_window(summary, page);
@@ -104,7 +105,11 @@ static void write_header(const struct report *report, struct json *json)
 {
     const struct summary *summary = report->summary;
     json_put_uint(json, "start_unix_ns", summary->recording->start_unix_ns);
-    json_put_int(json, "duration_ns", summary->recording->duration_ns);
+    int64_t from_ns = MAX(summary->scope.filter.from_ns, 0);
+    int64_t to_ns = MIN(summary->scope.filter.to_ns, summary->recording->duration_ns);
+    json_put_int(json, "from_ns", from_ns);
+    json_put_int(json, "to_ns", to_ns);
+    json_put_int(json, "duration_ns", to_ns - from_ns);
 
     json_put_object(json, "cpu");
     json_put_uint(json, "sampled_ns", summary->cpu->total);
@@ -151,10 +156,15 @@ static int compare_indexes(const void *left, const void *right)
                            (*(const struct process *const *)right)->index);
 }
 
-/* The most interesting ones, in the recording's order. */
+/* The most interesting ones, as struct scoped_process in the recording's order. */
 static GPtrArray *choose_processes(const struct report *report)
 {
-    GPtrArray *chosen = g_ptr_array_copy(report->summary->processes, NULL, NULL);
+    const struct summary *summary = report->summary;
+    GPtrArray *chosen = g_ptr_array_new_with_free_func(g_free);
+    for (guint i = 0; i < summary->processes->len; i++) {
+        struct scoped_process shown = scope_clip(&summary->scope, summary->processes->pdata[i]);
+        g_ptr_array_add(chosen, g_memdup2(&shown, sizeof shown));
+    }
     g_ptr_array_sort(chosen, compare_interest);
     g_ptr_array_set_size(chosen, (int)MIN(chosen->len, report->limit));
     g_ptr_array_sort(chosen, compare_indexes);
@@ -170,18 +180,20 @@ static void print_processes(const struct report *report, struct page *page)
     size_t shown = section_begin(report, page, "Processes", count);
     struct table *table = table_new(PROCESS_COLUMNS);
     for (size_t i = 0; i < shown; i++) {
-        const struct process *process = chosen->pdata[i];
+        const struct scoped_process *row = chosen->pdata[i];
+        const struct process *process = &row->process;
         g_autofree char *pid = g_strdup_printf("%u", process->pid);
         g_autofree char *fate = cell_fate(process);
         g_autofree char *command = text_cut(process->command, ROW_COMMAND_MAX_COLUMNS);
-        TABLE_ADD(table, text_duration(process->cpu_ns).text,
+        TABLE_ADD(table, row->has_cpu ? text_duration(process->cpu_ns).text : "unknown",
                   text_duration(process->end_ns - process->start_ns).text, pid, fate, command);
     }
     section_end(report, page, table, count);
 }
 
-static void write_process(const struct process *process, struct json *json)
+static void write_process(const struct scoped_process *row, struct json *json)
 {
+    const struct process *process = &row->process;
     json_begin_object(json);
     json_put_uint(json, "pid", process->pid);
     json_put_uint(json, "parent_pid", process->parent_pid);
@@ -203,7 +215,7 @@ static void write_process(const struct process *process, struct json *json)
                           process->exit_status);
     json_put_uint_or_null(json, "signal", process->fate == FATE_KILLED && process->signal != 0,
                           process->signal);
-    json_put_uint(json, "kernel_ns", process->cpu_ns);
+    json_put_uint_or_null(json, "kernel_ns", row->has_cpu, process->cpu_ns);
     json_put_uint_or_null(json, "rate_hz", process->lowest_rate_hz == process->rate_hz,
                           process->rate_hz);
     json_put_uint(json, "lowest_rate_hz", process->lowest_rate_hz);
@@ -255,7 +267,8 @@ static char *cell_creating_stack(const struct stack *stack)
 /* They cover the fiber's whole life. */
 static bool has_fiber_times(const struct summary *summary, const struct thread *thread)
 {
-    return thread->fiber_status != FIBER_UNKNOWN && !scope_has_window(&summary->scope);
+    return thread->fiber_status != FIBER_UNKNOWN &&
+           !scope_has_window_on(&summary->scope, thread->process);
 }
 
 static void print_threads(const struct report *report, struct page *page)
@@ -307,7 +320,8 @@ static void write_threads(const struct report *report, struct json *json)
         json_put_uint(json, "samples", row->samples);
         json_put_uint(json, "sampled_ns", row->sampled_ns);
         json_put_uint_or_null(json, "kernel_ns",
-                              !scope_has_window(&summary->scope) && !row->thread->is_fiber,
+                              !scope_has_window_on(&summary->scope, row->thread->process) &&
+                                  !row->thread->is_fiber,
                               row->thread->cpu_ns);
         write_origin(json, row->thread);
         bool has_times = has_fiber_times(summary, row->thread);
