@@ -138,6 +138,16 @@ def test_a_name_that_occurs_is_never_said(tacho, record, settings):
     assert unmatched_of(tacho, record("names", settings=settings)) == []
 
 
+def test_record_says_which_threads_it_never_met(tacho):
+    target = tacho.start_program("sh", "-c", "echo; read line")
+    target.stdout.readline()
+    flags = "--duration", "100ms", "-o", "r.tacho", "--set", "sample_threads=main|sh|mian"
+    notes = re.findall(
+        r"'(.*)' matched no thread.*'(.*)'", tacho("record", target.pid, *flags).stderr
+    )
+    assert notes == [("mian", "main")]
+
+
 def test_a_cut_does_not_miss_the_names_of_other_processes(tacho, host):
     command = f"{host('advice_cases')} names; {host('zone_count')} 1; true"
     recording = tacho.record("sh", "-c", command, settings="parse.enabled=off")

@@ -13,11 +13,12 @@ static inline void *model_add(GPtrArray *array, const void *object, size_t size_
     return array->pdata[array->len - 1];
 }
 
-#define MODEL_ARRAYS(model)                                                                      \
-    {                                                                                            \
-        &(model)->processes, &(model)->threads, &(model)->sites, &(model)->modules,              \
-            &(model)->totals, &(model)->losses, &(model)->notices, &(model)->functions,          \
-            &(model)->frames, &(model)->stacks, &(model)->triggers, &(model)->marker_types, NULL \
+#define MODEL_ARRAYS(model)                                                                     \
+    {                                                                                           \
+        &(model)->processes, &(model)->threads, &(model)->sites, &(model)->modules,             \
+            &(model)->totals, &(model)->losses, &(model)->notices, &(model)->callback_names,    \
+            &(model)->thread_patterns, &(model)->functions, &(model)->frames, &(model)->stacks, \
+            &(model)->triggers, &(model)->marker_types, NULL                                    \
     }
 
 static inline int model_setup(void **state)

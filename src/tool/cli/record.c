@@ -1,8 +1,12 @@
 /* tacho record: follows live processes to disk. */
+#include "common/settings/name_filter.h"
+#include "tool/analysis/unmatched.h"
 #include "tool/cli/attach.h"
 #include "tool/cli/command.h"
+#include "tool/recording/read/recording.h"
 #include "tool/recording/write/archive.h"
 #include "tool/symbols/symbols.h"
+#include "tool/util/text.h"
 
 #include <signal.h>
 
@@ -152,6 +156,23 @@ static void archive_fill(struct archive *archive, const char *path, struct famil
     symbolizer_free(symbolizer);
 }
 
+/* Only names typed for this command are worth opening the file again for. */
+static void unmatched_tell(const struct settings *settings, const char *path)
+{
+    bool has_names = settings->rule_count > 0 || !name_filter_is_default(settings->sample_threads);
+    struct recording *recording = has_names && g_file_test(path, G_FILE_TEST_IS_REGULAR)
+                                      ? recording_open(path, NULL, NULL)
+                                      : NULL;
+    if (!recording)
+        return;
+    g_autoptr(GPtrArray) sentences = unmatched_find(recording);
+    for (guint i = 0; i < sentences->len; i++) {
+        g_autofree char *safe = text_safe(sentences->pdata[i]);
+        fprintf(stderr, "tacho: %s\n", safe);
+    }
+    recording_close(recording);
+}
+
 static bool record(struct family *family, const struct record_options *options, GError **error)
 {
     g_autofree char *path = output_path_expand(options->output, family_head(family));
@@ -163,8 +184,10 @@ static bool record(struct family *family, const struct record_options *options, 
     archive_fill(archive, path, family, options, error);
     if (!archive_close(archive, error))
         return false;
-    if (!options->is_quiet && !g_str_equal(path, "-"))
+    if (!options->is_quiet && !g_str_equal(path, "-")) {
+        unmatched_tell(&options->attachment.settings, path);
         output_path_announce(path, family_head(family), 0);
+    }
     return true;
 }
 

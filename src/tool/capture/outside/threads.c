@@ -2,11 +2,23 @@
 #include "common/settings/name_filter.h"
 #include "tool/capture/outside/state.h"
 
+static void patterns_note(const struct outside_thread *thread)
+{
+    const struct outside_process *process = thread->process;
+    const char *filter = process->outside->settings.sample_threads;
+    if (!process->built || name_filter_is_default(filter))
+        return;
+    for (struct name_pattern pattern; name_pattern_next(&filter, &pattern);)
+        if (name_pattern_matches(&pattern, thread->name, thread->tid == process->pid))
+            built_process_add_thread_pattern(process->built, pattern.text, pattern.length);
+}
+
 void thread_set_name(struct outside_thread *thread, const char *name)
 {
     g_strlcpy(thread->name, name, sizeof thread->name);
     thread->is_filtered = !name_filter_passes(thread->process->outside->settings.sample_threads,
                                               name, thread->tid == thread->process->pid);
+    patterns_note(thread);
     /* A process that records itself leaves its service thread out, and so does this half. */
     const struct outside_process *process = thread->process;
     const struct outside_thread *first = process->threads.head ? process->threads.head->data : NULL;

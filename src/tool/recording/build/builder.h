@@ -107,6 +107,10 @@ uint32_t built_process_add_module(struct built_process *process,
 void built_process_add_loss(struct built_process *process, struct built_thread *thread,
                             enum loss_cause cause, uint64_t records);
 
+/* A pattern of sample_threads that has matched a thread, which may not keep that name. */
+void built_process_add_thread_pattern(struct built_process *process, const char *text,
+                                      size_t length);
+
 /* A sentence for the reader of a report: what is missing, and the fix. */
 void built_process_add_notice(struct built_process *process, const char *sentence);
 

@@ -243,6 +243,7 @@ static void process_free(struct built_process *process)
     buffer_free(&process->catalogue);
     buffer_free(&process->blocks);
     buffer_free(&process->notices);
+    g_clear_pointer(&process->thread_patterns, g_hash_table_destroy);
     g_hash_table_destroy(process->module_ids);
     g_hash_table_destroy(process->site_ids);
     g_hash_table_destroy(process->kernel_frames);
@@ -329,6 +330,19 @@ void built_process_raise_peak(struct built_process *process, uint64_t resident_b
 void built_process_set_limits(struct built_process *process, const struct resource_limits *limits)
 {
     process->entry.limits = *limits;
+}
+
+void built_process_add_thread_pattern(struct built_process *process, const char *text,
+                                      size_t length)
+{
+    if (!process->thread_patterns)
+        process->thread_patterns = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    char *pattern = g_strndup(text, length);
+    if (!g_hash_table_add(process->thread_patterns, pattern))
+        return;
+    struct buffer content = {0};
+    buffer_put_terminated(&content, pattern);
+    built_process_add_name(process, CATALOGUE_THREAD_PATTERN, &content);
 }
 
 void built_process_add_notice(struct built_process *process, const char *sentence)

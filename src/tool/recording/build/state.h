@@ -59,6 +59,7 @@ struct built_process {
     /* Since its last chunk. */
     struct buffer blocks;
     struct buffer notices;
+    GHashTable *thread_patterns; /* those in the catalogue; NULL until there is one */
     GHashTable *kernel_frames;
     size_t pending_bytes;
 };
