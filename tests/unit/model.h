@@ -27,8 +27,8 @@ static inline int model_setup(void **state)
     GPtrArray **arrays[] = MODEL_ARRAYS(model);
     for (size_t i = 0; i < G_N_ELEMENTS(arrays) - 1; i++)
         *arrays[i] = g_ptr_array_new_with_free_func(g_free);
-    struct process *process =
-        MODEL_ADD(model->processes, struct process, .name = "host", .command = "host");
+    struct process *process = MODEL_ADD(model->processes, struct process, .settings = "",
+                                        .name = "host", .command = "host");
     process->title = process->name;
     MODEL_ADD(model->threads, struct thread, .process = process, .name = "main");
     return 0;

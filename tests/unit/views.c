@@ -38,7 +38,9 @@ static struct sample_event *add_sample(struct recording *model, const char *path
 /* 100 calls in the totals, of which 3 were recorded, and one more that is open. */
 static void add_zones(struct recording *model)
 {
-    struct site *site = MODEL_ADD(model->sites, struct site, .kind = SITE_ZONE, .name = "job");
+    static const struct category other = {.name = "Other"};
+    struct site *site =
+        MODEL_ADD(model->sites, struct site, .kind = SITE_ZONE, .name = "job", .category = &other);
     MODEL_ADD(model->totals, struct site_total, model->processes->pdata[0], site, 100, 900, 70, 0,
               NULL);
     const int64_t durations_ns[] = {10, 20, 30, 5000};
