@@ -37,4 +37,8 @@ async function main() {
 }
 
 console.log = console.error;
-main();
+// An uncaught error would print its line of source, which is the whole bundle.
+main().catch((error) => {
+  console.error(error.stack);
+  process.exitCode = 1;
+});

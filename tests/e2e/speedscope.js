@@ -34,4 +34,8 @@ async function main() {
   process.stdout.write(JSON.stringify({ profiles, warnings }));
 }
 
-main();
+// An uncaught error would print its line of source, which is the whole bundle.
+main().catch((error) => {
+  console.error(error.stack);
+  process.exitCode = 1;
+});

@@ -52,7 +52,8 @@ def threads(speedscope, exported):
 def test_zones_have_their_durations_and_nesting(tacho, recording, threads):
     sql = """with zone as materialized (select thread, name, start_ns, duration_ns,
             start_ns + duration_ns as end_ns from zones where duration_ns > 0)
-        select thread, name, (select count(*) - 1 from zone as around where around.thread = zone.thread
+        select thread, name, (select count(*) - 1 from zone as around
+            where around.thread = zone.thread
             and around.start_ns <= zone.start_ns and around.end_ns >= zone.end_ns), duration_ns
         from zone"""
     expected = Counter(tuple(row.values()) for row in tacho.query(recording, sql))

@@ -133,7 +133,8 @@ def test_messages_are_flows_between_processes(tacho, trace, host, name):
     )
     assert Counter(flows) == {
         ("resize", "main", "main"): 2,
-        ("resize", "main", "child"): 2,
+        ("resize", "main", "fiber"): 1,
+        ("resize", "main", "child"): 1,
         ("resize", "child", "child"): 1,
         ("resized", "child", "main"): 1,
     }

@@ -109,6 +109,14 @@ def test_served_request_is_in_the_track(tacho, recording, shown):
     assert (served["duration"], served["transferSizeKB"]) == (ms(row["duration_ns"]), 1)
 
 
+def test_a_flood_of_served_requests_is_left_out_of_the_track(tacho, host):
+    recording = tacho.record(host("export_traffic"), "flood")
+    result = tacho("export", recording, "--format", "firefox", "-o", "-")
+    assert "The Network track leaves out socket.request" in result.stderr
+    assert result.stdout.count('"type":"tacho.request"') == 100_001
+    assert result.stdout.count('"STATUS_START"') == 4
+
+
 def test_messages_run_from_sender_to_receiver(tacho, recording, reader, threads):
     sql = """select name, data ->> 'step' as step, start_ns from markers
         where type = 'tacho.ipc' order by start_ns"""

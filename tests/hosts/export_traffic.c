@@ -61,7 +61,7 @@ static void halves(void)
     TACHO_NETWORK_END("fetch", &reused);
 }
 
-static void serve(void)
+static void serve(int request_count)
 {
     struct sockaddr_un address = {AF_UNIX, "traffic.socket"};
     int listener = socket(AF_UNIX, SOCK_STREAM, 0);
@@ -72,16 +72,22 @@ static void serve(void)
     unlink(address.sun_path);
     int server = accept(listener, NULL, NULL);
     char bytes[1024] = {0};
-    REQUIRE(write(client, bytes, 4) == 4 && read(server, bytes, sizeof bytes) == 4);
-    later();
-    REQUIRE(write(server, bytes, sizeof bytes) == sizeof bytes);
+    for (int i = 0; i < request_count; i++) {
+        REQUIRE(write(client, bytes, 4) == 4 && read(server, bytes, sizeof bytes) == 4);
+        REQUIRE(write(server, bytes, sizeof bytes) == sizeof bytes);
+        REQUIRE(read(client, bytes, sizeof bytes) == sizeof bytes);
+    }
     close(server);
 }
 
 static int child_receive(void)
 {
     TACHO_THREAD("child");
+    tacho_fiber *fiber = tacho_fiber_create("fiber");
+    tacho_fiber_switch(fiber);
     TACHO_MARK_IPC("resize", TACHO_IPC_RECEIVE, getppid(), 1);
+    tacho_fiber_switch(NULL);
+    tacho_fiber_destroy(fiber);
     TACHO_MARK_IPC("resize", TACHO_IPC_READ_END, getppid(), UINT64_MAX);
     TACHO_MARK_IPC("resize", TACHO_IPC_RECEIVE | TACHO_IPC_SYNC, getppid(), UINT64_MAX);
     TACHO_MARK_IPC_WITH("reply", (.name = "resized"), TACHO_IPC_SEND, getppid(), 1);
@@ -112,12 +118,12 @@ static void messages(char *program)
 
 int main(int count, char **arguments)
 {
-    if (count > 1)
+    if (count > 1 && strcmp(arguments[1], "child") == 0)
         return child_receive();
     TACHO_THREAD("main");
     overlapping();
     halves();
-    serve();
+    serve(count > 1 ? 100001 : 1);
     messages(arguments[0]);
     return 0;
 }
