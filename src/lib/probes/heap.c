@@ -140,7 +140,7 @@ static uint32_t heap_stack_find(const char *allocator, struct encoded_stack stac
     else if (offset == 0)
         catalogue_notice_no_room("Some heap samples had no room and are left out");
     else if (stack.size_bytes != 0)
-        catalogue_notice_no_room("Some heap samples had no room for their stack");
+        catalogue_notice_no_room("Some heap samples lack their stack, for want of room");
     return offset;
 }
 
