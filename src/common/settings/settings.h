@@ -7,6 +7,7 @@
 
 #include "common/settings/quantity.h"
 #include "common/settings/syntax.h"
+#include "common/settings/values.h"
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -15,7 +16,6 @@
 enum {
     SETTINGS_DEFAULT_SIZE_BYTES = 64 << 20,
     SETTINGS_MAX_RULES = 64,
-    SETTINGS_MAX_RATE_HZ = 10000,
 };
 
 /* Which of a rule's values were given. */
@@ -53,13 +53,6 @@ struct snapshot_settings {
     uint64_t after_ns;
     uint64_t interval_ns;
     uint64_t disk_bytes; /* 0: no snapshots */
-};
-
-/* A switch with a third position. It is true unless it is off. */
-enum choice {
-    CHOICE_OFF,
-    CHOICE_AUTO, /* on, as far as that gives a single-threaded program no thread */
-    CHOICE_ON,
 };
 
 struct settings {
@@ -111,14 +104,6 @@ size_t settings_format(const struct settings *settings, char *text, size_t capac
 struct rule_values settings_for_site(const struct settings *settings, const char *name,
                                      const char *type, const char *category);
 
-struct value_type {
-    size_t size_bytes;
-    /* Returns NULL, or a clause that says what is wrong and what to write instead. */
-    const char *(*parse)(const char *text, void *value);
-    /* NULL for a value that is text. */
-    void (*format)(const void *value, char text[QUANTITY_TEXT_BYTES]);
-};
-
 struct settings_key {
     const char *name;
     const struct value_type *type;
@@ -128,6 +113,3 @@ struct settings_key {
 
 /* Ends with a key that has no name. */
 extern const struct settings_key SETTINGS_KEYS[];
-
-/* A bool: on, off, and their usual synonyms. */
-extern const struct value_type SETTINGS_SWITCH;
