@@ -100,7 +100,7 @@ struct crash_row {
     X(thread_id, INTEGER, CELL_IF(row->crash->thread, cell_integer(row->crash->thread->id)))      \
     X(handled, INTEGER, cell_integer(row->crash->was_handled))                                    \
     X(process_id, INTEGER, cell_integer(row->crash->process->index + 1))                          \
-    X(stack, TEXT, cell_text(row->stack))
+    X(stack, TEXT, cell_take(g_strdup(row->stack)))
 
 QUERY_TABLE(crashes, struct crash_row, CRASH_COLUMNS,
             "Each fault that a process did not recover from, with the faulting thread's own stack.")
