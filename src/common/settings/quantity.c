@@ -43,6 +43,11 @@ static const struct unit RATE_UNITS[] = {
     {0},
 };
 
+static const struct unit FRAME_UNITS[] = {
+    {1, {"", "frame", "frames"}},
+    {0},
+};
+
 /* digits / divisor, and what was written after it. */
 struct number {
     uint64_t digits;
@@ -129,6 +134,15 @@ const char *quantity_parse_rate(const char *text, uint64_t *rate_hz)
     if (number.divisor > scale)
         return "a rate is a whole number of hertz; write it without a point, as in 1000";
     return number_multiply(&number, scale, rate_hz);
+}
+
+const char *quantity_parse_frames(const char *text, uint64_t *frames)
+{
+    struct number number;
+    if (!number_read(text, &number) || number_unit_scale(&number, FRAME_UNITS) == 0 ||
+        number.divisor != 1)
+        return "it is not a count of frames; write a whole number, as in 64";
+    return number_multiply(&number, 1, frames);
 }
 
 static void quantity_format(uint64_t value, const struct unit *units, char *text)

@@ -1,4 +1,4 @@
-/* Durations, sizes and rates as people write them, for settings and for the command's options.
+/* Durations, sizes, rates and depths as people write them, for settings and for the command's options.
  *
  * Units may be in any case, with or without a space before them. Each parser returns NULL on
  * success, and otherwise a clause that says what is wrong and what to write instead. Nothing here
@@ -20,6 +20,9 @@ const char *quantity_parse_size(const char *text, uint64_t *size_bytes);
 
 /* "1000", "1 kHz", "100/s", or "off" for 0. */
 const char *quantity_parse_rate(const char *text, uint64_t *rate_hz);
+
+/* "64", "64 frames". */
+const char *quantity_parse_frames(const char *text, uint64_t *frames);
 
 /* These write exact text, which parses back to the same number. */
 void quantity_format_duration(uint64_t duration_ns, char text[QUANTITY_TEXT_BYTES]);

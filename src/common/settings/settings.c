@@ -5,6 +5,7 @@
  */
 #include "common/settings/settings.h"
 
+#include "common/format/frame.h"
 #include "common/format/region.h"
 #include "common/format/requests.h"
 #include "common/settings/spelling.h"
@@ -37,6 +38,7 @@ const struct settings_key SETTINGS_KEYS[] = {
     {"snapshot_after", &SETTINGS_DURATION, OF_PROCESS(snapshot.after_ns)},
     {"snapshot_interval", &SETTINGS_DURATION, OF_PROCESS(snapshot.interval_ns)},
     {"snapshot_disk", &SETTINGS_DISK, OF_PROCESS(snapshot.disk_bytes)},
+    {"stack_depth", &SETTINGS_DEPTH, OF_PROCESS(stack_depth)},
     {"enabled", &SETTINGS_SWITCH, OF_NAME(enabled, RULE_ENABLED)},
     {"threshold", &SETTINGS_DURATION, OF_NAME(threshold_ns, RULE_THRESHOLD)},
     {"histogram", &SETTINGS_SWITCH, OF_NAME(histogram, RULE_HISTOGRAM)},
@@ -58,6 +60,7 @@ void settings_init_zeroed(struct settings *settings)
     settings->wall = CHOICE_AUTO;
     settings->crashes = true;
     settings->heap_interval_bytes = 128 << 10;
+    settings->stack_depth = STACK_MAX_FRAMES;
     settings->groups = UINT32_MAX;
     settings->sample_threads[0] = '*';
     settings->marker_threads[0] = '*';

@@ -73,6 +73,7 @@ struct settings {
     bool heap;
     uint64_t heap_interval_bytes;
     struct snapshot_settings snapshot;
+    uint32_t stack_depth; /* the innermost native frames that a stack keeps */
     size_t rule_count;
     struct settings_rule rules[SETTINGS_MAX_RULES];
 };

@@ -1,6 +1,7 @@
 /* A parser and a formatter for each kind of value. */
 #include "common/settings/values.h"
 
+#include "common/format/frame.h"
 #include "common/format/region.h"
 #include "common/settings/name_filter.h"
 #include "common/settings/spelling.h"
@@ -100,7 +101,18 @@ static const char *rate_parse(const char *text, void *value)
     return problem;
 }
 
-static void rate_format(const void *value, char text[QUANTITY_TEXT_BYTES])
+static const char *depth_parse(const char *text, void *value)
+{
+    _Static_assert(STACK_MAX_FRAMES == 1024, "the message states the limit");
+    uint64_t frames = 0;
+    const char *problem = quantity_parse_frames(text, &frames);
+    if (!problem && (frames < 1 || frames > STACK_MAX_FRAMES))
+        return "it is out of range; write a depth from 1 to 1024 frames";
+    *(uint32_t *)value = (uint32_t)frames;
+    return problem;
+}
+
+static void count_format(const void *value, char text[QUANTITY_TEXT_BYTES])
 {
     snprintf(text, QUANTITY_TEXT_BYTES, "%u", *(const uint32_t *)value);
 }
@@ -308,7 +320,8 @@ const struct value_type SETTINGS_SWITCH = {sizeof(bool), switch_parse, switch_fo
 const struct value_type SETTINGS_TOTALS = {sizeof(bool), totals_parse, totals_format};
 const struct value_type SETTINGS_CLOCK = {sizeof(bool), clock_parse, clock_format};
 const struct value_type SETTINGS_DURATION = {sizeof(uint64_t), duration_parse, duration_format};
-const struct value_type SETTINGS_RATE = {sizeof(uint32_t), rate_parse, rate_format};
+const struct value_type SETTINGS_RATE = {sizeof(uint32_t), rate_parse, count_format};
+const struct value_type SETTINGS_DEPTH = {sizeof(uint32_t), depth_parse, count_format};
 const struct value_type SETTINGS_REGION_SIZE = {sizeof(uint64_t), region_size_parse, size_format};
 const struct value_type SETTINGS_HEAP_INTERVAL = {sizeof(uint64_t), heap_interval_parse,
                                                   size_format};

@@ -435,7 +435,7 @@ void uprofiler_simple_event_marker_with_stack(const char *name, char category, c
 
 /* Stacks in the client's memory, and their way into a tacho_stack. Runs in signal handlers. */
 
-_Static_assert((int)UPROFILER_MAX_FRAMES <= (int)STACK_MAX_FRAMES, "a workspace holds any of them");
+_Static_assert((int)UPROFILER_MAX_FRAMES == (int)STACK_MAX_FRAMES, "both have room for any depth");
 
 void uprofiler_native_backtrace(const void *top, struct NativeStack *stack)
 {
@@ -463,8 +463,9 @@ bool uprofiler_backtrace_into_buffer(struct NativeStack *stack, void *buffer)
     if (workspace == NULL)
         return false;
 
-    workspace->count = MIN(stack->mCount, UPROFILER_MAX_FRAMES);
-    workspace->end = workspace->count == UPROFILER_MAX_FRAMES ? STACK_TOO_DEEP : STACK_COMPLETE;
+    workspace->count = MIN(stack->mCount, stack_depth_limit());
+    bool is_cut = workspace->count < stack->mCount || workspace->count == UPROFILER_MAX_FRAMES;
+    workspace->end = is_cut ? STACK_TOO_DEEP : STACK_COMPLETE;
     unwind_addresses_frames(stack->mPCs, workspace->count, workspace->frames);
     bool is_saved = saved_stack_replace(buffer, thread, workspace);
     workspace_return(workspace);

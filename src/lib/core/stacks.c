@@ -3,6 +3,8 @@
 #include "lib/core/catalogue.h"
 #include "lib/core/sparse.h"
 
+#include <sys/param.h>
+
 enum {
     WORKSPACE_COUNT = 32
 };
@@ -15,6 +17,20 @@ static struct stack_workspace workspaces[WORKSPACE_COUNT] SPARSE;
 
 /* A bit for each that the thread has. */
 static THREAD_LOCAL volatile uint32_t borrowed;
+
+static _Atomic uint32_t depth_limit = STACK_MAX_FRAMES;
+
+void stacks_configure(const struct settings *settings)
+{
+    /* A forked child would pay a page fault for the store. */
+    if (stack_depth_limit() != settings->stack_depth)
+        atomic_store_explicit(&depth_limit, settings->stack_depth, memory_order_relaxed);
+}
+
+uint32_t stack_depth_limit(void)
+{
+    return atomic_load_explicit(&depth_limit, memory_order_relaxed);
+}
 
 struct stack_workspace *workspace_borrow(const struct live_thread *thread)
 {
@@ -57,7 +73,8 @@ void stack_merge(struct stack_workspace *workspace, const struct unwind_trace *t
                  const struct open_zone *zones, uint32_t depth)
 {
     frame_t *out = workspace->frames;
-    size_t left = trace->count;
+    size_t left = MIN(trace->count, stack_depth_limit());
+    workspace->end = left < trace->count ? STACK_TOO_DEEP : trace->end;
 
     for (uint32_t i = 0; i < depth; i++) {
         uintptr_t sp = atomic_load_explicit(&zones[i].sp, memory_order_relaxed);
@@ -70,14 +87,20 @@ void stack_merge(struct stack_workspace *workspace, const struct unwind_trace *t
         *out++ = trace->frames[--left].frame;
 
     workspace->count = (size_t)(out - workspace->frames);
-    workspace->end = trace->end;
+}
+
+static struct unwind_trace trace_make(struct stack_workspace *workspace, uint32_t zone_count)
+{
+    return (struct unwind_trace){
+        .frames = workspace->walked,
+        .capacity = stack_walk_frames(stack_depth_limit(), STACK_MAX_FRAMES - zone_count)};
 }
 
 void stack_capture_interrupted(struct stack_workspace *workspace, struct live_thread *thread,
                                const ucontext_t *context)
 {
     uint32_t depth = atomic_load_explicit(&thread->zones->depth, memory_order_acquire);
-    struct unwind_trace trace = {.frames = workspace->walked, .capacity = STACK_MAX_FRAMES - depth};
+    struct unwind_trace trace = trace_make(workspace, depth);
     unwind_from_context(context, &thread->bounds, &trace);
     stack_merge(workspace, &trace, thread->zones->zones, depth);
 }
@@ -93,7 +116,7 @@ struct stack_workspace *stack_capture_here(struct live_thread *thread, tacho_sta
         return NULL;
     }
     uint32_t depth = atomic_load_explicit(&thread->zones->depth, memory_order_relaxed);
-    struct unwind_trace trace = {.frames = workspace->walked, .capacity = STACK_MAX_FRAMES - depth};
+    struct unwind_trace trace = trace_make(workspace, depth);
     if (mode != TACHO_STACK_LABELS)
         unwind_from_here(&thread->bounds, &trace);
     caller_sp = unwind_program_sp(caller_sp);

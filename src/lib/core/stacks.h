@@ -18,6 +18,12 @@ struct stack_workspace {
     uint8_t record[128 + STACK_MAX_FRAMES * FRAME_MAX_BYTES];
 };
 
+/* Under the profiler's lock. */
+void stacks_configure(const struct settings *settings);
+
+/* How many of its innermost native frames a recorded stack keeps: stack_depth=. */
+uint32_t stack_depth_limit(void);
+
 /* Never waits: returns NULL if all are in use. */
 struct stack_workspace *workspace_borrow(const struct live_thread *thread);
 void workspace_return(struct stack_workspace *workspace);
@@ -29,7 +35,8 @@ void workspaces_return_borrowed(void);
 /* Frees those that other threads had borrowed, in a forked child. */
 void workspaces_reset(void);
 
-/* Puts a walk's frames in the workspace, with the first `depth` open zones among them. */
+/* Puts a walk's frames in the workspace, up to the limit, with the first `depth` open zones among
+ * them. */
 void stack_merge(struct stack_workspace *workspace, const struct unwind_trace *trace,
                  const struct open_zone *zones, uint32_t depth);
 

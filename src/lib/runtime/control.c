@@ -232,6 +232,7 @@ static void settings_enact(bool may_start_thread)
     atomic_store(&recorder.is_totals_only, settings->totals_only);
     crash_handler_configure(settings->on && settings->crashes && sandbox_meets(NEED_CRASH_HANDLER));
     sites_configure(settings);
+    stacks_configure(settings);
     snapshots_configure(settings);
     timed_calls_configure(settings, wants_events, host_is_preloaded());
     traffic_configure(settings, wants_events);

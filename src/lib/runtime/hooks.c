@@ -7,6 +7,7 @@
 #include "lib/core/jump.h"
 #include "lib/core/own_stack.h"
 #include "lib/core/registry.h"
+#include "lib/core/stacks.h"
 #include "lib/core/signal_stack.h"
 #include "lib/core/thread.h"
 #include "lib/probes/cpu/handler.h"
@@ -22,6 +23,7 @@
 #include "lib/runtime/service.h"
 
 #include <errno.h>
+#include <sys/param.h>
 #include <tacho/control.h>
 
 enum {
@@ -30,11 +32,13 @@ enum {
 
 static uint32_t creating_stack_keep(const struct unwind_trace *trace, uintptr_t wrapper_cfa)
 {
-    struct stack_entry entry = {.end = trace->end};
-    size_t count = 0;
-    for (size_t i = trace->count; i-- > 0 && trace->frames[i].cfa > wrapper_cfa;)
-        if (count < STACK_ENTRY_MAX_FRAMES)
-            entry.frames[count++] = trace->frames[i].frame;
+    size_t first = trace->count;
+    while (first > 0 && trace->frames[first - 1].cfa > wrapper_cfa)
+        first--;
+    size_t count = MIN(trace->count - first, MIN(stack_depth_limit(), STACK_ENTRY_MAX_FRAMES));
+    struct stack_entry entry = {.end = first + count < trace->count ? STACK_TOO_DEEP : trace->end};
+    for (size_t i = 0; i < count; i++)
+        entry.frames[count - 1 - i] = trace->frames[first + i].frame;
 
     struct iovec content = {&entry, sizeof entry.end + count * sizeof(frame_t)};
     uint32_t id = catalogue_intern(CATALOGUE_STACK, &content, 1);

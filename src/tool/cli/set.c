@@ -123,6 +123,7 @@ static const char HELP[] =
     "  usage=1s             how often CPU time, memory and faults are read, or off\n"
     "  heap=off             whether allocations are sampled\n"
     "  heap_interval=128K   the bytes allocated for each sample\n"
+    "  stack_depth=1024     the innermost frames that a stack keeps, from 1 to 1024\n"
     "  paused=off           on records nothing for now\n"
     "  totals=on            only keeps totals and nothing else\n"
     "  sample_threads=*     names joined by |; a minus excludes\n"

@@ -230,6 +230,19 @@ static void outer_frames_capture(struct fault *fault, struct capture_space *spac
     fault->facts.gap_is_recursion = walk.cycle_matched > 0 && walk.rest_count == kept;
 }
 
+/* Applies stack_depth=. What is kept has no gap. */
+static void stack_cut(struct fault *fault)
+{
+    uint32_t limit = stack_depth_limit();
+    if (fault->frame_count <= limit)
+        return;
+    uint32_t kept = MIN(limit, FAULT_INNER_FRAMES);
+    memmove(fault->frames, fault->frames + fault->frame_count - kept, kept * sizeof *fault->frames);
+    fault->frame_count = kept;
+    fault->stack_end = STACK_TOO_DEEP;
+    fault->facts.gap_depth = fault->facts.gap_frames = fault->facts.gap_is_recursion = 0;
+}
+
 /* Returns the innermost frame's CFA, or UINTPTR_MAX. */
 static uintptr_t stack_capture(struct fault *fault, struct capture_space *space,
                                const ucontext_t *context, bool is_bad_jump)
@@ -254,6 +267,7 @@ static uintptr_t stack_capture(struct fault *fault, struct capture_space *space,
     while (count > 0)
         fault->frames[fault->frame_count++] = space->inner[--count];
     fault->stack_end = trace.end;
+    stack_cut(fault);
     return cfa;
 }
 

@@ -158,6 +158,7 @@ static void settings_refresh(struct known_region *known)
         .wants_waits = settings->wall && settings->rate_hz != 0,
         .usage_ns = settings->usage_ns,
         .rate_hz = settings->rate_hz,
+        .stack_depth = settings->stack_depth,
     };
 }
 

@@ -27,6 +27,7 @@ struct inside_process {
     bool wants_waits;
     uint64_t usage_ns; /* between readings; 0 for none */
     uint32_t rate_hz;
+    uint32_t stack_depth;
     const char *replaced_program; /* NULL unless it has called exec; in the region, and unchecked */
 };
 

@@ -65,6 +65,18 @@ static frame_t frame_translate(struct outside_process *process, frame_t frame)
     return frame_make(*id, frame_address(frame));
 }
 
+static uint32_t depth_limit(const struct outside_process *process)
+{
+    return process->has_region ? process->region.stack_depth
+                               : process->outside->settings.stack_depth;
+}
+
+static struct unwind_trace trace_make(const struct outside_process *process)
+{
+    return (struct unwind_trace){.frames = process->outside->walked,
+                                 .capacity = stack_walk_frames(depth_limit(process), STACK_MAX_FRAMES)};
+}
+
 static struct built_stack stack_make(struct outside_process *process,
                                      const struct unwind_trace *trace,
                                      const struct inside_thread *inside)
@@ -73,7 +85,8 @@ static struct built_stack stack_make(struct outside_process *process,
     size_t depth = 0;
     uint32_t zone_count = inside ? MIN(inside->zone_count, THREAD_ZONE_DEPTH) : 0;
     uint32_t zone = 0;
-    for (size_t i = trace->count; i-- > 0;) {
+    size_t kept = MIN(trace->count, depth_limit(process));
+    for (size_t i = kept; i-- > 0;) {
         for (; zone < zone_count && trace->frames[i].cfa <= inside->zones[zone].sp; zone++)
             frames[depth++] = frame_make(FRAME_MODULE_ZONE, inside->zones[zone].site);
         frames[depth++] = frame_translate(process, trace->frames[i].frame);
@@ -81,7 +94,7 @@ static struct built_stack stack_make(struct outside_process *process,
     for (; zone < zone_count; zone++)
         frames[depth++] = frame_make(FRAME_MODULE_ZONE, inside->zones[zone].site);
     process->is_blank = false;
-    return (struct built_stack){frames, depth, trace->end};
+    return (struct built_stack){frames, depth, kept < trace->count ? STACK_TOO_DEEP : trace->end};
 }
 
 /* Reads the mappings again if the trace met unknown code. Returns whether it did. */
@@ -103,7 +116,7 @@ struct built_stack stack_of_sample(struct outside_process *process,
                                    const struct source_sample *sample)
 {
     struct outside *outside = process->outside;
-    struct unwind_trace trace = {.frames = outside->walked, .capacity = STACK_MAX_FRAMES};
+    struct unwind_trace trace = trace_make(process);
     if (sample->has_registers) {
         process_space_unwind(process->space, &sample->registers, &sample->stack, &trace);
         if (space_catch_up(process, &trace)) {
@@ -143,7 +156,7 @@ static bool is_glibc_own_call(const struct outside_process *process, uint64_t pc
 struct built_stack stack_of_block(struct outside_process *process, struct task_block *block,
                                   bool may_read, const struct inside_thread *inside)
 {
-    struct unwind_trace trace = {.frames = process->outside->walked, .capacity = STACK_MAX_FRAMES};
+    struct unwind_trace trace = trace_make(process);
     if (block->pc != 0) {
         uint8_t bytes[STACK_COPY_BYTES];
         struct stack_copy copy = {.start = block->sp, .bytes = bytes, .may_read_process = may_read};
