@@ -3,8 +3,8 @@
  * code, and cannot be included together with Mozilla's.
  *
  * Link with Tacho, or look the functions up with dlsym() on the main program. All work on any
- * thread, and all but the two that register are safe in signal handlers. TACHO_DISABLE does not
- * remove them.
+ * thread, and all but uprofiler_get() and the two that register are safe in signal handlers.
+ * TACHO_DISABLE does not remove them.
  */
 #ifndef TACHO_UPROFILER_H
 #define TACHO_UPROFILER_H
@@ -36,6 +36,7 @@ enum {
     UPROFILER_FEATURE_STACK_WALKING = 1 << 8,
     UPROFILER_FEATURE_NO_STACK_SAMPLING = 1 << 10,
     UPROFILER_FEATURE_NATIVE_ALLOCATIONS = 1 << 11,
+    UPROFILER_FEATURE_AUDIO_CALLBACK_TRACING = 1 << 13,
     UPROFILER_FEATURE_CPU_USE = 1 << 14,
     UPROFILER_FEATURE_CPU_USE_OF_ALL_THREADS = 1 << 16,
     UPROFILER_FEATURE_SAMPLING_OF_ALL_THREADS = 1 << 17,
@@ -44,6 +45,7 @@ enum {
     UPROFILER_FEATURE_PROCESS_CPU = 1 << 20,
     UPROFILER_FEATURE_MEMORY = 1 << 24,
     UPROFILER_FEATURE_TRACING = 1 << 25,
+    UPROFILER_FEATURE_SANDBOX = 1 << 26,
     UPROFILER_FEATURE_FLOWS = 1 << 27
 };
 
@@ -77,7 +79,8 @@ struct UprofilerFuncPtrs {
 
 typedef bool (*uprofiler_getter)(struct UprofilerFuncPtrs *functions);
 
-/* Fills the table. Returns false for NULL. */
+/* Fills the table. Returns false for NULL. Mozilla's older table ends before `feature_active`, and
+ * docs/uprofiler.md says when Tacho can tell that it has been given one. */
 TACHO_API bool uprofiler_get(struct UprofilerFuncPtrs *functions);
 
 /* tacho_thread_register() and tacho_thread_unregister(). `stack_top` is ignored. */
@@ -99,8 +102,8 @@ TACHO_API void uprofiler_simple_event_marker_capture_stack(const char *name, cha
                                                            const unsigned char *arg_types,
                                                            const unsigned long long *arg_values);
 
-/* The same, with the stack in `buffer`, which stays the caller's. Unlike Gecko's, a buffer is a
- * tacho_stack from tacho_stack_capture(). With any other pointer the event has no stack. */
+/* The same, with the stack in `buffer`, which stays the caller's. A buffer is a tacho_stack
+ * from tacho_stack_capture(), or any other pointer that uprofiler_backtrace_into_buffer() took. */
 TACHO_API void uprofiler_simple_event_marker_with_stack(const char *name, char category, char phase,
                                                         int num_args, const char **arg_names,
                                                         const unsigned char *arg_types,
@@ -108,8 +111,9 @@ TACHO_API void uprofiler_simple_event_marker_with_stack(const char *name, char c
                                                         void *buffer);
 
 /* Replaces the frames in `buffer`, which no other thread may be using. The libraries that `stack`
- * runs through must still be loaded. Returns false while markers are not recorded, for a buffer
- * that is not a tacho_stack, and if there is no room. */
+ * runs through must still be loaded. A buffer that is not a tacho_stack, such as Gecko's, is left
+ * untouched: Tacho keeps the frames under its address, for the last 256 such buffers. Returns false
+ * while markers are not recorded, and if there is no room. */
 TACHO_API bool uprofiler_backtrace_into_buffer(struct NativeStack *stack, void *buffer);
 
 /* Appends the calling thread's frames from mCount on, whether or not anything is recorded. The

@@ -7,7 +7,9 @@ from export_readers import firefox_reader, shown_fields
 from support import OWN_MARKERS, BUILD_DIR, PREFIX, SOURCE_DIR
 
 EXAMPLE = BUILD_DIR / "examples" / "uprofiler"
-ALWAYS = {8, 14, 16, 19, 20, 25, 27}
+ALWAYS = {8, 14, 16, 19, 25, 27}
+LINKED = ALWAYS | {13, 17, 18, 20, 24, 26}
+PRELOADED = LINKED | {2, 3, 4}
 
 
 @pytest.fixture(scope="module")
@@ -173,15 +175,99 @@ def test_walk_appends_from_the_top_up_to_its_room(tacho, host, settings):
     [
         ("off", 0, set()),
         ("paused=on", 1, set()),
-        ("on", 1, ALWAYS | {17, 18}),
-        ("rate=0", 1, ALWAYS | {10, 18}),
-        ("sample_threads=main", 1, ALWAYS | {18}),
-        ("marker_threads=main", 1, ALWAYS | {17}),
+        ("totals=only", 1, set()),
+        ("on", 1, LINKED),
+        ("rate=0", 1, LINKED - {17} | {10}),
+        ("sample_threads=main", 1, LINKED - {17}),
+        ("marker_threads=main", 1, LINKED - {18}),
+        ("usage=off", 1, LINKED - {20, 24}),
+        ("usage=off, heap=on", 1, LINKED - {20} | {11}),
+        ("*.stack=off", 1, LINKED | {5}),
+        ("*.stack=off, mix.stack=on", 1, LINKED),
+        ("media.enabled=off", 1, LINKED - {13}),
+        ("sandbox.enabled=off", 1, LINKED - {26}),
+        ("*.enabled=off, SandboxBrokerClient.enabled=on", 1, LINKED - {13}),
     ],
 )
 def test_features(tacho, host, settings, is_active, bits):
     printed = tacho.run_program(host("uprofiler_cases"), "features", env={"TACHO": settings}).stdout
     assert [int(word) for word in printed.split()] == [is_active, *sorted(bits)]
+
+
+@pytest.mark.parametrize(
+    "settings, bits",
+    [
+        ("on", PRELOADED),
+        ("I/O.enabled=off", LINKED),
+        ("marker_threads=main", PRELOADED - {4, 18}),
+        ("marker_threads=-main", PRELOADED - {2, 4, 18}),
+    ],
+)
+def test_io_features(tacho, host, settings, bits):
+    printed = tacho("run", "-q", "-s", settings, "--", host("uprofiler_cases"), "features").stdout
+    assert [int(word) for word in printed.split()] == [1, *sorted(bits)]
+
+
+def test_the_last_256_foreign_buffers_keep_their_stacks(tacho, host):
+    recording = tacho.record(host("uprofiler_cases"), "fill_many", settings=OWN_MARKERS)
+    rows = tacho.query(recording, "select name, stack like '%;fill_many' as kept from markers")
+    kept = {row["name"]: row["kept"] for row in rows}
+    assert kept == {"pushed out": None, "oldest": 1, "elsewhere": 1, "stale": None}
+
+
+def test_a_client_without_categories_is_unharmed_and_reported(tacho, host):
+    recording = tacho.record(host("uprofiler_cases"), "no_category", settings=OWN_MARKERS)
+    assert tacho.query(recording, "select name from markers") == []
+    assert tacho.query(recording, "select * from notices where text like '%has no category%'")
+
+
+def test_the_sandbox_client_records_with_its_stacks(tacho, host):
+    recording = tacho.record(host("plain_sandbox_client"), settings=OWN_MARKERS)
+    rows = tacho.query(recording, "select * from markers order by start_ns")
+    assert {(row["thread"], row["category"]) for row in rows} == {("emitter", "Sandbox")}
+    assert [(row["name"], data_of(row)) for row in rows] == [
+        ("SandboxBrokerClient", {"id": number, "op": "mknod", "path": path})
+        for number, path in enumerate(["first", "second"])
+    ]
+    for row, caller in zip(rows, ["make_first", "make_second"]):
+        stack = row["stack"].split(";")
+        assert stack[stack.index("main") + 1] == caller and stack[-1] == "on_trap"
+    assert not tacho.query(recording, "select * from notices where text like '%uprofiler%'")
+
+
+def test_the_sandbox_client_rests_while_its_category_is_off(tacho, host):
+    command = ("run", "-q", "-s", "Sandbox.enabled=off", "--", host("plain_sandbox_client"))
+    assert tacho(*command).stdout == "0 reports\n"
+
+
+OLDER_CLIENT = """
+#include <dlfcn.h>
+#include <stdio.h>
+struct table { void *members[8]; };
+__asm__(".data; .balign 8; .globl exported; .type exported, %object; .size exported, 64;"
+        "exported: .zero 64; after_exported: .zero 8; .text");
+extern struct table exported;
+extern void *after_exported __attribute__((visibility("hidden")));
+int main(int argc, char **argv)
+{
+    struct { struct table table; void *after; } local = {0};
+    if (argc > 1 && !dlopen(argv[1], RTLD_NOW | RTLD_GLOBAL))
+        return 1;
+    _Bool (*get)(struct table *) = dlsym(dlopen(NULL, RTLD_NOW), "uprofiler_get");
+    get(&exported);
+    get(&local.table);
+    printf("%d %d %d %d", !!exported.members[7], !!after_exported, !!local.table.members[7],
+           !!local.after);
+}
+"""
+
+
+@pytest.mark.parametrize("gecko, has_ninth", [("get", 0), ("get feature_active", 1)])
+def test_a_table_of_eight_is_told_by_its_symbol_or_its_gecko(tacho, gecko, has_ninth):
+    functions = (f"int uprofiler_{name}(void) {{ return 0; }}" for name in gecko.split())
+    tacho.run_program("cc", "-shared", "-xc", "-", "-o", "xul.so", input="\n".join(functions))
+    tacho.run_program("cc", "-rdynamic", "-xc", "-", "-o", "client", input=OLDER_CLIENT)
+    assert tacho("run", "-q", "--", "./client", "./xul.so").stdout == f"1 0 1 {has_ninth}"
 
 
 def test_settings_know_events_by_name_and_category(tacho, host):

@@ -147,7 +147,6 @@ static void *report_walk(void *unused)
     tacho_stack *buffer = tacho_stack_capture(TACHO_STACK_NONE);
     long foreign[32] = {0};
     REQUIRE(uprofiler_backtrace_into_buffer(&walked, buffer) == uprofiler_is_active());
-    REQUIRE(!uprofiler_backtrace_into_buffer(&walked, foreign));
     REQUIRE(!uprofiler_backtrace_into_buffer(&walked, NULL));
     REQUIRE(!uprofiler_backtrace_into_buffer(NULL, buffer));
     for (int i = 0; i < 2; i++)
@@ -228,6 +227,69 @@ static void forks(void)
     waitpid(child, NULL, 0);
 }
 
+static void mark_with(const char *name, void *buffer)
+{
+    uprofiler_simple_event_marker_with_stack(name, 'S', 'I', 0, NULL, NULL, NULL, buffer);
+}
+
+/* Any address serves as a buffer of Gecko's. */
+static char buffers[257];
+
+static void *mark_elsewhere(void *unused)
+{
+    mark_with("elsewhere", &buffers[2]);
+    return unused;
+}
+
+NOINLINE static void fill_many(void)
+{
+    uprofiler_native_backtrace(NULL, &walked);
+    for (size_t i = 0; i < sizeof buffers; i++)
+        REQUIRE(uprofiler_backtrace_into_buffer(&walked, &buffers[i]));
+    mark_with("pushed out", &buffers[0]);
+    mark_with("oldest", &buffers[1]);
+    run_thread(mark_elsewhere);
+    tacho_pause();
+    REQUIRE(!uprofiler_backtrace_into_buffer(&walked, &buffers[1]));
+    tacho_resume();
+    mark_with("stale", &buffers[1]);
+}
+
+static void *fill_and_mark(void *unused)
+{
+    struct NativeStack *stack = calloc(1, sizeof *stack);
+    char own[100];
+    uprofiler_native_backtrace(NULL, stack);
+    for (size_t i = 0; i < 5 * sizeof own; i++) {
+        uprofiler_backtrace_into_buffer(stack, &own[i % sizeof own]);
+        mark_with("crowded", &own[i * 7 % sizeof own]);
+    }
+    free(stack);
+    return unused;
+}
+
+static void crowded_buffers(void)
+{
+    pthread_t threads[4];
+    for (int i = 0; i < 4; i++)
+        threads[i] = thread_start(fill_and_mark, NULL);
+    for (int i = 0; i < 4; i++)
+        pthread_join(threads[i], NULL);
+}
+
+/* As a client of Mozilla's first header calls it. */
+static void no_category(void)
+{
+    void (*marker)(const char *, char, int, const char **, const unsigned char *,
+                   const unsigned long long *);
+    *(void **)&marker = dlsym(RTLD_DEFAULT, "uprofiler_simple_event_marker");
+    for (uintptr_t i = 0; i < 2; i++) {
+        /* The low half of this pointer arrives as the count, and is positive in one round. */
+        const char **names = (const char **)(i << 31 | 8);
+        marker("old", 'B', 1, names, (const unsigned char[]){6}, (unsigned long long[]){6});
+    }
+}
+
 static void events(void)
 {
     values();
@@ -237,4 +299,4 @@ static void events(void)
 }
 
 SCENARIOS(SCENARIO(table), SCENARIO(events), SCENARIO(walks), SCENARIO(features), SCENARIO(names),
-          SCENARIO(forks))
+          SCENARIO(forks), SCENARIO(fill_many), SCENARIO(crowded_buffers), SCENARIO(no_category))

@@ -4,6 +4,7 @@
 #include "common/format/trace_event.h"
 #include "lib/api/markers.h"
 #include "lib/api/saved_stacks.h"
+#include "lib/api/uprofiler_buffers.h"
 #include "lib/core/arena.h"
 #include "lib/core/catalogue.h"
 #include "lib/core/registry.h"
@@ -362,6 +363,20 @@ static void phase_report(char phase)
     catalogue_notice(text + strlen("tacho: "));
 }
 
+/* Mozilla's first header has no category. Its clients' arguments all arrive one place early, with
+ * their count as the phase, and none of the pointers may be followed. */
+static bool call_is_readable(const struct call *call)
+{
+    if (call->phase != '\0' && strchr("BEICSTF", call->phase) != NULL)
+        return true;
+    if ((unsigned char)call->phase <= UPROFILER_MAX_ARGUMENTS && call->category >= 'A')
+        catalogue_notice("uprofiler events were left out, because their client was built with a "
+                         "MicroGeckoProfiler.h that has no category; give it a newer one.");
+    else
+        phase_report(call->phase);
+    return false;
+}
+
 static void call_record(const struct call *call, tacho_marker_options options)
 {
     if (!recorder_gate_is_open(TACHO_GATE_MARKERS_))
@@ -370,9 +385,11 @@ static void call_record(const struct call *call, tacho_marker_options options)
     thread_current();
     if (!registry_is_current())
         return;
+    if (!call_is_readable(call))
+        return;
     if (options.borrow_stack != NULL && !saved_stack_is_valid(options.borrow_stack))
         catalogue_notice("Some uprofiler events lack their stack, because their buffer was not "
-                         "from tacho_stack_capture().");
+                         "among the last 256 that uprofiler_backtrace_into_buffer() filled.");
     struct event event;
     event_read(&event, call);
     options.size = sizeof options;
@@ -382,8 +399,6 @@ static void call_record(const struct call *call, tacho_marker_options options)
         break;
     case 'E':
         options.phase = TACHO_PHASE_END;
-        break;
-    case 'I':
         break;
     case 'C':
         if (gauges_emit(&event))
@@ -395,8 +410,7 @@ static void call_record(const struct call *call, tacho_marker_options options)
         operation_step(&event, call->phase, &options);
         break;
     default:
-        phase_report(call->phase);
-        return;
+        break;
     }
     event_emit(&event, &options, call->caller_sp);
 }
@@ -430,10 +444,14 @@ void uprofiler_simple_event_marker_with_stack(const char *name, char category, c
                                               const unsigned char *arg_types,
                                               const unsigned long long *arg_values, void *buffer)
 {
-    CALL_RECORD(.borrow_stack = buffer);
+    bool is_foreign = buffer != NULL && TACHO_MARKERS_ON() && !saved_stack_is_valid(buffer);
+    struct foreign_buffer *kept = is_foreign ? foreign_buffer_open(buffer) : NULL;
+    CALL_RECORD(.borrow_stack = kept != NULL ? foreign_buffer_stack(kept) : buffer);
+    if (kept != NULL)
+        foreign_buffer_close(kept);
 }
 
-/* Stacks in the client's memory, and their way into a tacho_stack. Runs in signal handlers. */
+/* Stacks in the client's memory, and their way into a buffer. Runs in signal handlers. */
 
 _Static_assert((int)UPROFILER_MAX_FRAMES == (int)STACK_MAX_FRAMES, "both have room for any depth");
 
@@ -455,8 +473,13 @@ void uprofiler_native_backtrace(const void *top, struct NativeStack *stack)
 
 bool uprofiler_backtrace_into_buffer(struct NativeStack *stack, void *buffer)
 {
-    if (stack == NULL || !recorder_gate_is_open(TACHO_GATE_MARKERS_) ||
-        !saved_stack_is_valid(buffer))
+    if (stack == NULL || buffer == NULL)
+        return false;
+    /* Even if this fails, since the client goes on to use the buffer. */
+    bool is_foreign = !saved_stack_is_valid(buffer);
+    if (is_foreign)
+        foreign_buffer_forget(buffer);
+    if (!recorder_gate_is_open(TACHO_GATE_MARKERS_))
         return false;
     struct live_thread *thread = thread_current();
     struct stack_workspace *workspace = thread != NULL ? workspace_borrow(thread) : NULL;
@@ -467,7 +490,8 @@ bool uprofiler_backtrace_into_buffer(struct NativeStack *stack, void *buffer)
     bool is_cut = workspace->count < stack->mCount || workspace->count == UPROFILER_MAX_FRAMES;
     workspace->end = is_cut ? STACK_TOO_DEEP : STACK_COMPLETE;
     unwind_addresses_frames(stack->mPCs, workspace->count, workspace->frames);
-    bool is_saved = saved_stack_replace(buffer, thread, workspace);
+    bool is_saved = is_foreign ? foreign_buffer_fill(buffer, thread, workspace)
+                               : saved_stack_replace(buffer, thread, workspace);
     workspace_return(workspace);
     return is_saved;
 }

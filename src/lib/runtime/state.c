@@ -2,26 +2,18 @@
 
 #include "lib/core/registry.h"
 #include "lib/probes/cpu/sampler.h"
+#include "lib/runtime/uprofiler_features.h"
 
-#include <string.h>
 #include <tacho/control.h>
 
 static _Atomic bool is_active;
 static _Atomic bool is_paused;
-static _Atomic uint32_t filtered_features;
 
 void state_publish(const struct settings *settings)
 {
     atomic_store(&is_paused, settings->paused);
     atomic_store(&is_active, settings->on);
-    atomic_store(&filtered_features,
-                 (strcmp(settings->sample_threads, "*") != 0 ? TACHO_FEATURE_CPU_SAMPLES : 0) |
-                     (strcmp(settings->marker_threads, "*") != 0 ? TACHO_FEATURE_MARKERS : 0));
-}
-
-bool state_filters_threads(uint32_t feature)
-{
-    return (atomic_load(&filtered_features) & feature) != 0;
+    uprofiler_features_publish(settings);
 }
 
 bool tacho_is_active(void)

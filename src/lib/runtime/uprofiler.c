@@ -1,15 +1,38 @@
-/* uprofiler's function table and state queries. Its events are in lib/api/uprofiler.c. */
-#include "lib/runtime/state.h"
+/* uprofiler's function table and threads. Its events are in lib/api/uprofiler.c. */
+#include "lib/core/exports.h"
 
 #include <tacho/control.h>
 #include <tacho/threads.h>
 #include <tacho/uprofiler.h>
 
+#include <dlfcn.h>
+#include <string.h>
+
+static int module_is_older_gecko(struct dl_phdr_info *info, size_t size, void *state)
+{
+    (void)size, (void)state;
+    const struct link_map *module = module_of(info->dlpi_phdr);
+    return module != NULL && export_find_in(module, "uprofiler_get") != NULL &&
+           export_find_in(module, "uprofiler_feature_active") == NULL;
+}
+
+/* The table does not carry its size, so this goes by the variable that holds it if that is
+ * exported, and by the Gecko whose uprofiler_get() the client was built to reach. */
+static bool table_has_last_member(const struct UprofilerFuncPtrs *functions)
+{
+    Dl_info found;
+    const ElfW(Sym) *symbol = NULL;
+    if (dladdr1(functions, &found, (void **)&symbol, RTLD_DL_SYMENT) != 0 && symbol != NULL &&
+        (uintptr_t)(functions + 1) > (uintptr_t)found.dli_saddr + symbol->st_size)
+        return false;
+    return dl_iterate_phdr(module_is_older_gecko, NULL) == 0;
+}
+
 bool uprofiler_get(struct UprofilerFuncPtrs *functions)
 {
     if (functions == NULL)
         return false;
-    *functions = (struct UprofilerFuncPtrs){
+    const struct UprofilerFuncPtrs table = {
         .register_thread = uprofiler_register_thread,
         .unregister_thread = uprofiler_unregister_thread,
         .simple_event_marker = uprofiler_simple_event_marker,
@@ -20,6 +43,9 @@ bool uprofiler_get(struct UprofilerFuncPtrs *functions)
         .is_active = uprofiler_is_active,
         .feature_active = uprofiler_feature_active,
     };
+    memcpy(functions, &table,
+           table_has_last_member(functions) ? sizeof table
+                                            : offsetof(struct UprofilerFuncPtrs, feature_active));
     return true;
 }
 
@@ -37,28 +63,4 @@ void uprofiler_unregister_thread(void)
 bool uprofiler_is_active(void)
 {
     return tacho_is_active();
-}
-
-static int32_t features_now(void)
-{
-    if (!tacho_feature_active(TACHO_FEATURE_MARKERS))
-        return 0;
-    int32_t features = UPROFILER_FEATURE_STACK_WALKING | UPROFILER_FEATURE_CPU_USE |
-                       UPROFILER_FEATURE_CPU_USE_OF_ALL_THREADS |
-                       UPROFILER_FEATURE_UNREGISTERED_THREADS | UPROFILER_FEATURE_PROCESS_CPU |
-                       UPROFILER_FEATURE_FLOWS;
-    if (tacho_feature_active(TACHO_FEATURE_ZONES))
-        features |= UPROFILER_FEATURE_TRACING;
-    if (!state_filters_threads(TACHO_FEATURE_MARKERS))
-        features |= UPROFILER_FEATURE_MARKERS_OF_ALL_THREADS;
-    if (!tacho_feature_active(TACHO_FEATURE_CPU_SAMPLES))
-        features |= UPROFILER_FEATURE_NO_STACK_SAMPLING;
-    else if (!state_filters_threads(TACHO_FEATURE_CPU_SAMPLES))
-        features |= UPROFILER_FEATURE_SAMPLING_OF_ALL_THREADS;
-    return features;
-}
-
-bool uprofiler_feature_active(int32_t mask)
-{
-    return (features_now() & mask) != 0;
 }
