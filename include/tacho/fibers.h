@@ -35,7 +35,8 @@ TACHO_API tacho_thread_id tacho_impersonate(tacho_thread_id id);
 
 /* Whoever is excluded leaves no zones, markers, samples or switches. Totals, gauges and counters go
  * on. A thread's exclusion does not reach the fibers that it runs, nor a fiber's its threads. The
- * fiber is parked or is the caller. Calls do not nest. */
+ * fiber is parked or is the caller. Calls do not nest. For another thread there is
+ * tacho_thread_set_excluded(). */
 TACHO_API void tacho_thread_exclude(void);
 TACHO_API void tacho_thread_include(void);
 TACHO_API void tacho_fiber_exclude(tacho_fiber *fiber);

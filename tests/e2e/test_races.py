@@ -8,6 +8,8 @@ BUILD_TIMEOUT_S = 500
 RUN_TIMEOUT_S = 240  # 20,000 threads take half a minute to start, on an idle machine
 SCENARIOS = {
     "thread_cases": ["nesting", "family", "slow_visitor", "churn", "named"],
+    "thread_control": ["find", "list", "updates", "misuse", "forks", "toggles", "stress"],
+    "uprofiler_cases": ["crowded_buffers"],
     "fiber_cases": ["migrate", "churn", "careless", "impersonate", "exclude"],
     "total_cases": ["threads", "names", "flood"],
     "zone_cases": ["four_threads", "in_handlers", "stops_and_starts"],

@@ -22,7 +22,9 @@ enum channel_state {
 struct channel {
     _Atomic uint8_t state;
     uint8_t kind;
-    uint16_t remembered_count;
+    uint8_t remembered_count;
+    _Atomic int8_t
+        fast_bar; /* all ones while another thread keeps this one off the inlined paths */
     uint16_t capacity_bytes;
     /* What the inlined paths take for the capacity: 0 while the context or owner is out of date. */
     _Atomic uint16_t fast_bytes;
@@ -69,7 +71,14 @@ void channel_open(struct channel *channel, struct slot *slot, enum channel_kind 
 
 static inline size_t channel_fast_bytes(const struct channel *channel)
 {
-    return atomic_load_explicit(&channel->fast_bytes, memory_order_relaxed);
+    return atomic_load_explicit(&channel->fast_bytes, memory_order_relaxed) &
+           ~atomic_load_explicit(&channel->fast_bar, memory_order_relaxed);
+}
+
+/* For any thread. The holder's channel_allow_fast() does not undo it. */
+static inline void channel_bar_fast(struct channel *channel, bool is_barred)
+{
+    atomic_store(&channel->fast_bar, is_barred ? -1 : 0);
 }
 
 static inline void channel_allow_fast(struct channel *channel, bool is_allowed)

@@ -501,17 +501,15 @@ static void change_publish(tacho_fiber *fiber)
 {
     struct live_thread *entry = registry_self();
     if (entry != NULL)
-        thread_restore_mount(entry);
+        atomic_store(&entry->itself.impersonated_id, thread_mount.impersonated_id);
     struct live_thread *thread = thread_current();
     if (thread == NULL)
         return;
-    fiber = fiber != NULL ? fiber : &thread->itself;
-    if (fiber->generation == thread->generation)
+    if (fiber != NULL && fiber->generation == thread->generation)
         atomic_store(&fiber->zones->is_hidden, fiber_is_excluded(fiber));
     channel_allow_fast(&thread->channels[CHANNEL_EVENTS], false);
-    if (fiber_is_excluded(fiber))
-        catalogue_notice("The program excluded some threads or fibers for a time, so they lack "
-                         "zones, markers and samples.");
+    if (fiber != NULL && fiber_is_excluded(fiber))
+        exclusion_notice();
 }
 
 tacho_thread_id tacho_impersonate(tacho_thread_id id)
@@ -526,16 +524,23 @@ tacho_thread_id tacho_impersonate(tacho_thread_id id)
     return before;
 }
 
+static void self_set_excluded(bool is_excluded)
+{
+    thread_mount.is_excluded = is_excluded;
+    thread_current();
+    struct live_thread *entry = registry_self();
+    if (entry != NULL)
+        thread_set_own_excluded(entry, is_excluded);
+}
+
 void tacho_thread_exclude(void)
 {
-    thread_mount.is_excluded = true;
-    change_publish(NULL);
+    self_set_excluded(true);
 }
 
 void tacho_thread_include(void)
 {
-    thread_mount.is_excluded = false;
-    change_publish(NULL);
+    self_set_excluded(false);
 }
 
 static void fiber_set_excluded(tacho_fiber *fiber, bool is_excluded)

@@ -5,6 +5,7 @@
 #include "lib/core/signal_stack.h"
 #include "lib/core/slot.h"
 #include "lib/core/thread.h"
+#include "lib/core/thread_data.h"
 #include "lib/core/thread_life.h"
 
 #include <tacho/threads.h>
@@ -212,8 +213,12 @@ static struct live_thread *retired_take(struct registry *registry)
 /* An entry keeps its slot for good. */
 static bool entry_find_slot(struct registry *registry, struct live_thread *thread)
 {
-    if (thread->slot == NULL && (thread->slot = slot_create(registry->slot_count)) != NULL)
+    struct slot *slot = thread->slot == NULL ? slot_create(registry->slot_count) : NULL;
+    if (slot != NULL) {
         registry->slot_count++;
+        /* Pairs with the acquire in losses_copy(). */
+        __atomic_store_n(&thread->slot, slot, __ATOMIC_RELEASE);
+    }
     return thread->slot != NULL;
 }
 
@@ -330,6 +335,7 @@ static void thread_leave(void *entry)
 
 static void on_thread_exit(void *entry)
 {
+    thread_data_unlock();
     own_stack_call(thread_leave, entry);
 }
 
@@ -518,6 +524,28 @@ struct live_thread *registry_pin_next(uint32_t *position, uint64_t id)
         thread_unpin(thread);
     }
     return NULL;
+}
+
+struct live_thread *registry_pin(uint64_t id)
+{
+    return id != 0 ? registry_pin_next(&(uint32_t){0}, id) : NULL;
+}
+
+void registry_hold_still(void (*work)(void *state), void *state)
+{
+    struct registry *registry = current;
+    if (registry == NULL)
+        return;
+    lock_take(&registry->lock, LOCK_REGISTRY);
+    work(state);
+    lock_give(&registry->lock, LOCK_REGISTRY);
+}
+
+void registry_prepare_fork(void)
+{
+    const struct live_thread *thread = registry_check_pointer(own_entry);
+    if (thread != NULL && current->is_open)
+        thread_mount.is_excluded = fiber_is_excluded(&thread->itself);
 }
 
 size_t registry_live_count(void)

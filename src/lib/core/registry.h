@@ -60,6 +60,16 @@ void registry_retire(struct live_thread *thread);
  * any id if it is 0. Returns NULL after the last. Takes no lock. */
 struct live_thread *registry_pin_next(uint32_t *position, uint64_t id);
 
+/* The same for one id. NULL for 0. */
+struct live_thread *registry_pin(uint64_t id);
+
+/* Calls `work` with the lock held, so that no thread joins or leaves; not if there is no registry.
+ */
+void registry_hold_still(void (*work)(void *state), void *state);
+
+/* Notes for the child what other threads have changed in the calling thread's entry. */
+void registry_prepare_fork(void);
+
 /* The number of threads that have not ended, without taking the lock. */
 size_t registry_live_count(void);
 

@@ -64,7 +64,56 @@ bool thread_update_cpu(struct live_thread *thread)
 void thread_restore_mount(struct live_thread *thread)
 {
     atomic_store(&thread->itself.impersonated_id, thread_mount.impersonated_id);
-    atomic_store(&thread->itself.is_excluded, thread_mount.is_excluded);
+    /* Another thread may have found the entry and excluded it already. */
+    if (thread_mount.is_excluded)
+        thread_set_excluded(thread, true);
+}
+
+void exclusion_notice(void)
+{
+    catalogue_notice("The program excluded some threads or fibers for a time, so they lack "
+                     "zones, markers and samples.");
+}
+
+/* Brings what follows from the exclusion in line with it, however many threads change it at once.
+ *
+ * Only a thread itself can close its channel's fast paths with channel_allow_fast(), since it may
+ * be about to open them. Others bar them, which also slows the fibers that the thread runs. */
+static void exclusion_show(struct live_thread *thread, bool is_own, bool has_slot)
+{
+    for (;; is_own = false) {
+        bool is_excluded = atomic_load(&thread->itself.is_excluded);
+        channel_bar_fast(&thread->channels[CHANNEL_EVENTS], is_excluded && !is_own);
+        if (has_slot)
+            atomic_store(&thread->itself.zones->is_hidden, is_excluded);
+        if (has_slot && is_excluded)
+            exclusion_notice();
+        if (atomic_load(&thread->itself.is_excluded) == is_excluded)
+            return;
+    }
+}
+
+void thread_set_own_excluded(struct live_thread *thread, bool is_excluded)
+{
+    if (thread != thread_self) {
+        thread_set_excluded(thread, is_excluded);
+        return;
+    }
+    atomic_store(&thread->itself.is_excluded, is_excluded);
+    exclusion_show(thread, true, true);
+    channel_allow_fast(&thread->channels[CHANNEL_EVENTS], false);
+}
+
+void thread_set_excluded(struct live_thread *thread, bool is_excluded)
+{
+    lock_take(&thread->lock, LOCK_THREAD);
+    bool is_change = atomic_exchange(&thread->itself.is_excluded, is_excluded) != is_excluded;
+    bool is_recorded = thread->is_recorded;
+    exclusion_show(thread, false, is_recorded);
+    lock_give(&thread->lock, LOCK_THREAD);
+    /* It may be in a wait, which a parked service thread would go on recording. */
+    if (is_change && is_recorded)
+        recorder_wake_service();
 }
 
 uint64_t thread_system_ns(const struct live_thread *thread)

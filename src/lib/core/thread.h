@@ -214,6 +214,10 @@ struct live_thread {
     _Atomic uint64_t name_count; /* lib/core/latch.h: reading needs no lock */
     struct thread_name names[2];
 
+    /* The program's own: lib/core/thread_data.h. */
+    _Atomic uint32_t data_lock;
+    void *data;
+
     /* Under the registry's lock. */
     enum thread_life life;
     struct live_thread *next_in_bucket;
@@ -229,7 +233,8 @@ extern __attribute__((visibility("default")))
 THREAD_LOCAL struct live_thread *thread_self __asm__("tacho_live_thread_");
 
 /* Which fiber the calling thread runs, whom it impersonates and whether it is excluded. Kept in TLS
- * as well as in its entry, which may not exist yet and does not survive a fork. */
+ * as well as in its entry, which may not exist yet and does not survive a fork. Other threads
+ * change only the entry's exclusion, so that is the one that counts. */
 struct thread_mount {
     struct tacho_fiber *fiber;
     uint64_t impersonated_id;
@@ -238,8 +243,17 @@ struct thread_mount {
 
 extern __attribute__((visibility("hidden"))) THREAD_LOCAL struct thread_mount thread_mount;
 
-/* Copies the last two into the calling thread's entry. */
+/* Copies the last two into the calling thread's new entry. */
 void thread_restore_mount(struct live_thread *thread);
+
+/* Excludes or includes the calling thread, whose entry this is. Takes no lock. */
+void thread_set_own_excluded(struct live_thread *thread, bool is_excluded);
+
+/* The same for any thread that is pinned. The record that it is writing may still be kept. */
+void thread_set_excluded(struct live_thread *thread, bool is_excluded);
+
+/* Tells the recording's reader that something was excluded. There must be a region. */
+void exclusion_notice(void);
 
 struct live_thread *thread_attach_slowly(void);
 
@@ -271,6 +285,12 @@ static inline bool thread_gives_markers(const struct live_thread *thread)
  * ended. */
 bool thread_pin(struct live_thread *thread);
 void thread_unpin(struct live_thread *thread);
+
+/* For a thread that is pinned. */
+static inline bool thread_has_ended(const struct live_thread *thread)
+{
+    return !(atomic_load(&thread->pins) & THREAD_PINNABLE);
+}
 
 /* Whether the kernel still has a thread of this process with this id. */
 bool thread_exists(pid_t tid);

@@ -33,6 +33,8 @@ void thread_begin(struct live_thread *thread, uint64_t id, pid_t tid, struct thr
     thread->is_sleeping = false;
     thread->itself.impersonated_id = 0;
     thread->itself.is_excluded = false;
+    channel_bar_fast(&thread->channels[CHANNEL_EVENTS], false);
+    thread->data = NULL;
     thread->parent_id = origin.parent_id;
     thread->creating_stack = origin.stack;
     thread_name_begin(thread, kernel_name != NULL ? kernel_name : own_name);
@@ -61,6 +63,8 @@ static void thread_take_slot(struct live_thread *thread)
     thread->itself.state = &thread->own_state;
     thread->itself.has_context = false;
     atomic_store(&thread->zones->is_hidden, fiber_is_excluded(&thread->itself));
+    if (fiber_is_excluded(&thread->itself))
+        exclusion_notice();
     atomic_store(&thread->zones->depth, 0);
     zone_extras_reset(thread);
     thread->waits.epoch = 0;

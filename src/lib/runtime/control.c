@@ -362,6 +362,7 @@ static void on_fork(void)
 void runtime_fork_begin(void)
 {
     is_in_fork_wrapper = true;
+    registry_prepare_fork(); /* its handler is installed only by the first start */
 }
 
 void runtime_fork_end(bool is_child)
@@ -382,7 +383,7 @@ static bool first_start(void)
         return false;
     unwind_init(catalogue_module);
     settings_enact(true);
-    pthread_atfork(NULL, NULL, on_fork);
+    pthread_atfork(registry_prepare_fork, NULL, on_fork);
     return true;
 }
 

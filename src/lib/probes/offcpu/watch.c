@@ -302,6 +302,14 @@ static bool watch_missed_block(const struct watch *watch, const struct watch_con
            task_read_block(watch_context->directory, watch->thread->tid, &block);
 }
 
+/* Another thread can exclude this one, or include it, in the midst of a wait. */
+static bool watch_exclusion_changed(const struct watch *watch)
+{
+    const struct live_thread *thread = watch->thread;
+    return atomic_load(&thread->slot->sampling.fiber_id) == 0 &&
+           fiber_is_excluded(&thread->itself) != (wait_of(watch)->place.thread_id == 0);
+}
+
 /* Returns false if the thread is gone, or is not to be sampled. */
 static bool watch_poll_pinned(struct watch *watch, struct watch_context *watch_context)
 {
@@ -312,9 +320,11 @@ static bool watch_poll_pinned(struct watch *watch, struct watch_context *watch_c
     uint64_t cpu_ns = clock_ns(thread_cpu_clock(thread, CPU_CLOCK_EXACT));
     if (cpu_ns == 0)
         return !watch->was_observed;
-    if (cpu_ns == watch->cpu_ns && watch_state(watch) != SAMPLE_CPU &&
-        !watch_missed_block(watch, watch_context)) {
+    bool is_still = cpu_ns == watch->cpu_ns && watch_state(watch) != SAMPLE_CPU &&
+                    !watch_missed_block(watch, watch_context);
+    if (is_still)
         watch_extend(watch, now_ticks);
+    if (is_still && !watch_exclusion_changed(watch)) {
         if (watch_state(watch) == SAMPLE_WAIT)
             blocked_note(&watch_context->shared, watch_context->directory, thread, &watch->blocked);
     } else if (!watch_is_still_on_cpu(watch, watch_context, cpu_ns)) {

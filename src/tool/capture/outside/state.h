@@ -309,6 +309,10 @@ void waits_switched(void *state, pid_t pid, pid_t tid, int cpu, bool is_out, boo
                     uint64_t time_ns);
 /* Looks at the thread. It may end it, or after an exec all of its process's. */
 void thread_poll(struct outside_thread *thread);
+
+/* Whether another thread has excluded or included it during its wait, which no switch would show.
+ */
+bool sleeper_exclusion_changed(const struct outside_thread *thread);
 /* The place of the wait that it is in, or NULL. */
 struct place *waits_open_place(const struct outside_thread *thread);
 /* Whether reading its memory, command line or mappings would now hold the recorder up. */

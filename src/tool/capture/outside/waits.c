@@ -415,6 +415,32 @@ static bool dying_poll(struct outside_thread *thread, const struct proc_schedule
     return true;
 }
 
+bool sleeper_exclusion_changed(const struct outside_thread *thread)
+{
+    const struct outside_process *process = thread->process;
+    struct inside_thread inside;
+    return thread->is_asleep && thread->has_slot &&
+           inside_find_thread(process->outside->options.inside, process->region.region_id,
+                              thread->own_tid, &inside) &&
+           inside.is_excluded != thread->is_excluded;
+}
+
+/* Ends the open wait, and lets the rest of it be a new one. */
+static void wait_split(struct outside_thread *thread, uint64_t now_ns)
+{
+    struct wait_account *waits = &thread->waits;
+    if (waits->is_off && has_switches(thread)) {
+        interval_close(thread, now_ns, -1);
+        ended_record(thread);
+    } else if (waits->is_off) {
+        built_thread_set_open_wait(thread->built, NULL, NULL);
+        wait_add(thread, waits->place, SAMPLE_WAIT, waits->since_ns, now_ns);
+        waits->is_off = false;
+    }
+    place_set(&waits->place, NULL);
+    waits->since_ns = thread->looked_ns = now_ns;
+}
+
 void thread_poll(struct outside_thread *thread)
 {
     struct outside_process *process = thread->process;
@@ -428,7 +454,10 @@ void thread_poll(struct outside_thread *thread)
     bool has_run = !schedule_is_same(&schedule, &thread->schedule);
     if (dying_poll(thread, &schedule, now_ns))
         return;
-    if (has_run && thread->is_excluded)
+    bool is_split = !has_run && sleeper_exclusion_changed(thread);
+    if (is_split)
+        wait_split(thread, now_ns);
+    if (is_split || (has_run && thread->is_excluded))
         thread_read_inside(thread, &(struct inside_thread){0});
     if (!wants_waits(thread) && !process->awaits_exec)
         waits->unwanted_ns = now_ns;
