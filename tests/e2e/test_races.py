@@ -6,6 +6,8 @@ from support import BUILD_DIR, SOURCE_DIR, run
 SANITIZED_DIR = BUILD_DIR / "thread-sanitizer"
 BUILD_TIMEOUT_S = 500
 RUN_TIMEOUT_S = 240  # 20,000 threads take half a minute to start, on an idle machine
+# ThreadSanitizer calls the wrapper of sem_wait from its own, where it takes no atomic for an ordering.
+SETTINGS = "rate=250, wait.semaphore.enabled=off"
 SCENARIOS = {
     "thread_cases": ["nesting", "family", "slow_visitor", "churn", "named"],
     "thread_control": ["find", "list", "updates", "misuse", "forks", "toggles", "stress"],
@@ -35,7 +37,7 @@ def test_the_library_is_instrumented_and_asserts(programs):
 )
 def test_no_race(tacho, programs, program, scenario):
     # The service thread has no standard error, so reports go to files.
-    env = {"TACHO": "rate=250", "TSAN_OPTIONS": f"halt_on_error=1 log_path={tacho.work_dir}/race"}
+    env = {"TACHO": SETTINGS, "TSAN_OPTIONS": f"halt_on_error=1 log_path={tacho.work_dir}/race"}
     # Older ThreadSanitizers fail under the wider address randomisation of newer kernels.
     command = ("setarch", "-R", programs / program, scenario)
     result = tacho.run_program(*command, env=env, timeout=RUN_TIMEOUT_S, status=None)

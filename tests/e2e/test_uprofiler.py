@@ -8,7 +8,7 @@ from support import OWN_MARKERS, BUILD_DIR, PREFIX, SOURCE_DIR
 
 EXAMPLE = BUILD_DIR / "examples" / "uprofiler"
 ALWAYS = {8, 14, 16, 19, 25, 27}
-LINKED = ALWAYS | {13, 17, 18, 20, 24, 26}
+LINKED = ALWAYS | {12, 13, 17, 18, 20, 24, 26}
 PRELOADED = LINKED | {2, 3, 4}
 
 
@@ -185,8 +185,9 @@ def test_walk_appends_from_the_top_up_to_its_room(tacho, host, settings):
         ("*.stack=off", 1, LINKED | {5}),
         ("*.stack=off, mix.stack=on", 1, LINKED),
         ("media.enabled=off", 1, LINKED - {13}),
+        ("ipc.enabled=off", 1, LINKED - {12}),
         ("sandbox.enabled=off", 1, LINKED - {26}),
-        ("*.enabled=off, SandboxBrokerClient.enabled=on", 1, LINKED - {13}),
+        ("*.enabled=off, SandboxBrokerClient.enabled=on", 1, LINKED - {12, 13}),
     ],
 )
 def test_features(tacho, host, settings, is_active, bits):

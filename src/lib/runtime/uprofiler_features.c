@@ -71,6 +71,8 @@ void uprofiler_features_publish(const struct settings *settings)
         features |= UPROFILER_FEATURE_NATIVE_ALLOCATIONS | UPROFILER_FEATURE_MEMORY;
     if (settings->usage_ns != 0 && (settings->service || supervision_holds()))
         features |= UPROFILER_FEATURE_PROCESS_CPU | UPROFILER_FEATURE_MEMORY;
+    if (settings_for_site(settings, "", "", "IPC").enabled)
+        features |= UPROFILER_FEATURE_IPC_MESSAGES;
     if (event_is_enabled(settings, "", "Media"))
         features |= UPROFILER_FEATURE_AUDIO_CALLBACK_TRACING;
     if (sandbox_is_recorded(settings))
