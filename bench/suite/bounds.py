@@ -32,16 +32,46 @@ READERS: Sequence[Sequence[str]] = (
     *(("export", FILE, "--format", name, "-o", os.devnull) for name in FORMATS),
 )
 
+SAMPLED = "rate=100,size=1G,wall=off"
+SAMPLE_READERS = (
+    ("report", FILE, "--tree", "--lines", "--callers", "leaf_cpu", "--wall", "--threads"),
+    ("diff", FILE, FILE, "--html", "diff.html"),
+    ("why", FILE, "request"),
+    ("query", FILE, "select max(length(stack)) from samples"),
+)
 STACKS = (
     Shape(
         "40,000 stacks of 1,000 frames",
         ("stack_scene", "cpu", 40_000, 1000),
-        "rate=100,size=1G,wall=off",
+        SAMPLED,
+        SAMPLE_READERS,
     ),
     Shape(
-        "990,000 stacks of 40 frames",
-        ("stack_scene", "cpu", 990_000, 40),
-        "rate=100,size=1G,wall=off",
+        "990,000 stacks of 40 frames", ("stack_scene", "cpu", 990_000, 40), SAMPLED, SAMPLE_READERS
+    ),
+    Shape(
+        "990,000 stacks of 7 frames", ("stack_scene", "cpu", 990_000, 7), SAMPLED, SAMPLE_READERS
+    ),
+    Shape(
+        "990,000 stacks that allocate",
+        ("stack_scene", "heap", 990_000, 40),
+        "size=1G,heap=on",
+        (
+            ("report", FILE, "--heap", "--json"),
+            ("report", FILE, "--heap", "--from", "1ms"),
+            ("export", FILE, "--view", "alloc", "-o", "alloc.pprof"),
+            ("export", FILE, "--view", "alloc", "-o", "alloc.svg"),
+        ),
+    ),
+    Shape(
+        "990,000 stacks that sleep",
+        ("stack_scene", "wait", 990_000, 40),
+        "size=1G,waits.threshold=0",
+        (
+            ("report", FILE, "--wall", "--locks", "--io"),
+            ("why", FILE, "request"),
+            ("export", FILE, "--view", "wall", "-o", "wall.svg"),
+        ),
     ),
 )
 
@@ -68,5 +98,10 @@ def measure(bench: Bench, shape: Shape) -> None:
 
 
 def stacks(bench: Bench) -> None:
+    scene = (BUILD_DIR / "tests" / "stack_scene", "cpu", 40_000, 1000)
+    run = (bench.tacho.path, "run", "-o", FILE, "--set", "rate=100,size=32M,wall=off", "--")
+    cost = bench.cost(*run, *scene, preexec_fn=cap)
+    assert "no summary" not in cost.output, cost.output
+    bench.show(f"run, with its summary, {cost.wall_s:.1f} s", [cost.peak_mib], "MiB", CAP_MIB)
     for shape in STACKS:
         measure(bench, shape)
