@@ -321,20 +321,16 @@ static void cpu_add(const struct run *run)
 static void functions_add(const struct run *run)
 {
     const struct call_tree *tree = run->summary->cpu_tree;
-    /* By row: the nodes before this are inside a call that has been counted. */
-    g_autoptr(GHashTable) counted_to = g_hash_table_new(NULL, NULL);
-    for (uint32_t i = 1; i < tree->node_count; i++) {
-        const struct call_node *node = &tree->nodes[i];
-        const struct function *function = node->function;
+    g_autoptr(GArray) weights = functions_weigh_by_name(tree);
+    for (guint i = 0; i < weights->len; i++) {
+        const struct function_weight *weight = &g_array_index(weights, struct function_weight, i);
+        const struct function *function = weight->function;
         struct side_row *row = row_of(run, SIDE_FUNCTIONS, function->name,
                                       function->module ? function->module->name : NULL);
         row->is_unnamed = !function->is_named;
         row->is_placeholder = is_placeholder(function);
-        measure_add(&row->pending[0], sampled(run, node->self));
-        if (i >= GPOINTER_TO_UINT(g_hash_table_lookup(counted_to, row))) {
-            measure_add(&row->pending[1], sampled(run, node->total));
-            g_hash_table_insert(counted_to, row, GUINT_TO_POINTER(node->end));
-        }
+        measure_add(&row->pending[0], sampled(run, weight->self));
+        measure_add(&row->pending[1], sampled(run, weight->total));
     }
     g_autoptr(GArray) ranked = functions_rank(tree, FUNCTIONS_BY_TOTAL);
     functions_drop_links(ranked, tree);
@@ -605,6 +601,7 @@ bool diff_side_add(struct diff_side *side, const char *name, struct recording *r
     unsigned parts = SUMMARY_CPU | SUMMARY_ZONES;
     if (recording->summed_processes == 0)
         parts |= SUMMARY_WALL | SUMMARY_HEAP;
+    recording_set_stack_room(recording, STACK_ROOM_SMALL);
     side->summary = summary_new(recording, scope, parts, error);
     if (!side->summary)
         return false;

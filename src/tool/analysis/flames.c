@@ -2,12 +2,13 @@
  * drawn. */
 #include "tool/analysis/flames.h"
 
+#include "tool/analysis/order.h"
 #include "tool/util/text.h"
 
 enum {
     NAME_MAX_COLUMNS = 300,
     MEMO_STEP = 16, /* callers are remembered at every such depth */
-    MAX_NODES_WITH_LEAVES = 1000000,
+    MAX_NODES_WITH_LEAVES = 600000,
 };
 
 struct charging {
@@ -196,8 +197,8 @@ struct thinning {
     struct flames *flames;
     GHashTable **layers;
     size_t count;
-    const uint64_t *totals; /* by node, of those that there were before any cut */
-    uint32_t node_count;
+    uint64_t *totals;   /* by node, of those that there were before any cut */
+    GArray *used;       /* uint32_t: the nodes that have a total */
     GHashTable *selves; /* a layer by the index of a name, of the weight that ends there */
     uint64_t threshold;
 };
@@ -214,12 +215,37 @@ static uint64_t weight_at(GHashTable *layer, uint32_t key)
     return GPOINTER_TO_SIZE(g_hash_table_lookup(layer, GUINT_TO_POINTER(key)));
 }
 
+/* Marks the nodes on the way with a total of 1, which sum_totals() takes off. */
 static void weigh(struct thinning *thinning, GHashTable *layer)
 {
-    uint32_t node;
+    uint32_t leaf;
     uint64_t weight;
-    LAYER_EACH(layer, node, weight)
-        layer_add(thinning->selves, flames_at(thinning->flames, node).name->index, weight);
+    LAYER_EACH(layer, leaf, weight) {
+        layer_add(thinning->selves, flames_at(thinning->flames, leaf).name->index, weight);
+        for (uint32_t node = leaf; thinning->totals[node] == 0;
+             node = flames_at(thinning->flames, node).parent) {
+            thinning->totals[node] = 1;
+            g_array_append_val(thinning->used, node);
+        }
+        thinning->totals[leaf] += weight;
+    }
+}
+
+static int compare_descending(const void *left, const void *right)
+{
+    return order_descending(*(const uint32_t *)left, *(const uint32_t *)right);
+}
+
+/* Only over the layers' own nodes, as a page has many small layers in one large tree. */
+static void sum_totals(struct thinning *thinning)
+{
+    g_array_sort(thinning->used, compare_descending);
+    for (guint i = 0; i < thinning->used->len; i++) {
+        uint32_t node = g_array_index(thinning->used, uint32_t, i);
+        thinning->totals[node]--;
+        if (node != 0)
+            thinning->totals[flames_at(thinning->flames, node).parent] += thinning->totals[node];
+    }
 }
 
 static struct cut_path cut_path_of(const struct thinning *thinning, uint32_t node)
@@ -232,16 +258,12 @@ static struct cut_path cut_path_of(const struct thinning *thinning, uint32_t nod
     return (struct cut_path){kept, kept != node, is_heavy ? leaf : NULL};
 }
 
-static size_t count_heavy(const struct thinning *thinning)
+static bool is_too_many(const struct thinning *thinning, size_t max_nodes)
 {
-    size_t count = 0;
-    for (uint32_t node = 0; node < thinning->node_count; node++)
-        count += thinning->totals[node] >= thinning->threshold;
-    return count;
-}
-
-static size_t count_nodes(const struct thinning *thinning)
-{
+    size_t heavy = 0;
+    for (guint i = 0; i < thinning->used->len; i++)
+        heavy +=
+            thinning->totals[g_array_index(thinning->used, uint32_t, i)] >= thinning->threshold;
     uint32_t node;
     uint64_t weight;
     g_autoptr(GHashTable) cuts = g_hash_table_new(NULL, NULL);
@@ -252,9 +274,11 @@ static size_t count_nodes(const struct thinning *thinning)
                            (cut_path.leaf ? cut_path.leaf->index : 0);
             if (cut_path.is_cut)
                 g_hash_table_add(cuts, GSIZE_TO_POINTER(key));
+            if (heavy + g_hash_table_size(cuts) > max_nodes)
+                return true;
         }
     }
-    return g_hash_table_size(cuts) + count_heavy(thinning);
+    return false;
 }
 
 static void cut_layer(const struct thinning *thinning, GHashTable **layer)
@@ -277,17 +301,19 @@ static void cut_layer(const struct thinning *thinning, GHashTable **layer)
 
 bool layers_thin(struct flames *flames, GHashTable **layers, size_t count, size_t max_nodes)
 {
-    g_autofree uint64_t *totals = layers_totals(flames, layers, count);
+    g_autofree uint64_t *totals = g_new0(uint64_t, flames_count(flames));
+    g_autoptr(GArray) used = g_array_new(false, false, sizeof(uint32_t));
     g_autoptr(GHashTable) selves = layer_new();
-    struct thinning thinning = {flames, layers, count, totals, flames_count(flames), selves, 1};
+    struct thinning thinning = {flames, layers, count, totals, used, selves, 0};
     for (size_t i = 0; i < count; i++)
         weigh(&thinning, layers[i]);
-    if (count_heavy(&thinning) <= max_nodes)
+    if (used->len <= max_nodes)
         return false;
 
+    sum_totals(&thinning);
     uint64_t total = totals[0];
     thinning.threshold = total / max_nodes / 2 + 1;
-    while (thinning.threshold < total / 2 && count_nodes(&thinning) > max_nodes)
+    while (thinning.threshold < total / 2 && is_too_many(&thinning, max_nodes))
         thinning.threshold *= 2;
     for (size_t i = 0; i < count; i++)
         cut_layer(&thinning, &layers[i]);

@@ -32,8 +32,7 @@ struct flames {
     GPtrArray *names;
 
     GHashTable *names_by_text;
-    GHashTable
-        *nodes_by_stack; /* only of stacks that were asked for, and of a few of their callers */
+    GHashTable *nodes_by_stack; /* those that were asked for, and a few of their callers */
 };
 
 struct flames *flames_new(void);

@@ -22,6 +22,8 @@ struct push {
     GHashTable *intervals; /* by process index and minute */
     void *latest_key;
     struct interval *latest;
+    struct clickhouse *server;
+    GError *failure; /* of sending stacks */
 };
 
 static struct interval *interval_at(void *state, const struct process *process, int64_t time_ns)
@@ -45,10 +47,22 @@ static struct interval *interval_at(void *state, const struct process *process, 
     return push->latest;
 }
 
+static bool flush(struct clickhouse *server, struct batch *batch, GError **error)
+{
+    g_autoptr(GVariant) rows = batch_take(batch);
+    return rows_send(server, rows, error);
+}
+
+/* The texts of stacks are no figures, so they can go ahead of the check for a double push. */
 static void add_stack(void *state, const struct interval *interval, uint64_t id,
                       const struct stack *stack)
 {
-    batch_add_stack(((struct push *)state)->batch, interval, id, stack);
+    struct push *push = state;
+    if (push->failure)
+        return;
+    batch_add_stack(push->batch, interval, id, stack);
+    if (batch_size_bytes(push->batch) > BATCH_BYTES)
+        flush(push->server, push->batch, &push->failure);
 }
 
 static bool sum(struct push *push, struct recording *recording, GError **error)
@@ -56,6 +70,8 @@ static bool sum(struct push *push, struct recording *recording, GError **error)
     struct summing summing = {push, interval_at, add_stack, NULL};
     if (!sum_events(recording, &summing, error))
         return false;
+    if (push->failure)
+        return fail(error, "%s", push->failure->message);
     g_autoptr(GPtrArray) baselines =
         g_ptr_array_new_with_free_func((GDestroyNotify)g_hash_table_destroy);
     for (guint i = 0; i < recording->processes->len; i++)
@@ -95,12 +111,6 @@ static bool others_check(struct clickhouse *server, const struct push *push, GEr
     return true;
 }
 
-static bool flush(struct clickhouse *server, struct batch *batch, GError **error)
-{
-    g_autoptr(GVariant) rows = batch_take(batch);
-    return rows_send(server, rows, error);
-}
-
 static bool send_all(struct clickhouse *server, const struct push *push, GError **error)
 {
     TABLE_EACH(entry, push->intervals) {
@@ -116,11 +126,15 @@ bool fleet_push(struct clickhouse *server, struct recording *recording, const GA
 {
     g_autoptr(GHashTable) intervals =
         g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)interval_free);
-    struct push push = {
-        .recording = recording, .labels = labels, .batch = batch_new(), .intervals = intervals};
+    struct push push = {.server = server,
+                        .recording = recording,
+                        .labels = labels,
+                        .batch = batch_new(),
+                        .intervals = intervals};
     bool is_sent = sum(&push, recording, error) &&
                    (is_forced || others_check(server, &push, error)) &&
                    send_all(server, &push, error);
+    g_clear_error(&push.failure);
     batch_free(push.batch);
     return is_sent;
 }

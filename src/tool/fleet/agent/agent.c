@@ -160,6 +160,7 @@ static struct http_answer agent_answer(void *state, const char *path,
 
 enum {
     POLL_NS = 50000000,
+    FULL_BATCH_BYTES = 16 << 20, /* the texts of new stacks then end an interval early */
     SEARCH_NS = 250000000,
 };
 
@@ -173,7 +174,8 @@ uint64_t agent_step(struct agent *agent)
         agent->next_search_ns = now_ns + SEARCH_NS;
     }
     regions_poll(agent);
-    if (now_ns >= agent->next_batch_ns) {
+    bool is_full = agent->batch && batch_size_bytes(agent->batch) > FULL_BATCH_BYTES;
+    if (is_full || now_ns >= agent->next_batch_ns) {
         state_end_interval(agent);
         agent->next_batch_ns = now_ns + agent->options->interval_ns;
     }

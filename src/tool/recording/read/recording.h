@@ -16,6 +16,9 @@
 struct recording *recording_open(const char *path, const struct resolver *resolver, GError **error);
 void recording_close(struct recording *recording);
 
+/* For readers that hold much else, and show far fewer frames than this. */
+#define STACK_ROOM_SMALL 150000
+
 /* Sets how many frames of stacks are kept whatever their weight; STACK_ROOM_DEFAULT otherwise. Up
  * to 2.5 times as many are kept in all, at about 50 bytes each. Call it before reading. */
 void recording_set_stack_room(struct recording *recording, uint32_t frames);

@@ -255,6 +255,7 @@ bool html_save_report(struct recording *recording, const struct scope *scope, co
     struct html_page *page = html_page_open(path, error);
     if (!page)
         return false;
+    recording_set_stack_room(recording, STACK_ROOM_SMALL);
     json_put_string(page->json, "name", name);
     put_findings(page->json, recording, scope);
     struct summary *summary = summary_new(recording, scope,
