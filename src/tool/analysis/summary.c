@@ -279,6 +279,8 @@ static bool gather(struct summary *summary, struct recording *recording, struct 
     if (summary->parts & ~SUMMARY_HEAP &&
         !recording_read(recording, &summary->scope.filter, &visitor, error))
         return false;
+    if (!timed_calls_settle(summary->timed_calls, error))
+        return false;
     if (summary->parts & (SUMMARY_HANGS | SUMMARY_LOCKS_AND_IO) &&
         !gather_hangs(summary, recording, error))
         return false;

@@ -1,12 +1,18 @@
+/* The first groups are summed as their calls come. Calls of later ones are sorted by group, so that
+ * each can be summed whole. The heaviest of those are kept, and the rest folded by caller. */
 #include "tool/analysis/timed_calls.h"
 
 #include "tool/analysis/frames.h"
 #include "tool/analysis/order.h"
+#include "tool/util/sorter.h"
 
 #include <string.h>
 
 enum {
-    LOCK_WAITS_MAX = 1000000 /* whose holders are looked for */
+    LOCK_WAITS_MAX = 1000000, /* whose holders are looked for */
+    GROUPS_BYTES = 8 << 20, /* of the first groups */
+    LATE_GROUPS_MAX = 1000,
+    SORTER_BYTES = 4 << 20,
 };
 
 #define ROW_OF(kind, name, type, threshold_us) {name, type},
@@ -27,6 +33,20 @@ struct group {
     GHashTable *held_ns; /* by thread; NULL until one is known */
 };
 
+struct call {
+    int64_t start_ns;
+    int64_t end_ns;
+    const struct stack *stack;
+    uint64_t bytes;
+    bool has_failed;
+};
+
+struct late_call {
+    struct call_group key; /* its path is not NULL if there is one, but points nowhere */
+    struct call call;
+    char path[];
+};
+
 struct lock_wait {
     struct group *group;
     int64_t start_ns;
@@ -38,7 +58,8 @@ struct timed_calls {
     GHashTable *groups; /* a set */
     GPtrArray *in_order;
     GHashTable *threads_by_tid; /* of GSList */
-    GStringChunk *paths;
+    size_t groups_bytes;
+    struct sorter *late_calls; /* may be NULL */
     int64_t *returned_ns; /* by thread index: the end of its last call */
     GArray **lock_waits;  /* by thread index: struct lock_wait, or NULL */
     guint lock_wait_count;
@@ -76,23 +97,44 @@ const char *call_kind_name(enum call_kind kind)
 static guint group_hash(const void *key)
 {
     const struct call_group *group = key;
-    return g_int64_hash(&group->address) ^ 31 * g_direct_hash(group->path) ^
+    return g_int64_hash(&group->address) ^ 31 * g_str_hash(group->path ?: "") ^
            127 * g_direct_hash(group->caller) ^ 8191 * group->process->index;
+}
+
+static int compare_but_paths(const struct call_group *a, const struct call_group *b)
+{
+    return order_ascending(a->address, b->address)
+               ?: order_ascending(a->process->index, b->process->index)
+               ?: order_ascending(a->kind, b->kind)
+               ?: order_ascending(a->class, b->class)
+               ?: order_ascending(a->is_sampled, b->is_sampled)
+               ?: order_ascending(a->is_accepted, b->is_accepted)
+               ?: order_ascending(a->is_folded, b->is_folded)
+               ?: order_ascending(a->path != NULL, b->path != NULL)
+               ?: order_ascending(a->caller ? a->caller->index + 1 : 0,
+                                  b->caller ? b->caller->index + 1 : 0);
 }
 
 static gboolean group_equal(const void *left, const void *right)
 {
     const struct call_group *a = left;
     const struct call_group *b = right;
-    return a->process == b->process && a->kind == b->kind && a->address == b->address &&
-           a->class == b->class && a->is_sampled == b->is_sampled &&
-           a->is_accepted == b->is_accepted && a->path == b->path && a->caller == b->caller;
+    return compare_but_paths(a, b) == 0 && g_strcmp0(a->path, b->path) == 0;
+}
+
+static struct group *group_new(const struct call_group *key)
+{
+    struct group *group = g_new0(struct group, 1);
+    group->seen = *key;
+    group->seen.path = g_strdup(key->path);
+    return group;
 }
 
 static void group_free(void *pointer)
 {
     struct group *group = pointer;
     g_clear_pointer(&group->held_ns, g_hash_table_destroy);
+    g_free((char *)group->seen.path);
     g_free(group);
 }
 
@@ -104,7 +146,6 @@ struct timed_calls *timed_calls_new(const struct recording *recording, const str
         .groups = g_hash_table_new(group_hash, group_equal),
         .in_order = g_ptr_array_new_with_free_func(group_free),
         .threads_by_tid = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_slist_free),
-        .paths = g_string_chunk_new(4096),
         .returned_ns = g_new0(int64_t, recording->threads->len),
         .lock_waits = g_new0(GArray *, recording->threads->len),
         .thread_count = recording->threads->len,
@@ -125,7 +166,8 @@ void timed_calls_free(struct timed_calls *calls)
     g_hash_table_destroy(calls->groups);
     g_ptr_array_unref(calls->in_order);
     g_hash_table_destroy(calls->threads_by_tid);
-    g_string_chunk_free(calls->paths);
+    if (calls->late_calls)
+        sorter_finish(calls->late_calls, NULL);
     g_free(calls->returned_ns);
     for (guint i = 0; i < calls->thread_count; i++)
         g_clear_pointer(&calls->lock_waits[i], g_array_unref);
@@ -173,13 +215,11 @@ static unsigned place_mark(struct timed_calls *calls, const struct frame *frame,
 }
 
 /* A client's port is new with each connection, and says nothing. */
-static const char *path_of(struct timed_calls *calls, const char *path, bool is_accepted)
+static char *path_new(const char *path, bool is_accepted)
 {
     const char *port = is_accepted && !g_str_has_prefix(path, "unix:") ? strrchr(path, ':') : NULL;
-    g_autofree char *host = port && g_ascii_isdigit(port[1])
-                                ? g_strdup_printf("%.*s:*", (int)(port - path), path)
-                                : NULL;
-    return g_string_chunk_insert_const(calls->paths, host ?: path);
+    return port && g_ascii_isdigit(port[1]) ? g_strdup_printf("%.*s:*", (int)(port - path), path)
+                                            : g_strdup(path);
 }
 
 static bool is_on_accepted(const struct marker_event *marker, enum call_kind kind)
@@ -191,20 +231,22 @@ static bool is_on_accepted(const struct marker_event *marker, enum call_kind kin
            payload->values[CALL_FIELD_IS_ACCEPTED].natural;
 }
 
-static struct group *group_like(struct timed_calls *calls, const struct call_group *key)
+static struct group *group_keep(struct timed_calls *calls, struct group *group)
 {
-    struct group *group = g_hash_table_lookup(calls->groups, key);
-    if (!group) {
-        group = g_new0(struct group, 1);
-        group->seen = *key;
-        g_hash_table_add(calls->groups, group);
-        g_ptr_array_add(calls->in_order, group);
-    }
+    g_hash_table_add(calls->groups, group);
+    g_ptr_array_add(calls->in_order, group);
+    calls->groups_bytes += sizeof *group + strlen(group->seen.path ?: "");
     return group;
 }
 
-static struct group *group_of(struct timed_calls *calls, const struct marker_event *marker,
-                              enum call_kind kind)
+static struct group *group_like(struct timed_calls *calls, const struct call_group *key)
+{
+    return g_hash_table_lookup(calls->groups, key) ?: group_keep(calls, group_new(key));
+}
+
+/* The caller frees its path. */
+static struct call_group key_new(struct timed_calls *calls, const struct marker_event *marker,
+                                 enum call_kind kind)
 {
     const struct stack *user = stack_user_frame(marker->stack);
     struct call_group key = {.process = marker->thread->process,
@@ -220,8 +262,8 @@ static struct group *group_of(struct timed_calls *calls, const struct marker_eve
     if (object->kind == TACHO_VALUE_POINTER)
         key.address = object->natural;
     if (object->kind == TACHO_VALUE_TEXT)
-        key.path = path_of(calls, object->text, key.is_accepted);
-    return group_like(calls, &key);
+        key.path = path_new(object->text, key.is_accepted);
+    return key;
 }
 
 static void add_holder(struct group *group, const struct thread *holder, uint64_t waited_ns)
@@ -266,26 +308,120 @@ static void keep_lock_wait(struct timed_calls *calls, const struct thread *waite
     g_array_append_val(*waits, wait);
 }
 
+static void add_returned(const struct timed_calls *calls, struct group *group,
+                         const struct call *call)
+{
+    add_call(calls, &group->seen, call->start_ns, call->end_ns, call->stack);
+    group->seen.bytes += call->bytes;
+    group->seen.errors += call->has_failed;
+}
+
+static int compare_late_calls(const void *left, const void *right)
+{
+    const struct late_call *a = left;
+    const struct late_call *b = right;
+    return strcmp(a->path, b->path) ?: compare_but_paths(&a->key, &b->key);
+}
+
+static void put_off(struct timed_calls *calls, const struct call_group *key,
+                    const struct call *call)
+{
+    calls->late_calls = calls->late_calls ?: sorter_new(compare_late_calls, SORTER_BYTES);
+    size_t bytes = strlen(key->path ?: "") + 1;
+    struct late_call *late = sorter_add(calls->late_calls, sizeof *late + bytes);
+    *late = (struct late_call){*key, *call};
+    memcpy(late->path, key->path ?: "", bytes);
+}
+
 void timed_calls_add(struct timed_calls *calls, const struct marker_event *marker)
 {
     enum call_kind kind;
     if (!call_kind_of(marker, &kind) || kind >= CALL_LOOP)
         return;
-    struct group *group = group_of(calls, marker, kind);
-    struct call_group *seen = &group->seen;
-    int64_t end_ns = marker->start_ns + marker->duration_ns;
-    add_call(calls, seen, marker->start_ns, end_ns, marker->stack);
+    struct call call = {marker->start_ns, marker->start_ns + marker->duration_ns,
+                        .stack = marker->stack};
+    const struct value *values = marker->payload.values;
+    if (kind >= CALL_ACCEPT && values[CALL_FIELD_BYTES].kind == TACHO_VALUE_UINT)
+        call.bytes = values[CALL_FIELD_BYTES].natural;
+    call.has_failed = kind >= CALL_ACCEPT && values[CALL_FIELD_ERROR].kind != TACHO_VALUE_NULL;
     const struct thread *waiter = marker->carrier ?: marker->thread;
     int64_t *returned_ns = &calls->returned_ns[waiter->index];
-    *returned_ns = MAX(*returned_ns, end_ns);
+    *returned_ns = MAX(*returned_ns, call.end_ns);
 
-    const struct value *values = marker->payload.values;
-    if (seen->class == CALL_CLASS_LOCK)
-        keep_lock_wait(calls, waiter, (struct lock_wait){group, marker->start_ns, end_ns});
-    if (kind >= CALL_ACCEPT && values[CALL_FIELD_BYTES].kind == TACHO_VALUE_UINT)
-        seen->bytes += values[CALL_FIELD_BYTES].natural;
-    if (kind >= CALL_ACCEPT)
-        seen->errors += values[CALL_FIELD_ERROR].kind != TACHO_VALUE_NULL;
+    struct call_group key = key_new(calls, marker, kind);
+    struct group *group = calls->groups_bytes < GROUPS_BYTES
+                              ? group_like(calls, &key)
+                              : g_hash_table_lookup(calls->groups, &key);
+    if (group)
+        add_returned(calls, group, &call);
+    else
+        put_off(calls, &key, &call);
+    if (group && key.class == CALL_CLASS_LOCK)
+        keep_lock_wait(calls, waiter, (struct lock_wait){group, call.start_ns, call.end_ns});
+    g_free((char *)key.path);
+}
+
+static void fold(struct timed_calls *calls, const struct call_group *group)
+{
+    struct call_group key = {.process = group->process,
+                             .kind = group->kind,
+                             .class = group->class,
+                             .is_accepted = group->is_accepted,
+                             .is_folded = true,
+                             .caller = group->caller};
+    struct call_group *other = &group_like(calls, &key)->seen;
+    other->count += group->count;
+    other->total_ns += group->total_ns;
+    other->bytes += group->bytes;
+    other->errors += group->errors;
+    if (group->max_ns >= other->max_ns) {
+        other->max_ns = group->max_ns;
+        other->stack = group->stack;
+    }
+}
+
+static int compare_groups(const void *left, const void *right)
+{
+    const struct call_group *a = *(const struct call_group *const *)left;
+    const struct call_group *b = *(const struct call_group *const *)right;
+    return order_ascending(a->is_idle, b->is_idle) ?: order_descending(a->total_ns, b->total_ns);
+}
+
+static void trim(struct timed_calls *calls, GPtrArray *groups)
+{
+    g_ptr_array_sort(groups, compare_groups);
+    while (groups->len > LATE_GROUPS_MAX) {
+        struct group *group = g_ptr_array_steal_index(groups, groups->len - 1);
+        fold(calls, &group->seen);
+        group_free(group);
+    }
+}
+
+static struct late_call *late_call_next(struct timed_calls *calls)
+{
+    struct late_call *late = sorter_next(calls->late_calls);
+    if (late && late->key.path)
+        late->key.path = late->path;
+    return late;
+}
+
+bool timed_calls_settle(struct timed_calls *calls, GError **error)
+{
+    if (!calls->late_calls)
+        return true;
+    g_autoptr(GPtrArray) groups = g_ptr_array_new();
+    for (const struct late_call *late = late_call_next(calls); late;) {
+        struct group *group = group_new(&late->key);
+        for (; late && group_equal(&late->key, &group->seen); late = late_call_next(calls))
+            add_returned(calls, group, &late->call);
+        g_ptr_array_add(groups, group);
+        if (groups->len == 2 * LATE_GROUPS_MAX)
+            trim(calls, groups);
+    }
+    trim(calls, groups);
+    for (guint i = 0; i < groups->len; i++)
+        group_keep(calls, groups->pdata[i]);
+    return sorter_finish(g_steal_pointer(&calls->late_calls), error);
 }
 
 void timed_calls_add_open(struct timed_calls *calls, const struct blocked_thread *wait)
@@ -308,8 +444,9 @@ void timed_calls_add_open(struct timed_calls *calls, const struct blocked_thread
                              .is_accepted = flags == (PLACE_IS_TIMED | PLACE_SERVES),
                              .address = wait->blocker.address,
                              .caller = stack->frame->function};
-    if (kind >= CALL_ACCEPT && wait->object)
-        key.path = path_of(calls, wait->object, key.is_accepted);
+    g_autofree char *path =
+        kind >= CALL_ACCEPT && wait->object ? path_new(wait->object, key.is_accepted) : NULL;
+    key.path = path;
     struct group *group = group_like(calls, &key);
     group->seen.open_count++;
     group->seen.symbol = wait->symbol;
@@ -406,13 +543,6 @@ void timed_calls_add_holders(struct timed_calls *calls, const struct thread *wai
             until_ns = start_ns;
         }
     }
-}
-
-static int compare_groups(const void *left, const void *right)
-{
-    const struct call_group *a = *(const struct call_group *const *)left;
-    const struct call_group *b = *(const struct call_group *const *)right;
-    return order_ascending(a->is_idle, b->is_idle) ?: order_descending(a->total_ns, b->total_ns);
 }
 
 GPtrArray *timed_calls_rank(const struct timed_calls *calls, enum call_class class)

@@ -28,6 +28,7 @@ struct call_group {
     enum call_class class;
     bool is_sampled;  /* waits for a lock that no marker tells of; they have no kind or count */
     bool is_accepted; /* `path` is the host of clients, whatever their ports */
+    bool is_folded;   /* the lightest of very many locks or paths, without address or path */
     uint64_t address;
     const char *path;              /* NULL for a lock, or if unknown */
     const char *symbol;            /* of the lock; known only from a call that had not returned */
@@ -54,7 +55,10 @@ void timed_calls_free(struct timed_calls *calls);
 /* Takes any marker. */
 void timed_calls_add(struct timed_calls *calls, const struct marker_event *marker);
 
-/* Takes a call that had not returned. Call it after the last marker. */
+/* Call it after the last marker. */
+bool timed_calls_settle(struct timed_calls *calls, GError **error);
+
+/* Takes a call that had not returned. Call it after that. */
 void timed_calls_add_open(struct timed_calls *calls, const struct blocked_thread *wait);
 
 /* Then the first goes before wall_find_idle(), and the second after it. */

@@ -410,6 +410,7 @@ static void profile_init(struct firefox_profile *profile, struct recording *reco
         .allocations = allocations_new(recording, scope, SPOOL_MEMORY_BYTES),
         .counters = counters_new(recording, SPOOL_MEMORY_BYTES),
     };
+    profile->strings.memory_bytes = SPOOL_MEMORY_BYTES;
     profile->markers = markers_new(recording, &profile->strings, &profile->categories,
                                    &profile->ids, SPOOL_MEMORY_BYTES);
     profile->traffic = traffic_new(recording, &profile->markers);
@@ -508,12 +509,12 @@ static void add_warning(void *state, const struct thread *thread, int64_t time_n
     markers_add_warning(&((struct firefox_profile *)state)->markers, thread, time_ns, text);
 }
 
-static bool spools_check(const struct firefox_profile *profile, GError **error)
+static bool spools_check(struct firefox_profile *profile, GError **error)
 {
     return spool_check(profile->samples.rows, error) && spool_check(profile->markers.rows, error) &&
            spool_check(profile->markers.payloads.cells, error) &&
            spool_check(profile->counters, error) && spool_check(profile->allocations.rows, error) &&
-           spool_check(profile->fiber_samples, error);
+           spool_check(profile->fiber_samples, error) && scratch_check(&profile->strings.late, error);
 }
 
 static bool profile_gather(struct firefox_profile *profile, struct recording *recording,

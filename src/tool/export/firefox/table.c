@@ -2,7 +2,8 @@
 #include "tool/export/firefox/table.h"
 
 enum {
-    NS_DIGITS_IN_MS = 6
+    NS_DIGITS_IN_MS = 6,
+    STRING_OVERHEAD_BYTES = 64,
 };
 
 static void cell_write(struct json *json, const struct column *column, const void *row)
@@ -75,32 +76,68 @@ void put_ms(struct json *json, const char *key, int64_t time_ns)
 
 struct strings strings_new(void)
 {
-    return (struct strings){g_ptr_array_new_with_free_func(g_free),
-                            g_hash_table_new(g_str_hash, g_str_equal)};
+    return (struct strings){.texts = g_ptr_array_new_with_free_func(g_free),
+                            .indexes = g_hash_table_new(g_str_hash, g_str_equal),
+                            .memory_bytes = SIZE_MAX,
+                            .recent = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL)};
 }
 
 void strings_clear(struct strings *strings)
 {
     g_hash_table_unref(strings->indexes);
     g_ptr_array_unref(strings->texts);
+    g_hash_table_unref(strings->recent);
+    scratch_close(&strings->late);
 }
 
 int32_t strings_index(struct strings *strings, const char *text)
 {
     void *index;
-    if (!g_hash_table_lookup_extended(strings->indexes, text, NULL, &index)) {
-        char *copy = g_strdup(text);
-        index = GINT_TO_POINTER(strings->texts->len);
-        g_hash_table_insert(strings->indexes, copy, index);
+    if (g_hash_table_lookup_extended(strings->indexes, text, NULL, &index) ||
+        g_hash_table_lookup_extended(strings->recent, text, NULL, &index))
+        return GPOINTER_TO_INT(index);
+    char *copy = g_strdup(text);
+    uint32_t bytes = strlen(text) + 1;
+    if (strings->bytes < strings->memory_bytes) {
+        strings->bytes += bytes + STRING_OVERHEAD_BYTES;
+        g_hash_table_insert(strings->indexes, copy, GINT_TO_POINTER(strings->count));
         g_ptr_array_add(strings->texts, copy);
+        return strings->count++;
     }
-    return GPOINTER_TO_INT(index);
+    if (strings->recent_bytes >= strings->memory_bytes) {
+        g_hash_table_remove_all(strings->recent);
+        strings->recent_bytes = 0;
+    }
+    strings->recent_bytes += bytes + STRING_OVERHEAD_BYTES;
+    g_hash_table_insert(strings->recent, copy, GINT_TO_POINTER(strings->count));
+    scratch_append(&strings->late, text, bytes);
+    return strings->count++;
 }
 
-void strings_put(struct json *json, const char *key, const struct strings *strings)
+static void late_strings_write(struct json *json, struct scratch *late)
+{
+    g_autoptr(GByteArray) bytes = g_byte_array_new();
+    for (uint64_t offset = 0; offset < late->size_bytes; offset += BUFSIZ) {
+        guint old_size = bytes->len;
+        g_byte_array_set_size(bytes, old_size + MIN(BUFSIZ, late->size_bytes - offset));
+        if (!scratch_read(late, offset, bytes->data + old_size, bytes->len - old_size))
+            return;
+        guint start = 0;
+        for (guint at = old_size; at < bytes->len; at++) {
+            if (bytes->data[at] == '\0') {
+                json_string(json, (const char *)bytes->data + start);
+                start = at + 1;
+            }
+        }
+        g_byte_array_remove_range(bytes, 0, start);
+    }
+}
+
+void strings_put(struct json *json, const char *key, struct strings *strings)
 {
     json_put_array(json, key);
     for (guint i = 0; i < strings->texts->len; i++)
         json_string(json, strings->texts->pdata[i]);
+    late_strings_write(json, &strings->late);
     json_end_array(json);
 }

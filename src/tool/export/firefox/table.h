@@ -54,13 +54,22 @@ void table_put_array(struct json *json, const struct column *columns, const GArr
 void write_ms(struct json *json, int64_t time_ns);
 void put_ms(struct json *json, const char *key, int64_t time_ns);
 
-/* Numbers distinct texts from 0, in order of first use. */
+/* Numbers distinct texts from 0, in order of first use. Those beyond a limit on memory go to a
+ * scratch file. Only the recent ones of them are remembered, so one can get several numbers. */
 struct strings {
-    GPtrArray *texts;
+    GPtrArray *texts; /* those within the limit */
     GHashTable *indexes;
+    size_t bytes;
+    size_t memory_bytes; /* the limit, for these and again for the recent ones */
+    int32_t count;
+
+    struct scratch late; /* each ends with a NUL */
+    GHashTable *recent;
+    size_t recent_bytes;
 };
 
+/* Without a limit, until `memory_bytes` is set. */
 struct strings strings_new(void);
 void strings_clear(struct strings *strings);
 int32_t strings_index(struct strings *strings, const char *text);
-void strings_put(struct json *json, const char *key, const struct strings *strings);
+void strings_put(struct json *json, const char *key, struct strings *strings);

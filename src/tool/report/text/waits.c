@@ -203,7 +203,14 @@ static const struct column CALL_COLUMNS[] = {
 
 static char *address_text(const struct call_group *group)
 {
+    if (group->is_folded && group->class != CALL_CLASS_IO)
+        return g_strdup("(other)");
     return group->address ? g_strdup_printf("0x%" G_GINT64_MODIFIER "x", group->address) : NULL;
+}
+
+static const char *path_text(const struct call_group *group)
+{
+    return group->is_folded && group->class == CALL_CLASS_IO ? "(other)" : group->path;
 }
 
 static const char *group_kind_name(const struct call_group *group)
@@ -238,7 +245,7 @@ static void add_row(const struct report *report, struct table *table,
               text_duration((int64_t)group->max_ns).text,
               group->bytes > 0 ? text_bytes(group->bytes).text : "",
               report->summary->processes->len > 1 ? pid : "", kind, caller, group->symbol ?: address ?: "", holder ?: "",
-              group->path ?: "");
+              path_text(group) ?: "");
 }
 
 static void print_section(const struct report *report, struct page *page,
@@ -248,11 +255,15 @@ static void print_section(const struct report *report, struct page *page,
     size_t shown = section_begin(report, page, section->title, groups->len);
     struct table *table = table_new(CALL_COLUMNS);
     bool has_sampled = false;
+    bool has_folded = false;
     for (size_t i = 0; i < shown; i++) {
         add_row(report, table, groups->pdata[i]);
         has_sampled |= ((const struct call_group *)groups->pdata[i])->is_sampled;
+        has_folded |= ((const struct call_group *)groups->pdata[i])->is_folded;
     }
     section_end(report, page, table, groups->len);
+    if (has_folded)
+        page_print(page, "  ", "There were too many to list. (other) sums a caller's lighter ones.");
     if (has_sampled)
         page_print(page, "  ",
                    "Sampled rows are estimates, of waits of any length that no marker records.");
@@ -288,7 +299,7 @@ static void write_group(const struct call_group *group, struct json *json)
     json_put_uint(json, "max_ns", group->max_ns);
     json_put_bool(json, "idle", group->is_idle);
     if (group->class == CALL_CLASS_IO) {
-        json_put_string(json, "path", group->path);
+        json_put_string(json, "path", path_text(group));
         json_put_uint(json, "bytes", group->bytes);
         json_put_uint(json, "failed_calls", group->errors);
     } else {
