@@ -3,20 +3,14 @@
 #include "tool/export/spool.h"
 
 #include <errno.h>
-#include <unistd.h>
 
 /* Spools: rows regrouped by stream.
  *
  * A stream is its extents in the file, in order, followed by the rows still in memory. When memory
  * is full, every stream that has rows there gains one extent. */
 
-struct extent {
-    off_t offset;
-    size_t size_bytes;
-};
-
 struct stream {
-    GArray *extents;     /* NULL until it has one */
+    struct scratch_stack extents;
     GByteArray *pending; /* NULL while empty */
     uint64_t row_count;
 };
@@ -27,11 +21,10 @@ struct spool {
     size_t row_bytes;
     size_t memory_bytes;
     size_t pending_bytes;
-    FILE *file;  /* NULL until memory is first full */
-    int failure; /* an errno value */
+    struct scratch scratch;
 
-    const struct stream *reading;
-    guint next_piece; /* an extent's index; the pending rows come after the last */
+    const struct stream *reading; /* NULL once its pending rows are reached */
+    GArray *unread;               /* struct scratch_stack: its extents, from the last to the next */
     const uint8_t *next_row;
     const uint8_t *piece_end;
     GByteArray *loaded;
@@ -44,61 +37,42 @@ struct spool *spool_new(uint32_t stream_count, size_t row_bytes, size_t memory_b
     spool->stream_count = stream_count;
     spool->row_bytes = row_bytes;
     spool->memory_bytes = memory_bytes;
+    spool->unread = g_array_new(false, false, sizeof(struct scratch_stack));
     spool->loaded = g_byte_array_new();
     return spool;
 }
 
 void spool_free(struct spool *spool)
 {
-    for (uint32_t i = 0; i < spool->stream_count; i++) {
-        if (spool->streams[i].extents)
-            g_array_unref(spool->streams[i].extents);
-        if (spool->streams[i].pending)
-            g_byte_array_unref(spool->streams[i].pending);
-    }
-    if (spool->file)
-        fclose(spool->file);
+    for (uint32_t i = 0; i < spool->stream_count; i++)
+        g_clear_pointer(&spool->streams[i].pending, g_byte_array_unref);
+    scratch_close(&spool->scratch);
+    g_array_unref(spool->unread);
     g_byte_array_unref(spool->loaded);
     g_free(spool->streams);
     g_free(spool);
 }
 
-static bool stream_spill(struct stream *stream, FILE *file)
+static void spool_spill(struct spool *spool)
 {
-    g_autoptr(GByteArray) rows = g_steal_pointer(&stream->pending);
-    struct extent extent = {ftello(file), rows->len};
-    if (!stream->extents)
-        stream->extents = g_array_new(FALSE, FALSE, sizeof extent);
-    g_array_append_val(stream->extents, extent);
-    return fwrite(rows->data, rows->len, 1, file) == 1;
-}
-
-static bool spool_spill(struct spool *spool)
-{
-    if (!spool->file)
-        spool->file = scratch_open();
-    if (!spool->file)
-        return false;
     for (uint32_t i = 0; i < spool->stream_count; i++) {
-        if (spool->streams[i].pending && !stream_spill(&spool->streams[i], spool->file))
-            return false;
+        g_autoptr(GByteArray) rows = g_steal_pointer(&spool->streams[i].pending);
+        if (rows)
+            scratch_push(&spool->scratch, &spool->streams[i].extents, rows->data, rows->len);
     }
     spool->pending_bytes = 0;
-    return fflush(spool->file) == 0;
 }
 
 void spool_append(struct spool *spool, uint32_t stream, const void *row)
 {
-    if (spool->failure)
-        return;
     struct stream *target = &spool->streams[stream];
     if (!target->pending)
         target->pending = g_byte_array_new();
     g_byte_array_append(target->pending, row, spool->row_bytes);
     target->row_count++;
     spool->pending_bytes += spool->row_bytes;
-    if (spool->pending_bytes >= spool->memory_bytes && !spool_spill(spool))
-        spool->failure = errno;
+    if (spool->pending_bytes >= spool->memory_bytes)
+        spool_spill(spool);
 }
 
 uint64_t spool_row_count(const struct spool *spool, uint32_t stream)
@@ -109,30 +83,23 @@ uint64_t spool_row_count(const struct spool *spool, uint32_t stream)
 void spool_rewind(struct spool *spool, uint32_t stream)
 {
     spool->reading = &spool->streams[stream];
-    spool->next_piece = 0;
+    g_array_set_size(spool->unread, 0);
+    for (struct scratch_stack rest = spool->reading->extents; rest.size_bytes > 0;
+         scratch_drop(&spool->scratch, &rest))
+        g_array_append_val(spool->unread, rest);
     spool->next_row = spool->piece_end = NULL;
-}
-
-static const GByteArray *extent_load(struct spool *spool, const struct extent *extent)
-{
-    GByteArray *rows = g_byte_array_set_size(spool->loaded, extent->size_bytes);
-    ssize_t read_bytes = pread(fileno(spool->file), rows->data, rows->len, extent->offset);
-    if (read_bytes == (ssize_t)rows->len)
-        return rows;
-    spool->failure = read_bytes < 0 ? errno : EIO;
-    return NULL;
 }
 
 static const GByteArray *spool_next_piece(struct spool *spool)
 {
-    const GArray *extents = spool->reading->extents;
-    guint extent_count = extents ? extents->len : 0;
-    if (spool->failure || spool->next_piece > extent_count)
+    if (spool->scratch.failure || !spool->reading)
         return NULL;
-    guint piece = spool->next_piece++;
-    if (piece == extent_count)
-        return spool->reading->pending;
-    return extent_load(spool, &g_array_index(extents, struct extent, piece));
+    if (spool->unread->len == 0)
+        return g_steal_pointer(&spool->reading)->pending;
+    struct scratch_stack extent =
+        g_array_index(spool->unread, struct scratch_stack, spool->unread->len - 1);
+    g_array_set_size(spool->unread, spool->unread->len - 1);
+    return scratch_pop(&spool->scratch, &extent, spool->loaded) ? spool->loaded : NULL;
 }
 
 const void *spool_next(struct spool *spool)
@@ -149,9 +116,9 @@ const void *spool_next(struct spool *spool)
     return row;
 }
 
-bool spool_check(const struct spool *spool, GError **error)
+bool spool_check(struct spool *spool, GError **error)
 {
-    return !spool->failure || scratch_fail(spool->failure, error);
+    return scratch_check(&spool->scratch, error);
 }
 
 /* Backlogs: bytes built back to front.

@@ -24,7 +24,7 @@ void spool_rewind(struct spool *spool, uint32_t stream);
 /* The next row in order of appending, valid until the next call, or NULL at the end. */
 const void *spool_next(struct spool *spool);
 
-bool spool_check(const struct spool *spool, GError **error);
+bool spool_check(struct spool *spool, GError **error);
 
 /* Bytes that are built from the end towards the start. Those beyond a memory limit go to a scratch
  * file. Like a stdio stream, a backlog remembers its first failure. */

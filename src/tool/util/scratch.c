@@ -68,6 +68,13 @@ void scratch_push(struct scratch *scratch, struct scratch_stack *stack, const vo
     scratch_append(scratch, &below, sizeof below);
 }
 
+void scratch_drop(struct scratch *scratch, struct scratch_stack *stack)
+{
+    uint64_t offset = stack->offset + stack->size_bytes - sizeof *stack;
+    if (!scratch_read(scratch, offset, stack, sizeof *stack))
+        *stack = (struct scratch_stack){0};
+}
+
 bool scratch_pop(struct scratch *scratch, struct scratch_stack *stack, GByteArray *top)
 {
     g_byte_array_set_size(top, stack->size_bytes);

@@ -35,5 +35,8 @@ struct scratch_stack {
 void scratch_push(struct scratch *scratch, struct scratch_stack *stack, const void *data,
                   size_t bytes);
 
+/* Removes the top without reading it. The stack is not empty. */
+void scratch_drop(struct scratch *scratch, struct scratch_stack *stack);
+
 /* Replaces the content of `top`. Returns false if the stack is empty. */
 bool scratch_pop(struct scratch *scratch, struct scratch_stack *stack, GByteArray *top);

@@ -388,7 +388,7 @@ static void counters_put(struct json *json, const struct firefox_profile *profil
 /* Reading the recording, and writing the whole profile. */
 
 enum {
-    SPOOL_MEMORY_BYTES = 32 << 20
+    SPOOL_MEMORY_BYTES = 8 << 20
 };
 
 static void profile_init(struct firefox_profile *profile, struct recording *recording,
