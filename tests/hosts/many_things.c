@@ -98,12 +98,30 @@ static void *serve(void *unused)
     return unused;
 }
 
+/* The last is long-lived. */
 static void fibers(long i)
 {
     tacho_fiber *fiber = tacho_fiber_create(numbered("task", i));
     tacho_fiber_switch(fiber);
     serve(NULL);
+    if (i == count - 1)
+        nanosleep(&(struct timespec){.tv_nsec = 50000000}, NULL);
     tacho_fiber_destroy(fiber);
+}
+
+/* In pairs that overlap: the first of each ends the start that it made, and the second does not. */
+static void fiber_pairs(long i)
+{
+    (void)i;
+    tacho_fiber *pair[] = {tacho_fiber_create("first"), tacho_fiber_create("second")};
+    for (int at = 0; at < 2; at++) {
+        tacho_fiber_switch(pair[at]);
+        TACHO_MARK_WITH("step", (.phase = TACHO_PHASE_START, .context = 1 + at));
+    }
+    tacho_fiber_switch(pair[0]);
+    TACHO_MARK_WITH("step", (.phase = TACHO_PHASE_END));
+    tacho_fiber_destroy(pair[0]);
+    tacho_fiber_destroy(pair[1]);
 }
 
 static void threads(long i)
@@ -122,7 +140,7 @@ static void processes(long i)
     wait(NULL);
 }
 
-/* In the current folder. These and the waits are recorded only with a threshold of 0. */
+/* In the current folder. The calls are recorded only with a threshold of 0. */
 static void files(long i)
 {
     const char *path = i >= count / 2 && i % 10 == 0 ? "frequent" : numbered("file", i);
@@ -140,9 +158,9 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*record)(long i);
-    } KINDS[] = {KIND(starts), KIND(nested),  KIND(handoffs),  KIND(names),
-                 KIND(texts),  KIND(flows),   KIND(contexts),  KIND(sites),
-                 KIND(fibers), KIND(threads), KIND(processes), KIND(files)};
+    } KINDS[] = {KIND(starts),    KIND(nested),   KIND(handoffs),   KIND(names),  KIND(texts),
+                 KIND(flows),     KIND(contexts), KIND(sites),      KIND(fibers), KIND(threads),
+                 KIND(processes), KIND(files),    KIND(fiber_pairs)};
     for (size_t kind = 0; argc == 3 && kind < sizeof KINDS / sizeof *KINDS; kind++) {
         if (strcmp(argv[1], KINDS[kind].name) != 0)
             continue;

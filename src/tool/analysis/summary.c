@@ -127,7 +127,7 @@ static void add_sample(void *state, const struct sample_event *sample)
     last_moments_add_sample(summary->last_moments, sample);
     if (summary->parts & SUMMARY_WALL)
         wall_add(summary->wall, sample);
-    if (gathering->graph) {
+    if (gathering->graph && !sample->thread->folded_count) {
         wait_graph_add_sample(gathering->graph, sample);
         links_add_sample(summary->links, sample);
     }

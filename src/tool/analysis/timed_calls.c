@@ -10,7 +10,7 @@
 
 enum {
     LOCK_WAITS_MAX = 1000000, /* whose holders are looked for */
-    GROUPS_BYTES = 8 << 20, /* of the first groups */
+    GROUPS_BYTES = 8 << 20,   /* of the first groups */
     LATE_GROUPS_MAX = 1000,
     SORTER_BYTES = 4 << 20,
 };
@@ -60,8 +60,8 @@ struct timed_calls {
     GHashTable *threads_by_tid; /* of GSList */
     size_t groups_bytes;
     struct sorter *late_calls; /* may be NULL */
-    int64_t *returned_ns; /* by thread index: the end of its last call */
-    GArray **lock_waits;  /* by thread index: struct lock_wait, or NULL */
+    int64_t *returned_ns;      /* by thread index: the end of its last call */
+    GArray **lock_waits;       /* by thread index: struct lock_wait, or NULL */
     guint lock_wait_count;
     guint thread_count;
     GHashTable *places; /* by the user's nearest frame: enum place_flag */

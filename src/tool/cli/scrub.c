@@ -175,8 +175,13 @@ static bool scrub(struct input *input, const struct scrub_options *options, GErr
         return false;
 
     g_autofree bool *threads = g_new0(bool, recording->threads->len);
-    for (guint i = 0; i < recording->threads->len; i++)
+    for (guint i = 0; i < recording->threads->len; i++) {
+        if (input->scope.picks_threads &&
+            ((struct thread *)recording->threads->pdata[i])->folded_count)
+            return fail(error, "the recording has too many threads to drop some by name; scrub "
+                               "shorter parts of it, from `tacho cut`");
         threads[i] = !input->scope.picks_threads || !input->scope.filter.threads[i];
+    }
 
     g_autofree char *notice = notice_new(options);
     struct edit edit = {.filter = FILTER_ALL,

@@ -356,7 +356,7 @@ static void add_zone(void *state, const struct zone_event *zone)
     add_payload(state, &zone->payload);
     add_context(state, zone->context);
     add_open(state, zone->is_open);
-    if (zone->thread->is_fiber || zone->carrier == zone->thread)
+    if (!zone->thread->folded_count && (zone->thread->is_fiber || zone->carrier == zone->thread))
         give_on_thread(state, zone->thread, &slice);
     else
         give_on_lane(state, zone->thread, LANES_ZONES, &slice);

@@ -44,8 +44,16 @@ void links_free(struct links *links)
     g_free(links);
 }
 
+/* A link through such a thread could join the waits of different ones. */
+static bool is_folded(const struct thread *thread, const struct thread *carrier)
+{
+    return thread->folded_count || (carrier && carrier->folded_count);
+}
+
 void links_add_marker(struct links *links, const struct marker_event *marker)
 {
+    if (is_folded(marker->thread, marker->carrier))
+        return;
     for (size_t i = 0; i < G_N_ELEMENTS(SOURCES); i++) {
         if (SOURCES[i]->marker)
             SOURCES[i]->marker(links->states[i], marker);
@@ -54,6 +62,8 @@ void links_add_marker(struct links *links, const struct marker_event *marker)
 
 void links_add_sample(struct links *links, const struct sample_event *sample)
 {
+    if (is_folded(sample->thread, sample->carrier))
+        return;
     for (size_t i = 0; i < G_N_ELEMENTS(SOURCES); i++) {
         if (SOURCES[i]->sample)
             SOURCES[i]->sample(links->states[i], sample);

@@ -205,9 +205,12 @@ static int compare_selections(const void *left, const void *right)
                ?: (a->tail_ns < b->tail_ns) - (a->tail_ns > b->tail_ns);
 }
 
-/* Returns false once the group is full. */
+/* Returns false once the group is full. What happened in an instance of a folded thread cannot be
+ * told from what the others did. */
 static bool group_add(struct why_group *group, const struct why_instance *instance, bool is_slow)
 {
+    if (instance->thread->folded_count)
+        return true;
     guint count = group->instances->len;
     double total_ns = group->mean_ns * count + (double)instance->duration_ns;
     if (count >= TAIL_WANTED && total_ns > (double)EXAMINED_MAX_NS)
@@ -280,7 +283,7 @@ static struct why_finding *finding_new(const struct selection *selection, const 
         if (!group_add(&finding->slow, &selection->slow[i], true))
             break;
     }
-    if (selection->warm_up)
+    if (selection->warm_up && !selection->warm_up->thread->folded_count)
         group_instance(&finding->slow, 0)->is_warm_up = true;
     if (selection->kept > 0)
         add_typical(&finding->typical, selection, why->question.context);
@@ -320,6 +323,14 @@ static GArray *instances_below(const struct selection *upper, double *scale)
     return below;
 }
 
+static bool is_all_folded(const struct selection *selection)
+{
+    for (guint i = 0; i < selection->kept; i++)
+        if (!selection->slow[i].thread->folded_count)
+            return false;
+    return selection->kept > 0;
+}
+
 /* What the cut left out may have a cause of its own, which a mean with the rest would bury. */
 static void add_lower_tier(struct why *why, const struct selection *upper)
 {
@@ -333,6 +344,8 @@ static void add_lower_tier(struct why *why, const struct selection *upper)
     lower.slow_count = (uint64_t)(lower.kept * scale);
     lower.threshold_ns = lower.slow[lower.kept - 1].duration_ns;
     lower.warm_up = NULL;
+    if (is_all_folded(&lower))
+        return;
     struct why_finding *finding = finding_new(&lower, why);
     finding->below_ns = upper->threshold_ns;
     g_ptr_array_add(why->findings, finding);
@@ -381,8 +394,15 @@ static bool add_findings(struct why *why, const GPtrArray *populations, GError *
     if (selections->threshold_ns == 0 && selections->criterion == WHY_BUDGET)
         return fail(error, "no budget was set for '%s'; use --over TIME instead",
                     selections->population->name);
+    if (is_all_folded(selections))
+        return fail(error,
+                    "the slow instances of '%s' ran in \"%s\", which are too many to tell apart; "
+                    "ask again after `tacho cut` to the time around %s",
+                    selections->population->name, selections->slow->thread->name,
+                    text_duration(selections->slow->start_ns).text);
     for (guint i = 0; i < populations->len && why->findings->len < FINDINGS_MAX; i++) {
-        if (i == 0 || is_worth_adding(&selections[i], selections))
+        if (i == 0 ||
+            (is_worth_adding(&selections[i], selections) && !is_all_folded(&selections[i])))
             g_ptr_array_add(why->findings, finding_new(&selections[i], why));
     }
     if (selections->is_apart)

@@ -514,7 +514,8 @@ static bool spools_check(struct firefox_profile *profile, GError **error)
     return spool_check(profile->samples.rows, error) && spool_check(profile->markers.rows, error) &&
            spool_check(profile->markers.payloads.cells, error) &&
            spool_check(profile->counters, error) && spool_check(profile->allocations.rows, error) &&
-           spool_check(profile->fiber_samples, error) && scratch_check(&profile->strings.late, error);
+           spool_check(profile->fiber_samples, error) &&
+           scratch_check(&profile->strings.late, error);
 }
 
 static bool profile_gather(struct firefox_profile *profile, struct recording *recording,

@@ -151,6 +151,15 @@ static bool keeps_wait(const struct editing *editing, const struct record *recor
                                   record->ticks);
 }
 
+/* Folded threads are kept or left out as one, so their own times must decide. */
+static bool keeps_life(const struct editing *editing, uint64_t id, uint64_t length_ticks,
+                       uint64_t end_ticks)
+{
+    const struct thread *thread = image_thread(editing->image, id);
+    return thread && thread->folded_count ? keeps_stretch(editing, id, length_ticks, end_ticks)
+                                          : editing_keeps_thread(editing, thread);
+}
+
 bool edit_records_keep(void *state, const struct record_walk *walk, uint32_t index,
                        struct cursor *fields)
 {
@@ -172,10 +181,11 @@ bool edit_records_keep(void *state, const struct record_walk *walk, uint32_t ind
         return keeps_switch(editing, record);
     case RECORD_THREAD_START:
     case RECORD_THREAD_END:
-        return editing_keeps_thread_id(editing, record->thread_id);
+        return keeps_life(editing, record->thread_id, 0, record->ticks);
     case RECORD_FIBER_START:
+        return keeps_life(editing, record->fiber.id, 0, record->ticks);
     case RECORD_FIBER_END:
-        return editing_keeps_thread_id(editing, record->fiber.id);
+        return keeps_life(editing, record->fiber.id, record->fiber.alive_ticks, record->ticks);
     default:
         return editing_keeps_thread(editing, maker) &&
                editing_overlaps_ticks(editing, record->ticks, record->ticks);

@@ -173,6 +173,7 @@ static void turn_to_thread(struct reading *reading, uint64_t id)
 {
     const struct thread *thread = image_thread(reading->image, id);
     reading->met_damage |= thread == NULL && id != 0;
+    reading->carrier_id = id;
     reading->owner = 0;
     reading->carrier = reading->maker = thread;
     reading->thread = thread && is_chosen(reading, thread) ? thread : NULL;

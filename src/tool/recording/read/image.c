@@ -4,6 +4,7 @@
 #include "common/format/percentile.h"
 #include "common/region/state_dump.h"
 #include "tool/recording/chunks/digest.h"
+#include "tool/recording/read/late_threads.h"
 #include "tool/recording/read/pool.h"
 
 /* Each chunk of a snapshot repeats its trigger. */
@@ -82,6 +83,7 @@ void image_free(struct process_image *image)
     g_ptr_array_unref(image->triggers);
     g_ptr_array_unref(image->losses);
     g_hash_table_destroy(image->threads);
+    g_clear_pointer(&image->folded, folded_ids_free);
     g_hash_table_destroy(image->loss_histories);
     g_clear_pointer(&image->events, range_set_free);
     g_clear_pointer(&image->unwindowed, range_set_free);
@@ -126,7 +128,8 @@ static void add_missing_modules(struct process_image *image, struct cursor ids)
     }
 }
 
-static void add_digest(struct process_image *image, struct pool *pool, struct sections *sections)
+static void add_digest(struct process_image *image, struct pool *pool, struct late_threads *late,
+                       struct sections *sections)
 {
     struct buffer made = {0};
     struct cursor digest = sections_get(sections, SECTION_SPAN);
@@ -143,7 +146,7 @@ static void add_digest(struct process_image *image, struct pool *pool, struct se
                     "Some records of %s made no sense and are left out: the program may have "
                     "written over Tacho's memory.",
                     image->process.name);
-    image_threads_add(image, pool, digest);
+    late_threads_add(late, image, pool, digest);
     buffer_free(&made);
 }
 
@@ -179,7 +182,8 @@ static const char *title_of(struct pool *pool, struct cursor command, const char
 static void replace(struct buffer *buffer, struct cursor content)
 {
     buffer->size = 0;
-    buffer_put(buffer, content.at, content.left);
+    if (content.left > 0) /* most stay empty, in each of very many processes */
+        buffer_put(buffer, content.at, content.left);
 }
 
 static void take_newest(struct process_image *image, struct pool *pool,
@@ -226,7 +230,7 @@ static void cut_widen(struct process_image *image, const struct process_entry *e
             is_first || entry->cut_loss[i] == image->cut.loss[i] ? entry->cut_loss[i] : 0;
 }
 
-void image_add_chunk(struct process_image *image, struct pool *pool,
+void image_add_chunk(struct process_image *image, struct pool *pool, struct late_threads *late,
                      const struct process_entry *entry, struct sections *sections)
 {
     timeline_add(image->timeline, entry->started);
@@ -241,9 +245,9 @@ void image_add_chunk(struct process_image *image, struct pool *pool,
     add_missing_modules(image, sections_get(sections, SECTION_MISSING_MODULES));
     for (struct cursor texts = sections_get(sections, SECTION_NOTICES); cursor_has_more(&texts);)
         add_notice(pool, cursor_text(&texts));
-    add_digest(image, pool, sections);
+    add_digest(image, pool, late, sections);
     triggers_add(image, pool, sections_get(sections, SECTION_TRIGGER));
-    image_threads_add(image, pool, sections_get(sections, SECTION_THREADS));
+    late_threads_add(late, image, pool, sections_get(sections, SECTION_THREADS));
     image_threads_note_unowned_loss(image);
 }
 

@@ -19,13 +19,14 @@ struct process_image {
     struct process_image *outside; /* the reverse; of several, the one that ends last */
     struct process_image *earlier; /* of an outside half: the next of those several */
     struct timeline *timeline;
-    GPtrArray *sites;    /* by id, with gaps */
-    GPtrArray *fields;   /* likewise; see tool/recording/read/pool.h */
-    GPtrArray *types;    /* likewise */
-    GPtrArray *modules;  /* struct known_module, likewise */
-    GPtrArray *stacks;   /* likewise; see tool/recording/read/stacks.h */
-    GPtrArray *triggers; /* see tool/recording/read/image.h */
-    GHashTable *threads; /* by the id that the program saw; see tool/recording/read/image.h */
+    GPtrArray *sites;          /* by id, with gaps */
+    GPtrArray *fields;         /* likewise; see tool/recording/read/pool.h */
+    GPtrArray *types;          /* likewise */
+    GPtrArray *modules;        /* struct known_module, likewise */
+    GPtrArray *stacks;         /* likewise; see tool/recording/read/stacks.h */
+    GPtrArray *triggers;       /* see tool/recording/read/image.h */
+    GHashTable *threads;       /* by the id that the program saw; see tool/recording/read/image.h */
+    struct folded_ids *folded; /* of threads that are not in that table; NULL if there are none */
     const struct thread *main_thread; /* may be NULL */
     uint64_t last_ticks;              /* of any record */
     uint64_t after_ticks;             /* the earliest of any chunk */
@@ -75,15 +76,27 @@ struct process_image *image_new(struct timeline *timeline);
 void image_free(struct process_image *image);
 
 /* Takes in all of a chunk but its events. `entry` is its SECTION_PROCESS. */
-void image_add_chunk(struct process_image *image, struct pool *pool,
+struct late_threads;
+void image_add_chunk(struct process_image *image, struct pool *pool, struct late_threads *late,
                      const struct process_entry *entry, struct sections *sections);
 
 /* Adds the process, its threads, totals and loss to the recording, with those of its outside half.
  * The timelines must be settled. */
 void image_publish(struct process_image *image, struct pool *pool);
 
-/* Takes in a run of thread entries. */
-void image_threads_add(struct process_image *image, struct pool *pool, struct cursor entries);
+/* How the entries of one thread add up, but for its name. */
+void thread_facts_merge(struct thread_entry *facts, const struct thread_entry *entry);
+uint64_t thread_loss_merge(enum loss_cause cause, uint64_t known, uint64_t told);
+
+void image_thread_add(struct process_image *image, struct pool *pool,
+                      const struct thread_entry *entry);
+
+/* Takes all that is known of a thread, and makes its id name "(other threads)" or "(other fibers)".
+ */
+void image_thread_fold(struct process_image *image, struct pool *pool,
+                       const struct thread_entry *facts);
+const struct thread *image_folded_thread(const struct process_image *image, uint64_t id);
+void folded_ids_free(struct folded_ids *folded);
 
 /* Call once a chunk's threads are all in. */
 void image_threads_note_unowned_loss(struct process_image *image);
@@ -98,7 +111,8 @@ void image_threads_publish(struct process_image *image, struct pool *pool);
 /* By the id that the program saw. NULL if there is none. */
 static inline const struct thread *image_thread(const struct process_image *image, uint64_t id)
 {
-    return g_hash_table_lookup(image->threads, GSIZE_TO_POINTER(id));
+    const struct thread *thread = g_hash_table_lookup(image->threads, GSIZE_TO_POINTER(id));
+    return thread || !image->folded ? thread : image_folded_thread(image, id);
 }
 
 static inline const struct process *image_process(const struct process_image *image)

@@ -10,7 +10,8 @@
 #include <inttypes.h>
 
 enum {
-    TWIN_MAX_GAP_NS = 100000000
+    TWIN_MAX_GAP_NS = 100000000,
+    FOLDED_PAGE_IDS = 512,
 };
 
 struct reading {
@@ -94,7 +95,7 @@ static void take_fiber_state(struct thread_entry *facts, const struct thread_ent
     facts->carrier_id = entry->carrier_id;
 }
 
-static void merge_facts(struct thread_entry *facts, const struct thread_entry *entry)
+void thread_facts_merge(struct thread_entry *facts, const struct thread_entry *entry)
 {
     facts->id = entry->id;
     facts->is_fiber |= entry->is_fiber;
@@ -119,13 +120,16 @@ static void set_loss(struct process_image *image, struct thread_entry *facts, en
     loss_history_note(image, facts->id, cause, records);
 }
 
+uint64_t thread_loss_merge(enum loss_cause cause, uint64_t known, uint64_t told)
+{
+    return cause == LOSS_READER_BEHIND ? known + told : MAX(known, told);
+}
+
 static void merge_loss(struct process_image *image, struct thread_entry *facts,
                        const uint64_t *loss)
 {
     for (enum loss_cause cause = 0; cause < LOSS_CAUSE_COUNT; cause++)
-        set_loss(image, facts, cause,
-                 cause == LOSS_READER_BEHIND ? facts->loss[cause] + loss[cause]
-                                             : MAX(facts->loss[cause], loss[cause]));
+        set_loss(image, facts, cause, thread_loss_merge(cause, facts->loss[cause], loss[cause]));
 }
 
 static uint64_t unowned_loss(const struct process_image *image, enum loss_cause cause)
@@ -140,24 +144,96 @@ void image_threads_note_unowned_loss(struct process_image *image)
         loss_history_note(image, 0, cause, unowned_loss(image, cause));
 }
 
-void image_threads_add(struct process_image *image, struct pool *pool, struct cursor entries)
+static struct known_thread *known_thread_of(struct process_image *image, struct pool *pool,
+                                            uint64_t id)
 {
-    for (struct thread_entry entry; thread_entry_get(&entries, &entry);) {
-        if (entry.id == 0)
-            continue;
-        struct known_thread *known = (struct known_thread *)image_thread(image, entry.id);
-        if (!known) {
-            known = pool_allocate(pool, sizeof *known);
-            known->thread.name = "";
-            g_hash_table_insert(image->threads, GSIZE_TO_POINTER(entry.id), known);
-        }
-        merge_facts(&known->facts, &entry);
-        merge_loss(image, &known->facts, entry.loss);
-        if (cursor_has_more(&entry.name) && entry.name_version >= known->facts.name_version) {
-            known->facts.name_version = entry.name_version;
-            known->thread.name = pool_text(pool, entry.name);
-        }
+    struct known_thread *known = g_hash_table_lookup(image->threads, GSIZE_TO_POINTER(id));
+    if (!known) {
+        known = pool_allocate(pool, sizeof *known);
+        known->thread.name = "";
+        g_hash_table_insert(image->threads, GSIZE_TO_POINTER(id), known);
     }
+    return known;
+}
+
+void image_thread_add(struct process_image *image, struct pool *pool,
+                      const struct thread_entry *entry)
+{
+    struct known_thread *known = known_thread_of(image, pool, entry->id);
+    thread_facts_merge(&known->facts, entry);
+    merge_loss(image, &known->facts, entry->loss);
+    if (cursor_has_more(&entry->name) && entry->name_version >= known->facts.name_version) {
+        known->facts.name_version = entry->name_version;
+        known->thread.name = pool_text(pool, entry->name);
+    }
+}
+
+/* Ids count up, so they are kept as pages of bits. The arrays are by is_fiber. */
+struct folded_ids {
+    GHashTable *pages;     /* by id / FOLDED_PAGE_IDS */
+    uint64_t other_ids[2]; /* the one that each has in the image's table; or 0 */
+};
+
+struct folded_page {
+    uint8_t bits[2][FOLDED_PAGE_IDS / 8];
+};
+
+void folded_ids_free(struct folded_ids *folded)
+{
+    g_hash_table_destroy(folded->pages);
+    g_free(folded);
+}
+
+/* Returns the id that stands for it. */
+static uint64_t folded_ids_add(struct process_image *image, uint64_t id, bool is_fiber)
+{
+    if (!image->folded) {
+        image->folded = g_new0(struct folded_ids, 1);
+        image->folded->pages = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    }
+    struct folded_ids *folded = image->folded;
+    void *key = GSIZE_TO_POINTER(id / FOLDED_PAGE_IDS);
+    struct folded_page *page = g_hash_table_lookup(folded->pages, key);
+    if (!page)
+        g_hash_table_insert(folded->pages, key, page = g_new0(struct folded_page, 1));
+    page->bits[is_fiber][id % FOLDED_PAGE_IDS / 8] |= 1 << id % 8;
+    return folded->other_ids[is_fiber] = folded->other_ids[is_fiber] ?: id;
+}
+
+static struct known_thread *other_of(const struct process_image *image, bool is_fiber)
+{
+    uint64_t id = image->folded ? image->folded->other_ids[is_fiber] : 0;
+    return g_hash_table_lookup(image->threads, GSIZE_TO_POINTER(id));
+}
+
+const struct thread *image_folded_thread(const struct process_image *image, uint64_t id)
+{
+    const struct folded_page *page =
+        g_hash_table_lookup(image->folded->pages, GSIZE_TO_POINTER(id / FOLDED_PAGE_IDS));
+    for (int is_fiber = 0; page && is_fiber < 2; is_fiber++)
+        if (page->bits[is_fiber][id % FOLDED_PAGE_IDS / 8] >> id % 8 & 1)
+            return &other_of(image, is_fiber)->thread;
+    return NULL;
+}
+
+void image_thread_fold(struct process_image *image, struct pool *pool,
+                       const struct thread_entry *facts)
+{
+    uint64_t id = folded_ids_add(image, facts->id, facts->is_fiber);
+    struct known_thread *other = known_thread_of(image, pool, id);
+    struct thread_entry *sum = &other->facts;
+    if (other->thread.folded_count++ == 0) {
+        other->thread.name = facts->is_fiber ? "(other fibers)" : "(other threads)";
+        *sum = (struct thread_entry){.id = id,
+                                     .is_fiber = facts->is_fiber,
+                                     .start_ticks = facts->start_ticks,
+                                     .end_ticks = facts->end_ticks};
+    }
+    sum->start_ticks = MIN(sum->start_ticks, facts->start_ticks);
+    sum->end_ticks = sum->end_ticks && facts->end_ticks ? MAX(sum->end_ticks, facts->end_ticks) : 0;
+    sum->cpu_ns += facts->cpu_ns;
+    for (enum loss_cause cause = 0; cause < LOSS_CAUSE_COUNT; cause++)
+        set_loss(image, sum, cause, sum->loss[cause] + facts->loss[cause]);
 }
 
 void image_threads_forget_missed(struct process_image *image)
@@ -181,7 +257,7 @@ static void take_live_fibers(struct process_image *image)
     struct cursor entries = cursor_make(image->live_threads.data, image->live_threads.size);
     for (struct thread_entry entry; thread_entry_get(&entries, &entry);) {
         struct known_thread *known = (struct known_thread *)image_thread(image, entry.id);
-        if (known && entry.is_fiber && !known->facts.end_ticks)
+        if (known && entry.is_fiber && !known->facts.end_ticks && !known->thread.folded_count)
             take_fiber_state(&known->facts, &entry);
     }
 }
@@ -231,6 +307,8 @@ static void publish_thread(struct process_image *image, struct pool *pool,
     thread->process = process;
     /* A parent is older, which also keeps a damaged file from making a loop. */
     thread->parent = facts->parent_id < facts->id ? image_thread(image, facts->parent_id) : NULL;
+    if (thread->parent && thread->parent->folded_count)
+        thread->parent = NULL;
     thread->creating_stack = by_id(image->stacks, facts->creating_stack);
     thread->is_main = thread->tid == process->pid;
     thread->is_cut_away = process->cut.picks_threads && !facts->start_ticks;
@@ -356,7 +434,13 @@ static void outside_threads_publish(struct process_image *outside, struct pool *
         outside->watched_from_ns = MIN(outside->watched_from_ns, life.start_ns);
         struct known_thread *twin =
             twin_find(g_hash_table_lookup(by_tid, GSIZE_TO_POINTER(seen->facts.tid)), &life);
-        if (twin) {
+        struct known_thread *other = other_of(outside->inside, false);
+        if (!twin && other &&
+            (seen->thread.folded_count || life.end_ns >= other->thread.start_ns)) {
+            other->thread.start_ns = MIN(other->thread.start_ns, life.start_ns);
+            other->thread.end_ns = MAX(other->thread.end_ns, life.end_ns);
+            g_hash_table_insert(outside->threads, GSIZE_TO_POINTER(seen->facts.id), other);
+        } else if (twin) {
             twin_extend(twin, seen, &life);
             g_hash_table_insert(outside->threads, GSIZE_TO_POINTER(seen->facts.id), twin);
         } else {

@@ -72,6 +72,15 @@ static void read_stack(struct reading *reading, const struct recorded_marker *re
         recorded->stack_time ? timeline_moment_ns(image->timeline, recorded->stack_time) : made_ns;
 }
 
+static void add_half(struct reading *reading, const struct marker_event *marker, uint64_t target_id)
+{
+    uint64_t member = 0;
+    if (marker->thread->folded_count)
+        member = target_id ?: owner_id(reading->owner) ?: reading->carrier_id;
+    bool is_own = member ? member == reading->carrier_id : marker->thread == reading->carrier;
+    pairing_add(reading->pairing, marker, member, is_own);
+}
+
 static void read_marker(struct reading *reading, const struct record *record,
                         const struct site *site, const struct recorded_marker *recorded)
 {
@@ -97,7 +106,7 @@ static void read_marker(struct reading *reading, const struct record *record,
     marker.payload = payload_read(&reading->space, timeline, site->type, recorded->values);
     read_stack(reading, recorded, made_ns, &marker);
     if (is_half)
-        pairing_add(reading->pairing, &marker, 0, marker.thread == reading->carrier);
+        add_half(reading, &marker, recorded->target);
     else
         give_marker(reading, &marker);
     payload_space_clear(&reading->space);

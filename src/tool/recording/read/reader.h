@@ -26,6 +26,7 @@ struct reader {
     struct chunk_file file;
     struct sections sections;
     struct stacks *stacks;
+    struct late_threads *late_threads;
     GArray *chunks;               /* struct chunk_place, in the order to read them */
     GArray *summed_samples;       /* struct sample_event, of an assembled recording */
     GPtrArray *images;            /* by their index, once it is open */

@@ -14,9 +14,10 @@ struct reading {
     struct visitor visitor;
     const struct process_image *image;
     const struct thread *carrier; /* of the current records; NULL if unknown */
-    uint64_t owner;               /* the fiber or impersonated thread that they name; or 0 */
-    const struct thread *maker;   /* that owner, or else the carrier; NULL if unknown */
-    const struct thread *thread;  /* the same, but NULL if the filter leaves it out */
+    uint64_t carrier_id;
+    uint64_t owner;              /* the fiber or impersonated thread that they name; or 0 */
+    const struct thread *maker;  /* that owner, or else the carrier; NULL if unknown */
+    const struct thread *thread; /* the same, but NULL if the filter leaves it out */
     bool met_damage;
     struct coverage *coverage;
     struct pairing *pairing;

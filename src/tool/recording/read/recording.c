@@ -4,6 +4,7 @@
 #include "common/settings/settings.h"
 #include "common/settings/syntax.h"
 #include "tool/recording/read/crashes.h"
+#include "tool/recording/read/late_threads.h"
 #include "tool/recording/read/overlap.h"
 #include "tool/recording/read/reader.h"
 #include "tool/recording/read/stacks.h"
@@ -25,6 +26,7 @@ static struct process_image *image_of(struct reader *reader, const struct proces
         POOL_INTERN(pool, struct process_image *, &is_new, entry->region_id);
     if (is_new) {
         *image = image_new(timeline);
+        (*image)->index = reader->images->len;
         g_ptr_array_add(reader->images, *image);
     }
     return *image;
@@ -39,7 +41,7 @@ static bool add_chunk(struct reader *reader, struct cursor body)
     if (!process_entry_get(&section, &entry))
         return false;
     struct process_image *image = image_of(reader, &entry);
-    image_add_chunk(image, &reader->pool, &entry, &reader->sections);
+    image_add_chunk(image, &reader->pool, reader->late_threads, &entry, &reader->sections);
     stacks_add_kernel_symbols(reader->stacks, image,
                               sections_get(&reader->sections, SECTION_CATALOGUE));
     struct chunk_place place = {.offset = reader->file.chunk_offset, .image = image};
@@ -154,6 +156,7 @@ struct reader *reader_new(const struct resolver *resolver)
     struct reader *reader = g_new0(struct reader, 1);
     pool_init(&reader->pool, &reader->recording);
     reader->stacks = stacks_new(&reader->pool, resolver);
+    reader->late_threads = late_threads_new();
     reader->chunks = g_array_new(false, false, sizeof(struct chunk_place));
     reader->images = g_ptr_array_new_with_free_func((GDestroyNotify)image_free);
     reader->summed_samples = g_array_new(false, false, sizeof(struct sample_event));
@@ -164,7 +167,9 @@ struct recording *recording_open(const char *path, const struct resolver *resolv
 {
     struct reader *reader = reader_new(resolver);
     if (!chunk_file_open(&reader->file, path, error) || !add_chunks(reader, error) ||
-        !account_for_damage(reader, error) || !overlap_settle(reader, error)) {
+        !account_for_damage(reader, error) ||
+        !late_threads_settle(reader->late_threads, &reader->pool, error) ||
+        !overlap_settle(reader, error)) {
         recording_close(&reader->recording);
         return NULL;
     }
@@ -190,6 +195,7 @@ void recording_close(struct recording *recording)
     chunk_file_close(&reader->file);
     sections_free(&reader->sections);
     stacks_free(reader->stacks);
+    late_threads_free(reader->late_threads);
     g_array_unref(reader->chunks);
     g_array_unref(reader->summed_samples);
     g_ptr_array_unref(reader->images);

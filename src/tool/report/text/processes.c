@@ -73,14 +73,19 @@ static void print_cpu(const struct summary *summary, struct page *page)
     else
         g_string_append_printf(line, "%s in %s sample%s", text_duration(summary->cpu->total).text,
                                text_count(summary->samples).text, summary->samples == 1 ? "" : "s");
-    size_t fibers = 0;
-    for (guint i = 0; i < summary->threads->len; i++)
-        fibers += g_array_index(summary->threads, struct thread_cpu, i).thread->is_fiber;
-    size_t threads = summary->threads->len - fibers;
+    const char *from = "from";
+    uint64_t threads = 0;
+    uint64_t fibers = 0;
+    for (guint i = 0; i < summary->threads->len; i++) {
+        const struct thread *thread = g_array_index(summary->threads, struct thread_cpu, i).thread;
+        *(thread->is_fiber ? &fibers : &threads) += thread->folded_count ?: 1;
+        if (thread->folded_count && scope_has_window(&summary->scope))
+            from = "from at most";
+    }
     if (threads > 1)
-        g_string_append_printf(line, " from %s threads", text_count(threads).text);
+        g_string_append_printf(line, " %s %s threads", from, text_count(threads).text);
     if (fibers > 0)
-        g_string_append_printf(line, " %s %s fiber%s", threads > 1 ? "and" : "from",
+        g_string_append_printf(line, " %s %s fiber%s", threads > 1 ? "and" : from,
                                text_count(fibers).text, fibers == 1 ? "" : "s");
     page_print(page, "", "%s", line->str);
 }

@@ -263,7 +263,8 @@ static void print_section(const struct report *report, struct page *page,
     }
     section_end(report, page, table, groups->len);
     if (has_folded)
-        page_print(page, "  ", "There were too many to list. (other) sums a caller's lighter ones.");
+        page_print(page, "  ",
+                   "There were too many to list. (other) sums a caller's lighter ones.");
     if (has_sampled)
         page_print(page, "  ",
                    "Sampled rows are estimates, of waits of any length that no marker records.");
