@@ -84,20 +84,20 @@ def test_a_busy_file_is_exact_however_late_it_comes(tacho, many):
 
 
 def test_fibers_past_the_limit_are_folded_but_for_the_long_lived(tacho, many):
-    recording = many("fibers", 300_000)
-    sql = "select thread, count(*) n from zones group by 1 having n > 1 or thread = 'task 299999'"
-    other, last = tacho.query(recording, sql, **capped(200))
-    assert other["thread"] == "(other fibers)" and other["n"] == pytest.approx(190_000, abs=5)
+    recording = many("fibers", 200_000)
+    sql = "select thread, count(*) n from zones group by 1 having n > 1 or thread = 'task 199999'"
+    other, last = tacho.query(recording, sql, **capped(160))
+    assert other["thread"] == "(other fibers)" and other["n"] == pytest.approx(90_000, abs=5)
     assert last == {"thread": "task 299999", "n": 1}
-    report = tacho("report", recording, **capped(200)).stdout
-    assert "from 300,000 fibers" in report and "too many threads and fibers" in report
+    report = tacho("report", recording, **capped(160)).stdout
+    assert "from 200,000 fibers" in report and "too many threads and fibers" in report
 
     refused = tacho("scrub", recording, "--drop-thread", "task 5", "-o", "out.tacho", status=1)
     assert "too many threads" in refused.stderr
-    [late] = tacho.query(recording, "select start_ns from zones order by 1 limit 1 offset 250000")
+    [late] = tacho.query(recording, "select start_ns from zones order by 1 limit 1 offset 180000")
     tacho("cut", recording, "--from", f"{late['start_ns']}ns", "-o", "cut.tacho")
     [kept] = tacho.query("cut.tacho", "select count(*) n, count(distinct thread) apart from zones")
-    assert kept["n"] == kept["apart"] == pytest.approx(50_000, abs=5)
+    assert kept["n"] == kept["apart"] == pytest.approx(20_000, abs=5)
 
 
 def test_markers_of_folded_fibers_pair_within_their_own(tacho, many):

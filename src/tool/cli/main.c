@@ -1,6 +1,7 @@
 /* Picks the command, and prints the error that it returns. */
 #include <argp.h>
 #include <errno.h>
+#include <malloc.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdint.h>
@@ -8,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "common/settings/spelling.h"
@@ -171,10 +173,19 @@ static void standard_output_check(void)
     _exit(EXIT_FAILURE);
 }
 
+/* A thread's own arena would reserve 64 MiB of a limited address space. */
+static void arenas_limit(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY)
+        mallopt(M_ARENA_MAX, 1);
+}
+
 int main(int argc, char **argv)
 {
     argp_err_exit_status = EXIT_USAGE;
     sigbus_guard_install();
+    arenas_limit();
     atexit(standard_output_check);
     if (argc < 2) {
         overview_print(stderr);

@@ -89,7 +89,7 @@ struct query {
     sqlite3_stmt *statement;
 };
 
-static const char SETUP[] = "PRAGMA journal_mode = OFF; PRAGMA cache_size = -32768;"
+static const char SETUP[] = "PRAGMA journal_mode = OFF; PRAGMA cache_size = -16384;"
                             "PRAGMA temp_store = FILE; PRAGMA analysis_limit = 1000;"
                             "PRAGMA threads = 2";
 
