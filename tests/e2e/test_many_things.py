@@ -88,7 +88,7 @@ def test_fibers_past_the_limit_are_folded_but_for_the_long_lived(tacho, many):
     sql = "select thread, count(*) n from zones group by 1 having n > 1 or thread = 'task 199999'"
     other, last = tacho.query(recording, sql, **capped(160))
     assert other["thread"] == "(other fibers)" and other["n"] == pytest.approx(90_000, abs=5)
-    assert last == {"thread": "task 299999", "n": 1}
+    assert last == {"thread": "task 199999", "n": 1}
     report = tacho("report", recording, **capped(160)).stdout
     assert "from 200,000 fibers" in report and "too many threads and fibers" in report
 

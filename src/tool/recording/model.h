@@ -108,7 +108,7 @@ struct thread {
     int64_t end_ns;  /* its end, or its process's end_ns */
     uint64_t cpu_ns; /* a thread's includes that of the fibers it ran, and a fiber's is 0 */
     /* If not 0, it stands for so many, has no tid, and its events need not nest or be in order:
-     * tool/recording/read/late_threads.h. */
+     * tool/recording/read/late_threads.c. */
     uint64_t folded_count;
 
     bool is_fiber;

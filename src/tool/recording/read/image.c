@@ -4,7 +4,6 @@
 #include "common/format/percentile.h"
 #include "common/region/state_dump.h"
 #include "tool/recording/chunks/digest.h"
-#include "tool/recording/read/late_threads.h"
 #include "tool/recording/read/pool.h"
 
 /* Each chunk of a snapshot repeats its trigger. */

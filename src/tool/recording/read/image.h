@@ -11,6 +11,7 @@
 #include "tool/recording/read/pool.h"
 #include "tool/recording/read/range_set.h"
 #include "tool/recording/read/timeline.h"
+#include "tool/util/error.h"
 
 struct process_image {
     struct process process;       /* an outside half has a copy; objects point to image_process() */
@@ -72,11 +73,21 @@ static inline bool image_is_superseded(const struct process_image *image)
     return image->inside && image->inside->outside != image;
 }
 
+/* One for a recording, which bounds its threads: see late_threads.c. */
+struct late_threads *late_threads_new(void);
+void late_threads_free(struct late_threads *late);
+
+/* Adds a run of thread entries to the image, or keeps them for later. */
+void late_threads_add(struct late_threads *late, struct process_image *image, struct pool *pool,
+                      struct cursor entries);
+
+/* Call it once, after the last chunk. */
+bool late_threads_settle(struct late_threads *late, struct pool *pool, GError **error);
+
 struct process_image *image_new(struct timeline *timeline);
 void image_free(struct process_image *image);
 
 /* Takes in all of a chunk but its events. `entry` is its SECTION_PROCESS. */
-struct late_threads;
 void image_add_chunk(struct process_image *image, struct pool *pool, struct late_threads *late,
                      const struct process_entry *entry, struct sections *sections);
 

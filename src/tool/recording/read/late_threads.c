@@ -1,10 +1,17 @@
-#include "tool/recording/read/late_threads.h"
-
+/* Bounds the threads and fibers of a recording, of which a program can make any number.
+ *
+ * The first THREADS_FIRST_MAX are taken as they come. What the chunks say of later ones is sorted
+ * by id, so that each is known whole. Of those, main threads and the longest-lived are taken too.
+ * The rest are folded into one thread and one fiber in each image. Images that were recorded from
+ * outside count apart, since they mostly see the same threads again.
+ */
 #include "tool/recording/read/image.h"
 #include "tool/util/sorter.h"
 #include "tool/util/text.h"
 
 enum {
+    THREADS_FIRST_MAX = 101000,
+    THREADS_LATE_MAX = 9000,
     SORTER_BYTES = 4 << 20,
     SIDES = 2, /* inside and outside */
 };

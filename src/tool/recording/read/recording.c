@@ -4,7 +4,6 @@
 #include "common/settings/settings.h"
 #include "common/settings/syntax.h"
 #include "tool/recording/read/crashes.h"
-#include "tool/recording/read/late_threads.h"
 #include "tool/recording/read/overlap.h"
 #include "tool/recording/read/reader.h"
 #include "tool/recording/read/stacks.h"
