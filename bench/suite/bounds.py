@@ -75,6 +75,28 @@ STACKS = (
     ),
 )
 
+WHY = (("why", FILE),)
+
+
+def things(title: str, kind: str, count: int, readers: Sequence[Sequence[str]] = WHY) -> Shape:
+    return Shape(f"{count:,} {title}", ("many_things", kind, count), "size=1G", readers)
+
+
+MARKERS = (
+    things("starts without an end", "starts", 30_000_000),
+    things("names made at run time", "names", 20_000_000),
+    things("starts and ends, all nested", "nested", 10_000_000),
+    things("starts and ends on different threads", "handoffs", 10_000_000),
+    things("distinct texts", "texts", 10_000_000, ()),
+    things("steps of flows", "flows", 10_000_000, ()),
+    things("contexts", "contexts", 10_000_000),
+    things("intervals at 16,000 places", "sites", 50_000_000),
+    things("fibers", "fibers", 5_000_000),
+    things("threads", "threads", 300_000),
+    things("processes", "processes", 10_000),
+    Shape("2,000,000 files", ("many_things", "files", 2_000_000), "size=1G,I/O.threshold=0"),
+)
+
 
 def cap() -> None:
     resource.setrlimit(resource.RLIMIT_AS, (CAP_MIB << 20, CAP_MIB << 20))
@@ -104,4 +126,9 @@ def stacks(bench: Bench) -> None:
     assert "no summary" not in cost.output, cost.output
     bench.show(f"run, with its summary, {cost.wall_s:.1f} s", [cost.peak_mib], "MiB", CAP_MIB)
     for shape in STACKS:
+        measure(bench, shape)
+
+
+def markers(bench: Bench) -> None:
+    for shape in MARKERS:
         measure(bench, shape)
