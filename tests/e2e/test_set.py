@@ -95,6 +95,9 @@ def test_what_has_no_effect_is_said(tacho, host):
     live.say("zones 1")
     assert "did you mean 'parse'?" in live.set("prase.enabled=off").stderr
     assert live.set("PARSE.enabled=off", "*.enabled=on").stderr == ""
+    assert live.set("lock.mutex.threshold=1s", "sample_threads=main").stderr == ""
+    assert "no thread matches 'wroker*'" in live.set("marker_threads=main|wroker*").stderr
+    assert "did you mean 'lock.mutex'?" in live.set("lock.mutx.threshold=1s").stderr
     assert "already set" in live.set("parse.enabled=no").stdout
     for quiet, back in ("totals=only", "totals=on"), ("rate=off", "rate=1000"):
         assert live.set(quiet).stderr == live.set(back).stderr == ""

@@ -43,7 +43,7 @@ static uint32_t creating_stack_keep(const struct unwind_trace *trace, uintptr_t 
     struct iovec content = {&entry, sizeof entry.end + count * sizeof(frame_t)};
     uint32_t id = catalogue_intern(CATALOGUE_STACK, &content, 1);
     if (id == 0)
-        catalogue_notice("Some threads lack the stack that created them; raise size=.");
+        catalogue_notice_no_room("Some threads lack the stack that created them");
     return id;
 }
 

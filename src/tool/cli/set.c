@@ -5,9 +5,10 @@
 #include "common/format/catalogue.h"
 #include "common/region/state_dump.h"
 #include "common/region/view.h"
+#include "common/settings/name_filter.h"
 #include "common/settings/settings.h"
-#include "common/settings/spelling.h"
 #include "common/settings/syntax.h"
+#include "tool/analysis/unmatched.h"
 #include "tool/capture/region_file.h"
 #include "tool/capture/target.h"
 #include "tool/cli/command.h"
@@ -16,68 +17,85 @@
 
 /* Catches a misspelt name in `tacho set`, which would else be accepted and do nothing. */
 
-static void names_add(GHashTable *names, struct name_entry *entry)
+struct live_names {
+    struct known_names *sites;
+    GHashTable *patterns; /* of thread filters, that have matched */
+};
+
+static void names_add(struct live_names *names, struct name_entry *entry)
 {
     struct cursor *content = &entry->content;
     if (entry->kind == CATALOGUE_SITE) {
         cursor_take(content, sizeof(struct site_entry));
-        g_hash_table_add(names, g_ascii_strdown(cursor_string(content), -1));
+        known_names_add(names->sites, cursor_string(content));
+        known_names_add(names->sites, cursor_string(content)); /* its category */
     } else if (entry->kind == CATALOGUE_TYPE) {
         struct type_entry type;
         cursor_copy(content, &type, sizeof type);
         cursor_take(content, type.field_count * sizeof(uint32_t));
-    } else {
-        return;
+        known_names_add(names->sites, cursor_string(content));
+    } else if (entry->kind == CATALOGUE_CALLBACK) {
+        known_names_add(names->sites, cursor_string(content));
+    } else if (entry->kind == CATALOGUE_THREAD_PATTERN) {
+        g_hash_table_add(names->patterns, g_strdup(cursor_string(content)));
     }
-    /* A site's category, or a type's name. */
-    g_hash_table_add(names, g_ascii_strdown(cursor_string(content), -1));
 }
 
-static GHashTable *names_read(const struct region_file *file)
+static struct live_names names_read(const struct region_file *file)
 {
-    GHashTable *names = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    g_hash_table_add(names, g_strdup("*"));
+    struct live_names names = {known_names_new(),
+                               g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL)};
     struct region_view view;
     struct catalogue_copy copy = {0};
     if (view_init(&view, file->header, file->size_bytes))
         state_dump_catalogue(&view, &copy, &(struct chunk_sink){0});
     struct cursor entries = cursor_make(copy.section.data, copy.section.size);
     for (struct name_entry entry; name_entry_get(&entries, &entry);)
-        names_add(names, &entry);
+        names_add(&names, &entry);
     buffer_free(&copy.section);
     buffer_free(&copy.unfinished);
     return names;
 }
 
-static char *remark_make(GHashTable *names, const char *name)
+static char *remark_make(const struct known_names *names, const char *name)
 {
-    struct spelling spelling = {.typed = name};
-    GHashTableIter iterator;
-    g_hash_table_iter_init(&iterator, names);
-    for (void *known; g_hash_table_iter_next(&iterator, &known, NULL);)
-        if (strlen(known) > 1)
-            spelling_offer(&spelling, known);
-    if (spelling.nearest)
+    const char *nearest = known_names_nearest(names, name);
+    if (nearest)
         return g_strdup_printf("nothing named '%s' has been recorded yet; did you mean '%s'?", name,
-                               spelling.nearest);
+                               nearest);
     return g_strdup_printf("nothing named '%s' has been recorded yet; it applies once there is",
                            name);
 }
 
-/* A sentence for each name in `settings` that the process has not used so far. */
-static GPtrArray *names_check(const struct region_file *file, const char *settings)
+static void patterns_check(GHashTable *matched, const char *filter, GPtrArray *remarks)
+{
+    for (struct name_pattern pattern; name_pattern_next(&filter, &pattern);) {
+        char *text = g_strndup(pattern.text, pattern.length);
+        bool is_all = g_str_equal(text, "*");
+        if (g_hash_table_add(matched, text) && !is_all)
+            g_ptr_array_add(remarks, g_strdup_printf("no thread matches '%s' yet", text));
+    }
+}
+
+/* A sentence for each name in `settings` that the process has not used so far. It lists its
+ * callbacks and threads' patterns only as it applies them. */
+static GPtrArray *names_check(const struct region_file *file, const char *settings, bool is_pending)
 {
     GPtrArray *remarks = g_ptr_array_new_with_free_func(g_free);
-    g_autoptr(GHashTable) names = names_read(file);
+    struct live_names names = names_read(file);
+    bool is_listed = file->header->lists_names && !is_pending;
     for (struct settings_item item; settings_item_next(&settings, &item);) {
-        g_autofree char *name = g_ascii_strdown(item.name, -1);
-        if (!item.has_name || g_hash_table_contains(names, name) ||
+        if (is_listed && settings_item_is_filter(&item))
+            patterns_check(names.patterns, item.value, remarks);
+        if (!item.has_name || known_names_has(names.sites, item.name) ||
             g_ascii_strcasecmp(item.value, "default") == 0 ||
-            g_ascii_strcasecmp(item.key, "period") == 0)
+            (!is_listed && g_ascii_strcasecmp(item.key, "period") == 0))
             continue;
-        g_ptr_array_add(remarks, remark_make(names, item.name));
-        g_hash_table_add(names, g_steal_pointer(&name));
+        g_ptr_array_add(remarks, remark_make(names.sites, item.name));
+        known_names_add(names.sites, item.name);
     }
+    known_names_free(names.sites);
+    g_hash_table_destroy(names.patterns);
     return remarks;
 }
 
@@ -311,7 +329,7 @@ static bool change_run(const struct target *target, const struct set_options *op
     else
         change_print(target, before, after);
     fflush(stdout);
-    g_autoptr(GPtrArray) remarks = names_check(&target->file, request->str);
+    g_autoptr(GPtrArray) remarks = names_check(&target->file, request->str, is_pending);
     if (is_pending)
         g_ptr_array_add(
             remarks,
