@@ -1,4 +1,4 @@
-"""Readers stay small and exact on recordings of very many starts, names, texts, files and fibers."""
+"""Readers stay small and exact on very many starts, names, texts, files and fibers."""
 
 import collections
 import json
