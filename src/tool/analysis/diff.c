@@ -1,5 +1,6 @@
 #include "tool/analysis/diff.h"
 
+#include "tool/analysis/diff_obstacles.h"
 #include "tool/util/each.h"
 #include "tool/util/text.h"
 
@@ -15,18 +16,23 @@ static const double MIN_PEAK_BYTES = 4 << 20;
 
 static const double MIN_FAILING_ZONE_NS = 5e6; /* over all its calls */
 static const double HEAP_SAMPLE_BYTES = 128 << 10;
-/* One recording a side does not show how runs differ, so exact figures are given the first margin.
- * CPU time gets the second, times the share of its time that a side waited for a CPU. */
+/* One recording a side does not show how runs differ, so exact figures are given this margin. */
 static const double ASSUMED_SPREAD = 0.05;
+/* These are fitted to runs of scripts/diff-trials. */
 static const double CONTENDED_SPREAD = 0.14;
-static const double MAX_LENGTH_RATIO = 1.1;
+static const double COLD_CACHE_SPREAD = 0.15;
+static const double MAX_COLD_CACHE_SPREAD = 0.25;
+static const double WARM_BYTES = 4 << 20; /* a program this small suffers none of that */
+static const double COLD_BYTES = 16 << 20;
 
 /* How one figure is judged. */
 struct yardstick {
     double least;
-    double allowance;    /* is added to the margin */
-    double load;         /* growth that a busy machine explains, besides the figure's own delays */
-    double spread;       /* the margin, as a share, if there are too few recordings to show it */
+    double allowance; /* is added to the margin */
+    double load;      /* growth that a busy machine explains, besides the figure's own delays */
+    /* Shares that stand in for how runs differ, if there are too few recordings to show it. */
+    double spread; /* the least margin */
+    double added_spread;
     bool is_informative; /* it fails no limit */
 };
 
@@ -38,22 +44,6 @@ static double mean_of(const struct diff *diff, int side, enum side_figure figure
 static double larger_mean(const struct diff *diff, enum side_figure figure)
 {
     return MAX(mean_of(diff, 0, figure), mean_of(diff, 1, figure));
-}
-
-static bool both_know(const struct diff *diff, enum side_figure figure)
-{
-    return diff_side_knows(diff->inputs[0], figure) && diff_side_knows(diff->inputs[1], figure);
-}
-
-static bool was_cut(const struct diff *diff)
-{
-    return diff->inputs[0]->was_cut || diff->inputs[1]->was_cut;
-}
-
-/* Whether somebody else than the program chose how long it was recorded. */
-static bool is_open_ended(const struct diff *diff)
-{
-    return was_cut(diff) || diff->inputs[0]->serves || diff->inputs[1]->serves;
 }
 
 /* An amount of one whole run, divided by the basis. */
@@ -76,7 +66,7 @@ static struct change change_of(const struct diff *diff, const struct series side
     struct change change = {before.value, after.value,
                             .margin = series_margin(sides) + yardstick.allowance};
     if (yardstick.spread > 0 && !series_have_spread(sides))
-        change.margin = MAX(change.margin, yardstick.spread * base);
+        change.margin = MAX(change.margin, yardstick.spread * base) + yardstick.added_spread * base;
     double noise = fmax(change.margin, yardstick.least);
 
     double growth = after.value - before.value;
@@ -119,10 +109,27 @@ static double stretch_of(const struct diff *diff, int side)
     return 1 + mean_of(diff, side, SIDE_RUNNABLE_NS) / MAX(mean_of(diff, side, SIDE_CPU_NS), 1);
 }
 
-static double cpu_spread(const struct diff *diff, bool is_exact)
+static double larger_stretch(const struct diff *diff)
 {
-    double share = 1 - 1 / MAX(stretch_of(diff, 0), stretch_of(diff, 1));
-    return MAX(CONTENDED_SPREAD * share, is_exact ? ASSUMED_SPREAD : 0);
+    return MAX(stretch_of(diff, 0), stretch_of(diff, 1));
+}
+
+/* Of the time in which a side wanted a CPU, the share in which it had none. */
+static double contention_of(const struct diff *diff)
+{
+    return 1 - 1 / larger_stretch(diff);
+}
+
+/* Equal runs differ more in CPU time on a busy machine, and more still if the program has much
+ * memory for the others to push out of the caches. */
+static struct yardstick cpu_yardstick(const struct diff *diff, bool is_exact)
+{
+    double peak_bytes = mean_of(diff, 0, SIDE_PEAK_BYTES) ?: COLD_BYTES;
+    double exposure = CLAMP((peak_bytes - WARM_BYTES) / (COLD_BYTES - WARM_BYTES), 0, 1);
+    return (struct yardstick){
+        .spread = MAX(CONTENDED_SPREAD * contention_of(diff), is_exact ? ASSUMED_SPREAD : 0),
+        .added_spread =
+            MIN(COLD_CACHE_SPREAD * log(larger_stretch(diff)) * exposure, MAX_COLD_CACHE_SPREAD)};
 }
 
 /* How much longer the first side waited for a CPU. */
@@ -135,7 +142,7 @@ static double starved_ns(const struct diff *diff)
 static double starved_part(const struct diff *diff, const struct series *before)
 {
     enum diff_basis basis = diff->question.basis;
-    if (basis != DIFF_PER_SECOND && !(basis == DIFF_PER_RUN && is_open_ended(diff)))
+    if (basis != DIFF_PER_SECOND && !(basis == DIFF_PER_RUN && sides_are_open_ended(diff->inputs)))
         return 0;
     return series_mean(before).value * starved_ns(diff) / MAX(mean_of(diff, 0, SIDE_CPU_NS), 1);
 }
@@ -154,10 +161,10 @@ static struct change cpu_change(const struct diff *diff, struct series sides[2],
     double least_ns = MIN_SHARE * larger_mean(diff, is_exact ? SIDE_CPU_NS : SIDE_SAMPLED_NS);
     for (int side = 0; side < 2 && !is_exact; side++)
         series_allow_sample(&sides[side], mean_of(diff, side, SIDE_SAMPLE_WEIGHT_NS));
-    return change_of(diff, sides,
-                     (struct yardstick){.least = MAX(least_ns, per_basis(diff, MIN_CPU_NS)),
-                                        .load = starved_part(diff, &sides[0]),
-                                        .spread = cpu_spread(diff, is_exact)});
+    struct yardstick yardstick = cpu_yardstick(diff, is_exact);
+    yardstick.least = MAX(least_ns, per_basis(diff, MIN_CPU_NS));
+    yardstick.load = starved_part(diff, &sides[0]);
+    return change_of(diff, sides, yardstick);
 }
 
 /* A thread that waits for a moment to come waits less if it was held up before, and a poller that
@@ -251,6 +258,11 @@ static void function_compare(struct diff *diff, const struct side_row *const row
     }
     /* Work that only moved, as by inlining or a new name, is no regression. */
     row.of[1].is_over_limit &= row.of[1].before > 0 && !rows[0]->is_placeholder;
+    /* What a busy machine adds can fall on one function, such as the one that takes page faults. */
+    if (diff->inputs[0]->names->len + diff->inputs[1]->names->len == 2)
+        row.of[1].is_over_limit &=
+            row.of[1].after - row.of[1].before >
+            pow(contention_of(diff), 2) * diff->totals[TOTAL_CPU].change.margin;
     row.of[0].is_over_limit &= row.of[1].is_over_limit;
     if (row.of[0].is_real || (row.of[1].is_real && (rows[0]->does_work || rows[1]->does_work))) {
         g_array_append_val(diff->rows[SIDE_FUNCTIONS], row);
@@ -259,12 +271,11 @@ static void function_compare(struct diff *diff, const struct side_row *const row
 }
 
 /* The share of a zone's time after that a busy machine explains. No zone is drawn out exactly as
- * the whole run is, so a rise in load counts twice, and a steady load in part: in full if the calls
- * are too few to show how they vary. */
-static double zone_load_share(const struct diff *diff, bool has_margin)
+ * the whole run is, so a rise in load counts twice, and a steady load in part. */
+static double zone_load_share(const struct diff *diff)
 {
     double ratio = MAX(stretch_of(diff, 1) / stretch_of(diff, 0), 1);
-    double steady = (1 - 1 / stretch_of(diff, 1)) * (has_margin ? 0.25 : 1);
+    double steady = (1 - 1 / stretch_of(diff, 1)) / 4;
     return 1 - (1 - steady) / (ratio * ratio);
 }
 
@@ -273,7 +284,8 @@ static struct change zone_mean_change(const struct diff *diff, const struct side
 {
     struct series sides[] = {rows[0]->of[1], rows[1]->of[1]};
     struct measure after = series_mean(&sides[1]);
-    double load = after.value * zone_load_share(diff, !isnan(series_margin(sides)));
+    /* Calls that are too few to show how they vary may have had all of the run's delay. */
+    double load = after.value * (isnan(series_margin(sides)) ? 1 : zone_load_share(diff));
     sides[0].sum.delay_most = sides[1].sum.delay_most = 0;
     struct change change =
         change_of(diff, sides,
@@ -347,7 +359,7 @@ static void wait_compare(struct diff *diff, const struct side_row *const rows[2]
     row.of[0] = wait_change(diff, sides, wait_is_work(rows));
     place_check_new(&row.of[0], &diff->totals[TOTAL_WAITING].change);
     /* Idle time explains a change in elapsed time, and otherwise only mirrors the load. */
-    bool explains = diff->question.basis == DIFF_PER_RUN && !is_open_ended(diff);
+    bool explains = diff->question.basis == DIFF_PER_RUN && !sides_are_open_ended(diff->inputs);
     if (row.of[0].is_real && (wait_is_work(rows) || (explains && !row.of[0].may_be_load)))
         g_array_append_val(diff->rows[SIDE_WAITS], row);
 }
@@ -406,15 +418,10 @@ static int compare_zones(const void *left, const void *right)
     return compare_sizes(zone_growth(left), zone_growth(right)) ?: compare_rows(left, right);
 }
 
-static bool samples_match(const struct diff *diff)
-{
-    return !diff->inputs[0]->without_samples && !diff->inputs[1]->without_samples;
-}
-
 static void rows_find(struct diff *diff)
 {
     bool has_unnamed = false;
-    diff->has_functions = samples_match(diff);
+    diff->has_functions = sides_have_samples(diff->inputs);
     if (diff->has_functions)
         rows_visit(diff, SIDE_FUNCTIONS, function_compare, &has_unnamed);
     if (has_unnamed)
@@ -443,7 +450,7 @@ static void total_set(struct diff *diff, enum diff_total total, struct change ch
 static void cpu_compare(struct diff *diff)
 {
     bool is_sampled = diff->inputs[0]->is_cpu_sampled || diff->inputs[1]->is_cpu_sampled;
-    if (is_sampled && !samples_match(diff))
+    if (is_sampled && !sides_have_samples(diff->inputs))
         return;
     struct series sides[2];
     figure_series(diff, is_sampled ? SIDE_SAMPLED_NS : SIDE_CPU_NS, sides);
@@ -454,16 +461,15 @@ static void cpu_compare(struct diff *diff)
 
 static void elapsed_compare(struct diff *diff)
 {
-    if (!both_know(diff, SIDE_ELAPSED_NS) || diff->question.basis == DIFF_PER_SECOND)
+    if (!sides_know(diff->inputs, SIDE_ELAPSED_NS) || diff->question.basis == DIFF_PER_SECOND)
         return;
     struct series sides[2];
     figure_series(diff, SIDE_ELAPSED_NS, sides);
-    bool is_own = diff->question.basis == DIFF_PER_RUN && !is_open_ended(diff);
-    total_set(diff, TOTAL_ELAPSED,
-              change_of(diff, sides,
-                        (struct yardstick){.least = per_basis(diff, MIN_WALL_NS),
-                                           .spread = cpu_spread(diff, true),
-                                           .is_informative = !is_own}));
+    bool is_own = diff->question.basis == DIFF_PER_RUN && !sides_are_open_ended(diff->inputs);
+    struct yardstick yardstick = cpu_yardstick(diff, true);
+    yardstick.least = per_basis(diff, MIN_WALL_NS);
+    yardstick.is_informative = !is_own;
+    total_set(diff, TOTAL_ELAPSED, change_of(diff, sides, yardstick));
     if (!is_own && diff->question.basis == DIFF_PER_RUN && diff->question.limit_percent >= 0)
         caveats_add(diff->caveats, "open_ended",
                     "Elapsed time fails no limit here, because it is that of a server, of a "
@@ -472,7 +478,7 @@ static void elapsed_compare(struct diff *diff)
 
 static void waiting_compare(struct diff *diff)
 {
-    if (!both_know(diff, SIDE_RUNNABLE_NS))
+    if (!sides_know(diff->inputs, SIDE_RUNNABLE_NS))
         return;
     struct waiting waiting = {0};
     rows_visit(diff, SIDE_WAITS, wait_sum, &waiting);
@@ -498,10 +504,10 @@ static void waiting_compare(struct diff *diff)
 static void memory_compare(struct diff *diff)
 {
     struct series sides[2];
-    if (both_know(diff, SIDE_PEAK_BYTES)) {
+    if (sides_know(diff->inputs, SIDE_PEAK_BYTES)) {
         figure_series(diff, SIDE_PEAK_BYTES, sides);
         total_set(diff, TOTAL_PEAK, peak_change(diff, sides, false));
-    } else if (both_know(diff, SIDE_READ_BYTES)) {
+    } else if (sides_know(diff->inputs, SIDE_READ_BYTES)) {
         figure_series(diff, SIDE_READ_BYTES, sides);
         bool is_rough = diff->inputs[0]->has_few_readings || diff->inputs[1]->has_few_readings;
         total_set(diff, TOTAL_PEAK, peak_change(diff, sides, is_rough));
@@ -512,101 +518,12 @@ static void memory_compare(struct diff *diff)
                     "Only one side has its peak memory, so that was not compared. An older Tacho "
                     "did not record it.");
     }
-    if (!both_know(diff, SIDE_LIVE_BYTES))
+    if (!sides_know(diff->inputs, SIDE_LIVE_BYTES))
         return;
     figure_series(diff, SIDE_LIVE_BYTES, sides);
     total_set(diff, TOTAL_LIVE, heap_change(diff, sides, SIDE_LIVE_BYTES));
     figure_series(diff, SIDE_ALLOCATED_BYTES, sides);
     total_set(diff, TOTAL_ALLOCATED, heap_change(diff, sides, SIDE_ALLOCATED_BYTES));
-}
-
-/* What keeps the sides from being compared. */
-
-static bool either_has(const struct diff *diff, enum side_figure figure)
-{
-    return diff->inputs[0]->figures[figure].count + diff->inputs[1]->figures[figure].count > 0;
-}
-
-static void samples_check(struct diff *diff)
-{
-    const struct diff_side *before = diff->inputs[0];
-    const struct diff_side *after = diff->inputs[1];
-    const char *lacking = before->without_samples ?: after->without_samples;
-    if (lacking && (before->has_samples || after->has_samples)) {
-        caveats_add(diff->obstacles, "one_unsampled",
-                    "%s has no CPU samples, and another recording has. Record all with the same "
-                    "rate=.",
-                    lacking);
-        caveats_add(diff->caveats, "one_unsampled",
-                    "Only one side has CPU samples, so functions were not compared.");
-    } else if (lacking && !diff->totals[TOTAL_CPU].is_known &&
-               g_hash_table_size(after->tables[SIDE_ZONES]) == 0) {
-        caveats_add(diff->obstacles, "unsampled",
-                    "%s has no CPU samples or zones, and the kernel's count does not apply. Record "
-                    "with rate= on.",
-                    lacking);
-    }
-    double least = MIN(before->least_coverage, after->least_coverage);
-    if (!lacking && least < MAX(before->least_coverage, after->least_coverage) / 2)
-        caveats_add(diff->obstacles, "unequal_coverage",
-                    "Samples cover only %.0f%% of the CPU time of a recording %s, and far more on "
-                    "the other side. `tacho report` says why.",
-                    100 * least, least == before->least_coverage ? "before" : "after");
-}
-
-static void settings_check(struct diff *diff)
-{
-    const char *lacking = diff->inputs[0]->without_waits ?: diff->inputs[1]->without_waits;
-    if (lacking && either_has(diff, SIDE_RUNNABLE_NS) && samples_match(diff))
-        caveats_add(diff->obstacles, "one_without_waits",
-                    "%s has no waits, and another recording has. Record all with the same wall=.",
-                    lacking);
-    else if (both_know(diff, SIDE_ELAPSED_NS) && !diff->totals[TOTAL_WAITING].is_known)
-        caveats_add(diff->caveats, "without_waits",
-                    "Not every recording has its waits, so they were not compared, and time off "
-                    "the CPU there is put down to a busy machine.");
-    lacking = diff->inputs[0]->without_heap ?: diff->inputs[1]->without_heap;
-    if (lacking && either_has(diff, SIDE_LIVE_BYTES))
-        caveats_add(diff->obstacles, "one_without_heap",
-                    "%s has no heap profile, and another recording has. Record all with the same "
-                    "heap=.",
-                    lacking);
-}
-
-/* Whoever asks for --per run says that both did the same work. */
-static void lengths_check(struct diff *diff)
-{
-    double shorter = MIN(mean_of(diff, 0, SIDE_SECONDS), mean_of(diff, 1, SIDE_SECONDS));
-    if (diff->question.basis != DIFF_PER_RUN || !is_open_ended(diff) || diff->has_new_failure ||
-        larger_mean(diff, SIDE_SECONDS) <= MAX_LENGTH_RATIO * shorter + MIN_WALL_NS / 1e9)
-        return;
-    static const char TEXT[] =
-        "The recordings are of running programs and differ in length. Use --per second or --per "
-        "ZONE, or --per run if they did the same work.";
-    caveats_add(diff->caveats, "unequal_lengths", TEXT);
-    if (!diff->question.is_basis_chosen && was_cut(diff))
-        caveats_add(diff->obstacles, "unequal_lengths", TEXT);
-}
-
-static void obstacles_find(struct diff *diff)
-{
-    for (int side = 0; side < 2; side++) {
-        const GArray *own = diff->inputs[side]->obstacles;
-        for (guint i = 0; i < own->len; i++) {
-            const struct caveat *obstacle = &g_array_index(own, struct caveat, i);
-            caveats_add(diff->obstacles, obstacle->kind, "%s", obstacle->text);
-        }
-    }
-    for (guint i = 0; i < diff->endings->len; i++) {
-        const struct ending_change *end = &g_array_index(diff->endings, struct ending_change, i);
-        if (end->spoils_before && diff->question.basis == DIFF_PER_RUN)
-            caveats_add(diff->obstacles, "failed_before",
-                        "%s %s before, so that side may have done less work. Record it again.",
-                        end->program, end->ending);
-    }
-    samples_check(diff);
-    settings_check(diff);
-    lengths_check(diff);
 }
 
 static void doubts_note(struct diff *diff)
@@ -660,13 +577,13 @@ struct diff *diff_new(const struct diff_side *before, const struct diff_side *af
         .endings = endings_compare(before->endings, after->endings),
         .totals =
             {
-                [TOTAL_CPU] = {"cpu_ns", "CPU time"},
-                [TOTAL_ELAPSED] = {"elapsed_ns", "Elapsed time"},
-                [TOTAL_WAITING] = {"waiting_ns", "Waiting during work"},
-                [TOTAL_RUNNABLE] = {"runnable_ns", "Waiting for a CPU"},
-                [TOTAL_PEAK] = {"peak_resident_bytes", "Peak memory", true},
-                [TOTAL_LIVE] = {"heap_live_bytes", "Heap live at the end", true},
-                [TOTAL_ALLOCATED] = {"heap_allocated_bytes", "Heap allocated", true},
+                [TOTAL_CPU] = {"cpu_ns", "CPU time", .is_bytes = false},
+                [TOTAL_ELAPSED] = {"elapsed_ns", "Elapsed time", .is_bytes = false},
+                [TOTAL_WAITING] = {"waiting_ns", "Waiting during work", .is_bytes = false},
+                [TOTAL_RUNNABLE] = {"runnable_ns", "Waiting for a CPU", .is_bytes = false},
+                [TOTAL_PEAK] = {"peak_resident_bytes", "Peak memory", .is_bytes = true},
+                [TOTAL_LIVE] = {"heap_live_bytes", "Heap live at the end", .is_bytes = true},
+                [TOTAL_ALLOCATED] = {"heap_allocated_bytes", "Heap allocated", .is_bytes = true},
             },
         .regressions = g_ptr_array_new_with_free_func(g_free),
         .obstacles = caveats_new(),
@@ -674,14 +591,13 @@ struct diff *diff_new(const struct diff_side *before, const struct diff_side *af
     };
     for (int table = 0; table < SIDE_TABLE_COUNT; table++)
         diff->rows[table] = g_array_new(false, false, sizeof(struct row_change));
-    diff->has_new_failure = diff->endings->len > 0 &&
-                            g_array_index(diff->endings, struct ending_change, 0).is_new_failure;
+    diff->has_new_failure = endings_have_new_failure(diff->endings);
     cpu_compare(diff);
     elapsed_compare(diff);
     waiting_compare(diff);
     memory_compare(diff);
     rows_find(diff);
-    obstacles_find(diff);
+    obstacles_find(diff->inputs, diff->endings, diff->obstacles, diff->caveats);
     doubts_note(diff);
     regressions_find(diff);
     return diff;

@@ -26,3 +26,8 @@ struct ending_change {
 
 /* An array of struct ending_change, new failures first. It borrows from both sides. */
 GArray *endings_compare(const struct endings *before, const struct endings *after);
+
+static inline bool endings_have_new_failure(const GArray *changes)
+{
+    return changes->len > 0 && g_array_index(changes, struct ending_change, 0).is_new_failure;
+}

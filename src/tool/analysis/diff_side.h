@@ -106,3 +106,20 @@ static inline bool diff_side_knows(const struct diff_side *side, enum side_figur
 {
     return side->figures[figure].count == side->names->len;
 }
+
+static inline bool sides_know(const struct diff_side *const sides[2], enum side_figure figure)
+{
+    return diff_side_knows(sides[0], figure) && diff_side_knows(sides[1], figure);
+}
+
+/* Or else are too short for any. */
+static inline bool sides_have_samples(const struct diff_side *const sides[2])
+{
+    return !sides[0]->without_samples && !sides[1]->without_samples;
+}
+
+/* Whether somebody else than the program chose how long it was recorded. */
+static inline bool sides_are_open_ended(const struct diff_side *const sides[2])
+{
+    return sides[0]->was_cut || sides[1]->was_cut || sides[0]->serves || sides[1]->serves;
+}

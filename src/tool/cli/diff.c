@@ -105,18 +105,18 @@ static GPtrArray *recordings_at(const char *path)
 }
 
 /* Only the side's latest recording stays open, in `input`. */
-static bool recording_add(struct diff_side *side, struct input **input, const char *path,
+static bool recording_add(struct diff_side *side, struct input **input, const char *recording,
                           const struct diff_options *options, GError **error)
 {
     const char *html = options->comparison.html;
-    if (html && !parts_check_apart(html, path, error))
+    if (html && !parts_check_apart(html, recording, error))
         return false;
     diff_side_release(side);
     g_clear_pointer(input, input_close);
-    *input = input_open(path, &options->input, error);
-    if (!*input && !strstr((*error)->message, path))
-        g_prefix_error(error, "%s: ", path);
-    return *input && diff_side_add(side, path, (*input)->recording, &(*input)->scope, error);
+    *input = input_open(recording, &options->input, error);
+    if (!*input && !strstr((*error)->message, recording))
+        g_prefix_error(error, "%s: ", recording);
+    return *input && diff_side_add(side, recording, (*input)->recording, &(*input)->scope, error);
 }
 
 /* A recording that is named twice counts once, or it would make runs seem to differ less. */
