@@ -78,6 +78,15 @@ def test_a_limit_on_file_size_is_named(tacho, host):
     assert "for the thread" not in notes_under("unlimited")
 
 
+def test_a_snapshot_that_cannot_fit_names_its_limit(tacho, record):
+    def notes_with(disk):
+        settings = f"snapshot_at_exit=on,snapshot_disk={disk}"
+        return notes_of(tacho, record("sites", 5000, settings=settings))
+
+    assert "(File too large); raise snapshot_disk=" in notes_with("64K")
+    assert "snapshot" not in notes_with("64M")
+
+
 def test_a_full_directory_is_named(tacho, host, require):
     unshare = [require("unshare"), "-m" if os.getuid() == 0 else "-rm"]
     if run(*unshare, "true", status=None).returncode != 0:

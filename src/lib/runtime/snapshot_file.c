@@ -221,6 +221,15 @@ static int write_within_limit(struct snapshot_file *file)
     return error;
 }
 
+static const char *failure_remedy(int error)
+{
+    if (error == EFBIG)
+        return "raise snapshot_disk= or ulimit -f";
+    if (error == EMFILE)
+        return "raise ulimit -n";
+    return "set TACHO_DIR to a writable directory with room for it";
+}
+
 void snapshot_folder_add(struct trigger_entry *trigger, bool has_ended, uint64_t disk_bytes)
 {
     char path[PATH_MAX];
@@ -233,9 +242,7 @@ void snapshot_folder_add(struct trigger_entry *trigger, bool has_ended, uint64_t
         return;
     }
     char text[256];
-    (void)snprintf(text, sizeof text,
-                   "A snapshot could not be written (%s); set TACHO_DIR to a writable directory "
-                   "with room for it.",
-                   strerrordesc_np(error));
+    (void)snprintf(text, sizeof text, "A snapshot could not be written (%s); %s.",
+                   strerrordesc_np(error), failure_remedy(error));
     catalogue_notice(text);
 }

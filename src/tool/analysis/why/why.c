@@ -1,6 +1,7 @@
 /* Runs the passes in order, and adds the caveats that a reader needs to judge each finding. */
 #include "tool/analysis/why/why.h"
 
+#include "common/settings/settings.h"
 #include "tool/analysis/why/accounting.h"
 #include "tool/analysis/why/causes.h"
 #include "tool/analysis/why/correlations.h"
@@ -92,9 +93,10 @@ static void check_sampling(struct why_finding *finding)
     else if (finding->extra_ns < 1e9 / process->rate_hz || finding->slow.cpu_samples < FEW_SAMPLES)
         caveats_add(finding->caveats, "few_samples",
                     "At rate=%u a sample stands for %s, and the slow ones have %s on the CPU. For "
-                    "more evidence record for longer, raise rate=, or add zones inside.",
+                    "more evidence record for longer%s or add zones inside.",
                     process->rate_hz, text_duration(1000000000 / process->rate_hz).text,
-                    text_count(finding->slow.cpu_samples).text);
+                    text_count(finding->slow.cpu_samples).text,
+                    process->rate_hz < SETTINGS_MAX_RATE_HZ ? ", raise rate=," : "");
     if (finding->criterion == WHY_TAIL &&
         finding->max_ns > MAX(SPIKE_RATIO * finding->slow.mean_ns, 2e6)) {
         int64_t over_ms = MAX(finding->max_ns / SPIKE_RATIO / 1000000, 1);
