@@ -6,7 +6,7 @@ from support import BUILD_DIR, SOURCE_DIR, run
 SANITIZED_DIR = BUILD_DIR / "thread-sanitizer"
 BUILD_TIMEOUT_S = 500
 RUN_TIMEOUT_S = 240  # 20,000 threads take half a minute to start, on an idle machine
-# ThreadSanitizer calls the wrapper of sem_wait from its own, where it takes no atomic for an ordering.
+# ThreadSanitizer calls the wrapper of sem_wait from its own, where it ignores atomics.
 SETTINGS = "rate=250, wait.semaphore.enabled=off"
 SCENARIOS = {
     "thread_cases": ["nesting", "family", "slow_visitor", "churn", "named"],

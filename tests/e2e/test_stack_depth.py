@@ -11,7 +11,9 @@ LEVELS = 40
 
 
 def stacks(tacho, recording, source):
-    found = [row["stack"].split(";") for row in tacho.query(recording, f"select stack from {source}")]
+    found = [
+        row["stack"].split(";") for row in tacho.query(recording, f"select stack from {source}")
+    ]
     assert found, source
     return found
 

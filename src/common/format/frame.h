@@ -21,8 +21,8 @@ enum {
     STACK_MAX_FRAMES = 1024
 };
 
-/* How far to walk for a stack that stack_depth= then cuts. The spare frames make up for Tacho's own,
- * and let the walk confirm those that it had to guess. */
+/* How far to walk for a stack that stack_depth= then cuts. The spare frames make up for Tacho's
+ * own, and let the walk confirm those that it had to guess. */
 static inline uint32_t stack_walk_frames(uint32_t stack_depth, uint32_t room_frames)
 {
     const uint32_t spare_frames = 16;

@@ -1,4 +1,5 @@
-/* Durations, sizes, rates and depths as people write them, for settings and for the command's options.
+/* Durations, sizes, rates and depths as people write them, for settings and for the command's
+ * options.
  *
  * Units may be in any case, with or without a space before them. Each parser returns NULL on
  * success, and otherwise a clause that says what is wrong and what to write instead. Nothing here

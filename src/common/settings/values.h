@@ -34,7 +34,7 @@ extern const struct value_type SETTINGS_BUDGET;          /* the same; 0 for off 
 extern const struct value_type SETTINGS_PERIOD;          /* likewise */
 extern const struct value_type SETTINGS_RATE;            /* uint32_t hertz; 0 for off */
 extern const struct value_type SETTINGS_THROTTLE;        /* likewise */
-extern const struct value_type SETTINGS_DEPTH; /* uint32_t frames */
+extern const struct value_type SETTINGS_DEPTH;           /* uint32_t frames */
 extern const struct value_type SETTINGS_REGION_SIZE;     /* uint64_t bytes */
 extern const struct value_type SETTINGS_HEAP_INTERVAL;   /* likewise */
 extern const struct value_type SETTINGS_DISK;            /* the same; 0 for off */

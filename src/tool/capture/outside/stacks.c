@@ -74,7 +74,8 @@ static uint32_t depth_limit(const struct outside_process *process)
 static struct unwind_trace trace_make(const struct outside_process *process)
 {
     return (struct unwind_trace){.frames = process->outside->walked,
-                                 .capacity = stack_walk_frames(depth_limit(process), STACK_MAX_FRAMES)};
+                                 .capacity =
+                                     stack_walk_frames(depth_limit(process), STACK_MAX_FRAMES)};
 }
 
 static struct built_stack stack_make(struct outside_process *process,

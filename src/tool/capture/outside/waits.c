@@ -441,6 +441,15 @@ static void wait_split(struct outside_thread *thread, uint64_t now_ns)
     waits->since_ns = thread->looked_ns = now_ns;
 }
 
+static void exclusion_follow(struct outside_thread *thread, bool has_run, uint64_t now_ns)
+{
+    bool is_split = !has_run && sleeper_exclusion_changed(thread);
+    if (is_split)
+        wait_split(thread, now_ns);
+    if (is_split || (has_run && thread->is_excluded))
+        thread_read_inside(thread, &(struct inside_thread){0});
+}
+
 void thread_poll(struct outside_thread *thread)
 {
     struct outside_process *process = thread->process;
@@ -454,11 +463,7 @@ void thread_poll(struct outside_thread *thread)
     bool has_run = !schedule_is_same(&schedule, &thread->schedule);
     if (dying_poll(thread, &schedule, now_ns))
         return;
-    bool is_split = !has_run && sleeper_exclusion_changed(thread);
-    if (is_split)
-        wait_split(thread, now_ns);
-    if (is_split || (has_run && thread->is_excluded))
-        thread_read_inside(thread, &(struct inside_thread){0});
+    exclusion_follow(thread, has_run, now_ns);
     if (!wants_waits(thread) && !process->awaits_exec)
         waits->unwanted_ns = now_ns;
     if (!has_run && (waits->place || (thread->is_asleep && !wants_waits(thread)))) {
