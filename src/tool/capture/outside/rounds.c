@@ -99,7 +99,7 @@ static void round_poll(struct outside *outside, guint idle_polls)
     for (guint i = MIN(idle_polls, outside->idle.length); i > 0; i--) {
         GList *link = g_queue_pop_head_link(&outside->idle);
         g_queue_push_tail_link(&outside->idle, link);
-        const struct outside_thread *thread = link->data;
+        struct outside_thread *thread = link->data;
         if (!thread->is_followed || !outside->settings.wall || sleeper_exclusion_changed(thread))
             g_array_append_val(tids, thread->tid);
     }

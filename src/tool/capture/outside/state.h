@@ -91,6 +91,7 @@ struct outside_thread {
     bool is_followed;
     bool is_filtered; /* by sample_threads= */
     bool is_excluded; /* by the program */
+    bool lacked_slot; /* when it was last looked for in its sleep */
     bool has_slot;    /* now */
     bool had_slot;
     uint64_t sampled_from_ns; /* inside */
@@ -312,7 +313,7 @@ void thread_poll(struct outside_thread *thread);
 
 /* Whether another thread has excluded or included it during its wait, which no switch would show.
  */
-bool sleeper_exclusion_changed(const struct outside_thread *thread);
+bool sleeper_exclusion_changed(struct outside_thread *thread);
 /* The place of the wait that it is in, or NULL. */
 struct place *waits_open_place(const struct outside_thread *thread);
 /* Whether reading its memory, command line or mappings would now hold the recorder up. */

@@ -244,6 +244,8 @@ bool process_check_exec(struct outside_process *process, const struct proc_stat 
         process_check_access(process);
         return false;
     }
+    /* The other threads are dropped, but may be the new image's, found before the exec was. */
+    process->outside->must_scan |= process->threads.length > 1;
     g_strlcpy(process->name, stat->name, sizeof process->name);
     process_exec(process, stat->name, process->layout_ns, process->layout_ns);
     image_describe(process, stat);

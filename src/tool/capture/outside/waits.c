@@ -415,14 +415,16 @@ static bool dying_poll(struct outside_thread *thread, const struct proc_schedule
     return true;
 }
 
-bool sleeper_exclusion_changed(const struct outside_thread *thread)
+bool sleeper_exclusion_changed(struct outside_thread *thread)
 {
+    /* It may have fallen asleep before the region was found. A search in vain is slow. */
     const struct outside_process *process = thread->process;
+    if (!thread->is_asleep || !process->has_region || (thread->lacked_slot && !thread->has_slot))
+        return false;
     struct inside_thread inside;
-    return thread->is_asleep && thread->has_slot &&
-           inside_find_thread(process->outside->options.inside, process->region.region_id,
-                              thread->own_tid, &inside) &&
-           inside.is_excluded != thread->is_excluded;
+    thread->lacked_slot = !inside_find_thread(process->outside->options.inside,
+                                              process->region.region_id, thread->own_tid, &inside);
+    return !thread->lacked_slot && inside.is_excluded != thread->is_excluded;
 }
 
 /* Ends the open wait, and lets the rest of it be a new one. */
