@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from fleet import start_server
 from measuring import Bench
 from support import BUILD_DIR
 
@@ -132,3 +133,18 @@ def stacks(bench: Bench) -> None:
 def markers(bench: Bench) -> None:
     for shape in MARKERS:
         measure(bench, shape)
+
+
+def fleet_stacks(bench: Bench) -> None:
+    """As many as a report takes from the server."""
+    _, flags = start_server(bench)
+    scene = (BUILD_DIR / "tests" / "stack_scene", "cpu", 99_000, 40)
+    bench.tacho("run", "-q", "-o", FILE, "--set", SAMPLED, "--", *scene, timeout=1200)
+    print("99,000 stacks of 40 frames")
+    for title, *reader in (
+        ("push", "push", FILE),
+        ("fleet report", "fleet", "report"),
+        ("fleet report --html", "fleet", "report", "--html", "report.html"),
+    ):
+        cost = bench.cost(bench.tacho.path, *reader, *flags, preexec_fn=cap)
+        bench.show(f"  {title}, {cost.wall_s:.1f} s", [cost.peak_mib], "MiB", CAP_MIB)

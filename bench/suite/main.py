@@ -42,6 +42,7 @@ PARTS: dict[str, Callable[[Bench], None]] = {
     "reading": reading.answers,
     "exports": reading.exports,
     "many-stacks": bounds.stacks,
+    "fleet-stacks": bounds.fleet_stacks,
     "many-markers": bounds.markers,
     "agent": fleet.agent,
     "fleet": fleet.report,

@@ -62,6 +62,19 @@ def push_versions(tacho, fleet, recordings):
         tacho("push", recording, *fleet.flags, "-l", f"version={version}")
 
 
+def test_more_stacks_than_a_reader_keeps_arrive_whole(tacho, host, fleet):
+    recording = tacho.record(host("stack_scene"), "cpu", 1000, 1000, settings="rate=100,wall=off")
+    tacho("push", recording, *fleet.flags)
+    reports = fleet.report("--functions"), tacho.json("report", recording, "--functions")
+    summed, local = (
+        {row["function"]: (row["self_ns"], row["total_ns"]) for row in it["functions"]}
+        for it in reports
+    )
+    for name in ("main", "rare", "late", "decode", "syscall"):
+        assert summed[name] == local[name]
+    assert "[frames left out]" in str(reports[0]["notices"])
+
+
 def test_fleet_totals_equal_the_sum_of_the_recordings(tacho, shards, fleet, recordings):
     push_versions(tacho, fleet, recordings)
     whole, parts = fleet.report(), [tacho.json("report", it) for it in recordings]

@@ -126,7 +126,7 @@ def test_the_page_fits_too(tacho, recording):
 
 
 def test_run_keeps_the_status_when_its_summary_is_killed(tacho):
-    """As the kernel would for lack of memory. A pipe with room for one byte holds the summary up."""
+    """As the kernel would for lack of memory. A nearly full pipe holds the summary up."""
     reader, writer = os.pipe()
     os.write(writer, b" " * (fcntl.fcntl(writer, fcntl.F_SETPIPE_SZ, 1) - 1))
     run = tacho.start("run", "-o", "r.tacho", "--", "sh", "-c", "exit 7", stderr=writer)

@@ -12,6 +12,8 @@
 enum {
     MAX_STACKS = 100000,
     MAX_ZONES = 10000,
+    FIRST_QUERY_STACKS = 500,
+    ANSWER_BYTES = 16 << 20,
     STACKS_PER_QUERY = 10000 /* a query can have 256 KiB */
 };
 
@@ -95,15 +97,31 @@ static char *describe(const struct selection *selection)
     return g_string_free(text, false);
 }
 
+/* The sums whose texts are asked for next. */
+struct stack_range {
+    guint first;
+    guint count;
+};
+
+/* As many as fill an answer, going by the one before. */
+static guint next_count(const GPtrArray *texts)
+{
+    size_t bytes = 1;
+    for (guint i = 0; i < texts->len; i++)
+        bytes += strlen(text_at(texts, i, 1)) + strlen(text_at(texts, i, 2));
+    return CLAMP((size_t)ANSWER_BYTES * texts->len / bytes, FIRST_QUERY_STACKS, STACKS_PER_QUERY);
+}
+
 /* An interval is filed under its end, and the texts of its stacks may be from the day before. */
 static bool add_stack_texts(struct clickhouse *server, const struct selection *selection,
-                            const GPtrArray *sums, guint first, struct recording *recording,
-                            struct stack_sum *left, GError **error)
+                            const GPtrArray *sums, struct stack_range *range,
+                            struct recording *recording, struct stack_sum *left, GError **error)
 {
     g_autoptr(GString) sql = g_string_new(NULL);
     g_autoptr(GHashTable) positions = g_hash_table_new(g_str_hash, g_str_equal);
     append_dates(sql, selection->from_unix_s - S_PER_DAY, selection->to_unix_s);
-    for (guint i = first; i < MIN(sums->len, first + STACKS_PER_QUERY); i++) {
+    guint first = range->first;
+    for (guint i = first; i < MIN(sums->len, first + range->count); i++) {
         g_string_append_printf(sql, "%s%" PRIu64, i == first ? " AND id IN (" : ",",
                                number_at(sums, i, 0));
         g_hash_table_insert(positions, (char *)text_at(sums, i, 0), GUINT_TO_POINTER(i + 1));
@@ -121,6 +139,8 @@ static bool add_stack_texts(struct clickhouse *server, const struct selection *s
         left->samples -= MIN(left->samples, number_at(sums, position, 1));
         left->weight_ns -= MIN(left->weight_ns, number_at(sums, position, 2));
     }
+    if (texts)
+        *range = (struct stack_range){first + range->count, next_count(texts)};
     return texts != NULL;
 }
 
@@ -152,14 +172,16 @@ static bool add_stacks(struct clickhouse *server, const struct selection *select
                        struct stack_sum left, struct recording *recording, GError **error)
 {
     g_autoptr(GPtrArray) sums = stack_sums_new(server, selection, left.samples, error);
-    for (guint first = 0; sums && first < sums->len; first += STACKS_PER_QUERY) {
-        if (!add_stack_texts(server, selection, sums, first, recording, &left, error))
+    struct stack_range range = {0, FIRST_QUERY_STACKS};
+    while (sums && range.first < sums->len && !assembly_is_full(recording)) {
+        if (!add_stack_texts(server, selection, sums, &range, recording, &left, error))
             return false;
     }
     if (sums && left.samples > 0) {
         assembly_add_stack(recording, "[other stacks]", "", left.samples, left.weight_ns);
         recording_add_notice(recording, "[other stacks] stands for those past the heaviest "
-                                        "100,000, and those whose names never arrived.");
+                                        "100,000 or their first 10 million frames, and those "
+                                        "whose names never arrived.");
     }
     return sums != NULL;
 }

@@ -2,6 +2,10 @@
 
 #include "tool/recording/read/reader.h"
 
+enum {
+    MAX_FRAMES = 10000000
+};
+
 static void *keep(struct recording *recording, GPtrArray *array, const void *object,
                   size_t size_bytes)
 {
@@ -50,6 +54,11 @@ static const char *part_take(char **text)
     return strsep(text, ";") ?: "";
 }
 
+bool assembly_is_full(struct recording *recording)
+{
+    return reader_of(recording)->summed_frames >= MAX_FRAMES;
+}
+
 void assembly_add_stack(struct recording *recording, const char *functions, const char *modules,
                         uint64_t samples, uint64_t weight_ns)
 {
@@ -60,6 +69,7 @@ void assembly_add_stack(struct recording *recording, const char *functions, cons
                                   .weight_ns = weight_ns,
                                   .state = SAMPLE_CPU,
                                   .others = MAX(samples, 1) - 1};
+    g_autoptr(GArray) frames = g_array_new(false, false, sizeof(uint32_t));
     char *function_rest = function_copy;
     char *module_rest = module_copy;
     for (int depth = 0; function_rest && depth < RECORD_MAX_FRAMES * 4; depth++) {
@@ -69,9 +79,12 @@ void assembly_add_stack(struct recording *recording, const char *functions, cons
         like.is_named = !strstr(like.name, "+0x") && !g_str_has_prefix(like.name, "0x");
         if (like.kind == FUNCTION_CUT)
             sample.end = STACK_UNREADABLE;
-        sample.stack = stacks_push_function(reader->stacks, sample.stack, like);
+        g_array_append_vals(frames, &stacks_frame_of_function(reader->stacks, like)->index, 1);
     }
-    g_array_append_val(reader->summed_samples, sample);
+    struct summed_sample summed = {
+        sample, frames->len, keep(recording, NULL, frames->data, frames->len * sizeof(uint32_t))};
+    g_array_append_val(reader->summed_samples, summed);
+    reader->summed_frames += frames->len;
 }
 
 void assembly_add_zone(struct recording *recording, const char *name,

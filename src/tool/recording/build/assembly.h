@@ -10,6 +10,9 @@
 struct recording *assembly_new(uint64_t start_unix_ns, const struct process *process,
                                uint64_t summed_processes);
 
+/* Whether its stacks have taken their share of memory. */
+bool assembly_is_full(struct recording *recording);
+
 /* `functions` is folded text, and `modules` has the module of each in the same way. */
 void assembly_add_stack(struct recording *recording, const char *functions, const char *modules,
                         uint64_t samples, uint64_t weight_ns);

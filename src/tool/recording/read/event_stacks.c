@@ -40,12 +40,15 @@ static void survey(const struct reading *reading)
     reader->file.body = body;
 }
 
-struct event_stack event_stack_read(struct reading *reading, const struct recorded_stack *recorded,
-                                    const struct stack_weights *weights, enum event_life life)
+typedef const struct stack *stack_walker(const struct reading *reading, const void *source);
+
+static struct event_stack stack_read(struct reading *reading, stack_walker *walk,
+                                     const void *source, const struct stack_weights *weights,
+                                     enum event_life life)
 {
     struct stacks *stacks = reading->reader->stacks;
     struct stack_tree *tree = stacks_tree(stacks);
-    const struct stack *whole = stacks_walk(stacks, reading->image, recorded);
+    const struct stack *whole = walk(reading, source);
     if (stack_tree_is_in_survey(tree)) {
         stack_tree_weigh(tree, whole, weights);
         return (struct event_stack){0};
@@ -55,12 +58,45 @@ struct event_stack event_stack_read(struct reading *reading, const struct record
         return (struct event_stack){whole, NULL};
     if (stack_is_passing(whole) && stack_tree_lacks_survey(tree)) {
         survey(reading);
-        whole = stacks_walk(stacks, reading->image, recorded);
+        whole = walk(reading, source);
     }
     if (!stack_is_passing(whole))
         return (struct event_stack){whole, NULL};
     reading->abridged_count++;
     return (struct event_stack){stacks_abridge(stacks, whole), whole};
+}
+
+static const struct stack *walk_recorded(const struct reading *reading, const void *recorded)
+{
+    return stacks_walk(reading->reader->stacks, reading->image, recorded);
+}
+
+struct event_stack event_stack_read(struct reading *reading, const struct recorded_stack *recorded,
+                                    const struct stack_weights *weights, enum event_life life)
+{
+    return stack_read(reading, walk_recorded, recorded, weights, life);
+}
+
+static const struct stack *walk_summed(const struct reading *reading, const void *source)
+{
+    const struct summed_sample *summed = source;
+    struct stack_tree *tree = stacks_tree(reading->reader->stacks);
+    const GPtrArray *frames = reading->reader->recording.frames;
+    const struct stack *stack = NULL;
+    stack_tree_rewind(tree, 0);
+    for (uint32_t i = 0; i < summed->depth; i++)
+        stack = stack_tree_push(tree, stack, frames->pdata[summed->frames[i]]);
+    return stack;
+}
+
+void summed_sample_give(struct reading *reading, const struct summed_sample *summed)
+{
+    struct sample_event sample = summed->sample;
+    struct stack_weights weights = {{[MEASURE_CPU_NS] = sample.weight_ns}};
+    struct event_stack stack = stack_read(reading, walk_summed, summed, &weights, EVENT_IS_GIVEN);
+    sample.stack = stack.stack;
+    sample.whole_stack = stack.whole;
+    reading->visitor.sample(reading->visitor.state, &sample);
 }
 
 /* One notice serves all passes, with the figures of the one that abridged most. */

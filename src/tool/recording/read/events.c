@@ -393,8 +393,8 @@ bool recording_read(struct recording *recording, const struct filter *filter,
     for (guint i = 0; is_read && visitor->sample && i < reader->images->len; i++)
         waits_read_open(reading, reader->images->pdata[i]);
     for (guint i = 0; visitor->sample && i < reader->summed_samples->len; i++)
-        visitor->sample(visitor->state,
-                        &g_array_index(reader->summed_samples, struct sample_event, i));
+        summed_sample_give(reading,
+                           &g_array_index(reader->summed_samples, struct summed_sample, i));
     for (guint i = 0; is_read && visitor->marker && i < reader->images->len; i++)
         crash_markers_read(reading, reader->images->pdata[i]);
     for (guint i = 0; is_read && visitor->heap && i < reader->images->len; i++)

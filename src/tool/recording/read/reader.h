@@ -20,6 +20,13 @@ struct chunk_place {
     bool has_given_symbols;
 };
 
+/* A stack of an assembled recording. */
+struct summed_sample {
+    struct sample_event sample; /* without its stack */
+    uint32_t depth;
+    const uint32_t *frames; /* their indexes, root first */
+};
+
 struct reader {
     struct recording recording;
     struct pool pool;
@@ -27,8 +34,9 @@ struct reader {
     struct sections sections;
     struct stacks *stacks;
     struct late_threads *late_threads;
-    GArray *chunks;               /* struct chunk_place, in the order to read them */
-    GArray *summed_samples;       /* struct sample_event, of an assembled recording */
+    GArray *chunks;         /* struct chunk_place, in the order to read them */
+    GArray *summed_samples; /* struct summed_sample */
+    size_t summed_frames;
     GPtrArray *images;            /* by their index, once it is open */
     uint64_t abridged_count;      /* the most stacks that one pass abridged */
     const char *abridging_notice; /* may be NULL */

@@ -61,6 +61,8 @@ struct event_stack {
 struct event_stack event_stack_read(struct reading *reading, const struct recorded_stack *recorded,
                                     const struct stack_weights *weights, enum event_life life);
 
+void summed_sample_give(struct reading *reading, const struct summed_sample *summed);
+
 /* Adds a notice if stacks were abridged. */
 void event_stacks_finish(const struct reading *reading);
 

@@ -158,7 +158,7 @@ struct reader *reader_new(const struct resolver *resolver)
     reader->late_threads = late_threads_new();
     reader->chunks = g_array_new(false, false, sizeof(struct chunk_place));
     reader->images = g_ptr_array_new_with_free_func((GDestroyNotify)image_free);
-    reader->summed_samples = g_array_new(false, false, sizeof(struct sample_event));
+    reader->summed_samples = g_array_new(false, false, sizeof(struct summed_sample));
     return reader;
 }
 

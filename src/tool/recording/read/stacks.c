@@ -308,7 +308,7 @@ const struct stack *stacks_intern(struct stacks *stacks, const struct process_im
     return stack;
 }
 
-static const struct frame *frame_of_function(struct stacks *stacks, struct function like)
+const struct frame *stacks_frame_of_function(struct stacks *stacks, struct function like)
 {
     bool is_new;
     struct frame *frame = POOL_INTERN(stacks->pool, struct frame, &is_new, like.kind,
@@ -322,21 +322,15 @@ const struct stack *stacks_abridge(struct stacks *stacks, const struct stack *wh
 {
     static const struct function GAP = {
         .kind = FUNCTION_CUT, .name = FRAMES_LEFT_OUT, .is_named = true};
-    stacks->gap = stacks->gap ?: frame_of_function(stacks, GAP);
+    stacks->gap = stacks->gap ?: stacks_frame_of_function(stacks, GAP);
     return stack_tree_abridge(stacks->tree, whole, stacks->gap);
-}
-
-const struct stack *stacks_push_function(struct stacks *stacks, const struct stack *stack,
-                                         struct function like)
-{
-    return stack_tree_keep(stacks->tree, stack, frame_of_function(stacks, like));
 }
 
 const struct stack *stacks_label_state(struct stacks *stacks, const struct stack *stack,
                                        const char *name)
 {
-    return stacks_push_function(
-        stacks, stack, (struct function){.kind = FUNCTION_STATE, .name = name, .is_named = true});
+    struct function like = {.kind = FUNCTION_STATE, .name = name, .is_named = true};
+    return stack_tree_keep(stacks->tree, stack, stacks_frame_of_function(stacks, like));
 }
 
 static bool named_stack_read(const struct name_entry *name, struct recorded_stack *stack)

@@ -37,9 +37,8 @@ const struct stack *stacks_intern(struct stacks *stacks, const struct process_im
 const struct stack *stacks_label_state(struct stacks *stacks, const struct stack *stack,
                                        const char *name);
 
-/* `stack`, which may be NULL, with one more frame that is known only by its function. */
-const struct stack *stacks_push_function(struct stacks *stacks, const struct stack *stack,
-                                         struct function like);
+/* A frame that is known only by its function. */
+const struct frame *stacks_frame_of_function(struct stacks *stacks, struct function like);
 
 /* Adds the frames of the catalogue's stacks, those that created threads, to a set like that of
  * tool/recording/chunks/digest.h. */
