@@ -122,7 +122,7 @@ def measure(bench: Bench, shape: Shape) -> None:
 
 def stacks(bench: Bench) -> None:
     scene = (BUILD_DIR / "tests" / "stack_scene", "cpu", 40_000, 1000)
-    run = (bench.tacho.path, "run", "-o", FILE, "--set", "rate=100,size=32M,wall=off", "--")
+    run = (bench.tacho.path, "run", "-o", FILE, "--set", "rate=100,wall=off", "--")
     cost = bench.cost(*run, *scene, preexec_fn=cap)
     assert "no summary" not in cost.output, cost.output
     bench.show(f"run, with its summary, {cost.wall_s:.1f} s", [cost.peak_mib], "MiB", CAP_MIB)
