@@ -97,3 +97,22 @@ def test_a_thousand_new_threads_all_have_their_wait(tacho, host, way):
     status = Path(f"/proc/{session.recorder.pid}/status").read_text()
     assert int(status.split("VmHWM:")[1].split()[0]) < 100 * 1024
     session.finish()
+
+
+@pytest.mark.parametrize("command", ["run", "record"])
+def test_a_process_found_just_before_its_exec_leaves_no_empty_thread(tacho, host, command):
+    script = "for i in $(seq 60); do env env sleep 0.01; done"
+    deny = (host("plain_deny"), "perf", "--", tacho.path, command, "-o", "r")
+    if command == "run":
+        tacho.run_program(*deny, "--", "sh", "-c", script)
+    else:
+        program = tacho.start_program("sh", "-c", f"read go; {script}; echo done")
+        recorder = tacho.start_program(*deny, program.pid)
+        wait_until(lambda: tacho("report", "r", status=None).returncode == 0)
+        ask(program, "go")
+        assert recorder.wait(TIMEOUT_S) == 0
+    sql = """select thread, process, threads.end_ns - threads.start_ns as ns
+             from threads join processes using (process_id) where fate = 'execed'"""
+    replaced = tacho.query("r", sql)
+    assert [row for row in replaced if row["ns"] == 0] == []
+    assert tacho.query("r", "select 1 from processes where process = 'sleep'")

@@ -134,6 +134,7 @@ struct outside_process {
     uint64_t parent_id;
     uint64_t layout;
     uint64_t layout_ns;   /* when it was last seen to have that */
+    uint64_t found_ns;    /* when a poll or a search first saw it; 0 if the source reported it */
     uint64_t outlived_ns; /* when the image was first seen running after a region's exec, or 0 */
     bool is_forked;       /* while recording, and has not exec'd */
     uint64_t image_ns;

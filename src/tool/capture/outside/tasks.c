@@ -176,13 +176,16 @@ static void image_close(struct outside_process *process, struct process_end end)
     built_process_end(process->built, end);
 }
 
-/* The few instructions between a fork and its exec do not deserve a process of their own. */
+/* The few instructions between a fork and its exec do not deserve a process of their own. Nor does
+ * an image that was seen only once, since that look may have straddled the exec. */
 static bool image_is_reusable(const struct outside_process *process, uint64_t time_ns)
 {
+    bool is_seen_once = !process->is_followed && process->layout_ns < process->found_ns;
+    bool is_young_fork =
+        process->is_forked && time_ns < MAX(process->image_ns, process->found_ns) + BLANK_MAX_NS;
     return process->threads.length == 1 && thread_find(process->outside, process->pid) &&
            (process->awaits_exec ||
-            (process->is_blank && process->is_forked && !process->has_region &&
-             time_ns < process->image_ns + BLANK_MAX_NS));
+            (process->is_blank && !process->has_region && (is_seen_once || is_young_fork)));
 }
 
 /* The thread that called exec goes on under the process's id, and so do the kernel's counts. */
@@ -247,7 +250,9 @@ bool process_check_exec(struct outside_process *process, const struct proc_stat 
     /* The other threads are dropped, but may be the new image's, found before the exec was. */
     process->outside->must_scan |= process->threads.length > 1;
     g_strlcpy(process->name, stat->name, sizeof process->name);
-    process_exec(process, stat->name, process->layout_ns, process->layout_ns);
+    process_exec(process, stat->name, MAX(process->layout_ns, process->found_ns),
+                 process->layout_ns);
+    process->found_ns = monotonic_ns();
     image_describe(process, stat);
     process_check_access(process);
     process_find_region(process, UINT64_MAX);

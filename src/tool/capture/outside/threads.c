@@ -86,6 +86,8 @@ struct outside_thread *thread_adopt(struct outside_process *process, pid_t tid, 
     uint64_t age_ns = is_new ? schedule.cpu_ns + schedule.queued_ns : 0;
     struct outside_thread *thread = thread_start(
         process, tid, NULL, stat.name, MAX(excess(monotonic_ns(), age_ns), process->image_ns));
+    if (tid == process->pid)
+        process->found_ns = monotonic_ns();
     if (!is_new) {
         thread->schedule = schedule;
         usage_begin_thread(thread);

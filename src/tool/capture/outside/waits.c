@@ -386,7 +386,9 @@ static bool state_read(struct outside_thread *thread, struct proc_stat *stat, ui
         return false;
     if (stat->layout != 0)
         process->layout_ns = now_ns;
-    if (!thread->is_followed && !g_str_equal(stat->name, thread->name))
+    /* During an exec the name may be the next image's already. */
+    bool is_in_exec = stat->layout == 0 && process->layout != 0 && !stat->is_exiting;
+    if (!thread->is_followed && !is_in_exec && !g_str_equal(stat->name, thread->name))
         thread_set_name(thread, stat->name);
     return true;
 }
