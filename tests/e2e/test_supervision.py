@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 import time
 
 import pytest
@@ -125,3 +126,25 @@ def test_a_program_that_hides_gets_its_thread(tacho, host):
     program.await_thread()
     program.finish()
     assert any("not dumpable" in text for text in tacho.json("report", "out.tacho")["notices"])
+
+
+SPIN_THEN_EXEC = """
+import os, time
+while time.process_time() < 0.3:
+    pass
+os.execvp("sh", ["sh", "-c", "echo ready; read line"])
+"""
+
+
+def test_a_thread_leaves_its_cpu_time_behind_at_an_exec(tacho):
+    tacho("run", "-o", "r", "--", sys.executable, "-c", SPIN_THEN_EXEC, input="\n")
+    before, after = tacho.query("r", "SELECT cpu_ns FROM threads ORDER BY start_ns")
+    assert before["cpu_ns"] > 250e6 and after["cpu_ns"] < 150e6
+
+
+def test_a_dump_has_no_cpu_time_from_before_an_exec(tacho):
+    program = tacho.start_program(tacho.path, "exec", "--", sys.executable, "-c", SPIN_THEN_EXEC)
+    assert program.stdout.readline() == "ready\n"
+    tacho("dump", program.pid, "-o", "r")
+    [thread] = tacho.query("r", "SELECT cpu_ns FROM threads WHERE thread = 'sh'")
+    assert thread["cpu_ns"] < 150e6

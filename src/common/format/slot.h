@@ -88,7 +88,8 @@ struct open_request {
 /* Members that may be read only once their bit is set, since older regions' slots lack them. */
 enum slot_part {
     SLOT_HAS_NOTE = 1,
-    SLOT_HAS_CALL = 2 /* and `note` */
+    SLOT_HAS_CALL = 2, /* and `note` */
+    SLOT_HAS_CPU_BEFORE = 4
 };
 
 struct slot {
@@ -125,4 +126,14 @@ struct slot {
     struct open_call call;
 
     struct open_request request;
+
+    _Atomic uint64_t cpu_before_ns; /* what the current thread used before the region began */
 };
+
+/* The part of the thread's CPU clock that belongs to the recording. */
+static inline uint64_t slot_recorded_cpu_ns(const struct slot *slot, uint64_t cpu_ns)
+{
+    uint64_t before_ns =
+        atomic_load(&slot->parts) & SLOT_HAS_CPU_BEFORE ? atomic_load(&slot->cpu_before_ns) : 0;
+    return cpu_ns > before_ns ? cpu_ns - before_ns : 0;
+}

@@ -158,6 +158,7 @@ static bool try_copy_thread(const struct region_view *view, const struct slot *s
     };
     if (view->threadless_pid != 0 && thread.id != 0 && thread.end_ticks == 0)
         thread.cpu_ns = thread_cpu_ns(view->threadless_pid, identity.tid) ?: thread.cpu_ns;
+    thread.cpu_ns = slot_recorded_cpu_ns(slot, thread.cpu_ns);
     for (size_t i = 0; i < LOSS_CAUSE_CAPACITY; i++)
         thread.loss[i] = load(&slot->loss[i]) - identity.loss_before[i];
     struct open_zone_entry zones[THREAD_ZONE_DEPTH];

@@ -3,6 +3,7 @@
 #include "lib/core/slot.h"
 #include "lib/core/zone_extras.h"
 
+#include <sys/param.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
@@ -42,6 +43,15 @@ void thread_begin(struct live_thread *thread, uint64_t id, pid_t tid, struct thr
     atomic_store(&thread->pins, THREAD_PINNABLE);
 }
 
+/* A thread's clock runs on through an exec, and from before a late start. Since the region began,
+ * it can have gained no more than the time that has passed. */
+static uint64_t cpu_before_region_ns(const struct live_thread *thread)
+{
+    uint64_t cpu_ns = clock_ns(thread_cpu_clock(thread, CPU_CLOCK_EXACT));
+    uint64_t since_ns = clock_ns(CLOCK_MONOTONIC) - recorder.region->identity.started.monotonic_ns;
+    return cpu_ns - MIN(cpu_ns, since_ns);
+}
+
 static void thread_take_slot(struct live_thread *thread)
 {
     struct slot *slot = thread->slot;
@@ -71,6 +81,8 @@ static void thread_take_slot(struct live_thread *thread)
     thread->waits.is_in_call = false;
     atomic_store(&slot->call.start_ticks, 0);
     atomic_store(&slot->cpu_ns, 0);
+    atomic_store(&slot->cpu_before_ns, cpu_before_region_ns(thread));
+    atomic_fetch_or(&slot->parts, SLOT_HAS_CPU_BEFORE);
     atomic_store(&slot->sampling.ends_process, false);
     atomic_store(&slot->sampling.from_ns, 0);
     atomic_store(&slot->sampling.sampled_ns, 0);
@@ -130,7 +142,7 @@ static void thread_write_end(struct channel *channel, uint64_t end_ticks)
         channel_reserve(channel, RECORD_HEAD_BYTES + (3 + LOSS_CAUSE_COUNT) * UINT_MAX_BYTES) +
         RECORD_HEAD_BYTES;
     at = encode_time(at, &channel->clock_ticks, end_ticks, 0);
-    at = encode_uint(at, atomic_load(&slot->cpu_ns));
+    at = encode_uint(at, slot_recorded_cpu_ns(slot, atomic_load(&slot->cpu_ns)));
     at = encode_uint(at, LOSS_CAUSE_COUNT);
     for (int cause = 0; cause < LOSS_CAUSE_COUNT; cause++)
         at = encode_uint(at, atomic_load(&slot->loss[cause]) - identity.loss_before[cause]);
