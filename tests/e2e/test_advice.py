@@ -147,6 +147,29 @@ def test_a_name_that_occurs_is_never_said(tacho, record, settings):
     assert unmatched_of(tacho, record("names", settings=settings)) == []
 
 
+def test_a_name_of_tachos_own_is_offered_only_if_close(tacho):
+    recording = tacho.record("true", settings="prase.enabled=off,lock.enabled=off")
+    far, close = unmatched_of(tacho, recording)
+    assert "did you mean" not in far and "did you mean 'Locks'" in close
+    tacho("report", recording, *re.findall(r"--[a-z]+", far))
+
+
+@pytest.mark.parametrize("settings", ["rate=off", "totals=only", "paused"])
+def test_time_with_sampling_off_is_put_down_to_that(tacho, host, settings):
+    notes = notes_of(tacho, tacho.record(host("diff_scene"), 1, 50, settings=settings))
+    assert "Sampling was off" in notes and "percentages" not in notes
+
+
+@pytest.mark.parametrize(
+    "settings, remedy, other",
+    [("service=off,signal=WINCH", "service=on", "signal="), ("signal=RTMIN+3", "signal=", "service=")],
+)
+def test_the_tick_rate_is_put_down_to_its_cause(tacho, host, settings, remedy, other):
+    recording = tacho.record(host("diff_scene"), 1, 20, settings=f"rate=2000,{settings}")
+    [note] = [line for line in notes_of(tacho, recording).splitlines() if "tick rate" in line]
+    assert remedy in note and other not in note
+
+
 def test_record_says_which_threads_it_never_met(tacho):
     target = tacho.start_program("sh", "-c", "echo; read line")
     target.stdout.readline()

@@ -4,6 +4,8 @@ import os
 import shutil
 
 import pytest
+from servers import fetch
+from support import TIMEOUT_S
 
 GATE = ("--fail-over", "10%")
 
@@ -38,6 +40,7 @@ def test_sampling_noise_is_no_change(tacho, runs):
 def test_a_regression_past_the_limit_fails(tacho, runs):
     result = tacho("diff", runs["base"], runs["slower"], "--fail-over", " 50 %", status=3)
     assert "The function changing went from" in result.stderr
+    assert ", with its callees" in result.stderr
     tacho("diff", runs["base"], runs["slower"], "--fail-over", "3000")
     tacho("diff", runs["slower"], runs["base"], "--fail-over", "150")
 
@@ -80,6 +83,49 @@ def test_the_kernels_count_shows_what_samples_cannot(tacho, scene):
     assert not tacho.json("diff", base, more, "--fail-over", 25)["cpu_ns"]["over_limit"]
 
 
+def test_threads_that_wait_for_each_other_are_no_busy_machine(tacho, host):
+    def on_one_core(name, duration_ms):
+        core = ("taskset", "-c", min(os.sched_getaffinity(0)))
+        run = (tacho.path, "run", "-o", name, host("diff_scene"), 1, duration_ms, "crowd")
+        tacho.run_program(*core, *run)
+        return name
+
+    base, more = on_one_core("base.tacho", 40), on_one_core("more.tacho", 46)
+    diff = tacho.json("diff", base, more, *GATE, status=3)
+    cpu = diff["cpu_ns"]
+    assert cpu["over_limit"] and diff["runnable_ns"]["before"] > 10 * cpu["before"]
+    # The margin may reflect only the share of the core that went to other programs.
+    taken = max(1 - cpu[side] / diff["elapsed_ns"][side] for side in ("before", "after"))
+    assert cpu["margin"] <= max(0.05, 0.14 * taken + 0.02) * cpu["before"] * 1.001
+
+
+def test_a_server_is_compared_per_request(tacho, host):
+    def serve(name, requests, settings="on"):
+        run = tacho.start("run", "-o", name, "--set", settings, host("plain_requests"), "http")
+        url = f"http://127.0.0.1:{int(run.stdout.readline())}"
+        for path in ["next"] * (requests - 1) + ["quit"]:
+            assert fetch(f"{url}/{path}").body == b"ok"
+        assert run.wait(TIMEOUT_S) == 0
+        return name
+
+    few, many = serve("few.tacho", 5), serve("many.tacho", 20)
+    whole = tacho.json("diff", few, many)["cpu_ns"]
+    each = tacho.json("diff", few, many, "--per", "Socket.Request")["cpu_ns"]
+    assert each["before"] == pytest.approx(whole["before"] / 5)
+    assert each["after"] == pytest.approx(whole["after"] / 20)
+    assert "cpu, socket.request" in tacho("diff", few, many, "--per", "request", status=1).stderr
+    thinned = serve("thinned.tacho", 5, "requests.throttle=2/s")
+    result = tacho("diff", few, thinned, "--per", "socket.request", status=1)
+    assert "thinned.tacho does not have every socket.request" in result.stderr
+
+
+def test_a_change_past_its_margin_is_not_called_noise(tacho, scene):
+    sides = [scene(1, duration_ms, settings="rate=off") for duration_ms in (1, 6)]
+    cpu = tacho.json("diff", *sides)["cpu_ns"]
+    row = next(line for line in tacho("diff", *sides).stdout.splitlines() if "CPU time" in line)
+    assert ("within noise" in row) == (abs(cpu["after"] - cpu["before"]) <= cpu["margin"])
+
+
 def test_a_sleep_fails_by_elapsed_time_and_a_lock_by_its_place(tacho, scene):
     quick = scene(2, 1)
     diff = tacho.json("diff", quick, scene(2, 1, "sleep"), *GATE, status=3)
@@ -102,6 +148,8 @@ def test_waiting_for_a_cpu_fails_nothing(tacho, host):
         for basis in ("run", "second", "round"):
             diff = tacho.json("diff", *sides, *GATE, "--per", basis)
     assert diff["runnable_ns"]["before"] > diff["cpu_ns"]["before"]
+    worse = tacho.json("diff", tacho.record(host("diff_scene"), 5, 1), crowded, *GATE, status=3)
+    assert "busy_machine" in by("kind", worse["caveats"])
 
 
 @pytest.mark.parametrize(

@@ -64,6 +64,24 @@ static void flood(void)
     REQUIRE(kill(getppid(), SIGCONT) == 0);
 }
 
+static unsigned toil_ms;
+
+static void *toil(void *unused)
+{
+    burn_ms(toil_ms);
+    return unused;
+}
+
+/* Each of many threads does what changing() does. */
+static void crowd(void)
+{
+    pthread_t threads[32];
+    for (size_t i = 0; i < sizeof threads / sizeof *threads; i++)
+        threads[i] = thread_start(toil, NULL);
+    for (size_t i = 0; i < sizeof threads / sizeof *threads; i++)
+        REQUIRE(pthread_join(threads[i], NULL) == 0);
+}
+
 static void commit(const char *fault)
 {
     if (strcmp(fault, "sleep") == 0)
@@ -76,6 +94,8 @@ static void commit(const char *fault)
         spike();
     else if (strcmp(fault, "flood") == 0)
         flood();
+    else if (strcmp(fault, "crowd") == 0)
+        crowd();
     else if (strcmp(fault, "abort") == 0)
         abort();
     else if (strcmp(fault, "exit") == 0)
@@ -91,10 +111,11 @@ int main(int argc, char **argv)
 {
     REQUIRE(argc >= 3);
     sigaction(SIGALRM, &(struct sigaction){.sa_handler = ignore}, NULL);
+    toil_ms = (unsigned)strtol(argv[2], NULL, 10);
     for (long left = strtol(argv[1], NULL, 10); left > 0; left--) {
         TACHO_ZONE("round");
         steady();
-        changing((unsigned)strtol(argv[2], NULL, 10));
+        changing(toil_ms);
         commit(argc > 3 ? argv[3] : "");
     }
     return EXIT_SUCCESS;

@@ -53,6 +53,7 @@ struct process_entry {
     uint64_t cut_to_ns;
     uint64_t is_cut_to_threads;
     uint64_t cut_loss[LOSS_CAUSE_CAPACITY]; /* the part of `loss` of the threads that it left out */
+    uint64_t cpu_count; /* the CPUs that its launcher could run on; 0 if unknown */
     struct cursor boot_id;
     struct cursor host;
     struct cursor executable;

@@ -26,6 +26,7 @@ struct consumer {
     struct chunk_sink sink;
     uint64_t id;
     uint64_t chunk_count;
+    uint32_t cpu_count;
 
     struct streams streams;
     struct drain drain;
@@ -134,6 +135,7 @@ static void put_process(struct consumer *consumer, struct process_entry *process
     process->highest_rate_hz = atomic_load(&region->highest_rate_hz);
     process->obstacles = atomic_load(&region->obstacles);
     process->lists_names = region->lists_names;
+    process->cpu_count = consumer->cpu_count;
 
     if (consumer->shares_clock)
         process->followed = clock_read(consumer->identity.clock_kind);
@@ -307,6 +309,11 @@ void consumer_flush(struct consumer *consumer, const struct process_death *death
     drain_all(&consumer->drain);
     finish_chunk(consumer);
     consumer->death = NULL;
+}
+
+void consumer_set_cpu_count(struct consumer *consumer, uint32_t cpu_count)
+{
+    consumer->cpu_count = cpu_count;
 }
 
 void consumer_add_notice(struct consumer *consumer, const char *sentence)

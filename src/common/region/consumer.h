@@ -32,6 +32,9 @@ void consumer_destroy(struct consumer *consumer);
 /* Leaves out the records that are older. Call it before the first poll. */
 void consumer_skip_before(struct consumer *consumer, uint64_t ticks);
 
+/* How many CPUs the process inherited. */
+void consumer_set_cpu_count(struct consumer *consumer, uint32_t cpu_count);
+
 /* With these a consumer goes on where another left off. Tell after a flush, and seek before the
  * first poll. Both return false past the last stream. */
 bool consumer_tell(const struct consumer *consumer, size_t stream,

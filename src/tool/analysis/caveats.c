@@ -24,13 +24,12 @@ void caveats_add(GArray *caveats, const char *kind, const char *format, ...)
     g_array_append_val(caveats, caveat);
 }
 
-static bool rate_can_rise(const struct summary *summary)
+static uint32_t highest_rate_hz(const struct summary *summary)
 {
-    for (guint i = 0; i < summary->processes->len; i++) {
-        if (((const struct process *)summary->processes->pdata[i])->rate_hz >= SETTINGS_MAX_RATE_HZ)
-            return false;
-    }
-    return true;
+    uint32_t rate_hz = 0;
+    for (guint i = 0; i < summary->processes->len; i++)
+        rate_hz = MAX(rate_hz, ((const struct process *)summary->processes->pdata[i])->rate_hz);
+    return rate_hz;
 }
 
 static void check_sample_count(GArray *caveats, const struct summary *summary)
@@ -45,7 +44,7 @@ static void check_sample_count(GArray *caveats, const struct summary *summary)
                     text_count(summary->samples).text, summary->samples == 1 ? "" : "s",
                     margin_points,
                     scope_has_window(&summary->scope) ? "widen the window" : "record for longer",
-                    rate_can_rise(summary) ? " or raise rate=" : "");
+                    highest_rate_hz(summary) < SETTINGS_MAX_RATE_HZ ? " or raise rate=" : "");
 }
 
 static void check_history(GArray *caveats, const struct summary *summary)
@@ -89,7 +88,20 @@ static void check_unsampled_time(GArray *caveats, const struct summary *summary)
     if (!summary_kernel_cpu(summary, &kernel_ns) || kernel_ns <= summary->cpu->total)
         return;
     uint64_t missing_ns = kernel_ns - summary->cpu->total;
-    if (missing_ns >= UNSAMPLED_MIN_NS && missing_ns > UNSAMPLED_SHARE * kernel_ns)
+    if (missing_ns < UNSAMPLED_MIN_NS || missing_ns <= UNSAMPLED_SHARE * kernel_ns)
+        return;
+    if (highest_rate_hz(summary) == 0)
+        caveats_add(caveats, "unsampled_time",
+                    "Sampling was off, so the %s of CPU time that the kernel counted has no "
+                    "functions. It needs rate= above 0, and neither totals=only nor paused.",
+                    text_duration(kernel_ns).text);
+    else if (summary->cpu->total == 0)
+        caveats_add(caveats, "unsampled_time",
+                    "No sample covers the %s of CPU time that the kernel counted. It ran in very "
+                    "short threads or processes, with sampling off or blocked, or outside the "
+                    "history that was kept.",
+                    text_duration(kernel_ns).text);
+    else
         caveats_add(
             caveats, "unsampled_time",
             "Samples cover only %s of the %s of CPU time that the kernel counted, and percentages "

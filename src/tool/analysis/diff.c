@@ -18,6 +18,7 @@ static const double MIN_FAILING_ZONE_NS = 5e6; /* over all its calls */
 static const double HEAP_SAMPLE_BYTES = 128 << 10;
 /* One recording a side does not show how runs differ, so exact figures are given this margin. */
 static const double ASSUMED_SPREAD = 0.05;
+static const double BUSY_CONTENTION = 0.25;
 /* These are fitted to runs of scripts/diff-trials. */
 static const double CONTENDED_SPREAD = 0.14;
 static const double COLD_CACHE_SPREAD = 0.15;
@@ -109,12 +110,17 @@ static double stretch_of(const struct diff *diff, int side)
     return 1 + mean_of(diff, side, SIDE_RUNNABLE_NS) / MAX(mean_of(diff, side, SIDE_CPU_NS), 1);
 }
 
+/* The same through other programs alone, on the side that they held up more. */
 static double larger_stretch(const struct diff *diff)
 {
-    return MAX(stretch_of(diff, 0), stretch_of(diff, 1));
+    double stretches[2];
+    for (int side = 0; side < 2; side++)
+        stretches[side] =
+            1 + mean_of(diff, side, SIDE_DENIED_NS) / MAX(mean_of(diff, side, SIDE_CPU_NS), 1);
+    return MAX(stretches[0], stretches[1]);
 }
 
-/* Of the time in which a side wanted a CPU, the share in which it had none. */
+/* Of the CPU time that a side could have had, the share that went to others. */
 static double contention_of(const struct diff *diff)
 {
     return 1 - 1 / larger_stretch(diff);
@@ -210,7 +216,7 @@ static struct change heap_change(const struct diff *diff, struct series sides[2]
 }
 
 static void regression_add(struct diff *diff, const char *what, const char *name,
-                           const struct change *change, bool is_bytes)
+                           const struct change *change, bool is_bytes, const char *ending)
 {
     if (!change->is_over_limit)
         return;
@@ -219,8 +225,8 @@ static void regression_add(struct diff *diff, const char *what, const char *name
         int64_t value = llround(side == 0 ? change->before : change->after);
         texts[side] = is_bytes ? text_bytes((uint64_t)value) : text_duration(value);
     }
-    g_ptr_array_add(diff->regressions, g_strdup_printf("%s%s went from %s to %s", what, name,
-                                                       texts[0].text, texts[1].text));
+    g_ptr_array_add(diff->regressions, g_strdup_printf("%s%s went from %s to %s%s", what, name,
+                                                       texts[0].text, texts[1].text, ending));
 }
 
 /* Rows. */
@@ -535,6 +541,11 @@ static void doubts_note(struct diff *diff)
         caveats_add(diff->caveats, "too_noisy",
                     "CPU time grew by more than the limit, but noise can account for that. Give "
                     "more recordings a side, or record on a quieter machine.");
+    bool is_one_a_side = diff->inputs[0]->names->len + diff->inputs[1]->names->len == 2;
+    if (cpu->is_over_limit && is_one_a_side && contention_of(diff) > BUSY_CONTENTION)
+        caveats_add(diff->caveats, "busy_machine",
+                    "The machine was busy, which can make the same work take far more CPU time. "
+                    "Several recordings a side tell that from a regression.");
 }
 
 static void regressions_find(struct diff *diff)
@@ -555,13 +566,14 @@ static void regressions_find(struct diff *diff)
     }
     for (const struct total_change *total = diff->totals; total < diff->totals + TOTAL_COUNT;
          total++)
-        regression_add(diff, total->title, "", &total->change, total->is_bytes);
+        regression_add(diff, total->title, "", &total->change, total->is_bytes, "");
     for (size_t i = 0; i < G_N_ELEMENTS(GATED); i++) {
         const GArray *rows = diff->rows[GATED[i].table];
         for (guint at = 0; at < rows->len; at++) {
             const struct row_change *row = &g_array_index(rows, struct row_change, at);
             regression_add(diff, GATED[i].what, row->name, &row->of[GATED[i].column],
-                           GATED[i].table == SIDE_HEAP || GATED[i].table == SIDE_PROGRAMS);
+                           GATED[i].table == SIDE_HEAP || GATED[i].table == SIDE_PROGRAMS,
+                           GATED[i].table == SIDE_FUNCTIONS ? ", with its callees" : "");
         }
     }
 }

@@ -16,11 +16,19 @@ enum {
     MIN_READINGS = 5,
     PLACE_CALLERS = 1,
     SURE_SAMPLES = 20, /* a run that is due this many gets some */
+    SLICES = 1024,
 };
 
 static const double SLOWEST_TICK_NS = 10e6;
 static const double CONTENTION_STEP_NS = 0.8e6; /* fitted to runs of scripts/diff-trials */
 static const double HEAVY_LOSS_SHARE = 0.1;
+static const double MIN_SLICE_NS = 100e6; /* long beside a sample of runnable time */
+
+/* A part of the span, with the time of all threads in it. */
+struct slice {
+    double running_ns;
+    double runnable_ns;
+};
 
 /* The recording that is being added. */
 struct run {
@@ -41,6 +49,12 @@ struct run {
     double all_runnable_ns;
     double *stolen_ns; /* by process index; each process is told of the whole machine */
     double most_stolen_ns;
+    struct slice slices[SLICES];
+    double slice_ns;
+    double denied_ns; /* of all_runnable_ns, what other programs can account for */
+
+    int64_t requests_from_ns; /* from here on the recording has both events and samples */
+    uint64_t requests;
 
     unsigned readings;
     uint64_t read_bytes;
@@ -145,6 +159,12 @@ static struct side_row *row_of_place(const struct run *run, enum side_table tabl
 
 /* What the machine did to the run. */
 
+static struct slice *slice_at(struct run *run, int64_t time_ns)
+{
+    double index = ((double)time_ns - (double)run->samples_from_ns) / run->slice_ns;
+    return &run->slices[(size_t)CLAMP(index, 0, SLICES - 1)];
+}
+
 static void note_sample(void *state, const struct sample_event *sample)
 {
     struct run *run = state;
@@ -154,6 +174,9 @@ static void note_sample(void *state, const struct sample_event *sample)
     } else if (sample->state != SAMPLE_CPU) {
         run->runnable_ns[sample->thread->index] += (double)sample->weight_ns;
         run->all_runnable_ns += (double)sample->weight_ns;
+        slice_at(run, sample->time_ns)->runnable_ns += (double)sample->weight_ns;
+    } else {
+        slice_at(run, sample->time_ns)->running_ns += (double)sample->weight_ns;
     }
 }
 
@@ -161,8 +184,12 @@ static void note_marker(void *state, const struct marker_event *marker)
 {
     struct run *run = state;
     const struct process *process = marker->thread->process;
-    run->side->serves |=
-        process->pid == run->command->pid && g_str_equal(marker->name, REQUEST_NAME);
+    if (g_str_equal(marker->name, REQUEST_NAME)) {
+        run->side->serves |= process->pid == run->command->pid;
+        run->requests += marker->phase == MARKER_INTERVAL &&
+                         marker->start_ns >= run->requests_from_ns &&
+                         scope_has_thread(&run->summary->scope, marker->thread);
+    }
     const struct payload *payload = &marker->payload;
     if (!marker->site->is_scheduling || !g_str_equal(marker->name, STEAL_NAME) || !payload->type ||
         payload->type->field_count < RISE_FIELDS ||
@@ -181,8 +208,33 @@ static void note_reading(void *state, const struct usage_event *reading)
     run->read_bytes = MAX(run->read_bytes, reading->of[USAGE_RESIDENT_BYTES]);
 }
 
+/* Threads that outnumber the CPUs wait for each other, also on an idle machine. Other programs can
+ * have taken only the CPU time that this one left. */
+static double denied_time(const struct run *run)
+{
+    uint32_t cpu_count = 0;
+    for (guint i = 0; i < run->summary->processes->len; i++) {
+        const struct process *process = run->summary->processes->pdata[i];
+        cpu_count = MAX(cpu_count, process->cpu_count);
+    }
+    if (cpu_count == 0)
+        return run->all_runnable_ns;
+    double denied_ns = 0;
+    double span_ns = (double)(run->to_ns - run->samples_from_ns);
+    for (int i = 0; i < SLICES; i++) {
+        /* A sample can stand for time on both sides of a slice's edge. */
+        double runnable_ns = 0;
+        for (int near = MAX(i - 1, 0); near <= MIN(i + 1, SLICES - 1); near++)
+            runnable_ns += run->slices[near].runnable_ns;
+        double length_ns = CLAMP(span_ns - i * run->slice_ns, 0, run->slice_ns);
+        denied_ns += CLAMP(cpu_count * length_ns - run->slices[i].running_ns, 0, runnable_ns);
+    }
+    return MIN(denied_ns, run->all_runnable_ns);
+}
+
 static bool machine_read(struct run *run, struct recording *recording, GError **error)
 {
+    run->slice_ns = MAX((double)(run->to_ns - run->samples_from_ns) / SLICES, MIN_SLICE_NS);
     struct filter filter = run->summary->scope.filter;
     filter.threads = NULL;
     struct visitor visitor = {run,
@@ -191,7 +243,10 @@ static bool machine_read(struct run *run, struct recording *recording, GError **
                               .usage = note_reading,
                               .shows_usage = true,
                               .shows_evidence = true};
-    return recording_read(recording, &filter, &visitor, error);
+    if (!recording_read(recording, &filter, &visitor, error))
+        return false;
+    run->denied_ns = denied_time(run);
+    return true;
 }
 
 /* The span and the divisors. */
@@ -201,17 +256,21 @@ static void span_find(struct run *run)
     const struct summary *summary = run->summary;
     int64_t from_ns = INT64_MAX;
     int64_t samples_from_ns = INT64_MAX;
+    int64_t events_from_ns = INT64_MIN;
     int64_t to_ns = INT64_MIN;
     for (guint i = 0; i < summary->processes->len; i++) {
         const struct process *process = summary->processes->pdata[i];
         from_ns = MIN(from_ns, process->start_ns);
         samples_from_ns = MIN(samples_from_ns, process->samples_from_ns);
+        if (process->events_from_ns > process->start_ns)
+            events_from_ns = MAX(events_from_ns, process->events_from_ns);
         to_ns = MAX(to_ns, process->end_ns);
     }
     const struct filter *filter = &summary->scope.filter;
     run->to_ns = MIN(to_ns, filter->to_ns);
     run->samples_from_ns = MIN(MAX(samples_from_ns, filter->from_ns), run->to_ns);
     run->from_ns = scope_has_window(&summary->scope) ? run->samples_from_ns : from_ns;
+    run->requests_from_ns = MAX(events_from_ns, run->samples_from_ns);
     run->side->was_cut |= filter->to_ns < to_ns;
 }
 
@@ -233,9 +292,36 @@ static double calls_of(const struct summary *summary, const char *name)
     return calls;
 }
 
+static bool is_per_request(const struct run *run)
+{
+    const struct diff_question *question = run->side->question;
+    return question->basis == DIFF_PER_CALL &&
+           g_ascii_strcasecmp(question->zone, REQUEST_NAME) == 0;
+}
+
+static bool records_every_request(const struct run *run)
+{
+    struct rule_values rule =
+        settings_for_site(run->settings, REQUEST_NAME, REQUEST_TYPE, "Requests");
+    return rule.threshold_ns == 0 && rule.throttle_hz == 0 &&
+           g_str_equal(run->settings->marker_threads, "*");
+}
+
+/* In the span of the samples. Where the events reach back less far, their rate is carried over. */
+static double requests_of(const struct run *run)
+{
+    return (double)run->requests * (double)(run->to_ns - run->samples_from_ns) /
+           (double)MAX(run->to_ns - run->requests_from_ns, 1);
+}
+
 static bool scales_find(struct run *run, GError **error)
 {
     const struct diff_question *question = run->side->question;
+    if (is_per_request(run) && !records_every_request(run))
+        return fail(error,
+                    "%s does not have every " REQUEST_NAME " to divide by; record it with no "
+                    "threshold, throttle or marker_threads=",
+                    run->name);
     double seconds = (double)(run->to_ns - run->from_ns) / 1e9;
     double sampled_seconds = (double)(run->to_ns - run->samples_from_ns) / 1e9;
     double sampled_ns = (double)run->summary->cpu->total;
@@ -243,14 +329,16 @@ static bool scales_find(struct run *run, GError **error)
                          ? 1
                          : sampled_ns / run->kernel_ns;
     double calls = question->basis == DIFF_PER_CALL ? calls_of(run->summary, question->zone) : 0;
+    if (is_per_request(run))
+        calls = requests_of(run) / covered;
     double of_counts = (double[]){1, seconds, sampled_ns / covered / 1e9, calls}[question->basis];
     double of_samples =
         (double[]){1, sampled_seconds, sampled_ns / 1e9, calls * covered}[question->basis];
     if (of_counts <= 0 || of_samples <= 0) {
         g_autofree char *basis = diff_basis_name(question);
         return fail(error,
-                    "%s has no %s to divide by; --per takes run, second, cpu or a zone of both",
-                    run->name, basis);
+                    "%s has no %s to divide by; --per takes run, second, cpu%s or a zone of both",
+                    run->name, basis, run->requests > 0 ? ", " REQUEST_NAME : "");
     }
     run->count_scale = 1 / of_counts;
     run->sample_scale = run->side->sample_scale = 1 / of_samples;
@@ -279,7 +367,7 @@ static struct measure sampled(const struct run *run, uint64_t time_ns)
 static double contention_variance(const struct run *run)
 {
     double cpu_ns = run->kernel_ns > 0 ? run->kernel_ns : (double)run->summary->cpu->total;
-    double share = run->all_runnable_ns / MAX(run->all_runnable_ns + cpu_ns, 1);
+    double share = run->denied_ns / MAX(run->denied_ns + cpu_ns, 1);
     return share * share * cpu_ns * CONTENTION_STEP_NS;
 }
 
@@ -387,7 +475,7 @@ static void zones_measure(const struct run *run)
 
 /* Elapsed time and waits. */
 
-/* At most, all runnable time delayed the end, and so did any time that was not recorded. At least,
+/* At most, all denied time delayed the end, and so did any time that was not recorded. At least,
  * a thread delayed it while it was runnable and no other could have run. */
 static void elapsed_add(const struct run *run)
 {
@@ -406,7 +494,7 @@ static void elapsed_add(const struct run *run)
     }
     double others_ns = active_ns - (double)(most_delayed->running_ns + most_delayed->runnable_ns);
     double least_ns = (double)most_delayed->runnable_ns - others_ns;
-    double most_ns = run->all_runnable_ns + run->most_stolen_ns + MAX(elapsed_ns - seen_ns, 0);
+    double most_ns = run->denied_ns + run->most_stolen_ns + MAX(elapsed_ns - seen_ns, 0);
     most_ns = MIN(most_ns, MAX(elapsed_ns - busiest_ns, 0) + run->most_stolen_ns);
     struct measure elapsed = {elapsed_ns, contention_variance(run), CLAMP(least_ns, 0, most_ns),
                               most_ns};
@@ -462,6 +550,7 @@ static void waits_add(const struct run *run)
     figure_add(run, SIDE_UNPLACED_NS, unplaced_ns * run->sample_scale);
     figure_add(run, SIDE_RUNNABLE_NS,
                (run->all_runnable_ns + run->most_stolen_ns) * run->sample_scale);
+    figure_add(run, SIDE_DENIED_NS, (run->denied_ns + run->most_stolen_ns) * run->sample_scale);
 }
 
 /* Memory. */
@@ -546,7 +635,7 @@ static void samples_check(const struct run *run)
 static bool loss_skews(const struct run *run, enum loss_cause cause)
 {
     if (cause == LOSS_READER_BEHIND)
-        return !scope_is_whole_processes(&run->summary->scope) ||
+        return !scope_is_whole_processes(&run->summary->scope) || is_per_request(run) ||
                coverage_of(run) < 1 - HEAVY_LOSS_SHARE;
     return cause == LOSS_NO_SLOT || cause == LOSS_NO_SITE || cause == LOSS_NO_TOTAL ||
            cause == LOSS_PERF_BUFFER;
@@ -562,7 +651,7 @@ static void loss_check(const struct run *run)
         lost[loss->cause] += loss->records;
         losers[loss->cause] = losers[loss->cause] ?: loss->process;
     }
-    uint64_t calls = 0;
+    uint64_t calls = is_per_request(run) ? run->requests : 0;
     for (guint i = 0; i < summary->zones->len; i++)
         calls += g_array_index(summary->zones, struct zone_stats, i).calls;
     for (int cause = 0; cause < LOSS_CAUSE_COUNT; cause++) {
@@ -626,9 +715,9 @@ bool diff_side_add(struct diff_side *side, const char *name, struct recording *r
     if (summary_kernel_cpu(side->summary, &kernel_ns))
         run.kernel_ns = (double)kernel_ns;
 
+    span_find(&run);
     if (recording->summed_processes == 0 && !machine_read(&run, recording, error))
         return false;
-    span_find(&run);
     if (!scales_find(&run, error))
         return false;
     g_ptr_array_add(side->names, (char *)run.name);

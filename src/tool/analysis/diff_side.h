@@ -9,7 +9,7 @@ enum diff_basis {
     DIFF_PER_RUN,
     DIFF_PER_SECOND,
     DIFF_PER_CPU_SECOND,
-    DIFF_PER_CALL, /* of a zone */
+    DIFF_PER_CALL, /* of a zone, or per socket.request */
 };
 
 struct diff_question {
@@ -29,6 +29,7 @@ enum side_figure {
     SIDE_SAMPLE_WEIGHT_NS,
     SIDE_ELAPSED_NS,
     SIDE_RUNNABLE_NS, /* with stolen time */
+    SIDE_DENIED_NS,   /* the part of that for which its own threads do not account */
     SIDE_UNPLACED_NS, /* waiting that has no stack */
     SIDE_ALLOCATED_BYTES,
     SIDE_LIVE_BYTES,   /* a level, like the next three */

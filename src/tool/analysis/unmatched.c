@@ -32,13 +32,14 @@ static const char *const OWN_NAMES[] = {
 struct known_names {
     GHashTable *folded;
     GPtrArray *spelt; /* as each was first written */
+    guint own_count;  /* the first so many are Tacho's */
 };
 
 static struct known_names *known_names_new_empty(void)
 {
     struct known_names *names = g_new(struct known_names, 1);
     *names = (struct known_names){g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
-                                  g_ptr_array_new_with_free_func(g_free)};
+                                  g_ptr_array_new_with_free_func(g_free), 0};
     return names;
 }
 
@@ -47,6 +48,7 @@ struct known_names *known_names_new(void)
     struct known_names *names = known_names_new_empty();
     for (size_t i = 0; i < G_N_ELEMENTS(OWN_NAMES); i++)
         known_names_add(names, OWN_NAMES[i]);
+    names->own_count = names->spelt->len;
     return names;
 }
 
@@ -69,13 +71,22 @@ bool known_names_has(const struct known_names *names, const char *name)
     return g_str_equal(name, "*") || g_hash_table_contains(names->folded, folded);
 }
 
+/* Tacho has so many names that one is somewhat like any short word. */
+static bool is_close(const char *typed, const char *own_name)
+{
+    struct spelling spelling = {.typed = typed};
+    spelling_offer(&spelling, own_name);
+    return spelling.nearest && spelling.edits <= (strlen(own_name) + 1) / 3;
+}
+
 /* From the last, so that of two that are as near the program's own wins. */
 const char *known_names_nearest(const struct known_names *names, const char *name)
 {
     struct spelling spelling = {.typed = name};
     for (guint i = names->spelt->len; i-- > 0;) {
-        if (strlen(names->spelt->pdata[i]) > 1)
-            spelling_offer(&spelling, names->spelt->pdata[i]);
+        const char *known = names->spelt->pdata[i];
+        if (strlen(known) > 1 && (i >= names->own_count || is_close(name, known)))
+            spelling_offer(&spelling, known);
     }
     return spelling.nearest;
 }
@@ -159,7 +170,8 @@ static void rule_check(struct search *search, const struct settings_item *item)
     const char *nearest = known_names_nearest(search->sites, item->name);
     g_autofree char *hint =
         nearest ? g_strdup_printf("did you mean '%s'?", nearest)
-                : g_strdup("a subcategory, or a marker's name made at run time, takes none.");
+                : g_strdup("`tacho report --zones --markers` lists them. A subcategory, or a "
+                           "marker's name made at run time, takes no settings.");
     g_ptr_array_add(search->sentences,
                     g_strdup_printf("The settings for '%s' matched no zone, marker, counter, type, "
                                     "category or callback in this recording; %s",

@@ -4,6 +4,7 @@
 #include "tool/launch/program.h"
 
 #include <errno.h>
+#include <sched.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -236,6 +237,12 @@ void child_wait(struct child *child, int64_t timeout_ns)
         is_job_stop(child->stop_signal) || (child->stop_signal != 0 && child->stop_was_asked);
     if (job_stopped && !continue_is_pending())
         job_stop(child->stop_signal);
+}
+
+uint32_t child_cpu_count(void)
+{
+    cpu_set_t cpus;
+    return sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? (uint32_t)CPU_COUNT(&cpus) : 0;
 }
 
 int child_exit_status(const struct child *child)

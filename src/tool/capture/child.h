@@ -41,6 +41,9 @@ void child_wait(struct child *child, int64_t timeout_ns);
 /* The pid_t of each of the caller's children that has not ended. */
 GArray *child_list_orphans(void);
 
+/* How many CPUs a child may run on, unless it chooses others. 0 if unknown. */
+uint32_t child_cpu_count(void);
+
 /* As a shell gives it. */
 int child_exit_status(const struct child *child);
 

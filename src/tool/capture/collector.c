@@ -4,6 +4,7 @@
 #include "common/format/entries.h"
 #include "common/region/consumer.h"
 #include "common/region/liveness.h"
+#include "tool/capture/child.h"
 #include "tool/capture/process_tracker.h"
 #include "tool/capture/region_file.h"
 #include "tool/recording/chunks/sections.h"
@@ -94,6 +95,7 @@ static struct source *source_open(const struct collector *collector, const char 
         region_file_close(&file);
         return NULL;
     }
+    consumer_set_cpu_count(consumer, child_cpu_count());
     const struct process_identity *identity = &file.header->identity;
     inside_add(collector->inside, file.header, file.size_bytes);
     struct source *source = g_new(struct source, 1);

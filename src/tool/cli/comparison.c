@@ -21,8 +21,8 @@ enum key {
 
 static const struct argp_option OPTIONS[] = {
     {"per", KEY_PER, "BASIS", 0,
-     "Divide times, calls and allocations by this: run, second, cpu, or a zone's name for its "
-     "calls",
+     "Divide times, calls and allocations by this: run, second, cpu, socket.request, or a "
+     "zone's name for its calls",
      0},
     {"fail-over", KEY_FAIL_OVER, "PERCENT", 0,
      "Exit with status 3 if time or memory grew by more than this and by more than noise, if a "

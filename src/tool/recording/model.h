@@ -70,6 +70,7 @@ struct process {
     uint32_t lowest_rate_hz;
     uint64_t peak_resident_bytes; /* the kernel's high-water mark over its life; 0 if unknown */
     uint64_t region_bytes;        /* the most of that which can be Tacho's region */
+    uint32_t cpu_count;           /* the CPUs that its launcher could run on; 0 if unknown */
     bool has_heap_totals;
     uint64_t overwritten_events; /* older than the history that the rings held; not loss */
     /* The recording has its records from these times on, loss aside. They are start_ns unless a

@@ -226,9 +226,11 @@ static bool fast_clock_is_wanted(uint64_t period_ns, int signal, bool has_servic
         return false;
     if (has_service && signal < SIGRTMIN)
         return true;
-    catalogue_notice(
-        "Sampled at the kernel's tick rate: a higher one needs service=on and a signal "
-        "that is not real-time.");
+    catalogue_notice(signal >= SIGRTMIN
+                         ? "Sampled at the kernel's tick rate: a higher one needs a signal= that "
+                           "is not real-time."
+                         : "A process was sampled at the kernel's tick rate for as long as Tacho "
+                           "had no thread in it; service=on starts one at once.");
     return false;
 }
 

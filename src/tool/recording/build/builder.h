@@ -55,6 +55,7 @@ struct process_facts {
     uint64_t pid_namespace; /* the inode of the one that `pid`, tids and holders are in; or 0 */
     uint64_t parent_id;     /* built_process_id() or region id of the image that forked it; or 0 */
     uint64_t start_ns;      /* of its recording, if it was running before */
+    uint32_t cpu_count;     /* that it inherited; or 0 */
     const char *executable;
     const char *command; /* as in /proc/PID/cmdline; cut to REGION_COMMAND_BYTES */
     size_t command_bytes;

@@ -217,6 +217,7 @@ struct built_process *built_process_start(struct recording_builder *builder,
         .consumer_id = random_id(),
         .machine = OWN_MACHINE,
         .lists_names = true,
+        .cpu_count = facts->cpu_count,
     };
     note_seen(process, facts->start_ns);
     process->executable = g_strdup(facts->executable);

@@ -380,6 +380,7 @@ static void describe(struct process_image *image)
     process->limits = entry->limits;
     process->peak_resident_bytes = entry->peak_resident_bytes;
     process->region_bytes = entry->region_bytes;
+    process->cpu_count = (uint32_t)entry->cpu_count;
     process->rate_hz = (uint32_t)entry->highest_rate_hz;
     process->lowest_rate_hz = (uint32_t)MIN(entry->lowest_rate_hz, entry->highest_rate_hz);
     process->overwritten_events = entry->overwritten_events;

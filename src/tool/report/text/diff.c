@@ -214,7 +214,10 @@ static const char *verdict_of(const struct change *change)
         return "over the limit";
     if (change->may_be_load)
         return "may be a busy machine";
-    return change->is_real ? "changed" : "within noise";
+    if (change->is_real)
+        return "changed";
+    return fabs(change->after - change->before) > change->margin ? "too small to count"
+                                                                 : "within noise";
 }
 
 static void print_totals(const struct diff *diff, struct page *page)
