@@ -162,7 +162,10 @@ def test_time_with_sampling_off_is_put_down_to_that(tacho, host, settings):
 
 @pytest.mark.parametrize(
     "settings, remedy, other",
-    [("service=off,signal=WINCH", "service=on", "signal="), ("signal=RTMIN+3", "signal=", "service=")],
+    [
+        ("service=off,signal=WINCH", "service=on", "signal="),
+        ("signal=RTMIN+3", "signal=", "service="),
+    ],
 )
 def test_the_tick_rate_is_put_down_to_its_cause(tacho, host, settings, remedy, other):
     recording = tacho.record(host("diff_scene"), 1, 20, settings=f"rate=2000,{settings}")

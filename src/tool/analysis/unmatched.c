@@ -72,11 +72,11 @@ bool known_names_has(const struct known_names *names, const char *name)
 }
 
 /* Tacho has so many names that one is somewhat like any short word. */
-static bool is_close(const char *typed, const char *own_name)
+static bool is_close(const char *name, const char *known)
 {
-    struct spelling spelling = {.typed = typed};
-    spelling_offer(&spelling, own_name);
-    return spelling.nearest && spelling.edits <= (strlen(own_name) + 1) / 3;
+    struct spelling spelling = {.typed = name};
+    spelling_offer(&spelling, known);
+    return spelling.nearest && spelling.edits <= (strlen(known) + 1) / 3;
 }
 
 /* From the last, so that of two that are as near the program's own wins. */

@@ -1,4 +1,5 @@
 /* The table of processes and their images, and the source's news of tasks. */
+#include "tool/capture/child.h"
 #include "tool/capture/outside/state.h"
 
 #include <unistd.h>
@@ -100,6 +101,7 @@ static void image_open(struct outside_process *process, uint64_t parent_id, uint
         .pid_namespace = is_own ? process->pid_namespace : outside->pid_namespace,
         .parent_id = parent_id,
         .start_ns = time_ns,
+        .cpu_count = outside->options.is_launched ? child_cpu_count() : 0,
     };
     process->built = built_process_start(outside->builder, &facts);
     process->parent_id = parent_id;
