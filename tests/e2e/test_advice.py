@@ -78,6 +78,15 @@ def test_a_limit_on_file_size_is_named(tacho, host):
     assert "for the thread" not in notes_under("unlimited")
 
 
+def test_a_limit_on_address_space_names_the_size_that_does_not_override_it(tacho, host):
+    def notes_with(size):
+        command = ("sh", "-c", f"ulimit -v 1000000; exec {host('advice_cases')}")
+        return notes_of(tacho, tacho.record(*command, settings=f"size={size}"))
+
+    [default] = re.findall(r"any size= but the default, (\w+),", notes_with("64M"))
+    assert default == "64M" and "smaller than usual" not in notes_with("65M")
+
+
 def test_a_snapshot_that_cannot_fit_names_its_limit(tacho, record):
     def notes_with(disk):
         settings = f"snapshot_at_exit=on,snapshot_disk={disk}"

@@ -512,8 +512,8 @@ bool region_file_create(uint32_t wanted_bytes, enum clock_kind clock)
     recorder.clock = clock;
     pool_reset();
     if (allowed_bytes < wanted_bytes)
-        catalogue_notice(
-            "The region is smaller than usual, because of ulimit -v; size= overrides that.");
+        catalogue_notice("The region is smaller than usual, because of ulimit -v; any size= but "
+                         "the default, 64M, overrides that.");
     if (size_bytes < allowed_bytes) {
         atomic_fetch_or(&region->obstacles, OBSTACLE_FILE_LIMIT);
         catalogue_notice("The region is smaller than size= asks, because of ulimit -f.");
