@@ -94,7 +94,13 @@ MARKERS = (
     things("intervals at 16,000 places", "sites", 50_000_000),
     things("fibers", "fibers", 5_000_000),
     things("threads", "threads", 300_000),
-    things("processes", "processes", 10_000),
+    things("processes", "processes", 50_000),
+    Shape(
+        "5,000,000 sampled blocks",
+        ("many_things", "blocks", 5_000_000),
+        "size=1G,heap=on,heap_interval=16",
+        (("report", FILE, "--heap", "--from", "1ms"),),
+    ),
     Shape("2,000,000 files", ("many_things", "files", 2_000_000), "size=1G,I/O.threshold=0"),
 )
 

@@ -12,6 +12,11 @@ def capped(mib):
     return {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_AS, (mib << 20, mib << 20))}
 
 
+def data_capped(kib):
+    """Unlike a limit on the address space, this leaves the libraries' code out."""
+    return {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_DATA, (kib << 10, kib << 10))}
+
+
 SMALL = capped(128)
 
 
@@ -106,3 +111,46 @@ def test_markers_of_folded_fibers_pair_within_their_own(tacho, many):
         {"context": 1, "phase": "interval", "n": 60_000},
         {"context": 2, "phase": "start", "n": 60_000},
     ]
+
+
+def test_live_blocks_past_the_table_still_meet_their_frees(tacho, many):
+    recording = many("blocks", 250_000, "heap=on,heap_interval=16")
+    [row] = tacho.json("report", recording, "--heap", "--from", "1ns")["heap"]
+    [frees] = tacho.query(recording, "select count(*) n from markers where name = 'heap.free'")
+    assert frees["n"] >= 125_000  # more if the recorder's own table was full
+    assert (row["allocated_blocks"], row["live_blocks"]) == (250_001, 250_001 - frees["n"])
+
+
+@pytest.fixture(scope="module")
+def forks(many):
+    return many("processes", 1500)
+
+
+def test_a_process_takes_little_memory(tacho, many, forks):
+    """Under 2 KiB, by the least limit on data that a reader needs."""
+
+    def fits(recording, kib):
+        return tacho("query", recording, sql, status=None, **data_capped(kib)).returncode == 0
+
+    sql = "select count(distinct pid) n from zones"
+    assert tacho.query(forks, sql) == [{"n": 1500}]
+    few = many("processes", 10)
+    base_kib = next(kib for kib in range(2048, 65536, 512) if fits(few, kib))
+    assert fits(forks, base_kib + 2 * 1500)
+
+
+@pytest.mark.parametrize(
+    "command, argument",
+    [("report", "--markers"), ("query", "select count(distinct start_ns) from markers")],
+)
+def test_running_out_of_memory_is_an_error(tacho, starts, command, argument):
+    whole = tacho(command, starts, argument)
+    statuses = set()
+    for kib in (1500, 2000, 2500, 3000, 4000, 5000, 7000, 10_000, 14_000):
+        ran = tacho(command, starts, argument, status=None, **data_capped(kib))
+        statuses.add(ran.returncode)
+        if ran.returncode == 0:
+            assert (ran.stdout, ran.stderr) == (whole.stdout, whole.stderr)
+        else:
+            assert ran.returncode == 1 and "memory" in ran.stderr and "GLib" not in ran.stderr
+    assert 1 in statuses

@@ -11,6 +11,10 @@
 
 TACHO_MARKER_TYPE(lookup, ("Lookup"), TACHO_TEXT("key", .format = TACHO_FORMAT_UNIQUE_STRING));
 
+enum {
+    BLOCK_BYTES = 64
+};
+
 static long count;
 
 static const char *numbered(const char *prefix, long number)
@@ -140,6 +144,16 @@ static void processes(long i)
     wait(NULL);
 }
 
+/* Once all are live, every other one is freed. */
+static void blocks(long i)
+{
+    static void **all;
+    all = all ?: calloc(count, sizeof *all);
+    all[i] = malloc(BLOCK_BYTES);
+    for (long freed = 0; i == count - 1 && freed < count; freed += 2)
+        free(all[freed]);
+}
+
 /* In the current folder. The calls are recorded only with a threshold of 0. */
 static void files(long i)
 {
@@ -158,9 +172,9 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*record)(long i);
-    } KINDS[] = {KIND(starts),    KIND(nested),   KIND(handoffs),   KIND(names),  KIND(texts),
-                 KIND(flows),     KIND(contexts), KIND(sites),      KIND(fibers), KIND(threads),
-                 KIND(processes), KIND(files),    KIND(fiber_pairs)};
+    } KINDS[] = {KIND(starts),    KIND(nested),   KIND(handoffs),    KIND(names),  KIND(texts),
+                 KIND(flows),     KIND(contexts), KIND(sites),       KIND(fibers), KIND(threads),
+                 KIND(processes), KIND(files),    KIND(fiber_pairs), KIND(blocks)};
     for (size_t kind = 0; argc == 3 && kind < sizeof KINDS / sizeof *KINDS; kind++) {
         if (strcmp(argv[1], KINDS[kind].name) != 0)
             continue;

@@ -2,12 +2,15 @@
 #include "tool/analysis/heap.h"
 
 #include "tool/analysis/order.h"
+#include "tool/util/sorter.h"
 
 #include <math.h>
 #include <string.h>
 
 enum {
-    MAX_PLAIN_LABEL_BYTES = 63
+    MAX_PLAIN_LABEL_BYTES = 63,
+    MAX_HALVES = 100000,
+    SORTER_BYTES = 4 << 20,
 };
 
 /* A block of which one marker has been seen. Another thread's free can arrive first. */
@@ -18,7 +21,8 @@ struct half {
 
 struct pairing {
     const struct scope *scope;
-    GHashTable *halves; /* a set */
+    GHashTable *halves;     /* a set */
+    struct sorter *put_off; /* halves that the set had no room for; NULL while there are none */
     void (*block)(void *state, const struct heap_block *block);
     void (*total)(void *state, const struct heap_total *total);
     void *state;
@@ -81,6 +85,54 @@ static void block_learn(struct heap_block *block, const struct marker_event *mar
     block->allocated_ns = marker->start_ns;
 }
 
+static int compare_halves(const void *left, const void *right)
+{
+    const struct half *a = left;
+    const struct half *b = right;
+    return order_ascending(a->process->index, b->process->index)
+               ?: order_ascending(a->block.id, b->block.id);
+}
+
+static void halves_put_off(struct pairing *pairing)
+{
+    pairing->put_off = pairing->put_off ?: sorter_new(compare_halves, SORTER_BYTES);
+    GHashTableIter all;
+    g_hash_table_iter_init(&all, pairing->halves);
+    for (void *half; g_hash_table_iter_next(&all, &half, NULL);)
+        memcpy(sorter_add(pairing->put_off, sizeof(struct half)), half, sizeof(struct half));
+    g_hash_table_remove_all(pairing->halves);
+}
+
+static struct heap_block halves_join(const struct heap_block *a, const struct heap_block *b)
+{
+    struct heap_block whole = b->thread ? *b : *a;
+    const struct heap_block *freed = b->freer ? b : a;
+    whole.freer = freed->freer;
+    whole.freed_ns = freed->freed_ns;
+    return whole;
+}
+
+static void give_put_off(struct pairing *pairing)
+{
+    halves_put_off(pairing);
+    for (const struct half *next = sorter_next(pairing->put_off); next;) {
+        struct half half = *next;
+        while ((next = sorter_next(pairing->put_off)) && half_equal(next, &half))
+            half.block = halves_join(&half.block, &next->block);
+        give(pairing, &half.block);
+    }
+}
+
+static void give_unpaired(struct pairing *pairing)
+{
+    if (pairing->put_off)
+        give_put_off(pairing);
+    GHashTableIter rest;
+    g_hash_table_iter_init(&rest, pairing->halves);
+    for (void *half; g_hash_table_iter_next(&rest, &half, NULL);)
+        give(pairing, &((struct half *)half)->block);
+}
+
 static void add_marker(void *state, const struct marker_event *marker)
 {
     struct pairing *pairing = state;
@@ -91,6 +143,8 @@ static void add_marker(void *state, const struct marker_event *marker)
         return;
     struct half *half = g_hash_table_lookup(pairing->halves, &key);
     if (!half) {
+        if (g_hash_table_size(pairing->halves) == MAX_HALVES)
+            halves_put_off(pairing);
         half = g_memdup2(&key, sizeof key);
         g_hash_table_add(pairing->halves, half);
     }
@@ -113,19 +167,15 @@ bool heap_blocks_read(struct recording *recording, const struct scope *scope,
                       GError **error)
 {
     g_autoptr(GHashTable) halves = g_hash_table_new_full(half_hash, half_equal, g_free, NULL);
-    struct pairing pairing = {scope, halves, block, total, state};
+    struct pairing pairing = {scope, halves, NULL, block, total, state};
     struct visitor visitor = {&pairing, .marker = block ? add_marker : NULL,
                               .heap = total ? forward_total : NULL};
     /* Any thread may free a block. */
     struct filter filter = {.from_ns = scope->filter.from_ns, .to_ns = scope->filter.to_ns};
-    if (!recording_read(recording, &filter, &visitor, error))
-        return false;
-
-    GHashTableIter rest;
-    g_hash_table_iter_init(&rest, halves);
-    for (void *half; g_hash_table_iter_next(&rest, &half, NULL);)
-        give(&pairing, &((struct half *)half)->block);
-    return true;
+    bool is_read = recording_read(recording, &filter, &visitor, error);
+    if (is_read)
+        give_unpaired(&pairing);
+    return (!pairing.put_off || sorter_finish(pairing.put_off, is_read ? error : NULL)) && is_read;
 }
 
 /* Adds up uses that have the same key. */

@@ -22,8 +22,8 @@ bool marker_is_of_heap(const struct marker_event *marker);
 /* Whether heap_blocks_read() can give anything. */
 bool recording_has_heap_markers(const struct recording *recording);
 
-/* Gives, in no order, each block that the scope's threads allocated in its window. Memory grows
- * with the blocks that are live at once. `total`, which may be NULL, gets the recording's totals.
+/* Gives, in no order, each block that the scope's threads allocated in its window. Memory is
+ * bounded. `total`, which may be NULL, gets the recording's totals.
  */
 bool heap_blocks_read(struct recording *recording, const struct scope *scope,
                       void (*block)(void *state, const struct heap_block *block),

@@ -3,26 +3,53 @@
 #include "tool/analysis/order.h"
 #include "tool/util/text.h"
 
+#include <stdlib.h>
+
 static void moment_clear(void *moment)
 {
     g_clear_pointer(&((struct last_moment *)moment)->open_calls, g_array_unref);
+}
+
+static bool is_cut_short(const struct thread *thread)
+{
+    const struct process *process = thread->process;
+    bool has_failed = process->fate == FATE_EXITED && process->exit_status != 0;
+    return (process->fate == FATE_KILLED || process->fate == FATE_RUNNING || has_failed ||
+            process->crash) &&
+           thread->end_ns >= process->end_ns;
 }
 
 GArray *last_moments_new(const struct recording *recording)
 {
     GArray *moments = g_array_new(false, true, sizeof(struct last_moment));
     g_array_set_clear_func(moments, moment_clear);
-    g_array_set_size(moments, recording->threads->len);
-    for (guint i = 0; i < moments->len; i++)
-        g_array_index(moments, struct last_moment, i).thread = recording->threads->pdata[i];
+    for (guint i = 0; i < recording->threads->len; i++) {
+        struct last_moment moment = {.thread = recording->threads->pdata[i]};
+        if (is_cut_short(moment.thread))
+            g_array_append_val(moments, moment);
+    }
     return moments;
+}
+
+static int compare_to_thread(const void *thread, const void *moment)
+{
+    return order_ascending(((const struct thread *)thread)->index,
+                           ((const struct last_moment *)moment)->thread->index);
+}
+
+/* Before they are ranked. NULL if the thread ended in good order. */
+static struct last_moment *moment_of(GArray *moments, const struct thread *thread)
+{
+    return is_cut_short(thread) ? bsearch(thread, moments->data, moments->len,
+                                          sizeof(struct last_moment), compare_to_thread)
+                                : NULL;
 }
 
 void last_moments_add_zone(GArray *moments, const struct zone_event *zone)
 {
-    if (!zone->is_open)
+    struct last_moment *moment = zone->is_open ? moment_of(moments, zone->thread) : NULL;
+    if (!moment)
         return;
-    struct last_moment *moment = &g_array_index(moments, struct last_moment, zone->thread->index);
     if (!moment->open_calls)
         moment->open_calls = g_array_new(false, false, sizeof(struct pending_call));
     struct pending_call call = {zone->site, zone->duration_ns};
@@ -42,20 +69,13 @@ static bool tells_place(const struct stack *stack)
 
 void last_moments_add_sample(GArray *moments, const struct sample_event *sample)
 {
-    struct last_moment *moment = &g_array_index(moments, struct last_moment, sample->thread->index);
+    struct last_moment *moment = moment_of(moments, sample->thread);
+    if (!moment)
+        return;
     bool is_placed = tells_place(sample->stack);
     bool is_later = !moment->sample.stack || sample->time_ns >= moment->sample.time_ns;
     if (is_placed == tells_place(moment->sample.stack) ? is_later : is_placed)
         moment->sample = *sample;
-}
-
-static bool is_cut_short(const struct thread *thread)
-{
-    const struct process *process = thread->process;
-    bool has_failed = process->fate == FATE_EXITED && process->exit_status != 0;
-    return (process->fate == FATE_KILLED || process->fate == FATE_RUNNING || has_failed ||
-            process->crash) &&
-           thread->end_ns >= process->end_ns;
 }
 
 static bool is_on_thread(const struct thread *thread)
@@ -98,8 +118,7 @@ void last_moments_rank(GArray *moments, const struct scope *scope)
 {
     for (guint i = moments->len; i-- > 0;) {
         const struct thread *thread = g_array_index(moments, struct last_moment, i).thread;
-        if (!scope_has_thread(scope, thread) || !is_cut_short(thread) ||
-            scope->filter.to_ns < thread->end_ns)
+        if (!scope_has_thread(scope, thread) || scope->filter.to_ns < thread->end_ns)
             g_array_remove_index_fast(moments, i);
     }
     g_array_sort(moments, compare_moments);

@@ -14,6 +14,7 @@
 
 #include "common/settings/spelling.h"
 #include "tool/cli/command.h"
+#include "tool/cli/out_of_memory.h"
 #include "tool/util/text.h"
 
 /* Regions and programs are read through mappings, and someone else can cut such a file short. */
@@ -185,6 +186,7 @@ int main(int argc, char **argv)
 {
     argp_err_exit_status = EXIT_USAGE;
     sigbus_guard_install();
+    out_of_memory_guard_install();
     arenas_limit();
     atexit(standard_output_check);
     if (argc < 2) {

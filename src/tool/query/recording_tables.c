@@ -220,11 +220,11 @@ struct limit_row {
  */
 #define LIMIT_CELL(stored) CELL_IF((stored)-1 <= INT64_MAX, cell_integer((stored)-1))
 
-#define LIMIT_COLUMNS(X)                                                   \
-    X(resource, TEXT, cell_text(NAMES[row->resource]))                     \
-    X(soft, INTEGER, LIMIT_CELL(row->process->limits.soft[row->resource])) \
-    X(hard, INTEGER, LIMIT_CELL(row->process->limits.hard[row->resource])) \
-    X(pid, INTEGER, cell_integer(row->process->pid))                       \
+#define LIMIT_COLUMNS(X)                                                    \
+    X(resource, TEXT, cell_text(NAMES[row->resource]))                      \
+    X(soft, INTEGER, LIMIT_CELL(row->process->limits->soft[row->resource])) \
+    X(hard, INTEGER, LIMIT_CELL(row->process->limits->hard[row->resource])) \
+    X(pid, INTEGER, cell_integer(row->process->pid))                        \
     X(process_id, INTEGER, cell_integer(row->process->index + 1))
 
 QUERY_TABLE(limits, struct limit_row, LIMIT_COLUMNS,
@@ -235,7 +235,8 @@ static bool limits_read(struct rows *rows, G_GNUC_UNUSED GError **error)
     for (guint i = 0; i < rows->recording->processes->len; i++) {
         const struct process *process = rows->recording->processes->pdata[i];
         for (int resource = 0; resource < RESOURCE_COUNT; resource++) {
-            if (scope_has_process(rows->scope, process) && process->limits.known >> resource & 1)
+            if (scope_has_process(rows->scope, process) && process->limits &&
+                process->limits->known >> resource & 1)
                 limits_row(rows, &(struct limit_row){process, resource});
         }
     }

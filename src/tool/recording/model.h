@@ -77,10 +77,10 @@ struct process {
      * ring had wrapped or a window was asked for. A quiet thread may have older records too. */
     int64_t events_from_ns;
     int64_t samples_from_ns;
-    double tick_ns;                /* the step of its clock, as this recording measured it */
-    struct resource_limits limits; /* its last */
-    const struct crash *crash;     /* its first, if it crashed */
-    uint32_t obstacles;            /* enum obstacle */
+    double tick_ns;                       /* the step of its clock, as this recording measured it */
+    const struct resource_limits *limits; /* its last; NULL if unknown */
+    const struct crash *crash;            /* its first, if it crashed */
+    uint32_t obstacles;                   /* enum obstacle */
     bool lists_names; /* the recording has every name that its settings can have matched */
     struct cut cut;
 };

@@ -2,6 +2,8 @@
 
 #include "tool/recording/chunks/columns.h"
 
+#include <glib.h>
+
 enum {
     /* Higher levels gain a few percent, and could not keep up with a busy program. */
     COMPRESSION_LEVEL = 1,
@@ -38,7 +40,9 @@ static bool decompress(struct sections *sections, enum section_tag tag)
     uint8_t *plain = buffer_reserve(&sections->plain[tag], plain_bytes);
     if (!sections->context)
         sections->context = ZSTD_createDCtx();
-    if (!plain || !sections->context || sections->headers[tag].codec != CODEC_ZSTD ||
+    if (!plain || !sections->context)
+        g_error("out of memory");
+    if (sections->headers[tag].codec != CODEC_ZSTD ||
         ZSTD_decompressDCtx(sections->context, plain, plain_bytes, sections->stored[tag].at,
                             sections->stored[tag].left) != plain_bytes)
         return false;
@@ -66,6 +70,8 @@ struct cursor sections_blocks(struct sections *sections)
                       sections_get(sections, SECTION_ZONES),
                       sections_get(sections, SECTION_SAMPLES), blocks))
         sections->is_damaged = true;
+    if (blocks->failed)
+        g_error("out of memory");
     return cursor_make(blocks->data, blocks->size);
 }
 

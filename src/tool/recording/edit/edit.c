@@ -33,7 +33,7 @@ static struct cursor content_of(const struct buffer *buffer)
 
 static bool keeps_site_id(const struct editing *editing, uint64_t id)
 {
-    return editing_keeps_site(editing, by_id(editing->image->sites, id));
+    return editing_keeps_site(editing, by_id(editing->image->ids->sites, id));
 }
 
 /* A thread starts under its parent's name, which may be hidden. Only its last is ever shown. */
@@ -104,8 +104,8 @@ static bool keeps_whole_heap(const struct editing *editing)
         if (thread->process == process && !editing_keeps_thread(editing, thread))
             return false;
     }
-    for (guint i = 0; i < editing->image->sites->len; i++) {
-        const struct site *site = editing->image->sites->pdata[i];
+    for (guint i = 0; i < editing->image->ids->sites->len; i++) {
+        const struct site *site = editing->image->ids->sites->pdata[i];
         if (site && g_str_equal(site->name, HEAP_ALLOC_NAME) && !editing_keeps_site(editing, site))
             return false;
     }
@@ -280,7 +280,7 @@ static bool rewrite_chunks(struct rewriting *rewriting, GError **error)
     struct progress progress = progress_begin("Writing", chunks->len);
     bool is_written = true;
     for (guint i = 0; is_written && i < chunks->len && !ferror(rewriting->stream); i++) {
-        uint32_t process = places[i].image->process.index;
+        uint32_t process = places[i].image->process->index;
         progress_update(&progress, i);
         if (!processes || processes[process])
             is_written = rewrite_chunk(rewriting, &places[i],

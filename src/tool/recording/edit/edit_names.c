@@ -70,7 +70,7 @@ static struct cursor copy_start(struct cursor content, size_t struct_bytes, int 
 static void put_site(const struct editing *editing, const struct name_entry *name,
                      struct buffer *out)
 {
-    const struct site *site = by_id(editing->image->sites, name->id);
+    const struct site *site = by_id(editing->image->ids->sites, name->id);
     if (editing_keeps_site(editing, site)) {
         put_terminated(
             out, path_edit(editing, copy_start(name->content, sizeof(struct site_entry), 3, out)));
@@ -96,7 +96,8 @@ static GHashTable *used_fields_new(const struct editing *editing, struct cursor 
 {
     GHashTable *ids = g_hash_table_new(NULL, NULL);
     for (struct name_entry name; name_entry_get(&catalogue, &name);) {
-        if (name.kind != CATALOGUE_TYPE || !is_kept(editing, by_id(editing->image->types, name.id)))
+        if (name.kind != CATALOGUE_TYPE ||
+            !is_kept(editing, by_id(editing->image->ids->types, name.id)))
             continue;
         struct type_entry type;
         cursor_copy(&name.content, &type, sizeof type);
@@ -130,7 +131,8 @@ static void put_content(const struct editing *editing, const struct name_entry *
     case CATALOGUE_STACK:
     case CATALOGUE_TYPE:
         if (is_kept(editing,
-                    by_id(name->kind == CATALOGUE_TYPE ? image->types : image->stacks, name->id)))
+                    by_id(name->kind == CATALOGUE_TYPE ? image->ids->types : image->extras->stacks,
+                          name->id)))
             buffer_put(out, content.at, content.left);
         break;
     case CATALOGUE_FIELD:
@@ -184,10 +186,10 @@ static char *plain_settings_new(struct cursor settings)
 /* Each chunk says what all of its image's do, since an edit can drop some. */
 static void cut_carry(const struct process_image *image, struct process_entry *entry)
 {
-    entry->cut_from_ns = image->cut.from_ns;
-    entry->cut_to_ns = image->cut.to_ns;
-    entry->is_cut_to_threads = image->cut.picks_threads;
-    memcpy(entry->cut_loss, image->cut.loss, sizeof entry->cut_loss);
+    entry->cut_from_ns = image->extras->cut.from_ns;
+    entry->cut_to_ns = image->extras->cut.to_ns;
+    entry->is_cut_to_threads = image->extras->cut.picks_threads;
+    memcpy(entry->cut_loss, image->extras->cut.loss, sizeof entry->cut_loss);
 }
 
 static void cut_narrow(const struct editing *editing, struct process_entry *entry)
@@ -202,8 +204,8 @@ static void cut_narrow(const struct editing *editing, struct process_entry *entr
                                timeline_to_monotonic(image->timeline, filter->to_ns));
     entry->is_cut_to_threads |= editing->edit->picks_threads;
     entry->lists_names = false;
-    for (guint i = 0; i < image->losses->len; i++) {
-        const struct loss *loss = image->losses->pdata[i];
+    for (guint i = 0; i < image->extras->losses->len; i++) {
+        const struct loss *loss = image->extras->losses->pdata[i];
         if (loss->thread && !editing_keeps_thread(editing, loss->thread))
             entry->cut_loss[loss->cause] += loss->records;
     }
@@ -225,7 +227,7 @@ void edit_process(const struct editing *editing, struct cursor section, struct b
         entry.uid = 0;
     }
     entry.executable = path_edit(editing, entry.executable);
-    if (edit->filter.from_ns > editing->image->process.start_ns) {
+    if (edit->filter.from_ns > editing->image->process->start_ns) {
         uint64_t from_ticks = timeline_ticks(editing->image->timeline, edit->filter.from_ns);
         entry.window_ticks = MAX(entry.window_ticks, from_ticks);
         entry.after_ticks = MAX(entry.after_ticks, from_ticks);

@@ -115,7 +115,7 @@ static bool keeps_site_record(struct editing *editing, const struct record *reco
                               const struct thread *maker, struct cursor *fields)
 {
     const struct edit *edit = editing->edit;
-    const struct site *site = by_id(editing->image->sites, record->event.site);
+    const struct site *site = by_id(editing->image->ids->sites, record->event.site);
     if (!editing_keeps_site(editing, site))
         return false;
     bool is_kept =

@@ -14,8 +14,7 @@ struct listing {
 
 static const struct process_image *image_of(const struct thread *thread)
 {
-    return (const struct process_image *)((const char *)thread->process -
-                                          offsetof(struct process_image, process));
+    return ((const struct published_process *)thread->process)->image;
 }
 
 static GHashTable *index_threads(const struct recording *recording)
@@ -46,7 +45,7 @@ static const struct thread *find_holder(const struct listing *listing,
         const struct process_image *image = image_of(thread);
         bool is_near =
             image == own || (is_anywhere && image->timeline->boot == own->timeline->boot &&
-                             image->entry.pid_namespace == own->entry.pid_namespace);
+                             image->pid_namespace == own->pid_namespace);
         if (is_near && thread->start_ns <= blocked->seen_ns &&
             (!holder || thread->start_ns > holder->start_ns))
             holder = thread;
@@ -119,11 +118,12 @@ static struct blocked_thread describe(struct listing *listing, const struct proc
 
 static void list_image(struct listing *listing, const struct process_image *image, GArray *list)
 {
-    struct cursor section = cursor_make(image->open_waits.data, image->open_waits.size);
+    struct cursor section =
+        cursor_make(image->extras->open_waits.data, image->extras->open_waits.size);
     for (struct open_wait_entry wait; open_wait_get(&section, &wait, &listing->stack);) {
         const struct thread *thread = image_thread(image, wait.thread_id);
         /* A thread can end before the poll that would close its wait. */
-        if (!thread || wait.state != SAMPLE_WAIT || thread->end_ns < image->process.end_ns)
+        if (!thread || wait.state != SAMPLE_WAIT || thread->end_ns < image->process->end_ns)
             continue;
         struct blocked_thread blocked = describe(listing, image, &wait);
         g_array_append_val(list, blocked);
@@ -134,7 +134,7 @@ static bool lacks_symbols(const struct reader *reader)
 {
     for (guint i = 0; i < reader->chunks->len; i++) {
         const struct chunk_place *place = &g_array_index(reader->chunks, struct chunk_place, i);
-        if (!place->has_given_symbols && place->image->open_waits.size > 0)
+        if (!place->has_given_symbols && place->image->extras->open_waits.size > 0)
             return true;
     }
     return false;

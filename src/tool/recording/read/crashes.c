@@ -136,7 +136,7 @@ enum {
 
 static struct cursor faults_of(const struct process_image *image)
 {
-    return cursor_make(image->faults.data, image->faults.size);
+    return cursor_make(image->extras->faults.data, image->extras->faults.size);
 }
 
 static bool stack_read(struct cursor field, struct recorded_stack *stack)
@@ -247,7 +247,7 @@ static struct crash *crash_new(const struct process_image *image, struct pool *p
     const struct fault_facts *facts = &entry->facts;
     struct crash *crash = pool_allocate(pool, sizeof *crash);
     *crash = (struct crash){
-        .process = &image->process,
+        .process = image->process,
         .thread = image_thread(image, facts->thread_id),
         .tid = (uint32_t)facts->tid,
         .time_ns = timeline_ns(image->timeline, facts->ticks),
@@ -266,7 +266,7 @@ static struct crash *crash_new(const struct process_image *image, struct pool *p
     };
     crash->signal_name = string_take(pool, signal_name(crash->signal));
     crash->cause = string_take(pool, fault_cause(facts, crash));
-    registers_read(crash, pool, image->entry.machine, entry->registers);
+    registers_read(crash, pool, image->draft->entry.machine, entry->registers);
     stack_set(crash, image, stacks, entry);
     return crash;
 }
@@ -291,7 +291,7 @@ static bool is_echo(const struct crash *first, const struct fault_facts *facts)
 
 static bool may_yet_recover(const struct process_image *image, const struct fault_entry *entry)
 {
-    const struct process *process = &image->process;
+    const struct process *process = image->process;
     return entry->state == FAULT_HANDLING && process->fate == FATE_RUNNING &&
            process->end_ns - timeline_ns(image->timeline, entry->facts.ticks) < HANDLER_STUCK_NS;
 }
@@ -305,7 +305,7 @@ void crashes_publish(struct process_image *image, struct pool *pool, struct stac
         count += !may_yet_recover(image, &entries[count]);
     qsort(entries, count, sizeof *entries, compare_times);
 
-    struct process *process = &image->process;
+    struct process *process = image->process;
     const struct crash **link = &process->crash;
     for (const struct fault_entry *entry = entries; entry < entries + count; entry++) {
         if (entry->state == FAULT_FATAL && process->fate == FATE_KILLED && process->signal == 0)

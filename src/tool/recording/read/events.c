@@ -134,7 +134,8 @@ static void waits_read_open(struct reading *reading, const struct process_image 
 {
     reading->image = image;
     struct recorded_stack *stack = &reading->walk.stack;
-    struct cursor section = cursor_make(image->open_waits.data, image->open_waits.size);
+    struct cursor section =
+        cursor_make(image->extras->open_waits.data, image->extras->open_waits.size);
     for (struct open_wait_entry wait; open_wait_get(&section, &wait, stack);) {
         if (image_is_superseded(image))
             give_unwatched(reading, &wait, image->inside->outside, image->watched_to_ns);
@@ -150,10 +151,10 @@ static void heap_totals_read(struct reading *reading, const struct process_image
     struct reader *reader = reading->reader;
     reading->image = image;
     struct recorded_stack *stack = &reading->walk.stack;
-    struct cursor section = cursor_make(image->heap.data, image->heap.size);
+    struct cursor section = cursor_make(image->extras->heap.data, image->extras->heap.size);
     for (struct heap_entry entry; heap_total_get(&section, &entry, stack);) {
         struct heap_total total = {
-            .process = &image->process,
+            .process = image->process,
             .allocator = pool_text(&reader->pool, entry.allocator),
             .allocated = entry.allocated,
             .freed = entry.freed,
@@ -342,7 +343,8 @@ static void give_unended(struct reading *reading, const struct zone_event *open)
 static void read_open_zones(struct reading *reading, const struct process_image *image)
 {
     reading->image = image;
-    struct cursor section = cursor_make(image->open_zones.data, image->open_zones.size);
+    struct cursor section =
+        cursor_make(image->extras->open_zones.data, image->extras->open_zones.size);
     for (struct open_zone_entry entry; open_zone_entry_get(&section, &entry);) {
         turn_to_thread(reading, entry.thread_id);
         struct zone_event zone = {.site = site_of(reading, entry.site),

@@ -19,14 +19,27 @@ struct reading {
     uint64_t total;
 };
 
-GHashTable *loss_histories_new(void)
-{
-    return g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
-}
-
 static void *key_of(uint64_t thread_id, enum loss_cause cause)
 {
     return GSIZE_TO_POINTER(thread_id * LOSS_CAUSE_CAPACITY + cause);
+}
+
+static GArray *history_of(const struct process_image *image, uint64_t thread_id,
+                          enum loss_cause cause)
+{
+    GHashTable *histories = image->extras->loss_histories;
+    return histories ? g_hash_table_lookup(histories, key_of(thread_id, cause)) : NULL;
+}
+
+static GArray *history_add(struct process_image *image, uint64_t thread_id, enum loss_cause cause)
+{
+    struct image_extras *extras = image_extras(image);
+    if (!extras->loss_histories)
+        extras->loss_histories =
+            g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
+    GArray *history = g_array_new(false, false, sizeof(struct reading));
+    g_hash_table_insert(extras->loss_histories, key_of(thread_id, cause), history);
+    return history;
 }
 
 static struct reading reading_last(const GArray *history)
@@ -38,8 +51,9 @@ static struct reading reading_last(const GArray *history)
 /* A dead process can be read long after it lost anything. */
 static uint64_t newest_ticks(const struct process_image *image)
 {
-    const struct process_entry *entry = &image->entry;
-    return MAX(MAX(entry->checked.ticks, image->last_ticks),
+    struct image_draft draft = image_draft_copy(image);
+    const struct process_entry *entry = &draft.entry;
+    return MAX(MAX(entry->checked.ticks, draft.last_ticks),
                entry->is_dead ? 0 : entry->followed.ticks);
 }
 
@@ -47,16 +61,13 @@ static uint64_t newest_ticks(const struct process_image *image)
 static void loss_history_note(struct process_image *image, uint64_t thread_id,
                               enum loss_cause cause, uint64_t total)
 {
-    GArray *history = g_hash_table_lookup(image->loss_histories, key_of(thread_id, cause));
+    GArray *history = history_of(image, thread_id, cause);
     struct reading reading = {MAX(newest_ticks(image), reading_last(history).ticks), total};
     for (; reading_last(history).total > total; g_array_set_size(history, history->len - 1))
         reading.ticks = reading_last(history).ticks;
     if (reading_last(history).total == total)
         return;
-    if (!history) {
-        history = g_array_new(false, false, sizeof reading);
-        g_hash_table_insert(image->loss_histories, key_of(thread_id, cause), history);
-    }
+    history = history ?: history_add(image, thread_id, cause);
     if (history->len > 0 && reading_last(history).ticks == reading.ticks)
         g_array_set_size(history, history->len - 1);
     g_array_append_val(history, reading);
@@ -67,8 +78,7 @@ static void loss_history_publish(struct process_image *image, struct pool *pool,
                                  struct loss *loss)
 {
     loss_history_note(image, thread_id, loss->cause, loss->records);
-    const GArray *history =
-        g_hash_table_lookup(image->loss_histories, key_of(thread_id, loss->cause));
+    const GArray *history = history_of(image, thread_id, loss->cause);
     int64_t end_ns = loss->thread ? loss->thread->end_ns : loss->process->end_ns;
     struct loss_step *steps = pool_allocate(pool, history->len * sizeof *steps);
     for (guint i = 0; i < history->len; i++) {
@@ -85,8 +95,50 @@ static void loss_history_publish(struct process_image *image, struct pool *pool,
 
 struct known_thread {
     struct thread thread;
-    struct thread_entry facts; /* without its name; 0 where nothing is known */
+    struct packed *facts; /* a struct thread_entry without its name, until it is published */
 };
+
+/* 0 where nothing is known. */
+static struct thread_entry facts_of(const struct known_thread *known)
+{
+    struct thread_entry facts;
+    packed_read(known->facts, &facts, sizeof facts);
+    return facts;
+}
+
+static void facts_store(struct known_thread *known, const struct thread_entry *facts)
+{
+    g_free(known->facts);
+    known->facts = packed_new(facts, sizeof *facts);
+}
+
+static void known_thread_free(void *known)
+{
+    g_free(((struct known_thread *)known)->facts);
+    g_free(known);
+}
+
+static void threads_set(struct process_image *image, uint64_t id, struct known_thread *known)
+{
+    if (!image->first_thread || id == image->first_thread_id) {
+        image->first_thread_id = id;
+        image->first_thread = &known->thread;
+        return;
+    }
+    image->later_threads = image->later_threads ?: g_hash_table_new(NULL, NULL);
+    g_hash_table_insert(image->later_threads, GSIZE_TO_POINTER(id), known);
+}
+
+static GList *threads_list(const struct process_image *image)
+{
+    GList *later = image->later_threads ? g_hash_table_get_values(image->later_threads) : NULL;
+    return image->first_thread ? g_list_prepend(later, image->first_thread) : later;
+}
+
+void image_threads_discard(struct process_image *image)
+{
+    g_list_free_full(threads_list(image), known_thread_free);
+}
 
 static void take_fiber_state(struct thread_entry *facts, const struct thread_entry *entry)
 {
@@ -115,7 +167,7 @@ static void set_loss(struct process_image *image, struct thread_entry *facts, en
 {
     if (records == facts->loss[cause])
         return;
-    image->owned_loss[cause] += records - facts->loss[cause];
+    image_extras(image)->owned_loss[cause] += records - facts->loss[cause];
     facts->loss[cause] = records;
     loss_history_note(image, facts->id, cause, records);
 }
@@ -134,8 +186,8 @@ static void merge_loss(struct process_image *image, struct thread_entry *facts,
 
 static uint64_t unowned_loss(const struct process_image *image, enum loss_cause cause)
 {
-    uint64_t owned = image->owned_loss[cause] + image->cut.loss[cause];
-    return image->entry.loss[cause] - MIN(image->entry.loss[cause], owned);
+    uint64_t owned = image->extras->owned_loss[cause] + image->extras->cut.loss[cause];
+    return image->draft->entry.loss[cause] - MIN(image->draft->entry.loss[cause], owned);
 }
 
 void image_threads_note_unowned_loss(struct process_image *image)
@@ -144,14 +196,15 @@ void image_threads_note_unowned_loss(struct process_image *image)
         loss_history_note(image, 0, cause, unowned_loss(image, cause));
 }
 
-static struct known_thread *known_thread_of(struct process_image *image, struct pool *pool,
-                                            uint64_t id)
+/* Until it is published, a thread's id is the one that the program saw. */
+static struct known_thread *known_thread_of(struct process_image *image, uint64_t id)
 {
-    struct known_thread *known = g_hash_table_lookup(image->threads, GSIZE_TO_POINTER(id));
+    struct known_thread *known = (struct known_thread *)image_listed_thread(image, id);
     if (!known) {
-        known = pool_allocate(pool, sizeof *known);
+        known = g_new0(struct known_thread, 1);
         known->thread.name = "";
-        g_hash_table_insert(image->threads, GSIZE_TO_POINTER(id), known);
+        known->thread.id = id;
+        threads_set(image, id, known);
     }
     return known;
 }
@@ -159,13 +212,15 @@ static struct known_thread *known_thread_of(struct process_image *image, struct 
 void image_thread_add(struct process_image *image, struct pool *pool,
                       const struct thread_entry *entry)
 {
-    struct known_thread *known = known_thread_of(image, pool, entry->id);
-    thread_facts_merge(&known->facts, entry);
-    merge_loss(image, &known->facts, entry->loss);
-    if (cursor_has_more(&entry->name) && entry->name_version >= known->facts.name_version) {
-        known->facts.name_version = entry->name_version;
+    struct known_thread *known = known_thread_of(image, entry->id);
+    struct thread_entry facts = facts_of(known);
+    thread_facts_merge(&facts, entry);
+    merge_loss(image, &facts, entry->loss);
+    if (cursor_has_more(&entry->name) && entry->name_version >= facts.name_version) {
+        facts.name_version = entry->name_version;
         known->thread.name = pool_text(pool, entry->name);
     }
+    facts_store(known, &facts);
 }
 
 /* Ids count up, so they are kept as pages of bits. The arrays are by is_fiber. */
@@ -187,11 +242,11 @@ void folded_ids_free(struct folded_ids *folded)
 /* Returns the id that stands for it. */
 static uint64_t folded_ids_add(struct process_image *image, uint64_t id, bool is_fiber)
 {
-    if (!image->folded) {
-        image->folded = g_new0(struct folded_ids, 1);
-        image->folded->pages = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    if (!image->extras->folded) {
+        image_extras(image)->folded = g_new0(struct folded_ids, 1);
+        image->extras->folded->pages = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     }
-    struct folded_ids *folded = image->folded;
+    struct folded_ids *folded = image->extras->folded;
     void *key = GSIZE_TO_POINTER(id / FOLDED_PAGE_IDS);
     struct folded_page *page = g_hash_table_lookup(folded->pages, key);
     if (!page)
@@ -202,70 +257,79 @@ static uint64_t folded_ids_add(struct process_image *image, uint64_t id, bool is
 
 static struct known_thread *other_of(const struct process_image *image, bool is_fiber)
 {
-    uint64_t id = image->folded ? image->folded->other_ids[is_fiber] : 0;
-    return g_hash_table_lookup(image->threads, GSIZE_TO_POINTER(id));
+    uint64_t id = image->extras->folded ? image->extras->folded->other_ids[is_fiber] : 0;
+    return (struct known_thread *)image_listed_thread(image, id);
 }
 
 const struct thread *image_folded_thread(const struct process_image *image, uint64_t id)
 {
     const struct folded_page *page =
-        g_hash_table_lookup(image->folded->pages, GSIZE_TO_POINTER(id / FOLDED_PAGE_IDS));
+        g_hash_table_lookup(image->extras->folded->pages, GSIZE_TO_POINTER(id / FOLDED_PAGE_IDS));
     for (int is_fiber = 0; page && is_fiber < 2; is_fiber++)
         if (page->bits[is_fiber][id % FOLDED_PAGE_IDS / 8] >> id % 8 & 1)
             return &other_of(image, is_fiber)->thread;
     return NULL;
 }
 
-void image_thread_fold(struct process_image *image, struct pool *pool,
-                       const struct thread_entry *facts)
+void image_thread_fold(struct process_image *image, const struct thread_entry *facts)
 {
     uint64_t id = folded_ids_add(image, facts->id, facts->is_fiber);
-    struct known_thread *other = known_thread_of(image, pool, id);
-    struct thread_entry *sum = &other->facts;
+    struct known_thread *other = known_thread_of(image, id);
+    struct thread_entry sum = facts_of(other);
     if (other->thread.folded_count++ == 0) {
         other->thread.name = facts->is_fiber ? "(other fibers)" : "(other threads)";
-        *sum = (struct thread_entry){.id = id,
-                                     .is_fiber = facts->is_fiber,
-                                     .start_ticks = facts->start_ticks,
-                                     .end_ticks = facts->end_ticks};
+        sum = (struct thread_entry){.id = id,
+                                    .is_fiber = facts->is_fiber,
+                                    .start_ticks = facts->start_ticks,
+                                    .end_ticks = facts->end_ticks};
     }
-    sum->start_ticks = MIN(sum->start_ticks, facts->start_ticks);
-    sum->end_ticks = sum->end_ticks && facts->end_ticks ? MAX(sum->end_ticks, facts->end_ticks) : 0;
-    sum->cpu_ns += facts->cpu_ns;
+    sum.start_ticks = MIN(sum.start_ticks, facts->start_ticks);
+    sum.end_ticks = sum.end_ticks && facts->end_ticks ? MAX(sum.end_ticks, facts->end_ticks) : 0;
+    sum.cpu_ns += facts->cpu_ns;
     for (enum loss_cause cause = 0; cause < LOSS_CAUSE_COUNT; cause++)
-        set_loss(image, sum, cause, sum->loss[cause] + facts->loss[cause]);
+        set_loss(image, &sum, cause, sum.loss[cause] + facts->loss[cause]);
+    facts_store(other, &sum);
+}
+
+static void set_missed(struct process_image *image, struct known_thread *known, uint64_t events)
+{
+    struct thread_entry facts = facts_of(known);
+    set_loss(image, &facts, LOSS_READER_BEHIND, events);
+    facts_store(known, &facts);
 }
 
 void image_threads_forget_missed(struct process_image *image)
 {
-    g_autoptr(GList) threads = g_hash_table_get_values(image->threads);
+    g_autoptr(GList) threads = threads_list(image);
     for (GList *link = threads; link; link = link->next)
-        set_loss(image, &((struct known_thread *)link->data)->facts, LOSS_READER_BEHIND, 0);
+        set_missed(image, link->data, 0);
 }
 
 void image_thread_add_missed(struct process_image *image, uint64_t id, uint64_t events)
 {
     struct known_thread *known = (struct known_thread *)image_thread(image, id);
     if (known)
-        set_loss(image, &known->facts, LOSS_READER_BEHIND,
-                 known->facts.loss[LOSS_READER_BEHIND] + events);
+        set_missed(image, known, facts_of(known).loss[LOSS_READER_BEHIND] + events);
 }
 
 /* Only the newest chunk knows which fibers are still alive. */
 static void take_live_fibers(struct process_image *image)
 {
-    struct cursor entries = cursor_make(image->live_threads.data, image->live_threads.size);
+    struct cursor entries = image->draft->live_threads;
     for (struct thread_entry entry; thread_entry_get(&entries, &entry);) {
         struct known_thread *known = (struct known_thread *)image_thread(image, entry.id);
-        if (known && entry.is_fiber && !known->facts.end_ticks && !known->thread.folded_count)
-            take_fiber_state(&known->facts, &entry);
+        if (!known || !entry.is_fiber || known->thread.folded_count)
+            continue;
+        struct thread_entry facts = facts_of(known);
+        if (!facts.end_ticks)
+            take_fiber_state(&facts, &entry);
+        facts_store(known, &facts);
     }
 }
 
-static void publish_fiber(const struct process_image *image, struct known_thread *known)
+static void publish_fiber(const struct process_image *image, struct thread *fiber,
+                          const struct thread_entry *facts)
 {
-    const struct thread_entry *facts = &known->facts;
-    struct thread *fiber = &known->thread;
     fiber->is_fiber = true;
     if (!facts->since_ticks)
         return;
@@ -289,7 +353,7 @@ static void publish_fiber(const struct process_image *image, struct known_thread
 
 static const char *name_for_nameless(struct pool *pool, const struct known_thread *known)
 {
-    if (!known->facts.is_fiber)
+    if (!facts_of(known).is_fiber)
         return known->thread.process->name;
     g_autofree char *name = g_strdup_printf("fiber %" PRIu64, known->thread.id);
     return pool_string(pool, name);
@@ -298,7 +362,8 @@ static const char *name_for_nameless(struct pool *pool, const struct known_threa
 static void publish_thread(struct process_image *image, struct pool *pool,
                            struct known_thread *known, uint64_t ids_before)
 {
-    const struct thread_entry *facts = &known->facts;
+    const struct thread_entry known_facts = facts_of(known);
+    const struct thread_entry *facts = &known_facts;
     const struct process *process = image_process(image);
     struct thread *thread = &known->thread;
     thread->index = pool->recording->threads->len;
@@ -309,7 +374,7 @@ static void publish_thread(struct process_image *image, struct pool *pool,
     thread->parent = facts->parent_id < facts->id ? image_thread(image, facts->parent_id) : NULL;
     if (thread->parent && thread->parent->folded_count)
         thread->parent = NULL;
-    thread->creating_stack = by_id(image->stacks, facts->creating_stack);
+    thread->creating_stack = by_id(image->extras->stacks, facts->creating_stack);
     thread->is_main = thread->tid == process->pid;
     thread->is_cut_away = process->cut.picks_threads && !facts->start_ticks;
     if (thread->is_main)
@@ -323,33 +388,35 @@ static void publish_thread(struct process_image *image, struct pool *pool,
     thread->end_ns = MAX(thread->end_ns, thread->start_ns);
     thread->cpu_ns = facts->cpu_ns;
     if (facts->is_fiber)
-        publish_fiber(image, known);
+        publish_fiber(image, thread, facts);
     g_ptr_array_add(pool->recording->threads, thread);
+    g_ptr_array_add(pool->objects, known);
 }
 
 /* `known` is NULL for the loss that is no thread's. */
 static void publish_loss(struct process_image *image, struct pool *pool,
                          const struct known_thread *known)
 {
+    struct thread_entry facts = known ? facts_of(known) : (struct thread_entry){0};
     for (enum loss_cause cause = 0; cause < LOSS_CAUSE_COUNT; cause++) {
-        uint64_t records = known ? known->facts.loss[cause] : unowned_loss(image, cause);
+        uint64_t records = known ? facts.loss[cause] : unowned_loss(image, cause);
         if (records == 0)
             continue;
         struct loss *loss = pool_allocate(pool, sizeof *loss);
         *loss = (struct loss){.process = image_process(image),
-                              .thread = known ? image_thread(image, known->facts.id) : NULL,
+                              .thread = known ? image_thread(image, facts.id) : NULL,
                               .cause = cause,
                               .records = records};
-        loss_history_publish(image, pool, known ? known->facts.id : 0, loss);
+        loss_history_publish(image, pool, facts.id, loss);
         g_ptr_array_add(pool->recording->losses, loss);
-        g_ptr_array_add(image->losses, loss);
+        g_ptr_array_add(image_extras(image)->losses, loss);
     }
 }
 
 static int compare_ids(const void *a, const void *b)
 {
-    uint64_t left = ((const struct known_thread *)a)->facts.id;
-    uint64_t right = ((const struct known_thread *)b)->facts.id;
+    uint64_t left = ((const struct known_thread *)a)->thread.id;
+    uint64_t right = ((const struct known_thread *)b)->thread.id;
     return (left > right) - (left < right);
 }
 
@@ -362,7 +429,7 @@ static uint64_t newest_id(const struct pool *pool)
 
 static GList *threads_by_id(const struct process_image *image)
 {
-    return g_list_sort(g_hash_table_get_values(image->threads), compare_ids);
+    return g_list_sort(threads_list(image), compare_ids);
 }
 
 /* What the outside half saw of a thread's life. */
@@ -372,9 +439,9 @@ static struct thread outside_life(const struct process_image *outside,
     const struct timeline *timeline = outside->timeline;
     return (struct thread){
         .start_ns = facts->start_ticks ? timeline_ns(timeline, facts->start_ticks)
-                                       : outside->process.start_ns,
-        .end_ns =
-            facts->end_ticks ? timeline_ns(timeline, facts->end_ticks) : outside->process.end_ns,
+                                       : outside->draft->process.start_ns,
+        .end_ns = facts->end_ticks ? timeline_ns(timeline, facts->end_ticks)
+                                   : outside->draft->process.end_ns,
     };
 }
 
@@ -400,12 +467,14 @@ static void twin_extend(struct known_thread *twin, const struct known_thread *se
                         const struct thread *life)
 {
     struct thread *thread = &twin->thread;
+    struct thread_entry twin_facts = facts_of(twin);
+    struct thread_entry seen_facts = facts_of(seen);
     thread->start_ns = MIN(thread->start_ns, life->start_ns);
-    bool missed_end = !twin->facts.end_ticks && seen->facts.end_ticks && !thread->is_main;
+    bool missed_end = !twin_facts.end_ticks && seen_facts.end_ticks && !thread->is_main;
     thread->end_ns = MAX(missed_end ? thread->start_ns : thread->end_ns, life->end_ns);
-    thread->cpu_ns = MAX(thread->cpu_ns, seen->facts.cpu_ns);
+    thread->cpu_ns = MAX(thread->cpu_ns, seen_facts.cpu_ns);
     /* The kernel's name is cut short, so it counts only if the region missed the change. */
-    if (twin->facts.name_version == 0 && seen->facts.name_version > 0 && !thread->is_main &&
+    if (twin_facts.name_version == 0 && seen_facts.name_version > 0 && !thread->is_main &&
         !g_str_has_prefix(thread->name, seen->thread.name))
         thread->name = seen->thread.name;
 }
@@ -427,26 +496,30 @@ static void outside_threads_publish(struct process_image *outside, struct pool *
 
     uint64_t ids_before = newest_id(pool);
     g_autoptr(GList) threads = threads_by_id(outside);
-    outside->watched_from_ns = outside->process.end_ns;
+    outside->watched_from_ns = outside->draft->process.end_ns;
     for (GList *link = threads; link; link = link->next) {
         struct known_thread *seen = link->data;
-        struct thread life = outside_life(outside, &seen->facts);
+        struct thread_entry seen_facts = facts_of(seen);
+        struct thread life = outside_life(outside, &seen_facts);
         outside->watched_from_ns = MIN(outside->watched_from_ns, life.start_ns);
         struct known_thread *twin =
-            twin_find(g_hash_table_lookup(by_tid, GSIZE_TO_POINTER(seen->facts.tid)), &life);
+            twin_find(g_hash_table_lookup(by_tid, GSIZE_TO_POINTER(seen_facts.tid)), &life);
         struct known_thread *other = other_of(outside->inside, false);
         if (!twin && other &&
             (seen->thread.folded_count || life.end_ns >= other->thread.start_ns)) {
             other->thread.start_ns = MIN(other->thread.start_ns, life.start_ns);
             other->thread.end_ns = MAX(other->thread.end_ns, life.end_ns);
-            g_hash_table_insert(outside->threads, GSIZE_TO_POINTER(seen->facts.id), other);
+            threads_set(outside, seen_facts.id, other);
         } else if (twin) {
             twin_extend(twin, seen, &life);
-            g_hash_table_insert(outside->threads, GSIZE_TO_POINTER(seen->facts.id), twin);
+            threads_set(outside, seen_facts.id, twin);
         } else {
             publish_thread(outside, pool, seen, ids_before);
         }
         publish_loss(outside, pool, seen);
+        g_clear_pointer(&seen->facts, g_free);
+        if (!seen->thread.process)
+            g_free(seen);
     }
     publish_loss(outside, pool, NULL);
 }
@@ -464,4 +537,6 @@ void image_threads_publish(struct process_image *image, struct pool *pool)
     publish_loss(image, pool, NULL);
     for (struct process_image *half = image->outside; half; half = half->earlier)
         outside_threads_publish(half, pool, threads);
+    for (GList *link = threads; link; link = link->next)
+        g_clear_pointer(&((struct known_thread *)link->data)->facts, g_free);
 }

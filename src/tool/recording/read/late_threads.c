@@ -48,7 +48,7 @@ void late_threads_free(struct late_threads *late)
 
 static int side_of(const struct process_image *image)
 {
-    return image->entry.joined_region_id != 0;
+    return image->is_outside;
 }
 
 static int compare_entries(const void *left, const void *right)
@@ -122,30 +122,30 @@ static int compare_longest_first(const void *left, const void *right)
     return (life_ticks(left) < life_ticks(right)) - (life_ticks(left) > life_ticks(right));
 }
 
-static void fold(struct late_threads *late, struct pool *pool, const struct candidate *candidate)
+static void fold(struct late_threads *late, const struct candidate *candidate)
 {
     late->has_folded = true;
-    image_thread_fold(candidate->image, pool, &candidate->facts);
+    image_thread_fold(candidate->image, &candidate->facts);
 }
 
-static void trim(struct late_threads *late, struct pool *pool, GArray *candidates)
+static void trim(struct late_threads *late, GArray *candidates)
 {
     if (candidates->len <= THREADS_LATE_MAX)
         return;
     g_array_sort(candidates, compare_longest_first);
     for (guint i = THREADS_LATE_MAX; i < candidates->len; i++)
-        fold(late, pool, &g_array_index(candidates, struct candidate, i));
+        fold(late, &g_array_index(candidates, struct candidate, i));
     g_array_set_size(candidates, THREADS_LATE_MAX);
 }
 
 static void compete(struct late_threads *late, struct pool *pool, GArray *candidates,
                     struct candidate *candidate)
 {
-    if (candidate->facts.tid == candidate->image->entry.pid) {
+    if (candidate->facts.tid == image_draft_copy(candidate->image).entry.pid) {
         image_thread_add(candidate->image, pool, &candidate->facts);
         candidate_clear(candidate);
     } else if (g_array_append_vals(candidates, candidate, 1)->len == 3 * THREADS_LATE_MAX / 2) {
-        trim(late, pool, candidates);
+        trim(late, candidates);
     }
 }
 
@@ -176,7 +176,7 @@ bool late_threads_settle(struct late_threads *late, struct pool *pool, GError **
         compete(late, pool, candidates[side_of(candidate.image)], &candidate);
     }
     for (int side = 0; side < SIDES; side++) {
-        trim(late, pool, candidates[side]);
+        trim(late, candidates[side]);
         for (guint i = 0; i < candidates[side]->len; i++) {
             const struct candidate *kept = &g_array_index(candidates[side], struct candidate, i);
             image_thread_add(kept->image, pool, &kept->facts);

@@ -186,7 +186,7 @@ void markers_read(struct reading *reading, const struct record *record)
 
 void crash_markers_read(struct reading *reading, const struct process_image *image)
 {
-    for (const struct crash *crash = image->process.crash; crash; crash = crash->next) {
+    for (const struct crash *crash = image->process->crash; crash; crash = crash->next) {
         const struct thread *thread = crash->thread ?: image->main_thread;
         if (!thread || !is_chosen(reading, thread) ||
             !is_in_window(reading, crash->time_ns, crash->time_ns))

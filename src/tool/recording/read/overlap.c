@@ -33,11 +33,11 @@ void overlap_detect(struct process_image *image, const struct process_entry *ent
     place->origin =
         (struct chunk_origin){entry->followed.monotonic_ns, entry->consumer_id, entry->chunk_number,
                               MAX(entry->window_ticks, snapshot.from_ticks)};
-    if (image->chunk_number > 0 &&
-        (entry->consumer_id != image->consumer_id || entry->chunk_number <= image->chunk_number))
+    if (image->draft->chunk_number > 0 && (entry->consumer_id != image->draft->consumer_id ||
+                                           entry->chunk_number <= image->draft->chunk_number))
         image->overlaps = true;
-    image->consumer_id = entry->consumer_id;
-    image->chunk_number = entry->chunk_number;
+    image->draft->consumer_id = entry->consumer_id;
+    image->draft->chunk_number = entry->chunk_number;
 }
 
 static int compare_numbers(uint64_t left, uint64_t right)
@@ -54,7 +54,7 @@ static int compare_places(const void *a, const void *b)
     const struct chunk_place *right = b;
     const struct chunk_origin *l = &left->origin;
     const struct chunk_origin *r = &right->origin;
-    return compare_numbers(left->image->entry.region_id, right->image->entry.region_id)
+    return compare_numbers(left->image->region_id, right->image->region_id)
                ?: compare_numbers(l->followed_ns - 1, r->followed_ns - 1) /* 0: after a reboot */
                ?: compare_numbers(l->consumer_id, r->consumer_id)
                ?: compare_numbers(l->chunk_number, r->chunk_number)
@@ -107,7 +107,7 @@ static void tally_add(struct loss_tally *tally, struct sections *sections)
 
 static void tally_apply(struct loss_tally *tally, struct process_image *image)
 {
-    image->events = range_set_copy(tally->events);
+    image_extras(image)->events = range_set_copy(tally->events);
     uint64_t absent = range_set_holes(tally->events);
     struct range_set *missed = range_set_new();
     uint64_t missed_by_some = 0;
@@ -124,8 +124,10 @@ static void tally_apply(struct loss_tally *tally, struct process_image *image)
 
     uint64_t found = MIN(missed_by_some - missed_by_all, tally->most_lost);
     uint64_t lost = MIN(MAX(missed_by_all, tally->most_lost - found), absent);
-    image->entry.loss[LOSS_READER_BEHIND] = lost;
-    image->entry.overwritten_events = MIN(image->entry.overwritten_events, absent - lost);
+    struct process_entry *entry = &image_draft(image)->entry;
+    entry->loss[LOSS_READER_BEHIND] = lost;
+    entry->overwritten_events = MIN(entry->overwritten_events, absent - lost);
+    image_rest(image);
 }
 
 /* The chunks are all those of one image. */
@@ -137,17 +139,18 @@ static bool recount(struct reader *reader, const struct chunk_place *places, siz
     tally->gaps = gaps;
     tally->events = range_set_new();
     struct process_image *image = (struct process_image *)places->image;
-    for (size_t i = 0; i < count && !image->unwindowed; i++) {
+    for (size_t i = 0; i < count && !image->extras->unwindowed; i++) {
         if (places[i].origin.window_ticks != 0)
-            image->unwindowed = range_set_new();
+            image_extras(image)->unwindowed = range_set_new();
     }
     size_t done = 0;
     for (; done < count && reader_load(reader, &places[done], error); done++) {
         tally_add(tally, &reader->sections);
-        if (image->unwindowed && places[done].origin.window_ticks == 0)
-            record_filter_apply(sections_blocks(&reader->sections),
-                                (struct record_filter){image->unwindowed, note_record, NULL},
-                                &(struct buffer){0});
+        if (image->extras->unwindowed && places[done].origin.window_ticks == 0)
+            record_filter_apply(
+                sections_blocks(&reader->sections),
+                (struct record_filter){image->extras->unwindowed, note_record, NULL},
+                &(struct buffer){0});
     }
     tally_apply(tally, image);
     range_set_free(tally->events);
@@ -208,8 +211,8 @@ static bool is_first_meeting(void *state, const struct record_walk *walk, uint32
 {
     (void)fields;
     struct coverage *coverage = state;
-    if (coverage->is_windowed &&
-        range_set_has(coverage->image->unwindowed, walk->block.stream, position_of(walk, index)))
+    if (coverage->is_windowed && range_set_has(coverage->image->extras->unwindowed,
+                                               walk->block.stream, position_of(walk, index)))
         return false;
     return record_add(coverage->records, walk, index);
 }
@@ -234,7 +237,7 @@ struct cursor coverage_deduplicate(struct coverage *coverage, const struct chunk
         coverage_forget(coverage);
         coverage->image = image;
         coverage->records = range_set_new();
-        coverage->events = range_set_copy(image->events);
+        coverage->events = range_set_copy(image->extras->events);
     }
     coverage->is_windowed = place->origin.window_ticks != 0;
     coverage->blocks.size = 0;

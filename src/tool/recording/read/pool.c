@@ -50,6 +50,7 @@ void pool_init(struct pool *pool, struct recording *recording)
         .objects = g_ptr_array_new_with_free_func(g_free),
         .by_key =
             g_hash_table_new_full(g_bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref, NULL),
+        .id_tables = id_tables_set_new(),
     };
     pool_category(pool, "", TACHO_COLOR_GREY);
 }
@@ -58,6 +59,7 @@ void pool_clear(struct pool *pool)
 {
     for_each_array(pool->recording, free_array);
     g_hash_table_destroy(pool->by_key);
+    g_hash_table_destroy(pool->id_tables);
     g_ptr_array_unref(pool->objects);
     g_string_chunk_free(pool->texts);
 }
@@ -234,7 +236,15 @@ static struct known_field *field_read(struct pool *pool, struct cursor content)
     if (content.failed)
         return NULL;
 
-    struct known_field *known = pool_allocate(pool, sizeof *known);
+    g_autofree char *kind = g_strdup_printf("field %u %u %u %u %u", entry.type, entry.format,
+                                            entry.graph, entry.color, entry.is_searchable);
+    uintptr_t texts[] = {(uintptr_t)pool_string(pool, key), (uintptr_t)pool_string(pool, label),
+                         (uintptr_t)pool_string(pool, text)};
+    bool is_new;
+    struct known_field *known =
+        pool_intern(pool, kind, texts, G_N_ELEMENTS(texts), sizeof *known, &is_new);
+    if (!is_new)
+        return known;
     known->text = entry.type == TACHO_FIELD_ROW ? pool_string(pool, text) : NULL;
     known->field = (struct field){
         .key = pool_string(pool, *key ? key : "value"),

@@ -4,12 +4,14 @@
 #include "common/format/cursor.h"
 #include "common/format/module.h"
 #include "tool/recording/model.h"
+#include "tool/recording/read/id_tables.h"
 
 struct pool {
     struct recording *recording; /* whose arrays it fills */
     GStringChunk *texts;
     GPtrArray *objects;
     GHashTable *by_key; /* GBytes to object */
+    GHashTable *id_tables;
 };
 
 /* A module, with what it takes to find its file. */

@@ -37,6 +37,7 @@ struct reader {
     GArray *chunks;         /* struct chunk_place, in the order to read them */
     GArray *summed_samples; /* struct summed_sample */
     size_t summed_frames;
+    GHashTable *images_by_region; /* while it is being opened */
     GPtrArray *images;            /* by their index, once it is open */
     uint64_t abridged_count;      /* the most stacks that one pass abridged */
     const char *abridging_notice; /* may be NULL */

@@ -40,7 +40,7 @@ static inline bool is_in_window(const struct reading *reading, int64_t start_ns,
 
 static inline const struct site *site_of(struct reading *reading, uint64_t id)
 {
-    const struct site *site = by_id(reading->image->sites, id);
+    const struct site *site = by_id(reading->image->ids->sites, id);
     if (!site)
         reading->met_damage = true;
     return site;

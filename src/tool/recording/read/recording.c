@@ -21,14 +21,15 @@ static struct process_image *image_of(struct reader *reader, const struct proces
                     entry->clock_kind, entry->machine);
     timeline->boot =
         POOL_INTERN(pool, struct boot, &is_new, (uintptr_t)pool_text(pool, entry->boot_id));
-    struct process_image **image =
-        POOL_INTERN(pool, struct process_image *, &is_new, entry->region_id);
-    if (is_new) {
-        *image = image_new(timeline);
-        (*image)->index = reader->images->len;
-        g_ptr_array_add(reader->images, *image);
+    void *key = GSIZE_TO_POINTER(entry->region_id);
+    struct process_image *image = g_hash_table_lookup(reader->images_by_region, key);
+    if (!image) {
+        image = image_new(timeline, entry->region_id);
+        image->index = reader->images->len;
+        g_ptr_array_add(reader->images, image);
+        g_hash_table_insert(reader->images_by_region, key, image);
     }
-    return *image;
+    return image;
 }
 
 static bool add_chunk(struct reader *reader, struct cursor body)
@@ -45,6 +46,7 @@ static bool add_chunk(struct reader *reader, struct cursor body)
                               sections_get(&reader->sections, SECTION_CATALOGUE));
     struct chunk_place place = {.offset = reader->file.chunk_offset, .image = image};
     overlap_detect(image, &entry, &reader->sections, &place);
+    image_rest(image);
     g_array_append_val(reader->chunks, place);
     return named_stacks_add(reader->stacks, image, &reader->sections) &&
            crashes_add_symbols(reader->stacks, image, &reader->sections) &&
@@ -84,45 +86,45 @@ static bool account_for_damage(struct reader *reader, GError **error)
     return true;
 }
 
-static int64_t start_of(const struct process_image *image)
+static int64_t half_start(const struct process_image *image)
 {
-    int64_t start_ns = timeline_ns(image->timeline, image->entry.started.ticks);
-    for (const struct process_image *half = image->outside; half; half = half->earlier)
-        start_ns = MIN(start_ns, timeline_ns(half->timeline, half->entry.started.ticks));
-    return start_ns;
+    return timeline_ns(image->timeline, image_draft_copy(image).entry.started.ticks);
 }
 
-static int compare_starts(const void *a, const void *b)
+static int compare_starts(const void *a, const void *b, void *starts_ns)
 {
-    const struct process_image *left = *(struct process_image *const *)a;
-    const struct process_image *right = *(struct process_image *const *)b;
-    int64_t left_ns = start_of(left);
-    int64_t right_ns = start_of(right);
+    int64_t left_ns = ((int64_t *)starts_ns)[(*(struct process_image *const *)a)->index];
+    int64_t right_ns = ((int64_t *)starts_ns)[(*(struct process_image *const *)b)->index];
     return (left_ns > right_ns) - (left_ns < right_ns);
 }
 
-/* An outside half whose region the file lacks is a process by itself. */
-static void join_halves(const GPtrArray *images)
+static void sort_by_start(GPtrArray *images)
 {
-    g_autoptr(GHashTable) regions = g_hash_table_new(g_int64_hash, g_int64_equal);
+    g_autofree int64_t *starts_ns = g_new(int64_t, images->len);
     for (guint i = 0; i < images->len; i++) {
-        struct process_image *image = images->pdata[i];
-        if (!image->entry.joined_region_id)
-            g_hash_table_insert(regions, &image->entry.region_id, image);
+        const struct process_image *image = images->pdata[i];
+        starts_ns[i] = half_start(image);
+        for (const struct process_image *half = image->outside; half; half = half->earlier)
+            starts_ns[i] = MIN(starts_ns[i], half_start(half));
     }
-    for (guint i = 0; i < images->len; i++) {
-        struct process_image *image = images->pdata[i];
-        if (!image->entry.joined_region_id)
-            continue;
-        image->inside = g_hash_table_lookup(regions, &image->entry.joined_region_id);
-        if (!image->inside)
-            continue;
-        struct process_image **link = &image->inside->outside;
-        while (*link && (*link)->entry.followed.monotonic_ns > image->entry.followed.monotonic_ns)
-            link = &(*link)->earlier;
-        image->earlier = *link;
-        *link = image;
-    }
+    g_ptr_array_sort_with_data(images, compare_starts, starts_ns);
+}
+
+/* An outside half whose region the file lacks is a process by itself. */
+static void join_half(struct process_image *image, GHashTable *by_region)
+{
+    struct process_entry entry = image_draft_copy(image).entry;
+    struct process_image *inside =
+        g_hash_table_lookup(by_region, GSIZE_TO_POINTER(entry.joined_region_id));
+    if (!inside || inside->is_outside)
+        return;
+    image->inside = inside;
+    struct process_image **link = &inside->outside;
+    while (*link &&
+           image_draft_copy(*link).entry.followed.monotonic_ns > entry.followed.monotonic_ns)
+        link = &(*link)->earlier;
+    image->earlier = *link;
+    *link = image;
 }
 
 static void publish(struct reader *reader)
@@ -134,19 +136,23 @@ static void publish(struct reader *reader)
     reader->recording.start_unix_ns = start_unix_ns;
 
     for (guint i = 0; i < reader->images->len; i++) {
-        if (!timeline_settle(images[i]->timeline, images[i]->entry.clock_kind, start_unix_ns))
+        struct image_draft draft = image_draft_copy(images[i]);
+        if (!timeline_settle(images[i]->timeline, draft.entry.clock_kind, start_unix_ns))
             pool_notice(&reader->pool,
                         "The clock of %s was never measured, so its times are in ticks.",
-                        images[i]->process.name);
+                        draft.process.name);
+        if (images[i]->is_outside)
+            join_half(images[i], reader->images_by_region);
     }
-    join_halves(reader->images);
-    g_ptr_array_sort(reader->images, compare_starts);
+    g_hash_table_remove_all(reader->images_by_region);
+    sort_by_start(reader->images);
     for (guint i = 0; i < reader->images->len; i++) {
         images[i]->index = i;
         if (images[i]->inside)
             continue;
         image_publish(images[i], &reader->pool);
         crashes_publish(images[i], &reader->pool, reader->stacks);
+        image_finish(images[i]);
     }
 }
 
@@ -158,6 +164,7 @@ struct reader *reader_new(const struct resolver *resolver)
     reader->late_threads = late_threads_new();
     reader->chunks = g_array_new(false, false, sizeof(struct chunk_place));
     reader->images = g_ptr_array_new_with_free_func((GDestroyNotify)image_free);
+    reader->images_by_region = g_hash_table_new(NULL, NULL);
     reader->summed_samples = g_array_new(false, false, sizeof(struct summed_sample));
     return reader;
 }
@@ -197,6 +204,7 @@ void recording_close(struct recording *recording)
     late_threads_free(reader->late_threads);
     g_array_unref(reader->chunks);
     g_array_unref(reader->summed_samples);
+    g_hash_table_destroy(reader->images_by_region);
     g_ptr_array_unref(reader->images);
     pool_clear(&reader->pool);
     g_free(reader);

@@ -128,7 +128,7 @@ static const struct place *add_place(struct stacks *stacks, const struct place *
 
 static struct place place_key(const struct process_image *image, frame_t frame)
 {
-    const struct known_module *module = by_id(image->modules, frame_module(frame));
+    const struct known_module *module = by_id(image->ids->modules, frame_module(frame));
     return (struct place){
         .module = module, .image = module ? NULL : image, .address = frame_address(frame)};
 }
@@ -238,7 +238,8 @@ static const struct stack *push_recorded(struct stacks *stacks, const struct sta
 {
     if (frame_module(frame) == FRAME_MODULE_ZONE) {
         const struct process_image *labeller = image_labeller(stacks->image);
-        const struct site *site = labeller ? by_id(labeller->sites, frame_address(frame)) : NULL;
+        const struct site *site =
+            labeller ? by_id(labeller->ids->sites, frame_address(frame)) : NULL;
         return site ? push_label(stacks, node, site, opener_inline_depth(node, site)) : node;
     }
     struct place key = place_key(stacks->image, frame);
@@ -364,15 +365,13 @@ bool named_stacks_add(struct stacks *stacks, struct process_image *image, struct
     struct recorded_stack stack;
     struct cursor catalogue = sections_get(sections, SECTION_CATALOGUE);
     for (struct name_entry name; name_entry_get(&catalogue, &name);) {
-        if (!named_stack_read(&name, &stack) || by_id(image->stacks, name.id))
+        if (!named_stack_read(&name, &stack) || by_id(image->extras->stacks, name.id))
             continue;
         if (!has_symbols &&
             !stacks_add_symbols(stacks, image, sections_get(sections, SECTION_SYMBOLS)))
             return false;
         has_symbols = true;
-        if (name.id >= image->stacks->len)
-            g_ptr_array_set_size(image->stacks, (int)name.id + 1);
-        image->stacks->pdata[name.id] = (void *)stacks_intern(stacks, image, &stack);
+        set_by_id(image_extras(image)->stacks, name.id, stacks_intern(stacks, image, &stack));
     }
     return true;
 }

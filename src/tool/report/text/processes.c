@@ -161,6 +161,12 @@ static int compare_indexes(const void *left, const void *right)
                            (*(const struct process *const *)right)->index);
 }
 
+static void keep_most_interesting(GPtrArray *chosen, size_t limit)
+{
+    g_ptr_array_sort(chosen, compare_interest);
+    g_ptr_array_set_size(chosen, (int)MIN(chosen->len, limit));
+}
+
 /* The most interesting ones, as struct scoped_process in the recording's order. */
 static GPtrArray *choose_processes(const struct report *report)
 {
@@ -169,9 +175,10 @@ static GPtrArray *choose_processes(const struct report *report)
     for (guint i = 0; i < summary->processes->len; i++) {
         struct scoped_process shown = scope_clip(&summary->scope, summary->processes->pdata[i]);
         g_ptr_array_add(chosen, g_memdup2(&shown, sizeof shown));
+        if (chosen->len / 2 > report->limit)
+            keep_most_interesting(chosen, report->limit);
     }
-    g_ptr_array_sort(chosen, compare_interest);
-    g_ptr_array_set_size(chosen, (int)MIN(chosen->len, report->limit));
+    keep_most_interesting(chosen, report->limit);
     g_ptr_array_sort(chosen, compare_indexes);
     return chosen;
 }
