@@ -241,6 +241,7 @@ static void deadlock(void)
     tacho_thread_update(tacho_thread_self(), await_other_updater, &worker);
     worker_run(&worker, increment_main);
     REQUIRE(incremented(tacho_thread_self()) == 501);
+    worker_end(&worker);
 }
 
 static void child_await(pid_t child)

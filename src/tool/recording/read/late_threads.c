@@ -3,7 +3,7 @@
  * The first THREADS_FIRST_MAX are taken as they come. What the chunks say of later ones is sorted
  * by id, so that each is known whole. Of those, main threads and the longest-lived are taken too.
  * The rest are folded into one thread and one fiber in each image. The outside half of a process
- * sees the same threads again: they count again among the first, and the late ones compete apart.
+ * sees the same threads again: they are counted, and compete, apart.
  */
 #include "tool/recording/read/image.h"
 #include "tool/util/sorter.h"
@@ -79,7 +79,7 @@ void late_threads_add(struct late_threads *late, struct process_image *image, st
         if (entry.id == 0)
             continue;
         bool is_new = !image_thread(image, entry.id);
-        if (is_new && late->taken[0] + late->taken[1] == THREADS_FIRST_MAX) {
+        if (is_new && *taken == THREADS_FIRST_MAX) {
             put_off(late, image, entry.id, at, entries.at - at);
         } else {
             *taken += is_new;
@@ -156,7 +156,7 @@ static void note_folded(const struct late_threads *late, struct pool *pool)
                     "There are too many threads and fibers to tell all apart. Past the first %s, "
                     "all but the %s longest-lived are shown together as \"(other threads)\" and "
                     "\"(other fibers)\". `tacho cut` makes a shorter recording with fewer.",
-                    text_count(late->taken[0]).text, text_count(THREADS_LATE_MAX).text);
+                    text_count(THREADS_FIRST_MAX).text, text_count(THREADS_LATE_MAX).text);
 }
 
 bool late_threads_settle(struct late_threads *late, struct pool *pool, GError **error)
