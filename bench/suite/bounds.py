@@ -90,6 +90,7 @@ MARKERS = (
     things("starts and ends on different threads", "handoffs", 10_000_000),
     things("distinct texts", "texts", 10_000_000, ()),
     things("steps of flows", "flows", 10_000_000, ()),
+    things("levels of a gauge", "levels", 20_000_000, ()),
     things("contexts", "contexts", 10_000_000),
     things("intervals at 16,000 places", "sites", 50_000_000),
     things("fibers", "fibers", 5_000_000),

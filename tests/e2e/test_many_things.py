@@ -1,6 +1,7 @@
 """Readers stay small and exact on very many starts, names, texts, files and fibers."""
 
 import collections
+import itertools
 import json
 import resource
 
@@ -76,6 +77,15 @@ def test_firefox_gets_every_text(tacho, many):
     payloads = [data for thread in profile["threads"] for data in thread["markers"]["data"]]
     keys = [strings[data["key"]] for data in payloads if data["type"] == "Lookup"]
     assert keys == [f"key {i}" for i in range(250_000)]
+
+
+def test_firefox_gets_every_level_in_order(tacho, many):
+    count = 2_000_000
+    tacho("export", many("levels", count), "-o", "levels.json", **SMALL)
+    counters = json.loads((tacho.work_dir / "levels.json").read_text())["counters"]
+    [levels] = [counter["samples"] for counter in counters if counter["name"] == "depth"]
+    assert levels["time"] == sorted(levels["time"])
+    assert sum(itertools.accumulate(levels["count"])) == count // 1000 * sum(range(1000))
 
 
 def test_a_busy_file_is_exact_however_late_it_comes(tacho, many):

@@ -82,6 +82,23 @@ static void contexts(long i)
     TACHO_ZONE_WITH("request", (.context = 1 + i));
 }
 
+/* Two threads set it at once, so that its levels have to be sorted. */
+static void *levels_set(void *first)
+{
+    for (long i = *(long *)first; i < count; i += 2)
+        TACHO_GAUGE("depth", (double)(i % 1000));
+    return NULL;
+}
+
+static void levels(long i)
+{
+    pthread_t other;
+    if (i == 0 && pthread_create(&other, NULL, levels_set, &(long){1}) == 0) {
+        levels_set(&i);
+        pthread_join(other, NULL);
+    }
+}
+
 /* In turn, at each of many places. */
 static void sites(long i)
 {
@@ -174,7 +191,7 @@ int main(int argc, char **argv)
         void (*record)(long i);
     } KINDS[] = {KIND(starts),    KIND(nested),   KIND(handoffs),    KIND(names),  KIND(texts),
                  KIND(flows),     KIND(contexts), KIND(sites),       KIND(fibers), KIND(threads),
-                 KIND(processes), KIND(files),    KIND(fiber_pairs), KIND(blocks)};
+                 KIND(processes), KIND(files),    KIND(fiber_pairs), KIND(blocks), KIND(levels)};
     for (size_t kind = 0; argc == 3 && kind < sizeof KINDS / sizeof *KINDS; kind++) {
         if (strcmp(argv[1], KINDS[kind].name) != 0)
             continue;

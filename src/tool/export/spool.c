@@ -2,6 +2,8 @@
  * memory. */
 #include "tool/export/spool.h"
 
+#include "tool/util/sorter.h"
+
 #include <errno.h>
 
 /* Spools: rows regrouped by stream.
@@ -22,6 +24,7 @@ struct spool {
     size_t memory_bytes;
     size_t pending_bytes;
     struct scratch scratch;
+    GError *sort_failure;
 
     const struct stream *reading; /* NULL once its pending rows are reached */
     GArray *unread;               /* struct scratch_stack: its extents, from the last to the next */
@@ -47,6 +50,7 @@ void spool_free(struct spool *spool)
     for (uint32_t i = 0; i < spool->stream_count; i++)
         g_clear_pointer(&spool->streams[i].pending, g_byte_array_unref);
     scratch_close(&spool->scratch);
+    g_clear_error(&spool->sort_failure);
     g_array_unref(spool->unread);
     g_byte_array_unref(spool->loaded);
     g_free(spool->streams);
@@ -116,8 +120,44 @@ const void *spool_next(struct spool *spool)
     return row;
 }
 
+void spool_empty(struct spool *spool, uint32_t stream)
+{
+    g_autoptr(GByteArray) pending = spool->streams[stream].pending;
+    spool->pending_bytes -= pending ? pending->len : 0;
+    spool->streams[stream] = (struct stream){0};
+}
+
+static bool spool_is_sorted(struct spool *spool, uint32_t stream, GCompareFunc compare)
+{
+    g_autofree void *last = g_malloc(spool->row_bytes);
+    spool_rewind(spool, stream);
+    const void *row = spool_next(spool);
+    while (row) {
+        memcpy(last, row, spool->row_bytes);
+        if ((row = spool_next(spool)) && compare(last, row) > 0)
+            return false;
+    }
+    return true;
+}
+
+void spool_sort(struct spool *spool, uint32_t stream, GCompareFunc compare)
+{
+    if (spool->sort_failure || spool_is_sorted(spool, stream, compare))
+        return;
+    struct sorter *sorter = sorter_new(compare, spool->memory_bytes);
+    spool_rewind(spool, stream);
+    for (const void *row; (row = spool_next(spool));)
+        memcpy(sorter_add(sorter, spool->row_bytes), row, spool->row_bytes);
+    spool_empty(spool, stream);
+    for (const void *row; (row = sorter_next(sorter));)
+        spool_append(spool, stream, row);
+    sorter_finish(sorter, &spool->sort_failure);
+}
+
 bool spool_check(struct spool *spool, GError **error)
 {
+    if (spool->sort_failure)
+        return fail(error, "%s", spool->sort_failure->message);
     return scratch_check(&spool->scratch, error);
 }
 

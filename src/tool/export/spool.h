@@ -18,10 +18,15 @@ void spool_free(struct spool *spool);
 void spool_append(struct spool *spool, uint32_t stream, const void *row);
 uint64_t spool_row_count(const struct spool *spool, uint32_t stream);
 
+void spool_empty(struct spool *spool, uint32_t stream);
+
+/* A stable sort, in bounded memory. It ends any reading. */
+void spool_sort(struct spool *spool, uint32_t stream, GCompareFunc compare);
+
 /* Starts reading a stream from its first row. It may be read any number of times. */
 void spool_rewind(struct spool *spool, uint32_t stream);
 
-/* The next row in order of appending, valid until the next call, or NULL at the end. */
+/* The next row in order, valid until the next call, or NULL at the end. */
 const void *spool_next(struct spool *spool);
 
 bool spool_check(struct spool *spool, GError **error);

@@ -82,14 +82,11 @@ void allocations_put(struct json *json, const struct allocations *allocations,
     uint32_t process = thread->process->index;
     if (allocations->homes[process] != thread || spool_row_count(allocations->rows, process) == 0)
         return;
-    g_autoptr(GArray) rows = g_array_new(false, false, sizeof(struct allocation_row));
-    spool_rewind(allocations->rows, process);
-    for (const void *row; (row = spool_next(allocations->rows));)
-        g_array_append_vals(rows, row, 1);
-    g_array_sort(rows, compare_times); /* stable, so a free stays after its allocation */
+    /* It is stable, so a free stays after its allocation. */
+    spool_sort(allocations->rows, process, compare_times);
 
     json_put_object(json, "nativeAllocations");
     json_put_string(json, "weightType", "bytes");
-    table_put_array(json, allocation_columns, rows);
+    table_put_spooled(json, allocation_columns, allocations->rows, process);
     json_end_object(json);
 }

@@ -34,6 +34,7 @@ struct firefox_profile {
     struct contexts contexts;
     struct allocations allocations;
     struct spool *counters; /* a stream for each site */
+    struct spool *changes;  /* of the counter that is being written */
 };
 
 /* For what a program is told or calls itself, where the viewer leaves URLs in a shared profile. */
@@ -202,7 +203,7 @@ struct track {
     const struct site *site;
     struct field field;
     uint32_t process;
-    GArray *changes; /* struct point */
+    struct spool *changes; /* struct point, in stream 0 */
     double lowest;
 };
 
@@ -227,33 +228,25 @@ static int point_compare(const void *a, const void *b)
     return (first->time_ns > second->time_ns) - (first->time_ns < second->time_ns);
 }
 
-static GArray *points_load(struct spool *counters, const struct site *site)
-{
-    GArray *points = g_array_new(FALSE, FALSE, sizeof(struct point));
-    spool_rewind(counters, site->index);
-    for (const struct point *point; (point = spool_next(counters));)
-        g_array_append_vals(points, point, 1);
-    g_array_sort(points, point_compare);
-    return points;
-}
-
 /* Takes one process's points from `*next` on. The sum is kept as the viewer will keep it, so that
  * rounding errors do not add up. */
-static struct track track_take(const struct site *site, const GArray *points, guint *next)
+static struct track track_take(const struct firefox_profile *profile, const struct site *site,
+                               const struct point **next)
 {
-    const struct point *all = (const struct point *)(void *)points->data;
     struct track track = {
         .site = site,
         .field = site->type && site->type->field_count ? site->type->fields[0] : (struct field){0},
-        .process = all[*next].process,
-        .changes = g_array_new(FALSE, FALSE, sizeof(struct point)),
+        .process = (*next)->process,
+        .changes = profile->changes,
     };
-    g_array_append_vals(track.changes, &(struct point){.time_ns = all[*next].time_ns}, 1);
-    for (double sum = 0; *next < points->len && all[*next].process == track.process; ++*next) {
-        struct point change = {.time_ns = all[*next].time_ns, .value = all[*next].value - sum};
+    spool_empty(track.changes, 0);
+    spool_append(track.changes, 0, &(struct point){.time_ns = (*next)->time_ns});
+    for (double sum = 0; *next && (*next)->process == track.process;
+         *next = spool_next(profile->counters)) {
+        struct point change = {.time_ns = (*next)->time_ns, .value = (*next)->value - sum};
         if (!isfinite(change.value))
             continue;
-        g_array_append_val(track.changes, change);
+        spool_append(track.changes, 0, &change);
         sum += change.value;
         track.lowest = MIN(track.lowest, sum);
     }
@@ -344,7 +337,7 @@ static void write_track(struct json *json, const struct track *track, const char
     json_put_uint(json, "mainThreadIndex", thread_position);
     put_display(json, track);
     json_put_object(json, "samples");
-    table_put_array(json, change_columns, track->changes);
+    table_put_spooled(json, change_columns, track->changes, 0);
     json_end_object(json);
     json_end_object(json);
 }
@@ -374,12 +367,12 @@ static void counters_put(struct json *json, const struct firefox_profile *profil
     g_autofree uint32_t *positions = thread_positions_new(profile);
     json_put_array(json, "counters");
     for (guint i = 0; i < sites->len; i++) {
-        g_autoptr(GArray) points = points_load(profile->counters, sites->pdata[i]);
-        for (guint next = 0; next < points->len;) {
-            struct track track = track_take(sites->pdata[i], points, &next);
+        spool_sort(profile->counters, i, point_compare);
+        spool_rewind(profile->counters, i);
+        for (const struct point *next = spool_next(profile->counters); next;) {
+            struct track track = track_take(profile, sites->pdata[i], &next);
             write_track(json, &track, profile->ids.pids->pdata[track.process],
                         positions[track.process]);
-            g_array_unref(track.changes);
         }
     }
     json_end_array(json);
@@ -407,6 +400,7 @@ static void profile_init(struct firefox_profile *profile, struct recording *reco
         .fiber_samples =
             spool_new(recording->threads->len, sizeof(struct sample_event), SPOOL_MEMORY_BYTES),
         .contexts = contexts_new(recording),
+        .changes = spool_new(1, sizeof(struct point), SPOOL_MEMORY_BYTES),
         .allocations = allocations_new(recording, scope, SPOOL_MEMORY_BYTES),
         .counters = counters_new(recording, SPOOL_MEMORY_BYTES),
     };
@@ -422,6 +416,7 @@ static void profile_clear(struct firefox_profile *profile)
     spool_free(profile->fiber_samples);
     contexts_clear(&profile->contexts);
     allocations_clear(&profile->allocations);
+    spool_free(profile->changes);
     ids_clear(&profile->ids);
     traffic_clear(&profile->traffic);
     markers_clear(&profile->markers);
@@ -482,25 +477,14 @@ static void add_sample(void *state, const struct sample_event *sample)
         add_sample_in_order(profile, sample);
 }
 
-static int compare_times(const void *left, const void *right)
-{
-    int64_t a = ((const struct sample_event *)left)->time_ns;
-    int64_t b = ((const struct sample_event *)right)->time_ns;
-    return (a > b) - (a < b);
-}
-
 /* A fiber's samples arrive carrier by carrier. */
 static void add_fiber_samples(struct firefox_profile *profile)
 {
-    g_autoptr(GArray) samples = g_array_new(false, false, sizeof(struct sample_event));
     for (guint thread = 0; thread < profile->recording->threads->len; thread++) {
-        g_array_set_size(samples, 0);
+        spool_sort(profile->fiber_samples, thread, sample_compare_times);
         spool_rewind(profile->fiber_samples, thread);
         for (const void *sample; (sample = spool_next(profile->fiber_samples));)
-            g_array_append_vals(samples, sample, 1);
-        g_array_sort(samples, compare_times);
-        for (guint i = 0; i < samples->len; i++)
-            add_sample_in_order(profile, &g_array_index(samples, struct sample_event, i));
+            add_sample_in_order(profile, sample);
     }
 }
 
@@ -514,7 +498,7 @@ static bool spools_check(struct firefox_profile *profile, GError **error)
     return spool_check(profile->samples.rows, error) && spool_check(profile->markers.rows, error) &&
            spool_check(profile->markers.payloads.cells, error) &&
            spool_check(profile->counters, error) && spool_check(profile->allocations.rows, error) &&
-           spool_check(profile->fiber_samples, error) &&
+           spool_check(profile->changes, error) && spool_check(profile->fiber_samples, error) &&
            scratch_check(&profile->strings.late, error);
 }
 

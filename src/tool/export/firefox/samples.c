@@ -27,52 +27,28 @@ void sample_order_add(struct sample_order *order, const struct sample_event *sam
                  sample->thread->index, sample);
 }
 
-static int compare_times(const void *left, const void *right)
+int sample_compare_times(const void *left, const void *right)
 {
     int64_t a = ((const struct sample_event *)left)->time_ns;
     int64_t b = ((const struct sample_event *)right)->time_ns;
     return (a > b) - (a < b);
 }
 
-/* Returns the next CPU sample that is in order. Those that are not, as where a process was sampled
- * both inside and from outside, are passed over, and added to `stragglers` if that is given. */
-static const struct sample_event *running_next(struct spool *on_cpu, int64_t *latest_ns,
-                                               GArray *stragglers)
-{
-    const struct sample_event *sample;
-    while ((sample = spool_next(on_cpu)) && sample->time_ns < *latest_ns) {
-        if (stragglers)
-            g_array_append_vals(stragglers, sample, 1);
-    }
-    if (sample)
-        *latest_ns = sample->time_ns;
-    return sample;
-}
-
+/* CPU samples too can be out of order, where a process was sampled both inside and from outside. */
 static void replay_thread(struct sample_order *order, uint32_t thread,
                           const struct visitor *visitor)
 {
-    g_autoptr(GArray) waits = g_array_new(false, false, sizeof(struct sample_event));
+    spool_sort(order->on_cpu, thread, sample_compare_times);
+    spool_sort(order->off_cpu, thread, sample_compare_times);
+    spool_rewind(order->on_cpu, thread);
     spool_rewind(order->off_cpu, thread);
-    for (const void *row; (row = spool_next(order->off_cpu));)
-        g_array_append_vals(waits, row, 1);
-    int64_t latest_ns = INT64_MIN;
-    spool_rewind(order->on_cpu, thread);
-    while (running_next(order->on_cpu, &latest_ns, waits))
-        continue;
-    g_array_sort(waits, compare_times);
-
-    latest_ns = INT64_MIN;
-    spool_rewind(order->on_cpu, thread);
-    const struct sample_event *running = running_next(order->on_cpu, &latest_ns, NULL);
-    for (guint i = 0; i < waits->len; i++) {
-        const struct sample_event *wait = &g_array_index(waits, struct sample_event, i);
-        for (; running && running->time_ns <= wait->time_ns;
-             running = running_next(order->on_cpu, &latest_ns, NULL))
+    const struct sample_event *running = spool_next(order->on_cpu);
+    for (const struct sample_event *wait; (wait = spool_next(order->off_cpu));) {
+        for (; running && running->time_ns <= wait->time_ns; running = spool_next(order->on_cpu))
             visitor->sample(visitor->state, running);
         visitor->sample(visitor->state, wait);
     }
-    for (; running; running = running_next(order->on_cpu, &latest_ns, NULL))
+    for (; running; running = spool_next(order->on_cpu))
         visitor->sample(visitor->state, running);
 }
 

@@ -13,6 +13,8 @@ struct sample_order {
     uint32_t thread_count;
 };
 
+int sample_compare_times(const void *left, const void *right);
+
 struct sample_order sample_order_new(const struct recording *recording, size_t memory_bytes);
 void sample_order_clear(struct sample_order *order);
 
