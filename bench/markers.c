@@ -49,7 +49,7 @@ int main(int argc, char **argv)
                                       {"zone with a context", contexts_run, 1.5}};
 
     bool met = measure(&off, 1, 1);
-    recording_start("on");
+    recording_start("Waits.enabled=off"); /* the harness's own would be counted as events */
     /* The ring's first lap also pays for its pages. */
     markers_run(RING_LAP_MARKERS);
     met &= measure(&on, 1, 1);

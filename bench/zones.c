@@ -41,7 +41,7 @@ int main(int argc, char **argv)
                                   {"zone, 1,000 sites", sites_run, 1.25}};
 
     bool met = measure(&off, 1, 1);
-    recording_start("on");
+    recording_start("Waits.enabled=off"); /* the harness's own would be counted as events */
     /* The ring's first lap also pays for its pages. */
     zones_run(RING_LAP_ZONES);
     met &= measure(on, 2, 1);

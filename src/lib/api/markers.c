@@ -64,14 +64,15 @@ marker_write_in_place(struct live_thread *thread, uint32_t id, const uint64_t *t
 
     channel_hold(channel);
     uint64_t ticks = time != NULL ? *time : clock_counter();
-    size_t spare_bytes;
     size_t used_bytes = fill_bytes(channel->fill) + MARK_START_MAX_BYTES + values_max_bytes(count) +
                         (options != NULL ? OPTIONS_MAX_BYTES : 0);
+    int64_t spare_bytes = channel_fast_bytes(channel) - (int64_t)used_bytes;
     uint8_t *at = NULL;
-    if (LIKELY(!__builtin_sub_overflow(channel_fast_bytes(channel), used_bytes, &spare_bytes))) {
+    if (LIKELY(spare_bytes >= 0)) {
         at = encode_advance(channel_end(channel) + RECORD_HEAD_BYTES, ticks - channel->clock_ticks);
         at = encode_short_uint(at, id);
-        at = count > 0 || options != NULL ? values_encode(at, values, count, spare_bytes) : at;
+        at = count > 0 || options != NULL ? values_encode(at, values, count, (size_t)spare_bytes)
+                                          : at;
     }
     if (LIKELY(at != NULL)) {
         at = options != NULL ? options_encode(at, options, 0, ticks) : at;
@@ -292,9 +293,9 @@ span_write_in_place(const tacho_site_ *site, uint64_t start_ticks, uint64_t end_
                  channel_state(channel) != CHANNEL_FAST))
         return false;
     channel_hold(channel);
-    bool has_room = fill_bytes(channel->fill) + MARK_START_MAX_BYTES + values_max_bytes(count) +
-                        OPTIONS_MAX_BYTES <=
-                    channel_fast_bytes(channel);
+    bool has_room =
+        (int64_t)(fill_bytes(channel->fill) + MARK_START_MAX_BYTES + values_max_bytes(count) +
+                  OPTIONS_MAX_BYTES) <= channel_fast_bytes(channel);
     if (LIKELY(has_room)) {
         uint64_t ticks = MAX(end_ticks, channel->clock_ticks);
         uint8_t *at = channel_end(channel) + RECORD_HEAD_BYTES;

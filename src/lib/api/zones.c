@@ -326,7 +326,7 @@ static inline bool zone_end_quickly(struct live_thread *thread, struct channel *
     if (LIKELY(ticks_are_recorded(rule, ticks))) {
         uint64_t advance_ticks = now_ticks - channel->clock_ticks;
         if (UNLIKELY(ticks_are_unusual(rule, ticks | advance_ticks)) ||
-            UNLIKELY(fill_bytes(channel->fill) + (size_t)SHORT_ZONE_BYTES >
+            UNLIKELY(fill_bytes(channel->fill) + (int64_t)SHORT_ZONE_BYTES >
                      channel_fast_bytes(channel)))
             return false;
         channel->clock_ticks = now_ticks;

@@ -190,8 +190,7 @@ uint8_t *channel_encode_stack(struct channel *channel, uint8_t *at, const frame_
         kept++;
 
     at = encode_stack(at, frames, kept, count, end);
-    _Static_assert(REMEMBERED_FRAMES <= UINT8_MAX, "their count is one byte");
-    channel->remembered_count = (uint8_t)MIN(count, REMEMBERED_FRAMES);
+    channel->remembered_count = (uint16_t)MIN(count, REMEMBERED_FRAMES);
     memcpy(remembered + kept, frames + kept, (channel->remembered_count - kept) * sizeof *frames);
     return at;
 }

@@ -22,12 +22,15 @@ enum channel_state {
 struct channel {
     _Atomic uint8_t state;
     uint8_t kind;
-    uint8_t remembered_count;
-    _Atomic int8_t
-        fast_bar; /* all ones while another thread keeps this one off the inlined paths */
     uint16_t capacity_bytes;
-    /* What the inlined paths take for the capacity: 0 while the context or owner is out of date. */
-    _Atomic uint16_t fast_bytes;
+    /* Each half has its own writers, and the inlined paths read both with one load. */
+    union {
+        struct {
+            _Atomic uint16_t fast_bytes; /* 0 while the context or owner is out of date */
+            _Atomic int16_t fast_bar;    /* -1 while another thread bars those paths */
+        };
+        _Atomic int32_t fast_room;
+    };
     uint64_t fill; /* as in the block, which readers share */
     uint64_t clock_ticks;
     struct block_header *block;
@@ -36,7 +39,10 @@ struct channel {
     uint64_t context; /* the last one written to the block */
     uint64_t owner;   /* likewise */
     char owner_name[THREAD_NAME_BYTES];
+    uint16_t remembered_count;
 };
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "fast_bar has the sign of fast_room");
 
 static inline enum channel_state channel_state(const struct channel *channel)
 {
@@ -69,10 +75,10 @@ void channel_release(struct channel *channel);
 /* Starts the records of the slot's newest thread. Leaves the channel held. */
 void channel_open(struct channel *channel, struct slot *slot, enum channel_kind kind);
 
-static inline size_t channel_fast_bytes(const struct channel *channel)
+/* What the inlined paths take for the capacity. It is negative while they are barred. */
+static inline int64_t channel_fast_bytes(const struct channel *channel)
 {
-    return atomic_load_explicit(&channel->fast_bytes, memory_order_relaxed) &
-           ~atomic_load_explicit(&channel->fast_bar, memory_order_relaxed);
+    return atomic_load_explicit(&channel->fast_room, memory_order_relaxed);
 }
 
 /* For any thread. The holder's channel_allow_fast() does not undo it. */
