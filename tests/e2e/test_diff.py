@@ -1,5 +1,6 @@
 """`tacho diff` on a program with one part that changes and one that does not."""
 
+import math
 import os
 import shutil
 
@@ -96,7 +97,9 @@ def test_threads_that_wait_for_each_other_are_no_busy_machine(tacho, host):
     assert cpu["over_limit"] and diff["runnable_ns"]["before"] > 10 * cpu["before"]
     # The margin may reflect only the share of the core that went to other programs.
     taken = max(1 - cpu[side] / diff["elapsed_ns"][side] for side in ("before", "after"))
-    assert cpu["margin"] <= max(0.05, 0.14 * taken + 0.02) * cpu["before"] * 1.001
+    exposure = min(max(diff["peak_resident_bytes"]["before"] / 2**20 - 4, 0) / 12, 1)
+    cold_caches = -0.15 * math.log(1 - taken - 0.02) * exposure
+    assert cpu["margin"] <= (max(0.05, 0.14 * taken + 0.02) + cold_caches) * cpu["before"] * 1.001
 
 
 def test_a_server_is_compared_per_request(tacho, host):

@@ -90,7 +90,7 @@ static void check_unsampled_time(GArray *caveats, const struct summary *summary)
     uint64_t missing_ns = kernel_ns - summary->cpu->total;
     if (missing_ns < UNSAMPLED_MIN_NS || missing_ns <= UNSAMPLED_SHARE * kernel_ns)
         return;
-    if (highest_rate_hz(summary) == 0)
+    if (summary->cpu->total == 0 && highest_rate_hz(summary) == 0)
         caveats_add(caveats, "unsampled_time",
                     "Sampling was off, so the %s of CPU time that the kernel counted has no "
                     "functions. It needs rate= above 0, and neither totals=only nor paused.",
@@ -105,8 +105,8 @@ static void check_unsampled_time(GArray *caveats, const struct summary *summary)
         caveats_add(
             caveats, "unsampled_time",
             "Samples cover only %s of the %s of CPU time that the kernel counted, and percentages "
-            "are of that part. The rest ran in very short threads or processes, with sampling off "
-            "or blocked, or outside the history that was kept.",
+            "are of that part. The rest ran in very short or excluded threads or processes, with "
+            "sampling off or blocked, or outside the history that was kept.",
             text_duration(summary->cpu->total).text, text_duration(kernel_ns).text);
 }
 

@@ -8,6 +8,7 @@
 static const double MIN_EXPLAINED = 0.25;
 static const double NOISE_TIMES = 8;
 static const double BRIEF_NS = 500000;
+static const double BRIEF_SHARE = 0.01; /* of a stall that recurs */
 
 static const struct why_cause *cause_at(const struct why_finding *finding, guint index)
 {
@@ -49,7 +50,8 @@ static bool outranks(const struct why_finding *lower, const struct why_finding *
 {
     if (is_idle(upper))
         return true;
-    if (lower->extra_ns < BRIEF_NS && recurring_ns(upper) > 0)
+    double brief_ns = MAX(BRIEF_NS, upper->slow_count > 1 ? BRIEF_SHARE * recurring_ns(upper) : 0);
+    if (lower->extra_ns < brief_ns && recurring_ns(upper) > 0)
         return false;
     double upper_ns = lower->extra_ns < WHY_SAMPLE_COST_NS ? upper->extra_ns : recurring_ns(upper);
     return total_ns(lower, recurring_ns(lower)) > total_ns(upper, upper_ns);
