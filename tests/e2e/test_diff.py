@@ -98,8 +98,9 @@ def test_threads_that_wait_for_each_other_are_no_busy_machine(tacho, host):
     # The margin may reflect only the share of the core that went to other programs.
     taken = max(1 - cpu[side] / diff["elapsed_ns"][side] for side in ("before", "after"))
     exposure = min(max(diff["peak_resident_bytes"]["before"] / 2**20 - 4, 0) / 12, 1)
-    cold_caches = -0.15 * math.log(1 - taken - 0.02) * exposure
-    assert cpu["margin"] <= (max(0.05, 0.14 * taken + 0.02) + cold_caches) * cpu["before"] * 1.001
+    share = min(taken + 1 / 7, 0.99)  # the diff estimates it from samples
+    allowed = max(0.05, 0.14 * share) - 0.15 * math.log(1 - share) * exposure
+    assert cpu["margin"] <= allowed * cpu["before"] * 1.001
 
 
 def test_a_server_is_compared_per_request(tacho, host):
