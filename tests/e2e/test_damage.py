@@ -1,6 +1,7 @@
 """Damaged, changing and oversized input, under caps on memory and time."""
 
 import mmap
+import os
 import random
 import signal
 import struct
@@ -12,7 +13,8 @@ from support import BUILD_DIR, TIMEOUT_S
 CAPPED = ("prlimit", f"--as={1 << 30}", "--cpu=20")
 if "TACHO_SANITIZE:STRING=address" in (BUILD_DIR / "CMakeCache.txt").read_text():
     # AddressSanitizer reserves terabytes of address space, so it has to enforce the cap itself.
-    CAPPED = ("prlimit", "--cpu=40", "env", "ASAN_OPTIONS=hard_rss_limit_mb=1024:exitcode=99")
+    OPTIONS = os.environ.get("ASAN_OPTIONS", "exitcode=99") + ":hard_rss_limit_mb=1024"
+    CAPPED = ("prlimit", "--cpu=40", "env", f"ASAN_OPTIONS={OPTIONS}")
 MAGIC = b"\x89TACHO\r\n"
 
 
