@@ -1,5 +1,6 @@
 /* Reads DWARF: the function at an address, the calls inlined there, and their files and lines. */
 #include "tool/symbols/debug_info.h"
+#include "tool/symbols/debug_file.h"
 
 #include <dwarf.h>
 #include <elfutils/libdw.h>

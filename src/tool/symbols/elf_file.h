@@ -40,12 +40,3 @@ bool elf_file_matches(const struct elf_file *file, const struct module_identity 
 /* The contents of a section and its header, or NULL if the file does not hold them. */
 Elf_Data *elf_section_read(Elf_Scn *section, GElf_Shdr *header);
 Elf_Scn *elf_section_find(Elf *elf, const char *name);
-
-/* Finds separate debug files. Whatever is returned has been checked to be of the right build. */
-
-/* The debug file of a module, or NULL. `binary` is NULL if the module's own file is gone. */
-struct elf_file *debug_file_find(struct build_id id, const struct elf_file *binary);
-
-/* The file into which dwz moved what `owner` shares with others, or NULL. */
-struct elf_file *debug_file_find_shared(struct build_id id, const char *link,
-                                        const struct elf_file *owner);

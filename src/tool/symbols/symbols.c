@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "tool/symbols/debug_file.h"
 #include "tool/symbols/debug_info.h"
 #include "tool/symbols/elf_file.h"
 #include "tool/symbols/go_symbols.h"
