@@ -275,7 +275,7 @@ void state_dump_heap(const struct region_view *view, struct buffer *chunk)
 {
     size_t position = chunk_section_begin(chunk);
     size_t steps_left = view->pool.size_bytes / sizeof(struct heap_stack);
-    /* Pairs with the exchange in stack_add() of lib/probes/heap.c. */
+    /* Pairs with the exchange in stack_add() of lib/probes/heap_tables.c. */
     uint32_t offset = atomic_load(&view->header->newest_heap_stack);
     while (offset != 0 && steps_left-- > 0 && chunk->size - position < HEAP_SECTION_MAX_BYTES)
         offset = put_heap_stack(view, offset, chunk);

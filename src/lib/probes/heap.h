@@ -9,26 +9,14 @@
  */
 #pragma once
 
-#include "common/settings/settings.h"
 #include "lib/core/recorder.h"
-
-enum {
-    HEAP_BUCKET_BITS = 15
-};
+#include "lib/probes/heap_tables.h"
 
 /* What every allocation and every free reads. */
 struct heap_rules {
     _Atomic uint64_t interval_bytes; /* 0 while nothing is sampled */
     /* The number of live samples in each bucket; NULL until sampling first starts. */
     const _Atomic uint8_t *_Atomic bucket_counts;
-};
-
-/* A block that was sampled and has not been freed. */
-struct heap_sample {
-    uint64_t id;
-    uint64_t size_bytes;
-    uint32_t weight_bytes; /* 0 if it weighs its size */
-    uint32_t stack;        /* the offset of its struct heap_stack */
 };
 
 extern __attribute__((visibility("hidden"))) struct heap_rules heap_rules;
@@ -50,11 +38,6 @@ static inline bool heap_passes(const struct heap_rules *rules, size_t size_bytes
         return false;
     tacho_heap_left_ -= size_bytes;
     return true;
-}
-
-static inline uint32_t heap_bucket_of(const void *block)
-{
-    return (uint32_t)((uintptr_t)block * UINT64_C(0x9e3779b97f4a7c15) >> (64 - HEAP_BUCKET_BITS));
 }
 
 /* Whoever frees a block has learnt of it after its allocation, and so sees its count. */
@@ -82,6 +65,3 @@ void heap_freed(const char *allocator, const void *block);
 /* heap_freed() in two steps, around a call of realloc that may fail and leave the block live. */
 bool heap_detach(const void *block, struct heap_sample *sample);
 void heap_settle(const void *block, const struct heap_sample *sample, bool was_freed);
-
-/* Under the profiler's lock. `may_allocate` is false in a child that may not call malloc. */
-void heap_configure(const struct settings *settings, bool is_recording, bool may_allocate);

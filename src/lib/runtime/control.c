@@ -21,7 +21,7 @@
 #include "lib/probes/cpu/claims.h"
 #include "lib/probes/cpu/sampler.h"
 #include "lib/probes/crash/handler.h"
-#include "lib/probes/heap.h"
+#include "lib/probes/heap_sources.h"
 #include "lib/probes/offcpu/account.h"
 #include "lib/probes/offcpu/offcpu.h"
 #include "lib/probes/streams/traffic.h"
