@@ -44,6 +44,7 @@ enum section_tag {
     SECTION_OPEN_WAITS = 14,
     SECTION_HEAP = 15,
     SECTION_FAULTS = 16,
+    SECTION_UNREAD_MODULES = 17,
     SECTION_TAG_COUNT
 };
 

@@ -165,6 +165,21 @@ static void check_symbols(GArray *caveats, const struct summary *summary)
             stripped_list);
 }
 
+/* A process and the recorder outside it may know one file by two paths; it gets one note. */
+void caveats_add_unread(GArray *caveats, const struct recording *recording)
+{
+    g_autoptr(GHashTable) given = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    for (guint i = 0; i < recording->modules->len; i++) {
+        const struct module *module = recording->modules->pdata[i];
+        if (module->unread &&
+            g_hash_table_add(given, g_strconcat(module->name, "/", module->build_id, NULL)))
+            caveats_add(caveats, "unread_debug_info",
+                        "Debug information of %s could not be read: %s. Names, lines or inlined "
+                        "calls may be missing there.",
+                        module->name, module->unread);
+    }
+}
+
 static void check_percentiles(GArray *caveats, const struct summary *summary)
 {
     g_autoptr(GPtrArray) names = g_ptr_array_new();
@@ -251,6 +266,7 @@ GArray *caveats_find(const struct summary *summary)
         check_cut_stacks(caveats, summary);
         check_symbols(caveats, summary);
     }
+    caveats_add_unread(caveats, summary->recording);
     if (summary->parts & SUMMARY_ZONES) {
         check_percentiles(caveats, summary);
         check_totals_apply(caveats, summary);

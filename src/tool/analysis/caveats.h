@@ -14,3 +14,6 @@ GArray *caveats_find(const struct summary *summary);
 /* For other analyses, which find their own. */
 GArray *caveats_new(void);
 void caveats_add(GArray *caveats, const char *kind, const char *format, ...) G_GNUC_PRINTF(3, 4);
+
+/* One for each module that frames lie in, and whose debug information could not all be read. */
+void caveats_add_unread(GArray *caveats, const struct recording *recording);

@@ -196,6 +196,7 @@ struct module {
     const char *name;     /* the base name */
     const char *build_id; /* hexadecimal, or "" */
     bool was_found;       /* false: no matching file could be read, so its frames are addresses */
+    const char *unread;   /* why some of its debug information could not be read, or NULL */
 };
 
 enum function_kind {

@@ -143,6 +143,7 @@ struct debug_info {
     struct scope_tree tree;
     struct dwarf_names *names;
     GStringChunk *strings;
+    struct unread *unread;
     GHashTable *paths; /* libdw's string, by its address, to the whole path */
 };
 
@@ -195,9 +196,12 @@ static void close_files(struct debug_info *info)
 }
 
 struct debug_info *debug_info_open(const struct elf_file *file, const struct symbol_table *symbols,
-                                   GStringChunk *strings)
+                                   GStringChunk *strings, struct unread *unread)
 {
-    struct debug_info info = {.dwarf = file ? dwarf_open(file->elf) : NULL, .strings = strings};
+    struct debug_info info = {
+        .dwarf = file ? dwarf_open(file->elf) : NULL, .strings = strings, .unread = unread};
+    if (file && !info.dwarf && elf_section_find(file->elf, ".debug_info"))
+        unread_note(unread, "its DWARF is damaged or of an unknown kind");
     if (!info.dwarf || !attach_shared(&info, file)) {
         close_files(&info);
         return NULL;

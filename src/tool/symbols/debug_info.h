@@ -4,12 +4,13 @@
 #include "tool/symbols/elf_file.h"
 #include "tool/symbols/resolver.h"
 #include "tool/symbols/symbol_table.h"
+#include "tool/symbols/unread.h"
 
 struct debug_info;
 
 /* NULL if `file` is NULL or has no usable DWARF. The arguments must outlive the result. */
 struct debug_info *debug_info_open(const struct elf_file *file, const struct symbol_table *symbols,
-                                   GStringChunk *strings);
+                                   GStringChunk *strings, struct unread *unread);
 void debug_info_close(struct debug_info *info);
 
 /* Fills in what is known. `out` comes with one empty level, whose function may stay NULL. */

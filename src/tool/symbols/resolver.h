@@ -22,7 +22,8 @@ struct resolved_address {
     uint64_t function_start; /* of the outermost function; the address itself if unknown */
     uint64_t function_bytes; /* 0 if unknown */
     bool named;              /* false if the name is "module+0x..." */
-    size_t level_count;      /* at least 1: the real function, then what was inlined into it */
+    const char *unread; /* the module's reason so far (unread.h), or NULL; only from resolve() */
+    size_t level_count; /* at least 1: the real function, then what was inlined into it */
     struct resolved_level levels[RESOLVED_MAX_LEVELS];
 };
 

@@ -26,6 +26,7 @@ struct module_symbols {
     struct elf_file *debug;
     struct debug_info *debug_info;
     struct go_symbols *go; /* only without DWARF */
+    struct unread unread;
     struct symbol_table symbols;
     GArray *stubs;
     GArray *bounds;
@@ -74,8 +75,8 @@ static struct module_symbols *module_symbols_load(const struct module_identity *
     symbol_table_load(&module->symbols, binary, module->debug ? module->debug->elf : NULL);
     module->stubs = plt_read_stubs(binary, &module->symbols);
     module->bounds = function_bounds_read(binary);
-    module->debug_info =
-        debug_info_open(module->debug ? module->debug : module->binary, &module->symbols, strings);
+    module->debug_info = debug_info_open(module->debug ? module->debug : module->binary,
+                                         &module->symbols, strings, &module->unread);
     if (!module->debug_info)
         module->go = go_symbols_open(binary);
     elf_file_detach(module->binary);
@@ -95,6 +96,7 @@ static void module_symbols_free(struct module_symbols *module)
     elf_file_close(module->binary);
     g_hash_table_unref(module->answers);
     g_hash_table_unref(module->function_names);
+    g_free(module->unread.reason);
     g_free(module->base_name);
     g_free(module);
 }
@@ -163,6 +165,7 @@ static bool module_symbols_resolve(struct module_symbols *module, uint64_t addre
         look_up(module, address, out);
         g_hash_table_insert(module->answers, key, g_memdup2(out, answer_bytes(out)));
     }
+    out->unread = module->unread.reason;
     return module->binary || module->debug;
 }
 

@@ -149,6 +149,7 @@ static void add_caveats(const struct why *why, const struct why_context *analysi
     check_history(finding);
     check_sampling(finding);
     check_causes(finding);
+    caveats_add_unread(finding->caveats, why->recording);
     if (analysis->is_cut_short)
         caveats_add(finding->caveats, "too_many_parts",
                     "There were too many samples and waits to keep, so the figures are too low. "

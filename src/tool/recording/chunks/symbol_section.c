@@ -103,9 +103,22 @@ static int frame_compare(const void *a, const void *b)
     return (left > right) - (left < right);
 }
 
+bool unread_module_get(struct cursor *section, uint64_t *module_id, const char **reason)
+{
+    *module_id = cursor_uint(section);
+    *reason = cursor_string(section);
+    return !section->failed;
+}
+
+void unread_module_put(struct buffer *section, uint64_t module_id, const char *reason)
+{
+    buffer_put_uint(section, module_id);
+    buffer_put(section, reason, strlen(reason) + 1);
+}
+
 void symbol_section_write(GHashTable *frames, struct cursor catalogue,
                           const struct process_entry *process, const struct resolver *resolver,
-                          struct buffer *symbols, struct buffer *missing)
+                          struct buffer *symbols, struct buffer *missing, struct buffer *unread)
 {
     guint count;
     g_autofree void **sorted = g_hash_table_get_keys_as_array(frames, &count);
@@ -118,6 +131,7 @@ void symbol_section_write(GHashTable *frames, struct cursor catalogue,
     kernel_symbols_read(catalogue, put_kernel_symbol, &writing);
 
     uint32_t last_missing = FRAME_MODULE_NONE;
+    uint32_t last_unread = FRAME_MODULE_NONE;
     for (guint i = 0; i < count; i++) {
         frame_t frame = GPOINTER_TO_SIZE(sorted[i]);
         const struct module_identity *module =
@@ -132,6 +146,10 @@ void symbol_section_write(GHashTable *frames, struct cursor catalogue,
             last_missing != frame_module(frame)) {
             last_missing = frame_module(frame);
             buffer_put_uint(missing, last_missing);
+        }
+        if (resolved.unread && last_unread != frame_module(frame)) {
+            last_unread = frame_module(frame);
+            unread_module_put(unread, last_unread, resolved.unread);
         }
         put_symbol(&writing, frame, &resolved);
     }
@@ -171,6 +189,7 @@ bool symbol_section_read(struct cursor section,
 
     for (frame_t frame = 0; cursor_has_more(&section);) {
         struct resolved_address resolved;
+        resolved.unread = NULL;
         frame = cursor_frame(&section, frame);
         if (!read_symbol(&section, strings, frame, &resolved))
             return false;

@@ -8,11 +8,11 @@
 #include <glib.h>
 
 /* Resolves a set of frames (tool/recording/chunks/digest.h) whose modules are in `catalogue`.
- * Appends the content of SECTION_SYMBOLS to `symbols`, and that of SECTION_MISSING_MODULES to
- * `missing`. Generated code is named only with a `process`. */
+ * Appends the content of SECTION_SYMBOLS to `symbols`, that of SECTION_MISSING_MODULES to `missing`
+ * and that of SECTION_UNREAD_MODULES to `unread`. Generated code is named only with a `process`. */
 void symbol_section_write(GHashTable *frames, struct cursor catalogue,
                           const struct process_entry *process, const struct resolver *resolver,
-                          struct buffer *symbols, struct buffer *missing);
+                          struct buffer *symbols, struct buffer *missing, struct buffer *unread);
 
 /* Calls `take` for each frame. Its strings point into the section. Returns false if it is bad. */
 bool symbol_section_read(struct cursor section,
@@ -24,6 +24,10 @@ bool symbol_section_read(struct cursor section,
  * returns a new string, the names of functions go through it and files lose their directories. */
 void symbol_section_copy(struct cursor section, GHashTable *frames,
                          char *(*edit_function)(const char *name), struct buffer *symbols);
+
+/* Takes the next entry of SECTION_UNREAD_MODULES. The reason points into the section. */
+bool unread_module_get(struct cursor *section, uint64_t *module_id, const char **reason);
+void unread_module_put(struct buffer *section, uint64_t module_id, const char *reason);
 
 /* Like symbol_section_read(), for the kernel functions that a catalogue names. */
 void kernel_symbols_read(struct cursor catalogue,

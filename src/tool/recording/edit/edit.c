@@ -195,8 +195,18 @@ static void edit_section(struct rewriting *rewriting, enum section_tag tag, stru
     case SECTION_SAMPLES:
     case SECTION_SYMBOLS:
     case SECTION_MISSING_MODULES:
+    case SECTION_UNREAD_MODULES:
     case SECTION_TAG_COUNT:
         break;
+    }
+}
+
+static void copy_unread_modules(struct cursor section, bool removes_paths, struct buffer *out)
+{
+    uint64_t module_id;
+    for (const char *reason; unread_module_get(&section, &module_id, &reason);) {
+        g_autofree char *shortened = removes_paths ? edit_without_directories(reason) : NULL;
+        unread_module_put(out, module_id, shortened ?: reason);
     }
 }
 
@@ -216,16 +226,22 @@ static void edit_symbols(struct rewriting *rewriting)
     struct cursor missing = sections_get(sections, SECTION_MISSING_MODULES);
     buffer_put(&contents[SECTION_MISSING_MODULES], missing.at, missing.left);
     struct cursor symbols = sections_get(sections, SECTION_SYMBOLS);
+    struct cursor unread = sections_get(sections, SECTION_UNREAD_MODULES);
+    struct buffer new_unread = {0};
     if (!cursor_has_more(&symbols) && rewriting->resolver) {
         scratch.size = 0;
         symbol_section_write(frames, sections_get(sections, SECTION_CATALOGUE), NULL,
-                             rewriting->resolver, &scratch, &contents[SECTION_MISSING_MODULES]);
+                             rewriting->resolver, &scratch, &contents[SECTION_MISSING_MODULES],
+                             &new_unread);
         symbols = content_of(&scratch);
+        unread = content_of(&new_unread);
     }
     bool removes_paths = rewriting->editing.edit->removals & REMOVE_PATHS;
     symbol_section_copy(symbols, frames, removes_paths ? edit_without_directories : NULL,
                         &contents[SECTION_SYMBOLS]);
-    contents[SECTION_SYMBOLS].failed |= scratch.failed;
+    copy_unread_modules(unread, removes_paths, &contents[SECTION_UNREAD_MODULES]);
+    contents[SECTION_SYMBOLS].failed |= scratch.failed || new_unread.failed;
+    buffer_free(&new_unread);
     buffer_free(&scratch);
 }
 

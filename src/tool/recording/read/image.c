@@ -4,6 +4,7 @@
 #include "common/format/percentile.h"
 #include "common/region/state_dump.h"
 #include "tool/recording/chunks/digest.h"
+#include "tool/recording/chunks/symbol_section.h"
 #include "tool/recording/read/pool.h"
 
 /* Each chunk of a snapshot repeats its trigger. */
@@ -188,6 +189,17 @@ static void add_missing_modules(struct process_image *image, struct cursor ids)
     }
 }
 
+static void add_unread_modules(struct process_image *image, struct pool *pool,
+                               struct cursor section)
+{
+    uint64_t module_id;
+    for (const char *reason; unread_module_get(&section, &module_id, &reason);) {
+        struct known_module *known = by_id(image->ids->modules, module_id);
+        if (known)
+            known->module.unread = pool_string(pool, reason);
+    }
+}
+
 static void add_digest(struct process_image *image, struct pool *pool, struct late_threads *late,
                        struct sections *sections)
 {
@@ -357,6 +369,7 @@ void image_add_chunk(struct process_image *image, struct pool *pool, struct late
 
     add_names(image, pool, sections_get(sections, SECTION_CATALOGUE));
     add_missing_modules(image, sections_get(sections, SECTION_MISSING_MODULES));
+    add_unread_modules(image, pool, sections_get(sections, SECTION_UNREAD_MODULES));
     for (struct cursor texts = sections_get(sections, SECTION_NOTICES); cursor_has_more(&texts);)
         add_notice(pool, cursor_text(&texts));
     add_digest(image, pool, late, sections);

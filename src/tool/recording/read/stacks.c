@@ -173,6 +173,8 @@ static const struct place *resolve_place(struct stacks *stacks, const struct pla
     if (known && !(resolver &&
                    resolver->resolve(resolver->state, &known->identity, key->address, &resolved)))
         known->module.was_found = false;
+    if (known && resolved.unread)
+        known->module.unread = pool_string(stacks->pool, resolved.unread);
     return add_place(stacks, key, &resolved);
 }
 

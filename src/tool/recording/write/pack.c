@@ -57,6 +57,7 @@ static void pack_digest_and_symbols(struct packer *packer, struct cursor blocks,
 
     struct buffer symbols = {0};
     struct buffer missing = {0};
+    struct buffer unread = {0};
     struct cursor catalogue = sections_get(&packer->sections, SECTION_CATALOGUE);
     named_stacks_collect_frames(catalogue, frames);
     waits_collect_frames(sections_get(&packer->sections, SECTION_OPEN_WAITS), frames);
@@ -65,9 +66,10 @@ static void pack_digest_and_symbols(struct packer *packer, struct cursor blocks,
     struct cursor about = sections_get(&packer->sections, SECTION_PROCESS);
     struct process_entry process;
     symbol_section_write(frames, catalogue, process_entry_get(&about, &process) ? &process : NULL,
-                         packer->resolver, &symbols, &missing);
+                         packer->resolver, &symbols, &missing, &unread);
     move_to_section(packer, packed, SECTION_SYMBOLS, &symbols);
     move_to_section(packer, packed, SECTION_MISSING_MODULES, &missing);
+    move_to_section(packer, packed, SECTION_UNREAD_MODULES, &unread);
 }
 
 static void pack_blocks(struct packer *packer, struct cursor blocks, struct buffer *packed)
