@@ -1,7 +1,7 @@
 /* Call trees and rankings against sums taken the slow way, stack by stack. */
-#include "tool/analysis/call_tree.h"
 #include "model.h"
 #include "tool/analysis/frames.h"
+#include "tool/analysis/rankings.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -1,6 +1,5 @@
 #include "tool/analysis/activity.h"
 
-#include "tool/analysis/call_tree.h"
 #include "tool/analysis/order.h"
 
 static void thread_clear(void *thread)

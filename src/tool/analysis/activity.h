@@ -1,6 +1,7 @@
 /* What live processes did between two refreshes, for `tacho top`. */
 #pragma once
 
+#include "tool/analysis/rankings.h"
 #include "tool/analysis/summary.h"
 #include "tool/capture/cpu_meter.h"
 

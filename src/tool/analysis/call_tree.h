@@ -1,42 +1,7 @@
-/* Weights by stack, the call tree merged from them, and rankings of its functions and lines. */
+/* The call tree merged from a profile, and the tree of a function's callers. */
 #pragma once
 
-#include "tool/recording/read/recording.h"
-
-/* Weight by stack: what call trees and rankings of lines are made from.
- *
- * A weight is in whatever unit its owner adds, such as nanoseconds of CPU time. Adding takes the
- * same time however deep the stack is, unless it is a passing one. The tree has a gap for the
- * frames that were not kept, but rankings count them all.
- */
-
-struct profile {
-    const struct recording *recording;
-    GArray *weights; /* uint64_t by stack index; stacks past its end have none */
-    uint64_t total;
-
-    /* Of the passing stacks. */
-    uint64_t passing_count;
-    GArray *gaps;           /* uint64_t by the index of the kept part plus 1, or 0 without one */
-    GArray *passing_leaves; /* uint64_t by frame index */
-    GArray *passing_functions;
-    GHashTable *namesakes; /* the first function of each name */
-};
-
-struct profile *profile_new(const struct recording *recording);
-void profile_free(struct profile *profile);
-void profile_add(struct profile *profile, const struct stack *stack, uint64_t weight);
-
-/* The weight of the stacks whose innermost frame is on one line of one function. */
-struct line_weight {
-    const struct function *function;
-    const char *file; /* NULL for the function's code that has no line information */
-    uint32_t line;
-    uint64_t self;
-};
-
-/* An array of struct line_weight, heaviest first. */
-GArray *profile_rank_lines(const struct profile *profile);
+#include "tool/analysis/profile.h"
 
 /* A profile merged by function: one node for each path of calls that has weight.
  *
@@ -86,31 +51,3 @@ struct call_tree *call_tree_of_callers(const struct callers_question *question, 
 uint64_t call_tree_left_out(const struct call_tree *tree);
 
 void call_tree_free(struct call_tree *tree);
-
-/* The functions of a call tree, each with its weight. */
-
-struct function_weight {
-    const struct function *function;
-    uint64_t self;  /* while it was the innermost */
-    uint64_t total; /* while it was on the stack, however many times */
-};
-
-enum function_order {
-    FUNCTIONS_BY_SELF,
-    FUNCTIONS_BY_TOTAL
-};
-
-/* An array of struct function_weight, heaviest first. */
-GArray *functions_rank(const struct call_tree *tree, enum function_order order);
-
-/* The same in no order, with one for all functions of a name. */
-GArray *functions_weigh_by_name(const struct call_tree *tree);
-
-/* Removes from a ranking each function that is only a step on the way to another: it does next to
- * nothing itself, and one function that it calls has next to the same total. */
-void functions_drop_links(GArray *weights, const struct call_tree *tree);
-
-/* The full name of the function that a user means: the one called exactly that, or that but for
- * case and a C++ parameter list, or else the only one that contains it. An error lists candidates.
- */
-const char *functions_find_name(const struct call_tree *tree, const char *typed, GError **error);

@@ -3,6 +3,7 @@
 
 #include "common/settings/settings.h"
 #include "tool/analysis/loss_text.h"
+#include "tool/analysis/rankings.h"
 #include "tool/analysis/unmatched.h"
 #include "tool/util/text.h"
 

@@ -6,6 +6,7 @@
 #include "tool/analysis/diff_endings.h"
 #include "tool/analysis/frames.h"
 #include "tool/analysis/loss_text.h"
+#include "tool/analysis/rankings.h"
 #include "tool/util/each.h"
 #include "tool/util/text.h"
 

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "tool/analysis/call_tree.h"
+#include "tool/analysis/rankings.h"
 #include "tool/analysis/summary.h"
 #include "tool/util/json.h"
 #include "tool/util/page.h"

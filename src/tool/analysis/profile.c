@@ -1,0 +1,79 @@
+/* Adds up weights by stack. */
+#include "tool/analysis/profile.h"
+
+struct profile *profile_new(const struct recording *recording)
+{
+    struct profile profile = {
+        .recording = recording,
+        .weights = weights_new(),
+        .gaps = weights_new(),
+        .passing_leaves = weights_new(),
+        .passing_functions = g_array_new(false, true, sizeof(struct passing_weight)),
+        .namesakes = g_hash_table_new(g_str_hash, g_str_equal),
+    };
+    return g_memdup2(&profile, sizeof profile);
+}
+
+void profile_free(struct profile *profile)
+{
+    g_array_unref(profile->weights);
+    g_array_unref(profile->gaps);
+    g_array_unref(profile->passing_leaves);
+    g_array_unref(profile->passing_functions);
+    g_hash_table_destroy(profile->namesakes);
+    g_free(profile);
+}
+
+struct passing_weight *profile_passing_weights(const struct profile *profile)
+{
+    GArray *weights = profile->passing_functions;
+    for (guint i = weights->len; i < profile->recording->functions->len; i++) {
+        const struct function *function = profile->recording->functions->pdata[i];
+        const struct function *first = g_hash_table_lookup(profile->namesakes, function->name);
+        if (!first)
+            g_hash_table_insert(profile->namesakes, (char *)function->name, (void *)function);
+        g_array_append_vals(weights, &(struct passing_weight){.namesake = first ? first->index : i},
+                            1);
+    }
+    return (struct passing_weight *)weights->data;
+}
+
+/* Adds to each function from `stack` up to `end` that this stack has not had yet. */
+static void add_to_functions(struct profile *profile, const struct stack *stack,
+                             const struct stack *end, uint64_t weight)
+{
+    struct passing_weight *all = profile_passing_weights(profile);
+    for (; stack != end; stack = stack->caller) {
+        if (stack->frame->function->kind == FUNCTION_ZONE)
+            continue;
+        struct passing_weight *own = &all[stack->frame->function->index];
+        own->total += own->seen_in != profile->passing_count ? weight : 0;
+        own->total_of_name +=
+            all[own->namesake].name_seen_in != profile->passing_count ? weight : 0;
+        own->seen_in = all[own->namesake].name_seen_in = profile->passing_count;
+    }
+}
+
+static void add_passing(struct profile *profile, const struct stack *stack, uint64_t weight)
+{
+    const struct stack *kept = stack_kept_part(stack);
+    weights_add(profile->gaps, kept ? kept->index + 1 : 0, weight);
+    profile->passing_count++;
+    /* The tree has the weight of the functions in the kept part. */
+    add_to_functions(profile, kept, NULL, 0);
+    add_to_functions(profile, stack, kept, weight);
+    const struct stack *leaf = stack_skip_zones(stack);
+    if (leaf) {
+        weights_add(profile->passing_leaves, leaf->frame->index, weight);
+        profile_passing_weights(profile)[leaf->frame->function->index].self += weight;
+    }
+}
+
+void profile_add(struct profile *profile, const struct stack *stack, uint64_t weight)
+{
+    if (stack_is_passing(stack))
+        add_passing(profile, stack, weight);
+    else
+        weights_add(profile->weights, stack->index, weight);
+    profile->total += weight;
+}
