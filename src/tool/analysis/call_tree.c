@@ -50,7 +50,7 @@ static uint32_t *builder_sum(struct builder *builder)
     uint32_t *sizes = g_new0(uint32_t, trie_count(&builder->trie));
     for (uint32_t i = trie_count(&builder->trie) - 1; i > 0; i--) {
         uint32_t parent = trie_edge(&builder->trie, i).parent;
-        weights_add(builder->weights, parent, weight_at(builder->weights, i));
+        weights_add(builder->weights, parent, weights_at(builder->weights, i));
         sizes[parent] += ++sizes[i];
     }
     return sizes;
@@ -62,7 +62,7 @@ static int compare_siblings(const void *left, const void *right, void *state)
     uint32_t a = *(const uint32_t *)left;
     uint32_t b = *(const uint32_t *)right;
     return order_ascending(trie_edge(&builder->trie, a).parent, trie_edge(&builder->trie, b).parent)
-               ?: order_descending(weight_at(builder->weights, a), weight_at(builder->weights, b))
+               ?: order_descending(weights_at(builder->weights, a), weights_at(builder->weights, b))
                       ?: strcmp(builder_function(builder, a)->name,
                                 builder_function(builder, b)->name);
 }
@@ -87,12 +87,12 @@ static struct call_tree *builder_finish(struct builder *builder)
 
     /* A node's end marks where its next child goes, and is final once they are all placed. */
     struct call_node *nodes = g_new(struct call_node, count);
-    uint64_t total = weight_at(builder->weights, 0);
+    uint64_t total = weights_at(builder->weights, 0);
     nodes[0] = (struct call_node){.end = 1, .self = total, .total = total};
     for (uint32_t i = 1; i < count; i++) {
         uint32_t parent = places[trie_edge(&builder->trie, order[i]).parent];
         uint32_t place = places[order[i]] = nodes[parent].end;
-        total = weight_at(builder->weights, order[i]);
+        total = weights_at(builder->weights, order[i]);
         nodes[parent].end += sizes[order[i]];
         nodes[parent].self -= total;
         nodes[place] = (struct call_node){builder_function(builder, order[i]),
@@ -118,7 +118,7 @@ static bool *find_used_stacks(const struct profile *profile)
     bool *is_used = g_new0(bool, stack_count(profile));
     for (guint i = stack_count(profile); i-- > 0;) {
         const struct stack *stack = profile->recording->stacks->pdata[i];
-        is_used[i] |= weight_at(profile->weights, i) > 0 || weight_at(profile->gaps, i + 1) > 0;
+        is_used[i] |= weights_at(profile->weights, i) > 0 || weights_at(profile->gaps, i + 1) > 0;
         if (is_used[i] && stack->caller)
             is_used[stack->caller->index] = true;
     }
@@ -135,7 +135,7 @@ static void builder_add_profile(struct builder *builder, const struct profile *p
 {
     g_autofree bool *is_used = find_used_stacks(profile);
     g_autofree uint32_t *node_of_stack = g_new0(uint32_t, stack_count(profile));
-    builder_add_gap(builder, 0, weight_at(profile->gaps, 0));
+    builder_add_gap(builder, 0, weights_at(profile->gaps, 0));
     for (guint i = 0; i < stack_count(profile); i++) {
         if (!is_used[i])
             continue;
@@ -143,8 +143,8 @@ static void builder_add_profile(struct builder *builder, const struct profile *p
         uint32_t node = stack->caller ? node_of_stack[stack->caller->index] : 0;
         if (stack->frame->function->kind != FUNCTION_ZONE)
             node = builder_child(builder, node, stack->frame->function);
-        weights_add(builder->weights, node, weight_at(profile->weights, i));
-        builder_add_gap(builder, node, weight_at(profile->gaps, i + 1));
+        weights_add(builder->weights, node, weights_at(profile->weights, i));
+        builder_add_gap(builder, node, weights_at(profile->gaps, i + 1));
         node_of_stack[i] = node;
     }
 }
@@ -223,9 +223,9 @@ static bool callers_read(struct callers *callers, const struct callers_question 
     if (profile->passing_count > 0)
         return recording_read(question->recording, question->filter, &visitor, error);
     for (guint i = 0; i < profile->weights->len; i++) {
-        if (weight_at(profile->weights, i) > 0)
+        if (weights_at(profile->weights, i) > 0)
             callers_take(callers, profile->recording->stacks->pdata[i],
-                         weight_at(profile->weights, i));
+                         weights_at(profile->weights, i));
     }
     return true;
 }

@@ -62,7 +62,7 @@ static inline void weights_add(GArray *weights, uint32_t index, uint64_t weight)
     g_array_index(weights, uint64_t, index) += weight;
 }
 
-static inline uint64_t weight_at(const GArray *weights, uint32_t index)
+static inline uint64_t weights_at(const GArray *weights, uint32_t index)
 {
     return index < weights->len ? g_array_index(weights, uint64_t, index) : 0;
 }

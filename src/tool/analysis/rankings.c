@@ -12,9 +12,9 @@ static uint64_t *weigh_frames(const struct profile *profile)
 {
     uint64_t *weights = g_new0(uint64_t, profile->recording->frames->len);
     for (guint i = 0; i < profile->passing_leaves->len; i++)
-        weights[i] = weight_at(profile->passing_leaves, i);
+        weights[i] = weights_at(profile->passing_leaves, i);
     for (guint i = 0; i < profile->weights->len; i++) {
-        uint64_t weight = weight_at(profile->weights, i);
+        uint64_t weight = weights_at(profile->weights, i);
         const struct stack *leaf =
             weight > 0 ? stack_skip_zones(profile->recording->stacks->pdata[i]) : NULL;
         if (leaf)
