@@ -24,6 +24,8 @@ add_subject(cxx_gcc g++ subject.cpp)
 add_subject(cxx_gcc_lto g++ subject.cpp -flto)
 add_subject(cxx_clang clang++ subject.cpp -gdwarf-5 -ffunction-sections)
 add_subject(cxx_clang_dwarf4 clang++ subject.cpp -gdwarf-4)
+add_subject(overloads_gcc g++ overloads.cpp)
+add_subject(overloads_clang clang++ overloads.cpp)
 add_custom_target(symbols_subjects DEPENDS ${subjects})
 
 add_library(symbols_fixture STATIC fixture.c)
@@ -31,7 +33,7 @@ target_compile_definitions(symbols_fixture PRIVATE SUBJECTS="${CMAKE_CURRENT_BIN
 target_link_libraries(symbols_fixture PUBLIC tacho_command_parts PkgConfig::CMOCKA Threads::Threads)
 add_dependencies(symbols_fixture symbols_subjects)
 
-foreach(name agreement names files debug_files go)
+foreach(name agreement names overloads files debug_files go)
   add_executable(symbols_${name} ${name}.c)
   target_link_libraries(symbols_${name} PRIVATE symbols_fixture)
   add_test(NAME symbols_${name} COMMAND symbols_${name})
@@ -39,3 +41,4 @@ foreach(name agreement names files debug_files go)
 endforeach()
 target_compile_definitions(symbols_go PRIVATE GO_SUBJECT="${here}/subject.go"
   GO_CACHE="${PROJECT_BINARY_DIR}/tests/unwind/go-cache")
+target_compile_definitions(symbols_overloads PRIVATE RUST_SUBJECT="${here}/closures.rs")

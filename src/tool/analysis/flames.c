@@ -3,6 +3,7 @@
 #include "tool/analysis/flames.h"
 
 #include "tool/analysis/order.h"
+#include "tool/util/short_names.h"
 #include "tool/util/text.h"
 
 enum {
@@ -44,7 +45,9 @@ const struct flame_name *flames_name(struct flames *flames, const char *text, en
     struct flame_name *name = g_hash_table_lookup(flames->names_by_text, text);
     if (name)
         return name;
-    g_autofree char *shown = text_cut(text, NAME_MAX_COLUMNS);
+    g_autofree char *shorter =
+        text_width(text) > NAME_MAX_COLUMNS ? names_shorten(text, NAME_MAX_COLUMNS) : NULL;
+    g_autofree char *shown = text_cut(shorter ?: text, NAME_MAX_COLUMNS);
     name = g_malloc(sizeof *name + strlen(shown) + 1);
     *name = (struct flame_name){flames->names->len, kind};
     g_stpcpy(name->text, shown);

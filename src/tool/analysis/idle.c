@@ -4,6 +4,7 @@
 #include "tool/analysis/idle.h"
 
 #include "tool/analysis/frames.h"
+#include "tool/util/short_names.h"
 
 #include <string.h>
 
@@ -47,11 +48,12 @@ static unsigned meaning_of_word(const char *word)
            (g_strv_contains(WRAPPER_WORDS, word) ? 0 : MEANS_MORE);
 }
 
-/* Of the words in snake or camel case, without scopes and template arguments. */
+/* Of the words in snake or camel case, without scopes, template arguments and parameters. */
 static unsigned meaning_of_name(const char *name)
 {
     unsigned meaning = 0;
-    for (int nesting = 0; *name;) {
+    const char *end = name + name_length_before_parameters(name);
+    for (int nesting = 0; name < end;) {
         nesting += (*name == '<') - (*name == '>');
         if (nesting > 0 || !g_ascii_isalpha(*name)) {
             meaning = nesting <= 0 && *name == ':' ? 0 : meaning;

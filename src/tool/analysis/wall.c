@@ -3,6 +3,7 @@
 
 #include "tool/analysis/frames.h"
 #include "tool/analysis/order.h"
+#include "tool/util/short_names.h"
 
 #include <glib.h>
 #include <string.h>
@@ -42,8 +43,9 @@ static const struct {
     {WORDS("epoll", "__poll", "ppoll", "select"), WAIT_EVENT},
 };
 
-static enum wait_kind kind_of_function(const char *name)
+static enum wait_kind kind_of_function(const char *whole)
 {
+    g_autofree char *name = g_strndup(whole, name_length_before_parameters(whole));
     if (g_str_has_prefix(name, "runtime.futex")) /* Go's futexsleep serves its locks too */
         return WAIT_KIND_COUNT;
     for (size_t i = 0; i < G_N_ELEMENTS(FUNCTIONS); i++) {
@@ -82,10 +84,11 @@ enum wait_kind wait_kind_of_futex(const struct stack *stack)
 
 static bool acquires_lock(const char *name)
 {
+    gssize length = (gssize)name_length_before_parameters(name);
     for (const char *const *part = WORDS("LockAcquire", "AcquireLock", "LockWait", "lock_acquire",
                                          "acquire_lock", "lock_wait");
          *part; part++) {
-        const char *found = strstr(name, *part);
+        const char *found = g_strstr_len(name, length, *part);
         if (found && (found == name || *found != 'l' || !g_ascii_isalpha(found[-1])))
             return true;
     }

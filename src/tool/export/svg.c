@@ -2,6 +2,7 @@
 #include "tool/analysis/flames.h"
 #include "tool/export/export.h"
 #include "tool/export/warnings.h"
+#include "tool/util/short_names.h"
 #include "tool/util/text.h"
 
 enum {
@@ -60,7 +61,9 @@ static void put_frame(const struct picture *picture, uint32_t node, double x, un
         x, y, width, ROW_HEIGHT - 1, HUES[name->kind] + shade / 2, name->kind == FLAME_GAP ? 0 : 88,
         68 + shade);
     if (width >= 4 * CHARACTER_WIDTH) {
-        g_autofree char *label = text_cut(name->text, (size_t)(width / CHARACTER_WIDTH) - 1);
+        size_t columns = (size_t)(width / CHARACTER_WIDTH) - 1;
+        g_autofree char *shorter = names_shorten(name->text, columns);
+        g_autofree char *label = text_cut(shorter, columns);
         put(picture, "<text x='%.2f' y='%u'>%s</text>", x + 3, y + ROW_HEIGHT - 6, label);
     }
     put(picture, "</g>\n");

@@ -1,161 +1,207 @@
-/* A linkage name says everything, but gcc gives none to static functions, lambdas and members of
- * local classes. Their names are put together from the entries around their declarations. DWARF
- * has no links to parents, so a unit that needs them gets an index of its owners. */
+/* A linkage name says everything but the number of a Rust closure. gcc gives none to static
+ * functions, lambdas and members of local classes. They take the name of their symbol if they have
+ * one, or else one that is put together from the entries around their declarations. */
 #include "tool/symbols/dwarf_names.h"
 
 #include <dwarf.h>
-#include <stdbool.h>
+#include <string.h>
 
 #include "tool/symbols/names.h"
 #include "tool/symbols/ranges.h"
 
 enum {
-    MAX_REFERENCES = 16,
-    MAX_QUALIFIERS = 32
+    MAX_QUALIFIERS = 32,
+    MAX_PARAMETERS = 64,
+    MAX_NESTING = 8 /* of functions in functions, and of a type's modifiers */
 };
 
 struct dwarf_names {
     const struct symbol_table *symbols;
     GStringChunk *strings;
-    GHashTable *known;  /* a declaration's bytes to its name */
-    GHashTable *owners; /* a unit to ranges of entry offsets, whose values are the owner's bytes */
+    struct dwarf_units *units;
+    GHashTable *known; /* a declaration's bytes to its name */
+    /* A name to the signature of the function that goes by it alone, or to "" if none does. Units
+     * see different overloads, and this makes them agree. */
+    GHashTable *bearers;
 };
 
 struct dwarf_names *dwarf_names_new(const struct symbol_table *symbols, GStringChunk *strings)
 {
     struct dwarf_names *names = g_new(struct dwarf_names, 1);
-    names->symbols = symbols;
-    names->strings = strings;
-    names->known = g_hash_table_new(NULL, NULL);
-    names->owners = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
+    *names = (struct dwarf_names){symbols, strings, dwarf_units_new(), g_hash_table_new(NULL, NULL),
+                                  g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free)};
     return names;
 }
 
 void dwarf_names_free(struct dwarf_names *names)
 {
-    g_hash_table_unref(names->owners);
+    g_hash_table_unref(names->bearers);
     g_hash_table_unref(names->known);
+    dwarf_units_free(names->units);
     g_free(names);
 }
 
-static bool is_owner(Dwarf_Die *die)
-{
-    int tag = dwarf_tag(die);
-    return tag == DW_TAG_namespace || tag == DW_TAG_class_type || tag == DW_TAG_structure_type ||
-           tag == DW_TAG_union_type || tag == DW_TAG_subprogram;
-}
+static const char *name_get(struct dwarf_names *names, Dwarf_Die *function, int nesting);
 
-/* Returns the offset of the last entry visited. */
-static Dwarf_Off index_owners(GArray *owners, Dwarf_Die *parent, int depth)
-{
-    Dwarf_Off last = dwarf_dieoffset(parent);
-    Dwarf_Die child;
-    if (depth == DWARF_MAX_DEPTH || dwarf_child(parent, &child) != 0)
-        return last;
-    bool owns = false;
-    do {
-        if (dwarf_dieoffset(&child) <= last)
-            break;
-        if (is_owner(&child) || dwarf_tag(&child) == DW_TAG_lexical_block) {
-            last = index_owners(owners, &child, depth + 1);
-            owns = true;
-        }
-    } while (dwarf_siblingof(&child, &child) == 0);
-    if (owns && is_owner(parent))
-        ranges_add(owners, dwarf_dieoffset(parent) + 1, last + 1, parent->addr);
-    return last;
-}
-
-static bool is_c(Dwarf_Die *unit)
-{
-    int language = dwarf_srclang(unit);
-    return language == DW_LANG_C89 || language == DW_LANG_C99 || language == DW_LANG_C11;
-}
-
-/* Replaces `die` by the namespace, class or function around it, if there is one. */
-static bool move_to_owner(struct dwarf_names *names, Dwarf_Die *die)
-{
-    GArray *owners = g_hash_table_lookup(names->owners, die->cu);
-    if (!owners) {
-        owners = ranges_new();
-        Dwarf_Die unit;
-        if (dwarf_diecu(die, &unit, NULL, NULL) && !is_c(&unit))
-            index_owners(owners, &unit, 0);
-        ranges_seal(owners);
-        g_hash_table_insert(names->owners, die->cu, owners);
-    }
-    const struct range *owner = ranges_find(owners, dwarf_dieoffset(die));
-    return owner && dwarf_die_addr_die(dwarf_cu_getdwarf(die->cu), owner->value, die);
-}
-
-static bool follow(Dwarf_Die *die, unsigned reference)
-{
-    Dwarf_Attribute attribute;
-    Dwarf_Die target;
-    if (!dwarf_formref_die(dwarf_attr(die, reference, &attribute), &target))
-        return false;
-    *die = target;
-    return true;
-}
-
-static Dwarf_Die declaration_of(Dwarf_Die die)
-{
-    for (int i = 0; i < MAX_REFERENCES; i++)
-        if (!follow(&die, DW_AT_abstract_origin) && !follow(&die, DW_AT_specification) &&
-            !follow(&die, DW_AT_signature))
-            break;
-    return die;
-}
-
-static const char *linkage_name(Dwarf_Die *die)
-{
-    Dwarf_Attribute attribute;
-    const char *name = dwarf_formstring(dwarf_attr_integrate(die, DW_AT_linkage_name, &attribute));
-    return name ? name
-                : dwarf_formstring(dwarf_attr_integrate(die, DW_AT_MIPS_linkage_name, &attribute));
-}
-
-static const char *owner_name(Dwarf_Die *owner, const char *member)
+static void prepend_owner(struct dwarf_names *names, GString *text, Dwarf_Die *owner)
 {
     const char *name = dwarf_diename(owner);
-    if (name)
-        return name;
-    if (dwarf_tag(owner) == DW_TAG_namespace)
-        return "(anonymous namespace)";
-    return g_str_has_prefix(member, "operator()") ? "{lambda}" : "{unnamed type}";
+    g_autofree char *numbered = NULL;
+    if (!name && dwarf_tag(owner) == DW_TAG_namespace) {
+        name = "(anonymous namespace)";
+    } else if (!name && !g_str_has_prefix(text->str, "operator()")) {
+        name = "{unnamed type}";
+    } else if (!name) {
+        unsigned number = dwarf_units_lambda_number(names->units, owner);
+        name = number ? numbered = g_strdup_printf("{lambda#%u}", number) : "{lambda}";
+    }
+    g_string_prepend(g_string_prepend(text, "::"), name);
 }
 
-static char *qualify(struct dwarf_names *names, Dwarf_Die die, const char *name)
+static GString *qualify(struct dwarf_names *names, Dwarf_Die die, int nesting)
+{
+    GString *text = g_string_new(dwarf_diename(&die));
+    for (int i = 0; i < MAX_QUALIFIERS && dwarf_units_move_to_owner(names->units, &die); i++) {
+        if (dwarf_tag(&die) == DW_TAG_subprogram && nesting < MAX_NESTING)
+            return g_string_prepend(g_string_prepend(text, "::"),
+                                    name_get(names, &die, nesting + 1) ?: "");
+        die = die_declaration(die);
+        prepend_owner(names, text, &die);
+    }
+    return text;
+}
+
+/* The type of `die`, spelled as a demangler does but for its typedefs. */
+static void append_type(struct dwarf_names *names, GString *text, Dwarf_Die die, int nesting)
+{
+    static const char *const MODIFIERS[] = {[DW_TAG_pointer_type] = "*",
+                                            [DW_TAG_reference_type] = "&",
+                                            [DW_TAG_rvalue_reference_type] = "&&",
+                                            [DW_TAG_const_type] = " const",
+                                            [DW_TAG_volatile_type] = " volatile",
+                                            [DW_TAG_restrict_type] = "",
+                                            [DW_TAG_array_type] = "[]",
+                                            [DW_TAG_subroutine_type] = "(…)"};
+    if (nesting == MAX_NESTING || !die_follow(&die, DW_AT_type)) {
+        g_string_append(text, nesting == MAX_NESTING ? "…" : "void");
+        return;
+    }
+    die = die_declaration(die);
+    size_t tag = (size_t)dwarf_tag(&die);
+    if (tag < G_N_ELEMENTS(MODIFIERS) && MODIFIERS[tag]) {
+        append_type(names, text, die, nesting + 1);
+        g_string_append(text, MODIFIERS[tag]);
+    } else {
+        g_autoptr(GString) name = qualify(names, die, MAX_NESTING);
+        g_string_append(text, dwarf_diename(&die) ? name->str : "{unnamed type}");
+    }
+}
+
+static void append_parameters(struct dwarf_names *names, GString *text, Dwarf_Die *function)
+{
+    const char *separator = "";
+    bool is_const = false;
+    Dwarf_Die child;
+    g_string_append_c(text, '(');
+    int missing = dwarf_child(function, &child);
+    for (int i = 0; !missing && i < MAX_PARAMETERS;
+         i++, missing = dwarf_siblingof(&child, &child)) {
+        if (dwarf_tag(&child) != DW_TAG_formal_parameter)
+            continue;
+        g_autoptr(GString) type = g_string_new(NULL);
+        append_type(names, type, child, 0);
+        if (dwarf_hasattr(&child, DW_AT_artificial)) {
+            is_const |= g_str_has_suffix(type->str, " const*") ||
+                        g_str_has_suffix(type->str, " const* const");
+        } else {
+            g_string_append_printf(text, "%s%s", separator, type->str);
+            separator = ", ";
+        }
+    }
+    g_string_append(text, is_const ? ") const" : ")");
+}
+
+/* rustc calls each closure of a function "{{closure}}". Its entries have their numbers. */
+static char *number_closures(struct dwarf_names *names, Dwarf_Die die, const char *name)
 {
     GString *text = g_string_new(name);
-    for (int i = 0; i < MAX_QUALIFIERS && move_to_owner(names, &die); i++) {
-        die = declaration_of(die);
-        const char *owner = owner_name(&die, text->str);
-        g_string_prepend(g_string_prepend(text, "::"), owner);
+    const char *closure = g_strrstr(name, RUST_CLOSURE);
+    for (int i = 0; closure && i < MAX_QUALIFIERS; i++) {
+        const char *own = dwarf_diename(&die) ?: "";
+        const char *number = strchr(own, '#');
+        if (own[0] == '{' && number && !g_str_has_prefix(own, "{impl#")) {
+            if (number[1] != '0')
+                g_string_insert_len(text, closure - name + (gssize)strlen(RUST_CLOSURE), number,
+                                    1 + (gssize)strspn(number + 1, "0123456789"));
+            closure = g_strrstr_len(name, closure - name, RUST_CLOSURE);
+        }
+        if (!dwarf_units_move_to_owner(names->units, &die))
+            break;
     }
-    return g_string_free(text, FALSE);
+    return g_string_free(text, false);
 }
 
-static char *build_name(struct dwarf_names *names, Dwarf_Die *function, Dwarf_Die declaration)
+static char *name_by_linkage(struct dwarf_names *names, Dwarf_Die *declaration, const char *symbol)
 {
-    const char *symbol = linkage_name(function);
-    if (symbol)
-        return symbol_table_name(names->symbols, symbol);
-    const char *name = dwarf_diename(function);
-    if (!name)
+    g_autofree char *name = symbol_table_name(names->symbols, symbol);
+    if (strstr(name, RUST_CLOSURE))
+        return number_closures(names, *declaration, name);
+    g_autofree char *signature = name_with_parameters(symbol);
+    if (!name_refines(signature, name))
+        return g_steal_pointer(&name);
+    const char *bearer = g_hash_table_lookup(names->bearers, name);
+    if (!bearer) {
+        bearer = dwarf_units_is_overloaded(names->units, declaration) ? "" : signature;
+        g_hash_table_insert(names->bearers, g_strdup(name), g_strdup(bearer));
+    }
+    return g_strdup(g_str_equal(bearer, signature) ? name : signature);
+}
+
+/* The linker may have merged the copy with another function that has the same code. */
+static const char *symbol_of_copy(struct dwarf_names *names, Dwarf_Die *declaration)
+{
+    uint64_t address = dwarf_units_find_copy(names->units, declaration);
+    const struct range *symbol = address ? ranges_find(names->symbols->functions, address) : NULL;
+    if (!symbol || !g_str_has_prefix(symbol->value, "_Z"))
         return NULL;
-    g_autofree char *qualified = qualify(names, declaration, name);
-    return symbol_table_name(names->symbols, qualified);
+    const char *own = dwarf_diename(declaration);
+    g_autofree char *bare = g_strndup(own, strcspn(own, "<"));
+    g_autofree char *name = name_from_symbol(symbol->value);
+    return strstr(name, bare) ? symbol->value : NULL;
 }
 
-const char *dwarf_names_get(struct dwarf_names *names, Dwarf_Die *function)
+static char *name_build(struct dwarf_names *names, Dwarf_Die *function, Dwarf_Die declaration,
+                        int nesting)
 {
-    Dwarf_Die declaration = declaration_of(*function);
+    const char *symbol = die_linkage_name(function);
+    if (symbol)
+        return name_by_linkage(names, &declaration, symbol);
+    if (!dwarf_diename(&declaration))
+        return NULL;
+    bool is_overloaded = dwarf_units_is_overloaded(names->units, &declaration);
+    symbol = symbol_of_copy(names, &declaration);
+    if (symbol)
+        return is_overloaded ? name_with_parameters(symbol)
+                             : symbol_table_name(names->symbols, symbol);
+    g_autoptr(GString) text = qualify(names, declaration, nesting);
+    if (is_overloaded)
+        append_parameters(names, text, &declaration);
+    return symbol_table_name(names->symbols, text->str);
+}
+
+static const char *name_get(struct dwarf_names *names, Dwarf_Die *function, int nesting)
+{
+    Dwarf_Die declaration = die_declaration(*function);
     const char *name = g_hash_table_lookup(names->known, declaration.addr);
-    char *built = name ? NULL : build_name(names, function, declaration);
+    char *built = name ? NULL : name_build(names, function, declaration, nesting);
     if (built) {
         name = name_keep(names->strings, built);
         g_hash_table_insert(names->known, declaration.addr, (void *)name);
     }
     return name;
+}
+
+const char *dwarf_names_get(struct dwarf_names *names, Dwarf_Die *function)
+{
+    return name_get(names, function, 0);
 }

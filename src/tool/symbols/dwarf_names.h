@@ -1,14 +1,8 @@
 /* The full names of functions that DWARF describes. */
 #pragma once
 
-#include <elfutils/libdw.h>
-
+#include "tool/symbols/dwarf_unit.h"
 #include "tool/symbols/symbol_table.h"
-
-/* Entries nested deeper than this are ignored, so that a damaged file cannot exhaust the stack. */
-enum {
-    DWARF_MAX_DEPTH = 256
-};
 
 struct dwarf_names;
 

@@ -61,15 +61,37 @@ static bool demangle(const char *symbol, int options, GString *text)
                                       &demangling);
 }
 
-char *name_from_symbol(const char *symbol)
+static char *name_of(const char *symbol, int options)
 {
     g_autofree char *bare = strip_suffixes(symbol);
     GString *text = g_string_new(NULL);
-    if (demangle(bare, DMGL_NO_OPTS, text))
+    if (demangle(bare, options, text))
         g_string_replace(text, "[abi:cxx11]", "", 0);
     else
         g_string_assign(text, *bare ? bare : symbol);
     return g_string_free(text, FALSE);
+}
+
+char *name_from_symbol(const char *symbol)
+{
+    return name_of(symbol, DMGL_NO_OPTS);
+}
+
+char *name_with_parameters(const char *symbol)
+{
+    return name_of(symbol, DMGL_PARAMS | DMGL_RET_DROP);
+}
+
+bool name_refines(const char *fine, const char *coarse)
+{
+    bool is_numbered = false;
+    for (; *coarse && *coarse == *fine; coarse++) {
+        if (*++fine == '#' && coarse[0] == '}' && coarse[1] != '#') {
+            fine += 1 + strspn(fine + 1, "0123456789");
+            is_numbered = true;
+        }
+    }
+    return !*coarse && (*fine == '(' || (!*fine && is_numbered));
 }
 
 char *name_from_type(const char *mangled)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <glib.h>
+#include <stdbool.h>
 
 enum {
     NAME_MAX_BYTES = 4096
@@ -9,6 +10,14 @@ enum {
 
 /* Demangled, without version, clone suffix, parameters or hash. The caller frees it. */
 char *name_from_symbol(const char *symbol);
+
+/* The same with a C++ function's parameter list, which tells overloads apart. */
+char *name_with_parameters(const char *symbol);
+
+#define RUST_CLOSURE "{{closure}}"
+
+/* Whether `fine` is `coarse` with a parameter list or with numbers for its closures. */
+bool name_refines(const char *fine, const char *coarse);
 
 /* Demangles what std::type_info::name() gives, or returns NULL. The caller frees it. */
 char *name_from_type(const char *mangled);

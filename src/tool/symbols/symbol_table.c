@@ -10,6 +10,7 @@
 
 #include "tool/symbols/elf_file.h"
 #include "tool/symbols/names.h"
+#include "tool/symbols/overloads.h"
 
 struct symbol {
     uint64_t start;
@@ -97,16 +98,20 @@ void symbol_table_load(struct symbol_table *table, Elf *binary, Elf *debug)
         }
     }
     ranges_seal(table->functions);
+    table->overloads = overloads_new(table->functions);
 }
 
 void symbol_table_clear(struct symbol_table *table)
 {
+    overloads_free(table->overloads);
     g_hash_table_unref(table->aliases);
     g_array_unref(table->functions);
 }
 
 char *symbol_table_name(const struct symbol_table *table, const char *symbol)
 {
+    if (overloads_exist(table->overloads, symbol))
+        return name_with_parameters(symbol);
     char *name = name_from_symbol(symbol);
     const char *public = g_hash_table_lookup(table->aliases, name);
     if (!public)

@@ -6,7 +6,8 @@
 #include "tool/symbols/ranges.h"
 
 struct symbol_table {
-    GArray *functions;   /* ranges whose values are symbols, which belong to the ELF files */
+    GArray *functions; /* ranges whose values are symbols, which belong to the ELF files */
+    struct overloads *overloads;
     GHashTable *aliases; /* an internal symbol, such as __GI___libc_read, to the public one */
 };
 

@@ -117,7 +117,9 @@ static void name_by_symbol(struct module_symbols *module, const struct range *sy
         g_hash_table_insert(module->function_names, (void *)symbol, (void *)name);
     }
     set_bounds(out, symbol);
-    out->levels[0].function = name;
+    /* DWARF also knows of the overloads and closures that have no symbol. */
+    if (!out->levels[0].function || !name_refines(out->levels[0].function, name))
+        out->levels[0].function = name;
 }
 
 static void name_by_start(struct module_symbols *module, uint64_t address,

@@ -1,6 +1,7 @@
 /* Lays out paragraphs and tables. */
 #include "tool/util/page.h"
 
+#include "tool/util/short_names.h"
 #include "tool/util/text.h"
 
 #include <string.h>
@@ -8,8 +9,9 @@
 
 enum {
     PARAGRAPH_MAX_COLUMNS = 100,
-    GUTTER_COLUMNS = 2,  /* before each column of a table */
-    TEXT_MIN_COLUMNS = 8 /* rather than cut text shorter, a table overflows */
+    WHOLE_NAMES_COLUMNS = 500, /* wider than a screen, so whole names are wanted */
+    GUTTER_COLUMNS = 2,        /* before each column of a table */
+    TEXT_MIN_COLUMNS = 8       /* rather than cut text shorter, a table overflows */
 };
 
 struct table {
@@ -44,12 +46,8 @@ static void page_write(struct page *page, GString *text)
     page->has_text = true;
 }
 
-void page_print(struct page *page, const char *lead, const char *format, ...)
+static void page_wrap(struct page *page, const char *lead, const char *text)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    g_autofree char *text = g_strdup_vprintf(format, arguments);
-    va_end(arguments);
     g_autofree char *safe = text_safe(text);
     g_auto(GStrv) words = g_strsplit(safe, " ", -1);
 
@@ -67,6 +65,26 @@ void page_print(struct page *page, const char *lead, const char *format, ...)
         column += width + 1;
     }
     page_write(page, lines);
+}
+
+void page_print(struct page *page, const char *lead, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *text = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    page_wrap(page, lead, text);
+}
+
+void page_print_code(struct page *page, const char *lead, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *text = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    g_autofree char *shorter =
+        page->columns < WHOLE_NAMES_COLUMNS ? names_shorten(text, SIZE_MAX) : NULL;
+    page_wrap(page, lead, shorter ?: text);
 }
 
 struct table *table_new(const struct column *columns)
@@ -97,7 +115,7 @@ static size_t *table_find_widest_text(struct table *table)
     size_t most = 0;
     for (size_t i = 0; i < table->column_count; i++) {
         size_t claim = table->widths[i] * (i + 1 == table->column_count ? 1 : 2);
-        if (table->columns[i].kind == COLUMN_TEXT && table->widths[i] > TEXT_MIN_COLUMNS &&
+        if (table->columns[i].kind != COLUMN_NUMBER && table->widths[i] > TEXT_MIN_COLUMNS &&
             claim > most) {
             widest = &table->widths[i];
             most = claim;
@@ -113,6 +131,19 @@ static void table_fit(struct table *table, size_t columns)
         used += table->widths[i] > 0 ? GUTTER_COLUMNS + table->widths[i] : 0;
     for (size_t *widest; used > columns && (widest = table_find_widest_text(table)); used--)
         --*widest;
+}
+
+/* Shortens the names in one column, and narrows it to what they then take. */
+static void table_shorten(struct table *table, size_t column, size_t columns)
+{
+    size_t widest = 0;
+    for (size_t i = column; i < table->cells->len; i += table->column_count) {
+        char *shorter = names_shorten(table->cells->pdata[i], columns);
+        g_free(table->cells->pdata[i]);
+        table->cells->pdata[i] = shorter;
+        widest = MAX(widest, text_width(shorter));
+    }
+    table->widths[column] = MIN(table->widths[column], widest);
 }
 
 static void table_print_row(const struct table *table, char **cells, struct page *page)
@@ -134,7 +165,13 @@ static void table_print_row(const struct table *table, char **cells, struct page
 
 void table_finish(struct table *table, struct page *page)
 {
+    for (size_t i = 0; i < table->column_count && page->columns < WHOLE_NAMES_COLUMNS; i++)
+        if (table->columns[i].kind == COLUMN_CODE)
+            table_shorten(table, i, SIZE_MAX);
     table_fit(table, page->columns);
+    for (size_t i = 0; i < table->column_count && page->columns < WHOLE_NAMES_COLUMNS; i++)
+        if (table->columns[i].kind == COLUMN_CODE)
+            table_shorten(table, i, table->widths[i]);
     bool has_rows = table->cells->len > table->column_count;
     for (size_t i = 0; has_rows && i < table->cells->len; i += table->column_count)
         table_print_row(table, (char **)&table->cells->pdata[i], page);

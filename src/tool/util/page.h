@@ -19,9 +19,14 @@ void page_gap(struct page *page);
 /* A paragraph, wrapped at spaces. Lines after the first are indented by the width of `lead`. */
 void page_print(struct page *page, const char *lead, const char *format, ...) G_GNUC_PRINTF(3, 4);
 
+/* The same for text with names of functions, which a terminal shows short. */
+void page_print_code(struct page *page, const char *lead, const char *format, ...)
+    G_GNUC_PRINTF(3, 4);
+
 enum column_kind {
     COLUMN_NUMBER, /* right-aligned, and never cut */
     COLUMN_TEXT,
+    COLUMN_CODE, /* text with names of functions, which a terminal shows short */
 };
 
 struct column {

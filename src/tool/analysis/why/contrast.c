@@ -6,6 +6,7 @@
 #include "tool/analysis/tally.h"
 #include "tool/analysis/why/tree.h"
 #include "tool/util/each.h"
+#include "tool/util/short_names.h"
 
 static const double MIN_SHARE = 0.25;    /* of the slow time */
 static const double MIN_FEW_SHARE = 0.6; /* the same, with few windows */
@@ -111,7 +112,9 @@ void baseline_add_sample(struct baseline *baseline, const struct sample_event *s
 static bool stack_has_word(const struct stack *stack, const char *const *words)
 {
     for (int i = 0; stack && i < TELLING_FRAMES; stack = stack->caller, i++) {
-        g_autofree char *name = g_ascii_strdown(stack->frame->function->name, -1);
+        const char *whole = stack->frame->function->name;
+        g_autofree char *name =
+            g_ascii_strdown(whole, (gssize)name_length_before_parameters(whole));
         for (const char *const *word = words; *word && !stack->frame->site; word++) {
             const char *found = strstr(name, *word);
             bool is_in_word = found && found > name && g_str_equal(*word, "lock") &&

@@ -17,7 +17,7 @@ static const struct column THREAD_COLUMNS[] = {{"CPU", COLUMN_NUMBER},
 static const struct column FUNCTION_COLUMNS[] = {{"Self", COLUMN_NUMBER},
                                                  {"Total", COLUMN_NUMBER},
                                                  {"Module", COLUMN_TEXT},
-                                                 {"Function", COLUMN_TEXT},
+                                                 {"Function", COLUMN_CODE},
                                                  {0}};
 
 static const struct column ZONE_COLUMNS[] = {

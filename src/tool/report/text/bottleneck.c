@@ -23,7 +23,7 @@ static const struct {
 
 static const struct column WAIT_COLUMNS[] = {
     {"Time", COLUMN_NUMBER}, {"Waiter", COLUMN_TEXT}, {"Waits for", COLUMN_TEXT},
-    {"By", COLUMN_TEXT},     {"In", COLUMN_TEXT},     {0},
+    {"By", COLUMN_TEXT},     {"In", COLUMN_CODE},     {0},
 };
 
 static double percent_of(uint64_t part_ns, uint64_t whole_ns)
@@ -53,7 +53,7 @@ static void print_occupations(const struct occupation *occupations, struct page 
         g_autofree char *lead = g_strdup_printf("  %3.0f%%  ", percent);
         g_autofree char *text = occupation_text(&occupations[i]);
         if (percent >= LEAST_PERCENT)
-            page_print(page, lead, "%s", text);
+            page_print_code(page, lead, "%s", text);
     }
 }
 
@@ -66,8 +66,8 @@ static void print_knot(const struct bottleneck *bottleneck, const struct knot *k
     if (through && through->stack && through->total_ns >= knot->awaited_ns / 2 &&
         (through->kind == LINK_LOCK || through->kind == LINK_FILE_LOCK)) {
         g_autofree char *place = cell_user_place(through->stack, 1);
-        page_print(page, "  ", "%s the lock that others wanted in %s.",
-                   is_group ? "They held" : "It held", place);
+        page_print_code(page, "  ", "%s the lock that others wanted in %s.",
+                        is_group ? "They held" : "It held", place);
     }
     page_print(page, "  ",
                "Others waited for %s, directly or not, for %s (%.0f%% of the time), "

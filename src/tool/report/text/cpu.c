@@ -5,12 +5,12 @@
 
 static const struct column FUNCTION_COLUMNS[] = {
     {"Self", COLUMN_NUMBER}, {"Time", COLUMN_NUMBER},   {"Total", COLUMN_NUMBER},
-    {"Module", COLUMN_TEXT}, {"Function", COLUMN_TEXT}, {0},
+    {"Module", COLUMN_TEXT}, {"Function", COLUMN_CODE}, {0},
 };
 
 static const struct column FUNCTION_COLUMNS_BY_TOTAL[] = {
     {"Total", COLUMN_NUMBER}, {"Time", COLUMN_NUMBER},   {"Self", COLUMN_NUMBER},
-    {"Module", COLUMN_TEXT},  {"Function", COLUMN_TEXT}, {0},
+    {"Module", COLUMN_TEXT},  {"Function", COLUMN_CODE}, {0},
 };
 
 /* Ranked by self time, the functions that have none are a tail that says nothing. */
@@ -80,7 +80,7 @@ static const struct column LINE_COLUMNS[] = {
     {"Self", COLUMN_NUMBER},
     {"Time", COLUMN_NUMBER},
     {"Line", COLUMN_TEXT},
-    {"Function", COLUMN_TEXT},
+    {"Function", COLUMN_CODE},
     {0},
 };
 
@@ -142,7 +142,7 @@ static const struct column TREE_COLUMNS[] = {
     {"Total", COLUMN_NUMBER},
     {"Time", COLUMN_NUMBER},
     {"Self", COLUMN_NUMBER},
-    {"Function", COLUMN_TEXT},
+    {"Function", COLUMN_CODE},
     {0},
 };
 

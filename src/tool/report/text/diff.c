@@ -28,14 +28,14 @@ static const struct column WAIT_COLUMNS[] = {
     {"Before", COLUMN_NUMBER},
     {"After", COLUMN_NUMBER},
     {"Kind", COLUMN_TEXT},
-    {"Place", COLUMN_TEXT},
+    {"Place", COLUMN_CODE},
     {0},
 };
 
 static const struct column HEAP_COLUMNS[] = {
     {"Live", COLUMN_NUMBER},      {"Before", COLUMN_NUMBER}, {"After", COLUMN_NUMBER},
     {"Allocated", COLUMN_NUMBER}, {"Before", COLUMN_NUMBER}, {"After", COLUMN_NUMBER},
-    {"Allocator", COLUMN_TEXT},   {"Place", COLUMN_TEXT},    {0},
+    {"Allocator", COLUMN_TEXT},   {"Place", COLUMN_CODE},    {0},
 };
 
 static const struct column PROGRAM_COLUMNS[] = {
@@ -49,7 +49,7 @@ static const struct column FUNCTION_COLUMNS[] = {
     {"Before", COLUMN_NUMBER},
     {"After", COLUMN_NUMBER},
     {"With callees", COLUMN_NUMBER},
-    {"Function", COLUMN_TEXT},
+    {"Function", COLUMN_CODE},
     {0},
 };
 

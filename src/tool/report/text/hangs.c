@@ -175,7 +175,7 @@ static void print_hangs(const struct report *report, struct page *page)
     static const struct column COLUMNS[] = {
         {"For", COLUMN_NUMBER},   {"PID", COLUMN_NUMBER},
         {"Thread", COLUMN_TEXT},  {"Waits for", COLUMN_TEXT},
-        {"Held by", COLUMN_TEXT}, {"Caller", COLUMN_TEXT},
+        {"Held by", COLUMN_TEXT}, {"Caller", COLUMN_CODE},
         {"Behind", COLUMN_TEXT},  {0},
     };
     const struct summary *summary = report->summary;

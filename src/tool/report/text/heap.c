@@ -20,7 +20,7 @@ static const struct column CALLER_COLUMNS[] = {
     {"Blocks", COLUMN_NUMBER},
     {"PID", COLUMN_NUMBER},
     {"Allocator", COLUMN_TEXT},
-    {"Allocated in", COLUMN_TEXT},
+    {"Allocated in", COLUMN_CODE},
     {0},
 };
 

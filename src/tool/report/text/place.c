@@ -3,6 +3,7 @@
 
 #include "tool/analysis/frames.h"
 #include "tool/analysis/wall.h"
+#include "tool/util/short_names.h"
 
 #include <string.h>
 
@@ -45,9 +46,10 @@ static const struct {
 
 static const char *activity_in(const char *name)
 {
+    gssize length = name ? (gssize)name_length_before_parameters(name) : 0;
     for (size_t i = 0; name && i < G_N_ELEMENTS(WAITS); i++) {
         for (const char *const *piece = WAITS[i].pieces; *piece; piece++) {
-            if (strstr(name, *piece))
+            if (g_strstr_len(name, length, *piece))
                 return WAITS[i].activity;
         }
     }

@@ -263,7 +263,7 @@ static const struct column THREAD_COLUMNS[] = {
     {"Process", COLUMN_TEXT},
     {"Thread", COLUMN_TEXT},
     {"Created by", COLUMN_TEXT},
-    {"In", COLUMN_TEXT},
+    {"In", COLUMN_CODE},
     {0},
 };
 

@@ -30,7 +30,7 @@ static const struct column WAIT_COLUMNS[] = {
     {"Kind", COLUMN_TEXT},
     {"Call", COLUMN_TEXT},
     {"Zone", COLUMN_TEXT},
-    {"In", COLUMN_TEXT},
+    {"In", COLUMN_CODE},
     {0},
 };
 
@@ -194,9 +194,9 @@ static const struct column CALL_COLUMNS[] = {
     {"Bytes", COLUMN_NUMBER},
     {"PID", COLUMN_NUMBER},
     {"Kind", COLUMN_TEXT},
-    {"Caller", COLUMN_TEXT},
+    {"Caller", COLUMN_CODE},
     {"Address", COLUMN_TEXT},
-    {"Held longest by", COLUMN_TEXT},
+    {"Held longest by", COLUMN_CODE},
     {"Path", COLUMN_TEXT},
     {0},
 };
