@@ -53,7 +53,8 @@ static void prepend_owner(struct dwarf_names *names, GString *text, Dwarf_Die *o
         name = "{unnamed type}";
     } else if (!name) {
         unsigned number = dwarf_units_lambda_number(names->units, owner);
-        name = number ? numbered = g_strdup_printf("{lambda#%u}", number) : "{lambda}";
+        numbered = number ? g_strdup_printf("{lambda#%u}", number) : NULL;
+        name = numbered ?: "{lambda}";
     }
     g_string_prepend(g_string_prepend(text, "::"), name);
 }
