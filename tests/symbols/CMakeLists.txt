@@ -33,7 +33,7 @@ target_compile_definitions(symbols_fixture PRIVATE SUBJECTS="${CMAKE_CURRENT_BIN
 target_link_libraries(symbols_fixture PUBLIC tacho_command_parts PkgConfig::CMOCKA Threads::Threads)
 add_dependencies(symbols_fixture symbols_subjects)
 
-foreach(name agreement names overloads files debug_files go)
+foreach(name agreement compression names overloads files debug_files go)
   add_executable(symbols_${name} ${name}.c)
   target_link_libraries(symbols_${name} PRIVATE symbols_fixture)
   add_test(NAME symbols_${name} COMMAND symbols_${name})

@@ -55,14 +55,6 @@ static void test_loaded_binary_may_be_cut_short(void **state G_GNUC_UNUSED)
     assert_main(&module, main);
 }
 
-static void test_binary_too_large_to_read_is_mapped(void **state G_GNUC_UNUSED)
-{
-    struct module_identity module = subject_copy("c_gcc", "app");
-    struct span main = symbol_span("app", "main");
-    shell("truncate -s 1G app");
-    assert_main(&module, main);
-}
-
 static void *hold_many_builds(void *original)
 {
     struct module_identity module = *(struct module_identity *)original;
@@ -133,6 +125,7 @@ static void test_unterminated_strings_leave_only_symbols(void **state G_GNUC_UNU
             resolve_found(&module, symbol_span(module.path, "main").start);
         assert_string_equal(answer.levels[0].function, "main");
         assert_null(answer.levels[0].file);
+        assert_non_null(answer.unread);
     }
 }
 
@@ -175,7 +168,6 @@ int main(void)
         SYMBOLS_TEST(test_without_build_id_size_and_time_decide),
         SYMBOLS_TEST(test_held_binary_outlives_its_path),
         SYMBOLS_TEST(test_loaded_binary_may_be_cut_short),
-        SYMBOLS_TEST(test_binary_too_large_to_read_is_mapped),
         SYMBOLS_TEST(test_holding_is_bounded_and_keeps_deleted_files),
         SYMBOLS_TEST(test_paths_that_are_not_binaries),
         SYMBOLS_TEST(test_vdso_needs_the_same_kernel),

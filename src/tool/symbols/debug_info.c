@@ -12,6 +12,7 @@
 #include "tool/symbols/elf_file.h"
 #include "tool/symbols/names.h"
 #include "tool/symbols/ranges.h"
+#include "tool/symbols/scratch.h"
 
 /* The tree of code in DWARF: a module holds units, a unit functions, and a function the calls
  * inlined into it. Each scope is indexed when an address first falls inside it.
@@ -41,6 +42,7 @@ static void scope_free(void *pointer)
 
 static void add_inner(struct scope_tree *tree, struct scope *outer, Dwarf_Die *die)
 {
+    scratch_trim();
     struct scope *scope = NULL;
     Dwarf_Addr base = 0;
     Dwarf_Addr start = 0;
@@ -149,8 +151,7 @@ struct debug_info {
 
 static bool strings_are_terminated(Elf *elf)
 {
-    static const char *const sections[] = {".debug_str", ".debug_line_str", ".zdebug_str",
-                                           ".zdebug_line_str", ".debug_str.dwo"};
+    static const char *const sections[] = {".debug_str", ".debug_line_str", ".debug_str.dwo"};
     for (size_t i = 0; i < G_N_ELEMENTS(sections); i++) {
         GElf_Shdr header;
         const Elf_Data *data = elf_section_read(elf_section_find(elf, sections[i]), &header);
@@ -160,15 +161,15 @@ static bool strings_are_terminated(Elf *elf)
     return true;
 }
 
-/* libdw reads past a string section that does not end in a NUL. The check comes second because
- * libdw decompresses the sections. */
-static Dwarf *dwarf_open(Elf *elf)
+/* libdw reads past a string section that does not end in a NUL. */
+static Dwarf *dwarf_open(struct elf_file *file, struct unread *unread)
 {
-    Dwarf *dwarf = dwarf_begin_elf(elf, DWARF_C_READ, NULL);
-    if (strings_are_terminated(elf))
-        return dwarf;
-    dwarf_end(dwarf);
-    return NULL;
+    Elf *elf = elf_file_debug_sections(file, unread);
+    Dwarf *dwarf = strings_are_terminated(elf) ? dwarf_begin_elf(elf, DWARF_C_READ, NULL) : NULL;
+    GElf_Shdr header;
+    if (!dwarf && elf_section_read(elf_section_find(elf, ".debug_info"), &header))
+        unread_note(unread, "its DWARF is damaged or of an unknown kind");
+    return dwarf;
 }
 
 /* Must succeed before any entry is read, or libdw opens the linked path itself, unchecked. */
@@ -182,7 +183,7 @@ static bool attach_shared(struct debug_info *info, const struct elf_file *file)
     info->shared_file = debug_file_find_shared((struct build_id){id, (size_t)id_bytes}, link, file);
     if (!info->shared_file)
         return false;
-    info->shared = dwarf_open(info->shared_file->elf);
+    info->shared = dwarf_open(info->shared_file, info->unread);
     elf_file_detach(info->shared_file);
     dwarf_setalt(info->dwarf, info->shared);
     return info->shared && dwelf_dwarf_gnu_debugaltlink(info->shared, &link, &id) == 0;
@@ -195,13 +196,11 @@ static void close_files(struct debug_info *info)
     elf_file_close(info->shared_file);
 }
 
-struct debug_info *debug_info_open(const struct elf_file *file, const struct symbol_table *symbols,
+struct debug_info *debug_info_open(struct elf_file *file, const struct symbol_table *symbols,
                                    GStringChunk *strings, struct unread *unread)
 {
     struct debug_info info = {
-        .dwarf = file ? dwarf_open(file->elf) : NULL, .strings = strings, .unread = unread};
-    if (file && !info.dwarf && elf_section_find(file->elf, ".debug_info"))
-        unread_note(unread, "its DWARF is damaged or of an unknown kind");
+        .dwarf = dwarf_open(file, unread), .strings = strings, .unread = unread};
     if (!info.dwarf || !attach_shared(&info, file)) {
         close_files(&info);
         return NULL;
@@ -266,6 +265,7 @@ static void locate_address(struct debug_info *info, struct scope *unit, uint64_t
 
 void debug_info_resolve(struct debug_info *info, uint64_t address, struct resolved_address *out)
 {
+    scratch_trim();
     const struct range *range = scope_find_inner(&info->tree, &info->tree.root, address);
     if (!range)
         return;

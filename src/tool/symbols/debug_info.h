@@ -9,7 +9,7 @@
 struct debug_info;
 
 /* NULL if `file` is NULL or has no usable DWARF. The arguments must outlive the result. */
-struct debug_info *debug_info_open(const struct elf_file *file, const struct symbol_table *symbols,
+struct debug_info *debug_info_open(struct elf_file *file, const struct symbol_table *symbols,
                                    GStringChunk *strings, struct unread *unread);
 void debug_info_close(struct debug_info *info);
 

@@ -1,12 +1,10 @@
-/* Sections are read into memory, so a file that is later overwritten or cut short can neither
- * change an answer nor raise SIGBUS. Past a budget files are mapped instead, so that the kernel
- * can take their pages back. */
+/* No file is mapped. What is needed is read or copied, so a file that is later overwritten or cut
+ * short can neither change an answer nor raise SIGBUS. */
 #include "tool/symbols/elf_file.h"
 
 #include <elfutils/libdwelf.h>
 #include <fcntl.h>
 #include <glib.h>
-#include <stdatomic.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/stat.h>
@@ -14,12 +12,9 @@
 #include <zlib.h>
 
 enum {
-    READ_BUDGET_BYTES = 512 << 20,
     CRC_STEP_BYTES = 64 << 10,
     NS_PER_SECOND = 1000000000
 };
-
-static _Atomic size_t read_budget_bytes = READ_BUDGET_BYTES;
 
 int regular_file_open(const char *path)
 {
@@ -40,14 +35,18 @@ static struct elf_file *keep_if_elf(struct elf_file file)
     return NULL;
 }
 
-/* Returns `size_bytes`, or 0 if that many are not left. */
-static size_t read_budget_take(size_t size_bytes)
+static struct file_stamp stamp_take(int fd)
 {
-    size_t left = atomic_load(&read_budget_bytes);
-    while (size_bytes <= left)
-        if (atomic_compare_exchange_weak(&read_budget_bytes, &left, left - size_bytes))
-            return size_bytes;
-    return 0;
+    struct stat status = {0};
+    fstat(fd, &status);
+    return (struct file_stamp){(uint64_t)status.st_size,
+                               (uint64_t)status.st_mtim.tv_sec * NS_PER_SECOND +
+                                   (uint64_t)status.st_mtim.tv_nsec};
+}
+
+static bool stamp_is_same(struct file_stamp a, struct file_stamp b)
+{
+    return a.size_bytes == b.size_bytes && a.modified_unix_ns == b.modified_unix_ns;
 }
 
 struct elf_file *elf_file_adopt(int fd, const char *path)
@@ -55,10 +54,16 @@ struct elf_file *elf_file_adopt(int fd, const char *path)
     if (fd < 0)
         return NULL;
     elf_version(EV_CURRENT);
-    size_t read_bytes = read_budget_take((size_t)lseek(fd, 0, SEEK_END));
-    Elf *elf = elf_begin(fd, read_bytes ? ELF_C_READ : ELF_C_READ_MMAP, NULL);
+    struct file_stamp stamp = stamp_take(fd);
+    return keep_if_elf((struct elf_file){
+        .elf = elf_begin(fd, ELF_C_READ, NULL), .fd = fd, .path = g_strdup(path), .stamp = stamp});
+}
+
+struct elf_file *elf_file_adopt_bytes(void *image, size_t size_bytes)
+{
+    elf_version(EV_CURRENT);
     return keep_if_elf(
-        (struct elf_file){.elf = elf, .fd = fd, .path = g_strdup(path), .read_bytes = read_bytes});
+        (struct elf_file){.elf = elf_memory(image, size_bytes), .fd = -1, .image = image});
 }
 
 struct elf_file *elf_file_open(const char *path)
@@ -73,10 +78,22 @@ struct elf_file *elf_file_open_vdso(void)
         return NULL;
     /* The section headers come last. libelf wants memory that it may write. */
     size_t size_bytes = header->e_shoff + (size_t)header->e_shnum * header->e_shentsize;
-    void *image = g_memdup2(header, size_bytes);
-    elf_version(EV_CURRENT);
-    return keep_if_elf(
-        (struct elf_file){.elf = elf_memory(image, size_bytes), .fd = -1, .image = image});
+    return elf_file_adopt_bytes(g_memdup2(header, size_bytes), size_bytes);
+}
+
+Elf *elf_file_debug_sections(struct elf_file *file, struct unread *unread)
+{
+    if (!file || file->image)
+        return file ? file->elf : NULL;
+    if (file->is_copied || file->fd < 0)
+        return file->copy.elf;
+    file->is_copied = true;
+    file->copy = debug_copy_make(file->elf, file->fd, unread);
+    if (!stamp_is_same(file->stamp, stamp_take(file->fd))) {
+        unread_note(unread, "%s changed while it was read", file->path);
+        debug_copy_clear(&file->copy);
+    }
+    return file->copy.elf;
 }
 
 void elf_file_detach(struct elf_file *file)
@@ -94,7 +111,7 @@ void elf_file_close(struct elf_file *file)
         return;
     elf_file_detach(file);
     elf_end(file->elf);
-    atomic_fetch_add(&read_budget_bytes, file->read_bytes);
+    debug_copy_clear(&file->copy);
     g_free(file->image);
     g_free(file->path);
     g_free(file);
@@ -131,10 +148,9 @@ bool elf_file_matches(const struct elf_file *file, const struct module_identity 
 {
     if (module->build_id_bytes)
         return elf_file_has_build_id(file, module_build_id(module));
-    struct stat status;
-    return fstat(file->fd, &status) == 0 && (uint64_t)status.st_size == module->file_bytes &&
-           (uint64_t)status.st_mtim.tv_sec * NS_PER_SECOND + (uint64_t)status.st_mtim.tv_nsec ==
-               module->modified_unix_ns;
+    return file->fd >= 0 &&
+           stamp_is_same(file->stamp,
+                         (struct file_stamp){module->file_bytes, module->modified_unix_ns});
 }
 
 Elf_Data *elf_section_read(Elf_Scn *section, GElf_Shdr *header)

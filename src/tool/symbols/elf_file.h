@@ -6,27 +6,41 @@
 #include <stdbool.h>
 
 #include "common/format/module.h"
+#include "tool/symbols/debug_copy.h"
 
 struct build_id {
     const uint8_t *bytes;
     size_t size_bytes; /* 0 if there is none */
 };
 
+struct file_stamp {
+    uint64_t size_bytes;
+    uint64_t modified_unix_ns;
+};
+
 struct elf_file {
-    Elf *elf;
-    int fd;            /* -1 once detached */
-    char *path;        /* NULL for the vDSO */
-    void *image;       /* the vDSO's bytes */
-    size_t read_bytes; /* its share of the budget for reading; 0 if it is mapped */
+    Elf *elf;                /* not for libdw: see elf_file_debug_sections() */
+    int fd;                  /* -1 once detached */
+    char *path;              /* NULL for one in memory */
+    void *image;             /* the bytes of one in memory */
+    struct file_stamp stamp; /* when it was opened */
+    bool is_copied;
+    struct debug_copy copy;
 };
 
 /* Returns a descriptor, or -1 unless the path is absolute and names a regular file. */
 int regular_file_open(const char *path);
 
-/* These return NULL for anything but an ELF file. The first takes over `fd`, which may be -1. */
+/* These return NULL for anything but an ELF file. The first takes over `fd`, which may be -1, and
+ * the second `image`, which is from g_malloc(). */
 struct elf_file *elf_file_adopt(int fd, const char *path);
+struct elf_file *elf_file_adopt_bytes(void *image, size_t size_bytes);
 struct elf_file *elf_file_open(const char *path);
 struct elf_file *elf_file_open_vdso(void);
+
+/* The file's DWARF and .symtab, uncompressed and read-only (debug_copy.h): what libdw is given.
+ * Call it before detaching. It lasts until the file is closed. NULL if `file` is, or on failure. */
+Elf *elf_file_debug_sections(struct elf_file *file, struct unread *unread);
 
 /* These two accept NULL. Detaching closes the descriptor; what was read before stays valid. */
 void elf_file_detach(struct elf_file *file);
