@@ -41,6 +41,13 @@ void dwarf_names_free(struct dwarf_names *names)
     g_free(names);
 }
 
+void dwarf_names_forget_entries(struct dwarf_names *names)
+{
+    g_hash_table_remove_all(names->known);
+    dwarf_units_free(names->units);
+    names->units = dwarf_units_new();
+}
+
 static const char *name_get(struct dwarf_names *names, Dwarf_Die *function, int nesting);
 
 static void prepend_owner(struct dwarf_names *names, GString *text, Dwarf_Die *owner)
