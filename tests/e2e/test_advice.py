@@ -182,10 +182,11 @@ def test_the_tick_rate_is_put_down_to_its_cause(tacho, host, settings, remedy, o
     assert remedy in note and other not in note
 
 
-def test_record_says_which_threads_it_never_met(tacho):
+@pytest.mark.parametrize("key", ["sample_threads", "marker_threads"])
+def test_record_says_which_threads_it_never_met(tacho, key):
     target = tacho.start_program("sh", "-c", "echo; read line")
     target.stdout.readline()
-    flags = "--duration", "100ms", "-o", "r.tacho", "--set", "sample_threads=main|sh|mian"
+    flags = "--duration", "100ms", "-o", "r.tacho", "--set", f"{key}=main|sh|mian"
     notes = re.findall(
         r"'(.*)' matched no thread.*'(.*)'", tacho("record", target.pid, *flags).stderr
     )

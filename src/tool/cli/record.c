@@ -159,7 +159,9 @@ static void archive_fill(struct archive *archive, const char *path, struct famil
 /* Only names typed for this command are worth opening the file again for. */
 static void unmatched_tell(const struct settings *settings, const char *path)
 {
-    bool has_names = settings->rule_count > 0 || !name_filter_is_default(settings->sample_threads);
+    bool has_names = settings->rule_count > 0 ||
+                     !name_filter_is_default(settings->sample_threads) ||
+                     !name_filter_is_default(settings->marker_threads);
     struct recording *recording = has_names && g_file_test(path, G_FILE_TEST_IS_REGULAR)
                                       ? recording_open(path, NULL, NULL)
                                       : NULL;
