@@ -52,6 +52,12 @@ static struct nested_ids nested_ids_read(int directory, const char *path)
     return ids;
 }
 
+pid_t proc_innermost_id(const char *status_path)
+{
+    struct nested_ids ids = nested_ids_read(AT_FDCWD, status_path);
+    return ids.count > 0 ? ids.at[ids.count - 1] : 0;
+}
+
 bool proc_has_own_ids(void)
 {
     char path[32];

@@ -27,6 +27,9 @@ pid_t proc_thread_own(int tasks, pid_t shown);
 /* The id of a process that /proc names so, if it is in the caller's very namespace. */
 pid_t proc_neighbour_own(pid_t shown);
 
+/* A task's id in its own namespace, from the path of its status file. */
+pid_t proc_innermost_id(const char *status_path);
+
 /* The rest opens a pidfd for a process other than the caller, which a host's seccomp filter need
  * not allow. */
 

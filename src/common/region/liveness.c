@@ -103,19 +103,6 @@ static bool process_is_alive(pid_t pid, uint64_t started_boot_ns)
     return started_boot_ns == 0 || born_ns <= started_boot_ns;
 }
 
-/* Its PID in its own namespace is the last on the NSpid line. 0 if that cannot be read. */
-static uint32_t innermost_pid(const char *name)
-{
-    char text[4096];
-    (void)snprintf(text, sizeof text, "/proc/%s/status", name);
-    if (!file_read(text, sizeof text))
-        return 0;
-    const char *line = strstr(text, "\nNSpid:");
-    const char *end = line != NULL ? strchr(line + 1, '\n') : NULL;
-    const char *last = end != NULL ? memrchr(line, '\t', (size_t)(end - line)) : NULL;
-    return last != NULL ? (uint32_t)strtoul(last, NULL, 10) : 0;
-}
-
 /* Whether the caller sees into the process's PID namespace, and the process is not there. This
  * reads all of /proc. */
 static bool namespace_lacks(const struct process_identity *identity)
@@ -135,7 +122,8 @@ static bool namespace_lacks(const struct process_identity *identity)
             bool is_known = stat(path, &status) == 0;
             if (is_known ? status.st_ino != identity->pid_namespace : errno != EACCES)
                 continue;
-            uint32_t pid = innermost_pid(name);
+            (void)snprintf(path, sizeof path, "/proc/%.16s/status", name);
+            uint32_t pid = (uint32_t)proc_innermost_id(path);
             is_seen |= is_known;
             may_be_there |= pid == identity->pid || (is_known && pid == 0);
         }

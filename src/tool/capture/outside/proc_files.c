@@ -54,12 +54,7 @@ uint64_t proc_pid_namespace(pid_t pid)
 
 pid_t proc_own_tid(pid_t pid, pid_t tid)
 {
-    char text[PROC_STATUS_BYTES];
-    proc_read(pid, tid, "status", text, sizeof text);
-    char *at = strstr(text, "\nNSpid:");
-    for (at = at ? at + strlen("\nNSpid:") : NULL; at && *at == '\t';)
-        tid = (pid_t)strtol(at + 1, &at, 10);
-    return tid;
+    return proc_innermost_id(proc_path(pid, tid, "status").text) ?: tid;
 }
 
 GArray *proc_list(pid_t pid)
