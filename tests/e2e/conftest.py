@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from awkward import awkward  # noqa: F401
+from export_readers import firefox_reader
 from support import BUILD_DIR, TOOLS_DIR, Tacho
 
 
@@ -62,6 +63,13 @@ def require():
 def profiler_cli(require):
     """The path of Mozilla's profile reader, in a wrapper that gives it a Node it can run on."""
     return require(TOOLS_DIR / "bin" / "profiler-cli")
+
+
+@pytest.fixture(scope="module")
+def reader(profiler_cli, exported):
+    """That reader, with the module's own fixture `exported` loaded."""
+    with firefox_reader(profiler_cli, exported) as loaded:
+        yield loaded
 
 
 def fail_skip_in_ci(report):

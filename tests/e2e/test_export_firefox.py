@@ -51,12 +51,6 @@ def profile(exported):
 
 
 @pytest.fixture(scope="module")
-def reader(profiler_cli, exported):
-    with firefox_reader(profiler_cli, exported) as loaded:
-        yield loaded
-
-
-@pytest.fixture(scope="module")
 def threads(reader):
     """By name. Of the threads that have the program's name, the first is the main one."""
     return by("name", sorted(reader.threads(), key=lambda thread: -thread["threadIndex"]))

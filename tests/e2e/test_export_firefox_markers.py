@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from export_readers import firefox_reader, shown_fields
+from export_readers import shown_fields
 
 COLORS = "grey blue green ink magenta orange purple red teal yellow".split()
 
@@ -83,12 +83,6 @@ def exported(module_tacho, host):
 def profile(exported):
     """Parsed strictly: valid UTF-8, and no bare NaN or Infinity."""
     return json.loads(exported.read_bytes().decode(), parse_constant=pytest.fail)
-
-
-@pytest.fixture(scope="module")
-def reader(profiler_cli, exported):
-    with firefox_reader(profiler_cli, exported) as loaded:
-        yield loaded
 
 
 @pytest.fixture(scope="module")

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from export_readers import firefox_reader, firefox_share, shown_fields
+from export_readers import firefox_share, shown_fields
 
 FIRST = "https://secret.example/first"
 SECOND = "http://secret.example/f(x) y?secret"
@@ -37,12 +37,6 @@ def recorded(module_tacho, recording):
 def exported(module_tacho, recording):
     module_tacho("export", recording, "-o", "traffic.json")
     return module_tacho.work_dir / "traffic.json"
-
-
-@pytest.fixture(scope="module")
-def reader(profiler_cli, exported):
-    with firefox_reader(profiler_cli, exported) as loaded:
-        yield loaded
 
 
 @pytest.fixture(scope="module")

@@ -6,18 +6,15 @@
  * `confined` first installs a filter that refuses madvise and futex, and `half-confined` one that
  * refuses only madvise.
  */
+#include "deny.h"
 #include "work.h"
 
 #include <errno.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <pthread.h>
 #include <signal.h>
-#include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <tacho.h>
@@ -25,20 +22,6 @@
 
 TACHO_CATEGORY(network, "Network", TACHO_COLOR_BLUE);
 TACHO_MARKER_TYPE(fetch, ("Fetch", .groups = 2), TACHO_U32("status"));
-
-static void call_refuse(unsigned number)
-{
-    struct sock_filter filter[] = {
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 1),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-    };
-    struct sock_fprog program = {sizeof filter / sizeof filter[0], filter};
-    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 ||
-        prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) != 0)
-        abort();
-}
 
 static void sites_make(long count)
 {
@@ -159,9 +142,9 @@ int main(int argc, char **argv)
                   {"stacks", stacks_make}};
     for (int i = 1; i < argc; i++) {
         if (strstr(argv[i], "confined"))
-            call_refuse(SYS_madvise);
+            REQUIRE(call_deny(SYS_madvise, EPERM));
         if (strcmp(argv[i], "confined") == 0)
-            call_refuse(SYS_futex);
+            REQUIRE(call_deny(SYS_futex, EPERM));
         if (strcmp(argv[i], "names") == 0)
             names_use();
         if (strcmp(argv[i], "life") == 0)

@@ -1,11 +1,8 @@
 /* Programs with very many threads, or with little of what a recorder needs. */
+#include "deny.h"
 #include "work.h"
 
 #include <errno.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
-#include <stddef.h>
-#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <tacho.h>
 #include <unistd.h>
@@ -78,16 +75,9 @@ static void say_whether_active(void)
 }
 
 /* Denies one system call, and becomes `work`. */
-static void deny(long number)
+static void deny(unsigned number)
 {
-    struct sock_filter steps[] = {
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 1),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-    };
-    REQUIRE(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
-    REQUIRE(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, steps}) == 0);
+    REQUIRE(call_deny(number, EPERM));
     execl("/proc/self/exe", "awkward_resources", "work", NULL);
     REQUIRE(false);
 }
