@@ -45,6 +45,7 @@ enum section_tag {
     SECTION_HEAP = 15,
     SECTION_FAULTS = 16,
     SECTION_UNREAD_MODULES = 17,
+    SECTION_HEAP_PEAKS = 18,
     SECTION_TAG_COUNT
 };
 

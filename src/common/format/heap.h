@@ -11,6 +11,7 @@
 #define HEAP_FREE_NAME "heap.free"
 #define HEAP_MARKER_TYPE "tacho.heap"
 #define HEAP_MALLOC "malloc" /* the name of the program's general allocator */
+#define HEAP_MMAP "mmap"     /* that of its anonymous mappings */
 
 /* The positions of the markers' fields. Stored: only append. */
 enum {
@@ -68,6 +69,7 @@ struct heap_stack {
 struct heap_entry {
     struct heap_amount allocated;
     struct heap_amount freed;
+    struct heap_amount peak; /* live at the peak of its account: common/format/heap_peak.h */
     struct cursor allocator;
     struct cursor stack;
 };

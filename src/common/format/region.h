@@ -315,6 +315,8 @@ struct region_header {
     _Atomic uint64_t peak_resident_bytes;
     _Atomic uint32_t obstacles; /* enum obstacle: those that it has met */
     uint32_t lists_names;       /* its catalogue has callbacks and thread patterns; constant */
+
+    _Atomic uint32_t newest_heap_account; /* heads a list: common/format/heap_peak.h */
 };
 
 _Static_assert(sizeof(struct region_header) <= REGION_HEADER_BYTES, "the header outgrew its pages");

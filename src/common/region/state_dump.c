@@ -12,7 +12,7 @@
 #include "common/format/entries.h"
 #include "common/format/fault.h"
 #include "common/format/fiber.h"
-#include "common/format/heap.h"
+#include "common/region/heap_dump.h"
 #include "common/region/liveness.h"
 #include "common/region/view.h"
 
@@ -235,53 +235,6 @@ void state_dump_fibers(const struct region_view *view, struct buffer *threads,
     }
 }
 
-/* Keeps a chunk within its limit whatever the region claims. */
-enum {
-    HEAP_SECTION_MAX_BYTES = 32 << 20
-};
-
-static struct heap_amount counters_read(const struct heap_counters *counters)
-{
-    return (struct heap_amount){atomic_load(&counters->bytes), atomic_load(&counters->block_parts),
-                                atomic_load(&counters->variance)};
-}
-
-/* Returns the offset of the next, or 0. */
-static uint32_t put_heap_stack(const struct region_view *view, uint32_t offset,
-                               struct buffer *section)
-{
-    const struct heap_stack *stack = view_at(view, &view->pool, offset, sizeof *stack);
-    if (!stack)
-        return 0;
-    size_t name_bytes = view_read_once(&stack->name_bytes);
-    size_t stack_bytes = view_read_once(&stack->stack_bytes);
-    if (!view_at(view, &view->pool, offset,
-                 offsetof(struct heap_stack, content) + name_bytes + stack_bytes))
-        return 0;
-
-    struct heap_entry entry = {
-        .allocator = cursor_make(stack->content, name_bytes),
-        .stack = cursor_make(stack->content + name_bytes, stack_bytes),
-    };
-    /* Read `freed` first, so that it never exceeds `allocated`. */
-    entry.freed = counters_read(&stack->freed);
-    entry.allocated = counters_read(&stack->allocated);
-    if (entry.allocated.bytes != 0)
-        heap_entry_put(section, &entry);
-    return view_read_once(&stack->older);
-}
-
-void state_dump_heap(const struct region_view *view, struct buffer *chunk)
-{
-    size_t position = chunk_section_begin(chunk);
-    size_t steps_left = view->pool.size_bytes / sizeof(struct heap_stack);
-    /* Pairs with the exchange in stack_add() of lib/probes/heap_tables.c. */
-    uint32_t offset = atomic_load(&view->header->newest_heap_stack);
-    while (offset != 0 && steps_left-- > 0 && chunk->size - position < HEAP_SECTION_MAX_BYTES)
-        offset = put_heap_stack(view, offset, chunk);
-    chunk_section_end(chunk, position, SECTION_HEAP);
-}
-
 static struct cursor text_of(const char *text, size_t capacity)
 {
     return cursor_make(text, strnlen(text, capacity));
@@ -478,7 +431,7 @@ void state_dump_slots(const struct region_view *view, struct buffer *chunk,
     section_put(chunk, SECTION_OPEN_ZONES, &open_zones);
     buffer_free(&open_zones);
     open_waits_put(view, chunk);
-    state_dump_heap(view, chunk);
+    heap_dump(view, chunk);
     state_dump_faults(view, chunk);
 
     position = chunk_section_begin(chunk);

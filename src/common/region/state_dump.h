@@ -29,8 +29,5 @@ void state_dump_slots(const struct region_view *view, struct buffer *chunk,
 void state_dump_fibers(const struct region_view *view, struct buffer *threads,
                        struct buffer *open_zones);
 
-/* Appends SECTION_HEAP. */
-void state_dump_heap(const struct region_view *view, struct buffer *chunk);
-
 /* Appends a total_entry for each site that has calls, in the order of their ids. */
 void state_dump_totals(const struct region_view *view, struct buffer *section);

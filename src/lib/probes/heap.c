@@ -7,6 +7,7 @@
 #include "lib/core/own_stack.h"
 #include "lib/core/registry.h"
 #include "lib/core/stacks.h"
+#include "lib/probes/heap_peak.h"
 #include "lib/probes/timed_calls.h"
 
 #include <tacho/categories.h>
@@ -76,14 +77,20 @@ static uint64_t sample_weight(const struct heap_sample *sample)
     return sample->weight_bytes ?: sample->size_bytes;
 }
 
+static struct heap_stack *sample_totals(const struct heap_sample *sample)
+{
+    return region_at(recorder.region, sample->stack);
+}
+
 static void sample_count(const struct heap_sample *sample, bool is_freed)
 {
-    struct heap_stack *stack = region_at(recorder.region, sample->stack);
+    struct heap_stack *stack = sample_totals(sample);
     struct heap_counters *counters = is_freed ? &stack->freed : &stack->allocated;
     struct heap_amount amount = heap_amount_of(sample->size_bytes, sample_weight(sample));
     counters->block_parts += amount.block_parts;
     counters->variance += amount.variance;
     counters->bytes += amount.bytes;
+    heap_peak_count(stack, amount, is_freed);
 }
 
 /* Takes the stack, which may be NULL. */
@@ -100,6 +107,7 @@ static void sample_mark(tacho_marker *site, const char *allocator, const struct 
     };
     marker_emit(site, &(tacho_marker_options){sizeof(tacho_marker_options), .take_stack = stack},
                 values, HEAP_FIELD_COUNT, (uintptr_t)__builtin_dwarf_cfa());
+    heap_peak_track(sample_totals(sample));
 }
 
 struct release {
@@ -115,6 +123,7 @@ static void release_mark(void *pointer)
 
 static void sample_release(const char *allocator, const struct heap_sample *sample)
 {
+    heap_peak_before_free(sample_totals(sample), sample_weight(sample));
     sample_count(sample, true);
     if (thread_may_record_calls())
         own_stack_call(release_mark, &(struct release){allocator, sample});
@@ -198,7 +207,10 @@ void heap_freed(const char *allocator, const void *block)
 
 bool heap_detach(const void *block, struct heap_sample *sample)
 {
-    return heap_may_be_sampled(&heap_rules, block) && heap_live_take(HEAP_MALLOC, block, sample);
+    if (!heap_may_be_sampled(&heap_rules, block) || !heap_live_take(HEAP_MALLOC, block, sample))
+        return false;
+    heap_peak_before_free(sample_totals(sample), sample_weight(sample));
+    return true;
 }
 
 void heap_settle(const void *block, const struct heap_sample *sample, bool was_freed)

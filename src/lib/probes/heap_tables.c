@@ -4,6 +4,7 @@
 #include "lib/core/area.h"
 #include "lib/core/catalogue.h"
 #include "lib/core/recorder.h"
+#include "lib/probes/heap_peak.h"
 
 #include <string.h>
 
@@ -59,17 +60,18 @@ static uint32_t stack_add(const char *allocator, struct encoded_stack encoded)
 {
     size_t name_bytes = strnlen(allocator, HEAP_NAME_MAX_BYTES);
     bool is_bare = encoded.size_bytes == 0 && tables->bare_stacks++ < MAX_BARE_STACKS;
-    uint32_t offset =
-        pool_allocate(is_bare ? POOL_SLOTS : POOL_HEAP,
-                      (uint32_t)(sizeof(struct heap_stack) + name_bytes + encoded.size_bytes));
+    size_t size_bytes =
+        heap_stack_tail_offset(name_bytes, encoded.size_bytes) + sizeof(struct heap_stack_tail);
+    uint32_t offset = pool_allocate(is_bare ? POOL_SLOTS : POOL_HEAP, (uint32_t)size_bytes);
     if (offset == 0)
         return 0;
     struct heap_stack *stack = region_at(recorder.region, offset);
     stack->name_bytes = (uint32_t)name_bytes;
     stack->stack_bytes = (uint32_t)encoded.size_bytes;
     memcpy(mempcpy(stack->content, allocator, name_bytes), encoded.bytes, encoded.size_bytes);
+    heap_peak_join(stack, allocator);
 
-    /* Pairs with the load in state_dump_heap(). */
+    /* Pairs with the load in heap_dump(). */
     _Atomic uint32_t *newest = &recorder.region->newest_heap_stack;
     uint32_t older = atomic_load(newest);
     do

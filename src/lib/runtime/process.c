@@ -10,6 +10,7 @@
 #include "lib/probes/cpu/sampler.h"
 #include "lib/probes/crash/faults.h"
 #include "lib/probes/file_locks.h"
+#include "lib/probes/heap_peak.h"
 #include "lib/probes/offcpu/account.h"
 #include "lib/probes/streams/traffic.h"
 #include "lib/runtime/early.h"
@@ -151,6 +152,7 @@ static void end_record(void *pointer)
         registry_visit_self(thread_check_self, NULL);
         if (registry_live_count() > 1)
             service_check_now();
+        heap_peak_finish();
         status_update();
     }
     sampler_spare_next_image(ending);

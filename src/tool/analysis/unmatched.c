@@ -2,6 +2,7 @@
  * count together, since children inherit settings that were meant for one of them. */
 #include "tool/analysis/unmatched.h"
 
+#include "common/format/heap_peak.h"
 #include "common/format/requests.h"
 #include "common/format/scheduling.h"
 #include "common/format/timed_calls.h"
@@ -18,7 +19,7 @@
 static const char *const OWN_NAMES[] = {
     CALL_KINDS(CALL_NAMES) WAKE_KINDS(WAKE_NAMES)
     REQUEST_NAME, HANDOFF_WAKE_NAME, HANDOFF_WOKEN_NAME, HEAP_ALLOC_NAME, HEAP_FREE_NAME,
-    PREEMPTION_NAME, THROTTLED_NAME, STEAL_NAME, USAGE_RESIDENT_NAME,
+    PREEMPTION_NAME, THROTTLED_NAME, STEAL_NAME, USAGE_RESIDENT_NAME, HEAP_TRACK_NAME,
     "page.fault", "Thread usage", "Process usage", "User CPU", "System CPU",
     /* Types. */
     REQUEST_TYPE, HANDOFF_TYPE, HEAP_MARKER_TYPE,

@@ -1,6 +1,7 @@
 /* Rebuilds each chunk of a recording as a raw one, and packs it again. */
 #include "tool/recording/edit/edit.h"
 
+#include "common/format/heap_peak.h"
 #include "tool/recording/chunks/digest.h"
 #include "tool/recording/chunks/record_filter.h"
 #include "tool/recording/chunks/symbol_section.h"
@@ -123,6 +124,15 @@ static void edit_heap(const struct editing *editing, struct cursor section, stru
         heap_entry_put(out, &entry);
 }
 
+static void edit_heap_peaks(const struct editing *editing, struct cursor section,
+                            struct buffer *out)
+{
+    if (!cursor_has_more(&section) || !keeps_whole_heap(editing))
+        return;
+    for (struct heap_peak_entry entry; heap_peak_entry_get(&section, &entry);)
+        heap_peak_entry_put(out, &entry);
+}
+
 static void put_empty_blocks(void *out, uint32_t stream, uint64_t begin, uint64_t end)
 {
     while (begin < end) {
@@ -174,6 +184,9 @@ static void edit_section(struct rewriting *rewriting, enum section_tag tag, stru
         break;
     case SECTION_HEAP:
         edit_heap(editing, sections_get(sections, tag), out);
+        break;
+    case SECTION_HEAP_PEAKS:
+        edit_heap_peaks(editing, sections_get(sections, tag), out);
         break;
     case SECTION_FAULTS:
         edit_faults(editing, sections_get(sections, tag), out);
