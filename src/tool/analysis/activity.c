@@ -195,6 +195,7 @@ struct activity *activity_new(struct recording *recording, const struct cpu_mete
            g_array_index(activity->functions, struct function_weight, hot).self > 0)
         hot++;
     g_array_set_size(activity->functions, hot);
+    activity->own_functions = functions_rank_own(summary->cpu_tree, FUNCTIONS_BY_SELF, false);
     activity->zones = zones_since(activity, baseline);
     baseline->time_ns = activity->time_ns;
     return activity;
@@ -204,6 +205,7 @@ void activity_free(struct activity *activity)
 {
     g_array_unref(activity->threads);
     g_array_unref(activity->functions);
+    g_array_unref(activity->own_functions);
     g_array_unref(activity->zones);
     summary_free(activity->summary);
     g_free(activity);

@@ -29,6 +29,7 @@ struct activity {
     uint64_t lost_records; /* by the processes, over their lives */
     GArray *threads;       /* struct thread_activity, idle last and else busiest first */
     GArray *functions;     /* struct function_weight */
+    GArray *own_functions; /* struct own_weight */
     GArray *zones;         /* struct zone_activity, most time first */
     struct summary *summary;
 };

@@ -253,6 +253,33 @@ static void rows_visit(struct diff *diff, enum side_table table, row_visitor *vi
     }
 }
 
+static double time_under(const struct diff *diff, const struct side_row *const rows[2], int side,
+                         const char *user)
+{
+    const double *sum = rows[side]->users ? g_hash_table_lookup(rows[side]->users, user) : NULL;
+    return sum ? *sum / diff->inputs[side]->names->len : 0;
+}
+
+/* The user's function under which the time moved furthest in the direction of `change`. */
+static const char *find_user(const struct diff *diff, const struct side_row *const rows[2],
+                             const struct change *change)
+{
+    int larger = change->after > change->before;
+    const char *user = NULL;
+    double most = 0;
+    if (!rows[larger]->users)
+        return NULL;
+    TABLE_EACH(entry, rows[larger]->users) {
+        double moved =
+            time_under(diff, rows, larger, entry.key) - time_under(diff, rows, !larger, entry.key);
+        if (moved > most || (moved == most && g_strcmp0(entry.key, user) < 0)) {
+            most = moved;
+            user = entry.key;
+        }
+    }
+    return user;
+}
+
 static void function_compare(struct diff *diff, const struct side_row *const rows[2],
                              void *has_unnamed)
 {
@@ -271,6 +298,7 @@ static void function_compare(struct diff *diff, const struct side_row *const row
             pow(contention_of(diff), 2) * diff->totals[TOTAL_CPU].change.margin;
     row.of[0].is_over_limit &= row.of[1].is_over_limit;
     if (row.of[0].is_real || (row.of[1].is_real && (rows[0]->does_work || rows[1]->does_work))) {
+        row.user = find_user(diff, rows, &row.of[0]);
         g_array_append_val(diff->rows[SIDE_FUNCTIONS], row);
         *(bool *)has_unnamed |= rows[0]->is_unnamed || rows[1]->is_unnamed;
     }

@@ -42,6 +42,7 @@ struct row_change {
     struct change of[2]; /* a zone's mean is 0 on a side with no calls */
     uint64_t p99_ns[2];  /* of a zone; 0 if not known */
     bool is_idle;        /* a wait */
+    const char *user;    /* of a library's function: the user's one under which it changed most */
 };
 
 /* It borrows from its sides. */

@@ -72,6 +72,13 @@ char *diff_basis_name(const struct diff_question *question)
                        question->basis == DIFF_PER_CALL ? question->zone : NULL, NULL);
 }
 
+static void row_free(void *pointer)
+{
+    struct side_row *row = pointer;
+    g_clear_pointer(&row->users, g_hash_table_unref);
+    g_free(row);
+}
+
 struct diff_side *diff_side_new(const struct diff_question *question)
 {
     struct diff_side *side = g_new(struct diff_side, 1);
@@ -82,7 +89,7 @@ struct diff_side *diff_side_new(const struct diff_question *question)
                                .least_coverage = 1,
                                .texts = g_string_chunk_new(4096)};
     for (int table = 0; table < SIDE_TABLE_COUNT; table++)
-        side->tables[table] = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free);
+        side->tables[table] = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, row_free);
     return side;
 }
 
@@ -407,6 +414,25 @@ static void cpu_add(const struct run *run)
     side->is_cpu_sampled |= !is_exact;
 }
 
+static void users_add(const struct run *run)
+{
+    g_autoptr(GArray) sums =
+        profile_sum_attributions(run->summary->cpu, BY_LEAF_FUNCTION | BY_USER_FUNCTION);
+    for (guint i = 0; i < sums->len; i++) {
+        const struct attribution_sum *sum = &g_array_index(sums, struct attribution_sum, i);
+        const struct function *leaf = sum->key.leaf.function;
+        if (leaf == sum->key.user.function)
+            continue;
+        struct side_row *row = row_of(run, SIDE_FUNCTIONS, leaf->name, NULL);
+        row->users = row->users ?: g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free);
+        char *name = g_string_chunk_insert_const(run->side->texts, sum->key.user.function->name);
+        double *time_ns = g_hash_table_lookup(row->users, name);
+        if (!time_ns)
+            g_hash_table_insert(row->users, name, time_ns = g_new0(double, 1));
+        *time_ns += (double)sum->weight * run->sample_scale;
+    }
+}
+
 static void functions_add(const struct run *run)
 {
     const struct call_tree *tree = run->summary->cpu_tree;
@@ -427,6 +453,7 @@ static void functions_add(const struct run *run)
         const char *name = g_array_index(ranked, struct function_weight, i).function->name;
         row_of(run, SIDE_FUNCTIONS, name, NULL)->does_work = true;
     }
+    users_add(run);
     rows_commit(run, SIDE_FUNCTIONS, run->sample_scale, run->sample_scale);
 }
 

@@ -59,7 +59,10 @@ struct side_row {
     bool is_unnamed;           /* a function with no symbol */
     bool is_placeholder;       /* for time whose place was not seen */
     bool does_work;            /* a function that is more than a step on the way to another */
-    struct series p99_ns;      /* of a zone */
+    /* Of a library's function: by the name of the user's function that led to it, a double with its
+     * self time there, summed over the recordings. May be NULL. */
+    GHashTable *users;
+    struct series p99_ns; /* of a zone */
 };
 
 struct diff_side {

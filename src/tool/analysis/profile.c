@@ -9,6 +9,7 @@ struct profile *profile_new(const struct recording *recording)
         .gaps = weights_new(),
         .passing_leaves = weights_new(),
         .passing_functions = g_array_new(false, true, sizeof(struct passing_weight)),
+        .passing_attributions = attributions_new(),
         .namesakes = g_hash_table_new(g_str_hash, g_str_equal),
     };
     return g_memdup2(&profile, sizeof profile);
@@ -20,6 +21,7 @@ void profile_free(struct profile *profile)
     g_array_unref(profile->gaps);
     g_array_unref(profile->passing_leaves);
     g_array_unref(profile->passing_functions);
+    attributions_free(profile->passing_attributions);
     g_hash_table_destroy(profile->namesakes);
     g_free(profile);
 }
@@ -59,6 +61,7 @@ static void add_passing(struct profile *profile, const struct stack *stack, uint
     const struct stack *kept = stack_kept_part(stack);
     weights_add(profile->gaps, kept ? kept->index + 1 : 0, weight);
     profile->passing_count++;
+    attributions_add(profile->passing_attributions, stack, weight);
     /* The tree has the weight of the functions in the kept part. */
     add_to_functions(profile, kept, NULL, 0);
     add_to_functions(profile, stack, kept, weight);
@@ -76,4 +79,18 @@ void profile_add(struct profile *profile, const struct stack *stack, uint64_t we
     else
         weights_add(profile->weights, stack->index, weight);
     profile->total += weight;
+}
+
+GArray *profile_sum_attributions(const struct profile *profile, unsigned fields)
+{
+    struct attributions *attributions = attributions_new();
+    for (guint i = 0; i < profile->weights->len; i++) {
+        uint64_t weight = weights_at(profile->weights, i);
+        if (weight > 0)
+            attributions_add(attributions, profile->recording->stacks->pdata[i], weight);
+    }
+    attributions_add_all(attributions, profile->passing_attributions);
+    GArray *sums = attributions_sum(attributions, fields);
+    attributions_free(attributions);
+    return sums;
 }

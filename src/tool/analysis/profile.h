@@ -1,6 +1,7 @@
 /* Weights by stack. */
 #pragma once
 
+#include "tool/analysis/attribution.h"
 #include "tool/recording/read/recording.h"
 
 /* Weight by stack: what call trees and rankings of lines are made from.
@@ -20,12 +21,16 @@ struct profile {
     GArray *gaps;           /* uint64_t by the index of the kept part plus 1, or 0 without one */
     GArray *passing_leaves; /* uint64_t by frame index */
     GArray *passing_functions;
+    struct attributions *passing_attributions;
     GHashTable *namesakes; /* the first function of each name */
 };
 
 struct profile *profile_new(const struct recording *recording);
 void profile_free(struct profile *profile);
 void profile_add(struct profile *profile, const struct stack *stack, uint64_t weight);
+
+/* As attributions_sum(). */
+GArray *profile_sum_attributions(const struct profile *profile, unsigned fields);
 
 /* What the passing frames of stacks add to a function's weight. */
 struct passing_weight {
@@ -39,14 +44,6 @@ struct passing_weight {
 
 /* By function index, for all that the recording has so far. */
 struct passing_weight *profile_passing_weights(const struct profile *profile);
-
-/* A zone's label gives its weight to the code that opened it. */
-static inline const struct stack *stack_skip_zones(const struct stack *stack)
-{
-    while (stack && stack->frame->function->kind == FUNCTION_ZONE)
-        stack = stack->caller;
-    return stack;
-}
 
 /* Arrays of uint64_t that grow as needed. */
 

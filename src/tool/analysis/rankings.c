@@ -3,6 +3,7 @@
 #include "tool/analysis/rankings.h"
 
 #include "tool/analysis/order.h"
+#include "tool/recording/ownership.h"
 #include "tool/util/text.h"
 
 #include <string.h>
@@ -212,6 +213,19 @@ const char *functions_find_name(const struct call_tree *tree, const char *typed,
     return NULL;
 }
 
+static bool is_library_function(const struct function *function)
+{
+    enum ownership owner = frame_source_ownership(
+        &(struct frame){.inline_depth = 1, .function = function, .file = function->file});
+    return owner == OWNER_RUNTIME || (owner == OWNER_DEPENDENCY && function->file);
+}
+
+static bool enters_library(const struct function *caller, const struct function *callee)
+{
+    return is_library_function(callee) && !is_library_function(caller) &&
+           (caller->file || !function_is_entry(caller));
+}
+
 void functions_drop_links(GArray *weights, const struct call_tree *tree)
 {
     static const double NEXT_TO_NOTHING = 0.01;
@@ -227,7 +241,8 @@ void functions_drop_links(GArray *weights, const struct call_tree *tree)
         const struct function *caller = tree->nodes[tree->nodes[i].parent].function;
         if (caller && caller != callee && callee != &CALL_GAP &&
             totals[callee->index] <= totals[caller->index] &&
-            tree->nodes[i].total >= totals[caller->index] * (1 - NEXT_TO_NOTHING))
+            tree->nodes[i].total >= totals[caller->index] * (1 - NEXT_TO_NOTHING) &&
+            !has_heir[caller->index] && !enters_library(caller, callee))
             has_heir[caller->index] = true;
     }
 
@@ -237,4 +252,49 @@ void functions_drop_links(GArray *weights, const struct call_tree *tree)
             rows[kept++] = rows[i];
     }
     g_array_set_size(weights, kept);
+}
+
+/* By function index: whether it is the user's, or is anywhere a real function. */
+static bool *find_standing_functions(const struct recording *recording)
+{
+    bool *stands = g_new0(bool, recording->functions->len);
+    for (guint i = 0; i < recording->frames->len; i++) {
+        const struct frame *frame = recording->frames->pdata[i];
+        bool *known = &stands[frame->function->index];
+        *known = *known || frame->inline_depth == 0 || frame_source_ownership(frame) == OWNER_USER;
+    }
+    return stands;
+}
+
+static const struct attribution_sum *own_sum(GHashTable *by_host, const struct function *function)
+{
+    static const struct attribution_sum NONE;
+    return g_hash_table_lookup(by_host, &(struct attribution){.host = function}) ?: &NONE;
+}
+
+GArray *functions_rank_own(const struct call_tree *tree, enum function_order order,
+                           bool drops_links)
+{
+    g_autoptr(GArray) sums = profile_sum_attributions(tree->profile, BY_HOST);
+    g_autoptr(GHashTable) by_host = attribution_sums_index(sums);
+    g_autoptr(GArray) weights = weigh_functions(tree, false);
+    for (guint i = 0; i < weights->len; i++) {
+        struct function_weight *row = &g_array_index(weights, struct function_weight, i);
+        row->self = own_sum(by_host, row->function)->weight;
+    }
+    g_array_sort(weights, order == FUNCTIONS_BY_SELF ? compare_by_self : compare_by_total);
+    if (drops_links)
+        functions_drop_links(weights, tree);
+
+    g_autofree bool *stands = find_standing_functions(tree->recording);
+    GArray *rows = g_array_new(false, false, sizeof(struct own_weight));
+    for (guint i = 0; i < weights->len; i++) {
+        const struct function_weight *weight = &g_array_index(weights, struct function_weight, i);
+        const struct attribution_sum *sum = own_sum(by_host, weight->function);
+        struct own_weight row = {weight->function, weight->self, weight->total, sum->part,
+                                 sum->part_weight};
+        if (row.own > 0 || (order == FUNCTIONS_BY_TOTAL && stands[row.function->index]))
+            g_array_append_val(rows, row);
+    }
+    return rows;
 }

@@ -34,8 +34,23 @@ GArray *functions_rank(const struct call_tree *tree, enum function_order order);
 GArray *functions_weigh_by_name(const struct call_tree *tree);
 
 /* Removes from a ranking each function that is only a step on the way to another: it does next to
- * nothing itself, and one function that it calls has next to the same total. */
+ * nothing itself, and one function that it calls has next to the same total. The user's
+ * last function before a library stays. */
 void functions_drop_links(GArray *weights, const struct call_tree *tree);
+
+/* A function with the library code that was inlined into it, which has no row of its own. */
+struct own_weight {
+    const struct function *function;
+    uint64_t own;
+    uint64_t total;
+    struct attribution part; /* of `own`, as in struct attribution_sum */
+    uint64_t part_weight;
+};
+
+/* An array of struct own_weight, heaviest first. By self, it has only those with time of their own.
+ * `drops_links` is as functions_drop_links(). */
+GArray *functions_rank_own(const struct call_tree *tree, enum function_order order,
+                           bool drops_links);
 
 /* The full name of the function that a user means: the one called exactly that, or that but for
  * case and a C++ parameter list, or else the only one that contains it. An error lists candidates.

@@ -64,15 +64,20 @@ static bool is_in_rust_core(const char *name, const char *file)
     return file ? g_str_has_suffix(file, ".rs") : g_ascii_islower(*inner) && strstr(inner, "::");
 }
 
+static bool is_in_runtime_module(const struct frame *frame)
+{
+    const struct module *module = frame->function->module;
+    return frame_is_in_system(frame) || (module && starts_with_any(module->name, RUNTIME_MODULES));
+}
+
 static bool is_in_runtime(const struct frame *frame)
 {
     const struct function *function = frame->function;
     /* A Rust method is "<Type as Trait>::name". */
     const char *name = function->name + strspn(function->name, "<&");
-    return frame_is_in_system(frame) ||
-           (function->module && starts_with_any(function->module->name, RUNTIME_MODULES)) ||
-           starts_with_any(name, RUNTIME_PREFIXES) || g_strv_contains(RUNTIME_NAMES, name) ||
-           is_in_rust_core(name, frame->file) || contains_any(frame->file, RUNTIME_PATHS);
+    return is_in_runtime_module(frame) || starts_with_any(name, RUNTIME_PREFIXES) ||
+           g_strv_contains(RUNTIME_NAMES, name) || is_in_rust_core(name, frame->file) ||
+           contains_any(frame->file, RUNTIME_PATHS);
 }
 
 bool function_is_entry(const struct function *function)
@@ -93,4 +98,27 @@ enum ownership frame_ownership(const struct frame *frame)
         (!frame->file && g_str_equal(function->name, "main")))
         return OWNER_DEPENDENCY;
     return function->is_named ? OWNER_USER : OWNER_USER_UNNAMED;
+}
+
+/* A runtime's macro, or a stray instruction of an inlined call, has the runtime's line although it
+ * lies directly in the user's function. */
+static bool only_borrows_line(const struct frame *frame)
+{
+    return frame->inline_depth == 0 && frame->function->name[0] != '<' &&
+           !is_in_runtime(&(struct frame){.function = frame->function}) &&
+           !is_in_rust_core(frame->function->name, frame->file);
+}
+
+enum ownership frame_source_ownership(const struct frame *frame)
+{
+    const struct function *function = frame->function;
+    if (function->kind != FUNCTION_NATIVE || is_in_runtime_module(frame))
+        return frame_ownership(frame);
+    if (function->module && g_str_equal(function->module->name, "[kernel]"))
+        return OWNER_NONE;
+    if (!frame->file || frame->file[0] != '/')
+        return frame_ownership(frame);
+    if (contains_any(frame->file, RUNTIME_PATHS))
+        return only_borrows_line(frame) ? OWNER_USER : OWNER_RUNTIME;
+    return contains_any(frame->file, DEPENDENCY_PATHS) ? OWNER_DEPENDENCY : OWNER_USER;
 }

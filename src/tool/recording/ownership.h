@@ -14,6 +14,10 @@ enum ownership {
 
 enum ownership frame_ownership(const struct frame *frame);
 
+/* Whose source it is. Where the file's whole path is known, that decides and the name does not: a
+ * program can have a write() of its own, or specialise std::hash. */
+enum ownership frame_source_ownership(const struct frame *frame);
+
 /* Whether the function only starts the program's own code, as main and a thread's first ones do. */
 bool function_is_entry(const struct function *function);
 

@@ -1,6 +1,7 @@
 /* Lays out an activity as tables and as JSON. */
 #include "tool/report/text/activity.h"
 
+#include "tool/report/text/attribution.h"
 #include "tool/report/text/section.h"
 
 enum {
@@ -73,11 +74,11 @@ static void add_thread(const struct activity *activity, size_t i, struct table *
 
 static void add_function(const struct activity *activity, size_t i, struct table *table)
 {
-    const struct function_weight *row =
-        &g_array_index(activity->functions, struct function_weight, i);
-    TABLE_ADD(table, cell_percent(percent_of_core(activity, row->self)).text,
+    const struct own_weight *row = &g_array_index(activity->own_functions, struct own_weight, i);
+    g_autofree char *name = cell_own_function(row);
+    TABLE_ADD(table, cell_percent(percent_of_core(activity, row->own)).text,
               cell_percent(percent_of_core(activity, row->total)).text, cell_module(row->function),
-              row->function->name);
+              name);
 }
 
 static struct number_text cell_percentile(struct histogram *recorded_ns, double percent)
@@ -112,7 +113,7 @@ void activity_print(const struct activity *activity, struct page *page, size_t l
     } tables[TABLE_COUNT] = {
         {THREAD_COLUMNS, add_thread, activity->threads->len, 0},
         {ZONE_COLUMNS, add_zone, activity->zones->len, 0},
-        {FUNCTION_COLUMNS, add_function, activity->functions->len, 0},
+        {FUNCTION_COLUMNS, add_function, activity->own_functions->len, 0},
     };
     size_t rows = MAX(lines, FIXED_LINES + TABLE_COUNT) - FIXED_LINES;
     for (size_t turn = 0, end = rows * TABLE_COUNT; turn < end && rows > 0; turn++) {
@@ -168,6 +169,7 @@ static void write_threads(const struct activity *activity, struct json *json)
 
 static void write_functions(const struct activity *activity, struct json *json)
 {
+    struct function_keys keys = function_keys_new(activity->summary->cpu);
     json_put_array(json, "functions");
     for (guint i = 0; i < activity->functions->len; i++) {
         const struct function_weight *row =
@@ -176,9 +178,11 @@ static void write_functions(const struct activity *activity, struct json *json)
         keys_of_function(json, row->function);
         json_put_uint(json, "self_ns", row->self);
         json_put_uint(json, "total_ns", row->total);
+        function_keys_put(&keys, json, row->function);
         json_end_object(json);
     }
     json_end_array(json);
+    function_keys_clear(&keys);
 }
 
 void activity_write(const struct activity *activity, struct json *json)

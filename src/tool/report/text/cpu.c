@@ -1,4 +1,5 @@
 /* The sections on CPU time: functions, source lines, the call tree and callers. */
+#include "tool/report/text/attribution.h"
 #include "tool/report/text/section.h"
 
 /* The hottest functions. */
@@ -13,35 +14,25 @@ static const struct column FUNCTION_COLUMNS_BY_TOTAL[] = {
     {"Module", COLUMN_TEXT},  {"Function", COLUMN_CODE}, {0},
 };
 
-/* Ranked by self time, the functions that have none are a tail that says nothing. */
-static size_t count_rows(const GArray *weights, enum function_order order)
-{
-    size_t count = weights->len;
-    while (order == FUNCTIONS_BY_SELF && count > 0 &&
-           g_array_index(weights, struct function_weight, count - 1).self == 0)
-        count--;
-    return count;
-}
-
 static void print_ranking(const struct report *report, struct page *page, enum function_order order)
 {
     bool by_self = order == FUNCTIONS_BY_SELF;
-    g_autoptr(GArray) weights = functions_rank(report->summary->cpu_tree, order);
-    const char *title = by_self ? "Functions by self time" : "Functions by total time";
     /* Or the few rows would all go to main() and its like. */
-    if (!by_self && report->detail == DETAIL_OVERVIEW) {
-        functions_drop_links(weights, report->summary->cpu_tree);
+    bool drops_links = !by_self && report->detail == DETAIL_OVERVIEW;
+    g_autoptr(GArray) weights = functions_rank_own(report->summary->cpu_tree, order, drops_links);
+    const char *title = by_self ? "Functions by self time" : "Functions by total time";
+    if (drops_links)
         title = "Functions by total time, without those that only call one other";
-    }
-    size_t count = count_rows(weights, order);
+    size_t count = weights->len;
     size_t shown = section_begin(report, page, title, count);
     struct table *table = table_new(by_self ? FUNCTION_COLUMNS : FUNCTION_COLUMNS_BY_TOTAL);
     for (size_t i = 0; i < shown; i++) {
-        const struct function_weight *row = &g_array_index(weights, struct function_weight, i);
-        uint64_t ranked_ns = by_self ? row->self : row->total;
+        const struct own_weight *row = &g_array_index(weights, struct own_weight, i);
+        uint64_t ranked_ns = by_self ? row->own : row->total;
+        g_autofree char *name = by_self ? cell_own_function(row) : g_strdup(row->function->name);
         TABLE_ADD(table, cell_cpu_share(report, ranked_ns).text, text_duration(ranked_ns).text,
-                  cell_cpu_share(report, by_self ? row->total : row->self).text,
-                  cell_module(row->function), row->function->name);
+                  cell_cpu_share(report, by_self ? row->total : row->own).text,
+                  cell_module(row->function), name);
     }
     section_end(report, page, table, count);
 }
@@ -59,6 +50,7 @@ static void print_functions(const struct report *report, struct page *page)
 static void write_functions(const struct report *report, struct json *json)
 {
     g_autoptr(GArray) weights = functions_rank(report->summary->cpu_tree, report->order);
+    struct function_keys keys = function_keys_new(report->summary->cpu);
     json_put_array(json, "functions");
     for (size_t i = 0; i < MIN(weights->len, report->limit); i++) {
         const struct function_weight *row = &g_array_index(weights, struct function_weight, i);
@@ -67,9 +59,11 @@ static void write_functions(const struct report *report, struct json *json)
         json_put_string(json, "file", row->function->file);
         json_put_uint(json, "self_ns", row->self);
         json_put_uint(json, "total_ns", row->total);
+        function_keys_put(&keys, json, row->function);
         json_end_object(json);
     }
     json_end_array(json);
+    function_keys_clear(&keys);
 }
 
 const struct report_section REPORT_FUNCTIONS = {SUMMARY_CPU, print_functions, write_functions};
@@ -84,26 +78,33 @@ static const struct column LINE_COLUMNS[] = {
     {0},
 };
 
-static char *cell_place(const struct line_weight *line)
+/* The user's function, and the library code that has most of the line's time. */
+static char *cell_line_function(const struct attribution_sum *line)
 {
-    if (!line->file)
-        return g_strdup("(no line)");
-    g_autofree char *name = g_path_get_basename(line->file);
-    return g_strdup_printf("%s:%u", name, line->line);
+    const char *user = line->key.user.function->name;
+    if (line->key.host != line->key.user.function)
+        return g_strdup_printf("%s, in %s", user, line->key.host->name);
+    if (line->part_weight <= line->weight / 2)
+        return g_strdup(user);
+    return g_strdup_printf("%s, %sin inlined %s", user,
+                           line->part_weight < line->weight ? "mostly " : "",
+                           line->part.inlined->name);
 }
 
 static void print_lines(const struct report *report, struct page *page)
 {
-    g_autoptr(GArray) lines = profile_rank_lines(report->summary->cpu);
+    g_autoptr(GArray) lines =
+        profile_sum_attributions(report->summary->cpu, BY_HOST | BY_USER_LINE);
     size_t shown = section_begin(report, page, "Lines by self time", lines->len);
     struct table *table = table_new(LINE_COLUMNS);
     bool lacks_lines = false;
     for (size_t i = 0; i < shown; i++) {
-        const struct line_weight *line = &g_array_index(lines, struct line_weight, i);
-        g_autofree char *place = cell_place(line);
-        TABLE_ADD(table, cell_cpu_share(report, line->self).text, text_duration(line->self).text,
-                  place, line->function->name);
-        lacks_lines |= !line->file;
+        const struct attribution_sum *line = &g_array_index(lines, struct attribution_sum, i);
+        g_autofree char *place = cell_line(line->key.user.file, line->key.user.line);
+        g_autofree char *function = cell_line_function(line);
+        TABLE_ADD(table, cell_cpu_share(report, line->weight).text,
+                  text_duration(line->weight).text, place, function);
+        lacks_lines |= !line->key.user.file;
     }
     section_end(report, page, table, lines->len);
     if (lacks_lines)
@@ -113,6 +114,8 @@ static void print_lines(const struct report *report, struct page *page)
 static void write_lines(const struct report *report, struct json *json)
 {
     g_autoptr(GArray) lines = profile_rank_lines(report->summary->cpu);
+    g_autoptr(GArray) sums = profile_sum_attributions(report->summary->cpu, BY_LEAF_LINE);
+    g_autoptr(GHashTable) by_leaf = attribution_sums_index(sums);
     json_put_array(json, "lines");
     for (size_t i = 0; i < MIN(lines->len, report->limit); i++) {
         const struct line_weight *line = &g_array_index(lines, struct line_weight, i);
@@ -121,6 +124,8 @@ static void write_lines(const struct report *report, struct json *json)
         json_put_string(json, "file", line->file);
         json_put_uint_or_null(json, "line", line->file != NULL, line->line);
         json_put_uint(json, "self_ns", line->self);
+        struct attribution key = {.leaf = {line->function, line->file, line->line}};
+        keys_of_user(json, g_hash_table_lookup(by_leaf, &key));
         json_end_object(json);
     }
     json_end_array(json);

@@ -95,9 +95,11 @@ static struct number_text cell_calls(double calls)
 static void add_function(struct table *table, const struct row_change *row)
 {
     const struct change *self = &row->of[0];
+    g_autofree char *name =
+        g_strconcat(row->name, row->user ? ", chiefly under " : NULL, row->user, NULL);
     TABLE_ADD(table, cell_growth(self, cell_time).text, cell_time(self->margin).text,
               cell_time(self->before).text, cell_time(self->after).text,
-              cell_growth(&row->of[1], cell_time).text, row->name);
+              cell_growth(&row->of[1], cell_time).text, name);
 }
 
 static void add_zone(struct table *table, const struct row_change *row)
@@ -347,6 +349,8 @@ static void write_row(const struct row_change *row, enum side_table kind, struct
         json_put_string(json, TABLES[kind].detail_key, row->detail);
     for (int column = 0; column < 2 && TABLES[kind].figure_keys[column]; column++)
         put_change(json, TABLES[kind].figure_keys[column], &row->of[column]);
+    if (kind == SIDE_FUNCTIONS)
+        json_put_string(json, "user_function", row->user);
     if (kind == SIDE_WAITS)
         json_put_bool(json, "idle", row->is_idle);
     if (kind == SIDE_ZONES) {

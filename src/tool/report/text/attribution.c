@@ -1,0 +1,71 @@
+#include "tool/report/text/attribution.h"
+
+#include <string.h>
+
+enum {
+    MIN_PART_PERCENT = 20 /* a smaller part does not explain its row */
+};
+
+char *cell_line(const char *file, uint32_t line)
+{
+    if (!file)
+        return g_strdup("(no line)");
+    const char *slash = strrchr(file, '/');
+    return g_strdup_printf("%s:%u", slash ? slash + 1 : file, line);
+}
+
+char *cell_own_function(const struct own_weight *row)
+{
+    GString *text = g_string_new(row->function->name);
+    double percent = row->part_weight > 0 ? 100.0 * row->part_weight / row->own : 0;
+    if (percent < MIN_PART_PERCENT)
+        return g_string_free(text, false);
+    const struct attribution *part = &row->part;
+    g_string_append_printf(text, ", %.0f%%", percent);
+    if (!part->inlined)
+        g_string_append_printf(text, " from %s", part->user.function->name);
+    if (part->user.file && part->user.line > 0) {
+        g_autofree char *line = cell_line(part->user.file, part->user.line);
+        g_string_append_printf(text, " at %s", line);
+    }
+    /* Last, since a narrow terminal cuts the end. */
+    if (part->inlined)
+        g_string_append_printf(text, " in inlined %s", part->inlined->name);
+    return g_string_free(text, false);
+}
+
+void keys_of_user(struct json *json, const struct attribution_sum *sum)
+{
+    bool is_known = sum && sum->part_weight > 0;
+    struct source_place user = is_known ? sum->part.user : (struct source_place){0};
+    json_put_string(json, "user_function", is_known ? user.function->name : NULL);
+    json_put_string(json, "user_file", user.file);
+    json_put_uint_or_null(json, "user_line", user.file && user.line > 0, user.line);
+    json_put_uint_or_null(json, "user_ns", is_known, is_known ? sum->part_weight : 0);
+}
+
+struct function_keys function_keys_new(const struct profile *profile)
+{
+    GArray *by_host = profile_sum_attributions(profile, BY_HOST);
+    GArray *by_leaf = profile_sum_attributions(profile, BY_LEAF_FUNCTION);
+    return (struct function_keys){
+        {by_host, by_leaf}, attribution_sums_index(by_host), attribution_sums_index(by_leaf)};
+}
+
+void function_keys_clear(struct function_keys *keys)
+{
+    g_hash_table_destroy(keys->by_host);
+    g_hash_table_destroy(keys->by_leaf);
+    g_array_unref(keys->sums[0]);
+    g_array_unref(keys->sums[1]);
+}
+
+void function_keys_put(const struct function_keys *keys, struct json *json,
+                       const struct function *function)
+{
+    const struct attribution_sum *own =
+        g_hash_table_lookup(keys->by_host, &(struct attribution){.host = function});
+    json_put_uint(json, "own_ns", own ? own->weight : 0);
+    keys_of_user(
+        json, g_hash_table_lookup(keys->by_leaf, &(struct attribution){.leaf.function = function}));
+}
