@@ -122,12 +122,13 @@ static void every_gap_is_told(void **state)
     MODEL_ADD(model->losses, struct loss, process, model->threads->pdata[0], LOSS_NO_SLOT, 2, 1,
               &steps[1]);
     g_ptr_array_add(model->notices, g_strdup("The file is cut off."));
-    *model_function(model, "gone+0x10") = (struct function){
-        .name = g_intern_string("gone+0x10"),
-        .module = MODEL_ADD(model->modules, struct module, 0, "/lib/gone", "gone", "", false)};
+    *model_function(model, "gone+0x10") =
+        (struct function){.name = g_intern_string("gone+0x10"),
+                          .module = MODEL_ADD(model->modules, struct module, 0, "/lib/gone", "gone",
+                                              "", false, NULL)};
     struct function *bare = model_function(model, "bare+0x10");
     bare->is_named = false;
-    bare->module = MODEL_ADD(model->modules, struct module, 1, "/lib/bare", "bare", "", true);
+    bare->module = MODEL_ADD(model->modules, struct module, 1, "/lib/bare", "bare", "", true, NULL);
     add_sample(model, "gone+0x10 bare+0x10", 300)->end = STACK_NO_RULE;
 
     g_autofree char *text = print(model, SCOPE_ALL, &REPORT_LOSS, 100);
