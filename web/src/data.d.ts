@@ -17,6 +17,7 @@ interface Caveat {
 /** This and Report have the keys of `tacho report --json`. */
 interface Gaps {
   loss: { cause: string; advice: string; records: number }[];
+  stack_filters?: { text: string };
   notices: string[];
   caveats: Caveat[];
 }

@@ -32,7 +32,9 @@ export function gapNotes(gaps, prefix = "") {
   const losses = [...lost].map(
     ([text, records]) => `Lost ${count(records)} record${records === 1 ? "" : "s"} ${text}`,
   );
+  const filters = gaps.stack_filters ? [`${gaps.stack_filters.text}.`] : [];
   return [
+    ...filters.map((text) => h("p", { class: "note" }, prefix + text)),
     ...[...losses, ...gaps.notices].map((text) => h("p", { class: "note loss" }, prefix + text)),
     ...gaps.caveats.map(({ text }) => h("p", { class: "note" }, prefix + text)),
   ];

@@ -85,18 +85,19 @@ static void check_settings(GArray *caveats, const struct summary *summary)
 
 static void check_unsampled_time(GArray *caveats, const struct summary *summary)
 {
+    uint64_t sampled_ns = summary_sampled_cpu(summary);
     uint64_t kernel_ns;
-    if (!summary_kernel_cpu(summary, &kernel_ns) || kernel_ns <= summary->cpu->total)
+    if (!summary_kernel_cpu(summary, &kernel_ns) || kernel_ns <= sampled_ns)
         return;
-    uint64_t missing_ns = kernel_ns - summary->cpu->total;
+    uint64_t missing_ns = kernel_ns - sampled_ns;
     if (missing_ns < UNSAMPLED_MIN_NS || missing_ns <= UNSAMPLED_SHARE * kernel_ns)
         return;
-    if (summary->cpu->total == 0 && highest_rate_hz(summary) == 0)
+    if (sampled_ns == 0 && highest_rate_hz(summary) == 0)
         caveats_add(caveats, "unsampled_time",
                     "Sampling was off, so the %s of CPU time that the kernel counted has no "
                     "functions. It needs rate= above 0, and neither totals=only nor paused.",
                     text_duration(kernel_ns).text);
-    else if (summary->cpu->total == 0)
+    else if (sampled_ns == 0)
         caveats_add(caveats, "unsampled_time",
                     "No sample covers the %s of CPU time that the kernel counted. It ran in very "
                     "short threads or processes, with sampling off or blocked, or outside the "
@@ -108,18 +109,21 @@ static void check_unsampled_time(GArray *caveats, const struct summary *summary)
             "Samples cover only %s of the %s of CPU time that the kernel counted, and percentages "
             "are of that part. The rest ran in very short or excluded threads or processes, with "
             "sampling off or blocked, or outside the history that was kept.",
-            text_duration(summary->cpu->total).text, text_duration(kernel_ns).text);
+            text_duration(sampled_ns).text, text_duration(kernel_ns).text);
 }
 
 static void check_cut_stacks(GArray *caveats, const struct summary *summary)
 {
-    uint64_t cut = summary->samples - summary->unwound_samples;
-    if (cut > CUT_SHARE * summary->samples)
+    /* A stack that is cut can lack the very frame that would have put it in focus. */
+    const struct lens *lens = summary->recording->lens;
+    uint64_t samples = lens ? lens->cpu_samples : summary->samples;
+    uint64_t cut = samples - (lens ? lens->unwound_samples : summary->unwound_samples);
+    if (cut > CUT_SHARE * samples)
         caveats_add(
             caveats, "cut_stacks",
             "%s of %s stacks stop short of their root, so the total times of outer functions are "
             "too low. `tacho report --tree` shows why each was cut.",
-            text_count(cut).text, text_count(summary->samples).text);
+            text_count(cut).text, text_count(samples).text);
 }
 
 /* By module index: the CPU time in functions of it that have no name. A module that was not found
@@ -242,6 +246,15 @@ static void check_faults(GArray *caveats, const struct summary *summary)
             list);
 }
 
+static void check_focus(GArray *caveats, const struct summary *summary)
+{
+    if (recording_has_focus(summary->recording) && summary->parts != 0)
+        caveats_add(caveats, "focus",
+                    "Samples, waits, calls and the heap are those in focus, and percentages are of "
+                    "that part. Zones, counters, usage, markers without a stack, last moments and "
+                    "the bottleneck are of the whole.");
+}
+
 static void clear_caveat(void *caveat)
 {
     g_free(((struct caveat *)caveat)->text);
@@ -257,6 +270,7 @@ GArray *caveats_new(void)
 GArray *caveats_find(const struct summary *summary)
 {
     GArray *caveats = caveats_new();
+    check_focus(caveats, summary);
     check_settings(caveats, summary);
     check_loss_in_window(caveats, summary);
     check_faults(caveats, summary);

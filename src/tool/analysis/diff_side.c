@@ -1,11 +1,11 @@
 #include "tool/analysis/diff_side.h"
 
 #include "common/format/requests.h"
-#include "common/format/scheduling.h"
 #include "common/settings/settings.h"
 #include "tool/analysis/diff_endings.h"
 #include "tool/analysis/frames.h"
 #include "tool/analysis/loss_text.h"
+#include "tool/analysis/machine_load.h"
 #include "tool/analysis/rankings.h"
 #include "tool/util/each.h"
 #include "tool/util/text.h"
@@ -17,19 +17,11 @@ enum {
     MIN_READINGS = 5,
     PLACE_CALLERS = 1,
     SURE_SAMPLES = 20, /* a run that is due this many gets some */
-    SLICES = 1024,
 };
 
 static const double SLOWEST_TICK_NS = 10e6;
 static const double CONTENTION_STEP_NS = 0.8e6; /* fitted to runs of scripts/diff-trials */
 static const double HEAVY_LOSS_SHARE = 0.1;
-static const double MIN_SLICE_NS = 100e6; /* long beside a sample of runnable time */
-
-/* A part of the span, with the time of all threads in it. */
-struct slice {
-    double running_ns;
-    double runnable_ns;
-};
 
 /* The recording that is being added. */
 struct run {
@@ -42,17 +34,11 @@ struct run {
     int64_t from_ns;
     int64_t samples_from_ns;
     int64_t to_ns;
-    double kernel_ns; /* 0 if there is no count for the scope */
-    double period_ns; /* of sampling */
+    double kernel_ns;  /* 0 if there is no count for the scope */
+    double sampled_ns; /* in focus or not, so that it compares with that */
+    double period_ns;  /* of sampling */
 
-    /* Of all threads, since one that a filter leaves out can hold up the rest. */
-    double *runnable_ns; /* by thread index */
-    double all_runnable_ns;
-    double *stolen_ns; /* by process index; each process is told of the whole machine */
-    double most_stolen_ns;
-    struct slice slices[SLICES];
-    double slice_ns;
-    double denied_ns; /* of all_runnable_ns, what other programs can account for */
+    struct machine_load *load;
 
     int64_t requests_from_ns; /* from here on the recording has both events and samples */
     uint64_t requests;
@@ -165,46 +151,27 @@ static struct side_row *row_of_place(const struct run *run, enum side_table tabl
     return row_of(run, table, place->str, detail);
 }
 
-/* What the machine did to the run. */
-
-static struct slice *slice_at(struct run *run, int64_t time_ns)
-{
-    double index = ((double)time_ns - (double)run->samples_from_ns) / run->slice_ns;
-    return &run->slices[(size_t)CLAMP(index, 0, SLICES - 1)];
-}
+/* What the run itself shows of its clients and its memory. */
 
 static void note_sample(void *state, const struct sample_event *sample)
 {
     struct run *run = state;
-    if (sample->state == SAMPLE_WAIT) {
-        run->side->serves |= sample->thread->process->pid == run->command->pid && sample->call &&
-                             g_str_has_prefix(sample->call, "accept");
-    } else if (sample->state != SAMPLE_CPU) {
-        run->runnable_ns[sample->thread->index] += (double)sample->weight_ns;
-        run->all_runnable_ns += (double)sample->weight_ns;
-        slice_at(run, sample->time_ns)->runnable_ns += (double)sample->weight_ns;
-    } else {
-        slice_at(run, sample->time_ns)->running_ns += (double)sample->weight_ns;
-    }
+    machine_load_add_sample(run->load, sample);
+    run->side->serves |= sample->state == SAMPLE_WAIT &&
+                         sample->thread->process->pid == run->command->pid && sample->call &&
+                         g_str_has_prefix(sample->call, "accept");
 }
 
 static void note_marker(void *state, const struct marker_event *marker)
 {
     struct run *run = state;
-    const struct process *process = marker->thread->process;
-    if (g_str_equal(marker->name, REQUEST_NAME)) {
-        run->side->serves |= process->pid == run->command->pid;
-        run->requests += marker->phase == MARKER_INTERVAL &&
-                         marker->start_ns >= run->requests_from_ns &&
-                         scope_has_thread(&run->summary->scope, marker->thread);
-    }
-    const struct payload *payload = &marker->payload;
-    if (!marker->site->is_scheduling || !g_str_equal(marker->name, STEAL_NAME) || !payload->type ||
-        payload->type->field_count < RISE_FIELDS ||
-        payload->values[RISE_NS].kind != TACHO_VALUE_DURATION)
+    machine_load_add_marker(run->load, marker);
+    if (!g_str_equal(marker->name, REQUEST_NAME))
         return;
-    run->stolen_ns[process->index] += (double)payload->values[RISE_NS].integer;
-    run->most_stolen_ns = MAX(run->most_stolen_ns, run->stolen_ns[process->index]);
+    run->side->serves |= marker->thread->process->pid == run->command->pid;
+    run->requests += marker->phase == MARKER_INTERVAL &&
+                     marker->start_ns >= run->requests_from_ns &&
+                     scope_has_thread(&run->summary->scope, marker->thread);
 }
 
 static void note_reading(void *state, const struct usage_event *reading)
@@ -216,33 +183,9 @@ static void note_reading(void *state, const struct usage_event *reading)
     run->read_bytes = MAX(run->read_bytes, reading->of[USAGE_RESIDENT_BYTES]);
 }
 
-/* Threads that outnumber the CPUs wait for each other, also on an idle machine. Other programs can
- * have taken only the CPU time that this one left. */
-static double denied_time(const struct run *run)
+/* Of all threads, since one that a filter leaves out can hold up the rest. */
+static bool events_read(struct run *run, struct recording *recording, GError **error)
 {
-    uint32_t cpu_count = 0;
-    for (guint i = 0; i < run->summary->processes->len; i++) {
-        const struct process *process = run->summary->processes->pdata[i];
-        cpu_count = MAX(cpu_count, process->cpu_count);
-    }
-    if (cpu_count == 0)
-        return run->all_runnable_ns;
-    double denied_ns = 0;
-    double span_ns = (double)(run->to_ns - run->samples_from_ns);
-    for (int i = 0; i < SLICES; i++) {
-        /* A sample can stand for time on both sides of a slice's edge. */
-        double runnable_ns = 0;
-        for (int near = MAX(i - 1, 0); near <= MIN(i + 1, SLICES - 1); near++)
-            runnable_ns += run->slices[near].runnable_ns;
-        double length_ns = CLAMP(span_ns - i * run->slice_ns, 0, run->slice_ns);
-        denied_ns += CLAMP(cpu_count * length_ns - run->slices[i].running_ns, 0, runnable_ns);
-    }
-    return MIN(denied_ns, run->all_runnable_ns);
-}
-
-static bool machine_read(struct run *run, struct recording *recording, GError **error)
-{
-    run->slice_ns = MAX((double)(run->to_ns - run->samples_from_ns) / SLICES, MIN_SLICE_NS);
     struct filter filter = run->summary->scope.filter;
     filter.threads = NULL;
     struct visitor visitor = {run,
@@ -250,10 +193,11 @@ static bool machine_read(struct run *run, struct recording *recording, GError **
                               .marker = note_marker,
                               .usage = note_reading,
                               .shows_usage = true,
-                              .shows_evidence = true};
+                              .shows_evidence = true,
+                              .sight = SIGHT_RECORDED};
     if (!recording_read(recording, &filter, &visitor, error))
         return false;
-    run->denied_ns = denied_time(run);
+    machine_load_finish(run->load, run->summary->processes);
     return true;
 }
 
@@ -332,7 +276,7 @@ static bool scales_find(struct run *run, GError **error)
                     run->name);
     double seconds = (double)(run->to_ns - run->from_ns) / 1e9;
     double sampled_seconds = (double)(run->to_ns - run->samples_from_ns) / 1e9;
-    double sampled_ns = (double)run->summary->cpu->total;
+    double sampled_ns = run->sampled_ns;
     double covered = has_whole_history(run) || run->kernel_ns <= sampled_ns || sampled_ns == 0
                          ? 1
                          : sampled_ns / run->kernel_ns;
@@ -374,8 +318,8 @@ static struct measure sampled(const struct run *run, uint64_t time_ns)
  * takes that for a random walk, whose steps grow with the share of time spent waiting for a CPU. */
 static double contention_variance(const struct run *run)
 {
-    double cpu_ns = run->kernel_ns > 0 ? run->kernel_ns : (double)run->summary->cpu->total;
-    double share = run->denied_ns / MAX(run->denied_ns + cpu_ns, 1);
+    double cpu_ns = run->kernel_ns > 0 ? run->kernel_ns : run->sampled_ns;
+    double share = run->load->denied_ns / MAX(run->load->denied_ns + cpu_ns, 1);
     return share * share * cpu_ns * CONTENTION_STEP_NS;
 }
 
@@ -393,25 +337,28 @@ static bool kernel_count_applies(const struct run *run)
         enum process_fate fate = ((const struct process *)summary->processes->pdata[i])->fate;
         is_final &= fate == FATE_EXITED || fate == FATE_EXECED;
     }
-    return is_final || run->kernel_ns + SLOWEST_TICK_NS >= (double)summary->cpu->total;
+    return is_final || run->kernel_ns + SLOWEST_TICK_NS >= run->sampled_ns;
 }
 
 static void cpu_add(const struct run *run)
 {
     struct diff_side *side = run->side;
     struct measure samples =
+        measure_scale(sampled(run, summary_sampled_cpu(run->summary)), run->sample_scale);
+    struct measure focused =
         measure_scale(sampled(run, run->summary->cpu->total), run->sample_scale);
     bool is_exact = kernel_count_applies(run);
     struct measure cpu = measure_scale(
         (struct measure){run->kernel_ns, contention_variance(run), 0, 0}, run->count_scale);
     /* Some kernels charge stolen time to whoever was running. */
-    double stolen = MIN(run->most_stolen_ns / (double)MAX(run->to_ns - run->from_ns, 1), 1);
+    double stolen = MIN(run->load->stolen_ns / (double)MAX(run->to_ns - run->from_ns, 1), 1);
     cpu.delay_most = cpu.value * stolen;
     samples.delay_most = samples.value * stolen;
+    focused.delay_most = focused.value * stolen;
     series_add(&side->figures[SIDE_CPU_NS], is_exact ? cpu : samples);
-    series_add(&side->figures[SIDE_SAMPLED_NS], samples);
+    series_add(&side->figures[SIDE_SAMPLED_NS], focused);
     figure_add(run, SIDE_SAMPLE_WEIGHT_NS, sample_weight_ns(run) * run->sample_scale);
-    side->is_cpu_sampled |= !is_exact;
+    side->is_cpu_sampled |= !is_exact || side->has_focus;
 }
 
 static void users_add(const struct run *run)
@@ -447,10 +394,9 @@ static void functions_add(const struct run *run)
         measure_add(&row->pending[0], sampled(run, weight->self));
         measure_add(&row->pending[1], sampled(run, weight->total));
     }
-    g_autoptr(GArray) ranked = functions_rank(tree, FUNCTIONS_BY_TOTAL);
-    functions_drop_links(ranked, tree);
-    for (guint i = 0; i < ranked->len; i++) {
-        const char *name = g_array_index(ranked, struct function_weight, i).function->name;
+    functions_drop_links(weights, tree);
+    for (guint i = 0; i < weights->len; i++) {
+        const char *name = g_array_index(weights, struct function_weight, i).function->name;
         row_of(run, SIDE_FUNCTIONS, name, NULL)->does_work = true;
     }
     users_add(run);
@@ -481,7 +427,7 @@ static struct measure mean_of(const struct run *run, const struct zone_stats *zo
     double variance = calls < MIN_CALLS_FOR_SPREAD
                           ? NAN
                           : MAX(mean_square(zone, mean_ns) - mean_ns * mean_ns, 0) / (calls - 1);
-    double delay_ns = (run->all_runnable_ns + run->most_stolen_ns) / calls;
+    double delay_ns = (run->load->runnable_ns + run->load->stolen_ns) / calls;
     return (struct measure){mean_ns, variance, 0, MIN(delay_ns, mean_ns)};
 }
 
@@ -512,7 +458,7 @@ static void elapsed_add(const struct run *run)
     double active_ns = 0;
     const struct thread_wall *most_delayed = &(struct thread_wall){0};
     double busiest_ns = 0;
-    const GArray *threads = run->summary->wall->threads;
+    const GArray *threads = run->summary->recorded_wall->threads;
     for (guint i = 0; i < threads->len; i++) {
         const struct thread_wall *row = &g_array_index(threads, struct thread_wall, i);
         seen_ns += (double)row->total_ns;
@@ -522,8 +468,8 @@ static void elapsed_add(const struct run *run)
     }
     double others_ns = active_ns - (double)(most_delayed->running_ns + most_delayed->runnable_ns);
     double least_ns = (double)most_delayed->runnable_ns - others_ns;
-    double most_ns = run->denied_ns + run->most_stolen_ns + MAX(elapsed_ns - seen_ns, 0);
-    most_ns = MIN(most_ns, MAX(elapsed_ns - busiest_ns, 0) + run->most_stolen_ns);
+    double most_ns = run->load->denied_ns + run->load->stolen_ns + MAX(elapsed_ns - seen_ns, 0);
+    most_ns = MIN(most_ns, MAX(elapsed_ns - busiest_ns, 0) + run->load->stolen_ns);
     struct measure elapsed = {elapsed_ns, contention_variance(run), CLAMP(least_ns, 0, most_ns),
                               most_ns};
     series_add(&run->side->figures[SIDE_ELAPSED_NS], measure_scale(elapsed, run->sample_scale));
@@ -535,23 +481,25 @@ static void wait_delays_add(const struct run *run, GHashTable *rows_by_wait)
     TABLE_EACH(entry, run->summary->wall->stays) {
         const struct stay *stay = entry.key;
         struct side_row *row = g_hash_table_lookup(rows_by_wait, stay->wait);
-        double others_ns = run->all_runnable_ns - run->runnable_ns[stay->thread->index];
-        row->pending[0].delay_most += MIN(others_ns + run->most_stolen_ns, (double)stay->total_ns);
+        double others_ns =
+            run->load->runnable_ns - run->load->thread_runnable_ns[stay->thread->index];
+        row->pending[0].delay_most += MIN(others_ns + run->load->stolen_ns, (double)stay->total_ns);
     }
 }
 
 /* Without a sample off the CPU, a run that left the CPU has no record of that. */
 static bool waits_were_recorded(const struct run *run)
 {
-    double off_cpu_ns = (double)(run->to_ns - run->samples_from_ns) -
-                        MAX(run->kernel_ns, (double)run->summary->cpu->total);
-    return run->summary->wall->waits->len > 0 || off_cpu_ns < 2 * SLOWEST_TICK_NS;
+    double off_cpu_ns =
+        (double)(run->to_ns - run->samples_from_ns) - MAX(run->kernel_ns, run->sampled_ns);
+    return run->summary->recorded_wall->waits->len > 0 || off_cpu_ns < 2 * SLOWEST_TICK_NS;
 }
 
 static void waits_add(const struct run *run)
 {
     const GPtrArray *waits = run->summary->wall->waits;
-    if (waits->len == 0 && (run->settings->wall == CHOICE_OFF || run->command->rate_hz == 0)) {
+    if (run->summary->recorded_wall->waits->len == 0 &&
+        (run->settings->wall == CHOICE_OFF || run->command->rate_hz == 0)) {
         run->side->without_waits = run->side->without_waits ?: run->name;
         return;
     }
@@ -577,8 +525,9 @@ static void waits_add(const struct run *run)
     rows_commit(run, SIDE_WAITS, run->sample_scale, run->sample_scale);
     figure_add(run, SIDE_UNPLACED_NS, unplaced_ns * run->sample_scale);
     figure_add(run, SIDE_RUNNABLE_NS,
-               (run->all_runnable_ns + run->most_stolen_ns) * run->sample_scale);
-    figure_add(run, SIDE_DENIED_NS, (run->denied_ns + run->most_stolen_ns) * run->sample_scale);
+               (run->load->runnable_ns + run->load->stolen_ns) * run->sample_scale);
+    figure_add(run, SIDE_DENIED_NS,
+               (run->load->denied_ns + run->load->stolen_ns) * run->sample_scale);
 }
 
 /* Memory. */
@@ -643,15 +592,21 @@ static void heap_add(const struct run *run)
 
 static double coverage_of(const struct run *run)
 {
-    double missing_ns = run->kernel_ns - (double)run->summary->cpu->total;
+    double missing_ns = run->kernel_ns - run->sampled_ns;
     bool is_notable = missing_ns > SURE_SAMPLES * MAX(run->period_ns, SLOWEST_TICK_NS);
     return is_notable && has_whole_history(run) ? 1 - missing_ns / run->kernel_ns : 1;
+}
+
+static uint64_t samples_of(const struct run *run)
+{
+    const struct lens *lens = run->summary->recording->lens;
+    return lens ? lens->cpu_samples : run->summary->samples;
 }
 
 static void samples_check(const struct run *run)
 {
     struct diff_side *side = run->side;
-    if (run->summary->samples > 0) {
+    if (samples_of(run) > 0) {
         side->has_samples = true;
         side->least_coverage = MIN(side->least_coverage, coverage_of(run));
     } else if (run->command->rate_hz == 0 || run->settings->paused || coverage_of(run) < 1) {
@@ -673,7 +628,8 @@ static void loss_check(const struct run *run)
 {
     const struct summary *summary = run->summary;
     uint64_t lost[LOSS_CAUSE_COUNT] = {0};
-    const struct process *losers[LOSS_CAUSE_COUNT] = {0}; /* of the most */
+    const struct process *losers[LOSS_CAUSE_COUNT] = {
+        0}; /* that of the largest loss, which comes first */
     for (guint i = 0; i < summary->losses->len; i++) {
         const struct loss *loss = summary->losses->pdata[i];
         lost[loss->cause] += loss->records;
@@ -683,7 +639,7 @@ static void loss_check(const struct run *run)
     for (guint i = 0; i < summary->zones->len; i++)
         calls += g_array_index(summary->zones, struct zone_stats, i).calls;
     for (int cause = 0; cause < LOSS_CAUSE_COUNT; cause++) {
-        uint64_t kept = summary->samples + (cause == LOSS_PERF_BUFFER ? 0 : calls);
+        uint64_t kept = samples_of(run) + (cause == LOSS_PERF_BUFFER ? 0 : calls);
         if (lost[cause] < SURE_SAMPLES || (double)lost[cause] < HEAVY_LOSS_SHARE * (double)kept ||
             !loss_skews(run, cause))
             continue;
@@ -725,16 +681,14 @@ bool diff_side_add(struct diff_side *side, const char *name, struct recording *r
     if (side->summary->processes->len == 0)
         return fail(error, "%s has no process to compare", name);
 
-    g_autofree double *runnable_ns = g_new0(double, recording->threads->len);
-    g_autofree double *stolen_ns = g_new0(double, recording->processes->len);
+    side->has_focus = recording_has_focus(recording);
     g_autofree struct settings *settings = g_new(struct settings, 1);
     struct run run = {.side = side,
                       .name = g_string_chunk_insert(side->texts, name),
                       .summary = side->summary,
                       .command = side->summary->processes->pdata[0],
                       .settings = settings,
-                      .runnable_ns = runnable_ns,
-                      .stolen_ns = stolen_ns};
+                      .sampled_ns = (double)summary_sampled_cpu(side->summary)};
     /* Settings that do not parse, as those of a later release, leave the defaults. */
     settings_init(settings);
     settings_parse(settings, run.command->settings, (char[SETTINGS_ERROR_BYTES]){0});
@@ -744,11 +698,13 @@ bool diff_side_add(struct diff_side *side, const char *name, struct recording *r
         run.kernel_ns = (double)kernel_ns;
 
     span_find(&run);
-    if (recording->summed_processes == 0 && !machine_read(&run, recording, error))
-        return false;
-    if (!scales_find(&run, error))
-        return false;
-    g_ptr_array_add(side->names, (char *)run.name);
-    figures_add(&run);
-    return true;
+    run.load = machine_load_new(recording, run.samples_from_ns, run.to_ns);
+    bool is_read = (recording->summed_processes > 0 || events_read(&run, recording, error)) &&
+                   scales_find(&run, error);
+    if (is_read) {
+        g_ptr_array_add(side->names, (char *)run.name);
+        figures_add(&run);
+    }
+    machine_load_free(run.load);
+    return is_read;
 }

@@ -24,8 +24,8 @@ char *diff_basis_name(const struct diff_question *question);
 
 /* A recording adds to those that it knows. Amounts are divided by the basis, and levels are not. */
 enum side_figure {
-    SIDE_CPU_NS,
-    SIDE_SAMPLED_NS,
+    SIDE_CPU_NS,     /* in focus or not */
+    SIDE_SAMPLED_NS, /* in focus */
     SIDE_SAMPLE_WEIGHT_NS,
     SIDE_ELAPSED_NS,
     SIDE_RUNNABLE_NS, /* with stolen time */
@@ -79,6 +79,7 @@ struct diff_side {
     const char *without_heap;
 
     bool has_samples;
+    bool has_focus;
     bool was_cut;        /* a recording ends before its program's work did */
     bool serves;         /* a command takes connections, so its clients decide how long it runs */
     bool is_cpu_sampled; /* a recording has no count by the kernel that applies */

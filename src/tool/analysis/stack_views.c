@@ -41,7 +41,7 @@ static void charge_lock_wait(void *state, const struct marker_event *marker)
 {
     const struct source *source = state;
     enum call_kind kind;
-    if (!call_kind_of(marker, &kind) || kind > CALL_RWLOCK)
+    if (!call_kind_of(marker, &kind) || kind > CALL_RWLOCK || marker->shown.is_out_of_focus)
         return;
     struct charge charge = {
         .process = marker->thread->process,

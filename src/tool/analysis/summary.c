@@ -120,6 +120,22 @@ struct gathering {
     struct wait_graph *graph;   /* NULL without SUMMARY_BOTTLENECK */
 };
 
+static void add_cpu(struct gathering *gathering, const struct sample_event *sample,
+                    const struct stack *stack)
+{
+    struct summary *summary = gathering->summary;
+    profile_add(summary->cpu, stack, sample->weight_ns);
+    uint64_t count = 1 + sample->others;
+    summary->samples += count;
+    summary->unwound_samples += sample->end == STACK_COMPLETE ? count : 0;
+    summary->squared_weights +=
+        (double)sample->weight_ns * (double)sample->weight_ns / (double)count;
+
+    struct thread_cpu *thread = &gathering->threads[sample->thread->index];
+    thread->samples += count;
+    thread->sampled_ns += sample->weight_ns;
+}
+
 static void add_sample(void *state, const struct sample_event *sample)
 {
     struct gathering *gathering = state;
@@ -131,18 +147,8 @@ static void add_sample(void *state, const struct sample_event *sample)
         wait_graph_add_sample(gathering->graph, sample);
         links_add_sample(summary->links, sample);
     }
-    if (sample->state != SAMPLE_CPU)
-        return;
-    profile_add(summary->cpu, sample->whole_stack ?: sample->stack, sample->weight_ns);
-    uint64_t count = 1 + sample->others;
-    summary->samples += count;
-    summary->unwound_samples += sample->end == STACK_COMPLETE ? count : 0;
-    summary->squared_weights +=
-        (double)sample->weight_ns * (double)sample->weight_ns / (double)count;
-
-    struct thread_cpu *thread = &gathering->threads[sample->thread->index];
-    thread->samples += count;
-    thread->sampled_ns += sample->weight_ns;
+    if (sample->state == SAMPLE_CPU && !summary->recording->lens)
+        add_cpu(gathering, sample, sample->whole_stack ?: sample->stack);
 }
 
 static void add_zone(void *state, const struct zone_event *zone)
@@ -162,7 +168,7 @@ static void add_marker(void *state, const struct marker_event *marker)
     struct summary *summary = ((struct gathering *)state)->summary;
     if (marker->site->is_scheduling)
         return;
-    if (summary->parts & SUMMARY_MARKERS && !marker->site->is_evidence)
+    if (summary->parts & SUMMARY_MARKERS && !marker->site->is_evidence && !summary->recording->lens)
         marker_names_add(summary->markers.names, marker);
     if (summary->parts & SUMMARY_LOCKS_AND_IO)
         timed_calls_add(summary->timed_calls, marker);
@@ -230,12 +236,17 @@ static GPtrArray *rank_losses(const struct recording *recording, const struct sc
     return losses;
 }
 
-static bool gather_hangs(struct summary *summary, struct recording *recording, GError **error)
+static void add_open_calls(struct summary *summary)
 {
-    summary->hangs = hangs_read(recording, error);
     for (guint i = 0; summary->hangs && i < summary->hangs->all->len; i++)
         timed_calls_add_open(summary->timed_calls,
                              &g_array_index(summary->hangs->all, struct hang, i).wait);
+}
+
+static bool gather_hangs(struct summary *summary, struct recording *recording, GError **error)
+{
+    summary->hangs = hangs_read(recording, error);
+    add_open_calls(summary);
     return summary->hangs != NULL;
 }
 
@@ -258,6 +269,90 @@ static void follow_links(struct summary *summary, struct wait_graph *graph)
     bottleneck_tell_wall(summary->bottleneck, summary->wall);
 }
 
+/* With a lens, a second pass sums what it shows. The first has drawn its conclusions by then. */
+
+static void add_shown_sample(void *state, const struct sample_event *sample)
+{
+    struct gathering *gathering = state;
+    struct summary *summary = gathering->summary;
+    const struct shown_stack *shown = &sample->shown;
+    if (shown->is_out_of_focus)
+        return;
+    if (summary->parts & SUMMARY_WALL)
+        wall_add_shown(summary->wall, summary->recorded_wall, sample);
+    if (sample->state == SAMPLE_CPU)
+        add_cpu(gathering, sample,
+                shown->whole_stack ?: shown->stack ?: sample->whole_stack ?: sample->stack);
+}
+
+static void add_shown_marker(void *state, const struct marker_event *marker)
+{
+    struct summary *summary = ((struct gathering *)state)->summary;
+    if (marker->site->is_scheduling)
+        return;
+    if (summary->parts & SUMMARY_MARKERS && !marker->site->is_evidence &&
+        !(marker->stack && marker->shown.is_out_of_focus))
+        marker_names_add(summary->markers.names, marker);
+    if (summary->parts & SUMMARY_LOCKS_AND_IO)
+        timed_calls_add(summary->timed_calls, marker);
+}
+
+static void show_occupations(struct recording *recording, struct occupation *occupations,
+                             size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        occupations[i].stack = recording_show_stack(recording, occupations[i].stack);
+}
+
+static void show_bottleneck(struct recording *recording, struct bottleneck *bottleneck)
+{
+    for (guint i = 0; i < bottleneck->knots->len; i++)
+        show_occupations(recording, g_array_index(bottleneck->knots, struct knot, i).occupations,
+                         DOING_COUNT);
+    show_occupations(recording, bottleneck->busiest_occupations, DOING_COUNT);
+    show_occupations(recording, &bottleneck->unlinked, 1);
+    for (guint i = 0; i < bottleneck->waits->len; i++) {
+        struct party_wait *wait = bottleneck->waits->pdata[i];
+        wait->stack = recording_show_stack(recording, wait->stack);
+    }
+}
+
+static void finish_shown_calls(struct summary *summary)
+{
+    add_open_calls(summary);
+    const GPtrArray *threads = summary->recording->threads;
+    for (guint i = 0; summary->links && i < threads->len; i++)
+        timed_calls_add_holders(summary->timed_calls, threads->pdata[i],
+                                links_of_waiter(summary->links, threads->pdata[i]));
+    timed_calls_add_sampled(summary->timed_calls, summary->wall);
+}
+
+static bool gather_shown(struct gathering *gathering, struct recording *recording, GError **error)
+{
+    struct summary *summary = gathering->summary;
+    struct timed_calls *recorded_calls = summary->timed_calls;
+    summary->timed_calls = timed_calls_new_shown(recording, recorded_calls);
+    summary->wall = wall_new_shown(recording);
+    bool has_markers = summary->parts & (SUMMARY_MARKERS | SUMMARY_LOCKS_AND_IO);
+    struct visitor visitor = {
+        .state = gathering,
+        .sight = summary->parts & (SUMMARY_WALL | SUMMARY_LOCKS_AND_IO) ? SIGHT_BOTH : SIGHT_SHOWN,
+        .sample = summary->parts & SUMMARY_CPU ? add_shown_sample : NULL,
+        .marker = has_markers ? add_shown_marker : NULL,
+        .shows_evidence = true,
+    };
+    bool is_read = (!(visitor.sample || visitor.marker) ||
+                    recording_read(recording, &summary->scope.filter, &visitor, error)) &&
+                   timed_calls_settle(summary->timed_calls, error);
+    if (is_read)
+        finish_shown_calls(summary);
+    timed_calls_free(recorded_calls);
+    wall_rank(summary->wall);
+    if (summary->bottleneck)
+        show_bottleneck(recording, summary->bottleneck);
+    return is_read;
+}
+
 static bool gather(struct summary *summary, struct recording *recording, struct wait_graph *graph,
                    GError **error)
 {
@@ -265,7 +360,11 @@ static bool gather(struct summary *summary, struct recording *recording, struct 
     struct gathering gathering = {summary, threads, graph};
     struct visitor visitor = {
         .state = &gathering,
-        .sample = summary->parts & SUMMARY_CPU ? add_sample : NULL,
+        .sight = SIGHT_RECORDED,
+        .sample = summary->parts & SUMMARY_CPU &&
+                          (!recording->lens || summary->parts & (SUMMARY_WALL | SUMMARY_HANGS))
+                      ? add_sample
+                      : NULL,
         .zone = summary->parts & SUMMARY_ZONES ? add_zone : NULL,
         .marker = summary->parts & (SUMMARY_MARKERS | SUMMARY_LOCKS_AND_IO) ? add_marker : NULL,
         .shows_evidence = true,
@@ -286,13 +385,15 @@ static bool gather(struct summary *summary, struct recording *recording, struct 
         return false;
 
     last_moments_rank(summary->last_moments, &summary->scope);
-    summary->cpu_tree = call_tree_new(summary->cpu);
     timed_calls_tell_wall(summary->timed_calls, summary->wall);
     wall_find_idle(summary->wall);
     if (summary->links)
         follow_links(summary, graph);
     timed_calls_ask_wall(summary->timed_calls, summary->wall);
     wall_rank(summary->wall);
+    if (recording->lens && !gather_shown(&gathering, recording, error))
+        return false;
+    summary->cpu_tree = call_tree_new(summary->cpu);
     summary->threads = rank_threads(summary, threads);
     if (summary->parts & SUMMARY_ZONES)
         zones_rank(summary->zones, recording, &summary->scope);
@@ -321,6 +422,7 @@ struct summary *summary_new(struct recording *recording, const struct scope *sco
         .timed_calls = timed_calls_new(recording, &scope->filter),
         .usage = usage_summary_new(),
     };
+    summary->recorded_wall = summary->wall;
     zones_use_store(summary->zones, &summary->histograms);
     if (parts & (SUMMARY_HOLDERS | SUMMARY_BOTTLENECK))
         summary->links = links_new(recording, NULL);
@@ -337,6 +439,8 @@ void summary_free(struct summary *summary)
     g_ptr_array_unref(summary->processes);
     g_ptr_array_unref(summary->losses);
     profile_free(summary->cpu);
+    if (summary->recorded_wall != summary->wall)
+        wall_free(summary->recorded_wall);
     wall_free(summary->wall);
     g_clear_pointer(&summary->bottleneck, bottleneck_free);
     g_clear_pointer(&summary->links, links_free);
@@ -360,6 +464,12 @@ static bool recording_has_fibers(const struct recording *recording)
             return true;
     }
     return false;
+}
+
+uint64_t summary_sampled_cpu(const struct summary *summary)
+{
+    const struct lens *lens = summary->recording->lens;
+    return lens ? lens->cpu.whole_ns : summary->cpu->total;
 }
 
 bool summary_kernel_cpu(const struct summary *summary, uint64_t *cpu_ns)

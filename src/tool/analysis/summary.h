@@ -63,7 +63,9 @@ struct thread_cpu {
     uint64_t sampled_ns;
 };
 
-/* Everything in it is within the scope. */
+/* Everything in it is within the scope. With a lens, CPU time, waits, calls, markers and the heap
+ * are what that shows. What is idle, the bottleneck, hangs and last moments are found without it.
+ */
 struct summary {
     const struct recording *recording;
     struct scope scope;
@@ -80,6 +82,7 @@ struct summary {
     GArray *threads; /* struct thread_cpu, busiest first */
 
     struct wall *wall;
+    struct wall *recorded_wall;    /* without the lens; the same object if there is none */
     struct links *links;           /* NULL without SUMMARY_HOLDERS or SUMMARY_BOTTLENECK */
     bool lacks_links;              /* there was no room for all */
     struct bottleneck *bottleneck; /* NULL without the latter */
@@ -98,6 +101,9 @@ struct summary {
 struct summary *summary_new(struct recording *recording, const struct scope *scope, unsigned parts,
                             GError **error);
 void summary_free(struct summary *summary);
+
+/* The CPU time of all samples in the scope, in focus or not. Only this compares with the next. */
+uint64_t summary_sampled_cpu(const struct summary *summary);
 
 /* The kernel's count of the scope's CPU time. False for a window, and for some threads among
  * fibers, of which it has no count. */

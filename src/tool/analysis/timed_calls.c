@@ -65,6 +65,10 @@ struct timed_calls {
     guint lock_wait_count;
     guint thread_count;
     GHashTable *places; /* by the user's nearest frame: enum place_flag */
+
+    /* Both are NULL unless these are the calls that a lens shows. */
+    struct recording *recording;
+    const struct timed_calls *recorded;
 };
 
 static uint32_t fields_needed(enum call_kind kind)
@@ -110,6 +114,7 @@ static int compare_but_paths(const struct call_group *a, const struct call_group
                ?: order_ascending(a->is_sampled, b->is_sampled)
                ?: order_ascending(a->is_accepted, b->is_accepted)
                ?: order_ascending(a->is_folded, b->is_folded)
+               ?: order_ascending(a->is_of_idle, b->is_of_idle)
                ?: order_ascending(a->path != NULL, b->path != NULL)
                ?: order_ascending(a->caller ? a->caller->index + 1 : 0,
                                   b->caller ? b->caller->index + 1 : 0);
@@ -158,6 +163,15 @@ struct timed_calls *timed_calls_new(const struct recording *recording, const str
         g_hash_table_steal_extended(calls->threads_by_tid, tid, NULL, &others);
         g_hash_table_insert(calls->threads_by_tid, tid, g_slist_prepend(others, thread));
     }
+    return calls;
+}
+
+struct timed_calls *timed_calls_new_shown(struct recording *recording,
+                                          const struct timed_calls *recorded)
+{
+    struct timed_calls *calls = timed_calls_new(recording, &recorded->filter);
+    calls->recording = recording;
+    calls->recorded = recorded;
     return calls;
 }
 
@@ -266,6 +280,30 @@ static struct call_group key_new(struct timed_calls *calls, const struct marker_
     return key;
 }
 
+static struct call_group folded_key(const struct call_group *group)
+{
+    return (struct call_group){.process = group->process,
+                               .kind = group->kind,
+                               .class = group->class,
+                               .is_accepted = group->is_accepted,
+                               .is_folded = true,
+                               .is_of_idle = group->is_of_idle,
+                               .is_idle = group->is_of_idle,
+                               .caller = group->caller};
+}
+
+/* Turns the key of a recorded call into that of the same call with the stack `shown`. */
+static void key_show(const struct timed_calls *calls, struct call_group *key,
+                     const struct stack *shown)
+{
+    GHashTable *groups = calls->recorded->groups;
+    struct call_group folded = folded_key(key);
+    const struct call_group *recorded =
+        g_hash_table_lookup(groups, key) ?: g_hash_table_lookup(groups, &folded);
+    key->is_idle = key->is_of_idle = recorded && recorded->is_idle;
+    key->caller = shown ? stack_user_frame(shown)->frame->function : NULL;
+}
+
 static void add_holder(struct group *group, const struct thread *holder, uint64_t waited_ns)
 {
     if (!holder)
@@ -349,6 +387,13 @@ void timed_calls_add(struct timed_calls *calls, const struct marker_event *marke
     *returned_ns = MAX(*returned_ns, call.end_ns);
 
     struct call_group key = key_new(calls, marker, kind);
+    g_autofree char *path = (char *)key.path;
+    if (calls->recorded) {
+        if (marker->shown.is_out_of_focus)
+            return;
+        call.stack = marker->shown.stack;
+        key_show(calls, &key, call.stack);
+    }
     struct group *group = calls->groups_bytes < GROUPS_BYTES
                               ? group_like(calls, &key)
                               : g_hash_table_lookup(calls->groups, &key);
@@ -358,17 +403,11 @@ void timed_calls_add(struct timed_calls *calls, const struct marker_event *marke
         put_off(calls, &key, &call);
     if (group && key.class == CALL_CLASS_LOCK)
         keep_lock_wait(calls, waiter, (struct lock_wait){group, call.start_ns, call.end_ns});
-    g_free((char *)key.path);
 }
 
 static void fold(struct timed_calls *calls, const struct call_group *group)
 {
-    struct call_group key = {.process = group->process,
-                             .kind = group->kind,
-                             .class = group->class,
-                             .is_accepted = group->is_accepted,
-                             .is_folded = true,
-                             .caller = group->caller};
+    struct call_group key = folded_key(group);
     struct call_group *other = &group_like(calls, &key)->seen;
     other->count += group->count;
     other->total_ns += group->total_ns;
@@ -447,6 +486,12 @@ void timed_calls_add_open(struct timed_calls *calls, const struct blocked_thread
     g_autofree char *path =
         kind >= CALL_ACCEPT && wait->object ? path_new(wait->object, key.is_accepted) : NULL;
     key.path = path;
+    if (calls->recorded) {
+        if (!recording_has_in_focus(calls->recording, wait->stack))
+            return;
+        stack = stack_user_frame(recording_show_stack(calls->recording, wait->stack));
+        key_show(calls, &key, stack);
+    }
     struct group *group = group_like(calls, &key);
     group->seen.open_count++;
     group->seen.symbol = wait->symbol;
@@ -488,14 +533,14 @@ void timed_calls_tell_wall(const struct timed_calls *calls, struct wall *wall)
 static void add_sampled(struct timed_calls *calls, const struct stay *stay, bool has_markers)
 {
     const struct stack *stack = stay->wait->stack;
-    const struct stack *user = stack_user_frame(stack);
+    const struct stack *user = stack_user_frame((stay->recorded ?: stay)->wait->stack);
     if (g_hash_table_contains(calls->places, GSIZE_TO_POINTER(frame_key(user->frame))) ||
         (has_markers && frame_is_in_system(user->frame)))
         return;
     struct call_group key = {.process = stay->thread->process,
                              .class = CALL_CLASS_LOCK,
                              .is_sampled = true,
-                             .caller = user->frame->function};
+                             .caller = stack_user_frame(stack)->frame->function};
     struct call_group *seen = &group_like(calls, &key)->seen;
     seen->total_ns += stay->total_ns;
     if (stay->max_ns >= seen->max_ns) {
@@ -504,24 +549,33 @@ static void add_sampled(struct timed_calls *calls, const struct stay *stay, bool
     }
 }
 
-void timed_calls_ask_wall(struct timed_calls *calls, const struct wall *wall)
+void timed_calls_add_sampled(struct timed_calls *calls, const struct wall *wall)
 {
     g_autoptr(GHashTable) with_markers = g_hash_table_new(NULL, NULL);
+    const GPtrArray *groups = (calls->recorded ?: calls)->in_order;
+    for (guint i = 0; i < groups->len; i++) {
+        const struct call_group *group = groups->pdata[i];
+        if (group->class != CALL_CLASS_IO && !group->is_sampled)
+            g_hash_table_add(with_markers, (void *)group->process);
+    }
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, wall->stays);
+    for (const struct stay *stay; g_hash_table_iter_next(&iterator, (void **)&stay, NULL);) {
+        if (stay->wait->kind == WAIT_LOCK && (stay->recorded || !calls->recorded))
+            add_sampled(calls, stay, g_hash_table_contains(with_markers, stay->thread->process));
+    }
+}
+
+void timed_calls_ask_wall(struct timed_calls *calls, const struct wall *wall)
+{
     for (guint i = 0; i < calls->in_order->len; i++) {
         struct call_group *group = calls->in_order->pdata[i];
-        if (group->class != CALL_CLASS_IO)
-            g_hash_table_add(with_markers, (void *)group->process);
         if (group->kind == CALL_READ && !may_await_work(group))
             group->is_idle = awaits_work(group);
         else if (group->kind == CALL_READ || group->class == CALL_CLASS_WAIT)
             group->is_idle = awaits_work(group) || wall_is_idle(wall, group->stack);
     }
-    GHashTableIter iterator;
-    g_hash_table_iter_init(&iterator, wall->stays);
-    for (const struct stay *stay; g_hash_table_iter_next(&iterator, (void **)&stay, NULL);) {
-        if (stay->wait->kind == WAIT_LOCK)
-            add_sampled(calls, stay, g_hash_table_contains(with_markers, stay->thread->process));
-    }
+    timed_calls_add_sampled(calls, wall);
 }
 
 void timed_calls_add_holders(struct timed_calls *calls, const struct thread *waiter,

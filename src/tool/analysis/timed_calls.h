@@ -29,6 +29,7 @@ struct call_group {
     bool is_sampled;  /* waits for a lock that no marker tells of; they have no kind or count */
     bool is_accepted; /* `path` is the host of clients, whatever their ports */
     bool is_folded;   /* the lightest of very many locks or paths, without address or path */
+    bool is_of_idle;  /* under a lens, it keeps idle calls apart from others of the same caller */
     uint64_t address;
     const char *path;              /* NULL for a lock, or if unknown */
     const char *symbol;            /* of the lock; known only from a call that had not returned */
@@ -50,6 +51,11 @@ struct call_group {
 struct timed_calls;
 
 struct timed_calls *timed_calls_new(const struct recording *recording, const struct filter *filter);
+
+/* The calls that a lens shows. They take markers as SIGHT_BOTH gives them, and go by the verdicts
+ * of `recorded`, which has all calls and has asked its wall. */
+struct timed_calls *timed_calls_new_shown(struct recording *recording,
+                                          const struct timed_calls *recorded);
 void timed_calls_free(struct timed_calls *calls);
 
 /* Takes any marker. */
@@ -64,6 +70,10 @@ void timed_calls_add_open(struct timed_calls *calls, const struct blocked_thread
 /* Then the first goes before wall_find_idle(), and the second after it. */
 void timed_calls_tell_wall(const struct timed_calls *calls, struct wall *wall);
 void timed_calls_ask_wall(struct timed_calls *calls, const struct wall *wall);
+
+/* Adds the waits for locks that only samples tell of, as the latter does. For shown calls it takes
+ * the place of both, with the shown wall. */
+void timed_calls_add_sampled(struct timed_calls *calls, const struct wall *wall);
 
 /* Takes a waiter's spans of struct link, and shares its waits for locks out among their holders. */
 void timed_calls_add_holders(struct timed_calls *calls, const struct thread *waiter,

@@ -115,13 +115,12 @@ enum wait_kind wait_kind_by_callers(enum wait_kind kind, const struct stack *sta
     return kind;
 }
 
-static enum wait_kind wait_kind_of_call(const struct sample_event *sample)
+static enum wait_kind wait_kind_of_call(const char *call, const struct stack *stack)
 {
-    const char *call = sample->call ?: "";
     /* futex has many uses, and restart_syscall hides the call that it resumes, so go by the stack.
      */
     if (g_str_has_prefix(call, "futex") || g_str_equal(call, "restart_syscall"))
-        return wait_kind_of_futex(sample->stack);
+        return wait_kind_of_futex(stack);
     for (size_t i = 0; i < G_N_ELEMENTS(CALLS); i++) {
         for (const char *const *start = CALLS[i].starts; *start; start++) {
             if (g_str_has_prefix(call, *start))
@@ -133,7 +132,8 @@ static enum wait_kind wait_kind_of_call(const struct sample_event *sample)
 
 enum wait_kind wait_kind_of(const struct sample_event *sample)
 {
-    return wait_kind_by_callers(wait_kind_of_call(sample), sample->stack, NULL);
+    const struct stack *stack = sample->recorded_stack ?: sample->stack;
+    return wait_kind_by_callers(wait_kind_of_call(sample->call ?: "", stack), stack, NULL);
 }
 
 const char *wait_kind_name(enum wait_kind kind)
@@ -142,13 +142,19 @@ const char *wait_kind_name(enum wait_kind kind)
     return NAMES[kind];
 }
 
-const char *sample_state_label(const struct sample_event *sample)
+const char *state_label(enum sample_state state, enum wait_kind kind)
 {
     static const char *const LABELS[WAIT_KIND_COUNT] = {
         "[wait: lock]", "[wait: io]", "[wait: sleep]", "[wait: event]", "[wait: other]"};
-    if (sample->state == SAMPLE_CPU)
+    if (state == SAMPLE_CPU)
         return NULL;
-    return sample->state == SAMPLE_WAIT ? LABELS[wait_kind_of(sample)] : "[runnable]";
+    return state == SAMPLE_WAIT ? LABELS[kind] : "[runnable]";
+}
+
+const char *sample_state_label(const struct sample_event *sample)
+{
+    return state_label(sample->state,
+                       sample->state == SAMPLE_WAIT ? wait_kind_of(sample) : WAIT_OTHER);
 }
 
 static guint wait_hash(const void *key)
@@ -163,17 +169,25 @@ static gboolean wait_equal(const void *left, const void *right)
     return a->stack == b->stack && a->state == b->state && g_strcmp0(a->call, b->call) == 0;
 }
 
+/* One shown stack can stand for waits of several kinds, and for idle ones beside others. */
+static gboolean shown_wait_equal(const void *left, const void *right)
+{
+    const struct wait_total *a = left;
+    const struct wait_total *b = right;
+    return wait_equal(a, b) && a->kind == b->kind && a->is_of_idle == b->is_of_idle;
+}
+
 static guint stay_hash(const void *key)
 {
     const struct stay *stay = key;
-    return stay->thread->index * 8191 + stay->wait->stack->index;
+    return stay->thread->index * 8191 + (stay->recorded ?: stay)->wait->stack->index;
 }
 
 static gboolean stay_equal(const void *left, const void *right)
 {
     const struct stay *a = left;
     const struct stay *b = right;
-    return a->thread == b->thread && a->wait == b->wait;
+    return a->thread == b->thread && a->wait == b->wait && a->recorded == b->recorded;
 }
 
 struct wall *wall_new(const struct recording *recording)
@@ -189,6 +203,14 @@ struct wall *wall_new(const struct recording *recording)
     return wall;
 }
 
+struct wall *wall_new_shown(const struct recording *recording)
+{
+    struct wall *wall = wall_new(recording);
+    g_hash_table_unref(wall->index);
+    wall->index = g_hash_table_new(wait_hash, shown_wait_equal);
+    return wall;
+}
+
 void wall_free(struct wall *wall)
 {
     g_array_unref(wall->threads);
@@ -200,9 +222,8 @@ void wall_free(struct wall *wall)
     g_free(wall);
 }
 
-static void add_stay(struct wall *wall, struct wait_total *wait, const struct sample_event *sample)
+static void add_stay(struct wall *wall, struct stay key, const struct sample_event *sample)
 {
-    struct stay key = {.thread = sample->thread, .wait = wait};
     struct stay *stay = g_hash_table_lookup(wall->stays, &key);
     if (!stay && g_hash_table_size(wall->stays) == STAYS_MAX)
         return;
@@ -212,9 +233,15 @@ static void add_stay(struct wall *wall, struct wait_total *wait, const struct sa
     stay->max_ns = MAX(stay->max_ns, sample->weight_ns);
 }
 
-static enum wait_kind add_wait(struct wall *wall, const struct sample_event *sample)
+static struct wait_total key_of(const struct sample_event *sample)
 {
-    struct wait_total key = {.stack = sample->stack, .call = sample->call, .state = sample->state};
+    return (struct wait_total){
+        .stack = sample->stack, .call = sample->call, .state = sample->state};
+}
+
+static struct wait_total *wait_like(struct wall *wall, struct wait_total key,
+                                    const struct sample_event *sample)
+{
     struct wait_total *wait = g_hash_table_lookup(wall->index, &key);
     if (!wait) {
         key.kind = wait_kind_of(sample);
@@ -222,28 +249,62 @@ static enum wait_kind add_wait(struct wall *wall, const struct sample_event *sam
         g_hash_table_add(wall->index, wait);
         g_ptr_array_add(wall->waits, wait);
     }
-    wait->samples++;
-    wait->open_samples += sample->is_open;
-    wait->total_ns += sample->weight_ns;
-    wait->max_ns = MAX(wait->max_ns, sample->weight_ns);
-    if (sample->state == SAMPLE_WAIT)
-        add_stay(wall, wait, sample);
-    return wait->kind;
+    return wait;
 }
 
-void wall_add(struct wall *wall, const struct sample_event *sample)
+/* Counts the sample in its thread's total, and as running if it was. */
+static struct thread_wall *add_to_thread(struct wall *wall, const struct sample_event *sample)
 {
     struct thread_wall *row =
         &g_array_index(wall->threads, struct thread_wall, sample->thread->index);
     row->thread = sample->thread;
     row->total_ns += sample->weight_ns;
-    if (sample->state == SAMPLE_CPU) {
-        row->running_ns += sample->weight_ns;
-        return;
-    }
-    enum wait_kind kind = add_wait(wall, sample);
-    *(sample->state == SAMPLE_WAIT ? &row->waiting_ns[kind] : &row->runnable_ns) +=
+    row->running_ns += sample->state == SAMPLE_CPU ? sample->weight_ns : 0;
+    return row;
+}
+
+static void add_wait(struct wall *wall, struct thread_wall *row, struct stay stay,
+                     const struct sample_event *sample)
+{
+    struct wait_total *wait = stay.wait;
+    wait->samples++;
+    wait->open_samples += sample->is_open;
+    wait->total_ns += sample->weight_ns;
+    wait->max_ns = MAX(wait->max_ns, sample->weight_ns);
+    if (sample->state == SAMPLE_WAIT)
+        add_stay(wall, stay, sample);
+    *(sample->state == SAMPLE_WAIT ? &row->waiting_ns[wait->kind] : &row->runnable_ns) +=
         sample->weight_ns;
+}
+
+void wall_add(struct wall *wall, const struct sample_event *sample)
+{
+    struct thread_wall *row = add_to_thread(wall, sample);
+    if (sample->state != SAMPLE_CPU)
+        add_wait(wall, row,
+                 (struct stay){sample->thread, .wait = wait_like(wall, key_of(sample), sample)},
+                 sample);
+}
+
+void wall_add_shown(struct wall *wall, const struct wall *recorded,
+                    const struct sample_event *sample)
+{
+    struct thread_wall *row = add_to_thread(wall, sample);
+    if (sample->state == SAMPLE_CPU)
+        return;
+    struct wait_total key = key_of(sample);
+    struct stay whole = {sample->thread, .wait = g_hash_table_lookup(recorded->index, &key)};
+    struct stay stay = {sample->thread,
+                        .recorded =
+                            whole.wait ? g_hash_table_lookup(recorded->stays, &whole) : NULL};
+    stay.is_idle = stay.recorded && stay.recorded->is_idle;
+    key.stack = sample->shown.stack;
+    key.kind = whole.wait ? whole.wait->kind : wait_kind_of(sample);
+    key.is_of_idle = whole.wait && wait_total_is_idle(whole.wait);
+    stay.wait = wait_like(wall, key, sample);
+    add_wait(wall, row, stay, sample);
+    row->idle_ns += stay.is_idle ? sample->weight_ns : 0;
+    stay.wait->idle_ns += stay.is_idle ? sample->weight_ns : 0;
 }
 
 uint64_t frame_key(const struct frame *frame)
@@ -366,6 +427,7 @@ void wall_find_idle(struct wall *wall)
         guint index = stay->thread->index;
         struct thread_wall *row = &g_array_index(wall->threads, struct thread_wall, index);
         bool is_idle = is_stay_idle(stay, homes[index], row->total_ns);
+        stay->is_idle = is_idle;
         row->idle_ns += is_idle ? stay->total_ns : 0;
         stay->wait->idle_ns += is_idle ? stay->total_ns : 0;
         void *place = place_of(stay->wait->stack);

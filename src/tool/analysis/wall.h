@@ -38,6 +38,9 @@ const char *wait_kind_name(enum wait_kind kind);
  * "[runnable]". NULL on the CPU. */
 const char *sample_state_label(const struct sample_event *sample);
 
+/* The same for a state and a kind that are known. */
+const char *state_label(enum sample_state state, enum wait_kind kind);
+
 /* Adds up where threads spent their wall-clock time. */
 
 struct thread_wall {
@@ -58,6 +61,7 @@ struct wait_total {
     const char *call; /* may be NULL */
     enum sample_state state;
     enum wait_kind kind; /* for SAMPLE_WAIT */
+    bool is_of_idle;     /* under a lens, it keeps idle waits apart from others at the same stack */
     uint64_t samples;
     uint64_t open_samples;
     uint64_t total_ns;
@@ -77,6 +81,8 @@ struct stay {
     uint64_t total_ns;
     uint64_t max_ns;
     struct idle_place place;
+    bool is_idle;
+    const struct stay *recorded; /* in a wall of what a lens shows, the one it is a part of */
 };
 
 struct wall {
@@ -92,6 +98,12 @@ struct wall *wall_new(const struct recording *recording);
 void wall_free(struct wall *wall);
 
 void wall_add(struct wall *wall, const struct sample_event *sample);
+
+/* A wall of what a lens shows. It takes a sample in focus, as SIGHT_BOTH gives it. `recorded` has
+ * all samples and its verdicts on what is idle, which this one takes over. */
+struct wall *wall_new_shown(const struct recording *recording);
+void wall_add_shown(struct wall *wall, const struct wall *recorded,
+                    const struct sample_event *sample);
 
 /* Settles whether the waits at that stack's place in the program are idle. Of two, false stands. */
 void wall_settle(struct wall *wall, const struct stack *stack, bool is_idle);

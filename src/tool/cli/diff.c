@@ -18,6 +18,7 @@ struct diff_options {
     guint unquoted;      /* how many of those came before -- */
     struct comparison_options comparison;
     struct input_options input;
+    struct pattern_check *check;
 };
 
 static const struct argp_option OPTIONS[] = {
@@ -113,9 +114,11 @@ static bool recording_add(struct diff_side *side, struct input **input, const ch
         return false;
     diff_side_release(side);
     g_clear_pointer(input, input_close);
-    *input = input_open(recording, &options->input, error);
+    *input = input_open_unchecked(recording, &options->input, error);
     if (!*input && !strstr((*error)->message, recording))
         g_prefix_error(error, "%s: ", recording);
+    if (*input)
+        pattern_check_add(options->check, (*input)->recording);
     return *input && diff_side_add(side, recording, (*input)->recording, &(*input)->scope, error);
 }
 
@@ -139,7 +142,7 @@ static bool side_read(struct diff_side *side, struct input **input, const GPtrAr
 int command_diff(int argc, char **argv, GError **error)
 {
     const struct argp_child children[] = {
-        {&comparison_argp, 0, NULL, 1}, {&input_argp, 0, "Filters, for all:", 2}, {0}};
+        {&comparison_argp, 0, NULL, 1}, {&input_stacks_argp, 0, "Filters, for all:", 2}, {0}};
     const struct argp argp = {.options = OPTIONS,
                               .parser = parse_option,
                               .args_doc = "BEFORE AFTER\nBEFORE... -- AFTER...",
@@ -150,18 +153,21 @@ int command_diff(int argc, char **argv, GError **error)
     g_autoptr(GPtrArray) loose = g_ptr_array_new();
     struct diff_options options = {.typed = {before, after}, .loose = loose};
     arguments_parse(&argp, argc, argv, ARGP_IN_ORDER, &options);
+    options.check = input_check_new(&options.input);
 
     struct diff_side *sides[] = {diff_side_new(&options.comparison.question),
                                  diff_side_new(&options.comparison.question)};
     struct input *inputs[2] = {0};
     int status = side_read(sides[0], &inputs[0], before, &options, error) &&
-                         side_read(sides[1], &inputs[1], after, &options, error)
+                         side_read(sides[1], &inputs[1], after, &options, error) &&
+                         pattern_check_finish(options.check, error)
                      ? comparison_show(sides, &options.comparison, error)
                      : EXIT_FAILURE;
     for (int side = 0; side < 2; side++) {
         diff_side_free(sides[side]);
         g_clear_pointer(&inputs[side], input_close);
     }
+    pattern_check_free(options.check);
     input_options_clear(&options.input);
     return status;
 }

@@ -134,7 +134,7 @@ static bool export_run(const struct export_options *options, GError **error)
 
 int command_export(int argc, char **argv, GError **error)
 {
-    const struct argp_child children[] = {{&input_argp, 0, "Filters:", 0}, {0}};
+    const struct argp_child children[] = {{&input_stacks_argp, 0, "Filters:", 0}, {0}};
     const struct argp argp = {OPTIONS,  option_parse, "FILE -o OUT", DESCRIPTION,
                               children, help_filter,  NULL};
     struct export_options options = {0};

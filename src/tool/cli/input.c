@@ -11,7 +11,10 @@ enum {
     KEY_THREAD = 0x1000,
     KEY_PROCESS,
     KEY_FROM,
-    KEY_TO
+    KEY_TO,
+    KEY_FOCUS,
+    KEY_HIDE,
+    KEY_GROUP_BY
 };
 
 static const struct argp_option OPTIONS[] = {
@@ -59,8 +62,68 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
 
 const struct argp input_argp = {.options = OPTIONS, .parser = parse_option};
 
+static const struct argp_option STACK_OPTIONS[] = {
+    {"focus", KEY_FOCUS, "PATTERN", 0,
+     "Only stacks with this function, module or source file, such as 'Parser::*' or module:libz. "
+     "Repeatable",
+     3},
+    {"hide", KEY_HIDE, "PATTERN", 0,
+     "Take such frames out of stacks, and give their time to the callers. Repeatable", 3},
+    {"group-by", KEY_GROUP_BY, "module", 0, "Show executables and libraries in place of functions",
+     4},
+    {0},
+};
+
+static void add_frame_pattern(const struct argp_state *state, const char *option,
+                              GPtrArray **patterns, const char *typed)
+{
+    struct pattern *pattern = pattern_new(typed);
+    if (!pattern)
+        option_refuse(state, option, typed, "the name of a function, a module or a source file");
+    *patterns = *patterns ?: g_ptr_array_new_with_free_func((GDestroyNotify)pattern_free);
+    g_ptr_array_add(*patterns, pattern);
+}
+
+static bool parse_grouping(const struct argp_state *state, const char *typed)
+{
+    if (input_name_matches("module", typed) || input_name_matches("modules", typed))
+        return true;
+    if (!input_name_matches("function", typed) && !input_name_matches("functions", typed))
+        option_refuse(state, "--group-by", typed, "module, or function, which is the default");
+    return false;
+}
+
+static error_t parse_stack_option(int key, char *argument, struct argp_state *state)
+{
+    struct input_options *options = state->input;
+    switch (key) {
+    case ARGP_KEY_INIT:
+        state->child_inputs[0] = options;
+        return 0;
+    case KEY_FOCUS:
+        add_frame_pattern(state, "--focus", &options->focus, argument);
+        return 0;
+    case KEY_HIDE:
+        add_frame_pattern(state, "--hide", &options->hide, argument);
+        return 0;
+    case KEY_GROUP_BY:
+        options->groups_by_module = parse_grouping(state, argument);
+        return 0;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+}
+
+const struct argp input_stacks_argp = {
+    .options = STACK_OPTIONS,
+    .parser = parse_stack_option,
+    .children = (const struct argp_child[]){{.argp = &input_argp}, {0}},
+};
+
 void input_options_clear(struct input_options *options)
 {
+    g_clear_pointer(&options->focus, g_ptr_array_unref);
+    g_clear_pointer(&options->hide, g_ptr_array_unref);
     g_clear_pointer(&options->threads, g_ptr_array_unref);
     g_clear_pointer(&options->processes, g_ptr_array_unref);
 }
@@ -230,7 +293,21 @@ static bool narrow_to_cuts(struct input *input, GError **error)
                 text_duration(MIN(to_ns, input->recording->duration_ns)).text);
 }
 
-struct input *input_open(const char *path, const struct input_options *options, GError **error)
+static struct lens lens_of(const struct input_options *options)
+{
+    return (struct lens){options->focus, options->hide,
+                         .groups_by_module = options->groups_by_module};
+}
+
+static bool narrow_stacks(struct input *input, const struct input_options *options, GError **error)
+{
+    struct lens lens = lens_of(options);
+    return !(lens.focus || lens.hide || lens.groups_by_module) ||
+           recording_set_lens(input->recording, &lens, &input->scope.filter, error);
+}
+
+struct input *input_open_unchecked(const char *path, const struct input_options *options,
+                                   GError **error)
 {
     struct input *input = g_new0(struct input, 1);
     input->scope = SCOPE_ALL;
@@ -238,8 +315,28 @@ struct input *input_open(const char *path, const struct input_options *options, 
     input->resolver = symbolizer_resolver(input->symbolizer);
     input->recording = recording_open(path, &input->resolver, error);
     if (!input->recording || !narrow_threads(input, options, error) ||
-        !narrow_time(input, options, error) || !narrow_to_cuts(input, error))
+        !narrow_time(input, options, error) || !narrow_to_cuts(input, error) ||
+        !narrow_stacks(input, options, error))
         g_clear_pointer(&input, input_close);
+    return input;
+}
+
+struct pattern_check *input_check_new(const struct input_options *options)
+{
+    struct lens lens = lens_of(options);
+    return pattern_check_new(&lens);
+}
+
+struct input *input_open(const char *path, const struct input_options *options, GError **error)
+{
+    struct input *input = input_open_unchecked(path, options, error);
+    if (!input)
+        return NULL;
+    struct pattern_check *check = input_check_new(options);
+    pattern_check_add(check, input->recording);
+    if (!pattern_check_finish(check, error))
+        g_clear_pointer(&input, input_close);
+    pattern_check_free(check);
     return input;
 }
 

@@ -2,6 +2,7 @@
  *
  * A command lists {&input_argp, 0, "Filters:", 0} among its argp's children and, on ARGP_KEY_INIT,
  * sets state->child_inputs[0] to a zeroed struct input_options.
+ * One that shows stacks lists input_stacks_argp in its place.
  */
 #pragma once
 
@@ -17,9 +18,15 @@ struct input_options {
     const char *to;
     int64_t from_ns;
     int64_t to_ns;
+
+    /* --focus, --hide and --group-by, which only input_stacks_argp takes. */
+    GPtrArray *focus; /* struct pattern; NULL if there are none */
+    GPtrArray *hide;
+    bool groups_by_module;
 };
 
 extern const struct argp input_argp;
+extern const struct argp input_stacks_argp;
 
 void input_options_clear(struct input_options *options);
 
@@ -35,4 +42,11 @@ struct input {
 
 /* Fails if the file cannot be read, or if a filter matches nothing in it. */
 struct input *input_open(const char *path, const struct input_options *options, GError **error);
+
+/* The same for one of several recordings, so that a pattern need only match in one. Add each to a
+ * check from input_check_new(). */
+struct input *input_open_unchecked(const char *path, const struct input_options *options,
+                                   GError **error);
+struct pattern_check *input_check_new(const struct input_options *options);
+
 void input_close(struct input *input);

@@ -165,7 +165,7 @@ static bool query_run(const struct query_options *options, GError **error)
 
 int command_query(int argc, char **argv, GError **error)
 {
-    const struct argp_child children[] = {{&input_argp, 0, "Filters:", 0}, {0}};
+    const struct argp_child children[] = {{&input_stacks_argp, 0, "Filters:", 0}, {0}};
     const struct argp argp = {OPTIONS,  option_parse, "FILE SQL", DESCRIPTION,
                               children, help_filter,  NULL};
     struct query_options options = {0};

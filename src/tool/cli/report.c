@@ -20,6 +20,7 @@ static const char DESCRIPTION[] = "Say where the time went.\n"
                                   "  tacho report server.tacho --tree --thread 'worker*'\n"
                                   "  tacho report server.tacho --html report.html\n"
                                   "  tacho report server.tacho --callers malloc\n"
+                                  "  tacho report server.tacho --focus parse --hide 'std::*'\n"
                                   "  tacho report server.tacho --zones --from 4s --to 4.5s --json";
 
 /* NOLINTNEXTLINE(readability-non-const-parameter): argp fixes the signature. */
@@ -58,7 +59,7 @@ int command_report(int argc, char **argv, GError **error)
         {&summed_views_argp, 0, "Views, which can be combined; with none, an overview:", 1},
         {&event_views_argp, 0, "More views:", 2},
         {&output_argp, 0, "Output:", 3},
-        {&input_argp, 0, "Filters:", 4},
+        {&input_stacks_argp, 0, "Filters:", 4},
         {0},
     };
     const struct argp argp = {NULL, parse_option, "FILE", DESCRIPTION, children, NULL, NULL};

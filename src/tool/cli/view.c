@@ -193,7 +193,7 @@ static bool serve(const struct view_options *options, int fd, GError **error)
 
 int command_view(int argc, char **argv, GError **error)
 {
-    const struct argp_child children[] = {{&input_argp, 0, "Filters:", 0}, {0}};
+    const struct argp_child children[] = {{&input_stacks_argp, 0, "Filters:", 0}, {0}};
     const struct argp argp = {OPTIONS, option_parse, "FILE", DESCRIPTION, children, NULL, NULL};
     struct view_options options = {.viewer = VIEWERS, .opens_browser = true};
     arguments_parse(&argp, argc, argv, 0, &options);

@@ -107,6 +107,7 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
 static void print_text(const struct why *why, const struct report *report)
 {
     struct page page = page_open(stdout);
+    REPORT_LENS.print(report, &page);
     REPORT_TRIGGERS.print(report, &page);
     why_print(why, &page);
     REPORT_NOTES.print(report, &page);
@@ -117,6 +118,7 @@ static void print_json(const struct why *why, const struct report *report)
     struct json *json = json_new(stdout, JSON_INDENTED);
     json_begin_object(json);
     why_write(why, json);
+    REPORT_LENS.write(report, json);
     REPORT_TRIGGERS.write(report, json);
     REPORT_NOTES.write(report, json);
     json_end_object(json);
@@ -138,7 +140,7 @@ static bool answer(struct input *input, const struct why_options *options, GErro
 
 int command_why(int argc, char **argv, GError **error)
 {
-    const struct argp_child children[] = {{&input_argp, 0, "Filters:", 3}, {0}};
+    const struct argp_child children[] = {{&input_stacks_argp, 0, "Filters:", 3}, {0}};
     const struct argp argp = {OPTIONS,  parse_option, "FILE [ZONE]", DESCRIPTION,
                               children, NULL,         NULL};
     struct why_options options = {0};

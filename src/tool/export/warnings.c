@@ -20,6 +20,8 @@ GPtrArray *warnings_new(const struct recording *recording, const struct scope *s
 {
     g_autoptr(GPtrArray) losses = loss_describe_by_cause(recording, scope);
     GPtrArray *warnings = g_ptr_array_new_with_free_func(g_free);
+    if (recording->lens)
+        g_ptr_array_add(warnings, lens_describe(recording->lens));
     for (guint i = 0; i < recording->processes->len; i++) {
         const struct process *process = recording->processes->pdata[i];
         if (!process->crash || !scope_has_crash(scope, process->crash))
@@ -70,6 +72,9 @@ void warnings_place(const struct recording *recording, const struct scope *scope
             add(state, thread, time_shown(recording, scope, loss->steps[step].time_ns), text);
         }
     }
+    g_autofree char *lens = recording->lens ? lens_describe(recording->lens) : NULL;
+    if (lens)
+        add(state, first, time_shown(recording, scope, first->start_ns), lens);
     for (guint i = 0; i < recording->notices->len; i++)
         add(state, first, time_shown(recording, scope, first->start_ns),
             recording->notices->pdata[i]);

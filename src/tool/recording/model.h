@@ -257,6 +257,13 @@ static inline const struct stack *stack_kept_part(const struct stack *stack)
     return stack;
 }
 
+/* What a lens makes of an event's stack, for a visitor that asks: see enum sight. */
+struct shown_stack {
+    bool is_out_of_focus; /* as is an event with no stack, if there is a focus */
+    const struct stack *stack;
+    const struct stack *whole_stack; /* as in a sample */
+};
+
 /* Calls that took this long, within 0.8%. */
 struct total_bucket {
     uint64_t duration_ns;
@@ -364,6 +371,7 @@ struct marker_event {
     const struct thread *stack_thread; /* where and when `stack` was captured */
     int64_t stack_ns;
     const struct thread *carrier;
+    struct shown_stack shown;
 };
 
 /* A track is one site, of kind SITE_GAUGE or SITE_COUNTER, in one process. */
@@ -400,6 +408,9 @@ struct sample_event {
     uint64_t others;  /* samples that were added into this one, as a fleet's are */
     const struct thread *carrier;
     const struct stack *whole_stack; /* a passing one; NULL unless `stack` is abridged */
+    struct shown_stack shown;
+    /* If a lens has made `stack`, the one that tells what kind of wait it is. It may be passing. */
+    const struct stack *recorded_stack;
 };
 
 struct crash_register {
@@ -467,6 +478,7 @@ struct recording {
     uint64_t
         summed_processes; /* 0 unless it was assembled from sums: tool/recording/build/assembly.h */
     bool is_damaged; /* records are left out, and a notice says why; reading can find that too */
+    const struct lens *lens; /* may be NULL */
     GPtrArray *processes;
     GPtrArray *threads;
     GPtrArray *categories;

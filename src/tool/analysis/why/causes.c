@@ -5,6 +5,7 @@
 #include "tool/analysis/frames.h"
 #include "tool/analysis/tally.h"
 #include "tool/analysis/why/finding.h"
+#include "tool/analysis/why/shown.h"
 #include "tool/analysis/why/tree.h"
 #include "tool/analysis/why/waits.h"
 
@@ -218,6 +219,7 @@ GArray *candidates_find(const struct why_context *analysis, struct tree *tree)
 /* Turning candidates into causes. */
 
 struct description {
+    struct recording *recording;
     struct why_cause *cause;
     const struct node *node;
     const struct node *focus;
@@ -275,8 +277,10 @@ static void describe_part(struct description *description, const struct why_find
     tally_add(&description->zones, part->zone, part, time_ns);
     tally_add(&description->objects, part->object, NULL, time_ns);
     if (part->kind == WHY_CPU)
-        tally_add(&description->functions, innermost_function(part->stack)->frame->function, part,
-                  time_ns);
+        tally_add(&description->functions,
+                  recording_show_innermost(description->recording, part->stack), part, time_ns);
+    cause->is_in_focus =
+        cause->is_in_focus || stack_may_be_in_focus(description->recording, part->stack);
 }
 
 static const struct function *function_below(const struct stack *stack, uint32_t depth)
@@ -423,8 +427,10 @@ void causes_find(const struct why_context *analysis)
                                     .typical_ns = MAX(candidate->weight.typical_ns, 0)};
         finding->unexplained_ns = MAX(finding->unexplained_ns - cause->extra_ns, 0);
         candidate->node->cause = i + 1;
-        descriptions[i] = (struct description){
-            .cause = cause, .node = candidate->node, .focus = node_focus(candidate->node)};
+        descriptions[i] = (struct description){.recording = analysis->recording,
+                                               .cause = cause,
+                                               .node = candidate->node,
+                                               .focus = node_focus(candidate->node)};
     }
     for (guint i = 0; i < finding->slow.instances->len; i++)
         describe_instance(finding, group_instance(&finding->slow, i), tree, descriptions);

@@ -103,6 +103,7 @@ struct why_place {
     const char *call;
     const struct site *zone;
     const struct frame *source; /* the innermost in the program's own code that has a line */
+    const struct stack *recorded_stack; /* if a lens has made `stack`, what it was made from */
 };
 
 struct why_share {
@@ -134,6 +135,7 @@ struct why_cause {
     double each_ns;     /* what it added to each of those, on average */
     bool is_usual;      /* typical instances spend time here too */
     bool is_warm_up;    /* it affected only the first instance of all */
+    bool is_in_focus;   /* a stack that it has time in is */
     bool is_linked;     /* records would name whom it was spent behind */
     bool is_unseen;     /* no record shows the instances' own side of it */
     bool is_idle;       /* a runtime's thread was parked for lack of work */
@@ -192,6 +194,8 @@ struct why_finding {
     struct why_group typical;
     double extra_ns;
     double unexplained_ns;
+    guint unfocused_causes;  /* that --focus took off the list */
+    double unfocused_ns;     /* their part of extra_ns */
     int64_t spikes_over_ns;  /* if much is unexplained, what sets a far slower few apart; or 0 */
     struct why_cause unseen; /* until it joins the causes */
     bool has_partial_chains; /* there were too many waits to follow them all */
@@ -265,6 +269,7 @@ struct cpu_evidence {
 
 /* The analysis context: what the passes over the recording share about one finding. */
 struct why_context {
+    struct recording *recording;
     struct why_finding *finding;
     struct why_child *children; /* by name index; totals until they are ranked */
     struct correlation_set *correlations;

@@ -392,6 +392,7 @@ bool gather_parts(struct recording *recording, struct why *why, struct why_conte
                               .marker = add_marker,
                               .sample = add_sample,
                               .fiber = add_stretch,
+                              .sight = SIGHT_RECORDED,
                               .shows_evidence = true};
     bool is_read = recording_read(recording, &FILTER_ALL, &visitor, error);
     add_fiber_preemptions(&gathering);

@@ -348,7 +348,8 @@ GPtrArray *populations_read(struct recording *recording, const struct scope *sco
                                    .random = random};
     scan.names = mark_asked(&scan, recording->sites) ?: 1;
 
-    struct visitor visitor = {.state = &scan, .zone = add_zone, .marker = add_marker};
+    struct visitor visitor = {
+        .state = &scan, .zone = add_zone, .marker = add_marker, .sight = SIGHT_RECORDED};
     bool is_read = recording_read(recording, &scope->filter, &visitor, error);
     g_autoptr(GPtrArray) populations = g_ptr_array_new_with_free_func(population_free);
     for (guint i = 0; i < countings->len; i++)

@@ -431,8 +431,11 @@ bool roots_find(struct recording *recording, struct why *why, GError **error)
     evidence.links = links_new(recording, &evidence.windows);
     evidence.intervals = intervals_new(recording, &evidence.windows, why->texts);
     evidence.baseline = baseline_of(why, &evidence.windows);
-    struct visitor visitor = {
-        .state = &evidence, .marker = add_marker, .sample = add_sample, .shows_evidence = true};
+    struct visitor visitor = {.state = &evidence,
+                              .marker = add_marker,
+                              .sample = add_sample,
+                              .shows_evidence = true,
+                              .sight = SIGHT_RECORDED};
     bool is_read = recording_read(recording, &FILTER_ALL, &visitor, error);
     bool has_all = links_finish(evidence.links);
     has_all &= intervals_finish(evidence.intervals);

@@ -11,6 +11,7 @@
 #include "tool/analysis/why/ranking.h"
 #include "tool/analysis/why/roots.h"
 #include "tool/analysis/why/selection.h"
+#include "tool/analysis/why/shown.h"
 #include "tool/analysis/why/waits.h"
 #include "tool/util/text.h"
 
@@ -198,7 +199,8 @@ static bool investigate(struct recording *recording, struct why *why, GError **e
     g_autofree struct why_context *analyses = g_new(struct why_context, count);
     for (guint i = 0; i < count; i++)
         analyses[i] =
-            (struct why_context){.finding = why->findings->pdata[i],
+            (struct why_context){.recording = recording,
+                                 .finding = why->findings->pdata[i],
                                  .children = g_new0(struct why_child, recording->sites->len),
                                  .correlations = correlations_new(why->texts)};
 
@@ -233,10 +235,13 @@ struct why *why_new(struct recording *recording, const struct scope *scope,
                         .arrays = g_ptr_array_new_with_free_func((GDestroyNotify)g_array_unref),
                         .withheld = withheld_new(recording, NULL),
                         .texts = g_string_chunk_new(4096)};
-    if (!findings_select(recording, why, error) || !investigate(recording, why, error))
-        g_clear_pointer(&why, why_free);
-    else
-        findings_rank(why);
+    if (!findings_select(recording, why, error) || !investigate(recording, why, error)) {
+        why_free(why);
+        return NULL;
+    }
+    findings_rank(why);
+    for (guint i = 0; recording->lens && i < why->findings->len; i++)
+        finding_show(recording, why->findings->pdata[i]);
     return why;
 }
 

@@ -57,9 +57,7 @@ static void give_sample(struct reading *reading, struct sample_event *sample,
     struct stack_weights weights = {0};
     weights.of[sample->state == SAMPLE_CPU ? MEASURE_CPU_NS : MEASURE_WAIT_NS] = sample->weight_ns;
     struct event_stack stack = event_stack_read(reading, recorded, &weights, EVENT_IS_GIVEN);
-    sample->stack = stack.stack;
-    sample->whole_stack = stack.whole;
-    reading->visitor.sample(reading->visitor.state, sample);
+    sample_give(reading, sample, &stack);
 }
 
 /* A wait can outlast all that the history says of its thread, and is then left out. */
@@ -163,9 +161,12 @@ static void heap_totals_read(struct reading *reading, const struct process_image
         struct stack_weights weights = {
             {[MEASURE_ALLOCATED_BYTES] = bytes,
              [MEASURE_LIVE_BYTES] = bytes - MIN(bytes, entry.freed.bytes)}};
+        struct event_stack read = {.shown.is_out_of_focus = sees_focus(reading)};
         if (stack->depth > 0)
-            total.stack = event_stack_read(reading, stack, &weights, EVENT_IS_GIVEN).stack;
-        reading->visitor.heap(reading->visitor.state, &total);
+            read = event_stack_read(reading, stack, &weights, EVENT_IS_GIVEN);
+        total.stack = read.stack;
+        if (!is_left_out(reading, &read.shown))
+            reading->visitor.heap(reading->visitor.state, &total);
     }
     reading->met_damage |= section.failed;
 }

@@ -10,6 +10,8 @@ enum {
 static void give_marker(void *state, const struct marker_event *marker)
 {
     const struct reading *reading = state;
+    if (marker->stack_thread && is_left_out(reading, &marker->shown))
+        return;
     if (is_in_window(reading, marker->start_ns, marker->start_ns + marker->duration_ns))
         reading->visitor.marker(reading->visitor.state, marker);
 }
@@ -59,14 +61,17 @@ static void read_stack(struct reading *reading, const struct recorded_marker *re
     const struct process_image *image = reading->image;
     struct recorded_stack *stack = &reading->marker_stack;
     reading->met_damage |= !recorded_marker_stack(recorded, stack);
+    marker->shown.is_out_of_focus = sees_focus(reading);
     if (stack->depth == 0)
         return;
     const struct thread *thread = image_thread(image, recorded->stack_thread_id);
     struct stack_weights weights = {
         {[MEASURE_MARKERS] = 1, [MEASURE_MARKER_NS] = (uint64_t)MAX(marker->duration_ns, 0)}};
     bool is_half = marker->phase == MARKER_UNENDED || marker->phase == MARKER_UNSTARTED;
-    marker->stack =
-        event_stack_read(reading, stack, &weights, is_half ? EVENT_IS_HELD : EVENT_IS_GIVEN).stack;
+    struct event_stack read =
+        event_stack_read(reading, stack, &weights, is_half ? EVENT_IS_HELD : EVENT_IS_GIVEN);
+    marker->stack = read.stack;
+    marker->shown = (struct shown_stack){read.shown.is_out_of_focus, .stack = read.shown.stack};
     marker->stack_thread = thread ? thread : reading->maker;
     marker->stack_ns =
         recorded->stack_time ? timeline_moment_ns(image->timeline, recorded->stack_time) : made_ns;

@@ -134,7 +134,8 @@ static void give_pair(struct pairing *pairing, struct marker_event whole,
     whole.context = whole.context ? whole.context : end->context;
     whole.flow = whole.flow ? whole.flow : end->flow;
     whole.ends_flow |= end->ends_flow && end->flow == whole.flow;
-    if (!whole.stack) {
+    if (!whole.stack_thread) {
+        whole.shown = end->shown;
         whole.stack = end->stack;
         whole.stack_thread = end->stack_thread;
         whole.stack_ns = end->stack_ns;

@@ -3,6 +3,7 @@
 
 #include "tool/recording/chunks/chunk_file.h"
 #include "tool/recording/read/image.h"
+#include "tool/recording/read/shown_stacks.h"
 #include "tool/recording/read/stacks.h"
 
 /* Chunks that are compared field by field are in the order in which they were made. */
@@ -33,6 +34,7 @@ struct reader {
     struct chunk_file file;
     struct sections sections;
     struct stacks *stacks;
+    struct shown_stacks *shown; /* NULL without a lens */
     struct late_threads *late_threads;
     GArray *chunks;         /* struct chunk_place, in the order to read them */
     GArray *summed_samples; /* struct summed_sample */

@@ -51,15 +51,33 @@ enum event_life {
     EVENT_IS_HELD,
 };
 
-/* As a sample's `stack` and `whole_stack`. Both are NULL during a survey. */
+/* As in a sample. It is zeroed during a survey. */
 struct event_stack {
     const struct stack *stack;
     const struct stack *whole;
+    const struct stack *recorded;
+    struct shown_stack shown;
 };
+
+static inline bool sees_focus(const struct reading *reading)
+{
+    return recording_has_focus(&reading->reader->recording) &&
+           reading->visitor.sight != SIGHT_RECORDED;
+}
+
+/* Whether the visitor is not to have the event. */
+static inline bool is_left_out(const struct reading *reading, const struct shown_stack *shown)
+{
+    return shown->is_out_of_focus && reading->visitor.sight == SIGHT_SHOWN;
+}
 
 /* `recorded` is of the reading's image. */
 struct event_stack event_stack_read(struct reading *reading, const struct recorded_stack *recorded,
                                     const struct stack_weights *weights, enum event_life life);
+
+/* Gives it to the visitor with that stack, unless it is left out. */
+void sample_give(struct reading *reading, struct sample_event *sample,
+                 const struct event_stack *stack);
 
 void summed_sample_give(struct reading *reading, const struct summed_sample *summed);
 

@@ -200,6 +200,7 @@ void recording_close(struct recording *recording)
     struct reader *reader = reader_of(recording);
     chunk_file_close(&reader->file);
     sections_free(&reader->sections);
+    g_clear_pointer(&reader->shown, shown_stacks_free);
     stacks_free(reader->stacks);
     late_threads_free(reader->late_threads);
     g_array_unref(reader->chunks);

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "common/format/blocker.h"
+#include "tool/recording/lens.h"
 #include "tool/recording/model.h"
 #include "tool/symbols/resolver.h"
 #include "tool/util/error.h"
@@ -39,6 +40,15 @@ struct filter {
 
 #define FILTER_ALL ((struct filter){.from_ns = INT64_MIN, .to_ns = INT64_MAX})
 
+/* How a visitor sees events if the recording has a lens. What has no stack is never left out, but
+ * for heap totals. The stacks of crashes, blocked threads and thread creation are as recorded. */
+enum sight {
+    SIGHT_SHOWN,    /* only those in focus, with the stacks that the lens makes */
+    SIGHT_RECORDED, /* as if there were no lens, for analyses that go by functions' names */
+    SIGHT_BOTH,     /* the same, and samples and markers have `shown` too */
+    SIGHT_FOCUS,    /* all, and `shown` only says which are in focus; no stack is kept */
+};
+
 /* A kind of event without a function is skipped cheaply. A carrier's CPU samples from one source
  * arrive in order of time, those from outside apart from those of a region, and its zones nearly
  * always in order of their ends. Nothing else is promised about order, so a fiber's come in none.
@@ -57,11 +67,28 @@ struct visitor {
     void (*heap)(void *state, const struct heap_total *total); /* no filter applies */
     /* It holds on to no passing stack, so it is given those in place of abridged ones. */
     bool takes_passing_stacks;
+    enum sight sight;
 };
 
 /* Opening and reading show their progress when they take long and standard error is a terminal. */
 bool recording_read(struct recording *recording, const struct filter *filter,
                     const struct visitor *visitor, GError **error);
+
+/* Gives the recording a copy of `lens`, whose patterns it borrows. That takes a pass over it, which
+ * learns every frame, and the lens's figures for what passes the filter. Call it before reading. */
+bool recording_set_lens(struct recording *recording, const struct lens *lens,
+                        const struct filter *filter, GError **error);
+
+/* The next three are for the few kept stacks that an analysis of the recorded ones ends up with.
+ * They work without a lens too. */
+bool recording_has_in_focus(struct recording *recording, const struct stack *stack);
+
+/* NULL for NULL. It is kept whatever the room. */
+const struct stack *recording_show_stack(struct recording *recording, const struct stack *stack);
+
+/* The innermost function of that, zones aside, without making it. NULL if all are hidden. */
+const struct function *recording_show_innermost(struct recording *recording,
+                                                const struct stack *stack);
 
 /* Returns an array of struct blocked_thread. That takes a pass over the recording, unless one has
  * been made or no thread is blocked. */

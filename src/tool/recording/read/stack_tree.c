@@ -155,6 +155,12 @@ const struct stack *stack_tree_push(struct stack_tree *tree, const struct stack 
         if (admit(tree, &(struct stack){0, caller ? caller->depth + 1 : 1, caller, frame}))
             return node_add(tree, caller, frame);
     }
+    return stack_tree_pass(tree, caller, frame);
+}
+
+const struct stack *stack_tree_pass(struct stack_tree *tree, const struct stack *caller,
+                                    const struct frame *frame)
+{
     struct stack *node = node_make(tree->passing_slabs, tree->passing_count++, caller, frame);
     node->index = STACK_PASSING;
     return node;

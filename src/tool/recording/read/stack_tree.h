@@ -20,6 +20,7 @@ enum stack_measure {
     MEASURE_MARKER_NS,
     MEASURE_ALLOCATED_BYTES,
     MEASURE_LIVE_BYTES,
+    MEASURE_SHOWN_CPU_NS, /* so that a narrow focus does not compete with all that was recorded */
     MEASURE_COUNT
 };
 
@@ -34,12 +35,19 @@ void stack_tree_free(struct stack_tree *tree);
 /* See recording_set_stack_room(). */
 void stack_tree_set_room(struct stack_tree *tree, uint32_t frames);
 
+typedef const struct stack *stack_pusher(struct stack_tree *tree, const struct stack *caller,
+                                         const struct frame *frame);
+
 /* `caller`, which may be NULL, with one more frame. It is kept whatever the room. */
 const struct stack *stack_tree_keep(struct stack_tree *tree, const struct stack *caller,
                                     const struct frame *frame);
 
 /* The same, but it may be a passing node. */
 const struct stack *stack_tree_push(struct stack_tree *tree, const struct stack *caller,
+                                    const struct frame *frame);
+
+/* The same, and it is a passing node. */
+const struct stack *stack_tree_pass(struct stack_tree *tree, const struct stack *caller,
                                     const struct frame *frame);
 
 /* The number of passing nodes in use, and the way back to an earlier number. */

@@ -19,7 +19,7 @@ struct stacks {
     const struct resolver *resolver;
     GHashTable *places;
     struct stack_tree *tree;
-    bool keeps_all;          /* while a stack is made that is not an event's */
+    stack_pusher *push;      /* of the latest walk */
     const struct frame *gap; /* NULL until a stack is abridged */
     GPtrArray *labels;       /* the frame of each site's open zone, by its index */
 
@@ -181,7 +181,7 @@ static const struct place *resolve_place(struct stacks *stacks, const struct pla
 static const struct stack *push_frame(struct stacks *stacks, const struct stack *caller,
                                       const struct frame *frame)
 {
-    return (stacks->keeps_all ? stack_tree_keep : stack_tree_push)(stacks->tree, caller, frame);
+    return stacks->push(stacks->tree, caller, frame);
 }
 
 static const struct frame *label_frame(struct stacks *stacks, const struct site *site)
@@ -277,11 +277,12 @@ void stacks_forget_latest(struct stacks *stacks)
 }
 
 const struct stack *stacks_walk(struct stacks *stacks, const struct process_image *image,
-                                const struct recorded_stack *recorded)
+                                const struct recorded_stack *recorded, stack_pusher *push)
 {
     turn_to(stacks, image);
     struct recorded_stack *latest = &stacks->latest;
-    if (latest->end != recorded->end || latest->depth == 0) {
+    if (latest->end != recorded->end || latest->depth == 0 || stacks->push != push) {
+        stacks->push = push;
         latest->end = recorded->end;
         latest->depth = 0;
         stack_tree_rewind(stacks->tree, 0);
@@ -304,11 +305,7 @@ const struct stack *stacks_walk(struct stacks *stacks, const struct process_imag
 const struct stack *stacks_intern(struct stacks *stacks, const struct process_image *image,
                                   const struct recorded_stack *recorded)
 {
-    stacks_forget_latest(stacks);
-    stacks->keeps_all = true;
-    const struct stack *stack = stacks_walk(stacks, image, recorded);
-    stacks->keeps_all = false;
-    return stack;
+    return stacks_walk(stacks, image, recorded, stack_tree_keep);
 }
 
 const struct frame *stacks_frame_of_function(struct stacks *stacks, struct function like)
@@ -319,6 +316,16 @@ const struct frame *stacks_frame_of_function(struct stacks *stacks, struct funct
     if (is_new)
         publish_frame(stacks->pool, frame, like);
     return frame;
+}
+
+const struct frame *stacks_frame_at_depth(struct stacks *stacks, const struct frame *frame,
+                                          uint32_t inline_depth)
+{
+    struct frame *copy = pool_allocate(stacks->pool, sizeof *copy);
+    *copy = *frame;
+    copy->inline_depth = inline_depth;
+    publish_frame(stacks->pool, copy, *frame->function);
+    return copy;
 }
 
 const struct stack *stacks_abridge(struct stacks *stacks, const struct stack *whole)

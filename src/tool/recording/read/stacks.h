@@ -18,10 +18,10 @@ struct stack_tree *stacks_tree(const struct stacks *stacks);
 bool stacks_add_symbols(struct stacks *stacks, const struct process_image *image,
                         struct cursor section);
 
-/* The innermost frame, which may be a passing one; never NULL. Quickest when the stack is like the
- * one before. */
+/* The innermost frame, as `push` makes it; never NULL. Quickest when the stack is like the one
+ * before. */
 const struct stack *stacks_walk(struct stacks *stacks, const struct process_image *image,
-                                const struct recorded_stack *recorded);
+                                const struct recorded_stack *recorded, stack_pusher *push);
 
 /* Makes the next walk start from the root. */
 void stacks_forget_latest(struct stacks *stacks);
@@ -39,6 +39,17 @@ const struct stack *stacks_label_state(struct stacks *stacks, const struct stack
 
 /* A frame that is known only by its function. */
 const struct frame *stacks_frame_of_function(struct stacks *stacks, struct function like);
+
+/* The frame of the same address that this one was inlined in, or NULL. The frames of an address lie
+ * in one array. */
+static inline const struct frame *frame_inlined_in(const struct frame *frame)
+{
+    return frame->inline_depth > 0 ? frame - 1 : NULL;
+}
+
+/* A new frame that differs only in its inline depth. It is not for frame_inlined_in(). */
+const struct frame *stacks_frame_at_depth(struct stacks *stacks, const struct frame *frame,
+                                          uint32_t inline_depth);
 
 /* Adds the frames of the catalogue's stacks, those that created threads, to a set like that of
  * tool/recording/chunks/digest.h. */

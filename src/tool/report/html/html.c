@@ -195,9 +195,9 @@ static GHashTable *layer_of_idle(struct flames *flames, const struct wall *wall)
     GHashTable *layer = layer_new();
     for (guint i = 0; i < wall->waits->len; i++) {
         const struct wait_total *wait = wall->waits->pdata[i];
-        struct sample_event like = {.stack = wait->stack, .state = wait->state, .call = wait->call};
         if (wait->idle_ns > 0)
-            layer_add(layer, flames_of_stack(flames, wait->stack, sample_state_label(&like)),
+            layer_add(layer,
+                      flames_of_stack(flames, wait->stack, state_label(wait->state, wait->kind)),
                       wait->idle_ns);
     }
     return layer;

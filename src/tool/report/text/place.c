@@ -67,8 +67,9 @@ const char *place_activity(const struct why_place *place)
     const char *activity = activity_in(place->call);
     if (!g_strcmp0(place->call, "wait") || !g_strcmp0(place->call, "system"))
         activity = activity_in("waitpid");
-    const struct stack *user = stack_user_frame(place->stack);
-    for (const struct stack *at = place->stack; at != user; at = at->caller) {
+    const struct stack *stack = place->recorded_stack ?: place->stack;
+    const struct stack *user = stack_user_frame(stack);
+    for (const struct stack *at = stack; at != user; at = at->caller) {
         if (at->frame->function->kind == FUNCTION_NATIVE)
             activity = activity_in(at->frame->function->name) ?: activity;
     }

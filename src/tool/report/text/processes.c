@@ -68,11 +68,14 @@ static void print_cpu(const struct summary *summary, struct page *page)
         g_string_append_printf(line, "%s%s by the kernel's count, ",
                                kernel_count_is_final(summary) ? "" : "at least ",
                                text_duration(kernel_ns).text);
-    if (summary->samples == 0)
+    const struct lens *lens = summary->recording->lens;
+    uint64_t samples = lens ? lens->cpu_samples : summary->samples;
+    if (samples == 0)
         g_string_append(line, "no samples");
     else
-        g_string_append_printf(line, "%s in %s sample%s", text_duration(summary->cpu->total).text,
-                               text_count(summary->samples).text, summary->samples == 1 ? "" : "s");
+        g_string_append_printf(line, "%s in %s sample%s",
+                               text_duration(summary_sampled_cpu(summary)).text,
+                               text_count(samples).text, samples == 1 ? "" : "s");
     const char *from = "from";
     uint64_t threads = 0;
     uint64_t fibers = 0;
@@ -104,6 +107,7 @@ static void print_header(const struct report *report, struct page *page)
         print_window(summary, page);
     if (summary->parts & SUMMARY_CPU)
         print_cpu(summary, page);
+    REPORT_LENS.print(report, page);
 }
 
 static void write_header(const struct report *report, struct json *json)
@@ -119,11 +123,13 @@ static void write_header(const struct report *report, struct json *json)
     json_put_object(json, "cpu");
     json_put_uint(json, "sampled_ns", summary->cpu->total);
     uint64_t kernel_ns;
-    bool is_counted = summary_kernel_cpu(summary, &kernel_ns);
+    bool is_counted =
+        summary_kernel_cpu(summary, &kernel_ns) && !recording_has_focus(summary->recording);
     json_put_uint_or_null(json, "kernel_ns", is_counted, kernel_ns);
     json_put_uint(json, "samples", summary->samples);
     json_put_uint(json, "unwound_samples", summary->unwound_samples);
     json_end_object(json);
+    REPORT_LENS.write(report, json);
 }
 
 const struct report_section REPORT_HEADER = {0, print_header, write_header};

@@ -34,6 +34,7 @@ struct report_section {
 };
 
 extern const struct report_section REPORT_HEADER;
+extern const struct report_section REPORT_LENS; /* a part of that */
 extern const struct report_section REPORT_TRIGGERS;
 extern const struct report_section REPORT_CRASHES; /* REPORT_LAST_MOMENTS opens with it */
 extern const struct report_section REPORT_LAST_MOMENTS;

@@ -188,17 +188,29 @@ GArray *why_words_details(const struct why_finding *finding, const struct why_ca
     return details;
 }
 
-char *why_words_rest(const struct why_finding *finding)
+static char *describe_unexplained(const struct why_finding *finding)
 {
-    if (finding->slow.instances->len == 0)
-        return NULL;
-    if (finding->causes->len == 0)
+    if (finding->causes->len + finding->unfocused_causes == 0)
         return g_strdup("Nothing stands out: no code or wait sets them apart from typical ones.");
     if (percent_of_extra(finding, finding->unexplained_ns) < 0.5)
         return g_strdup("Next to none of the extra time is unexplained.");
     return g_strdup_printf("%s (%.0f%%) of the extra time is unexplained.",
                            duration(finding->unexplained_ns).text,
                            percent_of_extra(finding, finding->unexplained_ns));
+}
+
+char *why_words_rest(const struct why_finding *finding)
+{
+    if (finding->slow.instances->len == 0)
+        return NULL;
+    g_autofree char *unexplained = describe_unexplained(finding);
+    guint count = finding->unfocused_causes;
+    if (count == 0)
+        return g_steal_pointer(&unexplained);
+    return g_strdup_printf("%u cause%s with %s (%.0f%%) %s out of focus. %s", count,
+                           count == 1 ? "" : "s", duration(finding->unfocused_ns).text,
+                           percent_of_extra(finding, finding->unfocused_ns),
+                           count == 1 ? "is" : "are", unexplained);
 }
 
 char *why_words_correlation(const struct why_correlation *correlation)
@@ -454,6 +466,7 @@ static void keys_of_finding(struct json *json, const struct why_finding *finding
     put_group(json, "typical", &finding->typical);
     put_ns(json, "extra_ns", finding->extra_ns);
     put_ns(json, "unexplained_ns", finding->unexplained_ns);
+    put_ns(json, "out_of_focus_ns", finding->unfocused_ns);
     put_list(json, "causes", finding->causes, G_MAXUINT, write_cause);
     put_list(json, "child_zones", finding->children, G_MAXUINT, write_child);
     put_list(json, "clues", finding->correlations, G_MAXUINT, write_correlation);
