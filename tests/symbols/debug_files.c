@@ -1,6 +1,8 @@
 /* Separate debug files are found in every documented place, and only the right build is used. */
 #include "fixture.h"
 
+#include "tool/symbols/debuginfod.h"
+
 #include <arpa/inet.h>
 #include <dlfcn.h>
 #include <pthread.h>
@@ -114,6 +116,7 @@ static bool finds_dwarf_on_server(const struct module_identity *module, const ch
     g_setenv("DEBUGINFOD_URLS", url, TRUE);
     g_setenv("DEBUGINFOD_CACHE_PATH", cache_path, TRUE);
     g_setenv("no_proxy", "*", TRUE);
+    debuginfod_allow_silence(60);
 
     pthread_t server;
     assert_int_equal(pthread_create(&server, NULL, serve_once, &listener), 0);

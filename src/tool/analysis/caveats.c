@@ -141,6 +141,30 @@ static uint64_t *weigh_unnamed_code(const struct summary *summary)
     return weights;
 }
 
+#define HOW_TO_ADD_SYMBOLS                                                                      \
+    "To add names to this recording, run `tacho symbolize FILE --symbols DIR`, with the debug " \
+    "files or unstripped binaries of that build in DIR, or with DEBUGINFOD_URLS set."
+
+void caveats_add_unnamed(GArray *caveats, const GPtrArray *modules)
+{
+    g_autoptr(GPtrArray) with_id = g_ptr_array_new();
+    g_autoptr(GPtrArray) without_id = g_ptr_array_new();
+    for (guint i = 0; i < modules->len; i++) {
+        const struct module *module = modules->pdata[i];
+        g_ptr_array_add(*module->build_id ? with_id : without_id, (char *)module->name);
+    }
+    g_autofree char *with_list = names_list(with_id);
+    g_autofree char *without_list = names_list(without_id);
+    if (with_id->len > 0)
+        caveats_add(caveats, "missing_symbols",
+                    "Some functions in %s have no symbols. " HOW_TO_ADD_SYMBOLS, with_list);
+    if (without_id->len > 0)
+        caveats_add(caveats, "missing_symbols",
+                    "Some functions in %s have no symbols, and there is no build id by which "
+                    "`tacho symbolize` could find them. Link with -Wl,--build-id, or do not strip.",
+                    without_list);
+}
+
 static void check_symbols(GArray *caveats, const struct summary *summary)
 {
     g_autofree uint64_t *weights = weigh_unnamed_code(summary);
@@ -151,23 +175,17 @@ static void check_symbols(GArray *caveats, const struct summary *summary)
         if (!module->was_found && weights[i] > 0)
             g_ptr_array_add(absent, (char *)module->path);
         else if (weights[i] > UNNAMED_SHARE * summary->cpu->total)
-            g_ptr_array_add(stripped, (char *)module->name);
+            g_ptr_array_add(stripped, (void *)module);
     }
 
     g_autofree char *absent_list = names_list(absent);
-    g_autofree char *stripped_list = names_list(stripped);
     if (absent->len > 0)
         caveats_add(
             caveats, "missing_modules",
             "Code in %s is shown as addresses: the file was gone or had been replaced when names "
-            "were looked up. Keep it in place until the recording is saved.",
+            "were looked up. " HOW_TO_ADD_SYMBOLS,
             absent_list);
-    if (stripped->len > 0)
-        caveats_add(
-            caveats, "missing_symbols",
-            "Some functions in %s have no symbols. To name them, install the debug symbols, set "
-            "DEBUGINFOD_URLS or build without stripping, and record again.",
-            stripped_list);
+    caveats_add_unnamed(caveats, stripped);
 }
 
 /* A process and the recorder outside it may know one file by two paths; it gets one note. */

@@ -14,23 +14,24 @@ typedef int command_main(int argc, char **argv, GError **error);
 
 /* X(name, summary for `tacho --help`) declares command_NAME. A _ in the name is typed as a space.
  */
-#define COMMANDS(X)                                                   \
-    X(run, "Record a command and its children")                       \
-    X(exec, "Become a command, with the flight recorder on")          \
-    X(ps, "List recorded processes, live and dead")                   \
-    X(top, "Watch any process: threads, zones, hot functions")        \
-    X(tail, "Print the events of a live process as they happen")      \
-    X(dump, "Save the stacks and history of a process, live or dead") \
-    X(set, "Show or change the settings of a running process")        \
-    X(record, "Record any running process and its descendants")       \
-    X(report, "Say where the time went")                              \
-    X(why, "Say what made the slow requests slow")                    \
-    X(diff, "Say what changed between two recordings")                \
-    X(query, "Run SQL on a recording")                                \
-    X(merge, "Join recordings into one")                              \
-    X(cut, "Save part of a recording")                                \
-    X(scrub, "Remove private data from a recording")                  \
-    X(export, "Convert a recording for another tool")                 \
+#define COMMANDS(X)                                                     \
+    X(run, "Record a command and its children")                         \
+    X(exec, "Become a command, with the flight recorder on")            \
+    X(ps, "List recorded processes, live and dead")                     \
+    X(top, "Watch any process: threads, zones, hot functions")          \
+    X(tail, "Print the events of a live process as they happen")        \
+    X(dump, "Save the stacks and history of a process, live or dead")   \
+    X(set, "Show or change the settings of a running process")          \
+    X(record, "Record any running process and its descendants")         \
+    X(report, "Say where the time went")                                \
+    X(why, "Say what made the slow requests slow")                      \
+    X(diff, "Say what changed between two recordings")                  \
+    X(query, "Run SQL on a recording")                                  \
+    X(symbolize, "Add names and lines to a recording from debug files") \
+    X(merge, "Join recordings into one")                                \
+    X(cut, "Save part of a recording")                                  \
+    X(scrub, "Remove private data from a recording")                    \
+    X(export, "Convert a recording for another tool")                   \
     NETWORK_COMMANDS(X)
 
 /* These are in a second executable: see forward.c. Command.cmake lists their files. */

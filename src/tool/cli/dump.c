@@ -1,6 +1,7 @@
 /* tacho dump: saves every thread's wait now, and what regions hold, live or dead. */
 #include "tool/cli/attach.h"
 #include "tool/cli/command.h"
+#include "tool/cli/symbol_sources.h"
 #include "tool/recording/write/writer.h"
 #include "tool/symbols/symbols.h"
 #include "tool/util/output.h"
@@ -97,6 +98,7 @@ static bool dump(struct family *family, const struct dump_options *options, GErr
         return fail(error, "%s is the region itself; give -o another file", path);
     if (!history_save(family, options->last_ns, path, error))
         return false;
+    symbol_sources_follow_up(path, options->is_quiet);
     family_notice_announce(family);
     if (!options->is_quiet && !g_str_equal(path, "-")) {
         g_autoptr(GPtrArray) live = process_tree_list(family_processes(family));

@@ -2,10 +2,15 @@
 #include "tool/cli/input.h"
 
 #include "tool/cli/option_values.h"
-#include "tool/symbols/symbols.h"
+#include "tool/cli/symbol_sources.h"
+#include "tool/symbols/debuginfod.h"
 #include "tool/util/text.h"
 
 #include <string.h>
+
+enum {
+    SERVER_SILENCE_S = 3
+};
 
 enum {
     KEY_THREAD = 0x1000,
@@ -60,7 +65,9 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
     }
 }
 
-const struct argp input_argp = {.options = OPTIONS, .parser = parse_option};
+static const struct argp_child CHILDREN[] = {{&symbol_sources_argp, 0, "Symbols:", 9}, {0}};
+
+const struct argp input_argp = {.options = OPTIONS, .parser = parse_option, .children = CHILDREN};
 
 static const struct argp_option STACK_OPTIONS[] = {
     {"focus", KEY_FOCUS, "PATTERN", 0,
@@ -313,7 +320,11 @@ struct input *input_open_unchecked(const char *path, const struct input_options 
     input->scope = SCOPE_ALL;
     input->symbolizer = symbolizer_new();
     input->resolver = symbolizer_resolver(input->symbolizer);
+    input->resolver.adds_to_stored = !options->adds_no_symbols && symbol_sources_exist();
+    debuginfod_allow_silence(SERVER_SILENCE_S);
     input->recording = recording_open(path, &input->resolver, error);
+    if (input->recording && input->resolver.adds_to_stored)
+        symbol_sources_tell(input->symbolizer, input->recording);
     if (!input->recording || !narrow_threads(input, options, error) ||
         !narrow_time(input, options, error) || !narrow_to_cuts(input, error) ||
         !narrow_stacks(input, options, error))

@@ -23,6 +23,8 @@ struct input_options {
     GPtrArray *focus; /* struct pattern; NULL if there are none */
     GPtrArray *hide;
     bool groups_by_module;
+
+    bool adds_no_symbols; /* even if the environment says where some are */
 };
 
 extern const struct argp input_argp;

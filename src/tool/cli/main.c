@@ -15,6 +15,7 @@
 #include "common/settings/spelling.h"
 #include "tool/cli/command.h"
 #include "tool/cli/out_of_memory.h"
+#include "tool/symbols/debuginfod.h"
 #include "tool/util/text.h"
 
 /* Regions and programs are read through mappings, and someone else can cut such a file short. */
@@ -206,5 +207,10 @@ int main(int argc, char **argv)
                                                     : command_dispatch(argc - 1, argv + 1, &error);
     if (error)
         message_print(error->message);
-    return error && status == EXIT_SUCCESS ? EXIT_FAILURE : status;
+    status = error && status == EXIT_SUCCESS ? EXIT_FAILURE : status;
+    if (debuginfod_abandon()) {
+        standard_output_check();
+        _exit(status);
+    }
+    return status;
 }

@@ -3,6 +3,7 @@
 #include "tool/analysis/unmatched.h"
 #include "tool/cli/attach.h"
 #include "tool/cli/command.h"
+#include "tool/cli/symbol_sources.h"
 #include "tool/recording/read/recording.h"
 #include "tool/recording/write/archive.h"
 #include "tool/symbols/symbols.h"
@@ -186,6 +187,7 @@ static bool record(struct family *family, const struct record_options *options, 
     archive_fill(archive, path, family, options, error);
     if (!archive_close(archive, error))
         return false;
+    symbol_sources_follow_up(path, options->is_quiet);
     if (!options->is_quiet && !g_str_equal(path, "-")) {
         unmatched_tell(&options->attachment.settings, path);
         output_path_announce(path, family_head(family), 0);

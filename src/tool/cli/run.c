@@ -2,12 +2,13 @@
 #include "tool/capture/child.h"
 #include "tool/capture/follow.h"
 #include "tool/cli/command.h"
+#include "tool/cli/symbol_sources.h"
 #include "tool/launch/environment.h"
 #include "tool/launch/program.h"
 #include "tool/recording/chunks/chunk_file.h"
 #include "tool/recording/write/writer.h"
 #include "tool/report/text/run_summary.h"
-#include "tool/symbols/symbols.h"
+#include "tool/symbols/debuginfod.h"
 #include "tool/util/output.h"
 #include "tool/util/text.h"
 
@@ -237,6 +238,19 @@ static bool has_whole_chunk(int fd)
     return has_chunk;
 }
 
+/* The recording is saved by now, so Ctrl-C may end this. */
+static void run_conclude(struct run *run)
+{
+    if (run->is_quiet && !debuginfod_is_set())
+        return;
+    child_release_signals(&run->child);
+    symbol_sources_follow_up(run->output_path, run->is_quiet);
+    if (run->is_quiet)
+        return;
+    summary_show(run->output_path);
+    abandoned_show(run->output_path);
+}
+
 static int run_save(struct run *run, GError **error)
 {
     if (output_is_same_file(run->output_path, run->program)) {
@@ -252,10 +266,8 @@ static int run_save(struct run *run, GError **error)
         output_keep_partial(output, error);
     } else if (*error) {
         output_abort(output);
-    } else if (output_commit(output, error) && !run->is_quiet) {
-        child_release_signals(&run->child);
-        summary_show(run->output_path);
-        abandoned_show(run->output_path);
+    } else if (output_commit(output, error)) {
+        run_conclude(run);
     }
     return status;
 }

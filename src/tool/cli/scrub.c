@@ -208,7 +208,8 @@ int command_scrub(int argc, char **argv, GError **error)
     };
     arguments_parse(&argp, argc, argv, 0, &options);
 
-    struct input_options dropped = {.threads = threads->len > 0 ? threads : NULL};
+    struct input_options dropped = {.threads = threads->len > 0 ? threads : NULL,
+                                    .adds_no_symbols = true};
     struct input *input = input_open(options.paths.input, &dropped, error);
     bool is_written = input && scrub(input, &options, error);
     g_clear_pointer(&input, input_close);

@@ -1,7 +1,10 @@
-/* The search goes by build id, then by the link in the file, then to debuginfod. */
+/* The search goes by build id, by the link in the file, through all of the user's folders, and then
+ * to debuginfod. */
 #include "tool/symbols/debug_file.h"
 
-#include <dlfcn.h>
+#include "tool/symbols/debug_path.h"
+#include "tool/symbols/debuginfod.h"
+
 #include <elfutils/libdwelf.h>
 #include <glib.h>
 #include <stdlib.h>
@@ -30,11 +33,9 @@ static struct elf_file *open_proven(const char *directory, const char *name, str
 
 static struct elf_file *find_in_debug_path(const char *name, struct proof proof)
 {
-    const char *list = g_getenv("TACHO_DEBUG_PATH");
-    g_auto(GStrv) entries = g_strsplit(list ? list : "", ":", -1);
-    for (char **entry = entries; *entry; entry++) {
-        g_autofree char *directory = g_canonicalize_filename(g_strstrip(*entry), NULL);
-        struct elf_file *file = **entry ? open_proven(directory, name, proof) : NULL;
+    g_auto(GStrv) directories = debug_path_list();
+    for (char **directory = directories; *directory; directory++) {
+        struct elf_file *file = open_proven(*directory, name, proof);
         if (file)
             return file;
     }
@@ -45,11 +46,9 @@ static struct elf_file *find_by_build_id(struct build_id id)
 {
     if (id.size_bytes < 2)
         return NULL;
-    g_autoptr(GString) name = g_string_new(".build-id/");
-    for (size_t i = 0; i < id.size_bytes; i++)
-        g_string_append_printf(name, "%02x%s", id.bytes[i], i == 0 ? "/" : "");
-    g_string_append(name, ".debug");
-    return find_in_debug_path(name->str, (struct proof){.id = id});
+    g_autofree char *text = build_id_hexadecimal(id);
+    g_autofree char *name = g_strdup_printf(".build-id/%.2s/%s.debug", text, text + 2);
+    return find_in_debug_path(name, (struct proof){.id = id});
 }
 
 /* Links are relative to where a file really is, and it is often reached through a symlink. */
@@ -79,35 +78,40 @@ static struct elf_file *find_by_debuglink(struct build_id id, const struct elf_f
     return file ? file : find_in_debug_path(link, proof);
 }
 
-/* libdebuginfod is loaded on demand, as libdw does it: it brings in curl and a TLS library, which
- * would slow the start of every command. */
-static struct elf_file *download(struct build_id id)
+/* Keeps the first file that has DWARF, or else the first at all: a stripped copy has the right
+ * build id too. Returns whether the search is over. */
+static bool offer(struct elf_file **best, struct elf_file *file)
 {
-    const char *urls = g_getenv("DEBUGINFOD_URLS");
-    if (!urls || !*urls || !id.size_bytes)
-        return NULL;
-    void *library = dlopen("libdebuginfod.so.1", RTLD_NOW);
-    if (!library)
-        return NULL;
-    void *(*begin)(void) = dlsym(library, "debuginfod_begin");
-    int (*find)(void *, const uint8_t *, int, char **) =
-        dlsym(library, "debuginfod_find_debuginfo");
-    void (*end)(void *) = dlsym(library, "debuginfod_end");
-    void *client = begin();
-    if (!client)
-        return NULL;
-    g_autofree char *path = NULL;
-    int fd = find(client, id.bytes, (int)id.size_bytes, &path);
-    end(client);
-    return keep_if_proven(elf_file_adopt(fd, path), (struct proof){.id = id});
+    bool is_whole = file && elf_has_dwarf(file->elf);
+    if (is_whole)
+        g_clear_pointer(best, elf_file_close);
+    if (*best)
+        elf_file_close(file);
+    else
+        *best = file;
+    return is_whole;
+}
+
+static struct elf_file *search_or_download(struct build_id id)
+{
+    struct elf_file *file =
+        debug_path_find(id, ".debug_info") ?: debug_path_find(id, ".zdebug_info");
+    return file ?: keep_if_proven(debuginfod_fetch(id), (struct proof){.id = id});
+}
+
+bool elf_has_dwarf(Elf *elf)
+{
+    return elf_section_find(elf, ".debug_info") || elf_section_find(elf, ".zdebug_info");
 }
 
 struct elf_file *debug_file_find(struct build_id id, const struct elf_file *binary)
 {
-    struct elf_file *file = find_by_build_id(id);
-    if (!file && binary && binary->path)
-        file = find_by_debuglink(id, binary);
-    return file ? file : download(id);
+    struct elf_file *best = NULL;
+    if (offer(&best, find_by_build_id(id)) ||
+        (binary && binary->path && offer(&best, find_by_debuglink(id, binary))) ||
+        offer(&best, search_or_download(id)))
+        return best;
+    return best ?: debug_path_find(id, ".symtab");
 }
 
 struct elf_file *debug_file_find_shared(struct build_id id, const char *link,
@@ -123,5 +127,6 @@ struct elf_file *debug_file_find_shared(struct build_id id, const char *link,
     const char *unpacked = strstr(link, "/.dwz/");
     if (!file && unpacked)
         file = find_in_debug_path(unpacked, proof);
-    return file ? file : download(id);
+    /* It may hold nothing but strings. */
+    return file ?: debug_path_find(id, ".debug_str") ?: search_or_download(id);
 }

@@ -3,6 +3,8 @@
 
 #include "tool/symbols/elf_file.h"
 
+bool elf_has_dwarf(Elf *elf);
+
 /* The debug file of a module, or NULL. `binary` is NULL if the module's own file is gone. */
 struct elf_file *debug_file_find(struct build_id id, const struct elf_file *binary);
 

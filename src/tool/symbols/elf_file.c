@@ -123,15 +123,29 @@ struct build_id module_build_id(const struct module_identity *module)
                              MIN(module->build_id_bytes, sizeof module->build_id)};
 }
 
-bool elf_file_has_build_id(const struct elf_file *file, struct build_id id)
+struct build_id elf_file_build_id(const struct elf_file *file)
 {
     const void *bytes = NULL;
     ssize_t size_bytes = dwelf_elf_gnu_build_id(file->elf, &bytes);
+    return (struct build_id){bytes, (size_t)MAX(size_bytes, 0)};
+}
+
+char *build_id_hexadecimal(struct build_id id)
+{
+    GString *text = g_string_new(NULL);
+    for (size_t i = 0; i < id.size_bytes; i++)
+        g_string_append_printf(text, "%02x", id.bytes[i]);
+    return g_string_free(text, false);
+}
+
+bool elf_file_has_build_id(const struct elf_file *file, struct build_id id)
+{
+    struct build_id own = elf_file_build_id(file);
     /* A recording keeps only the start of a very long id. */
     if (id.size_bytes == MODULE_BUILD_ID_MAX_BYTES)
-        size_bytes = MIN(size_bytes, MODULE_BUILD_ID_MAX_BYTES);
-    return size_bytes > 0 && (size_t)size_bytes == id.size_bytes &&
-           memcmp(bytes, id.bytes, id.size_bytes) == 0;
+        own.size_bytes = MIN(own.size_bytes, MODULE_BUILD_ID_MAX_BYTES);
+    return own.size_bytes > 0 && own.size_bytes == id.size_bytes &&
+           memcmp(own.bytes, id.bytes, id.size_bytes) == 0;
 }
 
 bool elf_file_has_crc(const struct elf_file *file, uint32_t crc)

@@ -47,6 +47,8 @@ void elf_file_detach(struct elf_file *file);
 void elf_file_close(struct elf_file *file);
 
 struct build_id module_build_id(const struct module_identity *module);
+struct build_id elf_file_build_id(const struct elf_file *file);
+char *build_id_hexadecimal(struct build_id id); /* the caller frees it */
 bool elf_file_has_build_id(const struct elf_file *file, struct build_id id);
 bool elf_file_has_crc(const struct elf_file *file, uint32_t crc);
 bool elf_file_matches(const struct elf_file *file, const struct module_identity *module);

@@ -31,6 +31,7 @@ struct process_entry;
 
 struct resolver {
     void *state;
+    bool adds_to_stored; /* a reader also asks about frames stored without names or lines */
     /* Opens the module's file now, so that it can still be read after it is deleted or replaced.
      * Quick. Unlike resolve(), it may be called from a second thread. */
     void (*hold)(void *state, const struct module_identity *module);

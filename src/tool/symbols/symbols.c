@@ -7,6 +7,8 @@
 
 #include "tool/symbols/debug_file.h"
 #include "tool/symbols/debug_info.h"
+#include "tool/symbols/debug_path.h"
+#include "tool/symbols/debuginfod.h"
 #include "tool/symbols/elf_file.h"
 #include "tool/symbols/go_symbols.h"
 #include "tool/symbols/held_files.h"
@@ -27,6 +29,9 @@ struct module_symbols {
     struct debug_info *debug_info;
     struct go_symbols *go; /* only without DWARF */
     struct unread unread;
+    struct module_source source;
+    const struct download *awaited; /* what it was loaded without, or NULL */
+    struct module_symbols *earlier; /* the same before a download came, or NULL */
     struct symbol_table symbols;
     GArray *stubs;
     GArray *bounds;
@@ -53,9 +58,20 @@ static struct elf_file *open_binary(const struct module_identity *identity, int 
                             identity);
 }
 
-static bool has_dwarf(Elf *elf)
+static void source_describe(struct module_symbols *module, const struct module_identity *identity)
 {
-    return elf_section_find(elf, ".debug_info") || elf_section_find(elf, ".zdebug_info");
+    const struct elf_file *file = module->debug ?: module->binary;
+    struct module_source *source = &module->source;
+    *source = (struct module_source){
+        .identity = *identity,
+        .path = file ? file->path : NULL,
+        .has_lines = module->debug_info || module->go,
+        .has_names = module->debug || module->debug_info || module->go,
+        .is_replaced = !file && identity->path[0] == '/' &&
+                       g_file_test(identity->path, G_FILE_TEST_IS_REGULAR),
+    };
+    source->identity.path = g_string_chunk_insert_const(module->strings, identity->path);
+    source->identity.open_path = NULL;
 }
 
 /* Takes over `held_fd`, which may be -1, and keeps no descriptor. Names go into `strings`. */
@@ -68,9 +84,10 @@ static struct module_symbols *module_symbols_load(const struct module_identity *
     module->function_names = g_hash_table_new(NULL, NULL);
     module->answers = g_hash_table_new_full(NULL, NULL, NULL, g_free);
 
-    module->binary = open_binary(identity, held_fd);
+    module->binary =
+        open_binary(identity, held_fd) ?: debug_path_find(module_build_id(identity), ".text");
     Elf *binary = module->binary ? module->binary->elf : NULL;
-    if (!has_dwarf(binary))
+    if (!elf_has_dwarf(binary))
         module->debug = debug_file_find(module_build_id(identity), module->binary);
     symbol_table_load(&module->symbols, binary, module->debug ? module->debug->elf : NULL);
     module->stubs = plt_read_stubs(binary, &module->symbols);
@@ -79,6 +96,8 @@ static struct module_symbols *module_symbols_load(const struct module_identity *
                                          &module->symbols, strings, &module->unread);
     if (!module->debug_info)
         module->go = go_symbols_open(binary);
+    source_describe(module, identity);
+    module->awaited = debuginfod_take_deferred();
     elf_file_detach(module->binary);
     elf_file_detach(module->debug);
     return module;
@@ -86,6 +105,8 @@ static struct module_symbols *module_symbols_load(const struct module_identity *
 
 static void module_symbols_free(struct module_symbols *module)
 {
+    if (module->earlier)
+        module_symbols_free(module->earlier);
     if (module->debug_info)
         debug_info_close(module->debug_info);
     g_free(module->go);
@@ -145,7 +166,10 @@ static void look_up(struct module_symbols *module, uint64_t address, struct reso
     else if ((symbol = ranges_find(module->stubs, address)))
         name_by_symbol(module, symbol, "@plt", out);
     out->named = out->levels[0].function != NULL;
-    if (!out->named)
+    /* The binary may have been deleted since, and only it knows its stubs. */
+    if (!out->named && module->earlier)
+        look_up(module->earlier, address, out);
+    else if (!out->named)
         name_by_start(module, address, out);
 }
 
@@ -183,8 +207,8 @@ struct symbolizer {
     struct generated_names generated;
     GStringChunk *strings;
     /* Addresses come sorted by module, so most need no key. */
-    struct module_identity last_identity;
     struct module_symbols *last;
+    uint64_t last_address;
 };
 
 struct symbolizer *symbolizer_new(void)
@@ -235,7 +259,7 @@ static bool identity_is_same(const struct module_identity *a, const struct modul
 static struct module_symbols *module_find(struct symbolizer *symbolizer,
                                           const struct module_identity *module)
 {
-    if (symbolizer->last && identity_is_same(&symbolizer->last_identity, module))
+    if (symbolizer->last && identity_is_same(&symbolizer->last->source.identity, module))
         return symbolizer->last;
     g_autofree char *key = module_key(module);
     struct module_symbols *symbols = g_hash_table_lookup(symbolizer->modules, key);
@@ -244,15 +268,34 @@ static struct module_symbols *module_find(struct symbolizer *symbolizer,
         symbols = module_symbols_load(module, held_fd, symbolizer->strings);
         g_hash_table_insert(symbolizer->modules, g_steal_pointer(&key), symbols);
     }
-    symbolizer->last_identity = *module;
-    symbolizer->last_identity.path = g_string_chunk_insert_const(symbolizer->strings, module->path);
     return symbolizer->last = symbols;
+}
+
+static struct module_symbols *module_renew(struct symbolizer *symbolizer,
+                                           struct module_symbols *module)
+{
+    const struct module_identity *identity = &module->source.identity;
+    struct module_symbols *renewed = module_symbols_load(identity, -1, symbolizer->strings);
+    renewed->earlier = module;
+    g_autofree char *key = module_key(identity);
+    void *own_key = NULL;
+    g_hash_table_steal_extended(symbolizer->modules, key, &own_key, NULL);
+    g_hash_table_insert(symbolizer->modules, own_key, renewed);
+    return symbolizer->last = renewed;
 }
 
 static bool resolve(void *state, const struct module_identity *module, uint64_t address,
                     struct resolved_address *out)
 {
-    return module_symbols_resolve(module_find(state, module), address, out);
+    struct symbolizer *symbolizer = state;
+    const struct module_symbols *before = symbolizer->last;
+    struct module_symbols *symbols = module_find(symbolizer, module);
+    /* Not amid a chunk's addresses, which ascend: one line there marks the module as complete. */
+    bool is_first = symbols != before || address <= symbolizer->last_address;
+    symbolizer->last_address = address;
+    if (is_first && symbols->awaited && download_has_arrived(symbols->awaited))
+        symbols = module_renew(symbolizer, symbols);
+    return module_symbols_resolve(symbols, address, out);
 }
 
 static bool resolve_generated(void *state, const struct process_entry *process, uint64_t address,
@@ -269,6 +312,22 @@ static bool resolve_generated(void *state, const struct process_entry *process, 
                                      .level_count = 1,
                                      .levels = {{.function = code->name}}};
     return true;
+}
+
+const struct module_source *symbolizer_source(struct symbolizer *symbolizer,
+                                              const struct module_identity *module)
+{
+    return &module_find(symbolizer, module)->source;
+}
+
+GPtrArray *symbolizer_sources(const struct symbolizer *symbolizer)
+{
+    GPtrArray *sources = g_ptr_array_new();
+    GHashTableIter modules;
+    g_hash_table_iter_init(&modules, symbolizer->modules);
+    for (void *module; g_hash_table_iter_next(&modules, NULL, &module);)
+        g_ptr_array_add(sources, &((struct module_symbols *)module)->source);
+    return sources;
 }
 
 struct resolver symbolizer_resolver(struct symbolizer *symbolizer)

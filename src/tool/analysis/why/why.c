@@ -117,12 +117,14 @@ static void check_sampling(struct why_finding *finding)
 static void check_causes(const struct why_finding *finding)
 {
     bool lacks_holder = false;
-    bool lacks_symbols = false;
+    g_autoptr(GPtrArray) unnamed = g_ptr_array_new();
     for (guint i = 0; i < finding->causes->len; i++) {
         const struct why_cause *cause = &g_array_index(finding->causes, struct why_cause, i);
         const struct stack *stack = cause->place.stack;
         lacks_holder |= cause->place.kind == WHY_LOCK && !cause->chains;
-        lacks_symbols |= stack && !stack->frame->function->is_named;
+        const struct function *function = stack ? stack->frame->function : NULL;
+        if (function && !function->is_named && function->module)
+            g_ptr_array_add(unnamed, (void *)function->module);
     }
     if (lacks_holder)
         caveats_add(
@@ -133,10 +135,7 @@ static void check_causes(const struct why_finding *finding)
         caveats_add(finding->caveats, "too_many_links",
                     "There were too many waits to follow them all, so a root may be missing. Ask "
                     "about less, with --from and --to or --thread.");
-    if (lacks_symbols)
-        caveats_add(finding->caveats, "missing_symbols",
-                    "Some functions have no symbols. To name them, install the debug symbols, set "
-                    "DEBUGINFOD_URLS or build without stripping, and record again.");
+    caveats_add_unnamed(finding->caveats, unnamed);
 }
 
 /* Adds the finding's caveats, once it has its causes. */

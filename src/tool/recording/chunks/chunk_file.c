@@ -12,6 +12,7 @@
 
 enum {
     SEARCH_STEP_BYTES = 4096,
+    COPY_STEP_BYTES = 64 << 10,
     /* A chunk that was cut short may have another right after the cut, so the body of a bad chunk
      * is searched. Past this many, it is stepped over, which keeps the work linear. */
     BODY_SEARCH_LIMIT = 16,
@@ -142,6 +143,21 @@ bool chunk_file_reread(struct chunk_file *file, uint64_t offset, struct cursor *
     if (state != CHUNK_WHOLE)
         return fail(error, "%s changed while it was being read; try again", file->path);
     *body = cursor_make(file->body.data, header.body_bytes);
+    return true;
+}
+
+bool chunk_file_copy(const struct chunk_file *file, uint64_t begin, uint64_t end, FILE *stream,
+                     GError **error)
+{
+    char window[COPY_STEP_BYTES];
+    while (begin < end) {
+        ssize_t count = read_at(file, begin, window, MIN(end - begin, sizeof window), error);
+        if (count <= 0)
+            return count == 0 &&
+                   fail(error, "%s changed while it was being read; try again", file->path);
+        fwrite(window, 1, (size_t)count, stream);
+        begin += (uint64_t)count;
+    }
     return true;
 }
 

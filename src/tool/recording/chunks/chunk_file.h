@@ -6,6 +6,8 @@
 #include "common/format/cursor.h"
 #include "tool/util/error.h"
 
+#include <stdio.h>
+
 #define PART_PREFIX "part-"
 #define PART_SUFFIX ".tacho"
 
@@ -38,3 +40,7 @@ bool chunk_file_next(struct chunk_file *file, struct cursor *body, GError **erro
 /* Gives a chunk again by its `chunk_offset`. Fails if it is no longer whole. */
 bool chunk_file_reread(struct chunk_file *file, uint64_t offset, struct cursor *body,
                        GError **error);
+
+/* Writes the bytes from `begin` up to `end`, whatever they are. The caller checks `stream`. */
+bool chunk_file_copy(const struct chunk_file *file, uint64_t begin, uint64_t end, FILE *stream,
+                     GError **error);

@@ -5,7 +5,7 @@
 
 #include <stdio.h>
 
-struct symbol_writing {
+struct symbol_writer {
     struct buffer strings;
     GHashTable *string_numbers; /* from 1; the keys are the resolver's */
     struct buffer entries;
@@ -14,7 +14,7 @@ struct symbol_writing {
     GHashTable *kernel_frames;
 };
 
-static void put_string_number(struct symbol_writing *writing, const char *string)
+static void put_string_number(struct symbol_writer *writing, const char *string)
 {
     size_t number = 0;
     if (string) {
@@ -28,7 +28,7 @@ static void put_string_number(struct symbol_writing *writing, const char *string
     buffer_put_uint(&writing->entries, number);
 }
 
-static void put_symbol(struct symbol_writing *writing, frame_t frame,
+void symbol_writer_put(struct symbol_writer *writing, frame_t frame,
                        const struct resolved_address *resolved)
 {
     uint8_t bytes[FRAME_MAX_BYTES];
@@ -46,7 +46,7 @@ static void put_symbol(struct symbol_writing *writing, frame_t frame,
     }
 }
 
-static void writing_finish(struct symbol_writing *writing, struct buffer *symbols)
+static void writing_finish(struct symbol_writer *writing, struct buffer *symbols)
 {
     if (writing->entries.size > 0) {
         buffer_move_text(symbols, &writing->strings);
@@ -57,8 +57,21 @@ static void writing_finish(struct symbol_writing *writing, struct buffer *symbol
     buffer_free(&writing->entries);
 }
 
-/* Module id to struct module_identity. */
-static GHashTable *read_modules(struct cursor catalogue)
+struct symbol_writer *symbol_writer_new(void)
+{
+    struct symbol_writer *writer = g_new0(struct symbol_writer, 1);
+    writer->string_numbers = g_hash_table_new(g_str_hash, g_str_equal);
+    return writer;
+}
+
+void symbol_writer_finish(struct symbol_writer *writer, struct buffer *symbols)
+{
+    writing_finish(writer, symbols);
+    g_hash_table_unref(writer->string_numbers);
+    g_free(writer);
+}
+
+GHashTable *catalogue_modules(struct cursor catalogue)
 {
     GHashTable *modules = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     struct module_identity module;
@@ -90,9 +103,9 @@ void kernel_symbols_read(struct cursor catalogue,
 
 static void put_kernel_symbol(void *state, frame_t frame, const struct resolved_address *resolved)
 {
-    struct symbol_writing *writing = state;
+    struct symbol_writer *writing = state;
     if (g_hash_table_contains(writing->frames, GSIZE_TO_POINTER(frame)))
-        put_symbol(writing, frame, resolved);
+        symbol_writer_put(writing, frame, resolved);
     g_hash_table_add(writing->kernel_frames, GSIZE_TO_POINTER(frame));
 }
 
@@ -101,6 +114,13 @@ static int frame_compare(const void *a, const void *b)
     frame_t left = GPOINTER_TO_SIZE(*(void *const *)a);
     frame_t right = GPOINTER_TO_SIZE(*(void *const *)b);
     return (left > right) - (left < right);
+}
+
+void **frames_sorted(GHashTable *frames, guint *count)
+{
+    void **sorted = g_hash_table_get_keys_as_array(frames, count);
+    qsort((void *)sorted, *count, sizeof *sorted, frame_compare);
+    return sorted;
 }
 
 bool unread_module_get(struct cursor *section, uint64_t *module_id, const char **reason)
@@ -121,12 +141,11 @@ void symbol_section_write(GHashTable *frames, struct cursor catalogue,
                           struct buffer *symbols, struct buffer *missing, struct buffer *unread)
 {
     guint count;
-    g_autofree void **sorted = g_hash_table_get_keys_as_array(frames, &count);
-    qsort((void *)sorted, count, sizeof *sorted, frame_compare);
-    g_autoptr(GHashTable) modules = read_modules(catalogue);
+    g_autofree void **sorted = frames_sorted(frames, &count);
+    g_autoptr(GHashTable) modules = catalogue_modules(catalogue);
     g_autoptr(GHashTable) string_numbers = g_hash_table_new(g_str_hash, g_str_equal);
     g_autoptr(GHashTable) kernel_frames = g_hash_table_new(NULL, NULL);
-    struct symbol_writing writing = {
+    struct symbol_writer writing = {
         .string_numbers = string_numbers, .frames = frames, .kernel_frames = kernel_frames};
     kernel_symbols_read(catalogue, put_kernel_symbol, &writing);
 
@@ -139,7 +158,7 @@ void symbol_section_write(GHashTable *frames, struct cursor catalogue,
         struct resolved_address resolved;
         if (frame_module(frame) == FRAME_MODULE_NONE && process && resolver->resolve_generated &&
             resolver->resolve_generated(resolver->state, process, frame_address(frame), &resolved))
-            put_symbol(&writing, frame, &resolved);
+            symbol_writer_put(&writing, frame, &resolved);
         if (!module || g_hash_table_contains(kernel_frames, sorted[i]))
             continue;
         if (!resolver->resolve(resolver->state, module, frame_address(frame), &resolved) &&
@@ -151,7 +170,7 @@ void symbol_section_write(GHashTable *frames, struct cursor catalogue,
             last_unread = frame_module(frame);
             unread_module_put(unread, last_unread, resolved.unread);
         }
-        put_symbol(&writing, frame, &resolved);
+        symbol_writer_put(&writing, frame, &resolved);
     }
     writing_finish(&writing, symbols);
 }
@@ -199,7 +218,7 @@ bool symbol_section_read(struct cursor section,
 }
 
 struct symbol_copying {
-    struct symbol_writing writing;
+    struct symbol_writer writing;
     GHashTable *frames;
     char *(*edit_function)(const char *name);
     GStringChunk *names;
@@ -218,7 +237,7 @@ static void copy_symbol(void *state, frame_t frame, const struct resolved_addres
         const char *slash = level->file ? strrchr(level->file, '/') : NULL;
         level->file = slash ? slash + 1 : level->file;
     }
-    put_symbol(&copying->writing, frame, &copy);
+    symbol_writer_put(&copying->writing, frame, &copy);
 }
 
 void symbol_section_copy(struct cursor section, GHashTable *frames,

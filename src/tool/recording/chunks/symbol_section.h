@@ -34,3 +34,16 @@ void kernel_symbols_read(struct cursor catalogue,
                          void (*take)(void *state, frame_t frame,
                                       const struct resolved_address *resolved),
                          void *state);
+
+/* Makes a section an entry at a time. The strings that are put must last until it is finished,
+ * which appends the content to `symbols` and frees the writer. */
+struct symbol_writer *symbol_writer_new(void);
+void symbol_writer_put(struct symbol_writer *writing, frame_t frame,
+                       const struct resolved_address *resolved);
+void symbol_writer_finish(struct symbol_writer *writer, struct buffer *symbols);
+
+/* Module id to struct module_identity, whose path points into the catalogue. */
+GHashTable *catalogue_modules(struct cursor catalogue);
+
+/* The members of a set of frames, in the order that is best for a resolver. The caller frees it. */
+void **frames_sorted(GHashTable *frames, guint *count);

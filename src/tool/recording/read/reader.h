@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tool/recording/chunks/chunk_file.h"
+#include "tool/recording/read/added_symbols.h"
 #include "tool/recording/read/image.h"
 #include "tool/recording/read/shown_stacks.h"
 #include "tool/recording/read/stacks.h"
@@ -33,6 +34,7 @@ struct reader {
     struct pool pool;
     struct chunk_file file;
     struct sections sections;
+    struct added_symbols added; /* without a resolver, nothing is added */
     struct stacks *stacks;
     struct shown_stacks *shown; /* NULL without a lens */
     struct late_threads *late_threads;

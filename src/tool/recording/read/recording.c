@@ -32,9 +32,18 @@ static struct process_image *image_of(struct reader *reader, const struct proces
     return image;
 }
 
-static bool add_chunk(struct reader *reader, struct cursor body)
+static bool sections_load(struct reader *reader, struct cursor body)
 {
     if (!sections_parse(&reader->sections, body))
+        return false;
+    if (reader->added.resolver)
+        added_symbols_apply(&reader->added, &reader->sections);
+    return true;
+}
+
+static bool add_chunk(struct reader *reader, struct cursor body)
+{
+    if (!sections_load(reader, body))
         return false;
     struct cursor section = sections_get(&reader->sections, SECTION_PROCESS);
     struct process_entry entry;
@@ -161,6 +170,7 @@ struct reader *reader_new(const struct resolver *resolver)
     struct reader *reader = g_new0(struct reader, 1);
     pool_init(&reader->pool, &reader->recording);
     reader->stacks = stacks_new(&reader->pool, resolver);
+    reader->added.resolver = resolver && resolver->adds_to_stored ? resolver : NULL;
     reader->late_threads = late_threads_new();
     reader->chunks = g_array_new(false, false, sizeof(struct chunk_place));
     reader->images = g_ptr_array_new_with_free_func((GDestroyNotify)image_free);
@@ -188,7 +198,7 @@ bool reader_load(struct reader *reader, const struct chunk_place *place, GError 
     struct cursor body;
     if (!chunk_file_reread(&reader->file, place->offset, &body, error))
         return false;
-    if (!sections_parse(&reader->sections, body))
+    if (!sections_load(reader, body))
         reader->sections.is_damaged = true;
     return true;
 }
@@ -201,6 +211,7 @@ void recording_close(struct recording *recording)
     chunk_file_close(&reader->file);
     sections_free(&reader->sections);
     g_clear_pointer(&reader->shown, shown_stacks_free);
+    added_symbols_clear(&reader->added);
     stacks_free(reader->stacks);
     late_threads_free(reader->late_threads);
     g_array_unref(reader->chunks);

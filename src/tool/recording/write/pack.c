@@ -5,8 +5,7 @@
 #include "tool/recording/chunks/digest.h"
 #include "tool/recording/chunks/sections.h"
 #include "tool/recording/chunks/symbol_section.h"
-#include "tool/recording/read/crashes.h"
-#include "tool/recording/read/stacks.h"
+#include "tool/recording/read/added_symbols.h"
 
 struct packer {
     const struct resolver *resolver;
@@ -59,10 +58,7 @@ static void pack_digest_and_symbols(struct packer *packer, struct cursor blocks,
     struct buffer missing = {0};
     struct buffer unread = {0};
     struct cursor catalogue = sections_get(&packer->sections, SECTION_CATALOGUE);
-    named_stacks_collect_frames(catalogue, frames);
-    waits_collect_frames(sections_get(&packer->sections, SECTION_OPEN_WAITS), frames);
-    heap_totals_collect_frames(sections_get(&packer->sections, SECTION_HEAP), frames);
-    crashes_collect_frames(sections_get(&packer->sections, SECTION_FAULTS), frames);
+    sections_collect_frames(&packer->sections, frames);
     struct cursor about = sections_get(&packer->sections, SECTION_PROCESS);
     struct process_entry process;
     symbol_section_write(frames, catalogue, process_entry_get(&about, &process) ? &process : NULL,
