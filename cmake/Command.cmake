@@ -1,6 +1,6 @@
 # The tacho command. Its parts form an archive so that tests can link them.
 
-tacho_require_modules(COMMAND_DEPS build glib-2.0 libdw libelf libzstd zlib sqlite3)
+tacho_require_modules(COMMAND_DEPS build glib-2.0 libdw libelf liblzma libzstd zlib sqlite3)
 tacho_require_modules(NETWORK_DEPS build libmicrohttpd libcurl)
 find_library(IBERTY_LIBRARY iberty)
 if(NOT IBERTY_LIBRARY)

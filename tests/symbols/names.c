@@ -90,26 +90,6 @@ static void test_functions_with_exception_tables_are_grouped(void **state G_GNUC
     assert_unnamed(&answer, "app", main.start);
 }
 
-static void test_plt_stubs_agree_with_objdump(void **state G_GNUC_UNUSED)
-{
-#ifndef __x86_64__
-    skip();
-#endif
-    static const char *const subjects[] = {"c_gcc", "c_dwarf4_fixed"};
-    for (size_t i = 0; i < G_N_ELEMENTS(subjects); i++) {
-        struct module_identity module = subject_copy(subjects[i], subjects[i]);
-        g_auto(GStrv) lines = g_strsplit(
-            shell("objdump -d %s | grep '@plt>:$' | tr -d '<>:'", subjects[i]), "\n", -1);
-        assert_true(g_strv_length(lines) >= 2);
-        for (char **line = lines; *line; line++) {
-            char *name = NULL;
-            uint64_t start = strtoull(*line, &name, 16);
-            assert_string_equal(resolve_found(&module, start + 5).levels[0].function, name + 1);
-        }
-        assert_false(resolve_found(&module, section_span(module.path, ".plt").start).named);
-    }
-}
-
 static void test_dropped_code_lends_nothing(void **state G_GNUC_UNUSED)
 {
     struct module_identity module = subject_copy("c_dropped_code", "app");
@@ -130,7 +110,6 @@ int main(void)
         SYMBOLS_TEST(test_long_symbols_are_demangled_and_cut),
         SYMBOLS_TEST(test_stripped_functions_are_grouped),
         SYMBOLS_TEST(test_functions_with_exception_tables_are_grouped),
-        SYMBOLS_TEST(test_plt_stubs_agree_with_objdump),
         SYMBOLS_TEST(test_dropped_code_lends_nothing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -92,6 +92,7 @@ Elf *elf_file_debug_sections(struct elf_file *file, struct unread *unread)
     if (!stamp_is_same(file->stamp, stamp_take(file->fd))) {
         unread_note(unread, "%s changed while it was read", file->path);
         debug_copy_clear(&file->copy);
+        elf_cntl(file->elf, ELF_C_FDDONE);
     }
     return file->copy.elf;
 }

@@ -10,16 +10,18 @@
 #include "tool/symbols/debug_path.h"
 #include "tool/symbols/debuginfod.h"
 #include "tool/symbols/elf_file.h"
+#include "tool/symbols/function_bounds.h"
 #include "tool/symbols/go_symbols.h"
 #include "tool/symbols/held_files.h"
 #include "tool/symbols/names.h"
 #include "tool/symbols/perf_map.h"
+#include "tool/symbols/plt.h"
 #include "tool/symbols/symbol_table.h"
 
 /* Everything that is known about the code of one module.
  *
- * Combines a module's sources of names. The real function is named by its symbol, else as a PLT
- * stub, else by DWARF, else by where the unwind table says it starts. */
+ * Combines a module's sources of names. The real function is named as a PLT stub, else by its
+ * symbol, else by DWARF, else by where the unwind table says it starts. */
 
 struct module_symbols {
     char *base_name;
@@ -89,7 +91,7 @@ static struct module_symbols *module_symbols_load(const struct module_identity *
     Elf *binary = module->binary ? module->binary->elf : NULL;
     if (!elf_has_dwarf(binary))
         module->debug = debug_file_find(module_build_id(identity), module->binary);
-    symbol_table_load(&module->symbols, binary, module->debug ? module->debug->elf : NULL);
+    symbol_table_load(&module->symbols, module->binary, module->debug, &module->unread);
     module->stubs = plt_read_stubs(binary, &module->symbols);
     module->bounds = function_bounds_read(binary);
     module->debug_info = debug_info_open(module->debug ? module->debug : module->binary,
@@ -143,6 +145,17 @@ static void name_by_symbol(struct module_symbols *module, const struct range *sy
         out->levels[0].function = name;
 }
 
+static void name_by_stub(struct module_symbols *module, const struct range *stub,
+                         struct resolved_address *out)
+{
+    if (stub->value) {
+        name_by_symbol(module, stub, "@plt", out);
+    } else {
+        set_bounds(out, stub);
+        out->levels[0].function = ".plt";
+    }
+}
+
 static void name_by_start(struct module_symbols *module, uint64_t address,
                           struct resolved_address *out)
 {
@@ -160,11 +173,11 @@ static void look_up(struct module_symbols *module, uint64_t address, struct reso
     *out = (struct resolved_address){.function_start = address, .level_count = 1};
     if (module->debug_info)
         debug_info_resolve(module->debug_info, address, out);
-    const struct range *symbol = ranges_find(module->symbols.functions, address);
+    const struct range *symbol = ranges_find(module->stubs, address);
     if (symbol)
+        name_by_stub(module, symbol, out);
+    else if ((symbol = ranges_find(module->symbols.functions, address)))
         name_by_symbol(module, symbol, "", out);
-    else if ((symbol = ranges_find(module->stubs, address)))
-        name_by_symbol(module, symbol, "@plt", out);
     out->named = out->levels[0].function != NULL;
     /* The binary may have been deleted since, and only it knows its stubs. */
     if (!out->named && module->earlier)
