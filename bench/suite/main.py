@@ -17,6 +17,7 @@ import overhead
 import postgres
 import processes
 import reading
+import symbols
 from measuring import Bench, Unavailable
 from support import Tacho
 
@@ -41,6 +42,7 @@ PARTS: dict[str, Callable[[Bench], None]] = {
     "sleepers": processes.sleepers,
     "reading": reading.answers,
     "exports": reading.exports,
+    "symbols": symbols.lookup,
     "many-stacks": bounds.stacks,
     "fleet-stacks": bounds.fleet_stacks,
     "many-markers": bounds.markers,

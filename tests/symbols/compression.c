@@ -2,6 +2,8 @@
  */
 #include "fixture.h"
 
+#include "tool/symbols/scratch.h"
+
 #include <elf.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -160,6 +162,27 @@ static void test_large_binary_with_no_room_on_disk(void **state G_GNUC_UNUSED)
     assert_int_equal(scratch_files(), 0);
 }
 
+static void test_reading_a_large_copy_keeps_little_resident(void **state G_GNUC_UNUSED)
+{
+    enum {
+        PIECE_BYTES = 64 << 10,
+        COPY_BYTES = 160 << 20,
+        MOST_KIB = 64 << 10
+    };
+    struct scratch *scratch = scratch_new(COPY_BYTES);
+    g_autofree size_t *piece = g_malloc0(PIECE_BYTES);
+    for (*piece = 0; *piece < COPY_BYTES; *piece += PIECE_BYTES)
+        assert_true(scratch_write(scratch, *piece, piece, PIECE_BYTES));
+    const char *bytes = scratch_seal(scratch);
+    for (size_t at = 0; at < 2 * (size_t)COPY_BYTES; at += PIECE_BYTES, scratch_trim())
+        assert_int_equal(*(const size_t *)(bytes + at % COPY_BYTES), at % COPY_BYTES);
+    const char *resident = shell("awk '/tacho-...... .deleted/ { is = 1 } is && /^Rss/ { print $2 "
+                                 "+ 1; exit }' /proc/%d/smaps",
+                                 getpid());
+    assert_in_range(strtol(resident, NULL, 10), 1, MOST_KIB);
+    scratch_free(scratch);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -169,6 +192,7 @@ int main(void)
         SYMBOLS_TEST(test_file_cut_short_is_said),
         SYMBOLS_TEST(test_large_binary_may_be_overwritten_in_place),
         SYMBOLS_TEST(test_large_binary_with_no_room_on_disk),
+        SYMBOLS_TEST(test_reading_a_large_copy_keeps_little_resident),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -10,7 +10,7 @@ static int plain(void)
 }
 
 /* Its name is the shorter, so it would win as a mere alias. */
-static int (*pick(void))(void)
+__attribute__((used)) static int (*pick(void))(void)
 {
     return plain;
 }

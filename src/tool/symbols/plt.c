@@ -66,8 +66,10 @@ static uint64_t bit_field(uint32_t instruction, unsigned lowest, unsigned count)
 /* [bti c]; adrp x16, page; ldr x17, [x16, offset]; and up to three more that end in br x17. */
 static bool decode_arm64(struct cursor code, uint64_t address, struct stub *stub)
 {
-    static const uint32_t ADRP_MASK = 0x9f00001f, ADRP_X16 = 0x90000010;
-    static const uint32_t LDR_MASK = 0xffc003ff, LDR_X17_X16 = 0xf9400211;
+    static const uint32_t ADRP_MASK = 0x9f00001f;
+    static const uint32_t ADRP_X16 = 0x90000010;
+    static const uint32_t LDR_MASK = 0xffc003ff;
+    static const uint32_t LDR_X17_X16 = 0xf9400211;
     enum {
         STUB_BYTES = 24,
         PAGE_BITS = 12,
