@@ -79,6 +79,19 @@ static void test_zstd_lines_are_those_of_addr2line(void **state G_GNUC_UNUSED)
     }
 }
 
+static void test_32_bit_file(void **state G_GNUC_UNUSED)
+{
+    require_program("x86_64-linux-gnu-gcc");
+    shell("echo 'static int hidden(void) { return 1; } int shown(void) { return hidden(); }' > a.c;"
+          "x86_64-linux-gnu-gcc -m32 -g -shared -nostdlib -Wl,--build-id a.c -o plain;"
+          "objcopy --redefine-sym hidden=renamed plain");
+    compress("zstd", "plain", "app");
+    struct module_identity module = identify("app");
+    struct resolved_address answer = resolve_found(&module, symbol_span("app", "renamed").start);
+    assert_string_equal(answer.levels[0].function, "renamed");
+    assert_int_equal(answer.levels[0].line, 1);
+}
+
 /* Changes 4 bytes of .debug_info, in a copy of the subject, and expects symbols and a reason. */
 static void assert_unread(const char *method, off_t at, uint32_t value, const char *reason)
 {
@@ -188,6 +201,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         SYMBOLS_TEST(test_in_binary_debug_file_and_shared_file),
         SYMBOLS_TEST(test_zstd_lines_are_those_of_addr2line),
+        SYMBOLS_TEST(test_32_bit_file),
         SYMBOLS_TEST(test_what_cannot_be_expanded_is_said),
         SYMBOLS_TEST(test_file_cut_short_is_said),
         SYMBOLS_TEST(test_large_binary_may_be_overwritten_in_place),

@@ -49,8 +49,10 @@ static void collect_file(GArray *symbols, struct elf_file *file, struct unread *
     if (!file)
         return;
     collect_section(symbols, file->elf, elf_section_find(file->elf, ".dynsym"));
-    Elf *copy = elf_file_debug_sections(file, unread) ?: file->elf;
-    collect_section(symbols, copy, elf_section_find(copy, ".symtab"));
+    /* The copy is always 64-bit, and would misread narrower entries. */
+    Elf *copy = elf_file_debug_sections(file, unread);
+    Elf *elf = copy && gelf_getclass(file->elf) == ELFCLASS64 ? copy : file->elf;
+    collect_section(symbols, elf, elf_section_find(elf, ".symtab"));
 }
 
 static int number_compare(uint64_t a, uint64_t b)
