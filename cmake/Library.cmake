@@ -77,6 +77,7 @@ set_source_files_properties(${PROJECT_SOURCE_DIR}/src/lib/interpose/essential/re
   ${PROJECT_SOURCE_DIR}/src/lib/interpose/essential/address_limit.c
   ${PROJECT_SOURCE_DIR}/src/lib/interpose/essential/signals.c PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
 set_source_files_properties(${PROJECT_SOURCE_DIR}/src/lib/interpose/preload/heap.c
+  ${PROJECT_SOURCE_DIR}/src/lib/probes/heap_entries.c
   ${PROJECT_SOURCE_DIR}/src/lib/core/exports.c ${PROJECT_SOURCE_DIR}/src/lib/core/own_stack.c
   ${PROJECT_SOURCE_DIR}/src/lib/interpose/essential/waits.c
   ${PROJECT_SOURCE_DIR}/src/lib/interpose/essential/futexes.c

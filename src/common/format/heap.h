@@ -9,6 +9,7 @@
 
 #define HEAP_ALLOC_NAME "heap.alloc"
 #define HEAP_FREE_NAME "heap.free"
+#define HEAP_REST_NAME "heap.rest" /* what stays of a mapping, after the free of the whole */
 #define HEAP_MARKER_TYPE "tacho.heap"
 #define HEAP_MALLOC "malloc" /* the name of the program's general allocator */
 #define HEAP_MMAP "mmap"     /* that of its anonymous mappings */

@@ -51,19 +51,24 @@ static void saved_stack_clear(tacho_stack *stack)
     stack->encoded = (struct encoded_stack){0};
 }
 
+static bool saved_stack_fill(tacho_stack *stack, const uint8_t *bytes, size_t size_bytes,
+                             uint64_t thread_id)
+{
+    uint8_t *copy = piece_allocate(size_bytes);
+    if (copy == NULL)
+        return false;
+    memcpy(copy, bytes, size_bytes);
+    stack->region_id = recorder.region->identity.region_id;
+    stack->encoded = (struct encoded_stack){copy, size_bytes, thread_id, recorder_now()};
+    return true;
+}
+
 bool saved_stack_replace(tacho_stack *stack, const struct live_thread *thread,
                          struct stack_workspace *workspace)
 {
     saved_stack_clear(stack);
     struct encoded_stack encoded = stack_encode(workspace);
-    uint8_t *bytes = piece_allocate(encoded.size_bytes);
-    if (bytes == NULL)
-        return false;
-    memcpy(bytes, encoded.bytes, encoded.size_bytes);
-    stack->region_id = recorder.region->identity.region_id;
-    stack->encoded =
-        (struct encoded_stack){bytes, encoded.size_bytes, mount_id(thread), recorder_now()};
-    return true;
+    return saved_stack_fill(stack, encoded.bytes, encoded.size_bytes, mount_id(thread));
 }
 
 static tacho_stack *saved_stack_create(void)
@@ -74,6 +79,14 @@ static tacho_stack *saved_stack_create(void)
         stack->encoded = (struct encoded_stack){0};
         atomic_store(&stack->seal, seal_of(stack));
     }
+    return stack;
+}
+
+tacho_stack *saved_stack_copy(const uint8_t *bytes, size_t size_bytes)
+{
+    tacho_stack *stack = size_bytes != 0 ? saved_stack_create() : NULL;
+    if (stack != NULL)
+        saved_stack_fill(stack, bytes, size_bytes, 0);
     return stack;
 }
 

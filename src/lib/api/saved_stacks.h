@@ -13,3 +13,6 @@ struct encoded_stack saved_stack_read(const tacho_stack *stack);
  * false, with the stack empty, if there is no room. */
 bool saved_stack_replace(tacho_stack *stack, const struct live_thread *thread,
                          struct stack_workspace *workspace);
+
+/* A new stack with frames that are encoded already. Without room it is NULL or empty. */
+tacho_stack *saved_stack_copy(const uint8_t *bytes, size_t size_bytes);

@@ -24,9 +24,7 @@ struct symbol_table {
 static void table_read(const struct link_map *module, struct symbol_table *table)
 {
     for (const ElfW(Dyn) *entry = module->l_ld; entry && entry->d_tag != DT_NULL; entry++) {
-        /* The loader relocates these in place, unless the section is read-only. */
-        uintptr_t value = entry->d_un.d_ptr;
-        const void *address = (void *)(value < module->l_addr ? value + module->l_addr : value);
+        const void *address = dynamic_address(module, entry);
         if (entry->d_tag == DT_SYMTAB)
             table->symbols = address;
         else if (entry->d_tag == DT_STRTAB)
@@ -82,17 +80,23 @@ static uint32_t sysv_table_search(const struct symbol_table *table, const char *
     return 0;
 }
 
-void *export_find_in(const struct link_map *module, const char *name)
+const ElfW(Sym) * export_find_symbol(const struct link_map *module, const char *name)
 {
     struct symbol_table table = {0};
     table_read(module, &table);
     if (table.symbols == NULL || table.names == NULL)
         return NULL;
     uint32_t index = (table.gnu_hash != NULL ? gnu_hash_search : sysv_table_search)(&table, name);
-    if (index == 0)
+    return index != 0 ? &table.symbols[index] : NULL;
+}
+
+void *export_find_in(const struct link_map *module, const char *name)
+{
+    const ElfW(Sym) *symbol = export_find_symbol(module, name);
+    if (symbol == NULL)
         return NULL;
-    void *address = (void *)(module->l_addr + table.symbols[index].st_value);
-    if (ELF64_ST_TYPE(table.symbols[index].st_info) == STT_GNU_IFUNC)
+    void *address = (void *)(module->l_addr + symbol->st_value);
+    if (ELF64_ST_TYPE(symbol->st_info) == STT_GNU_IFUNC)
         return ((void *(*)(unsigned long))address)(getauxval(AT_HWCAP));
     return address;
 }

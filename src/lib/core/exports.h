@@ -9,6 +9,14 @@
 
 #pragma GCC visibility push(hidden)
 
+/* What an entry of the dynamic section points to. The loader relocates it in place, unless the
+ * section is read-only. */
+static inline const void *dynamic_address(const struct link_map *module, const ElfW(Dyn) * entry)
+{
+    ElfW(Addr) value = entry->d_un.d_ptr;
+    return (void *)(value < module->l_addr ? value + module->l_addr : value);
+}
+
 /* NULL if no module holds the address. */
 const struct link_map *module_of(const void *address);
 
@@ -17,6 +25,7 @@ const struct link_map *module_of(const void *address);
 void *export_find_next(const void *address, const char *name);
 
 /* NULL if this module does not define the name. */
+const ElfW(Sym) * export_find_symbol(const struct link_map *module, const char *name);
 void *export_find_in(const struct link_map *module, const char *name);
 
 /* The first module that defines the name, or NULL. Only for a constructor, during which no module

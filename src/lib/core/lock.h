@@ -17,7 +17,8 @@ enum lock_rank {
     LOCK_PROFILER, /* settings, start and stop: lib/runtime/control.c */
     LOCK_REGISTRY,
     LOCK_THREAD,
-    LOCK_SIGNALS, /* the program's dispositions: lib/probes/crash/handler.c */
+    LOCK_SIGNALS,  /* the program's dispositions: lib/probes/crash/handler.c */
+    LOCK_MAPPINGS, /* lib/probes/heap_ranges.c */
 };
 
 struct lock {

@@ -26,6 +26,8 @@ static tacho_marker alloc_site =
     TACHO_MARKER_INIT(HEAP_ALLOC_NAME, &tacho_category_memory, &heap_type);
 static tacho_marker free_site =
     TACHO_MARKER_INIT(HEAP_FREE_NAME, &tacho_category_memory, &heap_type);
+static tacho_marker rest_site =
+    TACHO_MARKER_INIT(HEAP_REST_NAME, &tacho_category_memory, &heap_type);
 
 _Alignas(64) struct heap_rules heap_rules;
 _Alignas(64) struct heap_rules heap_wrapper_rules;
@@ -121,12 +123,23 @@ static void release_mark(void *pointer)
     sample_mark(&free_site, release->allocator, release->sample, NULL);
 }
 
-static void sample_release(const char *allocator, const struct heap_sample *sample)
+static void sample_release_part(const char *allocator, const struct heap_sample *sample,
+                                const struct heap_sample *part)
 {
-    heap_peak_before_free(sample_totals(sample), sample_weight(sample));
-    sample_count(sample, true);
+    sample_count(part, true);
     if (thread_may_record_calls())
         own_stack_call(release_mark, &(struct release){allocator, sample});
+}
+
+void heap_sample_before_close(const struct heap_sample *sample, uint64_t bytes)
+{
+    heap_peak_before_free(sample_totals(sample), bytes);
+}
+
+static void sample_release(const char *allocator, const struct heap_sample *sample)
+{
+    heap_sample_before_close(sample, sample_weight(sample));
+    sample_release_part(allocator, sample, sample);
 }
 
 static void innermost_module_drop(struct stack_workspace *workspace)
@@ -158,6 +171,31 @@ struct draw {
     uint32_t weight_bytes;
 };
 
+uint64_t heap_sample_next_id(void)
+{
+    return ++last_id;
+}
+
+/* Returns false if there is no room. */
+static bool sample_begin(const struct heap_allocation *allocation, uint32_t weight_bytes,
+                         struct heap_sample *sample)
+{
+    tacho_stack *stack = stack_capture(allocation);
+    *sample = (struct heap_sample){
+        .id = heap_sample_next_id(),
+        .size_bytes = allocation->size_bytes,
+        .weight_bytes = weight_bytes,
+        .stack = heap_stack_find(allocation->allocator, saved_stack_read(stack)),
+    };
+    if (sample->stack == 0) {
+        tacho_stack_free(stack);
+        return false;
+    }
+    sample_count(sample, false);
+    sample_mark(&alloc_site, allocation->allocator, sample, stack);
+    return true;
+}
+
 static void sample_take(void *pointer)
 {
     const struct draw *draw = pointer;
@@ -165,20 +203,9 @@ static void sample_take(void *pointer)
     /* A sample that is still there had a free that nobody reported. */
     heap_freed(allocation->allocator, allocation->block);
 
-    tacho_stack *stack = stack_capture(allocation);
-    struct heap_sample sample = {
-        .id = ++last_id,
-        .size_bytes = allocation->size_bytes,
-        .weight_bytes = draw->weight_bytes,
-        .stack = heap_stack_find(allocation->allocator, saved_stack_read(stack)),
-    };
-    if (sample.stack == 0) {
-        tacho_stack_free(stack);
-        return;
-    }
-    sample_count(&sample, false);
-    sample_mark(&alloc_site, allocation->allocator, &sample, stack);
-    if (!heap_live_add(allocation->block, &sample)) {
+    struct heap_sample sample;
+    if (sample_begin(allocation, draw->weight_bytes, &sample) &&
+        !heap_live_add(allocation->block, &sample)) {
         catalogue_notice("The figures of the live heap are too low: samples that found no room "
                          "count as freed. Raise heap_interval=.");
         sample_release(allocation->allocator, &sample);
@@ -217,6 +244,36 @@ void heap_settle(const void *block, const struct heap_sample *sample, bool was_f
 {
     if (was_freed || !heap_live_add(block, sample))
         sample_release(HEAP_MALLOC, sample);
+}
+
+void heap_sample_open(const struct heap_allocation *allocation, struct heap_sample *sample)
+{
+    /* Pairs with the store in heap_configure(). */
+    if (atomic_load(&heap_rules.interval_bytes) == 0 || !thread_may_record_calls() ||
+        !sample_begin(allocation, 0, sample))
+        sample->id = 0;
+}
+
+static void rest_mark(const char *allocator, const struct heap_sample *rest)
+{
+    struct heap_stack *totals = sample_totals(rest);
+    sample_mark(&rest_site, allocator, rest,
+                saved_stack_copy(totals->content + totals->name_bytes, totals->stack_bytes));
+}
+
+/* The totals lose only the part, and gain a block for each rest. Markers come in pairs, so there
+ * the whole ends and each rest begins. */
+void heap_sample_close(const char *allocator, const struct heap_sample *sample,
+                       const struct heap_sample *rests, size_t rest_count)
+{
+    struct heap_sample part = *sample;
+    for (size_t i = 0; i < rest_count; i++) {
+        part.size_bytes -= rests[i].size_bytes;
+        sample_count(&(struct heap_sample){.stack = sample->stack}, false);
+    }
+    sample_release_part(allocator, sample, &part);
+    for (size_t i = 0; i < rest_count && thread_may_record_calls(); i++)
+        rest_mark(allocator, &rests[i]);
 }
 
 static const char *name_or_default(const char *allocator)

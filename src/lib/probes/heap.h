@@ -65,3 +65,18 @@ void heap_freed(const char *allocator, const void *block);
 /* heap_freed() in two steps, around a call of realloc that may fail and leave the block live. */
 bool heap_detach(const void *block, struct heap_sample *sample);
 void heap_settle(const void *block, const struct heap_sample *sample, bool was_freed);
+
+/* The rest is for memory that is counted exactly, and whose samples the caller keeps. It runs on
+ * Tacho's own stack. */
+
+/* Leaves the sample's id 0 if nothing is sampled now, or there is no room. */
+void heap_sample_open(const struct heap_allocation *allocation, struct heap_sample *sample);
+
+uint64_t heap_sample_next_id(void);
+
+/* For before the kernel takes back so many bytes, of this sample and others. */
+void heap_sample_before_close(const struct heap_sample *sample, uint64_t bytes);
+
+/* Frees what `rests` do not keep of the sample. They have its stack, and new ids. */
+void heap_sample_close(const char *allocator, const struct heap_sample *sample,
+                       const struct heap_sample *rests, size_t rest_count);

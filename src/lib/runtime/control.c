@@ -543,6 +543,8 @@ void runtime_serve_here(bool may_start_thread)
         request_answer(&recorder.region->mailbox, may_start_thread);
         point_allows_thread = true;
         upkeep_run();
+        if (heap_awaits_allocation())
+            heap_connect_late(may_start_thread);
         if (may_start_thread && runtime_awaits_thread())
             thread_start_late();
     }

@@ -1,5 +1,7 @@
 #include "lib/runtime/early.h"
 
+#include "lib/probes/heap_sources.h"
+
 #include <dlfcn.h>
 #include <errno.h>
 #include <gnu/libc-version.h>

@@ -6,6 +6,3 @@
 /* Does what the recorder needs of libc's constructor. Returns false, and changes nothing, if the
  * start must wait for its usual turn. */
 bool early_start_prepare(char **argv, char **environment);
-
-/* In the preload library: the malloc that its wrapper calls. */
-__attribute__((visibility("default"))) void *tacho_next_malloc_(void);

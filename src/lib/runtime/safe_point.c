@@ -4,6 +4,7 @@
 #include "lib/core/own_stack.h"
 #include "lib/core/registry.h"
 #include "lib/core/stacks.h"
+#include "lib/probes/heap_sources.h"
 #include "lib/runtime/host.h"
 #include "lib/runtime/runtime.h"
 #include "lib/runtime/service.h"
@@ -66,11 +67,17 @@ static bool point_may_allow_thread(enum safe_point point)
     return point == SAFE_POINT_WAIT || (point != SAFE_POINT_CALL && host_uses_libc_allocator());
 }
 
+/* To connect to the program's allocator takes what starting a thread does. */
+static bool work_awaits_point(void)
+{
+    return runtime_awaits_thread() || heap_awaits_allocation();
+}
+
 static void work_do(void *pointer)
 {
     enum safe_point point = *(enum safe_point *)pointer;
     bool may_want_thread =
-        runtime_awaits_thread() || mailbox_has_request(recorder.region->mailbox.state);
+        work_awaits_point() || mailbox_has_request(recorder.region->mailbox.state);
     runtime_serve_here(may_want_thread && point_may_allow_thread(point) &&
                        point_allows_thread(point));
 }
@@ -88,7 +95,7 @@ void safe_point_pass(enum safe_point point)
     }
     atomic_store_explicit(&region->alive_ticks, recorder_now(), memory_order_relaxed);
     bool has_work = mailbox_has_request(region->mailbox.state) || upkeep_is_due() ||
-                    (point_may_allow_thread(point) && runtime_awaits_thread());
+                    (point_may_allow_thread(point) && work_awaits_point());
     if (UNLIKELY(has_work) && registry_owns_region())
         own_stack_call(work_do, &point);
 }

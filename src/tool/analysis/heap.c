@@ -83,6 +83,7 @@ static void block_learn(struct heap_block *block, const struct marker_event *mar
     block->size_bytes = number_of(marker, HEAP_FIELD_BYTES);
     block->weight_bytes = number_of(marker, HEAP_FIELD_WEIGHT);
     block->allocated_ns = marker->start_ns;
+    block->is_rest = g_str_equal(marker->name, HEAP_REST_NAME);
 }
 
 static int compare_halves(const void *left, const void *right)
@@ -260,10 +261,12 @@ static void add_block(void *state, const struct heap_block *block)
     if (totals_apply(gathering->scope, block->thread->process))
         return;
     struct heap_amount amount = heap_amount_of(block->size_bytes, block->weight_bytes);
+    struct heap_amount allocated = amount;
+    allocated.bytes = block->is_rest ? 0 : amount.bytes;
     gathering->heap->uses_markers = true;
     gathering_add(gathering,
-                  &(struct heap_use){block->thread->process, block->allocator, block->stack, amount,
-                                     block->freer ? (struct heap_amount){0} : amount});
+                  &(struct heap_use){block->thread->process, block->allocator, block->stack,
+                                     allocated, block->freer ? (struct heap_amount){0} : amount});
 }
 
 struct heap *heap_read(struct recording *recording, const struct scope *scope, GError **error)

@@ -13,6 +13,7 @@ struct heap_block {
     uint64_t size_bytes;
     uint64_t weight_bytes; /* what it stands for */
     int64_t allocated_ns;
+    bool is_rest; /* it is what stayed of a mapping, so its bytes were allocated before */
     const struct thread *freer; /* NULL if it was live at the end of the window */
     int64_t freed_ns;
 };

@@ -4,7 +4,7 @@
  */
 #include "common/format/heap.h"
 #include "lib/interpose/essential/wrap.h"
-#include "lib/runtime/early.h"
+#include "lib/probes/heap_sources.h"
 
 #include <malloc.h>
 #include <stdlib.h>
