@@ -83,6 +83,7 @@ static void test_32_bit_file(void **state G_GNUC_UNUSED)
 {
     require_program("x86_64-linux-gnu-gcc");
     shell("echo 'static int hidden(void) { return 1; } int shown(void) { return hidden(); }' > a.c;"
+          "seq -f 'int filler%%g(void) { return 0; }' 50 >> a.c;"
           "x86_64-linux-gnu-gcc -m32 -g -shared -nostdlib -Wl,--build-id a.c -o plain;"
           "objcopy --redefine-sym hidden=renamed plain");
     compress("zstd", "plain", "app");
