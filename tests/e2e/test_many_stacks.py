@@ -67,6 +67,21 @@ def test_functions_and_lines_count_every_frame(report, stacks, totals):
     assert lines == selves
 
 
+@pytest.mark.parametrize("views", [(), ("--wall",)])
+def test_focus_and_hiding_go_by_whole_stacks(tacho, recording, stacks, totals, views):
+    """rare() lies in the part that abridging leaves out."""
+    flags = ("--functions", *views, "--focus", "rare", "--focus", "late", "--hide", "libc")
+    report = tacho.json("report", recording, *flags, preexec_fn=cap)
+    found = {row["function"]: row for row in report["functions"]}
+    assert report["cpu"]["sampled_ns"] == totals["rare"] + totals["late"]
+    assert found["varied"]["total_ns"] == found["rare"]["total_ns"] == totals["rare"]
+    assert "syscall" not in found
+    assert found["leaf_cpu"]["self_ns"] == found["leaf_cpu"]["total_ns"] > 0
+    report = tacho.json("report", recording, "--functions", *views, "--hide=rare", preexec_fn=cap)
+    found = {row["function"]: row["total_ns"] for row in report["functions"]}
+    assert "rare" not in found and found["decode"] == totals["decode"]
+
+
 def check_tree(nodes, paths):
     """Every node but a gap has the weight of the paths that pass through it."""
     passing = {None: paths}

@@ -178,7 +178,8 @@ static struct change cpu_change(const struct diff *diff, struct series sides[2],
  * share of all the time that threads were at work. */
 static struct change wait_change(const struct diff *diff, struct series sides[2], bool is_work)
 {
-    double work_ns = mean_of(diff, 0, SIDE_CPU_NS) + diff->totals[TOTAL_WAITING].change.before;
+    double work_ns = mean_of(diff, 0, diff->inputs[0]->has_focus ? SIDE_SAMPLED_NS : SIDE_CPU_NS) +
+                     diff->totals[TOTAL_WAITING].change.before;
     struct change change = change_of(
         diff, sides,
         (struct yardstick){.least = MAX(MIN_SHARE * work_ns, per_basis(diff, MIN_WALL_NS)),
@@ -489,7 +490,8 @@ static void cpu_compare(struct diff *diff)
     struct series sides[2];
     figure_series(diff, is_sampled ? SIDE_SAMPLED_NS : SIDE_CPU_NS, sides);
     if (is_sampled)
-        diff->totals[TOTAL_CPU].title = "Sampled CPU time";
+        diff->totals[TOTAL_CPU].title =
+            diff->inputs[0]->has_focus ? "CPU time in focus" : "Sampled CPU time";
     total_set(diff, TOTAL_CPU, cpu_change(diff, sides, !is_sampled));
 }
 
@@ -558,6 +560,23 @@ static void memory_compare(struct diff *diff)
     total_set(diff, TOTAL_LIVE, heap_change(diff, sides, SIDE_LIVE_BYTES));
     figure_series(diff, SIDE_ALLOCATED_BYTES, sides);
     total_set(diff, TOTAL_ALLOCATED, heap_change(diff, sides, SIDE_ALLOCATED_BYTES));
+}
+
+/* What has no stack can grow through code that the user chose to leave out. */
+static void unfocused_excuse(struct diff *diff)
+{
+    diff->totals[TOTAL_ELAPSED].change.is_over_limit = false;
+    diff->totals[TOTAL_PEAK].change.is_over_limit = false;
+    static const enum side_table TABLES[] = {SIDE_ZONES, SIDE_PROGRAMS};
+    for (size_t i = 0; i < G_N_ELEMENTS(TABLES); i++) {
+        for (guint at = 0; at < diff->rows[TABLES[i]]->len; at++) {
+            struct change *of = g_array_index(diff->rows[TABLES[i]], struct row_change, at).of;
+            of[0].is_over_limit = of[1].is_over_limit = false;
+        }
+    }
+    caveats_add(diff->caveats, "focus",
+                "Elapsed time, waiting for a CPU, peak memory and zones are of the whole program, "
+                "and fail no limit under --focus.");
 }
 
 static void doubts_note(struct diff *diff)
@@ -638,6 +657,8 @@ struct diff *diff_new(const struct diff_side *before, const struct diff_side *af
     memory_compare(diff);
     rows_find(diff);
     obstacles_find(diff->inputs, diff->endings, diff->obstacles, diff->caveats);
+    if (before->has_focus)
+        unfocused_excuse(diff);
     doubts_note(diff);
     regressions_find(diff);
     return diff;

@@ -39,12 +39,22 @@ const struct stack *stack_user_frame(const struct stack *stack)
     return nearest;
 }
 
+/* Under --group-by module. */
+static bool stands_for_module(const struct frame *frame)
+{
+    const struct function *function = frame->function;
+    return frame->address == 0 && function->module &&
+           g_str_equal(function->name, function->module->name);
+}
+
 const struct stack *stack_user_caller(const struct stack *stack)
 {
+    const struct frame *start = stack->frame;
     do
         stack = stack->caller;
     while (stack && stack->frame->function->kind != FUNCTION_CUT &&
-           frame_ownership(stack->frame) <= OWNER_RUNTIME);
+           (frame_ownership(stack->frame) <= OWNER_RUNTIME ||
+            (stack->frame == start && stands_for_module(start))));
     return stack;
 }
 

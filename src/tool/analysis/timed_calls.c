@@ -371,6 +371,20 @@ static void put_off(struct timed_calls *calls, const struct call_group *key,
     memcpy(late->path, key->path ?: "", bytes);
 }
 
+static void add_keyed(struct timed_calls *calls, const struct call_group *key,
+                      const struct call *call, const struct thread *waiter)
+{
+    struct group *group = calls->groups_bytes < GROUPS_BYTES
+                              ? group_like(calls, key)
+                              : g_hash_table_lookup(calls->groups, key);
+    if (group)
+        add_returned(calls, group, call);
+    else
+        put_off(calls, key, call);
+    if (group && key->class == CALL_CLASS_LOCK)
+        keep_lock_wait(calls, waiter, (struct lock_wait){group, call->start_ns, call->end_ns});
+}
+
 void timed_calls_add(struct timed_calls *calls, const struct marker_event *marker)
 {
     enum call_kind kind;
@@ -387,22 +401,13 @@ void timed_calls_add(struct timed_calls *calls, const struct marker_event *marke
     *returned_ns = MAX(*returned_ns, call.end_ns);
 
     struct call_group key = key_new(calls, marker, kind);
-    g_autofree char *path = (char *)key.path;
     if (calls->recorded) {
-        if (marker->shown.is_out_of_focus)
-            return;
         call.stack = marker->shown.stack;
         key_show(calls, &key, call.stack);
     }
-    struct group *group = calls->groups_bytes < GROUPS_BYTES
-                              ? group_like(calls, &key)
-                              : g_hash_table_lookup(calls->groups, &key);
-    if (group)
-        add_returned(calls, group, &call);
-    else
-        put_off(calls, &key, &call);
-    if (group && key.class == CALL_CLASS_LOCK)
-        keep_lock_wait(calls, waiter, (struct lock_wait){group, call.start_ns, call.end_ns});
+    if (!marker->shown.is_out_of_focus)
+        add_keyed(calls, &key, &call, waiter);
+    g_free((char *)key.path);
 }
 
 static void fold(struct timed_calls *calls, const struct call_group *group)

@@ -107,7 +107,10 @@ static void print_lines(const struct report *report, struct page *page)
         lacks_lines |= !line->key.user.file;
     }
     section_end(report, page, table, lines->len);
-    if (lacks_lines)
+    const struct lens *lens = report->summary->recording->lens;
+    if (lens && lens->groups_by_module)
+        page_print(page, "  ", "Modules have no lines; leave out --group-by to see them.");
+    else if (lacks_lines)
         page_print(page, "  ", "Code has lines if it was built with -g, or has its debug symbols.");
 }
 

@@ -232,7 +232,8 @@ static void print_totals(const struct diff *diff, struct page *page)
         const struct total_change *total = &diff->totals[i];
         const struct change *change = &total->change;
         if (!total->is_known || change->before + change->after == 0 ||
-            (i == TOTAL_CPU && diff->question.basis == DIFF_PER_CPU_SECOND))
+            (i == TOTAL_CPU && diff->question.basis == DIFF_PER_CPU_SECOND &&
+             !diff->inputs[0]->has_focus))
             continue;
         table = table ?: table_new(TOTAL_COLUMNS);
         cell_maker *make = total->is_bytes ? cell_bytes : cell_time;
@@ -309,8 +310,14 @@ void diff_print(const struct diff *diff, const char *const names[2], size_t limi
                 struct page *page)
 {
     print_alarms(diff, limit, page);
-    page_print(page, "Before: ", "%s", names[0]);
-    page_print(page, "After:  ", "%s", names[1]);
+    for (int side = 0; side < 2; side++) {
+        page_print(page, side == 0 ? "Before: " : "After:  ", "%s", names[side]);
+        const struct lens *lens = diff->sides[side]->recording->lens;
+        g_autofree char *text = lens ? lens_describe(lens) : NULL;
+        if (text)
+            page_print(page, "        ", "%s%s", text,
+                       lens->focus && diff->inputs[side]->names->len > 1 ? ", in the last" : "");
+    }
     print_totals(diff, page);
     struct report report = report_of(diff, 1, limit);
     print_endings(diff->endings, &report, page);
