@@ -33,12 +33,14 @@ target_compile_definitions(symbols_fixture PRIVATE SUBJECTS="${CMAKE_CURRENT_BIN
 target_link_libraries(symbols_fixture PUBLIC tacho_command_parts PkgConfig::CMOCKA Threads::Threads)
 add_dependencies(symbols_fixture symbols_subjects)
 
-foreach(name agreement compression mini_debug_info plt names overloads files debug_files go)
+foreach(name agreement forms compression mini_debug_info plt names overloads files debug_files go)
   add_executable(symbols_${name} ${name}.c)
   target_link_libraries(symbols_${name} PRIVATE symbols_fixture)
   add_test(NAME symbols_${name} COMMAND symbols_${name})
   set_tests_properties(symbols_${name} PROPERTIES TIMEOUT 120)
 endforeach()
+set_tests_properties(symbols_forms PROPERTIES TIMEOUT 300)
+target_compile_definitions(symbols_forms PRIVATE FORMS_SUBJECT="${here}/forms_subject.c")
 target_compile_definitions(symbols_plt PRIVATE PLT_SUBJECT="${here}/plt_subject.c")
 target_compile_definitions(symbols_go PRIVATE GO_SUBJECT="${here}/subject.go"
   GO_CACHE="${PROJECT_BINARY_DIR}/tests/unwind/go-cache")

@@ -8,9 +8,11 @@
 
 struct debug_info;
 
-/* NULL if `file` is NULL or has no usable DWARF. The arguments must outlive the result. */
-struct debug_info *debug_info_open(struct elf_file *file, const struct symbol_table *symbols,
-                                   GStringChunk *strings, struct unread *unread);
+/* NULL if `file` is NULL or has no usable DWARF. Split DWARF is looked for around `file` and
+ * `module_path`. The other arguments must outlive the result. */
+struct debug_info *debug_info_open(struct elf_file *file, const char *module_path,
+                                   const struct symbol_table *symbols, GStringChunk *strings,
+                                   struct unread *unread);
 void debug_info_close(struct debug_info *info);
 
 /* Fills in what is known. `out` comes with one empty level, whose function may stay NULL. */

@@ -94,7 +94,7 @@ static struct module_symbols *module_symbols_load(const struct module_identity *
     symbol_table_load(&module->symbols, module->binary, module->debug, &module->unread);
     module->stubs = plt_read_stubs(binary, &module->symbols);
     module->bounds = function_bounds_read(binary);
-    module->debug_info = debug_info_open(module->debug ? module->debug : module->binary,
+    module->debug_info = debug_info_open(module->debug ?: module->binary, identity->path,
                                          &module->symbols, strings, &module->unread);
     if (!module->debug_info)
         module->go = go_symbols_open(binary);
