@@ -2,7 +2,7 @@
  */
 #include "fixture.h"
 
-#include "tool/symbols/scratch.h"
+#include "tool/symbols/spill.h"
 
 #include <elf.h>
 #include <fcntl.h>
@@ -136,7 +136,7 @@ static void test_file_cut_short_is_said(void **state G_GNUC_UNUSED)
                         "its section headers are damaged or cut short");
 }
 
-static long scratch_files(void)
+static long spill_files(void)
 {
     return strtol(shell("grep -c '/tacho-...... (deleted)' /proc/%d/maps || :", getpid()), NULL,
                   10);
@@ -156,11 +156,11 @@ static void test_large_binary_may_be_overwritten_in_place(void **state G_GNUC_UN
     struct module_identity module = large_subject();
     struct span exported = symbol_span("app", "exported");
     resolve_found(&module, 0);
-    assert_int_equal(scratch_files(), 1);
+    assert_int_equal(spill_files(), 1);
     subject_copy("cxx_clang", "app");
     assert_true(has_chain(&module, exported, "exported;middle;inner"));
     fixture_reset();
-    assert_int_equal(scratch_files(), 0);
+    assert_int_equal(spill_files(), 0);
 }
 
 static void test_large_binary_with_no_room_on_disk(void **state G_GNUC_UNUSED)
@@ -173,7 +173,7 @@ static void test_large_binary_with_no_room_on_disk(void **state G_GNUC_UNUSED)
     bool has_dwarf = has_chain(&module, exported, "exported;middle;inner");
     assert_int_equal(setrlimit(RLIMIT_FSIZE, &before), 0);
     assert_true(has_dwarf);
-    assert_int_equal(scratch_files(), 0);
+    assert_int_equal(spill_files(), 0);
 }
 
 static void test_reading_a_large_copy_keeps_little_resident(void **state G_GNUC_UNUSED)
@@ -183,18 +183,18 @@ static void test_reading_a_large_copy_keeps_little_resident(void **state G_GNUC_
         COPY_BYTES = 160 << 20,
         MOST_KIB = 64 << 10
     };
-    struct scratch *scratch = scratch_new(COPY_BYTES);
+    struct spill *spill = spill_new(COPY_BYTES);
     g_autofree size_t *piece = g_malloc0(PIECE_BYTES);
     for (*piece = 0; *piece < COPY_BYTES; *piece += PIECE_BYTES)
-        assert_true(scratch_write(scratch, *piece, piece, PIECE_BYTES));
-    const char *bytes = scratch_seal(scratch);
-    for (size_t at = 0; at < 2 * (size_t)COPY_BYTES; at += PIECE_BYTES, scratch_trim())
+        assert_true(spill_write(spill, *piece, piece, PIECE_BYTES));
+    const char *bytes = spill_seal(spill);
+    for (size_t at = 0; at < 2 * (size_t)COPY_BYTES; at += PIECE_BYTES, spill_trim())
         assert_int_equal(*(const size_t *)(bytes + at % COPY_BYTES), at % COPY_BYTES);
     const char *resident = shell("awk '/tacho-...... .deleted/ { is = 1 } is && /^Rss/ { print $2 "
                                  "+ 1; exit }' /proc/%d/smaps",
                                  getpid());
     assert_in_range(strtol(resident, NULL, 10), 1, MOST_KIB);
-    scratch_free(scratch);
+    spill_free(spill);
 }
 
 int main(void)

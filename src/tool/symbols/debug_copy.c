@@ -74,7 +74,7 @@ static bool plan_make(struct plan *plan, Elf *elf, int fd, struct unread *unread
 }
 
 struct writing {
-    struct scratch *scratch;
+    struct spill *spill;
     size_t offset;
 };
 
@@ -82,35 +82,35 @@ static bool write_next(void *state, const void *bytes, size_t size_bytes)
 {
     struct writing *writing = state;
     writing->offset += size_bytes;
-    return scratch_write(writing->scratch, writing->offset - size_bytes, bytes, size_bytes);
+    return spill_write(writing->spill, writing->offset - size_bytes, bytes, size_bytes);
 }
 
 /* Else libdw would try to expand the section again. ".zdebug" becomes "..debug", less its start. */
-static bool drop_z(const struct plan *plan, Elf64_Shdr *section, struct scratch *scratch)
+static bool drop_z(const struct plan *plan, Elf64_Shdr *section, struct spill *spill)
 {
     const Elf64_Shdr *names = &plan->sections[plan->names];
     return plan->sources[plan->names].name && ++section->sh_name < names->sh_size &&
-           scratch_write(scratch, names->sh_offset + section->sh_name, ".", 1);
+           spill_write(spill, names->sh_offset + section->sh_name, ".", 1);
 }
 
-static bool write_image(struct plan *plan, struct scratch *scratch, struct unread *unread)
+static bool write_image(struct plan *plan, struct spill *spill, struct unread *unread)
 {
     for (size_t i = 1; i < plan->section_count; i++) {
-        struct writing writing = {scratch, plan->sections[i].sh_offset};
+        struct writing writing = {spill, plan->sections[i].sh_offset};
         if (!plan->sources[i].name ||
             !stored_section_read(&plan->sources[i], write_next, &writing, unread))
             plan->sections[i].sh_type = SHT_NOBITS;
     }
     for (size_t i = 1; i < plan->section_count; i++)
         if (g_str_has_prefix(plan->sources[i].name ?: "", ".zdebug") &&
-            !drop_z(plan, &plan->sections[i], scratch))
+            !drop_z(plan, &plan->sections[i], spill))
             return false;
     Elf64_Ehdr *header = &plan->header;
     header->e_ident[EI_CLASS] = ELFCLASS64;
     header->e_phoff = header->e_phnum = 0;
     header->e_shoff = header->e_ehsize = sizeof *header;
     header->e_shentsize = sizeof *plan->sections;
-    struct writing writing = {scratch, 0};
+    struct writing writing = {spill, 0};
     return write_next(&writing, header, sizeof *header) &&
            write_next(&writing, plan->sections, plan->section_count * sizeof *plan->sections);
 }
@@ -122,9 +122,9 @@ static struct debug_copy plan_carry_out(struct plan *plan, struct unread *unread
         unread_note(unread, "it is larger than %d GiB", COPY_MAX_GIB);
         return copy;
     }
-    copy.scratch = scratch_new(plan->size_bytes);
-    if (copy.scratch && write_image(plan, copy.scratch, unread))
-        copy.elf = elf_memory(scratch_seal(copy.scratch), plan->size_bytes);
+    copy.spill = spill_new(plan->size_bytes);
+    if (copy.spill && write_image(plan, copy.spill, unread))
+        copy.elf = elf_memory(spill_seal(copy.spill), plan->size_bytes);
     else
         unread_note(unread,
                     "there is no room for its %" PRIu64
@@ -149,6 +149,6 @@ struct debug_copy debug_copy_make(Elf *elf, int fd, struct unread *unread)
 void debug_copy_clear(struct debug_copy *copy)
 {
     elf_end(copy->elf);
-    scratch_free(copy->scratch);
+    spill_free(copy->spill);
     *copy = (struct debug_copy){0};
 }

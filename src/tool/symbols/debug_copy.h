@@ -8,12 +8,12 @@
 
 #include <gelf.h>
 
-#include "tool/symbols/scratch.h"
+#include "tool/symbols/spill.h"
 #include "tool/symbols/unread.h"
 
 struct debug_copy {
     Elf *elf; /* NULL if no copy could be made */
-    struct scratch *scratch;
+    struct spill *spill;
 };
 
 /* A section that cannot be read is left out, with a reason in `unread`. */

@@ -13,7 +13,7 @@
 #include "tool/symbols/dwarf_names.h"
 #include "tool/symbols/line_table.h"
 #include "tool/symbols/ranges.h"
-#include "tool/symbols/scratch.h"
+#include "tool/symbols/spill.h"
 #include "tool/symbols/split_search.h"
 
 enum {
@@ -78,7 +78,7 @@ static void place_range(void *state, uint64_t start, uint64_t end)
 static bool place_entry(const struct debug_info *info, Dwarf_Die *die,
                         const struct address_tables *tables, GArray *ranges, void *value)
 {
-    scratch_trim();
+    spill_trim();
     guint before = ranges->len;
     code_ranges_read(die, tables, place_range,
                      &(struct placing){ranges, info->file.code_start, value});
@@ -304,7 +304,7 @@ static const char *scope_name(struct debug_info *info, struct scope *scope)
 
 void debug_info_resolve(struct debug_info *info, uint64_t address, struct resolved_address *out)
 {
-    scratch_trim();
+    spill_trim();
     const struct range *range = ranges_find(info->unit_ranges, address);
     if (!range)
         return;

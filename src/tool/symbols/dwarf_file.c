@@ -137,9 +137,9 @@ static void translate_abbreviation(struct cursor *from, GString *to)
 }
 
 /* `moves` has the old offsets of abbreviations and their new ones. */
-static bool copy_units(struct cursor info, GHashTable *moves, struct scratch *copy)
+static bool copy_units(struct cursor info, GHashTable *moves, struct spill *copy)
 {
-    for (const uint8_t *first = info.at; cursor_has_more(&info); scratch_trim()) {
+    for (const uint8_t *first = info.at; cursor_has_more(&info); spill_trim()) {
         const uint8_t *start = info.at;
         uint8_t offset_bytes = 0;
         struct cursor unit = dwarf_take_unit(&info, &offset_bytes);
@@ -149,8 +149,8 @@ static bool copy_units(struct cursor info, GHashTable *moves, struct scratch *co
         uint32_t offset = GPOINTER_TO_UINT(
             g_hash_table_lookup(moves, GSIZE_TO_POINTER(cursor_fixed(&unit, offset_bytes))));
         if (unit.failed || offset_bytes != sizeof offset ||
-            !scratch_write(copy, (size_t)(start - first), start, (size_t)(info.at - start)) ||
-            !scratch_write(copy, field, &offset, sizeof offset))
+            !spill_write(copy, (size_t)(start - first), start, (size_t)(info.at - start)) ||
+            !spill_write(copy, field, &offset, sizeof offset))
             return false;
     }
     return true;
@@ -168,10 +168,10 @@ static bool translate_references(struct dwarf_file *file)
                             GSIZE_TO_POINTER(own->len));
         translate_abbreviation(&rest, own);
     }
-    file->own_info = rest.failed ? NULL : scratch_new(info->left);
+    file->own_info = rest.failed ? NULL : spill_new(info->left);
     if (!file->own_info || !copy_units(*info, moves, file->own_info))
         return false;
-    *info = cursor_make(scratch_seal(file->own_info), info->left);
+    *info = cursor_make(spill_seal(file->own_info), info->left);
     *abbreviations = cursor_make(own->str, own->len);
     /* DWARF 4's type units still have the old offsets. */
     file->sections.of[DWARF_TYPES] = cursor_make(NULL, 0);
@@ -216,7 +216,7 @@ void dwarf_file_close(struct dwarf_file *file)
     dwarf_image_close(file->dwarf);
     dwarf_image_close(file->shared);
     elf_file_close(file->shared_file);
-    scratch_free(file->own_info);
+    spill_free(file->own_info);
     if (file->own_abbreviations)
         g_string_free(file->own_abbreviations, TRUE);
 }

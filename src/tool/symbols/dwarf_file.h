@@ -3,7 +3,7 @@
 
 #include "tool/symbols/dwarf_sections.h"
 #include "tool/symbols/elf_file.h"
-#include "tool/symbols/scratch.h"
+#include "tool/symbols/spill.h"
 #include "tool/symbols/unread.h"
 
 struct dwarf_file {
@@ -14,7 +14,7 @@ struct dwarf_file {
 
     struct elf_file *shared_file; /* these may be NULL */
     Dwarf *shared;
-    struct scratch *own_info;
+    struct spill *own_info;
     GString *own_abbreviations;
 };
 

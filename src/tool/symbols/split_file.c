@@ -5,8 +5,8 @@
 #include "tool/symbols/split_file.h"
 
 #include "tool/symbols/elf_file.h"
-#include "tool/symbols/scratch.h"
 #include "tool/symbols/section_stream.h"
+#include "tool/symbols/spill.h"
 
 #include <dwarf.h>
 #include <sys/stat.h>
@@ -20,7 +20,7 @@ enum {
 struct section {
     enum dwarf_section kind;
     struct stored_section stored;
-    struct scratch *expanded; /* of a compressed section, once it was needed */
+    struct spill *expanded; /* of a compressed section, once it was needed */
 };
 
 struct split_file {
@@ -34,7 +34,7 @@ struct split_file {
 };
 
 struct expansion {
-    struct scratch *scratch;
+    struct spill *spill;
     size_t offset;
 };
 
@@ -42,16 +42,16 @@ static bool expand_next(void *state, const void *bytes, size_t size_bytes)
 {
     struct expansion *expansion = state;
     expansion->offset += size_bytes;
-    return scratch_write(expansion->scratch, expansion->offset - size_bytes, bytes, size_bytes);
+    return spill_write(expansion->spill, expansion->offset - size_bytes, bytes, size_bytes);
 }
 
 static bool section_expand(struct section *section, struct unread *unread)
 {
-    struct expansion expansion = {.scratch = scratch_new(section->stored.plain_bytes)};
-    if (expansion.scratch && stored_section_read(&section->stored, expand_next, &expansion, unread))
-        section->expanded = expansion.scratch;
+    struct expansion expansion = {.spill = spill_new(section->stored.plain_bytes)};
+    if (expansion.spill && stored_section_read(&section->stored, expand_next, &expansion, unread))
+        section->expanded = expansion.spill;
     else
-        scratch_free(expansion.scratch);
+        spill_free(expansion.spill);
     return section->expanded;
 }
 
@@ -66,8 +66,8 @@ static bool section_copy(struct split_file *file, struct section *section, uint6
                (ssize_t)size_bytes;
     if (!section->expanded && !section_expand(section, file->unread))
         return false;
-    memcpy(out, (const char *)scratch_seal(section->expanded) + offset, size_bytes);
-    scratch_trim();
+    memcpy(out, (const char *)spill_seal(section->expanded) + offset, size_bytes);
+    spill_trim();
     return true;
 }
 
@@ -106,7 +106,7 @@ static void find_sections(struct split_file *file)
         else if (!section_append(file, &section, 0, section.stored.plain_bytes, &file->index))
             cursor_fail(&file->index);
         if (is_index)
-            scratch_free(section.expanded);
+            spill_free(section.expanded);
     }
 }
 
@@ -129,7 +129,7 @@ struct split_file *split_file_open(const char *path, struct unread *unread)
 void split_file_close(struct split_file *file)
 {
     for (guint i = 0; i < file->sections->len; i++)
-        scratch_free(g_array_index(file->sections, struct section, i).expanded);
+        spill_free(g_array_index(file->sections, struct section, i).expanded);
     g_array_unref(file->sections);
     g_free((void *)file->index.at);
     elf_end(file->elf);

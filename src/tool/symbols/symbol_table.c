@@ -31,7 +31,7 @@ static void collect_section(GArray *symbols, Elf *elf, Elf_Scn *section)
     Elf_Data *data = elf_section_read(section, &header);
     GElf_Sym entry;
     for (int i = 0; gelf_getsym(data, i, &entry); i++) {
-        scratch_trim();
+        spill_trim();
         if (!is_defined(&entry))
             continue;
         struct symbol symbol = {.start = entry.st_value,

@@ -1,4 +1,4 @@
-#include "tool/symbols/scratch.h"
+#include "tool/symbols/spill.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -21,7 +21,7 @@ enum {
 /* Where no directory has room, a copy up to this size is made in memory after all. */
 static const size_t MEMORY_MAX_BYTES = (size_t)2 << 30;
 
-struct scratch {
+struct spill {
     char *bytes;
     size_t size_bytes;
     bool is_file;
@@ -41,82 +41,82 @@ static bool has_room_on_disk(const char *directory, size_t size_bytes)
            status.f_type != RAMFS_MAGIC && size_bytes <= status.f_bavail / 2 * status.f_bsize;
 }
 
-static bool map_file(struct scratch *scratch, const char *directory)
+static bool map_file(struct spill *spill, const char *directory)
 {
     struct rlimit limit;
-    if (!has_room_on_disk(directory, scratch->size_bytes) || getrlimit(RLIMIT_FSIZE, &limit) != 0 ||
-        scratch->size_bytes > limit.rlim_cur)
+    if (!has_room_on_disk(directory, spill->size_bytes) || getrlimit(RLIMIT_FSIZE, &limit) != 0 ||
+        spill->size_bytes > limit.rlim_cur)
         return false;
     g_autofree char *path = g_build_filename(directory, "tacho-XXXXXX", NULL);
     int fd = g_mkstemp_full(path, O_RDWR | O_CLOEXEC, S_IRUSR | S_IWUSR);
     if (fd < 0)
         return false;
     unlink(path);
-    void *bytes = ftruncate(fd, (off_t)scratch->size_bytes) == 0
-                      ? mmap(NULL, scratch->size_bytes, PROT_READ, MAP_SHARED, fd, 0)
+    void *bytes = ftruncate(fd, (off_t)spill->size_bytes) == 0
+                      ? mmap(NULL, spill->size_bytes, PROT_READ, MAP_SHARED, fd, 0)
                       : MAP_FAILED;
     if (bytes == MAP_FAILED) {
         close(fd);
         return false;
     }
-    madvise(bytes, scratch->size_bytes, MADV_NOHUGEPAGE);
-    *scratch = (struct scratch){bytes, scratch->size_bytes, .is_file = true, .fd = fd};
+    madvise(bytes, spill->size_bytes, MADV_NOHUGEPAGE);
+    *spill = (struct spill){bytes, spill->size_bytes, .is_file = true, .fd = fd};
     g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&files_lock);
-    files = g_slist_prepend(files, scratch);
+    files = g_slist_prepend(files, spill);
     return true;
 }
 
-struct scratch *scratch_new(size_t size_bytes)
+struct spill *spill_new(size_t size_bytes)
 {
-    struct scratch *scratch = g_new(struct scratch, 1);
-    *scratch = (struct scratch){.size_bytes = size_bytes, .fd = -1};
+    struct spill *spill = g_new(struct spill, 1);
+    *spill = (struct spill){.size_bytes = size_bytes, .fd = -1};
     bool is_large = size_bytes > SMALL_BYTES && memory_bytes + size_bytes > MEMORY_BUDGET_BYTES;
-    if (is_large && (map_file(scratch, g_get_tmp_dir()) || map_file(scratch, "/var/tmp")))
-        return scratch;
-    scratch->bytes = size_bytes <= MEMORY_MAX_BYTES ? g_try_malloc0(size_bytes) : NULL;
-    if (!scratch->bytes) {
-        g_free(scratch);
+    if (is_large && (map_file(spill, g_get_tmp_dir()) || map_file(spill, "/var/tmp")))
+        return spill;
+    spill->bytes = size_bytes <= MEMORY_MAX_BYTES ? g_try_malloc0(size_bytes) : NULL;
+    if (!spill->bytes) {
+        g_free(spill);
         return NULL;
     }
     memory_bytes += size_bytes;
-    return scratch;
+    return spill;
 }
 
 /* Stores to a mapping would make the pages resident, and raise SIGBUS on a full disk. */
-bool scratch_write(struct scratch *scratch, size_t offset, const void *bytes, size_t size_bytes)
+bool spill_write(struct spill *spill, size_t offset, const void *bytes, size_t size_bytes)
 {
-    if (!scratch->is_file) {
-        memcpy(scratch->bytes + offset, bytes, size_bytes);
+    if (!spill->is_file) {
+        memcpy(spill->bytes + offset, bytes, size_bytes);
         return true;
     }
     errno = ENOSPC; /* what a short write means */
-    return pwrite(scratch->fd, bytes, size_bytes, (off_t)offset) == (ssize_t)size_bytes;
+    return pwrite(spill->fd, bytes, size_bytes, (off_t)offset) == (ssize_t)size_bytes;
 }
 
-void *scratch_seal(struct scratch *scratch)
+void *spill_seal(struct spill *spill)
 {
-    if (scratch->fd >= 0)
-        close(scratch->fd);
-    scratch->fd = -1;
-    return scratch->bytes;
+    if (spill->fd >= 0)
+        close(spill->fd);
+    spill->fd = -1;
+    return spill->bytes;
 }
 
-void scratch_free(struct scratch *scratch)
+void spill_free(struct spill *spill)
 {
-    if (!scratch)
+    if (!spill)
         return;
-    if (scratch->is_file) {
+    if (spill->is_file) {
         g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&files_lock);
-        files = g_slist_remove(files, scratch);
-        munmap(scratch_seal(scratch), scratch->size_bytes);
+        files = g_slist_remove(files, spill);
+        munmap(spill_seal(spill), spill->size_bytes);
     } else {
-        memory_bytes -= scratch->size_bytes;
-        g_free(scratch->bytes);
+        memory_bytes -= spill->size_bytes;
+        g_free(spill->bytes);
     }
-    g_free(scratch);
+    g_free(spill);
 }
 
-void scratch_trim(void)
+void spill_trim(void)
 {
     static _Thread_local unsigned calls;
     static _Thread_local long faults_at_trim;
@@ -127,7 +127,7 @@ void scratch_trim(void)
     faults_at_trim = usage.ru_minflt + usage.ru_majflt;
     g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&files_lock);
     for (GSList *link = files; link; link = link->next) {
-        struct scratch *scratch = link->data;
-        madvise(scratch->bytes, scratch->size_bytes, MADV_DONTNEED);
+        struct spill *spill = link->data;
+        madvise(spill->bytes, spill->size_bytes, MADV_DONTNEED);
     }
 }

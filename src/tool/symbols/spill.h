@@ -7,17 +7,17 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-struct scratch;
+struct spill;
 
 /* NULL if there is no room. Bytes that are never written read as zeros. */
-struct scratch *scratch_new(size_t size_bytes);
+struct spill *spill_new(size_t size_bytes);
 /* Returns false and sets errno on failure. */
-bool scratch_write(struct scratch *scratch, size_t offset, const void *bytes, size_t size_bytes);
-/* Ends the writing. The bytes must not be changed, and last until scratch_free(). */
-void *scratch_seal(struct scratch *scratch);
+bool spill_write(struct spill *spill, size_t offset, const void *bytes, size_t size_bytes);
+/* Ends the writing. The bytes must not be changed, and last until spill_free(). */
+void *spill_seal(struct spill *spill);
 /* Accepts NULL. */
-void scratch_free(struct scratch *scratch);
+void spill_free(struct spill *spill);
 
 /* Lets go of the resident pages of temporary files once there are many; their bytes stay valid.
  * Cheap. Call it in each turn of a loop that reads far through a copy. */
-void scratch_trim(void);
+void spill_trim(void);
