@@ -13,6 +13,7 @@ import bounds
 import calls
 import disk
 import fleet
+import heap
 import overhead
 import postgres
 import processes
@@ -32,6 +33,7 @@ PARTS: dict[str, Callable[[Bench], None]] = {
     "bytes": disk.sizes,
     "sampling": overhead.sampling,
     "always-on": overhead.always_on,
+    "heaptrack": heap.beside_heaptrack,
     "pgbench": postgres.selects,
     "pgbench-connect": postgres.connections,
     "watching": overhead.watching,
