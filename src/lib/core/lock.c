@@ -1,6 +1,7 @@
 #include "lib/core/lock.h"
 
 #include "lib/core/recorder.h"
+#include "lib/core/sandbox.h"
 
 #include <assert.h>
 #include <errno.h>
@@ -46,12 +47,38 @@ void futex_wake(_Atomic uint32_t *word, int waiters)
     syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, waiters);
 }
 
+/* Makes system call `number`. A sample that fell due while signals were held arrives as this
+ * returns from the kernel, so profiles show all of that work under its name. In C it would have
+ * that of whatever was inlined next. */
+__attribute__((visibility("hidden"))) void tacho_overhead(long a, long b, long c, long d,
+                                                          long number);
+
+__asm__(".pushsection .text\n"
+        ".balign 16\n"
+        ".type tacho_overhead, %function\n"
+        "tacho_overhead:\n"
+        ".cfi_startproc\n"
+#ifdef __x86_64__
+        "mov %rcx, %r10\n"
+        "mov %r8, %rax\n"
+        "syscall\n"
+#else
+        "mov x8, x4\n"
+        "svc 0\n"
+#endif
+        "ret\n"
+        ".cfi_endproc\n"
+        ".size tacho_overhead, . - tacho_overhead\n"
+        ".popsection");
+
 /* The system call, because wrappers and sanitizers intercept the libc function. */
-static uint64_t signal_mask_exchange(uint64_t mask)
+static void signal_mask_set(uint64_t mask, uint64_t *before)
 {
-    uint64_t before = 0;
-    syscall(SYS_rt_sigprocmask, SIG_SETMASK, &mask, &before, sizeof mask);
-    return before;
+    const long words[6] = {SIG_SETMASK, (long)&mask, (long)before, sizeof mask};
+    if (!sandbox_enter(SYS_rt_sigprocmask, words))
+        return;
+    tacho_overhead(words[0], words[1], words[2], words[3], SYS_rt_sigprocmask);
+    sandbox_leave();
 }
 
 static THREAD_LOCAL bool are_signals_held;
@@ -63,7 +90,8 @@ uint64_t signals_hold(void)
 {
     if (are_signals_held)
         return HELD_ALREADY;
-    uint64_t mask = signal_mask_exchange(LOCK_MASK);
+    uint64_t mask = 0;
+    signal_mask_set(LOCK_MASK, &mask);
     are_signals_held = true;
     return mask;
 }
@@ -73,7 +101,7 @@ void signals_release(uint64_t mask)
     if (mask == HELD_ALREADY)
         return;
     are_signals_held = false;
-    signal_mask_exchange(mask);
+    signal_mask_set(mask, NULL);
 }
 
 void lock_take(struct lock *lock, enum lock_rank rank)

@@ -150,9 +150,10 @@ static unsigned gaps;
 static void gaps_tell(void)
 {
     if (gaps & GAP_MALLOC)
-        catalogue_notice("The heap figures leave out malloc. It is sampled under `tacho run` and "
-                         "`tacho exec`, unless the program has a malloc of its own or preloads "
-                         "one that Tacho does not know; that can call tacho_heap_alloc().");
+        catalogue_notice("The heap figures leave out malloc. It and mmap are sampled only under "
+                         "`tacho run` and `tacho exec`, and malloc not if the program has its own "
+                         "or preloads one that Tacho does not know; that can call "
+                         "tacho_heap_alloc().");
     if (gaps & GAP_OLD_JEMALLOC)
         catalogue_notice("The heap figures leave out operator new and mallocx, for which jemalloc "
                          "5.2 or later is needed.");
