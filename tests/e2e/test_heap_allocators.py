@@ -1,6 +1,7 @@
 """The heap figures with other allocators, with plugins, and for memory that a program maps."""
 
 import re
+from collections import Counter
 
 import pytest
 from test_heap import MIB, figures, heap_of, notes
@@ -476,3 +477,57 @@ def test_it_can_be_switched_on_in_a_program_with_one_thread(tacho, allocator):
     process.communicate("\n")
     tacho("dump", process.pid, "-o", "late.tacho")
     assert under(heap_of(tacho, "late.tacho"), "keep") == (4096, 4096)
+
+
+def gaps_of(report):
+    return [caveat["kind"] for caveat in report["caveats"] if caveat["kind"].startswith("heap_")]
+
+
+def test_a_static_program_gets_a_note_only_if_the_heap_was_asked_for(tacho):
+    program = compile_c(tacho, "static.c", KEEP_ONE, "-static")
+    assert gaps_of(report_of(tacho, program)) == ["heap_from_outside"]
+    assert gaps_of(report_of(tacho, program, settings=None)) == []
+
+
+def test_nothing_seen_gets_a_note(tacho):
+    assert gaps_of(report_of(tacho, "true", settings="heap=on,heap_interval=64M")) == [
+        "heap_unseen"
+    ]
+
+
+def test_a_malloc_in_the_program_gets_a_note(tacho):
+    own = """char arena[1 << 20], *next = arena;
+        void *malloc(size_t size) { return (next += (size + 15) & -16) - ((size + 15) & -16); }
+        void free(void *block) {}"""
+    assert "leave out malloc" in notes(report_of(tacho, compile_c(tacho, "own.c", own + KEEP_ONE)))
+
+
+RUST = """
+use std::alloc::{GlobalAlloc, Layout};
+extern "C" { fn mmap(at: usize, size: usize, rights: i32, flags: i32, file: i32, from: i64) -> *mut u8; }
+struct Pages;
+unsafe impl GlobalAlloc for Pages {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 { mmap(0, layout.size(), 3, 0x22, -1, 0) }
+    unsafe fn dealloc(&self, _: *mut u8, _: Layout) {}
+}
+#[cfg(own)] #[global_allocator] static PAGES: Pages = Pages;
+fn main() { println!("{}", "x".repeat(std::env::args().count() << 20).len()); }
+"""
+
+
+@pytest.mark.parametrize("allocator", ["own", "system"])
+def test_rust_gets_a_note_for_an_allocator_of_its_own(tacho, require, allocator):
+    (tacho.work_dir / "pages.rs").write_text(RUST)
+    tacho.run_program(require("rustc"), "-O", "-g", "--cfg", allocator, "pages.rs")
+    assert gaps_of(report_of(tacho, "./pages")) == ["heap_own_allocator"] * (allocator == "own")
+
+
+def test_the_time_that_sampling_takes_is_named_as_tachos(tacho):
+    text = """#include <time.h>
+        int main(void) { while (clock() < 200000) for (int i = 0; i < 1000; i++) free(malloc(64)); }"""
+    recording = tacho.record(compile_c(tacho, "churn.c", text), settings=EXACT)
+    folded = tacho("export", recording, "--format", "folded", "-o", "-").stdout.splitlines()
+    counts = Counter()
+    for stack, count in (line.rsplit(" ", 1) for line in folded):
+        counts[stack.split(";")[-1]] += int(count)
+    assert counts.most_common(1)[0][0] == "tacho_overhead"

@@ -2,6 +2,7 @@
 #include "tool/analysis/caveats.h"
 
 #include "common/settings/settings.h"
+#include "tool/analysis/heap_gaps.h"
 #include "tool/analysis/loss_text.h"
 #include "tool/analysis/rankings.h"
 #include "tool/analysis/unmatched.h"
@@ -241,6 +242,32 @@ static void check_heap_source(GArray *caveats, const struct summary *summary)
             "block seems live if the marker of its free was lost or left out.");
 }
 
+static void add_naming(GArray *caveats, const char *kind, const char *before,
+                       const GPtrArray *names, const char *after)
+{
+    g_autofree char *list = names_list(names);
+    if (names->len > 0)
+        caveats_add(caveats, kind, "%s %s%s", before, list, after);
+}
+
+static void check_heap_gaps(GArray *caveats, const struct summary *summary)
+{
+    g_autoptr(GPtrArray) outside = g_ptr_array_new();
+    g_autoptr(GPtrArray) own = g_ptr_array_new();
+    g_autoptr(GPtrArray) quiet = g_ptr_array_new();
+    heap_gaps_find(summary, &(struct heap_gaps){outside, own, quiet});
+    add_naming(caveats, "heap_from_outside", "The heap figures leave out", outside,
+               ", which Tacho's library was not loaded into. It cannot be for a static program, as "
+               "most in Go are, for one that uses musl, or after attaching.");
+    add_naming(caveats, "heap_own_allocator", "The heap figures leave out the blocks of", own,
+               " that come from an allocator of its own, such as Go's or a global one in Rust. "
+               "They have only what that maps, under mmap, whether or not it is in use.");
+    add_naming(caveats, "heap_unseen", "heap=on saw few or no allocations in", quiet,
+               ". Either there were few since it was set, which a lower heap_interval= would "
+               "show, or they come from an allocator that is linked into the program; that can "
+               "call tacho_heap_alloc().");
+}
+
 static void check_faults(GArray *caveats, const struct summary *summary)
 {
     g_autoptr(GPtrArray) names = g_ptr_array_new();
@@ -304,7 +331,9 @@ GArray *caveats_find(const struct summary *summary)
         check_percentiles(caveats, summary);
         check_totals_apply(caveats, summary);
     }
-    if (summary->parts & SUMMARY_HEAP)
+    if (summary->parts & SUMMARY_HEAP) {
         check_heap_source(caveats, summary);
+        check_heap_gaps(caveats, summary);
+    }
     return caveats;
 }
