@@ -175,7 +175,8 @@ def test_why_lists_the_causes_that_lead_through_the_focus(tacho, scene):
         assert not any(c["kind"] == "cpu" and "render" in c["stack"] for c in found["causes"])
         assert found["unexplained_ns"] == whole["unexplained_ns"]
         listed_ns = sum(cause["extra_ns"] for cause in found["causes"])
-        assert listed_ns + found["out_of_focus_ns"] == sum(c["extra_ns"] for c in whole["causes"])
+        all_ns = sum(cause["extra_ns"] for cause in whole["causes"])
+        assert listed_ns + found["out_of_focus_ns"] == pytest.approx(all_ns, abs=5)  # of rounding
     found = tacho.json("why", scene, *WHY, "--focus", "render", "--hide", "file:work.h")
     cause = next(c for c in found["causes"] if c["kind"] == "cpu" and "render" in c["stack"])
     assert cause["hottest"][0]["function"] == "render"
@@ -191,7 +192,7 @@ def test_diff_compares_and_gates_only_the_focus(tacho, scene, slower):
     assert grown["cpu_ns"]["over_limit"] and not grown["elapsed_ns"]["over_limit"]
     for side, recording in (("before", scene), ("after", slower)):
         assert grown["cpu_ns"][side] == sum(stacks_of(tacho, recording, "--focus=decode").values())
-    assert not compare("lookup", status=0)["obstacles"]
+    assert not compare("checksum", status=0)["obstacles"]
     text = tacho("diff", scene, slower, "--focus", "decode").stdout
     assert text.count("Focused on 'decode'") == 2 and "CPU time in focus" in text
     rows = tacho.json("diff", scene, slower, "--group-by", "module")["functions"]

@@ -26,6 +26,7 @@ static const double SURPLUS_DEVIATIONS = 3.1; /* as CHANCE_LIMIT */
 static const double MIN_SHARE_SAMPLES = 3;    /* among many stacks, two can coincide by chance */
 static const double MIN_RUNNING_SHARE = 0.2;  /* of the extra time, for MIN_SHARE to apply to */
 static const double MIN_GROWTH_SHARE = 0.5; /* of the CPU time, for lone samples to be its growth */
+static const double FOCUSED_SHARE = 0.1;    /* of a cause's time; a stray sample is not enough */
 static const double AFFECTED_SHARE = 0.1;   /* of an instance's own extra time */
 static const uint64_t RECURRING = 5;        /* instances */
 
@@ -220,6 +221,7 @@ GArray *candidates_find(const struct why_context *analysis, struct tree *tree)
 
 struct description {
     struct recording *recording;
+    double focused_ns; /* of the parts that --focus keeps */
     struct why_cause *cause;
     const struct node *node;
     const struct node *focus;
@@ -279,8 +281,8 @@ static void describe_part(struct description *description, const struct why_find
     if (part->kind == WHY_CPU)
         tally_add(&description->functions,
                   recording_show_innermost(description->recording, part->stack), part, time_ns);
-    cause->is_in_focus =
-        cause->is_in_focus || stack_may_be_in_focus(description->recording, part->stack);
+    if (stack_may_be_in_focus(description->recording, part->stack))
+        description->focused_ns += time_ns;
 }
 
 static const struct function *function_below(const struct stack *stack, uint32_t depth)
@@ -315,6 +317,7 @@ static void description_finish(struct description *description)
         cause->place = place_of(most->example, most->key);
     if (cause->place.kind == WHY_CPU && description->node->parent)
         cause->entry = function_below(cause->place.stack, description->node->depth);
+    cause->is_in_focus = description->focused_ns >= FOCUSED_SHARE * description->zones.total_ns;
     cause->place.zone = description->zones.most.key;
     cause->object = description->objects.most.key;
 

@@ -135,7 +135,7 @@ struct why_cause {
     double each_ns;     /* what it added to each of those, on average */
     bool is_usual;      /* typical instances spend time here too */
     bool is_warm_up;    /* it affected only the first instance of all */
-    bool is_in_focus;   /* a stack that it has time in is */
+    bool is_in_focus;   /* a fair part of its time is */
     bool is_linked;     /* records would name whom it was spent behind */
     bool is_unseen;     /* no record shows the instances' own side of it */
     bool is_idle;       /* a runtime's thread was parked for lack of work */
