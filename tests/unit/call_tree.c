@@ -1,6 +1,7 @@
 /* Call trees and rankings against sums taken the slow way, stack by stack. */
 #include "model.h"
 #include "tool/analysis/frames.h"
+#include "tool/analysis/function_search.h"
 #include "tool/analysis/rankings.h"
 
 #include <setjmp.h>
@@ -82,7 +83,7 @@ static struct call_tree *callers_of_c(struct recording *model, const struct prof
                                       uint32_t room)
 {
     struct call_tree *callers =
-        call_tree_of_callers(&(struct callers_question){model, NULL, profile, "c", room}, NULL);
+        call_tree_of_callers(&(struct callers_question){{model, NULL, profile}, "c", room}, NULL);
     check_shape(callers);
     assert_string_equal(callers->nodes[1].function->name, "c");
     assert_int_equal(callers->nodes[1].total, weigh(profile, "*;c;*"));

@@ -83,7 +83,7 @@ static const struct stack *find_host(struct attributions *attributions, const st
     const struct stack *host = leaf;
     for (const struct stack *at = leaf; at->frame->inline_depth > 0;) {
         at = stack_skip_zones(at->caller);
-        if (!at || at->frame->function->kind != FUNCTION_NATIVE)
+        if (!at || !frame_is_inlined_in(leaf->frame, at->frame))
             break;
         if (owner_of(attributions, at) > owner_of(attributions, host) ||
             owner_of(attributions, host) == OWNER_RUNTIME)

@@ -11,6 +11,12 @@ static inline const struct stack *stack_skip_zones(const struct stack *stack)
     return stack;
 }
 
+/* --hide can leave an inlined frame under another one than it lies in. */
+static inline bool frame_is_inlined_in(const struct frame *frame, const struct frame *caller)
+{
+    return frame->inline_depth > caller->inline_depth && frame->address == caller->address;
+}
+
 struct source_place {
     const struct function *function;
     const char *file; /* NULL if unknown */

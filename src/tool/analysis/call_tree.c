@@ -15,19 +15,21 @@ const struct function CALL_GAP = {
 
 struct builder {
     const struct recording *recording;
-    struct trie trie; /* an edge is a function's index */
-    GArray *weights;  /* by node: its self, and at the end its total */
+    struct trie trie;         /* an edge is a function's index */
+    GArray *weights;          /* by node: its self, and at the end its total */
+    struct call_sites *sites; /* may be NULL */
 };
 
 static struct builder builder_start(const struct recording *recording)
 {
-    return (struct builder){recording, trie_new(), weights_new()};
+    return (struct builder){recording, trie_new(), weights_new(), NULL};
 }
 
 static void builder_clear(struct builder *builder)
 {
     trie_clear(&builder->trie);
     g_array_unref(builder->weights);
+    call_sites_free(builder->sites);
 }
 
 static uint32_t builder_child(struct builder *builder, uint32_t parent,
@@ -103,6 +105,9 @@ static struct call_tree *builder_finish(struct builder *builder)
                                           total};
     }
     struct call_tree tree = {.recording = builder->recording, .nodes = nodes, .node_count = count};
+    tree.sites = g_steal_pointer(&builder->sites);
+    if (tree.sites)
+        call_sites_settle(tree.sites, places);
     builder_clear(builder);
     return g_memdup2(&tree, sizeof tree);
 }
@@ -158,6 +163,43 @@ struct call_tree *call_tree_new(const struct profile *profile)
     return tree;
 }
 
+/* By stack index: its weight, and that of all stacks that go through it. */
+static uint64_t *sum_stacks(const struct profile *profile)
+{
+    uint64_t *totals = g_new0(uint64_t, stack_count(profile));
+    for (guint i = stack_count(profile); i-- > 0;) {
+        const struct stack *stack = profile->recording->stacks->pdata[i];
+        totals[i] += weights_at(profile->weights, i) + weights_at(profile->gaps, i + 1);
+        if (stack->caller)
+            totals[stack->caller->index] += totals[i];
+    }
+    return totals;
+}
+
+struct call_sites *call_tree_find_sites(const struct call_tree *tree)
+{
+    /* Added in the tree's order, its nodes have their own numbers. */
+    struct trie nodes = trie_new();
+    for (uint32_t i = 1; i < tree->node_count; i++)
+        trie_add(&nodes, tree->nodes[i].parent, tree->nodes[i].function->index);
+    struct call_sites *sites = call_sites_new(UINT32_MAX);
+    g_autofree uint64_t *totals = sum_stacks(tree->profile);
+    g_autofree uint32_t *node_of_stack = g_new0(uint32_t, stack_count(tree->profile));
+    for (guint i = 0; i < stack_count(tree->profile); i++) {
+        const struct stack *stack = tree->recording->stacks->pdata[i];
+        node_of_stack[i] = stack->caller ? node_of_stack[stack->caller->index] : 0;
+        if (totals[i] == 0 || stack->frame->function->kind == FUNCTION_ZONE)
+            continue;
+        node_of_stack[i] = trie_find(&nodes, node_of_stack[i], stack->frame->function->index);
+        const struct stack *caller = stack_skip_zones(stack->caller);
+        if (caller)
+            call_sites_add(sites, node_of_stack[i], caller->frame, totals[i]);
+    }
+    trie_clear(&nodes);
+    call_sites_settle(sites, NULL);
+    return sites;
+}
+
 /* Trees of callers. Upside down, stacks share few nodes, so even those that were all kept can be
  * too many. Then a second pass finds the heavy paths, and a third adds those alone. */
 
@@ -191,6 +233,8 @@ static void callers_add(struct callers *callers, const struct stack *call, uint6
                        (callers->heavy && heavy_paths_class(callers->heavy, key) == PATH_LIGHT)))
             break;
         node = child ?: trie_add(trie, node, function);
+        if (depth > 1)
+            call_sites_add(callers->builder.sites, node, call->frame, weight);
     }
     if (call)
         builder_add_gap(&callers->builder, node, weight);
@@ -198,8 +242,9 @@ static void callers_add(struct callers *callers, const struct stack *call, uint6
         weights_add(callers->builder.weights, node, weight);
 }
 
-static void callers_take(struct callers *callers, const struct stack *stack, uint64_t weight)
+static void callers_take(void *state, const struct stack *stack, uint64_t weight)
 {
+    struct callers *callers = state;
     const struct stack *outermost = NULL;
     for (stack = stack_skip_zones(stack); stack; stack = stack_skip_zones(stack->caller)) {
         if (g_str_equal(stack->frame->function->name, callers->name))
@@ -209,25 +254,17 @@ static void callers_take(struct callers *callers, const struct stack *stack, uin
         callers->add(callers, outermost, weight);
 }
 
-static void callers_take_sample(void *state, const struct sample_event *sample)
+static struct builder callers_start(const struct callers_question *question)
 {
-    if (sample->state == SAMPLE_CPU && sample->weight_ns > 0)
-        callers_take(state, sample->stack, sample->weight_ns);
+    struct builder builder = builder_start(question->source.recording);
+    builder.sites = call_sites_new(question->room * 2);
+    return builder;
 }
 
 static bool callers_read(struct callers *callers, const struct callers_question *question,
                          GError **error)
 {
-    const struct profile *profile = question->profile;
-    struct visitor visitor = {callers, .sample = callers_take_sample, .takes_passing_stacks = true};
-    if (profile->passing_count > 0)
-        return recording_read(question->recording, question->filter, &visitor, error);
-    for (guint i = 0; i < profile->weights->len; i++) {
-        if (weights_at(profile->weights, i) > 0)
-            callers_take(callers, profile->recording->stacks->pdata[i],
-                         weights_at(profile->weights, i));
-    }
-    return true;
+    return profile_visit(&question->source, callers_take, callers, error);
 }
 
 static bool callers_read_heavy(struct callers *callers, const struct callers_question *question,
@@ -236,7 +273,7 @@ static bool callers_read_heavy(struct callers *callers, const struct callers_que
     /* The rest is for their gaps, and for light paths that pass for heavy. */
     size_t count = callers->room / 4;
     builder_clear(&callers->builder);
-    callers->builder = builder_start(question->recording);
+    callers->builder = callers_start(question);
     callers->heavy = heavy_paths_new(count);
     callers->add = callers_weigh;
     bool is_read = callers_read(callers, question, error);
@@ -249,7 +286,7 @@ static bool callers_read_heavy(struct callers *callers, const struct callers_que
 
 struct call_tree *call_tree_of_callers(const struct callers_question *question, GError **error)
 {
-    struct callers callers = {question->name, question->room, builder_start(question->recording),
+    struct callers callers = {question->name, question->room, callers_start(question),
                               .add = callers_add};
     if (callers_read(&callers, question, error) &&
         (trie_count(&callers.builder.trie) < callers.room ||
@@ -269,6 +306,7 @@ uint64_t call_tree_left_out(const struct call_tree *tree)
 
 void call_tree_free(struct call_tree *tree)
 {
+    call_sites_free(tree->sites);
     g_free(tree->nodes);
     g_free(tree);
 }

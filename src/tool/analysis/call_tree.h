@@ -1,6 +1,7 @@
 /* The call tree merged from a profile, and the tree of a function's callers. */
 #pragma once
 
+#include "tool/analysis/call_sites.h"
 #include "tool/analysis/profile.h"
 
 /* A profile merged by function: one node for each path of calls that has weight.
@@ -30,21 +31,23 @@ struct call_tree {
     const struct profile *profile; /* borrowed; NULL in a tree of callers, which has no ranking */
     struct call_node *nodes;
     uint32_t node_count;
+    struct call_sites *sites; /* in a tree of callers; else NULL */
 };
 
 struct call_tree *call_tree_new(const struct profile *profile);
 
+/* For each node, the lines of its parent that call it. */
+struct call_sites *call_tree_find_sites(const struct call_tree *tree);
+
 struct callers_question {
-    struct recording *recording;
-    const struct filter *filter;
-    const struct profile *profile; /* of the CPU samples that pass the filter */
+    struct profile_source source;
     const char *name;
     uint32_t room; /* in nodes */
 };
 
 /* The tree upside down: under the root are the functions called `name`, under them their callers,
- * and so on. Only the outermost call of a recursion counts, so no weight appears twice. It reads
- * the recording again if the profile lacks frames, and returns NULL if that fails. */
+ * and so on. Only the outermost call of a recursion counts, so no weight appears twice. A
+ * node's sites are its own lines that call its parent. Returns NULL if profile_visit() fails. */
 struct call_tree *call_tree_of_callers(const struct callers_question *question, GError **error);
 
 /* The weight of its gaps. */

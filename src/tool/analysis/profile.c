@@ -94,3 +94,30 @@ GArray *profile_sum_attributions(const struct profile *profile, unsigned fields)
     attributions_free(attributions);
     return sums;
 }
+
+struct visiting {
+    stack_taker *take;
+    void *state;
+};
+
+static void visit_sample(void *state, const struct sample_event *sample)
+{
+    const struct visiting *visiting = state;
+    if (sample->state == SAMPLE_CPU && sample->weight_ns > 0)
+        visiting->take(visiting->state, sample->stack, sample->weight_ns);
+}
+
+bool profile_visit(const struct profile_source *source, stack_taker *take, void *state,
+                   GError **error)
+{
+    const struct profile *profile = source->profile;
+    struct visitor visitor = {&(struct visiting){take, state}, .sample = visit_sample,
+                              .takes_passing_stacks = true};
+    if (profile->passing_count > 0)
+        return recording_read(source->recording, source->filter, &visitor, error);
+    for (guint i = 0; i < profile->weights->len; i++) {
+        if (weights_at(profile->weights, i) > 0)
+            take(state, profile->recording->stacks->pdata[i], weights_at(profile->weights, i));
+    }
+    return true;
+}

@@ -29,6 +29,20 @@ struct profile *profile_new(const struct recording *recording);
 void profile_free(struct profile *profile);
 void profile_add(struct profile *profile, const struct stack *stack, uint64_t weight);
 
+/* A profile of CPU time, and where its samples came from. */
+struct profile_source {
+    struct recording *recording;
+    const struct filter *filter;
+    const struct profile *profile; /* of the CPU samples that pass the filter */
+};
+
+typedef void stack_taker(void *state, const struct stack *stack, uint64_t weight);
+
+/* Gives every stack whole, perhaps in several parts of its weight. It reads the recording again if
+ * the profile lacks frames, and returns false if that fails. */
+bool profile_visit(const struct profile_source *source, stack_taker *take, void *state,
+                   GError **error);
+
 /* As attributions_sum(). */
 GArray *profile_sum_attributions(const struct profile *profile, unsigned fields);
 

@@ -4,7 +4,6 @@
 
 #include "tool/analysis/order.h"
 #include "tool/recording/ownership.h"
-#include "tool/util/text.h"
 
 #include <string.h>
 
@@ -151,72 +150,9 @@ GArray *functions_weigh_by_name(const struct call_tree *tree)
     return weigh_functions(tree, true);
 }
 
-typedef bool name_test(const char *name, const char *typed);
-
-static bool is_equal(const char *name, const char *typed)
-{
-    return strcmp(name, typed) == 0;
-}
-
-static bool is_nearly_equal(const char *name, const char *typed)
-{
-    size_t length = strlen(typed);
-    return g_ascii_strncasecmp(name, typed, length) == 0 &&
-           (name[length] == '\0' || name[length] == '(');
-}
-
-static bool contains(const char *name, const char *typed)
-{
-    return strcasestr(name, typed) != NULL;
-}
-
-static GPtrArray *select_names(const GArray *weights, name_test *test, const char *typed)
-{
-    GPtrArray *names = g_ptr_array_new();
-    for (guint i = 0; i < weights->len; i++) {
-        const char *name = g_array_index(weights, struct function_weight, i).function->name;
-        if (test(name, typed))
-            g_ptr_array_add(names, (char *)name);
-    }
-    return names;
-}
-
-/* Several modules can each have a function of one name. */
-static const char *only_name(const GPtrArray *names, const char *typed, GError **error)
-{
-    for (guint i = 1; i < names->len; i++) {
-        if (!is_equal(names->pdata[i], names->pdata[0])) {
-            g_autofree char *list = names_list(names);
-            fail(error, "'%s' matches several functions; give one of %s", typed, list);
-            return NULL;
-        }
-    }
-    return names->pdata[0];
-}
-
-const char *functions_find_name(const struct call_tree *tree, const char *typed, GError **error)
-{
-    static name_test *const TESTS[] = {is_equal, is_nearly_equal, contains};
-    g_autoptr(GArray) weights = functions_rank(tree, FUNCTIONS_BY_SELF);
-    for (size_t i = 0; i < G_N_ELEMENTS(TESTS); i++) {
-        g_autoptr(GPtrArray) names = select_names(weights, TESTS[i], typed);
-        if (names->len > 0)
-            return only_name(names, typed, error);
-    }
-
-    g_autoptr(GPtrArray) all = select_names(weights, contains, "");
-    g_autofree char *list = names_list(all);
-    if (all->len == 0)
-        fail(error, "no sampled function matches '%s', because there are no CPU samples", typed);
-    else
-        fail(error, "no sampled function matches '%s'; the hottest are %s", typed, list);
-    return NULL;
-}
-
 static bool is_library_function(const struct function *function)
 {
-    enum ownership owner = frame_source_ownership(
-        &(struct frame){.inline_depth = 1, .function = function, .file = function->file});
+    enum ownership owner = function_source_ownership(function);
     return owner == OWNER_RUNTIME || (owner == OWNER_DEPENDENCY && function->file);
 }
 

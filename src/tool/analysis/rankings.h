@@ -1,4 +1,4 @@
-/* The lines and functions of a profile by weight, and the function that a user names. */
+/* The lines and functions of a profile by weight. */
 #pragma once
 
 #include "tool/analysis/call_tree.h"
@@ -51,8 +51,3 @@ struct own_weight {
  * `drops_links` is as functions_drop_links(). */
 GArray *functions_rank_own(const struct call_tree *tree, enum function_order order,
                            bool drops_links);
-
-/* The full name of the function that a user means: the one called exactly that, or that but for
- * case and a C++ parameter list, or else the only one that contains it. An error lists candidates.
- */
-const char *functions_find_name(const struct call_tree *tree, const char *typed, GError **error);

@@ -1,5 +1,7 @@
 #include "tool/cli/presentation.h"
 
+#include "tool/analysis/function_search.h"
+#include "tool/analysis/line_times.h"
 #include "tool/cli/option_values.h"
 #include "tool/export/export.h"
 #include "tool/export/warnings.h"
@@ -19,6 +21,7 @@ enum key {
     KEY_TREE,
     KEY_CALLERS,
     KEY_LINES,
+    KEY_SOURCE,
     KEY_THREADS,
     KEY_ZONES,
     KEY_WALL,
@@ -30,6 +33,7 @@ enum key {
     KEY_USAGE,
     KEY_LOSS,
 
+    KEY_SOURCE_DIR,
     KEY_SORT,
     KEY_LIMIT,
     KEY_MIN_PERCENT,
@@ -51,6 +55,7 @@ static const struct {
     {&REPORT_TREE, KEY_TREE, false},
     {&REPORT_CALLERS, KEY_CALLERS, false},
     {&REPORT_LINES, KEY_LINES, false},
+    {&REPORT_SOURCE, KEY_SOURCE, false},
     {&REPORT_THREADS, KEY_THREADS, true},
     {&REPORT_ZONES, KEY_ZONES, true},
     {&REPORT_BOTTLENECK, KEY_WALL, false},
@@ -78,6 +83,8 @@ static const struct argp_option EVENT_OPTIONS[] = {
      "What each thread was inside at the end, and deadlocks", 0},
     {"processes", KEY_PROCESSES, NULL, 0, "Processes, and how they ended", 0},
     {"lines", KEY_LINES, NULL, 0, "The hottest source lines", 0},
+    {"source", KEY_SOURCE, "FUNCTION", 0, "A function's source, with the time of each line", 0},
+    {"source-dir", KEY_SOURCE_DIR, "DIR", 0, "Where --source looks for files; may be repeated", 0},
     {"threads", KEY_THREADS, NULL, 0, "Threads by CPU time", 0},
     {"wall", KEY_WALL, NULL, 0, "The bottleneck, who waits for whom, and where threads waited", 0},
     {"locks", KEY_LOCKS, NULL, 0, "Waits for locks with their holders, and other waits", 0},
@@ -119,6 +126,17 @@ static error_t choose_view(struct presentation *options, int key)
     return views ? 0 : ARGP_ERR_UNKNOWN;
 }
 
+static void add_source_dir(struct argp_state *state, const char *path)
+{
+    struct presentation *options = state->input;
+    size_t count = g_strv_length((char **)options->source_dirs);
+    if (!g_file_test(path, G_FILE_TEST_IS_DIR))
+        option_refuse(state, "--source-dir", path, "a directory");
+    if (count == SOURCE_DIRS_MAX)
+        argp_error(state, "--source-dir can be given %d times at most", SOURCE_DIRS_MAX);
+    options->source_dirs[count] = path;
+}
+
 static error_t parse_option(int key, char *argument, struct argp_state *state)
 {
     struct presentation *options = state->input;
@@ -131,6 +149,16 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
             argp_error(state, "--callers takes one function; run a report for each");
         options->callee = g_strstrip(argument);
         return choose_view(options, key);
+    case KEY_SOURCE:
+        if (options->source)
+            argp_error(state, "--source takes one function; run a report for each");
+        options->source = g_strstrip(argument);
+        if (!*options->source)
+            option_refuse(state, "--source", argument, "the name of a function");
+        return choose_view(options, key);
+    case KEY_SOURCE_DIR:
+        add_source_dir(state, argument);
+        return 0;
     case KEY_SORT:
         options->order = parse_order(state, g_strstrip(argument));
         return 0;
@@ -153,6 +181,8 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
         options->svg_view = option_view(state, argument);
         return 0;
     case ARGP_KEY_END:
+        if (options->source_dirs[0] && !options->source)
+            argp_error(state, "--source-dir goes with --source FUNCTION");
         if (options->svg_view && !options->svg)
             argp_error(state,
                        "--view goes with --svg OUT; for text, use --wall, --locks or --heap");
@@ -225,13 +255,38 @@ static void print_json(const struct report *report, const GPtrArray *views)
     json_finish(json);
 }
 
-static struct call_tree *find_callers(struct recording *recording, const struct summary *summary,
-                                      const char *typed, GError **error)
+static struct call_tree *find_callers(const struct profile_source *samples,
+                                      const struct call_tree *tree, const char *typed,
+                                      GError **error)
 {
-    struct callers_question question = {recording, &summary->scope.filter, summary->cpu,
-                                        functions_find_name(summary->cpu_tree, typed, error),
+    struct callers_question question = {*samples, functions_find_name(tree, typed, error),
                                         STACK_ROOM_DEFAULT};
     return question.name ? call_tree_of_callers(&question, error) : NULL;
+}
+
+static GArray *find_source(const struct profile_source *samples, const struct call_tree *tree,
+                           const char *typed, GError **error)
+{
+    g_autoptr(GPtrArray) functions = functions_find_family(tree, typed, error);
+    return functions ? line_times_read(samples, functions, error) : NULL;
+}
+
+/* For the views that take a function. */
+static bool find_functions(struct report *report, struct recording *recording,
+                           const struct presentation *options, GError **error)
+{
+    const struct summary *summary = report->summary;
+    struct profile_source samples = {recording, &summary->scope.filter, summary->cpu};
+    if (options->callee) {
+        report->callers = find_callers(&samples, summary->cpu_tree, options->callee, error);
+        if (!report->callers)
+            return false;
+    }
+    if (!options->source)
+        return true;
+    report->source = find_source(&samples, summary->cpu_tree, options->source, error);
+    report->source_search = (struct source_search){recording, options->source_dirs};
+    return report->source != NULL;
 }
 
 static bool print_report(const struct subject *subject, const struct presentation *options,
@@ -248,12 +303,11 @@ static bool print_report(const struct subject *subject, const struct presentatio
     struct report report = describe_report(options);
     report.summary = summary;
     report.extra = subject->extra;
-    if (options->callee)
-        report.callers = find_callers(subject->recording, summary, options->callee, error);
-    bool is_answerable = !options->callee || report.callers;
+    bool is_answerable = find_functions(&report, subject->recording, options, error);
     if (is_answerable)
         (options->is_json ? print_json : print_text)(&report, views);
     g_clear_pointer(&report.callers, call_tree_free);
+    g_clear_pointer(&report.source, g_array_unref);
     summary_free(summary);
     return is_answerable;
 }

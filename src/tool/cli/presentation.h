@@ -6,9 +6,15 @@
 
 #include <argp.h>
 
+enum {
+    SOURCE_DIRS_MAX = 64
+};
+
 struct presentation {
     unsigned views; /* 0 for the overview */
     const char *callee;
+    const char *source;                           /* a function */
+    const char *source_dirs[SOURCE_DIRS_MAX + 1]; /* ends with NULL */
     enum function_order order;
     size_t limit;       /* 0 if not given */
     double min_percent; /* negative if not given */

@@ -16,6 +16,7 @@
 #include "common/format/region.h"
 #include "common/format/trigger.h"
 #include "common/format/usage.h"
+#include "tool/symbols/source_stamp.h"
 
 #include <glib.h>
 #include <stdbool.h>
@@ -197,6 +198,13 @@ struct module {
     const char *build_id; /* hexadecimal, or "" */
     bool was_found;       /* false: no matching file could be read, so its frames are addresses */
     const char *unread;   /* why some of its debug information could not be read, or NULL */
+};
+
+/* A source file that a module's frames name. */
+struct recorded_source {
+    const struct module *module;
+    const char *path;
+    struct source_stamp stamp;
 };
 
 enum function_kind {
@@ -484,6 +492,7 @@ struct recording {
     GPtrArray *categories;
     GPtrArray *sites;
     GPtrArray *modules;
+    GPtrArray *sources;  /* struct recorded_source; only those of which something is known */
     GPtrArray *totals;   /* struct site_total; none with 0 calls */
     GPtrArray *losses;   /* struct loss; none with 0 records */
     GPtrArray *triggers; /* one for each snapshot in the file */

@@ -122,3 +122,8 @@ enum ownership frame_source_ownership(const struct frame *frame)
         return only_borrows_line(frame) ? OWNER_USER : OWNER_RUNTIME;
     return contains_any(frame->file, DEPENDENCY_PATHS) ? OWNER_DEPENDENCY : OWNER_USER;
 }
+
+enum ownership function_source_ownership(const struct function *function)
+{
+    return frame_source_ownership(&(struct frame){.function = function, .file = function->file});
+}

@@ -18,6 +18,9 @@ enum ownership frame_ownership(const struct frame *frame);
  * program can have a write() of its own, or specialise std::hash. */
 enum ownership frame_source_ownership(const struct frame *frame);
 
+/* The same by the file of the first frame that it was seen in. */
+enum ownership function_source_ownership(const struct function *function);
+
 /* Whether the function only starts the program's own code, as main and a thread's first ones do. */
 bool function_is_entry(const struct function *function);
 

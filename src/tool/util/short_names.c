@@ -150,3 +150,13 @@ size_t name_length_before_parameters(const char *name)
     bool is_call_operator = length >= word && strncmp(name + length - word, "operator", word) == 0;
     return length == 0 || is_call_operator ? strlen(name) : length;
 }
+
+char *name_stem(const char *name)
+{
+    g_autofree char *head = g_strndup(name, name_length_before_parameters(name));
+    GString *stem = lists_fold(head, '<', 0);
+    /* Rust's "parse::<u8>" loses its colons, but "ptr::<impl *const T>::add" keeps one pair. */
+    g_string_replace(stem, "::<…>", "", 0);
+    g_string_replace(stem, "<…>", "", 0);
+    return g_string_free(stem, false);
+}

@@ -10,3 +10,7 @@ char *names_shorten(const char *text, size_t columns);
 
 /* The length of a function's name without the parameter list that an overload ends in. */
 size_t name_length_before_parameters(const char *name);
+
+/* The name without template arguments and parameters, which overloads and instances share. Free it
+ * with g_free(). */
+char *name_stem(const char *name);

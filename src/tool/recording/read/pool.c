@@ -10,6 +10,7 @@ static void for_each_array(struct recording *recording, void (*apply)(GPtrArray 
         &recording->losses,    &recording->notices,        &recording->functions,
         &recording->frames,    &recording->stacks,         &recording->marker_types,
         &recording->triggers,  &recording->callback_names, &recording->thread_patterns,
+        &recording->sources,
     };
     for (size_t i = 0; i < G_N_ELEMENTS(arrays); i++)
         apply(arrays[i]);

@@ -143,15 +143,18 @@ const struct report_section REPORT_LINES = {SUMMARY_CPU, print_lines, write_line
  */
 
 enum {
+    SHOWN_SITES = 3,
     MAX_GUIDES = 12 /* deeper branches start again from the left, after their level */
 };
 
 static const struct column TREE_COLUMNS[] = {
-    {"Total", COLUMN_NUMBER},
-    {"Time", COLUMN_NUMBER},
-    {"Self", COLUMN_NUMBER},
-    {"Function", COLUMN_CODE},
-    {0},
+    {"Total", COLUMN_NUMBER},   {"Time", COLUMN_NUMBER},   {"Self", COLUMN_NUMBER},
+    {"Called at", COLUMN_TEXT}, {"Function", COLUMN_CODE}, {0},
+};
+
+static const struct column CALLERS_COLUMNS[] = {
+    {"Total", COLUMN_NUMBER},  {"Time", COLUMN_NUMBER},   {"Self", COLUMN_NUMBER},
+    {"Calls at", COLUMN_TEXT}, {"Function", COLUMN_CODE}, {0},
 };
 
 /* A tree without its light nodes. A light node's descendants and later siblings are light too. */
@@ -223,23 +226,55 @@ static GString *draw_guides(const struct pruned_tree *tree, GArray *branches, ui
     return guides;
 }
 
-static void print_nodes(const struct report *report, struct page *page,
-                        const struct call_tree *whole, bool has_self)
+/* "main.c:40,12", heaviest first, and "…" for any time that those lines do not account for. */
+static char *cell_sites(const struct call_sites *sites, uint32_t node, uint64_t total)
 {
+    size_t count;
+    const struct call_site *site = call_sites_of(sites, node, &count);
+    GString *text = g_string_new(NULL);
+    for (size_t i = 0; i < MIN(count, SHOWN_SITES) && site[i].file == site->file; i++) {
+        g_autofree char *line =
+            i == 0 ? cell_line(site->file, site->line) : g_strdup_printf(",%u", site[i].line);
+        g_string_append(text, line);
+        total -= site[i].weight;
+    }
+    return g_string_free(g_string_append(text, count > 0 && total > 0 ? ",…" : ""), false);
+}
+
+static void write_sites(struct json *json, const struct call_sites *sites, uint32_t node)
+{
+    size_t count;
+    const struct call_site *site = call_sites_of(sites, node, &count);
+    json_put_array(json, "call_sites");
+    for (size_t i = 0; i < count; i++) {
+        json_begin_object(json);
+        json_put_string(json, "file", site[i].file);
+        json_put_uint(json, "line", site[i].line);
+        json_put_uint(json, "total_ns", site[i].weight);
+        json_end_object(json);
+    }
+    json_end_array(json);
+}
+
+static void print_nodes(const struct report *report, struct page *page,
+                        const struct call_tree *whole, const struct call_sites *sites)
+{
+    bool has_self = whole->profile != NULL;
     struct pruned_tree tree = prune(whole, report->min_percent);
-    struct table *table = table_new(TREE_COLUMNS);
+    struct table *table = table_new(has_self ? TREE_COLUMNS : CALLERS_COLUMNS);
     g_autoptr(GArray) branches = g_array_new(false, false, sizeof(uint32_t));
     for (uint32_t i = next_shown(&tree, 0); i < tree.node_count; i = next_shown(&tree, i)) {
         const struct call_node *node = &tree.nodes[i];
         g_autoptr(GString) label = draw_guides(&tree, branches, i);
         g_string_append(label, node->function->name);
+        g_autofree char *lines = cell_sites(sites, i, node->total);
         uint64_t self = node->self;
         while (only_calls_itself(&tree, i))
             self += tree.nodes[++i].self;
         if (tree.nodes[i].depth > node->depth)
             g_string_append_printf(label, " (%u deep)", tree.nodes[i].depth - node->depth + 1);
         TABLE_ADD(table, cell_cpu_share(report, node->total).text, text_duration(node->total).text,
-                  has_self ? cell_cpu_share(report, self).text : "", label->str);
+                  has_self ? cell_cpu_share(report, self).text : "", lines, label->str);
     }
     table_finish(table, page);
     if (tree.node_count > 1 && report->min_percent > 0)
@@ -253,7 +288,7 @@ static void print_nodes(const struct report *report, struct page *page,
 
 /* A flat array in the tree's order, because parsers refuse nesting as deep as a stack can be. */
 static void write_nodes(const struct report *report, struct json *json,
-                        const struct call_tree *whole, bool has_self)
+                        const struct call_tree *whole, const struct call_sites *sites)
 {
     struct pruned_tree tree = prune(whole, report->min_percent);
     json_begin_array(json);
@@ -264,9 +299,10 @@ static void write_nodes(const struct report *report, struct json *json,
         json_put_uint_or_null(json, "parent_id", node->parent != 0, node->parent);
         json_put_uint(json, "depth", node->depth - 1);
         keys_of_function(json, node->function);
-        if (has_self)
+        if (whole->profile)
             json_put_uint(json, "self_ns", node->self);
         json_put_uint(json, "total_ns", node->total);
+        write_sites(json, sites, i);
         json_end_object(json);
     }
     json_end_array(json);
@@ -277,13 +313,17 @@ static void print_tree(const struct report *report, struct page *page)
     const struct call_tree *tree = report->summary->cpu_tree;
     section_begin(report, page, "Call tree, each function above what it calls",
                   tree->node_count - 1);
-    print_nodes(report, page, tree, true);
+    struct call_sites *sites = call_tree_find_sites(tree);
+    print_nodes(report, page, tree, sites);
+    call_sites_free(sites);
 }
 
 static void write_tree(const struct report *report, struct json *json)
 {
     json_key(json, "tree");
-    write_nodes(report, json, report->summary->cpu_tree, true);
+    struct call_sites *sites = call_tree_find_sites(report->summary->cpu_tree);
+    write_nodes(report, json, report->summary->cpu_tree, sites);
+    call_sites_free(sites);
     json_put_uint(json, "tree_left_out_ns", call_tree_left_out(report->summary->cpu_tree));
 }
 
@@ -291,13 +331,13 @@ static void print_callers(const struct report *report, struct page *page)
 {
     section_begin(report, page, "Callers, each function above what calls it",
                   report->callers->node_count - 1);
-    print_nodes(report, page, report->callers, false);
+    print_nodes(report, page, report->callers, report->callers->sites);
 }
 
 static void write_callers(const struct report *report, struct json *json)
 {
     json_key(json, "callers");
-    write_nodes(report, json, report->callers, false);
+    write_nodes(report, json, report->callers, report->callers->sites);
     json_put_uint(json, "callers_left_out_ns", call_tree_left_out(report->callers));
 }
 

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "tool/analysis/rankings.h"
+#include "tool/analysis/source_text.h"
 #include "tool/analysis/summary.h"
 #include "tool/util/json.h"
 #include "tool/util/page.h"
@@ -24,7 +25,9 @@ struct report {
     double min_percent; /* a tree leaves out what is lighter */
     enum function_order order;
     struct call_tree *callers; /* for REPORT_CALLERS */
-    const void *extra;         /* for a section that a command brings itself */
+    GArray *source;            /* for REPORT_SOURCE: struct function_time */
+    struct source_search source_search;
+    const void *extra; /* for a section that a command brings itself */
 };
 
 struct report_section {
@@ -44,6 +47,7 @@ extern const struct report_section REPORT_FUNCTIONS;
 extern const struct report_section REPORT_TREE;
 extern const struct report_section REPORT_CALLERS;
 extern const struct report_section REPORT_LINES;
+extern const struct report_section REPORT_SOURCE;
 extern const struct report_section REPORT_THREADS;
 extern const struct report_section REPORT_BOTTLENECK;
 extern const struct report_section REPORT_WALL;
