@@ -270,6 +270,19 @@ static void test_split_dwarf_of_clang_whose_lines_moved(void **state G_GNUC_UNUS
     assert_problem("out/app", "*/out/app.dwp is of another build*");
 }
 
+static void test_rebuild_while_the_module_is_held(void **state G_GNUC_UNUSED)
+{
+    shell("cp '%s' edited.c", FORMS_SUBJECT);
+    struct module_identity module = build("out", "clang", SPLIT);
+    struct span work = symbol_span("out/app", "two_work");
+    resolver.hold(resolver.state, &module);
+    shell("touch -d '2 min ago' out/app; rm out/app;"
+          "sed -i 1G edited.c; touch -d '1 min ago' edited.c");
+    build("out", "clang", SPLIT);
+    assert_false(has_chain(&module, work, CHAIN));
+    assert_non_null(resolve_found(&module, work.start).unread);
+}
+
 static void test_skeleton_with_inlined_calls_stands_alone(void **state G_GNUC_UNUSED)
 {
     struct module_identity module =
@@ -407,6 +420,7 @@ int main(void)
         SYMBOLS_TEST(test_places_of_a_package),
         SYMBOLS_TEST(test_split_dwarf_of_another_build),
         SYMBOLS_TEST(test_split_dwarf_of_clang_whose_lines_moved),
+        SYMBOLS_TEST(test_rebuild_while_the_module_is_held),
         SYMBOLS_TEST(test_skeleton_with_inlined_calls_stands_alone),
         SYMBOLS_TEST(test_package_overwritten_while_in_use),
         SYMBOLS_TEST(test_dwz_file_of_another_build),

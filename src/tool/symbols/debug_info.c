@@ -257,15 +257,14 @@ struct debug_info *debug_info_open(struct elf_file *file, const char *module_pat
     if (!dwarf_file_open(&dwarf, file, unread))
         return NULL;
     struct debug_info *info = g_new(struct debug_info, 1);
-    *info =
-        (struct debug_info){.file = dwarf,
-                            .units = g_ptr_array_new_with_free_func(g_free),
-                            .unit_ranges = ranges_new(),
-                            .loaded = g_ptr_array_new_with_free_func(loaded_unit_free),
-                            .search = split_search_new(module_path, file->path, symbols, unread),
-                            .names = dwarf_names_new(symbols, strings),
-                            .strings = strings,
-                            .unread = unread};
+    *info = (struct debug_info){.file = dwarf,
+                                .units = g_ptr_array_new_with_free_func(g_free),
+                                .unit_ranges = ranges_new(),
+                                .loaded = g_ptr_array_new_with_free_func(loaded_unit_free),
+                                .search = split_search_new(module_path, file, symbols, unread),
+                                .names = dwarf_names_new(symbols, strings),
+                                .strings = strings,
+                                .unread = unread};
     find_units(info);
     return info;
 }

@@ -8,24 +8,29 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
+enum {
+    NS_PER_SECOND = 1000000000
+};
+
 struct split_search {
     char *module_path;
     char *dwarf_path;
+    uint64_t linked_unix_ns; /* when the file with the skeletons was written; 0 if unknown */
     const struct symbol_table *symbols;
     struct unread *unread;
     /* These are NULL until the first search. */
     GPtrArray *homes;   /* where the module and its debug file are */
     GPtrArray *folders; /* the debug folders */
     GPtrArray *packages;
-    struct timespec linked; /* when the file with the skeletons was written */
 };
 
-struct split_search *split_search_new(const char *module_path, const char *dwarf_path,
+struct split_search *split_search_new(const char *module_path, const struct elf_file *file,
                                       const struct symbol_table *symbols, struct unread *unread)
 {
     struct split_search *search = g_new(struct split_search, 1);
     *search = (struct split_search){.module_path = g_strdup(module_path),
-                                    .dwarf_path = g_strdup(dwarf_path ?: module_path),
+                                    .dwarf_path = g_strdup(file->path ?: module_path),
+                                    .linked_unix_ns = file->stamp.modified_unix_ns,
                                     .symbols = symbols,
                                     .unread = unread};
     return search;
@@ -94,9 +99,6 @@ static void search_start(struct split_search *search)
         if (package)
             g_ptr_array_add(search->packages, package);
     }
-    struct stat status;
-    if (stat(search->dwarf_path, &status) == 0)
-        search->linked = status.st_mtim;
 }
 
 /* "a/b/c.dwo", "b/c.dwo" and "c.dwo" in each of `folders`. */
@@ -168,18 +170,18 @@ static void check_sizes(struct size_check *check, Dwarf_Die *parent, int depth)
     }
 }
 
-static bool is_before(struct timespec a, struct timespec b)
+static uint64_t unix_ns(struct timespec time)
 {
-    return a.tv_sec != b.tv_sec ? a.tv_sec < b.tv_sec : a.tv_nsec < b.tv_nsec;
+    return (uint64_t)time.tv_sec * NS_PER_SECOND + (uint64_t)time.tv_nsec;
 }
 
-static bool was_edited_between(struct line_table *lines, struct timespec from, struct timespec to)
+static bool was_edited_between(struct line_table *lines, uint64_t from_ns, uint64_t to_ns)
 {
-    for (uint64_t i = 0; lines && is_before(from, to) && i < line_table_file_count(lines); i++) {
+    for (uint64_t i = 0; lines && from_ns < to_ns && i < line_table_file_count(lines); i++) {
         const char *path = line_table_path(lines, i);
         struct stat source;
-        if (path && path[0] == '/' && stat(path, &source) == 0 && is_before(from, source.st_mtim) &&
-            !is_before(to, source.st_mtim))
+        if (path && path[0] == '/' && stat(path, &source) == 0 &&
+            from_ns < unix_ns(source.st_mtim) && unix_ns(source.st_mtim) <= to_ns)
             return true;
     }
     return false;
@@ -192,13 +194,13 @@ static bool is_outdated(const struct split_search *search, const struct skeleton
         .symbols = search->symbols,
         .tables = address_tables_of_split(skeleton->die, skeleton->sections, &unit->sections)};
     check_sizes(&check, &unit->die, 0);
-    if (check.failed || !search->linked.tv_sec)
+    if (check.failed || !search->linked_unix_ns)
         return check.failed;
     /* A .dwo file is normally older than the module, and a package newer. */
-    struct timespec written = split_file_time(file);
+    uint64_t written_ns = unix_ns(split_file_time(file));
     return split_file_is_package(file)
-               ? was_edited_between(skeleton->lines, written, search->linked)
-               : was_edited_between(skeleton->lines, search->linked, written);
+               ? was_edited_between(skeleton->lines, written_ns, search->linked_unix_ns)
+               : was_edited_between(skeleton->lines, search->linked_unix_ns, written_ns);
 }
 
 /* One search. */

@@ -2,15 +2,16 @@
 #pragma once
 
 #include "tool/symbols/code_ranges.h"
+#include "tool/symbols/elf_file.h"
 #include "tool/symbols/line_table.h"
 #include "tool/symbols/split_file.h"
 #include "tool/symbols/symbol_table.h"
 
 struct split_search;
 
-/* `dwarf_path` is the file that holds the skeletons: the module itself or its debug file. The other
- * arguments must outlive the result. */
-struct split_search *split_search_new(const char *module_path, const char *dwarf_path,
+/* `file` holds the skeletons: it is the module itself or its debug file. `symbols` and `unread`
+ * must outlive the result. */
+struct split_search *split_search_new(const char *module_path, const struct elf_file *file,
                                       const struct symbol_table *symbols, struct unread *unread);
 void split_search_free(struct split_search *search);
 
