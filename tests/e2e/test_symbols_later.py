@@ -17,7 +17,7 @@ from types import SimpleNamespace
 import pytest
 from flight import wait_until
 from servers import await_port, fetch, free_port
-from support import SOURCE_DIR, TIMEOUT_S, run
+from support import PREFIX, SOURCE_DIR, TIMEOUT_S, run
 from test_damage import chunk
 
 SOURCE = SOURCE_DIR / "tests" / "programs" / "stripped.c"
@@ -226,6 +226,16 @@ def test_symbolize_takes_parts_but_not_while_they_are_recorded(tacho, scene):
         assert folded(tacho, recording).stdout == folded(tacho, scene.at_once).stdout
 
 
+def test_why_names_the_module_and_then_the_function(tacho):
+    library = ("-I", SOURCE_DIR / "include", "-I", PREFIX / "include", "-L", PREFIX / "lib")
+    linked = ("-Wl,--no-as-needed", "-ltacho", f"-Wl,-rpath,{PREFIX / 'lib'}")
+    build(tacho.work_dir / "zones", "-DWITH_ZONES", *library, *linked)
+    recording = tacho.record("zones/app", "quick")
+    assert "in 'app' have no symbols. To add names" in words(tacho("why", recording, "request"))
+    named = words(tacho("why", recording, "request", "--symbols", "zones"))
+    assert "hidden_work" in named and "no symbols" not in named
+
+
 def test_merged_cut_and_scrubbed_files(tacho, scene):
     for command in (["merge"], ["cut", "--from", "50ms"], ["scrub"]):
         tacho(*command, scene.at_once, "-o", "expected.tacho")
@@ -335,13 +345,15 @@ def test_what_arrives_while_recording_is_added_to_earlier_chunks(tacho, scene):
 
 def test_a_silent_server_holds_up_no_saving(tacho, scene, silent):
     said = tacho("run", "-o", "run.tacho", "--", scene.build / "app", env=silent).stderr
-    assert "add their symbols later with `tacho symbolize run.tacho`" in said
+    assert "add symbols later with `tacho symbolize run.tacho`" in said
     assert tacho.query("run.tacho", "select * from loss") == []
     assert CHAIN in folded(tacho, "run.tacho", "--symbols", scene.debug).stdout
 
     running = tacho.start("exec", "--", scene.build / "app", "wait")
     assert running.stdout.readline() == "ready\n"
-    assert "symbolize dump.tacho" in tacho("dump", running.pid, "-o", "dump.tacho", env=silent).stderr
+    assert (
+        "symbolize dump.tacho" in tacho("dump", running.pid, "-o", "dump.tacho", env=silent).stderr
+    )
     assert "app+0x" in tacho("top", running.pid, "-n", 1, "-d", "100ms", env=silent).stdout
     recorder = tacho.start("record", running.pid, "-o", "record.tacho", env=silent)
     recording = tacho.work_dir / "record.tacho"

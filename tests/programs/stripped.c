@@ -1,6 +1,6 @@
 /* A program to strip. Its time and its heap are behind inlined calls and an exported name.
- * With "crash" it then faults, with "stub" it faults inside a stub, and with "wait" it runs until its input ends. "quick"
- * shortens its work. */
+ * With "crash" it then faults, with "stub" it faults inside a stub, and with "wait" it runs until
+ * its input ends. "quick" shortens its work. */
 #include <poll.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -9,6 +9,10 @@
 #include <sys/mman.h>
 #include <time.h>
 #include <unistd.h>
+
+#ifdef WITH_ZONES
+#include <tacho.h>
+#endif
 
 #ifndef SEED
 #define SEED 31
@@ -61,6 +65,13 @@ int main(int argc, char **argv)
     const char *mode = argc > 1 ? argv[1] : "";
     hidden_leak();
     exported_loop(CLOCKS_PER_SEC / (strcmp(mode, "quick") == 0 ? 30 : 5));
+#ifdef WITH_ZONES
+    for (int i = 0; i < 100; i++) {
+        TACHO_ZONE("request");
+        if (i % 25 == 0)
+            exported_loop(CLOCKS_PER_SEC / 10);
+    }
+#endif
     if (strcmp(mode, "crash") == 0)
         hidden_fault();
     if (strcmp(mode, "stub") == 0)

@@ -126,12 +126,11 @@ void symbol_sources_tell(const struct symbolizer *symbolizer, const struct recor
     g_autoptr(GPtrArray) told = tell_impostors(sources);
     tell_single_files(sources, recording, told);
     if (debug_path_is_cut())
-        tell("the search for debug files stopped after %s files and folders; name a smaller folder",
-             text_count(DEBUG_PATH_MAX_ENTRIES).text);
+        tell("there were too many files to search them all for symbols; name a smaller folder");
     const char *problem = debuginfod_problem();
     if (problem)
-        tell("%s, so names or lines may be missing; DEBUGINFOD_TIMEOUT sets the seconds to wait",
-             problem);
+        tell("%s, so names or lines may be missing%s", problem,
+             debuginfod_is_late() ? "; DEBUGINFOD_TIMEOUT sets the seconds to wait" : "");
 }
 
 static void add_downloads(const char *path, GError **error)
@@ -146,17 +145,19 @@ static void add_downloads(const char *path, GError **error)
 
 void symbol_sources_follow_up(const char *path, bool is_quiet)
 {
-    bool is_stored = !g_str_equal(path, "-") && !output_is_same_file(path, "/dev/stdout") &&
-                     g_file_test(path, G_FILE_TEST_IS_REGULAR | G_FILE_TEST_IS_DIR);
-    bool has_news = debuginfod_await(is_stored ? QUICK_SERVER_MS : 0);
+    bool is_named = !g_str_equal(path, "-") && !output_is_same_file(path, "/dev/stdout");
+    /* A directory of parts may have a limit on its size, which added names would pass. */
+    bool is_file = is_named && g_file_test(path, G_FILE_TEST_IS_REGULAR);
+    bool has_news = debuginfod_await(is_file ? QUICK_SERVER_MS : 0);
     g_autoptr(GError) error = NULL;
-    if (has_news && is_stored)
+    if (has_news && is_file)
         add_downloads(path, &error);
     const char *problem = error ? error->message : debuginfod_problem();
-    if (has_news && !is_stored)
+    if (has_news && !is_file)
         problem = "debug files came from debuginfod after their frames were written";
-    g_autofree char *word = is_stored ? text_shell_path(path) : g_strdup("FILE");
+    is_named = is_file || (is_named && g_file_test(path, G_FILE_TEST_IS_DIR));
+    g_autofree char *word = is_named ? text_shell_path(path) : g_strdup("FILE");
     if (problem && !is_quiet)
-        tell("%s. The recording is whole; add their symbols later with `tacho symbolize %s`",
-             problem, word);
+        tell("%s. The recording is whole; add symbols later with `tacho symbolize %s`", problem,
+             word);
 }

@@ -1,11 +1,17 @@
-/* The search is breadth first, so that its limit cuts off what lies deepest. It follows links, and
+/* The search is breadth first, so that its limits cut off what lies deepest. It follows links, and
  * enters no folder twice. */
 #include "tool/symbols/debug_path.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <linux/magic.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
+
+enum {
+    SEARCH_MAX_ENTRIES = 200000,
+    SEARCH_MAX_US = 10 * G_USEC_PER_SEC
+};
 
 struct found_file {
     char *path;
@@ -48,7 +54,9 @@ struct search {
 
 static void search_file(const char *path)
 {
-    struct elf_file *file = elf_file_open(path);
+    int fd = regular_file_open(path);
+    posix_fadvise(fd, 0, 0, POSIX_FADV_RANDOM); /* only the headers are wanted from the disk */
+    struct elf_file *file = elf_file_adopt(fd, path);
     struct build_id id = file ? elf_file_build_id(file) : (struct build_id){0};
     if (id.size_bytes) {
         struct found_file found = {g_strdup(path), build_id_hexadecimal(id)};
@@ -80,10 +88,11 @@ static void search_folder(struct search *search, const char *path, const struct 
 static void search_all(GStrv roots)
 {
     g_autoptr(GHashTable) folders = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    struct search search = {.folders = folders, .entries_left = DEBUG_PATH_MAX_ENTRIES};
+    struct search search = {.folders = folders, .entries_left = SEARCH_MAX_ENTRIES};
     for (char **root = roots; *root; root++)
         g_queue_push_tail(&search.paths, g_strdup(*root));
-    while (search.paths.length > 0) {
+    int64_t deadline_us = g_get_monotonic_time() + SEARCH_MAX_US;
+    while (search.paths.length > 0 && g_get_monotonic_time() < deadline_us) {
         g_autofree char *path = g_queue_pop_head(&search.paths);
         struct stat status;
         if (stat(path, &status) != 0)
@@ -93,6 +102,8 @@ static void search_all(GStrv roots)
         else if (status.st_size >= (off_t)sizeof(Elf32_Ehdr))
             search_file(path);
     }
+    known.is_cut |= search.paths.length > 0;
+    g_queue_clear_full(&search.paths, g_free);
 }
 
 static void found_file_clear(void *pointer)

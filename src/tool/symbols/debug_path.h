@@ -6,10 +6,6 @@
 
 #include <glib.h>
 
-enum {
-    DEBUG_PATH_MAX_ENTRIES = 200000 /* that a search looks at */
-};
-
 /* For the whole process. Call it before any search. */
 void debug_path_add(const char *path);
 
@@ -22,5 +18,5 @@ struct elf_file *debug_path_find(struct build_id id, const char *section);
 /* The path of a file that is named as if it were the module's, but is of another build; or NULL. */
 const char *debug_path_find_impostor(const struct module_identity *module);
 
-/* Whether the search stopped at its limit. */
+/* Whether the search stopped at one of its limits, of entries and of time. */
 bool debug_path_is_cut(void);

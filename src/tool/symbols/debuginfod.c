@@ -232,12 +232,18 @@ bool download_has_arrived(const struct download *download)
     return download->path != NULL;
 }
 
-const char *debuginfod_problem(void)
+bool debuginfod_is_late(void)
 {
     LOCKED;
-    bool is_late =
-        client.unended_count > 0 || (client.allowed_silence_us && !client.silence_left_us);
-    return is_late ? "the debuginfod server did not send all debug files in time" : client.problem;
+    return client.unended_count > 0 || (client.allowed_silence_us && !client.silence_left_us);
+}
+
+const char *debuginfod_problem(void)
+{
+    if (debuginfod_is_late())
+        return "the debuginfod server did not send all debug files in time";
+    LOCKED;
+    return client.problem;
 }
 
 /* libdebuginfod writes to debuginfo.XXXXXX beside the cached file. Other programs may be doing the

@@ -25,6 +25,9 @@ struct elf_file *debuginfod_fetch(struct build_id id);
 const struct download *debuginfod_take_deferred(void);
 bool download_has_arrived(const struct download *download);
 
+/* Whether a caller has given up on a download. */
+bool debuginfod_is_late(void);
+
 /* Why files that a server may have did not come, as part of a sentence; or NULL. */
 const char *debuginfod_problem(void);
 
