@@ -343,6 +343,22 @@ def test_what_arrives_while_recording_is_added_to_earlier_chunks(tacho, scene):
     assert CHAIN in stacks and "app+0x" not in stacks
 
 
+def test_top_shows_names_once_they_have_come(tacho, scene):
+    running = tacho.start("exec", "--", scene.build / "app", "wait")
+    assert running.stdout.readline() == "ready\n"
+    is_shown = threading.Event()
+
+    def send_late(stream, data):
+        is_shown.wait(TIMEOUT_S)
+        stream.write(data)
+
+    with mock_server(tacho, scene, send_late) as env:
+        top = tacho.start("top", running.pid, "--json", "-n", 600, "-d", "100ms", env=env)
+        assert any("app+0x" in line for line in top.stdout)
+        is_shown.set()
+        assert any("inlined_mix" in line for line in top.stdout)
+
+
 def test_a_silent_server_holds_up_no_saving(tacho, scene, silent):
     said = tacho("run", "-o", "run.tacho", "--", scene.build / "app", env=silent).stderr
     assert "add symbols later with `tacho symbolize run.tacho`" in said
@@ -354,7 +370,6 @@ def test_a_silent_server_holds_up_no_saving(tacho, scene, silent):
     assert (
         "symbolize dump.tacho" in tacho("dump", running.pid, "-o", "dump.tacho", env=silent).stderr
     )
-    assert "app+0x" in tacho("top", running.pid, "-n", 1, "-d", "100ms", env=silent).stdout
     recorder = tacho.start("record", running.pid, "-o", "record.tacho", env=silent)
     recording = tacho.work_dir / "record.tacho"
     wait_until(lambda: recording.exists() and recording.stat().st_size > 0)

@@ -128,20 +128,22 @@ static bool parts_replace(const GPtrArray *parts, struct added_symbols *added, G
     return true;
 }
 
-bool symbolize(const char *path, const char *output, struct added_symbols *added, GError **error)
+bool symbolize(const char *recording, const char *target, struct added_symbols *added,
+               GError **error)
 {
-    if (output && output_is_same_file(output, path))
-        output = NULL;
+    if (target && output_is_same_file(target, recording))
+        target = NULL;
     struct pass look = {.added = added};
-    if (!(output ? parts_check_apart(output, path, error) : check_finished(path, error)) ||
-        !file_pass(&look, path, error))
+    if (!(target ? parts_check_apart(target, recording, error)
+                 : check_finished(recording, error)) ||
+        !file_pass(&look, recording, error))
         return false;
     if (!look.has_chunk)
-        return fail(error, "no part of %s is whole; copy it again", path);
+        return fail(error, "no part of %s is whole; copy it again", recording);
     added->observe = NULL;
-    if (!output && !look.has_gain)
+    if (!target && !look.has_gain)
         return true;
-    g_autoptr(GPtrArray) parts = parts_list(path);
-    return !output && parts->len > 0 ? parts_replace(parts, added, error)
-                                     : file_write(path, output ?: path, added, error);
+    g_autoptr(GPtrArray) parts = parts_list(recording);
+    return !target && parts->len > 0 ? parts_replace(parts, added, error)
+                                     : file_write(recording, target ?: recording, added, error);
 }

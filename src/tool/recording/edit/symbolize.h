@@ -5,6 +5,7 @@
 #include "tool/recording/read/added_symbols.h"
 #include "tool/util/error.h"
 
-/* Writes the recording at `path` to `output`. If that is NULL, each of its files that gains
+/* Writes the recording to `target`. If that is NULL, each of its files that gains
  * something is replaced. `added->observe` is told of every frame before anything is written. */
-bool symbolize(const char *path, const char *output, struct added_symbols *added, GError **error);
+bool symbolize(const char *recording, const char *target, struct added_symbols *added,
+               GError **error);
