@@ -212,6 +212,50 @@ def test_another_file_of_that_name_is_doubted(tacho, homeless, text, match, evid
     assert lines_of(function)[line_of("first call")]["total_ns"] > 0
 
 
+def verdict(tacho, recording, name="mixed"):
+    file = source_of(tacho, recording, name)["files"][0]
+    return file["match"], file["evidence"]
+
+
+@pytest.mark.parametrize(
+    "compiler, flags, same, evidence",
+    [
+        ("gcc", ["-g"], "unchanged", "recorded_checksum"),
+        ("clang-14", ["-gdwarf-5"], "same", "compiler_checksum"),
+        ("clang-14", ["-gdwarf-5", "-gsplit-dwarf"], "same", "compiler_checksum"),
+    ],
+)
+def test_a_checksum_tells_an_edit_from_a_touch(tacho, require, compiler, flags, same, evidence):
+    source, program = build(tacho, require(compiler), "edited.c", flags=flags)
+    recording = tacho.record(program)
+    for text in (TEXT, TEXT.replace("\n", "\r\n")):
+        source.write_bytes(text.encode())
+        assert verdict(tacho, recording) == (same, evidence)
+    assert "differ" not in tacho("report", recording, "--source", "mixed").stdout
+
+    source.write_text(TEXT.replace("sink++", "sink--"))
+    assert verdict(tacho, recording) == ("differs", evidence)
+    assert "This file differs from" in tacho("report", recording, "--source", "mixed").stdout
+    tacho("cut", recording, "--from", "1ms", "-o", "cut.tacho")
+    assert verdict(tacho, "cut.tacho") == ("differs", evidence)
+
+    right = place(tacho.work_dir, "edited.c", TEXT)
+    assert source_of(tacho, recording, "mixed")["files"][0]["found"] == str(right)
+    tacho("scrub", recording, "-o", "scrubbed.tacho")
+    assert verdict(tacho, "scrubbed.tacho") == ("unknown", None)
+
+
+@pytest.mark.parametrize(
+    "compiler, expected",
+    [("gcc", ("may_differ", "modified_time")), ("clang-14", ("differs", "compiler_checksum"))],
+)
+def test_an_edit_between_build_and_recording_shows(tacho, require, compiler, expected):
+    source, program = build(tacho, require(compiler), "edited.c")
+    source.write_text("\n" + TEXT)
+    os.utime(source, (program.stat().st_mtime + 5,) * 2)
+    assert verdict(tacho, tacho.record(program)) == expected
+
+
 def test_a_long_function_loses_its_cold_stretches(tacho, require):
     text = TEXT.replace("// own loop\n", "// own loop\n" + "    /* cold */\n" * 200)
     recording = tacho.record(build(tacho, require("gcc"), "long.c", text)[1])

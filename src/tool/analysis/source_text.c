@@ -47,7 +47,7 @@ static bool has_same_text(const GString *bytes, const uint8_t *expected)
     return has_checksum(other, expected);
 }
 
-static enum source_match compare(const struct source_file *file, const struct source_stamp *stamp)
+static enum source_match compare(const struct source_bytes *file, const struct source_stamp *stamp)
 {
     if (!stamp)
         return SOURCE_UNKNOWN;
@@ -100,7 +100,7 @@ struct source_text *source_text_find(const struct source_search *search,
     g_autoptr(GError) obstacle = NULL;
     struct source_text *found = NULL;
     for (guint i = 0; i < candidates->len; i++) {
-        struct source_file file;
+        struct source_bytes file;
         if (!source_file_read(candidates->pdata[i], &file, obstacle ? NULL : &obstacle))
             continue;
         enum source_match match = compare(&file, stamp);

@@ -328,3 +328,13 @@ void debug_info_resolve(struct debug_info *info, uint64_t address, struct resolv
     if (unit->lines)
         line_table_find(unit->lines, address, &level->file, &level->line);
 }
+
+const uint8_t *debug_info_checksum(struct debug_info *info, uint64_t address, const char *path)
+{
+    const struct range *range = ranges_find(info->unit_ranges, address);
+    if (!range)
+        return NULL;
+    struct unit *unit = range->value;
+    struct line_table *lines = (unit->loaded ?: unit_load(info, unit))->lines;
+    return lines ? line_table_checksum(lines, path) : NULL;
+}

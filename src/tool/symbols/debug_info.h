@@ -17,3 +17,6 @@ void debug_info_close(struct debug_info *info);
 
 /* Fills in what is known. `out` comes with one empty level, whose function may stay NULL. */
 void debug_info_resolve(struct debug_info *info, uint64_t address, struct resolved_address *out);
+
+/* The MD5 of a source file, by the unit that holds the address; or NULL. Copy it at once. */
+const uint8_t *debug_info_checksum(struct debug_info *info, uint64_t address, const char *path);

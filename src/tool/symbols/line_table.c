@@ -5,13 +5,16 @@
 #include "common/unwind/dwarf_cursor.h"
 #include "tool/symbols/names.h"
 #include "tool/symbols/ranges.h"
+#include "tool/symbols/source_stamp.h"
 
 #include <dwarf.h>
+#include <string.h>
 
 struct source_file {
     const char *name; /* NULL if the number is not used */
     uint64_t directory;
-    const char *path; /* NULL until needed */
+    const uint8_t *checksum; /* its MD5; may be NULL */
+    const char *path;        /* NULL until needed */
 };
 
 struct row {
@@ -103,6 +106,8 @@ static void read_described_entries(struct cursor *fields, const struct header *h
                 entry.name = read_text(fields, form, header);
             else if (kind == DW_LNCT_directory_index)
                 entry.directory = read_number(fields, form, header);
+            else if (kind == DW_LNCT_MD5 && form == DW_FORM_data16)
+                entry.checksum = cursor_take(fields, SOURCE_CHECKSUM_BYTES).at;
             else
                 read_number(fields, form, header);
         }
@@ -320,6 +325,19 @@ const char *line_table_path(struct line_table *table, uint64_t number)
         file->path = name_keep(table->strings, g_build_filename(root, directory, file->name, NULL));
     }
     return file->path;
+}
+
+const uint8_t *line_table_checksum(struct line_table *table, const char *path)
+{
+    /* What an assembler writes for a file that it was given no checksum of. */
+    static const uint8_t NONE[SOURCE_CHECKSUM_BYTES];
+    for (guint i = 0; i < table->files->len; i++) {
+        const struct source_file *file = &g_array_index(table->files, struct source_file, i);
+        if (file->checksum && file->name && memcmp(file->checksum, NONE, sizeof NONE) != 0 &&
+            g_str_has_suffix(path, file->name) && g_str_equal(line_table_path(table, i), path))
+            return file->checksum;
+    }
+    return NULL;
 }
 
 void line_table_find(struct line_table *table, uint64_t address, const char **path, uint32_t *line)

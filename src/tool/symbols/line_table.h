@@ -26,5 +26,8 @@ uint64_t line_table_file_count(const struct line_table *table);
 /* NULL if no file has that number. */
 const char *line_table_path(struct line_table *table, uint64_t number);
 
+/* The MD5 that the compiler gave for the file; or NULL. */
+const uint8_t *line_table_checksum(struct line_table *table, const char *path);
+
 /* Changes nothing if the table does not cover the address. */
 void line_table_find(struct line_table *table, uint64_t address, const char **path, uint32_t *line);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "common/format/module.h"
+#include "tool/symbols/source_stamp.h"
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -41,4 +42,8 @@ struct resolver {
     /* For code outside any module. Returns false, and no answer, if it has no name. May be NULL. */
     bool (*resolve_generated)(void *state, const struct process_entry *process, uint64_t address,
                               struct resolved_address *out);
+    /* For a file that resolve() named at the address. The source itself is read only with
+     * `is_recording`: later it is no witness of what was run. May be NULL. */
+    struct source_stamp (*stamp_source)(void *state, const struct module_identity *module,
+                                        uint64_t address, const char *path, bool is_recording);
 };

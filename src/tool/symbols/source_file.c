@@ -4,6 +4,7 @@
 #include "tool/util/error.h"
 
 #include <errno.h>
+#include <string.h>
 #include <unistd.h>
 
 static uint64_t modified_unix_ns(const struct stat *status)
@@ -27,7 +28,7 @@ static GString *read_bytes(int fd, size_t size_bytes)
     return g_string_truncate(bytes, done);
 }
 
-bool source_file_read(const char *path, struct source_file *file, GError **error)
+bool source_file_read(const char *path, struct source_bytes *file, GError **error)
 {
     struct stat status;
     if (stat(path, &status) != 0)
@@ -37,8 +38,8 @@ bool source_file_read(const char *path, struct source_file *file, GError **error
     if (status.st_size > SOURCE_MAX_BYTES)
         return fail(error, "%s is over the limit of %d MiB", path, SOURCE_MAX_BYTES >> 20);
     int fd = regular_file_open(path);
-    *file = (struct source_file){fd < 0 ? NULL : read_bytes(fd, (size_t)status.st_size),
-                                 modified_unix_ns(&status)};
+    *file = (struct source_bytes){fd < 0 ? NULL : read_bytes(fd, (size_t)status.st_size),
+                                  modified_unix_ns(&status)};
     if (!file->bytes)
         fail(error, "%s cannot be read: %s", path, g_strerror(errno));
     if (fd >= 0)
@@ -62,11 +63,18 @@ static bool may_stamp(const char *path, const struct stat *module)
            (status.st_uid == module->st_uid || (status.st_mode & S_IROTH));
 }
 
-struct source_stamp source_stamp_take(const char *path, const struct stat *module)
+struct source_stamp source_stamp_take(const char *path, const struct stat *module,
+                                      const uint8_t *checksum, bool may_read)
 {
     struct source_stamp stamp = {.built_unix_ns = modified_unix_ns(module)};
-    struct source_file file;
-    if (!may_stamp(path, module) || !source_file_read(path, &file, NULL))
+    if (checksum) {
+        stamp.origin = STAMP_COMPILER;
+        memcpy(stamp.checksum, checksum, sizeof stamp.checksum);
+        return stamp;
+    }
+    struct source_bytes file;
+    if (!may_read || stamp.built_unix_ns == 0 || !may_stamp(path, module) ||
+        !source_file_read(path, &file, NULL))
         return stamp;
     if (file.modified_unix_ns <= stamp.built_unix_ns) {
         stamp.origin = STAMP_RECORDER;

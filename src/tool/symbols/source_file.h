@@ -12,15 +12,17 @@ enum {
     SOURCE_MAX_BYTES = 64 << 20
 };
 
-struct source_file {
+struct source_bytes {
     GString *bytes; /* the caller frees it */
     uint64_t modified_unix_ns;
 };
 
 /* Only a regular file within the limit is read. Where nothing is at the path, it sets no error. */
-bool source_file_read(const char *path, struct source_file *file, GError **error);
+bool source_file_read(const char *path, struct source_bytes *file, GError **error);
 
 void source_checksum(const GString *bytes, uint8_t checksum[SOURCE_CHECKSUM_BYTES]);
 
-/* For a file that the compiler gave no checksum of. `module` is the status of the module's file. */
-struct source_stamp source_stamp_take(const char *path, const struct stat *module);
+/* `module` is the status of the module's file, or zeroed. `checksum` is the compiler's. If that is
+ * NULL and `may_read` is set, the source file gives one. */
+struct source_stamp source_stamp_take(const char *path, const struct stat *module,
+                                      const uint8_t *checksum, bool may_read);

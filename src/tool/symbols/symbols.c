@@ -16,6 +16,7 @@
 #include "tool/symbols/names.h"
 #include "tool/symbols/perf_map.h"
 #include "tool/symbols/plt.h"
+#include "tool/symbols/source_file.h"
 #include "tool/symbols/symbol_table.h"
 
 /* Everything that is known about the code of one module.
@@ -37,6 +38,8 @@ struct module_symbols {
     struct symbol_table symbols;
     GArray *stubs;
     GArray *bounds;
+    struct stat status;         /* of the file that was run; zeroed if that was not found */
+    GHashTable *stamps;         /* by path: a struct source_stamp, as it was first taken */
     GHashTable *function_names; /* a range of one of the tables above to its name */
     GHashTable *answers;        /* an address to a resolved_address without its unused levels */
 };
@@ -85,9 +88,12 @@ static struct module_symbols *module_symbols_load(const struct module_identity *
     module->strings = strings;
     module->function_names = g_hash_table_new(NULL, NULL);
     module->answers = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    module->stamps = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
 
-    module->binary =
-        open_binary(identity, held_fd) ?: debug_path_find(module_build_id(identity), ".text");
+    module->binary = open_binary(identity, held_fd);
+    if (module->binary && module->binary->fd >= 0)
+        fstat(module->binary->fd, &module->status);
+    module->binary = module->binary ?: debug_path_find(module_build_id(identity), ".text");
     Elf *binary = module->binary ? module->binary->elf : NULL;
     if (!elf_has_dwarf(binary))
         module->debug = debug_file_find(module_build_id(identity), module->binary);
@@ -117,6 +123,7 @@ static void module_symbols_free(struct module_symbols *module)
     symbol_table_clear(&module->symbols);
     elf_file_close(module->debug);
     elf_file_close(module->binary);
+    g_hash_table_unref(module->stamps);
     g_hash_table_unref(module->answers);
     g_hash_table_unref(module->function_names);
     g_free(module->unread.reason);
@@ -311,6 +318,20 @@ static bool resolve(void *state, const struct module_identity *module, uint64_t 
     return module_symbols_resolve(symbols, address, out);
 }
 
+static struct source_stamp stamp_source(void *state, const struct module_identity *identity,
+                                        uint64_t address, const char *path, bool is_recording)
+{
+    struct module_symbols *module = module_find(state, identity);
+    const struct source_stamp *known = g_hash_table_lookup(module->stamps, path);
+    if (known)
+        return *known;
+    const uint8_t *checksum =
+        module->debug_info ? debug_info_checksum(module->debug_info, address, path) : NULL;
+    struct source_stamp stamp = source_stamp_take(path, &module->status, checksum, is_recording);
+    g_hash_table_insert(module->stamps, g_strdup(path), g_memdup2(&stamp, sizeof stamp));
+    return stamp;
+}
+
 static bool resolve_generated(void *state, const struct process_entry *process, uint64_t address,
                               struct resolved_address *out)
 {
@@ -348,5 +369,6 @@ struct resolver symbolizer_resolver(struct symbolizer *symbolizer)
     return (struct resolver){.state = symbolizer,
                              .hold = hold,
                              .resolve = resolve,
-                             .resolve_generated = resolve_generated};
+                             .resolve_generated = resolve_generated,
+                             .stamp_source = stamp_source};
 }

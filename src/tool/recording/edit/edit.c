@@ -4,6 +4,7 @@
 #include "common/format/heap_peak.h"
 #include "tool/recording/chunks/digest.h"
 #include "tool/recording/chunks/record_filter.h"
+#include "tool/recording/chunks/source_section.h"
 #include "tool/recording/chunks/symbol_section.h"
 #include "tool/recording/read/crashes.h"
 #include "tool/recording/read/overlap.h"
@@ -209,6 +210,7 @@ static void edit_section(struct rewriting *rewriting, enum section_tag tag, stru
     case SECTION_SYMBOLS:
     case SECTION_MISSING_MODULES:
     case SECTION_UNREAD_MODULES:
+    case SECTION_SOURCES:
     case SECTION_TAG_COUNT:
         break;
     }
@@ -241,7 +243,8 @@ static void edit_symbols(struct rewriting *rewriting)
     struct cursor symbols = sections_get(sections, SECTION_SYMBOLS);
     struct cursor unread = sections_get(sections, SECTION_UNREAD_MODULES);
     struct buffer new_unread = {0};
-    if (!cursor_has_more(&symbols) && rewriting->resolver) {
+    bool is_raw = !cursor_has_more(&symbols);
+    if (is_raw && rewriting->resolver) {
         scratch.size = 0;
         symbol_section_write(frames, sections_get(sections, SECTION_CATALOGUE), NULL,
                              rewriting->resolver, &scratch, &contents[SECTION_MISSING_MODULES],
@@ -253,6 +256,12 @@ static void edit_symbols(struct rewriting *rewriting)
     symbol_section_copy(symbols, frames, removes_paths ? edit_without_directories : NULL,
                         &contents[SECTION_SYMBOLS]);
     copy_unread_modules(unread, removes_paths, &contents[SECTION_UNREAD_MODULES]);
+    struct source_origins origins = {sections_get(sections, SECTION_CATALOGUE),
+                                     sections_get(sections, SECTION_SOURCES),
+                                     is_raw ? rewriting->resolver : NULL, false};
+    if (!removes_paths)
+        source_section_write(content_of(&contents[SECTION_SYMBOLS]), &origins,
+                             &contents[SECTION_SOURCES]);
     contents[SECTION_SYMBOLS].failed |= scratch.failed || new_unread.failed;
     buffer_free(&new_unread);
     buffer_free(&scratch);

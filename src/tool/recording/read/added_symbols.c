@@ -1,6 +1,7 @@
 #include "tool/recording/read/added_symbols.h"
 
 #include "tool/recording/chunks/digest.h"
+#include "tool/recording/chunks/source_section.h"
 #include "tool/recording/chunks/symbol_section.h"
 #include "tool/recording/read/crashes.h"
 #include "tool/recording/read/stacks.h"
@@ -163,7 +164,7 @@ bool added_symbols_apply(struct added_symbols *added, struct sections *sections)
     if (!survey(&adding, sections))
         return false;
 
-    added->symbols.size = added->missing.size = added->unread.size = 0;
+    added->symbols.size = added->missing.size = added->unread.size = added->sources.size = 0;
     adding.writer = symbol_writer_new();
     symbol_section_read(sections_get(sections, SECTION_SYMBOLS), add_frame, &adding);
     kernel_symbols_read(sections_get(sections, SECTION_CATALOGUE), add_kernel_frame, &adding);
@@ -176,6 +177,12 @@ bool added_symbols_apply(struct added_symbols *added, struct sections *sections)
         return false;
 
     put_modules(&adding, sections_get(sections, SECTION_MISSING_MODULES));
+    struct source_origins origins = {sections_get(sections, SECTION_CATALOGUE),
+                                     sections_get(sections, SECTION_SOURCES), added->resolver,
+                                     false};
+    source_section_write(cursor_make(added->symbols.data, added->symbols.size), &origins,
+                         &added->sources);
+    section_replace(sections, SECTION_SOURCES, &added->sources);
     section_replace(sections, SECTION_SYMBOLS, &added->symbols);
     section_replace(sections, SECTION_MISSING_MODULES, &added->missing);
     section_replace(sections, SECTION_UNREAD_MODULES, &added->unread);
@@ -187,4 +194,5 @@ void added_symbols_clear(struct added_symbols *added)
     buffer_free(&added->symbols);
     buffer_free(&added->missing);
     buffer_free(&added->unread);
+    buffer_free(&added->sources);
 }

@@ -18,6 +18,7 @@ struct added_symbols {
     struct buffer symbols;
     struct buffer missing;
     struct buffer unread;
+    struct buffer sources;
 };
 
 /* Returns whether anything was added. If so, the sections for which section_is_of_symbols() holds
@@ -28,7 +29,7 @@ void added_symbols_clear(struct added_symbols *added);
 static inline bool section_is_of_symbols(unsigned tag)
 {
     return tag == SECTION_SYMBOLS || tag == SECTION_MISSING_MODULES ||
-           tag == SECTION_UNREAD_MODULES;
+           tag == SECTION_UNREAD_MODULES || tag == SECTION_SOURCES;
 }
 
 /* Adds the frames that a chunk uses outside its blocks to a set like that of

@@ -4,6 +4,7 @@
 #include "common/format/percentile.h"
 #include "common/region/state_dump.h"
 #include "tool/recording/chunks/digest.h"
+#include "tool/recording/chunks/source_section.h"
 #include "tool/recording/chunks/symbol_section.h"
 #include "tool/recording/read/pool.h"
 
@@ -200,6 +201,24 @@ static void add_unread_modules(struct process_image *image, struct pool *pool,
     }
 }
 
+/* Of a file's stamps, the first with a checksum counts. */
+static void add_sources(struct process_image *image, struct pool *pool, struct cursor section)
+{
+    for (struct source_entry entry; source_entry_get(&section, &entry);) {
+        const struct known_module *known = by_id(image->ids->modules, entry.module_id);
+        if (!known)
+            continue;
+        const char *path = pool_string(pool, entry.path);
+        bool is_new;
+        struct recorded_source *source =
+            POOL_INTERN(pool, struct recorded_source, &is_new, (uintptr_t)known, (uintptr_t)path);
+        if (is_new)
+            g_ptr_array_add(pool->recording->sources, source);
+        if (source->stamp.origin == STAMP_NONE)
+            *source = (struct recorded_source){&known->module, path, entry.stamp};
+    }
+}
+
 static void add_digest(struct process_image *image, struct pool *pool, struct late_threads *late,
                        struct sections *sections)
 {
@@ -370,6 +389,7 @@ void image_add_chunk(struct process_image *image, struct pool *pool, struct late
     add_names(image, pool, sections_get(sections, SECTION_CATALOGUE));
     add_missing_modules(image, sections_get(sections, SECTION_MISSING_MODULES));
     add_unread_modules(image, pool, sections_get(sections, SECTION_UNREAD_MODULES));
+    add_sources(image, pool, sections_get(sections, SECTION_SOURCES));
     for (struct cursor texts = sections_get(sections, SECTION_NOTICES); cursor_has_more(&texts);)
         add_notice(pool, cursor_text(&texts));
     add_digest(image, pool, late, sections);

@@ -4,6 +4,7 @@
 #include "tool/recording/chunks/columns.h"
 #include "tool/recording/chunks/digest.h"
 #include "tool/recording/chunks/sections.h"
+#include "tool/recording/chunks/source_section.h"
 #include "tool/recording/chunks/symbol_section.h"
 #include "tool/recording/read/added_symbols.h"
 
@@ -63,7 +64,11 @@ static void pack_digest_and_symbols(struct packer *packer, struct cursor blocks,
     struct process_entry process;
     symbol_section_write(frames, catalogue, process_entry_get(&about, &process) ? &process : NULL,
                          packer->resolver, &symbols, &missing, &unread);
+    struct buffer sources = {0};
+    struct source_origins origins = {catalogue, .resolver = packer->resolver, .is_recording = true};
+    source_section_write(content_of(&symbols), &origins, &sources);
     move_to_section(packer, packed, SECTION_SYMBOLS, &symbols);
+    move_to_section(packer, packed, SECTION_SOURCES, &sources);
     move_to_section(packer, packed, SECTION_MISSING_MODULES, &missing);
     move_to_section(packer, packed, SECTION_UNREAD_MODULES, &unread);
 }
