@@ -427,6 +427,41 @@ def test_random_mappings_on_several_threads_add_up(tacho):
     assert figures(heap_of(tacho, "r.tacho"), "shuffle", "mmap")[1] == int(ran.stdout) > 0
 
 
+def test_more_mappings_than_there_is_room_for_get_a_note(tacho):
+    text = """KEPT void fill(void) {
+            for (int i = 0; i < 131072 + 10; i++) mmap(0, 1, 1, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        }
+        int main(void) { fill(); printf("%d", getpagesize()); }"""
+    settings = ("--set", "heap=on,memory.enabled=off")
+    ran = tacho("run", "-q", *settings, "-o", "r.tacho", "--", compile_c(tacho, "fill.c", text))
+    report = heap_of(tacho, "r.tacho")
+    assert figures(report, "fill", "mmap") == (131082 * int(ran.stdout), 131072 * int(ran.stdout))
+    assert "figures of mmap are too low" in notes(report)
+
+
+def test_a_sandbox_that_forbids_rebinding_gets_a_note(tacho):
+    text = """#include <linux/filter.h>
+        #include <linux/seccomp.h>
+        #include <sys/prctl.h>
+        #include <sys/syscall.h>
+        int tacho_set(const char *) __attribute__((weak));
+        KEPT void keep(void) { assert(malloc(1000)); }
+        int main(void) {
+            struct sock_filter code[] = {
+                BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+                BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_mprotect, 0, 1),
+                BPF_STMT(BPF_RET, SECCOMP_RET_KILL_PROCESS),
+                BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW)};
+            assert(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
+            assert(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, code}) == 0);
+            assert(tacho_set("heap=on") == 0);
+            keep();
+        }"""
+    report = report_of(tacho, compile_c(tacho, "confined.c", text), settings="heap_interval=16")
+    assert figures(report, "keep") == (1000, 1000)
+    assert "could not be changed" in notes(report)
+
+
 def test_a_namespace_of_the_loader_gets_a_note_and_keeps_its_search_path(tacho):
     library_of(tacho, "apart.so.c", "")
     text = 'int main(void) { return dlmopen(LM_ID_NEWLM, "apart.so", RTLD_NOW) == NULL; }'
@@ -435,7 +470,8 @@ def test_a_namespace_of_the_loader_gets_a_note_and_keeps_its_search_path(tacho):
 
 def test_an_allocator_that_is_loaded_later_gets_a_note(tacho):
     text = """int main(int argc, char **argv) {
-        return !((void *(*)(size_t))dlsym(dlopen(argv[1], RTLD_NOW), "scalable_malloc"))(1 << 26); }"""
+        void *(*allocate)(size_t) = dlsym(dlopen(argv[1], RTLD_NOW), "scalable_malloc");
+        return allocate(1 << 26) == NULL; }"""
     program = compile_c(tacho, "later.c", text)
     report = report_of(tacho, program, path_of(tacho, "libtbbmalloc.so.2"))
     assert "The allocator in libtbbmalloc.so.2 is not sampled" in notes(report)
@@ -504,7 +540,7 @@ def test_a_malloc_in_the_program_gets_a_note(tacho):
 
 RUST = """
 use std::alloc::{GlobalAlloc, Layout};
-extern "C" { fn mmap(at: usize, size: usize, rights: i32, flags: i32, file: i32, from: i64) -> *mut u8; }
+extern "C" { fn mmap(_: usize, size: usize, _: i32, flags: i32, _: i32, _: i64) -> *mut u8; }
 struct Pages;
 unsafe impl GlobalAlloc for Pages {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 { mmap(0, layout.size(), 3, 0x22, -1, 0) }
@@ -524,7 +560,9 @@ def test_rust_gets_a_note_for_an_allocator_of_its_own(tacho, require, allocator)
 
 def test_the_time_that_sampling_takes_is_named_as_tachos(tacho):
     text = """#include <time.h>
-        int main(void) { while (clock() < 200000) for (int i = 0; i < 1000; i++) free(malloc(64)); }"""
+        int main(void) {
+            while (clock() < 200000) for (int i = 0; i < 1000; i++) free(malloc(64));
+        }"""
     recording = tacho.record(compile_c(tacho, "churn.c", text), settings=EXACT)
     folded = tacho("export", recording, "--format", "folded", "-o", "-").stdout.splitlines()
     counts = Counter()

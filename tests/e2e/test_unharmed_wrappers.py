@@ -52,10 +52,12 @@ ROWS = {
     "sem_wait": "zeros woken",
     "sem_timedwait": "zeros zeros",
     "sem_clockwait": "zeros 1 zeros",
-    "malloc valloc": "4096",
+    "malloc valloc pvalloc __libc_malloc": "4096",
+    "mmap mprotect": "0 0x10000 3 0x22 -1 0",
+    "munmap mremap": "0x10000 0x10000 0x20000",
     "calloc memalign aligned_alloc": "64 4096",
     "posix_memalign": "zeros 64 4096",
-    "free realloc": "block 4096",
+    "free realloc __libc_free __libc_realloc": "block 4096",
     "open open64 __open_2 __open64_2": "/dev/null",
     "msgrcv msgsnd semop semtimedop": "-1",
     "setrlimit setrlimit64 getrlimit getrlimit64": "9 limit",
@@ -78,6 +80,8 @@ ROWS = {
     "__fprintf_chk __vfprintf_chk": "file 1 /text zeros",
     "socketpair": "1 1 0 zeros",
 }
+# With heap=on these have a handler, though no library of Tacho's exports them.
+REBOUND = "mmap munmap mremap mprotect pvalloc __libc_malloc __libc_realloc __libc_free".split()
 ARGUMENTS = {name: words for names, words in ROWS.items() for name in names.split()}
 
 
@@ -95,7 +99,7 @@ def wrappers_of(tacho, library):
 
 @pytest.mark.parametrize("library", [PRELOAD, LIBRARY], ids=["preloaded", "linked"])
 def test_every_wrapper_spares_the_stack_and_has_the_effects_of_libcs(tacho, host, library):
-    names = [*wrappers_of(tacho, library), "fork"]  # for its handler
+    names = [*wrappers_of(tacho, library), *REBOUND, "fork"]  # fork for its handler
     lines = "".join(f"{name} {arguments_of(name)}\n" for name in names)
 
     def outcomes(**env):

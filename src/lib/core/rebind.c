@@ -242,7 +242,8 @@ static void reference_turn(const struct pass *pass, const ElfW(Rela) * relocatio
 
 static void references_turn(const struct pass *pass, struct relocations relocations)
 {
-    for (size_t i = 0; i < relocations.size_bytes / sizeof *relocations.entries; i++)
+    size_t count = relocations.size_bytes / sizeof *relocations.entries;
+    for (size_t i = 0; relocations.entries != NULL && i < count; i++)
         reference_turn(pass, &relocations.entries[i]);
 }
 

@@ -14,7 +14,6 @@
 #include <link.h>
 #include <stdbool.h>
 #include <stdint.h>
-#include <string.h>
 
 #pragma GCC visibility push(hidden)
 
@@ -35,9 +34,11 @@ struct rebinding {
 
 static inline const struct rebinding *rebinding_of(double token)
 {
-    uintptr_t address;
-    memcpy(&address, &token, sizeof address);
-    return (const struct rebinding *)address;
+    union {
+        double token;
+        const struct rebinding *rebinding;
+    } bits = {token};
+    return bits.rebinding;
 }
 
 /* Does nothing if the module lacks the name. `real` is filled in. Names of one function share the

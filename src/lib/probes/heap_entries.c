@@ -15,6 +15,7 @@
 #include "lib/probes/timed_calls.h"
 
 #include <dlfcn.h>
+#include <string.h>
 
 /* Where a function has what. Arguments are numbered from 1, and 0 is for none. */
 struct signature {

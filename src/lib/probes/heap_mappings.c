@@ -14,6 +14,7 @@
 #include "lib/probes/heap_ranges.h"
 
 #include <stdio.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/param.h>
 #include <unistd.h>

@@ -181,18 +181,17 @@ static const struct link_map *allocator_library(const void *marker)
 }
 
 /* Lists end with NULL, and hold no module twice. */
-static bool list_has(const struct link_map *const *list, const struct link_map *module)
+static const struct link_map **list_place(const struct link_map **list,
+                                          const struct link_map *module)
 {
     while (*list != NULL && *list != module)
         list++;
-    return *list != NULL;
+    return list;
 }
 
 static void list_add(const struct link_map **list, const struct link_map *module)
 {
-    while (*list != NULL && *list != module)
-        list++;
-    *list = module;
+    *list_place(list, module) = module;
 }
 
 /* Returns false if the wrappers' malloc is not an allocator's that Tacho knows. It may then pass
@@ -204,7 +203,7 @@ static bool allocators_rebind(const struct link_map **allocators, const struct l
     list_add(allocators, allocator_library(tcmalloc));
     list_add(allocators, allocator_library(tbbmalloc));
     list_add(allocators, allocator_library(tbbmalloc_proxy));
-    if (next != libc && !list_has(allocators, next) &&
+    if (next != libc && *list_place(allocators, next) == NULL &&
         (mallctl == NULL || next != module_of(mallctl))) {
         allocators[0] = NULL;
         return false;
