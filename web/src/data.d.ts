@@ -128,6 +128,7 @@ interface DiffData extends Stacks {
     peak_resident_bytes: Change | null;
     heap_live_bytes: Change | null;
     heap_allocated_bytes: Change | null;
+    heap_peak_bytes: Change | null;
     functions: { function: string; self_ns: Change; total_ns: Change }[];
     zones: { name: string; calls: Change; mean_ns: Change }[];
     waits: { place: string; kind: string; idle: boolean; total_ns: Change }[];

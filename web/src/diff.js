@@ -82,6 +82,7 @@ function totalsTable(diff) {
     ["Peak memory", diff.peak_resident_bytes, bytes],
     ["Heap live at the end", diff.heap_live_bytes, bytes],
     ["Heap allocated", diff.heap_allocated_bytes, bytes],
+    ["Heap at its peak", diff.heap_peak_bytes, bytes],
   ];
   const rows = totals.flatMap(([title, change, unit]) =>
     change && change.before + change.after > 0 ? [[title, ...changeCells(change, unit)]] : [],

@@ -10,6 +10,7 @@ const VIEW_LABELS = {
   lock: "Locks",
   heap: "Live heap",
   alloc: "Allocated",
+  peak: "Peak heap",
 };
 
 /** @type {(data: ReportData) => HTMLElement | false} */

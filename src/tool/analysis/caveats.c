@@ -2,6 +2,7 @@
 #include "tool/analysis/caveats.h"
 
 #include "common/settings/settings.h"
+#include "tool/analysis/heap_caveats.h"
 #include "tool/analysis/heap_gaps.h"
 #include "tool/analysis/loss_text.h"
 #include "tool/analysis/rankings.h"
@@ -232,8 +233,14 @@ static void check_totals_apply(GArray *caveats, const struct summary *summary)
             "that were under a threshold, lost or overwritten.");
 }
 
+static void add_heap_caveat(void *caveats, const char *kind, const char *text)
+{
+    caveats_add(caveats, kind, "%s", text);
+}
+
 static void check_heap_source(GArray *caveats, const struct summary *summary)
 {
+    heap_caveats_find(summary->heap, add_heap_caveat, caveats);
     if (summary->heap->uses_markers)
         caveats_add(
             caveats, "heap_from_records",

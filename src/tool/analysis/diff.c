@@ -204,7 +204,7 @@ static struct change peak_change(const struct diff *diff, struct series sides[2]
 static struct change heap_change(const struct diff *diff, struct series sides[2],
                                  enum side_figure total)
 {
-    bool is_level = total == SIDE_LIVE_BYTES;
+    bool is_level = total != SIDE_ALLOCATED_BYTES;
     double scale = is_level ? 1 : per_basis(diff, 1);
     for (int side = 0; side < 2; side++)
         series_allow_sample(&sides[side], HEAP_SAMPLE_BYTES * scale);
@@ -560,6 +560,10 @@ static void memory_compare(struct diff *diff)
     total_set(diff, TOTAL_LIVE, heap_change(diff, sides, SIDE_LIVE_BYTES));
     figure_series(diff, SIDE_ALLOCATED_BYTES, sides);
     total_set(diff, TOTAL_ALLOCATED, heap_change(diff, sides, SIDE_ALLOCATED_BYTES));
+    if (!sides_know(diff->inputs, SIDE_HEAP_PEAK_BYTES))
+        return;
+    figure_series(diff, SIDE_HEAP_PEAK_BYTES, sides);
+    total_set(diff, TOTAL_HEAP_PEAK, heap_change(diff, sides, SIDE_HEAP_PEAK_BYTES));
 }
 
 /* What has no stack can grow through code that the user chose to leave out. */
@@ -643,6 +647,7 @@ struct diff *diff_new(const struct diff_side *before, const struct diff_side *af
                 [TOTAL_PEAK] = {"peak_resident_bytes", "Peak memory", .is_bytes = true},
                 [TOTAL_LIVE] = {"heap_live_bytes", "Heap live at the end", .is_bytes = true},
                 [TOTAL_ALLOCATED] = {"heap_allocated_bytes", "Heap allocated", .is_bytes = true},
+                [TOTAL_HEAP_PEAK] = {"heap_peak_bytes", "Heap at its peak", .is_bytes = true},
             },
         .regressions = g_ptr_array_new_with_free_func(g_free),
         .obstacles = caveats_new(),

@@ -24,6 +24,7 @@ enum diff_total {
     TOTAL_PEAK,
     TOTAL_LIVE,
     TOTAL_ALLOCATED,
+    TOTAL_HEAP_PEAK,
     TOTAL_COUNT
 };
 

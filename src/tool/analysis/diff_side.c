@@ -565,6 +565,21 @@ static struct measure measure_of_heap(const struct heap_amount *amount)
     return (struct measure){(double)amount->bytes, (double)amount->variance * 1024 * 1024, 0, 0};
 }
 
+static void heap_peak_add(const struct run *run)
+{
+    const GPtrArray *groups = run->summary->heap->groups;
+    struct measure highest = {0};
+    for (guint i = 0; i < groups->len; i++) {
+        const struct heap_group *group = groups->pdata[i];
+        if (!group->has_peak && !group->pool)
+            return;
+        double deviation = (double)heap_peak_margin(&group->peak, &group->allocated) / 2;
+        if (group->is_main && (double)group->peak.bytes > highest.value)
+            highest = (struct measure){(double)group->peak.bytes, deviation * deviation, 0, 0};
+    }
+    series_add(&run->side->figures[SIDE_HEAP_PEAK_BYTES], highest);
+}
+
 static void heap_add(const struct run *run)
 {
     const GArray *uses = run->summary->heap->uses;
@@ -583,6 +598,7 @@ static void heap_add(const struct run *run)
         measure_add(&allocated, measure_of_heap(&use->allocated));
     }
     rows_commit(run, SIDE_HEAP, 1, run->count_scale);
+    heap_peak_add(run);
     series_add(&run->side->figures[SIDE_LIVE_BYTES], live);
     series_add(&run->side->figures[SIDE_ALLOCATED_BYTES],
                measure_scale(allocated, run->count_scale));

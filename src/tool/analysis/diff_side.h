@@ -32,10 +32,11 @@ enum side_figure {
     SIDE_DENIED_NS,   /* the part of that for which its own threads do not account */
     SIDE_UNPLACED_NS, /* waiting that has no stack */
     SIDE_ALLOCATED_BYTES,
-    SIDE_LIVE_BYTES,   /* a level, like the next three */
-    SIDE_PEAK_BYTES,   /* of the largest process, by the kernel's high-water mark */
-    SIDE_READ_BYTES,   /* the same by periodic readings */
-    SIDE_REGION_BYTES, /* the largest */
+    SIDE_LIVE_BYTES,      /* a level, like the next four */
+    SIDE_HEAP_PEAK_BYTES, /* of the process with the highest */
+    SIDE_PEAK_BYTES,      /* of the largest process, by the kernel's high-water mark */
+    SIDE_READ_BYTES,      /* the same by periodic readings */
+    SIDE_REGION_BYTES,    /* the largest */
     SIDE_DIVISOR,
     SIDE_SECONDS, /* that the samples cover */
     SIDE_FIGURE_COUNT

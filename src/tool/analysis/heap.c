@@ -1,195 +1,18 @@
-/* Pairs allocation and free markers into blocks, then sums blocks or totals by stack. */
 #include "tool/analysis/heap.h"
 
+#include "tool/analysis/heap_sweep.h"
 #include "tool/analysis/order.h"
-#include "tool/util/sorter.h"
 
-#include <math.h>
 #include <string.h>
 
 enum {
-    MAX_PLAIN_LABEL_BYTES = 63,
-    MAX_HALVES = 100000,
-    SORTER_BYTES = 4 << 20,
+    MAX_PLAIN_LABEL_BYTES = 63
 };
-
-/* A block of which one marker has been seen. Another thread's free can arrive first. */
-struct half {
-    const struct process *process;
-    struct heap_block block;
-};
-
-struct pairing {
-    const struct scope *scope;
-    GHashTable *halves;     /* a set */
-    struct sorter *put_off; /* halves that the set had no room for; NULL while there are none */
-    void (*block)(void *state, const struct heap_block *block);
-    void (*total)(void *state, const struct heap_total *total);
-    void *state;
-};
-
-static guint half_hash(const void *key)
-{
-    const struct half *half = key;
-    return (guint)half->block.id * 2654435761U ^ half->process->index;
-}
-
-static gboolean half_equal(const void *left, const void *right)
-{
-    const struct half *a = left;
-    const struct half *b = right;
-    return a->process == b->process && a->block.id == b->block.id;
-}
-
-bool marker_is_of_heap(const struct marker_event *marker)
-{
-    const struct marker_type *type = marker->payload.type;
-    return type && g_str_equal(type->name, HEAP_MARKER_TYPE) &&
-           type->field_count >= HEAP_FIELD_COUNT;
-}
-
-bool recording_has_heap_markers(const struct recording *recording)
-{
-    for (guint i = 0; i < recording->sites->len; i++) {
-        if (g_str_equal(((const struct site *)recording->sites->pdata[i])->name, HEAP_ALLOC_NAME))
-            return true;
-    }
-    return false;
-}
-
-static void give(const struct pairing *pairing, const struct heap_block *block)
-{
-    if (block->thread && scope_has_thread(pairing->scope, block->thread))
-        pairing->block(pairing->state, block);
-}
-
-static uint64_t number_of(const struct marker_event *marker, int field)
-{
-    const struct value *value = &marker->payload.values[field];
-    return value->kind == TACHO_VALUE_UINT ? value->natural : 0;
-}
-
-static void block_learn(struct heap_block *block, const struct marker_event *marker)
-{
-    if (g_str_equal(marker->name, HEAP_FREE_NAME)) {
-        block->freer = marker->thread;
-        block->freed_ns = marker->start_ns;
-        return;
-    }
-    const struct value *name = &marker->payload.values[HEAP_FIELD_ALLOCATOR];
-    block->thread = marker->thread;
-    block->allocator = g_intern_string(name->kind == TACHO_VALUE_TEXT ? name->text : "?");
-    block->stack = marker->stack;
-    block->size_bytes = number_of(marker, HEAP_FIELD_BYTES);
-    block->weight_bytes = number_of(marker, HEAP_FIELD_WEIGHT);
-    block->allocated_ns = marker->start_ns;
-    block->is_rest = g_str_equal(marker->name, HEAP_REST_NAME);
-}
-
-static int compare_halves(const void *left, const void *right)
-{
-    const struct half *a = left;
-    const struct half *b = right;
-    return order_ascending(a->process->index, b->process->index)
-               ?: order_ascending(a->block.id, b->block.id);
-}
-
-static void halves_put_off(struct pairing *pairing)
-{
-    pairing->put_off = pairing->put_off ?: sorter_new(compare_halves, SORTER_BYTES);
-    GHashTableIter all;
-    g_hash_table_iter_init(&all, pairing->halves);
-    for (void *half; g_hash_table_iter_next(&all, &half, NULL);)
-        memcpy(sorter_add(pairing->put_off, sizeof(struct half)), half, sizeof(struct half));
-    g_hash_table_remove_all(pairing->halves);
-}
-
-static struct heap_block halves_join(const struct heap_block *a, const struct heap_block *b)
-{
-    struct heap_block whole = b->thread ? *b : *a;
-    const struct heap_block *freed = b->freer ? b : a;
-    whole.freer = freed->freer;
-    whole.freed_ns = freed->freed_ns;
-    return whole;
-}
-
-static void give_put_off(struct pairing *pairing)
-{
-    halves_put_off(pairing);
-    for (const struct half *next = sorter_next(pairing->put_off); next;) {
-        struct half half = *next;
-        while ((next = sorter_next(pairing->put_off)) && half_equal(next, &half))
-            half.block = halves_join(&half.block, &next->block);
-        give(pairing, &half.block);
-    }
-}
-
-static void give_unpaired(struct pairing *pairing)
-{
-    if (pairing->put_off)
-        give_put_off(pairing);
-    GHashTableIter rest;
-    g_hash_table_iter_init(&rest, pairing->halves);
-    for (void *half; g_hash_table_iter_next(&rest, &half, NULL);)
-        give(pairing, &((struct half *)half)->block);
-}
-
-static void add_marker(void *state, const struct marker_event *marker)
-{
-    struct pairing *pairing = state;
-    if (!marker_is_of_heap(marker) || !scope_has_process(pairing->scope, marker->thread->process))
-        return;
-    struct half key = {marker->thread->process, {.id = number_of(marker, HEAP_FIELD_ID)}};
-    if (key.block.id == 0)
-        return;
-    struct half *half = g_hash_table_lookup(pairing->halves, &key);
-    if (!half) {
-        if (g_hash_table_size(pairing->halves) == MAX_HALVES)
-            halves_put_off(pairing);
-        half = g_memdup2(&key, sizeof key);
-        g_hash_table_add(pairing->halves, half);
-    }
-    block_learn(&half->block, marker);
-    if (half->block.thread && half->block.freer) {
-        give(pairing, &half->block);
-        g_hash_table_remove(pairing->halves, half);
-    }
-}
-
-static void forward_total(void *state, const struct heap_total *total)
-{
-    struct pairing *pairing = state;
-    pairing->total(pairing->state, total);
-}
-
-bool heap_blocks_read(struct recording *recording, const struct scope *scope,
-                      void (*block)(void *state, const struct heap_block *block),
-                      void (*total)(void *state, const struct heap_total *total), void *state,
-                      GError **error)
-{
-    g_autoptr(GHashTable) halves = g_hash_table_new_full(half_hash, half_equal, g_free, NULL);
-    struct pairing pairing = {scope, halves, NULL, block, total, state};
-    struct visitor visitor = {&pairing, .marker = block ? add_marker : NULL,
-                              .heap = total ? forward_total : NULL};
-    /* Any thread may free a block. */
-    struct filter filter = {.from_ns = scope->filter.from_ns, .to_ns = scope->filter.to_ns};
-    bool is_read = recording_read(recording, &filter, &visitor, error);
-    if (is_read)
-        give_unpaired(&pairing);
-    return (!pairing.put_off || sorter_finish(pairing.put_off, is_read ? error : NULL)) && is_read;
-}
 
 /* Adds up uses that have the same key. */
 struct grouping {
     GArray *uses;
     GHashTable *positions; /* by key, plus 1 */
-};
-
-struct gathering {
-    const struct scope *scope;
-    struct heap *heap;
-    struct grouping grouping;
-    const struct heap_spill *spill; /* may be NULL */
 };
 
 static struct grouping grouping_new(void)
@@ -198,14 +21,8 @@ static struct grouping grouping_new(void)
                              g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL)};
 }
 
-static void amount_add(struct heap_amount *sum, const struct heap_amount *amount)
-{
-    sum->bytes += amount->bytes;
-    sum->block_parts += amount->block_parts;
-    sum->variance += amount->variance;
-}
-
-static void grouping_add(struct grouping *grouping, const struct heap_use *use, const char *label)
+/* Returns the position of the sum. */
+static guint grouping_add(struct grouping *grouping, const struct heap_use *use, const char *label)
 {
     g_autofree char *key = g_strdup_printf("%u %zu %s%s", use->process->index,
                                            strlen(use->allocator), use->allocator, label);
@@ -214,27 +31,102 @@ static void grouping_add(struct grouping *grouping, const struct heap_use *use, 
         g_array_append_val(grouping->uses, *use);
         g_hash_table_insert(grouping->positions, g_steal_pointer(&key),
                             GUINT_TO_POINTER(grouping->uses->len));
-        return;
+        return grouping->uses->len - 1;
     }
     struct heap_use *sum = &g_array_index(grouping->uses, struct heap_use, position - 1);
-    amount_add(&sum->allocated, &use->allocated);
-    amount_add(&sum->live, &use->live);
+    heap_amount_add(&sum->allocated, &use->allocated);
+    heap_amount_add(&sum->live, &use->live);
+    heap_amount_add(&sum->peak, &use->peak);
+    return position - 1;
 }
 
-static void gathering_add(struct gathering *gathering, const struct heap_use *use)
+struct gathering {
+    const struct scope *scope;
+    struct heap *heap;
+    struct grouping grouping;
+    GHashTable *groups;             /* by process and pool */
+    GHashTable *main_groups;        /* by process */
+    const struct heap_spill *spill; /* may be NULL */
+
+    /* While markers are read. */
+    struct heap_pairing *pairing;
+    struct heap_sweep *sweep;
+    GArray *twins;           /* by position: that of twin_find() plus 1, or 0 */
+    GHashTable *first_twins; /* the same, by a digest of the lines */
+};
+
+/* `pool` is NULL for malloc and mmap. */
+static struct heap_group *group_of(struct gathering *gathering, const struct process *process,
+                                   const char *pool)
 {
-    if (stack_is_passing(use->stack)) {
-        gathering->spill->add(gathering->spill->state, use);
+    g_autofree char *key = g_strdup_printf("%u%s%s", process->index, pool ? " " : "", pool ?: "");
+    struct heap_group *group = g_hash_table_lookup(gathering->groups, key);
+    if (group)
+        return group;
+    group = g_new(struct heap_group, 1);
+    *group = (struct heap_group){gathering->heap->groups->len, process, .pool = pool};
+    g_ptr_array_add(gathering->heap->groups, group);
+    g_hash_table_insert(gathering->groups, g_steal_pointer(&key), group);
+    return group;
+}
+
+static struct heap_group *group_of_allocator(struct gathering *gathering,
+                                             const struct process *process, const char *allocator)
+{
+    return group_of(gathering, process, heap_is_pool(allocator) ? allocator : NULL);
+}
+
+/* A pool that is far larger than malloc and mmap cannot have its memory from them. */
+static uint64_t main_claim(const struct heap_group *group)
+{
+    return group->pool ? group->peak.bytes / 2 : group->peak.bytes;
+}
+
+static void main_offer(struct gathering *gathering, struct heap_group *group)
+{
+    struct heap_group *rival = g_hash_table_lookup(gathering->main_groups, group->process);
+    if (rival && main_claim(rival) >= main_claim(group))
         return;
+    if (rival)
+        rival->is_main = false;
+    group->is_main = true;
+    g_hash_table_insert(gathering->main_groups, (void *)group->process, group);
+}
+
+/* Returns the position of its sum, unless it is spilled. */
+static guint use_add(struct gathering *gathering, struct heap_group *group, struct heap_use use)
+{
+    use.group = group;
+    heap_amount_add(&group->allocated, &use.allocated);
+    heap_amount_add(&group->live, &use.live);
+    if (stack_is_passing(use.stack)) {
+        group->held_bytes += use.peak.bytes;
+        gathering->spill->add(gathering->spill->state, &use);
+        return 0;
     }
     char label[16];
-    g_snprintf(label, sizeof label, "%u", use->stack ? use->stack->index + 1 : 0);
-    grouping_add(&gathering->grouping, use, label);
+    g_snprintf(label, sizeof label, "%u", use.stack ? use.stack->index + 1 : 0);
+    return grouping_add(&gathering->grouping, &use, label);
 }
 
 static bool totals_apply(const struct scope *scope, const struct process *process)
 {
-    return process->has_heap_totals && scope_is_whole_processes(scope);
+    return process->has_heap_totals && scope_has_process(scope, process) &&
+           scope_is_whole_processes(scope);
+}
+
+static bool is_replayed(const struct gathering *gathering, const struct process *process)
+{
+    enum heap_depth depth = gathering->heap->depth;
+    bool has_peaks = process->has_heap_peaks && totals_apply(gathering->scope, process);
+    return depth == HEAP_WITH_TIMELINES || (depth == HEAP_WITH_PEAKS && !has_peaks);
+}
+
+/* The gauge is right however many markers are gone, but knows no threads or stacks. */
+static bool follows_gauge(const struct gathering *gathering, const struct process *process)
+{
+    return gathering->heap->is_whole && process->has_heap_peaks &&
+           totals_apply(gathering->scope, process);
 }
 
 static uint64_t less(uint64_t whole, uint64_t part)
@@ -242,63 +134,210 @@ static uint64_t less(uint64_t whole, uint64_t part)
     return whole - MIN(whole, part);
 }
 
+static void add_peak(void *state, const struct heap_peak *peak)
+{
+    struct gathering *gathering = state;
+    if (!totals_apply(gathering->scope, peak->process))
+        return;
+    struct heap_group *group = group_of(gathering, peak->process, peak->pool);
+    group->has_peak = group->is_peak_stored = true;
+    group->peak_ns = peak->time_ns;
+    group->peak.bytes = peak->bytes;
+    if (gathering->heap->is_whole)
+        memcpy(group->resident, peak->resident, sizeof group->resident);
+    main_offer(gathering, group);
+}
+
 static void add_total(void *state, const struct heap_total *total)
 {
     struct gathering *gathering = state;
-    if (!scope_has_process(gathering->scope, total->process) ||
-        !totals_apply(gathering->scope, total->process))
+    if (!totals_apply(gathering->scope, total->process))
         return;
-    struct heap_amount live = {less(total->allocated.bytes, total->freed.bytes),
-                               less(total->allocated.block_parts, total->freed.block_parts),
-                               less(total->allocated.variance, total->freed.variance)};
-    gathering_add(gathering, &(struct heap_use){total->process, total->allocator, total->stack,
-                                                total->allocated, live});
+    struct heap_use use = {total->process,
+                           total->allocator,
+                           total->stack,
+                           .allocated = total->allocated,
+                           .live = {less(total->allocated.bytes, total->freed.bytes),
+                                    less(total->allocated.block_parts, total->freed.block_parts),
+                                    less(total->allocated.variance, total->freed.variance)},
+                           .peak = total->peak};
+    use_add(gathering, group_of_allocator(gathering, use.process, use.allocator), use);
+}
+
+/* The first use that reads the same as this one. An unrolled loop makes several stacks of one line,
+ * which should make one course over time. */
+static guint twin_find(struct gathering *gathering, guint position)
+{
+    g_array_set_size(gathering->twins, MAX(gathering->twins->len, position + 1));
+    guint *twin = &g_array_index(gathering->twins, guint, position);
+    if (*twin != 0)
+        return *twin - 1;
+    const struct heap_use *use = &g_array_index(gathering->heap->uses, struct heap_use, position);
+    g_autoptr(GString) lines = g_string_new(NULL);
+    g_string_printf(lines, "%u %d", use->group->index, g_str_equal(use->allocator, HEAP_MMAP));
+    for (const struct stack *stack = use->stack; stack; stack = stack->caller)
+        g_string_append_printf(lines, " %u:%u", stack->frame->function->index, stack->frame->line);
+    char *digest = g_compute_checksum_for_string(G_CHECKSUM_SHA256, lines->str, -1);
+    *twin = GPOINTER_TO_UINT(g_hash_table_lookup(gathering->first_twins, digest)) ?: position + 1;
+    g_hash_table_insert(gathering->first_twins, digest, GUINT_TO_POINTER(*twin));
+    return *twin - 1;
 }
 
 static void add_block(void *state, const struct heap_block *block)
 {
     struct gathering *gathering = state;
-    if (totals_apply(gathering->scope, block->thread->process))
+    struct heap_use use = {block->thread->process, block->allocator, .stack = block->stack};
+    bool is_summed = !totals_apply(gathering->scope, use.process);
+    if (is_summed) {
+        use.allocated = heap_amount_of(block->size_bytes, block->weight_bytes);
+        use.live = block->freer ? use.live : use.allocated;
+        use.allocated.bytes = block->is_rest ? 0 : use.allocated.bytes;
+        gathering->heap->uses_markers = true;
+    }
+    if (!is_summed && !is_replayed(gathering, use.process))
         return;
-    struct heap_amount amount = heap_amount_of(block->size_bytes, block->weight_bytes);
-    struct heap_amount allocated = amount;
-    allocated.bytes = block->is_rest ? 0 : amount.bytes;
-    gathering->heap->uses_markers = true;
-    gathering_add(gathering,
-                  &(struct heap_use){block->thread->process, block->allocator, block->stack,
-                                     allocated, block->freer ? (struct heap_amount){0} : amount});
+    struct heap_group *group = group_of_allocator(gathering, use.process, use.allocator);
+    guint position = use_add(gathering, group, use);
+    if (gathering->heap->depth == HEAP_WITH_TIMELINES)
+        position = twin_find(gathering, position);
+    if (is_replayed(gathering, use.process))
+        heap_sweep_add_block(gathering->sweep, group, position, block,
+                             !group->pool && follows_gauge(gathering, use.process));
 }
 
-struct heap *heap_read(struct recording *recording, const struct scope *scope, GError **error)
+static void add_marker(void *state, const struct marker_event *marker)
 {
-    return heap_read_spilling(recording, scope, NULL, error);
+    heap_pairing_add(((struct gathering *)state)->pairing, marker);
 }
 
-struct heap *heap_read_spilling(struct recording *recording, const struct scope *scope,
-                                const struct heap_spill *spill, GError **error)
+static void add_level(void *state, const struct counter_event *level)
 {
+    struct gathering *gathering = state;
+    const struct process *process = level->thread->process;
+    if (g_str_equal(level->site->name, HEAP_TRACK_NAME) && level->site->category->index != 0 &&
+        follows_gauge(gathering, process))
+        heap_sweep_add_gauge(gathering->sweep, group_of(gathering, process, NULL), level);
+}
+
+static void add_usage(void *state, const struct usage_event *usage)
+{
+    struct gathering *gathering = state;
+    if (!usage->thread && totals_apply(gathering->scope, usage->process))
+        heap_sweep_add_usage(gathering->sweep, group_of(gathering, usage->process, NULL), usage);
+}
+
+static bool markers_read(struct gathering *gathering, struct recording *recording,
+                         struct visitor visitor, GError **error)
+{
+    struct heap *heap = gathering->heap;
+    bool makes_timelines = heap->depth == HEAP_WITH_TIMELINES;
+    visitor.marker = add_marker;
+    visitor.counter = makes_timelines && heap->is_whole ? add_level : NULL;
+    visitor.usage = makes_timelines && heap->is_whole ? add_usage : NULL;
+    g_autoptr(GArray) twins = g_array_new(false, true, sizeof(guint));
+    g_autoptr(GHashTable) first_twins =
+        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    gathering->twins = twins;
+    gathering->first_twins = first_twins;
+    gathering->sweep = heap_sweep_new(gathering->scope, makes_timelines);
+    gathering->pairing = heap_pairing_new(gathering->scope, add_block, gathering);
+    bool is_read = heap_pairing_read(gathering->pairing, recording, &visitor, error);
+    if (is_read)
+        heap_sweep_run(gathering->sweep, heap->uses);
+    return heap_sweep_finish(gathering->sweep, is_read ? error : NULL) && is_read;
+}
+
+static bool gathering_read(struct gathering *gathering, struct recording *recording, GError **error)
+{
+    const struct scope *scope = gathering->scope;
     bool needs_totals = false;
     bool needs_markers = false;
     for (guint i = 0; i < recording->processes->len; i++) {
         const struct process *process = recording->processes->pdata[i];
-        if (scope_has_process(scope, process))
-            *(totals_apply(scope, process) ? &needs_totals : &needs_markers) = true;
+        bool has_totals = totals_apply(scope, process);
+        needs_totals |= has_totals;
+        needs_markers |=
+            has_totals ? is_replayed(gathering, process) : scope_has_process(scope, process);
     }
-    needs_markers &= recording_has_heap_markers(recording);
+    struct visitor visitor = {gathering, .heap = add_total, .heap_peak = add_peak};
+    if (needs_markers && recording_has_heap_markers(recording))
+        return markers_read(gathering, recording, visitor, error);
+    visitor.takes_passing_stacks = gathering->spill != NULL;
+    return !needs_totals || recording_read(recording, &scope->filter, &visitor, error);
+}
 
-    struct gathering gathering = {scope, g_new0(struct heap, 1), grouping_new(), spill};
-    gathering.heap->uses = gathering.grouping.uses;
-    struct visitor totals = {&gathering, .heap = add_total, .takes_passing_stacks = spill != NULL};
-    if (needs_markers ? !heap_blocks_read(recording, scope, add_block, add_total, &gathering, error)
-                      : needs_totals && !recording_read(recording, &scope->filter, &totals, error))
-        g_clear_pointer(&gathering.heap, heap_free);
+/* Forgets readings that were taken far from the peak; the end can stand in. */
+static void readings_settle(struct heap_group *group)
+{
+    struct resident_reading *peak = &group->resident[HEAP_AT_PEAK];
+    const struct resident_reading *end = &group->resident[HEAP_AT_END];
+    if (end->heap_bytes >= peak->heap_bytes)
+        *peak = *end;
+    if (!heap_is_near_peak(peak->heap_bytes, group->peak.bytes))
+        *peak = (struct resident_reading){0};
+}
+
+static int compare_groups(const void *left, const void *right)
+{
+    const struct heap_group *a = *(const struct heap_group *const *)left;
+    const struct heap_group *b = *(const struct heap_group *const *)right;
+    return order_descending(a->peak.bytes, b->peak.bytes) ?: order_ascending(a->index, b->index);
+}
+
+static void groups_settle(struct gathering *gathering)
+{
+    struct heap *heap = gathering->heap;
+    for (guint i = 0; i < heap->uses->len; i++) {
+        const struct heap_use *use = &g_array_index(heap->uses, struct heap_use, i);
+        struct heap_group *group = heap->groups->pdata[use->group->index];
+        group->held_bytes += use->peak.bytes;
+        group->peak.block_parts += use->peak.block_parts;
+        group->peak.variance += use->peak.variance;
+    }
+    /* A use that only markers know of came after the totals of a live process were copied. */
+    for (guint i = heap->uses->len; i-- > 0;) {
+        if (g_array_index(heap->uses, struct heap_use, i).allocated.block_parts == 0)
+            g_array_remove_index_fast(heap->uses, i);
+    }
+    for (guint i = 0; i < heap->groups->len; i++) {
+        struct heap_group *group = heap->groups->pdata[i];
+        if (group->has_peak && !group->is_peak_stored)
+            main_offer(gathering, group);
+    }
+    for (guint i = heap->groups->len; i-- > 0;) {
+        struct heap_group *group = heap->groups->pdata[i];
+        if (!heap->is_whole)
+            group->peak.bytes = group->held_bytes;
+        readings_settle(group);
+        if (group->allocated.block_parts == 0)
+            g_ptr_array_remove_index_fast(heap->groups, i);
+    }
+    g_ptr_array_sort(heap->groups, compare_groups);
+}
+
+struct heap *heap_gather(struct recording *recording, const struct scope *scope,
+                         enum heap_depth depth, const struct heap_spill *spill, GError **error)
+{
+    struct heap *heap = g_new(struct heap, 1);
+    g_autoptr(GHashTable) groups = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    g_autoptr(GHashTable) main_groups = g_hash_table_new(NULL, NULL);
+    struct gathering gathering = {scope, heap, grouping_new(), groups, main_groups, .spill = spill};
+    *heap = (struct heap){depth, gathering.grouping.uses,
+                          g_ptr_array_new_with_free_func((GDestroyNotify)heap_group_free),
+                          .is_whole =
+                              scope_is_whole_processes(scope) && !recording_has_focus(recording)};
+    if (gathering_read(&gathering, recording, error))
+        groups_settle(&gathering);
+    else
+        g_clear_pointer(&heap, heap_free);
     g_hash_table_destroy(gathering.grouping.positions);
-    return gathering.heap;
+    return heap;
 }
 
 void heap_free(struct heap *heap)
 {
     g_array_unref(heap->uses);
+    g_ptr_array_unref(heap->groups);
     g_free(heap);
 }
 
@@ -306,11 +345,10 @@ static int compare_uses(const void *left, const void *right, void *order)
 {
     const struct heap_use *a = left;
     const struct heap_use *b = right;
-    int by_live = order_descending(a->live.bytes, b->live.bytes);
-    int by_allocated = order_descending(a->allocated.bytes, b->allocated.bytes);
-    int by_size = *(enum heap_order *)order == HEAP_BY_LIVE ? by_live ?: by_allocated
-                                                            : by_allocated ?: by_live;
-    return by_size
+    enum heap_order by = *(enum heap_order *)order;
+    return order_descending(heap_use_amount(a, by)->bytes, heap_use_amount(b, by)->bytes)
+               ?: order_descending(a->allocated.bytes, b->allocated.bytes)
+               ?: order_descending(a->live.bytes, b->live.bytes)
                ?: order_ascending(a->stack ? a->stack->index : 0, b->stack ? b->stack->index : 0);
 }
 
@@ -333,9 +371,4 @@ GArray *heap_rank(const struct heap *heap, heap_labeller *labeller, enum heap_or
     g_hash_table_destroy(grouping.positions);
     g_array_sort_with_data(grouping.uses, compare_uses, &order);
     return grouping.uses;
-}
-
-uint64_t heap_amount_margin(const struct heap_amount *amount)
-{
-    return (uint64_t)(2 * 1024 * sqrt((double)amount->variance));
 }

@@ -1,6 +1,6 @@
 #include "tool/analysis/stack_views.h"
 
-#include "tool/analysis/heap.h"
+#include "tool/analysis/heap_caveats.h"
 #include "tool/analysis/timed_calls.h"
 #include "tool/analysis/wall.h"
 
@@ -58,9 +58,11 @@ static void charge_lock_wait(void *state, const struct marker_event *marker)
 static void charge_heap_use(void *state, const struct heap_use *use)
 {
     const struct source *source = state;
-    const struct heap_amount *amount =
-        source->unit == CHARGE_LIVE_BYTES ? &use->live : &use->allocated;
-    if (amount->bytes == 0)
+    enum heap_order order = source->unit == CHARGE_LIVE_BYTES   ? HEAP_BY_LIVE
+                            : source->unit == CHARGE_PEAK_BYTES ? HEAP_BY_PEAK
+                                                                : HEAP_BY_ALLOCATED;
+    const struct heap_amount *amount = heap_use_amount(use, order);
+    if (amount->bytes == 0 || (order == HEAP_BY_PEAK && !use->group->is_main))
         return;
     struct charge charge = {
         .process = use->process,
@@ -72,15 +74,27 @@ static void charge_heap_use(void *state, const struct heap_use *use)
     give(source, &charge);
 }
 
+static void add_notice(void *recording, const char *kind, const char *text)
+{
+    (void)kind;
+    recording_add_notice(recording, text);
+}
+
 static bool charge_heap(struct source *source, const struct scope *scope, GError **error)
 {
     struct heap_spill spill = {source, charge_heap_use};
-    struct heap *heap = heap_read_spilling(
-        source->recording, scope, source->sink->takes_passing_stacks ? &spill : NULL, error);
+    enum heap_depth depth = source->unit == CHARGE_PEAK_BYTES ? HEAP_WITH_PEAKS : HEAP_SUMS;
+    struct heap *heap = heap_gather(source->recording, scope, depth,
+                                    source->sink->takes_passing_stacks ? &spill : NULL, error);
     if (!heap)
         return false;
     for (guint i = 0; i < heap->uses->len; i++)
         charge_heap_use(source, &g_array_index(heap->uses, struct heap_use, i));
+    if (heap->uses_markers && depth == HEAP_WITH_PEAKS)
+        recording_add_notice(source->recording,
+                             "The peak is counted from the heap's markers, so it leaves out blocks "
+                             "from before the window or the history that was kept.");
+    heap_caveats_find(heap, add_notice, source->recording);
     heap_free(heap);
     return true;
 }
@@ -119,6 +133,13 @@ const struct stack_view stack_views[] = {
      "alloc_objects",
      "alloc_space",
      CHARGE_ALLOCATED_BYTES,
+     "allocations are sampled under the setting heap=on",
+     {0}},
+    {"peak",
+     "bytes that were live at each process's peak",
+     "peak_objects",
+     "peak_space",
+     CHARGE_PEAK_BYTES,
      "allocations are sampled under the setting heap=on",
      {0}},
     {0},

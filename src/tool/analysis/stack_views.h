@@ -27,6 +27,7 @@ enum charge_unit {
     CHARGE_MEASURED_NS,
     CHARGE_LIVE_BYTES,
     CHARGE_ALLOCATED_BYTES,
+    CHARGE_PEAK_BYTES,
 };
 
 struct stack_view {

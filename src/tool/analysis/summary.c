@@ -371,11 +371,13 @@ static bool gather(struct summary *summary, struct recording *recording, struct 
         .counter = summary->parts & SUMMARY_COUNTERS ? add_update : NULL,
         .usage = summary->parts & SUMMARY_USAGE ? add_usage : NULL,
     };
+    enum heap_depth depth =
+        summary->parts & SUMMARY_HEAP_TIMELINE ? HEAP_WITH_TIMELINES : HEAP_WITH_PEAKS;
     if (summary->parts & SUMMARY_HEAP)
-        summary->heap = heap_read(recording, &summary->scope, error);
+        summary->heap = heap_gather(recording, &summary->scope, depth, NULL, error);
     if (summary->parts & SUMMARY_HEAP && !summary->heap)
         return false;
-    if (summary->parts & ~SUMMARY_HEAP &&
+    if (summary->parts & ~(SUMMARY_HEAP | SUMMARY_HEAP_TIMELINE) &&
         !recording_read(recording, &summary->scope.filter, &visitor, error))
         return false;
     if (!timed_calls_settle(summary->timed_calls, error))

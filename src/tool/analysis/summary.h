@@ -52,9 +52,10 @@ enum summary_parts {
     SUMMARY_LOCKS_AND_IO = 1 << 5,
     SUMMARY_HANGS = 1 << 6,
     SUMMARY_USAGE = 1 << 7,
-    SUMMARY_HEAP = 1 << 8,        /* takes a pass of its own, if there are heap samples */
-    SUMMARY_HOLDERS = 1 << 9,     /* with SUMMARY_LOCKS_AND_IO */
-    SUMMARY_BOTTLENECK = 1 << 10, /* with that and SUMMARY_WALL */
+    SUMMARY_HEAP = 1 << 8,           /* takes a pass of its own, if there are heap samples */
+    SUMMARY_HOLDERS = 1 << 9,        /* with SUMMARY_LOCKS_AND_IO */
+    SUMMARY_BOTTLENECK = 1 << 10,    /* with that and SUMMARY_WALL */
+    SUMMARY_HEAP_TIMELINE = 1 << 11, /* with SUMMARY_HEAP */
 };
 
 struct thread_cpu {

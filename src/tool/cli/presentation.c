@@ -63,6 +63,7 @@ static const struct {
     {&REPORT_LOCKS, KEY_LOCKS, true},
     {&REPORT_IO, KEY_IO, true},
     {&REPORT_HEAP, KEY_HEAP, true},
+    {&REPORT_HEAP_TIMELINE, KEY_HEAP, false},
     {&REPORT_MARKERS, KEY_MARKERS, true},
     {&REPORT_COUNTERS, KEY_COUNTERS, true},
     {&REPORT_USAGE, KEY_USAGE, true},
@@ -89,7 +90,8 @@ static const struct argp_option EVENT_OPTIONS[] = {
     {"wall", KEY_WALL, NULL, 0, "The bottleneck, who waits for whom, and where threads waited", 0},
     {"locks", KEY_LOCKS, NULL, 0, "Waits for locks with their holders, and other waits", 0},
     {"io", KEY_IO, NULL, 0, "Slow calls on files and sockets, by path", 0},
-    {"heap", KEY_HEAP, NULL, 0, "Bytes still live and bytes allocated, by stack", 0},
+    {"heap", KEY_HEAP, NULL, 0,
+     "The heap by stack: at its peak, still live, allocated, and over time", 0},
     {"markers", KEY_MARKERS, NULL, 0, "Markers: count, and the lengths of intervals", 0},
     {"counters", KEY_COUNTERS, NULL, 0, "Gauges and counters: min, max and last", 0},
     {"resources", KEY_USAGE, NULL, 0, "CPU time, memory, faults and context switches", 0},
@@ -104,7 +106,7 @@ static const struct argp_option OUTPUT_OPTIONS[] = {
     {"json", KEY_JSON, NULL, 0, "Print JSON, by default with every row and branch", 0},
     {"html", KEY_HTML, "OUT", 0, "Write one page that needs no network, instead of text", 0},
     {"svg", KEY_SVG, "OUT", 0, "Write a flame graph, instead of text", 0},
-    {"view", KEY_VIEW, "VIEW", 0, "What --svg shows: cpu, wall, lock, heap or alloc", 0},
+    {"view", KEY_VIEW, "VIEW", 0, "What --svg shows: cpu, wall, lock, heap, alloc or peak", 0},
     {0},
 };
 

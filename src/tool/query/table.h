@@ -128,6 +128,7 @@ struct query_table {
     X(counters)         \
     X(usage)            \
     X(page_faults)      \
+    X(heap)             \
     X(totals)           \
     X(site_totals)      \
     X(histograms)       \

@@ -10,7 +10,7 @@
 #include "common/format/blocker.h"
 #include "common/format/catalogue.h"
 #include "common/format/frame.h"
-#include "common/format/heap.h"
+#include "common/format/heap_peak.h"
 #include "common/format/loss.h"
 #include "common/format/record.h"
 #include "common/format/region.h"
@@ -73,6 +73,7 @@ struct process {
     uint64_t region_bytes;        /* the most of that which can be Tacho's region */
     uint32_t cpu_count;           /* the CPUs that its launcher could run on; 0 if unknown */
     bool has_heap_totals;
+    bool has_heap_peaks;         /* beside those; an older Tacho kept none */
     uint64_t overwritten_events; /* older than the history that the rings held; not loss */
     /* The recording has its records from these times on, loss aside. They are start_ns unless a
      * ring had wrapped or a window was asked for. A quiet thread may have older records too. */
@@ -305,6 +306,26 @@ struct heap_total {
     const struct stack *stack; /* may be NULL */
     struct heap_amount allocated;
     struct heap_amount freed;
+    struct heap_amount peak; /* live at the peak of its pool, or of malloc and mmap */
+};
+
+/* A process's resident memory at one moment, and its live heap then. */
+struct resident_reading {
+    int64_t time_ns;
+    uint64_t heap_bytes;
+    uint64_t resident_bytes; /* 0 if there is no reading */
+    uint64_t anonymous_bytes;
+    uint64_t file_bytes; /* what is neither is shared memory */
+    bool knows_files;    /* if not, file_bytes is 0 */
+};
+
+/* The most that was live at once. A process's peaks come before its totals. */
+struct heap_peak {
+    const struct process *process;
+    const char *pool; /* NULL for malloc and mmap together */
+    uint64_t bytes;
+    int64_t time_ns;
+    struct resident_reading resident[HEAP_MOMENT_COUNT];
 };
 
 struct loss {

@@ -143,6 +143,44 @@ static void waits_read_open(struct reading *reading, const struct process_image 
     reading->met_damage |= section.failed;
 }
 
+static struct resident_reading resident_read(const struct process_image *image,
+                                             const struct heap_residence *stored)
+{
+    uint64_t bytes;
+    if (stored->ticks == 0 ||
+        __builtin_add_overflow(stored->anonymous_bytes, stored->file_bytes, &bytes) ||
+        __builtin_add_overflow(bytes, stored->shared_bytes, &bytes))
+        return (struct resident_reading){0};
+    return (struct resident_reading){
+        .time_ns = timeline_ns(image->timeline, stored->ticks),
+        .heap_bytes = stored->heap_bytes,
+        .resident_bytes = bytes,
+        .anonymous_bytes = stored->anonymous_bytes,
+        .file_bytes = stored->file_bytes,
+        .knows_files = true,
+    };
+}
+
+static void heap_peaks_read(struct reading *reading, const struct process_image *image)
+{
+    const struct buffer *stored = &image->extras->heap_peaks;
+    struct cursor section = cursor_make(stored->data, stored->size);
+    for (struct heap_peak_entry entry; heap_peak_entry_get(&section, &entry);) {
+        /* A process that died in its very first change has no time. */
+        int64_t time_ns = entry.ticks ? timeline_ns(image->timeline, entry.ticks) : INT64_MAX;
+        struct heap_peak peak = {
+            .process = image->process,
+            .pool = entry.is_pool ? pool_text(&reading->reader->pool, entry.pool) : NULL,
+            .bytes = entry.bytes,
+            .time_ns = CLAMP(time_ns, image->process->start_ns, image->process->end_ns),
+        };
+        for (int moment = 0; moment < HEAP_MOMENT_COUNT; moment++)
+            peak.resident[moment] = resident_read(image, &entry.residences[moment]);
+        reading->visitor.heap_peak(reading->visitor.state, &peak);
+    }
+    reading->met_damage |= section.failed;
+}
+
 /* Gives the heap totals of an image's newest chunk. */
 static void heap_totals_read(struct reading *reading, const struct process_image *image)
 {
@@ -156,10 +194,12 @@ static void heap_totals_read(struct reading *reading, const struct process_image
             .allocator = pool_text(&reader->pool, entry.allocator),
             .allocated = entry.allocated,
             .freed = entry.freed,
+            .peak = entry.peak,
         };
         uint64_t bytes = entry.allocated.bytes;
         struct stack_weights weights = {
             {[MEASURE_ALLOCATED_BYTES] = bytes,
+             [MEASURE_PEAK_BYTES] = entry.peak.bytes,
              [MEASURE_LIVE_BYTES] = bytes - MIN(bytes, entry.freed.bytes)}};
         struct event_stack read = {.shown.is_out_of_focus = sees_focus(reading)};
         if (stack->depth > 0)
@@ -400,6 +440,8 @@ bool recording_read(struct recording *recording, const struct filter *filter,
                            &g_array_index(reader->summed_samples, struct summed_sample, i));
     for (guint i = 0; is_read && visitor->marker && i < reader->images->len; i++)
         crash_markers_read(reading, reader->images->pdata[i]);
+    for (guint i = 0; is_read && visitor->heap_peak && i < reader->images->len; i++)
+        heap_peaks_read(reading, reader->images->pdata[i]);
     for (guint i = 0; is_read && visitor->heap && i < reader->images->len; i++)
         heap_totals_read(reading, reader->images->pdata[i]);
     reader->recording.is_damaged |= reading->met_damage;

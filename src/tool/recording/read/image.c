@@ -85,6 +85,7 @@ static void extras_free(struct image_extras *extras)
     buffer_free(&extras->open_zones);
     buffer_free(&extras->open_waits);
     buffer_free(&extras->heap);
+    buffer_free(&extras->heap_peaks);
     buffer_free(&extras->faults);
     g_free(extras);
 }
@@ -307,6 +308,7 @@ static void take_last_state(struct process_image *image, struct sections *sectio
     replace(&extras->open_zones, zones);
     replace(&extras->open_waits, waits);
     replace(&extras->heap, heap);
+    replace(&extras->heap_peaks, sections_get(sections, SECTION_HEAP_PEAKS));
     replace(&extras->faults, faults);
 }
 
@@ -537,6 +539,7 @@ static void describe(struct process_image *image)
     process->lowest_rate_hz = (uint32_t)MIN(entry->lowest_rate_hz, entry->highest_rate_hz);
     process->overwritten_events = entry->overwritten_events;
     process->has_heap_totals = image->extras->heap.size > 0;
+    process->has_heap_peaks = image->extras->heap_peaks.size > 0;
     process->obstacles = obstacles_of(image);
     process->lists_names = entry->lists_names;
     process->cut = cut_of(image);

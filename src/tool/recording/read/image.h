@@ -42,6 +42,7 @@ struct image_extras {
     struct buffer open_zones;
     struct buffer open_waits;
     struct buffer heap;
+    struct buffer heap_peaks;
     struct buffer faults;
 };
 

@@ -20,6 +20,7 @@ enum stack_measure {
     MEASURE_MARKER_NS,
     MEASURE_ALLOCATED_BYTES,
     MEASURE_LIVE_BYTES,
+    MEASURE_PEAK_BYTES,
     MEASURE_SHOWN_CPU_NS, /* so that a narrow focus does not compete with all that was recorded */
     MEASURE_COUNT
 };

@@ -55,6 +55,7 @@ extern const struct report_section REPORT_ZONES;
 extern const struct report_section REPORT_LOCKS;
 extern const struct report_section REPORT_IO;
 extern const struct report_section REPORT_HEAP;
+extern const struct report_section REPORT_HEAP_TIMELINE;
 extern const struct report_section REPORT_MARKERS;
 extern const struct report_section REPORT_COUNTERS;
 extern const struct report_section REPORT_USAGE;
