@@ -94,7 +94,7 @@ def arguments_of(name):
 def wrappers_of(tacho, library):
     listed = tacho.run_program("nm", "-D", "--defined-only", library).stdout.splitlines()
     names = [line.split()[2].split("@")[0] for line in listed if line.split()[1] in "TW"]
-    return [name for name in names if not name.startswith(("tacho_", "uprofiler_"))]
+    return [name for name in names if not name.startswith(("tacho_", "uprofiler_", "__gmon_"))]
 
 
 @pytest.mark.parametrize("library", [PRELOAD, LIBRARY], ids=["preloaded", "linked"])

@@ -21,6 +21,8 @@ endforeach()
 
 unwind_test(cache cache.c)
 unwind_test(tables tables.c)
+unwind_test(debug_frame debug_frame.c)
+target_link_libraries(unwind_debug_frame PRIVATE z)
 unwind_test(stacks stacks.c -O2 -fomit-frame-pointer)
 target_link_options(unwind_stacks PRIVATE LINKER:-z,now)
 

@@ -1,8 +1,10 @@
-/* How a process gives `tacho run` a region that it cannot put in the run's directory.
+/* How a process gives `tacho run` a region that it cannot put in the run's directory, or the file
+ * of a library that it has just loaded.
  *
  * It connects to a socket in the abstract namespace, which setuid, chroot and rm leave in reach,
- * and sends one message: the secret, with a memfd attached. Any user can connect to such a socket,
- * or take its name once the run is over. So the run checks the secret, and the process the uid.
+ * and sends one message with a descriptor attached: the secret, and for a library the content of
+ * its catalogue entry. Any user can connect to such a socket, or take its name once the run is
+ * over. So the run checks the secret, and the process the uid.
  */
 #pragma once
 

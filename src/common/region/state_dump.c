@@ -35,13 +35,16 @@ static uint32_t catalogue_word(const struct region_view *view, uint32_t offset)
     return entry ? atomic_load_explicit(&entry->word, memory_order_acquire) : 0;
 }
 
-static void announce_module(struct cursor stored, const struct chunk_sink *sink)
+static void announce_module(const struct region_view *view, struct cursor stored,
+                            const struct chunk_sink *sink)
 {
     struct name_entry name;
     struct module_identity module;
     if (sink->module && name_entry_get(&stored, &name) && name.kind == CATALOGUE_MODULE &&
-        module_identity_read(name.content, &module))
+        module_identity_read(name.content, &module)) {
+        module.pid = view->header->identity.pid;
         sink->module(sink->state, &module);
+    }
 }
 
 /* Returns false if the entry is not whole yet. */
@@ -62,7 +65,7 @@ static bool copy_entry(const struct region_view *view, uint32_t offset, struct b
     size_t start = section->size;
     name_entry_put(section, &name);
     if (!section->failed)
-        announce_module(cursor_make(section->data + start, section->size - start), sink);
+        announce_module(view, cursor_make(section->data + start, section->size - start), sink);
     return true;
 }
 

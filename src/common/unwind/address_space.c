@@ -1,4 +1,4 @@
-/* Turns a row of .eh_frame into a rule, and fills the cache with it. Runs in signal handlers. */
+/* Turns a row of unwind data into a rule, and fills the cache with it. Runs in signal handlers. */
 #include "common/unwind/address_space.h"
 
 #include "common/unwind/cfi.h"
@@ -52,7 +52,7 @@ rule_derive(const struct address_space *space, const struct elf_image *image, ui
         return (struct unwind_rule){.kind = RULE_ROOT};
     if (is_sigreturn(image, pc + 1))
         return (struct unwind_rule){.kind = RULE_SIGNAL};
-    if (!image_function(image, pc, &function) || !cfi_row_find(&function, pc, &row))
+    if (!space_function(space, image, pc, &function) || !cfi_row_find(&function, pc, &row))
         return space->fallback_rule(image, pc);
     return function.is_signal_frame ? (struct unwind_rule){.kind = RULE_INTERPRET}
                                     : rule_pack(&row);

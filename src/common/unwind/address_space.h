@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "common/unwind/debug_frame.h"
 #include "common/unwind/elf_image.h"
 #include "common/unwind/rule_cache.h"
 
@@ -18,11 +19,23 @@ struct address_space {
     bool (*find_image)(struct address_space *space, uintptr_t address, struct elf_image *image);
     /* FRAME_MODULE_NONE if the image cannot be named now. */
     uint32_t (*module_id)(const struct elf_image *image);
-    /* For code that .eh_frame does not cover. RULE_MISSING leaves the walk to guess. */
+    /* Asked only about code that .eh_frame does not cover. NULL if the image has no such table. */
+    const struct debug_frame *(*debug_frame)(const struct elf_image *image);
+    /* For code that neither covers. RULE_MISSING leaves the walk to guess. */
     struct unwind_rule (*fallback_rule)(const struct elf_image *image, uintptr_t pc);
     /* Returns the bytes copied, which are none outside a module. */
     size_t (*read_code)(struct address_space *space, void *to, uintptr_t from, size_t size_bytes);
 };
+
+/* Finds the FDE of a run-time address, in .eh_frame or else in .debug_frame. */
+static inline bool space_function(const struct address_space *space, const struct elf_image *image,
+                                  uintptr_t pc, struct eh_function *function)
+{
+    if (image_function(image, pc, function))
+        return true;
+    const struct debug_frame *table = space->debug_frame(image);
+    return table && debug_frame_find(table, image->bias, pc, function);
+}
 
 /* The unloadable module that a walk was last in. It cannot be unloaded during that walk, but means
  * nothing after it. Set only `space`. */

@@ -190,7 +190,8 @@ static void extended_run(struct machine *machine, uint8_t opcode)
         dwarf_uleb(code);
         break;
     case CFA_SET_LOC:
-        machine->location = dwarf_pointer(code, machine->function->pointer_encoding);
+        machine->location =
+            dwarf_pointer(code, machine->function->pointer_encoding) + machine->function->bias;
         break;
     case CFA_ADVANCE_LOC1:
     case CFA_ADVANCE_LOC2:

@@ -81,9 +81,7 @@ static bool cie_parse(struct dwarf_cursor cie, struct eh_function *function)
     struct dwarf_cursor letters = cie;
     while (dwarf_byte(&cie) != '\0')
         continue;
-    function->code_factor = dwarf_uleb(&cie);
-    function->data_factor = dwarf_sleb(&cie);
-    function->return_register = version == 1 ? dwarf_byte(&cie) : dwarf_uleb(&cie);
+    eh_factors_read(&cie, version, function);
 
     uint8_t first = dwarf_byte(&letters);
     function->has_augmentation = first == 'z';

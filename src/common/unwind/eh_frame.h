@@ -8,6 +8,7 @@
 /* An FDE together with its CIE. */
 struct eh_function {
     uintptr_t start;
+    uintptr_t bias; /* from an address in its programs to a run-time one */
     struct dwarf_cursor common_program;
     struct dwarf_cursor program;
     uint64_t code_factor;
@@ -17,6 +18,15 @@ struct eh_function {
     bool has_augmentation;
     bool is_signal_frame;
 };
+
+/* Reads the fields that a CIE has in .eh_frame and .debug_frame alike. */
+static inline void eh_factors_read(struct dwarf_cursor *cie, uint8_t version,
+                                   struct eh_function *function)
+{
+    function->code_factor = dwarf_uleb(cie);
+    function->data_factor = dwarf_sleb(cie);
+    function->return_register = version == 1 ? dwarf_byte(cie) : dwarf_uleb(cie);
+}
 
 /* Searches .eh_frame_hdr. Returns the address of the only FDE that could cover `pc`, or 0. */
 uintptr_t eh_frame_search(struct dwarf_cursor index, uintptr_t pc);

@@ -112,6 +112,7 @@ static bool index_search(const struct elf_image *image, const Elf64_Phdr *index,
         record_fill(image->mirror, fde + sizeof back_to_cie - back_to_cie);
     bool is_found = eh_frame_parse(image_segment(image, fde, PF_R), fde, pc + shift, function);
     function->start -= shift;
+    function->bias = -shift;
     return is_found;
 }
 

@@ -103,7 +103,7 @@ static bool shape_measure(struct frame_shape *shape, uintptr_t pc, struct addres
     struct elf_image image;
     struct eh_function function;
     if (lookup_find(&(struct lookup){.space = space}, pc).rule.kind != RULE_FROM_FP ||
-        !space->find_image(space, pc, &image) || !image_function(&image, pc, &function))
+        !space->find_image(space, pc, &image) || !space_function(space, &image, pc, &function))
         return false;
     uint8_t code[PROLOGUE_MAX_BYTES];
     size_t size_bytes =

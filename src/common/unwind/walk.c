@@ -61,7 +61,7 @@ __attribute__((noinline)) static enum stack_end step_by_image(struct registers *
     struct elf_image image;
     struct eh_function function;
     if (!memory->space->find_image(memory->space, registers->pc, &image) ||
-        !image_function(&image, registers->pc, &function))
+        !space_function(memory->space, &image, registers->pc, &function))
         return STACK_NO_RULE;
     return step_by_function(registers, memory, &function);
 }

@@ -161,7 +161,7 @@ void catalogue_text(struct iovec parts[2], const char *text)
     parts[1] = (struct iovec){"", 1};
 }
 
-uint32_t catalogue_module(const struct module_identity *module)
+struct module_entry catalogue_module_entry(const struct module_identity *module)
 {
     struct module_entry entry = {
         .file_bytes = module->file_bytes,
@@ -169,10 +169,21 @@ uint32_t catalogue_module(const struct module_identity *module)
         .build_id_bytes = module->build_id_bytes,
     };
     memcpy(entry.build_id, module->build_id, module->build_id_bytes);
+    return entry;
+}
 
+uint32_t catalogue_module(const struct module_identity *module)
+{
+    struct module_entry entry = catalogue_module_entry(module);
     struct iovec parts[3] = {{&entry, sizeof entry}};
     catalogue_text(&parts[1], module->path);
     return catalogue_intern(CATALOGUE_MODULE, parts, 3);
+}
+
+bool catalogue_is_roomy(void)
+{
+    const struct region_area *area = &recorder.region->catalogue;
+    return atomic_load(&area->used_bytes) < area->size_bytes / 4;
 }
 
 void catalogue_notice(const char *text)
@@ -188,6 +199,19 @@ void catalogue_notice_no_room(const char *clause)
     struct iovec parts[] = {
         {(void *)clause, strlen(clause)}, {"; ", 2}, {(void *)remedy, strlen(remedy)}, {".", 2}};
     catalogue_intern(CATALOGUE_NOTICE, parts, 4);
+}
+
+void catalogue_notice_unread_frames(const char *path, const char *reason)
+{
+    const char *slash = strrchr(path, '/');
+    const char *texts[] = {"Stacks can stop in ", slash ? slash + 1 : path,
+                           ", because its .debug_frame section ", reason,
+                           "; build it with -fasynchronous-unwind-tables."};
+    struct iovec parts[sizeof texts / sizeof *texts];
+    size_t count = sizeof parts / sizeof *parts;
+    for (size_t i = 0; i < count; i++)
+        parts[i] = (struct iovec){(void *)texts[i], strlen(texts[i]) + (i == count - 1)};
+    catalogue_intern(CATALOGUE_NOTICE, parts, count);
 }
 
 void catalogue_name(enum catalogue_kind kind, const char *text, size_t length)

@@ -21,11 +21,20 @@ uint32_t catalogue_intern(enum catalogue_kind kind, const struct iovec *parts, s
 
 uint32_t catalogue_module(const struct module_identity *module);
 
+/* What a module's entry has before its path. */
+struct module_entry catalogue_module_entry(const struct module_identity *module);
+
+/* Whether to add modules that no stack needs yet. They must not take the room of names. */
+bool catalogue_is_roomy(void);
+
 /* Tells whoever reads the recording what is missing from it, in a sentence that names the fix. */
 void catalogue_notice(const char *text);
 
 /* The same for what found no room in the region. The remedy and the full stop are added. */
 void catalogue_notice_no_room(const char *clause);
+
+/* The same for a module whose .debug_frame cannot be used. */
+void catalogue_notice_unread_frames(const char *path, const char *reason);
 
 /* Adds an entry whose content is that text. */
 void catalogue_name(enum catalogue_kind kind, const char *text, size_t length);

@@ -48,6 +48,7 @@ static _Atomic bool has_inherited;
 static _Atomic bool forbids_counter;
 static _Atomic uint32_t calls_in_progress;
 static _Atomic long last_pid;
+static long first_mode;
 
 /* The last one stands for all that found no room. */
 static struct sandbox_filter *const overflow = &filters[MAX_FILTERS - 1];
@@ -71,6 +72,17 @@ bool sandbox_has_filter(void)
         if (filter->stage != STAGE_NONE)
             return true;
     return false;
+}
+
+void sandbox_note_start(void)
+{
+    first_mode = sandbox_syscall(SYS_prctl, (long[6]){PR_GET_SECCOMP});
+}
+
+bool sandbox_has_unseen_filter(void)
+{
+    return !sandbox_has_filter() &&
+           sandbox_syscall(SYS_prctl, (long[6]){PR_GET_SECCOMP}) != first_mode;
 }
 
 /* Once the child of vfork has gone, its parent finds the filter in the memory that they shared. */

@@ -34,6 +34,11 @@ void sandbox_detect(void);
 /* Whether the program has been seen to install a filter. */
 bool sandbox_has_filter(void);
 
+/* Whether it has installed one since sandbox_note_start() that no wrapper saw, as after dlopen.
+ * Such a filter may kill the program for a call that it never makes itself. */
+bool sandbox_has_unseen_filter(void);
+void sandbox_note_start(void);
+
 /* Whether the call is allowed whatever its arguments. */
 bool sandbox_allows(long number);
 

@@ -18,6 +18,7 @@
 #include "lib/core/status.h"
 #include "lib/core/supervision.h"
 #include "lib/core/thread.h"
+#include "lib/core/unwind/debug_tables.h"
 #include "lib/probes/cpu/claims.h"
 #include "lib/probes/cpu/sampler.h"
 #include "lib/probes/crash/handler.h"
@@ -382,6 +383,7 @@ static bool first_start(void)
     if (!region_open(settings->size_bytes, clock))
         return false;
     unwind_init(catalogue_module);
+    debug_tables_init(catalogue_notice_unread_frames);
     settings_enact(true);
     pthread_atfork(registry_prepare_fork, NULL, on_fork);
     return true;

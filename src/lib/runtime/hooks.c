@@ -15,6 +15,7 @@
 #include "lib/probes/offcpu/open_call.h"
 #include "lib/runtime/confinement.h"
 #include "lib/runtime/host.h"
+#include "lib/runtime/loads.h"
 #include "lib/runtime/periodic.h"
 #include "lib/runtime/presence.h"
 #include "lib/runtime/region_file.h"
@@ -167,6 +168,7 @@ const struct runtime_hooks tacho_runtime_hooks_ = {
     .thread_renamed = thread_renamed,
     .start_early = runtime_start_early,
     .announce_end = runtime_announce_end,
+    .library_loaded = loads_note,
     .jumping = jumping,
     .expect_child = region_file_expect_child,
     .safe_point = safe_point_pass,

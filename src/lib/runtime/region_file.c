@@ -1,7 +1,6 @@
 #include "lib/runtime/region_file.h"
 
 #include "common/region/directory.h"
-#include "common/region/handover.h"
 #include "common/region/retention.h"
 #include "common/settings/settings.h"
 #include "lib/core/area.h"
@@ -13,6 +12,7 @@
 #include "lib/core/sparse.h"
 #include "lib/core/supervision.h"
 #include "lib/probes/timed_call.h"
+#include "lib/runtime/handover.h"
 #include "lib/runtime/identity.h"
 
 #include <errno.h>
@@ -32,65 +32,6 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
-
-/* The process's side of common/region/handover.h. Safe in a forked child. */
-
-static struct {
-    char name[HANDOVER_WORD_BYTES];
-    char secret[HANDOVER_WORD_BYTES];
-    uid_t uid;
-} run_address;
-
-/* Reads the environment, once. */
-static void handover_locate(void)
-{
-    const char *text = secure_getenv(HANDOVER_VARIABLE);
-    if (text == NULL || strlen(text) <= sizeof run_address.name + sizeof run_address.secret)
-        return;
-    memcpy(run_address.name, text, sizeof run_address.name);
-    memcpy(run_address.secret, text + sizeof run_address.name, sizeof run_address.secret);
-    run_address.uid =
-        (uid_t)strtoul(text + sizeof run_address.name + sizeof run_address.secret, NULL, 10);
-}
-
-static bool run_connect(int connection)
-{
-    struct sockaddr_un address;
-    socklen_t address_bytes = handover_address(&address, run_address.name);
-    struct ucred peer;
-    socklen_t peer_bytes = sizeof peer;
-    return connect(connection, (struct sockaddr *)&address, address_bytes) == 0 &&
-           getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &peer_bytes) == 0 &&
-           peer.uid == run_address.uid;
-}
-
-static bool descriptor_send(int connection, int descriptor)
-{
-    union handover_control control = {.bytes = {0}};
-    control.header.cmsg_len = CMSG_LEN(sizeof descriptor);
-    control.header.cmsg_level = SOL_SOCKET;
-    control.header.cmsg_type = SCM_RIGHTS;
-    memcpy(CMSG_DATA(&control.header), &descriptor, sizeof descriptor);
-    struct msghdr message = {.msg_iov =
-                                 &(struct iovec){run_address.secret, sizeof run_address.secret},
-                             .msg_iovlen = 1,
-                             .msg_control = &control,
-                             .msg_controllen = sizeof control};
-    return sendmsg(connection, &message, MSG_NOSIGNAL) > 0;
-}
-
-/* Never waits. Fails if there is no run, or it is over or out of reach. */
-static bool handover_send(int descriptor)
-{
-    if (run_address.name[0] == '\0')
-        return false;
-    int connection = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (connection < 0)
-        return false;
-    bool is_sent = run_connect(connection) && descriptor_send(connection, descriptor);
-    close(connection);
-    return is_sent;
-}
 
 _Static_assert(REGION_HELD_DESCRIPTOR == 0, "it is the first in an empty table");
 
@@ -163,7 +104,6 @@ enum place {
 static struct directory run_directory BULKY; /* its path is empty outside `tacho run` */
 static struct directory directory BULKY;
 static int directory_error;
-static int first_seccomp_mode;
 
 static enum place place;
 static char path[PATH_MAX] BULKY; /* empty if the region has no file */
@@ -177,7 +117,7 @@ void region_file_locate(void)
         memcpy(run_directory.path, run, strlen(run) + 1);
     handover_locate();
     directory_error = directory_choose(&directory) ? 0 : errno;
-    first_seccomp_mode = prctl(PR_GET_SECCOMP);
+    sandbox_note_start();
 }
 
 bool region_file_is_collected(void)
@@ -195,13 +135,6 @@ const char *region_file_path(void)
     return path;
 }
 
-/* A filter that no wrapper saw, as after dlopen, may kill the program for a call that it never
- * makes itself. */
-static bool has_unseen_filter(void)
-{
-    return !sandbox_has_filter() && prctl(PR_GET_SECCOMP) != first_seccomp_mode;
-}
-
 static bool supervisor_has_lock(int descriptor, uint64_t offset)
 {
     struct flock lock = supervision_lock(F_WRLCK, offset);
@@ -211,7 +144,7 @@ static bool supervisor_has_lock(int descriptor, uint64_t offset)
 /* A process that is not dumpable cannot be read by the supervisor. `follows` may be NULL. */
 static bool supervisor_is_offered(uint64_t pid_namespace, bool *follows)
 {
-    if (place != PLACE_RUN_DIRECTORY || pid_namespace == 0 || has_unseen_filter() ||
+    if (place != PLACE_RUN_DIRECTORY || pid_namespace == 0 || sandbox_has_unseen_filter() ||
         prctl(PR_GET_DUMPABLE) != 1)
         return false;
     int descriptor = open(run_directory.path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -241,7 +174,7 @@ bool region_file_is_supervised(void)
 
 bool region_file_may_start_thread(void)
 {
-    return !has_unseen_filter();
+    return !sandbox_has_unseen_filter();
 }
 
 /* Growing a file past the limit does not fail: it kills. */
@@ -375,13 +308,13 @@ static struct region_header *region_map_memfd(uint32_t size_bytes)
 {
     char name[MEMFD_NAME_BYTES];
     (void)snprintf(name, sizeof name, REGION_MEMFD_PREFIX "%.240s", directory.path);
-    int descriptor = has_unseen_filter() ? -1 : memfd_create(name, MFD_CLOEXEC);
+    int descriptor = sandbox_has_unseen_filter() ? -1 : memfd_create(name, MFD_CLOEXEC);
     if (descriptor < 0)
         return NULL;
     struct region_header *region = NULL;
     if (fchmod(descriptor, 0600) == 0 && descriptor_prepare(descriptor, size_bytes))
         region = region_map(descriptor, size_bytes);
-    if (region != NULL && (place != PLACE_HANDED_OVER || handover_send(descriptor))) {
+    if (region != NULL && (place != PLACE_HANDED_OVER || handover_send(descriptor, NULL, 0))) {
         region_hold_offer(descriptor);
         return region;
     }
@@ -570,7 +503,7 @@ static void copy_make(void)
 void region_file_rescue(void)
 {
     bool has_file = !path_is_copy && (access(path, F_OK) == 0 || errno != ENOENT);
-    if (has_file || place == PLACE_HANDED_OVER || has_unseen_filter() ||
+    if (has_file || place == PLACE_HANDED_OVER || sandbox_has_unseen_filter() ||
         atomic_exchange(&is_rescuing, true))
         return;
     copy_make();

@@ -223,13 +223,6 @@ static void own_cpu_discount(struct rounds *rounds)
     rounds->own_cpu_ns = own_cpu_ns;
 }
 
-/* Modules that no stack needs must not take the room of names. */
-static bool catalogue_is_roomy(void)
-{
-    const struct region_area *area = &recorder.region->catalogue;
-    return atomic_load(&area->used_bytes) < area->size_bytes / 4;
-}
-
 void service_name_modules(void)
 {
     static _Atomic uint64_t last_digest;

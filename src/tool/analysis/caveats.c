@@ -124,7 +124,8 @@ static void check_cut_stacks(GArray *caveats, const struct summary *summary)
         caveats_add(
             caveats, "cut_stacks",
             "%s of %s stacks stop short of their root, so the total times of outer functions are "
-            "too low. `tacho report --tree` shows why each was cut.",
+            "too low. `tacho report --tree` shows why each was cut. Compiled code with no unwind "
+            "data needs -fasynchronous-unwind-tables, or its .debug_frame in place while it runs.",
             text_count(cut).text, text_count(samples).text);
 }
 

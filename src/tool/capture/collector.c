@@ -242,6 +242,7 @@ static void waiting_remove(struct collector *collector, const char *path)
 static bool collector_scan(struct collector *collector)
 {
     g_autoptr(GPtrArray) paths = run_directory_list(collector->directory);
+    run_directory_pass_libraries(collector->directory, &collector->sink);
     g_clear_error(&collector->refusal);
     bool found = false;
     for (size_t i = 0; i < paths->len; i++) {

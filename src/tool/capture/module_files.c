@@ -4,9 +4,11 @@
  */
 #include "tool/capture/module_files.h"
 
-#include "common/proc/ids.h"
 #include "tool/capture/go_frames.h"
+#include "tool/symbols/debug_file.h"
+#include "tool/symbols/debug_frames.h"
 #include "tool/symbols/go_symbols.h"
+#include "tool/symbols/loaded_image.h"
 
 #include <fcntl.h>
 #include <gelf.h>
@@ -15,7 +17,6 @@
 #include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/stat.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 enum {
@@ -32,13 +33,12 @@ enum {
 #endif
 };
 
-static const char DELETED[] = " (deleted)";
-
 struct module_file {
     struct image_mirror mirror;
     struct module_files *files;
-    int fd; /* -1 if it was copied from memory */
-    struct stat status;
+    int fd;             /* -1 if it was copied from memory */
+    int symbols_fd;     /* in that case a file of its exported symbols; or -1 */
+    struct stat status; /* of either */
     char *path;
     uint32_t id;
     uint64_t entry;
@@ -49,6 +49,8 @@ struct module_file {
     uint8_t *pages; /* twice `image_bytes`: the second half is for index_build() */
     bool *is_page_read;
     struct go_table go;
+    struct debug_frame *debug_frame; /* may be NULL */
+    bool has_sought_debug_frame;
 };
 
 struct module_files {
@@ -57,15 +59,8 @@ struct module_files {
     struct rule_cache *rules;
     GPtrArray *all;
     GHashTable *by_inode; /* "device:inode", as mappings give them, to the newest such file */
+    GHashTable *searched; /* those keys for which descriptors have been searched */
 };
-
-size_t process_memory_read(pid_t pid, void *to, uintptr_t from, size_t size_bytes)
-{
-    struct iovec local = {to, size_bytes};
-    struct iovec remote = {(void *)from, size_bytes};
-    ssize_t got = process_vm_readv(pid, &local, 1, &remote, 1, 0);
-    return got < 0 ? 0 : (size_t)got;
-}
 
 static bool file_read(const struct module_file *file, void *to, uint64_t offset, size_t size_bytes)
 {
@@ -246,36 +241,6 @@ static void sections_read(struct module_file *file)
     elf_end(elf);
 }
 
-/* Merely opening a device can have effects, so the file is checked through an O_PATH descriptor.
- * Devices are not compared: on overlayfs and btrfs, a mapping's is not the one that stat() gives.
- */
-static int inode_open(const char *path, uint64_t inode, struct stat *status)
-{
-    int place = open(path, O_PATH | O_CLOEXEC);
-    if (place < 0)
-        return -1;
-    g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", place);
-    bool matches = fstat(place, status) == 0 && S_ISREG(status->st_mode) && status->st_ino == inode;
-    int fd = matches ? open(link, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
-    close(place);
-    return fd;
-}
-
-/* map_files takes privilege. The plain path is for a process that has exited or called chroot(). */
-static int mapping_open(pid_t pid, const struct mapping *mapping, struct stat *status)
-{
-    pid = proc_process_shown(pid);
-    g_autofree char *exact = g_strdup_printf("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid,
-                                             mapping->start, mapping->end);
-    g_autofree char *rooted = g_strdup_printf("/proc/%d/root%s", pid, mapping->path);
-    g_autofree char *program = g_strdup_printf("/proc/%d/exe", pid);
-    const char *paths[] = {exact, rooted, program, mapping->path};
-    int fd = -1;
-    for (size_t i = 0; fd < 0 && i < G_N_ELEMENTS(paths); i++)
-        fd = inode_open(paths[i], mapping->inode, status);
-    return fd;
-}
-
 static bool load_from_file(struct module_file *file)
 {
     uint8_t page[PAGE_BYTES];
@@ -318,6 +283,8 @@ static bool load_from_memory(struct module_file *file, pid_t pid, const struct m
                                 bias + segment->p_vaddr, segment->p_filesz) != segment->p_filesz)
             return false;
     }
+    if (mapping->inode != 0)
+        file->symbols_fd = loaded_image_copy(pid, header);
     return true;
 }
 
@@ -326,6 +293,9 @@ static void file_free(void *data)
     struct module_file *file = data;
     if (file->fd >= 0)
         close(file->fd);
+    if (file->symbols_fd >= 0)
+        close(file->symbols_fd);
+    g_free(file->debug_frame);
     if (file->pages)
         munmap(file->pages, 2 * file->image_bytes);
     g_free(file->is_page_read);
@@ -333,17 +303,36 @@ static void file_free(void *data)
     g_free(file);
 }
 
+static int file_symbols_fd(const struct module_file *file)
+{
+    return file->fd >= 0 ? file->fd : file->symbols_fd;
+}
+
+/* Some JIT compilers map one memfd thousands of times, so the slow search is made once. */
+static int file_open(struct module_files *files, pid_t pid, const struct mapping *mapping,
+                     const char *key)
+{
+    int fd = mapping_open(pid, mapping);
+    if (fd < 0 && g_hash_table_add(files->searched, g_strdup(key)))
+        fd = mapping_open_deleted(pid, mapping);
+    return fd;
+}
+
 static struct module_file *file_load(struct module_files *files, pid_t pid,
-                                     const struct mapping *mapping)
+                                     const struct mapping *mapping, const char *key)
 {
     struct module_file *file = g_new0(struct module_file, 1);
     file->files = files;
     file->path = g_strdup(mapping->path);
-    file->fd = mapping->inode ? mapping_open(pid, mapping, &file->status) : -1;
-    if (file->fd >= 0 ? load_from_file(file) : load_from_memory(file, pid, mapping))
-        return file;
-    file_free(file);
-    return NULL;
+    file->symbols_fd = -1;
+    file->fd = mapping->inode ? file_open(files, pid, mapping, key) : -1;
+    if (file->fd >= 0 ? !load_from_file(file) : !load_from_memory(file, pid, mapping)) {
+        file_free(file);
+        return NULL;
+    }
+    if (file_symbols_fd(file) >= 0)
+        fstat(file_symbols_fd(file), &file->status);
+    return file;
 }
 
 static uint64_t modified_unix_ns(const struct stat *status)
@@ -372,7 +361,7 @@ struct module_file *module_files_open(struct module_files *files, pid_t pid,
     g_autofree char *key = g_strdup_printf("%" PRIu64 ":%" PRIu64, mapping->device, mapping->inode);
     struct module_file *file = g_hash_table_lookup(files->by_inode, key);
     if (!file || !file_is_current(file, mapping)) {
-        file = file_load(files, pid, mapping);
+        file = file_load(files, pid, mapping, key);
         if (!file)
             return NULL;
         g_ptr_array_add(files->all, file);
@@ -392,13 +381,39 @@ static uint32_t file_module_id(const struct elf_image *image)
         identity.file_bytes = (uint64_t)file->status.st_size;
         identity.modified_unix_ns = modified_unix_ns(&file->status);
     }
-    /* Only a build id can tell whether what is now at the path is the same. */
-    g_autofree char *path = g_strdup(file->path);
-    if (identity.build_id_bytes > 0 && g_str_has_suffix(path, DELETED))
-        path[strlen(path) - strlen(DELETED)] = '\0';
+    /* The kernel's mark stays where nothing could tell another file at the path from this one. */
+    bool is_known = identity.build_id_bytes > 0 || identity.file_bytes > 0;
+    g_autofree char *path =
+        g_strndup(file->path, is_known ? module_path_length(file->path) : strlen(file->path));
     identity.path = path;
-    file->id = file->files->namer(&identity, file->fd, file->files->data);
+    file->id = file->files->namer(&identity, file_symbols_fd(file), file->files->data);
     return file->id;
+}
+
+static struct debug_frame *debug_frame_load(const struct elf_image *image)
+{
+    const struct module_file *file = image->module;
+    struct elf_file *binary = elf_file_adopt(fcntl(file->fd, F_DUPFD_CLOEXEC, 0), file->path);
+    struct debug_frame *table = debug_frames_read(binary);
+    if (!table) {
+        struct module_identity identity;
+        image_identify(image, &identity);
+        struct elf_file *debug = debug_file_find_local(module_build_id(&identity), binary);
+        table = debug_frames_read(debug);
+        elf_file_close(debug);
+    }
+    elf_file_close(binary);
+    return table;
+}
+
+/* Go's own tables know more than its .debug_frame. */
+static const struct debug_frame *file_debug_frame(const struct elf_image *image)
+{
+    struct module_file *file = (struct module_file *)image->module;
+    if (!file->has_sought_debug_frame && file->go.size_bytes == 0)
+        file->debug_frame = debug_frame_load(image);
+    file->has_sought_debug_frame = true;
+    return file->debug_frame;
 }
 
 static struct unwind_rule file_fallback_rule(const struct elf_image *image, uintptr_t pc)
@@ -413,8 +428,10 @@ static struct unwind_rule file_fallback_rule(const struct elf_image *image, uint
 
 struct address_space module_files_space(struct module_files *files)
 {
-    return (struct address_space){
-        .rules = files->rules, .module_id = file_module_id, .fallback_rule = file_fallback_rule};
+    return (struct address_space){.rules = files->rules,
+                                  .module_id = file_module_id,
+                                  .debug_frame = file_debug_frame,
+                                  .fallback_rule = file_fallback_rule};
 }
 
 struct module_files *module_files_new(module_namer *namer, void *data)
@@ -427,6 +444,7 @@ struct module_files *module_files_new(module_namer *namer, void *data)
         .rules = g_aligned_alloc0(1, sizeof(struct rule_cache), _Alignof(struct rule_cache)),
         .all = g_ptr_array_new_with_free_func(file_free),
         .by_inode = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+        .searched = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
     };
     return files;
 }
@@ -434,6 +452,7 @@ struct module_files *module_files_new(module_namer *namer, void *data)
 void module_files_free(struct module_files *files)
 {
     g_hash_table_unref(files->by_inode);
+    g_hash_table_unref(files->searched);
     g_ptr_array_unref(files->all);
     g_aligned_free(files->rules);
     g_free(files);

@@ -7,25 +7,14 @@
 #pragma once
 
 #include "common/unwind/address_space.h"
-
-#include <sys/types.h>
-
-/* An executable mapping, as a line of /proc/PID/maps or a PERF_RECORD_MMAP2 gives it. */
-struct mapping {
-    uint64_t start;
-    uint64_t end;
-    uint64_t offset; /* in the file */
-    uint64_t device; /* from makedev() */
-    uint64_t inode;  /* 0 for anonymous memory and "[vdso]" */
-    const char *path;
-};
+#include "tool/symbols/mappings.h"
 
 /* Gives a module its id, which is below FRAME_MODULE_ZONE and stands for no other identity, or
  * FRAME_MODULE_NONE to be asked again later. Called when a stack first runs through the module.
  *
  * The path is the one that the process sees, and may mean nothing here, so `fd` lends the open
- * file: dup() it to read symbols later. It is -1 if the module was copied from the process's
- * memory. */
+ * file: dup() it to read symbols later. If the file is out of reach, it is a copy of the tables
+ * that the process has loaded (symbols/loaded_image.h), or -1. */
 typedef uint32_t module_namer(const struct module_identity *identity, int fd, void *data);
 
 struct module_files;
@@ -48,6 +37,3 @@ struct address_space module_files_space(struct module_files *files);
 
 /* The caller sets the range. */
 struct elf_image module_file_image(struct module_file *file, uintptr_t bias);
-
-/* Copies up to the first unreadable page. Returns the bytes read. */
-size_t process_memory_read(pid_t pid, void *to, uintptr_t from, size_t size_bytes);

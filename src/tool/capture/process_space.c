@@ -5,8 +5,6 @@
 #include "common/unwind/frame_finder.h"
 #include "tool/capture/stack_scan.h"
 
-#include <sys/sysmacros.h>
-
 struct code_range {
     uint64_t start;
     uint64_t end;
@@ -136,26 +134,6 @@ bool process_space_map(struct process_space *space, const struct mapping *mappin
     return range.file != NULL;
 }
 
-/* False unless it is executable. The line is "start-end rwxp offset major:minor inode path". */
-static bool mapping_parse(char *line, struct mapping *mapping)
-{
-    mapping->start = g_ascii_strtoull(line, &line, 16);
-    if (*line != '-')
-        return false;
-    mapping->end = g_ascii_strtoull(line + 1, &line, 16);
-    if (strlen(line) < sizeof " rwxp" || line[3] != 'x')
-        return false;
-    mapping->offset = g_ascii_strtoull(line + strlen(" rwxp"), &line, 16);
-    unsigned major = (unsigned)g_ascii_strtoull(line, &line, 16);
-    if (*line != ':')
-        return false;
-    unsigned minor = (unsigned)g_ascii_strtoull(line + 1, &line, 16);
-    mapping->device = makedev(major, minor);
-    mapping->inode = g_ascii_strtoull(line, &line, 10);
-    mapping->path = g_strchug(line);
-    return true;
-}
-
 bool process_space_refresh(struct process_space *space, GError **error)
 {
     struct proc_path path = proc_path(space->pid, 0, "maps");
@@ -170,7 +148,8 @@ bool process_space_refresh(struct process_space *space, GError **error)
     g_array_set_size(space->ranges, 0);
     for (char *rest = text; rest;) {
         struct mapping mapping;
-        if (mapping_parse(strsep(&rest, "\n"), &mapping))
+        bool is_executable;
+        if (mapping_parse(strsep(&rest, "\n"), &mapping, &is_executable) && is_executable)
             process_space_map(space, &mapping);
     }
     return true;

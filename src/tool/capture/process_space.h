@@ -9,10 +9,11 @@
  * namer's ids. Code in no known module has FRAME_MODULE_NONE: it is generated, or its file cannot
  * be read, or it was mapped since the last refresh.
  *
- * Code goes by its .eh_frame, and Go by its own tables. Anything else (JIT code, and musl's libc,
- * which is built without unwind data) goes by the frame pointer, and the callers so found are kept
- * only if they lead back to code with rules. Otherwise the trace ends there, with STACK_NO_RULE.
- * A stack that starts in such a library is searched for its caller: see stack_scan.h.
+ * Code goes by its .eh_frame or .debug_frame, and Go by its own tables. Anything else (JIT code,
+ * and musl's libc, which is built without unwind data) goes by the frame pointer, and the callers
+ * so found are kept only if they lead back to code with rules. Otherwise the trace ends there, with
+ * STACK_NO_RULE. A stack that starts in such a library is searched for its caller: see
+ * stack_scan.h.
  */
 #pragma once
 

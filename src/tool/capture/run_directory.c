@@ -1,8 +1,10 @@
 /* First the intake, a socket on which `tacho run` receives the regions that have no file
- * (common/region/handover.h); then the directory that holds all the others.
+ * and the files of libraries (common/region/handover.h); then the directory that holds all the
+ * others.
  */
 #include "tool/capture/run_directory.h"
 
+#include "common/format/entries.h"
 #include "common/region/directory.h"
 #include "common/region/handover.h"
 #include "common/region/retention.h"
@@ -29,7 +31,20 @@ struct intake {
     char *secret;
     GQueue connections;  /* that have sent nothing yet, oldest first */
     GHashTable *regions; /* path to descriptor */
+    GQueue libraries;    /* that nobody has taken yet */
 };
+
+struct sent_library {
+    int fd;
+    size_t entry_bytes;
+    uint8_t entry[];
+};
+
+static void library_free(void *library)
+{
+    close(((struct sent_library *)library)->fd);
+    g_free(library);
+}
 
 static void descriptor_close(void *descriptor)
 {
@@ -57,6 +72,7 @@ static void intake_free(struct intake *intake)
     if (intake->listener >= 0)
         close(intake->listener);
     g_queue_clear_full(&intake->connections, descriptor_close);
+    g_queue_clear_full(&intake->libraries, library_free);
     g_hash_table_unref(intake->regions);
     g_free(intake->name);
     g_free(intake->secret);
@@ -103,13 +119,24 @@ static void region_adopt(struct intake *intake, int sent)
                             GINT_TO_POINTER(own));
 }
 
+/* Takes over `sent`. */
+static void library_adopt(struct intake *intake, int sent, const void *entry, size_t entry_bytes)
+{
+    struct sent_library *library = g_malloc(sizeof *library + entry_bytes);
+    *library = (struct sent_library){sent, entry_bytes};
+    memcpy(library->entry, entry, entry_bytes);
+    g_queue_push_tail(&intake->libraries, library);
+}
+
 /* Returns false if nothing has come yet. */
 static bool connection_read(struct intake *intake, int connection)
 {
     char secret[HANDOVER_WORD_BYTES];
+    uint8_t entry[sizeof(struct module_entry) + PATH_MAX];
+    struct iovec parts[] = {{secret, sizeof secret}, {entry, sizeof entry}};
     union handover_control control;
-    struct msghdr message = {.msg_iov = &(struct iovec){secret, sizeof secret},
-                             .msg_iovlen = 1,
+    struct msghdr message = {.msg_iov = parts,
+                             .msg_iovlen = G_N_ELEMENTS(parts),
                              .msg_control = &control,
                              .msg_controllen = CMSG_LEN(sizeof(int))};
     ssize_t size = recvmsg(connection, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
@@ -120,7 +147,13 @@ static bool connection_read(struct intake *intake, int connection)
         return true;
     int sent;
     memcpy(&sent, CMSG_DATA(header), sizeof sent);
-    if (size == sizeof secret && memcmp(secret, intake->secret, sizeof secret) == 0)
+    bool is_ours =
+        (size_t)size >= sizeof secret && memcmp(secret, intake->secret, sizeof secret) == 0;
+    if (is_ours && (size_t)size > sizeof secret) {
+        library_adopt(intake, sent, entry, (size_t)size - sizeof secret);
+        return true;
+    }
+    if (is_ours)
         region_adopt(intake, sent);
     close(sent);
     return true;
@@ -202,6 +235,22 @@ GPtrArray *run_directory_list(const struct run_directory *directory)
             g_ptr_array_add(paths, g_strconcat(directory->path, "/", entry->d_name, NULL));
     intake_list(directory->intake, paths);
     return paths;
+}
+
+void run_directory_pass_libraries(const struct run_directory *directory,
+                                  const struct chunk_sink *sink)
+{
+    struct intake *intake = directory->intake;
+    for (struct sent_library *library; intake && (library = g_queue_pop_head(&intake->libraries));
+         library_free(library)) {
+        g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", library->fd);
+        struct module_identity module;
+        if (!sink->module ||
+            !module_identity_read(cursor_make(library->entry, library->entry_bytes), &module))
+            continue;
+        module.open_path = path;
+        sink->module(sink->state, &module);
+    }
 }
 
 void run_directory_release(const struct run_directory *directory, const char *path)

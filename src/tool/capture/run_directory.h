@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "common/format/chunk.h"
 #include "tool/util/error.h"
 
 #include <dirent.h>
@@ -24,7 +25,11 @@ char **run_directory_export(const struct run_directory *directory, char **enviro
 /* The paths of the regions that are in it now, or were handed over. */
 GPtrArray *run_directory_list(const struct run_directory *directory);
 
-/* Removes one of those. */
+/* Tells the sink of the libraries whose files had been handed over at the last listing. */
+void run_directory_pass_libraries(const struct run_directory *directory,
+                                  const struct chunk_sink *sink);
+
+/* Removes one of the regions. */
 void run_directory_release(const struct run_directory *directory, const char *path);
 
 /* Processes that still run keep their mappings, and put new regions beside it. */

@@ -40,7 +40,7 @@ static uintptr_t function_start(struct address_space *space, uintptr_t pc)
 {
     struct elf_image image;
     struct eh_function function;
-    return space->find_image(space, pc, &image) && image_function(&image, pc, &function)
+    return space->find_image(space, pc, &image) && space_function(space, &image, pc, &function)
                ? function.start
                : 0;
 }

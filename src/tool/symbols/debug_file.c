@@ -114,6 +114,12 @@ struct elf_file *debug_file_find(struct build_id id, const struct elf_file *bina
     return best ?: debug_path_find(id, ".symtab");
 }
 
+struct elf_file *debug_file_find_local(struct build_id id, const struct elf_file *binary)
+{
+    struct elf_file *file = find_by_build_id(id);
+    return file || !binary || !binary->path ? file : find_by_debuglink(id, binary);
+}
+
 struct elf_file *debug_file_find_shared(struct build_id id, const char *link,
                                         const struct elf_file *owner)
 {

@@ -168,6 +168,14 @@ bool elf_file_matches(const struct elf_file *file, const struct module_identity 
                          (struct file_stamp){module->file_bytes, module->modified_unix_ns});
 }
 
+struct elf_file *elf_file_keep_matching(struct elf_file *file, const struct module_identity *module)
+{
+    if (file && elf_file_matches(file, module))
+        return file;
+    elf_file_close(file);
+    return NULL;
+}
+
 Elf_Data *elf_section_read(Elf_Scn *section, GElf_Shdr *header)
 {
     Elf_Data *data = gelf_getshdr(section, header) ? elf_getdata(section, NULL) : NULL;

@@ -53,6 +53,10 @@ bool elf_file_has_build_id(const struct elf_file *file, struct build_id id);
 bool elf_file_has_crc(const struct elf_file *file, uint32_t crc);
 bool elf_file_matches(const struct elf_file *file, const struct module_identity *module);
 
+/* Returns the file if it matches, and otherwise closes it. Accepts NULL. */
+struct elf_file *elf_file_keep_matching(struct elf_file *file,
+                                        const struct module_identity *module);
+
 /* The contents of a section and its header, or NULL if the file does not hold them. */
 Elf_Data *elf_section_read(Elf_Scn *section, GElf_Shdr *header);
 Elf_Scn *elf_section_find(Elf *elf, const char *name);

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "tool/symbols/debug_file.h"
+#include "tool/symbols/debug_frames.h"
 #include "tool/symbols/debug_info.h"
 #include "tool/symbols/debug_path.h"
 #include "tool/symbols/debuginfod.h"
@@ -13,6 +14,7 @@
 #include "tool/symbols/function_bounds.h"
 #include "tool/symbols/go_symbols.h"
 #include "tool/symbols/held_files.h"
+#include "tool/symbols/loaded_image.h"
 #include "tool/symbols/names.h"
 #include "tool/symbols/perf_map.h"
 #include "tool/symbols/plt.h"
@@ -44,23 +46,15 @@ struct module_symbols {
     GHashTable *answers;        /* an address to a resolved_address without its unused levels */
 };
 
-static struct elf_file *keep_if_matching(struct elf_file *file,
-                                         const struct module_identity *identity)
-{
-    if (file && elf_file_matches(file, identity))
-        return file;
-    elf_file_close(file);
-    return NULL;
-}
-
 static struct elf_file *open_binary(const struct module_identity *identity, int held_fd)
 {
-    struct elf_file *held = keep_if_matching(elf_file_adopt(held_fd, identity->path), identity);
+    struct elf_file *held =
+        elf_file_keep_matching(elf_file_adopt(held_fd, identity->path), identity);
     if (held)
         return held;
     bool is_vdso = g_str_equal(identity->path, "[vdso]");
-    return keep_if_matching(is_vdso ? elf_file_open_vdso() : elf_file_open(identity->path),
-                            identity);
+    return elf_file_keep_matching(is_vdso ? elf_file_open_vdso() : elf_file_open(identity->path),
+                                  identity);
 }
 
 static void source_describe(struct module_symbols *module, const struct module_identity *identity)
@@ -97,9 +91,13 @@ static struct module_symbols *module_symbols_load(const struct module_identity *
     Elf *binary = module->binary ? module->binary->elf : NULL;
     if (!elf_has_dwarf(binary))
         module->debug = debug_file_find(module_build_id(identity), module->binary);
+    if (!module->debug && loaded_image_is_copy(module->binary))
+        unread_note(&module->unread, "its file was deleted or replaced, so only its exported "
+                                     "functions have names, and none has lines");
     symbol_table_load(&module->symbols, module->binary, module->debug, &module->unread);
     module->stubs = plt_read_stubs(binary, &module->symbols);
     module->bounds = function_bounds_read(binary);
+    debug_frames_add_bounds(module->bounds, module->binary);
     module->debug_info = debug_info_open(module->debug ?: module->binary, identity->path,
                                          &module->symbols, strings, &module->unread);
     if (!module->debug_info)
@@ -265,7 +263,7 @@ static void hold(void *state, const struct module_identity *module)
 {
     struct symbolizer *symbolizer = state;
     g_autofree char *key = module_key(module);
-    held_files_add(symbolizer->held, key, module->open_path ?: module->path);
+    held_files_add(symbolizer->held, key, module);
 }
 
 static bool identity_is_same(const struct module_identity *a, const struct module_identity *b)

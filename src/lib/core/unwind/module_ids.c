@@ -1,6 +1,6 @@
-/* Works out what each loaded image is (its path and build id), and remembers its id by that, never
- * by where it is: a library loaded where another was has the same range and the same link_map. Runs
- * in signal handlers, and opens nothing.
+/* Remembers each image's id by what it is (its path and build id), never by where it is alone: a
+ * library loaded where another was has the same range and the same link_map. Runs in signal
+ * handlers, and opens nothing.
  *
  * A slot is one word, a fingerprint above an id, written once. So relaxed ordering is enough.
  */
@@ -8,125 +8,9 @@
 #include "lib/core/sparse.h"
 
 #include "common/format/frame.h"
-#include "common/unwind/arch.h"
-#include "lib/core/sandbox.h"
+#include "lib/core/unwind/image_path.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <stdatomic.h>
-#include <sys/auxv.h>
-#include <sys/stat.h>
-#include <sys/syscall.h>
-
-/* A path is too large for a handler's stack, so it is lent from a small pool. */
-struct image_path {
-    atomic_bool is_claimed;
-    char text[PATH_MAX];
-};
-
-enum {
-    POOL_PATHS = 16
-};
-
-static struct image_path pool[POOL_PATHS] SPARSE;
-static char program_path[PATH_MAX] BULKY;
-static uintptr_t page_bytes;
-
-static bool link_read(const char *link, char text[static PATH_MAX])
-{
-    long length =
-        sandbox_syscall(SYS_readlinkat, (long[6]){AT_FDCWD, (long)link, (long)text, PATH_MAX - 1});
-    text[length > 0 ? length : 0] = '\0';
-    return length > 0;
-}
-
-/* Appends what fits before `end`, and returns the new terminator. */
-static char *text_append(char *at, const char *end, const char *text)
-{
-    while (*text && at + 1 < end)
-        *at++ = *text++;
-    *at = '\0';
-    return at;
-}
-
-static char *hex_append(char *at, uintptr_t value)
-{
-    for (int shift = (63 - __builtin_clzl(value | 1)) & ~3; shift >= 0; shift -= 4)
-        *at++ = "0123456789abcdef"[value >> shift & 15];
-    *at = '\0';
-    return at;
-}
-
-static void image_path_init(void)
-{
-    page_bytes = getauxval(AT_PAGESZ);
-    /* If the loader was run as the command, /proc/self/exe is the loader. */
-    if (!getauxval(AT_BASE) || !link_read("/proc/self/exe", program_path))
-        text_append(program_path, program_path + PATH_MAX, (const char *)getauxval(AT_EXECFN));
-}
-
-static bool segment_path_read(uintptr_t start, size_t size_bytes, char text[static PATH_MAX])
-{
-    char link[sizeof "/proc/self/map_files/0123456789abcdef-0123456789abcdef"];
-    char *at = text_append(link, link + sizeof link, "/proc/self/map_files/");
-    at = hex_append(at, start & -page_bytes);
-    *at++ = '-';
-    hex_append(at, (start + size_bytes + page_bytes - 1) & -page_bytes);
-    return link_read(link, text);
-}
-
-/* A link is named by the exact range of a mapping, and the kernel splits and merges some. */
-static bool mapped_path_read(const struct elf_image *image, char text[static PATH_MAX])
-{
-    for (size_t i = 0; i < image->segment_count; i++) {
-        const Elf64_Phdr *segment = &image->segments[i];
-        if (segment->p_type == PT_LOAD &&
-            segment_path_read(image->bias + segment->p_vaddr, segment->p_filesz, text))
-            return true;
-    }
-    return false;
-}
-
-/* Takes the path from the loader where that is enough, and otherwise from the kernel, which is
- * right even after a change of directory. Not inlined, so that its stack is free while the namer
- * runs. */
-__attribute__((noinline)) static void path_find(const struct elf_image *image, bool has_build_id,
-                                                char text[static PATH_MAX])
-{
-    const char *end = text + PATH_MAX;
-    if (image_is_vdso(image)) {
-        text_append(text, end, "[vdso]");
-        return;
-    }
-    const char *name = image_is_program(image) ? program_path : image_name(image);
-    bool is_relative = name[0] != '/';
-    if ((is_relative || !has_build_id) && mapped_path_read(image, text))
-        return;
-
-    long directory_bytes =
-        is_relative ? sandbox_syscall(SYS_getcwd, (long[6]){(long)text, PATH_MAX}) : 0;
-    char *at = directory_bytes > 0 ? text_append(text + directory_bytes - 1, end, "/") : text;
-    text_append(at, end, name);
-}
-
-/* NULL if the pool is empty. Without a build id, nothing could tell a replaced file from the loaded
- * one later, so such a path ends in " (deleted)". */
-static struct image_path *image_path_claim(const struct elf_image *image, bool has_build_id)
-{
-    for (struct image_path *path = pool; path < pool + POOL_PATHS; path++) {
-        /* Pairs with the release in image_path_release(). */
-        if (!atomic_exchange_explicit(&path->is_claimed, true, memory_order_acquire)) {
-            path_find(image, has_build_id, path->text);
-            return path;
-        }
-    }
-    return NULL;
-}
-
-static void image_path_release(struct image_path *path)
-{
-    atomic_store_explicit(&path->is_claimed, false, memory_order_release);
-}
 
 enum {
     SLOT_COUNT = 8192, /* half full at 4,096 modules */
@@ -141,7 +25,7 @@ static _Atomic uint64_t slots[SLOT_COUNT] SPARSE;
 void module_ids_init(unwind_module_namer *namer)
 {
     image_path_init();
-    /* Pairs with the acquire in module_ids_find(). */
+    /* Pairs with the acquire in id_find(). */
     atomic_store_explicit(&module_namer, namer, memory_order_release);
 }
 
@@ -165,34 +49,15 @@ static uint64_t hash_bytes(uint64_t hash, struct dwarf_cursor bytes)
     return hash;
 }
 
-/* Returns the path that the identity borrows, or NULL. */
-static struct image_path *identity_fill(struct module_identity *identity,
-                                        const struct elf_image *image)
-{
-    image_identify(image, identity);
-    struct image_path *path = image_path_claim(image, identity->build_id_bytes > 0);
-    if (!path)
-        return NULL;
-    identity->path = path->text;
-    if (identity->build_id_bytes == 0) {
-        struct stat status = {0};
-        sandbox_syscall(SYS_newfstatat, (long[6]){AT_FDCWD, (long)path->text, (long)&status});
-        identity->file_bytes = (uint64_t)status.st_size;
-        identity->modified_unix_ns =
-            (uint64_t)status.st_mtim.tv_sec * 1000000000 + (uint64_t)status.st_mtim.tv_nsec;
-    }
-    return path;
-}
-
 /* 0 if it cannot be taken now. Only an unloadable library with no build id needs system calls. */
-static uint64_t fingerprint_take(const struct elf_image *image)
+static uint64_t fingerprint_take(const struct elf_image *image, bool is_loading)
 {
     struct dwarf_cursor build_id = image_build_id(image);
     if (dwarf_left(&build_id) > 0 || image->is_permanent)
         return hash_text(hash_bytes(1, build_id), image_name(image));
 
     struct module_identity identity;
-    struct image_path *path = identity_fill(&identity, image);
+    struct image_path *path = image_path_claim(image, is_loading, &identity);
     if (!path)
         return 0;
     uint64_t hash = hash_text(image->end - image->start, identity.path);
@@ -200,10 +65,10 @@ static uint64_t fingerprint_take(const struct elf_image *image)
     return hash_add(hash_add(hash, identity.file_bytes), identity.modified_unix_ns);
 }
 
-static uint32_t module_name(const struct elf_image *image)
+static uint32_t module_name(const struct elf_image *image, bool is_loading)
 {
     struct module_identity identity;
-    struct image_path *path = identity_fill(&identity, image);
+    struct image_path *path = image_path_claim(image, is_loading, &identity);
     if (!path)
         return FRAME_MODULE_NONE;
     int saved_errno = errno;
@@ -213,17 +78,17 @@ static uint32_t module_name(const struct elf_image *image)
     return id;
 }
 
-uint32_t module_ids_find(const struct elf_image *image)
+static uint32_t id_find(const struct elf_image *image, bool is_loading)
 {
     if (!atomic_load_explicit(&module_namer, memory_order_acquire))
         return FRAME_MODULE_NONE;
-    uint64_t fingerprint = fingerprint_take(image) << ID_BITS;
+    uint64_t fingerprint = fingerprint_take(image, is_loading) << ID_BITS;
     for (uint64_t probe = 0; fingerprint && probe < PROBES_MAX; probe++) {
         _Atomic uint64_t *slot = &slots[((fingerprint >> ID_BITS) + probe) % SLOT_COUNT];
         uint64_t known = atomic_load_explicit(slot, memory_order_relaxed);
         if (known == 0) {
             /* If another module wins the slot, this one is named again next time. */
-            uint32_t id = module_name(image);
+            uint32_t id = module_name(image, is_loading);
             if (id != FRAME_MODULE_NONE)
                 atomic_compare_exchange_strong_explicit(slot, &known, fingerprint | id,
                                                         memory_order_relaxed, memory_order_relaxed);
@@ -233,6 +98,64 @@ uint32_t module_ids_find(const struct elf_image *image)
             return known & ID_MASK;
     }
     return FRAME_MODULE_NONE;
+}
+
+/* Without a build id, a library is known only by its file, which can go. So the id that it had as
+ * it was loaded is pinned to its place, name and layout, until the next load of the same. A pin is
+ * like a slot, but is rewritten under the loader's lock. */
+enum {
+    PIN_COUNT = 512,
+    PIN_PROBES_MAX = 16
+};
+
+static _Atomic uint64_t pins[PIN_COUNT] SPARSE;
+
+/* The image's pin, else a free one, else NULL. Sets the fingerprint. */
+static _Atomic uint64_t *pin_find(const struct elf_image *image, uint64_t *fingerprint)
+{
+    struct dwarf_cursor build_id = image_build_id(image);
+    if (dwarf_left(&build_id) > 0 || image->is_permanent)
+        return NULL;
+    uint64_t hash = hash_text(image->start, image_name(image));
+    for (size_t i = 0; i < image->segment_count; i++)
+        hash = hash_add(hash, image->segments[i].p_memsz);
+    *fingerprint = hash << ID_BITS;
+    for (uint64_t probe = 0; probe < PIN_PROBES_MAX; probe++) {
+        _Atomic uint64_t *pin = &pins[(hash + probe) % PIN_COUNT];
+        uint64_t known = atomic_load_explicit(pin, memory_order_relaxed);
+        if (known == 0 || (known ^ *fingerprint) <= ID_MASK)
+            return pin;
+    }
+    return NULL;
+}
+
+static void pin_set(const struct elf_image *image, uint32_t id)
+{
+    uint64_t fingerprint;
+    _Atomic uint64_t *pin = pin_find(image, &fingerprint);
+    if (pin)
+        atomic_store_explicit(pin, fingerprint | id, memory_order_relaxed);
+}
+
+void module_ids_unpin(const struct elf_image *image)
+{
+    pin_set(image, FRAME_MODULE_NONE);
+}
+
+uint32_t module_ids_pin(const struct elf_image *image)
+{
+    uint32_t id = id_find(image, true);
+    pin_set(image, id);
+    return id;
+}
+
+uint32_t module_ids_find(const struct elf_image *image)
+{
+    uint64_t fingerprint;
+    _Atomic uint64_t *pin = pin_find(image, &fingerprint);
+    uint64_t known = pin ? atomic_load_explicit(pin, memory_order_relaxed) : 0;
+    bool is_pinned = (known & ID_MASK) != FRAME_MODULE_NONE && (known ^ fingerprint) <= ID_MASK;
+    return is_pinned ? known & ID_MASK : id_find(image, false);
 }
 
 enum {

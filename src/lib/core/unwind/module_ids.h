@@ -12,6 +12,11 @@ void module_ids_init(unwind_module_namer *namer);
 /* FRAME_MODULE_NONE if the image cannot be named now. Safe in a signal handler. */
 uint32_t module_ids_find(const struct elf_image *image);
 
+/* For a library that is being loaded: the first forgets what was at its place, and the second names
+ * it, so that it keeps that id whatever becomes of its file. */
+void module_ids_unpin(const struct elf_image *image);
+uint32_t module_ids_pin(const struct elf_image *image);
+
 /* Names every loaded module, including those that no stack has run through.
  *
  * Does little unless the loader's list has changed since `*digest`, which starts as 0. Stops once

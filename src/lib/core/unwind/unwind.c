@@ -3,6 +3,7 @@
 #include "lib/core/sparse.h"
 
 #include "common/unwind/step.h"
+#include "lib/core/unwind/debug_tables.h"
 
 #include <dlfcn.h>
 #include <stdatomic.h>
@@ -35,6 +36,7 @@ static struct address_space own_space = {
     .rules = &own_rules,
     .find_image = own_find_image,
     .module_id = module_ids_find,
+    .debug_frame = debug_tables_find,
     .fallback_rule = own_fallback_rule,
     .read_code = own_read_code,
 };

@@ -1,7 +1,7 @@
 /* Walks the stacks of this process.
  *
  * Except for unwind_init() and unwind_blocked(), everything here is safe in a signal handler: it
- * takes no lock, allocates nothing, keeps errno and uses under 2 KiB of stack, besides the namer's.
+ * takes no lock, calls no malloc, keeps errno and uses under 2 KiB of stack, besides the namer's.
  * It never faults: memory that is not known to be mapped is read through the kernel.
  */
 #pragma once
