@@ -181,6 +181,12 @@ static void rankings_count_the_frames_that_were_not_kept(void **state)
     assert_same_functions(functions_rank(whole, FUNCTIONS_BY_SELF),
                           functions_rank(tree, FUNCTIONS_BY_SELF));
     assert_same_functions(functions_rank(whole, FUNCTIONS_BY_SELF), functions_weigh_by_name(tree));
+    g_autoptr(GArray) own = functions_rank_own(tree, FUNCTIONS_BY_SELF, false);
+    g_autoptr(GArray) whole_own = functions_rank_own(whole, FUNCTIONS_BY_SELF, false);
+    assert_int_equal(own->len, whole_own->len);
+    for (guint i = 0; i < own->len; i++)
+        assert_int_equal(g_array_index(own, struct own_weight, i).own,
+                         g_array_index(whole_own, struct own_weight, i).own);
 
     g_autoptr(GArray) expected = profile_rank_lines(kept);
     g_autoptr(GArray) lines = profile_rank_lines(passing);

@@ -80,13 +80,13 @@ static void tree_indents_only_at_branches(void **state)
     add_sample(*state, "start main rare", 5);
     add_sample(*state, "start main sleep", 9000)->state = SAMPLE_WAIT;
     g_autofree char *text = print(*state, SCOPE_ALL, &REPORT_TREE, 80);
-    assert_says(text, "   Total    Time   Self  Function\n"
-                      "  100.0%  1.00 s      -  start\n"
-                      "  100.0%  1.00 s      -  main\n"
-                      "   60.0%  600 ms      -  ├ parse\n"
-                      "   50.0%  500 ms  50.0%  │ ├ lex\n"
-                      "   10.0%  100 ms  10.0%  │ └ copy\n"
-                      "   39.5%  395 ms  39.5%  └ fib (3 deep)\n"
+    assert_says(text, "   Total    Time   Self  Called at  Function\n"
+                      "  100.0%  1.00 s      -             start\n"
+                      "  100.0%  1.00 s      -  host.c:1   main\n"
+                      "   60.0%  600 ms      -  host.c:1   ├ parse\n"
+                      "   50.0%  500 ms  50.0%  host.c:1   │ ├ lex\n"
+                      "   10.0%  100 ms  10.0%  host.c:1   │ └ copy\n"
+                      "   39.5%  395 ms  39.5%  host.c:1   └ fib (3 deep)\n"
                       "  Branches under 1%");
     assert_says(text, "nothing lost");
     assert_says(text, "percentages are rough");

@@ -12,9 +12,9 @@ static inline const struct stack *stack_skip_zones(const struct stack *stack)
 }
 
 /* --hide can leave an inlined frame under another one than it lies in. */
-static inline bool frame_is_inlined_in(const struct frame *frame, const struct frame *caller)
+static inline bool frame_is_inlined_in(const struct frame *inner, const struct frame *outer)
 {
-    return frame->inline_depth > caller->inline_depth && frame->address == caller->address;
+    return inner->inline_depth > outer->inline_depth && inner->address == outer->address;
 }
 
 struct source_place {

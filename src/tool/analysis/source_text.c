@@ -100,7 +100,7 @@ struct source_text *source_text_find(const struct source_search *search,
     g_autoptr(GError) obstacle = NULL;
     struct source_text *found = NULL;
     for (guint i = 0; i < candidates->len; i++) {
-        struct source_bytes file;
+        struct source_bytes file = {0};
         if (!source_file_read(candidates->pdata[i], &file, obstacle ? NULL : &obstacle))
             continue;
         enum source_match match = compare(&file, stamp);

@@ -72,7 +72,7 @@ struct source_stamp source_stamp_take(const char *path, const struct stat *modul
         memcpy(stamp.checksum, checksum, sizeof stamp.checksum);
         return stamp;
     }
-    struct source_bytes file;
+    struct source_bytes file = {0};
     if (!may_read || stamp.built_unix_ns == 0 || !may_stamp(path, module) ||
         !source_file_read(path, &file, NULL))
         return stamp;
