@@ -73,8 +73,9 @@ struct source_stamp source_stamp_take(const char *path, const struct stat *modul
         return stamp;
     }
     struct source_bytes file = {0};
-    if (!may_read || stamp.built_unix_ns == 0 || !may_stamp(path, module) ||
-        !source_file_read(path, &file, NULL))
+    if (may_read && stamp.built_unix_ns > 0 && may_stamp(path, module))
+        source_file_read(path, &file, NULL);
+    if (!file.bytes)
         return stamp;
     if (file.modified_unix_ns <= stamp.built_unix_ns) {
         stamp.origin = STAMP_RECORDER;
