@@ -23,7 +23,7 @@ from test_damage import chunk
 SOURCE = SOURCE_DIR / "tests" / "programs" / "stripped.c"
 FORMAT_1 = SOURCE_DIR / "tests" / "fixtures" / "format-1"
 CHAIN = "main;exported_loop;hidden_work;inlined_mix"
-SYMBOL_TAGS = (11, 12, 17)
+SYMBOL_TAGS = (11, 12, 17, 19)  # those of section_is_of_symbols()
 
 
 def build(folder, *flags):
