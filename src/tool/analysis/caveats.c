@@ -304,7 +304,8 @@ static void check_focus(GArray *caveats, const struct summary *summary)
     if (recording_has_focus(summary->recording) && summary->parts != 0)
         caveats_add(caveats, "focus",
                     "Samples, waits, calls and the heap are those in focus, and percentages are of "
-                    "that part. Zones, counters, usage, markers without a stack, last moments and "
+                    "that part. Time without a stack, as most waiting for a CPU is, is never in "
+                    "focus. Zones, counters, usage, markers without a stack, last moments and "
                     "the bottleneck are of the whole.");
 }
 
