@@ -71,7 +71,7 @@ def test_every_kind_of_stack_under_run_is_the_one_that_gdb_finds(tacho, require)
     trace = tacho.run_program(require("gdb"), *words).stdout
     by_gdb = ";".join(reversed(re.findall(r"^#\d+ +(?:0x\w+ in )?(\w+) \(", trace, re.M)))
     assert by_gdb == CHAIN
-    recording = tacho.record(*COMMAND, "crash", settings="heap=on", status=KILLED)
+    recording = tacho.record(*COMMAND, "linger", "crash", settings="heap=on", status=KILLED)
     for table, condition in [
         ("samples", "state = 'cpu'"),
         ("samples", "state = 'wait'"),

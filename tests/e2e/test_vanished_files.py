@@ -1,5 +1,7 @@
 """Names for modules whose files are deleted, replaced or in a memfd, as an ordinary user."""
 
+import re
+
 import pytest
 from flight import ask
 from support import SOURCE_DIR, TIMEOUT_S
@@ -48,7 +50,8 @@ def names_in(tacho, module):
     report = tacho.json("report", "r", "--functions", "--lines")
     functions = {row["function"] for row in report["functions"] if row["module"] == module}
     lines = {(row["function"], row["line"]) for row in report["lines"] if row["module"] == module}
-    return functions, lines, [note["text"] for note in report["caveats"] if module in note["text"]]
+    notes = [note["text"] for note in report["caveats"]]
+    return functions, lines, [note for note in notes if re.search(rf"\b{module}\b", note)]
 
 
 def assert_whole(tacho, module, entry):

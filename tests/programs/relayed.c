@@ -2,6 +2,7 @@
  * at the end of that chain allocates, sleeps, spins, and acts:
  *
  *   unlink    deletes the plugin, before the chain is entered
+ *   linger    sleeps long enough for that to be sampled
  *   truncate  cuts the debug files short, and spins again
  *   crash     faults
  *   stay      says "ready", then spins and sleeps for ever
@@ -28,9 +29,9 @@ static int is_asked(const char *action)
     return 0;
 }
 
-static inline __attribute__((always_inline)) void spin(void)
+static inline __attribute__((always_inline)) void spin(int ms)
 {
-    for (clock_t end = clock() + CLOCKS_PER_SEC / 10; clock() < end;)
+    for (clock_t end = clock() + CLOCKS_PER_SEC / 1000 * ms; clock() < end;)
         for (volatile int i = 0; i < 100000; i = i + 1)
             continue;
 }
@@ -38,15 +39,15 @@ static inline __attribute__((always_inline)) void spin(void)
 static __attribute__((noinline)) void leaf(void)
 {
     block = malloc(64 << 20);
-    usleep(50000);
-    spin();
+    usleep(is_asked("linger") ? 500000 : 1000);
+    spin(100);
     if (is_asked("truncate") && truncate("relayed.debug", 0) == 0)
-        spin();
+        spin(100);
     if (is_asked("crash"))
         *(volatile int *)8 = 1;
     if (is_asked("stay") && write(STDOUT_FILENO, "ready\n", 6) == 6)
-        for (;; usleep(100000))
-            spin();
+        for (;; usleep(30000))
+            spin(15);
 }
 
 /* Its frame has no fixed size, so its rule needs the frame pointer. */
