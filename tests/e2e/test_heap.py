@@ -51,6 +51,9 @@ def test_estimates_are_within_a_tenth(tacho, record, env):
     assert figures(report, "keep_small", unit="blocks") == near(MIB, MIB)
     assert figures(report, "churn") == near(192 * MIB, 0)
     assert figures(report, "keep_large") == (10 * MIB, 3 * MIB)
+    # The blocks are never touched, so what is resident depends on the allocator.
+    residence = ("heap_not_resident", "heap_unexplained")
+    report["caveats"] = [it for it in report["caveats"] if it["kind"] not in residence]
     assert "heap" not in notes(report)
     top = report["heap"][0]
     assert 0.02 < top["live_margin_bytes"] / top["live_bytes"] < 0.04
