@@ -241,11 +241,25 @@ static void sections_read(struct module_file *file)
     elf_end(elf);
 }
 
+/* BOLT and patchelf move the program headers far from the first page. */
+static bool headers_read(struct module_file *file)
+{
+    struct {
+        Elf64_Ehdr header;
+        Elf64_Phdr segments[SEGMENTS_MAX];
+    } start;
+    if (!file_read(file, &start.header, 0, sizeof start.header) ||
+        start.header.e_phnum > SEGMENTS_MAX ||
+        !file_read(file, start.segments, start.header.e_phoff,
+                   start.header.e_phnum * sizeof *start.segments))
+        return false;
+    start.header.e_phoff = sizeof start.header;
+    return headers_parse(file, dwarf_range(&start, sizeof start));
+}
+
 static bool load_from_file(struct module_file *file)
 {
-    uint8_t page[PAGE_BYTES];
-    ssize_t got = pread(file->fd, page, sizeof page, 0);
-    if (got < 0 || !headers_parse(file, dwarf_range(page, (size_t)got)))
+    if (!headers_read(file))
         return false;
     for (uint32_t i = 0; i < file->segment_count; i++) {
         if (file->segments[i].p_type == PT_NOTE)

@@ -13,6 +13,7 @@
 enum {
     LOADER_ENTRY_BYTES = 256,
     ELF_MAGIC = 0x464c457f,
+    MAP_SEARCH_WORDS = 128, /* glibc's private struct link_map is larger */
 };
 
 /* Written once, by image_init(). */
@@ -23,7 +24,20 @@ static struct {
     const Elf64_Ehdr *loader_header; /* NULL if the program has no interpreter */
     const struct link_map *loader;
     const struct link_map *program;
+    size_t segments_word; /* where a link map points to its program headers, or 0 */
 } process;
+
+/* The field is private, and dlinfo() is not for a signal handler. But the program's own value is
+ * known, as is that of the entry point, which follows it. */
+static size_t segments_word_find(const struct link_map *program)
+{
+    const uintptr_t *words = (const uintptr_t *)program;
+    for (size_t i = 0; program && i + 1 < MAP_SEARCH_WORDS; i++) {
+        if (words[i] == getauxval(AT_PHDR) && words[i + 1] == getauxval(AT_ENTRY))
+            return i;
+    }
+    return 0;
+}
 
 void image_init(void)
 {
@@ -39,16 +53,37 @@ void image_init(void)
     }
     if (_dl_find_object((void *)getauxval(AT_ENTRY), &found) == 0)
         process.program = found.dlfo_link_map;
+    process.segments_word = segments_word_find(process.program);
+}
+
+static bool header_is_elf(const Elf64_Ehdr *header)
+{
+    struct dwarf_cursor magic = dwarf_range(header, SELFMAG);
+    return dwarf_unsigned(&magic, SELFMAG) == ELF_MAGIC;
+}
+
+static bool segments_are_near(const Elf64_Ehdr *header)
+{
+    return header->e_phoff <= IMAGE_HEADER_BYTES &&
+           header->e_phnum * sizeof(Elf64_Phdr) <= IMAGE_HEADER_BYTES - header->e_phoff;
+}
+
+/* BOLT and patchelf move the program headers, to where only the loader can find them. */
+static const Elf64_Phdr *const *moved_segments_field(const struct link_map *map)
+{
+    return process.segments_word ? (const Elf64_Phdr *const *)map + process.segments_word : NULL;
 }
 
 static void image_find_segments(struct elf_image *image, const Elf64_Ehdr *header)
 {
-    struct dwarf_cursor magic = dwarf_range(header, SELFMAG);
-    if (dwarf_unsigned(&magic, SELFMAG) != ELF_MAGIC || header->e_phoff > IMAGE_HEADER_BYTES ||
-        header->e_phnum * sizeof(Elf64_Phdr) > IMAGE_HEADER_BYTES - header->e_phoff)
+    const Elf64_Phdr *const *field = moved_segments_field(image->module);
+    if (!header_is_elf(header))
         return;
-    image->segments = (const Elf64_Phdr *)((const char *)header + header->e_phoff);
-    image->segment_count = header->e_phnum;
+    if (segments_are_near(header))
+        image->segments = (const Elf64_Phdr *)((const char *)header + header->e_phoff);
+    else if (field)
+        image->segments = *field;
+    image->segment_count = image->segments ? header->e_phnum : 0;
 }
 
 bool image_find(uintptr_t address, struct elf_image *image)
@@ -182,6 +217,19 @@ static bool map_copy(struct image_copy *copy, const struct link_map *map)
     return copy->name[0] != '\0';
 }
 
+/* Puts moved program headers where a linker would have. Without them, the image has no segments. */
+static void moved_segments_copy(Elf64_Ehdr *header, const struct link_map *map)
+{
+    uintptr_t field = (uintptr_t)moved_segments_field(map);
+    uintptr_t segments;
+    size_t size_bytes = header->e_phnum * sizeof(Elf64_Phdr);
+    header->e_phoff = sizeof *header;
+    if (!field || !segments_are_near(header) ||
+        kernel_copy(&segments, field, sizeof segments) != sizeof segments ||
+        kernel_copy((char *)header + header->e_phoff, segments, size_bytes) != size_bytes)
+        header->e_phnum = 0;
+}
+
 bool image_copy_find(struct image_copy *copy, uintptr_t address, struct elf_image *image)
 {
     struct dl_find_object found;
@@ -207,7 +255,10 @@ bool image_copy_find(struct image_copy *copy, uintptr_t address, struct elf_imag
     /* The headers stay apart from the mirror, where a later copy could change them. */
     if (kernel_copy(copy->headers, start, sizeof copy->headers) != sizeof copy->headers)
         return false;
-    image_find_segments(image, (const Elf64_Ehdr *)copy->headers);
+    Elf64_Ehdr *header = (Elf64_Ehdr *)copy->headers;
+    if (!segments_are_near(header))
+        moved_segments_copy(header, found.dlfo_link_map);
+    image_find_segments(image, header);
     return segments_fill(copy, image);
 }
 
