@@ -20,6 +20,7 @@ struct heap_pairing {
     const struct scope *scope;
     GHashTable *halves;     /* a set */
     struct sorter *put_off; /* halves that the set had no room for; NULL while there are none */
+    GArray *last_frees;     /* by thread: the id of its last free, which its rests follow */
     void (*block)(void *state, const struct heap_block *block);
     void *state;
 };
@@ -80,6 +81,17 @@ static void block_learn(struct heap_block *block, const struct marker_event *mar
     block->weight_bytes = number_of(marker, HEAP_FIELD_WEIGHT);
     block->allocated_ns = marker->start_ns;
     block->is_rest = g_str_equal(marker->name, HEAP_REST_NAME);
+}
+
+static void rest_link(GArray *last_frees, struct heap_block *block,
+                      const struct marker_event *marker)
+{
+    g_array_set_size(last_frees, MAX(last_frees->len, marker->thread->index + 1));
+    uint64_t *last_free = &g_array_index(last_frees, uint64_t, marker->thread->index);
+    if (g_str_equal(marker->name, HEAP_FREE_NAME))
+        *last_free = block->id;
+    else if (block->is_rest)
+        block->whole_id = *last_free;
 }
 
 static int compare_halves(const void *left, const void *right)
@@ -146,6 +158,7 @@ void heap_pairing_add(void *state, const struct marker_event *marker)
         g_hash_table_add(pairing->halves, half);
     }
     block_learn(&half->block, marker);
+    rest_link(pairing->last_frees, &half->block, marker);
     if (half->block.thread && half->block.freer) {
         give(pairing, &half->block);
         g_hash_table_remove(pairing->halves, half);
@@ -156,7 +169,9 @@ struct heap_pairing *heap_pairing_new(const struct scope *scope, heap_block_take
                                       void *state)
 {
     struct heap_pairing pairing = {
-        scope, g_hash_table_new_full(half_hash, half_equal, g_free, NULL), NULL, block, state};
+        scope, g_hash_table_new_full(half_hash, half_equal, g_free, NULL),
+        NULL,  g_array_new(false, true, sizeof(uint64_t)),
+        block, state};
     return g_memdup2(&pairing, sizeof pairing);
 }
 
@@ -171,6 +186,7 @@ bool heap_pairing_read(struct heap_pairing *pairing, struct recording *recording
         give_unpaired(pairing);
     is_read &= !pairing->put_off || sorter_finish(pairing->put_off, is_read ? error : NULL);
     g_hash_table_destroy(pairing->halves);
+    g_array_unref(pairing->last_frees);
     g_free(pairing);
     return is_read;
 }

@@ -11,7 +11,8 @@ struct heap_block {
     uint64_t size_bytes;
     uint64_t weight_bytes; /* what it stands for */
     int64_t allocated_ns;
-    bool is_rest; /* it is what stayed of a mapping, so its bytes were allocated before */
+    bool is_rest;      /* it is what stayed of a mapping, so its bytes were allocated before */
+    uint64_t whole_id; /* for a rest: the block that it stayed of, or 0 if that is unknown */
     const struct thread *freer; /* NULL if it was live at the end of the window */
     int64_t freed_ns;
 };

@@ -2,7 +2,7 @@
  * table, in order of time, and a sample's id serves as its address. */
 #include "tool/export/firefox/allocations.h"
 
-#include "tool/analysis/heap_blocks.h"
+#include "tool/analysis/heap_pieces.h"
 
 struct allocation_row {
     int64_t time_ns;
@@ -66,7 +66,7 @@ bool allocations_gather(struct allocations *allocations, struct recording *recor
                         const struct scope *scope, GError **error)
 {
     return !recording_has_heap_markers(recording) ||
-           heap_blocks_read(recording, scope, add_block, allocations->rows, error);
+           heap_pieces_read(recording, scope, add_block, allocations->rows, error);
 }
 
 static int compare_times(const void *left, const void *right)
