@@ -55,6 +55,8 @@ static const struct family OWN[] = {
      "mi_zalloc_aligned mi_zalloc_aligned_at mi_valloc mi_pvalloc mi_new mi_new_nothrow "
      "mi_new_aligned mi_new_aligned_nothrow"},
     {{.size = 1},
+     "mi_umalloc mi_umalloc_small mi_umalloc_aligned mi_uzalloc_small mi_uzalloc_aligned"},
+    {{.size = 1},
      "tc_malloc tc_malloc_skip_new_handler tc_valloc tc_pvalloc tc_new tc_newarray tc_new_nothrow "
      "tc_newarray_nothrow tc_new_aligned tc_newarray_aligned tc_new_aligned_nothrow "
      "tc_newarray_aligned_nothrow scalable_malloc scalable_aligned_malloc"},
@@ -62,17 +64,21 @@ static const struct family OWN[] = {
      "mi_memalign mi_aligned_alloc _aligned_malloc mi_heap_malloc mi_heap_malloc_small "
      "mi_heap_malloc_aligned mi_heap_malloc_aligned_at mi_heap_zalloc mi_heap_zalloc_aligned "
      "mi_heap_zalloc_aligned_at mi_heap_alloc_new tc_memalign"},
+    {{.size = 2},
+     "mi_heap_zalloc_small mi_theap_malloc mi_theap_malloc_small mi_theap_malloc_aligned "
+     "mi_theap_zalloc mi_theap_zalloc_small"},
     {{.count = 1, .size = 2},
      "mi_calloc mi_calloc_aligned mi_calloc_aligned_at mi_mallocn mi_new_n tc_calloc "
-     "scalable_calloc"},
+     "mi_ucalloc scalable_calloc"},
     {{.count = 2, .size = 3},
      "mi_heap_calloc mi_heap_calloc_aligned mi_heap_calloc_aligned_at mi_heap_mallocn "
-     "mi_heap_alloc_new_n"},
+     "mi_heap_alloc_new_n mi_theap_calloc"},
     {{.size = 3, .is_indirect = true},
      "mi_posix_memalign tc_posix_memalign scalable_posix_memalign"},
     {{.old = 1, .size = 2},
      "mi_realloc mi_realloc_aligned mi_realloc_aligned_at mi_rezalloc mi_rezalloc_aligned "
-     "mi_rezalloc_aligned_at mi_new_realloc tc_realloc scalable_realloc scalable_aligned_realloc"},
+     "mi_rezalloc_aligned_at mi_new_realloc mi_urealloc tc_realloc scalable_realloc "
+     "scalable_aligned_realloc"},
     {{.old = 1, .size = 2, .frees_if_failed = true}, "reallocf mi_reallocf"},
     {{.old = 1, .count = 2, .size = 3},
      "reallocarray mi_reallocarray mi_reallocn mi_new_reallocn mi_recalloc mi_recalloc_aligned "
@@ -80,7 +86,7 @@ static const struct family OWN[] = {
     {{.old = 1, .count = 2, .size = 3, .is_indirect = true}, "reallocarr mi_reallocarr"},
     {{.old = 2, .size = 3},
      "mi_heap_realloc mi_heap_realloc_aligned mi_heap_realloc_aligned_at mi_heap_rezalloc "
-     "mi_heap_rezalloc_aligned mi_heap_rezalloc_aligned_at"},
+     "mi_heap_rezalloc_aligned mi_heap_rezalloc_aligned_at mi_theap_realloc"},
     {{.old = 2, .size = 3, .frees_if_failed = true}, "mi_heap_reallocf"},
     {{.old = 2, .count = 3, .size = 4},
      "mi_heap_reallocn mi_heap_recalloc mi_heap_recalloc_aligned mi_heap_recalloc_aligned_at"},
@@ -95,6 +101,7 @@ static const char OWN_FREES[] =
     DELETE("") DELETE("m") DELETE(NOTHROW) DELETE(ALIGNED) DELETE("m" ALIGNED)
     DELETE(ALIGNED NOTHROW)
     " vfree free_sized free_aligned_sized mi_free mi_cfree mi_free_size mi_free_aligned "
+    "mi_free_small mi_ufree "
     "mi_free_size_aligned tc_free tc_cfree tc_free_sized tc_free_aligned_sized tc_delete "
     "tc_deletearray tc_delete_sized tc_deletearray_sized tc_delete_nothrow tc_deletearray_nothrow "
     "tc_delete_aligned tc_deletearray_aligned tc_delete_sized_aligned tc_deletearray_sized_aligned "
