@@ -1,9 +1,11 @@
 """The heap figures with other allocators, with plugins, and for memory that a program maps."""
 
+import json
 import re
 from collections import Counter
 
 import pytest
+from flight import wait_until
 from test_heap import MIB, figures, heap_of, notes
 from test_unharmed_wrappers import build
 
@@ -212,6 +214,53 @@ def test_new_and_its_failures_are_as_without_tacho(tacho, allocator):
     # Debian builds mimalloc as C, so it aborts where it should throw.
     fails = ["fails"] * (allocator != "mimalloc")
     assert operators_check(tacho, program, *fails) == "caught 2 1\n" * len(fails)
+
+
+def test_an_exception_passes_through_mimalloc(tacho):
+    text = """extern "C" void *mi_new(size_t), *mi_new_n(size_t, size_t);
+        extern "C" void mi_register_error(void (*)(int, void *), void *);
+        KEPT void in_handler(int, void *) { assert(malloc(3000)); throw std::bad_alloc(); }
+        int main() {
+            mi_register_error(in_handler, nullptr);
+            try { mi_new(1UL << 60); } catch (std::bad_alloc &) { printf("caught "); }
+            try { mi_new_n(1UL << 58, 4); } catch (std::bad_alloc &) { printf("caught"); }
+            return run(0);
+        }"""
+    # Built as C, it never throws by itself, so its handler of errors does.
+    libraries = ("-Wl,--no-as-needed", path_of(tacho, LIBRARIES["mimalloc"]))
+    program = compile_cpp(tacho, "throws.cpp", OPERATORS + text, *libraries)
+    assert operators_check(tacho, program) == "caught caught"
+    assert figures(heap_of(tacho, "r.tacho"), "in_handler") == (6000, 6000)
+
+
+# What mimalloc 3 adds, which Debian lacks, with the arguments of its header.
+MIMALLOC_3 = {
+    "192, 0": "umalloc umalloc_small uzalloc_small",
+    "192, 64, 0": "umalloc_aligned uzalloc_aligned",
+    "3, 64, 0": "ucalloc",
+    "old(), 192, 0, 0": "urealloc",
+    "0, 192": "heap_zalloc_small theap_malloc theap_malloc_small theap_zalloc theap_zalloc_small",
+    "0, 192, 64": "theap_malloc_aligned",
+    "0, 3, 64": "theap_calloc",
+    "0, old(), 192": "theap_realloc",
+}
+
+
+def test_the_entry_points_of_mimalloc_3_count(tacho):
+    calls = {f"mi_{name}": it for it, names in MIMALLOC_3.items() for name in names.split()}
+    frees = ["mi_ufree", "mi_free_small"]
+    stand_in = "char pool[1 << 16], *next = pool; int mi_version(void) { return 340; }" + "".join(
+        f"void *{name}(void) {{ return next += 256; }}" for name in [*calls, *frees]
+    )
+    library = library_of(tacho, "libmimalloc.so.c", stand_in, "-fno-ipa-icf")
+    lines = [f"KEEP({name}, {arguments})" for name, arguments in calls.items()]
+    lines += [f"DROP({name}, CALL(mi_umalloc, 192, 0), 0)" for name in frees]
+    main = "int main(void) {" + "".join(f"via_{name}();" for name in [*calls, *frees]) + "}"
+    text = "\n".join([ENTRY_POINTS, *lines, main])
+    report = report_of(tacho, compile_c(tacho, "three.c", text, "-Wl,--no-as-needed", library))
+    expected = {name: (SIZE, SIZE) for name in calls} | {name: (SIZE, 0) for name in frees}
+    assert {name: figures(report, f"via_{name}") for name in expected} == expected
+    assert figures(report, "old") == (128, 0)
 
 
 @pytest.mark.parametrize("runtime", ["libstdc++.so.6", "libc++.so.1"])
@@ -427,6 +476,32 @@ def test_random_mappings_on_several_threads_add_up(tacho):
     assert figures(heap_of(tacho, "r.tacho"), "shuffle", "mmap")[1] == int(ran.stdout) > 0
 
 
+def firefox_allocations(tacho, recording):
+    """The times and weights of allocations, and the bytes that the viewer takes as retained."""
+    tacho("export", recording, "--format", "firefox", "-o", "heap.json")
+    threads = json.loads((tacho.work_dir / "heap.json").read_text())["threads"]
+    [table] = [thread["nativeAllocations"] for thread in threads if "nativeAllocations" in thread]
+    allocations, live = [], {}
+    for time, address, weight in zip(table["time"], table["memoryAddress"], table["weight"]):
+        if weight < 0:
+            assert live.pop(address) == -weight
+        else:
+            allocations.append((time, weight))
+            live[address] = weight
+    return allocations, sum(live.values())
+
+
+@pytest.mark.parametrize("text", [MAPPINGS, SHUFFLE], ids=["cases", "random"])
+def test_the_firefox_profiler_gets_each_mapped_page_once(tacho, text):
+    recording = tacho.record(compile_c(tacho, "maps.c", text), settings="heap=on")
+    allocations, retained = firefox_allocations(tacho, recording)
+    rows = heap_of(tacho, recording)["allocators"]
+    assert sum(weight for _, weight in allocations) == sum(row["allocated_bytes"] for row in rows)
+    assert retained == sum(row["live_bytes"] for row in rows)
+    sql = "select count(*) n from markers where name = 'heap.alloc'"
+    assert len({time for time, _ in allocations}) <= tacho.query(recording, sql)[0]["n"]
+
+
 def test_more_mappings_than_there_is_room_for_get_a_note(tacho):
     text = """KEPT void fill(void) {
             for (int i = 0; i < 131072 + 10; i++) mmap(0, 1, 1, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -529,6 +604,53 @@ def test_nothing_seen_gets_a_note(tacho):
     assert gaps_of(report_of(tacho, "true", settings="heap=on,heap_interval=64M")) == [
         "heap_unseen"
     ]
+
+
+def test_what_the_unwinder_of_tcmalloc_maps_is_no_allocator(tacho):
+    flags = ("-Wl,--no-as-needed", path_of(tacho, "libtcmalloc.so.4"))
+    text = "int main(void) { return malloc(1 << 24) == NULL; }"
+    report = report_of(tacho, compile_c(tacho, "grows.c", text, *flags))
+    assert "heap_own_allocator" not in gaps_of(report)
+
+
+def test_a_quiet_child_of_a_large_parent_gets_no_note(tacho):
+    text = """int main(void) {
+            memset(malloc(64 << 20), 1, 64 << 20);
+            return fork() && wait(NULL) < 0;
+        }"""
+    assert gaps_of(report_of(tacho, compile_c(tacho, "forks.c", text), settings="heap=on")) == []
+
+
+@pytest.mark.parametrize("is_stripped", [False, True])
+def test_a_stripped_program_that_maps_its_memory_gets_a_note(tacho, is_stripped):
+    text = """int main(void) {
+            memset(mmap(0, 8 << 20, 3, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 1, 8 << 20);
+        }"""
+    program = compile_c(tacho, "private.c", text, *["-s"] * is_stripped)
+    assert gaps_of(report_of(tacho, program)) == ["heap_mostly_mapped"] * is_stripped
+
+
+def test_a_reading_from_before_the_heap_grew_is_not_called_the_end(tacho):
+    text = """#include <signal.h>
+        int main(void) {
+            assert(malloc(100 << 20));
+            puts("ready"), fflush(stdout), getchar();
+            assert(tacho_set("usage=off") == 0 && malloc(400 << 20));
+            raise(SIGKILL);
+        }"""
+    text = f"int tacho_set(const char *) __attribute__((weak));\n{text}"
+    program = compile_c(tacho, "grows.c", text)
+    process = tacho.start("exec", "--set", "heap=on,service=on", "--", program)
+    assert process.stdout.readline() == "ready\n"
+
+    def text_of_dump():
+        tacho("dump", process.pid, "-o", "r.tacho")
+        return " ".join(tacho("report", "r.tacho", "--heap").stdout.split())
+
+    wait_until(lambda: re.search(r"end, \S+ \S+ \S+ \S+ 100 MiB", text_of_dump()))
+    process.communicate("\n")
+    text = text_of_dump()
+    assert "last reading, " in text and "At the last reading" in text and " end, " not in text
 
 
 def test_a_malloc_in_the_program_gets_a_note(tacho):

@@ -106,6 +106,17 @@ def test_the_heap_and_counters(tacho, host, page_of):
     assert "depth4 to 9" in page.texts("#counters h3") and page.all("#counters canvas")
 
 
+def test_the_peak_of_the_heap_and_its_gauge(tacho, host, page_of):
+    recording = tacho.record(host("heap_peaks"), "scene", settings="heap=on")
+    page = page_of("report", recording)
+    page.named("#flame-graph .choices label", "Peak heap").click()
+    [peak] = tacho.json("report", recording, "--heap")["heap_peaks"]
+    assert width_of(page, "spike") == pytest.approx(100 * (48 << 20) / peak["bytes"], abs=0.01)
+    assert "early" not in page.texts(FRAMES)
+    [gauge] = [text for text in page.texts("#counters h3") if text.startswith("Live heap")]
+    assert re.search(r"to 61\.\d MiB$", gauge)
+
+
 def test_names_stay_text_and_loss_is_shown(tacho, host, page_of):
     recording = tacho.record(host("export_scene"))
     page = page_of("report", recording.rename(recording.with_name("<img src=x>.tacho")))

@@ -262,14 +262,19 @@ static void check_heap_gaps(GArray *caveats, const struct summary *summary)
 {
     g_autoptr(GPtrArray) outside = g_ptr_array_new();
     g_autoptr(GPtrArray) own = g_ptr_array_new();
+    g_autoptr(GPtrArray) mapping = g_ptr_array_new();
     g_autoptr(GPtrArray) quiet = g_ptr_array_new();
-    heap_gaps_find(summary, &(struct heap_gaps){outside, own, quiet});
+    heap_gaps_find(summary, &(struct heap_gaps){outside, own, mapping, quiet});
     add_naming(caveats, "heap_from_outside", "The heap figures leave out", outside,
                ", which Tacho's library was not loaded into. It cannot be for a static program, as "
                "most in Go are, for one that uses musl, or after attaching.");
     add_naming(caveats, "heap_own_allocator", "The heap figures leave out the blocks of", own,
                " that come from an allocator of its own, such as Go's or a global one in Rust. "
                "They have only what that maps, under mmap, whether or not it is in use.");
+    add_naming(caveats, "heap_mostly_mapped", "Code without names maps most of the memory of",
+               mapping,
+               ". If that is an allocator of its own, the heap figures leave out its blocks, and "
+               "have only what it maps, whether or not that is in use.");
     add_naming(caveats, "heap_unseen", "heap=on saw few or no allocations in", quiet,
                ". Either there were few since it was set, which a lower heap_interval= would "
                "show, or they come from an allocator that is linked into the program; that can "

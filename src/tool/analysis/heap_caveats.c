@@ -107,6 +107,14 @@ struct gap {
     const char *moment;
 };
 
+/* The last reading can be well before the end, and of quite another heap. */
+static const char *moment_name(const struct heap_group *group, enum heap_moment moment)
+{
+    if (moment == HEAP_AT_PEAK)
+        return "heap's peak";
+    return heap_group_has_end_reading(group) ? "end" : "last reading";
+}
+
 /* The largest that is worth a note. */
 static struct gap gap_find(const struct heap *heap,
                            uint64_t (*measure)(const struct resident_reading *reading))
@@ -120,8 +128,7 @@ static struct gap gap_find(const struct heap *heap,
             uint64_t bytes = measure(reading);
             double whole = (double)MAX(reading->resident_bytes, reading->heap_bytes);
             if (bytes > MAX(least, gap.bytes) && (double)bytes > GAP_MIN_SHARE * whole)
-                gap = (struct gap){bytes, group->process, reading,
-                                   moment == HEAP_AT_PEAK ? "heap's peak" : "end"};
+                gap = (struct gap){bytes, group->process, reading, moment_name(group, moment)};
         }
     }
     return gap;

@@ -8,6 +8,7 @@
 struct heap_gaps {
     GPtrArray *outside;       /* they had heap=on, but not Tacho's library */
     GPtrArray *own_allocator; /* one that Tacho does not sample maps memory */
+    GPtrArray *mapping;       /* code without names maps most of their memory, as one would */
     GPtrArray *quiet;         /* they had heap=on, and next to nothing was seen */
 };
 

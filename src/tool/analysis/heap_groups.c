@@ -40,3 +40,10 @@ uint64_t resident_absent_bytes(const struct resident_reading *reading)
     uint64_t room_bytes = reading->resident_bytes - reading->file_bytes;
     return reading->heap_bytes - MIN(reading->heap_bytes, room_bytes);
 }
+
+bool heap_group_has_end_reading(const struct heap_group *group)
+{
+    uint64_t read_bytes = group->resident[HEAP_AT_END].heap_bytes;
+    return heap_is_near_peak(MIN(read_bytes, group->live.bytes),
+                             MAX(read_bytes, group->live.bytes));
+}

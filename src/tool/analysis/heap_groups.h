@@ -88,6 +88,9 @@ uint64_t heap_peak_margin(const struct heap_amount *peak, const struct heap_amou
 uint64_t resident_unexplained_bytes(const struct resident_reading *reading);
 uint64_t resident_absent_bytes(const struct resident_reading *reading);
 
+/* Whether its last reading may stand for the end. */
+bool heap_group_has_end_reading(const struct heap_group *group);
+
 /* Whether a reading at this level may stand for the peak. */
 static inline bool heap_is_near_peak(uint64_t live_bytes, uint64_t peak_bytes)
 {

@@ -77,8 +77,9 @@ static void reading_add(const struct report *report, struct table *table,
                         const struct heap_group *group, enum heap_moment moment)
 {
     const struct resident_reading *reading = &group->resident[moment];
-    g_autofree char *when =
-        g_strdup_printf("%s, %s", MOMENTS[moment], text_duration(reading->time_ns).text);
+    bool is_stale = moment == HEAP_AT_END && !heap_group_has_end_reading(group);
+    g_autofree char *when = g_strdup_printf("%s, %s", is_stale ? "last reading" : MOMENTS[moment],
+                                            text_duration(reading->time_ns).text);
     g_autofree char *region = g_strconcat("~", text_bytes(region_bytes(group, reading)).text, NULL);
     TABLE_ADD(table, when, text_bytes(reading->resident_bytes).text,
               text_bytes(reading->heap_bytes).text,
