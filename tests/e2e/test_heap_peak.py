@@ -9,6 +9,7 @@ from collections import Counter
 import pytest
 from flight import wait_until
 from support import SOURCE_DIR
+from test_heap_allocators import compile_c
 
 MIB = 1 << 20
 ACCOUNTS_OFFSET = 20464  # of newest_heap_account in a region, which is stored and so fixed
@@ -213,6 +214,18 @@ def test_a_leak_and_a_spike_differ_over_time(tacho, record):
 
     lines = tacho("report", recording, "--heap").stdout.split("Live from")[1].splitlines()
     assert "(all)" in lines[2] and "·█" in lines[3] and "spike (heap_peaks.c:" in lines[3]
+
+
+def test_a_leak_from_many_depths_has_one_row_over_time(tacho):
+    text = """KEPT void leak(void) { assert(malloc(1 << 20)); }
+        KEPT void descend(int depth) { depth ? descend(depth - 1) : leak(); __asm__(""); }
+        int main(void) { for (int i = 0; i < 30; i++) descend(4 + i); }"""
+    recording = tacho.record(compile_c(tacho, "deep.c", text), settings="heap=on")
+    lines = tacho("report", recording, "--heap").stdout.split("Live from")[1].splitlines()
+    [row] = [line for line in lines if "leak (deep.c:" in line]
+    assert row.split()[:4] == ["30.0", "MiB"] * 2
+    rows = heap_of(tacho, recording, "--from", "0")["heap_at_peak"]
+    assert [row["peak_bytes"] for row in rows if innermost(row) == "leak"] == [MIB] * 30
 
 
 def test_the_live_heap_is_a_counter(tacho, record):

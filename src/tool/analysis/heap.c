@@ -1,12 +1,14 @@
 #include "tool/analysis/heap.h"
 
+#include "tool/analysis/frames.h"
 #include "tool/analysis/heap_sweep.h"
 #include "tool/analysis/order.h"
 
 #include <string.h>
 
 enum {
-    MAX_PLAIN_LABEL_BYTES = 63
+    MAX_PLAIN_LABEL_BYTES = 63,
+    SHOWN_CALLERS = 4,
 };
 
 /* Adds up uses that have the same key. */
@@ -164,8 +166,34 @@ static void add_total(void *state, const struct heap_total *total)
     use_add(gathering, group_of_allocator(gathering, use.process, use.allocator), use);
 }
 
-/* The first use that reads the same as this one. An unrolled loop makes several stacks of one line,
- * which should make one course over time. */
+void heap_callers_append(GString *label, const struct stack *stack)
+{
+    if (!stack) {
+        g_string_append(label, "[unknown]");
+        return;
+    }
+    stack = stack_skip_plumbing(stack);
+    g_string_append(label, stack->frame->function->name);
+    if (stack->frame->file && stack->frame->line != 0) {
+        g_autofree char *file = g_path_get_basename(stack->frame->file);
+        g_string_append_printf(label, " (%s:%u)", file, stack->frame->line);
+    }
+    for (int i = 1; i < SHOWN_CALLERS && stack->caller; i++) {
+        if (g_str_equal(stack->frame->function->name, "main"))
+            break;
+        stack = stack_skip_plumbing(stack->caller);
+        g_string_append_printf(label, " ← %s", stack->frame->function->name);
+    }
+}
+
+static void lines_append(GString *label, const struct stack *stack)
+{
+    for (; stack; stack = stack->caller)
+        g_string_append_printf(label, " %u:%u", stack->frame->function->index, stack->frame->line);
+}
+
+/* The first use that reads the same as this one, with which it makes one course over time. Where
+ * the peak comes from those courses, it would go to the wrong stack unless every line agrees. */
 static guint twin_find(struct gathering *gathering, guint position)
 {
     g_array_set_size(gathering->twins, MAX(gathering->twins->len, position + 1));
@@ -174,9 +202,10 @@ static guint twin_find(struct gathering *gathering, guint position)
         return *twin - 1;
     const struct heap_use *use = &g_array_index(gathering->heap->uses, struct heap_use, position);
     g_autoptr(GString) lines = g_string_new(NULL);
-    g_string_printf(lines, "%u %d", use->group->index, g_str_equal(use->allocator, HEAP_MMAP));
-    for (const struct stack *stack = use->stack; stack; stack = stack->caller)
-        g_string_append_printf(lines, " %u:%u", stack->frame->function->index, stack->frame->line);
+    g_string_printf(lines, "%u %d ", use->group->index, g_str_equal(use->allocator, HEAP_MMAP));
+    bool has_own_peak = !use->group->pool && use->process->has_heap_peaks &&
+                        totals_apply(gathering->scope, use->process);
+    (has_own_peak ? heap_callers_append : lines_append)(lines, use->stack);
     char *digest = g_compute_checksum_for_string(G_CHECKSUM_SHA256, lines->str, -1);
     *twin = GPOINTER_TO_UINT(g_hash_table_lookup(gathering->first_twins, digest)) ?: position + 1;
     g_hash_table_insert(gathering->first_twins, digest, GUINT_TO_POINTER(*twin));

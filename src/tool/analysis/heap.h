@@ -54,3 +54,6 @@ typedef void heap_labeller(GString *label, const struct stack *stack);
 /* An array of struct heap_use, largest first, with one for each process, allocator and label.
  * Without a labeller, stacks are not told apart. */
 GArray *heap_rank(const struct heap *heap, heap_labeller *labeller, enum heap_order order);
+
+/* "grow (table.c:12) ← insert ← serve", or "[unknown]" for NULL. */
+void heap_callers_append(GString *label, const struct stack *stack);

@@ -3,9 +3,6 @@
 
 #include "tool/report/text/section.h"
 
-/* "grow (table.c:12) ← insert ← serve", or "[unknown]" for NULL. */
-void heap_callers_append(GString *label, const struct stack *stack);
-
 /* "" if the report has one process. */
 struct number_text cell_heap_pid(const struct report *report, const struct process *process);
 
