@@ -20,7 +20,7 @@ struct address_space {
     /* FRAME_MODULE_NONE if the image cannot be named now. */
     uint32_t (*module_id)(const struct elf_image *image);
     /* Asked only about code that .eh_frame does not cover. NULL if the image has no such table. */
-    const struct debug_frame *(*debug_frame)(const struct elf_image *image);
+    const struct debug_frame *(*debug_frame)(const struct elf_image *image, uintptr_t pc);
     /* For code that neither covers. RULE_MISSING leaves the walk to guess. */
     struct unwind_rule (*fallback_rule)(const struct elf_image *image, uintptr_t pc);
     /* Returns the bytes copied, which are none outside a module. */
@@ -33,7 +33,7 @@ static inline bool space_function(const struct address_space *space, const struc
 {
     if (image_function(image, pc, function))
         return true;
-    const struct debug_frame *table = space->debug_frame(image);
+    const struct debug_frame *table = space->debug_frame(image, pc);
     return table && debug_frame_find(table, image->bias, pc, function);
 }
 

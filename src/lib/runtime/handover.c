@@ -1,8 +1,6 @@
 /* Each message has a connection of its own, so the program's table keeps no descriptor. */
 #include "lib/runtime/handover.h"
 
-#include "common/region/handover.h"
-
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -23,10 +21,10 @@ void handover_locate(void)
         (uid_t)strtoul(text + sizeof run_address.name + sizeof run_address.secret, NULL, 10);
 }
 
-static bool run_connect(int connection)
+static bool run_connect(int connection, enum handover_kind kind)
 {
     struct sockaddr_un address;
-    socklen_t address_bytes = handover_address(&address, run_address.name);
+    socklen_t address_bytes = handover_address(&address, run_address.name, kind);
     struct ucred peer;
     socklen_t peer_bytes = sizeof peer;
     return connect(connection, (struct sockaddr *)&address, address_bytes) == 0 &&
@@ -57,7 +55,8 @@ bool handover_is_offered(void)
     return run_address.name[0] != '\0';
 }
 
-bool handover_send(int descriptor, const struct iovec *parts, size_t part_count)
+bool handover_send(enum handover_kind kind, int descriptor, const struct iovec *parts,
+                   size_t part_count)
 {
     if (!handover_is_offered())
         return false;
@@ -65,7 +64,7 @@ bool handover_send(int descriptor, const struct iovec *parts, size_t part_count)
     if (connection < 0)
         return false;
     bool is_sent =
-        run_connect(connection) && descriptor_send(connection, descriptor, parts, part_count);
+        run_connect(connection, kind) && descriptor_send(connection, descriptor, parts, part_count);
     close(connection);
     return is_sent;
 }

@@ -1,6 +1,8 @@
 /* The process's side of common/region/handover.h. Safe in a forked child. */
 #pragma once
 
+#include "common/region/handover.h"
+
 #include <stdbool.h>
 #include <sys/uio.h>
 
@@ -16,4 +18,5 @@ bool handover_is_offered(void);
 
 /* The parts follow the secret. Never waits. Fails if there is no run, or it is over or out of
  * reach. */
-bool handover_send(int descriptor, const struct iovec *parts, size_t part_count);
+bool handover_send(enum handover_kind kind, int descriptor, const struct iovec *parts,
+                   size_t part_count);

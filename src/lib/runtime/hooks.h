@@ -38,7 +38,7 @@ struct runtime_hooks {
     void (*start_early)(int argc, char **argv, char **environment);
     void (*announce_end)(enum ending ending, int exit_status);
     void (*expect_child)(pid_t pid);
-    void (*library_loaded)(const void *code); /* loads_note() */
+    void *(*library_loaded)(const void *code); /* loads_note() */
     void (*jumping)(uintptr_t sp);
     void (*safe_point)(enum safe_point point);
     void (*rights_changed)(void);

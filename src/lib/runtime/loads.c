@@ -1,5 +1,5 @@
-/* The system's libraries are left to the command, and so are those that come with the program and
- * have a build id, so that neither costs a system call here. */
+/* The system's libraries are left to the command, and so are most that have a build id, so that
+ * neither costs a system call here. */
 #include "lib/runtime/loads.h"
 
 #include "common/format/frame.h"
@@ -11,13 +11,15 @@
 #include "lib/core/sandbox.h"
 #include "lib/core/sparse.h"
 #include "lib/core/unwind/debug_tables.h"
+#include "lib/core/unwind/glue.h"
 #include "lib/core/unwind/image_path.h"
 #include "lib/core/unwind/module_ids.h"
 #include "lib/runtime/handover.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
-/* Descriptors that the run has not received yet count against the user's limit on open files. */
+/* The run keeps no more than this open. */
 enum {
     MAX_FILES_SENT = 256
 };
@@ -36,18 +38,19 @@ static bool module_is_new(uint32_t id)
     return true;
 }
 
+/* Closing any other kind of descriptor would drop the program's fcntl() locks on the file. */
 static void file_send(const struct elf_image *image)
 {
     if (!handover_is_offered() || !sandbox_allows(SYS_close))
         return;
     struct module_identity identity;
     struct image_path *path = image_path_claim(image, true, &identity);
-    int file = path ? image_file_open(image_name(image)) : -1;
+    int file = path ? open(image_name(image), O_PATH | O_CLOEXEC) : -1;
     if (file >= 0) {
         struct module_entry entry = catalogue_module_entry(&identity);
         struct iovec parts[HANDOVER_MAX_PARTS] = {{&entry, sizeof entry}};
         catalogue_text(&parts[1], identity.path);
-        handover_send(file, parts, HANDOVER_MAX_PARTS);
+        handover_send(HANDOVER_LIBRARY, file, parts, HANDOVER_MAX_PARTS);
         close(file);
     }
     if (path)
@@ -64,7 +67,8 @@ static void library_save(void *code)
         !module_is_new(module_ids_pin(&image)))
         return;
     file_send(&image);
-    debug_tables_prefetch(&image);
+    if (!image_has_eh_frame(&image))
+        debug_tables_prefetch(&image);
 }
 
 /* dlopen() only appends to the loader's list, and the first call comes before any constructor. */
@@ -87,19 +91,23 @@ static bool is_systems(const char *path)
            strncmp(path, "/lib64/", strlen("/lib64/")) == 0;
 }
 
-static bool has_build_id(const void *code)
+static bool library_needs_saving(const void *code, bool is_initial)
 {
     struct elf_image image;
-    return image_find((uintptr_t)code, &image) && image_build_id(&image).at != NULL;
+    if (!image_find((uintptr_t)code, &image))
+        return false;
+    return image_build_id(&image).at == NULL ||
+           (!is_initial && (handover_is_offered() || !image_has_eh_frame(&image)));
 }
 
-void loads_note(const void *code)
+void *loads_note(const void *code)
 {
     const struct link_map *module = module_of(code);
     if (module == NULL)
-        return;
+        return NULL;
     bool is_initial = came_with_program(module);
     if (recorder.region != NULL && module->l_name[0] != '\0' && !is_systems(module->l_name) &&
-        !(is_initial && has_build_id(code)))
+        library_needs_saving(code, is_initial))
         own_stack_call(library_save, (void *)code);
+    return is_initial ? NULL : export_find_in(module, "__gmon_start__");
 }

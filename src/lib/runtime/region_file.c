@@ -314,7 +314,8 @@ static struct region_header *region_map_memfd(uint32_t size_bytes)
     struct region_header *region = NULL;
     if (fchmod(descriptor, 0600) == 0 && descriptor_prepare(descriptor, size_bytes))
         region = region_map(descriptor, size_bytes);
-    if (region != NULL && (place != PLACE_HANDED_OVER || handover_send(descriptor, NULL, 0))) {
+    if (region != NULL &&
+        (place != PLACE_HANDED_OVER || handover_send(HANDOVER_REGION, descriptor, NULL, 0))) {
         region_hold_offer(descriptor);
         return region;
     }

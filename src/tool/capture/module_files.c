@@ -421,8 +421,9 @@ static struct debug_frame *debug_frame_load(const struct elf_image *image)
 }
 
 /* Go's own tables know more than its .debug_frame. */
-static const struct debug_frame *file_debug_frame(const struct elf_image *image)
+static const struct debug_frame *file_debug_frame(const struct elf_image *image, uintptr_t pc)
 {
+    (void)pc;
     struct module_file *file = (struct module_file *)image->module;
     if (!file->has_sought_debug_frame && file->go.size_bytes == 0)
         file->debug_frame = debug_frame_load(image);

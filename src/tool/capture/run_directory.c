@@ -23,10 +23,13 @@
 enum {
     MAX_SILENT_CONNECTIONS = 128,
     MAX_ACCEPTS = 4096, /* at a time, and all that can wait */
+    /* Once a user has more descriptors in flight than a process may open, usually 1,024, the kernel
+     * lets that process pass none of its own. */
+    MAX_WAITING_LIBRARIES = 256,
 };
 
 struct intake {
-    int listener;
+    int listeners[HANDOVER_KINDS];
     char *name;
     char *secret;
     GQueue connections;  /* that have sent nothing yet, oldest first */
@@ -57,20 +60,23 @@ static char *word_draw(void)
     return getentropy(bytes, sizeof bytes) == 0 ? g_base64_encode(bytes, sizeof bytes) : NULL;
 }
 
-static bool intake_listen(const struct intake *intake)
+static bool intake_listen(struct intake *intake, enum handover_kind kind, int backlog)
 {
     struct sockaddr_un address;
-    socklen_t address_bytes = handover_address(&address, intake->name);
-    return bind(intake->listener, (struct sockaddr *)&address, address_bytes) == 0 &&
-           listen(intake->listener, MAX_ACCEPTS) == 0;
+    socklen_t address_bytes = handover_address(&address, intake->name, kind);
+    int listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    intake->listeners[kind] = listener;
+    return listener >= 0 && bind(listener, (struct sockaddr *)&address, address_bytes) == 0 &&
+           listen(listener, backlog) == 0;
 }
 
 static void intake_free(struct intake *intake)
 {
     if (!intake)
         return;
-    if (intake->listener >= 0)
-        close(intake->listener);
+    for (int kind = 0; kind < HANDOVER_KINDS; kind++)
+        if (intake->listeners[kind] >= 0)
+            close(intake->listeners[kind]);
     g_queue_clear_full(&intake->connections, descriptor_close);
     g_queue_clear_full(&intake->libraries, library_free);
     g_hash_table_unref(intake->regions);
@@ -84,12 +90,13 @@ static struct intake *intake_new(void)
 {
     struct intake *intake = g_new(struct intake, 1);
     *intake = (struct intake){
-        .listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0),
+        .listeners = {-1, -1},
         .name = word_draw(),
         .secret = word_draw(),
         .regions = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, descriptor_close),
     };
-    if (!intake->name || !intake->secret || !intake_listen(intake))
+    if (!intake->name || !intake->secret || !intake_listen(intake, HANDOVER_REGION, MAX_ACCEPTS) ||
+        !intake_listen(intake, HANDOVER_LIBRARY, MAX_WAITING_LIBRARIES))
         g_clear_pointer(&intake, intake_free);
     return intake;
 }
@@ -169,6 +176,18 @@ static void connection_serve(struct intake *intake, int connection)
         descriptor_close(g_queue_pop_head(&intake->connections));
 }
 
+/* An accept that finds nobody still makes and destroys a socket. */
+static void intake_accept(struct intake *intake, int listener)
+{
+    struct pollfd waiting = {.fd = listener, .events = POLLIN};
+    for (int i = 0; i < MAX_ACCEPTS && poll(&waiting, 1, 0) > 0; i++) {
+        int connection = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
+        if (connection < 0)
+            break;
+        connection_serve(intake, connection);
+    }
+}
+
 /* Takes in what has been sent, and adds a path for each region that is held. */
 static void intake_list(struct intake *intake, GPtrArray *paths)
 {
@@ -176,14 +195,8 @@ static void intake_list(struct intake *intake, GPtrArray *paths)
         return;
     for (guint left = intake->connections.length; left > 0; left--)
         connection_serve(intake, GPOINTER_TO_INT(g_queue_pop_head(&intake->connections)));
-    /* An accept that finds nobody still makes and destroys a socket. */
-    struct pollfd listener = {.fd = intake->listener, .events = POLLIN};
-    for (int i = 0; i < MAX_ACCEPTS && poll(&listener, 1, 0) > 0; i++) {
-        int connection = accept4(intake->listener, NULL, NULL, SOCK_CLOEXEC);
-        if (connection < 0)
-            break;
-        connection_serve(intake, connection);
-    }
+    for (int kind = 0; kind < HANDOVER_KINDS; kind++)
+        intake_accept(intake, intake->listeners[kind]);
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, intake->regions);
     for (void *path; g_hash_table_iter_next(&iterator, &path, NULL);)

@@ -1,13 +1,15 @@
-/* Runs in signal handlers, so it makes raw system calls and keeps little on the stack. A section is
+/* Runs in signal handlers, so it makes raw system calls. A section is
  * copied, never mapped, so that a file that is cut short or overwritten cannot fault.
  *
- * Nobody waits: threads that miss at once each read the section, and all but one drop their copy.
+ * Files are opened only in an errand. Threads that miss at once take turns, so one copy is read.
  */
 #include "lib/core/unwind/debug_tables.h"
 
 #include "common/unwind/inflate.h"
 #include "lib/core/sandbox.h"
 #include "lib/core/sparse.h"
+#include "lib/core/unwind/errand.h"
+#include "lib/core/unwind/glue.h"
 #include "lib/core/unwind/image_path.h"
 #include "lib/core/unwind/module_ids.h"
 
@@ -18,6 +20,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/param.h>
+#include <sys/stat.h>
 
 /* One mapping: this, the index, and the section. */
 struct table {
@@ -73,6 +76,18 @@ struct search {
     struct extent link;
 };
 
+/* Merely opening a device can have effects. O_NONBLOCK covers a FIFO that takes the file's place
+ * after the check. */
+static int file_open(const char *path)
+{
+    struct stat status = {0};
+    sandbox_syscall(SYS_newfstatat, (long[6]){AT_FDCWD, (long)path, (long)&status});
+    if (!S_ISREG(status.st_mode))
+        return -1;
+    return (int)sandbox_syscall(SYS_openat,
+                                (long[6]){AT_FDCWD, (long)path, O_RDONLY | O_NONBLOCK | O_NOCTTY});
+}
+
 static bool file_read(const struct search *search, void *to, uint64_t offset, size_t size_bytes)
 {
     return sandbox_syscall(SYS_pread64, (long[6]){search->fd, (long)to, (long)size_bytes,
@@ -98,7 +113,7 @@ static void section_note(struct search *search, const Elf64_Shdr *section, uint6
     }
 }
 
-__attribute__((noinline)) static void sections_scan(struct search *search)
+static void sections_scan(struct search *search)
 {
     Elf64_Ehdr header;
     Elf64_Shdr section;
@@ -138,7 +153,7 @@ static bool section_inflate(const struct search *search, uint8_t *to, size_t siz
 }
 
 /* Returns why it failed, or NULL. */
-__attribute__((noinline)) static const char *table_read(struct search *search)
+static const char *table_read(struct search *search)
 {
     static const char DAMAGED[] = "is damaged";
     Elf64_Chdr packing = {.ch_type = ELFCOMPRESS_ZLIB, .ch_size = search->frames.size_bytes};
@@ -194,7 +209,7 @@ static bool file_try(struct search *search, const char *path, char *linked)
 {
     if (search_is_over(search))
         return false;
-    search->fd = image_file_open(path);
+    search->fd = file_open(path);
     if (search->fd < 0)
         return false;
     sections_scan(search);
@@ -275,57 +290,82 @@ static void list_add(struct table *table, uint32_t module)
     pages_unmap(table, table->mapped_bytes);
 }
 
-/* False if it should be tried again. Not inlined, so that its stack is in use only when needed. */
-__attribute__((noinline)) static bool table_load(const struct elf_image *image, uint32_t module,
-                                                 bool is_loading)
+static bool module_is_searched(uint32_t module)
 {
+    return searched[module / 64] >> module % 64 & 1;
+}
+
+static void module_mark_searched(uint32_t module)
+{
+    searched[module / 64] |= UINT64_C(1) << module % 64;
+}
+
+struct request {
+    const struct elf_image *image;
+    uint32_t module;
+    bool is_loading;
+    const char *failure;
+};
+
+static void request_serve(void *pointer)
+{
+    struct request *request = pointer;
+    if (module_is_searched(request->module))
+        return;
     struct search search = {0};
-    struct image_path *path = image_path_claim(image, is_loading, &search.identity);
+    struct image_path *path =
+        image_path_claim(request->image, request->is_loading, &search.identity);
     if (!path)
-        return false;
-    files_search(&search, image, path->text);
+        return;
+    files_search(&search, request->image, path->text);
     image_path_release(path);
     if (search.table)
-        list_add(search.table, module);
-    if (search.failure && (path = image_path_claim(image, is_loading, &search.identity))) {
-        table_reporter(path->text, search.failure);
-        image_path_release(path);
+        list_add(search.table, request->module);
+    request->failure = search.failure;
+    module_mark_searched(request->module);
+}
+
+__attribute__((noinline)) static void failure_report(const struct request *request)
+{
+    struct module_identity identity;
+    struct image_path *path = image_path_claim(request->image, request->is_loading, &identity);
+    if (!path)
+        return;
+    table_reporter(path->text, request->failure);
+    image_path_release(path);
+}
+
+static void table_load(const struct elf_image *image, uint32_t module, bool is_loading)
+{
+    struct request request = {image, module, is_loading, NULL};
+    if (!errand_is_allowed()) {
+        module_mark_searched(module);
+    } else if (!errand_run(request_serve, &request)) {
+        module_mark_searched(module);
+        request.failure = "cannot be read by a process that may not start a thread";
     }
-    return true;
+    if (request.failure)
+        failure_report(&request);
 }
 
-static bool may_open_files(void)
+static uint32_t module_find(const struct elf_image *image)
 {
-    return sandbox_allows(SYS_close) && sandbox_allows(SYS_munmap) && !sandbox_has_unseen_filter();
+    return table_reporter && !image_is_vdso(image) ? module_ids_find(image) : FRAME_MODULE_NONE;
 }
 
-static const struct debug_frame *table_find(const struct elf_image *image, bool is_loading)
+const struct debug_frame *debug_tables_find(const struct elf_image *image, uintptr_t pc)
 {
-    uint32_t module = table_reporter ? module_ids_find(image) : FRAME_MODULE_NONE;
-    if (module == FRAME_MODULE_NONE || image_is_vdso(image))
+    uint32_t module = module_find(image);
+    if (module == FRAME_MODULE_NONE)
         return NULL;
-    uint64_t bit = UINT64_C(1) << module % 64;
-    if (!(searched[module / 64] & bit) &&
-        (!may_open_files() || table_load(image, module, is_loading)))
-        searched[module / 64] |= bit;
+    if (!module_is_searched(module) && !glue_holds(image, pc))
+        table_load(image, module, false);
     return list_find(tables, module);
-}
-
-const struct debug_frame *debug_tables_find(const struct elf_image *image)
-{
-    return table_find(image, false);
 }
 
 void debug_tables_prefetch(const struct elf_image *image)
 {
-    /* Its header, and an entry for each kind of PLT. */
-    enum {
-        BARE_INDEX_MAX_BYTES = 12 + 3 * 8
-    };
-    for (size_t i = 0; i < image->segment_count; i++) {
-        const Elf64_Phdr *segment = &image->segments[i];
-        if (segment->p_type == PT_GNU_EH_FRAME && segment->p_filesz > BARE_INDEX_MAX_BYTES)
-            return;
-    }
-    table_find(image, true);
+    uint32_t module = module_find(image);
+    if (module != FRAME_MODULE_NONE && !module_is_searched(module))
+        table_load(image, module, true);
 }

@@ -13,9 +13,8 @@ typedef void debug_table_reporter(const char *path, const char *reason);
 /* Not for a signal handler. Until it is called, no file is looked at. */
 void debug_tables_init(debug_table_reporter *reporter);
 
-/* NULL if the image has none. Safe in a signal handler. */
-const struct debug_frame *debug_tables_find(const struct elf_image *image);
+/* NULL if the image has none, or if `pc` gives no cause to look. Safe in a signal handler. */
+const struct debug_frame *debug_tables_find(const struct elf_image *image, uintptr_t pc);
 
-/* For a library that is being loaded, whose file may be about to go: reads the section now if there
- * seems to be no other unwind data. */
+/* For a library that is being loaded, whose file may be about to go: reads the section now. */
 void debug_tables_prefetch(const struct elf_image *image);

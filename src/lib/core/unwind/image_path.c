@@ -141,17 +141,6 @@ bool image_file_matches(const char *path, const struct module_identity *identity
            modified_unix_ns == identity->modified_unix_ns;
 }
 
-/* Merely opening a device can have effects. O_NONBLOCK covers a FIFO that takes the file's place
- * after the check. */
-int image_file_open(const char *path)
-{
-    uint64_t unused;
-    if (!stamp_take(path, &unused, &unused))
-        return -1;
-    return (int)sandbox_syscall(
-        SYS_openat, (long[6]){AT_FDCWD, (long)path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY});
-}
-
 /* Where nothing could tell another file at the path from the loaded one, the kernel's mark stays.
  */
 static void identity_fill(struct module_identity *identity, const struct elf_image *image,

@@ -27,9 +27,6 @@ const char *image_path_link(const struct elf_image *image);
 /* Whether the file has the size and time of an identity that has no build id. */
 bool image_file_matches(const char *path, const struct module_identity *identity);
 
-/* Negative unless it is a regular file that can be read. */
-int image_file_open(const char *path);
-
 /* Appends what fits before `end`, and returns the new terminator. */
 char *path_append(char *at, const char *end, const char *text);
 
