@@ -607,9 +607,9 @@ def test_nothing_seen_gets_a_note(tacho):
 
 
 def test_what_the_unwinder_of_tcmalloc_maps_is_no_allocator(tacho):
-    flags = ("-Wl,--no-as-needed", path_of(tacho, "libtcmalloc.so.4"))
-    text = "int main(void) { return malloc(1 << 24) == NULL; }"
-    report = report_of(tacho, compile_c(tacho, "grows.c", text, *flags))
+    program = compile_c(tacho, "grows.c", "int main(void) { return malloc(1 << 24) == NULL; }")
+    report = report_of(tacho, *preloading(path_of(tacho, "libtcmalloc.so.4"), "before"), program)
+    assert under(report, "tcmalloc::PageHeap::GrowHeap", "mmap")[0] > 0
     assert "heap_own_allocator" not in gaps_of(report)
 
 
