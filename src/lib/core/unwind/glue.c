@@ -49,7 +49,7 @@ enum {
     FINI_BYTES = 20,
     TM_CLONES_BYTES = 0x70,
     DTORS_MAX_BYTES = 0x60,
-    FRAME_DUMMY_BYTES = 8,
+    FRAME_DUMMY_BYTES = 4,
     PLT_ENTRY_MAX_INSTRUCTIONS = 6,
 };
 
@@ -127,7 +127,7 @@ bool image_has_eh_frame(const struct elf_image *image)
     struct dwarf_cursor index = segment_find(image, PT_GNU_EH_FRAME, &start);
     dwarf_take(&index, 12);
     for (; dwarf_left(&index) > 0; dwarf_take(&index, 4))
-        if (!plt_holds(image, start + (uintptr_t)dwarf_signed(&index, 4)))
+        if (!glue_holds(image, image->bias + start + (uintptr_t)dwarf_signed(&index, 4)))
             return true;
     return false;
 }
