@@ -148,6 +148,27 @@ const struct site *pool_own_site(struct pool *pool, const char *name, const char
                                             .type = type});
 }
 
+/* Whether `longer` only adds to a library's version, as libz.so.1.2.13 does to libz.so.1. */
+static bool extends_version(const char *longer, const char *name)
+{
+    return strstr(name, ".so") && g_str_has_prefix(longer, name) && longer[strlen(name)] == '.';
+}
+
+/* A process knows a library by the link that it opened, and the recorder outside it by the file's
+ * own name. Both get the link's, or each function would have two rows. */
+static void module_share_name(struct pool *pool, struct module *module)
+{
+    bool is_new;
+    struct module **first =
+        POOL_INTERN(pool, struct module *, &is_new, (uintptr_t)module->build_id);
+    if (is_new)
+        *first = module;
+    else if (extends_version(module->name, (*first)->name))
+        module->name = (*first)->name;
+    else if (extends_version((*first)->name, module->name))
+        (*first)->name = module->name;
+}
+
 struct known_module *pool_module(struct pool *pool, struct cursor content)
 {
     struct module_identity identity;
@@ -172,6 +193,8 @@ struct known_module *pool_module(struct pool *pool, struct cursor content)
                                     .name = pool_string(pool, name),
                                     .build_id = build_id,
                                     .was_found = true};
+    if (*build_id)
+        module_share_name(pool, &known->module);
     g_ptr_array_add(pool->recording->modules, &known->module);
     return known;
 }

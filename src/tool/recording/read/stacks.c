@@ -99,6 +99,16 @@ static void publish_frame(struct pool *pool, struct frame *frame, struct functio
     g_ptr_array_add(recording->frames, frame);
 }
 
+/* "libz.so.1+0x4970" for "libz.so.1.2.13+0x4970", if the module has taken that name. Else NULL. */
+static char *address_name_renew(const struct known_module *known, const char *name)
+{
+    const char *offset = known ? g_strrstr(name, "+0x") : NULL;
+    if (!offset || !g_str_has_prefix(name, known->module.name) ||
+        name[strlen(known->module.name)] != '.')
+        return NULL;
+    return g_strconcat(known->module.name, offset, NULL);
+}
+
 static const struct place *add_place(struct stacks *stacks, const struct place *key,
                                      const struct resolved_address *resolved)
 {
@@ -109,6 +119,9 @@ static const struct place *add_place(struct stacks *stacks, const struct place *
     for (uint32_t i = 0; i < place->frame_count; i++) {
         const struct resolved_level *level = &resolved->levels[i];
         const char *file = level->file ? pool_string(stacks->pool, level->file) : NULL;
+        bool is_named = resolved->named || i > 0;
+        g_autofree char *renewed =
+            is_named ? NULL : address_name_renew(key->module, level->function);
         place->frames[i] = (struct frame){.inline_depth = i,
                                           .address = key->address,
                                           .function_start = resolved->function_start,
@@ -117,8 +130,8 @@ static const struct place *add_place(struct stacks *stacks, const struct place *
                                           .line = level->line};
         publish_frame(stacks->pool, &place->frames[i],
                       (struct function){.kind = FUNCTION_NATIVE,
-                                        .name = level->function,
-                                        .is_named = resolved->named || i > 0,
+                                        .name = renewed ?: level->function,
+                                        .is_named = is_named,
                                         .module = key->module ? &key->module->module : NULL,
                                         .file = file});
     }
