@@ -149,9 +149,12 @@ static char *number_closures(struct dwarf_names *names, Dwarf_Die die, const cha
     return g_string_free(text, false);
 }
 
+/* NULL if it cannot be demangled, and the declaration has a name. */
 static char *name_by_linkage(struct dwarf_names *names, Dwarf_Die *declaration, const char *symbol)
 {
     g_autofree char *name = symbol_table_name(names->symbols, symbol);
+    if (name_is_mangled(name) && dwarf_diename(declaration))
+        return NULL;
     if (strstr(name, RUST_CLOSURE))
         return number_closures(names, *declaration, name);
     g_autofree char *signature = name_with_parameters(symbol);
@@ -175,17 +178,16 @@ static const char *symbol_of_copy(struct dwarf_names *names, Dwarf_Die *declarat
     const char *own = dwarf_diename(declaration);
     g_autofree char *bare = g_strndup(own, strcspn(own, "<"));
     g_autofree char *name = name_from_symbol(symbol->value);
-    return strstr(name, bare) ? symbol->value : NULL;
+    return !name_is_mangled(name) && strstr(name, bare) ? symbol->value : NULL;
 }
 
 static char *name_build(struct dwarf_names *names, Dwarf_Die *function, Dwarf_Die declaration,
                         int nesting)
 {
     const char *symbol = die_linkage_name(function);
-    if (symbol)
-        return name_by_linkage(names, &declaration, symbol);
-    if (!dwarf_diename(&declaration))
-        return NULL;
+    char *linked = symbol ? name_by_linkage(names, &declaration, symbol) : NULL;
+    if (linked || !dwarf_diename(&declaration))
+        return linked;
     bool is_overloaded = dwarf_units_is_overloaded(names->units, &declaration);
     symbol = symbol_of_copy(names, &declaration);
     if (symbol)

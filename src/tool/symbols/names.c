@@ -82,6 +82,11 @@ char *name_with_parameters(const char *symbol)
     return name_of(symbol, DMGL_PARAMS | DMGL_RET_DROP);
 }
 
+bool name_is_mangled(const char *name)
+{
+    return g_str_has_prefix(name, "_Z");
+}
+
 bool name_refines(const char *fine, const char *coarse)
 {
     bool is_numbered = false;

@@ -14,6 +14,9 @@ char *name_from_symbol(const char *symbol);
 /* The same with a C++ function's parameter list, which tells overloads apart. */
 char *name_with_parameters(const char *symbol);
 
+/* Whether one of those two gave up, as libiberty does on some conversion operators. */
+bool name_is_mangled(const char *name);
+
 #define RUST_CLOSURE "{{closure}}"
 
 /* Whether `fine` is `coarse` with a parameter list or with numbers for its closures. */

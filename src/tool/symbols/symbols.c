@@ -145,8 +145,10 @@ static void name_by_symbol(struct module_symbols *module, const struct range *sy
         g_hash_table_insert(module->function_names, (void *)symbol, (void *)name);
     }
     set_bounds(out, symbol);
-    /* DWARF also knows of the overloads and closures that have no symbol. */
-    if (!out->levels[0].function || !name_refines(out->levels[0].function, name))
+    /* DWARF also knows of the overloads and closures that have no symbol, and the names that
+     * the demangler gives up on. */
+    if (!out->levels[0].function ||
+        !(name_refines(out->levels[0].function, name) || name_is_mangled(name)))
         out->levels[0].function = name;
 }
 
@@ -326,6 +328,10 @@ static struct source_stamp stamp_source(void *state, const struct module_identit
     const uint8_t *checksum =
         module->debug_info ? debug_info_checksum(module->debug_info, address, path) : NULL;
     struct source_stamp stamp = source_stamp_take(path, &module->status, checksum, is_recording);
+    /* Without the binary that was run, the file with its lines is no older than the build. */
+    const struct elf_file *file = module->debug ?: module->binary;
+    if (stamp.built_unix_ns == 0 && file)
+        stamp.built_unix_ns = file->stamp.modified_unix_ns;
     g_hash_table_insert(module->stamps, g_strdup(path), g_memdup2(&stamp, sizeof stamp));
     return stamp;
 }
