@@ -206,18 +206,11 @@ def test_in_diff_a_pattern_need_only_match_on_one_side(tacho, host, scene):
     assert "'render'" in tacho("diff", other, scene, "--focus", "rendr", status=1).stderr
 
 
-def names_in_stacks(tables):
-    functions = {tables["frameTable"]["func"][frame] for frame in tables["stackTable"]["frame"]}
-    return " ".join(tables["stringArray"][tables["funcTable"]["name"][at]] for at in functions)
-
-
 @pytest.mark.parametrize("name", ["firefox", "chrome", "perfetto", "jfr", "pprof", "folded", "svg"])
 def test_every_export_takes_them(tacho, scene, name):
     def export(*flags):
         result = tacho("export", scene, "--format", name, "-o", "out", *flags)
         data = (tacho.work_dir / "out").read_bytes()
-        if name == "firefox":
-            data = names_in_stacks(json.loads(data)["shared"]).encode()
         return result.stderr, gzip.decompress(data) if data[:2] == b"\x1f\x8b" else data
 
     _, whole = export()
@@ -247,3 +240,48 @@ def test_mistakes_are_refused(tacho, scene):
     for command in (("cut", scene, "--from", "0s"), ("merge", scene, scene), ("scrub", scene)):
         for flag in ("--focus=main", "--hide=main", "--group-by=module"):
             assert "unrecognized option" in refusal(*command, "-o", "out.tacho", flag)
+
+
+LIBRARY = """
+static volatile long sink;
+static __attribute__((noinline)) void grind(void) { for (long i = 0; i < 100000; i++) sink = i; }
+void work(void) { grind(); sink = 0; }
+"""
+TWO_THREADS = """
+#define _GNU_SOURCE
+#include <pthread.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+void work(void);
+static void *spin(void *is_deaf) {
+    if (is_deaf)
+        syscall(SYS_rt_sigprocmask, 0, &(long){-1}, NULL, sizeof(long));
+    for (struct timespec used = {0}; used.tv_sec == 0;) {
+        work();
+        clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+    }
+    return NULL;
+}
+int main(void) {
+    pthread_t thread;
+    pthread_create(&thread, NULL, spin, "yes");
+    spin(NULL);
+    return pthread_join(thread, NULL);
+}
+"""
+
+
+def test_a_library_is_one_module_from_inside_and_outside(tacho, require):
+    """The thread that blocks the signal is sampled from outside, where links are resolved."""
+    (tacho.work_dir / "work.c").write_text(LIBRARY)
+    (tacho.work_dir / "two.c").write_text(TWO_THREADS)
+    gcc, file, link = require("gcc"), "libwork.so.1.2.3", "libwork.so.1"
+    tacho.run_program(gcc, "-shared", "-fPIC", "-s", f"-Wl,-soname,{link}", "work.c", "-o", file)
+    (tacho.work_dir / link).symlink_to(file)
+    tacho.run_program(gcc, "two.c", link, "-pthread", "-Wl,-rpath,$ORIGIN", "-o", "two")
+    recording = tacho.record("./two")
+    for flags, pattern in (([], r"\+0x\w+"), (["--group-by", "module"], "")):
+        rows = tacho.json("report", recording, "--functions", *flags)["functions"]
+        assert re.fullmatch(re.escape(link) + pattern, rows[0]["function"])
+        assert not any(file in f"{row['module']} {row['function']}" for row in rows)

@@ -1,5 +1,5 @@
-/* Stacks, frames and functions keep the recording's indexes, and a resource has its module's.
- * Source files and native symbols are numbered here, as they are met. */
+/* Stacks keep the recording's indexes, and a resource has its module's. The rest is numbered here,
+ * as it is met, so what no stack has is left out. */
 #include "tool/export/firefox/stacks.h"
 
 #include <string.h>
@@ -103,11 +103,40 @@ static const struct column location_columns[] = {
     {0},
 };
 
+struct numbering {
+    GPtrArray *items;
+    GHashTable *indexes; /* by item */
+};
+
+static struct numbering numbering_new(void)
+{
+    return (struct numbering){g_ptr_array_new(), g_hash_table_new(NULL, NULL)};
+}
+
+static void numbering_clear(struct numbering *numbering)
+{
+    g_ptr_array_unref(numbering->items);
+    g_hash_table_unref(numbering->indexes);
+}
+
+static int32_t number_of(struct numbering *numbering, const void *item)
+{
+    void *index;
+    if (!g_hash_table_lookup_extended(numbering->indexes, item, NULL, &index)) {
+        index = GINT_TO_POINTER(numbering->items->len);
+        g_hash_table_insert(numbering->indexes, (void *)item, index);
+        g_ptr_array_add(numbering->items, (void *)item);
+    }
+    return GPOINTER_TO_INT(index);
+}
+
 struct builder {
     const struct recording *recording;
     const struct categories *categories;
     struct strings *strings;
     struct strings files;
+    struct numbering frames;
+    struct numbering functions;
     GHashTable *symbol_indexes; /* by any frame in the symbol */
 };
 
@@ -126,12 +155,14 @@ static GArray *rows_new(size_t row_bytes, guint count)
     return g_array_sized_new(FALSE, FALSE, row_bytes, count);
 }
 
-static GArray *stack_rows(const GPtrArray *stacks)
+static GArray *stack_rows(struct builder *builder)
 {
+    const GPtrArray *stacks = builder->recording->stacks;
     GArray *rows = rows_new(sizeof(struct stack_row), stacks->len);
     for (guint i = 0; i < stacks->len; i++) {
         const struct stack *stack = stacks->pdata[i];
-        struct stack_row row = {stack->frame->index, stack->caller ? i - stack->caller->index : 0};
+        struct stack_row row = {number_of(&builder->frames, stack->frame),
+                                stack->caller ? i - stack->caller->index : 0};
         g_array_append_val(rows, row);
     }
     return rows;
@@ -152,7 +183,7 @@ static gboolean symbol_equal(const void *a, const void *b)
 
 static GArray *symbol_rows(struct builder *builder)
 {
-    const GPtrArray *frames = builder->recording->frames;
+    const GPtrArray *frames = builder->frames.items;
     GArray *rows = rows_new(sizeof(struct symbol_row), 0);
     for (guint i = 0; i < frames->len; i++) {
         struct frame *frame = frames->pdata[i];
@@ -193,7 +224,7 @@ static int32_t frame_line(const struct frame *frame)
 }
 
 /* Only zones and states have a category. The viewer gives other frames that of their caller. */
-static struct frame_row frame_row_make(const struct builder *builder, const struct frame *frame)
+static struct frame_row frame_row_make(struct builder *builder, const struct frame *frame)
 {
     const struct site *site = frame->site;
     struct frame_row row = {
@@ -202,7 +233,7 @@ static struct frame_row frame_row_make(const struct builder *builder, const stru
         .inline_depth = frame->inline_depth,
         .category = site ? (int32_t)site->category->index : NO_INDEX,
         .subcategory = site ? categories_subcategory_index(builder->categories, site) : NO_INDEX,
-        .function = frame->function->index,
+        .function = number_of(&builder->functions, frame->function),
         .symbol = symbol_index(builder, frame),
         .line = frame_line(frame),
     };
@@ -213,9 +244,9 @@ static struct frame_row frame_row_make(const struct builder *builder, const stru
     return row;
 }
 
-static GArray *frame_rows(const struct builder *builder)
+static GArray *frame_rows(struct builder *builder)
 {
-    const GPtrArray *frames = builder->recording->frames;
+    const GPtrArray *frames = builder->frames.items;
     GArray *rows = rows_new(sizeof(struct frame_row), frames->len);
     for (guint i = 0; i < frames->len; i++) {
         struct frame_row row = frame_row_make(builder, frames->pdata[i]);
@@ -226,7 +257,7 @@ static GArray *frame_rows(const struct builder *builder)
 
 static GArray *function_rows(struct builder *builder)
 {
-    const GPtrArray *functions = builder->recording->functions;
+    const GPtrArray *functions = builder->functions.items;
     GArray *rows = rows_new(sizeof(struct function_row), functions->len);
     for (guint i = 0; i < functions->len; i++) {
         const struct function *function = functions->pdata[i];
@@ -271,12 +302,14 @@ void stacks_put(struct json *json, const struct recording *recording, struct str
         .categories = categories,
         .strings = strings,
         .files = strings_new(),
+        .frames = numbering_new(),
+        .functions = numbering_new(),
         .symbol_indexes = g_hash_table_new(symbol_hash, symbol_equal),
     };
 
-    /* Symbols come before the frames that use them, and functions before the files they name. */
+    /* Each table numbers the rows of later ones, but for symbols, which frames look up. */
     json_put_object(json, "shared");
-    put_table(json, "stackTable", stack_columns, stack_rows(recording->stacks));
+    put_table(json, "stackTable", stack_columns, stack_rows(&builder));
     put_table(json, "nativeSymbols", symbol_columns, symbol_rows(&builder));
     put_table(json, "frameTable", frame_columns, frame_rows(&builder));
     put_table(json, "funcTable", function_columns, function_rows(&builder));
@@ -287,6 +320,8 @@ void stacks_put(struct json *json, const struct recording *recording, struct str
     json_end_object(json);
 
     g_hash_table_unref(builder.symbol_indexes);
+    numbering_clear(&builder.frames);
+    numbering_clear(&builder.functions);
     strings_clear(&builder.files);
 }
 
