@@ -52,8 +52,36 @@ def test_totals_keep_the_users_last_function(tacho, scene):
 
 def test_the_summary_of_a_run_leads_to_the_line(tacho, scene):
     summary = tacho("run", "--", scene.program, 1500, 0, env={"COLUMNS": 100}).stderr
-    row = first_row(summary, "Module")
-    assert "count_ones" in row and scene.counts in row
+    assert re.search(rf"Function\n.*count_ones(,|\n +└) \d+% at {scene.counts} ", summary)
+
+
+def test_a_narrow_terminal_keeps_the_line(tacho, scene):
+    def report(*flags):
+        text = tacho("report", scene.called, *flags, env={"COLUMNS": 60}).stdout
+        assert max(map(len, text.splitlines()[1:])) <= 60
+        return text
+
+    assert re.search(rf"\n +└ \d+% from \S*put_in_order at {scene.sorts}\n", report("--functions"))
+    line = scene.sorts.split(":")[1]
+    assert re.search(rf" hot\S*…:{line} ", report("--tree"))
+
+
+def test_focus_takes_a_name_as_a_terminal_showed_it(tacho, scene):
+    def tree(*flags, **options):
+        return tacho("report", scene.called, "--tree", *flags, **options).stdout
+
+    shown = re.sub(r" \(\d+ deep\)", "", tree(env={"COLUMNS": 80}))
+    names = set(re.findall(r" (<?…::.*)", shown))
+    assert names
+    for name in names | {re.sub(r"(::)?<…>$", "", name) for name in names}:
+        assert "Focused on" in tree("--focus", name)
+
+
+def test_the_heap_names_the_users_function(tacho, scene):
+    recording = tacho.record(scene.program, 0, 3, settings="heap=on")
+    sql = "SELECT function FROM heap ORDER BY allocated_bytes DESC LIMIT 1"
+    assert re.search(r"put_in_order|main", tacho("query", recording, sql).stdout)
+    assert not re.search(r"(core|alloc|std)::", tacho("report", recording, "--heap").stdout)
 
 
 def test_json_keeps_self_time_and_adds_the_users_place(tacho, scene):
@@ -83,3 +111,5 @@ def test_top_names_the_users_function(tacho, scene):
     process = tacho.start_program(scene.program, 10**9, 0)
     text = tacho("top", process.pid, "--count", 1, "--interval", "1s").stdout
     assert re.search(rf"count_ones, \d+% at {scene.counts} in inlined ", text)
+    text = tacho("top", process.pid, "--count", 1, "--interval", "1s", env={"COLUMNS": 80}).stdout
+    assert re.search(rf"count_ones, \d+% at {scene.counts}\n", text)

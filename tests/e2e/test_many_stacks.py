@@ -82,6 +82,14 @@ def test_focus_and_hiding_go_by_whole_stacks(tacho, recording, stacks, totals, v
     assert "rare" not in found and found["decode"] == totals["decode"]
 
 
+def test_source_counts_every_frame(tacho, recording, report):
+    row = report["functions"][0]
+    (function,) = tacho.json("report", recording, "--source", row["function"])["source"]
+    lines = [line for file in function["files"] for line in file["lines"]] + [function["no_line"]]
+    for key in ("self_ns", "total_ns"):
+        assert sum(line[key] for line in lines) == function[key] == row[key]
+
+
 def check_tree(nodes, paths):
     """Every node but a gap has the weight of the paths that pass through it."""
     passing = {None: paths}

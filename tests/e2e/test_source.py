@@ -165,14 +165,16 @@ def test_without_lines_the_time_is_still_shown(tacho, require):
 
 
 def test_the_longest_tail_of_the_path_is_taken(tacho, homeless):
-    def found(*flags):
-        return source_of(tacho, homeless, "mixed", *flags)["files"][0]["found"]
+    def found(*flags, **options):
+        return source_of(tacho, homeless, "mixed", *flags, **options)["files"][0]["found"]
 
     here = place(tacho.work_dir, "gone.c", TEXT)
     assert found() == str(here)
     for path in ("gone.c", "src/gone.c", "project/src/gone.c"):
         copy = place(tacho.work_dir / "a copy", path, TEXT)
         assert found("--source-dir", "/usr", "--source-dir", "a copy/") == str(copy)
+    assert found("--source-dir", " a copy \r") == str(copy)
+    assert found("--source-dir=~/a copy", env={"HOME": tacho.work_dir}) == str(copy)
 
 
 @pytest.mark.parametrize("kind", ["pipe", "device", "huge"])
@@ -254,6 +256,53 @@ def test_an_edit_between_build_and_recording_shows(tacho, require, compiler, exp
     source.write_text("\n" + TEXT)
     os.utime(source, (program.stat().st_mtime + 5,) * 2)
     assert verdict(tacho, tacho.record(program)) == expected
+
+
+@pytest.mark.parametrize(
+    "compiler, before, after",
+    [
+        ("gcc", ("unknown", None), ("may_differ", "modified_time")),
+        ("clang-14", ("same", "compiler_checksum"), ("differs", "compiler_checksum")),
+    ],
+)
+def test_an_edit_shows_when_symbols_are_added_later(tacho, require, compiler, before, after):
+    source, program = build(tacho, require(compiler), "later.c", flags=["-gdwarf-5"])
+    tacho.run_program("objcopy", "--only-keep-debug", program, "kept.debug")
+    tacho.run_program("strip", program)
+    recording = tacho.record(program)
+    built = program.stat().st_mtime
+    program.unlink()
+    tacho("symbolize", recording, "--symbols", "kept.debug")
+    assert verdict(tacho, recording) == before
+    assert lines_of(source_of(tacho, recording, "mixed"))[line_of("own loop")]["self_ns"] > 0
+    source.write_text(TEXT.replace("sink++", "sink--"))
+    os.utime(source, (built + 5,) * 2)
+    assert verdict(tacho, recording) == after
+
+
+def test_modules_are_not_blamed_on_the_build(tacho, recording):
+    text = tacho("report", recording, "--source", "by_line", "--group-by", "module").stdout
+    assert "leave out --group-by" in text and " -g" not in text
+
+
+CONVERSION = """
+template <class T> struct Box { T value; };
+volatile long sink;
+struct View {
+    template <class T> __attribute__((%s)) operator Box<T>() const {
+        for (long i = 0; i < 100000000; i++) sink = i;
+        return {};
+    }
+};
+int main() { Box<int> box = View(); return box.value; }
+"""
+
+
+@pytest.mark.parametrize("attribute", ["noinline", "always_inline"])
+def test_debug_information_names_what_cannot_be_demangled(tacho, require, attribute):
+    program = build(tacho, require("g++"), "conversion.cc", CONVERSION % attribute)[1]
+    hottest = tacho.json("report", tacho.record(program), "--functions")["functions"][0]
+    assert hottest["function"].startswith("View::operator Box<")
 
 
 def test_a_long_function_loses_its_cold_stretches(tacho, require):

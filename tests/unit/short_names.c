@@ -24,6 +24,9 @@ static void long_template_arguments_fold(G_GNUC_UNUSED void **state)
                  "put(std::__cxx11::basic_string<…> const&) const");
     assert_short("std::operator<< <" STRING " >", SIZE_MAX, "std::operator<< <…>");
     assert_short("Set<&Key::operator>, " STRING " >::operator->", SIZE_MAX, "Set<…>::operator->");
+    assert_short("Map::operator[]<" STRING " >", SIZE_MAX, "Map::operator[]<…>");
+    assert_short("std::operator==<" STRING " >", SIZE_MAX, "std::operator==<…>");
+    assert_short("std::operator+<" STRING " >", SIZE_MAX, "std::operator+<…>");
     assert_short("pick<((1)>(2)), " STRING " >", SIZE_MAX, "pick<…>");
     assert_short("core::ptr::drop_in_place<fn(u8) -> alloc::string::String>", SIZE_MAX,
                  "core::ptr::drop_in_place<…>");
@@ -49,6 +52,8 @@ static void qualifiers_give_way_to_the_method(G_GNUC_UNUSED void **state)
     assert_short("server::Pool::start::{lambda#2}::operator()", 10,
                  "…::start::{lambda#2}::operator()");
     assert_short("<app::Parser as core::iter::Iterator>::next (a.rs:3)", 20, "…::next (a.rs:3)");
+    assert_short("<core::str::Split<P> as core::iter::Iterator>::next", 30,
+                 "<…::Split<P> as …>::next");
 }
 
 static void parameters_are_found(G_GNUC_UNUSED void **state)

@@ -11,10 +11,8 @@ bool frame_is_plumbing(const struct frame *frame)
     const struct function *function = frame->function;
     return function->kind != FUNCTION_NATIVE ||
            (frame->file && strstr(frame->file, "/usr/include/")) ||
-           g_str_has_prefix(function->name, "std::") ||
-           g_str_has_prefix(function->name, "__gthread_") ||
-           (function->module && (g_str_has_prefix(function->module->name, "libstdc++.") ||
-                                 g_str_has_prefix(function->module->name, "libtacho")));
+           (frame_source_ownership(frame) == OWNER_RUNTIME && !frame_is_in_system(frame)) ||
+           (function->module && g_str_has_prefix(function->module->name, "libtacho"));
 }
 
 const struct stack *stack_skip_plumbing(const struct stack *stack)

@@ -5,6 +5,16 @@
 #include "tool/util/text.h"
 
 #include <stdbool.h>
+#include <unistd.h>
+
+char *option_path_new(const char *typed)
+{
+    if (access(typed, F_OK) == 0)
+        return g_strdup(typed);
+    g_autofree char *path = g_strstrip(g_strdup(typed));
+    return g_str_has_prefix(path, "~/") ? g_build_filename(g_get_home_dir(), path + 2, NULL)
+                                        : g_steal_pointer(&path);
+}
 
 void option_refuse(const struct argp_state *state, const char *option, const char *typed,
                    const char *expected)

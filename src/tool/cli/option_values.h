@@ -21,6 +21,10 @@ double option_percent(const struct argp_state *state, const char *option, const 
 /* A number from 1 up, or "all" for SIZE_MAX. */
 size_t option_limit(const struct argp_state *state, const char *option, const char *text);
 
+/* A path to read, without stray spaces, and with the ~ that a shell leaves in --symbols=~/debug
+ * expanded. This one never fails. Free it with g_free(). */
+char *option_path_new(const char *typed);
+
 /* Takes the one FILE argument into *path. Returns ARGP_ERR_UNKNOWN for any key but its own. */
 error_t option_recording(int key, const char *value, const struct argp_state *state,
                          const char **path);

@@ -128,15 +128,16 @@ static error_t choose_view(struct presentation *options, int key)
     return views ? 0 : ARGP_ERR_UNKNOWN;
 }
 
-static void add_source_dir(struct argp_state *state, const char *path)
+static void add_source_dir(struct argp_state *state, const char *typed)
 {
     struct presentation *options = state->input;
+    g_autofree char *path = option_path_new(typed);
     size_t count = g_strv_length((char **)options->source_dirs);
     if (!g_file_test(path, G_FILE_TEST_IS_DIR))
-        option_refuse(state, "--source-dir", path, "a directory");
+        option_refuse(state, "--source-dir", typed, "a directory");
     if (count == SOURCE_DIRS_MAX)
         argp_error(state, "--source-dir can be given %d times at most", SOURCE_DIRS_MAX);
-    options->source_dirs[count] = path;
+    options->source_dirs[count] = g_intern_string(path);
 }
 
 static error_t parse_option(int key, char *argument, struct argp_state *state)

@@ -1,5 +1,6 @@
 #include "tool/cli/symbol_sources.h"
 
+#include "tool/cli/option_values.h"
 #include "tool/recording/edit/symbolize.h"
 #include "tool/symbols/debug_path.h"
 #include "tool/symbols/debuginfod.h"
@@ -22,21 +23,11 @@ static const struct argp_option OPTIONS[] = {
     {0},
 };
 
-/* A shell leaves the ~ of --symbols=~/debug as it is. */
-static char *typed_path_new(const char *typed)
-{
-    if (access(typed, F_OK) == 0)
-        return g_strdup(typed);
-    g_autofree char *path = g_strstrip(g_strdup(typed));
-    return g_str_has_prefix(path, "~/") ? g_build_filename(g_get_home_dir(), path + 2, NULL)
-                                        : g_steal_pointer(&path);
-}
-
 static error_t option_parse(int key, char *argument, struct argp_state *state)
 {
     if (key != KEY_SYMBOLS)
         return ARGP_ERR_UNKNOWN;
-    g_autofree char *path = typed_path_new(argument);
+    g_autofree char *path = option_path_new(argument);
     if (access(path, R_OK) != 0)
         argp_error(state, "cannot read --symbols '%s': %s; name one folder or file each time",
                    argument, g_strerror(errno));

@@ -49,7 +49,7 @@ static bool follows(const char *name, const char *at, const char *word)
 /* Neither `operator<` nor Rust's `<Type as Trait>::name` opens any. */
 static bool opens_arguments(const char *name, const char *at)
 {
-    return *at == '<' && at > name && (is_word_byte(at[-1]) || strchr(")]*?", at[-1])) &&
+    return *at == '<' && at > name && (is_word_byte(at[-1]) || strchr(")]*?=+:", at[-1])) &&
            !follows(name, at, "operator");
 }
 
@@ -69,6 +69,9 @@ static char *arguments_replace(const char *name, const char *replacement)
     GString *text = g_string_new(NULL);
     for (const char *at = name; *at; at++) {
         if (opens_arguments(name, at)) {
+            /* Rust writes "parse::<u8>". */
+            if (!*replacement && g_str_has_suffix(text->str, "::"))
+                g_string_truncate(text, text->len - strlen("::"));
             g_string_append(text, replacement);
             at = arguments_end(at);
         } else {
@@ -140,13 +143,27 @@ static void pointers_mark(char *text)
     }
 }
 
+/* What a terminal left out, as in `…::fill(…)`, may be anything. Takes the text. */
+static char *gaps_open(char *text)
+{
+    GString *glob = g_string_new(text);
+    g_free(text);
+    g_string_replace(glob, "...", "*", 0);
+    g_string_replace(glob, "…", "*", 0);
+    return g_string_free(glob, false);
+}
+
 static char *function_glob(const char *folded)
 {
     bool has_fold =
         strstr(folded, FOLDED_ARGUMENTS) || strstr(folded, "<...>") || strstr(folded, "<>");
-    char *glob = has_fold ? arguments_replace(folded, FOLDED_ARGUMENTS) : g_strdup(folded);
+    g_autofree char *glob =
+        has_fold ? arguments_replace(folded, FOLDED_ARGUMENTS) : g_strdup(folded);
     pointers_mark(glob);
-    return glob;
+    g_auto(GStrv) pieces = g_strsplit(glob, FOLDED_ARGUMENTS, -1);
+    for (char **piece = pieces; *piece; piece++)
+        *piece = gaps_open(*piece);
+    return g_strjoinv(FOLDED_ARGUMENTS, pieces);
 }
 
 /* Modules and files. */

@@ -17,8 +17,9 @@ enum {
 struct table {
     const struct column *columns;
     size_t column_count;
-    size_t *widths;   /* 0 for a column that has nothing to show */
-    GPtrArray *cells; /* row after row, the titles first */
+    size_t *widths;     /* 0 for a column that has nothing to show */
+    GPtrArray *cells;   /* row after row, the titles first */
+    GPtrArray *remarks; /* by row, until they join their cells; may end early, and holds NULLs */
 };
 
 struct page page_open(FILE *stream)
@@ -92,6 +93,7 @@ struct table *table_new(const struct column *columns)
     struct table *table = g_new0(struct table, 1);
     table->columns = columns;
     table->cells = g_ptr_array_new_with_free_func(g_free);
+    table->remarks = g_ptr_array_new_with_free_func(g_free);
     for (; columns[table->column_count].title; table->column_count++)
         g_ptr_array_add(table->cells, g_strdup(columns[table->column_count].title));
     table->widths = g_new0(size_t, table->column_count);
@@ -106,6 +108,48 @@ void table_add(struct table *table, const char *const *cells)
         if (width > 0)
             table->widths[i] = MAX(table->widths[i], MAX(width, strlen(table->columns[i].title)));
     }
+}
+
+void table_add_remarked(struct table *table, const char *remark, const char *const *cells)
+{
+    g_ptr_array_set_size(table->remarks, (int)(table->cells->len / table->column_count));
+    g_ptr_array_add(table->remarks, g_strdup(remark));
+    table_add(table, cells);
+}
+
+/* Moves each remark into its row's last cell, if that then takes no more than `columns`. */
+static void table_join_remarks(struct table *table, const struct page *page, size_t columns)
+{
+    size_t last = table->column_count - 1;
+    for (guint row = 0; row < table->remarks->len; row++) {
+        char **remark = (char **)&table->remarks->pdata[row];
+        char **cell = (char **)&table->cells->pdata[row * table->column_count + last];
+        if (!*remark)
+            continue;
+        g_autofree char *whole = g_strconcat(*cell, ", ", *remark, NULL);
+        g_autofree char *joined =
+            page->columns < WHOLE_NAMES_COLUMNS ? names_shorten(whole, SIZE_MAX) : g_strdup(whole);
+        if (text_width(joined) > columns)
+            continue;
+        table->widths[last] = MAX(table->widths[last], text_width(joined));
+        g_free(*cell);
+        *cell = g_steal_pointer(&joined);
+        g_clear_pointer(remark, g_free);
+    }
+}
+
+static size_t table_width(const struct table *table, size_t column_count)
+{
+    size_t used = 0;
+    for (size_t i = 0; i < column_count; i++)
+        used += table->widths[i] > 0 ? GUTTER_COLUMNS + table->widths[i] : 0;
+    return used;
+}
+
+/* Where the last column starts. */
+static size_t table_indent(const struct table *table)
+{
+    return table_width(table, table->column_count - 1) + GUTTER_COLUMNS;
 }
 
 /* The last column names the row, so it gives way only when it is twice as wide as any other. */
@@ -126,9 +170,7 @@ static size_t *table_find_widest_text(struct table *table)
 
 static void table_fit(struct table *table, size_t columns)
 {
-    size_t used = 0;
-    for (size_t i = 0; i < table->column_count; i++)
-        used += table->widths[i] > 0 ? GUTTER_COLUMNS + table->widths[i] : 0;
+    size_t used = table_width(table, table->column_count);
     for (size_t *widest; used > columns && (widest = table_find_widest_text(table)); used--)
         --*widest;
 }
@@ -146,6 +188,32 @@ static void table_shorten(struct table *table, size_t column, size_t columns)
     table->widths[column] = MIN(table->widths[column], widest);
 }
 
+static char *cut_before_line(const char *place, size_t columns)
+{
+    const char *line = strrchr(place, ':');
+    if (!line || text_width(line) >= columns)
+        return text_cut(place, columns);
+    g_autofree char *file = g_strndup(place, (size_t)(line - place));
+    GString *cut = g_string_new(NULL);
+    g_autofree char *shown = text_cut(file, columns - text_width(line));
+    text_append_safe(g_string_append(cut, shown), line, TEXT_ONE_LINE);
+    return g_string_free(cut, false);
+}
+
+/* Under the last column, or as far left of it as it needs. */
+static void table_print_remark(const struct table *table, const char *remark, struct page *page)
+{
+    size_t indent = MIN(table_indent(table), page->columns);
+    size_t room = MAX(page->columns - indent, page->columns * 3 / 4);
+    g_autofree char *marked = g_strconcat("└ ", remark, NULL);
+    g_autofree char *shorter =
+        page->columns < WHOLE_NAMES_COLUMNS ? names_shorten(marked, room) : NULL;
+    g_autofree char *cut = text_cut(shorter ?: marked, page->columns);
+    g_autoptr(GString) line = g_string_new(NULL);
+    g_string_printf(line, "%*s%s", (int)MIN(indent, page->columns - text_width(cut)), "", cut);
+    page_write(page, line);
+}
+
 static void table_print_row(const struct table *table, char **cells, struct page *page)
 {
     g_autoptr(GString) line = g_string_new(NULL);
@@ -153,7 +221,9 @@ static void table_print_row(const struct table *table, char **cells, struct page
     for (size_t i = 0; i < table->column_count; i++) {
         if (table->widths[i] == 0)
             continue;
-        g_autofree char *cell = text_cut(cells[i], table->widths[i]);
+        g_autofree char *cell = table->columns[i].kind == COLUMN_LINE
+                                    ? cut_before_line(cells[i], table->widths[i])
+                                    : text_cut(cells[i], table->widths[i]);
         size_t padding = table->widths[i] - text_width(cell);
         bool is_number = table->columns[i].kind == COLUMN_NUMBER;
         spaces += GUTTER_COLUMNS + (is_number ? padding : 0);
@@ -169,12 +239,18 @@ void table_finish(struct table *table, struct page *page)
         if (table->columns[i].kind == COLUMN_CODE)
             table_shorten(table, i, SIZE_MAX);
     table_fit(table, page->columns);
+    table_join_remarks(table, page, page->columns - MIN(table_indent(table), page->columns));
     for (size_t i = 0; i < table->column_count && page->columns < WHOLE_NAMES_COLUMNS; i++)
         if (table->columns[i].kind == COLUMN_CODE)
             table_shorten(table, i, table->widths[i]);
     bool has_rows = table->cells->len > table->column_count;
-    for (size_t i = 0; has_rows && i < table->cells->len; i += table->column_count)
+    for (size_t i = 0; has_rows && i < table->cells->len; i += table->column_count) {
         table_print_row(table, (char **)&table->cells->pdata[i], page);
+        size_t row = i / table->column_count;
+        if (row < table->remarks->len && table->remarks->pdata[row])
+            table_print_remark(table, table->remarks->pdata[row], page);
+    }
+    g_ptr_array_unref(table->remarks);
     g_ptr_array_unref(table->cells);
     g_free(table->widths);
     g_free(table);

@@ -27,6 +27,7 @@ enum column_kind {
     COLUMN_NUMBER, /* right-aligned, and never cut */
     COLUMN_TEXT,
     COLUMN_CODE, /* text with names of functions, which a terminal shows short */
+    COLUMN_LINE, /* "file.c:12", which is cut in the file's name */
 };
 
 struct column {
@@ -42,6 +43,12 @@ struct table *table_new(const struct column *columns);
 /* Copies one cell for each column. */
 void table_add(struct table *table, const char *const *cells);
 #define TABLE_ADD(table, ...) table_add(table, (const char *const[]){__VA_ARGS__})
+
+/* The same, and the last cell, of COLUMN_CODE, goes on with `remark` unless that is NULL. It
+ * follows a comma if there is room, and otherwise has a line of its own. */
+void table_add_remarked(struct table *table, const char *remark, const char *const *cells);
+#define TABLE_ADD_REMARKED(table, remark, ...) \
+    table_add_remarked(table, remark, (const char *const[]){__VA_ARGS__})
 
 /* Prints and frees the table. A column with only empty cells is left out. */
 void table_finish(struct table *table, struct page *page);

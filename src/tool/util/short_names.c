@@ -24,8 +24,10 @@ static bool is_word(char byte)
 /* The length of "operator<<" or the like at `at`, whose signs are no brackets; or 0. */
 static size_t operator_length(const char *text, const char *at)
 {
-    static const char *const SIGNS[] = {"<=>", "<<=", ">>=", "->*", "<<", ">>",
-                                        "<=",  ">=",  "->",  "()",  "<",  ">"};
+    static const char *const SIGNS[] = {
+        "<=>", "<<=", ">>=", "->*", "<<", ">>", "<=", ">=", "->", "()", "<",  ">",  "[]",
+        "==",  "!=",  "+=",  "-=",  "*=", "/=", "%=", "&=", "|=", "^=", "++", "--", "&&",
+        "||",  "=",   "+",   "-",   "*",  "/",  "%",  "&",  "|",  "^",  "~",  "!"};
     if (strncmp(at, "operator", strlen("operator")) != 0 || (at > text && is_word(at[-1])))
         return 0;
     const char *sign = at + strlen("operator");
@@ -87,6 +89,21 @@ static bool is_nameless(const char *part)
     return *part == '{' || *part == '$' || *part == '<' || g_str_has_prefix(part, "operator()");
 }
 
+/* Appends a name. Of Rust's "<a::Type as b::Trait>::method" at its start, `is_brief` keeps the
+ * type's own name. */
+static void append_name(GString *out, const char *name, const char *end, bool is_brief)
+{
+    const char *close = is_brief && *name == '<' ? closing_of(name, name) : NULL;
+    const char *as = close && close < end ? g_strrstr_len(name, close - name, " as ") : NULL;
+    size_t path_bytes = as ? strspn(name + 1, G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "_:") : 0;
+    const char *colon = memrchr(name + 1, ':', path_bytes);
+    if (colon && colon - name > (ptrdiff_t)strlen("<x:") && as + strlen(" as ") < close) {
+        g_string_append_printf(out, "<…::%.*s as …", (int)(as - colon - 1), colon + 1);
+        name = close;
+    }
+    g_string_append_len(out, name, end - name);
+}
+
 /* Appends the last parts of the name at `name`, which ends at a space outside brackets. Returns
  * its end. */
 static const char *append_last_parts(GString *out, const char *text, const char *name, guint count)
@@ -109,7 +126,7 @@ static const char *append_last_parts(GString *out, const char *text, const char 
         g_string_append(out, "…::");
     else
         kept = name;
-    g_string_append_len(out, kept, at - kept);
+    append_name(out, kept, at, count <= 2);
     return at;
 }
 

@@ -5,6 +5,7 @@
 #include "tool/report/text/section.h"
 
 enum {
+    REMARK_MIN_COLUMNS = 120, /* a narrower screen has room for a line, but not for a second name */
     TABLE_COUNT = 3,
     FIXED_LINES = 2 + 2 * TABLE_COUNT, /* the heading, and a gap and titles for each table */
 };
@@ -72,13 +73,26 @@ static void add_thread(const struct activity *activity, size_t i, struct table *
               row->zones ?: "");
 }
 
-static void add_function(const struct activity *activity, size_t i, struct table *table)
+/* The screen's lines are counted, so a remark cannot have one of its own. */
+static void add_function_row(const struct activity *activity, size_t i, struct table *table,
+                             bool is_brief)
 {
     const struct own_weight *row = &g_array_index(activity->own_functions, struct own_weight, i);
-    g_autofree char *name = cell_own_function(row);
+    g_autofree char *remark = own_function_remark(row, is_brief);
+    g_autofree char *name = g_strjoin(", ", row->function->name, remark, NULL);
     TABLE_ADD(table, cell_percent(percent_of_core(activity, row->own)).text,
               cell_percent(percent_of_core(activity, row->total)).text, cell_module(row->function),
               name);
+}
+
+static void add_function(const struct activity *activity, size_t i, struct table *table)
+{
+    add_function_row(activity, i, table, false);
+}
+
+static void add_function_briefly(const struct activity *activity, size_t i, struct table *table)
+{
+    add_function_row(activity, i, table, true);
 }
 
 static struct number_text cell_percentile(struct histogram *recorded_ns, double percent)
@@ -113,7 +127,8 @@ void activity_print(const struct activity *activity, struct page *page, size_t l
     } tables[TABLE_COUNT] = {
         {THREAD_COLUMNS, add_thread, activity->threads->len, 0},
         {ZONE_COLUMNS, add_zone, activity->zones->len, 0},
-        {FUNCTION_COLUMNS, add_function, activity->own_functions->len, 0},
+        {FUNCTION_COLUMNS, page->columns < REMARK_MIN_COLUMNS ? add_function_briefly : add_function,
+         activity->own_functions->len, 0},
     };
     size_t rows = MAX(lines, FIXED_LINES + TABLE_COUNT) - FIXED_LINES;
     for (size_t turn = 0, end = rows * TABLE_COUNT; turn < end && rows > 0; turn++) {

@@ -1,5 +1,7 @@
 #include "tool/report/text/attribution.h"
 
+#include "tool/recording/lens.h"
+
 #include <string.h>
 
 enum {
@@ -14,22 +16,30 @@ char *cell_line(const char *file, uint32_t line)
     return g_strdup_printf("%s:%u", slash ? slash + 1 : file, line);
 }
 
-char *cell_own_function(const struct own_weight *row)
+const char *missing_lines_advice(const struct recording *recording)
 {
-    GString *text = g_string_new(row->function->name);
+    return recording->lens && recording->lens->groups_by_module
+               ? "Modules have no lines; leave out --group-by to see them."
+               : "Code has lines if it was built with -g, or has its debug symbols.";
+}
+
+char *own_function_remark(const struct own_weight *row, bool is_brief)
+{
     double percent = row->part_weight > 0 ? 100.0 * row->part_weight / row->own : 0;
     if (percent < MIN_PART_PERCENT)
-        return g_string_free(text, false);
+        return NULL;
     const struct attribution *part = &row->part;
-    g_string_append_printf(text, ", %.0f%%", percent);
-    if (!part->inlined)
+    bool has_line = part->user.file && part->user.line > 0;
+    GString *text = g_string_new(NULL);
+    g_string_printf(text, "%.0f%%", percent);
+    if (!part->inlined && !(is_brief && has_line))
         g_string_append_printf(text, " from %s", part->user.function->name);
-    if (part->user.file && part->user.line > 0) {
+    if (has_line) {
         g_autofree char *line = cell_line(part->user.file, part->user.line);
         g_string_append_printf(text, " at %s", line);
     }
     /* Last, since a narrow terminal cuts the end. */
-    if (part->inlined)
+    if (part->inlined && !(is_brief && has_line))
         g_string_append_printf(text, " in inlined %s", part->inlined->name);
     return g_string_free(text, false);
 }

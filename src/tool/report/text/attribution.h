@@ -7,10 +7,13 @@
 /* "table.c:40", or "(no line)". Free it with g_free(). */
 char *cell_line(const char *file, uint32_t line);
 
-/* The name, and where much of the row's time is if that is in library code:
- * "count, 80% at count.cc:12 in inlined std::map<…>::find", or "memcpy, 95% from copy at
- * copy.c:7". Free it with g_free(). */
-char *cell_own_function(const struct own_weight *row);
+/* Why code of this recording may have no lines. */
+const char *missing_lines_advice(const struct recording *recording);
+
+/* Where much of the row's time is if that is in library code, or else NULL: "80% at count.cc:12 in
+ * inlined std::map<…>::find", or "95% from copy at copy.c:7". With `is_brief` it names no function
+ * if it has a line. Free it with g_free(). */
+char *own_function_remark(const struct own_weight *row, bool is_brief);
 
 /* The keys `user_function`, `user_file`, `user_line` and `user_ns`, for a sum by leaf; null for
  * NULL and for the user's own code. */

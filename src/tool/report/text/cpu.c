@@ -29,10 +29,11 @@ static void print_ranking(const struct report *report, struct page *page, enum f
     for (size_t i = 0; i < shown; i++) {
         const struct own_weight *row = &g_array_index(weights, struct own_weight, i);
         uint64_t ranked_ns = by_self ? row->own : row->total;
-        g_autofree char *name = by_self ? cell_own_function(row) : g_strdup(row->function->name);
-        TABLE_ADD(table, cell_cpu_share(report, ranked_ns).text, text_duration(ranked_ns).text,
-                  cell_cpu_share(report, by_self ? row->total : row->own).text,
-                  cell_module(row->function), name);
+        g_autofree char *remark = by_self ? own_function_remark(row, false) : NULL;
+        TABLE_ADD_REMARKED(table, remark, cell_cpu_share(report, ranked_ns).text,
+                           text_duration(ranked_ns).text,
+                           cell_cpu_share(report, by_self ? row->total : row->own).text,
+                           cell_module(row->function), row->function->name);
     }
     section_end(report, page, table, count);
 }
@@ -73,7 +74,7 @@ const struct report_section REPORT_FUNCTIONS = {SUMMARY_CPU, print_functions, wr
 static const struct column LINE_COLUMNS[] = {
     {"Self", COLUMN_NUMBER},
     {"Time", COLUMN_NUMBER},
-    {"Line", COLUMN_TEXT},
+    {"Line", COLUMN_LINE},
     {"Function", COLUMN_CODE},
     {0},
 };
@@ -107,11 +108,8 @@ static void print_lines(const struct report *report, struct page *page)
         lacks_lines |= !line->key.user.file;
     }
     section_end(report, page, table, lines->len);
-    const struct lens *lens = report->summary->recording->lens;
-    if (lens && lens->groups_by_module)
-        page_print(page, "  ", "Modules have no lines; leave out --group-by to see them.");
-    else if (lacks_lines)
-        page_print(page, "  ", "Code has lines if it was built with -g, or has its debug symbols.");
+    if (lacks_lines)
+        page_print(page, "  ", "%s", missing_lines_advice(report->summary->recording));
 }
 
 static void write_lines(const struct report *report, struct json *json)
@@ -149,12 +147,12 @@ enum {
 
 static const struct column TREE_COLUMNS[] = {
     {"Total", COLUMN_NUMBER},   {"Time", COLUMN_NUMBER},   {"Self", COLUMN_NUMBER},
-    {"Called at", COLUMN_TEXT}, {"Function", COLUMN_CODE}, {0},
+    {"Called at", COLUMN_LINE}, {"Function", COLUMN_CODE}, {0},
 };
 
 static const struct column CALLERS_COLUMNS[] = {
     {"Total", COLUMN_NUMBER},  {"Time", COLUMN_NUMBER},   {"Self", COLUMN_NUMBER},
-    {"Calls at", COLUMN_TEXT}, {"Function", COLUMN_CODE}, {0},
+    {"Calls at", COLUMN_LINE}, {"Function", COLUMN_CODE}, {0},
 };
 
 /* A tree without its light nodes. A light node's descendants and later siblings are light too. */

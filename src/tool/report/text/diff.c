@@ -95,11 +95,11 @@ static struct number_text cell_calls(double calls)
 static void add_function(struct table *table, const struct row_change *row)
 {
     const struct change *self = &row->of[0];
-    g_autofree char *name =
-        g_strconcat(row->name, row->user ? ", chiefly under " : NULL, row->user, NULL);
-    TABLE_ADD(table, cell_growth(self, cell_time).text, cell_time(self->margin).text,
-              cell_time(self->before).text, cell_time(self->after).text,
-              cell_growth(&row->of[1], cell_time).text, name);
+    g_autofree char *remark = row->user ? g_strconcat("chiefly under ", row->user, NULL) : NULL;
+    TABLE_ADD_REMARKED(table, remark, cell_growth(self, cell_time).text,
+                       cell_time(self->margin).text, cell_time(self->before).text,
+                       cell_time(self->after).text, cell_growth(&row->of[1], cell_time).text,
+                       row->name);
 }
 
 static void add_zone(struct table *table, const struct row_change *row)

@@ -1,5 +1,6 @@
 /* The section that shows a function's source with the CPU time of each line. */
 #include "tool/analysis/listing.h"
+#include "tool/report/text/attribution.h"
 #include "tool/report/text/section.h"
 #include "tool/util/short_names.h"
 
@@ -163,7 +164,7 @@ static void print_function(const struct report *report, struct page *page,
         table_finish(sheet.table, page);
     }
     if (function->files->len == 0)
-        page_print(page, "  ", "Code has lines if it was built with -g, or has its debug symbols.");
+        page_print(page, "  ", "%s", missing_lines_advice(report->summary->recording));
 }
 
 static void print_source(const struct report *report, struct page *page)
