@@ -66,17 +66,6 @@ def test_a_narrow_terminal_keeps_the_line(tacho, scene):
     assert re.search(rf" hot\S*…:{line} ", report("--tree"))
 
 
-def test_focus_takes_a_name_as_a_terminal_showed_it(tacho, scene):
-    def tree(*flags, **options):
-        return tacho("report", scene.called, "--tree", *flags, **options).stdout
-
-    shown = re.sub(r" \(\d+ deep\)", "", tree(env={"COLUMNS": 80}))
-    names = set(re.findall(r" (<?…::.*)", shown))
-    assert names
-    for name in names | {re.sub(r"(::)?<…>$", "", name) for name in names}:
-        assert "Focused on" in tree("--focus", name)
-
-
 def test_the_heap_names_the_users_function(tacho, scene):
     recording = tacho.record(scene.program, 0, 3, settings="heap=on")
     sql = "SELECT function FROM heap ORDER BY allocated_bytes DESC LIMIT 1"

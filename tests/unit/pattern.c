@@ -55,6 +55,19 @@ static void template_arguments_may_be_left_out_or_folded(void **state)
           PATTERNS("std::*"));
 }
 
+static void a_name_may_be_typed_as_a_terminal_showed_it(void **state)
+{
+    (void)state;
+    check(NAME_OF_FUNCTION, "app::Codec<char>::encode(int)",
+          PATTERNS("…::encode(…)", "...::Codec<...>::encode"), PATTERNS("…::code", "…::app"));
+    check(NAME_OF_FUNCTION, "std::operator==<char>", PATTERNS("…::operator==<…>", "operator=="),
+          PATTERNS("operator="));
+    check(NAME_OF_FUNCTION, "<core::str::Split<P> as core::iter::Iterator>::next",
+          PATTERNS("<…::Split<P> as …>::next"), PATTERNS("<…::Lines as …>::next"));
+    check(NAME_OF_FUNCTION, "std::panicking::do_call::<app::Job, isize>",
+          PATTERNS("…::do_call::<…>", "do_call", "panicking::do_call"), PATTERNS("Job"));
+}
+
 static void operators_and_other_languages_keep_their_brackets(void **state)
 {
     (void)state;
@@ -95,6 +108,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(parameters_and_scopes_may_be_left_out),
         cmocka_unit_test(template_arguments_may_be_left_out_or_folded),
+        cmocka_unit_test(a_name_may_be_typed_as_a_terminal_showed_it),
         cmocka_unit_test(operators_and_other_languages_keep_their_brackets),
         cmocka_unit_test(modules_and_files_match_by_the_tail_of_their_path),
         cmocka_unit_test(a_blank_pattern_is_none),
