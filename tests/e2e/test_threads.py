@@ -144,6 +144,9 @@ def test_the_example(tacho):
 
 LOCKER = """
 #include "lib/core/lock.h"
+#include "lib/core/sandbox.h"
+bool sandbox_enter(long number, const long arguments[static 6]) { return true; }
+void sandbox_leave(void) {}
 int main(int argc, char **argv)
 {
     static struct lock locks[3];
