@@ -22,6 +22,10 @@ function(tacho_library_part name)
   target_compile_options(${name} PRIVATE -fno-lto)
   # In a program that links the archive, a lazily bound call would double a handler's stack use.
   target_compile_options(${name} PRIVATE -fno-plt)
+  if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+    # The heap's peak is kept by a 16-byte compare-and-swap.
+    target_compile_options(${name} PRIVATE -mcx16)
+  endif()
   if(TACHO_CAN_ALIGN_BRANCHES)
     target_compile_options(${name} PRIVATE ${align_branches})
   endif()

@@ -29,11 +29,7 @@ static struct tagged tagged_guess(const union heap_tagged *shared)
 }
 
 /* C11's exchange of 16 bytes would call libatomic, which may lock. */
-#ifdef __x86_64__
-__attribute__((target("cx16")))
-#endif
-static bool
-tagged_exchange(union heap_tagged *shared, struct tagged old, struct tagged new)
+static bool tagged_exchange(union heap_tagged *shared, struct tagged old, struct tagged new)
 {
     return __sync_bool_compare_and_swap(&shared->both,
                                         (unsigned __int128)old.value << 64 | old.peak_bytes,
