@@ -45,7 +45,8 @@ static inline struct cursor cursor_take(struct cursor *cursor, uint64_t bytes)
         return *cursor;
     }
     struct cursor part = {.at = cursor->at, .left = bytes, .failed = cursor->failed};
-    cursor->at += bytes;
+    if (bytes > 0) /* an empty cursor may be at NULL */
+        cursor->at += bytes;
     cursor->left -= bytes;
     return part;
 }
