@@ -2,7 +2,7 @@
  *
  * Each goes from varied() through DEPTH random steps to a leaf. Every tenth has rare() half way.
  * Last, when a reader has long been full, come a quarter as many that all take one path, from
- * late(). Samples are made as in large_scene.c.
+ * late(), and one that main() starts from another line. Samples are made as in large_scene.c.
  */
 #include <signal.h>
 #include <stdlib.h>
@@ -113,5 +113,6 @@ int main(int argc, char **argv)
         varied(i, (int)strtol(argv[3], NULL, 10));
     for (long i = 0; i < stacks / 4; i++)
         late(LATE_DEPTH);
+    varied(1, 0);
     return EXIT_SUCCESS;
 }

@@ -200,6 +200,55 @@ struct call_sites *call_tree_find_sites(const struct call_tree *tree)
     return sites;
 }
 
+/* Counting again. A stack loses its frames from the first address that was not kept, although the
+ * tree may have a node for that function from its other addresses. */
+
+struct recount {
+    struct builder builder;
+    GPtrArray *frames; /* of one stack, innermost first */
+};
+
+static void recount_take(void *state, const struct stack *stack, uint64_t weight)
+{
+    struct recount *recount = state;
+    g_ptr_array_set_size(recount->frames, 0);
+    for (stack = stack_skip_zones(stack); stack; stack = stack_skip_zones(stack->caller))
+        g_ptr_array_add(recount->frames, (void *)stack->frame);
+    uint32_t node = 0;
+    const struct frame *caller = NULL;
+    for (guint i = recount->frames->len; i-- > 0;) {
+        const struct frame *frame = recount->frames->pdata[i];
+        uint32_t child = trie_find(&recount->builder.trie, node, frame->function->index);
+        if (!child) {
+            builder_add_gap(&recount->builder, node, weight);
+            return;
+        }
+        if (caller)
+            call_sites_add(recount->builder.sites, child, caller, weight);
+        node = child;
+        caller = frame;
+    }
+    weights_add(recount->builder.weights, node, weight);
+}
+
+struct call_tree *call_tree_recount(const struct call_tree *tree,
+                                    const struct profile_source *source, GError **error)
+{
+    g_autoptr(GPtrArray) frames = g_ptr_array_new();
+    struct recount recount = {builder_start(tree->recording), frames};
+    recount.builder.sites = call_sites_new(tree->node_count * 2);
+    g_autofree uint32_t *numbers = g_new0(uint32_t, tree->node_count);
+    for (uint32_t i = 1; i < tree->node_count; i++) {
+        const struct call_node *node = &tree->nodes[i];
+        if (node->function != &CALL_GAP)
+            numbers[i] = builder_child(&recount.builder, numbers[node->parent], node->function);
+    }
+    if (profile_visit(source, recount_take, &recount, error))
+        return builder_finish(&recount.builder);
+    builder_clear(&recount.builder);
+    return NULL;
+}
+
 /* Trees of callers. Upside down, stacks share few nodes, so even those that were all kept can be
  * too many. Then a second pass finds the heavy paths, and a third adds those alone. */
 

@@ -28,16 +28,21 @@ struct call_node {
 
 struct call_tree {
     const struct recording *recording;
-    const struct profile *profile; /* borrowed; NULL in a tree of callers, which has no ranking */
+    const struct profile *profile; /* borrowed; only call_tree_new() sets it, for rankings */
     struct call_node *nodes;
     uint32_t node_count;
-    struct call_sites *sites; /* in a tree of callers; else NULL */
+    struct call_sites *sites; /* NULL from call_tree_new() */
 };
 
 struct call_tree *call_tree_new(const struct profile *profile);
 
 /* For each node, the lines of its parent that call it. */
 struct call_sites *call_tree_find_sites(const struct call_tree *tree);
+
+/* For a profile with passing stacks: the tree's paths, each with all of its weight, and with sites.
+ * Returns NULL if profile_visit() fails. */
+struct call_tree *call_tree_recount(const struct call_tree *tree,
+                                    const struct profile_source *source, GError **error);
 
 struct callers_question {
     struct profile_source source;

@@ -274,12 +274,17 @@ static GArray *find_source(const struct profile_source *samples, const struct ca
     return functions ? line_times_read(samples, functions, error) : NULL;
 }
 
-/* For the views that take a function. */
-static bool find_functions(struct report *report, struct recording *recording,
-                           const struct presentation *options, GError **error)
+/* For the views that may have to read the samples again. */
+static bool read_again(struct report *report, struct recording *recording,
+                       const struct presentation *options, GPtrArray *views, GError **error)
 {
     const struct summary *summary = report->summary;
     struct profile_source samples = {recording, &summary->scope.filter, summary->cpu};
+    if (g_ptr_array_find(views, &REPORT_TREE, NULL) && summary->cpu->passing_count > 0) {
+        report->recounted = call_tree_recount(summary->cpu_tree, &samples, error);
+        if (!report->recounted)
+            return false;
+    }
     if (options->callee) {
         report->callers = find_callers(&samples, summary->cpu_tree, options->callee, error);
         if (!report->callers)
@@ -306,9 +311,10 @@ static bool print_report(const struct subject *subject, const struct presentatio
     struct report report = describe_report(options);
     report.summary = summary;
     report.extra = subject->extra;
-    bool is_answerable = find_functions(&report, subject->recording, options, error);
+    bool is_answerable = read_again(&report, subject->recording, options, views, error);
     if (is_answerable)
         (options->is_json ? print_json : print_text)(&report, views);
+    g_clear_pointer(&report.recounted, call_tree_free);
     g_clear_pointer(&report.callers, call_tree_free);
     g_clear_pointer(&report.source, g_array_unref);
     summary_free(summary);

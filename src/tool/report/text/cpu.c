@@ -308,21 +308,22 @@ static void write_nodes(const struct report *report, struct json *json,
 
 static void print_tree(const struct report *report, struct page *page)
 {
-    const struct call_tree *tree = report->summary->cpu_tree;
+    const struct call_tree *tree = report->recounted ?: report->summary->cpu_tree;
     section_begin(report, page, "Call tree, each function above what it calls",
                   tree->node_count - 1);
-    struct call_sites *sites = call_tree_find_sites(tree);
-    print_nodes(report, page, tree, sites);
+    struct call_sites *sites = tree->sites ? NULL : call_tree_find_sites(tree);
+    print_nodes(report, page, tree, tree->sites ?: sites);
     call_sites_free(sites);
 }
 
 static void write_tree(const struct report *report, struct json *json)
 {
+    const struct call_tree *tree = report->recounted ?: report->summary->cpu_tree;
     json_key(json, "tree");
-    struct call_sites *sites = call_tree_find_sites(report->summary->cpu_tree);
-    write_nodes(report, json, report->summary->cpu_tree, sites);
+    struct call_sites *sites = tree->sites ? NULL : call_tree_find_sites(tree);
+    write_nodes(report, json, tree, tree->sites ?: sites);
     call_sites_free(sites);
-    json_put_uint(json, "tree_left_out_ns", call_tree_left_out(report->summary->cpu_tree));
+    json_put_uint(json, "tree_left_out_ns", call_tree_left_out(tree));
 }
 
 static void print_callers(const struct report *report, struct page *page)

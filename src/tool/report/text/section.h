@@ -24,8 +24,9 @@ struct report {
     size_t limit;       /* of rows in a table */
     double min_percent; /* a tree leaves out what is lighter */
     enum function_order order;
-    struct call_tree *callers; /* for REPORT_CALLERS */
-    GArray *source;            /* for REPORT_SOURCE: struct function_time */
+    struct call_tree *recounted; /* for REPORT_TREE, if the summary's tree lacks frames */
+    struct call_tree *callers;   /* for REPORT_CALLERS */
+    GArray *source;              /* for REPORT_SOURCE: struct function_time */
     struct source_search source_search;
     const void *extra; /* for a section that a command brings itself */
 };
