@@ -81,6 +81,13 @@ def test_every_kind_of_stack_under_run_is_the_one_that_gdb_finds(tacho, require)
         assert chains(tacho, recording, table, condition) == {by_gdb}, (table, condition)
 
 
+def test_the_thread_that_reads_the_section_is_not_the_programs(tacho):
+    build(tacho)
+    recording = tacho.record(*COMMAND, "crash", status=KILLED)
+    assert chains(tacho, recording, "crashes") == {CHAIN}
+    assert len(tacho.json("report", recording)["threads"]) == 1
+
+
 @pytest.mark.parametrize(
     "compiler, flags, version",
     [

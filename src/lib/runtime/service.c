@@ -16,6 +16,7 @@
 #include "lib/core/ring.h"
 #include "lib/core/status.h"
 #include "lib/core/thread.h"
+#include "lib/core/unwind/errand.h"
 #include "lib/core/unwind/module_ids.h"
 #include "lib/probes/cpu/fast_clock.h"
 #include "lib/probes/cpu/sampler.h"
@@ -71,7 +72,7 @@ static size_t thread_scan_thread_count(const struct thread_scan *scan)
 static bool thread_scan_consider(struct thread_scan *scan, pid_t tid)
 {
     pid_t keeper_tid = keeper_tid_find();
-    if (keeper_tid < 0) {
+    if (keeper_tid < 0 || errand_is_running()) {
         scan->last_count = 0; /* so that the next round searches again */
         return false;
     }

@@ -14,3 +14,6 @@ bool errand_is_allowed(void);
 /* One errand runs at a time. It shares the caller's thread-local variables, and must keep to raw
  * system calls. False if `function` was not called. */
 bool errand_run(void (*function)(void *argument), void *argument);
+
+/* Whether the kernel may list an errand's thread among this process's. */
+bool errand_is_running(void);
