@@ -164,13 +164,20 @@ __attribute__((noinline)) void own_stack_call(void (*function)(void *), void *ar
         pthread_setcanceltype(cancel_type, NULL);
 }
 
+extern __attribute__((weak)) void unpoison(const void *,
+                                           size_t) __asm__("__asan_unpoison_memory_region");
+
+/* AddressSanitizer's marks on a frame stay until it returns, which a vanished thread's never do. */
 void own_stacks_reset(void)
 {
     uintptr_t sp = (uintptr_t)__builtin_frame_address(0);
     for (uint64_t left = atomic_load(&taken); left != 0; left &= left - 1) {
         int index = __builtin_ctzll(left);
         const char *stack = index < BUILT_IN_STACKS ? built_in[index] : mapped[index];
-        if (sp - (uintptr_t)stack >= OWN_STACK_BYTES)
-            stack_give(index);
+        if (sp - (uintptr_t)stack < OWN_STACK_BYTES)
+            continue;
+        if (unpoison != NULL && stack != NULL)
+            unpoison(stack, OWN_STACK_BYTES);
+        stack_give(index);
     }
 }
