@@ -4,10 +4,11 @@
 # and exports, so no two may have a top-level name in common, and main.js comes last.
 
 set(web ${PROJECT_SOURCE_DIR}/web)
-file(GLOB scripts CONFIGURE_DEPENDS ${web}/src/*.js)
+file(GLOB_RECURSE scripts CONFIGURE_DEPENDS ${web}/src/*.js)
 list(REMOVE_ITEM scripts ${web}/src/main.js)
 list(APPEND scripts ${web}/src/main.js)
-set(styles ${web}/vendor/uPlot.min.css ${web}/src/page.css)
+file(GLOB styles CONFIGURE_DEPENDS ${web}/src/*/*.css)
+list(PREPEND styles ${web}/vendor/uPlot.min.css ${web}/src/page.css)
 set(library ${web}/vendor/uPlot.iife.min.js)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS
   ${scripts} ${styles} ${library} ${web}/src/page.html)

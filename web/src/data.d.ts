@@ -1,4 +1,4 @@
-// What src/export/html/ writes into the page.
+// What src/tool/report/html/ writes into the page.
 
 /** Pairs of a node and the weight that ends there. */
 type Layer = number[];
@@ -91,6 +91,7 @@ interface Track {
 interface ReportData extends Stacks {
   name: string;
   report: Summary;
+  spotlights: Spotlight[];
   findings: Finding[];
   views: StackView[];
   latencies: Latency[];

@@ -1,10 +1,10 @@
 // Lays the page out from its data.
-import { diffSections } from "./diff.js";
-import { h } from "./dom.js";
-import { latencySection } from "./latency.js";
-import { profileSection } from "./profile.js";
-import { summarySection } from "./summary.js";
-import { tracksSection } from "./tracks.js";
+import { diffSections } from "./diff/diff.js";
+import { h } from "./base/dom.js";
+import { latencySection } from "./latency/latency.js";
+import { profileSection } from "./profile/profile.js";
+import { summarySection } from "./summary/summary.js";
+import { tracksSection } from "./timeline/tracks.js";
 
 /** @type {(title: string, subtitle: string, parts: (HTMLElement | false)[]) => void} */
 function layOut(title, subtitle, parts) {

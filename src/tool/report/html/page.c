@@ -14,6 +14,7 @@ struct html_page *html_page_open(const char *path, GError **error)
     struct html_page *page = g_new0(struct html_page, 1);
     page->output = output;
     page->flames = flames_new();
+    page->spotlights = spotlights_new();
     page->data = open_memstream(&page->text, &page->size_bytes);
     page->nodes = g_array_set_size(g_array_new(false, true, sizeof(uint32_t)), 1);
     page->numbers = g_hash_table_new(NULL, NULL);
@@ -98,6 +99,7 @@ bool html_page_close(struct html_page *page, bool is_whole, GError **error)
     }
     free(page->text);
     flames_free(page->flames);
+    g_ptr_array_unref(page->spotlights);
     g_array_unref(page->nodes);
     g_hash_table_destroy(page->numbers);
     g_free(page);

@@ -2,11 +2,13 @@
 #pragma once
 
 #include "tool/analysis/flames.h"
+#include "tool/report/html/spotlights.h"
 #include "tool/util/json.h"
 
 struct html_page {
     struct json *json; /* inside the data's object */
     struct flames *flames;
+    GPtrArray *spotlights;
 
     struct output *output;
     FILE *data;

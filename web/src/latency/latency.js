@@ -1,9 +1,9 @@
 // A zone's histogram, the flame graph of a range of it, and its slowest instances.
-import { chartAxis, chartNew, themeColour } from "./chart.js";
-import { h, hint, menu, section, table } from "./dom.js";
-import { Flame } from "./flame.js";
-import { count, duration, percent } from "./format.js";
-import { timelineOf } from "./timeline.js";
+import { chartAxis, chartNew, themeColour } from "../base/chart.js";
+import { h, hint, menu, section, table } from "../base/dom.js";
+import { Flame } from "../profile/flame.js";
+import { count, duration, percent } from "../base/format.js";
+import { timelineOf } from "./instance.js";
 
 /**
  * Bar i stands between i and i + 1.

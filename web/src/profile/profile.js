@@ -1,7 +1,7 @@
 // The flame graph of each view, and the hottest functions.
-import { choices, h, section, table } from "./dom.js";
+import { choices, h, section, table } from "../base/dom.js";
 import { Flame } from "./flame.js";
-import { bytes, duration, percent } from "./format.js";
+import { bytes, duration, percent } from "../base/format.js";
 
 /** @type {Record<string, string>} */
 const VIEW_LABELS = {

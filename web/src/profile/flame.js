@@ -1,6 +1,6 @@
 // A flame graph with zoom, search and inversion, for the mouse and the keyboard.
-import { h, hint } from "./dom.js";
-import { percent } from "./format.js";
+import { h, hint } from "../base/dom.js";
+import { percent } from "../base/format.js";
 import { framesBelow, framesBuild, framesMatching } from "./frames.js";
 
 const ROW_PIXELS = 20;

@@ -1,7 +1,7 @@
 // Gauges and counters over time.
-import { chartAxis, chartNew, themeColour } from "./chart.js";
-import { h, hint, section } from "./dom.js";
-import { bytes, count, duration } from "./format.js";
+import { chartAxis, chartNew, themeColour } from "../base/chart.js";
+import { h, hint, section } from "../base/dom.js";
+import { bytes, count, duration } from "../base/format.js";
 
 /** @type {(track: Track, report: Summary) => HTMLElement} */
 function trackCard(track, report) {

@@ -1,6 +1,6 @@
 // The top of a report: the facts, what is missing, and the findings of `tacho why`.
-import { h, hint, section, tiles } from "./dom.js";
-import { count, duration } from "./format.js";
+import { h, hint, section, tiles } from "../base/dom.js";
+import { count, duration } from "../base/format.js";
 
 /** @typedef {{ process: string, pid: number, thread: string, at_least: boolean }} Waiter */
 /** @typedef {{ kind: string, start_ns: number, threads: Waiter[] }} Deadlock */

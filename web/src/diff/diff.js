@@ -1,8 +1,8 @@
 // The page of `tacho diff --html`.
-import { choices, h, hint, section, table, tiles } from "./dom.js";
-import { Flame } from "./flame.js";
-import { bytes, count, duration, percent } from "./format.js";
-import { gapNotes } from "./summary.js";
+import { choices, h, hint, section, table, tiles } from "../base/dom.js";
+import { Flame } from "../profile/flame.js";
+import { bytes, count, duration, percent } from "../base/format.js";
+import { gapNotes } from "../summary/summary.js";
 
 /** As in src/tool/analysis/diff_noise.c. */
 const STANDARD_ERRORS = 3.5;

@@ -1,6 +1,6 @@
 // One instance from its start to its end.
-import { h, hint } from "./dom.js";
-import { count, duration } from "./format.js";
+import { h, hint } from "../base/dom.js";
+import { count, duration } from "../base/format.js";
 
 /**
  * Puts each event in the first lane that is free, outer ones first.

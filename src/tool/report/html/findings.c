@@ -1,0 +1,67 @@
+#include "tool/report/html/findings.h"
+
+#include "tool/report/text/why.h"
+
+static void put_and_free(struct json *json, const char *key, char *text)
+{
+    json_put_string(json, key, text);
+    g_free(text);
+}
+
+static void write_cause(struct json *json, const struct why_finding *finding,
+                        const struct why_cause *cause)
+{
+    json_begin_object(json);
+    json_put_string(json, "kind", why_kind_name(cause->place.kind));
+    json_put_double(json, "share", cause->extra_ns / finding->extra_ns);
+    put_and_free(json, "text", why_words_cause(finding, cause));
+    g_autoptr(GArray) details = why_words_details(finding, cause);
+    json_put_object(json, "details");
+    for (guint i = 0; i < details->len; i++) {
+        const struct why_detail *detail = &g_array_index(details, struct why_detail, i);
+        json_put_string(json, detail->label, detail->text);
+    }
+    json_end_object(json);
+    json_end_object(json);
+}
+
+static void write_finding(struct json *json, const struct why_finding *finding)
+{
+    json_begin_object(json);
+    put_and_free(json, "population", why_words_population(finding));
+    put_and_free(json, "comparison", why_words_comparison(finding));
+    put_and_free(json, "rest", why_words_rest(finding));
+    json_put_array(json, "causes");
+    for (guint i = 0; i < finding->causes->len; i++)
+        write_cause(json, finding, &g_array_index(finding->causes, struct why_cause, i));
+    json_end_array(json);
+    json_put_array(json, "clues");
+    for (guint i = 0; i < finding->correlations->len; i++) {
+        g_autofree char *correlation =
+            why_words_correlation(&g_array_index(finding->correlations, struct why_correlation, i));
+        json_string(json, correlation);
+    }
+    json_end_array(json);
+    put_caveats(json, "caveats", finding->caveats);
+    json_end_object(json);
+}
+
+/* A recording with nothing to compare has no findings. Other failures recur in the next pass. */
+void html_put_findings(struct json *json, struct recording *recording, const struct scope *scope)
+{
+    struct why *why = why_new(recording, scope, &(struct why_question){0}, NULL);
+    json_put_array(json, "findings");
+    const struct why_finding *worst = why ? why->findings->pdata[0] : NULL;
+    if (why && worst->spikes_over_ns > 0) {
+        struct why_question question = {worst->name, WHY_DURATION,
+                                        .over_ns = worst->spikes_over_ns};
+        struct why *spikes = why_new(recording, scope, &question, NULL);
+        if (spikes)
+            write_finding(json, spikes->findings->pdata[0]);
+        g_clear_pointer(&spikes, why_free);
+    }
+    for (guint i = 0; why && i < why->findings->len; i++)
+        write_finding(json, why->findings->pdata[i]);
+    json_end_array(json);
+    g_clear_pointer(&why, why_free);
+}

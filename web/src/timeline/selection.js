@@ -1,0 +1,36 @@
+// The timeline's part of the address, which other sections read and write too.
+import { h } from "../base/dom.js";
+import { stateGet, stateSet } from "../base/state.js";
+
+export const SELECTION_KEYS = ["range", "threads"];
+
+/** @type {(key: string) => [number, number] | null} */
+export function rangeOfState(key) {
+  const [from_ns, to_ns] = (stateGet(key) ?? "").split("_").map(Number);
+  return Number.isFinite(from_ns + to_ns) && from_ns < to_ns ? [from_ns, to_ns] : null;
+}
+
+/** @type {(from_ns: number, to_ns: number) => string} */
+export const rangeText = (from_ns, to_ns) => `${Math.floor(from_ns)}_${Math.ceil(to_ns)}`;
+
+/** @type {(model: TimelineModel) => TimeSelection | null} */
+export function selectionGet(model) {
+  const range = rangeOfState("range");
+  const threads = stateGet("threads")?.split("_").map(Number) ?? null;
+  if (!range && !threads) return null;
+  const [from_ns, to_ns] = range ?? [model.from_ns, model.to_ns];
+  return model.snap({ from_ns, to_ns, threads });
+}
+
+/** @type {(changes: import("../base/state.js").StateChanges) => void} */
+export function timelineOpen(changes) {
+  stateSet({ spot: null, zoom: null, range: null, threads: null, ...changes });
+  document.getElementById("timeline")?.scrollIntoView();
+}
+
+/** @type {(spot: number, text: string) => HTMLElement} */
+export function spotlightLink(spot, text) {
+  const link = h("button", { class: "link" }, text);
+  link.onclick = () => timelineOpen({ spot });
+  return link;
+}
