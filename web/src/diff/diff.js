@@ -66,7 +66,7 @@ function differentialFlame(data) {
       thinned: diff.thinned,
     });
   };
-  const flame = new Flame(data, choices("Widths", ["After", "Before"], show));
+  const flame = new Flame(data, "", choices("Widths", ["After", "Before"], show));
   show(0);
   return flame.element;
 }

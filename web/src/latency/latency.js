@@ -87,7 +87,7 @@ function latencyPanel(data, latency) {
   );
   const chosen = h("output", { class: "chosen" });
   const holder = h("div", { class: "histogram" });
-  const flame = new Flame(data, h("h3", {}, "Where those spent their time"));
+  const flame = new Flame(data, "latency_", h("h3", {}, "Where those spent their time"));
 
   /** @type {(bar: number) => boolean} */
   const isChosen = (bar) => bar >= from.selectedIndex && bar <= to.selectedIndex;

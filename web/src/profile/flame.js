@@ -24,9 +24,11 @@ export class Flame {
 
   /**
    * @param {Stacks} stacks
+   * @param {string} prefix Of its keys in the address.
    * @param {Node[]} controls
    */
-  constructor(stacks, ...controls) {
+  constructor(stacks, prefix, ...controls) {
+    this.prefix = prefix;
     this.stacks = stacks;
     this.root = this.zoomed = this.current = framesBuild(stacks, [], [], [], false);
     this.inverted = h("input", { type: "checkbox" });

@@ -29,6 +29,7 @@ export function profileSection(data) {
   };
   const flame = new Flame(
     data,
+    "",
     choices(
       "View",
       views.map((view) => VIEW_LABELS[view.name]),
