@@ -87,13 +87,9 @@ def test_a_range_of_the_histogram_shows_those_instances(tacho, page_of, slow):
     assert int(page.texts(".chosen")[0].split()[0]) <= 20
 
 
-def test_findings_timelines_and_other_views(tacho, host, page_of):
+def test_findings_and_other_views(tacho, host, page_of):
     page = page_of("report", tacho.record(host("why_cases"), "lock", settings="heap=on"))
     assert any("a lock in planted_lock" in text for text in page.texts(".finding summary"))
-    assert {"lookup", "[wait: lock]"} <= set(page.texts(".instance .box"))
-    assert any(text.startswith("lock.mutex") for text in page.texts(".instance .marker"))
-    # The server waits for its helper just before each slow request, and never within one.
-    assert "[wait: other]" not in page.texts(".instance .box") + page.texts("#latency .frame")
     page.named("#flame-graph .choices label", "Locks").click()
     assert page.texts(FRAMES)[-1] == "planted_lock"
 

@@ -3,7 +3,7 @@ import { chartAxis, chartNew, themeColour } from "../base/chart.js";
 import { h, hint, menu, section, table } from "../base/dom.js";
 import { Flame } from "../profile/flame.js";
 import { count, duration, percent } from "../base/format.js";
-import { timelineOf } from "./instance.js";
+import { spotlightLink } from "../timeline/selection.js";
 
 /**
  * Bar i stands between i and i + 1.
@@ -114,7 +114,7 @@ function latencyPanel(data, latency) {
   const drawn =
     data.sample_stride > 1 ? ` The flame graph is from one sample in ${data.sample_stride}.` : "";
   const timelines = latency.slowest.map((instance) =>
-    timelineOf(instance, latency.slowest[0].duration_ns),
+    h("p", {}, spotlightLink(instance.spot, duration(instance.duration_ns))),
   );
   return [
     h(

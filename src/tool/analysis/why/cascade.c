@@ -5,6 +5,7 @@
 
 #include "tool/analysis/frames.h"
 #include "tool/analysis/tally.h"
+#include "tool/analysis/why/examples.h"
 #include "tool/analysis/why/tree.h"
 #include "tool/util/each.h"
 
@@ -20,6 +21,8 @@ struct cascade {
     GHashTable *leaves;
     GPtrArray *in_order; /* of leaves, so that ties fall the same way each time */
     const struct why_instance *instance;
+    const struct why_part *part;
+    double misfit; /* of the instance, as an example */
     bool is_cut_short;
     double added_ns[2]; /* by is_slow */
     int64_t period_ns;  /* the longest */
@@ -104,8 +107,30 @@ static void path_count(struct path *path, const struct why_instance *instance, i
 
 void cascade_begin_part(struct cascade *cascade, const struct why_part *part)
 {
+    if (part->instance != cascade->instance && part->instance->is_slow)
+        cascade->misfit = example_misfit(part->instance, part->cause);
     cascade->instance = part->instance;
+    cascade->part = part;
     cascade->added_ns[part->instance->is_slow] += (double)(part->end_ns - part->start_ns);
+}
+
+/* Keeps the instance that fits best, and within that the longest stretch. */
+static void leaf_offer_example(struct leaf *leaf, const struct cascade *cascade)
+{
+    struct why_example example = example_of_part(cascade->part);
+    if (leaf->path) {
+        example.root_from_ns = leaf->path->from_ns;
+        example.root_to_ns = leaf->path->to_ns;
+    }
+    const struct why_example *kept = &leaf->example;
+    bool is_better =
+        kept->instance == example.instance
+            ? example.root_to_ns - example.root_from_ns > kept->root_to_ns - kept->root_from_ns
+            : !kept->instance || cascade->misfit < leaf->misfit;
+    if (is_better) {
+        leaf->example = example;
+        leaf->misfit = cascade->misfit;
+    }
 }
 
 void cascade_add_leaf(struct cascade *cascade, struct leaf like, int64_t time_ns)
@@ -115,6 +140,8 @@ void cascade_add_leaf(struct cascade *cascade, struct leaf like, int64_t time_ns
         path_count(&cascade->own, cascade->instance, time_ns);
     if (leaf)
         leaf->time_ns[cascade->instance->is_slow] += (double)time_ns;
+    if (leaf && cascade->instance->is_slow)
+        leaf_offer_example(leaf, cascade);
 }
 
 const struct path *cascade_add_path(struct cascade *cascade, struct path like, int64_t time_ns)
@@ -125,8 +152,11 @@ const struct path *cascade_add_path(struct cascade *cascade, struct path like, i
     like.is_starved =
         parent && (parent->is_starved || (like.basis == HOP_LINK && like.via == LINK_PREEMPTION));
     struct path *path = intern(cascade, cascade->paths, &like, sizeof like);
-    if (path)
-        path_count(path, cascade->instance, time_ns);
+    if (!path)
+        return NULL;
+    path_count(path, cascade->instance, time_ns);
+    path->from_ns = like.from_ns;
+    path->to_ns = like.to_ns;
     return path;
 }
 
@@ -358,6 +388,7 @@ bool cascade_take_chain(struct cascade *cascade, double min_share, struct why_ch
             first = first->parent;
         *chain =
             (struct why_chain){.hops = hops_to(cascade, leaf, root),
+                               .example = leaf->example,
                                .wait_ns = first->slow_ns / (double)MAX(first->slow_instances, 1),
                                .share = share,
                                .queued_share = queued_share,

@@ -21,6 +21,8 @@ struct path {
     double slow_ns;
     uint64_t slow_instances;
     const struct why_instance *last_instance;
+    int64_t from_ns; /* the stretch that was added last */
+    int64_t to_ns;
 };
 
 enum leaf_evidence {
@@ -42,6 +44,8 @@ struct leaf {
     bool is_circle;
     bool is_taken;
     double time_ns[2]; /* by is_slow; once finished, a mean over the instances */
+    struct why_example example;
+    double misfit; /* of that */
 };
 
 struct cascade;

@@ -22,7 +22,8 @@ struct why_hop {
 };
 
 struct why_chain {
-    GArray *hops;        /* struct why_hop, at least one; the last is the root */
+    GArray *hops; /* struct why_hop, at least one; the last is the root */
+    struct why_example example;
     double wait_ns;      /* for the first hop, in the mean instance that waited for it */
     double share;        /* of the cause's time, that the root accounts for */
     double queued_share; /* of the same, for which the root's thread waited for a CPU besides */
@@ -42,6 +43,18 @@ static inline struct why_hop *chain_hop(const struct why_chain *chain, guint ind
 static inline struct why_hop *chain_root(const struct why_chain *chain)
 {
     return chain_hop(chain, chain->hops->len - 1);
+}
+
+/* The links' text goes with them, so a chain that outlives them needs its own. */
+static inline void chain_keep_texts(struct why_chain *chain, const struct recording *recording,
+                                    GStringChunk *texts)
+{
+    for (guint i = 0; i < chain->hops->len; i++) {
+        struct why_hop *hop = chain_hop(chain, i);
+        hop->peer = hop->peer ? g_string_chunk_insert_const(texts, hop->peer) : NULL;
+        hop->object = hop->object ? g_string_chunk_insert_const(texts, hop->object) : NULL;
+    }
+    chain->has_other_processes = recording->processes->len > 1;
 }
 
 /* NULL if the cause is its own root. */

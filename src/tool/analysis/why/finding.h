@@ -120,6 +120,16 @@ struct why_holder {
     double place_share; /* of the samples of all holders; 0 if there are none */
 };
 
+/* One real case of a cause. */
+struct why_example {
+    const struct why_instance *instance; /* NULL if there is none */
+    const struct thread *thread;         /* the instance's, or its carrier */
+    int64_t from_ns;                     /* when it was at the cause's place */
+    int64_t to_ns;
+    int64_t root_from_ns; /* the part of that in which every hop of a chain held */
+    int64_t root_to_ns;
+};
+
 enum {
     WHY_HOTTEST = 3
 };
@@ -144,6 +154,7 @@ struct why_cause {
     const char *object;                   /* that most of the time was spent on; may be NULL */
     double withheld_ns[WITHHOLDER_COUNT]; /* of slow_ns, for WHY_RUNNABLE */
     struct why_holder holder;
+    struct why_example example;
     GArray *chains; /* struct why_chain, the heaviest first; NULL if the cause is its own root */
     struct why_share hottest[WHY_HOTTEST]; /* the innermost functions of WHY_CPU; the rest are 0 */
 };

@@ -234,7 +234,14 @@ static void follow_link(struct following *following, struct stretch at, const st
                          time_ns);
         return;
     }
-    struct path like = {at.path, link->waker, HOP_LINK, link->kind, wait, .object = link->object};
+    struct path like = {at.path,
+                        link->waker,
+                        HOP_LINK,
+                        link->kind,
+                        wait,
+                        .object = link->object,
+                        .from_ns = at.from_ns,
+                        .to_ns = at.to_ns};
     struct stretch next = {cascade_add_path(following->cascade, like, time_ns),
                            link->waker,
                            at.from_ns,
@@ -317,7 +324,8 @@ static void follow_context(struct following *following, const struct why_part *p
         if (at.thread->process != instance->thread->process || at.thread == part->carrier)
             continue;
         int64_t time_ns = time_in_context(following, at, instance->context);
-        struct path like = {.thread = at.thread, .basis = HOP_CONTEXT};
+        struct path like = {
+            .thread = at.thread, .basis = HOP_CONTEXT, .from_ns = at.from_ns, .to_ns = at.to_ns};
         at.path = time_ns > 0 ? cascade_add_path(following->cascade, like, time_ns) : NULL;
         if (at.path)
             add_activity(following, at, instance->context);

@@ -2,6 +2,7 @@
 
 #include "tool/analysis/tally.h"
 #include "tool/analysis/why/contrast.h"
+#include "tool/analysis/why/examples.h"
 #include "tool/analysis/why/follow.h"
 #include "tool/analysis/why/machine.h"
 
@@ -164,6 +165,7 @@ static void examined_clear(void *examined)
 
 static void examine_causes(GArray *all, struct why_finding *finding, struct evidence *evidence)
 {
+    examples_choose(finding);
     for (guint i = 0; i < finding->causes->len; i++) {
         struct why_cause *cause = &g_array_index(finding->causes, struct why_cause, i);
         if (machine_culprit(cause))
@@ -234,18 +236,12 @@ static struct cascade *cascade_of(const struct examined *examined, const struct 
     return cascade;
 }
 
-/* The links' text goes with them, so a chain keeps its own. */
 static void chain_keep(struct why *why, struct why_cause *cause, struct why_chain chain)
 {
-    for (guint i = 0; i < chain.hops->len; i++) {
-        struct why_hop *hop = chain_hop(&chain, i);
-        hop->peer = hop->peer ? g_string_chunk_insert_const(why->texts, hop->peer) : NULL;
-        hop->object = hop->object ? g_string_chunk_insert_const(why->texts, hop->object) : NULL;
-    }
+    chain_keep_texts(&chain, why->recording, why->texts);
     /* Others may have stood in for the first hop, in instances of other lengths. */
     if (chain.share + chain.queued_share > 0.5)
         chain.wait_ns = MIN(chain.wait_ns, cause->each_ns + cause->typical_ns);
-    chain.has_other_processes = why->recording->processes->len > 1;
     g_ptr_array_add(why->arrays, chain.hops);
     if (!cause->chains) {
         cause->chains = g_array_new(false, false, sizeof chain);
@@ -329,6 +325,7 @@ static bool chain_extend(struct why_chain *chain, const struct examined *examine
         !contrast_applies(&contrast) || !contrast_find(&contrast, &hop, chain))
         return false;
     g_array_append_val(chain->hops, hop);
+    example_find_meanwhile(chain, examined->finding, examined->cause, evidence->intervals);
     return true;
 }
 
@@ -399,6 +396,7 @@ static void explain_unseen(struct why *why, struct why_finding *finding,
         return;
     chain.hops = g_array_new(false, false, sizeof hop);
     g_array_append_val(chain.hops, hop);
+    example_find_meanwhile(&chain, finding, cause, evidence->intervals);
     chain_keep(why, cause, chain);
 }
 

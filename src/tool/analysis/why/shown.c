@@ -1,7 +1,6 @@
 #include "tool/analysis/why/shown.h"
 
 #include "tool/analysis/frames.h"
-#include "tool/analysis/why/chain.h"
 
 bool stack_may_be_in_focus(struct recording *recording, const struct stack *stack)
 {
@@ -12,8 +11,7 @@ bool stack_may_be_in_focus(struct recording *recording, const struct stack *stac
     return stack;
 }
 
-/* Returns whether it is in focus. */
-static bool place_show(struct recording *recording, struct why_place *place)
+bool place_show(struct recording *recording, struct why_place *place)
 {
     place->recorded_stack = place->stack;
     place->stack = recording_show_stack(recording, place->stack);
@@ -21,8 +19,7 @@ static bool place_show(struct recording *recording, struct why_place *place)
     return stack_may_be_in_focus(recording, place->recorded_stack);
 }
 
-/* Returns whether a place along it is in focus. */
-static bool chain_show(struct recording *recording, const struct why_chain *chain)
+bool chain_show(struct recording *recording, const struct why_chain *chain)
 {
     bool is_in_focus = false;
     for (guint i = 0; i < chain->hops->len; i++)

@@ -1,5 +1,6 @@
 #include "tool/report/html/findings.h"
 
+#include "tool/report/html/chain_steps.h"
 #include "tool/report/text/why.h"
 
 static void put_and_free(struct json *json, const char *key, char *text)
@@ -8,10 +9,26 @@ static void put_and_free(struct json *json, const char *key, char *text)
     g_free(text);
 }
 
-static void write_cause(struct json *json, const struct why_finding *finding,
+/* NULL if no instance shows it. */
+static const struct spotlight *spotlight_of(struct html_page *page, const struct why_cause *cause)
+{
+    const struct why_chain *chain = cause_heaviest_chain(cause);
+    chain = chain && chain->example.instance ? chain : NULL;
+    const struct why_example *example = chain ? &chain->example : &cause->example;
+    if (!example->instance || cause->is_idle)
+        return NULL;
+    struct spotlight *spotlight =
+        spotlights_add_instance(page->spotlights, "A slow ", example->instance);
+    spotlight_add_chain(spotlight, example, &cause->place, chain);
+    return spotlight;
+}
+
+static void write_cause(struct html_page *page, const struct why_finding *finding,
                         const struct why_cause *cause)
 {
+    struct json *json = page->json;
     json_begin_object(json);
+    keys_of_spotlight(json, spotlight_of(page, cause));
     json_put_string(json, "kind", why_kind_name(cause->place.kind));
     json_put_double(json, "share", cause->extra_ns / finding->extra_ns);
     put_and_free(json, "text", why_words_cause(finding, cause));
@@ -25,15 +42,16 @@ static void write_cause(struct json *json, const struct why_finding *finding,
     json_end_object(json);
 }
 
-static void write_finding(struct json *json, const struct why_finding *finding)
+static void write_finding(struct html_page *page, const struct why_finding *finding)
 {
+    struct json *json = page->json;
     json_begin_object(json);
     put_and_free(json, "population", why_words_population(finding));
     put_and_free(json, "comparison", why_words_comparison(finding));
     put_and_free(json, "rest", why_words_rest(finding));
     json_put_array(json, "causes");
     for (guint i = 0; i < finding->causes->len; i++)
-        write_cause(json, finding, &g_array_index(finding->causes, struct why_cause, i));
+        write_cause(page, finding, &g_array_index(finding->causes, struct why_cause, i));
     json_end_array(json);
     json_put_array(json, "clues");
     for (guint i = 0; i < finding->correlations->len; i++) {
@@ -47,8 +65,10 @@ static void write_finding(struct json *json, const struct why_finding *finding)
 }
 
 /* A recording with nothing to compare has no findings. Other failures recur in the next pass. */
-void html_put_findings(struct json *json, struct recording *recording, const struct scope *scope)
+void html_put_findings(struct html_page *page, struct recording *recording,
+                       const struct scope *scope)
 {
+    struct json *json = page->json;
     struct why *why = why_new(recording, scope, &(struct why_question){0}, NULL);
     json_put_array(json, "findings");
     const struct why_finding *worst = why ? why->findings->pdata[0] : NULL;
@@ -57,11 +77,11 @@ void html_put_findings(struct json *json, struct recording *recording, const str
                                         .over_ns = worst->spikes_over_ns};
         struct why *spikes = why_new(recording, scope, &question, NULL);
         if (spikes)
-            write_finding(json, spikes->findings->pdata[0]);
+            write_finding(page, spikes->findings->pdata[0]);
         g_clear_pointer(&spikes, why_free);
     }
     for (guint i = 0; why && i < why->findings->len; i++)
-        write_finding(json, why->findings->pdata[i]);
+        write_finding(page, why->findings->pdata[i]);
     json_end_array(json);
     g_clear_pointer(&why, why_free);
 }

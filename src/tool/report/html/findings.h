@@ -4,4 +4,5 @@
 #include "tool/analysis/scope.h"
 #include "tool/report/html/page.h"
 
-void html_put_findings(struct json *json, struct recording *recording, const struct scope *scope);
+void html_put_findings(struct html_page *page, struct recording *recording,
+                       const struct scope *scope);

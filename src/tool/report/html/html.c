@@ -41,7 +41,7 @@ bool html_save_report(struct recording *recording, const struct scope *scope, co
         return false;
     recording_set_stack_room(recording, STACK_ROOM_SMALL);
     json_put_string(page->json, "name", name);
-    html_put_findings(page->json, recording, scope);
+    html_put_findings(page, recording, scope);
     struct summary *summary = summary_new(recording, scope,
                                           SUMMARY_CPU | SUMMARY_WALL | SUMMARY_LOCKS_AND_IO |
                                               SUMMARY_ZONES | SUMMARY_HEAP | SUMMARY_HANGS,

@@ -34,38 +34,50 @@ bool thread_is_unnamed(const struct thread *thread)
            g_str_has_prefix(thread->process->name, thread->name);
 }
 
-static void append_thread(GString *text, const struct why_chain *chain, const struct thread *thread)
+char *thread_words(const struct thread *thread, bool names_process)
 {
     const struct process *process = thread->process;
+    GString *text = g_string_new(thread->name);
     if (thread_is_unnamed(thread))
-        g_string_append_printf(text, "thread %u", thread->tid);
-    else
-        g_string_append(text, thread->name);
-    if (!chain->has_other_processes)
-        return;
-    if (thread->is_main && g_str_has_prefix(process->name, thread->name))
+        g_string_printf(text, "thread %u", thread->tid);
+    if (names_process && thread->is_main && g_str_has_prefix(process->name, thread->name))
         g_string_append_printf(text, " (process %u)", process->pid);
-    else
+    else if (names_process)
         g_string_append_printf(text, " (process %u, %s)", process->pid, process->name);
+    return g_string_free(text, false);
+}
+
+static void append_thread(GString *text, const struct why_chain *chain, const struct thread *thread)
+{
+    g_autofree char *words = thread_words(thread, chain->has_other_processes);
+    g_string_append(text, words);
+}
+
+static void append_ending(GString *text, const struct why_hop *unseen)
+{
+    if (!unseen->place.stack)
+        return;
+    g_string_append(text,
+                    unseen->via == LINK_STOP ? "; it sent the signal" : "; it ended the wait");
+    place_append_location(text, &unseen->place);
+}
+
+static void append_doing(GString *text, const struct why_chain *chain, const struct why_hop *hop)
+{
+    place_append(text, &hop->place);
+    if (hop->peer)
+        g_string_append_printf(text, ", for %s, outside the recording", hop->peer);
+    if (chain->is_circle && hop == chain_root(chain))
+        g_string_append(text, ", held by one of these: a deadlock");
 }
 
 static void append_root(GString *text, const struct why_chain *chain, const struct why_hop *root)
 {
-    if (root->is_unseen) {
-        g_string_append(text, ", which no sample caught");
-        if (root->place.stack) {
-            g_string_append(text, root->via == LINK_STOP ? "; it sent the signal"
-                                                         : "; it ended the wait");
-            place_append_location(text, &root->place);
-        }
-        return;
-    }
-    g_string_append(text, ", which was ");
-    place_append(text, &root->place);
-    if (root->peer)
-        g_string_append_printf(text, ", for %s, outside the recording", root->peer);
-    if (chain->is_circle)
-        g_string_append(text, ", held by one of these: a deadlock");
+    g_string_append(text, root->is_unseen ? ", which no sample caught" : ", which was ");
+    if (root->is_unseen)
+        append_ending(text, root);
+    else
+        append_doing(text, chain, root);
 }
 
 static void append_others(GString *text, const struct why_chain *chain)
@@ -127,6 +139,40 @@ char *chain_words_meanwhile(const struct why_chain *chain)
     g_string_append(text, chain->shares_mmap_lock
                               ? ". Both need the process's mmap lock, but no link was traced"
                               : ". That is a coincidence in time; no link was traced");
+    return g_string_free(text, false);
+}
+
+void chain_append_awaited(GString *text, const struct why_chain *chain, guint index)
+{
+    const struct why_hop *hop = index < chain->hops->len ? chain_hop(chain, index) : NULL;
+    if (!hop || hop->basis == HOP_MEANWHILE)
+        return;
+    bool is_link = hop->basis == HOP_LINK;
+    if (is_link && hop->via <= LINK_FILE_LOCK)
+        g_string_append(text, ", held by ");
+    else if (is_link && hop->via == LINK_PREEMPTION)
+        g_string_append(text, ", taken by ");
+    else
+        g_string_append_printf(text, ", %s", is_link ? WORDS[hop->via] : "for ");
+    if (hop->thread)
+        append_thread(text, chain, hop->thread);
+    else
+        g_string_append_printf(text, "%s, outside the recording", hop->peer);
+}
+
+char *chain_words_hop(const struct why_chain *chain, guint index)
+{
+    const struct why_hop *hop = chain_hop(chain, index);
+    GString *text = g_string_new(hop->basis == HOP_MEANWHILE ? "meanwhile " : "");
+    if (hop->is_unseen) {
+        g_string_append(text, "caught by no sample");
+        append_ending(text, hop);
+    } else {
+        append_doing(text, chain, hop);
+    }
+    chain_append_awaited(text, chain, index + 1);
+    if (hop->basis == HOP_MEANWHILE)
+        g_string_append(text, "; no link was traced");
     return g_string_free(text, false);
 }
 
