@@ -1,11 +1,13 @@
 """Recordings with more distinct stacks than a reader keeps, read under a cap on address space."""
 
 import fcntl
+import itertools
 import json
 import os
 import resource
 import signal
 import time
+import xml.etree.ElementTree as xml
 from collections import Counter
 from pathlib import Path
 
@@ -109,6 +111,29 @@ def test_trees_keep_a_heavy_path_that_comes_last(report, stacks):
         assert [node["function"] for node in report[key]].count("late") == 21
         assert report[f"{key}_left_out_ns"] > 0
     assert GAP in json.dumps(report["notices"])
+
+
+def test_no_frame_of_a_flame_graph_is_too_narrow(tacho, recording, stacks):
+    svg = tacho("report", recording, "--svg", "-", preexec_fn=cap).stdout
+    boxes = [
+        (-int(g[1].get("y")), float(g[1].get("x")), float(g[1].get("width")), g[0].text)
+        for g in xml.fromstring(svg).iterfind("{*}g")
+    ]
+    rows = [list(row) for _, row in itertools.groupby(sorted(boxes), lambda box: box[0])]
+    (_, left, whole_width, _), total = rows[0][0], sum(weight for _, weight in stacks)
+    above = [(left, stacks)]
+    for depth, row in enumerate(rows[1:40]):
+        placed = []
+        for _, x, width, title in row:
+            name = title.rsplit(" (", 1)[0]
+            paths = [paths for start, paths in above if start <= x][-1]
+            if paths is not None and name not in (GAP, "[…]"):
+                paths = [it for it in paths if it[0][depth : depth + 1] == [name]]
+                share = sum(weight for _, weight in paths) / total
+                assert width == pytest.approx(share * whole_width, abs=0.011), (depth, name)
+            placed.append((x, None if name in (GAP, "[…]") else paths))
+        above = placed
+    assert len(rows) > 20
 
 
 def test_diff_counts_every_frame(tacho, host, recording, totals):

@@ -691,6 +691,7 @@ bool diff_side_add(struct diff_side *side, const char *name, struct recording *r
     if (recording->summed_processes == 0)
         parts |= SUMMARY_WALL | SUMMARY_HEAP;
     recording_set_stack_room(recording, STACK_ROOM_SMALL);
+    side->recording = recording;
     side->summary = summary_new(recording, scope, parts, error);
     if (!side->summary)
         return false;

@@ -88,6 +88,7 @@ struct diff_side {
     double least_coverage; /* the share of the kernel's count that samples cover */
 
     /* The latest recording stands for the side in notes and flame graphs. */
+    struct recording *recording; /* borrowed */
     struct summary *summary;
     double sample_scale;
     GStringChunk *texts;

@@ -1,4 +1,4 @@
-/* Merges stacks by name into the tree of a flame graph, and prunes it to a size that can be
+/* Merges stacks into the tree of a flame graph, and prunes it to a size that can be
  * drawn. */
 #include "tool/analysis/flames.h"
 
@@ -12,10 +12,19 @@ enum {
     MAX_NODES_WITH_LEAVES = 600000,
 };
 
-struct charging {
-    struct flames *flames;
-    GHashTable *layer;
-};
+static guint variant_hash(const void *key)
+{
+    const struct flame_name *name = key;
+    return name->function->index * 31 + g_direct_hash(name->file);
+}
+
+static gboolean variant_equal(const void *left, const void *right)
+{
+    const struct flame_name *a = left;
+    const struct flame_name *b = right;
+    return a->function == b->function && a->file == b->file && a->owner == b->owner &&
+           a->is_inlined == b->is_inlined;
+}
 
 struct flames *flames_new(void)
 {
@@ -23,7 +32,12 @@ struct flames *flames_new(void)
     *flames = (struct flames){
         .nodes = trie_new(),
         .names = g_ptr_array_new_with_free_func(g_free),
-        .names_by_text = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+        .texts = g_string_chunk_new(4096),
+        .names_by_text = g_hash_table_new(g_str_hash, g_str_equal),
+        .names_by_function = g_hash_table_new(NULL, NULL),
+        .names_by_frame = g_hash_table_new(NULL, NULL),
+        .variants = g_hash_table_new(variant_hash, variant_equal),
+        .plain_nodes = g_hash_table_new(NULL, NULL),
         .nodes_by_stack = g_hash_table_new(NULL, NULL),
     };
     flames_name(flames, "all", FLAME_GAP);
@@ -31,13 +45,36 @@ struct flames *flames_new(void)
     return flames;
 }
 
+struct flames *flames_new_by_function(void)
+{
+    struct flames *flames = flames_new();
+    flames->is_by_function = true;
+    return flames;
+}
+
 void flames_free(struct flames *flames)
 {
     trie_clear(&flames->nodes);
     g_ptr_array_unref(flames->names);
+    g_string_chunk_free(flames->texts);
     g_hash_table_destroy(flames->names_by_text);
+    g_hash_table_destroy(flames->names_by_function);
+    g_hash_table_destroy(flames->names_by_frame);
+    g_hash_table_destroy(flames->variants);
+    g_hash_table_destroy(flames->plain_nodes);
     g_hash_table_destroy(flames->nodes_by_stack);
     g_free(flames);
+}
+
+/* Names. */
+
+static struct flame_name *name_add(struct flames *flames, struct flame_name model)
+{
+    struct flame_name *name = g_memdup2(&model, sizeof model);
+    name->index = flames->names->len;
+    name->plain = model.plain ?: name;
+    g_ptr_array_add(flames->names, name);
+    return name;
 }
 
 const struct flame_name *flames_name(struct flames *flames, const char *text, enum flame_kind kind)
@@ -45,21 +82,18 @@ const struct flame_name *flames_name(struct flames *flames, const char *text, en
     struct flame_name *name = g_hash_table_lookup(flames->names_by_text, text);
     if (name)
         return name;
-    g_autofree char *shorter =
-        text_width(text) > NAME_MAX_COLUMNS ? names_shorten(text, NAME_MAX_COLUMNS) : NULL;
-    g_autofree char *shown = text_cut(shorter ?: text, NAME_MAX_COLUMNS);
-    name = g_malloc(sizeof *name + strlen(shown) + 1);
-    *name = (struct flame_name){flames->names->len, kind};
-    g_stpcpy(name->text, shown);
-    g_ptr_array_add(flames->names, name);
-    g_hash_table_insert(flames->names_by_text, g_strdup(text), name);
+    char *copy = g_string_chunk_insert(flames->texts, text);
+    name = name_add(flames, (struct flame_name){.kind = kind, .text = copy});
+    g_hash_table_insert(flames->names_by_text, copy, name);
     return name;
 }
 
-uint32_t flames_child(struct flames *flames, uint32_t parent, const struct flame_name *name)
+char *flame_name_abridge(const struct flame_name *name)
 {
-    return trie_find(&flames->nodes, parent, name->index)
-               ?: trie_add(&flames->nodes, parent, name->index);
+    const char *text = name->text;
+    g_autofree char *shorter =
+        text_width(text) > NAME_MAX_COLUMNS ? names_shorten(text, NAME_MAX_COLUMNS) : NULL;
+    return text_cut(shorter ?: text, NAME_MAX_COLUMNS);
 }
 
 static enum flame_kind kind_of(const struct function *function)
@@ -70,9 +104,80 @@ static enum flame_kind kind_of(const struct function *function)
                                                                      : FLAME_PROGRAM;
 }
 
-static const struct flame_name *name_of(struct flames *flames, const struct function *function)
+static const struct flame_name *variant_of(struct flames *flames, struct flame_name model)
 {
-    return flames_name(flames, function->name, kind_of(function));
+    struct flame_name *name = g_hash_table_lookup(flames->variants, &model);
+    if (name)
+        return name;
+    model.kind = kind_of(model.function);
+    model.text = model.function->name;
+    model.plain = g_hash_table_lookup(flames->names_by_function, model.function);
+    name = name_add(flames, model);
+    g_hash_table_add(flames->variants, name);
+    if (!model.plain)
+        g_hash_table_insert(flames->names_by_function, (void *)model.function, name);
+    return name;
+}
+
+static bool has_variants(const struct flames *flames, const struct function *function)
+{
+    return flames->is_by_function && function->kind == FUNCTION_NATIVE;
+}
+
+const struct flame_name *flames_name_of_function(struct flames *flames,
+                                                 const struct function *function)
+{
+    if (!has_variants(flames, function))
+        return flames_name(flames, function->name, kind_of(function));
+    return g_hash_table_lookup(flames->names_by_function, function)
+               ?: variant_of(flames, (struct flame_name){.function = function,
+                                                         function->file,
+                                                         function_source_ownership(function)});
+}
+
+static const struct flame_name *name_of(struct flames *flames, const struct frame *frame)
+{
+    const struct flame_name *name = g_hash_table_lookup(flames->names_by_frame, frame);
+    if (name)
+        return name;
+    if (has_variants(flames, frame->function))
+        name = variant_of(flames, (struct flame_name){.function = frame->function,
+                                                      frame->file,
+                                                      frame_source_ownership(frame),
+                                                      frame->inline_depth > 0});
+    else
+        name = flames_name_of_function(flames, frame->function);
+    g_hash_table_insert(flames->names_by_frame, (void *)frame, (void *)name);
+    return name;
+}
+
+/* Nodes. */
+
+static uint32_t plain_node(const struct flames *flames, uint32_t node)
+{
+    return GPOINTER_TO_UINT(g_hash_table_lookup(flames->plain_nodes, GUINT_TO_POINTER(node)))
+               ?: node;
+}
+
+uint32_t flames_child(struct flames *flames, uint32_t parent, const struct flame_name *name)
+{
+    uint32_t node = trie_find(&flames->nodes, parent, name->index);
+    if (node)
+        return node;
+    node = trie_add(&flames->nodes, parent, name->index);
+    uint32_t plain_parent = plain_node(flames, parent);
+    if (plain_parent != parent || name->plain != name)
+        g_hash_table_insert(flames->plain_nodes, GUINT_TO_POINTER(node),
+                            GUINT_TO_POINTER(flames_child(flames, plain_parent, name->plain)));
+    return node;
+}
+
+/* That child or its plain variant; 0 if there is neither. */
+static uint32_t child_find(const struct flames *flames, uint32_t parent,
+                           const struct flame_name *name)
+{
+    return trie_find(&flames->nodes, parent, name->index)
+               ?: trie_find(&flames->nodes, plain_node(flames, parent), name->plain->index);
 }
 
 static uint32_t node_of(struct flames *flames, const struct stack *stack, bool is_innermost)
@@ -82,23 +187,36 @@ static uint32_t node_of(struct flames *flames, const struct stack *stack, bool i
         return GPOINTER_TO_UINT(known);
     uint32_t node = node_of(flames, stack->caller, false);
     if (stack->frame->function->kind != FUNCTION_ZONE)
-        node = flames_child(flames, node, name_of(flames, stack->frame->function));
+        node = flames_child(flames, node, name_of(flames, stack->frame));
     if (is_innermost || stack->depth % MEMO_STEP == 0)
         g_hash_table_insert(flames->nodes_by_stack, (void *)stack, GUINT_TO_POINTER(node));
     return node;
 }
 
-static uint32_t gap_under(struct flames *flames, const struct stack *kept)
+/* A stack loses its frames from the first address that was not kept, although the tree may have a
+ * node for that function from its other addresses. Returns whether the tree has all of them. */
+static bool follow_passing(struct flames *flames, const struct stack *stack, uint32_t *node)
 {
-    return flames_child(flames, node_of(flames, kept, true), name_of(flames, &CALL_GAP));
+    if (!stack_is_passing(stack)) {
+        *node = node_of(flames, stack, true);
+        return true;
+    }
+    if (!follow_passing(flames, stack->caller, node))
+        return false;
+    if (stack->frame->function->kind == FUNCTION_ZONE)
+        return true;
+    uint32_t child = child_find(flames, *node, name_of(flames, stack->frame));
+    *node = child ?: *node;
+    return child != 0;
 }
 
 static uint32_t node_of_passing(struct flames *flames, const struct stack *stack)
 {
-    uint32_t gap = gap_under(flames, stack_kept_part(stack));
-    while (stack->caller && stack->frame->function->kind == FUNCTION_ZONE)
-        stack = stack->caller;
-    const struct flame_name *leaf = name_of(flames, stack->frame->function);
+    uint32_t node;
+    if (follow_passing(flames, stack, &node))
+        return node;
+    uint32_t gap = flames_child(flames, node, flames_name_of_function(flames, &CALL_GAP));
+    const struct flame_name *leaf = name_of(flames, stack_skip_zones(stack)->frame);
     if (flames_count(flames) < MAX_NODES_WITH_LEAVES)
         return flames_child(flames, gap, leaf);
     return trie_find(&flames->nodes, gap, leaf->index) ?: gap;
@@ -112,6 +230,8 @@ uint32_t flames_of_stack(struct flames *flames, const struct stack *stack, const
         return flames_child(flames, node, flames_name(flames, state, FLAME_STATE));
     return node ?: flames_child(flames, 0, flames_name(flames, "[unknown]", FLAME_GAP));
 }
+
+/* Layers. */
 
 GHashTable *layer_new(void)
 {
@@ -157,7 +277,30 @@ uint64_t *layers_totals(const struct flames *flames, GHashTable *const *layers, 
     return totals;
 }
 
-static void add_charge(void *state, const struct charge *charge)
+struct charging {
+    struct flames *flames;
+    GHashTable *layer;
+    struct profile *profile; /* may be NULL */
+    double scale;
+    bool has_passing;
+};
+
+/* Passing stacks wait for the second pass, when the tree has every path that it will have. */
+static void charge_first(void *state, const struct charge *charge)
+{
+    struct charging *charging = state;
+    const struct stack *stack = charge->whole_stack ?: charge->stack;
+    if (charging->profile)
+        profile_add(charging->profile, stack, charge->amount);
+    charging->has_passing |= stack_is_passing(stack);
+    if (stack_is_passing(stack))
+        node_of(charging->flames, stack_kept_part(stack), true);
+    else
+        layer_add(charging->layer, flames_of_stack(charging->flames, stack, charge->state),
+                  charge->amount);
+}
+
+static void charge_second(void *state, const struct charge *charge)
 {
     const struct charging *charging = state;
     layer_add(
@@ -166,31 +309,45 @@ static void add_charge(void *state, const struct charge *charge)
         charge->amount);
 }
 
-GHashTable *layer_of_view(struct flames *flames, const struct stack_view *view,
-                          struct recording *recording, const struct scope *scope, GError **error)
+GHashTable *layer_of_view(struct flames *flames, const struct view_question *question,
+                          GError **error)
 {
-    struct charging charging = {flames, layer_new()};
-    if (!stack_view_read(view, recording, scope,
-                         &(struct charge_sink){.state = &charging, .add = add_charge}, error))
-        g_clear_pointer(&charging.layer, g_hash_table_destroy);
-    return charging.layer;
+    g_autoptr(GHashTable) layer = layer_new();
+    struct charging charging = {flames, layer, .profile = question->profile};
+    struct charge_sink sink = {.state = &charging, .add = charge_first};
+    if (!stack_view_read(question->view, question->recording, question->scope, &sink, error))
+        return NULL;
+    if (charging.has_passing) {
+        g_hash_table_remove_all(layer);
+        sink.add = charge_second;
+        if (!stack_view_read(question->view, question->recording, question->scope, &sink, error))
+            return NULL;
+    }
+    return g_steal_pointer(&layer);
 }
 
-void layer_add_profile(GHashTable *layer, struct flames *flames, const struct profile *profile,
-                       double scale)
+void flames_add_paths(struct flames *flames, const struct profile *profile)
 {
-    void *const *stacks = profile->recording->stacks->pdata;
-    for (guint i = 0; i < profile->weights->len; i++) {
-        double weight = (double)g_array_index(profile->weights, uint64_t, i);
-        if (weight > 0)
-            layer_add(layer, flames_of_stack(flames, stacks[i], NULL), (uint64_t)(weight * scale));
+    const GPtrArray *stacks = profile->recording->stacks;
+    for (guint i = 0; i < stacks->len; i++) {
+        if (weights_at(profile->weights, i) > 0 || weights_at(profile->gaps, i + 1) > 0)
+            node_of(flames, stacks->pdata[i], true);
     }
-    for (guint i = 0; i < profile->gaps->len; i++) {
-        double weight = (double)g_array_index(profile->gaps, uint64_t, i);
-        if (weight > 0)
-            layer_add(layer, gap_under(flames, i > 0 ? stacks[i - 1] : NULL),
-                      (uint64_t)(weight * scale));
-    }
+}
+
+static void charge_stack(void *state, const struct stack *stack, uint64_t weight)
+{
+    const struct charging *charging = state;
+    layer_add(charging->layer, flames_of_stack(charging->flames, stack, NULL),
+              (uint64_t)((double)weight * charging->scale));
+}
+
+GHashTable *layer_of_profile(struct flames *flames, const struct profile_source *source,
+                             double scale, GError **error)
+{
+    g_autoptr(GHashTable) layer = layer_new();
+    struct charging charging = {flames, layer, .scale = scale};
+    return profile_visit(source, charge_stack, &charging, error) ? g_steal_pointer(&layer) : NULL;
 }
 
 /* Pruning. A path is cut where it gets lighter than a threshold, which doubles until few enough are
@@ -202,7 +359,7 @@ struct thinning {
     size_t count;
     uint64_t *totals;   /* by node, of those that there were before any cut */
     GArray *used;       /* uint32_t: the nodes that have a total */
-    GHashTable *selves; /* a layer by the index of a name, of the weight that ends there */
+    GHashTable *selves; /* a layer by the index of a plain name, of the weight that ends there */
     uint64_t threshold;
 };
 
@@ -224,7 +381,7 @@ static void weigh(struct thinning *thinning, GHashTable *layer)
     uint32_t leaf;
     uint64_t weight;
     LAYER_EACH(layer, leaf, weight) {
-        layer_add(thinning->selves, flames_at(thinning->flames, leaf).name->index, weight);
+        layer_add(thinning->selves, flames_at(thinning->flames, leaf).name->plain->index, weight);
         for (uint32_t node = leaf; thinning->totals[node] == 0;
              node = flames_at(thinning->flames, node).parent) {
             thinning->totals[node] = 1;
@@ -251,13 +408,25 @@ static void sum_totals(struct thinning *thinning)
     }
 }
 
+/* Gives each variant of a path the total of them all. */
+static void share_totals(struct thinning *thinning)
+{
+    const uint32_t *used = (const uint32_t *)thinning->used->data;
+    for (guint i = 0; i < thinning->used->len; i++) {
+        uint32_t plain = plain_node(thinning->flames, used[i]);
+        thinning->totals[plain] += plain == used[i] ? 0 : thinning->totals[used[i]];
+    }
+    for (guint i = 0; i < thinning->used->len; i++)
+        thinning->totals[used[i]] = thinning->totals[plain_node(thinning->flames, used[i])];
+}
+
 static struct cut_path cut_path_of(const struct thinning *thinning, uint32_t node)
 {
     const struct flame_name *leaf = flames_at(thinning->flames, node).name;
     uint32_t kept = node;
     while (kept != 0 && thinning->totals[kept] < thinning->threshold)
         kept = flames_at(thinning->flames, kept).parent;
-    bool is_heavy = weight_at(thinning->selves, leaf->index) >= thinning->threshold;
+    bool is_heavy = weight_at(thinning->selves, leaf->plain->index) >= thinning->threshold;
     return (struct cut_path){kept, kept != node, is_heavy ? leaf : NULL};
 }
 
@@ -314,6 +483,7 @@ bool layers_thin(struct flames *flames, GHashTable **layers, size_t count, size_
         return false;
 
     sum_totals(&thinning);
+    share_totals(&thinning);
     uint64_t total = totals[0];
     thinning.threshold = total / max_nodes / 2 + 1;
     while (thinning.threshold < total / 2 && is_too_many(&thinning, max_nodes))

@@ -1,12 +1,17 @@
-/* Stacks merged by name, for flame graphs.
+/* Stacks merged by name or by function, for flame graphs.
  *
  * One tree serves any number of layers, even of different recordings. A layer is a hash table that
  * gives the weight that ends at each node. Zones are left out, as in call trees.
+ *
+ * A tree by function also keeps apart a function's frames that patterns or attribution tell apart,
+ * as variants of its name. Whoever draws it merges them. So a path is kept or left out together
+ * with all of its variants, and the one among them that has only plain names stands for them.
  */
 #pragma once
 
 #include "tool/analysis/call_tree.h"
 #include "tool/analysis/stack_views.h"
+#include "tool/recording/ownership.h"
 #include "tool/util/trie.h"
 
 enum flame_kind {
@@ -19,7 +24,14 @@ enum flame_kind {
 struct flame_name {
     uint32_t index;
     enum flame_kind kind;
-    char text[];
+    const char *text;               /* whole; see flame_name_abridge() */
+    const struct flame_name *plain; /* the first variant, which may be this one */
+
+    /* Zero but in a tree by function. */
+    const struct function *function;
+    const char *file;
+    enum ownership owner;
+    bool is_inlined;
 };
 
 struct flame_node {
@@ -31,11 +43,18 @@ struct flames {
     struct trie nodes; /* an edge is a name's index */
     GPtrArray *names;
 
+    bool is_by_function; /* and then of one recording */
+    GStringChunk *texts;
     GHashTable *names_by_text;
+    GHashTable *names_by_function; /* the plain ones */
+    GHashTable *names_by_frame;
+    GHashTable *variants;       /* a set of the names of functions */
+    GHashTable *plain_nodes;    /* by each node that has another variant on its path */
     GHashTable *nodes_by_stack; /* those that were asked for, and a few of their callers */
 };
 
 struct flames *flames_new(void);
+struct flames *flames_new_by_function(void);
 void flames_free(struct flames *flames);
 
 static inline uint32_t flames_count(const struct flames *flames)
@@ -49,23 +68,41 @@ static inline struct flame_node flames_at(const struct flames *flames, uint32_t 
     return (struct flame_node){edge.parent, flames->names->pdata[edge.label]};
 }
 
-/* Each adds the node if it is new. `state` may be NULL. A passing stack has a gap for all but the
- * last of its frames that were not kept. */
+/* Each adds the node if it is new. `state` may be NULL. A passing stack follows the tree as far as
+ * that goes, and has a gap for all but the last of its other frames. So frames have all of their
+ * weight only if every kept stack came before it, as in the layers that are made below. */
 uint32_t flames_of_stack(struct flames *flames, const struct stack *stack, const char *state);
 uint32_t flames_child(struct flames *flames, uint32_t parent, const struct flame_name *name);
 
 const struct flame_name *flames_name(struct flames *flames, const char *text, enum flame_kind kind);
 
+/* The plain one. */
+const struct flame_name *flames_name_of_function(struct flames *flames,
+                                                 const struct function *function);
+
+/* Its text in a few hundred columns at most. Free it with g_free(). */
+char *flame_name_abridge(const struct flame_name *name);
+
 GHashTable *layer_new(void);
 void layer_add(GHashTable *layer, uint32_t node, uint64_t weight);
 
-/* NULL on failure. */
-GHashTable *layer_of_view(struct flames *flames, const struct stack_view *view,
-                          struct recording *recording, const struct scope *scope, GError **error);
+struct view_question {
+    const struct stack_view *view;
+    struct recording *recording;
+    const struct scope *scope;
+    struct profile *profile; /* gets the view's weights too, by whole stacks; may be NULL */
+};
 
-/* The weights are multiplied by `scale`. */
-void layer_add_profile(GHashTable *layer, struct flames *flames, const struct profile *profile,
-                       double scale);
+/* NULL on failure. */
+GHashTable *layer_of_view(struct flames *flames, const struct view_question *question,
+                          GError **error);
+
+/* Adds the paths of its kept stacks. Do so for all profiles before making a layer of any. */
+void flames_add_paths(struct flames *flames, const struct profile *profile);
+
+/* The weights are multiplied by `scale`. NULL on failure. */
+GHashTable *layer_of_profile(struct flames *flames, const struct profile_source *source,
+                             double scale, GError **error);
 
 #define LAYER_EACH(layer, node, weight) \
     for (struct layer_walk walk_ = layer_walk(layer); layer_next(&walk_, &(node), &(weight));)

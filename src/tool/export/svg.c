@@ -55,14 +55,15 @@ static void put_frame(const struct picture *picture, uint32_t node, double x, un
     uint64_t total = picture->totals[node];
     double width = width_of(picture, total);
     unsigned shade = g_str_hash(name->text) % 12;
-    put(picture, "<g><title>%s (%s, %.2f%%)</title>", name->text, amount_text(picture, total).text,
+    g_autofree char *title = flame_name_abridge(name);
+    put(picture, "<g><title>%s (%s, %.2f%%)</title>", title, amount_text(picture, total).text,
         100.0 * (double)total / (double)picture->totals[0]);
     put(picture, "<rect x='%.2f' y='%u' width='%.2f' height='%d' rx='2' fill='hsl(%u,%d%%,%u%%)'/>",
         x, y, width, ROW_HEIGHT - 1, HUES[name->kind] + shade / 2, name->kind == FLAME_GAP ? 0 : 88,
         68 + shade);
     if (width >= 4 * CHARACTER_WIDTH) {
         size_t columns = (size_t)(width / CHARACTER_WIDTH) - 1;
-        g_autofree char *shorter = names_shorten(name->text, columns);
+        g_autofree char *shorter = names_shorten(title, columns);
         g_autofree char *label = text_cut(shorter, columns);
         put(picture, "<text x='%.2f' y='%u'>%s</text>", x + 3, y + ROW_HEIGHT - 6, label);
     }
@@ -121,7 +122,8 @@ bool export_svg(struct recording *recording, const struct scope *scope,
                 const struct stack_view *view, FILE *stream, GError **error)
 {
     struct flames *flames = flames_new();
-    g_autoptr(GHashTable) layer = layer_of_view(flames, view, recording, scope, error);
+    g_autoptr(GHashTable) layer =
+        layer_of_view(flames, &(struct view_question){view, recording, scope, NULL}, error);
     if (layer) {
         layers_thin(flames, &layer, 1, MAX_NODES);
         g_autofree uint64_t *totals = layers_totals(flames, &layer, 1);

@@ -13,7 +13,8 @@ struct html_page *html_page_open(const char *path, GError **error)
         return NULL;
     struct html_page *page = g_new0(struct html_page, 1);
     page->output = output;
-    page->flames = flames_new();
+    page->flames = flames_new_by_function();
+    page->names = page_names_new();
     page->spotlights = spotlights_new();
     page->data = open_memstream(&page->text, &page->size_bytes);
     page->nodes = g_array_set_size(g_array_new(false, true, sizeof(uint32_t)), 1);
@@ -50,26 +51,14 @@ void html_put_layer(struct html_page *page, const char *key, GHashTable *layer)
 static void put_tree(struct html_page *page)
 {
     struct json *json = page->json;
-    g_autoptr(GPtrArray) names = g_ptr_array_new();
-    g_autofree uint32_t *positions = g_new0(uint32_t, page->flames->names->len); /* plus 1 */
     json_put_array(json, "nodes");
     for (guint i = 0; i < page->nodes->len; i++) {
         struct flame_node node = flames_at(page->flames, g_array_index(page->nodes, uint32_t, i));
-        if (positions[node.name->index] == 0) {
-            g_ptr_array_add(names, (void *)node.name);
-            positions[node.name->index] = names->len;
-        }
         json_uint(json, i - number_of(page, node.parent));
-        json_uint(json, positions[node.name->index] - 1);
+        json_uint(json, page_names_number(page->names, node.name));
     }
     json_end_array(json);
-    json_put_array(json, "names");
-    for (guint i = 0; i < names->len; i++) {
-        const struct flame_name *name = names->pdata[i];
-        g_autofree char *marked = g_strdup_printf("%d%s", name->kind, name->text);
-        json_string(json, marked);
-    }
-    json_end_array(json);
+    page_names_write(page->names, json);
 }
 
 /* JSON has < only within strings, and without it no text can end the script element. */
@@ -98,6 +87,7 @@ bool html_page_close(struct html_page *page, bool is_whole, GError **error)
         output_abort(page->output);
     }
     free(page->text);
+    page_names_free(page->names);
     flames_free(page->flames);
     g_ptr_array_unref(page->spotlights);
     g_array_unref(page->nodes);

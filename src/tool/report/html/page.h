@@ -2,12 +2,14 @@
 #pragma once
 
 #include "tool/analysis/flames.h"
+#include "tool/report/html/names.h"
 #include "tool/report/html/spotlights.h"
 #include "tool/util/json.h"
 
 struct html_page {
     struct json *json; /* inside the data's object */
     struct flames *flames;
+    struct page_names *names;
     GPtrArray *spotlights;
 
     struct output *output;

@@ -1,4 +1,4 @@
-/* The flame graph of each view of the stacks. */
+/* The flame graph and the table of each view of the stacks. */
 #pragma once
 
 #include "tool/analysis/summary.h"
