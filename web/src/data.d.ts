@@ -3,13 +3,6 @@
 /** Pairs of a node and the weight that ends there. */
 type Layer = number[];
 
-interface Stacks {
-  /** A pair for each node: how far back its parent is, and its name. Node 0 is the root. */
-  nodes: number[];
-  /** Each starts with a digit for its kind: program, library, state or gap. */
-  names: string[];
-}
-
 interface Caveat {
   text: string;
 }
@@ -53,16 +46,6 @@ interface Finding {
   caveats: Caveat[];
 }
 
-interface StackView {
-  name: string;
-  summary: string;
-  bytes: boolean;
-  thinned: boolean;
-  layer: Layer;
-  /** The part of the wall view in which threads had nothing to do. */
-  idle?: Layer;
-}
-
 type TimelineEvent = [kind: string, start_ns: number, duration_ns: number, text: string];
 
 interface Instance {
@@ -99,62 +82,4 @@ interface ReportData extends Stacks {
   sample_stride: number;
   tracks: Track[];
   more_tracks: boolean;
-}
-
-interface Change {
-  before: number;
-  after: number;
-  margin: number | null;
-  changed: boolean;
-  may_be_load: boolean;
-}
-
-/** It has the keys of `tacho diff --json`. */
-interface DiffData extends Stacks {
-  diff: {
-    before: Gaps & { name: string; recordings: string[] };
-    after: Gaps & { name: string; recordings: string[] };
-    per: string;
-    endings: {
-      program: string;
-      ending: string;
-      before: number;
-      after: number;
-      new_failure: boolean;
-    }[];
-    cpu_ns: Change;
-    elapsed_ns: Change | null;
-    waiting_ns: Change | null;
-    runnable_ns: Change | null;
-    peak_resident_bytes: Change | null;
-    heap_live_bytes: Change | null;
-    heap_allocated_bytes: Change | null;
-    heap_peak_bytes: Change | null;
-    functions: { function: string; self_ns: Change; total_ns: Change }[];
-    zones: { name: string; calls: Change; mean_ns: Change }[];
-    waits: { place: string; kind: string; idle: boolean; total_ns: Change }[];
-    heap: { place: string; allocator: string; live_bytes: Change; allocated_bytes: Change }[];
-    programs: { program: string; peak_resident_bytes: Change }[];
-    regressions: string[];
-    obstacles: Caveat[];
-    caveats: Caveat[];
-    thinned: boolean;
-    unit_ns: number;
-    sample_ns: [number, number];
-    before_layer: Layer;
-    after_layer: Layer;
-  };
-}
-
-/** A frame of a flame graph. */
-interface Frame {
-  name: string;
-  kind: number;
-  parent: Frame | null;
-  children: Map<number, Frame>;
-  total: number;
-  self: number;
-  /** In a comparison, the total of the other side. */
-  other: number;
-  idle: number;
 }

@@ -18,7 +18,7 @@ function frameNew(stacks, name, parent) {
 /** @type {(stacks: Stacks, root: Frame, node: number, inverted: boolean) => Frame} */
 function frameOfNode(stacks, root, node, inverted) {
   const names = [];
-  for (; node > 0; node -= stacks.nodes[2 * node]) 
+  for (; node > 0; node -= stacks.nodes[2 * node])
     names.push(stacks.places[5 * stacks.nodes[2 * node + 1]]);
   let frame = root;
   for (const name of inverted ? names : names.reverse()) {
