@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from awkward import awkward  # noqa: F401
+from browser import browser, page_of  # noqa: F401
 from export_readers import firefox_reader
 from support import BUILD_DIR, TOOLS_DIR, Tacho
 

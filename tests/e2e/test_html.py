@@ -4,32 +4,12 @@ import re
 import xml.etree.ElementTree as xml
 
 import pytest
-from browser import Page, chromium
 from report_data import cpu_by_function
 from test_hangs import Stuck
 
 ODD_NAME = '</script>"quoted";\n\033[31m'
 FRAMES = "#flame-graph .frame"
 ENTER, ESCAPE, DOWN, END = "\ue007", "\ue00c", "\ue015", "\ue010"
-
-
-@pytest.fixture(scope="module")
-def driver(require):
-    with chromium(require("chromium"), require("chromedriver")) as started:
-        yield started
-
-
-@pytest.fixture
-def page_of(tacho, driver):
-    opened = []
-
-    def open_page(*command):
-        tacho(*command, "--html", "out.html")
-        opened.append(Page(driver, tacho.work_dir / "out.html"))
-        return opened[-1]
-
-    yield open_page
-    opened[-1].assert_quiet()
 
 
 @pytest.fixture(scope="module")
