@@ -36,7 +36,7 @@ static void report(struct recording *recording, FILE *sink)
 
 static void draw(struct recording *recording, G_GNUC_UNUSED FILE *sink)
 {
-    html_save_report(recording, &SCOPE_ALL, "fuzz", "/dev/null", NULL);
+    html_save_report(recording, &SCOPE_ALL, "fuzz", NULL, "/dev/null", NULL);
 }
 
 static void edit(struct recording *recording, FILE *sink)

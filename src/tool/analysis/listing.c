@@ -175,6 +175,26 @@ struct listing listing_make(const struct source_search *search,
     return listing;
 }
 
+const char *listing_caveat(const struct listing *listing)
+{
+    static const char *const CAVEATS[] = {
+        [SOURCE_UNKNOWN] = "Nothing tells whether this is the file that was built.",
+        [SOURCE_DIFFERS] = "This file differs from the one that was built, by the compiler's "
+                           "checksum. The times may stand beside the wrong text.",
+        [SOURCE_CHANGED] = "This file differs from the one that was there when the program was "
+                           "recorded. The times may stand beside the wrong text.",
+        [SOURCE_NEWER] =
+            "This file was modified after the program was built, so it may differ from "
+            "the one that was built.",
+        [SOURCE_TOO_SHORT] =
+            "This file differs from the one that was built: the code has lines past "
+            "its end.",
+        [SOURCE_NAMELESS] = "The function's name is not above these lines, so this file may differ "
+                            "from the one that was built.",
+    };
+    return listing->path ? CAVEATS[listing->match] : NULL;
+}
+
 void listing_clear(struct listing *listing)
 {
     g_free(listing->path);

@@ -23,3 +23,6 @@ struct listing {
 struct listing listing_make(const struct source_search *search,
                             const struct function_time *function, const struct file_time *file);
 void listing_clear(struct listing *listing);
+
+/* A sentence on why its text may not be what was built, or NULL. */
+const char *listing_caveat(const struct listing *listing);

@@ -7,6 +7,8 @@
 #include "tool/export/warnings.h"
 #include "tool/report/html/html.h"
 
+#include <string.h>
+
 enum {
     OVERVIEW_ROWS = 10,
     VIEW_ROWS = 30,
@@ -84,7 +86,10 @@ static const struct argp_option EVENT_OPTIONS[] = {
      "What each thread was inside at the end, and deadlocks", 0},
     {"processes", KEY_PROCESSES, NULL, 0, "Processes, and how they ended", 0},
     {"lines", KEY_LINES, NULL, 0, "The hottest source lines", 0},
-    {"source", KEY_SOURCE, "FUNCTION", 0, "A function's source, with the time of each line", 0},
+    {"source", KEY_SOURCE, "FUNCTION", OPTION_ARG_OPTIONAL,
+     "A function's source, with the time of each line. With --html, puts it in the page; with no "
+     "FUNCTION, that of the hot functions",
+     0},
     {"source-dir", KEY_SOURCE_DIR, "DIR", 0, "Where --source looks for files; may be repeated", 0},
     {"threads", KEY_THREADS, NULL, 0, "Threads by CPU time", 0},
     {"wall", KEY_WALL, NULL, 0, "The bottleneck, who waits for whom, and where threads waited", 0},
@@ -140,6 +145,31 @@ static void add_source_dir(struct argp_state *state, const char *typed)
     options->source_dirs[count] = g_intern_string(path);
 }
 
+/* Takes the word after --source, unless it is an option or names a recording. */
+static char *function_take(struct argp_state *state)
+{
+    char *word = state->next < state->argc ? state->argv[state->next] : NULL;
+    if (!word || *word == '-' || g_str_has_suffix(word, ".tacho") ||
+        (*word && !word[strspn(word, G_CSET_DIGITS)]))
+        return NULL;
+    state->next++;
+    return word;
+}
+
+static error_t choose_source(struct argp_state *state, char *function)
+{
+    struct presentation *options = state->input;
+    if (options->wants_source)
+        argp_error(state, "--source takes one function; run a report for each");
+    options->wants_source = true;
+    if (!function)
+        return 0;
+    options->source = g_strstrip(function);
+    if (!*options->source)
+        option_refuse(state, "--source", function, "the name of a function");
+    return choose_view(options, KEY_SOURCE);
+}
+
 static error_t parse_option(int key, char *argument, struct argp_state *state)
 {
     struct presentation *options = state->input;
@@ -153,12 +183,7 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
         options->callee = g_strstrip(argument);
         return choose_view(options, key);
     case KEY_SOURCE:
-        if (options->source)
-            argp_error(state, "--source takes one function; run a report for each");
-        options->source = g_strstrip(argument);
-        if (!*options->source)
-            option_refuse(state, "--source", argument, "the name of a function");
-        return choose_view(options, key);
+        return choose_source(state, argument ?: function_take(state));
     case KEY_SOURCE_DIR:
         add_source_dir(state, argument);
         return 0;
@@ -184,7 +209,9 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
         options->svg_view = option_view(state, argument);
         return 0;
     case ARGP_KEY_END:
-        if (options->source_dirs[0] && !options->source)
+        if (options->wants_source && !options->source && !options->html)
+            argp_error(state, "--source needs the name of a function, or --html OUT");
+        if (options->source_dirs[0] && !options->wants_source)
             argp_error(state, "--source-dir goes with --source FUNCTION");
         if (options->svg_view && !options->svg)
             argp_error(state,
@@ -324,8 +351,10 @@ static bool print_report(const struct subject *subject, const struct presentatio
 bool presentation_show(const struct presentation *presentation, const struct subject *subject,
                        GError **error)
 {
-    if (presentation->html && !html_save_report(subject->recording, &subject->scope, subject->name,
-                                                presentation->html, error))
+    struct source_request source = {presentation->source, presentation->source_dirs};
+    if (presentation->html &&
+        !html_save_report(subject->recording, &subject->scope, subject->name,
+                          presentation->wants_source ? &source : NULL, presentation->html, error))
         return false;
     if (presentation->svg &&
         !export_to_path(export_format_named("svg"), presentation->svg_view ?: stack_views,

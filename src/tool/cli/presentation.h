@@ -14,6 +14,7 @@ struct presentation {
     unsigned views; /* 0 for the overview */
     const char *callee;
     const char *source;                           /* a function */
+    bool wants_source;                            /* of that, or in a page of the hot functions */
     const char *source_dirs[SOURCE_DIRS_MAX + 1]; /* ends with NULL */
     enum function_order order;
     size_t limit;       /* 0 if not given */

@@ -19,6 +19,7 @@ static const char DESCRIPTION[] = "Say where the time went.\n"
                                   "  tacho report server.tacho\n"
                                   "  tacho report server.tacho --tree --thread 'worker*'\n"
                                   "  tacho report server.tacho --html report.html\n"
+                                  "  tacho report server.tacho --html report.html --source\n"
                                   "  tacho report server.tacho --callers malloc\n"
                                   "  tacho report server.tacho --focus parse --hide 'std::*'\n"
                                   "  tacho report server.tacho --zones --from 4s --to 4.5s --json";

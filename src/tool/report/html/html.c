@@ -5,6 +5,7 @@
 #include "tool/report/html/findings.h"
 #include "tool/report/html/latency.h"
 #include "tool/report/html/page.h"
+#include "tool/report/html/source.h"
 #include "tool/report/html/tracks.h"
 #include "tool/report/html/views.h"
 #include "tool/report/text/hangs.h"
@@ -34,7 +35,7 @@ static void put_summary(struct json *json, const struct summary *summary)
 }
 
 bool html_save_report(struct recording *recording, const struct scope *scope, const char *name,
-                      const char *path, GError **error)
+                      const struct source_request *source, const char *path, GError **error)
 {
     struct html_page *page = html_page_open(path, error);
     if (!page)
@@ -47,6 +48,7 @@ bool html_save_report(struct recording *recording, const struct scope *scope, co
                                               SUMMARY_ZONES | SUMMARY_HEAP | SUMMARY_HANGS,
                                           error);
     bool is_whole = summary && html_put_views(page, recording, summary, error) &&
+                    html_put_source(page, recording, summary, source, error) &&
                     html_put_latencies(page, recording, summary, error) &&
                     html_put_tracks(page->json, recording, scope, error);
     if (is_whole) {

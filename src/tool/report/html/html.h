@@ -4,8 +4,14 @@
 
 #include "tool/analysis/diff.h"
 
-/* Each writes to `path`, or to standard output for "-". `name` says what the recording is. */
+struct source_request {
+    const char *function;           /* as the user typed it; NULL for the hot ones */
+    const char *const *directories; /* ends with NULL */
+};
+
+/* Each writes to `path`, or to standard output for "-". `name` says what the recording is.
+ * `source` may be NULL. */
 bool html_save_report(struct recording *recording, const struct scope *scope, const char *name,
-                      const char *path, GError **error);
+                      const struct source_request *source, const char *path, GError **error);
 bool html_save_diff(const struct diff *diff, const char *const names[2], const char *path,
                     GError **error);

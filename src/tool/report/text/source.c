@@ -26,26 +26,15 @@ static const struct column COLUMNS[] = {
 static const struct {
     const char *verdict;
     const char *evidence;
-    const char *sentence;
 } MATCHES[] = {
-    [SOURCE_UNKNOWN] = {"unknown", NULL, "Nothing tells whether this is the file that was built."},
-    [SOURCE_SAME] = {"same", "compiler_checksum", NULL},
-    [SOURCE_DIFFERS] = {"differs", "compiler_checksum",
-                        "This file differs from the one that was built, by the compiler's "
-                        "checksum. The times may stand beside the wrong text."},
-    [SOURCE_UNCHANGED] = {"unchanged", "recorded_checksum", NULL},
-    [SOURCE_CHANGED] = {"differs", "recorded_checksum",
-                        "This file differs from the one that was there when the program was "
-                        "recorded. The times may stand beside the wrong text."},
-    [SOURCE_NEWER] = {"may_differ", "modified_time",
-                      "This file was modified after the program was built, so it may differ from "
-                      "the one that was built."},
-    [SOURCE_TOO_SHORT] = {"differs", "line_count",
-                          "This file differs from the one that was built: the code has lines past "
-                          "its end."},
-    [SOURCE_NAMELESS] = {"may_differ", "function_name",
-                         "The function's name is not above these lines, so this file may differ "
-                         "from the one that was built."},
+    [SOURCE_UNKNOWN] = {"unknown", NULL},
+    [SOURCE_SAME] = {"same", "compiler_checksum"},
+    [SOURCE_DIFFERS] = {"differs", "compiler_checksum"},
+    [SOURCE_UNCHANGED] = {"unchanged", "recorded_checksum"},
+    [SOURCE_CHANGED] = {"differs", "recorded_checksum"},
+    [SOURCE_NEWER] = {"may_differ", "modified_time"},
+    [SOURCE_TOO_SHORT] = {"differs", "line_count"},
+    [SOURCE_NAMELESS] = {"may_differ", "function_name"},
 };
 
 /* Text. */
@@ -137,8 +126,8 @@ static void print_origin(struct page *page, const char *path, const struct listi
         page_print(page, "  ", "%s", path);
     else
         page_print(page, "  ", "%s, for %s", listing->path, path);
-    if (MATCHES[listing->match].sentence)
-        page_print(page, "  ", "%s", MATCHES[listing->match].sentence);
+    if (listing_caveat(listing))
+        page_print(page, "  ", "%s", listing_caveat(listing));
 }
 
 static void print_function(const struct report *report, struct page *page,

@@ -1,0 +1,11 @@
+/* The source of hot functions, with the CPU time of each line. */
+#pragma once
+
+#include "tool/analysis/summary.h"
+#include "tool/report/html/html.h"
+#include "tool/report/html/page.h"
+
+/* Source is private, so with a NULL request no file is read. */
+bool html_put_source(struct html_page *page, struct recording *recording,
+                     const struct summary *summary, const struct source_request *request,
+                     GError **error);
