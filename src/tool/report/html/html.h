@@ -3,11 +3,7 @@
 #pragma once
 
 #include "tool/analysis/diff.h"
-
-struct source_request {
-    const char *function;           /* as the user typed it; NULL for the hot ones */
-    const char *const *directories; /* ends with NULL */
-};
+#include "tool/report/html/source.h"
 
 /* Each writes to `path`, or to standard output for "-". `name` says what the recording is.
  * `source` may be NULL. */
