@@ -24,7 +24,8 @@ export function selectionGet(model) {
 
 /** @type {(changes: import("../base/state.js").StateChanges) => void} */
 export function timelineOpen(changes) {
-  stateSet({ spot: null, zoom: null, range: null, threads: null, ...changes });
+  const keys = [...SELECTION_KEYS, "spot", "zoom", "event", "top", "track", "fold"];
+  stateSet({ ...Object.fromEntries(keys.map((key) => [key, null])), ...changes });
   document.getElementById("timeline")?.scrollIntoView();
 }
 
