@@ -208,7 +208,8 @@ def test_impersonation(tacho, case):
         ("nobody", "helper", "helper", 1),
     ]
     assert query("select thread, count(*) from zones group by 1") == [("boss", 1000)]
-    assert query("select distinct thread from samples where stack like '%work%'") == [("helper",)]
+    working = "select distinct thread from samples where stack glob '*;fiber_work;*'"
+    assert query(working) == [("helper",)]
     assert "on behalf of" in " ".join(tacho("report", "recording1.tacho").stdout.split())
 
 
