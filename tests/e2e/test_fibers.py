@@ -11,6 +11,7 @@ MS = 1_000_000
 MARKS = """select name, m.thread, t.thread as carrier, count(*) from markers m
     join threads t on t.thread_id = carrier_id where name not like 'wait.%'
     group by 1, 2, 3 order by min(m.start_ns)"""
+WORKING = "select distinct thread from samples where stack glob '*;fiber_work;*'"
 
 
 def rows(tacho, recording, sql):
@@ -208,8 +209,7 @@ def test_impersonation(tacho, case):
         ("nobody", "helper", "helper", 1),
     ]
     assert query("select thread, count(*) from zones group by 1") == [("boss", 1000)]
-    working = "select distinct thread from samples where stack glob '*;fiber_work;*'"
-    assert query(working) == [("helper",)]
+    assert query(WORKING) == [("helper",)]
     assert "on behalf of" in " ".join(tacho("report", "recording1.tacho").stdout.split())
 
 
@@ -221,7 +221,7 @@ def test_threads_and_fibers_are_excluded_separately(case):
         ("fiber is back", "hidden", "carrier", 1),
     ]
     assert query("select thread, count(*) from zones group by 1") == [("shown", 1000)]
-    assert query("select distinct thread from samples where stack like '%work%'") == [("shown",)]
+    assert query(WORKING) == [("shown",)]
     assert query("select calls from totals") == [(4000,)]
     assert query("select count(*) from notices where text like '%excluded%'") == [(1,)]
 
