@@ -16,7 +16,7 @@
 #include "tool/cli/command.h"
 #include "tool/cli/out_of_memory.h"
 #include "tool/symbols/debuginfod.h"
-#include "tool/util/text.h"
+#include "tool/util/log.h"
 
 /* Regions and programs are read through mappings, and someone else can cut such a file short. */
 
@@ -160,12 +160,6 @@ static int command_help(int argc, char **argv, GError **error)
     return EXIT_SUCCESS;
 }
 
-static void message_print(const char *message)
-{
-    g_autofree char *safe = text_safe(message);
-    fprintf(stderr, "tacho: %s\n", safe);
-}
-
 /* Runs at exit, because argp exits by itself after --help. */
 static void standard_output_check(void)
 {
@@ -206,7 +200,7 @@ int main(int argc, char **argv)
     int status = is_option(argv[1], "-h", "--help") ? command_help(argc - 1, argv + 1, &error)
                                                     : command_dispatch(argc - 1, argv + 1, &error);
     if (error)
-        message_print(error->message);
+        log_print("%s", error->message);
     status = error && status == EXIT_SUCCESS ? EXIT_FAILURE : status;
     if (debuginfod_abandon()) {
         standard_output_check();

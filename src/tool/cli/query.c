@@ -3,8 +3,8 @@
 #include "tool/cli/input.h"
 #include "tool/export/warnings.h"
 #include "tool/query/results.h"
+#include "tool/util/log.h"
 #include "tool/util/page.h"
-#include "tool/util/text.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -142,10 +142,8 @@ static void gaps_tell(const struct query *query, const struct input *input, cons
                                            "--from and --to narrow the table of zones"));
     warn_of_large_number(warnings, sql);
     fflush(stdout);
-    for (guint i = 0; i < warnings->len; i++) {
-        g_autofree char *safe = text_safe(warnings->pdata[i]);
-        fprintf(stderr, "tacho: %s\n", safe);
-    }
+    for (guint i = 0; i < warnings->len; i++)
+        log_print("%s", (const char *)warnings->pdata[i]);
 }
 
 static bool query_run(const struct query_options *options, GError **error)

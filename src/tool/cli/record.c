@@ -7,7 +7,7 @@
 #include "tool/recording/read/recording.h"
 #include "tool/recording/write/archive.h"
 #include "tool/symbols/symbols.h"
-#include "tool/util/text.h"
+#include "tool/util/log.h"
 
 #include <signal.h>
 
@@ -169,10 +169,8 @@ static void unmatched_tell(const struct settings *settings, const char *path)
     if (!recording)
         return;
     g_autoptr(GPtrArray) sentences = unmatched_find(recording);
-    for (guint i = 0; i < sentences->len; i++) {
-        g_autofree char *safe = text_safe(sentences->pdata[i]);
-        fprintf(stderr, "tacho: %s\n", safe);
-    }
+    for (guint i = 0; i < sentences->len; i++)
+        log_print("%s", (const char *)sentences->pdata[i]);
     recording_close(recording);
 }
 

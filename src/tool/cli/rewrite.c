@@ -1,8 +1,8 @@
 #include "tool/cli/rewrite.h"
 
 #include "tool/recording/chunks/chunk_file.h"
+#include "tool/util/log.h"
 #include "tool/util/output.h"
-#include "tool/util/text.h"
 
 error_t rewrite_parse(int key, const char *argument, const struct argp_state *state,
                       struct rewrite_paths *paths)
@@ -29,12 +29,6 @@ error_t rewrite_parse(int key, const char *argument, const struct argp_state *st
     }
 }
 
-static void notice_print(const char *notice)
-{
-    g_autofree char *safe = text_safe(notice);
-    fprintf(stderr, "tacho: %s\n", safe);
-}
-
 bool rewrite(struct input *input, const struct edit *edit, const char *path, GError **error)
 {
     struct output *output = output_open(path, error);
@@ -51,8 +45,8 @@ bool rewrite(struct input *input, const struct edit *edit, const char *path, GEr
     if (!output_commit(output, error))
         return false;
     for (guint i = 0; i < input->recording->notices->len; i++)
-        notice_print(input->recording->notices->pdata[i]);
+        log_print("%s", (const char *)input->recording->notices->pdata[i]);
     if (edit->notice)
-        notice_print(edit->notice);
+        log_print("%s", edit->notice);
     return true;
 }

@@ -4,6 +4,7 @@
 #include "tool/recording/edit/symbolize.h"
 #include "tool/symbols/debug_path.h"
 #include "tool/symbols/debuginfod.h"
+#include "tool/util/log.h"
 #include "tool/util/output.h"
 #include "tool/util/text.h"
 
@@ -43,16 +44,6 @@ bool symbol_sources_exist(void)
     return *paths || debuginfod_is_set();
 }
 
-static void G_GNUC_PRINTF(1, 2) tell(const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    g_autofree char *text = g_strdup_vprintf(format, arguments);
-    va_end(arguments);
-    g_autofree char *safe = text_safe(text);
-    fprintf(stderr, "tacho: %s\n", safe);
-}
-
 /* Returns the paths that it named. */
 static GPtrArray *tell_impostors(const GPtrArray *modules)
 {
@@ -63,8 +54,8 @@ static GPtrArray *tell_impostors(const GPtrArray *modules)
         if (!path)
             continue;
         g_autofree char *build_id = build_id_hexadecimal(module_build_id(&source->identity));
-        tell("%s is of another build than the recorded %s (build id %s), so it was not used", path,
-             source->identity.path, build_id);
+        log_print("%s is of another build than the recorded %s (build id %s), so it was not used",
+                  path, source->identity.path, build_id);
         g_ptr_array_add(told, (char *)path);
     }
     return told;
@@ -102,13 +93,14 @@ static void tell_single_files(const GPtrArray *sources, const struct recording *
         else if (has_id && !g_ptr_array_find_with_equal_func(told, *path, g_str_equal, NULL))
             g_ptr_array_add(strangers, *path);
         else if (!has_id && g_file_test(*path, G_FILE_TEST_IS_REGULAR))
-            tell("%s was not used: it %s", *path,
-                 file ? "has no build id" : "is not an ELF file; if it is an archive, unpack it");
+            log_print("%s was not used: it %s", *path,
+                      file ? "has no build id"
+                           : "is not an ELF file; if it is an archive, unpack it");
         elf_file_close(file);
     }
     for (guint i = 0; !has_fit && i < strangers->len; i++)
-        tell("%s is of another build than any in the recording, so it was not used",
-             (const char *)strangers->pdata[i]);
+        log_print("%s is of another build than any in the recording, so it was not used",
+                  (const char *)strangers->pdata[i]);
 }
 
 void symbol_sources_tell(const struct symbolizer *symbolizer, const struct recording *recording)
@@ -117,11 +109,12 @@ void symbol_sources_tell(const struct symbolizer *symbolizer, const struct recor
     g_autoptr(GPtrArray) told = tell_impostors(sources);
     tell_single_files(sources, recording, told);
     if (debug_path_is_cut())
-        tell("there were too many files to search them all for symbols; name a smaller folder");
+        log_print(
+            "there were too many files to search them all for symbols; name a smaller folder");
     const char *problem = debuginfod_problem();
     if (problem)
-        tell("%s, so names or lines may be missing%s", problem,
-             debuginfod_is_late() ? "; DEBUGINFOD_TIMEOUT sets the seconds to wait" : "");
+        log_print("%s, so names or lines may be missing%s", problem,
+                  debuginfod_is_late() ? "; DEBUGINFOD_TIMEOUT sets the seconds to wait" : "");
 }
 
 static void add_downloads(const char *path, GError **error)
@@ -149,6 +142,6 @@ void symbol_sources_follow_up(const char *path, bool is_quiet)
     is_named = is_file || (is_named && g_file_test(path, G_FILE_TEST_IS_DIR));
     g_autofree char *word = is_named ? text_shell_path(path) : g_strdup("FILE");
     if (problem && !is_quiet)
-        tell("%s. The recording is whole; add symbols later with `tacho symbolize %s`", problem,
-             word);
+        log_print("%s. The recording is whole; add symbols later with `tacho symbolize %s`",
+                  problem, word);
 }

@@ -2,6 +2,7 @@
 #include "tool/export/warnings.h"
 
 #include "tool/analysis/loss_text.h"
+#include "tool/util/log.h"
 #include "tool/util/text.h"
 
 #include <stdio.h>
@@ -83,8 +84,6 @@ void warnings_place(const struct recording *recording, const struct scope *scope
 void warnings_print(const struct recording *recording, const struct scope *scope)
 {
     g_autoptr(GPtrArray) warnings = warnings_new(recording, scope);
-    for (guint i = 0; i < warnings->len; i++) {
-        g_autofree char *safe = text_safe(warnings->pdata[i]);
-        fprintf(stderr, "tacho: %s\n", safe);
-    }
+    for (guint i = 0; i < warnings->len; i++)
+        log_print("%s", (const char *)warnings->pdata[i]);
 }

@@ -11,11 +11,11 @@
 #include "common/region/directory.h"
 #include "tool/export/export.h"
 #include "tool/export/pprof/pprof.h"
-#include "tool/fleet/agent/log.h"
 #include "tool/fleet/agent/state.h"
 #include "tool/symbols/symbols.h"
 #include "tool/util/each.h"
 #include "tool/util/http_server.h"
+#include "tool/util/log.h"
 #include "tool/util/text.h"
 
 /* What the agent serves. Each request has a thread of its own. */

@@ -7,7 +7,6 @@
 
 #include "common/format/clock.h"
 #include "tool/capture/region_list.h"
-#include "tool/fleet/agent/log.h"
 #include "tool/fleet/agent/regions.h"
 #include "tool/fleet/agent/resume.h"
 #include "tool/fleet/agent/spool.h"
@@ -16,6 +15,7 @@
 #include "tool/recording/edit/edit.h"
 #include "tool/report/text/why.h"
 #include "tool/util/each.h"
+#include "tool/util/log.h"
 #include "tool/util/output.h"
 
 /* Keeps crashes and snapshots, with their symbols, where a reboot does not take them. */

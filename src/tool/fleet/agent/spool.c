@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "tool/fleet/agent/log.h"
+#include "tool/util/log.h"
 
 /* The files of a folder that have one ending. */
 

@@ -1,8 +1,8 @@
 #include "tool/fleet/agent/state.h"
 
 #include "common/format/clock.h"
-#include "tool/fleet/agent/log.h"
 #include "tool/util/each.h"
+#include "tool/util/log.h"
 #include "tool/util/text.h"
 
 enum {

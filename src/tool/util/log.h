@@ -1,4 +1,4 @@
-/* The agent's messages, on standard error. Any thread may call these. */
+/* The command's messages, on standard error, safe for a terminal. Any thread may call these. */
 #pragma once
 
 #include <glib.h>

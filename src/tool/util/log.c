@@ -1,4 +1,4 @@
-#include "tool/fleet/agent/log.h"
+#include "tool/util/log.h"
 
 #include "tool/util/text.h"
 
