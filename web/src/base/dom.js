@@ -1,4 +1,5 @@
 // Builds elements. Text only ever becomes text nodes and attribute values.
+import { stateGet, stateSet, stateWatch } from "./state.js";
 
 /** @typedef {Node | string | false | null} Child */
 
@@ -13,6 +14,28 @@ export function h(tag, attributes = {}, ...children) {
   const element = document.createElement(tag);
   for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
   for (const child of children) if (child) element.append(child);
+  return element;
+}
+
+/**
+ * Replaces the children. If one had the keyboard's focus, that goes to the new element with the
+ * same `data-key`, or else to the holder.
+ * @type {(holder: HTMLElement, ...children: Child[]) => void}
+ */
+export function refill(holder, ...children) {
+  const focused = holder.contains(document.activeElement) ? document.activeElement : null;
+  const key = focused?.getAttribute("data-key");
+  holder.replaceChildren(...children.filter((child) => child !== false && child !== null));
+  if (!focused) return;
+  const heir = key ? holder.querySelector(`[data-key="${CSS.escape(key)}"]`) : null;
+  holder.tabIndex = -1;
+  (heir instanceof HTMLElement ? heir : holder).focus({ preventScroll: true });
+}
+
+/** @type {(text: string, press: () => void, attributes?: Record<string, string>) => HTMLElement} */
+export function button(text, press, attributes = {}) {
+  const element = h("button", attributes, text);
+  element.onclick = press;
   return element;
 }
 
@@ -33,7 +56,7 @@ export function tiles(facts) {
 
 /**
  * The first column is a name, and the others are numbers.
- * @type {(titles: string[], rows: Child[][]) => HTMLElement}
+ * @type {(titles: Child[], rows: Child[][]) => HTMLElement}
  */
 export function table(titles, rows) {
   const head = h("tr", {}, ...titles.map((title) => h("th", { scope: "col" }, title)));
@@ -45,18 +68,31 @@ export function table(titles, rows) {
   );
 }
 
-/** @type {(group: string, labels: string[], choose: (index: number) => void) => HTMLElement} */
-export function choices(group, labels, choose) {
-  const buttons = labels.map((label, index) => {
-    const input = h("input", { type: "radio", name: group });
-    input.checked = index === 0;
-    input.onchange = () => choose(index);
-    return h("label", {}, input, label);
+/**
+ * The value of a key in the address, or else the first of those that it may have.
+ * @type {(key: string, values: string[]) => string}
+ */
+export const choiceGet = (key, values) => values.find((it) => it === stateGet(key)) ?? values[0];
+
+/**
+ * Radio buttons for such a key.
+ * @type {(title: string, key: string, values: string[], labels: Record<string, string>) => HTMLElement}
+ */
+export function choices(title, key, values, labels) {
+  const buttons = values.map((value, index) => {
+    const input = h("input", { type: "radio", name: key, autocomplete: "off" });
+    input.onchange = () => stateSet({ [key]: index === 0 ? null : value });
+    stateWatch([key], () => (input.checked = choiceGet(key, values) === value));
+    return h("label", {}, input, labels[value]);
   });
-  return h("div", { class: "choices", role: "radiogroup", "aria-label": group }, ...buttons);
+  return h("div", { class: "choices", role: "radiogroup", "aria-label": title }, ...buttons);
 }
 
 /** @type {(label: string, options: string[]) => HTMLSelectElement} */
 export function menu(label, options) {
-  return h("select", { "aria-label": label }, ...options.map((option) => h("option", {}, option)));
+  return h(
+    "select",
+    { "aria-label": label, autocomplete: "off" },
+    ...options.map((option) => h("option", {}, option)),
+  );
 }

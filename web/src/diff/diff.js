@@ -1,11 +1,16 @@
 // The page of `tacho diff --html`.
-import { choices, h, hint, section, table, tiles } from "../base/dom.js";
+import { choiceGet, choices, h, hint, refill, section, table, tiles } from "../base/dom.js";
+import { stateWatch } from "../base/state.js";
+import { functionLink } from "../profile/functions.js";
+import { nameFit, namesOf } from "../profile/names.js";
 import { Flame } from "../profile/flame.js";
 import { bytes, count, duration, percent } from "../base/format.js";
 import { gapNotes } from "../summary/summary.js";
 
 /** As in src/tool/analysis/diff_noise.c. */
 const STANDARD_ERRORS = 3.5;
+
+const CHANGE_COLUMNS = ["±", "Before", "After"];
 
 /** @typedef {(amount: number) => string} Unit */
 
@@ -24,6 +29,14 @@ const changeCells = (change, unit = duration) => [
   ...[change.margin, change.before, change.after].map((amount) => (amount ? unit(amount) : "–")),
 ];
 
+/** @type {(columns: string[], rows: (HTMLElement | string)[][]) => HTMLElement} */
+const changesTable = (columns, rows) =>
+  rows.length > 0 ? table(columns, rows) : hint("No change to show.");
+
+/** @type {(text: string, remark?: string) => HTMLElement} */
+const shortName = (text, remark) =>
+  h("span", { title: text }, nameFit(text), remark ? ` (${remark})` : null);
+
 /** @type {(text: string) => HTMLElement} */
 const alarm = (text) => h("p", { class: "note loss" }, text);
 
@@ -31,44 +44,60 @@ const alarm = (text) => h("p", { class: "note loss" }, text);
 const newFailures = (diff) =>
   diff.endings.filter((end) => end.new_failure).map((end) => `${end.program} ${end.ending}`);
 
-/** @type {(data: DiffData) => HTMLElement} */
+/** @type {(diff: DiffData["diff"], weights: number[]) => {colour: string, text: string}} */
+function frameChange(diff, weights) {
+  const [before, after] = weights.map((weight) => weight * diff.unit_ns);
+  const variance = [before, after].reduce(
+    (sum, ns, side) => sum + (ns + diff.sample_ns[side]) * diff.sample_ns[side],
+    0,
+  );
+  const isReal = Math.abs(after - before) > STANDARD_ERRORS * Math.sqrt(variance);
+  const strength = 25 + (50 * Math.abs(after - before)) / Math.max(before, after);
+  return {
+    colour:
+      isReal && !(after < before && newFailures(diff).length > 0)
+        ? `color-mix(in srgb, var(${after > before ? "--worse" : "--better"}) ${strength}%, var(--card))`
+        : "var(--line)",
+    text: `: from ${duration(before)} to ${duration(after)}${isReal ? "" : ", within noise"}`,
+  };
+}
+
+/** @type {(data: DiffData) => Flame} */
 function differentialFlame(data) {
   const { diff } = data;
-  const hasFailed = newFailures(diff).length > 0;
-  /** @type {(index: number) => void} */
-  const show = (index) => {
-    const [shown, other] =
-      index === 0 ? [diff.after_layer, diff.before_layer] : [diff.before_layer, diff.after_layer];
-    /** @type {(frame: Frame) => {colour: string, text: string}} */
-    const compare = (frame) => {
-      const [before, after] = (
-        index === 0 ? [frame.other, frame.total] : [frame.total, frame.other]
-      ).map((weight) => weight * diff.unit_ns);
-      const variance = [before, after].reduce(
-        (sum, ns, side) => sum + (ns + diff.sample_ns[side]) * diff.sample_ns[side],
-        0,
-      );
-      const isReal = Math.abs(after - before) > STANDARD_ERRORS * Math.sqrt(variance);
-      const strength = 25 + (50 * Math.abs(after - before)) / Math.max(before, after);
-      return {
-        colour:
-          isReal && !(hasFailed && after < before)
-            ? `color-mix(in srgb, var(${after > before ? "--worse" : "--better"}) ${strength}%, var(--card))`
-            : "var(--line)",
-        text: `: from ${duration(before)} to ${duration(after)}${isReal ? "" : ", within noise"}`,
-      };
-    };
+  const labels = { after: "After", before: "Before" };
+  const sides = Object.keys(labels);
+  const flame = new Flame(data, "", choices("Widths", "side", sides, labels));
+  stateWatch(["side"], () => {
+    const isAfter = choiceGet("side", sides) === "after";
     flame.show({
-      layers: [shown],
-      other,
-      compare,
+      layers: [isAfter ? diff.after_layer : diff.before_layer],
+      other: isAfter ? diff.before_layer : diff.after_layer,
+      compare: ({ total, other }) => frameChange(diff, isAfter ? [other, total] : [total, other]),
       amount: (weight) => duration(weight * diff.unit_ns),
-      thinned: diff.thinned,
     });
-  };
-  const flame = new Flame(data, "", choices("Widths", ["After", "Before"], show));
-  show(0);
-  return flame.element;
+  });
+  return flame;
+}
+
+/** @type {(data: DiffData, flame: Flame) => HTMLElement} */
+function changedFunctions(data, flame) {
+  const names = new Map(namesOf(data).map((name) => [name.text, name]));
+  const holder = h("div", { class: "changed" });
+  stateWatch(["function"], () => {
+    const rows = data.diff.functions.map((row) => {
+      const name = names.get(row.function);
+      return [
+        name ? functionLink(flame, name) : shortName(row.function),
+        ...changeCells(row.self_ns),
+        growthCell(row.total_ns),
+      ];
+    });
+    const scrolled = holder.firstElementChild?.scrollTop ?? 0;
+    refill(holder, changesTable(["Function", "Self", ...CHANGE_COLUMNS, "With callees"], rows));
+    holder.firstElementChild?.scrollTo(0, scrolled);
+  });
+  return section("Functions", holder);
 }
 
 /** @type {(diff: DiffData["diff"]) => HTMLElement} */
@@ -118,13 +147,12 @@ function diffSummary(diff) {
 }
 
 /** @type {(title: string, columns: string[], rows: (HTMLElement | string)[][]) => HTMLElement} */
-const rowsSection = (title, columns, rows) =>
-  section(title, rows.length > 0 ? table(columns, rows) : hint("No change to show."));
+const rowsSection = (title, columns, rows) => section(title, changesTable(columns, rows));
 
 /** @type {(data: DiffData) => (HTMLElement | false)[]} */
 export function diffSections(data) {
   const { diff } = data;
-  const figure = ["±", "Before", "After"];
+  const flame = differentialFlame(data);
   const isMean = diff.before.recordings.length + diff.after.recordings.length > 2;
   return [
     diffSummary(diff),
@@ -140,25 +168,17 @@ export function diffSections(data) {
       ),
     section(
       "Flame graph",
-      differentialFlame(data),
+      flame.element,
       hint("Red grew and blue shrank. Grey is within sampling noise."),
       isMean &&
         hint(
           `It shows ${diff.before.recordings.at(-1)} and ${diff.after.recordings.at(-1)} alone.`,
         ),
     ),
-    rowsSection(
-      "Functions",
-      ["Function", "Self", ...figure, "With callees"],
-      diff.functions.map((row) => [
-        row.function,
-        ...changeCells(row.self_ns),
-        growthCell(row.total_ns),
-      ]),
-    ),
+    changedFunctions(data, flame),
     rowsSection(
       "Zones",
-      ["Zone", "Mean", ...figure, "Calls before", "Calls after"],
+      ["Zone", "Mean", ...CHANGE_COLUMNS, "Calls before", "Calls after"],
       diff.zones.map((row) => [
         row.name,
         ...changeCells(row.mean_ns),
@@ -169,18 +189,18 @@ export function diffSections(data) {
     diff.waiting_ns !== null &&
       rowsSection(
         "Waits",
-        ["Place", "Change", ...figure],
+        ["Place", "Change", ...CHANGE_COLUMNS],
         diff.waits.map((row) => [
-          `${row.place} (${row.kind}${row.idle ? ", idle" : ""})`,
+          shortName(row.place, `${row.kind}${row.idle ? ", idle" : ""}`),
           ...changeCells(row.total_ns),
         ]),
       ),
     diff.heap_live_bytes !== null &&
       rowsSection(
         "Heap",
-        ["Place", "Live", ...figure, "Allocated", ...figure],
+        ["Place", "Live", ...CHANGE_COLUMNS, "Allocated", ...CHANGE_COLUMNS],
         diff.heap.map((row) => [
-          `${row.place} (${row.allocator})`,
+          shortName(row.place, row.allocator),
           ...changeCells(row.live_bytes, bytes),
           ...changeCells(row.allocated_bytes, bytes),
         ]),
@@ -188,7 +208,7 @@ export function diffSections(data) {
     diff.programs.length > 0 &&
       rowsSection(
         "Peak memory",
-        ["Program", "Change", ...figure],
+        ["Program", "Change", ...CHANGE_COLUMNS],
         diff.programs.map((row) => [row.program, ...changeCells(row.peak_resident_bytes, bytes)]),
       ),
   ];

@@ -1,47 +1,48 @@
 // Makes the tree of a flame graph from layers of weights.
+import { namesOf } from "./names.js";
+import { pathsOf } from "./paths.js";
 
-/** @type {(stacks: Stacks, name: number, parent: Frame | null) => Frame} */
-function frameNew(stacks, name, parent) {
-  const marked = stacks.names[name];
-  return {
-    name: marked.slice(1),
-    kind: Number(marked[0]),
-    parent,
-    children: new Map(),
-    total: 0,
-    self: 0,
-    other: 0,
-    idle: 0,
-  };
-}
+/** @type {(name: FrameName, parent: Frame | null) => Frame} */
+const frameNew = (name, parent) => ({
+  name,
+  parent,
+  children: new Map(),
+  total: 0,
+  self: 0,
+  other: 0,
+  idle: 0,
+});
 
-/** @type {(stacks: Stacks, root: Frame, node: number, inverted: boolean) => Frame} */
-function frameOfNode(stacks, root, node, inverted) {
-  const names = [];
-  for (; node > 0; node -= stacks.nodes[2 * node])
-    names.push(stacks.places[5 * stacks.nodes[2 * node + 1]]);
+/** @type {(root: Frame, names: FrameName[], field: "total" | "other" | "idle", weight: number) => void} */
+function framesAdd(root, names, field, weight) {
   let frame = root;
-  for (const name of inverted ? names : names.reverse()) {
-    const child = frame.children.get(name) ?? frameNew(stacks, name, frame);
-    frame.children.set(name, child);
+  frame[field] += weight;
+  for (const name of names) {
+    let child = frame.children.get(name.id);
+    if (!child) frame.children.set(name.id, (child = frameNew(name, frame)));
     frame = child;
+    frame[field] += weight;
   }
-  return frame;
+  if (field === "total") frame.self += weight;
 }
 
-/** @type {(stacks: Stacks, layers: Layer[], other: Layer, idle: Layer, inverted: boolean) => Frame} */
-export function framesBuild(stacks, layers, other, idle, inverted) {
-  const root = frameNew(stacks, 0, null);
-  for (const layer of [...layers, other, idle]) {
-    const field = layer === other ? "other" : layer === idle ? "idle" : "total";
-    for (let i = 0; i < layer.length; i += 2) {
-      const end = frameOfNode(stacks, root, layer[i], inverted);
-      if (field === "total") end.self += layer[i + 1];
-      for (let /** @type {Frame | null} */ frame = end; frame; frame = frame.parent)
-        frame[field] += layer[i + 1];
+/**
+ * An inverted tree starts from the innermost frames, or from the outermost call of `callee`, as in
+ * `tacho report --callers`.
+ * @type {(stacks: Stacks, content: FlameContent, isInverted: boolean, callee?: number) => Frame}
+ */
+export function framesBuild(stacks, content, isInverted, callee) {
+  const root = frameNew(namesOf(stacks)[0], null);
+  const sides = { total: content.layers, other: [content.other ?? []], idle: [content.idle ?? []] };
+  for (const field of /** @type {const} */ (["total", "other", "idle"])) {
+    for (const { names, weight } of pathsOf(stacks, sides[field], content.lens)) {
+      const start = callee === undefined ? 0 : names.map((name) => name.id).lastIndexOf(callee);
+      const steps = start < 0 ? [] : names.slice(start);
+      framesAdd(root, isInverted ? steps : steps.reverse(), field, weight);
     }
   }
-  return root;
+  const lacksCallee = callee !== undefined && !root.children.get(callee)?.total;
+  return lacksCallee ? framesBuild(stacks, content, isInverted) : root;
 }
 
 /**
@@ -53,17 +54,37 @@ export function framesBelow(frame) {
     .filter((child) => child.total > 0)
     .sort(
       (a, b) =>
-        b.total - b.idle - (a.total - a.idle) || b.total - a.total || a.name.localeCompare(b.name),
+        b.total - b.idle - (a.total - a.idle) ||
+        b.total - a.total ||
+        a.name.text.localeCompare(b.name.text),
     );
 }
 
 /**
- * The weight under frames that match, with nested matches counted once.
- * @type {(frame: Frame, matches: (frame: Frame) => boolean) => number}
+ * From the root down to the frame.
+ * @type {(frame: Frame) => Frame[]}
  */
-export function framesMatching(frame, matches) {
-  if (matches(frame)) return frame.total;
-  let weight = 0;
-  for (const child of frame.children.values()) weight += framesMatching(child, matches);
-  return weight;
+export function framesDownTo(frame) {
+  const frames = [frame];
+  while (frames[0].parent) frames.unshift(frames[0].parent);
+  return frames;
+}
+
+/**
+ * The frame at a path of functions. Another view or a lens may lack the path, and then it is the
+ * heaviest frame of the last function, or else the root.
+ * @type {(root: Frame, ids: number[]) => Frame}
+ */
+export function frameFind(root, ids) {
+  /** @type {Frame | undefined} */
+  let found = root;
+  for (const id of ids) found = found?.children.get(id);
+  if (found?.total) return found;
+  let heaviest = null;
+  const queue = [root];
+  for (const frame of queue) {
+    if (frame.name.id === ids.at(-1) && frame.total > (heaviest?.total ?? 0)) heaviest = frame;
+    for (const child of frame.children.values()) queue.push(child);
+  }
+  return heaviest ?? root;
 }

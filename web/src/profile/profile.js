@@ -1,7 +1,13 @@
-// The flame graph of each view, and the hottest functions.
-import { choices, h, section, table } from "../base/dom.js";
+// The flame graph and the tables of one view, over the timeline's selection and through the lens.
+import { button, choices, choiceGet, h, refill, section } from "../base/dom.js";
+import { bytes, duration } from "../base/format.js";
+import { stateWatch } from "../base/state.js";
+import { SELECTION_KEYS, selectionGet } from "../timeline/selection.js";
+import { peakLines, selectedZones, selectionLine } from "./extent.js";
 import { Flame } from "./flame.js";
-import { bytes, duration, percent } from "../base/format.js";
+import { FunctionTable, functionsOf } from "./functions.js";
+import { LENS_KEYS, LensBar, lensAdd, lensGet } from "./lens.js";
+import { hasSource, sourceCard, sourceOpen } from "./source.js";
 
 /** @type {Record<string, string>} */
 const VIEW_LABELS = {
@@ -13,51 +19,68 @@ const VIEW_LABELS = {
   peak: "Peak heap",
 };
 
-/** @type {(data: ReportData) => HTMLElement | false} */
-export function profileSection(data) {
+/** @type {(data: ReportData, name: FrameName) => HTMLElement} */
+function functionActions(data, name) {
+  /** @type {(text: string, act: () => void) => HTMLElement} */
+  const action = (text, act) =>
+    button(text, act, { class: "link", "data-key": `${text} ${name.id}` });
+  return h(
+    "span",
+    { class: "actions" },
+    hasSource(data, name) && action("Source", () => sourceOpen(name)),
+    action("Focus", () => lensAdd("focus", `function:${name.text}`)),
+    action("Hide", () => lensAdd("hide", `function:${name.text}`)),
+  );
+}
+
+/**
+ * `part` is the view's layer in the selection, if there is one.
+ * @type {(data: ReportData, view: StackView, part?: Layer) => [FlameContent, Map<number, FunctionRow>]}
+ */
+function viewContent(data, view, part) {
+  const lens = lensGet(data);
+  /** @type {FlameContent} */
+  const content = {
+    layers: [part ?? view.layer],
+    idle: part ? undefined : view.idle,
+    lens,
+    amount: view.bytes ? bytes : duration,
+    actions: (name) => functionActions(data, name),
+    totalOf: (name) => (rows.get(name.id)?.isExact ? rows.get(name.id)?.total : undefined),
+  };
+  const rows = functionsOf(
+    data,
+    content,
+    part || lens.focused || lens.hidden ? [] : view.functions,
+  );
+  return [content, rows];
+}
+
+/** @type {(data: ReportData, model: TimelineModel) => HTMLElement | false} */
+export function profileSection(data, model) {
   const views = data.views.filter((view) => view.layer.length > 0);
   if (views.length === 0) return false;
-  /** @type {(index: number) => void} */
-  const show = (index) => {
-    const view = views[index];
-    flame.show({
-      layers: [view.layer],
-      idle: view.idle,
-      amount: view.bytes ? bytes : duration,
-      thinned: view.thinned,
-    });
-  };
-  const flame = new Flame(
-    data,
-    "",
-    choices(
-      "View",
-      views.map((view) => VIEW_LABELS[view.name]),
-      show,
-    ),
-  );
-  show(0);
+  const names = views.map((view) => view.name);
+  const flame = new Flame(data, "", choices("View", "view", names, VIEW_LABELS));
+  const lensBar = new LensBar(data);
+  const functions = new FunctionTable(flame);
+  const [extent, zones] = [h("div"), h("div")];
+  flame.toolbar.after(lensBar.element);
 
-  const { functions, cpu } = data.report;
-  const rows = functions
-    .filter((row) => row.self_ns > 0)
-    .map((row) => {
-      const link = h("button", { class: "link" }, row.function);
-      link.onclick = () => {
-        flame.search.value = row.function.slice(0, 200);
-        flame.highlight();
-        flame.element.scrollIntoView({ block: "nearest" });
-      };
-      return [
-        h("span", {}, link, h("small", {}, row.module)),
-        percent(row.self_ns, cpu.sampled_ns),
-        duration(row.self_ns),
-        percent(row.total_ns, cpu.sampled_ns),
-      ];
-    });
-  return section(
-    "Flame graph",
-    flame.element,
-    rows.length > 0 && table(["Function", "Self", "CPU time", "With callees"], rows),
-  );
+  stateWatch(["view", ...LENS_KEYS, ...SELECTION_KEYS], () => {
+    const view = views[names.indexOf(choiceGet("view", names))];
+    const selection = selectionGet(model);
+    const part = selection && model.layerOf(view.name, selection);
+    const [content, rows] = viewContent(data, view, part?.layer);
+    refill(
+      extent,
+      selection && selectionLine(model, selection, part !== null),
+      ...peakLines(data.report, view),
+    );
+    lensBar.show(content);
+    flame.show(content);
+    functions.show(rows);
+    refill(zones, selection && selectedZones(model, selection));
+  });
+  return section("Flame graph", extent, flame.element, functions.element, zones, sourceCard(data));
 }

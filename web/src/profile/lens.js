@@ -1,0 +1,112 @@
+// Focus and hide. The keys `focus` and `hide` of the address have a pattern on each line.
+import { button, h, refill } from "../base/dom.js";
+import { percent } from "../base/format.js";
+import { stateGet, stateSet } from "../base/state.js";
+import { nameFit, namesOf } from "./names.js";
+import { gapsWeight, pathsOf, pathsWeight } from "./paths.js";
+import { patternMatches } from "./patterns.js";
+
+/** @typedef {"focus" | "hide"} LensKey */
+
+/** @type {LensKey[]} */
+export const LENS_KEYS = ["focus", "hide"];
+
+/** @type {(key: LensKey) => string[]} */
+const lensPatterns = (key) => (stateGet(key) ?? "").split("\n").filter((it) => it.trim() !== "");
+
+/** @type {(key: LensKey, patterns: string[]) => void} */
+const lensSet = (key, patterns) => stateSet({ [key]: [...new Set(patterns)].join("\n") || null });
+
+/** @type {(key: LensKey, pattern: string) => void} */
+export const lensAdd = (key, pattern) =>
+  lensSet(key, [...lensPatterns(key), pattern.replaceAll("\n", " ").trim()]);
+
+/** @type {(stacks: Stacks) => Lens} */
+export function lensGet(stacks) {
+  const [focused, hidden] = LENS_KEYS.map(lensPatterns).map((patterns) =>
+    patterns.length > 0
+      ? new Set(patterns.flatMap((pattern) => patternMatches(pattern, namesOf(stacks))))
+      : undefined,
+  );
+  return { focused, hidden };
+}
+
+/** @type {(key: LensKey, pattern: string) => HTMLElement} */
+function lensChip(key, pattern) {
+  const text = `${key === "focus" ? "Focused on" : "Hiding"} ${nameFit(pattern)}`;
+  const remove = () =>
+    lensSet(
+      key,
+      lensPatterns(key).filter((it) => it !== pattern),
+    );
+  return button(text, remove, { class: "chip", title: pattern, "aria-label": `${text}: remove` });
+}
+
+/** @type {(stacks: Stacks, content: FlameContent) => string} */
+function focusText(stacks, { layers, lens, amount }) {
+  const [whole, focused] = [undefined, lens].map((it) => pathsWeight(pathsOf(stacks, layers, it)));
+  const [gaps, focusedGaps] = [undefined, lens].map((it) =>
+    gapsWeight(pathsOf(stacks, layers, it)),
+  );
+  const share = `${percent(focused, whole)} of ${amount(whole)} is in focus; percentages are of that part.`;
+  return gaps === focusedGaps
+    ? share
+    : `At least ${share} Up to ${amount(gaps - focusedGaps)} more may be, in paths that lack frames; for exact figures use --focus.`;
+}
+
+export class LensBar {
+  field = h("input", {
+    type: "search",
+    placeholder: "Function, module or file",
+    "aria-label": "Pattern to focus on or hide",
+    autocomplete: "off",
+    autocapitalize: "off",
+    spellcheck: "false",
+  });
+  complaint = h("output", { class: "worse" });
+  applied = h("div", { class: "applied" });
+
+  /** @param {ReportData} data */
+  constructor(data) {
+    this.data = data;
+    const focus = button("Focus", () => this.apply("focus"));
+    const hide = button("Hide", () => this.apply("hide"));
+    this.field.onkeydown = (event) => {
+      if (event.key === "Enter") this.apply("focus");
+    };
+    this.field.oninput = () => this.complaint.replaceChildren();
+    const given = data.report.stack_filters;
+    this.element = h(
+      "div",
+      { class: "lens" },
+      h("div", { class: "pattern" }, this.field, focus, hide),
+      this.complaint,
+      this.applied,
+      given ? h("p", { class: "hint given" }, `When the page was made: ${given.text}.`) : null,
+    );
+  }
+
+  /** @param {LensKey} key */
+  apply(key) {
+    const typed = this.field.value.trim();
+    if (patternMatches(typed, namesOf(this.data)).length === 0) {
+      this.complaint.textContent = typed
+        ? `“${typed}” matches no function, module or source file on this page. Use * for the rest of a name.`
+        : "Type a pattern, such as parse, std::*, libc or src/io.c.";
+      return;
+    }
+    this.field.value = "";
+    lensAdd(key, typed);
+  }
+
+  /** @param {FlameContent} content */
+  show(content) {
+    const chips = LENS_KEYS.flatMap((key) => lensPatterns(key).map((it) => lensChip(key, it)));
+    const texts = [
+      content.lens?.focused && focusText(this.data, content),
+      content.lens?.hidden && "The share of what is hidden goes to its callers.",
+    ].filter(Boolean);
+    this.complaint.replaceChildren();
+    refill(this.applied, ...chips, texts.length > 0 && h("output", {}, texts.join(" ")));
+  }
+}
