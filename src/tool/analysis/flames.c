@@ -453,42 +453,78 @@ static bool is_too_many(const struct thinning *thinning, size_t max_nodes)
     return false;
 }
 
-static void cut_layer(const struct thinning *thinning, GHashTable **layer)
+static uint32_t cut_node_of(const struct thinning *thinning, uint32_t node)
 {
     struct flames *flames = thinning->flames;
+    struct cut_path cut_path = cut_path_of(thinning, node);
+    if (!cut_path.is_cut)
+        return node;
+    node = flames_child(flames, cut_path.node, flames_name(flames, "[…]", FLAME_GAP));
+    return cut_path.leaf ? flames_child(flames, node, cut_path.leaf) : node;
+}
+
+static void cut_layer(const struct thinning *thinning, GHashTable **layer)
+{
     g_autoptr(GHashTable) whole = *layer;
     *layer = layer_new();
     uint32_t node;
     uint64_t weight;
-    LAYER_EACH(whole, node, weight) {
-        struct cut_path cut_path = cut_path_of(thinning, node);
-        if (cut_path.is_cut)
-            node = flames_child(flames, cut_path.node, flames_name(flames, "[…]", FLAME_GAP));
-        layer_add(*layer,
-                  cut_path.is_cut && cut_path.leaf ? flames_child(flames, node, cut_path.leaf)
-                                                   : node,
-                  weight);
-    }
+    LAYER_EACH(whole, node, weight)
+        layer_add(*layer, cut_node_of(thinning, node), weight);
+}
+
+/* Its threshold is 0 if the layers need no cut. */
+static struct thinning thinning_make(struct flames *flames, GHashTable **layers, size_t count,
+                                     size_t max_nodes)
+{
+    struct thinning thinning = {flames,
+                                layers,
+                                count,
+                                g_new0(uint64_t, flames_count(flames)),
+                                g_array_new(false, false, sizeof(uint32_t)),
+                                layer_new(),
+                                0};
+    for (size_t i = 0; i < count; i++)
+        weigh(&thinning, layers[i]);
+    if (thinning.used->len <= max_nodes)
+        return thinning;
+
+    sum_totals(&thinning);
+    share_totals(&thinning);
+    uint64_t total = thinning.totals[0];
+    thinning.threshold = total / max_nodes / 2 + 1;
+    while (thinning.threshold < total / 2 && is_too_many(&thinning, max_nodes))
+        thinning.threshold *= 2;
+    return thinning;
+}
+
+static void thinning_clear(struct thinning *thinning)
+{
+    g_free(thinning->totals);
+    g_array_unref(thinning->used);
+    g_hash_table_destroy(thinning->selves);
 }
 
 bool layers_thin(struct flames *flames, GHashTable **layers, size_t count, size_t max_nodes)
 {
-    g_autofree uint64_t *totals = g_new0(uint64_t, flames_count(flames));
-    g_autoptr(GArray) used = g_array_new(false, false, sizeof(uint32_t));
-    g_autoptr(GHashTable) selves = layer_new();
-    struct thinning thinning = {flames, layers, count, totals, used, selves, 0};
-    for (size_t i = 0; i < count; i++)
-        weigh(&thinning, layers[i]);
-    if (used->len <= max_nodes)
-        return false;
-
-    sum_totals(&thinning);
-    share_totals(&thinning);
-    uint64_t total = totals[0];
-    thinning.threshold = total / max_nodes / 2 + 1;
-    while (thinning.threshold < total / 2 && is_too_many(&thinning, max_nodes))
-        thinning.threshold *= 2;
-    for (size_t i = 0; i < count; i++)
+    struct thinning thinning = thinning_make(flames, layers, count, max_nodes);
+    for (size_t i = 0; thinning.threshold > 0 && i < count; i++)
         cut_layer(&thinning, &layers[i]);
-    return true;
+    thinning_clear(&thinning);
+    return thinning.threshold > 0;
+}
+
+GHashTable *layer_cuts_new(struct flames *flames, GHashTable *layer, size_t max_nodes)
+{
+    struct thinning thinning = thinning_make(flames, &layer, 1, max_nodes);
+    GHashTable *cuts = g_hash_table_new(NULL, NULL);
+    uint32_t node;
+    uint64_t weight;
+    LAYER_EACH(layer, node, weight) {
+        if (thinning.threshold > 0)
+            g_hash_table_insert(cuts, GUINT_TO_POINTER(node),
+                                GUINT_TO_POINTER(cut_node_of(&thinning, node)));
+    }
+    thinning_clear(&thinning);
+    return cuts;
 }

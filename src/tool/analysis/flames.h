@@ -120,3 +120,7 @@ uint64_t *layers_totals(const struct flames *flames, GHashTable *const *layers, 
 /* Replaces the lightest paths of the layers by "[…]" until together they need about `max_nodes`.
  * No weight is lost, and heavy functions keep their self time. Returns whether it had to. */
 bool layers_thin(struct flames *flames, GHashTable **layers, size_t count, size_t max_nodes);
+
+/* What layers_thin() would do to the layer: a table of the node that takes the place of each. It is
+ * empty if there is no need. */
+GHashTable *layer_cuts_new(struct flames *flames, GHashTable *layer, size_t max_nodes);

@@ -410,6 +410,17 @@ struct counter_event {
     int64_t time_ns;
     double value;   /* a gauge's level, or a counter's sum since recording began */
     int64_t change; /* what this event added to a counter */
+    /* Of a load, which is read at the end of the period that it describes: time_ns is the start of
+     * that period, and this its length, both cut to the filter's window. Otherwise 0. */
+    int64_t period_ns;
+};
+
+/* A stretch in which a thread's records of one ring were overwritten before they were saved. */
+struct gap_event {
+    const struct thread *thread;
+    int64_t start_ns;
+    int64_t end_ns;
+    uint64_t records;
 };
 
 /* What was used in the period that ended at time_ns. */

@@ -16,7 +16,7 @@ interface Slices {
 
 interface SliceLabel {
   text: string;
-  /** "zone", "marker", "cpu", "runnable", "parked" or a kind of wait: a class in page.css. */
+  /** "zone", "marker", "cpu", "runnable", "parked", a kind of wait, or "lost": a class in page.css. */
   kind: string;
 }
 
@@ -24,6 +24,7 @@ interface SliceLabel {
 interface Wake {
   start_ns: number;
   end_ns: number;
+  /** -1 if the page does not have that thread; the text still names it. */
   by_thread: number;
   at_ns: number;
   text: string;
@@ -42,6 +43,7 @@ interface ThreadTrack {
   states: Slices;
   /** By depth. */
   zones: Slices[];
+  /** Among them, of kind "lost", the stretches whose records are missing. */
   markers: Slices[];
   /** Of its own waits, in order. */
   wakes: Wake[];
@@ -85,9 +87,14 @@ interface TimelineModel {
   /** A view's stacks in a snapped selection, or null if the view has no times. */
   layerOf(view: string, selection: TimeSelection): { layer: Layer; thinned: boolean } | null;
   /** The zones in a snapped selection, as `tacho report --from --to` counts them. */
-  zonesOf(
-    selection: TimeSelection,
-  ): { name: string; calls: number; total_ns: number; max_ns: number }[];
+  zonesOf(selection: TimeSelection): ZoneFigures[];
+}
+
+interface ZoneFigures {
+  name: string;
+  calls: number;
+  total_ns: number;
+  max_ns: number;
 }
 
 /** A stretch of the timeline that another part of the page points at. */

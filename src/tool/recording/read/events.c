@@ -233,9 +233,31 @@ static void turn_to_owner(struct reading *reading, uint64_t owner)
     reading->thread = thread && is_chosen(reading, thread) ? thread : NULL;
 }
 
+/* GLib hashes only the low half. */
+static void *stream_key(const struct reading *reading)
+{
+    return GSIZE_TO_POINTER((uint64_t)reading->walk.block.stream << 32 |
+                            (reading->image->process->index * 8191 + reading->walk.block.stream));
+}
+
+static void give_gap(const struct reading *reading)
+{
+    const struct timeline *timeline = reading->image->timeline;
+    const struct stored_block *block = &reading->walk.block;
+    uint64_t ticks =
+        GPOINTER_TO_SIZE(g_hash_table_lookup(reading->stream_ends, stream_key(reading)));
+    struct gap_event gap = {reading->thread, reading->thread->start_ns,
+                            timeline_ns(timeline, block->base_ticks), block->missed_events};
+    gap.start_ns = MIN(MAX(gap.start_ns, ticks ? timeline_ns(timeline, ticks) : 0), gap.end_ns);
+    if (is_in_window(reading, gap.start_ns, gap.end_ns))
+        reading->visitor.gap(reading->visitor.state, &gap);
+}
+
 static void read_thread(struct reading *reading, const struct record *record)
 {
     turn_to_thread(reading, record->thread_id);
+    if (reading->walk.block.missed_events > 0 && reading->thread && reading->visitor.gap)
+        give_gap(reading);
     if (reading->walk.block.missed_events > 0 && reading->maker)
         pairing_break(reading->pairing, reading->maker);
     reading->walk.block.missed_events = 0;
@@ -346,6 +368,9 @@ static void read_block(struct reading *reading)
         else if (record->kind == RECORD_SAMPLE && visitor->sample)
             read_sample(reading, record);
     }
+    if (visitor->gap)
+        g_hash_table_insert(reading->stream_ends, stream_key(reading),
+                            GSIZE_TO_POINTER(record->ticks));
 }
 
 static bool read_chunk(struct reading *reading, struct chunk_place *place, GError **error)
@@ -414,6 +439,7 @@ bool recording_read(struct recording *recording, const struct filter *filter,
     reading->filter = *filter;
     reading->visitor = *visitor;
     reading->coverage = coverage_new(COVERAGE_MARKS_GAPS);
+    g_autoptr(GHashTable) stream_ends = reading->stream_ends = g_hash_table_new(NULL, NULL);
     markers_begin(reading);
 
     struct progress progress = progress_begin("Reading", reader->file.size_bytes);

@@ -117,6 +117,19 @@ static void read_marker(struct reading *reading, const struct record *record,
     payload_space_clear(&reading->space);
 }
 
+/* Viewers hold a level from its time on, so a load goes where its period began. */
+static void date_load(const struct reading *reading, struct counter_event *load)
+{
+    const struct usage_event *usage = &reading->last_usage;
+    const struct process *process = load->thread->process;
+    if (usage->process != process)
+        return;
+    uint64_t lived_ns = (uint64_t)MAX(usage->time_ns - process->start_ns, 0);
+    int64_t start_ns = usage->time_ns - (int64_t)MIN(usage->of[USAGE_PERIOD_NS], lived_ns);
+    load->time_ns = MAX(start_ns, MIN(reading->filter.from_ns, usage->time_ns));
+    load->period_ns = MAX(MIN(usage->time_ns, reading->filter.to_ns) - load->time_ns, 0);
+}
+
 static void read_counter(struct reading *reading, const struct record *record,
                          const struct site *site, const struct recorded_marker *recorded)
 {
@@ -135,10 +148,13 @@ static void read_counter(struct reading *reading, const struct record *record,
     } else {
         memcpy(&counter.value, &level.bits, sizeof counter.value);
     }
-    if (values.failed || !site->type || site->type->field_count == 0)
+    if (values.failed || !site->type || site->type->field_count == 0) {
         reading->met_damage = true;
-    else if (level.kind != TACHO_VALUE_NULL &&
-             is_in_window(reading, counter.time_ns, counter.time_ns))
+        return;
+    }
+    if (site->is_usage && site->type->fields->format == TACHO_FORMAT_PERCENTAGE)
+        date_load(reading, &counter);
+    if (level.kind != TACHO_VALUE_NULL && is_in_window(reading, counter.time_ns, counter.time_ns))
         reading->visitor.counter(reading->visitor.state, &counter);
 }
 
@@ -149,8 +165,7 @@ static void read_usage(struct reading *reading, const struct record *record,
     const struct timeline *timeline = reading->image->timeline;
     struct usage_event usage = {.process = reading->thread->process,
                                 .time_ns = timeline_ns(timeline, record->ticks)};
-    if (!site->type || !is_in_window(reading, usage.time_ns, usage.time_ns) ||
-        !recorded_marker_read(record, &recorded))
+    if (!site->type || !recorded_marker_read(record, &recorded))
         return;
     struct payload payload = payload_read(&reading->space, timeline, site->type, recorded.values);
     size_t count = payload.type ? MIN(payload.type->field_count, USAGE_PROCESS_FIELDS) : 0;
@@ -163,7 +178,10 @@ static void read_usage(struct reading *reading, const struct record *record,
             usage.of[i] = value->natural;
     }
     payload_space_clear(&reading->space);
-    reading->visitor.usage(reading->visitor.state, &usage);
+    if (!usage.thread)
+        reading->last_usage = usage;
+    if (reading->visitor.usage && is_in_window(reading, usage.time_ns, usage.time_ns))
+        reading->visitor.usage(reading->visitor.state, &usage);
 }
 
 void markers_read(struct reading *reading, const struct record *record)
@@ -174,7 +192,7 @@ void markers_read(struct reading *reading, const struct record *record)
         return;
     bool is_track = site->kind == SITE_GAUGE || site->kind == SITE_COUNTER;
     if (site->is_usage && !site->is_page_faults && !site->is_scheduling && !is_track &&
-        reading->visitor.usage && reading->thread)
+        (reading->visitor.usage || reading->visitor.counter) && reading->thread)
         read_usage(reading, record, site);
     if (site->is_evidence ? !reading->visitor.shows_evidence
                           : site->is_usage && !reading->visitor.shows_usage)

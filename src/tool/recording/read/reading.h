@@ -21,6 +21,8 @@ struct reading {
     bool met_damage;
     struct coverage *coverage;
     struct pairing *pairing;
+    GHashTable *stream_ends;       /* the ticks of each stream's last record, for gaps */
+    struct usage_event last_usage; /* of a process; its gauges follow it */
     struct record_walk walk;
     struct payload_space space;
     struct recorded_stack marker_stack;

@@ -64,6 +64,7 @@ struct visitor {
     bool shows_usage;    /* those readings come as markers and gauges too, and so do page faults */
     bool shows_evidence; /* the markers whose sites have is_evidence come too */
     void (*fiber)(void *state, const struct fiber_event *stretch);
+    void (*gap)(void *state, const struct gap_event *gap);
     void (*heap)(void *state, const struct heap_total *total);    /* no filter applies */
     void (*heap_peak)(void *state, const struct heap_peak *peak); /* likewise */
     /* It holds on to no passing stack, so it is given those in place of abridged ones. */

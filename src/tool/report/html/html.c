@@ -6,6 +6,7 @@
 #include "tool/report/html/latency.h"
 #include "tool/report/html/page.h"
 #include "tool/report/html/source.h"
+#include "tool/report/html/timeline/timeline.h"
 #include "tool/report/html/tracks.h"
 #include "tool/report/html/views.h"
 #include "tool/report/text/hangs.h"
@@ -56,5 +57,6 @@ bool html_save_report(struct recording *recording, const struct scope *scope, co
         html_put_spotlights(page->json, page->spotlights);
     }
     g_clear_pointer(&summary, summary_free);
+    is_whole = is_whole && html_put_timeline(page, recording, scope, error);
     return html_page_close(page, is_whole, error);
 }

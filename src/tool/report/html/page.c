@@ -2,6 +2,10 @@
 
 #include "tool/util/output.h"
 
+enum {
+    BYTES_PER_NODE = 16 /* in the page's tree, with a share of the names */
+};
+
 /* From cmake/Page.cmake. */
 extern const char PAGE_BEFORE_DATA[];
 extern const char PAGE_AFTER_DATA[];
@@ -24,11 +28,11 @@ struct html_page *html_page_open(const char *path, GError **error)
     return page;
 }
 
-static uint32_t number_of(struct html_page *page, uint32_t node)
+uint32_t html_node_number(struct html_page *page, uint32_t node)
 {
     uint32_t number = GPOINTER_TO_UINT(g_hash_table_lookup(page->numbers, GUINT_TO_POINTER(node)));
     if (node != 0 && number == 0) {
-        number_of(page, flames_at(page->flames, node).parent);
+        html_node_number(page, flames_at(page->flames, node).parent);
         number = page->nodes->len;
         g_array_append_val(page->nodes, node);
         g_hash_table_insert(page->numbers, GUINT_TO_POINTER(node), GUINT_TO_POINTER(number));
@@ -42,10 +46,17 @@ void html_put_layer(struct html_page *page, const char *key, GHashTable *layer)
     uint64_t weight;
     json_put_array(page->json, key);
     LAYER_EACH(layer, node, weight) {
-        json_uint(page->json, number_of(page, node));
+        json_uint(page->json, html_node_number(page, node));
         json_uint(page->json, weight);
     }
     json_end_array(page->json);
+}
+
+size_t html_page_bytes(struct html_page *page)
+{
+    fflush(page->data);
+    return strlen(PAGE_BEFORE_DATA) + page->size_bytes + strlen(PAGE_AFTER_DATA) +
+           (size_t)page->nodes->len * BYTES_PER_NODE;
 }
 
 static void put_tree(struct html_page *page)
@@ -54,7 +65,7 @@ static void put_tree(struct html_page *page)
     json_put_array(json, "nodes");
     for (guint i = 0; i < page->nodes->len; i++) {
         struct flame_node node = flames_at(page->flames, g_array_index(page->nodes, uint32_t, i));
-        json_uint(json, i - number_of(page, node.parent));
+        json_uint(json, i - html_node_number(page, node.parent));
         json_uint(json, page_names_number(page->names, node.name));
     }
     json_end_array(json);

@@ -27,3 +27,9 @@ struct html_page *html_page_open(const char *path, GError **error);
 bool html_page_close(struct html_page *page, bool is_whole, GError **error);
 
 void html_put_layer(struct html_page *page, const char *key, GHashTable *layer);
+
+/* The number by which the script knows a node of the flames. It puts the node in the page. */
+uint32_t html_node_number(struct html_page *page, uint32_t node);
+
+/* About the size that the file would have if it were closed now. */
+size_t html_page_bytes(struct html_page *page);
