@@ -64,13 +64,6 @@ interface Latency {
   slowest: Instance[];
 }
 
-interface Track {
-  name: string;
-  pid: number;
-  bytes: boolean;
-  points: [time_ns: number, last: number, low: number, high: number][];
-}
-
 interface ReportData extends Stacks {
   name: string;
   report: Summary;
@@ -80,6 +73,4 @@ interface ReportData extends Stacks {
   latencies: Latency[];
   latency_names: number;
   sample_stride: number;
-  tracks: Track[];
-  more_tracks: boolean;
 }

@@ -4,7 +4,8 @@ import { h } from "./base/dom.js";
 import { latencySection } from "./latency/latency.js";
 import { profileSection } from "./profile/profile.js";
 import { summarySection } from "./summary/summary.js";
-import { tracksSection } from "./timeline/tracks.js";
+import { timelineUnpack } from "./timeline/model.js";
+import { timelineSection } from "./timeline/timeline.js";
 
 /** @type {(title: string, subtitle: string, parts: (HTMLElement | false)[]) => void} */
 function layOut(title, subtitle, parts) {
@@ -31,9 +32,11 @@ if ("diff" in pageData) {
   const { processes, start_unix_ns } = pageData.report;
   const date = `${new Date(start_unix_ns / 1e6).toISOString().slice(0, 19).replace("T", " ")} UTC`;
   const subtitle = [processes[0]?.command, processes[0]?.host, date].filter(Boolean).join(" · ");
+  const model = await timelineUnpack(pageData);
+  const sections = [summarySection, timelineSection, profileSection, latencySection];
   layOut(
     pageData.name,
     subtitle,
-    [summarySection, profileSection, latencySection, tracksSection].map((part) => part(pageData)),
+    sections.map((part) => part(pageData, model)),
   );
 }

@@ -7,7 +7,6 @@
 #include "tool/report/html/page.h"
 #include "tool/report/html/source.h"
 #include "tool/report/html/timeline/timeline.h"
-#include "tool/report/html/tracks.h"
 #include "tool/report/html/views.h"
 #include "tool/report/text/hangs.h"
 #include "tool/util/json.h"
@@ -50,8 +49,7 @@ bool html_save_report(struct recording *recording, const struct scope *scope, co
                                           error);
     bool is_whole = summary && html_put_views(page, recording, summary, error) &&
                     html_put_source(page, recording, summary, source, error) &&
-                    html_put_latencies(page, recording, summary, error) &&
-                    html_put_tracks(page->json, recording, scope, error);
+                    html_put_latencies(page, recording, summary, error);
     if (is_whole) {
         put_summary(page->json, summary);
         html_put_spotlights(page->json, page->spotlights);
