@@ -33,7 +33,7 @@ static void phases(void)
     }
     usleep(100000);
     descend(DEPTH);
-    TACHO_MARK(note, "note", "a\tb\n</script>", 7);
+    TACHO_MARK_DATA("note", note, "a\tb\n</script>", 7);
     TACHO_ZONE("last words");
     raise(SIGSEGV);
 }
@@ -96,7 +96,7 @@ static void noise(void)
     for (int i = 0; i < 35000; i++) {
         for (size_t at = 0; at + 1 < sizeof text; at++)
             text[at] = (char)('!' + rand_r(&seed) % 94);
-        TACHO_MARK(note, "note", text, i);
+        TACHO_MARK_DATA("note", note, text, i);
     }
 }
 
