@@ -2,6 +2,7 @@
 import { choiceGet, choices, h, hint, refill, section, table, tiles } from "../base/dom.js";
 import { stateWatch } from "../base/state.js";
 import { functionLink } from "../profile/functions.js";
+import { LENS_KEYS, LensBar, lensButtons, lensGet } from "../profile/lens.js";
 import { nameFit, namesOf } from "../profile/names.js";
 import { Flame } from "../profile/flame.js";
 import { bytes, count, duration, percent } from "../base/format.js";
@@ -68,14 +69,19 @@ function differentialFlame(data) {
   const labels = { after: "After", before: "Before" };
   const sides = Object.keys(labels);
   const flame = new Flame(data, "", choices("Widths", "side", sides, labels));
-  stateWatch(["side"], () => {
+  const lensBar = new LensBar(data);
+  flame.toolbar.after(lensBar.element);
+  stateWatch(["side", ...LENS_KEYS], () => {
     const isAfter = choiceGet("side", sides) === "after";
     flame.show({
       layers: [isAfter ? diff.after_layer : diff.before_layer],
       other: isAfter ? diff.before_layer : diff.after_layer,
       compare: ({ total, other }) => frameChange(diff, isAfter ? [other, total] : [total, other]),
       amount: (weight) => duration(weight * diff.unit_ns),
+      lens: lensGet(data),
+      actions: (name) => h("span", { class: "actions" }, ...lensButtons(name)),
     });
+    lensBar.show(flame.content);
   });
   return flame;
 }
@@ -169,7 +175,7 @@ export function diffSections(data) {
     section(
       "Flame graph",
       flame.element,
-      hint("Red grew and blue shrank. Grey is within sampling noise."),
+      hint("Red grew and blue shrank. Grey is within sampling noise. Focus and hide change only this graph."),
       isMean &&
         hint(
           `It shows ${diff.before.recordings.at(-1)} and ${diff.after.recordings.at(-1)} alone.`,

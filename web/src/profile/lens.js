@@ -1,4 +1,5 @@
-// Focus and hide. The keys `focus` and `hide` of the address have a pattern on each line.
+// Focus and hide. The keys `focus` and `hide` of the address have a pattern on each line, or "#"
+// and the id of one function.
 import { button, h, refill } from "../base/dom.js";
 import { percent } from "../base/format.js";
 import { stateGet, stateSet } from "../base/state.js";
@@ -18,28 +19,48 @@ const lensPatterns = (key) => (stateGet(key) ?? "").split("\n").filter((it) => i
 const lensSet = (key, patterns) => stateSet({ [key]: [...new Set(patterns)].join("\n") || null });
 
 /** @type {(key: LensKey, pattern: string) => void} */
-export const lensAdd = (key, pattern) =>
+const lensAdd = (key, pattern) =>
   lensSet(key, [...lensPatterns(key), pattern.replaceAll("\n", " ").trim()]);
+
+/**
+ * Its name as a pattern would also match its namesakes in other scopes and modules.
+ * @type {(key: LensKey, name: FrameName) => HTMLElement}
+ */
+const lensButton = (key, name) =>
+  button(key === "focus" ? "Focus" : "Hide", () => lensAdd(key, `#${name.id}`), {
+    class: "link",
+    "data-key": `${key} ${name.id}`,
+  });
+
+/** @type {(name: FrameName) => HTMLElement[]} */
+export const lensButtons = (name) => LENS_KEYS.map((key) => lensButton(key, name));
+
+/** @type {(stacks: Stacks, pattern: string) => FrameName[]} */
+const lensMatches = (stacks, pattern) =>
+  /^#\d+$/.test(pattern)
+    ? namesOf(stacks).filter((name) => name.isFunction && `#${name.id}` === pattern)
+    : patternMatches(pattern, namesOf(stacks));
 
 /** @type {(stacks: Stacks) => Lens} */
 export function lensGet(stacks) {
   const [focused, hidden] = LENS_KEYS.map(lensPatterns).map((patterns) =>
     patterns.length > 0
-      ? new Set(patterns.flatMap((pattern) => patternMatches(pattern, namesOf(stacks))))
+      ? new Set(patterns.flatMap((pattern) => lensMatches(stacks, pattern)))
       : undefined,
   );
   return { focused, hidden };
 }
 
-/** @type {(key: LensKey, pattern: string) => HTMLElement} */
-function lensChip(key, pattern) {
-  const text = `${key === "focus" ? "Focused on" : "Hiding"} ${nameFit(pattern)}`;
+/** @type {(stacks: Stacks, key: LensKey, pattern: string) => HTMLElement} */
+function lensChip(stacks, key, pattern) {
+  const title = (pattern.startsWith("#") && lensMatches(stacks, pattern)[0]?.text) || pattern;
+  const text = `${key === "focus" ? "Focused on" : "Hiding"} ${nameFit(title)}`;
   const remove = () =>
     lensSet(
       key,
       lensPatterns(key).filter((it) => it !== pattern),
     );
-  return button(text, remove, { class: "chip", title: pattern, "aria-label": `${text}: remove` });
+  return button(text, remove, { class: "chip", title, "aria-label": `${text}: remove` });
 }
 
 /** @type {(stacks: Stacks, content: FlameContent) => string} */
@@ -57,7 +78,6 @@ function focusText(stacks, { layers, lens, amount }) {
 export class LensBar {
   field = h("input", {
     type: "search",
-    placeholder: "Function, module or file",
     "aria-label": "Pattern to focus on or hide",
     autocomplete: "off",
     autocapitalize: "off",
@@ -66,33 +86,39 @@ export class LensBar {
   complaint = h("output", { class: "worse" });
   applied = h("div", { class: "applied" });
 
-  /** @param {ReportData} data */
-  constructor(data) {
-    this.data = data;
+  /**
+   * @param {Stacks} stacks
+   * @param {string} [remark]
+   */
+  constructor(stacks, remark) {
+    this.stacks = stacks;
+    // The sides of a comparison have only names in common.
+    this.hasPlaces = stacks.paths.some(Boolean);
+    this.field.placeholder = this.hasPlaces ? "Function, module or file" : "Function";
     const focus = button("Focus", () => this.apply("focus"));
     const hide = button("Hide", () => this.apply("hide"));
     this.field.onkeydown = (event) => {
       if (event.key === "Enter") this.apply("focus");
     };
     this.field.oninput = () => this.complaint.replaceChildren();
-    const given = data.report.stack_filters;
     this.element = h(
       "div",
       { class: "lens" },
       h("div", { class: "pattern" }, this.field, focus, hide),
       this.complaint,
       this.applied,
-      given ? h("p", { class: "hint given" }, `When the page was made: ${given.text}.`) : null,
+      remark ? h("p", { class: "hint given" }, remark) : null,
     );
   }
 
   /** @param {LensKey} key */
   apply(key) {
     const typed = this.field.value.trim();
-    if (patternMatches(typed, namesOf(this.data)).length === 0) {
+    if (patternMatches(typed, namesOf(this.stacks)).length === 0) {
+      const sought = this.hasPlaces ? "function, module or source file" : "function";
       this.complaint.textContent = typed
-        ? `“${typed}” matches no function, module or source file on this page. Use * for the rest of a name.`
-        : "Type a pattern, such as parse, std::*, libc or src/io.c.";
+        ? `“${typed}” matches no ${sought} on this page. Use * for the rest of a name.`
+        : `Type the name of a ${sought}, such as parse or std::*.`;
       return;
     }
     this.field.value = "";
@@ -101,9 +127,9 @@ export class LensBar {
 
   /** @param {FlameContent} content */
   show(content) {
-    const chips = LENS_KEYS.flatMap((key) => lensPatterns(key).map((it) => lensChip(key, it)));
+    const chips = LENS_KEYS.flatMap((key) => lensPatterns(key).map((it) => lensChip(this.stacks, key, it)));
     const texts = [
-      content.lens?.focused && focusText(this.data, content),
+      content.lens?.focused && focusText(this.stacks, content),
       content.lens?.hidden && "The share of what is hidden goes to its callers.",
     ].filter(Boolean);
     this.complaint.replaceChildren();

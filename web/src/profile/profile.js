@@ -6,7 +6,7 @@ import { SELECTION_KEYS, selectionGet } from "../timeline/selection.js";
 import { peakLines, selectedZones, selectionLine } from "./extent.js";
 import { Flame } from "./flame.js";
 import { FunctionTable, functionsOf } from "./functions.js";
-import { LENS_KEYS, LensBar, lensAdd, lensGet } from "./lens.js";
+import { LENS_KEYS, LensBar, lensButtons, lensGet } from "./lens.js";
 import { hasSource, sourceCard, sourceOpen } from "./source.js";
 
 /** @type {Record<string, string>} */
@@ -21,15 +21,11 @@ const VIEW_LABELS = {
 
 /** @type {(data: ReportData, name: FrameName) => HTMLElement} */
 function functionActions(data, name) {
-  /** @type {(text: string, act: () => void) => HTMLElement} */
-  const action = (text, act) =>
-    button(text, act, { class: "link", "data-key": `${text} ${name.id}` });
   return h(
     "span",
     { class: "actions" },
-    hasSource(data, name) && action("Source", () => sourceOpen(name)),
-    action("Focus", () => lensAdd("focus", `function:${name.text}`)),
-    action("Hide", () => lensAdd("hide", `function:${name.text}`)),
+    hasSource(data, name) && button("Source", () => sourceOpen(name), { class: "link" }),
+    ...lensButtons(name),
   );
 }
 
@@ -62,7 +58,8 @@ export function profileSection(data, model) {
   if (views.length === 0) return false;
   const names = views.map((view) => view.name);
   const flame = new Flame(data, "", choices("View", "view", names, VIEW_LABELS));
-  const lensBar = new LensBar(data);
+  const given = data.report.stack_filters;
+  const lensBar = new LensBar(data, given && `When the page was made: ${given.text}.`);
   const functions = new FunctionTable(flame);
   const [extent, zones] = [h("div"), h("div")];
   flame.toolbar.after(lensBar.element);
