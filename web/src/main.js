@@ -7,12 +7,25 @@ import { summarySection } from "./summary/summary.js";
 import { timelineUnpack } from "./timeline/model.js";
 import { timelineSection } from "./timeline/timeline.js";
 
+/**
+ * Following the link would replace the state in the address.
+ * @type {(part: HTMLElement) => HTMLElement}
+ */
+function sectionLink(part) {
+  const link = h("a", { href: `#${part.id}` }, part.firstChild?.textContent ?? "");
+  link.onclick = (event) => {
+    event.preventDefault();
+    part.tabIndex = -1;
+    part.focus({ preventScroll: true });
+    part.scrollIntoView();
+  };
+  return link;
+}
+
 /** @type {(title: string, subtitle: string, parts: (HTMLElement | false)[]) => void} */
 function layOut(title, subtitle, parts) {
   const sections = parts.filter((part) => part !== false);
-  const links = sections.map((part) =>
-    h("a", { href: `#${part.id}` }, part.firstChild?.textContent ?? ""),
-  );
+  const links = sections.map(sectionLink);
   document.title = `${title} · Tacho`;
   document.body.append(
     h("header", {}, h("strong", {}, "Tacho"), h("nav", {}, ...links)),
