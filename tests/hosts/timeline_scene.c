@@ -100,9 +100,4 @@ static void noise(void)
     }
 }
 
-int main(int argc, char **argv)
-{
-    static const struct scenario SCENARIOS[] = {
-        {"phases", phases}, {"flood", flood}, {"busy", busy}, {"noise", noise}, {0}};
-    return scenario_run(SCENARIOS, argc, argv);
-}
+SCENARIOS(SCENARIO(phases), SCENARIO(flood), SCENARIO(busy), SCENARIO(noise))
