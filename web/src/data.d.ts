@@ -23,7 +23,6 @@ interface Summary extends Gaps {
   process_count: number;
   thread_count: number | null;
   cpu: { sampled_ns: number; samples: number };
-  crashes: { process: string; pid: number; summary: string }[];
   processes: { pid: number; command: string; host: string; fate: string; signal: number | null }[];
   functions: { function: string; module: string | null; self_ns: number; total_ns: number }[];
   zones: {
@@ -37,40 +36,9 @@ interface Summary extends Gaps {
   }[];
 }
 
-interface Finding {
-  population: string;
-  comparison: string;
-  rest: string | null;
-  causes: { kind: string; share: number; text: string; details: Record<string, string> }[];
-  clues: string[];
-  caveats: Caveat[];
-}
-
-type TimelineEvent = [kind: string, start_ns: number, duration_ns: number, text: string];
-
-interface Instance {
-  thread: string;
-  start_ns: number;
-  duration_ns: number;
-  context: string | null;
-  events: TimelineEvent[];
-  left_out: number;
-}
-
-interface Latency {
-  name: string;
-  count: number;
-  bars: { from_ns: number; to_ns: number; count: number; thinned: boolean; layer: Layer }[];
-  slowest: Instance[];
-}
-
 interface ReportData extends Stacks {
   name: string;
   report: Summary;
   spotlights: Spotlight[];
-  findings: Finding[];
   views: StackView[];
-  latencies: Latency[];
-  latency_names: number;
-  sample_stride: number;
 }

@@ -1,4 +1,5 @@
 // Lays the page out from its data.
+import { endingSection } from "./crash/crash.js";
 import { diffSections } from "./diff/diff.js";
 import { h } from "./base/dom.js";
 import { latencySection } from "./latency/latency.js";
@@ -47,6 +48,7 @@ if ("diff" in pageData) {
   const subtitle = [processes[0]?.command, processes[0]?.host, date].filter(Boolean).join(" · ");
   const model = await timelineUnpack(pageData);
   const sections = [summarySection, timelineSection, profileSection, latencySection];
+  sections.splice(pageData.ending.alarm ? 0 : sections.length, 0, endingSection);
   layOut(
     pageData.name,
     subtitle,

@@ -261,6 +261,12 @@ void json_put_string(struct json *json, const char *key, const char *text)
     json_string(json, text);
 }
 
+void json_put_taken(struct json *json, const char *key, char *text)
+{
+    json_put_string(json, key, text);
+    g_free(text);
+}
+
 void json_put_int(struct json *json, const char *key, int64_t value)
 {
     json_key(json, key);

@@ -41,6 +41,7 @@ void json_null(struct json *json);
 
 /* A key and its value. */
 void json_put_string(struct json *json, const char *key, const char *text);
+void json_put_taken(struct json *json, const char *key, char *text); /* and g_free()s it */
 void json_put_int(struct json *json, const char *key, int64_t value);
 void json_put_uint(struct json *json, const char *key, uint64_t value);
 void json_put_double(struct json *json, const char *key, double value);

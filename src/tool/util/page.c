@@ -72,19 +72,21 @@ void page_print(struct page *page, const char *lead, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    g_autofree char *text = g_strdup_vprintf(format, arguments);
+    page_print_taken(page, lead, g_strdup_vprintf(format, arguments));
     va_end(arguments);
-    page_wrap(page, lead, text);
 }
 
-void page_print_code(struct page *page, const char *lead, const char *format, ...)
+void page_print_taken(struct page *page, const char *lead, char *text)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    g_autofree char *text = g_strdup_vprintf(format, arguments);
-    va_end(arguments);
-    g_autofree char *shorter =
-        page->columns < WHOLE_NAMES_COLUMNS ? names_shorten(text, SIZE_MAX) : NULL;
+    if (text)
+        page_wrap(page, lead, text);
+    g_free(text);
+}
+
+void page_print_code(struct page *page, const char *lead, const char *text)
+{
+    bool is_narrow = page->columns < WHOLE_NAMES_COLUMNS;
+    g_autofree char *shorter = is_narrow ? names_shorten(text, SIZE_MAX) : NULL;
     page_wrap(page, lead, shorter ?: text);
 }
 

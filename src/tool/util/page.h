@@ -19,9 +19,11 @@ void page_gap(struct page *page);
 /* A paragraph, wrapped at spaces. Lines after the first are indented by the width of `lead`. */
 void page_print(struct page *page, const char *lead, const char *format, ...) G_GNUC_PRINTF(3, 4);
 
-/* The same for text with names of functions, which a terminal shows short. */
-void page_print_code(struct page *page, const char *lead, const char *format, ...)
-    G_GNUC_PRINTF(3, 4);
+/* The same for text that it frees. It prints nothing for NULL. */
+void page_print_taken(struct page *page, const char *lead, char *text);
+
+/* As page_print(), for text with names of functions, which a terminal shows short. */
+void page_print_code(struct page *page, const char *lead, const char *text);
 
 enum column_kind {
     COLUMN_NUMBER, /* right-aligned, and never cut */

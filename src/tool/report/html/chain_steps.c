@@ -43,10 +43,10 @@ void spotlight_add_chain(struct spotlight *spotlight, const struct why_example *
 
 void keys_of_spotlight(struct json *json, const struct spotlight *spotlight)
 {
-    json_put_uint_or_null(json, "spot", spotlight, spotlight ? spotlight->index : 0);
+    json_put_uint(json, "spot", spotlight->index);
     json_put_array(json, "steps");
     const struct process *last = NULL;
-    for (guint i = 0; spotlight && i < spotlight->steps->len; i++) {
+    for (guint i = 0; i < spotlight->steps->len; i++) {
         const struct spotlight_step *step =
             &g_array_index(spotlight->steps, struct spotlight_step, i);
         g_autofree char *who = thread_words(step->thread, last && last != step->thread->process);

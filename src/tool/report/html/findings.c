@@ -3,12 +3,6 @@
 #include "tool/report/html/chain_steps.h"
 #include "tool/report/text/why.h"
 
-static void put_and_free(struct json *json, const char *key, char *text)
-{
-    json_put_string(json, key, text);
-    g_free(text);
-}
-
 /* NULL if no instance shows it. */
 static const struct spotlight *spotlight_of(struct html_page *page, const struct why_cause *cause)
 {
@@ -28,17 +22,21 @@ static void write_cause(struct html_page *page, const struct why_finding *findin
 {
     struct json *json = page->json;
     json_begin_object(json);
-    keys_of_spotlight(json, spotlight_of(page, cause));
+    const struct spotlight *spotlight = spotlight_of(page, cause);
+    json_put_uint_or_null(json, "spot", spotlight, spotlight ? spotlight->index : 0);
     json_put_string(json, "kind", why_kind_name(cause->place.kind));
     json_put_double(json, "share", cause->extra_ns / finding->extra_ns);
-    put_and_free(json, "text", why_words_cause(finding, cause));
+    json_put_taken(json, "text", why_words_cause(finding, cause));
     g_autoptr(GArray) details = why_words_details(finding, cause);
-    json_put_object(json, "details");
+    json_put_array(json, "details");
     for (guint i = 0; i < details->len; i++) {
         const struct why_detail *detail = &g_array_index(details, struct why_detail, i);
-        json_put_string(json, detail->label, detail->text);
+        json_begin_array(json);
+        json_string(json, detail->label);
+        json_string(json, detail->text);
+        json_end_array(json);
     }
-    json_end_object(json);
+    json_end_array(json);
     json_end_object(json);
 }
 
@@ -46,9 +44,9 @@ static void write_finding(struct html_page *page, const struct why_finding *find
 {
     struct json *json = page->json;
     json_begin_object(json);
-    put_and_free(json, "population", why_words_population(finding));
-    put_and_free(json, "comparison", why_words_comparison(finding));
-    put_and_free(json, "rest", why_words_rest(finding));
+    json_put_taken(json, "population", why_words_population(finding));
+    json_put_taken(json, "comparison", why_words_comparison(finding));
+    json_put_taken(json, "rest", why_words_rest(finding));
     json_put_array(json, "causes");
     for (guint i = 0; i < finding->causes->len; i++)
         write_cause(page, finding, &g_array_index(finding->causes, struct why_cause, i));

@@ -2,13 +2,14 @@
 #include "tool/report/html/html.h"
 
 #include "tool/analysis/scope.h"
+#include "tool/report/html/ending.h"
 #include "tool/report/html/findings.h"
 #include "tool/report/html/latency.h"
 #include "tool/report/html/page.h"
 #include "tool/report/html/source.h"
 #include "tool/report/html/timeline/timeline.h"
 #include "tool/report/html/views.h"
-#include "tool/report/text/hangs.h"
+#include "tool/report/text/section.h"
 #include "tool/util/json.h"
 
 enum {
@@ -17,14 +18,12 @@ enum {
 
 static void put_summary(struct json *json, const struct summary *summary)
 {
-    static const struct report_section *const VIEWS[] = {&REPORT_HEADER,    &REPORT_CRASHES,
-                                                         &REPORT_PROCESSES, &REPORT_FUNCTIONS,
-                                                         &REPORT_ZONES,     &REPORT_NOTES};
+    static const struct report_section *const VIEWS[] = {
+        &REPORT_HEADER, &REPORT_PROCESSES, &REPORT_FUNCTIONS, &REPORT_ZONES, &REPORT_NOTES};
     struct report report = {.summary = summary, .detail = DETAIL_FULL, .limit = MAX_ROWS};
     json_put_object(json, "report");
     for (size_t i = 0; i < G_N_ELEMENTS(VIEWS); i++)
         VIEWS[i]->write(&report, json);
-    write_deadlocks(&report, json);
     json_put_uint(json, "process_count",
                   summary->recording->summed_processes ?: summary->processes->len);
     json_put_uint_or_null(json, "thread_count", summary->recording->summed_processes == 0,
@@ -52,6 +51,7 @@ bool html_save_report(struct recording *recording, const struct scope *scope, co
                     html_put_latencies(page, recording, summary, error);
     if (is_whole) {
         put_summary(page->json, summary);
+        html_put_ending(page, summary);
         html_put_spotlights(page->json, page->spotlights);
     }
     g_clear_pointer(&summary, summary_free);

@@ -1,30 +1,24 @@
-/* The latency section of the HTML report: histograms with stacks, and timelines of the slowest
- * instances. */
+/* The first pass counts instances and keeps the samples. The second gives the instances of the
+ * chosen names their stacks, and their place in time. */
 #include "tool/report/html/latency.h"
 
-#include "tool/analysis/frames.h"
+#include "tool/analysis/duration_stacks.h"
 #include "tool/analysis/order.h"
-#include "tool/analysis/spans.h"
-#include "tool/analysis/timed_calls.h"
-#include "tool/analysis/wall.h"
-#include "tool/analysis/why/finding.h"
 #include "tool/analysis/why/trails.h"
 #include "tool/report/html/chain_steps.h"
-#include "tool/util/json.h"
-#include "tool/util/text.h"
-
-#include <inttypes.h>
-
-/* The first pass counts instances and keeps the samples. The second gives each instance of the
- * chosen names the samples within it. */
 
 enum {
     MAX_NAMES = 20,
     SLOWEST = 5,
-    BARS_PER_DOUBLING = 4,
-    BARS = 64 * BARS_PER_DOUBLING,
-    MAX_SAMPLES = 2000000, /* of more, a random choice is kept */
-    MAX_NODES = 160000,    /* of all bars together */
+    COLUMNS = 200,
+    MAX_NODES = 40000, /* of all bars together */
+};
+
+/* The instances that began in one stretch of time. */
+struct time_column {
+    uint64_t counts[BARS];
+    uint64_t count;
+    struct why_instance slowest;
 };
 
 struct latency {
@@ -32,37 +26,30 @@ struct latency {
     uint64_t count;
     uint64_t total_ns;
     uint64_t counts[BARS];
-    GHashTable **layers; /* by bar, once the name is chosen */
+    uint64_t totals_ns[BARS];
     struct why_instance slowest[SLOWEST];
+
+    /* Once the name is chosen. */
+    struct duration_stacks *stacks;
+    struct time_column *columns;
     const struct spotlight *spotlights[SLOWEST];
 };
 
 struct latencies {
-    struct flames *flames;
     struct latency **by_name;
-    struct spans
-        *samples; /* by thread; an item is a stack, and an owner a weight or a state's label */
-    const char *event_label;
-    uint32_t stride;
-    GRand *random;
-    bool is_joining; /* in the second pass */
-    size_t layer_count;
+    struct thread_times *times;
+    void (*add)(struct latencies *all, const struct why_instance *instance);
+    int64_t first_ns; /* of the starts */
+    int64_t last_ns;
+    int64_t column_ns;
 };
 
-/* As in a floating-point number: the highest bit and the two after it. */
-static unsigned bar_of(uint64_t duration_ns)
+static void latency_free(void *pointer)
 {
-    if (duration_ns < BARS_PER_DOUBLING)
-        return duration_ns;
-    unsigned shift = 61 - __builtin_clzll(duration_ns);
-    return shift * BARS_PER_DOUBLING + (duration_ns >> shift);
-}
-
-static uint64_t bar_start_ns(unsigned bar)
-{
-    if (bar < BARS_PER_DOUBLING)
-        return bar;
-    return (uint64_t)(BARS_PER_DOUBLING + bar % BARS_PER_DOUBLING) << (bar / BARS_PER_DOUBLING - 1);
+    struct latency *latency = pointer;
+    g_clear_pointer(&latency->stacks, duration_stacks_free);
+    g_free(latency->columns);
+    g_free(latency);
 }
 
 static void count(struct latencies *all, const struct why_instance *instance)
@@ -73,6 +60,9 @@ static void count(struct latencies *all, const struct why_instance *instance)
     latency->count++;
     latency->total_ns += instance->duration_ns;
     latency->counts[bar_of(instance->duration_ns)]++;
+    latency->totals_ns[bar_of(instance->duration_ns)] += instance->duration_ns;
+    all->first_ns = MIN(all->first_ns, instance->start_ns);
+    all->last_ns = MAX(all->last_ns, instance->start_ns);
     for (int at = SLOWEST - 1; at >= 0 && instance->duration_ns > latency->slowest[at].duration_ns;
          at--) {
         if (at < SLOWEST - 1)
@@ -84,62 +74,45 @@ static void count(struct latencies *all, const struct why_instance *instance)
 static void join(struct latencies *all, const struct why_instance *instance)
 {
     const struct latency *latency = all->by_name[instance->site->name_index];
-    if (!latency || !latency->layers)
+    if (!latency || !latency->stacks)
         return;
-    int64_t end_ns = instance->start_ns + instance->duration_ns;
-    SPANS_EACH(span, &all->samples[instance->thread->index], instance->start_ns, end_ns) {
-        const char *state = span->end_ns > span->start_ns ? span->owner : NULL;
-        if (state && wait_is_stray(span->item, state == all->event_label, instance->site))
-            continue;
-        GHashTable **layer = &latency->layers[bar_of(instance->duration_ns)];
-        all->layer_count += !*layer;
-        *layer = *layer ?: layer_new();
-        uint64_t overlap_ns = MIN(span->end_ns, end_ns) - MAX(span->start_ns, instance->start_ns);
-        layer_add(*layer, flames_of_stack(all->flames, span->item, state),
-                  (state ? overlap_ns : GPOINTER_TO_SIZE(span->owner)) * all->stride);
-    }
+    duration_stacks_add(latency->stacks, all->times, instance);
+    int64_t at = (instance->start_ns - all->first_ns) / all->column_ns;
+    struct time_column *column = &latency->columns[CLAMP(at, 0, COLUMNS - 1)];
+    column->counts[bar_of(instance->duration_ns)]++;
+    if (column->count++ == 0 || instance->duration_ns > column->slowest.duration_ns)
+        column->slowest = *instance;
 }
 
 static void add_zone(void *state, const struct zone_event *zone)
 {
     struct latencies *all = state;
     if (!zone->is_open && zone->duration_ns >= 0)
-        (all->is_joining ? join : count)(all,
-                                         &(struct why_instance){.thread = zone->thread,
-                                                                .site = zone->site,
-                                                                .start_ns = zone->start_ns,
-                                                                .duration_ns = zone->duration_ns,
-                                                                .context = zone->context});
+        all->add(all, &(struct why_instance){zone->thread, zone->site, zone->start_ns,
+                                             zone->duration_ns, .context = zone->context});
 }
 
 static void add_marker(void *state, const struct marker_event *marker)
 {
     struct latencies *all = state;
+    if (all->add == count)
+        thread_times_add_marker(all->times, marker);
     enum call_kind kind;
-    if (marker->phase == MARKER_INTERVAL && marker->duration_ns >= 0 &&
+    bool is_hidden = marker->stack && marker->shown.is_out_of_focus;
+    if (marker->phase == MARKER_INTERVAL && marker->duration_ns >= 0 && !is_hidden &&
         (!call_kind_of(marker, &kind) || kind == CALL_LOOP_BUSY))
-        (all->is_joining ? join : count)(all,
-                                         &(struct why_instance){.thread = marker->thread,
-                                                                .site = marker->site,
-                                                                .start_ns = marker->start_ns,
-                                                                .duration_ns = marker->duration_ns,
-                                                                .context = marker->context});
+        all->add(all, &(struct why_instance){marker->thread, marker->site, marker->start_ns,
+                                             marker->duration_ns, .context = marker->context});
 }
 
 static void add_sample(void *state, const struct sample_event *sample)
 {
-    struct latencies *all = state;
-    if (!all->is_joining && sample->weight_ns > 0 && g_rand_int(all->random) % all->stride == 0) {
-        struct span span = {sample->time_ns, sample->time_ns, (void *)sample->stack,
-                            GSIZE_TO_POINTER(sample->weight_ns), 0};
-        if (sample->state != SAMPLE_CPU) {
-            span.end_ns += (int64_t)sample->weight_ns;
-            span.owner = (void *)sample_state_label(sample);
-        }
-        if (sample->state == SAMPLE_WAIT && wait_kind_of(sample) == WAIT_EVENT)
-            all->event_label = span.owner;
-        spans_add(&all->samples[sample->thread->index], span);
-    }
+    thread_times_add_sample(((struct latencies *)state)->times, sample);
+}
+
+static void add_stretch(void *state, const struct fiber_event *stretch)
+{
+    thread_times_add_stretch(((struct latencies *)state)->times, stretch);
 }
 
 static int compare_totals(const void *left, const void *right)
@@ -148,72 +121,46 @@ static int compare_totals(const void *left, const void *right)
                             (*(struct latency *const *)right)->total_ns);
 }
 
+/* Returns all, with the chosen ones first. */
 static GPtrArray *choose(struct latencies *all, guint name_count)
 {
-    GPtrArray *chosen = g_ptr_array_new();
+    GPtrArray *ranked = g_ptr_array_new_with_free_func(latency_free);
     for (guint i = 0; i < name_count; i++) {
         if (all->by_name[i])
-            g_ptr_array_add(chosen, all->by_name[i]);
+            g_ptr_array_add(ranked, all->by_name[i]);
     }
-    g_ptr_array_sort(chosen, compare_totals);
-    for (guint i = 0; i < MIN(chosen->len, MAX_NAMES); i++) {
-        struct latency *latency = chosen->pdata[i];
-        latency->layers = g_new0(GHashTable *, BARS);
+    g_ptr_array_sort(ranked, compare_totals);
+    for (guint i = 0; i < MIN(ranked->len, MAX_NAMES); i++) {
+        struct latency *latency = ranked->pdata[i];
+        latency->stacks = duration_stacks_new();
+        latency->columns = g_new0(struct time_column, COLUMNS);
     }
-    return chosen;
+    all->column_ns = ranked->len > 0 ? (all->last_ns - all->first_ns) / COLUMNS + 1 : 1;
+    return ranked;
 }
 
-static void write_bar(struct html_page *page, const struct latencies *all,
-                      const struct latency *latency, unsigned bar)
+static struct spotlight *spotlight_of(GPtrArray *spotlights, const struct why_trail *trail)
 {
-    g_autoptr(GHashTable) layer = latency->layers[bar] ?: layer_new();
-    json_begin_object(page->json);
-    json_put_uint(page->json, "from_ns", bar_start_ns(bar));
-    json_put_uint(page->json, "to_ns", bar_start_ns(bar + 1));
-    json_put_uint(page->json, "count", latency->counts[bar]);
-    json_put_bool(page->json, "thinned",
-                  layers_thin(page->flames, &layer, 1, MAX_NODES / MAX(all->layer_count, 4)));
-    html_put_layer(page, "layer", layer);
-    json_end_object(page->json);
-}
-
-static void write_latency(struct html_page *page, const struct latencies *all,
-                          const struct latency *latency)
-{
-    struct json *json = page->json;
-    json_begin_object(json);
-    json_put_string(json, "name", latency->site->name);
-    json_put_uint(json, "count", latency->count);
-    json_put_array(json, "bars");
-    unsigned bar = 0;
-    while (latency->counts[bar] == 0)
-        bar++;
-    for (; bar <= bar_of(latency->slowest->duration_ns); bar++)
-        write_bar(page, all, latency, bar);
-    json_end_array(json);
-    json_put_array(json, "slowest");
-    for (int at = 0; at < SLOWEST && latency->slowest[at].thread; at++) {
-        json_begin_object(json);
-        json_put_int(json, "start_ns", latency->slowest[at].start_ns);
-        json_put_int(json, "duration_ns", latency->slowest[at].duration_ns);
-        keys_of_spotlight(json, latency->spotlights[at]);
-        json_end_object(json);
-    }
-    json_end_array(json);
-    json_end_object(json);
-    g_free(latency->layers);
+    struct spotlight *spotlight = spotlights_add_instance(spotlights, "", &trail->instance);
+    if (trail->is_known)
+        spotlight_add_chain(spotlight, &trail->example, &trail->place,
+                            trail->chain.hops ? &trail->chain : NULL);
+    else
+        spotlight_add_step(spotlight, trail->instance.thread, spotlight->from_ns, spotlight->to_ns,
+                           "what it did is not known");
+    return spotlight;
 }
 
 /* The slowest of every name comes before the second slowest of any. */
 static bool spotlight_slowest(struct html_page *page, struct recording *recording,
-                              GPtrArray *chosen, GError **error)
+                              const GPtrArray *ranked, GError **error)
 {
     g_autoptr(GArray) trails = g_array_new(false, true, sizeof(struct why_trail));
     g_autoptr(GPtrArray) slots = g_ptr_array_new();
     g_array_set_clear_func(trails, trail_clear);
     for (int at = 0; at < SLOWEST; at++) {
-        for (guint i = 0; i < MIN(chosen->len, MAX_NAMES); i++) {
-            struct latency *latency = chosen->pdata[i];
+        for (guint i = 0; i < MIN(ranked->len, MAX_NAMES); i++) {
+            struct latency *latency = ranked->pdata[i];
             if (!latency->slowest[at].thread)
                 continue;
             g_array_append_vals(trails, &(struct why_trail){.instance = latency->slowest[at]}, 1);
@@ -222,58 +169,171 @@ static bool spotlight_slowest(struct html_page *page, struct recording *recordin
     }
     g_autoptr(GStringChunk) texts = g_string_chunk_new(4096);
     bool is_read = trails_follow(recording, trails, texts, error);
-    for (guint i = 0; i < trails->len; i++) {
-        const struct why_trail *trail = &g_array_index(trails, struct why_trail, i);
-        struct spotlight *spotlight =
-            spotlights_add_instance(page->spotlights, "", &trail->instance);
-        if (trail->is_known)
-            spotlight_add_chain(spotlight, &trail->example, &trail->place,
-                                trail->chain.hops ? &trail->chain : NULL);
-        else
-            spotlight_add_step(spotlight, trail->instance.thread, spotlight->from_ns,
-                               spotlight->to_ns, "no sample or wait was recorded in it");
-        *(struct spotlight **)slots->pdata[i] = spotlight;
-    }
+    for (guint i = 0; i < trails->len; i++)
+        *(const struct spotlight **)slots->pdata[i] =
+            spotlight_of(page->spotlights, &g_array_index(trails, struct why_trail, i));
     return is_read;
 }
 
-static uint32_t stride_of(const struct summary *summary)
+/* Finishes the stacks, and returns how many nodes each of their layers may have. */
+static size_t share_nodes(struct flames *flames, const GPtrArray *ranked)
 {
-    uint64_t samples = summary->samples;
-    for (guint i = 0; i < summary->wall->waits->len; i++)
-        samples += ((const struct wait_total *)summary->wall->waits->pdata[i])->samples;
-    return 1 + samples / MAX_SAMPLES;
+    size_t count = 0;
+    for (guint i = 0; i < MIN(ranked->len, MAX_NAMES); i++) {
+        struct duration_stacks *stacks = ((struct latency *)ranked->pdata[i])->stacks;
+        duration_stacks_finish(stacks, flames);
+        count += stacks->brief.layer != NULL;
+        for (unsigned bar = 0; bar < BARS; bar++)
+            count += stacks->bars[bar].layer != NULL;
+    }
+    return MAX_NODES / MAX(count, 4);
+}
+
+static void keys_of_time(struct html_page *page, struct sampled_time *time, size_t max_nodes)
+{
+    time->layer = time->layer ?: layer_new();
+    /* Thinning must not pass this off as a light path. */
+    void *node = GUINT_TO_POINTER(flames_not_sampled(page->flames));
+    json_put_uint(page->json, "unsampled_ns",
+                  GPOINTER_TO_SIZE(g_hash_table_lookup(time->layer, node)));
+    g_hash_table_remove(time->layer, node);
+    json_put_uint(page->json, "samples", time->cpu_samples);
+    json_put_bool(page->json, "thinned",
+                  g_hash_table_size(time->layer) > 0 &&
+                      layers_thin(page->flames, &time->layer, 1, max_nodes));
+    html_put_layer(page, "layer", time->layer);
+}
+
+static void put_bars(struct html_page *page, const struct latency *latency, size_t max_nodes)
+{
+    struct json *json = page->json;
+    unsigned bar = 0;
+    while (latency->counts[bar] == 0)
+        bar++;
+    json_put_array(json, "bars");
+    for (; bar <= bar_of(latency->slowest->duration_ns); bar++) {
+        json_begin_object(json);
+        json_put_uint(json, "from_ns", bar_start_ns(bar));
+        json_put_uint(json, "to_ns", bar_start_ns(bar + 1));
+        json_put_uint(json, "count", latency->counts[bar]);
+        json_put_uint(json, "total_ns", latency->totals_ns[bar]);
+        json_put_uint(json, "brief_ns", latency->stacks->brief_ns[bar]);
+        keys_of_time(page, &latency->stacks->bars[bar], max_nodes);
+        json_end_object(json);
+    }
+    json_end_array(json);
+}
+
+static unsigned median_bar(const struct time_column *column)
+{
+    unsigned bar = 0;
+    for (uint64_t seen = column->counts[0]; 2 * seen < column->count; seen += column->counts[bar])
+        bar++;
+    return bar;
+}
+
+static void put_columns(struct json *json, const struct latency *latency)
+{
+    json_put_array(json, "columns");
+    for (unsigned at = 0; at < COLUMNS; at++) {
+        const struct time_column *column = &latency->columns[at];
+        if (column->count == 0)
+            continue;
+        json_begin_array(json);
+        json_uint(json, at);
+        json_uint(json, column->count);
+        json_uint(json, bar_start_ns(median_bar(column)));
+        json_int(json, column->slowest.duration_ns);
+        json_int(json, column->slowest.start_ns);
+        json_uint(json, column->slowest.thread->index);
+        json_end_array(json);
+    }
+    json_end_array(json);
+}
+
+static void put_slowest(struct json *json, const struct latency *latency)
+{
+    json_put_array(json, "slowest");
+    for (int at = 0; at < SLOWEST && latency->slowest[at].thread; at++) {
+        const struct why_instance *instance = &latency->slowest[at];
+        g_autofree char *context = g_strdup_printf("%" G_GUINT64_FORMAT, instance->context);
+        json_begin_object(json);
+        json_put_int(json, "start_ns", instance->start_ns);
+        json_put_int(json, "duration_ns", instance->duration_ns);
+        json_put_string(json, "context", instance->context ? context : NULL);
+        keys_of_spotlight(json, latency->spotlights[at]);
+        json_end_object(json);
+    }
+    json_end_array(json);
+}
+
+static void write_latency(struct html_page *page, const struct latency *latency, size_t max_nodes)
+{
+    struct json *json = page->json;
+    json_begin_object(json);
+    json_put_string(json, "name", latency->site->name);
+    json_put_uint(json, "count", latency->count);
+    put_bars(page, latency, max_nodes);
+    json_put_object(json, "brief");
+    json_put_int(json, "under_ns", latency->stacks->brief_under_ns);
+    keys_of_time(page, &latency->stacks->brief, max_nodes);
+    json_end_object(json);
+    put_columns(json, latency);
+    put_slowest(json, latency);
+    json_end_object(json);
+}
+
+static void put_latencies(struct html_page *page, const struct latencies *all,
+                          const GPtrArray *ranked)
+{
+    struct json *json = page->json;
+    size_t max_nodes = share_nodes(page->flames, ranked);
+    json_put_object(json, "latency");
+    json_put_uint(json, "name_count", ranked->len);
+    json_put_int(json, "from_ns", ranked->len > 0 ? all->first_ns : 0);
+    json_put_int(json, "column_ns", all->column_ns);
+    json_put_uint(json, "column_count", COLUMNS);
+    json_put_uint(json, "unsampled_node", html_node_number(page, flames_not_sampled(page->flames)));
+    json_put_array(json, "zones");
+    for (guint i = 0; i < MIN(ranked->len, MAX_NAMES); i++)
+        write_latency(page, ranked->pdata[i], max_nodes);
+    json_end_array(json);
+    json_end_object(json);
+}
+
+static uint64_t sample_count(const struct summary *summary)
+{
+    const struct lens *lens = summary->recording->lens;
+    uint64_t samples = lens ? lens->cpu_samples : summary->samples;
+    for (guint i = 0; i < summary->recorded_wall->waits->len; i++)
+        samples += ((const struct wait_total *)summary->recorded_wall->waits->pdata[i])->samples;
+    return samples;
 }
 
 bool html_put_latencies(struct html_page *page, struct recording *recording,
                         const struct summary *summary, GError **error)
 {
+    const struct filter *filter = &summary->scope.filter;
     g_autofree struct latency **by_name = g_new0(struct latency *, recording->sites->len);
-    g_autofree struct spans *samples = g_new0(struct spans, recording->threads->len);
-    g_autoptr(GRand) random = g_rand_new_with_seed(1);
-    struct latencies all = {.flames = page->flames,
-                            .by_name = by_name,
-                            .samples = samples,
-                            .stride = stride_of(summary),
-                            .random = random};
-    struct visitor visitor = {
-        .state = &all, .zone = add_zone, .marker = add_marker, .sample = add_sample};
-    bool is_read = recording_read(recording, &summary->scope.filter, &visitor, error);
+    struct latencies all = {by_name,
+                            thread_times_new(recording, page->flames, sample_count(summary)), count,
+                            INT64_MAX, .last_ns = INT64_MIN};
+    struct visitor visitor = {.state = &all,
+                              .zone = add_zone,
+                              .marker = add_marker,
+                              .sample = add_sample,
+                              .fiber = add_stretch,
+                              .sight = SIGHT_BOTH};
+    bool is_read = recording_read(recording, filter, &visitor, error);
 
-    all.is_joining = true;
-    g_autoptr(GPtrArray) chosen = choose(&all, recording->sites->len);
-    is_read = is_read && spotlight_slowest(page, recording, chosen, error);
-    is_read = is_read && (chosen->len == 0 ||
-                          recording_read(recording, &summary->scope.filter, &visitor, error));
-    for (guint i = 0; i < recording->threads->len; i++)
-        spans_clear(&samples[i]);
-
-    json_put_array(page->json, "latencies");
-    for (guint i = 0; i < MIN(chosen->len, MAX_NAMES); i++)
-        write_latency(page, &all, chosen->pdata[i]);
-    json_end_array(page->json);
-    json_put_uint(page->json, "latency_names", chosen->len);
-    json_put_uint(page->json, "sample_stride", all.stride);
-    g_ptr_array_set_free_func(chosen, g_free);
+    g_autoptr(GPtrArray) ranked = choose(&all, recording->sites->len);
+    all.add = join;
+    visitor.sample = NULL;
+    visitor.fiber = NULL;
+    is_read = is_read && (ranked->len == 0 || recording_read(recording, filter, &visitor, error));
+    thread_times_free(all.times);
+    is_read = is_read && spotlight_slowest(page, recording, ranked, error);
+    if (is_read)
+        put_latencies(page, &all, ranked);
     return is_read;
 }

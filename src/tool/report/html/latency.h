@@ -1,5 +1,5 @@
-/* A histogram for each of the longest zones and interval markers, with the stacks of the instances
- * in each of its bars, and timelines of the slowest. */
+/* For each of the longest zones and interval markers: a histogram with the stacks of each bar,
+ * latency over time, and spotlights of the slowest instances. */
 #pragma once
 
 #include "tool/analysis/summary.h"

@@ -53,7 +53,7 @@ static void print_occupations(const struct occupation *occupations, struct page 
         g_autofree char *lead = g_strdup_printf("  %3.0f%%  ", percent);
         g_autofree char *text = occupation_text(&occupations[i]);
         if (percent >= LEAST_PERCENT)
-            page_print_code(page, lead, "%s", text);
+            page_print_code(page, lead, text);
     }
 }
 
@@ -66,8 +66,9 @@ static void print_knot(const struct bottleneck *bottleneck, const struct knot *k
     if (through && through->stack && through->total_ns >= knot->awaited_ns / 2 &&
         (through->kind == LINK_LOCK || through->kind == LINK_FILE_LOCK)) {
         g_autofree char *place = cell_user_place(through->stack, 1);
-        page_print_code(page, "  ", "%s the lock that others wanted in %s.",
-                        is_group ? "They held" : "It held", place);
+        g_autofree char *text = g_strdup_printf("%s the lock that others wanted in %s.",
+                                                is_group ? "They held" : "It held", place);
+        page_print_code(page, "  ", text);
     }
     page_print(page, "  ",
                "Others waited for %s, directly or not, for %s (%.0f%% of the time), "

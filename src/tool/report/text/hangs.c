@@ -48,14 +48,20 @@ static char *object_text(const struct blocked_thread *wait)
                        wait->blocker.flags & BLOCKER_HAS_TIMEOUT ? ", with a timeout" : "", NULL);
 }
 
-void print_thread_stack(const struct report *report, const struct stack *stack, struct page *page)
+GArray *backtrace_of_thread(const struct stack *stack)
 {
-    g_autoptr(GArray) lines = backtrace_new(stack);
+    GArray *lines = backtrace_new(stack);
     for (guint i = lines->len; i-- > 0;) {
         const struct frame *frame = g_array_index(lines, struct backtrace_line, i).frame;
         if (frame && g_str_has_prefix(cell_module(frame->function), "libtacho-preload"))
             g_array_remove_index(lines, i);
     }
+    return lines;
+}
+
+void print_thread_stack(const struct report *report, const struct stack *stack, struct page *page)
+{
+    g_autoptr(GArray) lines = backtrace_of_thread(stack);
     print_backtrace(lines, report->detail == DETAIL_FULL ? SIZE_MAX : OVERVIEW_FRAMES, "      ",
                     page);
 }
@@ -84,37 +90,59 @@ static bool deadlock_began_unseen(const struct deadlock *deadlock)
     return is_unseen;
 }
 
-static void print_member(const struct report *report, const struct hang *hang,
-                         const struct process *home, struct page *page)
+char *hang_words_wait(const struct hang *hang)
 {
     const struct blocked_thread *wait = &hang->wait;
-    g_autofree char *who = thread_text(wait->thread, home);
     g_autofree char *object = object_text(wait);
     g_autofree char *holder = holder_text(hang);
     g_autofree char *length = length_text(wait);
-    if (wait->blocker.kind == BLOCKER_JOIN)
-        page_print(page, "  ", "%s has waited %s to join %s", who, length, holder);
-    else
-        page_print(page, "  ", "%s has waited %s for %s, held by %s", who, length, object, holder);
+    if (*holder && wait->blocker.kind == BLOCKER_JOIN)
+        return g_strdup_printf("has waited %s to join %s", length, holder);
+    const char *link = wait->blocker.kind == BLOCKER_CHILD ? " " : ", held by ";
+    return g_strdup_printf("has waited %s for %s%s%s", length, object, *holder ? link : "", holder);
+}
 
-    bool is_full = report->detail == DETAIL_FULL;
-    const struct stack *stack = is_full ? wait->stack : stack_user_frame(wait->stack);
-    print_thread_stack(report, stack, page);
+char *hang_words(const struct hang *hang, const struct process *home)
+{
+    g_autofree char *who = thread_text(hang->wait.thread, home);
+    g_autofree char *wait = hang_words_wait(hang);
+    return g_strconcat(who, " ", wait, NULL);
+}
+
+static void print_member(const struct report *report, const struct hang *hang,
+                         const struct process *home, struct page *page)
+{
+    page_print_taken(page, "  ", hang_words(hang, home));
+    const struct stack *stack = hang->wait.stack;
+    print_thread_stack(report, report->detail == DETAIL_FULL ? stack : stack_user_frame(stack),
+                       page);
+}
+
+const struct process *deadlock_home(const struct deadlock *deadlock)
+{
+    return ((const struct hang *)deadlock->members->pdata[0])->wait.thread->process;
+}
+
+char *deadlock_words(const struct deadlock *deadlock)
+{
+    guint count = deadlock->members->len;
+    const struct process *home = deadlock_home(deadlock);
+    g_autofree char *cause = !deadlock->is_cycle ? g_strdup("the holder of a lock is gone")
+                             : count == 1
+                                 ? g_strdup("a thread waits for itself")
+                                 : g_strdup_printf("%u threads wait for each other", count);
+    return g_strdup_printf("A deadlock in %s (pid %u), from %s into the recording%s: %s",
+                           home->name, home->pid, text_duration(deadlock->since_ns).text,
+                           deadlock_began_unseen(deadlock) ? " or before" : "", cause);
 }
 
 static void print_deadlock(const struct report *report, const struct deadlock *deadlock,
                            GHashTable *shown, struct page *page)
 {
     const GPtrArray *members = deadlock->members;
-    const struct process *home = ((const struct hang *)members->pdata[0])->wait.thread->process;
-    g_autofree char *cause = !deadlock->is_cycle ? g_strdup("the holder of a lock is gone")
-                             : members->len == 1
-                                 ? g_strdup("a thread waits for itself")
-                                 : g_strdup_printf("%u threads wait for each other", members->len);
+    const struct process *home = deadlock_home(deadlock);
     page_gap(page);
-    page_print(page, "", "A deadlock in %s (pid %u), from %s into the recording%s: %s", home->name,
-               home->pid, text_duration(deadlock->since_ns).text,
-               deadlock_began_unseen(deadlock) ? " or before" : "", cause);
+    page_print_taken(page, "", deadlock_words(deadlock));
     for (size_t i = 0; i < MIN(members->len, report->limit); i++) {
         const struct hang *hang = members->pdata[i];
         print_member(report, hang, home, page);
@@ -125,7 +153,7 @@ static void print_deadlock(const struct report *report, const struct deadlock *d
                    text_count(members->len - report->limit).text);
 }
 
-static GPtrArray *list_deadlocks(const struct summary *summary)
+GPtrArray *deadlocks_in_scope(const struct summary *summary)
 {
     GPtrArray *list = g_ptr_array_new();
     for (guint i = 0; i < summary->hangs->deadlocks->len; i++) {
@@ -142,7 +170,7 @@ static GPtrArray *list_deadlocks(const struct summary *summary)
 GHashTable *print_deadlocks(const struct report *report, struct page *page)
 {
     GHashTable *shown = g_hash_table_new(NULL, NULL);
-    g_autoptr(GPtrArray) deadlocks = list_deadlocks(report->summary);
+    g_autoptr(GPtrArray) deadlocks = deadlocks_in_scope(report->summary);
     for (size_t i = 0; i < MIN(deadlocks->len, report->limit); i++)
         print_deadlock(report, deadlocks->pdata[i], shown, page);
     if (deadlocks->len > report->limit)
@@ -179,7 +207,7 @@ static void print_hangs(const struct report *report, struct page *page)
         {"Behind", COLUMN_TEXT},  {0},
     };
     const struct summary *summary = report->summary;
-    g_autoptr(GPtrArray) deadlocks = list_deadlocks(summary);
+    g_autoptr(GPtrArray) deadlocks = deadlocks_in_scope(summary);
     /* Fuller reports have the deadlocks already, ahead of the last moments. */
     if (report->detail == DETAIL_SUMMARY) {
         g_hash_table_unref(print_deadlocks(report, page));
@@ -245,9 +273,9 @@ static void write_deadlock(const struct deadlock *deadlock, struct json *json)
     json_end_object(json);
 }
 
-void write_deadlocks(const struct report *report, struct json *json)
+static void write_deadlocks(const struct report *report, struct json *json)
 {
-    g_autoptr(GPtrArray) deadlocks = list_deadlocks(report->summary);
+    g_autoptr(GPtrArray) deadlocks = deadlocks_in_scope(report->summary);
     json_put_array(json, "deadlocks");
     for (size_t i = 0; i < MIN(deadlocks->len, report->limit); i++)
         write_deadlock(deadlocks->pdata[i], json);

@@ -1,11 +1,12 @@
 /* The sections on how a recording ended: snapshot triggers, crashes and each thread's last
  * moments. */
+#include "tool/report/text/last_moments.h"
+
 #include "tool/analysis/fibers.h"
 #include "tool/analysis/frames.h"
 #include "tool/recording/read/crashes.h"
 #include "tool/report/text/backtrace.h"
 #include "tool/report/text/hangs.h"
-#include "tool/report/text/section.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -111,7 +112,7 @@ enum {
     REGISTERS_IN_A_ROW = 3,
 };
 
-static GPtrArray *crashes_in_scope(const struct summary *summary)
+GPtrArray *crashes_in_scope(const struct summary *summary)
 {
     GPtrArray *crashes = g_ptr_array_new();
     for (guint i = 0; i < summary->processes->len; i++) {
@@ -139,25 +140,40 @@ static void print_registers(const struct crash *crash, struct page *page)
     }
 }
 
-static void print_crash(const struct report *report, const struct crash *crash, struct page *page)
+char *crash_words_title(const struct crash *crash)
 {
     const struct process *process = crash->process;
     g_autofree char *summary = crash_summary(crash);
+    return g_strdup_printf("%s of %s (pid %u): %s",
+                           crash == process->crash ? "Crash" : "Another fault", process->title,
+                           process->pid, summary);
+}
+
+char *crash_words_thread(const struct crash *crash)
+{
+    return g_strdup_printf("Thread %s (tid %u) took the signal, with the code %s, in:",
+                           crash->thread ? crash->thread->name : "?", crash->tid, crash->code);
+}
+
+char *crash_words_handler(const struct crash *crash)
+{
+    g_autofree char *fate = cell_fate(crash->process);
+    return crash->was_handled
+               ? g_strdup_printf(
+                     "The program's own handler ran and did not recover: the process %s.", fate)
+               : NULL;
+}
+
+static void print_crash(const struct report *report, const struct crash *crash, struct page *page)
+{
     page_gap(page);
-    page_print(page, "", "%s of %s (pid %u): %s",
-               crash == process->crash ? "Crash" : "Another fault", process->title, process->pid,
-               summary);
+    page_print_taken(page, "", crash_words_title(crash));
     if (report->detail == DETAIL_SUMMARY)
         return;
-    page_print(page, "  ", "Thread %s (tid %u) took the signal, with the code %s, in:",
-               crash->thread ? crash->thread->name : "?", crash->tid, crash->code);
+    page_print_taken(page, "  ", crash_words_thread(crash));
     g_autoptr(GArray) lines = backtrace_of_crash(crash);
     print_backtrace(lines, report->detail == DETAIL_FULL ? SIZE_MAX : OVERVIEW_LINES, "    ", page);
-    if (crash->was_handled) {
-        g_autofree char *fate = cell_fate(process);
-        page_print(page, "  ", "The program's own handler ran and did not recover: the process %s.",
-                   fate);
-    }
+    page_print_taken(page, "  ", crash_words_handler(crash));
     if (report->detail == DETAIL_FULL)
         print_registers(crash, page);
 }
@@ -234,31 +250,34 @@ static char *span_of(const struct process *process, int64_t from_ns)
                            text_duration(process->end_ns - from_ns).text);
 }
 
-static void print_history(const struct process *process, struct page *page)
+char *moments_words_history(const struct process *process)
 {
     g_autofree char *events = span_of(process, process->events_from_ns);
     g_autofree char *samples = span_of(process, process->samples_from_ns);
     if (g_str_equal(events, samples))
-        page_print(page, "  ", "The history covers %s.", events);
-    else
-        page_print(page, "  ", "The history covers %s of zones and markers, and %s of samples.",
-                   events, samples);
+        return g_strdup_printf("The history covers %s.", events);
+    return g_strdup_printf("The history covers %s of zones and markers, and %s of samples.", events,
+                           samples);
+}
+
+char *moments_words_title(const struct process *process)
+{
+    g_autofree char *fate = cell_fate(process);
+    return g_strdup_printf("Last moments of %s (pid %u), which %s", process->title, process->pid,
+                           fate);
 }
 
 static void print_process(const struct process *process, struct page *page)
 {
-    g_autofree char *fate = cell_fate(process);
     page_gap(page);
-    page_print(page, "", "Last moments of %s (pid %u), which %s", process->title, process->pid,
-               fate);
-    print_history(process, page);
+    page_print_taken(page, "", moments_words_title(process));
+    page_print_taken(page, "  ", moments_words_history(process));
 }
 
-static void print_moment(const struct report *report, const struct last_moment *moment,
-                         bool is_deadlocked, struct page *page)
+char *moment_words(const struct last_moment *moment, bool is_deadlocked)
 {
     const struct thread *thread = moment->thread;
-    g_autoptr(GString) line = g_string_new(thread->name);
+    GString *line = g_string_new(thread->name);
     if (thread->tid != 0)
         g_string_append_printf(line, " (tid %u)", thread->tid);
     else if (thread->fiber_status == FIBER_RUNNING && thread->carrier)
@@ -271,23 +290,34 @@ static void print_moment(const struct report *report, const struct last_moment *
     else
         g_string_append(line, moment->open_calls ? " was inside " : " was in no zone");
     last_moment_append_zones(line, moment);
-    bool has_faulted = last_moment_crash(moment) != NULL;
-    if (has_faulted)
+    if (last_moment_crash(moment))
         g_string_append(line, ", and took the signal");
     else if (is_deadlocked)
         g_string_append(line, ", and is deadlocked");
     else if (!moment->sample.stack)
         g_string_append(line, ", and has no sample");
-    page_print(page, "  ", "%s", line->str);
-    if (has_faulted || is_deadlocked || !moment->sample.stack)
+    return g_string_free(line, false);
+}
+
+char *moment_words_age(const struct last_moment *moment)
+{
+    int64_t age_ns = MAX(moment->thread->end_ns - moment->sample.time_ns, 0);
+    return g_strdup_printf("sampled %s before the end", text_duration(age_ns).text);
+}
+
+static void print_moment(const struct report *report, const struct last_moment *moment,
+                         bool is_deadlocked, struct page *page)
+{
+    page_print_taken(page, "  ", moment_words(moment, is_deadlocked));
+    if (last_moment_crash(moment) || is_deadlocked || !moment->sample.stack)
         return;
-    page_print(page, "    ", "Last stack, sampled %s before the end:",
-               text_duration(MAX(thread->end_ns - moment->sample.time_ns, 0)).text);
+    g_autofree char *age = moment_words_age(moment);
+    page_print(page, "    ", "Last stack, %s:", age);
     print_thread_stack(report, moment->sample.stack, page);
 }
 
 /* Children that fail or outlive a recorded command are common, and not worth showing. */
-static bool is_moment_shown(const struct report *report, const struct last_moment *moment)
+bool is_moment_shown(const struct report *report, const struct last_moment *moment)
 {
     const struct process *process = moment->thread->process;
     return report->detail == DETAIL_FULL || process->fate == FATE_KILLED || process->crash ||

@@ -68,7 +68,7 @@ void print_backtrace(const GArray *lines, size_t limit, const char *lead, struct
     for (size_t i = 0; i < MIN(lines->len, limit); i++) {
         g_autofree char *text =
             backtrace_line_text(&g_array_index(lines, struct backtrace_line, i));
-        page_print_code(page, lead, "%s", text);
+        page_print_code(page, lead, text);
     }
     if (lines->len > limit)
         page_print(page, lead, "… (--last-moments shows all)");

@@ -135,10 +135,11 @@ static void print_function(const struct report *report, struct page *page,
 {
     uint64_t total_ns = function->time.total_ns;
     page_gap(page);
-    page_print_code(
-        page, "", "Source of %s: %s with what it calls, %s of %s", function->function->name,
+    g_autofree char *title = g_strdup_printf(
+        "Source of %s: %s with what it calls, %s of %s", function->function->name,
         text_duration((int64_t)total_ns).text, cell_cpu_share(report, total_ns).text,
         recording_has_focus(report->summary->recording) ? "the CPU time in focus" : "all CPU time");
+    page_print_code(page, "", title);
     for (guint i = 0; i < MAX(function->files->len, 1); i++) {
         struct sheet sheet = {report, page, function, table_new(COLUMNS)};
         if (i < function->files->len) {

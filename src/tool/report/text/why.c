@@ -247,7 +247,7 @@ static const struct column INSTANCE_COLUMNS[] = {
 static void print_and_free(struct page *page, const char *lead, char *text)
 {
     if (text)
-        page_print_code(page, lead, "%s", text);
+        page_print_code(page, lead, text);
     g_free(text);
 }
 
@@ -261,7 +261,7 @@ static void print_cause(const struct why_finding *finding, guint index, struct p
     for (guint i = 0; i < details->len; i++) {
         const struct why_detail *detail = &g_array_index(details, struct why_detail, i);
         g_autofree char *lead = g_strdup_printf("   %-10s", detail->label);
-        page_print_code(page, lead, "%s", detail->text);
+        page_print_code(page, lead, detail->text);
     }
 }
 
