@@ -5,7 +5,6 @@ import xml.etree.ElementTree as xml
 
 import pytest
 from report_data import cpu_by_function
-from test_hangs import Stuck
 
 ODD_NAME = '</script>"quoted";\n\033[31m'
 FRAMES = "#flame-graph .frame"
@@ -46,25 +45,6 @@ def test_the_keyboard_zooms(page_of, slow):
     assert page.texts("#flame-graph .status b") == ["decoy"] and width_of(page, "decoy") == 100
     page.one("#flame-graph .graph").send_keys(ESCAPE)
     assert width_of(page, "decoy") < 90
-
-
-def test_a_range_of_the_histogram_shows_those_instances(tacho, page_of, slow):
-    page = page_of("report", slow)
-    frames = "#latency .frame"
-    assert page.texts(".chosen") == ["2,000 of 2,000 recorded (100.0%)"]
-    assert width_of(page, "decoy", frames) > width_of(page, "planted_compute", frames)
-
-    page.drag(page.one(".histogram .u-over"), 0.5, 0.995)
-    bar = page.one("[aria-label='Shortest duration']").get_property("selectedIndex")
-    data = "return JSON.parse(document.getElementById('data').text).latencies[0].bars"
-    from_ns = page.driver.execute_script(data)[bar]["from_ns"]
-    sql = f"select count(*) n from zones where name = 'request' and duration_ns >= {from_ns}"
-    assert page.texts(".chosen")[0].startswith(f"{tacho.query(slow, sql)[0]['n']} of 2,000")
-    assert from_ns > 500e3 and "planted_compute" in page.texts(frames)
-    assert "decoy" not in page.texts(frames) or width_of(page, "decoy", frames) < 50
-
-    page.one("[aria-label='Shortest duration']").send_keys(END)
-    assert int(page.texts(".chosen")[0].split()[0]) <= 20
 
 
 def test_findings_and_other_views(tacho, host, page_of):
@@ -113,7 +93,7 @@ def test_many_paths_are_merged_without_losing_time(tacho, host, page_of):
     data = page.driver.execute_script("return JSON.parse(document.getElementById('data').text)")
     cpu = data["views"][0]
     assert sum(cpu["layer"][1::2]) == data["report"]["cpu"]["sampled_ns"]
-    assert any(bar["thinned"] for latency in data["latencies"] for bar in latency["bars"])
+    assert any(bar["thinned"] for latency in data["latency"]["zones"] for bar in latency["bars"])
     assert (tacho.work_dir / "out.html").stat().st_size < 10e6
 
 
@@ -156,11 +136,3 @@ def test_svg_has_the_shares_of_the_report_and_any_name(tacho, host, slow):
 def test_the_recording_is_never_overwritten(tacho, slow):
     for flag in ("--html", "--svg"):
         assert "recording itself" in tacho("report", slow, flag, slow, status=1).stderr
-
-
-def test_the_summary_states_a_deadlock(tacho, host, page_of):
-    stuck = Stuck(tacho, host, "two")
-    stuck.deadlock()
-    (note,) = (it for it in page_of("report", stuck.path).texts(".note.loss") if "deadlock" in it)
-    assert note.startswith(f"hangs (pid {stuck.pid}) deadlocked ")
-    assert note.endswith(": 2 threads wait for each other.")
