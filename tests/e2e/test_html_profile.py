@@ -1,6 +1,7 @@
 """The flame graph and the tables of the HTML report, against the text report."""
 
 import re
+from decimal import ROUND_HALF_UP, Decimal
 
 import pytest
 from browser import PHONE
@@ -11,7 +12,6 @@ INVERTED = "#flame-graph [type=checkbox]"
 SEARCH = "#flame-graph [aria-label='Search functions']"
 PATTERN = "#flame-graph .pattern input"
 ENTER = "\ue007"
-TIMED = ("cpu", "wall")
 VIEWS = {
     "cpu": "CPU",
     "wall": "Wall",
@@ -48,9 +48,21 @@ def compared(module_tacho, host, scene):
     return module_tacho.work_dir / "diff.html"
 
 
+@pytest.fixture(scope="module")
+def many(module_tacho, host):
+    settings = "rate=100, size=256M, wall=off"
+    return module_tacho.record(host("large_scene"), 1000, 60000, settings=settings)
+
+
+@pytest.fixture(scope="module")
+def abridged(module_tacho, many):
+    module_tacho("report", many, "--html", "many.html")
+    return module_tacho.work_dir / "many.html"
+
+
 def percent(part, whole):
     """Rounds a half up, as the page does."""
-    return f"{100 * part / whole + 1e-9:.1f}%"
+    return f"{Decimal(100 * part / whole).quantize(Decimal('0.1'), ROUND_HALF_UP)}%"
 
 
 def rows_of(page):
@@ -71,6 +83,14 @@ def shares_reported(tacho, recording, *flags):
         for row in report["functions"]
         if row["own_ns"]
     )
+
+
+def stacks_of(tacho, recording, view):
+    """A folded export would count samples, and not their time."""
+    if view not in ("cpu", "wall"):
+        return export_folded(tacho, recording, "--view", view)
+    sql = "select stack, weight_ns from samples" + " where state = 'cpu'" * (view == "cpu")
+    return [((it["stack"] or "").split(";"), it["weight_ns"]) for it in tacho.query(recording, sql)]
 
 
 def boxes_of(page):
@@ -108,6 +128,7 @@ def lens(page, action, pattern):
 def test_a_click_marks_that_function_and_no_other(tacho, page_of, scene, made):
     page = page_of(made)
     assert shares_shown(page) == shares_reported(tacho, scene)
+    press(page, page.one(".functions [data-key=total]"))
     (total,) = (total for name, _, total in shares_shown(page) if name == "start")
     press(page, page.one(".functions [title=start]"))
     assert page.texts("#flame-graph .matched") == [f"start: {total} matches"]
@@ -115,12 +136,12 @@ def test_a_click_marks_that_function_and_no_other(tacho, page_of, scene, made):
 
     page.one(SEARCH).send_keys("start")
     marked = {it.get_attribute("title") for it in page.all("#flame-graph .match")}
-    assert marked >= {"start", "restart", "storage::start()"}
+    assert marked >= {"start", "restart", "storage::start"}
     page.back()
     press(page, row_button(page, "start", "focus"))
     assert page.texts("#flame-graph .chip") == ["Focused on start"]
     assert page.texts(".applied output")[0].startswith(f"{total} of ")
-    assert "storage::start()" not in dict(boxes_of(page))
+    assert "storage::start" not in dict(boxes_of(page))
 
 
 def test_each_view_has_its_own_table(tacho, page_of, scene, made):
@@ -128,11 +149,10 @@ def test_each_view_has_its_own_table(tacho, page_of, scene, made):
     telling = {"wall": "lookup", "lock": "lookup", "heap": "hoard", "alloc": "churn"}
     for view, name in (telling | {"peak": "spike", "cpu": "restart"}).items():
         choose(page, VIEWS[view])
-        stacks = export_folded(tacho, scene, "--view", view)
+        stacks = stacks_of(tacho, scene, view)
         share = 100 * sum(w for names, w in stacks if name in names) / sum(w for _, w in stacks)
         totals = {row[0]: float(row[3].rstrip("%")) for row in rows_of(page)}
-        # A folded export of time counts whole samples.
-        assert totals[name] == pytest.approx(share, abs=0.051 if view not in TIMED else 2), view
+        assert totals[name] == pytest.approx(share, abs=0.051), view
         assert dict(boxes_of(page))[name] == pytest.approx(totals[name], abs=0.051), view
 
 
@@ -188,9 +208,11 @@ def test_back_undoes_each_step_and_an_address_gives_the_same_view(page_of, made)
     views = [view_of(page)]
     for step in steps:
         step()
-        assert view_of(page) != views[-1]
         views.append(view_of(page))
+        assert views[-1] != views[-2]
     address, last = page.address(), views.pop()
+    page.named("nav a", "Summary").click()
+    assert page.address() == address
 
     page.driver.get("about:blank")
     page.driver.back()
@@ -208,8 +230,8 @@ def test_an_edited_address_shows_the_whole_run(page_of, made):
     assert view_of(page_of(made, address=address)) == whole
 
 
-def test_inverted_keeps_the_zoom_and_a_reset_keeps_the_keyboard(tacho, page_of, scene, made):
-    page = page_of(made)
+def test_inverted_keeps_the_zoom_and_a_reset_keeps_the_keyboard(page_of, made):
+    page = page_of(made, address=BY_TOTAL)
     press(page, frame(page, "restart"))
     zoomed = boxes_of(page)
     press(page, page.one(INVERTED))
@@ -226,12 +248,12 @@ def test_inverted_keeps_the_zoom_and_a_reset_keeps_the_keyboard(tacho, page_of, 
 
 
 def test_the_selection_of_the_timeline_drives_the_graph_and_tables(tacho, page_of, scene, made):
-    (zone,) = tacho.query(scene, "select start_ns, end_ns from zones where name = 'restart'")
-    start, end = zone["start_ns"], (zone["start_ns"] + zone["end_ns"]) // 2
+    (zone,) = tacho.query(scene, "select start_ns, duration_ns from zones where name = 'restart'")
+    start, end = zone["start_ns"], zone["start_ns"] + zone["duration_ns"]
     flags = (f"--from={start}ns", f"--to={end}ns")
     page = page_of(made, address=f"#range={start}_{end}")
     assert shares_shown(page) == shares_reported(tacho, scene, *flags)
-    assert "restart" in dict(boxes_of(page)) and "start" not in dict(boxes_of(page))
+    assert "restart" in dict(boxes_of(page)) and "compact" not in dict(boxes_of(page))
     assert page.texts(".selected-zones td")[:2] == ["restart", "1"]
     lens(page, "Hide", "spin")
     assert shares_shown(page) == shares_reported(tacho, scene, *flags, "--hide=spin")
@@ -247,6 +269,13 @@ def test_the_selection_of_the_timeline_drives_the_graph_and_tables(tacho, page_o
     assert shares_shown(page) == shares_reported(tacho, scene, "--hide=spin")
 
 
+def test_a_thread_of_the_timeline_drives_the_table(tacho, page_of, scene, made):
+    (thread,) = tacho.query(scene, "select id from threads where name = 'compactor'")
+    page = page_of(made, address=f"#threads={thread['id']}")
+    assert "compactor" in page.texts(".note.selected")[0]
+    assert shares_shown(page) == shares_reported(tacho, scene, "--thread=compactor")
+
+
 def test_source_is_in_the_page_only_when_asked_for(tacho, page_of, scene, made):
     line = "number = (int)random();"
     assert line not in made.read_text()
@@ -255,6 +284,7 @@ def test_source_is_in_the_page_only_when_asked_for(tacho, page_of, scene, made):
     tacho("report", scene, "--html", "source.html", "--source")
     assert line in (tacho.work_dir / "source.html").read_text()
     page = page_of(tacho.work_dir / "source.html", address=BY_TOTAL)
+    assert page.texts(FRAMES)[0] == "all"
     press(page, page.one(".functions tr:has([title=restart]) .actions button"))
     report = tacho.json("report", scene, "--source", "restart")
     whole_ns = report["cpu"]["sampled_ns"]
@@ -271,8 +301,8 @@ def test_template_arguments_fold_as_on_a_terminal(tacho, page_of, scene, made):
     page = page_of(made, address=BY_TOTAL)
     (short,) = (it for it in page.texts(".functions .function") if "::rebalance" in it)
     text = tacho("report", scene, "--functions", "--sort=total", env={"COLUMNS": "120"}).stdout
-    assert short == "storage::Index<…>::rebalance()" and short in text
-    press(page, page.one(f"{FRAMES}[title$='::rebalance()']"))
+    assert short == "storage::Index<…>::rebalance" and short in text
+    press(page, page.one(f"{FRAMES}[title$='::rebalance']"))
     assert short in page.texts(FRAMES)
     assert "std::vector<" in page.texts("#flame-graph .details code")[0]
 
@@ -284,9 +314,21 @@ def test_a_phone_shows_whole_names_and_zooms_by_touch(page_of, made):
     overflow = """return [...document.querySelectorAll("#flame-graph, .functions .table")].map(
         (it) => it.scrollWidth - it.clientWidth)"""
     assert page.driver.execute_script(overflow) == [0, 0]
-    page.drag(frame(page, "storage::start()"), 0.5, 0.5, "touch")
-    page.until(lambda: "storage::start()" in page.texts(FRAMES))
-    assert dict(boxes_of(page))["storage::start()"] == 100
+    page.drag(frame(page, "storage::start"), 0.5, 0.5, "touch")
+    page.until(lambda: "storage::start" in page.texts(FRAMES))
+    assert dict(boxes_of(page))["storage::start"] == 100
+
+
+def test_an_abridged_graph_has_exact_tables_and_marks_its_bounds(tacho, page_of, many, abridged):
+    page = page_of(abridged)
+    assert page.texts(FRAMES)[0] == "all" and "lower bound" in page.texts(".flame .hint")[0]
+    shown = shares_shown(page)
+    assert shown and set(shown) <= set(shares_reported(tacho, many))
+    name, _, _, total, _ = rows_of(page)[0]
+    press(page, page.one(".functions .function"))
+    assert page.texts("#flame-graph .matched") == [f"{name}: {total} matches"]
+    press(page, row_button(page, name, "hide"))
+    assert all(figure.startswith("≥") for row in rows_of(page) for figure in row[1:])
 
 
 def test_a_comparison_has_the_same_controls(page_of, compared):

@@ -3,7 +3,7 @@
 interface Stacks {
   /** A pair for each node: how far back its parent is, and its name. Node 0 is the root. */
   nodes: number[];
-  /** Each starts with a digit for its kind: program, library, state or gap. */
+  /** Each starts with a digit for its kind: program, library, state or gap. The first is the root's. */
   names: string[];
   /** Five for each name: its plain variant, module, file, enum ownership, and 1 if it is inlined. */
   places: number[];

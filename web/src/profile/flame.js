@@ -25,7 +25,7 @@ export class Flame {
   inverted = h("input", { type: "checkbox", autocomplete: "off" });
   search = h("input", {
     type: "search",
-    placeholder: "Search functions",
+    placeholder: "Search",
     "aria-label": "Search functions",
     autocomplete: "off",
     autocapitalize: "off",

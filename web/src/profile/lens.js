@@ -94,7 +94,7 @@ export class LensBar {
     this.stacks = stacks;
     // The sides of a comparison have only names in common.
     this.hasPlaces = stacks.paths.some(Boolean);
-    this.field.placeholder = this.hasPlaces ? "Function, module or file" : "Function";
+    this.field.placeholder = this.hasPlaces ? "Function, module, file" : "Function";
     const focus = button("Focus", () => this.apply("focus"));
     const hide = button("Hide", () => this.apply("hide"));
     this.field.onkeydown = (event) => {

@@ -19,6 +19,7 @@ struct html_page *html_page_open(const char *path, GError **error)
     page->output = output;
     page->flames = flames_new_by_function();
     page->names = page_names_new();
+    page_names_number(page->names, flames_at(page->flames, 0).name); /* the root's is name 0 */
     page->spotlights = spotlights_new();
     page->data = open_memstream(&page->text, &page->size_bytes);
     page->nodes = g_array_set_size(g_array_new(false, true, sizeof(uint32_t)), 1);
