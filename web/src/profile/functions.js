@@ -16,11 +16,11 @@ function functionsSum(paths, isExact) {
   const rows = new Map();
   for (const path of paths) {
     for (const name of path.names) {
-      const isHost = name === path.host;
-      if (name.isGap || !(name.isFunction || isHost)) continue;
+      if (name.isGap) continue;
       const row = rows.get(name.id) ?? { name, self: 0, total: 0, isExact };
       rows.set(name.id, row);
-      row.stands ||= isHost || !name.isInlined || name.owner === OWNER_USER;
+      row.stands ||=
+        name === path.host || (name.isFunction && (!name.isInlined || name.owner === OWNER_USER));
       if (row.seenIn === path) continue;
       row.seenIn = path;
       row.total += path.weight;
