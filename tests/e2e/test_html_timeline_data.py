@@ -310,7 +310,7 @@ def test_fibers_are_parked_for_as_long_as_the_report_says(module_tacho, with_fib
         sum(box["end"] - box["start"] for box in fiber["states"] if box["kind"] == "parked")
         for fiber in fibers
     ]
-    rows = module_tacho.json("report", with_fibers, "--threads", "--limit=all")["fibers"]
+    rows = module_tacho.query(with_fibers, "select parked_ns from fibers")
     assert fibers and sorted(parked) == pytest.approx(sorted(it["parked_ns"] for it in rows), abs=1e3)
 
 

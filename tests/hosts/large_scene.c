@@ -1,6 +1,6 @@
-/* Makes a recording of any size in seconds: `large_scene ZONES SAMPLES`.
- * Four workers serve requests of ten nested zones, with a long
- * tail of slow ones, through tens of thousands of distinct call paths.
+/* Makes a recording of any size in seconds: `large_scene ZONES SAMPLES [WORKERS DEPTH]`.
+ * Four workers serve requests of ten nested zones, with a long tail of slow ones, through tens of
+ * thousands of distinct call paths. With a depth of 20, most samples have a path of their own.
  *
  * A million samples would take hours of CPU time. So each worker catches one signal of its sampling
  * timer and sends itself copies. Their stacks and times are real, but each weighs a whole period.
@@ -14,10 +14,8 @@
 #include <unistd.h>
 
 enum {
-    WORKERS = 4,
     QUERIES = 4,
     ZONES_PER_REQUEST = 2 + 2 * QUERIES,
-    MAX_CALL_DEPTH = 5,
     KERNEL_SIGSET_BYTES = 8
 };
 
@@ -32,6 +30,7 @@ struct worker {
 
 typedef void step(struct worker *worker, int depth);
 static volatile unsigned long sink;
+static int max_call_depth = 5;
 
 /* System calls, since the preload library keeps this signal from the C library's functions. */
 static void catch_tick(siginfo_t *tick)
@@ -72,7 +71,7 @@ static __attribute__((noinline)) void run_query(struct worker *worker, long samp
 {
     TACHO_ZONE("query");
     for (long i = 0; i < samples; i++)
-        step_choose(worker)(worker, rand_r(&worker->seed) % (MAX_CALL_DEPTH + 1));
+        step_choose(worker)(worker, rand_r(&worker->seed) % (max_call_depth + 1));
     TACHO_ZONE("fetch");
     for (long i = 100000 / (1 + rand_r(&worker->seed) % 10000); i > 0; i--)
         sink++;
@@ -105,19 +104,25 @@ static void *work(void *state)
 
 int main(int argc, char **argv)
 {
-    if (argc != 3)
+    if (argc != 3 && argc != 5)
         return EXIT_FAILURE;
-    struct worker workers[WORKERS];
-    for (unsigned i = 0; i < WORKERS; i++) {
+    unsigned count = 4;
+    if (argc == 5) {
+        count = (unsigned)strtol(argv[3], NULL, 10);
+        max_call_depth = (int)strtol(argv[4], NULL, 10);
+    }
+    struct worker *workers = calloc(count, sizeof *workers);
+    for (unsigned i = 0; i < count; i++) {
         workers[i] = (struct worker){
             .number = i,
             .seed = i,
-            .requests = strtol(argv[1], NULL, 10) / ZONES_PER_REQUEST / WORKERS,
-            .samples = strtol(argv[2], NULL, 10) / WORKERS,
+            .requests = strtol(argv[1], NULL, 10) / ZONES_PER_REQUEST / count,
+            .samples = strtol(argv[2], NULL, 10) / count,
         };
         pthread_create(&workers[i].thread, NULL, work, &workers[i]);
     }
-    for (unsigned i = 0; i < WORKERS; i++)
+    for (unsigned i = 0; i < count; i++)
         pthread_join(workers[i].thread, NULL);
+    free(workers);
     return EXIT_SUCCESS;
 }

@@ -10,6 +10,7 @@ enum {
     NAME_MAX_COLUMNS = 300,
     MEMO_STEP = 16, /* callers are remembered at every such depth */
     MAX_NODES_WITH_LEAVES = 600000,
+    NODES_PER_LEAF = 16, /* that thinning must have room for, to keep every leaf */
 };
 
 static guint variant_hash(const void *key)
@@ -361,6 +362,7 @@ struct thinning {
     GArray *used;       /* uint32_t: the nodes that have a total */
     GHashTable *selves; /* a layer by the index of a plain name, of the weight that ends there */
     uint64_t threshold;
+    bool keeps_all_leaves; /* as they are few, so that even light functions keep their self time */
 };
 
 /* What is left of a path. */
@@ -426,8 +428,9 @@ static struct cut_path cut_path_of(const struct thinning *thinning, uint32_t nod
     uint32_t kept = node;
     while (kept != 0 && thinning->totals[kept] < thinning->threshold)
         kept = flames_at(thinning->flames, kept).parent;
-    bool is_heavy = weight_at(thinning->selves, leaf->plain->index) >= thinning->threshold;
-    return (struct cut_path){kept, kept != node, is_heavy ? leaf : NULL};
+    bool keeps_leaf = thinning->keeps_all_leaves ||
+                      weight_at(thinning->selves, leaf->plain->index) >= thinning->threshold;
+    return (struct cut_path){kept, kept != node, keeps_leaf ? leaf : NULL};
 }
 
 static bool is_too_many(const struct thinning *thinning, size_t max_nodes)
@@ -483,7 +486,7 @@ static struct thinning thinning_make(struct flames *flames, GHashTable **layers,
                                 g_new0(uint64_t, flames_count(flames)),
                                 g_array_new(false, false, sizeof(uint32_t)),
                                 layer_new(),
-                                0};
+                                .threshold = 0};
     for (size_t i = 0; i < count; i++)
         weigh(&thinning, layers[i]);
     if (thinning.used->len <= max_nodes)
@@ -491,6 +494,7 @@ static struct thinning thinning_make(struct flames *flames, GHashTable **layers,
 
     sum_totals(&thinning);
     share_totals(&thinning);
+    thinning.keeps_all_leaves = g_hash_table_size(thinning.selves) <= max_nodes / NODES_PER_LEAF;
     uint64_t total = thinning.totals[0];
     thinning.threshold = total / max_nodes / 2 + 1;
     while (thinning.threshold < total / 2 && is_too_many(&thinning, max_nodes))
