@@ -195,14 +195,15 @@ def test_merged_zones_are_all_counted_at_their_depth(module_tacho, busy, timelin
 
 
 def test_the_slowest_instance_keeps_every_event_of_its_thread(module_tacho, busy, timeline_of):
-    sql = """select tid, start_ns, start_ns + duration_ns end_ns from zones
-             order by duration_ns desc limit 1"""
+    sql = """select tid, thread_id, z.start_ns, z.start_ns + duration_ns end_ns
+             from zones z join threads using (thread_id) order by duration_ns desc limit 1"""
     [slowest] = module_tacho.query(busy, sql)
     near = """threads.find((it) => it.tid === arguments[0].tid).zones.flatMap(boxes).filter(
         (box) => box.end >= arguments[0].start_ns - 1e4 && box.start <= arguments[0].end_ns + 1e4)"""
     boxes = timeline_of(busy)(near, slowest)
-    sql = """select name, start_ns, start_ns + duration_ns from zones where tid = {tid} and
-             start_ns + duration_ns >= {start_ns} - 1e4 and start_ns <= {end_ns} + 1e4"""
+    sql = """select name, start_ns, start_ns + duration_ns from zones
+             where thread_id = {thread_id} and start_ns + duration_ns >= {start_ns} - 1e4
+             and start_ns <= {end_ns} + 1e4"""
     zones = [tuple(row.values()) for row in module_tacho.query(busy, sql.format(**slowest))]
     assert sorted((box["text"], box["start"], box["end"]) for box in boxes) == sorted(zones)
 
@@ -291,10 +292,12 @@ def flooded(module_tacho, host):
     return recording
 
 
-def test_lost_records_are_shown_where_they_are_missing(flooded, timeline_of):
+def test_lost_records_are_shown_where_they_are_missing(module_tacho, flooded, timeline_of):
     [thread] = timeline_of(flooded)(THREADS)
     [zones] = thread["zones"]
-    text = f"Lost {500_000 - len(zones):,} records (reader behind)"
+    [loss] = module_tacho.query(flooded, "select records from loss where cause like 'reader%'")
+    assert loss["records"] >= 500_000 - len(zones) > 0
+    text = f"Lost {loss['records']:,} records (reader behind)"
     [gap] = [box for row in thread["markers"] for box in row if box["text"] == text]
     assert gap["kind"] == "lost" and gap["start"] < gap["end"] <= zones[0]["end"]
 
