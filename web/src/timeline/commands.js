@@ -60,7 +60,7 @@ export function rowSelectToggle(view, row) {
 
 /** @type {(view: TimelineView, row: TimelineRow) => void} */
 export function rowFoldToggle(view, row) {
-  if (row.open !== null) gestureWrite(view, foldChanges(row.key, !row.open));
+  if (row.open !== null) gestureWrite(view, foldChanges([row.key], !row.open));
 }
 
 /** @type {(view: TimelineView) => void} */

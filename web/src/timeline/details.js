@@ -19,7 +19,9 @@ function threadWords({ threads, model }, id) {
   if (!known) return "a thread that this page leaves out";
   const { thread, process } = known;
   const of =
-    model.processes.length > 1 && process.name !== thread.name ? ` of ${process.name}` : "";
+    model.processes.length > 1 && !process.name.startsWith(thread.name)
+      ? ` of ${process.name}`
+      : "";
   return `${thread.name} (${thread.tid || "fiber"})${of}`;
 }
 
@@ -110,7 +112,7 @@ export function selectionWords(view) {
   if (threads?.length === 1) who = threadWords(view, threads[0]);
   else if (threads) who = `${count(threads.length)} threads`;
   const asked = rangeOfState("range") ?? [from_ns, to_ns];
-  const askedThreads = listOfState("threads").length;
+  const askedThreads = listOfState("threads").filter((id) => view.threads.has(Number(id))).length;
   const isWider =
     to_ns - from_ns > 1.02 * (asked[1] - asked[0]) ||
     (askedThreads > 0 && (threads?.length ?? view.threads.size) > askedThreads);
@@ -159,6 +161,7 @@ export function isDetailed({ detailed }, from_ns, to_ns) {
 /** @type {(view: TimelineView) => string} */
 export function detailWords({ model, from_ns, to_ns }) {
   if (isDetailed(model, from_ns, to_ns)) return "Every event in this view is shown.";
-  const marks = model.detailed.length > 0 ? " Marks above the overview show where none are." : "";
+  const marks =
+    model.detailed.length > 0 ? " Bars at the top of the overview mark full detail." : "";
   return `Short events in this view may be merged, to keep the page small.${marks}`;
 }

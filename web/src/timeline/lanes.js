@@ -2,9 +2,10 @@
 // that is there gets less than a dot. The work is bounded by the pixels, whatever is in them.
 import { count } from "../base/format.js";
 import { counterAmount, counterOutline, counterSpan } from "./counters.js";
-import { TONE_COUNT, TONE_COUNTER, TONE_CPU } from "./palette.js";
+import { lossesOf } from "./losses.js";
+import { TONE_COUNT, TONE_COUNTER, TONE_CPU, TONE_LOST } from "./palette.js";
 import { rowsInSight } from "./rows.js";
-import { firstAtLeast, sharesSum } from "./shares.js";
+import { firstAtLeast, firstWhere, sharesSum } from "./shares.js";
 import { timeOfX, xOfTime } from "./viewport.js";
 
 const CAPTION_LEAST_WIDTH = 24;
@@ -13,6 +14,7 @@ const CAPTION_LEAST_HEIGHT = 12;
 /** A narrower box has no room for an edge or for stripes. */
 const BOX_LEAST_WIDTH = 4;
 const PATTERN_PERIOD = 6;
+const LOSS_BAR_HEIGHT = 3;
 
 /**
  * @typedef {object} Bitmap
@@ -34,7 +36,7 @@ function bitmapFill({ view, pixels }, left, right, top, bottom, colour) {
 
 /**
  * Slanted stripes, or with a stride of 3, dots.
- * @type {(bitmap: Bitmap, left: number, right: number, lane: TimelineLane, colour: number, stride: number) => void}
+ * @type {(bitmap: Bitmap, left: number, right: number, strip: { top: number, height: number }, colour: number, stride: number) => void}
  */
 function bitmapPattern({ view, pixels }, left, right, { top, height }, colour, stride) {
   for (let line = stride >> 1; line < height; line += stride) {
@@ -45,13 +47,9 @@ function bitmapPattern({ view, pixels }, left, right, { top, height }, colour, s
   }
 }
 
-/** @type {(bitmap: Bitmap, lane: TimelineLane, x: number, room: number, text: () => string, instant?: boolean) => void} */
+/** @type {(bitmap: Bitmap, lane: { top: number, height: number }, x: number, room: number, text: () => string, instant?: boolean) => void} */
 function captionAdd({ view, captions }, lane, x, room, text, instant = false) {
-  if (
-    lane.height < CAPTION_LEAST_HEIGHT ||
-    room < (instant ? INSTANT_LEAST_ROOM : CAPTION_LEAST_WIDTH)
-  )
-    return;
+  if (lane.height < CAPTION_LEAST_HEIGHT || (!instant && room < CAPTION_LEAST_WIDTH)) return;
   captions.push({ text: text(), x, y: lane.top + lane.height / 2 - view.scroll, room, instant });
 }
 
@@ -99,16 +97,19 @@ function columnPaint(bitmap, lane, x, sums, pixel_ns) {
 
 /**
  * A pixel in which wide boxes only begin or end has no shares to show. It goes to the box at its
- * middle, or stays empty to part one zone from the next.
+ * middle, or stays empty to part one zone or wait from the next.
  * @type {(bitmap: Bitmap, lane: SliceLane, x: number, first: number, last: number) => boolean}
  */
 function edgePaint(bitmap, lane, x, first, last) {
   const { view } = bitmap;
-  const { start_ns, end_ns } = lane.slices;
+  const { start_ns, end_ns, label } = lane.slices;
   const least_ns = (BOX_LEAST_WIDTH * (view.to_ns - view.from_ns)) / view.width;
   if (last > first + 1 || end_ns[first] - start_ns[first] < least_ns) return false;
   if (end_ns[last] - start_ns[last] < least_ns) return false;
-  if (lane.kind !== "state" && start_ns[last] > timeOfX(view, x)) return true;
+  const tones = view.palette.toneOfLabel;
+  const looksAlike = first < last && tones[label[first]] === tones[label[last]];
+  const isParted = lane.kind !== "state" || (looksAlike && tones[label[last]] !== TONE_CPU);
+  if (isParted && start_ns[last] > timeOfX(view, x)) return true;
   const middle_ns = timeOfX(view, x + 0.5);
   const index = end_ns[first] > middle_ns ? first : last;
   if (start_ns[index] <= middle_ns && middle_ns < end_ns[index])
@@ -122,8 +123,10 @@ function instantCaptionAdd(bitmap, lane, x, index) {
   const { start_ns, end_ns, label } = lane.slices;
   if (start_ns[index] < end_ns[index]) return;
   const room = xOfTime(view, start_ns[index + 1] ?? Infinity) - x;
-  const roomBefore = x - xOfTime(view, end_ns[index - 1] ?? -Infinity);
-  if (roomBefore >= INSTANT_LEAST_ROOM || room >= 4 * CAPTION_LEAST_WIDTH)
+  const roomBefore = x - xOfTime(view, start_ns[index - 1] ?? -Infinity);
+  const roomAfter = xOfTime(view, end_ns[index + 1] ?? Infinity) - x;
+  const isAlone = Math.min(roomBefore, roomAfter) >= INSTANT_LEAST_ROOM;
+  if (isAlone || room >= 4 * CAPTION_LEAST_WIDTH)
     captionAdd(bitmap, lane, x, room, () => view.model.labels[label[index]].text, true);
 }
 
@@ -149,10 +152,22 @@ function slicesPaint(bitmap, lane) {
       const next = sharesSum(sums, lane.slices, view.palette.toneOfLabel, index, from_ns, to_ns);
       if (!edgePaint(bitmap, lane, x, index, next - 1))
         columnPaint(bitmap, lane, x, sums, pixel_ns);
-      if (lane.kind === "marker") instantCaptionAdd(bitmap, lane, x, next - 1);
+      // The last may be a span that begins just after an instant.
+      for (let at = Math.max(index, next - 2); lane.kind === "marker" && at < next; at++)
+        instantCaptionAdd(bitmap, lane, x, at);
       x++;
     }
   }
+}
+
+/**
+ * Above or below the level, wherever there is more room.
+ * @type {(bitmap: Bitmap, lane: TimelineLane, left: number, right: number, y: number, text: string) => void}
+ */
+function levelCaptionAdd(bitmap, lane, left, right, y, text) {
+  const isLow = y > lane.top + lane.height / 2;
+  const top = isLow ? lane.top : lane.top + lane.height - CAPTION_LEAST_HEIGHT - 1;
+  captionAdd(bitmap, { top, height: CAPTION_LEAST_HEIGHT + 1 }, left, right - left, () => text);
 }
 
 /**
@@ -189,9 +204,31 @@ function counterPaint(bitmap, lane, counter) {
       band(x, right, span.low, span.high, view.palette.pale[tone]);
       band(x, right, mean, mean, view.palette.solid[tone]);
       if (right - x > 3 * CAPTION_LEAST_WIDTH)
-        captionAdd(bitmap, lane, x, right - x, () => counterAmount(counter, mean));
+        levelCaptionAdd(bitmap, lane, x, right, yOf(mean), counterAmount(counter, mean));
     }
     x = right;
+  }
+}
+
+/**
+ * A bar along the top of the row, and stripes behind its lanes.
+ * @type {(bitmap: Bitmap, row: TimelineRow) => void}
+ */
+function lossesPaint(bitmap, row) {
+  const { view } = bitmap;
+  if (view.losses.length === 0 || row.lanes.length === 0) return;
+  const losses = lossesOf(view.model, row.threads);
+  const top = row.lanes[0].top - LOSS_BAR_HEIGHT;
+  const strip = { top, height: row.top + row.height - top };
+  const colour = view.palette.solid[TONE_LOST];
+  for (let x = 0; x < view.width;) {
+    const from_ns = timeOfX(view, x);
+    const range = losses[firstWhere(losses, (it) => it[1] >= from_ns)];
+    const left = range ? Math.max(x, Math.floor(xOfTime(view, range[0]))) : Infinity;
+    if (left >= view.width) return;
+    x = Math.min(view.width, Math.max(left + 2, Math.ceil(xOfTime(view, range[1]))));
+    bitmapFill(bitmap, left, x, top, top + LOSS_BAR_HEIGHT, colour);
+    bitmapPattern(bitmap, left, x, strip, colour, 1);
   }
 }
 
@@ -223,6 +260,9 @@ export function lanesPaint(view, image, ticks_ns) {
       bitmapFill(bitmap, 0, view.width, row.top, row.top + row.height, band);
   for (const x of ticks_ns.map((tick_ns) => Math.floor(xOfTime(view, tick_ns))))
     if (x >= 0 && x < view.width) bitmapFill(bitmap, x, x + 1, 0, Infinity, grid);
-  for (const row of rows) for (const lane of row.lanes) lanePaint(bitmap, row, lane);
+  for (const row of rows) {
+    lossesPaint(bitmap, row);
+    for (const lane of row.lanes) lanePaint(bitmap, row, lane);
+  }
   return bitmap.captions;
 }

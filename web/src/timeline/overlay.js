@@ -6,6 +6,8 @@ import { xOfTime } from "./viewport.js";
 
 /** More arrows than this would hide what they point at. */
 const FEW_WAKES = 24;
+/** A wait is long if no more than so many of it fit in the view. */
+const LONG_WAITS_PER_VIEW = 20;
 /** A name cut shorter than this says nothing. */
 const CAPTION_LEAST_LETTERS = 8;
 
@@ -31,7 +33,9 @@ function captionsDraw(pen, view, captions) {
     const width = Math.min(room, view.width - x) - indent - (instant ? 6 : 2);
     const letters = Math.floor(width / letterWidth);
     if (letters < Math.min(text.length, CAPTION_LEAST_LETTERS)) continue;
-    const shown = text.length > letters ? `${text.slice(0, letters - 1)}…` : text;
+    // Half a number could be read as another.
+    const cut = () => `${text.slice(0, letters - 1).replace(/ [\d,.]+$/, " ")}…`;
+    const shown = text.length > letters ? cut() : text;
     pen.fillText(shown, x + indent, y + 0.5, width);
   }
 }
@@ -93,19 +97,45 @@ function arrowDraw(pen, view, from, to) {
 const wakeDraw = (pen, view, id, wake) =>
   arrowDraw(pen, view, [wake.by_thread, wake.at_ns], [id, wake.end_ns]);
 
+/** @type {(wake: Wake) => number} */
+const wakeLength = (wake) => wake.end_ns - wake.start_ns;
+
+/**
+ * All if they are few. Else the long ones, which lie under one of a few evenly spread moments.
+ * @type {(view: TimelineView, thread: ThreadTrack) => Wake[]}
+ */
+function wakesEndingInView({ from_ns, to_ns }, { wakes }) {
+  const first = firstWhere(wakes, (wake) => wake.end_ns >= from_ns);
+  const end = firstWhere(wakes, (wake) => wake.end_ns > to_ns);
+  if (end - first <= FEW_WAKES) return wakes.slice(first, end);
+  const found = new Set([first]);
+  for (let probe = 1; probe < LONG_WAITS_PER_VIEW; probe++) {
+    const at_ns = from_ns + ((to_ns - from_ns) * probe) / LONG_WAITS_PER_VIEW;
+    found.add(firstWhere(wakes, (wake) => wake.end_ns >= at_ns));
+  }
+  const least_ns = (to_ns - from_ns) / LONG_WAITS_PER_VIEW;
+  return [...found]
+    .flatMap((index) => (index < end ? wakes[index] : []))
+    .filter((wake) => wakeLength(wake) >= least_ns);
+}
+
 /** @type {(pen: Pen, view: TimelineView) => void} */
 function wakesDraw(pen, view) {
-  const stretches = rowsInSight(view)
+  let shown = rowsInSight(view)
     .filter((row) => row.lanes[0]?.kind === "state")
-    .map(({ threads: [{ id, wakes }] }) => {
-      const first = firstWhere(wakes, (wake) => wake.end_ns >= view.from_ns);
-      return { id, wakes, first, end: firstWhere(wakes, (wake) => wake.end_ns > view.to_ns) };
-    });
-  if (stretches.reduce((sum, { first, end }) => sum + end - first, 0) > FEW_WAKES) return;
+    .flatMap(({ threads: [thread] }) =>
+      wakesEndingInView(view, thread).map((wake) => ({ id: thread.id, wake })),
+    );
+  if (shown.length > FEW_WAKES) {
+    const least_ns = (view.to_ns - view.from_ns) / LONG_WAITS_PER_VIEW;
+    shown = shown
+      .filter(({ wake }) => wakeLength(wake) >= least_ns)
+      .sort((a, b) => wakeLength(b.wake) - wakeLength(a.wake))
+      .slice(0, FEW_WAKES);
+  }
   pen.strokeStyle = pen.fillStyle = view.palette.css.faint;
   pen.lineWidth = 1;
-  for (const { id, wakes, first, end } of stretches)
-    for (const wake of wakes.slice(first, end)) wakeDraw(pen, view, id, wake);
+  for (const { id, wake } of shown) wakeDraw(pen, view, id, wake);
 }
 
 /**

@@ -1,10 +1,10 @@
-// The whole run in one strip: how busy it was, where the page has full detail, and what is in view.
+// The whole run in one strip: how busy it was, where it has full detail or loss, and what is in view.
 import { h } from "../base/dom.js";
 import { dragsWatch } from "./pointers.js";
 import { penCleared } from "./overlay.js";
 import { TONE_CPU } from "./palette.js";
 import { loadOfLanes } from "./shares.js";
-import { viewportMove } from "./viewport.js";
+import { viewportCentre, viewportMove } from "./viewport.js";
 
 const OVERVIEW_HEIGHT = 36;
 const OVERVIEW_GRIP = 8;
@@ -35,11 +35,15 @@ function overviewPaint(view, canvas, level, merges) {
   pen.globalAlpha = 0.75;
   for (const [x, load] of level.entries())
     if (load > 0) pen.fillRect(x, OVERVIEW_HEIGHT, 1, -Math.max(1, load * scale));
-  pen.fillStyle = view.palette.css.text;
-  for (const range of merges ? view.model.detailed : []) {
-    const [left, right] = range.map((ns) => overviewX(view, ns));
-    pen.fillRect(left, 0, Math.max(1, right - left), 3);
-  }
+  /** @type {(ranges: number[][], top: number, colour: string) => void} */
+  const mark = (ranges, top, colour) => {
+    pen.fillStyle = colour;
+    for (const [left, right] of ranges.map((range) => range.map((ns) => overviewX(view, ns))))
+      pen.fillRect(left, top, Math.max(2, right - left), 4);
+  };
+  pen.globalAlpha = 1;
+  mark(merges ? view.model.detailed : [], 0, view.palette.css.text);
+  mark(view.losses, OVERVIEW_HEIGHT - 5, view.palette.css.lost);
 }
 
 /**
@@ -51,18 +55,13 @@ function overviewListen(view, strip) {
   /** @type {(x: number) => number} */
   const timeAt = (x) =>
     model.from_ns + Math.max(0, Math.min(1, x / view.width)) * (model.to_ns - model.from_ns);
-  /** @type {(middle_ns: number) => void} */
-  const centre = (middle_ns) => {
-    const half_ns = (view.to_ns - view.from_ns) / 2;
-    viewportMove(view, middle_ns - half_ns, middle_ns + half_ns);
-  };
   dragsWatch(view, strip, strip, {
-    tap: ({ x }) => centre(timeAt(x)),
+    tap: ({ x }) => viewportCentre(view, timeAt(x)),
     drag(start) {
       const [left, right] = [overviewX(view, view.from_ns), overviewX(view, view.to_ns)];
       const isOn = start.x > left - OVERVIEW_GRIP && start.x < right + OVERVIEW_GRIP;
       if (isOn && right - left < view.width - 1)
-        return ({ x }) => centre(timeAt((left + right) / 2 + x - start.x));
+        return ({ x }) => viewportCentre(view, timeAt((left + right) / 2 + x - start.x));
       return ({ x }) =>
         viewportMove(view, timeAt(Math.min(x, start.x)), timeAt(Math.max(x, start.x)));
     },

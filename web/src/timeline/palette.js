@@ -15,7 +15,8 @@ const TONES = [
   ["event", "Waiting for an event", 0.25],
   ["other", "Other wait", 0.45],
   ["parked", "Parked", 0.25],
-  ["tone-marker", "Marker", 0.6],
+  ["lost", "Records lost", 0.8],
+  ["tone-marker", "Marker", 0.45],
   ["tone-zone0", "Zones, by name", 0.6],
   ["tone-zone1", "", 0.6],
   ["tone-zone2", "", 0.6],
@@ -25,6 +26,7 @@ const TONES = [
 ];
 export const TONE_COUNT = TONES.length;
 export const TONE_CPU = 0;
+export const TONE_LOST = TONES.findIndex(([kind]) => kind === "lost");
 export const TONE_COUNTER = TONE_COUNT - 1;
 
 /** @type {(kind: string) => number} */
@@ -80,7 +82,14 @@ export function paletteRead(labels) {
     band: pixelMixed(faint, card, 0.07),
     grid: pixelMixed(faint, card, 0.12),
     unknown: pixelMixed(faint, card, 0.4),
-    css: { text, faint, accent, card, marker: colours[toneOfKind("tone-marker")] },
+    css: {
+      text,
+      faint,
+      accent,
+      card,
+      marker: colours[toneOfKind("tone-marker")],
+      lost: colours[TONE_LOST],
+    },
   };
 }
 
@@ -97,6 +106,7 @@ export function paletteKey(view, merges) {
     ...TONES.map((tone, index) => used.has(index) && tone[1] !== "" && entry(...tone)),
     entry("tone-unknown", "State not known"),
     merges && entry("tone-merged", "Merged events"),
+    merges && view.model.detailed.length > 0 && entry("tone-detailed", "Full detail"),
     wakes && h("li", {}, h("b", {}, "→"), "Ended a wait"),
   );
 }

@@ -2,7 +2,7 @@
 import { stateGet } from "../base/state.js";
 import { listOfState, rowIndexAt, rowOfThread } from "./rows.js";
 import { firstAtLeast, firstWhere } from "./shares.js";
-import { gestureContinue, gestureWrite, timeOfX, viewportMove } from "./viewport.js";
+import { gestureContinue, gestureWrite, timeOfX, viewportReveal } from "./viewport.js";
 
 /** @type {(lane: TimelineLane) => { start_ns: Float64Array, end_ns: Float64Array }} */
 function laneTimes(lane) {
@@ -67,10 +67,7 @@ function pickReveal(view, pick) {
   const bottom = pick.lane ? pick.lane.top + pick.lane.height + 4 : top + height;
   view.stage.scrollTop = Math.min(top, Math.max(view.stage.scrollTop, bottom - view.height));
   const range = pickRange(pick);
-  if (!range || (range[1] >= view.from_ns && range[0] <= view.to_ns)) return;
-  const middle_ns = range[0] > view.to_ns ? range[0] : range[1];
-  const half_ns = (view.to_ns - view.from_ns) / 2;
-  viewportMove(view, middle_ns - half_ns, middle_ns + half_ns);
+  if (range) viewportReveal(view, range);
 }
 
 /**
@@ -135,28 +132,50 @@ export function pickWake(pick) {
   return 2 * shared_ns >= range[1] - range[0] ? wake : undefined;
 }
 
-/** @type {(key: string, open: boolean) => import("../base/state.js").StateChanges} */
-export function foldChanges(key, open) {
+/** @type {(keys: string[], open: boolean) => import("../base/state.js").StateChanges} */
+export function foldChanges(keys, open) {
   /** @type {(list: string, holds: boolean) => string | null} */
-  const edited = (list, holds) =>
-    [...listOfState(list).filter((it) => it !== key), ...(holds ? [key] : [])].join("_") || null;
+  const edited = (list, holds) => {
+    const others = listOfState(list).filter((it) => !keys.includes(it));
+    return [...others, ...(holds ? keys : [])].join("_") || null;
+  };
   return { fold: edited("fold", !open), unfold: edited("unfold", open) };
 }
 
 /**
- * Chooses what a thread was doing at a moment, and brings its row out if it is hidden.
+ * Undoes the filter and the folds that hide a thread, in one step with the gesture under way.
+ * @type {(view: TimelineView, id: number) => TimelineRow | undefined}
+ */
+function rowBringOut(view, id) {
+  const known = view.threads.get(id);
+  if (!known) return undefined;
+  const row = rowOfThread(view, id);
+  const keys = row?.kind === "thread" ? [] : [`p${view.model.processes.indexOf(known.process)}`];
+  if (keys.length > 0 || row?.open === false) keys.push(`t${id}`);
+  gestureWrite(view, { ...foldChanges(keys, true), track: row ? stateGet("track") : null });
+  return rowOfThread(view, id);
+}
+
+/**
+ * Chooses what a thread was doing at a moment.
  * @type {(view: TimelineView, id: number, at_ns: number) => void}
  */
 export function pickThread(view, id, at_ns) {
-  if (!rowOfThread(view, id) && stateGet("track")) gestureWrite(view, { track: null });
-  let row = rowOfThread(view, id);
-  if (row?.kind === "process") gestureWrite(view, foldChanges(row.key, true));
-  row = rowOfThread(view, id);
+  viewportReveal(view, [at_ns, at_ns]);
+  const row = rowBringOut(view, id);
   if (!row) return;
   const found = row.lanes
     .filter((lane) => lane.kind !== "marker")
     .map((lane) => ({ row, lane, index: indexNearest(lane, at_ns, 0) }));
   const inner = found.filter((pick) => pick.index >= 0).at(-1);
   pickReveal(view, inner ?? found[0]);
+  gestureWrite(view);
+}
+
+/** @type {(view: TimelineView, id: number, slices: Slices, index: number) => void} */
+export function pickEvent(view, id, slices, index) {
+  const row = rowBringOut(view, id);
+  const lane = row?.lanes.find((it) => it.kind !== "counter" && it.slices === slices);
+  if (row && lane) pickReveal(view, { row, lane, index });
   gestureWrite(view);
 }

@@ -16,6 +16,9 @@ const FIRST_VIEW_LANES = 24;
 /** With more processes or threads than these, processes or counters start folded. */
 const FEW_PROCESSES = 6;
 const FEW_THREADS = 16;
+const FEW_MARKER_LANES = 6;
+/** Among many processes, those with this share of all CPU time still start unfolded. */
+const MAJOR_PROCESS_SHARE = 0.2;
 const PROCESS_LOAD_BINS = 1024;
 
 /**
@@ -77,6 +80,16 @@ function laneRoom({ view }, row, height) {
   return { top, height };
 }
 
+/**
+ * Whether the lane is empty in the middle of the spotlight, and so can give its room to others.
+ * @type {(spot: Spotlight | null, slices: Slices) => boolean}
+ */
+function isAsideOf(spot, { start_ns, end_ns }) {
+  if (!spot) return false;
+  const middle_ns = (spot.from_ns + spot.to_ns) / 2;
+  return !(start_ns[firstAtLeast(end_ns, middle_ns)] <= middle_ns);
+}
+
 /** @type {(plan: RowPlan, row: TimelineRow, thread: ThreadTrack, open: boolean) => void} */
 function threadLanesAdd(plan, row, thread, open) {
   /** @type {(kind: "state" | "zone" | "marker", height: number) => (slices: Slices, depth: number) => void} */
@@ -85,7 +98,10 @@ function threadLanesAdd(plan, row, thread, open) {
   adder("state", LANE_HEIGHTS.state)(thread.states, 0);
   if (open) {
     thread.zones.forEach(adder("zone", LANE_HEIGHTS.zone));
-    thread.markers.forEach(adder("marker", LANE_HEIGHTS.marker));
+    for (const [depth, slices] of thread.markers.entries()) {
+      const isAside = depth >= FEW_MARKER_LANES / 2 && isAsideOf(plan.view.spot, slices);
+      adder("marker", isAside ? LANE_HEIGHTS.folded : LANE_HEIGHTS.marker)(slices, depth);
+    }
   } else thread.zones.slice(0, 1).forEach(adder("zone", LANE_HEIGHTS.folded));
 }
 
@@ -100,8 +116,9 @@ function rowBusyness(model, threads) {
 function threadRowAdd(plan, thread, isWanted) {
   const key = `t${thread.id}`;
   const lanes = thread.zones.length + thread.markers.length;
-  const byDefault = isWanted || plan.spareLanes > 0;
-  plan.spareLanes -= 1 + lanes;
+  // Overlapping requests can make many lanes of markers, which would hide all other threads.
+  const byDefault = isWanted || (plan.spareLanes > 0 && thread.markers.length <= FEW_MARKER_LANES);
+  plan.spareLanes -= byDefault ? 1 + lanes : 1;
   const open = lanes > 0 ? plan.isOpen(key, byDefault) : null;
   const subtitle = thread.tid ? String(thread.tid) : "fiber";
   const busyness = rowBusyness(plan.view.model, [thread]);
@@ -202,7 +219,10 @@ function rowComparison() {
 }
 
 /** @type {(text: string) => string} */
-const searchable = (text) => text.normalize("NFKC").toLowerCase();
+export const searchable = (text) => text.normalize("NFKC").toLowerCase();
+
+/** @type {(text: string) => string[]} */
+export const searchWords = (text) => searchable(text).match(/\S+/g) ?? [];
 
 /**
  * The processes in order, each with those of its threads that have all the words and no row yet.
@@ -245,11 +265,13 @@ export function rowsLayOut(view) {
     const known = view.threads.get(id);
     if (known) threadRowAdd(plan, known.thread, true);
   }
-  const words = searchable(stateGet("track") ?? "").match(/\S+/g) ?? [];
+  const words = searchWords(stateGet("track") ?? "");
   const listed = processesListed(view, words, pinned);
-  for (const { process, number, threads } of listed) {
-    const isFound = words.length > 0 && process.threads.length > 1;
-    processRowsAdd(plan, process, number, threads, isFound || listed.length <= FEW_PROCESSES);
+  const major_ns = MAJOR_PROCESS_SHARE * listed.reduce((sum, it) => sum + it.busy_ns, 0);
+  for (const { process, number, threads, busy_ns } of listed) {
+    const isNotable = words.length > 0 || (busy_ns > major_ns && threads.length <= FEW_THREADS);
+    const byDefault = listed.length <= FEW_PROCESSES || (isNotable && process.threads.length > 1);
+    processRowsAdd(plan, process, number, threads, byDefault);
   }
   return plan.rows;
 }

@@ -16,7 +16,10 @@ export const rangeText = (from_ns, to_ns) => `${Math.floor(from_ns)}_${Math.ceil
 /** @type {(model: TimelineModel) => TimeSelection | null} */
 export function selectionGet(model) {
   const range = rangeOfState("range");
-  const threads = stateGet("threads")?.split("_").map(Number) ?? null;
+  const asked = new Set(stateGet("threads")?.split("_"));
+  const ids = model.processes.flatMap((process) => process.threads.map((thread) => thread.id));
+  const known = ids.filter((id) => asked.has(String(id)));
+  const threads = known.length > 0 ? known : null;
   if (!range && !threads) return null;
   const [from_ns, to_ns] = range ?? [model.from_ns, model.to_ns];
   return model.snap({ from_ns, to_ns, threads });

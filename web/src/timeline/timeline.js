@@ -13,6 +13,7 @@ import {
   spotlightWords,
 } from "./details.js";
 import { lanesPaint } from "./lanes.js";
+import { lossesOf } from "./losses.js";
 import { namesNew } from "./names.js";
 import { overlayDraw } from "./overlay.js";
 import { overviewNew } from "./overview.js";
@@ -44,6 +45,10 @@ function timelineViewNew(model) {
     model,
     threads: new Map(threads),
     palette: paletteRead(model.labels),
+    losses: lossesOf(
+      model,
+      model.processes.flatMap((process) => process.threads),
+    ),
     stage: h("div", stage),
     from_ns: model.from_ns,
     to_ns: model.to_ns,

@@ -3,6 +3,7 @@ import { h } from "../base/dom.js";
 import { stateGet, stateWatch } from "../base/state.js";
 import { selectInView, zoomAroundChosen, zoomToRun } from "./commands.js";
 import { ROW_ORDERS, rowOrder } from "./rows.js";
+import { eventSearch } from "./search.js";
 import { timelineOpen } from "./selection.js";
 import { gestureContinue, gestureWrite } from "./viewport.js";
 
@@ -62,6 +63,7 @@ export function timelineToolbar(view, spotlights) {
     { class: "timeline-toolbar" },
     threadFilter(view),
     orderMenu(view),
+    eventSearch(view),
     spotlights.length > 0 && spotlightMenu(view, spotlights),
     h(
       "div",

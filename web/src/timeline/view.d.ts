@@ -41,7 +41,7 @@ interface TimelinePalette {
   band: number;
   grid: number;
   unknown: number;
-  css: Record<"text" | "faint" | "accent" | "card" | "marker", string>;
+  css: Record<"text" | "faint" | "accent" | "card" | "marker" | "lost", string>;
 }
 
 /** Text to write over a box, or beside an instant. */
@@ -57,6 +57,8 @@ interface TimelineView {
   model: TimelineModel;
   threads: Map<number, { thread: ThreadTrack; process: ProcessTrack }>;
   palette: TimelinePalette;
+  /** Of all threads. */
+  losses: [from_ns: number, to_ns: number][];
   /** Takes the keyboard and scrolls the rows. */
   stage: HTMLElement;
 

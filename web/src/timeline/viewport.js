@@ -85,6 +85,21 @@ export function viewportJump(view, from_ns, to_ns) {
   gestureWrite(view);
 }
 
+/** @type {(view: TimelineView, middle_ns: number) => void} */
+export function viewportCentre(view, middle_ns) {
+  const half_ns = (view.to_ns - view.from_ns) / 2;
+  viewportMove(view, middle_ns - half_ns, middle_ns + half_ns);
+}
+
+/**
+ * Pans to the nearer end of a range that is out of view.
+ * @type {(view: TimelineView, range: [number, number]) => void}
+ */
+export function viewportReveal(view, [from_ns, to_ns]) {
+  if (from_ns > view.to_ns) viewportCentre(view, from_ns);
+  else if (to_ns < view.from_ns) viewportCentre(view, to_ns);
+}
+
 /** @type {(view: TimelineView, pixels: number) => void} */
 export function viewportPan(view, pixels) {
   viewportMove(view, timeOfX(view, pixels), timeOfX(view, view.width + pixels));
