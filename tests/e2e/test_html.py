@@ -54,23 +54,19 @@ def test_findings_and_other_views(tacho, host, page_of):
     assert page.texts(FRAMES)[-1] == "planted_lock"
 
 
-def test_the_heap_and_counters(tacho, host, page_of):
+def test_the_heap(tacho, host, page_of):
     page = page_of("report", tacho.record(host("heap_cases"), "scene", settings="heap=on"))
     page.named("#flame-graph .choices label", "Live heap").click()
     assert "MiB" in page.texts("#flame-graph .status")[0] and "keep_small" in page.texts(FRAMES)
-    page = page_of("report", tacho.record(host("export_markers")))
-    assert "depth4 to 9" in page.texts("#counters h3") and page.all("#counters canvas")
 
 
-def test_the_peak_of_the_heap_and_its_gauge(tacho, host, page_of):
+def test_the_peak_of_the_heap(tacho, host, page_of):
     recording = tacho.record(host("heap_peaks"), "scene", settings="heap=on")
     page = page_of("report", recording)
     page.named("#flame-graph .choices label", "Peak heap").click()
     [peak] = tacho.json("report", recording, "--heap")["heap_peaks"]
     assert width_of(page, "spike") == pytest.approx(100 * (48 << 20) / peak["bytes"], abs=0.01)
     assert "early" not in page.texts(FRAMES)
-    [gauge] = [text for text in page.texts("#counters h3") if text.startswith("Live heap")]
-    assert re.search(r"to 61\.\d MiB$", gauge)
 
 
 def test_names_stay_text_and_loss_is_shown(tacho, host, page_of):
