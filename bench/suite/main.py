@@ -44,6 +44,7 @@ PARTS: dict[str, Callable[[Bench], None]] = {
     "sleepers": processes.sleepers,
     "reading": reading.answers,
     "exports": reading.exports,
+    "page": reading.pages,
     "symbols": symbols.lookup,
     "many-stacks": bounds.stacks,
     "fleet-stacks": bounds.fleet_stacks,

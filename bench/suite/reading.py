@@ -1,8 +1,8 @@
 """How quickly, and in how much memory, large recordings are read."""
 
 import os
-import time
 from pathlib import Path
+from typing import Any
 
 from browser import Page, chromium
 from measuring import Bench, require
@@ -11,9 +11,9 @@ from support import BUILD_DIR
 FORMATS = ("firefox", "perfetto", "chrome", "jfr", "pprof", "folded")
 
 
-def record_large(bench: Bench, zones: int, samples: int) -> Path:
+def record_large(bench: Bench, zones: int, samples: int, *shape: object) -> Path:
     """The scene needs its samples from the timer alone, as at no more than the tick rate."""
-    scene = (BUILD_DIR / "tests" / "large_scene", zones, samples)
+    scene = (BUILD_DIR / "tests" / "large_scene", zones, samples, *shape)
     return Path(bench.tacho.record(*scene, settings="rate=100,size=1G,wall=off", timeout=600))
 
 
@@ -40,18 +40,24 @@ def exports(bench: Bench) -> None:
         bench.show(f"{name}, {whole.wall_s:.1f} s", [whole.cpu_s / fifth.cpu_s], "x as long", 6.5)
         bench.show(name, [whole.peak_mib], "MiB", 512)
 
-    page = bench.work_dir / "report.html"
-    bench.tacho("report", large, "--html", page)
-    bench.show("the HTML report", [page.stat().st_size / 1e6], "MB", 10)
-    with chromium(require("chromium"), require("chromedriver")) as driver:
 
-        def draw_s() -> float:
-            driver.get("about:blank")
-            start_s = time.monotonic()
-            opened = Page(driver, page)
-            while not opened.all("canvas"):
-                assert time.monotonic() < start_s + 60
-            driver.execute_async_script("requestAnimationFrame(() => setTimeout(arguments[0]))")
-            return time.monotonic() - start_s
+def draw_seconds(driver: Any, path: Path) -> float:
+    """From asking for the file until the frame after the one that lays out every section."""
+    driver.get("about:blank")
+    page = Page(driver, path)
+    assert page.all("#timeline canvas")
+    page.settle()
+    return float(driver.execute_script("return performance.now()")) / 1000
 
-        bench.show("drawn in Chromium", [draw_s() for _ in range(3)], "s", 2)
+
+def pages(bench: Bench) -> None:
+    paths = require("chromium"), require("chromedriver")
+    path = bench.work_dir / "report.html"
+    for title, *shape in (("4 threads", 4, 5), ("200 threads, most stacks distinct", 200, 20)):
+        recording = record_large(bench, 10_000_000, 1_000_000, *shape)
+        cost = bench.cost(bench.tacho.path, "report", recording, "--html", path)
+        print(f"10 million zones and 1 million samples, {title}")
+        bench.show(f"  made in {cost.wall_s:.1f} s", [cost.peak_mib], "MiB", 256)
+        bench.show("  size", [path.stat().st_size / 1e6], "MB", 10)
+        with chromium(*paths) as driver:
+            bench.show("  drawn in Chromium", [draw_seconds(driver, path) for _ in range(5)], "s", 2)
