@@ -56,15 +56,16 @@ def finish(process, status):
     return message
 
 
-def await_partial(tacho):
+def await_partial(tacho, lines):
     [partial] = tacho.work_dir.glob(".tacho-partial-*")
-    wait_until(lambda: line_count(tacho, partial) == 1)
+    wait_until(lambda: line_count(tacho, partial) == lines)
     return partial
 
 
 def test_a_run_that_cannot_write_keeps_its_start_and_the_earlier_file(tacho, start_run, earlier):
     run = start_run(earlier)
-    partial = await_partial(tacho)
+    ask(run, noise(20))  # fills a block, since an idle program is written out only every 30 s
+    partial = await_partial(tacho, 2)
     resource.prlimit(run.pid, resource.RLIMIT_FSIZE, (partial.stat().st_size + 2000,) * 2)
     for seed in range(20):
         ask(run, noise(seed))
@@ -72,7 +73,7 @@ def test_a_run_that_cannot_write_keeps_its_start_and_the_earlier_file(tacho, sta
     kept = kept_path(tacho, message)
     assert "File too large" in message and "Saved" not in message
     assert earlier.read_text() == "earlier" and set(tacho.work_dir.iterdir()) == {earlier, kept}
-    assert line_count(tacho, kept) == 1 and "cut off" in tacho("report", kept).stdout
+    assert line_count(tacho, kept) == 2 and "cut off" in tacho("report", kept).stdout
 
 
 def test_a_run_that_wrote_nothing_readable_leaves_no_file(tacho, start_run, earlier):
@@ -86,7 +87,7 @@ def test_a_run_that_wrote_nothing_readable_leaves_no_file(tacho, start_run, earl
 
 def test_a_run_killed_with_its_program_leaves_a_file_that_is_pointed_out(tacho, start_run):
     run = start_run("r.tacho")
-    partial = await_partial(tacho)
+    partial = await_partial(tacho, 1)
     assert "killed" not in tacho("report", "r.tacho", status=1).stderr
     os.killpg(run.pid, signal.SIGKILL)
     run.wait()

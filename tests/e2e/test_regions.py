@@ -155,8 +155,8 @@ def test_a_run_writes_out_an_ended_image_before_its_own_end(user):
     run = user.start("run", "-o", "out", "--", user.program, "burn", "exec", "report")
     pid = reported(run)
     [partial] = user.work_dir.glob(".tacho-partial-*")
-    sql = "select 1 from samples where stack like '%burn%' limit 1"
-    wait_until(lambda: "1" in user("query", partial, sql, "--csv", status=None).stdout)
+    sql = "select stack from samples where stack like '%burn%' limit 1"
+    wait_until(lambda: "burn" in user("query", partial, sql, "--csv", status=None).stdout)
     assert resume(run) == 0 and user.burners("out") == [pid]
     assert len(user.json("report", "out")["processes"]) == 2
 

@@ -23,7 +23,8 @@ def test_memory_stays_flat_and_every_record_is_accounted_for(tacho, host):
     resident_kib = []
     deadline = time.monotonic() + SECONDS
     for change in itertools.cycle(CHANGES):
-        if time.monotonic() > deadline:
+        # Each change takes memory at its first use, which must lie in the first half.
+        if time.monotonic() > deadline and len(resident_kib) >= 2 * len(CHANGES):
             break
         tacho("set", pid, change)
         tacho("dump", pid, "-o", "dump.tacho")

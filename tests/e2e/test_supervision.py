@@ -44,7 +44,9 @@ class Program:
 
 def test_a_program_with_one_thread_keeps_to_one(tacho, host):
     program = Program(tacho, host)
-    assert [program.threads_after(line) for line in ("spin", "sleep", "spin")] == [1, 1, 1]
+    # A busy machine can hold up the recorder's polls for the whole of one sleep.
+    lines = ("sleep", "spin", "sleep", "spin", "sleep")
+    assert [program.threads_after(line) for line in lines] == [1] * len(lines)
     program.finish()
     assert program.total("samples WHERE state = 'cpu'") == pytest.approx(400e6, rel=0.1)
     assert program.total("samples WHERE kind = 'sleep'") > 0

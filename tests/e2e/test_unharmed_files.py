@@ -109,7 +109,9 @@ def test_the_toolchains_own_code_is_no_cause_to_open_a_file(tacho, require, link
 def test_a_load_costs_no_system_call_under_exec(tacho, require):
     build(tacho, "relay.c", "plugin.so", *LIBRARY)
     script = "import os; os.getppid(); ctypes.CDLL('./plugin.so'); os.getppid()"
-    trace = traced(tacho, require, "getppid,rt_sigprocmask,prctl", "--", *python(script))
+    # A sample that fell within the load could make these calls.
+    command = ["--set", "rate=off,service=off", "--", *python(script)]
+    trace = traced(tacho, require, "getppid,rt_sigprocmask,prctl", *command)
     assert len(trace.split("getppid")[-2].splitlines()) == 2
 
 

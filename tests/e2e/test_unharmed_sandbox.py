@@ -126,7 +126,7 @@ def test_a_recording_that_must_end_keeps_its_past_and_says_why(tacho, confined, 
     ids=["recording", "sampling", "refused", "vfork"],
 )
 def test_what_the_filter_allows_is_recorded(tacho, host, confined, how, calls, is_sampled):
-    recording = recorded_inside(tacho, host, confined(how, "kill", calls, "bare", linked=True))
+    recording = recorded_inside(tacho, host, confined(how, "kill", calls, "long", linked=True))
     assert tacho.query(recording, "select name from zones where name = 'compute'")
     assert (cpu_in(tacho, recording, "compute") > 0) == is_sampled
     assert ("sampling inside" in said(tacho.json("report", recording))) != is_sampled

@@ -4,7 +4,9 @@ import json
 import statistics
 
 import pytest
+from support import TIMEOUT_S
 
+BUILDS = ["O0", "O2", "O2_frame_pointers", "O0_hardened", "O2_hardened"]
 KINDS = {
     "in_mutex": ("lock", "futex"),
     "in_rwlock": ("lock", "futex"),
@@ -67,9 +69,21 @@ def test_time_behind_another_thread_is_runnable_and_not_waiting(tacho, host):
     assert sum(sampled_ns.values()) - sampled_ns["cpu"] - sampled_ns["runnable"] < 30e6
 
 
-@pytest.mark.parametrize("build", ["O0", "O2", "O2_frame_pointers", "O0_hardened", "O2_hardened"])
-def test_stacks_are_right_however_the_program_was_built(tacho, host, build):
-    rows = waits(tacho, tacho.record(host(f"wait_frames_{build}")), "kind = 'event'")
+@pytest.fixture(scope="module")
+def framed(module_tacho, host):
+    """A recording of each build. They only sleep, so they are made at the same time."""
+    paths = {build: module_tacho.work_dir / f"{build}.tacho" for build in BUILDS}
+    runs = [
+        module_tacho.start("run", "-q", "-o", path, "--", host(f"wait_frames_{build}"))
+        for build, path in paths.items()
+    ]
+    assert [run.wait(TIMEOUT_S) for run in runs] == [0] * len(BUILDS)
+    return paths
+
+
+@pytest.mark.parametrize("build", BUILDS)
+def test_stacks_are_right_however_the_program_was_built(tacho, framed, build):
+    rows = waits(tacho, framed[build], "kind = 'event'")
     paths = {row["stack"].partition(";main;")[2].partition("poll")[0].rstrip("_;") for row in rows}
     waiters = ["small_frame", "odd_frame", "page_frame", "huge_frame", "grown_frame"]
     assert paths == {f"caller;{name}" for name in [*waiters, "saves_registers"]}
@@ -96,18 +110,21 @@ def test_a_wait_has_its_zone_context_start_and_length(tacho, server):
     # The polls are 10 ms apart. The zone's own times make the wait's more exact than that.
     starts = [abs(row["time_ns"] - zone["start_ns"]) for row, zone in zip(sleeps, zones)]
     assert len(zones) == 5 and statistics.median(starts) < 1e6
-    assert statistics.median(row["weight_ns"] for row in sleeps) == pytest.approx(40e6, abs=1e6)
+    assert statistics.median(row["weight_ns"] for row in sleeps) == pytest.approx(150e6, abs=1e6)
 
 
 def test_a_window_cuts_a_long_wait(tacho, killed):
     sql = "SELECT weight_ns FROM samples WHERE stack LIKE '%in_pipe%' AND state = 'wait'"
-    assert tacho.query(killed, sql, "--from", "100ms", "--to", "150ms") == [{"weight_ns": 50e6}]
+    [whole] = waits(tacho, killed, "open AND stack LIKE '%in_pipe%'")
+    from_ns = whole["time_ns"] + 50_000_000
+    window = ("--from", f"{from_ns}ns", "--to", f"{from_ns + 50_000_000}ns")
+    assert tacho.query(killed, sql, *window) == [{"weight_ns": 50e6}]
 
 
 def test_the_report_shows_threads_and_waits(tacho, server):
     wall = tacho.json("report", server, "--wall")["wall"]
     [thread] = wall["threads"]
-    assert thread["sleep_ns"] == pytest.approx(200e6, rel=0.15)
+    assert thread["sleep_ns"] == pytest.approx(750e6, rel=0.15)
     assert thread["event_ns"] == pytest.approx(600e6, rel=0.15)
     [sleep] = [wait for wait in wall["waits"] if wait["kind"] == "sleep"]
     assert (sleep["zone"], sleep["samples"]) == ("request", 5)
@@ -129,7 +146,7 @@ def test_firefox_has_waits_in_order_and_folded_has_none(tacho, server):
             category = profile["meta"]["categories"][shared["frameTable"]["category"][frame]]
             assert category["name"] == "Idle"
             slept_ms += weight_ms
-    assert slept_ms == pytest.approx(200, rel=0.15)
+    assert slept_ms == pytest.approx(750, rel=0.15)
 
     folded = tacho("export", server, "--format", "folded", "-o", "-", status=None).stdout
     assert sum(int(line.split()[-1]) for line in folded.splitlines()) < 5

@@ -100,7 +100,7 @@ def test_each_tier_has_its_cause_at_its_own_size(tacho, recorded):
     common, rare = cause_in(answer, "planted_sleep"), cause_in(answer, "planted_stall")
     assert (common["affected"], rare["affected"]) == (40, 1)
     # The recorder estimates how much of a sleep was the wait for a CPU after it.
-    assert common["each_ns"] > 0.8 * 20e6 and rare["each_ns"] > 0.8 * 60e6
+    assert common["each_ns"] > 0.8 * 20e6 and rare["each_ns"] > 0.8 * 100e6
     assert answer["causes"].index(common) < answer["causes"].index(rare)
     text = tacho("why", recorded("tiers"), "request").stdout
     assert re.search(r"ms in 1 of the \d+ \(\d+%\) sleeping in planted_stall", text), text
@@ -225,21 +225,25 @@ def test_a_budget_snapshot_explains_a_request_that_still_hangs(tacho, host):
 
 def test_the_stalls_of_an_unmodified_redis(tacho, require):
     redis = Redis(tacho, require, tacho.path, "run", "-o", "redis.tacho", "--")
-    started = time.monotonic()
     redis.ask("debug", "populate", 1000000)
-    filled_s = time.monotonic() - started + 0.5
     load = redis.load("-t", "get", "-n", 10**8, "-r", 1000000)
     [pid] = re.findall(r"process_id:(\d+)", redis.ask("info", "server"))
     schedstat = Path(f"/proc/{pid}/schedstat")
+    # Two sleeps mark out a time that lies within the two readings of the kernel's count.
     before = schedstat.read_text().split()
+    redis.ask("debug", "sleep", 0.01)
     for _ in range(4):
         time.sleep(0.6)
         assert redis.ask("keys", "*").count("\n") == 999999
+    redis.ask("debug", "sleep", 0.01)
     runnable_ns = int(schedstat.read_text().split()[1]) - int(before[1])
     load.kill()
     redis.stop()
 
-    window = ("--from", f"{filled_s:.3f}s")
+    sql = """select min(start_ns + duration_ns) from_ns, max(start_ns) to_ns from markers
+        where name = 'wait.sleep' and stack like '%;debugCommand;%'"""
+    [marks] = tacho.query("redis.tacho", sql)
+    window = ("--from", f"{marks['from_ns']}ns", "--to", f"{marks['to_ns']}ns")
     requests = tacho.json("why", "redis.tacho", *window)
     assert requests["name"] == "socket.request"
     assert "keysCommand" in cause_of(requests, "cpu")["stack"]

@@ -3,11 +3,11 @@
  *   awkward_confined HOW ACTION CALLS WORK [COMMAND...]
  *
  * HOW      prctl, syscall, tsync (beside a busy thread), thread (in a second thread only), vfork
- * (in
- *          a child only), refused (the kernel rejects it), strict or tsc
+ *          (in a child only), refused (the kernel rejects it), strict or tsc
  * ACTION   kill, trap or errno, for every call but those in
  * CALLS    numbers between commas; NUMBER=VALUE allows only that first argument
- * WORK     bare (write and exit alone), busy, crash, or exec, spawn or system of the COMMAND
+ * WORK     bare (write and exit alone), long (the same, after computing for many ticks), busy,
+ *          marks, crash, or exec, spawn or system of the COMMAND
  */
 #include "work.h"
 
@@ -51,7 +51,7 @@ static void program_build(const char *action, char *calls)
          0);
 }
 
-/* Lasts for many ticks, and reads no clock. */
+/* Reads no clock. A fast core takes 10 ms, which on a busy machine can fall between the ticks. */
 static __attribute__((noinline)) void compute(void)
 {
     TACHO_ZONE("compute");
@@ -164,7 +164,8 @@ int main(int argc, char **argv)
     pid_t child;
     if (strcmp(work, "exec") == 0)
         return execvp(argv[5], argv + 5);
-    compute();
+    for (int left = strcmp(work, "long") == 0 ? 20 : 1; left > 0; left--)
+        compute();
     if (strcmp(work, "busy") == 0)
         be_busy();
     if (strcmp(work, "marks") == 0)

@@ -212,6 +212,8 @@ static inline void processes_end(void)
     }
 }
 
+static long request_gap_us = 150;
+
 /* Before each slow request, and outside its zone, prepare() puts the actors in place. */
 static NOINLINE void serve(void (*prepare)(void), void (*handle)(bool is_slow))
 {
@@ -219,7 +221,7 @@ static NOINLINE void serve(void (*prepare)(void), void (*handle)(bool is_slow))
     bystanders_start();
     for (unsigned i = 0; i < REQUESTS; i++) {
         bool is_slow = i % SLOW_EVERY == SLOW_EVERY - 1;
-        sleep_us(150);
+        sleep_us(request_gap_us);
         if (is_slow && prepare != NULL) {
             STORE(stage->is_preparing, true);
             prepare();

@@ -335,6 +335,13 @@ static void pthread_spin(void)
     serve_behind_compactor(spinlock_lock, spinlock_unlock);
 }
 
+/* No link leads to these holders, so their work must stand out against the rest of the run. That
+ * has to be long beside the slow time that a preemption puts on the wrong side of the line. */
+static void rest_lengthen(void)
+{
+    request_gap_us = 3000;
+}
+
 static NOINLINE void latch_acquire(void)
 {
     while (__atomic_exchange_n(&word, HELD, __ATOMIC_SEQ_CST) != FREE) {
@@ -350,6 +357,7 @@ static void latch_release(void)
 
 static void handwritten_spin(void)
 {
+    rest_lengthen();
     serve_behind_compactor(latch_acquire, latch_release);
 }
 
@@ -396,6 +404,7 @@ static void malloc_arena(void)
         free(blocks[i]);
     cast[0] = actor_thread("trimmer", trimmer_turn);
     cores_split(cast[0]);
+    rest_lengthen();
     serve(cast_cue, build_reply);
 }
 

@@ -1,6 +1,8 @@
 /* A program that looks for Tacho's thread. Each argument is a step, and some print a number. */
 #include <linux/capability.h>
 #include <pthread.h>
+#include <sched.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -30,6 +32,12 @@ static void *leave(void *unused)
     return unused;
 }
 
+static void *leave_with_id(void *tid)
+{
+    *(pid_t *)tid = gettid();
+    return NULL;
+}
+
 static void *stay(void *unused)
 {
     while (pause() != 0)
@@ -50,6 +58,15 @@ static pthread_t start(void *(*routine)(void *), void *argument)
     if (pthread_create(&thread, NULL, routine, argument) != 0)
         exit(2);
     return thread;
+}
+
+/* The kernel wakes the joiner before it stops counting the thread. */
+static void join_until_gone(void)
+{
+    pid_t tid;
+    pthread_join(start(leave_with_id, &tid), NULL);
+    while (tgkill(getpid(), tid, 0) == 0)
+        sched_yield();
 }
 
 /* Prints the threads of the child, and then those of the parent. */
@@ -92,7 +109,7 @@ static void step_take(const char *step)
     } else if (strcmp(step, "pid") == 0) {
         say(getpid());
     } else if (strcmp(step, "join") == 0) {
-        pthread_join(start(leave, NULL), NULL);
+        join_until_gone();
     } else if (strcmp(step, "thread") == 0) {
         start(stay, NULL);
     } else if (strcmp(step, "fill") == 0) {

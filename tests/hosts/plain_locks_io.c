@@ -28,11 +28,12 @@ static mtx_t c11_mutex;
 static sem_t semaphore;
 static int ends[2];
 
+/* Past the wrappers, which would record a read that is preempted as slow I/O. */
 static bool main_is_asleep(void)
 {
     char text[256] = "";
-    FILE *file = fopen("/proc/self/stat", "r");
-    REQUIRE(file != NULL && fgets(text, sizeof text, file) != NULL && fclose(file) == 0);
+    long file = syscall(SYS_openat, AT_FDCWD, "/proc/self/stat", O_RDONLY);
+    REQUIRE(syscall(SYS_read, file, text, sizeof text - 1) > 0 && syscall(SYS_close, file) == 0);
     return strrchr(text, ')')[2] == 'S';
 }
 

@@ -10,7 +10,7 @@ static NOINLINE void serve(uint64_t request)
     tacho_context_set(request);
     {
         TACHO_ZONE("request");
-        usleep(40000);
+        usleep(150000); /* longer than a busy machine holds up the recorder's polls */
     }
     tacho_context_set(0);
 }

@@ -281,7 +281,7 @@ static NOINLINE void planted_stall(unsigned duration_ms)
 static void two_tiers(__attribute__((unused)) bool is_slow)
 {
     if (++step_number == REQUESTS / 2 + 1)
-        planted_stall(3 * planted_ms);
+        planted_stall(5 * planted_ms);
     planted_sleep(step_number % 50 == 0);
 }
 

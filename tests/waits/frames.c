@@ -8,7 +8,7 @@
 #define KEEP(value) __asm__ volatile("" : : "r"(value) : "memory")
 
 enum {
-    WAIT_MS = 60
+    WAIT_MS = 200 /* longer than a busy machine holds up the recorder's polls */
 };
 
 static void litter(int depth);
