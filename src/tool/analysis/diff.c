@@ -31,6 +31,7 @@ struct yardstick {
     double least;
     double allowance; /* is added to the margin */
     double load;      /* growth that a busy machine explains, besides the figure's own delays */
+    double missed;    /* the same, but work that the first side missed, so part of the base too */
     /* Shares that stand in for how runs differ, if there are too few recordings to show it. */
     double spread; /* the least margin */
     double added_spread;
@@ -71,14 +72,16 @@ static struct change change_of(const struct diff *diff, const struct series side
     double noise = fmax(change.margin, yardstick.least);
 
     double growth = after.value - before.value;
-    double load = growth > 0 ? MAX(after.delay_most - before.delay_least, 0) + yardstick.load
+    double load = growth > 0 ? MAX(after.delay_most - before.delay_least, 0) + yardstick.load +
+                                   yardstick.missed
                              : MAX(before.delay_most - after.delay_least, 0);
     double own = fabs(growth) - load;
     change.is_void = diff->has_new_failure && growth < -noise;
     change.is_real = fabs(growth) > noise && !change.is_void;
     change.may_be_load = change.is_real && own <= noise;
     change.is_over_limit = change.is_real && !change.may_be_load && growth > 0 &&
-                           !yardstick.is_informative && passes_limit(diff, own, base);
+                           !yardstick.is_informative &&
+                           passes_limit(diff, own, base + yardstick.missed);
     return change;
 }
 
@@ -169,7 +172,7 @@ static struct change cpu_change(const struct diff *diff, struct series sides[2],
         series_allow_sample(&sides[side], mean_of(diff, side, SIDE_SAMPLE_WEIGHT_NS));
     struct yardstick yardstick = cpu_yardstick(diff, is_exact);
     yardstick.least = MAX(least_ns, per_basis(diff, MIN_CPU_NS));
-    yardstick.load = starved_part(diff, &sides[0]);
+    yardstick.missed = starved_part(diff, &sides[0]);
     return change_of(diff, sides, yardstick);
 }
 
@@ -212,7 +215,7 @@ static struct change heap_change(const struct diff *diff, struct series sides[2]
                      (struct yardstick){
                          .least = MAX(MIN_SHARE * larger_mean(diff, total), MIN_HEAP_BYTES * scale),
                          .allowance = is_level ? grown_part(diff, &sides[0]) : 0,
-                         .load = is_level ? 0 : starved_part(diff, &sides[0]),
+                         .missed = is_level ? 0 : starved_part(diff, &sides[0]),
                          .spread = ASSUMED_SPREAD});
 }
 
