@@ -183,9 +183,11 @@ def test_what_must_be_set_up_first_still_is(tacho, build, need):
 
 
 # A loop of 2 ms. With an argument, it now and then also sleeps in the way that this names.
-# Prints the CPU time of each half in ms, and fails if any sleep ends early.
+# Prints the CPU time of each half in ms, and fails if any sleep ends early. Where it may, it takes
+# a real-time priority: a loop that other programs wake late is no longer seen to keep time.
 PERIODIC = r"""
 #include <poll.h>
+#include <sched.h>
 #include <sys/syscall.h>
 #define BUSY                                                                                \
     for (long long end = now_ns(CLOCK_MONOTONIC) + 300000; now_ns(CLOCK_MONOTONIC) < end;) \
@@ -209,6 +211,7 @@ static long sleep_aside(const char *how)
 }
 int main(int argc, char **argv)
 {
+    sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){.sched_priority = 1});
     long long next = now_ns(CLOCK_MONOTONIC) / 2000000 * 2000000 + 100000, spent[2] = {0};
     for (int round = 1; round <= (argc > 1 ? 500 : 1000); round++) {
         next += 2000000;
