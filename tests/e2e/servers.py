@@ -11,10 +11,17 @@ from pathlib import Path
 from flight import wait_until
 from support import TIMEOUT_S
 
+GIVEN_PORTS = set()
+
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """Never the same one twice, since its server may have yet to start."""
+    while True:
+        with socket.create_server(("127.0.0.1", 0)) as listener:
+            port = listener.getsockname()[1]
+        if port not in GIVEN_PORTS:
+            GIVEN_PORTS.add(port)
+            return port
 
 
 def await_port(port, process):

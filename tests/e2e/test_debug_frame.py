@@ -34,7 +34,8 @@ def split(tacho, name, debug_file, *flags):
 
 def chains(tacho, recording, table, condition="1"):
     """The stacks that are in `leaf`, down to it: from `main` if they are whole."""
-    sql = f"select distinct stack from {table} where {condition} and stack like '%leaf%'"
+    in_leaf = "instr(';' || stack || ';', ';leaf;')"  # the kernel has many names with that word
+    sql = f"select distinct stack from {table} where {condition} and {in_leaf}"
     stacks = [row["stack"] for row in tacho.query(recording, sql)]
     return {re.sub(r"^_start;.*?;(?=main;)|(?<=leaf);.*", "", stack) for stack in stacks}
 

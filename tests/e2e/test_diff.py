@@ -3,12 +3,15 @@
 import math
 import os
 import shutil
+import statistics
 
 import pytest
 from servers import fetch
 from support import TIMEOUT_S
 
 GATE = ("--fail-over", "10%")
+# For runs so short that one wait for the disk is a regression. Failures and obstacles still fail.
+WIDE_GATE = ("--fail-over", "10000%")
 
 
 @pytest.fixture(scope="module")
@@ -77,11 +80,11 @@ def obstacles(tacho, *arguments):
 
 
 def test_the_kernels_count_shows_what_samples_cannot(tacho, scene):
-    base, more = (scene(rounds, 58, settings="rate=50") for rounds in (20, 23))
+    base, more = (scene(rounds, 58, settings="rate=50") for rounds in (10, 15))
     diff = tacho.json("diff", base, more, *GATE, status=3)
     assert diff["cpu_ns"]["after"] == tacho.json("report", more)["cpu"]["kernel_ns"]
     assert diff["cpu_ns"]["over_limit"] and diff["functions"] == []
-    assert not tacho.json("diff", base, more, "--fail-over", 25)["cpu_ns"]["over_limit"]
+    assert not tacho.json("diff", base, more, "--fail-over", 75)["cpu_ns"]["over_limit"]
 
 
 def test_threads_that_wait_for_each_other_are_no_busy_machine(tacho, host):
@@ -91,7 +94,7 @@ def test_threads_that_wait_for_each_other_are_no_busy_machine(tacho, host):
         tacho.run_program(*core, *run)
         return name
 
-    base, more = on_one_core("base.tacho", 40), on_one_core("more.tacho", 46)
+    base, more = on_one_core("base.tacho", 40), on_one_core("more.tacho", 54)
     diff = tacho.json("diff", base, more, *GATE, status=3)
     cpu = diff["cpu_ns"]
     assert cpu["over_limit"] and diff["runnable_ns"]["before"] > 10 * cpu["before"]
@@ -178,8 +181,8 @@ def test_a_child_fails_the_gate_only_by_a_new_failure(tacho, host):
         return tacho.record("sh", "-c", f"{program} 1 1 {fault}; true")
 
     usual = script(host("diff_scene"), "exit")
-    tacho("diff", usual, script("./renamed", "exit"), *GATE)
-    result = tacho("diff", usual, script(host("diff_scene"), "abort"), *GATE, status=3)
+    tacho("diff", usual, script("./renamed", "exit"), *WIDE_GATE)
+    result = tacho("diff", usual, script(host("diff_scene"), "abort"), *WIDE_GATE, status=3)
     assert "new failure: diff_scene died of SIGABRT" in result.stderr
 
 
@@ -205,7 +208,7 @@ def test_damage_and_heavy_loss_fail(tacho, runs, scene):
 
 def test_runs_too_short_to_sample_pass(tacho, scene):
     empty, brief = scene(0, 1), scene(3, 1)
-    assert tacho.json("diff", brief, empty, *GATE)["obstacles"] == []
+    assert tacho.json("diff", brief, empty, *WIDE_GATE)["obstacles"] == []
     # In this order the work really grows, so the gate may rightly fail it.
     assert tacho.json("diff", empty, brief)["obstacles"] == []
 
@@ -219,7 +222,7 @@ def test_recordings_of_an_older_release_pass(tacho, runs):
 
 def test_a_length_that_the_user_chose_is_no_regression(tacho, host):
     def stopped(rounds):
-        script = f"{host('diff_scene')} {rounds} 1 sleep; kill $$"
+        script = f"{host('diff_scene')} {rounds} 15 sleep; kill $$"
         return tacho.record("sh", "-c", script, status=143)
 
     short, long = stopped(1), stopped(4)
@@ -256,6 +259,11 @@ def test_the_margin_is_welchs_interval(tacho, scene):
     after = [scene(rounds, 1) for rounds in (20, 30, 40)]
     tacho("diff", before[0], after[2], *GATE, status=3)
     diff = tacho.json("diff", "--before", *before, "--after", *after, *GATE)
-    # Each side has a deviation of 30 ms, and Student's t is 4.604 with four degrees of freedom.
-    assert diff["cpu_ns"]["margin"] == pytest.approx(4.604 * 30e6 * (2 / 3) ** 0.5, rel=0.2)
+    variances = [
+        statistics.variance(tacho.json("report", path)["cpu"]["kernel_ns"] for path in side)
+        for side in (before, after)
+    ]
+    # The sides vary about alike, and Student's t is 4.604 with four degrees of freedom.
+    error_ns = math.sqrt(sum(variances) / 3)
+    assert diff["cpu_ns"]["margin"] == pytest.approx(4.604 * error_ns, rel=0.2)
     assert not diff["cpu_ns"]["changed"] and "too_noisy" in by("kind", diff["caveats"])

@@ -156,8 +156,9 @@ def test_odd_names_stay_text(reader, threads):
 
 def test_loss_is_shown(reader, threads):
     warning = "Lost 1 record (zone not ended)"
-    marker = by("name", reader.markers(threads["export_scene"]))["Incomplete recording"]
-    assert marker["label"].startswith(warning)
+    markers = reader.markers(threads["export_scene"])
+    labels = [marker["label"] for marker in markers if marker["name"] == "Incomplete recording"]
+    assert any(label.startswith(warning) for label in labels)
     [section] = reader("profile", "meta")["extra"]
     assert any(entry["formatted"].startswith(warning) for entry in section["entries"])
 

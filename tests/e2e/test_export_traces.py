@@ -203,9 +203,12 @@ def test_chrome_has_each_period_of_cpu_time_with_its_stack(tacho, trace, host, s
 
 
 def test_window_keeps_the_zones_that_overlap_it(tacho, trace, scene):
-    flags = ("--from", "100ms", "--to", "150ms", "--thread", "server")
+    sql = "select start_ns, duration_ns from zones where name = 'request' order by start_ns"
+    kept = tacho.query(scene, sql)[3:6]
+    first_ns, last_ns = (row["start_ns"] + row["duration_ns"] // 2 for row in (kept[0], kept[-1]))
+    flags = ("--from", f"{first_ns}ns", "--to", f"{last_ns}ns", "--thread", "server")
     [starts] = trace(
         scene, "out.pftrace", "select ts from slice where name = 'request'", flags=flags
     )
-    rows = tacho.query(scene, "select start_ns from zones where name = 'request'", *flags)
-    assert 0 < len(rows) < 10 and starts == [(row["start_ns"],) for row in rows]
+    assert tacho.query(scene, sql, *flags) == kept
+    assert starts == [(row["start_ns"],) for row in kept]

@@ -228,7 +228,7 @@ def test_threads_and_fibers_are_excluded_separately(case):
 
 def test_waits_belong_to_the_mounted_fiber_unless_it_is_excluded(case):
     query = case("naps")
-    naps = "from samples where stack like '%nap_%' and state = 'wait'"
+    naps = "from samples where stack glob '*;nap_*' and state = 'wait'"
     assert query(f"select distinct thread, stack like '%nap_shown%' {naps}") == [("napper", 1)]
     assert query("select distinct thread from markers where name = 'wait.sleep'") == [("napper",)]
 

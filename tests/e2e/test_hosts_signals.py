@@ -81,7 +81,7 @@ def test_a_signal_stack_without_room_for_a_sample_does_not_overflow(awkward):
 )
 def test_a_stack_that_cannot_be_walked_is_cut_and_marked(awkward, scenario, mark):
     awkward("stacks", scenario, "rate=1000")
-    stacks = awkward.rows("select stack from samples where stack like '%;work%'")
+    stacks = awkward.rows("select stack from samples where stack || ';' like '%;work;%'")
     assert stacks and all(stack.startswith(mark) for stack, in stacks)
 
 
