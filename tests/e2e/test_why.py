@@ -241,7 +241,7 @@ def test_the_stalls_of_an_unmodified_redis(tacho, require):
     redis.stop()
 
     sql = """select min(start_ns + duration_ns) from_ns, max(start_ns) to_ns from markers
-        where name = 'wait.sleep' and stack like '%;debugCommand;%'"""
+        where name = 'wait.sleep' and stack like '%;debugCommand'"""
     [marks] = tacho.query("redis.tacho", sql)
     window = ("--from", f"{marks['from_ns']}ns", "--to", f"{marks['to_ns']}ns")
     requests = tacho.json("why", "redis.tacho", *window)
