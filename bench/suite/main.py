@@ -15,6 +15,7 @@ import disk
 import fleet
 import heap
 import overhead
+import panning
 import postgres
 import processes
 import reading
@@ -45,6 +46,7 @@ PARTS: dict[str, Callable[[Bench], None]] = {
     "reading": reading.answers,
     "exports": reading.exports,
     "page": reading.pages,
+    "panning": panning.timeline,
     "symbols": symbols.lookup,
     "many-stacks": bounds.stacks,
     "fleet-stacks": bounds.fleet_stacks,
