@@ -3,11 +3,12 @@
 import collections
 import functools
 import json
+import os
 import random
 import signal
 
 import pytest
-from support import BUILD_DIR, TIMEOUT_S
+from support import BUILD_DIR, SOURCE_DIR, TIMEOUT_S
 
 # The page's script is one module, so a test can only reach its model from within.
 EXPOSE = """
@@ -39,6 +40,8 @@ FIGURES = """arguments[0].map((asked) => {
 OVERLAPS = """threads.flatMap((it) => [it.states, ...it.zones, ...it.markers]).filter(
   (row) => row.start_ns.some((start, i) => start < row.end_ns[i - 1] || row.end_ns[i] < start)
 ).length"""
+FORMAT_1 = SOURCE_DIR / "tests" / "fixtures" / "format-1"
+EDITS = ("cut", "merged", "truncated", "overwritten", "old_recording", "old_snapshot")
 WAITS = ("lock", "io", "sleep", "event", "other")
 
 
@@ -87,7 +90,7 @@ def busy(module_tacho, host):
 @pytest.fixture(scope="module")
 def sampled(module_tacho, host):
     settings = "rate=100, size=256M, wall=off"
-    return module_tacho.record(host("large_scene"), 200_000, 300_000, settings=settings)
+    return module_tacho.record(host("large_scene"), 500_000, 120_000, 8, 5, settings=settings)
 
 
 @functools.cache
@@ -111,10 +114,10 @@ def figures_reported(tacho, recording, from_ns, to_ns, tids):
     }
 
 
-def compare_selections(tacho, recording, timeline, ranges):
+def compare_selections(tacho, recording, timeline, ranges, needs_zones=True):
     """Returns each selection as it was asked for, and as it was snapped."""
     chance = random.Random(19)
-    tids = dict(timeline("threads.map((it) => [it.id, it.tid])"))
+    tids = dict(timeline("threads.filter((it) => it.tid).map((it) => [it.id, it.tid])"))
     asked = [
         {"from_ns": start, "to_ns": end, "threads": chance.choice([None, [chance.choice([*tids])]])}
         for start, end in ranges
@@ -128,7 +131,8 @@ def compare_selections(tacho, recording, timeline, ranges):
         want = figures_reported(tacho, recording, snapped["from_ns"], snapped["to_ns"], chosen)
         got["lock"] = sum(got["lock"].values())
         assert {key: got[key] for key in want} == want, snapped
-    assert any(got["zones"] and got["cpu"] for got in answers)
+    assert any(got["wall"] for got in answers)
+    assert any(got["zones"] and got["cpu"] for got in answers) or not needs_zones
     return [(wanted, got["selection"]) for wanted, got in zip(asked, answers)]
 
 
@@ -279,12 +283,23 @@ def test_a_load_is_drawn_over_the_period_that_it_describes(module_tacho, phases,
 
 
 @pytest.fixture(scope="module")
+def peaking(module_tacho, host):
+    return module_tacho.record(host("heap_peaks"), "scene", settings="heap=on")
+
+
+def test_the_live_heap_is_a_gauge_in_bytes(peaking, timeline_of):
+    gauge = timeline_of(peaking)(COUNTERS)["Live heap"]
+    assert gauge["unit"] == "bytes" and 61 <= max(gauge["high"]) / 2**20 < 62
+
+
+@pytest.fixture(scope="module")
 def flooded(module_tacho, host):
     recording = module_tacho.work_dir / "flooded.tacho"
     scene = (host("timeline_scene"), "flood")
     reader = module_tacho.start("run", "-o", recording, "--set", "size=1M", "--", *scene)
     assert reader.stdout.readline() == "ready\n"
     reader.send_signal(signal.SIGSTOP)
+    os.waitid(os.P_PID, reader.pid, os.WSTOPPED)
     print(file=reader.stdin, flush=True)
     assert reader.stdout.readline() == "done\n"
     reader.send_signal(signal.SIGCONT)
@@ -298,8 +313,10 @@ def test_lost_records_are_shown_where_they_are_missing(module_tacho, flooded, ti
     [loss] = module_tacho.query(flooded, "select records from loss where cause like 'reader%'")
     assert loss["records"] >= 500_000 - len(zones) > 0
     text = f"Lost {loss['records']:,} records (reader behind)"
-    [gap] = [box for row in thread["markers"] for box in row if box["text"] == text]
-    assert gap["kind"] == "lost" and gap["start"] < gap["end"] <= zones[0]["end"]
+    [gap] = [box for row in thread["markers"] for box in row if "reader behind" in box["text"]]
+    assert (gap["kind"], gap["text"]) == ("lost", text)
+    # The block after the gap is dated while its first zone is being written.
+    assert gap["start"] < gap["end"] <= zones[1]["end"]
 
 
 @pytest.fixture(scope="module")
@@ -317,7 +334,43 @@ def test_fibers_are_parked_for_as_long_as_the_report_says(module_tacho, with_fib
     assert fibers and sorted(parked) == pytest.approx(sorted(it["parked_ns"] for it in rows), abs=1e3)
 
 
-def test_texts_that_do_not_compress_leave_the_page_small(tacho, host):
-    recording = tacho.record(host("timeline_scene"), "noise", settings="size=256M")
+@pytest.fixture(scope="module")
+def edited(module_tacho, locked, piped):
+    """Recordings that did not come straight from this version's recorder."""
+    paths = {name: module_tacho.work_dir / f"{name}.tacho" for name in EDITS}
+    module_tacho("cut", locked, "--from", "100ms", "--to", "400ms", "-o", paths["cut"])
+    module_tacho("merge", locked, piped, "-o", paths["merged"])
+    whole = paths["merged"].read_bytes()
+    paths["truncated"].write_bytes(whole[: len(whole) * 9 // 10])
+    at = len(whole) * 2 // 3
+    paths["overwritten"].write_bytes(whole[:at] + b"\xff" * 16 + whole[at + 16 :])
+    for name in ("recording", "snapshot"):
+        paths[f"old_{name}"].write_bytes((FORMAT_1 / f"{name}.tacho").read_bytes())
+    return paths
+
+
+@pytest.mark.parametrize("name", EDITS)
+def test_edited_damaged_and_old_recordings_are_exact(module_tacho, edited, timeline_of, name):
+    timeline = timeline_of(edited[name])
+    whole = timeline("[model.from_ns, model.to_ns]")
+    ranges = [whole, *random_ranges(*whole, 3)]
+    compare_selections(module_tacho, edited[name], timeline, ranges, needs_zones=False)
+
+
+def test_a_recording_of_nothing_has_an_empty_model(module_tacho, timeline_of):
+    timeline = timeline_of(module_tacho.record("true", settings="rate=off, usage=off"))
+    whole = timeline("{ from_ns: model.from_ns, to_ns: model.to_ns, threads: null }")
+    [figures] = timeline(FIGURES, [whole])
+    assert [figures[key] for key in ("zones", "cpu", "wall", "lock")] == [[], {}, {}, {}]
+
+
+@pytest.mark.parametrize(
+    "scene", [("timeline_scene", "noise"), ("many_things", "fibers", 100_000)], ids=lambda it: it[1]
+)
+def test_the_page_stays_small_and_says_what_it_lacks(tacho, host, scene):
+    """Random texts of 14 MB do not compress, and 100,000 fibers would each need a row."""
+    recording = tacho.record(host(scene[0]), *scene[1:], settings="size=256M")
     tacho("report", recording, "--html", "out.html")
-    assert (tacho.work_dir / "out.html").stat().st_size < 10e6
+    page = (tacho.work_dir / "out.html").read_bytes()
+    data = json.loads(page.partition(b'type="application/json">')[2].partition(b"</script>")[0])
+    assert len(page) < 10e6 and data["timeline"]["notes"]

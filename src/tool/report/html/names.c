@@ -58,6 +58,18 @@ uint32_t page_names_number(struct page_names *names, const struct flame_name *na
     return number_of(&names->names, name);
 }
 
+guint page_names_count(const struct page_names *names)
+{
+    return names->names.items->len;
+}
+
+void page_names_truncate(struct page_names *names, guint count)
+{
+    for (guint i = count; i < names->names.items->len; i++)
+        g_hash_table_remove(names->names.numbers, names->names.items->pdata[i]);
+    g_ptr_array_set_size(names->names.items, (gint)count);
+}
+
 /* The page shows the text of the plain variant, so no other needs to be whole. */
 static void write_texts(const GPtrArray *names, struct json *json)
 {

@@ -2,9 +2,8 @@
 
 #include "tool/util/output.h"
 
-enum {
-    BYTES_PER_NODE = 16 /* in the page's tree, with a share of the names */
-};
+/* JSON has < only within strings, and without it no text can end the script element. */
+static const char ESCAPED_LESS_THAN[] = "\\u003c";
 
 /* From cmake/Page.cmake. */
 extern const char PAGE_BEFORE_DATA[];
@@ -53,16 +52,8 @@ void html_put_layer(struct html_page *page, const char *key, GHashTable *layer)
     json_end_array(page->json);
 }
 
-size_t html_page_bytes(struct html_page *page)
+static void put_tree(struct html_page *page, struct json *json)
 {
-    fflush(page->data);
-    return strlen(PAGE_BEFORE_DATA) + page->size_bytes + strlen(PAGE_AFTER_DATA) +
-           (size_t)page->nodes->len * BYTES_PER_NODE;
-}
-
-static void put_tree(struct html_page *page)
-{
-    struct json *json = page->json;
     json_put_array(json, "nodes");
     for (guint i = 0; i < page->nodes->len; i++) {
         struct flame_node node = flames_at(page->flames, g_array_index(page->nodes, uint32_t, i));
@@ -73,13 +64,50 @@ static void put_tree(struct html_page *page)
     page_names_write(page->names, json);
 }
 
-/* JSON has < only within strings, and without it no text can end the script element. */
+static size_t escaped_bytes(const char *data)
+{
+    size_t bytes = 0;
+    for (; *data; data++)
+        bytes += *data == '<' ? strlen(ESCAPED_LESS_THAN) : 1;
+    return bytes;
+}
+
+size_t html_page_bytes(struct html_page *page)
+{
+    g_autofree char *tree = NULL;
+    size_t tree_bytes;
+    FILE *stream = open_memstream(&tree, &tree_bytes);
+    struct json *json = json_new(stream, JSON_COMPACT);
+    json_begin_object(json);
+    put_tree(page, json);
+    json_end_object(json);
+    json_finish(json);
+    fclose(stream);
+    fflush(page->data);
+    return strlen(PAGE_BEFORE_DATA) + escaped_bytes(page->text) + escaped_bytes(tree) +
+           strlen(PAGE_AFTER_DATA);
+}
+
+struct page_mark html_page_mark(const struct html_page *page)
+{
+    return (struct page_mark){page->nodes->len, page_names_count(page->names)};
+}
+
+void html_page_rewind(struct html_page *page, struct page_mark mark)
+{
+    for (guint i = mark.nodes; i < page->nodes->len; i++)
+        g_hash_table_remove(page->numbers,
+                            GUINT_TO_POINTER(g_array_index(page->nodes, uint32_t, i)));
+    g_array_set_size(page->nodes, mark.nodes);
+    page_names_truncate(page->names, mark.names);
+}
+
 static void page_write(FILE *stream, const char *data)
 {
     fputs(PAGE_BEFORE_DATA, stream);
     for (; *data; data++) {
         if (*data == '<')
-            fputs("\\u003c", stream);
+            fputs(ESCAPED_LESS_THAN, stream);
         else
             putc_unlocked(*data, stream);
     }
@@ -88,7 +116,7 @@ static void page_write(FILE *stream, const char *data)
 
 bool html_page_close(struct html_page *page, bool is_whole, GError **error)
 {
-    put_tree(page);
+    put_tree(page, page->json);
     json_end_object(page->json);
     json_finish(page->json);
     fclose(page->data);

@@ -31,5 +31,14 @@ void html_put_layer(struct html_page *page, const char *key, GHashTable *layer);
 /* The number by which the script knows a node of the flames. It puts the node in the page. */
 uint32_t html_node_number(struct html_page *page, uint32_t node);
 
-/* About the size that the file would have if it were closed now. */
+/* The size that the file would have if it were closed now. It takes a pass over all the data. */
 size_t html_page_bytes(struct html_page *page);
+
+struct page_mark {
+    guint nodes;
+    guint names;
+};
+
+/* Takes back the nodes and names that were added since the mark. No data may refer to them. */
+struct page_mark html_page_mark(const struct html_page *page);
+void html_page_rewind(struct html_page *page, struct page_mark mark);

@@ -9,6 +9,7 @@
 struct reading {
     const struct item_source *source;
     const struct item_sink *sink;
+    bool *has_gap; /* by thread */
 };
 
 static void give(const struct reading *reading, struct item *item)
@@ -185,6 +186,7 @@ static char *lost_text_new(uint64_t records, enum loss_cause cause, const char *
 
 static void add_gap(void *state, const struct gap_event *gap)
 {
+    ((struct reading *)state)->has_gap[gap->thread->index] = true;
     g_autofree char *text = lost_text_new(gap->records, LOSS_READER_BEHIND, "");
     give_loss(state, gap->thread, gap->start_ns, gap->end_ns, text);
 }
@@ -215,7 +217,9 @@ static void give_counted_losses(const struct reading *reading)
     for (guint i = 0; i < recording->losses->len; i++) {
         const struct loss *loss = recording->losses->pdata[i];
         const struct thread *thread = loss->thread ?: firsts[loss->process->index];
-        for (uint32_t at = 0; thread && at < loss->step_count; at++) {
+        if (!thread || (loss->cause == LOSS_READER_BEHIND && reading->has_gap[thread->index]))
+            continue;
+        for (uint32_t at = 0; at < loss->step_count; at++) {
             const struct loss_step *step = &loss->steps[at];
             int64_t time_ns = MIN(step->time_ns, thread->end_ns);
             g_autofree char *text = lost_text_new(step->records, loss->cause, " before this");
@@ -226,7 +230,8 @@ static void give_counted_losses(const struct reading *reading)
 
 bool items_read(const struct item_source *source, const struct item_sink *sink, GError **error)
 {
-    struct reading reading = {source, sink};
+    g_autofree bool *has_gap = g_new0(bool, source->recording->threads->len);
+    struct reading reading = {source, sink, has_gap};
     struct filter filter = {source->scope->filter.threads, source->from_ns, source->to_ns};
     struct visitor visitor = {.state = &reading,
                               .stops = sink->stops,
@@ -239,6 +244,8 @@ bool items_read(const struct item_source *source, const struct item_sink *sink, 
                               .shows_usage = true,
                               .shows_evidence = sink->links != NULL,
                               .sight = SIGHT_BOTH};
+    if (!recording_read(source->recording, &filter, &visitor, error))
+        return false;
     give_counted_losses(&reading);
-    return recording_read(source->recording, &filter, &visitor, error);
+    return true;
 }

@@ -10,6 +10,7 @@ enum {
     MAX_NODES = 40000,       /* of CPU time, as in the whole run's view, whose nodes they are */
     FEW_NODES = 8000,        /* if that many would leave the grid coarse */
     MAX_WHOLE_NODES = 40000, /* that samples in windows add, to keep their own stacks */
+    BYTES_PER_NODE = 100, /* of the budget, so that a smaller one also brings fewer names */
     VIEW_ZONES = VIEW_COUNT,
 
     /* About what a sum adds to the compressed data. */
@@ -75,7 +76,8 @@ struct ledger *ledger_new(struct plan *plan, struct html_page *page)
     struct ledger *ledger = g_new0(struct ledger, 1);
     ledger->plan = plan;
     ledger->page = page;
-    ledger->max_page_nodes = page->nodes->len + MAX_WHOLE_NODES;
+    size_t affordable_nodes = plan->budget_bytes / BYTES_PER_NODE;
+    ledger->max_page_nodes = page->nodes->len + MIN(MAX_WHOLE_NODES, affordable_nodes);
     ledger->kept = g_array_new(false, false, sizeof(struct kept_charge));
     ledger->step_ns = first_step_ns(plan->source->to_ns - plan->source->from_ns);
     ledger->origin_ns = plan->source->from_ns - plan->source->from_ns % ledger->step_ns;
@@ -83,6 +85,7 @@ struct ledger *ledger_new(struct plan *plan, struct html_page *page)
     ledger->room_bytes = plan->budget_bytes * 2 / 5;
     size_t max_nodes =
         plan->charge_count * CPU_SUM_BYTES > ledger->room_bytes ? FEW_NODES : MAX_NODES;
+    max_nodes = MIN(max_nodes, affordable_nodes);
     for (enum charge_view view = 0; view < VIEW_COUNT; view++)
         ledger->cuts[view] = layer_cuts_new(page->flames, plan->layers[view],
                                              view == VIEW_CPU ? max_nodes : max_nodes / 2);

@@ -205,7 +205,9 @@ static size_t room_of(struct html_page *page)
 /* A plan goes by estimates. Data that hardly compresses takes another, with half the budget. */
 static bool put_within_room(struct html_page *page, const struct census *census, GError **error)
 {
-    for (size_t budget_bytes = MIN(room_of(page), MAX_BUDGET_BYTES);; budget_bytes /= 2) {
+    size_t room_bytes = room_of(page);
+    struct page_mark mark = html_page_mark(page);
+    for (size_t budget_bytes = MIN(room_bytes, MAX_BUDGET_BYTES);; budget_bytes /= 2) {
         struct draft draft = draft_make(page, census, budget_bytes);
         bool is_read =
             read_kept(&draft, error) && (draft.plan->keeps_all || read_merged(&draft, error));
@@ -216,6 +218,7 @@ static bool put_within_room(struct html_page *page, const struct census *census,
         draft_clear(&draft);
         if (fits || !is_read)
             return is_read;
+        html_page_rewind(page, mark);
     }
 }
 
