@@ -1,5 +1,6 @@
 """The flame graph and the tables of the HTML report, against the text report."""
 
+import functools
 import re
 from decimal import ROUND_HALF_UP, Decimal
 
@@ -28,6 +29,13 @@ BOXES = """return [...document.querySelectorAll("#flame-graph .frame")].map((it)
 CONTROLS = """return [...document.querySelectorAll("#flame-graph input")].map(
     (it) => it.type === "search" ? it.value : it.checked)"""
 BY_TOTAL = "#sort=total"
+LAPTOP = (1100, 700)
+
+
+@pytest.fixture
+def page_of(browser, page_of):
+    """A small window draws sooner. pytest finds the parameters of `browser` only if it is named."""
+    return functools.partial(page_of, size=LAPTOP)
 
 
 @pytest.fixture(scope="module")
@@ -270,8 +278,9 @@ def test_the_selection_of_the_timeline_drives_the_graph_and_tables(tacho, page_o
 
 
 def test_a_thread_of_the_timeline_drives_the_table(tacho, page_of, scene, made):
-    (thread,) = tacho.query(scene, "select id from threads where name = 'compactor'")
-    page = page_of(made, address=f"#threads={thread['id']}")
+    page = page_of(made)
+    press(page, page.until(lambda: page.all("#timeline input[aria-label*=compactor]"))[0])
+    page.until(lambda: page.all(".note.selected"))
     assert "compactor" in page.texts(".note.selected")[0]
     assert shares_shown(page) == shares_reported(tacho, scene, "--thread=compactor")
 

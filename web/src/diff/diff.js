@@ -175,7 +175,9 @@ export function diffSections(data) {
     section(
       "Flame graph",
       flame.element,
-      hint("Red grew and blue shrank. Grey is within sampling noise. Focus and hide change only this graph."),
+      hint(
+        "Red grew and blue shrank. Grey is within sampling noise. Focus and hide change only this graph.",
+      ),
       isMean &&
         hint(
           `It shows ${diff.before.recordings.at(-1)} and ${diff.after.recordings.at(-1)} alone.`,

@@ -127,7 +127,9 @@ export class LensBar {
 
   /** @param {FlameContent} content */
   show(content) {
-    const chips = LENS_KEYS.flatMap((key) => lensPatterns(key).map((it) => lensChip(this.stacks, key, it)));
+    const chips = LENS_KEYS.flatMap((key) =>
+      lensPatterns(key).map((it) => lensChip(this.stacks, key, it)),
+    );
     const texts = [
       content.lens?.focused && focusText(this.stacks, content),
       content.lens?.hidden && "The share of what is hidden goes to its callers.",
