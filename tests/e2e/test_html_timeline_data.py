@@ -212,7 +212,7 @@ def test_the_slowest_instance_keeps_every_event_of_its_thread(module_tacho, busy
     assert sorted((box["text"], box["start"], box["end"]) for box in boxes) == sorted(zones)
 
 
-def test_a_wait_has_its_place_and_whoever_ended_it(module_tacho, locked, timeline_of):
+def test_a_wait_has_its_place_and_whoever_ended_it(module_tacho, host, locked, timeline_of):
     server, rebuilder = timeline_of(locked)(THREADS)
     assert (server["name"], rebuilder["name"]) == ("why_cases", "rebuilder")
     sql = "select start_ns, start_ns + duration_ns end_ns from markers where name = 'lock.mutex'"
@@ -226,8 +226,10 @@ def test_a_wait_has_its_place_and_whoever_ended_it(module_tacho, locked, timelin
     assert states[0]["details"]["at"].startswith("why_cases.c:")
     wakes = [it for it in server["wakes"] if it["text"].startswith("rebuilder held the lock")]
     assert {wake["by_thread"] for wake in wakes} == {rebuilder["id"]}
-    for start, end in waits:
-        assert any(start <= wake["at_ns"] <= end for wake in wakes)
+    lines = module_tacho.run_program(host("links_print"), locked).stdout.splitlines()
+    links = [line.split("\t") for line in lines if line.startswith("lock\twhy_cases\t")]
+    holds = sorted((int(link[3]), int(link[4])) for link in links)
+    assert [(wake["start_ns"], wake["at_ns"]) for wake in wakes] == holds
 
 
 @pytest.fixture(scope="module")
