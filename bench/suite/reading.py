@@ -60,4 +60,6 @@ def pages(bench: Bench) -> None:
         bench.show(f"  made in {cost.wall_s:.1f} s", [cost.peak_mib], "MiB", 256)
         bench.show("  size", [path.stat().st_size / 1e6], "MB", 10)
         with chromium(*paths) as driver:
-            bench.show("  drawn in Chromium", [draw_seconds(driver, path) for _ in range(5)], "s", 2)
+            bench.show(
+                "  drawn in Chromium", [draw_seconds(driver, path) for _ in range(5)], "s", 2
+            )

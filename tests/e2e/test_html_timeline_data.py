@@ -221,7 +221,9 @@ def test_a_wait_has_its_place_and_whoever_ended_it(module_tacho, host, locked, t
     assert sorted((box["start"], box["end"]) for box in markers) == sorted(waits)
     assert {box["details"]["holder_tid"] for box in markers} == {str(rebuilder["tid"])}
 
-    states = [box for box in server["states"] if box["text"] == "pthread_mutex_lock in planted_lock"]
+    states = [
+        box for box in server["states"] if box["text"] == "pthread_mutex_lock in planted_lock"
+    ]
     assert {box["kind"] for box in states} == {"lock"}
     assert states[0]["details"]["at"].startswith("why_cases.c:")
     wakes = [it for it in server["wakes"] if it["text"].startswith("rebuilder held the lock")]
@@ -248,10 +250,14 @@ def test_a_thread_that_computes_has_no_hole(phases, timeline_of):
     """On a busy machine it is runnable for some of that time."""
     [thread] = timeline_of(phases)(THREADS)
     stall = thread["zones"][0][0]
-    during = [it for it in thread["states"] if it["end"] > stall["start"] < stall["end"] > it["start"]]
+    during = [
+        it for it in thread["states"] if it["end"] > stall["start"] < stall["end"] > it["start"]
+    ]
     cpu = [box for box in during if box["kind"] == "cpu"]
     assert sum(box["fill"] * (box["end"] - box["start"]) for box in cpu) > 200e6
-    covered_ns = sum(min(it["end"], stall["end"]) - max(it["start"], stall["start"]) for it in during)
+    covered_ns = sum(
+        min(it["end"], stall["end"]) - max(it["start"], stall["start"]) for it in during
+    )
     assert covered_ns > 0.7 * (stall["end"] - stall["start"])
     assert any(box["text"].endswith("sleep in phases") for box in thread["states"])
 
@@ -333,7 +339,9 @@ def test_fibers_are_parked_for_as_long_as_the_report_says(module_tacho, with_fib
         for fiber in fibers
     ]
     rows = module_tacho.query(with_fibers, "select parked_ns from fibers")
-    assert fibers and sorted(parked) == pytest.approx(sorted(it["parked_ns"] for it in rows), abs=1e3)
+    assert fibers and sorted(parked) == pytest.approx(
+        sorted(it["parked_ns"] for it in rows), abs=1e3
+    )
 
 
 @pytest.fixture(scope="module")

@@ -19,7 +19,7 @@ function chargesRead({ shape, starts, lengths, counts, nodes, weights }, areSums
   const weight = new Float64Array(total);
   const start_ns = new Float64Array(areSums ? 0 : total);
   const runs = [];
-  for (let i = 0; i < total; ) {
+  for (let i = 0; i < total;) {
     const [lane, kind, begin, end] = [shape.uint(), shape.uint(), i, i + shape.uint()];
     const first = areSums ? shape.uint() : 0;
     const last = areSums ? first + shape.uint() : 0;
@@ -96,7 +96,8 @@ export class SelectionFigures {
     const [from, to] = [this.positionOf(selection.from_ns), this.positionOf(selection.to_ns)];
     const isChosen = this.lanesOf(selection);
     return this.sums.runs.filter(
-      (run) => isChosen[run.lane] && kinds.includes(run.kind) && run.last >= from && run.first <= to,
+      (run) =>
+        isChosen[run.lane] && kinds.includes(run.kind) && run.last >= from && run.first <= to,
     );
   }
 
@@ -108,7 +109,8 @@ export class SelectionFigures {
     for (const { lane, kind, begin, end } of runs) {
       if (!isChosen[lane] || !kinds.includes(kind)) continue;
       for (let i = begin; i < end && start_ns[i] <= to_ns; i++) {
-        const overlap_ns = Math.min(start_ns[i] + weight[i], to_ns) - Math.max(start_ns[i], from_ns);
+        const overlap_ns =
+          Math.min(start_ns[i] + weight[i], to_ns) - Math.max(start_ns[i], from_ns);
         if (kind !== CPU_CHARGES) weights[id[i]] += Math.max(overlap_ns, 0);
         else if (start_ns[i] >= from_ns) weights[id[i]] += weight[i];
       }
@@ -144,7 +146,8 @@ export class SelectionFigures {
     /** @type {(label: number, calls: number, total_ns: number, max_ns: number) => void} */
     const add = (label, calls, total_ns, max_ns) => {
       const row = rows.get(label);
-      if (!row) return void rows.set(label, { name: this.labels[label].text, calls, total_ns, max_ns });
+      if (!row)
+        return void rows.set(label, { name: this.labels[label].text, calls, total_ns, max_ns });
       row.calls += calls;
       row.total_ns += total_ns;
       row.max_ns = Math.max(row.max_ns, max_ns);

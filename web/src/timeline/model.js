@@ -63,7 +63,9 @@ function laneRead(columns, wakes) {
   const states = slicesRead(columns, true);
   const [zones, markers] = [slicesRead(columns, false), slicesRead(columns, false)];
   const zoneRows = slicesInRows(zones, texts, MAX_ZONE_ROWS, () => false);
-  const markerRows = slicesInRows(markers, texts, MAX_MARKER_ROWS, (i) => sliceIsMerged(markers, i));
+  const markerRows = slicesInRows(markers, texts, MAX_MARKER_ROWS, (i) =>
+    sliceIsMerged(markers, i),
+  );
   const rows = { states, zones: zoneRows.rows, markers: markerRows.rows };
   const thread = { id, name, tid, start_ns, end_ns, cpu_ns, wakes, ...rows };
   return { thread, id, zones, isCrowded: zoneRows.isCrowded || markerRows.isCrowded };

@@ -19,11 +19,16 @@ static const struct {
     const char *name;
     const char *kind;
 } STATES[STATE_COUNT] = {
-    [STATE_LOCK] = {"Lock", "lock"},          [STATE_IO] = {"I/O", "io"},
-    [STATE_SLEEP] = {"Sleep", "sleep"},       [STATE_EVENT] = {"Waiting for events", "event"},
-    [STATE_OTHER] = {"Waiting", "other"},     [STATE_STOPPED] = {"Stopped", "other"},
-    [STATE_RUNNABLE] = {"Runnable", "runnable"}, [STATE_PARKED] = {"Parked", "parked"},
-    [STATE_MOUNTED] = {"Running", "cpu"},     [STATE_CPU] = {"CPU", "cpu"},
+    [STATE_LOCK] = {"Lock", "lock"},
+    [STATE_IO] = {"I/O", "io"},
+    [STATE_SLEEP] = {"Sleep", "sleep"},
+    [STATE_EVENT] = {"Waiting for events", "event"},
+    [STATE_OTHER] = {"Waiting", "other"},
+    [STATE_STOPPED] = {"Stopped", "other"},
+    [STATE_RUNNABLE] = {"Runnable", "runnable"},
+    [STATE_PARKED] = {"Parked", "parked"},
+    [STATE_MOUNTED] = {"Running", "cpu"},
+    [STATE_CPU] = {"CPU", "cpu"},
 };
 
 struct boxes *boxes_new(const struct plan *plan, struct pack *pack)

@@ -24,7 +24,7 @@ struct box {
 
 struct boxes {
     struct pack *pack;
-    GPtrArray *tracks;    /* arrays of struct box, by lane and then by track */
+    GPtrArray *tracks;     /* arrays of struct box, by lane and then by track */
     uint32_t *site_labels; /* plus 1 */
 };
 

@@ -118,7 +118,8 @@ static size_t track_merge(const struct counters *counters, struct counter_track 
 static void merge_to(struct counters *counters, size_t most)
 {
     int64_t to_ns = counters->plan->source->to_ns;
-    counters->cell_ns = counters->cell_ns ?: (to_ns - counters->plan->source->from_ns) / FINEST_CELLS + 1;
+    counters->cell_ns =
+        counters->cell_ns ?: (to_ns - counters->plan->source->from_ns) / FINEST_CELLS + 1;
     for (;; counters->cell_ns *= 2) {
         counters->loose_count = 0;
         TABLE_EACH(entry, counters->tracks)

@@ -155,11 +155,11 @@ static void add_sample(void *state, const struct sample_event *sample)
 
 static void add_stretch(void *state, const struct fiber_event *stretch)
 {
-    give(state, &(struct item){ITEM_STATE, stretch->is_open, stretch->thread, stretch->start_ns,
-                               stretch->start_ns + stretch->duration_ns,
-                               .carrier = stretch->carrier,
-                               .state = stretch->is_parked ? STATE_PARKED : STATE_MOUNTED,
-                               .rank = stretch->is_parked ? RANK_SCHEDULER : RANK_MOUNTED});
+    give(state,
+         &(struct item){ITEM_STATE, stretch->is_open, stretch->thread, stretch->start_ns,
+                        stretch->start_ns + stretch->duration_ns, .carrier = stretch->carrier,
+                        .state = stretch->is_parked ? STATE_PARKED : STATE_MOUNTED,
+                        .rank = stretch->is_parked ? RANK_SCHEDULER : RANK_MOUNTED});
 }
 
 static void add_level(void *state, const struct counter_event *counter)

@@ -10,7 +10,7 @@ enum {
     MAX_NODES = 40000,       /* of CPU time, as in the whole run's view, whose nodes they are */
     FEW_NODES = 8000,        /* if that many would leave the grid coarse */
     MAX_WHOLE_NODES = 40000, /* that samples in windows add, to keep their own stacks */
-    BYTES_PER_NODE = 100, /* of the budget, so that a smaller one also brings fewer names */
+    BYTES_PER_NODE = 100,    /* of the budget, so that a smaller one also brings fewer names */
     VIEW_ZONES = VIEW_COUNT,
 
     /* About what a sum adds to the compressed data. */
@@ -88,7 +88,7 @@ struct ledger *ledger_new(struct plan *plan, struct html_page *page)
     max_nodes = MIN(max_nodes, affordable_nodes);
     for (enum charge_view view = 0; view < VIEW_COUNT; view++)
         ledger->cuts[view] = layer_cuts_new(page->flames, plan->layers[view],
-                                             view == VIEW_CPU ? max_nodes : max_nodes / 2);
+                                            view == VIEW_CPU ? max_nodes : max_nodes / 2);
     return ledger;
 }
 
@@ -115,12 +115,12 @@ void ledger_keep_charge(struct ledger *ledger, const struct lane *lane, const st
 {
     if (item->weight_ns == 0)
         return;
-    bool is_whole = ledger->page->nodes->len < ledger->max_page_nodes &&
-                    plan_is_in_window(ledger->plan, item);
-    struct kept_charge charge = {
-        item->start_ns, item->weight_ns,
-        is_whole ? html_node_number(ledger->page, item->node) : thinned_node(ledger, item),
-        (uint16_t)lane->index, (uint16_t)item->view};
+    bool is_whole =
+        ledger->page->nodes->len < ledger->max_page_nodes && plan_is_in_window(ledger->plan, item);
+    struct kept_charge charge = {item->start_ns, item->weight_ns,
+                                 is_whole ? html_node_number(ledger->page, item->node)
+                                          : thinned_node(ledger, item),
+                                 (uint16_t)lane->index, (uint16_t)item->view};
     g_array_append_val(ledger->kept, charge);
 }
 
@@ -212,7 +212,7 @@ void ledger_sum_charge(struct ledger *ledger, const struct lane *lane, const str
 }
 
 void ledger_sum_zone(struct ledger *ledger, const struct lane *lane, const struct item *item,
-                      uint32_t label)
+                     uint32_t label)
 {
     if (item->is_open)
         return;
@@ -310,8 +310,8 @@ char *ledger_note_new(const struct ledger *ledger)
 {
     if (g_hash_table_size(ledger->sums) == 0)
         return NULL;
-    return g_strdup_printf("A selection beyond the full detail widens to steps of %s%s, so that its "
-                           "figures stay exact.",
-                           text_duration(ledger->step_ns).text,
-                           ledger->pools_threads ? " and to all threads" : "");
+    return g_strdup_printf(
+        "A selection beyond the full detail widens to steps of %s%s, so that its "
+        "figures stay exact.",
+        text_duration(ledger->step_ns).text, ledger->pools_threads ? " and to all threads" : "");
 }

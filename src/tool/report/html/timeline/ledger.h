@@ -19,7 +19,7 @@ void ledger_keep_charge(struct ledger *ledger, const struct lane *lane, const st
 void ledger_sum_charge(struct ledger *ledger, const struct lane *lane, const struct item *item);
 
 void ledger_sum_zone(struct ledger *ledger, const struct lane *lane, const struct item *item,
-                      uint32_t label);
+                     uint32_t label);
 
 void ledger_pack(struct ledger *ledger, struct pack *pack);
 

@@ -7,7 +7,7 @@ enum {
     BYTES_PER_BIN = 25, /* of the budget */
     MAX_DEPTH = 8,      /* deeper zones only count in the boxes above them */
     CANDIDATES = 4,
-    MAX_PENDING = 1 << 13,    /* zones of one lane */
+    MAX_PENDING = 1 << 13, /* zones of one lane */
     MAX_ALL_PENDING = 1 << 19,
     MIN_PENDING = 16,
 };
@@ -188,9 +188,9 @@ static void pending_flush(struct merger *merger, const struct lane *lane, guint 
             bins[depth - 1]->count++;
             continue;
         }
-        uint64_t own = depth > 0 ? place
-                                 : place_of(merger, lane, &merged->tracks[TRACK_ZONES].last,
-                                            zone->start_ns);
+        uint64_t own =
+            depth > 0 ? place
+                      : place_of(merger, lane, &merged->tracks[TRACK_ZONES].last, zone->start_ns);
         if (own != place)
             memset((void *)bins, 0, sizeof bins);
         place = own;

@@ -392,11 +392,11 @@ static int64_t shortest_within(const uint64_t *bytes_by_length, uint64_t room_by
 static void choose_longest(struct plan *plan, const struct census *census, uint64_t room_bytes)
 {
     uint64_t bytes[ITEM_CLASS_COUNT];
-    for (enum item_class class = 0; class < ITEM_CLASS_COUNT; class++)
+    for (enum item_class class = 0; class < ITEM_CLASS_COUNT; class ++)
         bytes[class] = class_bytes(census, class);
     for (unsigned left = ITEM_CLASS_COUNT; left > 0; left--) {
         enum item_class least = 0;
-        for (enum item_class class = 1; class < ITEM_CLASS_COUNT; class++)
+        for (enum item_class class = 1; class < ITEM_CLASS_COUNT; class ++)
             least = bytes[class] < bytes[least] ? class : least;
         uint64_t share_bytes = room_bytes / left;
         if (bytes[least] > share_bytes)

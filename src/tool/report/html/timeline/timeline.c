@@ -76,7 +76,8 @@ static bool read_kept(struct draft *draft, GError **error)
 {
     struct plan *plan = draft->plan;
     struct links *links = links_new(plan->source->recording, plan->all_windows);
-    bool is_read = items_read(plan->source, &(struct item_sink){draft, keep_item, links, NULL}, error);
+    bool is_read =
+        items_read(plan->source, &(struct item_sink){draft, keep_item, links, NULL}, error);
     pack_uint(draft->pack, COLUMN_SHAPE, plan->lanes->len - 1);
     draft->has_all_wakes = wakes_pack(links, plan, draft->pack);
     links_free(links);
@@ -148,7 +149,7 @@ static char *merging_note_new(const struct plan *plan)
     if (plan->keeps_all)
         return NULL;
     int64_t longest_ns = 0;
-    for (enum item_class class = 0; class <= ITEM_STATE; class++)
+    for (enum item_class class = 0; class <= ITEM_STATE; class ++)
         longest_ns = MAX(longest_ns, plan->shortest_ns[class]);
     return g_strdup_printf(
         "This recording is too large to keep every event. Away from the slowest instances, %s%s "
