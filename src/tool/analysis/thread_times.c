@@ -163,20 +163,24 @@ static bool is_timed_too(struct spans *calls, const struct span *sampled, int64_
     return false;
 }
 
-/* A sampled wait's ends are known only to a polling period, so it seems to cover the instances
- * just before and after the one that waited. */
+/* A sampled wait's ends are known only to a polling period, and it may stand for many short ones.
+ * So it seems to cover instances that did not wait. A zone's label in its stack tells them apart.
+ * Without one, an instance shorter than the period gets only the waits that lie within it. */
 static bool is_misplaced(struct thread_times *times, const struct span *span,
                          const struct why_instance *instance, const struct claim *claim)
 {
     const struct wait *wait = claim->item;
-    if (wait->rank == RANK_RUNNABLE)
-        return instance->duration_ns < MIN_BLOCKING_NS;
-    if (wait->rank != RANK_SAMPLED)
+    if (wait->rank != RANK_SAMPLED && wait->rank != RANK_RUNNABLE)
         return false;
     int64_t error_ns = wait_sample_error_ns(instance->thread->process);
+    bool is_within = claim->start_ns == span->start_ns && claim->end_ns == span->end_ns;
+    bool is_doubtful = !is_within && instance->duration_ns < error_ns;
+    if (wait->rank == RANK_RUNNABLE)
+        return is_doubtful;
     bool is_at_an_end =
         claim->end_ns - span->start_ns < error_ns || span->end_ns - claim->start_ns < error_ns;
     return instance->duration_ns < MIN_BLOCKING_NS ||
+           (is_doubtful && instance->site->kind != SITE_ZONE) ||
            (is_at_an_end && span->end_ns - span->start_ns > 2 * error_ns) ||
            wait_is_stray(wait->recorded_stack, wait->is_for_events, instance->site) ||
            is_timed_too(&times->threads[instance->thread->index].calls, span, error_ns);

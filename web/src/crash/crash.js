@@ -15,7 +15,8 @@ const leftOutHint = (number, what) =>
 /** @type {(id: string, trace: Backtrace) => HTMLElement | false} */
 function backtraceList(id, { stack, more_lines }) {
   const lines = stack.map(([text, isOwn]) => h("li", isOwn ? { class: "own" } : {}, text));
-  const outer = lines.length > BACKTRACE_FIRST_LINES + 2 ? lines.splice(BACKTRACE_FIRST_LINES) : [];
+  const shown = Math.max(BACKTRACE_FIRST_LINES, stack.findIndex(([, isOwn]) => isOwn) + 3);
+  const outer = lines.length > shown + 2 ? lines.splice(shown) : [];
   return (
     lines.length > 0 &&
     h(
@@ -47,7 +48,7 @@ function crashCard(crash, index) {
   );
   const list = h("dl", { class: "registers" }, ...registers);
   return endingCard(
-    "fault",
+    "crash",
     crash,
     crash.handler && h("p", {}, crash.handler),
     h("p", {}, crash.thread),

@@ -3,6 +3,8 @@
 import { count, duration, percent } from "../base/format.js";
 import { barsSum } from "./histogram.js";
 
+const NOTABLE_SHARE = 0.001;
+
 /**
  * The same stacks with `total` among them, in whole numbers.
  * @type {(layer: Layer, total: number) => Layer}
@@ -40,7 +42,10 @@ const cpuSamplesText = (samples) => `${count(samples)} CPU sample${samples === 1
 /** @type {(latency: Latency, chosen: DurationBar[]) => string} */
 export function estimateWords({ bars, brief }, chosen) {
   const [total_ns, brief_ns] = [barsSum(chosen, "total_ns"), barsSum(chosen, "brief_ns")];
-  const isBorrowed = brief.samples > 0 && brief_ns > 0 && brief_ns < barsSum(bars, "brief_ns");
+  const isBorrowed =
+    brief.samples > 0 &&
+    brief_ns >= NOTABLE_SHARE * total_ns &&
+    brief_ns < barsSum(bars, "brief_ns");
   const samples = barsSum(chosen, "samples") + (brief_ns > 0 ? brief.samples : 0);
   const measured = `The total of ${duration(total_ns)} is measured. Its division among stacks is estimated from waits and ${cpuSamplesText(samples)}.`;
   if (!isBorrowed) return measured;

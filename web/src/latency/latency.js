@@ -35,6 +35,8 @@ function slowestCard({ slowest }) {
 /** @type {(data: ReportData, names: string[]) => HTMLElement} */
 function latencyPanel(data, names) {
   const { zones, name_count } = data.latency;
+  const named = [...data.findings, ...data.report.zones].map(({ name }) => name);
+  const byInterest = [...named.filter((name) => names.includes(name)), ...names];
   const picker = menu("Zone", names);
   picker.onchange = () => zoneChoose(names[picker.selectedIndex]);
   const more = name_count > names.length && `The ${names.length} longest of ${count(name_count)}`;
@@ -47,7 +49,7 @@ function latencyPanel(data, names) {
   let charts = [];
   let drawRange = () => {};
   stateWatch(["zone"], () => {
-    picker.selectedIndex = names.indexOf(choiceGet("zone", names));
+    picker.selectedIndex = names.indexOf(choiceGet("zone", byInterest));
     const latency = zones[picker.selectedIndex];
     const [spikes, histogram] = [spikesCard(data.latency, latency), histogramCard(latency)];
     for (const chart of charts) chart.destroy();

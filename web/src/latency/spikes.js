@@ -46,9 +46,9 @@ function spikesOptions({ from_ns, column_ns, column_count }, { columns, slowest 
     },
     series: [{}, dots("--faint", 3), dots("--accent", 5)],
     axes: [
-      chartAxis({ space: 70, size: 30, values: spikeTimeLabels }),
+      chartAxis({ space: 56, size: 30, values: spikeTimeLabels }),
       chartAxis({
-        size: 76,
+        size: 60,
         splits: decadeTicks,
         filter: (_, ticks) => ticks,
         values: (_, ticks) => ticks.map((ns) => duration(ns).replace(/\.0+/, "")),

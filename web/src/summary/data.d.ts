@@ -10,6 +10,7 @@ interface Cause {
 }
 
 interface Finding {
+  name: string;
   population: string;
   comparison: string;
   rest: string | null;

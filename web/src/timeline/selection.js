@@ -30,6 +30,8 @@ export function timelineOpen(changes) {
   const keys = [...SELECTION_KEYS, "spot", "zoom", "event", "top", "track", "fold"];
   stateSet({ ...Object.fromEntries(keys.map((key) => [key, null])), ...changes });
   document.getElementById("timeline")?.scrollIntoView();
+  const stage = document.querySelector(".timeline-stage");
+  if (stage instanceof HTMLElement) stage.focus({ preventScroll: true });
 }
 
 /** @type {(spot: number, text: string) => HTMLElement} */

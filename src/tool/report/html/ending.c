@@ -16,6 +16,9 @@ enum {
     MIN_LINES = 4,    /* of one stack, once the room is used up */
     ROOM_BYTES = 300000,
     MAX_COLUMNS = 300,
+    PASSING_WAIT_NS = 100000000,
+    STUCK_FACTOR = 10, /* over the longest call that ended */
+    STUCK_MIN_CALLS = 10,
     LONG_WAIT_NS = 1000000000,
     LEAD_IN_NS = 20000000, /* that a spotlight shows before the end */
     LEAD_IN_MAX_NS = 1000000000,
@@ -41,6 +44,12 @@ static const struct last_moment *moment_of(const struct ending_writer *writer,
     return NULL;
 }
 
+static bool is_own_code(const struct frame *frame)
+{
+    return frame->function->kind != FUNCTION_KERNEL && !frame_is_in_system(frame) &&
+           !frame_is_plumbing(frame);
+}
+
 /* Takes the lines. Each is a pair: its text, and whether it is the program's own. */
 static void put_stack(struct ending_writer *writer, GArray *lines)
 {
@@ -53,8 +62,7 @@ static void put_stack(struct ending_writer *writer, GArray *lines)
         writer->used_bytes += strlen(text);
         json_begin_array(writer->json);
         json_string(writer->json, text);
-        json_bool(writer->json, line->frame && !frame_is_in_system(line->frame) &&
-                                    !frame_is_plumbing(line->frame));
+        json_bool(writer->json, line->frame && is_own_code(line->frame));
         json_end_array(writer->json);
     }
     json_end_array(writer->json);
@@ -169,10 +177,14 @@ static void write_deadlock(struct ending_writer *writer, const void *item)
     spotlight_deadlock(writer, deadlock, home);
 }
 
+/* NULL for a passing wait, which is no news, and may have begun after the last sample. */
 static const struct hang *hang_of(const struct ending_writer *writer,
                                   const struct last_moment *moment)
 {
-    return hangs_find(writer->summary->hangs, moment->thread);
+    const struct hang *hang = hangs_find(writer->summary->hangs, moment->thread);
+    bool is_news = hang && (hang->wait.blocker.holder != 0 ||
+                            hang->wait.seen_ns - hang->wait.start_ns >= PASSING_WAIT_NS);
+    return is_news ? hang : NULL;
 }
 
 static const struct stack *last_stack(const struct ending_writer *writer,
@@ -319,6 +331,18 @@ static bool is_blocked(const struct ending_writer *writer)
     return are_all;
 }
 
+/* A call is still open long after any other of its zone had ended. This finds endless loops too. */
+static bool is_stuck_in_zone(const struct summary *summary)
+{
+    for (guint i = 0; i < summary->zones->len; i++) {
+        const struct zone_stats *zone = &g_array_index(summary->zones, struct zone_stats, i);
+        if (zone->calls >= STUCK_MIN_CALLS &&
+            zone->open_max_ns >= MAX(STUCK_FACTOR * zone->max_ns, LONG_WAIT_NS))
+            return true;
+    }
+    return false;
+}
+
 /* What the page should begin with, or NULL if the ending is no news. */
 static const char *alarm_of(const struct ending_writer *writer, const GPtrArray *crashes,
                             const GPtrArray *deadlocks, const GPtrArray *processes)
@@ -332,6 +356,8 @@ static const char *alarm_of(const struct ending_writer *writer, const GPtrArray 
         if (was_killed(process))
             return process->signal == SIGKILL ? "Killed" : "Sudden end";
     }
+    if (processes->len > 0 && is_stuck_in_zone(writer->summary))
+        return "Hang";
     return is_blocked(writer) ? "Blocked threads" : NULL;
 }
 

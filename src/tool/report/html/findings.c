@@ -44,6 +44,7 @@ static void write_finding(struct html_page *page, const struct why_finding *find
 {
     struct json *json = page->json;
     json_begin_object(json);
+    json_put_string(json, "name", finding->name);
     json_put_taken(json, "population", why_words_population(finding));
     json_put_taken(json, "comparison", why_words_comparison(finding));
     json_put_taken(json, "rest", why_words_rest(finding));
