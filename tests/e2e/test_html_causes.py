@@ -3,7 +3,7 @@
 import pytest
 from browser import PHONE
 
-ENTER = "\ue007"
+ENTER, DOWN = "\ue007", "\ue015"
 PLANTED = "a lock in planted_lock"
 
 
@@ -31,11 +31,12 @@ def planted_cause(page):
 
 def test_the_causes_are_those_of_why(tacho, page_of, locked, path):
     page = page_of(path)
-    data = page.driver.execute_script("return JSON.parse(document.getElementById('data').text)")
     said = " ".join(tacho("why", locked).stdout.split())
+    cards = """return [...document.querySelectorAll('.finding')].map((card) =>
+        [...card.querySelectorAll('h3, summary, dd')].map((it) => it.textContent))"""
     # A finding on the rarest spikes may precede those of plain `tacho why`.
-    last = f"#summary > {'details > ' * (len(data['findings']) > 1)}.finding:last-child"
-    words = page.texts(f"{last} :is(h3, summary, dd)")
+    plain = page.driver.execute_script(cards)[-said.count(" recorded, median ") :]
+    words = [text for card in plain for text in card]
     assert any(PLANTED in text for text in words)
     assert [text for text in words if text not in said] == []
 
@@ -67,6 +68,17 @@ def test_the_chain_names_the_holder_and_back_closes_it(page_of, path):
     assert page.driver.execute_script("return document.documentElement.scrollWidth") <= PHONE[0]
     page.back()
     assert page.address() == before and page.texts(".timeline-spot li") == []
+
+
+def test_the_marker_of_the_wait_names_the_holder(page_of, path):
+    page = page_of(path)
+    planted_cause(page).find_element("css selector", ".link").click()
+    page.one(".timeline-spot li .link").click()
+    facts = {}
+    for _ in range(6):
+        page.one(".timeline-stage").send_keys(DOWN)
+        facts.update(zip(page.texts(".timeline-event dt"), page.texts(".timeline-event dd")))
+    assert facts["Held by"].startswith("rebuilder (") and "holder_tid" not in facts
 
 
 def test_a_cause_folds_as_a_step_of_the_address(page_of, path):

@@ -134,7 +134,16 @@ def hung(module_tacho, host):
 
 def test_a_request_that_never_ends_comes_first(tacho, page_of, hung):
     page = page_of("report", hung)
-    assert page.texts("h2")[0] == "Hang"
-    [thread] = page.texts("#hang .inside")
+    assert page.texts("h2")[0] == "Possible hang"
+    [thread] = page.texts("#possible-hang .inside")
     assert "request (" in thread and thread in text_of(tacho, hung)
-    assert page.texts("#hang .own")[0].startswith("planted_hang at")
+    assert page.texts("#possible-hang .own")[0].startswith("planted_hang at")
+
+
+def test_an_idle_server_is_no_hang(tacho, host, page_of):
+    def has_idled(report):
+        return any(wait["duration_ns"] > 1.5e9 for wait in report["blocked"])
+
+    stuck = Stuck(tacho, host, "idle")
+    stuck.dump_when(has_idled)
+    assert page_of("report", stuck.path).texts("h2")[0] == "Summary"

@@ -8,6 +8,7 @@ from browser import PHONE, WIDE
 from support import BUILD_DIR
 
 ENTER, END, DOWN = "\ue007", "\ue010", "\ue015"
+CONTROL, RELEASE = "\ue009", "\ue000"
 UNITS = {"ns": 1, "us": 1e3, "ms": 1e6, "s": 1e9}
 FRAMES = "#latency .frame"
 
@@ -59,6 +60,11 @@ def range_in(page, key):
     return [int(ns) for ns in re.search(rf"{key}=(\d+)_(\d+)", page.address()).groups()]
 
 
+def share_of(page, function):
+    page.one("#latency [type=search]").send_keys(CONTROL, "a", RELEASE, function)
+    return float(re.search(r"([\d.]+)%", page.texts("#latency .matched")[0])[1])
+
+
 def assert_shows(page, instances, total_ns):
     [chosen] = page.texts(".chosen")
     assert chosen.startswith(f"{instances:,} of ") and duration_in(chosen) == printed(total_ns)
@@ -78,7 +84,7 @@ def test_every_bar_weighs_what_its_instances_took(server):
 def test_sampling_moves_no_time_between_ranges(page_of, server):
     """Samples lengthen brief requests, which then pile up at tens of microseconds."""
     tallest = max(server.request["bars"], key=lambda bar: bar["count"])
-    for from_ns, to_ns in (20480, 65536), (tallest["from_ns"], tallest["to_ns"]):
+    for from_ns, to_ns in (20480, 65536), (tallest["from_ns"], tallest["to_ns"]), (0, 4096):
         page = page_of(server.path, address=f"#zone=request&durations={from_ns}_{to_ns}")
         assert_shows(page, *server.between(from_ns, to_ns))
     assert "request_handle" in page.texts(FRAMES)
@@ -100,9 +106,9 @@ def test_a_drag_chooses_instances_and_back_undoes_it(page_of, planted, pointer, 
 
 def test_slow_and_typical_instances_have_their_own_stacks(page_of, planted):
     page = page_of(planted.path, address=f"#zone=request&durations={1 << 23}_{1 << 40}")
-    assert "planted_compute" in page.texts(FRAMES)
+    assert share_of(page, "planted_compute") > share_of(page, "decoy")
     page = page_of(planted.path, address=f"#zone=request&durations=0_{1 << 20}")
-    assert "decoy" in page.texts(FRAMES) and "burn_ms" not in page.texts(FRAMES)
+    assert share_of(page, "planted_compute") < share_of(page, "decoy")
 
 
 def test_the_keyboard_chooses_a_zone_and_a_range(page_of, planted):

@@ -55,15 +55,30 @@ function levelFacts(counter, index) {
   return { title: counter.name, kind: "Counter", facts };
 }
 
+/**
+ * The marker of a wait for a lock has only the holder's tid.
+ * @type {(view: TimelineView, fact: EventFact) => EventFact}
+ */
+function holderNamed(view, [key, value]) {
+  if (key !== "holder_tid") return [key, value];
+  const holders = [...view.threads.values()].filter(({ thread }) => String(thread.tid) === value);
+  const names = new Set(holders.map(({ thread }) => threadWords(view, thread.id)));
+  return ["Held by", [...names].join(" or ") || `thread ${value}`];
+}
+
 /** @type {(view: TimelineView, slices: Slices, index: number) => { title: string, kind: string, facts: EventFact[] }} */
-function sliceFacts({ model }, slices, index) {
-  const { text, kind } = model.labels[slices.label[index]];
+function sliceFacts(view, slices, index) {
+  const { text, kind } = view.model.labels[slices.label[index]];
   const [events, fill] = [slices.count[index], slices.fill[index]];
   /** @type {EventFact[]} */
   const facts = [];
   if (events > 1) facts.push(["Merged", `${count(events)} events, named for most of their time`]);
   if (fill < 0.9995) facts.push([kind === "cpu" ? "Busy" : "Filled", percent(fill, 1)]);
-  return { title: text, kind: kindWords(kind), facts: [...facts, ...slices.details(index)] };
+  return {
+    title: text,
+    kind: kindWords(kind),
+    facts: [...facts, ...slices.details(index).map((fact) => holderNamed(view, fact))],
+  };
 }
 
 /** @type {(view: TimelineView, pick: TimelinePick) => HTMLElement[]} */

@@ -46,8 +46,7 @@ static const struct last_moment *moment_of(const struct ending_writer *writer,
 
 static bool is_own_code(const struct frame *frame)
 {
-    return frame->function->kind != FUNCTION_KERNEL && !frame_is_in_system(frame) &&
-           !frame_is_plumbing(frame);
+    return frame_source_ownership(frame) > OWNER_RUNTIME && !frame_is_plumbing(frame);
 }
 
 /* Takes the lines. Each is a pair: its text, and whether it is the program's own. */
@@ -309,38 +308,54 @@ static bool was_killed(const struct process *process)
            process->signal != SIGTERM && process->signal != SIGHUP && process->signal != SIGPIPE;
 }
 
-static bool is_long_and_untimed(const struct hang *hang)
+/* What it has long waited for with no timeout, or BLOCKER_KIND_COUNT. */
+static enum blocker_kind lasting_blocker(const struct hang *hang)
 {
-    return hang && hang->wait.seen_ns - hang->wait.start_ns >= LONG_WAIT_NS &&
-           !(hang->wait.blocker.flags & BLOCKER_HAS_TIMEOUT) &&
-           hang->wait.blocker.kind != BLOCKER_SLEEP;
+    bool is_lasting = hang && hang->wait.seen_ns - hang->wait.start_ns >= LONG_WAIT_NS &&
+                      !(hang->wait.blocker.flags & BLOCKER_HAS_TIMEOUT);
+    return is_lasting ? hang->wait.blocker.kind : BLOCKER_KIND_COUNT;
 }
 
-/* A thread has long wanted a lock, or none has moved for long. */
-static bool is_blocked(const struct ending_writer *writer)
+/* Only another thread can end such a wait. One for input is how an idle server spends its time. */
+static bool needs_a_thread(enum blocker_kind kind)
 {
-    bool are_all = writer->moments->len > 0;
-    for (guint i = 0; i < writer->moments->len; i++) {
-        const struct last_moment *moment = writer->moments->pdata[i];
-        const struct hang *hang = hang_of(writer, moment);
-        enum blocker_kind kind = is_long_and_untimed(hang) ? hang->wait.blocker.kind : 0;
-        if (kind == BLOCKER_MUTEX || kind == BLOCKER_RWLOCK || kind == BLOCKER_FILE_LOCK)
-            return true;
-        are_all &= moment->thread->is_fiber || is_long_and_untimed(hang);
-    }
-    return are_all;
+    return kind == BLOCKER_CONDITION || kind == BLOCKER_SEMAPHORE || kind == BLOCKER_BARRIER ||
+           kind == BLOCKER_JOIN || kind == BLOCKER_FUTEX;
 }
 
 /* A call is still open long after any other of its zone had ended. This finds endless loops too. */
-static bool is_stuck_in_zone(const struct summary *summary)
+static bool is_stuck_in_zone(const struct summary *summary, const struct last_moment *moment)
 {
-    for (guint i = 0; i < summary->zones->len; i++) {
-        const struct zone_stats *zone = &g_array_index(summary->zones, struct zone_stats, i);
-        if (zone->calls >= STUCK_MIN_CALLS &&
-            zone->open_max_ns >= MAX(STUCK_FACTOR * zone->max_ns, LONG_WAIT_NS))
-            return true;
+    if (!moment->open_calls || (moment->sample.stack && moment->sample.state == SAMPLE_WAIT &&
+                                wait_kind_of(&moment->sample) == WAIT_EVENT))
+        return false;
+    for (guint depth = 0; depth < moment->open_calls->len; depth++) {
+        struct pending_call call = g_array_index(moment->open_calls, struct pending_call, depth);
+        for (guint i = 0; call.duration_ns >= LONG_WAIT_NS && i < summary->zones->len; i++) {
+            const struct zone_stats *zone = &g_array_index(summary->zones, struct zone_stats, i);
+            if (zone->calls >= STUCK_MIN_CALLS && g_str_equal(zone->name, call.site->name) &&
+                (uint64_t)call.duration_ns / STUCK_FACTOR >= zone->max_ns)
+                return true;
+        }
     }
     return false;
+}
+
+/* A thread is stuck in a zone or has long wanted a lock, or all wait for one another. */
+static bool seems_hung(const struct ending_writer *writer)
+{
+    bool do_all_wait = writer->moments->len > 0;
+    for (guint i = 0; i < writer->moments->len; i++) {
+        const struct last_moment *moment = writer->moments->pdata[i];
+        if (moment->thread->is_fiber && moment->thread->fiber_status != FIBER_RUNNING)
+            continue;
+        enum blocker_kind kind = lasting_blocker(hang_of(writer, moment));
+        if (kind == BLOCKER_MUTEX || kind == BLOCKER_RWLOCK || kind == BLOCKER_FILE_LOCK ||
+            is_stuck_in_zone(writer->summary, moment))
+            return true;
+        do_all_wait &= needs_a_thread(kind);
+    }
+    return do_all_wait;
 }
 
 /* What the page should begin with, or NULL if the ending is no news. */
@@ -356,9 +371,7 @@ static const char *alarm_of(const struct ending_writer *writer, const GPtrArray 
         if (was_killed(process))
             return process->signal == SIGKILL ? "Killed" : "Sudden end";
     }
-    if (processes->len > 0 && is_stuck_in_zone(writer->summary))
-        return "Hang";
-    return is_blocked(writer) ? "Blocked threads" : NULL;
+    return seems_hung(writer) ? "Possible hang" : NULL;
 }
 
 void html_put_ending(struct html_page *page, const struct summary *summary)
