@@ -141,9 +141,10 @@ def test_a_request_that_never_ends_comes_first(tacho, page_of, hung):
 
 
 def test_an_idle_server_is_no_hang(tacho, host, page_of):
-    def has_idled(report):
-        return any(wait["duration_ns"] > 1.5e9 for wait in report["blocked"])
+    def has_idled():
+        blocked = tacho.json("report", dump(tacho, process.pid, "idle.tacho"))["blocked"]
+        return any(wait["duration_ns"] > 1.2e9 for wait in blocked)
 
-    stuck = Stuck(tacho, host, "idle")
-    stuck.dump_when(has_idled)
-    assert page_of("report", stuck.path).texts("h2")[0] == "Summary"
+    process = launch(tacho, host("flight_cases"), "echo")
+    wait_until(has_idled)
+    assert page_of("report", "idle.tacho").texts("h2")[0] == "Summary"

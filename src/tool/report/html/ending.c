@@ -319,8 +319,8 @@ static enum blocker_kind lasting_blocker(const struct hang *hang)
 /* Only another thread can end such a wait. One for input is how an idle server spends its time. */
 static bool needs_a_thread(enum blocker_kind kind)
 {
-    return kind == BLOCKER_CONDITION || kind == BLOCKER_SEMAPHORE || kind == BLOCKER_BARRIER ||
-           kind == BLOCKER_JOIN || kind == BLOCKER_FUTEX;
+    return kind == BLOCKER_CONDITION || kind == BLOCKER_SEMAPHORE || kind == BLOCKER_JOIN ||
+           kind == BLOCKER_FUTEX;
 }
 
 /* A call is still open long after any other of its zone had ended. This finds endless loops too. */
