@@ -203,7 +203,8 @@ def test_the_slowest_instance_keeps_every_event_of_its_thread(module_tacho, busy
              from zones z join threads using (thread_id) order by duration_ns desc limit 1"""
     [slowest] = module_tacho.query(busy, sql)
     near = """threads.find((it) => it.tid === arguments[0].tid).zones.flatMap(boxes).filter(
-        (box) => box.end >= arguments[0].start_ns - 1e4 && box.start <= arguments[0].end_ns + 1e4)"""
+        (box) => box.end >= arguments[0].start_ns - 1e4 &&
+                 box.start <= arguments[0].end_ns + 1e4)"""
     boxes = timeline_of(busy)(near, slowest)
     sql = """select name, start_ns, start_ns + duration_ns from zones
              where thread_id = {thread_id} and start_ns + duration_ns >= {start_ns} - 1e4

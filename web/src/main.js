@@ -5,7 +5,7 @@ import { h } from "./base/dom.js";
 import { latencySection } from "./latency/latency.js";
 import { profileSection } from "./profile/profile.js";
 import { summarySection } from "./summary/summary.js";
-import { timelineUnpack } from "./timeline/model.js";
+import { timelineUnpack } from "./timeline/unpack.js";
 import { timelineSection } from "./timeline/timeline.js";
 
 /**

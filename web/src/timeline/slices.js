@@ -87,6 +87,7 @@ function rowGather(boxes, members, texts) {
 export function slicesInRows(boxes, texts, maxRows, apart) {
   /** @type {number[][]} */
   const members = [];
+  /** @type {number[]} */
   const ends_ns = [];
   const others = [];
   let isCrowded = false;
