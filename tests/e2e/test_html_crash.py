@@ -140,11 +140,6 @@ def test_a_request_that_never_ends_comes_first(tacho, page_of, hung):
     assert page.texts("#possible-hang .own")[0].startswith("planted_hang at")
 
 
-def test_an_idle_server_is_no_hang(tacho, host, page_of):
-    def has_idled():
-        blocked = tacho.json("report", dump(tacho, process.pid, "idle.tacho"))["blocked"]
-        return any(wait["duration_ns"] > 1.2e9 for wait in blocked)
-
-    process = launch(tacho, host("flight_cases"), "echo")
-    wait_until(has_idled)
-    assert page_of("report", "idle.tacho").texts("h2")[0] == "Summary"
+def test_a_long_wait_for_the_outside_is_no_hang(tacho, page_of):
+    recording = tacho.record("sh", "-c", "(sleep 1.5; kill $$) & wait", status=143)
+    assert page_of("report", recording).texts("h2")[0] == "Summary"

@@ -182,6 +182,7 @@ static const struct hang *hang_of(const struct ending_writer *writer,
 {
     const struct hang *hang = hangs_find(writer->summary->hangs, moment->thread);
     bool is_news = hang && (hang->wait.blocker.holder != 0 ||
+                            (hang->wait.blocker.flags & BLOCKER_BEGAN_UNSEEN) ||
                             hang->wait.seen_ns - hang->wait.start_ns >= PASSING_WAIT_NS);
     return is_news ? hang : NULL;
 }
