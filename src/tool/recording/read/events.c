@@ -439,7 +439,7 @@ bool recording_read(struct recording *recording, const struct filter *filter,
     reading->filter = *filter;
     reading->visitor = *visitor;
     reading->coverage = coverage_new(COVERAGE_MARKS_GAPS);
-    g_autoptr(GHashTable) stream_ends = reading->stream_ends = g_hash_table_new(NULL, NULL);
+    reading->stream_ends = g_hash_table_new(NULL, NULL);
     markers_begin(reading);
 
     struct progress progress = progress_begin("Reading", reader->file.size_bytes);
@@ -453,6 +453,7 @@ bool recording_read(struct recording *recording, const struct filter *filter,
     }
     progress_end(&progress);
     coverage_free(reading->coverage);
+    g_hash_table_destroy(reading->stream_ends);
     is_read &= pairing_finish(reading->pairing, is_read ? error : NULL);
     if (is_read && visitor->fiber)
         fibers_finish(reading);

@@ -1,4 +1,4 @@
-/* The data of the page's timeline, which web/src/timeline/model.js unpacks.
+/* The data of the page's timeline, which web/src/timeline/unpack.js unpacks.
  *
  * One pass counts, one takes what is kept, and if that is not all, one merges the rest.
  */
