@@ -19,7 +19,12 @@ ANIMATE = """
     stage.scrollIntoView({block: "center"});
     const ask = requestAnimationFrame;
     const places = new Set();
-    const mark = document.querySelector(".timeline-ticks span");
+    const ruler = document.querySelector(".timeline-ruler").getContext("2d");
+    let ticks = "";
+    ruler.fillText = (text, x, y) => {
+        ticks += text + x;
+        CanvasRenderingContext2D.prototype.fillText.call(ruler, text, x, y);
+    };
     let [script_ms, frame, start_ms] = [0, 0, 0];
     window.requestAnimationFrame = (draw) => ask((now_ms) => {
         const before_ms = performance.now();
@@ -32,7 +37,8 @@ ANIMATE = """
             window.requestAnimationFrame = ask;
             return done([1000 * frames / (now_ms - start_ms), script_ms / frames, places.size]);
         }
-        places.add(mark.style.left + mark.textContent);
+        places.add(ticks);
+        ticks = "";
         const sign = frame <= frames / 2 ? 1 : -1;
         const turn = {deltaX: sign * across, bubbles: true, cancelable: true};
         if (across) stage.dispatchEvent(new WheelEvent("wheel", turn));

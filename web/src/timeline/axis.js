@@ -1,9 +1,12 @@
 // The time axis, and moments in words.
 import { h } from "../base/dom.js";
 import { duration } from "../base/format.js";
+import { penCleared, xNearCanvas } from "./overlay.js";
 import { xOfTime } from "./viewport.js";
 
+const RULER_HEIGHT = 26;
 const TICK_LEAST_GAP = 84;
+const TICK_INDENT = 5;
 /** With more digits than this, a tick counts from a moment that the axis names once. */
 const TICK_MOST_DIGITS = 5;
 
@@ -49,31 +52,40 @@ export function textUpdate(element, text) {
   if (element.textContent !== text) element.textContent = text;
 }
 
-/** @type {(view: TimelineView) => { element: HTMLElement, ruler: HTMLElement, draw: (ticks: ReturnType<typeof axisTicks>) => void }} */
+/** @type {(view: TimelineView, canvas: HTMLCanvasElement, ticks: ReturnType<typeof axisTicks>) => void} */
+function rulerPaint(view, canvas, { ticks_ns, labels }) {
+  const pen = penCleared(canvas, view.width, RULER_HEIGHT);
+  const { wash, line, faint } = view.palette.css;
+  const range = view.sweep ?? (view.selection && [view.selection.from_ns, view.selection.to_ns]);
+  const [left, right] = (range ?? [0, 0]).map((ns) => xNearCanvas(view, ns));
+  pen.fillStyle = wash;
+  pen.fillRect(left, 0, right - left, RULER_HEIGHT);
+  pen.font = "12px system-ui, sans-serif";
+  pen.textBaseline = "middle";
+  for (const [index, label] of labels.entries()) {
+    const x = Math.floor(xOfTime(view, ticks_ns[index]));
+    pen.fillStyle = line;
+    pen.fillRect(x, 0, 1, RULER_HEIGHT);
+    pen.fillStyle = faint;
+    // Half a label could be read as another number.
+    if (x + TICK_INDENT + pen.measureText(label).width <= view.width)
+      pen.fillText(label, x + TICK_INDENT, RULER_HEIGHT / 2);
+  }
+}
+
+/**
+ * The ticks are on a canvas, as moving an element costs as much as painting all lanes.
+ * @type {(view: TimelineView) => { element: HTMLElement, ruler: HTMLElement, draw: (ticks: ReturnType<typeof axisTicks>) => void }}
+ */
 export function axisNew(view) {
   const [origin, span] = [h("b"), h("span")];
-  const [marks, selected] = [h("div", { class: "timeline-ticks" }), h("i")];
-  const ruler = h("div", { class: "timeline-ruler", title: "Drag to select" }, selected, marks);
+  const ruler = h("canvas", { class: "timeline-ruler", title: "Drag to select" });
   const element = h("div", { class: "timeline-axis" }, h("p", {}, span, origin), ruler);
   /** @type {(ticks: ReturnType<typeof axisTicks>) => void} */
   const draw = (ticks) => {
     textUpdate(origin, ticks.origin && `${ticks.origin} +`);
     textUpdate(span, `${duration(view.to_ns - view.from_ns)} in view`);
-    while (marks.children.length > ticks.labels.length) marks.lastChild?.remove();
-    for (const [index, label] of ticks.labels.entries()) {
-      const mark = /** @type {HTMLElement} */ (
-        marks.children[index] ?? marks.appendChild(h("span"))
-      );
-      const x = Math.floor(xOfTime(view, ticks.ticks_ns[index]));
-      // Half a label could be read as another number.
-      textUpdate(mark, x + 7 * label.length < view.width ? label : "");
-      mark.style.left = `${x}px`;
-    }
-    const range = view.sweep ?? (view.selection && [view.selection.from_ns, view.selection.to_ns]);
-    const [left, right] = (range ?? [0, 0]).map((ns) =>
-      Math.max(0, Math.min(view.width, xOfTime(view, ns))),
-    );
-    Object.assign(selected.style, { left: `${left}px`, width: `${right - left}px` });
+    rulerPaint(view, ruler, ticks);
   };
   return { element, ruler, draw };
 }

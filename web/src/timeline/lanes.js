@@ -261,6 +261,7 @@ export function lanesPaint(view, image, ticks_ns) {
   for (const x of ticks_ns.map((tick_ns) => Math.floor(xOfTime(view, tick_ns))))
     if (x >= 0 && x < view.width) bitmapFill(bitmap, x, x + 1, 0, Infinity, grid);
   for (const row of rows) {
+    bitmapFill(bitmap, 0, view.width, row.top + row.height - 1, row.top + row.height, grid);
     lossesPaint(bitmap, row);
     for (const lane of row.lanes) lanePaint(bitmap, row, lane);
   }

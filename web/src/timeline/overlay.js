@@ -17,7 +17,8 @@ const CAPTION_LEAST_LETTERS = 8;
  * A canvas loses precision far from its edges.
  * @type {(view: TimelineView, ns: number) => number}
  */
-const xNearCanvas = (view, ns) => Math.max(-4000, Math.min(view.width + 4000, xOfTime(view, ns)));
+export const xNearCanvas = (view, ns) =>
+  Math.max(-4000, Math.min(view.width + 4000, xOfTime(view, ns)));
 
 /** @type {(pen: Pen, view: TimelineView, captions: TimelineCaption[]) => void} */
 function captionsDraw(pen, view, captions) {

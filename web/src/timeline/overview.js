@@ -68,19 +68,33 @@ function overviewListen(view, strip) {
   });
 }
 
+/** @type {(view: TimelineView, canvas: HTMLCanvasElement) => void} */
+function overviewFramePaint(view, canvas) {
+  const pen = penCleared(canvas, view.width, OVERVIEW_HEIGHT);
+  const { card, wash, accent } = view.palette.css;
+  /** @type {(range: { from_ns: number, to_ns: number }) => number[]} */
+  const edges = ({ from_ns, to_ns }) =>
+    [from_ns, to_ns].map((ns) => Math.round(overviewX(view, ns)));
+  const [left, right] = edges(view);
+  pen.fillStyle = card;
+  pen.globalAlpha = 0.45;
+  pen.fillRect(0, 0, left, OVERVIEW_HEIGHT);
+  pen.fillRect(right, 0, view.width - right, OVERVIEW_HEIGHT);
+  pen.globalAlpha = 1;
+  if (view.selection) {
+    const [first, last] = edges(view.selection);
+    pen.fillStyle = wash;
+    pen.fillRect(first, 0, Math.max(1, last - first), OVERVIEW_HEIGHT);
+  }
+  pen.strokeStyle = accent;
+  pen.strokeRect(left + 0.5, 0.5, Math.max(1, right - left - 1), OVERVIEW_HEIGHT - 1);
+}
+
 /** @type {(view: TimelineView, merges: boolean) => { element: HTMLElement, draw: () => void }} */
 export function overviewNew(view, merges) {
-  const [title, canvas] = [h("p"), h("canvas", { class: "cpu" })];
-  const [selected, frame] = [h("i", { class: "selected" }), h("i", { class: "window" })];
-  const strip = h("div", { title: "Drag to move or to zoom" }, canvas, selected, frame);
+  const [title, canvas, frame] = [h("p"), h("canvas", { class: "cpu" }), h("canvas")];
+  const strip = h("div", { title: "Drag to move or to zoom" }, canvas, frame);
   overviewListen(view, strip);
-  /** @type {(element: HTMLElement, range: { from_ns: number, to_ns: number } | null) => void} */
-  const place = (element, range) => {
-    element.hidden = !range;
-    if (!range) return;
-    const [left, right] = [overviewX(view, range.from_ns), overviewX(view, range.to_ns)];
-    Object.assign(element.style, { left: `${left}px`, width: `${right - left}px` });
-  };
   let painted = { width: 0, palette: view.palette };
   const draw = () => {
     if (painted.width !== view.width || painted.palette !== view.palette) {
@@ -89,8 +103,7 @@ export function overviewNew(view, merges) {
       overviewPaint(view, canvas, load.level, merges);
       painted = { width: view.width, palette: view.palette };
     }
-    place(frame, view);
-    place(selected, view.selection);
+    overviewFramePaint(view, frame);
   };
   return { element: h("div", { class: "timeline-overview" }, title, strip), draw };
 }

@@ -69,6 +69,7 @@ export function paletteRead(labels) {
   /** @type {(name: string) => string} */
   const colour = (name) => getComputedStyle(probe).getPropertyValue(`--${name}`).trim();
   const [text, faint, accent, card] = ["text", "faint", "accent", "card"].map(colour);
+  const [wash, line] = ["wash", "line"].map(colour);
   const colours = TONES.map(([kind]) => {
     probe.className = kind;
     return colour("kind");
@@ -87,6 +88,8 @@ export function paletteRead(labels) {
       faint,
       accent,
       card,
+      wash,
+      line,
       marker: colours[toneOfKind("tone-marker")],
       lost: colours[TONE_LOST],
     },

@@ -41,7 +41,7 @@ interface TimelinePalette {
   band: number;
   grid: number;
   unknown: number;
-  css: Record<"text" | "faint" | "accent" | "card" | "marker" | "lost", string>;
+  css: Record<"text" | "faint" | "accent" | "card" | "wash" | "line" | "marker" | "lost", string>;
 }
 
 /** Text to write over a box, or beside an instant. */
