@@ -16,8 +16,8 @@ enum {
 };
 
 /* How far windows reach beyond their spotlights, as shares of its length. All get the first before
- * any gets the second. */
-static const double MARGINS[] = {0.25, 2};
+ * any gets the next. */
+static const double MARGINS[] = {0.01, 0.25, 2};
 
 struct thread_census {
     uint64_t bytes;
@@ -307,22 +307,33 @@ static void choose_lanes(struct plan *plan, const struct census *census)
 
 /* Windows. Each of these functions returns the bytes that it leaves of `room_bytes`. */
 
+static void add_window_of_steps(struct plan *plan, const struct census *census, guint index)
+{
+    const struct spotlight *spotlight = census->spotlights->pdata[index];
+    struct span window = window_of(census, index, MARGINS[0]);
+    for (guint step = 0; step < spotlight->steps->len; step++) {
+        const struct thread *thread = new_thread_of_step(spotlight, step);
+        if (thread && plan_lane(plan, thread)->thread)
+            spans_add_to(&plan_lane(plan, thread)->windows, window);
+    }
+    if (plan->all_windows)
+        spans_add(plan->all_windows, window);
+}
+
+/* Cheap ones first, so that a few dense spotlights do not crowd out all others. */
 static uint64_t choose_windows_of_steps(struct plan *plan, const struct census *census,
                                         uint64_t room_bytes)
 {
-    for (guint i = 0; i < census->spotlight_count; i++) {
-        const struct spotlight *spotlight = census->spotlights->pdata[i];
-        if (census->step_bytes[i] > room_bytes)
-            continue;
-        room_bytes -= census->step_bytes[i];
-        struct span window = window_of(census, i, MARGINS[0]);
-        for (guint step = 0; step < spotlight->steps->len; step++) {
-            const struct thread *thread = new_thread_of_step(spotlight, step);
-            if (thread && plan_lane(plan, thread)->thread)
-                spans_add_to(&plan_lane(plan, thread)->windows, window);
+    uint64_t most_bytes = room_bytes / (census->spotlight_count + 1);
+    for (uint64_t least_bytes = 0; least_bytes <= room_bytes; most_bytes = 2 * least_bytes) {
+        for (guint i = 0; i < census->spotlight_count; i++) {
+            uint64_t bytes = census->step_bytes[i];
+            if (bytes < least_bytes || bytes > MIN(most_bytes, room_bytes))
+                continue;
+            room_bytes -= bytes;
+            add_window_of_steps(plan, census, i);
         }
-        if (plan->all_windows)
-            spans_add(plan->all_windows, window);
+        least_bytes = most_bytes + 1;
     }
     return room_bytes;
 }
