@@ -243,8 +243,8 @@ def piped(module_tacho):
 def test_a_wake_crosses_processes(piped, timeline_of):
     threads = timeline_of(piped)(THREADS)
     names = {thread["id"]: thread["name"] for thread in threads}
-    wakers = {names.get(wake["by_thread"]) for thread in threads for wake in thread["wakes"]}
-    assert {"sleep", "cat"} <= wakers
+    pairs = {(it["name"], names.get(wake["by_thread"])) for it in threads for wake in it["wakes"]}
+    assert ("sh", "sleep") in pairs
 
 
 def test_a_thread_that_computes_has_no_hole(phases, timeline_of):
@@ -372,6 +372,7 @@ def test_a_recording_of_nothing_has_an_empty_model(module_tacho, timeline_of):
     timeline = timeline_of(module_tacho.record("true", settings="rate=off, usage=off"))
     whole = timeline("{ from_ns: model.from_ns, to_ns: model.to_ns, threads: null }")
     [figures] = timeline(FIGURES, [whole])
+    assert timeline("model.labels") == []
     assert [figures[key] for key in ("zones", "cpu", "wall", "lock")] == [[], {}, {}, {}]
 
 

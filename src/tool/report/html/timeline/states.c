@@ -95,13 +95,15 @@ static void spread_sample(struct settling *settling, const struct box *sample)
 }
 
 /* No sample tells of a thread's last period, and a brief thread may have none at all. */
-static void spread_rest(struct settling *settling, const struct lane *lane, struct box rest)
+static void spread_rest(struct settling *settling, struct boxes *boxes, const struct lane *lane,
+                        int64_t end_ns)
 {
-    int64_t free_ns = find_free_time(settling, rest.end_ns);
+    int64_t free_ns = find_free_time(settling, end_ns);
     uint64_t counted_ns = lane->sampled_ns > 0 ? (uint64_t)free_ns : lane->thread->cpu_ns;
-    if (free_ns > 2 * settling->period_ns || counted_ns < (uint64_t)free_ns / 2)
+    if (free_ns == 0 || free_ns > 2 * settling->period_ns || counted_ns < (uint64_t)free_ns / 2)
         return;
-    rest.start_ns = rest.end_ns - (int64_t)MIN(counted_ns, (uint64_t)free_ns);
+    struct box rest = {end_ns - (int64_t)MIN(counted_ns, (uint64_t)free_ns), end_ns,
+                       boxes_state_label(boxes, STATE_CPU), .fill = 1};
     take_free_time(settling, rest, free_ns, free_ns);
 }
 
@@ -160,10 +162,8 @@ void states_settle(struct boxes *boxes, const struct plan *plan, const struct la
         if (g_array_index(states, struct box, i).rank == RANK_CPU)
             spread_sample(&settling, &g_array_index(states, struct box, i));
     }
-    spread_rest(&settling, lane,
-                (struct box){.end_ns = MIN(thread->end_ns, plan->source->to_ns),
-                             .label = boxes_state_label(boxes, STATE_CPU),
-                             .fill = 1});
+    if (thread->process->lowest_rate_hz > 0)
+        spread_rest(&settling, boxes, lane, MIN(thread->end_ns, plan->source->to_ns));
     waits_append(settled, waits);
     g_array_set_size(states, 0);
     g_array_append_vals(states, settled->data, settled->len);
