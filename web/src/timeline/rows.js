@@ -226,7 +226,7 @@ export const searchWords = (text) => searchable(text).match(/\S+/g) ?? [];
 
 /**
  * The processes in order, each with those of its threads that have all the words and no row yet.
- * @type {(view: TimelineView, words: string[], placed: Set<number>) => { process: ProcessTrack, number: number, threads: ThreadTrack[] }[]}
+ * @type {(view: TimelineView, words: string[], placed: Set<number>) => { process: ProcessTrack, number: number, threads: ThreadTrack[], busy_ns: number }[]}
  */
 function processesListed(view, words, placed) {
   const compare = rowComparison();
