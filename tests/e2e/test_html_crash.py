@@ -1,11 +1,13 @@
 """The page of a process that crashed, was killed or hangs begins with that, in the text's words."""
 
+import os
 import re
 import signal
 
 import pytest
 from browser import PHONE
 from flight import kill, launch, run_to_death, wait_until
+from support import TIMEOUT_S
 from test_hangs import Stuck, named_deadlock
 
 ENTER = "\ue007"
@@ -99,6 +101,19 @@ def test_a_killed_process_shows_each_thread(tacho, host, page_of):
     assert page.texts("h2")[0] == "Sudden end"
     threads = page.texts(".moments .inside")
     assert len(threads) == 2 and all(line in text for line in threads + page.texts(".moments h3"))
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSEGV])
+def test_threads_that_the_kernel_ends_first_are_shown(tacho, host, page_of, number):
+    script = f"ulimit -c 0; echo $$; exec {host('flight_cases')} hang"
+    recorder = tacho.start("run", "-o", "run.tacho", "--", "sh", "-c", script)
+    pid = int(recorder.stdout.readline())
+    assert recorder.stdout.readline() == "ready\n"
+    os.kill(pid, number)
+    recorder.wait(TIMEOUT_S)
+    threads = page_of("report", "run.tacho").texts(".ending .inside")
+    assert sorted(line.split()[0] for line in threads) == ["flight_cases", "worker"]
+    assert all(line in text_of(tacho, "run.tacho") for line in threads)
 
 
 def test_slow_requests_are_folded_away_below_a_kill(page_of, slow_then):

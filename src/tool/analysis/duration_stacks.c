@@ -104,7 +104,7 @@ static int64_t find_brief_limit(const struct duration_stacks *stacks)
     while (limit_ns > BRIEF_MIN_NS &&
            !has_excess(cells_sum(stacks, limit_ns / 2, limit_ns, NULL)) &&
            (limit_ns > BRIEF_USUAL_NS ||
-            cells_sum(stacks, 0, limit_ns, NULL).samples.count >= EVIDENT_SAMPLES))
+            cells_sum(stacks, 0, limit_ns / 2, NULL).samples.count >= EVIDENT_SAMPLES))
         limit_ns /= 2;
     return limit_ns;
 }

@@ -5,9 +5,25 @@
 
 #include <stdlib.h>
 
+enum {
+    TEARDOWN_MAX_NS = 1000000000
+};
+
 static void moment_clear(void *moment)
 {
     g_clear_pointer(&((struct last_moment *)moment)->open_calls, g_array_unref);
+}
+
+/* The kernel ends the other threads of a dying process first, and the process some time later. */
+static bool lived_to_the_end(const struct thread *thread)
+{
+    const struct process *process = thread->process;
+    if (thread->end_ns >= process->end_ns)
+        return true;
+    if (process->crash)
+        return thread->end_ns >= process->crash->time_ns;
+    return process->fate != FATE_RUNNING && thread->missed_end &&
+           process->end_ns - thread->end_ns < TEARDOWN_MAX_NS;
 }
 
 static bool is_cut_short(const struct thread *thread)
@@ -16,7 +32,7 @@ static bool is_cut_short(const struct thread *thread)
     bool has_failed = process->fate == FATE_EXITED && process->exit_status != 0;
     return (process->fate == FATE_KILLED || process->fate == FATE_RUNNING || has_failed ||
             process->crash) &&
-           thread->end_ns >= process->end_ns;
+           lived_to_the_end(thread);
 }
 
 GArray *last_moments_new(const struct recording *recording)

@@ -107,6 +107,7 @@ struct thread {
     const char *name;                   /* its last */
     bool is_main;
     bool is_cut_away; /* a cut left it out, but kept a record that it made for another */
+    bool missed_end;  /* it did not record its own end, and only the recorder outside saw that */
     int64_t start_ns;
     int64_t end_ns;  /* its end, or its process's end_ns */
     uint64_t cpu_ns; /* a thread's includes that of the fibers it ran, and a fiber's is 0 */

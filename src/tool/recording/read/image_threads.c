@@ -470,8 +470,8 @@ static void twin_extend(struct known_thread *twin, const struct known_thread *se
     struct thread_entry twin_facts = facts_of(twin);
     struct thread_entry seen_facts = facts_of(seen);
     thread->start_ns = MIN(thread->start_ns, life->start_ns);
-    bool missed_end = !twin_facts.end_ticks && seen_facts.end_ticks && !thread->is_main;
-    thread->end_ns = MAX(missed_end ? thread->start_ns : thread->end_ns, life->end_ns);
+    thread->missed_end = !twin_facts.end_ticks && seen_facts.end_ticks && !thread->is_main;
+    thread->end_ns = MAX(thread->missed_end ? thread->start_ns : thread->end_ns, life->end_ns);
     thread->cpu_ns = MAX(thread->cpu_ns, seen_facts.cpu_ns);
     /* The kernel's name is cut short, so it counts only if the region missed the change. */
     if (twin_facts.name_version == 0 && seen_facts.name_version > 0 && !thread->is_main &&
