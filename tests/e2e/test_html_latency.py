@@ -8,7 +8,6 @@ from browser import PHONE, WIDE
 from support import BUILD_DIR
 
 ENTER, END, DOWN = "\ue007", "\ue010", "\ue015"
-CONTROL, RELEASE = "\ue009", "\ue000"
 UNITS = {"ns": 1, "us": 1e3, "ms": 1e6, "s": 1e9}
 FRAMES = "#latency .frame"
 
@@ -60,11 +59,6 @@ def range_in(page, key):
     return [int(ns) for ns in re.search(rf"{key}=(\d+)_(\d+)", page.address()).groups()]
 
 
-def share_of(page, function):
-    page.one("#latency [type=search]").send_keys(CONTROL, "a", RELEASE, function)
-    return float(re.search(r"([\d.]+)%", page.texts("#latency .matched")[0])[1])
-
-
 def assert_shows(page, instances, total_ns):
     [chosen] = page.texts(".chosen")
     assert chosen.startswith(f"{instances:,} of ") and duration_in(chosen) == printed(total_ns)
@@ -105,10 +99,12 @@ def test_a_drag_chooses_instances_and_back_undoes_it(page_of, planted, pointer, 
 
 
 def test_slow_and_typical_instances_have_their_own_stacks(page_of, planted):
-    page = page_of(planted.path, address=f"#zone=request&durations={1 << 23}_{1 << 40}")
-    assert share_of(page, "planted_compute") > share_of(page, "decoy")
-    page = page_of(planted.path, address=f"#zone=request&durations=0_{1 << 20}")
-    assert share_of(page, "planted_compute") < share_of(page, "decoy")
+    def planted_percent(from_ns, to_ns):
+        address = f"#zone=request&durations={from_ns}_{to_ns}&latency_search=planted_compute"
+        [matched] = page_of(planted.path, address=address).texts("#latency .matched")
+        return float(re.search(r"([\d.]+)%", matched)[1])
+
+    assert planted_percent(1 << 23, 1 << 40) > 5 > planted_percent(0, 1 << 20)
 
 
 def test_the_keyboard_chooses_a_zone_and_a_range(page_of, planted):
