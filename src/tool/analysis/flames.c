@@ -7,7 +7,6 @@
 #include "tool/util/text.h"
 
 enum {
-    NAME_MAX_COLUMNS = 300,
     MEMO_STEP = 16, /* callers are remembered at every such depth */
     MAX_NODES_WITH_LEAVES = 600000,
     NODES_PER_LEAF = 16, /* that thinning must have room for, to keep every leaf */
@@ -89,12 +88,11 @@ const struct flame_name *flames_name(struct flames *flames, const char *text, en
     return name;
 }
 
-char *flame_name_abridge(const struct flame_name *name)
+char *flame_name_abridge(const struct flame_name *name, size_t columns)
 {
     const char *text = name->text;
-    g_autofree char *shorter =
-        text_width(text) > NAME_MAX_COLUMNS ? names_shorten(text, NAME_MAX_COLUMNS) : NULL;
-    return text_cut(shorter ?: text, NAME_MAX_COLUMNS);
+    g_autofree char *shorter = text_width(text) > columns ? names_shorten(text, columns) : NULL;
+    return text_cut(shorter ?: text, columns);
 }
 
 static enum flame_kind kind_of(const struct function *function)

@@ -80,8 +80,12 @@ const struct flame_name *flames_name(struct flames *flames, const char *text, en
 const struct flame_name *flames_name_of_function(struct flames *flames,
                                                  const struct function *function);
 
-/* Its text in a few hundred columns at most. Free it with g_free(). */
-char *flame_name_abridge(const struct flame_name *name);
+enum {
+    FLAME_NAME_COLUMNS = 300 /* enough to tell nearly all functions apart */
+};
+
+/* Its text in `columns` at most. Free it with g_free(). */
+char *flame_name_abridge(const struct flame_name *name, size_t columns);
 
 GHashTable *layer_new(void);
 void layer_add(GHashTable *layer, uint32_t node, uint64_t weight);

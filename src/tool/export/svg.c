@@ -55,7 +55,7 @@ static void put_frame(const struct picture *picture, uint32_t node, double x, un
     uint64_t total = picture->totals[node];
     double width = width_of(picture, total);
     unsigned shade = g_str_hash(name->text) % 12;
-    g_autofree char *title = flame_name_abridge(name);
+    g_autofree char *title = flame_name_abridge(name, FLAME_NAME_COLUMNS);
     put(picture, "<g><title>%s (%s, %.2f%%)</title>", title, amount_text(picture, total).text,
         100.0 * (double)total / (double)picture->totals[0]);
     put(picture, "<rect x='%.2f' y='%u' width='%.2f' height='%d' rx='2' fill='hsl(%u,%d%%,%u%%)'/>",

@@ -1,9 +1,13 @@
 #include "tool/report/html/names.h"
 
+#include "tool/report/html/page.h"
+
 #include <string.h>
 
 enum {
-    WHOLE_MAX_BYTES = 1000000 /* for all that long names have beyond their abridgements */
+    WHOLE_MAX_BYTES = 1000000, /* for all that long names have beyond their abridgements */
+    ABRIDGED_MAX_BYTES = 2000000,
+    MIN_COLUMNS = 32
 };
 
 /* Numbers things in the order in which they come. */
@@ -70,15 +74,32 @@ void page_names_truncate(struct page_names *names, guint count)
     g_ptr_array_set_size(names->names.items, (gint)count);
 }
 
-/* The page shows the text of the plain variant, so no other needs to be whole. */
+/* An estimate, since abridging each name for each width would take seconds. */
+static size_t bytes_within(const GPtrArray *names, size_t columns)
+{
+    size_t bytes = 0;
+    for (guint i = 0; i < names->len; i++) {
+        const struct flame_name *name = names->pdata[i];
+        if (name == name->plain)
+            bytes += html_escaped_bytes(name->text) * columns / MAX(strlen(name->text), columns);
+    }
+    return bytes;
+}
+
+/* The page shows the text of the plain variant, so no other needs one. */
 static void write_texts(const GPtrArray *names, struct json *json)
 {
+    size_t columns = FLAME_NAME_COLUMNS;
+    while (columns / 2 >= MIN_COLUMNS && bytes_within(names, columns) > ABRIDGED_MAX_BYTES)
+        columns /= 2;
     size_t room_bytes = WHOLE_MAX_BYTES;
     json_put_array(json, "names");
     for (guint i = 0; i < names->len; i++) {
         const struct flame_name *name = names->pdata[i];
-        g_autofree char *abridged = flame_name_abridge(name);
-        size_t extra_bytes = MAX(strlen(name->text), strlen(abridged)) - strlen(abridged);
+        g_autofree char *abridged =
+            name == name->plain ? flame_name_abridge(name, columns) : g_strdup("");
+        size_t abridged_bytes = html_escaped_bytes(abridged);
+        size_t extra_bytes = MAX(html_escaped_bytes(name->text), abridged_bytes) - abridged_bytes;
         bool is_whole = name == name->plain && extra_bytes <= room_bytes;
         room_bytes -= is_whole ? extra_bytes : 0;
         g_autofree char *marked =

@@ -64,7 +64,7 @@ static void put_tree(struct html_page *page, struct json *json)
     page_names_write(page->names, json);
 }
 
-static size_t escaped_bytes(const char *data)
+size_t html_escaped_bytes(const char *data)
 {
     size_t bytes = 0;
     for (; *data; data++)
@@ -84,7 +84,7 @@ size_t html_page_bytes(struct html_page *page)
     json_finish(json);
     fclose(stream);
     fflush(page->data);
-    return strlen(PAGE_BEFORE_DATA) + escaped_bytes(page->text) + escaped_bytes(tree) +
+    return strlen(PAGE_BEFORE_DATA) + html_escaped_bytes(page->text) + html_escaped_bytes(tree) +
            strlen(PAGE_AFTER_DATA);
 }
 
