@@ -357,3 +357,47 @@ def test_a_comparison_has_the_same_controls(page_of, compared):
     press(page, page.one(INVERTED))
     view = view_of(page)
     assert view_of(page_of(compared, address=page.address())) == view
+
+
+def test_the_whole_of_a_comparison_has_the_verdict_of_its_summary(tacho, page_of, compared):
+    """Samples are made so coarse that they alone would show no change."""
+    coarse = re.sub(r'"sample_ns":\[.*?\]', '"sample_ns":[1e12,1e12]', compared.read_text())
+    for verdict in ("true", "false"):
+        path = tacho.work_dir / f"{verdict}.html"
+        path.write_text(re.sub(r'("cpu_ns":\{[^}]*"changed":)\w+', rf"\g<1>{verdict}", coarse))
+        (status,) = page_of(path).texts("#flame-graph .status")
+        assert ("within noise" in status) == (verdict == "false")
+
+
+def test_on_a_phone_a_link_shows_its_heading_and_a_table_its_changes(page_of, compared):
+    page = page_of(compared, size=PHONE)
+    edge = "return document.querySelector(arguments[0]).getBoundingClientRect()[arguments[1]]"
+    edge_of = functools.partial(page.driver.execute_script, edge)
+    assert edge_of("#summary td:nth-child(2)", "right") <= edge_of("#summary .table", "right")
+    page.named("nav a", "Flame graph").click()
+    assert edge_of("#flame-graph h2", "top") >= edge_of("header", "bottom")
+
+
+def test_a_cut_stack_has_the_reports_row(tacho, page_of, host):
+    cut = "[stack too deep]"
+    recording = tacho.record(host("deep_stacks"), "all", settings="stack_depth=12")
+    page = page_of("report", recording)
+    assert cut in dict(boxes_of(page))
+    assert shares_shown(page) == shares_reported(tacho, recording)
+    for pattern in ("descend", "*"):
+        page = page_of(tacho.work_dir / "out.html", address=f"#hide={pattern}")
+        assert shares_shown(page) == shares_reported(tacho, recording, "--hide", pattern)
+
+
+def test_operators_and_trait_methods_fold_as_on_a_terminal(tacho, page_of, made):
+    long = "collections::" * 8
+    forms = {
+        "restart": (f"app::operator< <{long}Key>", "app::operator< <…>"),
+        "compact": (f"<{long}Table as core::ops::Drop>::drop", "<…::Table as …>::drop"),
+    }
+    text = made.read_text()
+    for name, (whole, _) in forms.items():
+        text = text.replace(f'"0{name}"', f'"0{whole}"')
+    (tacho.work_dir / "renamed.html").write_text(text)
+    page = page_of(tacho.work_dir / "renamed.html", address=BY_TOTAL)
+    assert {short for _, short in forms.values()} <= set(page.texts(".functions .function"))

@@ -8,6 +8,8 @@ import { summarySection } from "./summary/summary.js";
 import { timelineUnpack } from "./timeline/unpack.js";
 import { timelineSection } from "./timeline/timeline.js";
 
+const HEADER_GAP_PIXELS = 12;
+
 /**
  * Following the link would replace the state in the address.
  * @type {(part: HTMLElement) => HTMLElement}
@@ -28,8 +30,14 @@ function layOut(title, subtitle, parts) {
   const sections = parts.filter((part) => part !== false);
   const links = sections.map(sectionLink);
   document.title = `${title} · Tacho`;
+  const header = h("header", {}, h("strong", {}, "Tacho"), h("nav", {}, ...links));
+  // The header covers the top of the window, with more lines on a narrow one.
+  const makeRoom = () => {
+    document.documentElement.style.scrollPaddingTop = `${header.offsetHeight + HEADER_GAP_PIXELS}px`;
+  };
+  new ResizeObserver(makeRoom).observe(header);
   document.body.append(
-    h("header", {}, h("strong", {}, "Tacho"), h("nav", {}, ...links)),
+    header,
     h("main", {}, h("h1", {}, title), h("p", { class: "subtitle" }, subtitle), ...sections),
   );
 }

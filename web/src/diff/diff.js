@@ -20,7 +20,7 @@ function growthCell({ before, after, changed, may_be_load }, unit = duration) {
   if (!changed) return h("span", {}, "–");
   const text = `${after > before ? "+" : "−"}${unit(Math.abs(after - before))}`;
   return may_be_load
-    ? h("span", {}, `${text}, may be a busy machine`)
+    ? h("span", {}, text, h("small", { class: "doubt" }, " may be a busy machine"))
     : h("span", { class: after > before ? "worse" : "better" }, text);
 }
 
@@ -45,14 +45,19 @@ const alarm = (text) => h("p", { class: "note loss" }, text);
 const newFailures = (diff) =>
   diff.endings.filter((end) => end.new_failure).map((end) => `${end.program} ${end.ending}`);
 
-/** @type {(diff: DiffData["diff"], weights: number[]) => {colour: string, text: string}} */
-function frameChange(diff, weights) {
+/**
+ * `isWhole` is for all of the CPU time, which the summary judges by more than samples.
+ * @type {(diff: DiffData["diff"], weights: number[], isWhole: boolean) => {colour: string, text: string}}
+ */
+function frameChange(diff, weights, isWhole) {
   const [before, after] = weights.map((weight) => weight * diff.unit_ns);
   const variance = [before, after].reduce(
     (sum, ns, side) => sum + (ns + diff.sample_ns[side]) * diff.sample_ns[side],
     0,
   );
-  const isReal = Math.abs(after - before) > STANDARD_ERRORS * Math.sqrt(variance);
+  const isReal = isWhole
+    ? diff.cpu_ns.changed
+    : Math.abs(after - before) > STANDARD_ERRORS * Math.sqrt(variance);
   const strength = 25 + (50 * Math.abs(after - before)) / Math.max(before, after);
   return {
     colour:
@@ -73,12 +78,18 @@ function differentialFlame(data) {
   flame.toolbar.after(lensBar.element);
   stateWatch(["side", ...LENS_KEYS], () => {
     const isAfter = choiceGet("side", sides) === "after";
+    const lens = lensGet(data);
     flame.show({
       layers: [isAfter ? diff.after_layer : diff.before_layer],
       other: isAfter ? diff.before_layer : diff.after_layer,
-      compare: ({ total, other }) => frameChange(diff, isAfter ? [other, total] : [total, other]),
+      compare: ({ total, other, parent }) =>
+        frameChange(
+          diff,
+          isAfter ? [other, total] : [total, other],
+          !parent && !lens.focused && !(flame.inverted.checked && flame.get("frame")),
+        ),
       amount: (weight) => duration(weight * diff.unit_ns),
-      lens: lensGet(data),
+      lens,
       actions: (name) => h("span", { class: "actions" }, ...lensButtons(name)),
     });
     lensBar.show(flame.content);

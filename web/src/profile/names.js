@@ -59,6 +59,8 @@ function* shorterNames(text) {
   const head = folded.slice(0, start);
   const parameters = start < folded.length ? "(…)" : "";
   yield head + parameters;
+  // Rust's `<a::Type as b::Trait>::method` keeps the type's own name.
+  yield head.replace(/^<(?:\w+::)+(\w+(?:<…>)?) as [^>]*>+/, "<…::$1 as …>") + parameters;
   // A closure or a call operator means nothing without the scope before it.
   const tails = scopeTails(head).filter((tail) => !/^([{$<]|operator\(\))/.test(tail));
   for (const tail of tails.filter((it) => it !== head)) yield `…::${tail}${parameters}`;

@@ -5,14 +5,18 @@ export const FOLDED_ARGUMENTS = "<…>";
 /** @type {(letter: string) => boolean} */
 export const isWordLetter = (letter) => /[\w\u0080-\uffff]/.test(letter);
 
+/** @type {(name: string, at: number) => boolean} */
+const followsOperator = (name, at) =>
+  /operator[<>=]+ $/.test(name.slice(Math.max(0, at - "operator<<= ".length), at));
+
 /**
- * Neither `operator<` nor Rust's `<Type as Trait>::name` opens any.
+ * Neither `operator<` nor Rust's `<Type as Trait>::name` opens any, but `operator< <T>` does.
  * @type {(name: string, at: number) => boolean}
  */
 export const opensArguments = (name, at) =>
   name[at] === "<" &&
   at > 0 &&
-  (isWordLetter(name[at - 1]) || ")]*?=+:".includes(name[at - 1])) &&
+  (isWordLetter(name[at - 1]) || ")]*?=+:".includes(name[at - 1]) || followsOperator(name, at)) &&
   !name.endsWith("operator", at);
 
 /**
