@@ -401,3 +401,6 @@ def test_operators_and_trait_methods_fold_as_on_a_terminal(tacho, page_of, made)
     (tacho.work_dir / "renamed.html").write_text(text)
     page = page_of(tacho.work_dir / "renamed.html", address=BY_TOTAL)
     assert {short for _, short in forms.values()} <= set(page.texts(".functions .function"))
+    for whole, short in forms.values():
+        lens(page, "Hide", short)
+        assert whole not in dict(boxes_of(page))

@@ -75,6 +75,11 @@ static void operators_and_other_languages_keep_their_brackets(void **state)
           PATTERNS("operator"));
     check(NAME_OF_FUNCTION, "Row<int>::operator<(Row<int> const&)", PATTERNS("Row::operator<"),
           PATTERNS("Row::operator", "operator<<"));
+    check(NAME_OF_FUNCTION, "std::operator< <char>(int)",
+          PATTERNS("std::operator< <…>", "operator< <...>(int)", "operator<"),
+          PATTERNS("operator<<", "operator<< <…>"));
+    check(NAME_OF_FUNCTION, "std::operator<< <char>", PATTERNS("operator<< <…>", "operator<<"),
+          PATTERNS("operator<", "operator< <…>"));
     check(NAME_OF_FUNCTION, "<app::Row<T> as core::fmt::Debug>::fmt",
           PATTERNS("fmt", "<app::Row as core::fmt::Debug>::fmt"), PATTERNS("Debug"));
     check(NAME_OF_FUNCTION, "net/http.(*conn).serve", PATTERNS("net/http.(*conn).serve", "net/*"),

@@ -46,10 +46,20 @@ static bool follows(const char *name, const char *at, const char *word)
     return at - name >= (ptrdiff_t)strlen(word) && g_str_has_prefix(at - strlen(word), word);
 }
 
+/* Without its space, `operator< <T>` differs from `operator<<` only in what comes next. */
+static bool opens_after_operator(const char *name, const char *at)
+{
+    const char *signs = at;
+    while (signs > name && strchr("<>", signs[-1]))
+        signs--;
+    return signs < at && follows(name, signs, "operator") && (is_word_byte(at[1]) || at[1] == '.');
+}
+
 /* Neither `operator<` nor Rust's `<Type as Trait>::name` opens any. */
 static bool opens_arguments(const char *name, const char *at)
 {
-    return *at == '<' && at > name && (is_word_byte(at[-1]) || strchr(")]*?=+:", at[-1])) &&
+    return *at == '<' && at > name &&
+           (is_word_byte(at[-1]) || strchr(")]*?=+:", at[-1]) || opens_after_operator(name, at)) &&
            !follows(name, at, "operator");
 }
 

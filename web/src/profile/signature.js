@@ -5,9 +5,13 @@ export const FOLDED_ARGUMENTS = "<…>";
 /** @type {(letter: string) => boolean} */
 export const isWordLetter = (letter) => /[\w\u0080-\uffff]/.test(letter);
 
-/** @type {(name: string, at: number) => boolean} */
-const followsOperator = (name, at) =>
-  /operator[<>=]+ $/.test(name.slice(Math.max(0, at - "operator<<= ".length), at));
+/**
+ * Without its space, `operator< <T>` differs from `operator<<` only in what comes next.
+ * @type {(name: string, at: number) => boolean}
+ */
+const opensAfterOperator = (name, at) =>
+  /operator[<>]+ ?$/.test(name.slice(Math.max(0, at - "operator<< ".length), at)) &&
+  (isWordLetter(name.charAt(at + 1)) || name[at + 1] === ".");
 
 /**
  * Neither `operator<` nor Rust's `<Type as Trait>::name` opens any, but `operator< <T>` does.
@@ -16,7 +20,9 @@ const followsOperator = (name, at) =>
 export const opensArguments = (name, at) =>
   name[at] === "<" &&
   at > 0 &&
-  (isWordLetter(name[at - 1]) || ")]*?=+:".includes(name[at - 1]) || followsOperator(name, at)) &&
+  (isWordLetter(name[at - 1]) ||
+    ")]*?=+:".includes(name[at - 1]) ||
+    opensAfterOperator(name, at)) &&
   !name.endsWith("operator", at);
 
 /**
