@@ -150,3 +150,22 @@ def test_a_dump_has_no_cpu_time_from_before_an_exec(tacho):
     tacho("dump", program.pid, "-o", "r")
     [thread] = tacho.query("r", "SELECT cpu_ns FROM threads WHERE thread = 'sh'")
     assert thread["cpu_ns"] < 150e6
+
+
+def test_a_thread_whose_exit_the_recorder_missed_ends_when_it_did(tacho, host):
+    run = tacho.start("run", "-q", "-o", "out.tacho", "--", host("unseen_exits"))
+    assert run.stdout.readline() == "ready\n"
+    run.send_signal(signal.SIGSTOP)
+    os.waitpid(run.pid, os.WUNTRACED)
+    print(file=run.stdin, flush=True)
+    assert run.stdout.readline() == "all gone\n"
+    run.send_signal(signal.SIGCONT)
+    assert run.wait(60) == 0
+
+    def times(column, table, condition):
+        sql = f"select {column} as ns from {table} where {condition} order by 1"
+        return [row["ns"] for row in tacho.query("out.tacho", sql)]
+
+    [gone_ns] = times("start_ns", "markers", "name = 'all gone'")
+    ends_ns = times("end_ns", "threads", "tid != pid")
+    assert len(ends_ns) == 50 and ends_ns[-1] < gone_ns

@@ -286,6 +286,9 @@ static void outside_free(struct outside *outside)
 void outside_finish(struct outside *outside)
 {
     catch_up(outside);
+    g_autoptr(GPtrArray) threads = values_of(outside->threads);
+    for (guint i = 0; i < threads->len; i++)
+        thread_end_if_left(threads->pdata[i]);
     g_autoptr(GPtrArray) processes = values_of(outside->processes);
     for (guint i = 0; i < processes->len; i++) {
         struct outside_process *process = processes->pdata[i];

@@ -311,6 +311,8 @@ void waits_switched(void *state, pid_t pid, pid_t tid, int cpu, bool is_out, boo
                     uint64_t time_ns);
 /* Looks at the thread. It may end it, or after an exec all of its process's. */
 void thread_poll(struct outside_thread *thread);
+/* For when no record of its exit will come. Ends it if it is gone and has recorded its own end. */
+bool thread_end_if_left(struct outside_thread *thread);
 
 /* Whether another thread has excluded or included it during its wait, which no switch would show.
  */

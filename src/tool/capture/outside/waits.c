@@ -348,6 +348,19 @@ static struct place *place_take(struct outside_thread *thread, const struct proc
     return place;
 }
 
+/* A recorder that loses records is behind, and misses the thread only long after its exit. A reader
+ * takes the later of this end and the thread's own, so the last sign of life will do. */
+bool thread_end_if_left(struct outside_thread *thread)
+{
+    pid_t pid = thread->process->pid;
+    struct inside_thread inside;
+    if (thread->tid == pid || !thread_read_inside(thread, &inside) || !inside.is_leaving ||
+        proc_read_schedule(pid, thread->tid, &(struct proc_schedule){0}))
+        return false;
+    thread_end(thread, MAX(thread->looked_ns, thread->waits.since_ns));
+    return true;
+}
+
 /* The source's record of the exit is more exact, so it gets one more drain to arrive. */
 static void thread_note_gone(struct outside_thread *thread, uint64_t now_ns)
 {
@@ -356,7 +369,8 @@ static void thread_note_gone(struct outside_thread *thread, uint64_t now_ns)
         thread_end(thread, thread->looked_ns + excess(now_ns, thread->looked_ns) / 2);
     else if (thread->gone_ns == 0)
         thread->gone_ns = now_ns;
-    else if (thread->process->outside->drained_ns > thread->gone_ns + 100 * MILLISECOND_NS)
+    else if (thread->process->outside->drained_ns > thread->gone_ns + 100 * MILLISECOND_NS &&
+             !thread_end_if_left(thread))
         thread_end(thread, thread->gone_ns);
 }
 
