@@ -389,3 +389,19 @@ def test_thousands_of_threads_scroll_and_one_is_found(crowd, timeline_of):
     timeline.page.one("#timeline [type=search]").send_keys(tids[1234], ENTER)
     timeline.page.until(lambda: tids[1234] in timeline.page.texts(".of-thread small"))
     assert all(tids[1234] in it for it in timeline.page.texts(".of-thread small"))
+
+
+def test_a_counter_is_dotted_where_it_has_no_reading(scene, timeline_of):
+    [(blink_ns, _)] = scene.zones("blink")
+    timeline = timeline_of(scene, track="<b>", zoom=(blink_ns - 20 * 10**6, blink_ns))
+    row = timeline.page.all(".of-counter")[timeline.page.texts(".of-counter b").index("depth")]
+    dotted = [column for column in timeline.columns(row, STATE) if len(set(column)) > 1]
+    assert len(dotted) > timeline.width / 4
+
+
+def test_a_process_whose_threads_are_all_in_the_spotlight_says_so(tacho, host, timeline_of):
+    alone = Scene(tacho, tacho.record(host("zone_count"), 1000))
+    timeline = timeline_of(alone)
+    assert timeline.page.texts(".of-process output") != ["shown above"]
+    timeline.go("spot=0")
+    assert timeline.page.texts(".of-process output") == ["shown above"]

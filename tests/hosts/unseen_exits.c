@@ -6,7 +6,10 @@
 
 #include "work.h"
 
-enum { WORKERS = 50, NAPS = 2000 };
+enum {
+    WORKERS = 50,
+    NAPS = 2000
+};
 
 static void *worker(void *tid)
 {

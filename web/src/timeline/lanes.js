@@ -232,16 +232,27 @@ function lossesPaint(bitmap, row) {
   }
 }
 
+/** @type {(bitmap: Bitmap, lane: TimelineLane, from_ns: number, to_ns: number) => void} */
+function unknownPaint(bitmap, lane, from_ns, to_ns) {
+  const { view } = bitmap;
+  const left = Math.max(0, Math.floor(xOfTime(view, from_ns)));
+  const right = Math.min(view.width, Math.ceil(xOfTime(view, to_ns)));
+  if (from_ns < to_ns) bitmapPattern(bitmap, left, right, lane, view.palette.unknown, 3);
+}
+
 /** @type {(bitmap: Bitmap, row: TimelineRow, lane: TimelineLane) => void} */
 function lanePaint(bitmap, row, lane) {
   const { view } = bitmap;
   if (lane.top + lane.height <= view.scroll || lane.top >= view.scroll + view.height) return;
-  if (lane.kind === "counter") return counterPaint(bitmap, lane, lane.counter);
-  if (lane.kind === "state") {
-    const left = Math.max(0, Math.floor(xOfTime(view, row.threads[0].start_ns)));
-    const right = Math.min(view.width, Math.ceil(xOfTime(view, row.threads[0].end_ns)));
-    bitmapPattern(bitmap, left, right, lane, view.palette.unknown, 3);
+  if (lane.kind === "counter") {
+    const { life, counter } = lane;
+    // Left blank, the time before the first reading and after the last would read as zero.
+    if (life) unknownPaint(bitmap, lane, life.from_ns, counter.time_ns[0]);
+    if (life) unknownPaint(bitmap, lane, counter.time_ns[counter.level.length], life.to_ns);
+    return counterPaint(bitmap, lane, counter);
   }
+  if (lane.kind === "state")
+    unknownPaint(bitmap, lane, row.threads[0].start_ns, row.threads[0].end_ns);
   slicesPaint(bitmap, lane);
 }
 

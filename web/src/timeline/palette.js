@@ -107,7 +107,7 @@ export function paletteKey(view, merges) {
     "ul",
     { class: "timeline-key", "aria-label": "Key" },
     ...TONES.map((tone, index) => used.has(index) && tone[1] !== "" && entry(...tone)),
-    entry("tone-unknown", "State not known"),
+    entry("tone-unknown", "Not known"),
     merges && entry("tone-merged", "Merged events"),
     merges && view.model.detailed.length > 0 && entry("tone-detailed", "Full detail"),
     wakes && h("li", {}, h("b", {}, "→"), "Ended a wait"),

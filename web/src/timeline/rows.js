@@ -133,17 +133,25 @@ function threadRowAdd(plan, thread, isWanted) {
   threadLanesAdd(plan, row, thread, open === true);
 }
 
+/** @type {(process: ProcessTrack) => { from_ns: number, to_ns: number }} */
+const processLife = ({ threads }) => ({
+  from_ns: threads.reduce((least, it) => Math.min(least, it.start_ns), Infinity),
+  to_ns: threads.reduce((most, it) => Math.max(most, it.end_ns), -Infinity),
+});
+
 /** @type {(plan: RowPlan, process: ProcessTrack, number: number, byDefault: boolean) => void} */
-function counterRowsAdd(plan, { counters }, number, byDefault) {
+function counterRowsAdd(plan, process, number, byDefault) {
+  const { counters } = process;
   if (counters.length === 0) return;
   const open = plan.isOpen(`c${number}`, byDefault);
   const note = count(counters.length);
   rowAdd(plan, { key: `c${number}`, kind: "counters", title: "Counters", note, open });
+  const life = processLife(process);
   for (const [index, counter] of open ? counters.entries() : []) {
     const [key, title] = [`c${number}.${index}`, counter.name];
     const row = rowAdd(plan, { key, kind: "counter", title, note: counterRange(counter) });
     const room = laneRoom(plan, row, LANE_HEIGHTS.counter);
-    row.lanes.push({ id: "c", kind: "counter", counter, ...room });
+    row.lanes.push({ id: "c", kind: "counter", counter, life, ...room });
   }
 }
 
@@ -152,11 +160,9 @@ function processLoad({ palette }, process) {
   let load = processLoads.get(process);
   if (load) return load;
   const { threads } = process;
-  const from_ns = threads.reduce((least, it) => Math.min(least, it.start_ns), Infinity);
-  const to_ns = threads.reduce((most, it) => Math.max(most, it.end_ns), -Infinity);
   const states = threads.filter((it) => it.tid !== 0).map((it) => it.states);
   const isCpu = (/** @type {number} */ label) => palette.toneOfLabel[label] === TONE_CPU;
-  const levels = loadOfLanes(states, isCpu, { from_ns, to_ns }, PROCESS_LOAD_BINS);
+  const levels = loadOfLanes(states, isCpu, processLife(process), PROCESS_LOAD_BINS);
   processLoads.set(process, (load = { name: "CPU of its threads", unit: "cores", ...levels }));
   return load;
 }
@@ -182,6 +188,8 @@ function processRowsAdd(plan, process, number, threads, byDefault) {
   const open = plan.isOpen(key, byDefault);
   const busyness = { ...rowBusyness(plan.view.model, process.threads), threads };
   const row = rowAdd(plan, { key, kind: "process", title, subtitle, open, ...busyness });
+  // With all its threads in the spotlight, its empty row would read as an idle process.
+  if (threads.length === 0 && process.threads.length > 0) row.note = "shown above";
   if (!open) return foldedProcessLaneAdd(plan, row, process);
   // Below many threads, nobody would find the counters.
   const isCrowded = threads.length > FEW_THREADS;

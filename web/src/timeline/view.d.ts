@@ -2,7 +2,8 @@
 
 /** One line of boxes, or the graph of a counter. Its top is from the top of all rows. */
 type TimelineLane = { id: string; top: number; height: number } & (
-  { kind: "state" | "zone" | "marker"; slices: Slices } | { kind: "counter"; counter: CounterTrack }
+  | { kind: "state" | "zone" | "marker"; slices: Slices }
+  | { kind: "counter"; counter: CounterTrack; life?: { from_ns: number; to_ns: number } }
 );
 
 interface TimelineRow {
