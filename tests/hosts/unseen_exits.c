@@ -11,10 +11,13 @@ enum {
     NAPS = 2000
 };
 
+static pthread_barrier_t all_started;
+
 static void *worker(void *tid)
 {
     pthread_setname_np(pthread_self(), "worker");
     *(long *)tid = syscall(SYS_gettid);
+    pthread_barrier_wait(&all_started);
     for (int i = 0; i < NAPS; i++)
         usleep(1);
     return NULL;
@@ -24,6 +27,7 @@ int main(void)
 {
     pthread_t threads[WORKERS];
     long tids[WORKERS];
+    pthread_barrier_init(&all_started, NULL, WORKERS);
     puts("ready");
     fflush(stdout);
     REQUIRE(getchar() == '\n');
