@@ -77,6 +77,12 @@ def test_names_stay_text_and_loss_is_shown(tacho, host, page_of):
     assert any("Lost 1 record (zone not ended)" in text for text in page.texts(".note.loss"))
 
 
+def test_a_command_in_a_note_is_code(tacho, host, page_of):
+    page = page_of("report", tacho.record(host("awkward_stacks"), "deep"))
+    assert "tacho report --tree" in page.texts(".note code")
+    assert "`" not in "".join(page.texts(".note"))
+
+
 def test_a_recording_with_nothing_in_it(tacho, page_of):
     page = page_of("report", tacho.record("true", settings="rate=off, usage=off"))
     assert page.texts("h2") == ["Summary"]

@@ -39,8 +39,17 @@ export function button(text, press, attributes = {}) {
   return element;
 }
 
+/**
+ * A message as the terminal has it, where backticks enclose what to type.
+ * @type {(kind: string, text: string) => HTMLElement}
+ */
+export function message(kind, text) {
+  const parts = text.split(/`([^`]+)`/).map((part, i) => (i % 2 ? h("code", {}, part) : part));
+  return h("p", { class: kind }, ...parts);
+}
+
 /** @type {(text: string) => HTMLElement} */
-export const hint = (text) => h("p", { class: "hint" }, text);
+export const hint = (text) => message("hint", text);
 
 /** @type {(title: string, ...children: Child[]) => HTMLElement} */
 export function section(title, ...children) {

@@ -1,5 +1,15 @@
 // The page of `tacho diff --html`.
-import { choiceGet, choices, h, hint, refill, section, table, tiles } from "../base/dom.js";
+import {
+  choiceGet,
+  choices,
+  h,
+  hint,
+  message,
+  refill,
+  section,
+  table,
+  tiles,
+} from "../base/dom.js";
 import { stateWatch } from "../base/state.js";
 import { functionLink } from "../profile/functions.js";
 import { LENS_KEYS, LensBar, lensButtons, lensGet } from "../profile/lens.js";
@@ -39,7 +49,7 @@ const shortName = (text, remark) =>
   h("span", { title: text }, nameFit(text), remark ? ` (${remark})` : null);
 
 /** @type {(text: string) => HTMLElement} */
-const alarm = (text) => h("p", { class: "note loss" }, text);
+const alarm = (text) => message("note loss", text);
 
 /** @type {(diff: DiffData["diff"]) => string[]} */
 const newFailures = (diff) =>
@@ -157,7 +167,7 @@ function diffSummary(diff) {
     ...diff.regressions
       .filter((text) => !failures.includes(text))
       .map((text) => alarm(`Over the limit: ${text}`)),
-    ...diff.caveats.map(({ text }) => h("p", { class: "note" }, text)),
+    ...diff.caveats.map(({ text }) => message("note", text)),
     ...gapNotes(diff.before, "Before: "),
     ...gapNotes(diff.after, "After: "),
   );

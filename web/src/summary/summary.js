@@ -1,5 +1,5 @@
 // The top of a report: the facts, what is missing, and the findings of `tacho why`.
-import { h, section, tiles } from "../base/dom.js";
+import { h, message, section, tiles } from "../base/dom.js";
 import { count, duration } from "../base/format.js";
 import { findingCards } from "./findings.js";
 
@@ -16,9 +16,9 @@ export function gapNotes(gaps, prefix = "") {
   );
   const filters = gaps.stack_filters ? [`${gaps.stack_filters.text}.`] : [];
   return [
-    ...filters.map((text) => h("p", { class: "note" }, prefix + text)),
-    ...[...losses, ...gaps.notices].map((text) => h("p", { class: "note loss" }, prefix + text)),
-    ...gaps.caveats.map(({ text }) => h("p", { class: "note" }, prefix + text)),
+    ...filters.map((text) => message("note", prefix + text)),
+    ...[...losses, ...gaps.notices].map((text) => message("note loss", prefix + text)),
+    ...gaps.caveats.map(({ text }) => message("note", prefix + text)),
   ];
 }
 

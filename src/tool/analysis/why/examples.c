@@ -1,14 +1,10 @@
 #include "tool/analysis/why/examples.h"
 
-#define PARTS_EACH(part, instance)                        \
-    for (const struct why_part *part = (instance)->parts; \
-         (part) && (part) < (instance)->parts + (instance)->part_count; (part)++)
-
 double example_misfit(const struct why_instance *instance, const struct why_cause *cause)
 {
     double time_ns = 0;
-    PARTS_EACH(part, instance)
-        time_ns += part->cause == cause ? (double)part->time_ns : 0;
+    for (size_t i = 0; i < instance->part_count; i++)
+        time_ns += instance->parts[i].cause == cause ? (double)instance->parts[i].time_ns : 0;
     return fabs(time_ns - (cause->each_ns + cause->typical_ns));
 }
 
@@ -18,7 +14,8 @@ struct why_example example_of_part(const struct why_part *part)
     struct why_example example = {instance, part->carrier ?: instance->thread, part->start_ns,
                                   .to_ns = part->end_ns};
     if (part->source == SOURCE_CPU_SAMPLE) {
-        PARTS_EACH(other, instance) {
+        for (size_t i = 0; i < instance->part_count; i++) {
+            const struct why_part *other = &instance->parts[i];
             if (other->cause != part->cause)
                 continue;
             example.from_ns = MIN(example.from_ns, other->start_ns - other->time_ns);
@@ -40,7 +37,8 @@ static struct why_example example_in(const struct why_instance *instance,
         return (struct why_example){instance, instance->thread,   instance->start_ns,
                                     end_ns,   instance->start_ns, end_ns};
     const struct why_part *longest = NULL;
-    PARTS_EACH(part, instance) {
+    for (size_t i = 0; i < instance->part_count; i++) {
+        const struct why_part *part = &instance->parts[i];
         if (part->cause == cause && (!longest || part->time_ns > longest->time_ns))
             longest = part;
     }
