@@ -1,6 +1,6 @@
 #include "tool/report/html/names.h"
 
-#include "tool/report/html/page.h"
+#include "tool/report/html/escape.h"
 
 #include <string.h>
 

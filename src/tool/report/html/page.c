@@ -1,9 +1,7 @@
 #include "tool/report/html/page.h"
 
+#include "tool/report/html/escape.h"
 #include "tool/util/output.h"
-
-/* JSON has < only within strings, and without it no text can end the script element. */
-static const char ESCAPED_LESS_THAN[] = "\\u003c";
 
 /* From cmake/Page.cmake. */
 extern const char PAGE_BEFORE_DATA[];
@@ -64,14 +62,6 @@ static void put_tree(struct html_page *page, struct json *json)
     page_names_write(page->names, json);
 }
 
-size_t html_escaped_bytes(const char *data)
-{
-    size_t bytes = 0;
-    for (; *data; data++)
-        bytes += *data == '<' ? strlen(ESCAPED_LESS_THAN) : 1;
-    return bytes;
-}
-
 size_t html_page_bytes(struct html_page *page)
 {
     g_autofree char *tree = NULL;
@@ -105,12 +95,7 @@ void html_page_rewind(struct html_page *page, struct page_mark mark)
 static void page_write(FILE *stream, const char *data)
 {
     fputs(PAGE_BEFORE_DATA, stream);
-    for (; *data; data++) {
-        if (*data == '<')
-            fputs(ESCAPED_LESS_THAN, stream);
-        else
-            putc_unlocked(*data, stream);
-    }
+    html_escaped_write(stream, data);
     fputs(PAGE_AFTER_DATA, stream);
 }
 

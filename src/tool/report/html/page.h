@@ -31,9 +31,6 @@ void html_put_layer(struct html_page *page, const char *key, GHashTable *layer);
 /* The number by which the script knows a node of the flames. It puts the node in the page. */
 uint32_t html_node_number(struct html_page *page, uint32_t node);
 
-/* The room that a text takes in the file, where some signs are escaped. */
-size_t html_escaped_bytes(const char *data);
-
 /* The size that the file would have if it were closed now. It takes a pass over all the data. */
 size_t html_page_bytes(struct html_page *page);
 
