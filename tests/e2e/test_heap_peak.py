@@ -163,7 +163,11 @@ def test_a_live_region_gives_a_consistent_peak(tacho, host):
     for _ in range(3):
         tacho("dump", process.pid, "-o", "live.tacho")
         report = heap_of(tacho, "live.tacho")
-        assert held(report) == {"spike": 48 * MIB} and "heap_peak_changing" not in kinds(report)
+        # The threads allocate in `spike` too, and a copy can meet one of their blocks half counted.
+        first, *rest = report["heap_at_peak"]
+        assert (innermost(first), first["peak_bytes"]) == ("spike", 48 * MIB)
+        assert sum(row["peak_bytes"] for row in rest) <= 48 * MIB // 1024
+        assert "heap_peak_changing" not in kinds(report)
 
 
 def test_the_margin_covers_the_bias_of_a_maximum(tacho, record):
