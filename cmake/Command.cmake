@@ -11,7 +11,7 @@ include(${CMAKE_CURRENT_LIST_DIR}/Protobuf.cmake)
 include(${CMAKE_CURRENT_LIST_DIR}/Page.cmake)
 
 tacho_sources(sources tool/launch tool/util tool/symbols tool/recording tool/capture tool/analysis tool/query
-  tool/export tool/report tool/fleet common/unwind)
+  tool/export tool/report tool/fleet common/unwind common/interpreter)
 add_library(tacho_command_parts STATIC ${sources} ${page_source} $<TARGET_OBJECTS:tacho_common>)
 target_link_libraries(tacho_command_parts PUBLIC
   tacho_options tacho_messages PkgConfig::COMMAND_DEPS PkgConfig::NETWORK_DEPS ${IBERTY_LIBRARY} m)

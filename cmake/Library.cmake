@@ -32,7 +32,7 @@ function(tacho_library_part name)
 endfunction()
 
 tacho_library_part(tacho_common common/format common/settings common/region common/proc)
-tacho_library_part(tacho_unwind common/unwind lib/core/unwind)
+tacho_library_part(tacho_unwind common/unwind common/interpreter lib/core/unwind)
 set(sandbox ${PROJECT_SOURCE_DIR}/src/lib/core/sandbox.c ${PROJECT_SOURCE_DIR}/src/lib/core/seccomp_filter.c)
 target_sources(tacho_unwind PRIVATE ${sandbox})
 tacho_library_part(tacho_recorder lib/core lib/api lib/probes lib/runtime

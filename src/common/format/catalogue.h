@@ -31,6 +31,9 @@ enum catalogue_kind {
      * periodic callback, and a pattern of sample_threads or marker_threads that matched. */
     CATALOGUE_CALLBACK = 8,
     CATALOGUE_THREAD_PATTERN = 9,
+    CATALOGUE_INTERPRETER = 10,          /* struct interpreter_entry, then its language */
+    CATALOGUE_INTERPRETED_FILE = 11,     /* struct interpreted_file_entry, then the path */
+    CATALOGUE_INTERPRETED_FUNCTION = 12, /* struct interpreted_function_entry, then the name */
     CATALOGUE_KIND_COUNT
 };
 
@@ -84,6 +87,19 @@ struct module_entry {
     uint64_t modified_unix_ns;
     uint64_t build_id_bytes;
     uint8_t build_id[MODULE_BUILD_ID_MAX_BYTES];
+};
+
+struct interpreter_entry {
+    uint32_t module; /* that has its code */
+};
+
+struct interpreted_file_entry {
+    uint32_t interpreter;
+};
+
+struct interpreted_function_entry {
+    uint32_t file;
+    uint32_t first_line;
 };
 
 enum {

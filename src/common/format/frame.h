@@ -12,8 +12,9 @@ typedef uint64_t frame_t;
 
 enum {
     FRAME_ADDRESS_BITS = 48,
-    FRAME_MODULE_NONE = 0,     /* code outside any module; the address is absolute */
-    FRAME_MODULE_ZONE = 0xffff /* an open zone; the address is its site id */
+    FRAME_MODULE_NONE = 0,             /* code outside any module; the address is absolute */
+    FRAME_MODULE_INTERPRETED = 0xfffe, /* see frame_interpreted(). Real modules have lower ids */
+    FRAME_MODULE_ZONE = 0xffff         /* an open zone; the address is its site id */
 };
 
 /* Stacks deeper than this keep their innermost frames and are marked STACK_TOO_DEEP. */
@@ -52,3 +53,21 @@ static inline uint64_t frame_address(frame_t frame)
 {
     return frame & ((UINT64_C(1) << FRAME_ADDRESS_BITS) - 1);
 }
+
+enum {
+    FRAME_LINE_BITS = 24,
+    FRAME_MAX_LINE = (1 << FRAME_LINE_BITS) - 1
+};
+
+/* A line, or 0 if that is unknown, in the CATALOGUE_INTERPRETED_FUNCTION with this id. */
+static inline frame_t frame_interpreted(uint32_t function, uint32_t line)
+{
+    return frame_make(FRAME_MODULE_INTERPRETED,
+                      (uint64_t)function << FRAME_LINE_BITS | (line <= FRAME_MAX_LINE ? line : 0));
+}
+
+/* What the line of function 0 stands for. Stored. */
+enum interpreted_gap {
+    INTERPRETED_UNNAMED = 0,    /* a function whose name found no room */
+    INTERPRETED_UNREADABLE = 1, /* the frames from here outwards, which were being changed */
+};
