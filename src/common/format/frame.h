@@ -66,6 +66,16 @@ static inline frame_t frame_interpreted(uint32_t function, uint32_t line)
                       (uint64_t)function << FRAME_LINE_BITS | (line <= FRAME_MAX_LINE ? line : 0));
 }
 
+static inline uint32_t frame_function(frame_t interpreted)
+{
+    return (uint32_t)(frame_address(interpreted) >> FRAME_LINE_BITS);
+}
+
+static inline uint32_t frame_line(frame_t interpreted)
+{
+    return interpreted & FRAME_MAX_LINE;
+}
+
 /* What the line of function 0 stands for. Stored. */
 enum interpreted_gap {
     INTERPRETED_UNNAMED = 0,    /* a function whose name found no room */

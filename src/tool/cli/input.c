@@ -19,7 +19,8 @@ enum {
     KEY_TO,
     KEY_FOCUS,
     KEY_HIDE,
-    KEY_GROUP_BY
+    KEY_GROUP_BY,
+    KEY_INTERPRETER_FRAMES
 };
 
 static const struct argp_option OPTIONS[] = {
@@ -64,6 +65,24 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
         return ARGP_ERR_UNKNOWN;
     }
 }
+
+static error_t parse_interpreter_option(int key, char *argument, struct argp_state *state)
+{
+    (void)argument, (void)state;
+    if (key != KEY_INTERPRETER_FRAMES)
+        return ARGP_ERR_UNKNOWN;
+    recordings_keep_interpreter_frames();
+    return 0;
+}
+
+const struct argp interpreter_frames_argp = {
+    .options =
+        (const struct argp_option[]){
+            {"interpreter-frames", KEY_INTERPRETER_FRAMES, NULL, 0,
+             "Keep the interpreter's own native frames in stacks that have Python frames", 5},
+            {0}},
+    .parser = parse_interpreter_option,
+};
 
 static const struct argp_child CHILDREN[] = {{&symbol_sources_argp, 0, "Symbols:", 9}, {0}};
 
@@ -124,7 +143,8 @@ static error_t parse_stack_option(int key, char *argument, struct argp_state *st
 const struct argp input_stacks_argp = {
     .options = STACK_OPTIONS,
     .parser = parse_stack_option,
-    .children = (const struct argp_child[]){{.argp = &input_argp}, {0}},
+    .children =
+        (const struct argp_child[]){{.argp = &input_argp}, {.argp = &interpreter_frames_argp}, {0}},
 };
 
 void input_options_clear(struct input_options *options)

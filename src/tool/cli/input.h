@@ -30,6 +30,9 @@ struct input_options {
 extern const struct argp input_argp;
 extern const struct argp input_stacks_argp;
 
+/* --interpreter-frames, which needs no input. input_stacks_argp has it already. */
+extern const struct argp interpreter_frames_argp;
+
 void input_options_clear(struct input_options *options);
 
 /* Compares as --thread does. */

@@ -193,13 +193,23 @@ struct site {
     const struct marker_type *type; /* may be NULL; of a gauge or counter, one field describes it */
 };
 
+enum file_origin {
+    FILE_OF_USER,
+    FILE_OF_PACKAGE,
+    FILE_OF_STANDARD_LIBRARY,
+};
+
+/* An executable or library, or a source file that an interpreter ran. */
 struct module {
     uint32_t index;
     const char *path;
-    const char *name;     /* the base name */
+    const char *name;     /* the base name; of a source file, as much of its path as tells it */
     const char *build_id; /* hexadecimal, or "" */
     bool was_found;       /* false: no matching file could be read, so its frames are addresses */
     const char *unread;   /* why some of its debug information could not be read, or NULL */
+    bool has_interpreter;
+    const char *language;    /* "Python" for a source file; else NULL */
+    enum file_origin origin; /* of a source file */
 };
 
 /* A source file that a module's frames name. */
@@ -210,13 +220,13 @@ struct recorded_source {
 };
 
 enum function_kind {
-    FUNCTION_NATIVE,
-    FUNCTION_ZONE,  /* the label of an open zone */
-    FUNCTION_CUT,   /* stands for frames that a stack lacks, and its name says why */
-    FUNCTION_STATE, /* added by recording_label_state(); never in an event */
+    FUNCTION_NATIVE, /* or interpreted: see function_is_interpreted() */
+    FUNCTION_ZONE,   /* the label of an open zone */
+    FUNCTION_CUT,    /* stands for frames that a stack lacks, and its name says why */
+    FUNCTION_STATE,  /* added by recording_label_state(); never in an event */
 };
 
-/* One per kind, module and name. */
+/* One per kind, module, name and first line. */
 struct function {
     uint32_t index;
     enum function_kind kind;
@@ -224,7 +234,14 @@ struct function {
     bool is_named;               /* false for "module+0x..." and bare addresses */
     const struct module *module; /* may be NULL */
     const char *file;            /* may be NULL */
+    uint32_t first_line;         /* of an interpreted one; else 0 */
 };
+
+/* The addresses of its frames are made up, and only tell them apart within the module. */
+static inline bool function_is_interpreted(const struct function *function)
+{
+    return function->module && function->module->language;
+}
 
 /* One level at one address: an address in inlined code gives several frames. */
 struct frame {

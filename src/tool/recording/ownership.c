@@ -51,8 +51,9 @@ static bool contains_any(const char *text, const char *const *pieces)
 bool frame_is_in_system(const struct frame *frame)
 {
     const struct module *module = frame->function->module;
-    return module && (g_str_has_prefix(module->name, "libc.so") ||
-                      g_str_has_prefix(module->name, "libtacho") || strstr(module->name, "vdso"));
+    return module && !module->language &&
+           (g_str_has_prefix(module->name, "libc.so") ||
+            g_str_has_prefix(module->name, "libtacho") || strstr(module->name, "vdso"));
 }
 
 /* A C++ program may have a namespace `core` too, but seldom a lower-case one inside it. */
@@ -73,6 +74,8 @@ static bool is_in_runtime_module(const struct frame *frame)
 static bool is_in_runtime(const struct frame *frame)
 {
     const struct function *function = frame->function;
+    if (function_is_interpreted(function))
+        return function->module->origin == FILE_OF_STANDARD_LIBRARY;
     /* A Rust method is "<Type as Trait>::name". */
     const char *name = function->name + strspn(function->name, "<&");
     return is_in_runtime_module(frame) || starts_with_any(name, RUNTIME_PREFIXES) ||
@@ -83,6 +86,7 @@ static bool is_in_runtime(const struct frame *frame)
 bool function_is_entry(const struct function *function)
 {
     return function->kind != FUNCTION_NATIVE || g_str_equal(function->name, "main") ||
+           g_str_equal(function->name, "<module>") ||
            is_in_runtime(&(struct frame){.function = function, .file = function->file});
 }
 
@@ -93,6 +97,8 @@ enum ownership frame_ownership(const struct frame *frame)
         return OWNER_NONE;
     if (is_in_runtime(frame))
         return OWNER_RUNTIME;
+    if (function_is_interpreted(function))
+        return function->module->origin == FILE_OF_PACKAGE ? OWNER_DEPENDENCY : OWNER_USER;
     /* A bare `main` may be the only symbol that is left, and says less than an address does. */
     if (contains_any(frame->file, DEPENDENCY_PATHS) ||
         (!frame->file && g_str_equal(function->name, "main")))
@@ -112,7 +118,8 @@ static bool only_borrows_line(const struct frame *frame)
 enum ownership frame_source_ownership(const struct frame *frame)
 {
     const struct function *function = frame->function;
-    if (function->kind != FUNCTION_NATIVE || is_in_runtime_module(frame))
+    if (function->kind != FUNCTION_NATIVE || function_is_interpreted(function) ||
+        is_in_runtime_module(frame))
         return frame_ownership(frame);
     if (function->module && g_str_equal(function->module->name, "[kernel]"))
         return OWNER_NONE;

@@ -42,7 +42,7 @@ static const struct module *module_named(struct pool *pool, const char *name)
     bool is_new;
     struct module *module = POOL_INTERN(pool, struct module, &is_new, (uintptr_t)name);
     if (is_new) {
-        *module = (struct module){pool->recording->modules->len, name, name, "", true, NULL};
+        *module = (struct module){pool->recording->modules->len, name, name, "", .was_found = true};
         g_ptr_array_add(pool->recording->modules, module);
     }
     return module;

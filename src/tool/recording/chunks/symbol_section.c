@@ -77,7 +77,7 @@ GHashTable *catalogue_modules(struct cursor catalogue)
     struct module_identity module;
     for (struct name_entry name; name_entry_get(&catalogue, &name);) {
         if (name.kind == CATALOGUE_MODULE && name.id != FRAME_MODULE_NONE &&
-            name.id < FRAME_MODULE_ZONE && module_identity_read(name.content, &module))
+            name.id < FRAME_MODULE_INTERPRETED && module_identity_read(name.content, &module))
             g_hash_table_insert(modules, GSIZE_TO_POINTER(name.id),
                                 g_memdup2(&module, sizeof module));
     }

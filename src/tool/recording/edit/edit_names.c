@@ -128,6 +128,15 @@ static void put_content(const struct editing *editing, const struct name_entry *
         put_terminated(
             out, path_edit(editing, copy_start(content, sizeof(struct module_entry), 0, out)));
         break;
+    case CATALOGUE_INTERPRETED_FILE:
+        put_terminated(
+            out,
+            path_edit(editing, copy_start(content, sizeof(struct interpreted_file_entry), 0, out)));
+        break;
+    case CATALOGUE_INTERPRETER:
+    case CATALOGUE_INTERPRETED_FUNCTION:
+        buffer_put(out, content.at, content.left);
+        break;
     case CATALOGUE_STACK:
     case CATALOGUE_TYPE:
         if (is_kept(editing,

@@ -225,7 +225,7 @@ static void stack_set(struct crash *crash, const struct process_image *image, st
     g_autofree struct recorded_stack *stack = g_new(struct recorded_stack, 1);
     if (!stack_read(entry->stack, stack))
         *stack = (struct recorded_stack){.end = STACK_UNREADABLE};
-    crash->stack = stacks_intern(stacks, image, stack);
+    crash->stack = stacks_intern_fault(stacks, image, stack);
     if (entry->facts.gap_frames == 0 || entry->facts.gap_depth >= stack->depth)
         return;
     crash->gap_frames = entry->facts.gap_frames;

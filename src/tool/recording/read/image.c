@@ -6,6 +6,7 @@
 #include "tool/recording/chunks/digest.h"
 #include "tool/recording/chunks/source_section.h"
 #include "tool/recording/chunks/symbol_section.h"
+#include "tool/recording/read/interpreted.h"
 #include "tool/recording/read/pool.h"
 
 /* Each chunk of a snapshot repeats its trigger. */
@@ -78,6 +79,7 @@ static void extras_free(struct image_extras *extras)
     g_ptr_array_unref(extras->stacks);
     g_ptr_array_unref(extras->triggers);
     g_ptr_array_unref(extras->losses);
+    g_clear_pointer(&extras->interpreted, interpreted_names_free);
     g_clear_pointer(&extras->folded, folded_ids_free);
     g_clear_pointer(&extras->loss_histories, g_hash_table_destroy);
     g_clear_pointer(&extras->events, range_set_free);
@@ -170,7 +172,7 @@ static void add_names(struct process_image *image, struct pool *pool, struct cur
             !by_id(image->ids->sites, name.id))
             set_by_id(image->ids->sites, name.id, pool_site(pool, name.content, image->ids->types));
         else if (name.kind == CATALOGUE_MODULE && name.id != FRAME_MODULE_NONE &&
-                 name.id < FRAME_MODULE_ZONE && !by_id(image->ids->modules, name.id))
+                 name.id < FRAME_MODULE_INTERPRETED && !by_id(image->ids->modules, name.id))
             set_by_id(image->ids->modules, name.id, pool_module(pool, name.content));
         else if (name.kind == CATALOGUE_NOTICE)
             add_notice(pool, name.content);
@@ -180,6 +182,14 @@ static void add_names(struct process_image *image, struct pool *pool, struct cur
             pool_list_once(pool, pool->recording->thread_patterns, cursor_string(&name.content));
     }
     image->ids = id_tables_share(pool->id_tables, image->ids);
+}
+
+static void add_interpreted(struct process_image *image, struct pool *pool, struct cursor catalogue)
+{
+    struct interpreted_names *names = image->extras->interpreted;
+    interpreted_names_add(&names, pool, image->ids->modules, catalogue);
+    if (names)
+        image_extras(image)->interpreted = names;
 }
 
 static void add_missing_modules(struct process_image *image, struct cursor ids)
@@ -389,6 +399,7 @@ void image_add_chunk(struct process_image *image, struct pool *pool, struct late
         take_newest(image, pool, entry, sections);
 
     add_names(image, pool, sections_get(sections, SECTION_CATALOGUE));
+    add_interpreted(image, pool, sections_get(sections, SECTION_CATALOGUE));
     add_missing_modules(image, sections_get(sections, SECTION_MISSING_MODULES));
     add_unread_modules(image, pool, sections_get(sections, SECTION_UNREAD_MODULES));
     add_sources(image, pool, sections_get(sections, SECTION_SOURCES));

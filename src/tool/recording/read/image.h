@@ -18,7 +18,8 @@
 
 /* What most images lack. Those share one that is empty: write only through image_extras(). */
 struct image_extras {
-    GPtrArray *stacks; /* by id, with gaps; see tool/recording/read/stacks.h */
+    struct interpreted_names *interpreted; /* may be NULL */
+    GPtrArray *stacks;                     /* by id, with gaps; see tool/recording/read/stacks.h */
     GPtrArray *triggers;
     GPtrArray *losses;          /* the recording's that are of this half */
     struct folded_ids *folded;  /* of threads that the image does not list; may be NULL */

@@ -1,6 +1,10 @@
 #include "tool/recording/read/stacks.h"
 
 #include "tool/recording/chunks/symbol_section.h"
+#include "tool/recording/ownership.h"
+#include "tool/recording/python.h"
+#include "tool/recording/read/interpreted.h"
+#include "tool/recording/read/recording.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -12,6 +16,8 @@ struct place {
     uint64_t address;
     size_t frame_count;
     struct frame *frames;
+    bool knows_part;
+    enum python_part part;
 };
 
 struct stacks {
@@ -23,12 +29,21 @@ struct stacks {
     const struct frame *gap; /* NULL until a stack is abridged */
     GPtrArray *labels;       /* the frame of each site's open zone, by its index */
 
+    struct recorded_stack folded;
+
     /* The latest stack, and the node after each of its frames. */
     const struct process_image *image;
     struct recorded_stack latest;
     const struct stack *path[RECORD_MAX_FRAMES + 1];
     uint32_t marks[RECORD_MAX_FRAMES + 1]; /* stack_tree_mark() at each */
 };
+
+static bool keeps_interpreter_frames;
+
+void recordings_keep_interpreter_frames(void)
+{
+    keeps_interpreter_frames = true;
+}
 
 static guint pair_hash(const void *first, uint64_t second)
 {
@@ -86,7 +101,7 @@ static void publish_frame(struct pool *pool, struct frame *frame, struct functio
     struct function *function =
         POOL_INTERN(pool, struct function, &is_new, like.kind,
                     has_id ? (uintptr_t)module->build_id : (uintptr_t)module,
-                    has_id ? (uintptr_t)module->name : 0, (uintptr_t)like.name);
+                    has_id ? (uintptr_t)module->name : 0, (uintptr_t)like.name, like.first_line);
     if (is_new) {
         *function = like;
         function->index = recording->functions->len;
@@ -109,8 +124,8 @@ static char *address_name_renew(const struct known_module *known, const char *na
     return g_strconcat(known->module.name, offset, NULL);
 }
 
-static const struct place *add_place(struct stacks *stacks, const struct place *key,
-                                     const struct resolved_address *resolved)
+static struct place *add_place(struct stacks *stacks, const struct place *key,
+                               const struct resolved_address *resolved)
 {
     struct place *place = g_malloc(sizeof *place + resolved->level_count * sizeof *place->frames);
     *place = *key;
@@ -175,7 +190,7 @@ void stacks_add_kernel_symbols(struct stacks *stacks, const struct process_image
     kernel_symbols_read(catalogue, take_symbol, stacks);
 }
 
-static const struct place *resolve_place(struct stacks *stacks, const struct place *key)
+static struct place *resolve_place(struct stacks *stacks, const struct place *key)
 {
     struct known_module *known = (struct known_module *)key->module;
     struct resolved_address resolved = {.function_start = key->address, .level_count = 1};
@@ -189,6 +204,48 @@ static const struct place *resolve_place(struct stacks *stacks, const struct pla
     if (known && resolved.unread)
         known->module.unread = pool_string(stacks->pool, resolved.unread);
     return add_place(stacks, key, &resolved);
+}
+
+static struct place *native_place(struct stacks *stacks, frame_t frame)
+{
+    struct place key = place_key(stacks->image, frame);
+    return g_hash_table_lookup(stacks->places, &key) ?: resolve_place(stacks, &key);
+}
+
+static const struct frame *interpreted_frame(struct stacks *stacks, frame_t recorded)
+{
+    const struct interpreted_names *names = stacks->image->extras->interpreted;
+    const struct interpreted_function *function = interpreted_function_of(names, recorded);
+    if (!function) {
+        g_autofree char *name = interpreted_gap_name(names, recorded);
+        return stacks_frame_of_function(stacks,
+                                        (struct function){.kind = FUNCTION_CUT,
+                                                          .name = pool_string(stacks->pool, name),
+                                                          .is_named = true});
+    }
+    uint64_t start = (uint64_t)function->number << FRAME_LINE_BITS;
+    struct place key = {.module = function->file, .address = start | frame_line(recorded)};
+    struct place *place = g_hash_table_lookup(stacks->places, &key);
+    if (place)
+        return place->frames;
+
+    const struct module *file = &function->file->module;
+    key.frame_count = 1;
+    key.frames = pool_allocate(stacks->pool, sizeof *key.frames);
+    *key.frames = (struct frame){.address = key.address,
+                                 .function_start = start,
+                                 .function_bytes = FRAME_MAX_LINE + 1,
+                                 .file = file->path,
+                                 .line = frame_line(recorded)};
+    publish_frame(stacks->pool, key.frames,
+                  (struct function){.kind = FUNCTION_NATIVE,
+                                    .name = function->name,
+                                    .is_named = true,
+                                    .module = file,
+                                    .file = file->path,
+                                    .first_line = function->first_line});
+    g_hash_table_add(stacks->places, g_memdup2(&key, sizeof key));
+    return key.frames;
 }
 
 static const struct stack *push_frame(struct stacks *stacks, const struct stack *caller,
@@ -257,10 +314,9 @@ static const struct stack *push_recorded(struct stacks *stacks, const struct sta
             labeller ? by_id(labeller->ids->sites, frame_address(frame)) : NULL;
         return site ? push_label(stacks, node, site, opener_inline_depth(node, site)) : node;
     }
-    struct place key = place_key(stacks->image, frame);
-    const struct place *place = g_hash_table_lookup(stacks->places, &key);
-    if (!place)
-        place = resolve_place(stacks, &key);
+    if (frame_module(frame) == FRAME_MODULE_INTERPRETED)
+        return push_frame(stacks, node, interpreted_frame(stacks, frame));
+    const struct place *place = native_place(stacks, frame);
     for (size_t i = 0; i < place->frame_count; i++)
         node = push_frame(stacks, node, &place->frames[i]);
     return node;
@@ -289,10 +345,67 @@ void stacks_forget_latest(struct stacks *stacks)
     stacks->latest.depth = 0;
 }
 
-const struct stack *stacks_walk(struct stacks *stacks, const struct process_image *image,
-                                const struct recorded_stack *recorded, stack_pusher *push)
+static enum python_part part_of(struct place *place)
 {
-    turn_to(stacks, image);
+    if (!place->knows_part)
+        place->part = python_part_of(place->frames->function);
+    place->knows_part = true;
+    return place->part;
+}
+
+/* Drops the C library's frames from a stack that has no others. */
+static void drop_start_up(struct stacks *stacks, struct recorded_stack *stack)
+{
+    uint32_t zone_count = 0;
+    for (uint32_t i = 0; i < stack->depth; i++)
+        if (frame_module(stack->frames[i]) != FRAME_MODULE_ZONE &&
+            !frame_is_in_system(native_place(stacks, stack->frames[i])->frames))
+            return;
+    for (uint32_t i = 0; i < stack->depth; i++)
+        if (frame_module(stack->frames[i]) == FRAME_MODULE_ZONE)
+            stack->frames[zone_count++] = stack->frames[i];
+    stack->depth = zone_count;
+}
+
+/* A stack that has interpreted frames, without the interpreter's own. Others stay as they are. */
+static const struct recorded_stack *
+fold_interpreter(struct stacks *stacks, const struct recorded_stack *recorded, bool keeps_innermost)
+{
+    if (!stacks->image->extras->interpreted || keeps_interpreter_frames)
+        return recorded;
+    uint32_t end = recorded->depth;
+    while (end > 0 && frame_module(recorded->frames[end - 1]) != FRAME_MODULE_INTERPRETED)
+        end--;
+    if (end == 0)
+        return recorded;
+    end = keeps_innermost ? end : recorded->depth;
+
+    struct recorded_stack *folded = &stacks->folded;
+    folded->end = recorded->end;
+    folded->depth = 0;
+    bool has_started = false;
+    bool is_in_bundled = false;
+    for (uint32_t i = 0; i < recorded->depth; i++) {
+        frame_t frame = recorded->frames[i];
+        if (frame_module(frame) == FRAME_MODULE_INTERPRETED) {
+            if (!has_started)
+                drop_start_up(stacks, folded);
+            has_started = true;
+            is_in_bundled = false;
+        } else if (i < end && frame_module(frame) != FRAME_MODULE_ZONE) {
+            enum python_part part = part_of(native_place(stacks, frame));
+            is_in_bundled = part == PYTHON_BUNDLED || (is_in_bundled && part == PYTHON_INTERNAL);
+            if (part != PYTHON_NONE && !is_in_bundled)
+                continue;
+        }
+        folded->frames[folded->depth++] = frame;
+    }
+    return folded;
+}
+
+static const struct stack *walk(struct stacks *stacks, const struct recorded_stack *recorded,
+                                stack_pusher *push)
+{
     struct recorded_stack *latest = &stacks->latest;
     if (latest->end != recorded->end || latest->depth == 0 || stacks->push != push) {
         stacks->push = push;
@@ -313,6 +426,20 @@ const struct stack *stacks_walk(struct stacks *stacks, const struct process_imag
     }
     latest->depth = recorded->depth;
     return stacks->path[i] ? stacks->path[i] : cut_root(stacks, STACK_COMPLETE);
+}
+
+const struct stack *stacks_walk(struct stacks *stacks, const struct process_image *image,
+                                const struct recorded_stack *recorded, stack_pusher *push)
+{
+    turn_to(stacks, image);
+    return walk(stacks, fold_interpreter(stacks, recorded, false), push);
+}
+
+const struct stack *stacks_intern_fault(struct stacks *stacks, const struct process_image *image,
+                                        const struct recorded_stack *recorded)
+{
+    turn_to(stacks, image);
+    return walk(stacks, fold_interpreter(stacks, recorded, true), stack_tree_keep);
 }
 
 const struct stack *stacks_intern(struct stacks *stacks, const struct process_image *image,

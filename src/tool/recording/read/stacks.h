@@ -33,6 +33,10 @@ const struct stack *stacks_abridge(struct stacks *stacks, const struct stack *wh
 const struct stack *stacks_intern(struct stacks *stacks, const struct process_image *image,
                                   const struct recorded_stack *recorded);
 
+/* The same for a crash, which keeps the interpreter's frames below the last interpreted one. */
+const struct stack *stacks_intern_fault(struct stacks *stacks, const struct process_image *image,
+                                        const struct recorded_stack *recorded);
+
 /* See recording_label_state(). */
 const struct stack *stacks_label_state(struct stacks *stacks, const struct stack *stack,
                                        const char *name);

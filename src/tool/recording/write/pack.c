@@ -3,6 +3,7 @@
 #include "common/format/entries.h"
 #include "tool/recording/chunks/columns.h"
 #include "tool/recording/chunks/digest.h"
+#include "tool/recording/chunks/interpreted_entries.h"
 #include "tool/recording/chunks/sections.h"
 #include "tool/recording/chunks/source_section.h"
 #include "tool/recording/chunks/symbol_section.h"
@@ -52,14 +53,17 @@ static void pack_digest_and_symbols(struct packer *packer, struct cursor blocks,
     struct buffer digest = {0};
     digest_blocks(blocks, &digest, frames);
     move_to_section(packer, packed, SECTION_SPAN, &digest);
+    struct cursor catalogue = sections_get(&packer->sections, SECTION_CATALOGUE);
+    sections_collect_frames(&packer->sections, frames);
+    struct buffer used = {0};
+    catalogue_copy_used(catalogue, frames, &used);
+    move_to_section(packer, packed, SECTION_CATALOGUE, &used);
     if (!packer->resolver)
         return;
 
     struct buffer symbols = {0};
     struct buffer missing = {0};
     struct buffer unread = {0};
-    struct cursor catalogue = sections_get(&packer->sections, SECTION_CATALOGUE);
-    sections_collect_frames(&packer->sections, frames);
     struct cursor about = sections_get(&packer->sections, SECTION_PROCESS);
     struct process_entry process;
     symbol_section_write(frames, catalogue, process_entry_get(&about, &process) ? &process : NULL,
@@ -101,7 +105,7 @@ bool packer_pack(struct packer *packer, const struct buffer *raw, struct buffer 
     chunk_begin(packed);
     for (enum section_tag tag = 0; tag < SECTION_TAG_COUNT; tag++) {
         struct cursor content = sections_get(&packer->sections, tag);
-        if (tag != SECTION_BLOCKS)
+        if (tag != SECTION_BLOCKS && tag != SECTION_CATALOGUE)
             section_put_compressed(packed, tag, packer->context, &content, 1);
     }
     struct cursor blocks = sections_blocks(&packer->sections);
