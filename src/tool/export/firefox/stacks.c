@@ -217,7 +217,7 @@ static int32_t module_index(const struct module *module)
 }
 
 /* The format has one file for a function, so a line in any other file would point at wrong code. */
-static int32_t frame_line(const struct frame *frame)
+static int32_t line_of(const struct frame *frame)
 {
     bool is_in_file = frame->file && g_strcmp0(frame->file, frame->function->file) == 0;
     return is_in_file && frame->line > 0 ? (int32_t)frame->line : NO_INDEX;
@@ -235,7 +235,7 @@ static struct frame_row frame_row_make(struct builder *builder, const struct fra
         .subcategory = site ? categories_subcategory_index(builder->categories, site) : NO_INDEX,
         .function = number_of(&builder->functions, frame->function),
         .symbol = symbol_index(builder, frame),
-        .line = frame_line(frame),
+        .line = line_of(frame),
     };
     if (frame->function->kind == FUNCTION_STATE) {
         row.category = categories_idle_index(builder->categories);
