@@ -99,10 +99,12 @@ static const struct stack *find_user(struct attributions *attributions, const st
     if (owner_of(attributions, host) == OWNER_NONE)
         return host;
     for (const struct stack *at = host; at; at = at->caller) {
-        if (owner_of(attributions, at) == OWNER_USER_UNNAMED)
-            break;
+        if (owner_of(attributions, at) == OWNER_USER_UNNAMED) {
+            const struct stack *interpreted = stack_prefer_interpreted(at);
+            return interpreted != at ? interpreted : user;
+        }
         if (owner_of(attributions, at) == OWNER_USER)
-            return at;
+            return stack_prefer_interpreted(at);
         if (owner_of(attributions, at) > owner_of(attributions, user))
             user = at;
     }

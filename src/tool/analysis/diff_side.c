@@ -102,12 +102,10 @@ static void figure_add(const struct run *run, enum side_figure figure, double va
 }
 
 /* Functions are matched by name alone, because the two programs may be called differently. */
-static struct side_row *row_of(const struct run *run, enum side_table table, const char *name,
-                               const char *detail)
+static struct side_row *row_by_key(const struct run *run, enum side_table table, const char *key,
+                                   const char *name, const char *detail)
 {
     struct diff_side *side = run->side;
-    g_autofree char *key =
-        g_strconcat(name, detail && table != SIDE_FUNCTIONS ? "\n" : NULL, detail, NULL);
     struct side_row *row = g_hash_table_lookup(side->tables[table], key);
     if (row)
         return row;
@@ -116,6 +114,20 @@ static struct side_row *row_of(const struct run *run, enum side_table table, con
     row->detail = detail ? g_string_chunk_insert_const(side->texts, detail) : NULL;
     g_hash_table_insert(side->tables[table], g_string_chunk_insert_const(side->texts, key), row);
     return row;
+}
+
+static struct side_row *row_of(const struct run *run, enum side_table table, const char *name,
+                               const char *detail)
+{
+    g_autofree char *key = g_strconcat(name, detail ? "\n" : NULL, detail, NULL);
+    return row_by_key(run, table, key, name, detail);
+}
+
+static struct side_row *row_of_function(const struct run *run, const struct function *function)
+{
+    g_autofree char *key = function_namesake_key(function);
+    return row_by_key(run, SIDE_FUNCTIONS, key, function->name,
+                      function->module ? function->module->name : NULL);
 }
 
 static void rows_commit(const struct run *run, enum side_table table, double first_scale,
@@ -370,7 +382,7 @@ static void users_add(const struct run *run)
         const struct function *leaf = sum->key.leaf.function;
         if (leaf == sum->key.user.function)
             continue;
-        struct side_row *row = row_of(run, SIDE_FUNCTIONS, leaf->name, NULL);
+        struct side_row *row = row_of_function(run, leaf);
         row->users = row->users ?: g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free);
         char *name = g_string_chunk_insert_const(run->side->texts, sum->key.user.function->name);
         double *time_ns = g_hash_table_lookup(row->users, name);
@@ -387,8 +399,7 @@ static void functions_add(const struct run *run)
     for (guint i = 0; i < weights->len; i++) {
         const struct function_weight *weight = &g_array_index(weights, struct function_weight, i);
         const struct function *function = weight->function;
-        struct side_row *row = row_of(run, SIDE_FUNCTIONS, function->name,
-                                      function->module ? function->module->name : NULL);
+        struct side_row *row = row_of_function(run, function);
         row->is_unnamed = !function->is_named;
         row->is_placeholder = is_placeholder(function);
         measure_add(&row->pending[0], sampled(run, weight->self));
@@ -396,8 +407,9 @@ static void functions_add(const struct run *run)
     }
     functions_drop_links(weights, tree);
     for (guint i = 0; i < weights->len; i++) {
-        const char *name = g_array_index(weights, struct function_weight, i).function->name;
-        row_of(run, SIDE_FUNCTIONS, name, NULL)->does_work = true;
+        const struct function *function =
+            g_array_index(weights, struct function_weight, i).function;
+        row_of_function(run, function)->does_work = true;
     }
     users_add(run);
     rows_commit(run, SIDE_FUNCTIONS, run->sample_scale, run->sample_scale);

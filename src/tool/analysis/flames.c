@@ -99,6 +99,8 @@ static enum flame_kind kind_of(const struct function *function)
 {
     if (function->kind != FUNCTION_NATIVE)
         return FLAME_GAP;
+    if (function_is_interpreted(function))
+        return function->module->origin == FILE_OF_USER ? FLAME_PROGRAM : FLAME_LIBRARY;
     return function->module && strstr(function->module->name, ".so") ? FLAME_LIBRARY
                                                                      : FLAME_PROGRAM;
 }

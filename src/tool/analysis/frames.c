@@ -1,6 +1,7 @@
 /* Classifies frames, and writes stacks as folded text. */
 #include "tool/analysis/frames.h"
 
+#include "tool/recording/python.h"
 #include "tool/util/text.h"
 
 #include <glib.h>
@@ -9,6 +10,8 @@
 bool frame_is_plumbing(const struct frame *frame)
 {
     const struct function *function = frame->function;
+    if (function_is_interpreted(function))
+        return false;
     return function->kind != FUNCTION_NATIVE ||
            (frame->file && strstr(frame->file, "/usr/include/")) ||
            (frame_source_ownership(frame) == OWNER_RUNTIME && !frame_is_in_system(frame)) ||
@@ -34,7 +37,20 @@ const struct stack *stack_user_frame(const struct stack *stack)
             nearest = stack;
         }
     }
-    return nearest;
+    return stack_prefer_interpreted(nearest);
+}
+
+char *stack_library_call(const struct stack *stack, const struct stack *user)
+{
+    const struct function *called = NULL;
+    for (; stack && stack != user; stack = stack->caller) {
+        if (function_is_interpreted(stack->frame->function))
+            called = stack->frame->function;
+    }
+    if (!called)
+        return NULL;
+    g_autofree char *module = python_import_name(called->module);
+    return g_strconcat(module, ".", called->name, NULL);
 }
 
 /* Under --group-by module. */

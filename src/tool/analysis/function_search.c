@@ -76,7 +76,8 @@ static bool has_stem(const char *name, const char *typed)
 static bool has_last_parts(const char *name, const char *typed)
 {
     g_autofree char *pattern = g_strconcat("…::", typed, NULL);
-    return is_shown_as(name, pattern) || has_stem(name, pattern);
+    g_autofree char *dotted = g_strconcat("….", typed, NULL); /* as in Python */
+    return is_shown_as(name, pattern) || has_stem(name, pattern) || fits(name, dotted);
 }
 
 static bool contains(const char *name, const char *typed)

@@ -86,11 +86,31 @@ static const struct line_time *line_at(const struct file_time *file, guint index
     return &g_array_index(file->lines, struct line_time, index);
 }
 
+/* An interpreted function knows its first line, and ends where the indentation does. */
+static struct bounds find_indented_bounds(const struct source_text *text,
+                                          const struct function *function, uint32_t first,
+                                          uint32_t last)
+{
+    struct bounds bounds = {MAX(MIN(function->first_line, first), 1), last, false};
+    g_autofree char *head = source_text_line(text, bounds.first);
+    for (uint32_t number = last + 1; head && number - last < SEARCH_LINES; number++) {
+        g_autofree char *line = source_text_line(text, number);
+        if (line && line[indent_of(line)] == '\0')
+            continue;
+        if (!line || indent_of(line) <= indent_of(head))
+            break;
+        bounds.last = number;
+    }
+    return bounds;
+}
+
 static struct bounds find_bounds(const struct source_text *text, const struct function *function,
                                  const struct file_time *file)
 {
     uint32_t first = MIN(line_at(file, 0)->number, text->line_count);
     uint32_t last = MIN(line_at(file, file->lines->len - 1)->number, text->line_count);
+    if (function_is_interpreted(function))
+        return find_indented_bounds(text, function, first, last);
     g_autofree char *name = declared_name(function);
     uint32_t head = name ? find_head(text, name, first) : 0;
     if (head > 0)

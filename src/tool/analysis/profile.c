@@ -1,6 +1,8 @@
 /* Adds up weights by stack. */
 #include "tool/analysis/profile.h"
 
+#include "tool/recording/python.h"
+
 struct profile *profile_new(const struct recording *recording)
 {
     struct profile profile = {
@@ -10,7 +12,7 @@ struct profile *profile_new(const struct recording *recording)
         .passing_leaves = weights_new(),
         .passing_functions = g_array_new(false, true, sizeof(struct passing_weight)),
         .passing_attributions = attributions_new(),
-        .namesakes = g_hash_table_new(g_str_hash, g_str_equal),
+        .namesakes = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
     };
     return g_memdup2(&profile, sizeof profile);
 }
@@ -26,14 +28,24 @@ void profile_free(struct profile *profile)
     g_free(profile);
 }
 
+char *function_namesake_key(const struct function *function)
+{
+    if (!function_is_interpreted(function))
+        return g_strdup(function->name);
+    const char *file;
+    python_origin_of(function->module->path, &file);
+    return g_strconcat(function->name, "\n", file, NULL);
+}
+
 struct passing_weight *profile_passing_weights(const struct profile *profile)
 {
     GArray *weights = profile->passing_functions;
     for (guint i = weights->len; i < profile->recording->functions->len; i++) {
         const struct function *function = profile->recording->functions->pdata[i];
-        const struct function *first = g_hash_table_lookup(profile->namesakes, function->name);
+        g_autofree char *key = function_namesake_key(function);
+        const struct function *first = g_hash_table_lookup(profile->namesakes, key);
         if (!first)
-            g_hash_table_insert(profile->namesakes, (char *)function->name, (void *)function);
+            g_hash_table_insert(profile->namesakes, g_steal_pointer(&key), (void *)function);
         g_array_append_vals(weights, &(struct passing_weight){.namesake = first ? first->index : i},
                             1);
     }

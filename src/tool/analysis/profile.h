@@ -77,3 +77,7 @@ static inline uint64_t weights_at(const GArray *weights, uint32_t index)
 {
     return index < weights->len ? g_array_index(weights, uint64_t, index) : 0;
 }
+
+/* Equal for functions that count as one across builds: native ones of one name, and interpreted
+ * ones whose files have one name too. Free it with g_free(). */
+char *function_namesake_key(const struct function *function);

@@ -104,6 +104,8 @@ struct source_text *source_text_find(const struct source_search *search,
         if (!source_file_read(candidates->pdata[i], &file, obstacle ? NULL : &obstacle))
             continue;
         enum source_match match = compare(&file, stamp);
+        if (module && module->language && file.modified_unix_ns > search->recording->start_unix_ns)
+            match = SOURCE_EDITED;
         bool is_right = match == SOURCE_SAME || match == SOURCE_UNCHANGED;
         if (found && !is_right) {
             g_string_free(file.bytes, true);

@@ -16,6 +16,7 @@ enum source_match {
     SOURCE_UNCHANGED, /* since the recording, when it was no newer than the binary */
     SOURCE_CHANGED,   /* likewise */
     SOURCE_NEWER,     /* modified after the binary, perhaps only touched */
+    SOURCE_EDITED,    /* an interpreted one, modified after the recording began */
     SOURCE_TOO_SHORT, /* the code has lines past its end */
     SOURCE_NAMELESS,  /* the function's name is not above its lines */
 };

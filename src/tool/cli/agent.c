@@ -3,6 +3,7 @@
 #include "tool/cli/attach.h"
 #include "tool/cli/command.h"
 #include "tool/cli/fleet_options.h"
+#include "tool/cli/input.h"
 #include "tool/cli/option_values.h"
 #include "tool/fleet/labels.h"
 
@@ -86,7 +87,9 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
 
 int command_agent(int argc, char **argv, GError **error)
 {
-    const struct argp_child children[] = {{&clickhouse_argp, 0, "To send to ClickHouse:", 1}, {0}};
+    const struct argp_child children[] = {{&clickhouse_argp, 0, "To send to ClickHouse:", 1},
+                                          {&interpreter_frames_argp, 0, NULL, 1},
+                                          {0}};
     const struct argp argp = {OPTIONS, parse_option, NULL, DESCRIPTION, children, NULL, NULL};
     g_autoptr(GArray) labels = label_list_new();
     g_autofree char *own_directory = g_build_filename(g_get_user_state_dir(), "tacho", NULL);

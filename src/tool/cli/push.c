@@ -57,7 +57,8 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
 
 int command_push(int argc, char **argv, GError **error)
 {
-    const struct argp_child children[] = {{&clickhouse_argp, 0, NULL, 1}, {0}};
+    const struct argp_child children[] = {
+        {&clickhouse_argp, 0, NULL, 1}, {&interpreter_frames_argp, 0, NULL, 2}, {0}};
     const struct argp argp = {OPTIONS, parse_option, "FILE", DESCRIPTION, children, NULL, NULL};
     g_autoptr(GArray) labels = label_list_new();
     struct push_options options = {.labels = labels};

@@ -4,6 +4,7 @@
 #include "tool/capture/watch.h"
 #include "tool/cli/attach.h"
 #include "tool/cli/command.h"
+#include "tool/cli/input.h"
 #include "tool/recording/read/recording.h"
 #include "tool/report/text/event_lines.h"
 #include "tool/symbols/symbols.h"
@@ -443,8 +444,12 @@ static bool tail(const struct target *target, const struct tail_options *options
 
 int command_tail(int argc, char **argv, GError **error)
 {
-    static const struct argp ARGP = {
-        .options = OPTIONS, .parser = option_parse, .args_doc = "PID", .doc = HELP};
+    static const struct argp_child CHILDREN[] = {{.argp = &interpreter_frames_argp}, {0}};
+    static const struct argp ARGP = {.options = OPTIONS,
+                                     .parser = option_parse,
+                                     .args_doc = "PID",
+                                     .doc = HELP,
+                                     .children = CHILDREN};
     g_autoptr(GPtrArray) names = g_ptr_array_new();
     g_autoptr(GPtrArray) categories = g_ptr_array_new();
     g_autoptr(GPtrArray) threads = g_ptr_array_new();

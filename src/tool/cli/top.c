@@ -7,6 +7,7 @@
 #include "tool/capture/watch.h"
 #include "tool/cli/attach.h"
 #include "tool/cli/command.h"
+#include "tool/cli/input.h"
 #include "tool/report/text/activity.h"
 #include "tool/symbols/symbols.h"
 #include "tool/util/progress.h"
@@ -240,14 +241,16 @@ static void run(struct top *top, GError **error)
 
 int command_top(int argc, char **argv, GError **error)
 {
-    static const struct argp ARGP = {.options = OPTIONS,
-                                     .parser = option_parse,
-                                     .args_doc = "PID...",
-                                     .doc = HELP,
-                                     .children = ATTACHMENT_OPTIONS};
+    const struct argp_child children[] = {
+        ATTACHMENT_OPTIONS[0], {.argp = &interpreter_frames_argp}, {0}};
+    const struct argp argp = {.options = OPTIONS,
+                              .parser = option_parse,
+                              .args_doc = "PID...",
+                              .doc = HELP,
+                              .children = children};
     struct top top = {
         .attachment.rate_hz = DEFAULT_RATE_HZ, .interval_ns = 1000000000, .count = UINT64_MAX};
-    arguments_parse(&ARGP, argc, argv, 0, &top);
+    arguments_parse(&argp, argc, argv, 0, &top);
     struct family *family = attachment_open(&top.attachment, error);
     if (!family)
         return EXIT_FAILURE;

@@ -144,8 +144,11 @@ void pattern_check_add(struct pattern_check *check, const struct recording *reco
         const struct frame *frame = recording->frames->pdata[i];
         if (frame->function->kind != FUNCTION_NATIVE)
             continue;
-        if (g_hash_table_add(seen, (void *)frame->function))
+        if (g_hash_table_add(seen, (void *)frame->function)) {
             check_name(check, NAME_OF_FUNCTION, frame->function->name);
+            if (function_unqualified(frame->function))
+                check_name(check, NAME_OF_FUNCTION, function_unqualified(frame->function));
+        }
         if (frame->file && g_hash_table_add(seen, (void *)frame->file))
             check_name(check, NAME_OF_FILE, frame->file);
     }

@@ -209,7 +209,7 @@ struct module {
     const char *unread;   /* why some of its debug information could not be read, or NULL */
     bool has_interpreter;
     const char *language;    /* "Python" for a source file; else NULL */
-    enum file_origin origin; /* of a source file */
+    enum file_origin origin; /* by where it lies among an interpreter's files */
 };
 
 /* A source file that a module's frames name. */
@@ -241,6 +241,12 @@ struct function {
 static inline bool function_is_interpreted(const struct function *function)
 {
     return function->module && function->module->language;
+}
+
+/* The executable or library that has its machine code; NULL if there is none. */
+static inline const struct module *function_binary(const struct function *function)
+{
+    return function_is_interpreted(function) ? NULL : function->module;
 }
 
 /* One level at one address: an address in inlined code gives several frames. */

@@ -68,7 +68,9 @@ static bool is_in_rust_core(const char *name, const char *file)
 static bool is_in_runtime_module(const struct frame *frame)
 {
     const struct module *module = frame->function->module;
-    return frame_is_in_system(frame) || (module && starts_with_any(module->name, RUNTIME_MODULES));
+    return frame_is_in_system(frame) ||
+           (module && (module->origin == FILE_OF_STANDARD_LIBRARY ||
+                       starts_with_any(module->name, RUNTIME_MODULES)));
 }
 
 static bool is_in_runtime(const struct frame *frame)
@@ -81,6 +83,11 @@ static bool is_in_runtime(const struct frame *frame)
     return is_in_runtime_module(frame) || starts_with_any(name, RUNTIME_PREFIXES) ||
            g_strv_contains(RUNTIME_NAMES, name) || is_in_rust_core(name, frame->file) ||
            contains_any(frame->file, RUNTIME_PATHS);
+}
+
+static bool is_in_package(const struct function *function)
+{
+    return function->module && function->module->origin == FILE_OF_PACKAGE;
 }
 
 bool function_is_entry(const struct function *function)
@@ -97,8 +104,10 @@ enum ownership frame_ownership(const struct frame *frame)
         return OWNER_NONE;
     if (is_in_runtime(frame))
         return OWNER_RUNTIME;
+    if (is_in_package(function))
+        return OWNER_DEPENDENCY;
     if (function_is_interpreted(function))
-        return function->module->origin == FILE_OF_PACKAGE ? OWNER_DEPENDENCY : OWNER_USER;
+        return OWNER_USER;
     /* A bare `main` may be the only symbol that is left, and says less than an address does. */
     if (contains_any(frame->file, DEPENDENCY_PATHS) ||
         (!frame->file && g_str_equal(function->name, "main")))
@@ -119,7 +128,7 @@ enum ownership frame_source_ownership(const struct frame *frame)
 {
     const struct function *function = frame->function;
     if (function->kind != FUNCTION_NATIVE || function_is_interpreted(function) ||
-        is_in_runtime_module(frame))
+        is_in_package(function) || is_in_runtime_module(frame))
         return frame_ownership(frame);
     if (function->module && g_str_equal(function->module->name, "[kernel]"))
         return OWNER_NONE;
@@ -133,4 +142,16 @@ enum ownership frame_source_ownership(const struct frame *frame)
 enum ownership function_source_ownership(const struct function *function)
 {
     return frame_source_ownership(&(struct frame){.function = function, .file = function->file});
+}
+
+const struct stack *stack_prefer_interpreted(const struct stack *chosen)
+{
+    if (!chosen || chosen->frame->file)
+        return chosen;
+    for (const struct stack *at = chosen; at; at = at->caller) {
+        const struct function *function = at->frame->function;
+        if (function_is_interpreted(function) && function->module->origin == FILE_OF_USER)
+            return at;
+    }
+    return chosen;
 }

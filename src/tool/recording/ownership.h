@@ -26,3 +26,7 @@ bool function_is_entry(const struct function *function);
 
 /* Whether the frame is in the C library, the vDSO or Tacho's library. */
 bool frame_is_in_system(const struct frame *frame);
+
+/* Native code that has no source, such as libsqlite3, is a library to the user's interpreted code
+ * that led to it. Returns the nearest frame of that code, or else `chosen`, which may be NULL. */
+const struct stack *stack_prefer_interpreted(const struct stack *chosen);

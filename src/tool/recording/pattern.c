@@ -215,6 +215,12 @@ static char *path_glob(const char *folded)
     return g_strconcat(folded, g_str_has_suffix(folded, "/") ? "*" : "", NULL);
 }
 
+const char *function_unqualified(const struct function *function)
+{
+    const char *dot = function_is_interpreted(function) ? strrchr(function->name, '.') : NULL;
+    return dot ? dot + 1 : NULL;
+}
+
 GPtrArray *spellings_new(enum name_owner owner, const char *name)
 {
     static void (*const ADD[NAME_OWNER_COUNT])(GPtrArray *, const char *) = {add_function,

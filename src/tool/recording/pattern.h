@@ -34,3 +34,6 @@ bool pattern_matches(const struct pattern *pattern, enum name_owner owner,
  * errors. UINT_MAX if that is too many for a slip. */
 unsigned pattern_distance(const struct pattern *pattern, enum name_owner owner,
                           const GPtrArray *spellings);
+
+/* The other name of an interpreted function: "do_GET" for "Handler.do_GET". May be NULL. */
+const char *function_unqualified(const struct function *function);

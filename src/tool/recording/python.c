@@ -10,8 +10,7 @@ static bool matches(GRegex **regex, const char *pattern, const char *text, GMatc
     return g_regex_match(*regex, text, 0, match);
 }
 
-/* Such a file has no code of an embedding program. */
-static bool is_python_alone(const struct module *module)
+bool python_is_whole_module(const struct module *module)
 {
     static GRegex *regex;
     return matches(&regex, "^(lib)?python[0-9.]*[dmt]*(-dbg)?(\\.so[0-9.]*)?( \\(deleted\\))?$",
@@ -65,7 +64,7 @@ static bool is_known_internal(const char *name)
 enum python_part python_part_of(const struct function *function)
 {
     const struct module *module = function->module;
-    bool is_alone = module && is_python_alone(module);
+    bool is_alone = module && python_is_whole_module(module);
     if (!is_alone && !(module && module->has_interpreter))
         return PYTHON_NONE;
     if (function->is_named && is_bundled(function->name))
@@ -109,4 +108,18 @@ enum file_origin python_origin_of(const char *path, const char **inner)
     if (inner)
         *inner = rest;
     return origin;
+}
+
+char *python_import_name(const struct module *file)
+{
+    const char *inner;
+    python_origin_of(file->path, &inner);
+    if (g_str_has_prefix(inner, "<frozen "))
+        return g_strndup(inner + strlen("<frozen "), strcspn(inner + strlen("<frozen "), ">"));
+    size_t length = strlen(inner);
+    if (g_str_has_suffix(inner, "/__init__.py"))
+        length -= strlen("/__init__.py");
+    else if (g_str_has_suffix(inner, ".py"))
+        length -= strlen(".py");
+    return g_strdelimit(g_strndup(inner, length), "/", '.');
 }

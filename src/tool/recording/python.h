@@ -12,8 +12,14 @@ enum python_part {
     PYTHON_BUNDLED,  /* of a library that is linked into the interpreter, such as SQLite */
 };
 
+/* Whether the file is `python` or libpython, and so has no code of an embedding program. */
+bool python_is_whole_module(const struct module *module);
+
 enum python_part python_part_of(const struct function *function);
 
-/* `inner`, which may be NULL, is set to the end of the path: what follows the library's directory,
- * or for the user's files the base name. */
+/* For a source file or an extension module. `inner`, which may be NULL, is set to the end of the
+ * path: what follows the library's directory, or for the user's files the base name. */
 enum file_origin python_origin_of(const char *path, const char **inner);
+
+/* "json" for its __init__.py, and "json.encoder". Free it with g_free(). */
+char *python_import_name(const struct module *file);

@@ -178,7 +178,12 @@ static void node_write(struct json *json, const struct stack *stack)
         json_put_uint(json, "parent", node_id(caller));
     json_put_object(json, "callFrame");
     json_put_string(json, "functionName", function->name);
-    json_put_string(json, "url", function->module ? function->module->name : "");
+    if (function_is_interpreted(function)) {
+        json_put_string(json, "url", function->file);
+        json_put_int(json, "lineNumber", (int64_t)function->first_line - 1); /* from 0 */
+    } else {
+        json_put_string(json, "url", function->module ? function->module->name : "");
+    }
     json_end_object(json);
     json_end_object(json);
 }

@@ -24,6 +24,8 @@ struct function_row {
     int32_t name;
     int32_t resource;
     int32_t source;
+    int32_t first_line;
+    bool is_interpreted;
 };
 
 struct symbol_row {
@@ -58,13 +60,19 @@ static const struct column frame_columns[] = {
     {0},
 };
 
+/* The viewer's filter for JavaScript then leaves the interpreted frames. */
+static void write_is_js(struct json *json, const void *row)
+{
+    json_bool(json, ((const struct function_row *)row)->is_interpreted);
+}
+
 static const struct column function_columns[] = {
     COLUMN("name", CELL_INT, function_row, name),
     COLUMN("resource", CELL_INT, function_row, resource),
     COLUMN("source", CELL_NULLABLE, function_row, source),
-    COLUMN_CONSTANT("isJS", CELL_FALSE),
+    COLUMN_CUSTOM("isJS", write_is_js),
     COLUMN_CONSTANT("relevantForJS", CELL_FALSE),
-    COLUMN_CONSTANT("lineNumber", CELL_NULL),
+    COLUMN("lineNumber", CELL_NULLABLE, function_row, first_line),
     COLUMN_CONSTANT("columnNumber", CELL_NULL),
     COLUMN_CONSTANT("originalLocation", CELL_NULL),
     {0},
@@ -187,7 +195,7 @@ static GArray *symbol_rows(struct builder *builder)
     GArray *rows = rows_new(sizeof(struct symbol_row), 0);
     for (guint i = 0; i < frames->len; i++) {
         struct frame *frame = frames->pdata[i];
-        if (!frame->function->module || frame->inline_depth > 0 ||
+        if (!function_binary(frame->function) || frame->inline_depth > 0 ||
             g_hash_table_contains(builder->symbol_indexes, frame))
             continue;
         bool has_size = frame->function_bytes > 0 && frame->function_bytes <= INT32_MAX;
@@ -228,8 +236,8 @@ static struct frame_row frame_row_make(struct builder *builder, const struct fra
 {
     const struct site *site = frame->site;
     struct frame_row row = {
-        .address = frame->function->module ? (int64_t)frame->address : NO_INDEX,
-        .lib = module_index(frame->function->module),
+        .address = function_binary(frame->function) ? (int64_t)frame->address : NO_INDEX,
+        .lib = module_index(function_binary(frame->function)),
         .inline_depth = frame->inline_depth,
         .category = site ? (int32_t)site->category->index : NO_INDEX,
         .subcategory = site ? categories_subcategory_index(builder->categories, site) : NO_INDEX,
@@ -265,6 +273,9 @@ static GArray *function_rows(struct builder *builder)
             .name = strings_index(builder->strings, function->name),
             .resource = module_index(function->module),
             .source = function->file ? strings_index(&builder->files, function->file) : NO_INDEX,
+            .first_line =
+                function->first_line > 0 ? (int32_t)MIN(function->first_line, INT32_MAX) : NO_INDEX,
+            .is_interpreted = function_is_interpreted(function),
         };
         g_array_append_val(rows, row);
     }

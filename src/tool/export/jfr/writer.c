@@ -19,6 +19,7 @@ enum {
     CHECKPOINT_FLUSH = 1,
     POOL_COUNT = JFR_CLASS_STACK_TRACE - JFR_CLASS_STRING + 1,
     /* The keys that async-profiler's tools expect of frame types. */
+    FRAME_INTERPRETED = 0,
     FRAME_INLINED = 2,
     FRAME_NATIVE = 3,
     NO_LINE = -1,
@@ -60,10 +61,11 @@ static GString *entry_begin(struct jfr_pools *pools, enum jfr_class id, const vo
     struct pool *pool = &pools->of[id - JFR_CLASS_STRING];
     uint64_t known = object ? GPOINTER_TO_SIZE(g_hash_table_lookup(pool->keys, object)) : 0;
     if (!object || known != 0) {
-        *key = known;
+        *key = object ? known - 1 : 0;
         return NULL;
     }
-    g_hash_table_insert(pool->keys, (void *)object, GSIZE_TO_POINTER(*key));
+    g_hash_table_insert(pool->keys, (void *)object,
+                        GSIZE_TO_POINTER(*key + 1)); /* a key can be 0 */
     jfr_put_number(pool->entries, *key);
     return pool->entries;
 }
@@ -160,6 +162,10 @@ static uint64_t pool_frame_type(struct jfr_pools *pools, const struct frame *fra
 {
     const char *name = frame->inline_depth > 0 ? "Inlined" : "Native";
     uint64_t key = frame->inline_depth > 0 ? FRAME_INLINED : FRAME_NATIVE;
+    if (function_is_interpreted(frame->function)) {
+        name = "Interpreted";
+        key = FRAME_INTERPRETED;
+    }
     GString *entry = entry_begin(pools, JFR_CLASS_FRAME_TYPE, name, &key);
     if (entry)
         jfr_put_text(entry, name);

@@ -265,8 +265,10 @@ static uint64_t location_of(struct converter *converter, const GPtrArray *place)
         lines[i] = (struct pprof_line){frame->function->name, frame->file, frame->line};
     }
     const struct frame *first = place->pdata[0];
-    id = pprof_add_location(converter->pprof, mapping_of(converter->pprof, first->function->module),
-                            first->address, lines, place->len);
+    uint64_t address = function_is_interpreted(first->function) ? 0 : first->address;
+    id = pprof_add_location(converter->pprof,
+                            mapping_of(converter->pprof, function_binary(first->function)), address,
+                            lines, place->len);
     g_hash_table_insert(converter->locations, place->pdata[0], GSIZE_TO_POINTER(id));
     return id;
 }

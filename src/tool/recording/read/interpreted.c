@@ -56,6 +56,18 @@ static void add_interpreter(struct interpreted_names **names, struct pool *pool,
         known->module.has_interpreter = true;
 }
 
+/* The interpreter and its extension modules belong to whom the sources beside them do. */
+static void place_binaries(const GPtrArray *modules)
+{
+    for (guint i = 0; i < modules->len; i++) {
+        struct known_module *known = modules->pdata[i];
+        if (known && known->module.origin == FILE_OF_USER)
+            known->module.origin = python_is_whole_module(&known->module)
+                                       ? FILE_OF_STANDARD_LIBRARY
+                                       : python_origin_of(known->module.path, NULL);
+    }
+}
+
 /* Puts one more of its directories before a file's name. False if it has them all. */
 static bool name_lengthen(struct module *file)
 {
@@ -143,6 +155,8 @@ void interpreted_names_add(struct interpreted_names **names, struct pool *pool,
         if (name.kind == CATALOGUE_INTERPRETER)
             add_interpreter(names, pool, modules, name);
     const struct interpreted_names *own = *names;
+    if (own)
+        place_binaries(modules);
     for (struct cursor rest = catalogue; own && name_entry_get(&rest, &name);)
         if (name.kind == CATALOGUE_INTERPRETED_FILE && !lookup(own->files, name.id))
             g_hash_table_insert(own->files, GSIZE_TO_POINTER(name.id),

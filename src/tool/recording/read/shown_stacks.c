@@ -72,6 +72,7 @@ static unsigned match_frame(struct shown_stacks *shown, const struct frame *fram
     if (!*match)
         *match =
             match_name(shown, NAME_OF_FUNCTION, function->name) |
+            match_name(shown, NAME_OF_FUNCTION, function_unqualified(function)) |
             match_name(shown, NAME_OF_MODULE, function->module ? function->module->path : NULL) |
             match_name(shown, NAME_OF_FILE, frame->file);
     return *match;

@@ -33,6 +33,7 @@ static const struct {
     [SOURCE_UNCHANGED] = {"unchanged", "recorded_checksum"},
     [SOURCE_CHANGED] = {"differs", "recorded_checksum"},
     [SOURCE_NEWER] = {"may_differ", "modified_time"},
+    [SOURCE_EDITED] = {"may_differ", "modified_time"},
     [SOURCE_TOO_SHORT] = {"differs", "line_count"},
     [SOURCE_NAMELESS] = {"may_differ", "function_name"},
 };
