@@ -206,6 +206,8 @@ const char *listing_caveat(const struct listing *listing)
         [SOURCE_NEWER] =
             "This file was modified after the program was built, so it may differ from "
             "the one that was built.",
+        [SOURCE_EDITED] = "This file was modified after the recording began, so it may differ from "
+                          "the one that ran.",
         [SOURCE_TOO_SHORT] =
             "This file differs from the one that was built: the code has lines past "
             "its end.",

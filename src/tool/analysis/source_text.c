@@ -60,6 +60,14 @@ static enum source_match compare(const struct source_bytes *file, const struct s
                : SOURCE_UNKNOWN;
 }
 
+static enum source_match compare_interpreted(const struct source_bytes *file,
+                                             const struct recording *recording, bool is_in_place)
+{
+    if (file->modified_unix_ns > recording->start_unix_ns)
+        return SOURCE_EDITED;
+    return is_in_place ? SOURCE_UNEDITED : SOURCE_UNKNOWN;
+}
+
 static const struct source_stamp *find_stamp(const struct recording *recording,
                                              const struct module *module, const char *path)
 {
@@ -103,9 +111,10 @@ struct source_text *source_text_find(const struct source_search *search,
         struct source_bytes file = {0};
         if (!source_file_read(candidates->pdata[i], &file, obstacle ? NULL : &obstacle))
             continue;
-        enum source_match match = compare(&file, stamp);
-        if (module && module->language && file.modified_unix_ns > search->recording->start_unix_ns)
-            match = SOURCE_EDITED;
+        enum source_match match = module && module->language
+                                      ? compare_interpreted(&file, search->recording,
+                                                            g_str_equal(candidates->pdata[i], path))
+                                      : compare(&file, stamp);
         bool is_right = match == SOURCE_SAME || match == SOURCE_UNCHANGED;
         if (found && !is_right) {
             g_string_free(file.bytes, true);

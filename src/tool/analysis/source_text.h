@@ -17,6 +17,7 @@ enum source_match {
     SOURCE_CHANGED,   /* likewise */
     SOURCE_NEWER,     /* modified after the binary, perhaps only touched */
     SOURCE_EDITED,    /* an interpreted one, modified after the recording began */
+    SOURCE_UNEDITED,  /* one that was not, and is still at its path */
     SOURCE_TOO_SHORT, /* the code has lines past its end */
     SOURCE_NAMELESS,  /* the function's name is not above its lines */
 };

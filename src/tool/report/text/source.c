@@ -34,6 +34,7 @@ static const struct {
     [SOURCE_CHANGED] = {"differs", "recorded_checksum"},
     [SOURCE_NEWER] = {"may_differ", "modified_time"},
     [SOURCE_EDITED] = {"may_differ", "modified_time"},
+    [SOURCE_UNEDITED] = {"unchanged", "modified_time"},
     [SOURCE_TOO_SHORT] = {"differs", "line_count"},
     [SOURCE_NAMELESS] = {"may_differ", "function_name"},
 };
