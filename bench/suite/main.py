@@ -11,6 +11,7 @@ from pathlib import Path
 import attach
 import bounds
 import calls
+import cpython
 import disk
 import fleet
 import heap
@@ -39,6 +40,8 @@ PARTS: dict[str, Callable[[Bench], None]] = {
     "pgbench-connect": postgres.connections,
     "watching": overhead.watching,
     "attach": attach.attach,
+    "py-spy": cpython.beside_py_spy,
+    "python-always-on": cpython.always_on,
     "start-up": processes.start_up,
     "fork": processes.forks,
     "exec": processes.exec_true,
