@@ -15,11 +15,22 @@
 enum {
     INDEX_FIRST_CELLS = 512,
     INDEX_TABLES = 4,
-    INDEX_PROBES = 8
+    INDEX_PROBES = 8,
+    INDEX_LAST_PROBES = 64
 };
 
 /* Offsets of whole entries in the region. */
 static _Atomic uint32_t index_cells[INDEX_FIRST_CELLS * (1 + 4 + 16 + 64)] SPARSE;
+
+/* A program can make interpreted functions without end, so their names have an index of their own,
+ * with one more table, and a share of the room. */
+static _Atomic uint32_t interpreted_cells[INDEX_FIRST_CELLS * (1 + 4 + 16 + 64 + 256)] SPARSE;
+static _Atomic uint32_t interpreted_bytes;
+
+static bool kind_is_interpreted(uint32_t kind)
+{
+    return kind == CATALOGUE_INTERPRETED_FILE || kind == CATALOGUE_INTERPRETED_FUNCTION;
+}
 
 static _Atomic uint32_t last_id[CATALOGUE_KIND_COUNT];
 
@@ -34,6 +45,10 @@ static uint32_t id_limit(enum catalogue_kind kind)
     if (kind == CATALOGUE_STACK)
         return MIN(recorder.region->catalogue.size_bytes / 8 / sizeof(struct stack_entry),
                    UINT16_MAX);
+    if (kind == CATALOGUE_MODULE)
+        return FRAME_MODULE_INTERPRETED;
+    if (kind_is_interpreted(kind))
+        return 1U << (FRAME_ADDRESS_BITS - FRAME_LINE_BITS);
     return kind == CATALOGUE_SITE ? SITE_ID_NONE : FRAME_MODULE_ZONE;
 }
 
@@ -119,10 +134,12 @@ static struct catalogue_entry *entry_add(enum catalogue_kind kind, const struct 
 /* Returns the cell that leads to the content, else the first empty one on its path, else NULL. */
 static _Atomic uint32_t *index_find(const struct content *content, uint32_t *offset)
 {
-    _Atomic uint32_t *table = index_cells;
-    for (uint32_t i = 0, cells = INDEX_FIRST_CELLS; i < INDEX_TABLES;
-         i++, table += cells, cells *= 4) {
-        for (uint32_t probe = 0; probe < INDEX_PROBES; probe++) {
+    bool is_interpreted = kind_is_interpreted(content->word & CATALOGUE_KIND_MASK);
+    _Atomic uint32_t *table = is_interpreted ? interpreted_cells : index_cells;
+    uint32_t tables = INDEX_TABLES + is_interpreted;
+    for (uint32_t i = 0, cells = INDEX_FIRST_CELLS; i < tables; i++, table += cells, cells *= 4) {
+        uint32_t probes = i < INDEX_TABLES ? INDEX_PROBES : INDEX_LAST_PROBES;
+        for (uint32_t probe = 0; probe < probes; probe++) {
             _Atomic uint32_t *cell = &table[(content->hash + probe) % cells];
             *offset = atomic_load(cell);
             if (*offset == 0 || entry_holds(region_at(recorder.region, *offset), content))
@@ -133,6 +150,15 @@ static _Atomic uint32_t *index_find(const struct content *content, uint32_t *off
     return NULL;
 }
 
+static bool interpreted_room_take(const struct content *content)
+{
+    uint32_t stride = word_stride(content->word);
+    if (atomic_load(&interpreted_bytes) + stride > recorder.region->catalogue.size_bytes / 2)
+        return false;
+    atomic_fetch_add(&interpreted_bytes, stride);
+    return true;
+}
+
 uint32_t catalogue_intern(enum catalogue_kind kind, const struct iovec *parts, size_t part_count)
 {
     struct content content = content_make(kind, parts, part_count);
@@ -141,6 +167,9 @@ uint32_t catalogue_intern(enum catalogue_kind kind, const struct iovec *parts, s
     if (offset != 0)
         return ((const struct catalogue_entry *)region_at(recorder.region, offset))->id;
 
+    /* One that the index cannot hold would be added again for each stack. */
+    if (kind_is_interpreted(kind) && (cell == NULL || !interpreted_room_take(&content)))
+        return 0;
     struct catalogue_entry *entry = entry_add(kind, &content);
     if (entry == NULL)
         return 0;
@@ -183,7 +212,7 @@ uint32_t catalogue_module(const struct module_identity *module)
 bool catalogue_is_roomy(void)
 {
     const struct region_area *area = &recorder.region->catalogue;
-    return atomic_load(&area->used_bytes) < area->size_bytes / 4;
+    return atomic_load(&area->used_bytes) < area->size_bytes / 4 + atomic_load(&interpreted_bytes);
 }
 
 void catalogue_notice(const char *text)

@@ -54,9 +54,7 @@ static bool symbol_defines(const struct symbol_table *table, uint32_t index, con
 
 static uint32_t gnu_hash_search(const struct symbol_table *table, const char *name)
 {
-    uint32_t hash = 5381;
-    for (const char *at = name; *at != '\0'; at++)
-        hash = hash * 33 + (uint8_t)*at;
+    uint32_t hash = export_gnu_hash(name);
     uint32_t bucket_count = table->gnu_hash[0];
     uint32_t first_hashed = table->gnu_hash[1];
     size_t bloom_words = table->gnu_hash[2];

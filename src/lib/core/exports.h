@@ -6,6 +6,7 @@
 #pragma once
 
 #include <link.h>
+#include <stdint.h>
 
 #pragma GCC visibility push(hidden)
 
@@ -15,6 +16,14 @@ static inline const void *dynamic_address(const struct link_map *module, const E
 {
     ElfW(Addr) value = entry->d_un.d_ptr;
     return (void *)(value < module->l_addr ? value + module->l_addr : value);
+}
+
+static inline uint32_t export_gnu_hash(const char *name)
+{
+    uint32_t hash = 5381;
+    for (const char *at = name; *at != '\0'; at++)
+        hash = hash * 33 + (uint8_t)*at;
+    return hash;
 }
 
 /* NULL if no module holds the address. */

@@ -245,6 +245,7 @@ static struct live_thread *thread_add(struct registry *registry, pid_t tid,
 
     thread_begin(thread, registry_new_id(), tid, origin, kernel_name);
     thread->life = THREAD_FOUND;
+    atomic_store_explicit(&thread->handle, 0, memory_order_relaxed);
     thread->next_in_bucket = NULL;
     *bucket_find(registry, tid) = thread;
     atomic_fetch_add(&registry->live_count, 1);
@@ -293,6 +294,7 @@ static struct live_thread *thread_add_self(struct registry *registry, struct thr
         return NULL;
 
     thread->life = THREAD_ATTACHED;
+    atomic_store_explicit(&thread->handle, (uintptr_t)pthread_self(), memory_order_relaxed);
     thread_follow_own_kernel_name(thread);
     registration_restore(thread);
     thread_restore_mount(thread);

@@ -1,6 +1,7 @@
 #include "lib/core/stacks.h"
 
 #include "lib/core/catalogue.h"
+#include "lib/core/interpreted.h"
 #include "lib/core/sparse.h"
 
 #include <sys/param.h>
@@ -102,6 +103,7 @@ void stack_capture_interrupted(struct stack_workspace *workspace, struct live_th
     uint32_t depth = atomic_load_explicit(&thread->zones->depth, memory_order_acquire);
     struct unwind_trace trace = trace_make(workspace, depth);
     unwind_from_context(context, &thread->bounds, &trace);
+    interpreted_weave_own(&trace, thread, context_sp(context));
     stack_merge(workspace, &trace, thread->zones->zones, depth);
 }
 
@@ -120,8 +122,10 @@ struct stack_workspace *stack_capture_here(struct live_thread *thread, tacho_sta
     if (mode != TACHO_STACK_LABELS)
         unwind_from_here(&thread->bounds, &trace);
     caller_sp = unwind_program_sp(caller_sp);
-    for (; trace.count > 0 && trace.frames->cfa <= caller_sp; trace.count--)
+    for (; trace.count > 0 && trace.frames->cfa <= caller_sp; trace.count--, trace.capacity--)
         trace.frames++;
+    if (mode != TACHO_STACK_LABELS)
+        interpreted_weave_own(&trace, thread, caller_sp);
     stack_merge(workspace, &trace, thread->zones->zones, depth);
     return workspace;
 }

@@ -204,6 +204,8 @@ struct live_thread {
     _Atomic bool is_sleeping;
     _Atomic uint32_t pins; /* their count, plus THREAD_PINNABLE until it ends */
     _Atomic uint64_t parent_id;
+    _Atomic uintptr_t handle;           /* its pthread_t, or 0 until it has called Tacho */
+    _Atomic uintptr_t interpreter_hint; /* interpreter_thread.hint */
 
     /* Under the thread's lock. */
     struct lock lock;

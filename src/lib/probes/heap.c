@@ -145,6 +145,8 @@ static void sample_release(const char *allocator, const struct heap_sample *samp
 static void innermost_module_drop(struct stack_workspace *workspace)
 {
     uint32_t module = workspace->count ? frame_module(workspace->frames[workspace->count - 1]) : 0;
+    if (module == FRAME_MODULE_INTERPRETED)
+        return;
     while (workspace->count > 1 && frame_module(workspace->frames[workspace->count - 1]) == module)
         workspace->count--;
 }

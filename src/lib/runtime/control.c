@@ -31,6 +31,7 @@
 #include "lib/probes/waiters.h"
 #include "lib/runtime/host.h"
 #include "lib/runtime/identity.h"
+#include "lib/runtime/interpreters.h"
 #include "lib/runtime/periodic.h"
 #include "lib/runtime/presence.h"
 #include "lib/runtime/region_file.h"
@@ -384,6 +385,7 @@ static bool first_start(void)
         return false;
     unwind_init(catalogue_module);
     debug_tables_init(catalogue_notice_unread_frames);
+    interpreters_find_at_start();
     settings_enact(true);
     pthread_atfork(registry_prepare_fork, NULL, on_fork);
     return true;

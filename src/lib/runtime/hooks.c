@@ -4,6 +4,7 @@
 #include "lib/core/catalogue.h"
 #include "lib/core/exports.h"
 #include "lib/core/footprint.h"
+#include "lib/core/interpreted.h"
 #include "lib/core/jump.h"
 #include "lib/core/own_stack.h"
 #include "lib/core/registry.h"
@@ -62,6 +63,7 @@ static void creation_record(void *pointer)
     struct unwind_frame frames[OWN_FRAMES + STACK_ENTRY_MAX_FRAMES];
     struct unwind_trace trace = {.frames = frames, .capacity = sizeof frames / sizeof *frames};
     unwind_from_here(&parent->bounds, &trace);
+    interpreted_weave_own(&trace, parent, creation->wrapper_cfa);
     creation->start->origin =
         (struct thread_origin){parent->id, creating_stack_keep(&trace, creation->wrapper_cfa)};
 }

@@ -15,6 +15,7 @@
 #include "lib/core/unwind/image_path.h"
 #include "lib/core/unwind/module_ids.h"
 #include "lib/runtime/handover.h"
+#include "lib/runtime/interpreters.h"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -109,5 +110,7 @@ void *loads_note(const void *code)
     if (recorder.region != NULL && module->l_name[0] != '\0' && !is_systems(module->l_name) &&
         library_needs_saving(code, is_initial))
         own_stack_call(library_save, (void *)code);
+    if (recorder.region != NULL && !is_initial)
+        interpreters_find_in(module);
     return is_initial ? NULL : export_find_in(module, "__gmon_start__");
 }

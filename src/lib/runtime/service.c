@@ -23,6 +23,7 @@
 #include "lib/probes/offcpu/offcpu.h"
 #include "lib/probes/timed_calls.h"
 #include "lib/probes/usage.h"
+#include "lib/runtime/interpreters.h"
 #include "lib/runtime/own_thread.h"
 #include "lib/runtime/region_file.h"
 #include "lib/runtime/runtime.h"
@@ -229,7 +230,8 @@ void service_name_modules(void)
     static _Atomic uint64_t last_digest;
     uint64_t digest = atomic_load(&last_digest);
     loaded_modules_name(&digest, catalogue_is_roomy);
-    atomic_store(&last_digest, digest);
+    if (atomic_exchange(&last_digest, digest) != digest || digest == 0)
+        interpreters_find_unseen();
 }
 
 static void service_check(struct rounds *rounds)

@@ -10,6 +10,7 @@
 #include "common/format/frame.h"
 #include "lib/core/unwind/image_path.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 
 enum {
@@ -167,20 +168,20 @@ enum {
 struct list_walk {
     const struct link_map *next;
     uint32_t count;
-    uintptr_t address; /* in the current module */
+    struct link_map map; /* of the current module */
+    bool is_permanent;
 };
 
 __attribute__((no_sanitize("thread"))) static bool walk_advance(struct list_walk *walk)
 {
-    struct link_map map;
     if (walk->next == NULL || walk->count++ == MAX_MODULES)
         return false;
-    if (image_map_is_permanent(walk->next))
-        map = *walk->next;
-    else if (kernel_copy(&map, (uintptr_t)walk->next, sizeof map) != sizeof map)
+    walk->is_permanent = image_map_is_permanent(walk->next);
+    if (walk->is_permanent)
+        walk->map = *walk->next;
+    else if (kernel_copy(&walk->map, (uintptr_t)walk->next, sizeof walk->map) != sizeof walk->map)
         return false;
-    walk->address = (uintptr_t)map.l_ld;
-    walk->next = map.l_next;
+    walk->next = walk->map.l_next;
     return true;
 }
 
@@ -188,7 +189,7 @@ static uint64_t list_digest(void)
 {
     uint64_t digest = 1;
     for (struct list_walk walk = {.next = image_program_map()}; walk_advance(&walk);)
-        digest = (digest ^ walk.address) * UINT64_C(0x9e3779b97f4a7c15);
+        digest = (digest ^ (uintptr_t)walk.map.l_ld) * UINT64_C(0x9e3779b97f4a7c15);
     return digest;
 }
 
@@ -203,10 +204,18 @@ void loaded_modules_name(uint64_t *digest, bool (*has_room)(void))
     for (struct list_walk walk = {.next = image_program_map()};
          has_room() && walk_advance(&walk);) {
         struct elf_image image;
-        if (image_copy_find(&copy, walk.address, &image))
+        if (image_copy_find(&copy, (uintptr_t)walk.map.l_ld, &image))
             module_ids_find(&image);
         else
             *digest = 0; /* it is being loaded or unloaded */
     }
     image_copy_free(&copy);
+}
+
+void loaded_libraries_visit(void (*visit)(const struct link_map *copy))
+{
+    struct dl_find_object found;
+    for (struct list_walk walk = {.next = image_program_map()}; walk_advance(&walk);)
+        if (!walk.is_permanent && _dl_find_object(walk.map.l_ld, &found) == 0)
+            visit(&walk.map);
 }

@@ -22,3 +22,7 @@ uint32_t module_ids_pin(const struct elf_image *image);
  * Does little unless the loader's list has changed since `*digest`, which starts as 0. Stops once
  * `has_room` says no. Takes no lock and never faults, but is not for signal handlers. */
 void loaded_modules_name(uint64_t *digest, bool (*has_room)(void));
+
+/* Shows a copy of the loader's entry for each library that may have come by dlopen(), once it is
+ * relocated. It can be unloaded at any moment. */
+void loaded_libraries_visit(void (*visit)(const struct link_map *copy));

@@ -4,6 +4,7 @@
 #include "common/format/fault.h"
 #include "common/unwind/registers.h"
 #include "lib/core/exports.h"
+#include "lib/core/interpreted.h"
 #include "lib/core/signal_stack.h"
 #include "lib/core/stacks.h"
 
@@ -210,24 +211,72 @@ static void outer_add(struct outer_walk *walk, frame_t frame)
     rest_add(walk, frame);
 }
 
-static void outer_frames_capture(struct fault *fault, struct capture_space *space,
-                                 struct unwind_cursor *cursor, struct unwind_trace *trace)
-{
-    struct outer_walk walk = {.space = space, .cycle_frames = cycle_find(space->inner)};
-    while (trace->end == STACK_TOO_DEEP && walk.cycle_matched + walk.rest_count < WALK_MAX_FRAMES) {
-        unwind_continue(cursor, trace);
-        for (size_t i = 0; i < trace->count; i++)
-            outer_add(&walk, trace->frames[i].frame);
-    }
-    cycle_end(&walk);
+/* Takes the stack's frames innermost first, so that one of any depth needs no more room. */
+struct fault_walk {
+    struct interpreted_walk interpreted;
+    struct unwind_cursor cursor;
+    struct unwind_trace native; /* the latest batch */
+    size_t native_taken;
+    size_t inner_count;
+    bool has_outer;
+    struct outer_walk outer;
+};
 
-    size_t kept = MIN(walk.rest_count, FAULT_OUTER_FRAMES);
+static bool walk_has_room(const struct fault_walk *walk)
+{
+    return walk->outer.cycle_matched + walk->outer.rest_count < WALK_MAX_FRAMES;
+}
+
+static void walk_add(struct fault_walk *walk, frame_t frame)
+{
+    frame_t *inner = walk->outer.space->inner;
+    if (walk->inner_count < FAULT_INNER_FRAMES) {
+        inner[walk->inner_count++] = frame;
+        return;
+    }
+    if (!walk->has_outer)
+        walk->outer.cycle_frames = cycle_find(inner);
+    walk->has_outer = true;
+    outer_add(&walk->outer, frame);
+}
+
+/* Adds the native frames whose CFA is no higher than `sp`. */
+static void native_frames_add(struct fault_walk *walk, uintptr_t sp)
+{
+    struct unwind_trace *batch = &walk->native;
+    for (;;) {
+        if (walk->native_taken == batch->count) {
+            if (batch->end != STACK_TOO_DEEP || !walk_has_room(walk))
+                return;
+            unwind_continue(&walk->cursor, batch);
+            walk->native_taken = 0;
+        } else if (batch->frames[walk->native_taken].cfa <= sp) {
+            walk_add(walk, batch->frames[walk->native_taken++].frame);
+        } else {
+            return;
+        }
+    }
+}
+
+static bool interpreted_frame_add(struct interpreted_walk *interpreted, struct unwind_frame frame)
+{
+    struct fault_walk *walk = (struct fault_walk *)interpreted;
+    native_frames_add(walk, frame.cfa);
+    walk_add(walk, frame.frame);
+    return walk_has_room(walk);
+}
+
+static void outer_frames_keep(struct fault *fault, struct outer_walk *walk)
+{
+    cycle_end(walk);
+
+    size_t kept = MIN(walk->rest_count, FAULT_OUTER_FRAMES);
     for (size_t i = 1; i <= kept; i++)
         fault->frames[fault->frame_count++] =
-            space->outer[(walk.rest_count - i) % FAULT_OUTER_FRAMES];
+            walk->space->outer[(walk->rest_count - i) % FAULT_OUTER_FRAMES];
     fault->facts.gap_depth = kept;
-    fault->facts.gap_frames = walk.cycle_matched + walk.rest_count - kept;
-    fault->facts.gap_is_recursion = walk.cycle_matched > 0 && walk.rest_count == kept;
+    fault->facts.gap_frames = walk->cycle_matched + walk->rest_count - kept;
+    fault->facts.gap_is_recursion = walk->cycle_matched > 0 && walk->rest_count == kept;
 }
 
 /* Applies stack_depth=. What is kept has no gap. */
@@ -253,20 +302,25 @@ static uintptr_t stack_capture(struct fault *fault, struct capture_space *space,
         return UINTPTR_MAX;
 
     struct unwind_bounds bounds = {0};
-    struct unwind_cursor cursor = unwind_cursor_at(context, &bounds);
-    struct unwind_trace trace = {.frames = space->walked, .capacity = FAULT_INNER_FRAMES};
-    size_t count = is_bad_jump && unwind_leave_bad_call(&cursor);
-    space->inner[0] = frame_make(FRAME_MODULE_NONE, context_register(context, ARCH_CONTEXT_PC));
-    trace.capacity -= count;
-    unwind_continue(&cursor, &trace);
-    uintptr_t cfa = trace.count > 0 ? trace.frames[0].cfa : UINTPTR_MAX;
-    for (size_t i = 0; i < trace.count; i++)
-        space->inner[count++] = trace.frames[i].frame;
-    if (trace.end == STACK_TOO_DEEP)
-        outer_frames_capture(fault, space, &cursor, &trace);
-    while (count > 0)
-        fault->frames[fault->frame_count++] = space->inner[--count];
-    fault->stack_end = trace.end;
+    struct fault_walk walk = {
+        .interpreted = {.stack_low = context_sp(context), .add = interpreted_frame_add},
+        .cursor = unwind_cursor_at(context, &bounds),
+        .native = {.frames = space->walked, .capacity = FAULT_INNER_FRAMES},
+        .outer = {.space = space},
+    };
+    if (is_bad_jump && unwind_leave_bad_call(&walk.cursor))
+        walk_add(&walk, frame_make(FRAME_MODULE_NONE, context_register(context, ARCH_CONTEXT_PC)));
+    unwind_continue(&walk.cursor, &walk.native);
+    uintptr_t cfa = walk.native.count > 0 ? walk.native.frames[0].cfa : UINTPTR_MAX;
+    walk.interpreted.stack_high = bounds.high;
+    interpreted_walk(&walk.interpreted);
+    native_frames_add(&walk, UINTPTR_MAX);
+
+    if (walk.has_outer)
+        outer_frames_keep(fault, &walk.outer);
+    while (walk.inner_count > 0)
+        fault->frames[fault->frame_count++] = space->inner[--walk.inner_count];
+    fault->stack_end = walk.native.end;
     stack_cut(fault);
     return cfa;
 }

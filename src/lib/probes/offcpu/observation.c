@@ -8,6 +8,7 @@
 #include "common/format/wait.h"
 #include "common/proc/ids.h"
 #include "lib/core/catalogue.h"
+#include "lib/core/interpreted.h"
 #include "lib/core/procfs.h"
 #include "lib/core/sandbox.h"
 
@@ -203,8 +204,10 @@ __attribute__((no_sanitize("thread"))) static void place_capture(struct observat
     struct stack_workspace *workspace = &observation->workspace;
     struct unwind_trace trace = {.frames = workspace->walked, .capacity = WAIT_MAX_FRAMES - depth};
     observation->walker.copy = may_await_mmap_lock(block->blocked.number) ? pipe_copy : NULL;
-    if (block->pc != 0)
+    if (block->pc != 0) {
         unwind_blocked(&observation->walker, block->pc, block->sp, &trace);
+        interpreted_weave_blocked(&trace, thread, block->sp, observation->walker.copy);
+    }
     stack_merge(workspace, &trace, zones->zones, depth);
 
     struct wait_place *place = &observation->place;
