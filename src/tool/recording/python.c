@@ -79,34 +79,32 @@ enum python_part python_part_of(const struct function *function)
     return function->is_named && is_api(function->name) ? PYTHON_API : PYTHON_INTERNAL;
 }
 
-/* What follows the match, or NULL. */
-static const char *after(GRegex **regex, const char *pattern, const char *path)
+/* Steps *path past the match, if there is one. */
+static bool skip(GRegex **regex, const char *pattern, const char **path)
 {
     g_autoptr(GMatchInfo) match = NULL;
-    int end;
-    return matches(regex, pattern, path, &match) && g_match_info_fetch_pos(match, 0, NULL, &end)
-               ? path + end
-               : NULL;
+    int end = 0;
+    bool is_found =
+        matches(regex, pattern, *path, &match) && g_match_info_fetch_pos(match, 0, NULL, &end);
+    *path += end;
+    return is_found;
 }
 
 enum file_origin python_origin_of(const char *path, const char **inner)
 {
     static GRegex *packages;
     static GRegex *standard;
-    enum file_origin origin = FILE_OF_PACKAGE;
-    const char *rest = after(&packages, "^(.*/)?(site|dist)-packages/(?=.)", path);
-    if (!rest) {
+    static GRegex *directories;
+    enum file_origin origin = FILE_OF_USER;
+    if (skip(&packages, "^(.*/)?(site|dist)-packages/(?=.)", &path))
+        origin = FILE_OF_PACKAGE;
+    else if (skip(&standard, "^(?=<frozen )|(^|/)lib(64)?/python3\\.?[0-9]+t?(\\.zip)?/(?=.)",
+                  &path))
         origin = FILE_OF_STANDARD_LIBRARY;
-        rest = after(&standard, "^(?=<frozen )|(^|/)lib(64)?/python3\\.?[0-9]+t?(\\.zip)?/(?=.)",
-                     path);
-    }
-    if (!rest) {
-        origin = FILE_OF_USER;
-        const char *slash = strrchr(path, '/');
-        rest = slash && slash[1] ? slash + 1 : path;
-    }
+    else
+        skip(&directories, "^.*/(?=.)", &path);
     if (inner)
-        *inner = rest;
+        *inner = path;
     return origin;
 }
 

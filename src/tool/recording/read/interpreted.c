@@ -79,21 +79,24 @@ static bool name_lengthen(struct module *file)
     return true;
 }
 
+struct name_claim {
+    struct module *holder; /* NULL once two have wanted the name */
+};
+
 /* Two files of one name, as views.py often is, take directories until they differ. */
-static void name_claim(struct pool *pool, struct module *file)
+static void name_take(struct pool *pool, struct module *file)
 {
     for (;;) {
         bool is_new;
-        struct module **holder =
-            pool_intern(pool, "file name", &(uintptr_t){(uintptr_t)pool_string(pool, file->name)},
-                        1, sizeof *holder, &is_new);
+        struct name_claim *claim =
+            POOL_INTERN(pool, struct name_claim, &is_new, (uintptr_t)pool_string(pool, file->name));
         if (is_new) {
-            *holder = file;
+            claim->holder = file;
             return;
         }
-        struct module *other = g_steal_pointer(holder);
+        struct module *other = g_steal_pointer(&claim->holder);
         if (other && name_lengthen(other))
-            name_claim(pool, other);
+            name_take(pool, other);
         if (!name_lengthen(file))
             return;
     }
@@ -122,7 +125,7 @@ static struct known_file *file_read(const struct interpreted_names *names, struc
     module->origin = python_origin_of(path, &module->name);
     if (g_str_equal(module->name, "__init__.py") || g_str_equal(module->name, "__main__.py"))
         name_lengthen(module);
-    name_claim(pool, module);
+    name_take(pool, module);
     g_ptr_array_add(pool->recording->modules, module);
     return file;
 }

@@ -1,8 +1,7 @@
 #include "tool/recording/read/stacks.h"
 
 #include "tool/recording/chunks/symbol_section.h"
-#include "tool/recording/ownership.h"
-#include "tool/recording/python.h"
+#include "tool/recording/read/folding.h"
 #include "tool/recording/read/interpreted.h"
 #include "tool/recording/read/recording.h"
 
@@ -16,8 +15,6 @@ struct place {
     uint64_t address;
     size_t frame_count;
     struct frame *frames;
-    bool knows_part;
-    enum python_part part;
 };
 
 struct stacks {
@@ -28,8 +25,7 @@ struct stacks {
     stack_pusher *push;      /* of the latest walk */
     const struct frame *gap; /* NULL until a stack is abridged */
     GPtrArray *labels;       /* the frame of each site's open zone, by its index */
-
-    struct recorded_stack folded;
+    struct folding *folding; /* NULL until an image has an interpreter */
 
     /* The latest stack, and the node after each of its frames. */
     const struct process_image *image;
@@ -81,6 +77,7 @@ void stacks_free(struct stacks *stacks)
     g_hash_table_destroy(stacks->places);
     stack_tree_free(stacks->tree);
     g_ptr_array_unref(stacks->labels);
+    g_clear_pointer(&stacks->folding, folding_free);
     g_free(stacks);
 }
 
@@ -124,8 +121,8 @@ static char *address_name_renew(const struct known_module *known, const char *na
     return g_strconcat(known->module.name, offset, NULL);
 }
 
-static struct place *add_place(struct stacks *stacks, const struct place *key,
-                               const struct resolved_address *resolved)
+static const struct place *add_place(struct stacks *stacks, const struct place *key,
+                                     const struct resolved_address *resolved)
 {
     struct place *place = g_malloc(sizeof *place + resolved->level_count * sizeof *place->frames);
     *place = *key;
@@ -190,7 +187,7 @@ void stacks_add_kernel_symbols(struct stacks *stacks, const struct process_image
     kernel_symbols_read(catalogue, take_symbol, stacks);
 }
 
-static struct place *resolve_place(struct stacks *stacks, const struct place *key)
+static const struct place *resolve_place(struct stacks *stacks, const struct place *key)
 {
     struct known_module *known = (struct known_module *)key->module;
     struct resolved_address resolved = {.function_start = key->address, .level_count = 1};
@@ -206,7 +203,7 @@ static struct place *resolve_place(struct stacks *stacks, const struct place *ke
     return add_place(stacks, key, &resolved);
 }
 
-static struct place *native_place(struct stacks *stacks, frame_t frame)
+static const struct place *native_place(struct stacks *stacks, frame_t frame)
 {
     struct place key = place_key(stacks->image, frame);
     return g_hash_table_lookup(stacks->places, &key) ?: resolve_place(stacks, &key);
@@ -345,62 +342,19 @@ void stacks_forget_latest(struct stacks *stacks)
     stacks->latest.depth = 0;
 }
 
-static enum python_part part_of(struct place *place)
+static const struct frame *find_native(void *stacks, frame_t frame)
 {
-    if (!place->knows_part)
-        place->part = python_part_of(place->frames->function);
-    place->knows_part = true;
-    return place->part;
+    return native_place(stacks, frame)->frames;
 }
 
-/* Drops the C library's frames from a stack that has no others. */
-static void drop_start_up(struct stacks *stacks, struct recorded_stack *stack)
-{
-    uint32_t zone_count = 0;
-    for (uint32_t i = 0; i < stack->depth; i++)
-        if (frame_module(stack->frames[i]) != FRAME_MODULE_ZONE &&
-            !frame_is_in_system(native_place(stacks, stack->frames[i])->frames))
-            return;
-    for (uint32_t i = 0; i < stack->depth; i++)
-        if (frame_module(stack->frames[i]) == FRAME_MODULE_ZONE)
-            stack->frames[zone_count++] = stack->frames[i];
-    stack->depth = zone_count;
-}
-
-/* A stack that has interpreted frames, without the interpreter's own. Others stay as they are. */
-static const struct recorded_stack *
-fold_interpreter(struct stacks *stacks, const struct recorded_stack *recorded, bool keeps_innermost)
+static const struct recorded_stack *fold_interpreter(struct stacks *stacks,
+                                                     const struct recorded_stack *recorded,
+                                                     enum fold_reach reach)
 {
     if (!stacks->image->extras->interpreted || keeps_interpreter_frames)
         return recorded;
-    uint32_t end = recorded->depth;
-    while (end > 0 && frame_module(recorded->frames[end - 1]) != FRAME_MODULE_INTERPRETED)
-        end--;
-    if (end == 0)
-        return recorded;
-    end = keeps_innermost ? end : recorded->depth;
-
-    struct recorded_stack *folded = &stacks->folded;
-    folded->end = recorded->end;
-    folded->depth = 0;
-    bool has_started = false;
-    bool is_in_bundled = false;
-    for (uint32_t i = 0; i < recorded->depth; i++) {
-        frame_t frame = recorded->frames[i];
-        if (frame_module(frame) == FRAME_MODULE_INTERPRETED) {
-            if (!has_started)
-                drop_start_up(stacks, folded);
-            has_started = true;
-            is_in_bundled = false;
-        } else if (i < end && frame_module(frame) != FRAME_MODULE_ZONE) {
-            enum python_part part = part_of(native_place(stacks, frame));
-            is_in_bundled = part == PYTHON_BUNDLED || (is_in_bundled && part == PYTHON_INTERNAL);
-            if (part != PYTHON_NONE && !is_in_bundled)
-                continue;
-        }
-        folded->frames[folded->depth++] = frame;
-    }
-    return folded;
+    stacks->folding = stacks->folding ?: folding_new(find_native, stacks);
+    return folding_apply(stacks->folding, recorded, reach);
 }
 
 static const struct stack *walk(struct stacks *stacks, const struct recorded_stack *recorded,
@@ -432,14 +386,14 @@ const struct stack *stacks_walk(struct stacks *stacks, const struct process_imag
                                 const struct recorded_stack *recorded, stack_pusher *push)
 {
     turn_to(stacks, image);
-    return walk(stacks, fold_interpreter(stacks, recorded, false), push);
+    return walk(stacks, fold_interpreter(stacks, recorded, FOLD_ALL), push);
 }
 
 const struct stack *stacks_intern_fault(struct stacks *stacks, const struct process_image *image,
                                         const struct recorded_stack *recorded)
 {
     turn_to(stacks, image);
-    return walk(stacks, fold_interpreter(stacks, recorded, true), stack_tree_keep);
+    return walk(stacks, fold_interpreter(stacks, recorded, FOLD_OUTER), stack_tree_keep);
 }
 
 const struct stack *stacks_intern(struct stacks *stacks, const struct process_image *image,
