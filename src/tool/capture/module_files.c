@@ -5,6 +5,7 @@
 #include "tool/capture/module_files.h"
 
 #include "tool/capture/go_frames.h"
+#include "tool/capture/module_symbols.h"
 #include "tool/symbols/debug_file.h"
 #include "tool/symbols/debug_frames.h"
 #include "tool/symbols/go_symbols.h"
@@ -51,6 +52,7 @@ struct module_file {
     struct go_table go;
     struct debug_frame *debug_frame; /* may be NULL */
     bool has_sought_debug_frame;
+    GHashTable *symbols; /* the address, or 0, of each name that was sought */
 };
 
 struct module_files {
@@ -312,6 +314,7 @@ static void file_free(void *data)
     g_free(file->debug_frame);
     if (file->pages)
         munmap(file->pages, 2 * file->image_bytes);
+    g_hash_table_unref(file->symbols);
     g_free(file->is_page_read);
     g_free(file->path);
     g_free(file);
@@ -339,6 +342,7 @@ static struct module_file *file_load(struct module_files *files, pid_t pid,
     file->files = files;
     file->path = g_strdup(mapping->path);
     file->symbols_fd = -1;
+    file->symbols = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     file->fd = mapping->inode ? file_open(files, pid, mapping, key) : -1;
     if (file->fd >= 0 ? !load_from_file(file) : !load_from_memory(file, pid, mapping)) {
         file_free(file);
@@ -382,6 +386,21 @@ struct module_file *module_files_open(struct module_files *files, pid_t pid,
         g_hash_table_insert(files->by_inode, g_steal_pointer(&key), file);
     }
     return bias_find(file, mapping, bias) ? file : NULL;
+}
+
+const char *module_file_path(const struct module_file *file)
+{
+    return file->path;
+}
+
+uint64_t module_file_symbol(struct module_file *file, const char *name)
+{
+    void *known;
+    if (g_hash_table_lookup_extended(file->symbols, name, NULL, &known))
+        return GPOINTER_TO_SIZE(known);
+    uint64_t address = module_symbol_find(file_symbols_fd(file), file->entry != 0, name);
+    g_hash_table_insert(file->symbols, g_strdup(name), GSIZE_TO_POINTER(address));
+    return address;
 }
 
 static uint32_t file_module_id(const struct elf_image *image)

@@ -9,7 +9,7 @@
 #include "common/unwind/address_space.h"
 #include "tool/symbols/mappings.h"
 
-/* Gives a module its id, which is below FRAME_MODULE_ZONE and stands for no other identity, or
+/* Gives a module its id, which is below FRAME_MODULE_INTERPRETED and stands for no other identity, or
  * FRAME_MODULE_NONE to be asked again later. Called when a stack first runs through the module.
  *
  * The path is the one that the process sees, and may mean nothing here, so `fd` lends the open
@@ -25,7 +25,7 @@ struct module_files *module_files_new(module_namer *namer, void *data);
 /* Free the spaces first. */
 void module_files_free(struct module_files *files);
 
-/* The rest is for process_space.c. */
+/* The rest is for process_space.c and process_interpreter.c. */
 
 /* Returns the file behind a mapping and sets its load bias. NULL unless it can be read, and is
  * 64-bit ELF for this processor. */
@@ -34,6 +34,11 @@ struct module_file *module_files_open(struct module_files *files, pid_t pid,
 
 /* All of an address space but find_image() and read_code(). */
 struct address_space module_files_space(struct module_files *files);
+
+const char *module_file_path(const struct module_file *file);
+
+/* The ELF address of a name that it defines, or 0. The file is searched once for each name. */
+uint64_t module_file_symbol(struct module_file *file, const char *name);
 
 /* The caller sets the range. */
 struct elf_image module_file_image(struct module_file *file, uintptr_t bias);

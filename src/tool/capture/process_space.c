@@ -18,6 +18,12 @@ struct process_space {
     pid_t pid;
     GArray *ranges; /* sorted, and none overlaps another */
     struct frame_finder finder;
+    struct remote_reader reader;
+
+    bool has_sought_interpreter; /* since the mappings changed */
+    struct interpreter interpreter;
+    struct code_range interpreter_code;
+    char interpreter_note[INTERPRETER_NOTE_BYTES];
 };
 
 /* The index of the first range that ends above the address. */
@@ -86,6 +92,7 @@ struct process_space *process_space_new(struct module_files *files, pid_t pid)
     space->space.read_code = code_read;
     space->files = files;
     space->pid = pid;
+    space->reader = remote_reader_make(pid);
     space->ranges = g_array_new(FALSE, FALSE, sizeof(struct code_range));
     return space;
 }
@@ -94,6 +101,7 @@ struct process_space *process_space_fork(const struct process_space *parent, pid
 {
     struct process_space *space = g_memdup2(parent, sizeof *parent);
     space->pid = child;
+    space->reader = remote_reader_make(child);
     space->ranges = g_array_copy(parent->ranges);
     return space;
 }
@@ -126,6 +134,7 @@ bool process_space_map(struct process_space *space, const struct mapping *mappin
 {
     if (mapping->start >= mapping->end)
         return false;
+    space->has_sought_interpreter = false;
     guint at = ranges_cut(space->ranges, mapping->start, mapping->end);
     struct code_range range = {.start = mapping->start, .end = mapping->end};
     range.file = module_files_open(space->files, space->pid, mapping, &range.bias);
@@ -153,6 +162,64 @@ bool process_space_refresh(struct process_space *space, GError **error)
             process_space_map(space, &mapping);
     }
     return true;
+}
+
+static bool interpreter_is_mapped(const struct process_space *space)
+{
+    const struct code_range *code = &space->interpreter_code;
+    guint at = range_search(space->ranges, code->start);
+    if (!space->interpreter.methods || at == space->ranges->len)
+        return false;
+    const struct code_range *range = &g_array_index(space->ranges, struct code_range, at);
+    return range->file == code->file && range->bias == code->bias;
+}
+
+static void interpreter_seek(struct process_space *space)
+{
+    space->interpreter.methods = NULL;
+    space->interpreter_note[0] = '\0';
+    for (guint i = 0; i < space->ranges->len; i++) {
+        const struct code_range *range = &g_array_index(space->ranges, struct code_range, i);
+        struct interpreter found;
+        char note[INTERPRETER_NOTE_BYTES];
+        enum interpreter_match match =
+            module_interpreter_find(&found, range->file, range->bias, space->pid, note);
+        if (match == INTERPRETER_UNKNOWN)
+            g_strlcpy(space->interpreter_note, note, sizeof space->interpreter_note);
+        if (match == INTERPRETER_FOUND) {
+            space->interpreter = found;
+            space->interpreter_code = *range;
+            return;
+        }
+    }
+}
+
+const struct interpreter *process_space_interpreter(struct process_space *space)
+{
+    if (!space->has_sought_interpreter && !interpreter_is_mapped(space))
+        interpreter_seek(space);
+    space->has_sought_interpreter = true;
+    return space->interpreter.methods ? &space->interpreter : NULL;
+}
+
+uint32_t process_space_interpreter_module(struct process_space *space)
+{
+    const struct code_range *code = &space->interpreter_code;
+    struct elf_image image = module_file_image(code->file, code->bias);
+    return space->space.module_id(&image);
+}
+
+const char *process_space_interpreter_note(struct process_space *space)
+{
+    /* The last look may have met a library that was half loaded. */
+    space->has_sought_interpreter &= space->interpreter_note[0] == '\0';
+    return !process_space_interpreter(space) && space->interpreter_note[0] ? space->interpreter_note
+                                                                           : NULL;
+}
+
+const struct process_reader *process_space_reader(struct process_space *space)
+{
+    return &space->reader.reader;
 }
 
 struct stack_reader {

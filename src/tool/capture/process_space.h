@@ -18,7 +18,7 @@
 #pragma once
 
 #include "common/unwind/walk.h"
-#include "tool/capture/module_files.h"
+#include "tool/capture/process_interpreter.h"
 
 #include <glib.h>
 
@@ -42,6 +42,18 @@ bool process_space_map(struct process_space *space, const struct mapping *mappin
 
 /* An address in a module's writable segment, as a frame; else 0. */
 frame_t process_space_find_data(struct process_space *space, uint64_t address);
+
+/* The interpreter among its modules, or NULL. It lasts until the mappings change. */
+const struct interpreter *process_space_interpreter(struct process_space *space);
+
+/* The module that has that interpreter's code. There must be one. */
+uint32_t process_space_interpreter_module(struct process_space *space);
+
+/* A sentence on an interpreter that cannot be read, or NULL. */
+const char *process_space_interpreter_note(struct process_space *space);
+
+/* Reads the process's memory as it is now. */
+const struct process_reader *process_space_reader(struct process_space *space);
 
 struct thread_registers {
     uint64_t pc;

@@ -1,5 +1,6 @@
 /* Makes the builder's stacks. The unwinder numbers modules for the whole recording, and the builder
  * for each image. */
+#include "common/interpreter/weave.h"
 #include "tool/capture/outside/state.h"
 
 #include <sys/syscall.h>
@@ -22,7 +23,7 @@ static void module_clear(void *element)
 static uint32_t module_name(const struct module_identity *identity, int fd, void *data)
 {
     GArray *modules = data;
-    if (modules->len + 1 >= FRAME_MODULE_ZONE)
+    if (modules->len + 1 >= FRAME_MODULE_INTERPRETED)
         return FRAME_MODULE_NONE;
     struct known_module module = {*identity, fd};
     module.identity.path = g_strdup(identity->path);
@@ -51,7 +52,7 @@ static const struct known_module *module_of(const struct outside *outside, frame
 static frame_t frame_translate(struct outside_process *process, frame_t frame)
 {
     uint32_t shared_id = frame_module(frame);
-    if (shared_id == FRAME_MODULE_NONE)
+    if (shared_id == FRAME_MODULE_NONE || shared_id == FRAME_MODULE_INTERPRETED)
         return frame;
     if (shared_id >= process->module_ids->len)
         g_array_set_size(process->module_ids, shared_id + 1);
@@ -113,6 +114,58 @@ static bool space_catch_up(struct outside_process *process, const struct unwind_
     return is_read;
 }
 
+static uint32_t interpreter_id(struct outside_process *process,
+                               const struct interpreter *interpreter)
+{
+    frame_t code = frame_make(process_space_interpreter_module(process->space), 0);
+    return built_process_add_interpreter(process->built,
+                                         frame_module(frame_translate(process, code)),
+                                         interpreter->methods->language);
+}
+
+static void copy_weave(struct outside_process *process, const struct interpreter *interpreter,
+                       const struct interpreted_copy *copy, struct unwind_trace *native)
+{
+    struct unwind_trace trace = {.frames = process->outside->interpreted, .end = copy->end};
+    uint32_t id = interpreter_id(process, interpreter);
+    struct interpreted_frame frame = {.sp = UINTPTR_MAX};
+    for (size_t offset = 0;
+         trace.count < native->capacity && interpreted_copy_next(copy, &offset, &frame);)
+        trace.frames[trace.count++] = (struct unwind_frame){
+            built_process_interpreted_frame(process->built, id, &frame), frame.sp};
+    if (copy->end == STACK_UNREADABLE && trace.count < native->capacity)
+        trace.frames[trace.count++] =
+            (struct unwind_frame){frame_interpreted(0, INTERPRETED_UNREADABLE), frame.sp};
+    trace_weave(native, &trace);
+}
+
+/* The highest address of the stack that the walk reached. */
+static uintptr_t trace_top(const struct unwind_trace *trace, uintptr_t sp)
+{
+    /* A signal handler or a fiber has a stack of its own, and other threads' may lie between. */
+    const uintptr_t frame_max_bytes = 1 << 20;
+    for (size_t i = 0; i < trace->count && trace->frames[i].cfa - sp < frame_max_bytes; i++)
+        sp = trace->frames[i].cfa;
+    return sp;
+}
+
+static void blocked_weave(struct outside_thread *thread, uintptr_t sp, struct unwind_trace *trace)
+{
+    struct outside_process *process = thread->process;
+    const struct interpreter *interpreter = process_space_interpreter(process->space);
+    if (!interpreter)
+        return;
+    struct interpreter_thread blocked = {.tid = thread->own_tid,
+                                         .stack_low = sp,
+                                         .stack_high = trace_top(trace, sp),
+                                         .hint = thread->interpreter_hint};
+    struct interpreted_copy *copy = &process->outside->interpreted_copy;
+    interpreted_copy_take(copy, interpreter, process_space_reader(process->space), &blocked,
+                          trace->capacity);
+    thread->interpreter_hint = blocked.hint;
+    copy_weave(process, interpreter, copy, trace);
+}
+
 struct built_stack stack_of_sample(struct outside_process *process,
                                    const struct source_sample *sample)
 {
@@ -154,9 +207,10 @@ static bool is_glibc_own_call(const struct outside_process *process, uint64_t pc
            memcmp(code, GENERIC, sizeof code) != 0;
 }
 
-struct built_stack stack_of_block(struct outside_process *process, struct task_block *block,
+struct built_stack stack_of_block(struct outside_thread *thread, struct task_block *block,
                                   bool may_read, const struct inside_thread *inside)
 {
+    struct outside_process *process = thread->process;
     struct unwind_trace trace = trace_make(process);
     if (block->pc != 0) {
         uint8_t bytes[STACK_COPY_BYTES];
@@ -171,6 +225,8 @@ struct built_stack stack_of_block(struct outside_process *process, struct task_b
     }
     block->blocked.is_raw = !may_read || block->blocked.number != SYS_futex || trace.count == 0 ||
                             !is_glibc_own_call(process, block->pc, trace.frames[0].frame);
+    if (may_read && block->pc != 0)
+        blocked_weave(thread, block->sp, &trace);
     return stack_make(process, &trace, inside);
 }
 

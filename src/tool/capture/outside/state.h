@@ -104,6 +104,7 @@ struct outside_thread {
     struct wait_account waits;
     struct usage_counts usage;
     uint64_t usage_cpu_ns;
+    uintptr_t interpreter_hint;
 };
 
 struct outside_process {
@@ -142,6 +143,7 @@ struct outside_process {
     bool is_hidden; /* its stacks cannot be read, and a notice says so */
     char *obstacle; /* why, until that notice is given */
     bool has_source_notice;
+    bool has_interpreter_notice;
     bool has_preemption_notice;
     bool has_lost; /* records, which may have told of mappings */
     bool has_run;  /* since the last flush */
@@ -187,6 +189,8 @@ struct outside {
     struct module_files *files;
     GArray *modules;
     struct unwind_frame walked[STACK_MAX_FRAMES];
+    struct unwind_frame interpreted[STACK_MAX_FRAMES];
+    struct interpreted_copy interpreted_copy;
     frame_t frames[RECORD_MAX_FRAMES];
 
     struct counters counters;
@@ -291,8 +295,8 @@ void stacks_open(struct outside *outside);
 void stacks_close(struct outside *outside);
 struct built_stack stack_of_sample(struct outside_process *process,
                                    const struct source_sample *sample);
-/* `inside` may be NULL. Also sets whether the call is raw. */
-struct built_stack stack_of_block(struct outside_process *process, struct task_block *block,
+/* `inside` may be NULL. Also sets whether the call is raw. If the thread ran meanwhile, discard it. */
+struct built_stack stack_of_block(struct outside_thread *thread, struct task_block *block,
                                   bool may_read, const struct inside_thread *inside);
 /* The address as a frame, if it is in a module's data; else 0. */
 frame_t global_frame(struct outside_process *process, uint64_t address);

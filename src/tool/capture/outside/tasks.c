@@ -79,6 +79,16 @@ static void obstacle_tell(struct outside_process *process)
     built_process_add_notice(process->built, is_shared ? NOT_DUMPABLE_NOTICE : notice);
 }
 
+static void interpreter_tell(struct outside_process *process)
+{
+    const char *note =
+        process->has_interpreter_notice ? NULL : process_space_interpreter_note(process->space);
+    if (!note)
+        return;
+    process->has_interpreter_notice = true;
+    built_process_add_notice(process->built, note);
+}
+
 static void image_describe(struct outside_process *process, const struct proc_stat *stat)
 {
     g_autofree char *executable = proc_executable(process->pid);
@@ -108,6 +118,7 @@ static void image_open(struct outside_process *process, uint64_t parent_id, uint
     process->image_ns = time_ns;
     process->is_blank = true;
     process->is_hidden = process->has_source_notice = process->has_region = false;
+    process->has_interpreter_notice = false;
     process->ended_cpu_ns = process->clock_cpu_ns = 0;
     g_array_set_size(process->module_ids, 0);
 
@@ -169,6 +180,8 @@ static uint64_t image_cpu_ns(const struct outside_process *process)
 static void image_close(struct outside_process *process, struct process_end end)
 {
     obstacle_tell(process);
+    if (!process->is_blank)
+        interpreter_tell(process);
     /* Threads that came and went between two polls. */
     uint64_t unseen_ns = excess(process->clock_cpu_ns, process->ended_cpu_ns);
     if (process->outside->period_ns != 0 && !process->has_region)
@@ -408,6 +421,7 @@ void process_prepare_flush(struct outside_process *process)
             process_space_refresh(process->space, NULL);
     }
     obstacle_tell(process);
+    interpreter_tell(process);
     process->has_run = false;
     for (GList *link = process->threads.head; link; link = link->next) {
         struct outside_thread *thread = link->data;

@@ -330,7 +330,7 @@ static struct place *place_take(struct outside_thread *thread, const struct proc
         process->mmap_waiter = thread->tid;
     else if (process->mmap_waiter != thread->tid && mmap_lock_is_contended(process))
         return NULL; /* until a later poll */
-    struct built_stack stack = stack_of_block(process, &block, may_read, has_slot ? &inside : NULL);
+    struct built_stack stack = stack_of_block(thread, &block, may_read, has_slot ? &inside : NULL);
     struct proc_schedule after;
     if (!proc_read_schedule(process->pid, thread->tid, &after) ||
         !schedule_is_same(schedule, &after))

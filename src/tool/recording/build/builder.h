@@ -21,13 +21,15 @@
 #include "common/format/catalogue.h"
 #include "common/format/record.h"
 #include "common/format/usage.h"
+#include "common/interpreter/interpreter.h"
 #include "common/region/consumer.h"
 
 #include <tacho/marker_types.h>
 #include <tacho/values.h>
 
 enum {
-    BUILDER_PENDING_BYTES = 4 << 20
+    BUILDER_PENDING_BYTES = 4 << 20,
+    BUILDER_INTERPRETED_BYTES = 2 << 20, /* of names, in each process */
 };
 
 struct recording_builder;
@@ -98,10 +100,18 @@ void built_process_set_cpu(struct built_process *process, uint64_t cpu_ns);
 void built_process_raise_peak(struct built_process *process, uint64_t resident_bytes);
 void built_process_set_limits(struct built_process *process, const struct resource_limits *limits);
 
-/* The id for frame_make() in this process; the same for an equal module. After 65,533 modules it is
+/* The id for frame_make() in this process; the same for an equal module. After 65,532 modules it is
  * FRAME_MODULE_NONE, with a notice. */
 uint32_t built_process_add_module(struct built_process *process,
                                   const struct module_identity *module);
+
+/* The id of the interpreter whose code is in that module; the same for an equal one. */
+uint32_t built_process_add_interpreter(struct built_process *process, uint32_t module,
+                                       const char *language);
+
+/* After BUILDER_INTERPRETED_BYTES a new function is INTERPRETED_UNNAMED, with a notice. */
+frame_t built_process_interpreted_frame(struct built_process *process, uint32_t interpreter,
+                                        const struct interpreted_frame *frame);
 
 /* `thread` is NULL if it is not known whose records they were. Those that a perf buffer dropped
  * are LOSS_PERF_BUFFER. */

@@ -76,14 +76,14 @@ uint32_t built_process_add_module(struct built_process *process,
     g_autoptr(GBytes) key = g_bytes_new(content.data, content.size);
     uint32_t id = GPOINTER_TO_UINT(g_hash_table_lookup(process->module_ids, key));
     uint32_t last_id = process->last_ids[CATALOGUE_MODULE];
-    if (id != FRAME_MODULE_NONE || last_id == FRAME_MODULE_ZONE - 1) {
+    if (id != FRAME_MODULE_NONE || last_id == FRAME_MODULE_INTERPRETED - 1) {
         buffer_free(&content);
         return id;
     }
     id = built_process_add_name(process, CATALOGUE_MODULE, &content);
     g_hash_table_insert(process->module_ids, g_steal_pointer(&key), GUINT_TO_POINTER(id));
-    if (id == FRAME_MODULE_ZONE - 1)
-        built_process_add_notice(process, "A process loaded 65,533 different modules. The frames "
+    if (id == FRAME_MODULE_INTERPRETED - 1)
+        built_process_add_notice(process, "A process loaded 65,532 different modules. The frames "
                                           "of any further ones are bare addresses.");
     const struct chunk_sink *sink = &process->builder->sink;
     if (sink->module)
@@ -226,6 +226,8 @@ struct built_process *built_process_start(struct recording_builder *builder,
     process->last_ids[CATALOGUE_MODULE] = KERNEL_MODULE_ID;
     process->module_ids =
         g_hash_table_new_full(g_bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref, NULL);
+    process->interpreted_ids =
+        g_hash_table_new_full(g_bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref, NULL);
     process->site_ids = g_hash_table_new(NULL, NULL);
     process->kernel_frames = g_hash_table_new(number_hash, NULL);
     process->link.data = process;
@@ -246,6 +248,7 @@ static void process_free(struct built_process *process)
     buffer_free(&process->notices);
     g_clear_pointer(&process->thread_patterns, g_hash_table_destroy);
     g_hash_table_destroy(process->module_ids);
+    g_hash_table_destroy(process->interpreted_ids);
     g_hash_table_destroy(process->site_ids);
     g_hash_table_destroy(process->kernel_frames);
     g_free(process);

@@ -1,5 +1,5 @@
-/* What the builder's three files share: processes.c has processes and chunks, threads.c the records
- * of a thread, and markers.c sites and their values. */
+/* What the builder's files share: processes.c has processes and chunks, threads.c the records
+ * of a thread, markers.c sites and their values, and interpreted.c an interpreter's names. */
 #pragma once
 
 #include "common/format/decode.h"
@@ -55,6 +55,8 @@ struct built_process {
     uint32_t last_ids[CATALOGUE_KIND_COUNT];
     GHashTable *module_ids; /* by GBytes of the catalogue's content */
     GHashTable *site_ids;   /* by struct built_site */
+    GHashTable *interpreted_ids; /* by GBytes of the kind and the content */
+    size_t interpreted_bytes;
 
     /* Since its last chunk. */
     struct buffer blocks;
