@@ -80,4 +80,5 @@ static inline uint32_t frame_line(frame_t interpreted)
 enum interpreted_gap {
     INTERPRETED_UNNAMED = 0,    /* a function whose name found no room */
     INTERPRETED_UNREADABLE = 1, /* the frames from here outwards, which were being changed */
+    INTERPRETED_UNSEEN = 2,     /* all frames, in a sample that did not stop the thread */
 };

@@ -81,10 +81,14 @@ static void ptrace_remove(struct source *source, pid_t tid)
         self->permitted = 0;
 }
 
-static void ptrace_request(struct source *source, pid_t pid, pid_t tid, uint64_t owed_ns)
+static void ptrace_request(struct source *source, const struct source_request *wanted)
 {
     struct ptrace_source *self = (struct ptrace_source *)source;
-    const struct tracer_request request = {pid, tid, owed_ns};
+    pid_t tid = wanted->tid;
+    struct tracer_request request = {
+        .pid = wanted->pid, .tid = tid, .owed_ns = wanted->owed_ns, .own_tid = wanted->own_tid};
+    if (wanted->interpreter)
+        request.interpreter = *wanted->interpreter;
     if (g_hash_table_size(self->asked) < TRACER_SLOTS &&
         !g_hash_table_contains(self->asked, GINT_TO_POINTER(tid)) &&
         send(self->socket, &request, sizeof request, MSG_DONTWAIT | MSG_NOSIGNAL) > 0)
@@ -113,6 +117,8 @@ static void answer_deliver(const struct tracer_answer *answer, const struct sour
                   .bytes = answer->stack,
                   .size_bytes = answer->stack_bytes},
         .is_in_kernel = answer->is_in_kernel,
+        .is_requested = true,
+        .interpreted = answer->request.interpreter.methods ? &answer->interpreted : NULL,
     };
     to->sample(to->state, &sample);
 }

@@ -30,15 +30,6 @@ static GPtrArray *values_of(GHashTable *table)
     return values;
 }
 
-static void notice_add(void *state, const char *sentence)
-{
-    struct outside *outside = state;
-    g_ptr_array_add(outside->notices, g_strdup(sentence));
-    g_autoptr(GPtrArray) processes = values_of(outside->processes);
-    for (guint i = 0; i < processes->len; i++)
-        built_process_add_notice(((struct outside_process *)processes->pdata[i])->built, sentence);
-}
-
 /* Whose records they were is not known, so every thread's state is in doubt. */
 static void loss_note(void *state, uint64_t records, uint64_t time_ns)
 {
@@ -71,12 +62,13 @@ static int64_t source_drain(struct outside *outside, uint64_t until_ns)
         .exited = tasks_exited,
         .switched = waits_switched,
         .lost = loss_note,
-        .notice = notice_add,
+        .notice = outside_notice_add,
     };
     if (outside->options.refresh_inside)
         outside->options.refresh_inside(outside->options.state);
     struct source *source = outside->source;
     int64_t pause_ns = source ? source->methods->drain(source, until_ns, &listener) : INT64_MAX;
+    stops_drain(outside, until_ns);
     outside->drained_ns = until_ns;
     return pause_ns;
 }
@@ -180,7 +172,8 @@ static void round_schedule(struct outside *outside, uint64_t cost_ns)
 {
     uint64_t now_ns = monotonic_ns();
     uint64_t pause_ns = CLAMP(outside->period_ns ?: PAUSE_MAX_NS, PAUSE_MIN_NS, PAUSE_MAX_NS);
-    if (outside->source && outside->source->sees_tasks)
+    bool is_stopping = outside->stops && now_ns < outside->stop_asked_ns + CALM_AFTER_NS;
+    if (outside->source && outside->source->sees_tasks && !is_stopping)
         pause_ns = now_ns > outside->waited_ns + CALM_AFTER_NS
                        ? PAUSE_MAX_NS
                        : MAX(pause_ns, FOLLOWED_PAUSE_MIN_NS);
@@ -268,6 +261,8 @@ static void outside_free(struct outside *outside)
 {
     if (outside->source)
         outside->source->methods->free(outside->source);
+    if (outside->stops)
+        outside->stops->methods->free(outside->stops);
     g_autoptr(GPtrArray) processes = values_of(outside->processes);
     for (guint i = 0; i < processes->len; i++)
         process_free(processes->pdata[i]);
@@ -454,7 +449,7 @@ struct outside *outside_start(const pid_t *pids, size_t count,
     }
     if (refusal) {
         outside->refusal = g_strdup_printf("CPU time was not sampled from outside: %s.", refusal);
-        notice_add(outside, outside->refusal);
+        outside_notice_add(outside, outside->refusal);
     }
     relatives_gather(outside);
     processes_poll(outside, 0);
@@ -477,7 +472,7 @@ bool outside_dump(const pid_t *pids, size_t count, const struct outside_options 
     }
     if (refusal) {
         g_autofree char *notice = g_strdup_printf("Running threads have no stacks: %s.", refusal);
-        notice_add(outside, notice);
+        outside_notice_add(outside, notice);
     }
     relatives_gather(outside);
     for (int i = 0; i < DUMP_ROUNDS; i++) {

@@ -6,6 +6,9 @@
  *
  * A thread's own sampler covers a system call as it returns, however long it took. So time since
  * the thread was last seen in user mode is not yet missed.
+ *
+ * The perf samples of a thread that is stopped for its samples (stops.c) are held too. They are
+ * recorded only for time that no stop has covered.
  */
 #include "common/format/usage.h"
 #include "tool/capture/outside/state.h"
@@ -14,6 +17,7 @@ enum {
     HELD_COPIES_MAX_BYTES = 16 << 20,
     DEBT_MIN_NS = 15 * MILLISECOND_NS,
     REQUEST_MAX_NS = 200 * MILLISECOND_NS, /* older time says nothing of where a thread is now */
+    STOP_RECENT_NS = 50 * MILLISECOND_NS,
 };
 
 /* Bounds the samples that are held for one system call. */
@@ -52,6 +56,17 @@ static bool samples_itself(const struct outside_thread *thread, uint64_t time_ns
 static int64_t debt_limit_ns(const struct outside_thread *thread)
 {
     return MAX(DEBT_MIN_NS, (int64_t)SECOND_NS * 3 / 2 / MAX(thread->process->region.rate_hz, 1));
+}
+
+/* Whether its samples come from stops and from nowhere else. */
+static bool relies_on_stops(struct outside_thread *thread, uint64_t time_ns)
+{
+    return !samples_itself(thread, time_ns) && stops_serve(thread);
+}
+
+static int64_t request_max_ns(const struct outside_thread *thread)
+{
+    return MAX(REQUEST_MAX_NS, 2 * (int64_t)thread->process->outside->period_ns);
 }
 
 static int64_t owed_ns(const struct outside_thread *thread)
@@ -130,6 +145,13 @@ static void held_release(struct outside_thread *thread, int64_t kept_ns)
     }
 }
 
+/* Drops the oldest samples while the debt is more than is owed. */
+static void held_trim(struct outside_thread *thread, int64_t slack_ns)
+{
+    while (thread->cpu.held.head && thread->cpu.debt_ns > owed_ns(thread) + slack_ns)
+        held_drop(thread, g_queue_pop_head(&thread->cpu.held));
+}
+
 void samples_free(struct outside_thread *thread)
 {
     while (thread->cpu.held.head)
@@ -155,13 +177,14 @@ static void held_settle(struct outside_thread *thread)
     cpu->credit_ns = MIN(cpu->credit_ns, undrained_ns + 2 * period_ns);
     int64_t limit_ns = debt_limit_ns(thread);
     /* A clock that threads pass between them can give one more samples than it has run for. */
-    while (cpu->held.head && cpu->debt_ns > owed_ns(thread) + limit_ns)
-        held_drop(thread, g_queue_pop_head(&cpu->held));
+    held_trim(thread, limit_ns);
     cpu->call_ns = MIN(cpu->call_ns, MIN(cpu->debt_ns, CALL_MAX_NS));
     cpu->is_missed = !has_resumed && (cpu->is_missed || cpu->debt_ns - cpu->call_ns > limit_ns);
     /* A sampler's first tick covers some time before it. */
-    if (has_resumed || cpu->is_missed)
-        held_release(thread, has_resumed ? 0 : limit_ns / 3 + cpu->call_ns);
+    if (has_resumed)
+        held_release(thread, 0);
+    else if (cpu->is_missed)
+        held_release(thread, cpu->call_ns + (stops_serve(thread) ? request_max_ns(thread) : limit_ns / 3));
 }
 
 static void fault_add(struct outside_thread *thread, const struct source_sample *sample)
@@ -177,6 +200,15 @@ static void fault_add(struct outside_thread *thread, const struct source_sample 
                                   .value_count = G_N_ELEMENTS(values),
                                   .stack = stack_of_sample(thread->process, sample)};
     built_thread_add_marker(thread->built, &marker);
+}
+
+static void requested_add(struct outside_thread *thread, const struct source_sample *sample)
+{
+    /* Two requests may have been for the same time. */
+    uint64_t weight_ns = MIN(sample->weight, (uint64_t)MAX(owed_ns(thread), 0));
+    if (weight_ns > 0)
+        sample_add(thread, sample->time_ns, weight_ns, stack_of_sample(thread->process, sample));
+    held_trim(thread, (int64_t)thread->process->outside->period_ns / 2);
 }
 
 void samples_take(void *state, const struct source_sample *sample)
@@ -203,13 +235,12 @@ void samples_take(void *state, const struct source_sample *sample)
             fault_add(thread, sample);
         return;
     }
-    uint64_t weight_ns = sample->weight;
-    if (!thread->is_followed) /* two requests may have been for the same time */
-        weight_ns = MIN(weight_ns, (uint64_t)MAX(owed_ns(thread), 0));
-    if (thread->is_followed && samples_itself(thread, sample->time_ns))
+    if (!thread->is_followed || sample->is_requested)
+        requested_add(thread, sample);
+    else if (samples_itself(thread, sample->time_ns) || stops_serve(thread))
         held_add(thread, sample);
-    else if (weight_ns > 0)
-        sample_add(thread, sample->time_ns, weight_ns, stack_of_sample(process, sample));
+    else
+        sample_add(thread, sample->time_ns, sample->weight, stack_of_sample(process, sample));
 }
 
 static void loss_add(struct outside_thread *thread, int64_t lost_ns)
@@ -233,7 +264,10 @@ static int64_t overdue_ns(struct outside_thread *thread, uint64_t time_ns)
     bool is_unknown = thread->had_slot && !thread->has_slot;
     if (!wants_samples(thread) || is_unknown)
         samples_free(thread);
-    held_settle(thread);
+    if (wants_samples(thread) && relies_on_stops(thread, time_ns))
+        held_release(thread, request_max_ns(thread));
+    else
+        held_settle(thread);
     if (!wants_samples(thread) || cpu->has_lost || is_unknown) {
         cpu->settled_ns += MAX(owed_ns(thread) - cpu->debt_ns, 0);
         cpu->has_lost = false;
@@ -262,12 +296,34 @@ static int64_t unreturned_ns(const struct outside_thread *thread)
                         excess(cpu->used_ns, cpu->user_used_ns));
 }
 
+static void request_make(struct outside_thread *thread, int64_t due_ns)
+{
+    if (due_ns >= (int64_t)thread->process->outside->period_ns / 2)
+        stops_request(thread, (uint64_t)MIN(due_ns, request_max_ns(thread)));
+}
+
+/* The time of a followed thread that a stop is to cover, or -1 if it is not stopped. */
+static int64_t stop_due_ns(struct outside_thread *thread)
+{
+    if (!wants_samples(thread))
+        return -1;
+    if (relies_on_stops(thread, thread->looked_ns))
+        return MAX(owed_ns(thread), 0);
+    if (thread->cpu.is_missed && stops_serve(thread))
+        return MAX(owed_ns(thread) - debt_limit_ns(thread) / 3 - thread->cpu.call_ns, 0);
+    return -1;
+}
+
 void samples_settle(struct outside_thread *thread, bool is_running)
 {
     struct outside *outside = thread->process->outside;
-    struct source *source = outside->source;
     int64_t period_ns = (int64_t)outside->period_ns;
     int64_t due_ns = overdue_ns(thread, thread->looked_ns);
+    int64_t stop_ns = stop_due_ns(thread);
+    if (is_running && stop_ns > 0)
+        request_make(thread, stop_ns);
+    if (stop_ns >= 0)
+        due_ns -= request_max_ns(thread);
     if (due_ns <= 0)
         return;
     if (!thread->is_added) {
@@ -279,10 +335,9 @@ void samples_settle(struct outside_thread *thread, bool is_running)
         if (due_ns >= period_ns)
             kernel_add(thread, outside->drained_ns, due_ns);
     } else {
-        loss_add(thread, due_ns - MAX(REQUEST_MAX_NS, 2 * period_ns));
-        if (is_running && due_ns >= period_ns / 2)
-            source->methods->request(source, thread->process->pid, thread->tid,
-                                     (uint64_t)MIN(due_ns, MAX(REQUEST_MAX_NS, 2 * period_ns)));
+        loss_add(thread, due_ns - request_max_ns(thread));
+        if (is_running)
+            request_make(thread, due_ns);
     }
 }
 
@@ -290,11 +345,8 @@ void samples_settle(struct outside_thread *thread, bool is_running)
 static int64_t held_finish(struct outside_thread *thread, uint64_t time_ns, int64_t due_ns)
 {
     const struct outside *outside = thread->process->outside;
-    if (outside_follows_threads(outside)) {
-        int64_t slack_ns = (int64_t)outside->period_ns / 4;
-        while (thread->cpu.held.head && thread->cpu.debt_ns > owed_ns(thread) + slack_ns)
-            held_drop(thread, g_queue_pop_head(&thread->cpu.held));
-    }
+    if (outside_follows_threads(outside))
+        held_trim(thread, (int64_t)outside->period_ns / 4);
     /* The last few of a long life would lack the zones and fiber that all the others have. */
     if (thread->cpu.has_zones && !thread->cpu.is_missed &&
         thread->cpu.used_ns > 2 * (uint64_t)debt_limit_ns(thread)) {
@@ -312,13 +364,32 @@ static int64_t held_finish(struct outside_thread *thread, uint64_t time_ns, int6
     return due_ns;
 }
 
+/* No more stops will come. Returns the time that is then due. */
+static int64_t reserve_finish(struct outside_thread *thread, uint64_t time_ns)
+{
+    const struct outside *outside = thread->process->outside;
+    int64_t rest_ns = owed_ns(thread);
+    /* A dump shows the last stack, which should be one with all its frames. */
+    if (time_ns < thread->stopped_ns + STOP_RECENT_NS && rest_ns < STOP_RECENT_NS) {
+        samples_free(thread);
+        if (rest_ns > 0)
+            sample_add(thread, time_ns, (uint64_t)rest_ns, (struct built_stack){0});
+    } else if (outside_follows_threads(outside)) {
+        held_trim(thread, (int64_t)outside->period_ns);
+    }
+    held_release(thread, 0);
+    return owed_ns(thread);
+}
+
 /* The time since the last sample may have been spent anywhere, so its sample has no stack. With
  * perf events that is under a period; ptrace can miss a thread of brief runs for much longer. */
 void samples_end(struct outside_thread *thread, uint64_t time_ns)
 {
     const struct outside *outside = thread->process->outside;
     int64_t due_ns = overdue_ns(thread, time_ns);
-    if (thread->has_slot && wants_samples(thread))
+    if (wants_samples(thread) && relies_on_stops(thread, time_ns))
+        due_ns = reserve_finish(thread, time_ns);
+    else if (thread->has_slot && wants_samples(thread))
         due_ns = held_finish(thread, time_ns, due_ns);
     if (due_ns > 0) {
         int64_t rest_ns = thread->is_followed ? due_ns % (int64_t)outside->period_ns : due_ns;

@@ -25,6 +25,16 @@ struct source_sample {
     const char *const *kernel_functions; /* outermost first, if the caller is privileged */
     size_t kernel_depth;
     uint64_t fault_address;
+    bool is_requested;                          /* the thread was stopped for it */
+    const struct interpreted_copy *interpreted; /* made during that stop; or NULL */
+};
+
+struct source_request {
+    pid_t pid;
+    pid_t tid;
+    uint64_t owed_ns;
+    const struct interpreter *interpreter; /* whose frames are wanted too; or NULL */
+    pid_t own_tid;                         /* by which that knows the thread */
 };
 
 struct source_listener {
@@ -55,7 +65,7 @@ struct source_methods {
     /* NULL with `sees_tasks`. Otherwise the recorder reads the threads' CPU clocks, and asks for a
      * sample of one that is running and has `owed_ns` of unsampled time. None comes if the thread
      * turns out to be waiting. */
-    void (*request)(struct source *source, pid_t pid, pid_t tid, uint64_t owed_ns);
+    void (*request)(struct source *source, const struct source_request *request);
 
     /* Delivers what happened before `until_ns`. Returns the longest pause that loses nothing. */
     int64_t (*drain)(struct source *source, uint64_t until_ns,

@@ -166,6 +166,32 @@ static void blocked_weave(struct outside_thread *thread, uintptr_t sp, struct un
     copy_weave(process, interpreter, copy, trace);
 }
 
+/* Only a thread that is in the interpreter's code can have frames there. */
+static void gap_weave(struct outside_process *process, struct unwind_trace *trace)
+{
+    bool may_have_frames = trace->count > 0 && trace->end != STACK_COMPLETE;
+    uint32_t module = process_space_interpreter_module(process->space);
+    for (size_t i = 0; i < trace->count; i++)
+        may_have_frames |= frame_module(trace->frames[i].frame) == module;
+    struct unwind_frame gap = {frame_interpreted(0, INTERPRETED_UNSEEN), UINTPTR_MAX};
+    if (may_have_frames)
+        trace_weave(trace, &(struct unwind_trace){.frames = &gap, .count = 1});
+}
+
+static void sample_weave(struct outside_process *process, const struct source_sample *sample,
+                         struct unwind_trace *trace)
+{
+    const struct interpreter *interpreter = process_space_interpreter(process->space);
+    if (!interpreter)
+        return;
+    if (sample->interpreted) {
+        copy_weave(process, interpreter, sample->interpreted, trace);
+    } else {
+        interpreter_id(process, interpreter); /* by which a reader knows its own frames */
+        gap_weave(process, trace);
+    }
+}
+
 struct built_stack stack_of_sample(struct outside_process *process,
                                    const struct source_sample *sample)
 {
@@ -178,6 +204,7 @@ struct built_stack stack_of_sample(struct outside_process *process,
             process_space_unwind(process->space, &sample->registers, &sample->stack, &trace);
         }
     }
+    sample_weave(process, sample, &trace);
     struct built_stack stack = stack_make(process, &trace, NULL);
     if (sample->is_in_kernel && sample->kernel_depth == 0)
         outside->frames[stack.depth++] = recording_builder_kernel_frame(outside->builder, NULL);

@@ -105,6 +105,7 @@ struct outside_thread {
     struct usage_counts usage;
     uint64_t usage_cpu_ns;
     uintptr_t interpreter_hint;
+    uint64_t stopped_ns; /* followed: when it was last stopped for a sample */
 };
 
 struct outside_process {
@@ -144,6 +145,8 @@ struct outside_process {
     char *obstacle; /* why, until that notice is given */
     bool has_source_notice;
     bool has_interpreter_notice;
+    bool has_tried_stops;
+    bool allows_stops;
     bool has_preemption_notice;
     bool has_lost; /* records, which may have told of mappings */
     bool has_run;  /* since the last flush */
@@ -168,6 +171,8 @@ struct outside {
     struct settings settings;
     struct recording_builder *builder;
     struct source *source; /* NULL if there is none */
+    struct source *stops;  /* see stops.c; NULL until it is needed */
+    uint64_t stop_asked_ns;
     uint64_t period_ns;    /* between CPU samples; 0 for none */
     uint64_t pid_namespace;
     char *refusal;
@@ -236,6 +241,17 @@ static inline bool uses_own_ids(const struct outside_process *process)
 static inline bool is_nested(const struct outside_process *process)
 {
     return process->pid_namespace != process->outside->pid_namespace;
+}
+
+/* Gives every process the notice, present and future. */
+static inline void outside_notice_add(void *state, const char *sentence)
+{
+    struct outside *outside = state;
+    g_ptr_array_add(outside->notices, g_strdup(sentence));
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, outside->processes);
+    for (void *process; g_hash_table_iter_next(&iterator, NULL, &process);)
+        built_process_add_notice(((struct outside_process *)process)->built, sentence);
 }
 
 /* threads.c: the table of threads. */
@@ -308,6 +324,15 @@ void samples_take(void *state, const struct source_sample *sample);
 void samples_settle(struct outside_thread *thread, bool is_running);
 void samples_end(struct outside_thread *thread, uint64_t time_ns);
 void samples_free(struct outside_thread *thread);
+
+/* stops.c: samples for which a thread is stopped. */
+
+/* Whether it is followed, and yet is to be stopped for its samples. May start the tracer. */
+bool stops_serve(struct outside_thread *thread);
+/* For such a thread, or one that is not followed. */
+void stops_request(struct outside_thread *thread, uint64_t owed_ns);
+/* Call it before an event that such samples must not be overtaken by. It frees no thread. */
+void stops_drain(struct outside *outside, uint64_t until_ns);
 
 /* waits.c: off-CPU time. */
 

@@ -118,7 +118,6 @@ static void image_open(struct outside_process *process, uint64_t parent_id, uint
     process->image_ns = time_ns;
     process->is_blank = true;
     process->is_hidden = process->has_source_notice = process->has_region = false;
-    process->has_interpreter_notice = false;
     process->ended_cpu_ns = process->clock_cpu_ns = 0;
     g_array_set_size(process->module_ids, 0);
 
@@ -237,13 +236,16 @@ static void process_exec(struct outside_process *process, const char *name, uint
                          uint64_t region_ns)
 {
     process_find_region(process, region_ns);
-    if (image_is_reusable(process, time_ns))
+    if (image_is_reusable(process, time_ns)) {
+        samples_free(process->threads.head->data); /* their mappings are about to go */
         thread_set_name(process->threads.head->data, name);
-    else
+    } else {
         image_replace(process, name, time_ns);
+    }
     process->image_ns = region_ns;
     process->awaits_exec = process->is_forked = false;
     process->refresh_ns = process->outlived_ns = 0;
+    process->has_interpreter_notice = process->has_tried_stops = false;
     process_space_free(process->space);
     process->space = process_space_new(process->outside->files, process->pid);
 }
@@ -474,6 +476,7 @@ void tasks_forked(void *state, pid_t pid, pid_t tid, pid_t parent_pid, pid_t par
 void tasks_renamed(void *state, pid_t pid, pid_t tid, const char *name, bool is_exec,
                    uint64_t time_ns)
 {
+    stops_drain(state, time_ns);
     struct outside_process *process = process_find(state, pid);
     struct outside_thread *thread = thread_find(state, tid);
     if (process && is_exec) {
@@ -508,6 +511,7 @@ void tasks_exited(void *state, pid_t pid, pid_t tid, uint64_t time_ns)
     struct outside_thread *thread = thread_find(state, tid);
     if (!thread || thread->process->pid != pid)
         return;
+    stops_drain(state, time_ns);
     process_find_region(thread->process, time_ns);
     thread_end(thread, time_ns);
 }

@@ -156,6 +156,12 @@ struct thread_registers tracee_registers(const struct tracee *tracee)
                                       r->r15}};
 }
 
+/* With glibc and musl alike, that is the thread pointer. */
+uintptr_t tracee_handle(const struct tracee *tracee)
+{
+    return tracee->registers.fs_base;
+}
+
 static void result_write(const struct tracee *tracee, long result)
 {
     struct user_regs_struct registers = tracee->registers;
@@ -386,6 +392,12 @@ struct thread_registers tracee_registers(const struct tracee *tracee)
     memcpy(registers.general, tracee->registers.regs, sizeof tracee->registers.regs);
     registers.general[ARCH_SP] = tracee->registers.sp;
     return registers;
+}
+
+uintptr_t tracee_handle(const struct tracee *tracee)
+{
+    (void)tracee;
+    return 0;
 }
 
 void tracee_restart_wait(const struct tracee *tracee)

@@ -31,6 +31,9 @@ bool tracee_load(struct tracee *tracee);
 
 struct thread_registers tracee_registers(const struct tracee *tracee);
 
+/* Its pthread_t, or 0 if that is not known. */
+uintptr_t tracee_handle(const struct tracee *tracee);
+
 /* Whether the stop ended a wait. */
 bool tracee_was_waiting(const struct tracee *tracee);
 

@@ -37,6 +37,7 @@ struct history {
     pid_t tid;
     uint64_t sleeps; /* at its last stop */
     uint64_t ran_ns;
+    uintptr_t interpreter_hint;
 };
 
 struct tracer {
@@ -134,6 +135,22 @@ static bool call_was_running(const struct seized *seized, const struct tracee_st
            (now->runs == 0 || now->ran_ns - last->ran_ns > STOP_COST_MAX_NS);
 }
 
+static void interpreted_take(const struct tracee *tracee, struct tracer_answer *answer,
+                             uintptr_t *hint)
+{
+    const struct remote_reader reader = remote_reader_make(tracee->tid);
+    struct interpreter_thread thread = {.tid = answer->request.own_tid,
+                                        .handle = tracee_handle(tracee),
+                                        .stack_low = answer->registers.general[ARCH_SP],
+                                        .hint = *hint};
+    /* A thread's descriptor is at the top of its stack, and the copy may run on past that. */
+    thread.stack_high =
+        thread.stack_low + MIN(answer->stack_bytes, thread.handle - thread.stack_low);
+    interpreted_copy_take(&answer->interpreted, &answer->request.interpreter, &reader.reader,
+                          &thread, STACK_MAX_FRAMES);
+    *hint = thread.hint;
+}
+
 static void sample_take(struct tracer *tracer, const struct seized *seized,
                         struct tracer_answer *answer)
 {
@@ -144,12 +161,15 @@ static void sample_take(struct tracer *tracer, const struct seized *seized,
     answer->has_sample =
         !answer->is_in_kernel ||
         (tracee_state_read(tracee->pid, tracee->tid, &now) && call_was_running(seized, &now, last));
-    *last = (struct history){tracee->tid, seized->before.sleeps + 1, seized->before.ran_ns};
+    *last = (struct history){tracee->tid, seized->before.sleeps + 1, seized->before.ran_ns,
+ last->tid == tracee->tid ? last->interpreter_hint : 0};
     if (!answer->has_sample)
         return;
     answer->registers = tracee_registers(tracee);
     answer->stack_bytes = process_memory_read(
         tracee->tid, answer->stack, answer->registers.general[ARCH_SP], sizeof answer->stack);
+    if (answer->request.interpreter.methods)
+        interpreted_take(tracee, answer, &last->interpreter_hint);
 }
 
 /* Returns false if the thread is still seized. */

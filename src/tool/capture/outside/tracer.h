@@ -1,4 +1,4 @@
-/* The loop that stops a thread, copies its registers and stack, and lets it go.
+/* The loop that stops a thread, copies its registers, stack and interpreted frames, and lets go.
  *
  * It runs apart from the recorder, so that nothing that befalls the recorder leaves a thread
  * stopped, and no thread that is slow to stop holds the recorder up. Requests come over a socket.
@@ -20,6 +20,8 @@ struct tracer_request {
     pid_t pid;
     pid_t tid;
     uint64_t owed_ns;
+    pid_t own_tid;
+    struct interpreter interpreter;
 };
 
 struct tracer_answer {
@@ -31,6 +33,7 @@ struct tracer_answer {
     struct thread_registers registers;
     size_t stack_bytes;
     uint8_t stack[TRACER_STACK_BYTES];
+    struct interpreted_copy interpreted; /* if the request has an interpreter */
 };
 
 struct tracer_link {

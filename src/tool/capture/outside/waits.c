@@ -142,6 +142,13 @@ static void interval_close(struct outside_thread *thread, uint64_t end_ns, int n
         queued_on(thread, waits->is_doubtful ? -1 : waits->cpu, end_ns, length_ns);
         return;
     }
+    /* A stop for a sample is no wait of the program's: the thread was ready to run throughout. */
+    stops_drain(outside, end_ns);
+    if (thread->stopped_ns >= waits->since_ns && thread->stopped_ns <= end_ns) {
+        waits->balance_ns -= (int64_t)(end_ns - thread->stopped_ns);
+        queued_add(thread, NULL, end_ns, length_ns);
+        return;
+    }
     outside->waited_ns = end_ns;
     struct place *place = place_between(waits, waits->since_ns, end_ns);
     bool is_brief = length_ns < BRIEF_PAUSES * outside->pause_ns;
@@ -382,7 +389,8 @@ static bool is_dead(char state)
 /* A thread in a brief stop for a sample is as good as running. */
 static bool is_waiting(const struct outside_thread *thread, char state, bool has_run)
 {
-    bool is_sampled = state == 't' && thread->is_added && !thread->is_followed && has_run;
+    bool may_be_stopped = thread->is_followed ? thread->process->allows_stops : thread->is_added;
+    bool is_sampled = state == 't' && may_be_stopped && has_run;
     return state != 'R' && !is_sampled;
 }
 
