@@ -180,6 +180,8 @@ const struct interpreted_function *interpreted_function_of(const struct interpre
 char *interpreted_gap_name(const struct interpreted_names *names, frame_t frame)
 {
     const char *language = names ? names->language : "interpreted";
+    if (frame == frame_interpreted(0, INTERPRETED_UNSEEN))
+        return g_strdup_printf("[%s frames not read]", language);
     return frame == frame_interpreted(0, INTERPRETED_UNREADABLE)
                ? g_strdup_printf("[%s frames unreadable]", language)
                : g_strdup_printf("[%s name not recorded]", language);
