@@ -38,8 +38,8 @@ class Recorded:
         )
         return {row["stack"]: row["ns"] / 1e9 for row in rows}
 
-    def text(self):
-        return " ".join(self.tacho("report", self.path).stdout.split())
+    def text(self, *flags):
+        return " ".join(self.tacho("report", self.path, *flags).stdout.split())
 
 
 def seconds_in(stacks, *names):
@@ -104,25 +104,29 @@ def test_waits_allocations_and_new_threads_have_python_stacks(tacho, require, mo
     assert napped > 0.5 * min(json.loads(recorded.output)["nap"], 0.3)
     (largest,) = recorded.query("SELECT stack FROM heap ORDER BY allocated_bytes DESC LIMIT 1")
     assert has_in_order(largest["stack"], "<module>", "keep_block")
-    (created,) = recorded.query("SELECT creating_stack FROM threads WHERE creating_stack != ''")
-    assert has_in_order(created["creating_stack"], "<module>", "start_worker", "start")
-
-
-def crash_stack(tacho, python, scene):
-    path = tacho.record(python, SCENES, scene, status=128 + signal.SIGSEGV)
-    (crash,) = tacho.query(path, "SELECT stack FROM crashes")
-    return crash["stack"]
+    threads = tacho.json("report", recorded.path, "--threads")["threads"]
+    (creating,) = filter(None, (thread["creating_stack"] for thread in threads))
+    assert has_in_order(creating, "<module>", "start_worker", "start")
 
 
 @pytest.mark.parametrize("build", ["3.10", "3.14"])
 def test_a_crash_through_ctypes(tacho, require, build):
-    stack = crash_stack(tacho, python_path(require, build), "read_null")
-    assert has_in_order(stack, "<module>", "read_null", "string_at", "ffi_call")
+    command = python_path(require, build), SCENES, "read_null"
+    path = tacho.record(*command, status=128 + signal.SIGSEGV)
+    (crash,) = tacho.query(path, "SELECT stack FROM crashes")
+    assert has_in_order(crash["stack"], "<module>", "read_null", "string_at", "ffi_call")
 
 
-def test_a_stack_overflow_keeps_both_ends(tacho, require):
-    stack = crash_stack(tacho, python_path(require, "3.11"), "overflow")
-    assert has_in_order(stack, "_bootstrap", "run", "descend", "descend", "descend")
+@pytest.mark.parametrize(
+    ("scene", "order"),
+    [
+        ("crash_deep", r"string_at at .* descend at .* crash_deep at .* <module> at "),
+        ("overflow", r"a stack overflow.* descend at scenes.py.* left out .*\[stack too deep\]"),
+    ],
+)
+def test_a_crash_in_deep_recursion(tacho, require, scene, order):
+    path = tacho.record(python_path(require, "3.11"), SCENES, scene, status=128 + signal.SIGSEGV)
+    assert re.search(order, Recorded(tacho, path).text("--last-moments"))
 
 
 @pytest.mark.parametrize(("build", "settings"), [("3.10", "wall=on"), ("3.12", "on")])
@@ -166,6 +170,26 @@ def test_an_unknown_version_has_native_stacks_and_a_note(tacho, require):
     assert re.search(r"Python.*3\.10", recorded.text())
 
 
+def test_a_filter_that_refuses_reads_leaves_native_stacks_and_a_note(tacho, require):
+    command = python_path(require, "3.13"), SCENES, "refuse_reads", "burn", "take_nap", "hold"
+    recorded = record(tacho, "exec", *command)
+    stacks = recorded.stacks()
+    assert seconds_in(stacks, "builtin_sum") > 0 == seconds_in(stacks, "burn")
+    assert "refuses process_vm_readv" in recorded.text()
+
+
+def stacks_with_zones(recorded):
+    """Only the Firefox export shows where in a stack each zone is."""
+    path = recorded.path.with_suffix(".json")
+    recorded.tacho("export", recorded.path, "-o", path)
+    shared = json.loads(path.read_text())["shared"]
+    stacks = []
+    for offset, frame in zip(shared["stackTable"]["prefixOffset"], shared["stackTable"]["frame"]):
+        name = shared["stringArray"][shared["funcTable"]["name"][shared["frameTable"]["func"][frame]]]
+        stacks.append(f"{stacks[-offset]};{name}" if offset else name)
+    return stacks
+
+
 SCRIPT = """
 import ctypes
 def scripted():
@@ -187,9 +211,9 @@ def test_an_embedded_interpreter_among_zones(tacho, require, mode, how):
         links += ["-Wl,--no-as-needed", library, f"-Wl,-rpath,{library.parent}"]
     run("cc", "-O2", "-g", "-rdynamic", *includes, source, "-o", program, *links)
     arguments = library if how == "dlopen" else "", SCRIPT
-    stacks = record(tacho, mode, program, *arguments, env={"PYTHONHOME": home}).stacks()
+    recorded = record(tacho, mode, program, *arguments, settings="service=on", env={"PYTHONHOME": home})
     order = "script_run", "outer zone", "scripted", "host_callback", "inner zone", "native_work"
-    assert seconds_in(stacks, *order) > 0.05, stacks
-    later = [stack for stack in stacks if "after_unload" in stack]
+    assert any(has_in_order(stack, *order) for stack in stacks_with_zones(recorded))
+    later = [stack for stack in recorded.stacks() if "after_unload" in stack]
     assert later
     assert all(stack.startswith("_start;") for stack in later)

@@ -36,7 +36,7 @@ __attribute__((noipa)) static void after_unload(void)
 int main(int argc, char **argv)
 {
     void *python = dlopen(argv[1][0] != '\0' ? argv[1] : NULL, RTLD_NOW | RTLD_GLOBAL);
-    /* Without the preload library, Tacho looks for new libraries each second and before a save. */
+    /* Without the preload library, the service thread finds it within a second, or at a save. */
     tacho_save("early.tacho");
     if (argc != 3 || python == NULL || script_run(python, argv[2]) != 0)
         return 1;

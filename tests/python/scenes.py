@@ -3,6 +3,8 @@
 import ctypes
 import json
 import os
+import platform
+import struct
 import sys
 import threading
 import time
@@ -51,8 +53,12 @@ def read_null():
     ctypes.string_at(0)
 
 
-def descend(_=None):
-    return list(map(descend, [0]))
+def descend(depth=10**6):
+    return list(map(descend, [depth - 1])) if depth else read_null()
+
+
+def crash_deep():
+    descend(200)
 
 
 def overflow():
@@ -82,6 +88,24 @@ def make_functions():
         names = [f"made_{batch}_{i}_{'x' * 300}" for i in range(100)]
         source = "".join(f"def {a}(): {b}()\n" for a, b in zip(names, [*names[1:], "leaf"]))
         exec(f"{source}{names[0]}()", {"leaf": lambda: burn(0.015)})
+
+
+def refuse_reads():
+    """Installs a seccomp filter under which process_vm_readv fails with EPERM."""
+    number = {"x86_64": 310, "aarch64": 270}[platform.machine()]
+    load_number, skip_unless, refuse, allow = (
+        (0x20, 0, 0, 0),
+        (0x15, 0, 1, number),
+        (0x06, 0, 0, 0x50001),
+        (0x06, 0, 0, 0x7FFF0000),
+    )
+    steps = load_number, skip_unless, refuse, allow
+    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
+    program = struct.pack("HP", len(steps), ctypes.addressof(code))
+    prctl = ctypes.CDLL(None).prctl
+    set_no_new_privs, set_seccomp, mode_filter = 38, 22, 2
+    assert prctl(set_no_new_privs, *map(ctypes.c_long, (1, 0, 0, 0))) == 0
+    assert prctl(set_seccomp, ctypes.c_long(mode_filter), program) == 0
 
 
 def load_late():

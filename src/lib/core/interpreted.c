@@ -160,14 +160,25 @@ static uint32_t text_intern(enum catalogue_kind kind, void *entry, size_t entry_
     return catalogue_intern(kind, parts, 3);
 }
 
-/* Called for a thread that runs the interpreter's code, so its module is there to be read. */
-static uint32_t adoption_id(struct adoption *adoption)
+/* A module cannot be unloaded under the thread that runs it, but can be under an observer. */
+__attribute__((noinline)) static uint32_t module_id_at(uintptr_t address, bool is_observer)
+{
+    struct elf_image image;
+    if (!is_observer)
+        return image_find(address, &image) ? module_ids_find(&image) : FRAME_MODULE_NONE;
+    struct image_copy copy = {0};
+    uint32_t id =
+        image_copy_find(&copy, address, &image) ? module_ids_find(&image) : FRAME_MODULE_NONE;
+    image_copy_free(&copy);
+    return id;
+}
+
+static uint32_t adoption_id(struct adoption *adoption, bool is_observer)
 {
     uint32_t id = atomic_load_explicit(&adoption->id, memory_order_relaxed);
-    struct elf_image image;
-    if (id != 0 || !image_find(adoption->address, &image))
+    if (id != 0)
         return id;
-    struct interpreter_entry entry = {.module = module_ids_find(&image)};
+    struct interpreter_entry entry = {.module = module_id_at(adoption->address, is_observer)};
     if (entry.module != FRAME_MODULE_NONE)
         id = text_intern(CATALOGUE_INTERPRETER, &entry, sizeof entry,
                          adoption->interpreter.methods->language);
@@ -175,9 +186,9 @@ static uint32_t adoption_id(struct adoption *adoption)
     return id;
 }
 
-static frame_t frame_intern(struct adoption *adoption, const struct interpreted_frame *frame)
+static frame_t frame_intern(uint32_t interpreter, const struct interpreted_frame *frame)
 {
-    struct interpreted_file_entry file = {.interpreter = adoption_id(adoption)};
+    struct interpreted_file_entry file = {.interpreter = interpreter};
     struct interpreted_function_entry function = {.first_line = frame->first_line};
     if (file.interpreter == 0)
         return frame_interpreted(0, INTERPRETED_UNNAMED);
@@ -219,7 +230,8 @@ static bool frame_visit(struct interpreter_walk *inner, const struct interpreted
 {
     struct naming *naming = (struct naming *)inner;
     naming->last_sp = frame->sp;
-    struct unwind_frame named = {.frame = frame_intern(naming->adoption, frame), .cfa = frame->sp};
+    uint32_t interpreter = adoption_id(naming->adoption, naming->outer->is_other_thread);
+    struct unwind_frame named = {.frame = frame_intern(interpreter, frame), .cfa = frame->sp};
     return naming->outer->add(naming->outer, named);
 }
 
@@ -258,20 +270,28 @@ static enum stack_end frames_walk(struct interpreted_walk *walk, struct adoption
     return end;
 }
 
-static void walk_run(void *walk)
+struct plain_walk {
+    struct interpreted_walk *walk;
+    enum stack_end end;
+};
+
+static void walk_run(void *pointer)
 {
+    struct plain_walk *plain = pointer;
     struct adoption *adoption = adoption_current();
     struct walk_space *space = adoption != NULL ? space_borrow() : NULL;
     if (space == NULL)
         return;
-    frames_walk(walk, adoption, space);
+    plain->end = frames_walk(plain->walk, adoption, space);
     space_return(space);
 }
 
-void interpreted_walk(struct interpreted_walk *walk)
+bool interpreted_walk(struct interpreted_walk *walk)
 {
+    struct plain_walk plain = {walk, STACK_COMPLETE};
     if (interpreted_current() != NULL)
-        own_stack_call(walk_run, walk);
+        own_stack_call(walk_run, &plain);
+    return plain.end != STACK_TOO_DEEP;
 }
 
 struct weaving {

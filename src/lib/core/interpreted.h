@@ -38,8 +38,9 @@ struct interpreted_walk {
     bool (*add)(struct interpreted_walk *walk, struct unwind_frame frame);
 };
 
-/* Frames that cannot be read become one INTERPRETED_UNREADABLE. */
-void interpreted_walk(struct interpreted_walk *walk);
+/* Frames that cannot be read become one INTERPRETED_UNREADABLE. Returns false if the outer
+ * ones were left out for their number. */
+bool interpreted_walk(struct interpreted_walk *walk);
 
 /* These put a thread's interpreted frames among the native ones of its trace, up to its capacity.
  * `sp` is the stack pointer of the trace's first frame. */

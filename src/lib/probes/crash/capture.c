@@ -313,14 +313,14 @@ static uintptr_t stack_capture(struct fault *fault, struct capture_space *space,
     unwind_continue(&walk.cursor, &walk.native);
     uintptr_t cfa = walk.native.count > 0 ? walk.native.frames[0].cfa : UINTPTR_MAX;
     walk.interpreted.stack_high = bounds.high;
-    interpreted_walk(&walk.interpreted);
+    bool has_all_interpreted = interpreted_walk(&walk.interpreted);
     native_frames_add(&walk, UINTPTR_MAX);
 
     if (walk.has_outer)
         outer_frames_keep(fault, &walk.outer);
     while (walk.inner_count > 0)
         fault->frames[fault->frame_count++] = space->inner[--walk.inner_count];
-    fault->stack_end = walk.native.end;
+    fault->stack_end = has_all_interpreted ? walk.native.end : STACK_TOO_DEEP;
     stack_cut(fault);
     return cfa;
 }
