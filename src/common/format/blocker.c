@@ -47,13 +47,6 @@ struct glibc_semaphore {
     uint32_t value, waiters, sharing;
 };
 
-/* The part of a thread's descriptor from its id on. */
-struct glibc_thread {
-    uint32_t tid, padding;
-    uint64_t robust_list[2];
-    int64_t robust_futex_offset;
-};
-
 struct futex_call {
     const struct memory_reader *memory;
     uint64_t address;
@@ -126,12 +119,17 @@ static bool decode_rwlock(const struct futex_call *futex, struct blocker *blocke
     return futex->expected & RWLOCK_READERS_WAIT && decode_rwlock_at(futex, 0, blocker);
 }
 
+bool glibc_thread_is_plausible(const struct glibc_thread *thread)
+{
+    return thread->robust_futex_offset == -(int64_t)offsetof(struct glibc_mutex, robust_list[1]);
+}
+
 static bool decode_join(const struct futex_call *futex, struct blocker *blocker)
 {
     struct glibc_thread thread;
     if (!futex->is_shared || !is_thread_number(futex->expected) ||
         !futex_read(futex, futex->address, &thread, sizeof thread) ||
-        thread.robust_futex_offset != -(int64_t)offsetof(struct glibc_mutex, robust_list[1]))
+        !glibc_thread_is_plausible(&thread))
         return false;
     blocker->address = 0;
     blocker->flags = (blocker->flags & ~BLOCKER_IS_SHARED) | BLOCKER_IS_ROBUST;

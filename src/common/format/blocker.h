@@ -31,7 +31,8 @@
     X(BLOCKER_FILE_LOCK, "file lock", CALL_KIND_COUNT) \
     X(BLOCKER_CHILD, "child", CALL_KIND_COUNT)         \
     X(BLOCKER_SIGNAL, "signal", CALL_KIND_COUNT)       \
-    X(BLOCKER_SLEEP, "sleep", CALL_SLEEP)
+    X(BLOCKER_SLEEP, "sleep", CALL_SLEEP)              \
+    X(BLOCKER_GIL, "GIL", CALL_GIL)
 
 #define BLOCKER_KIND_ENUMERATOR(kind, ...) kind,
 
@@ -82,6 +83,15 @@ struct memory_reader {
 
 /* The holder is as of the read, and may be wrong if the thread has run since it made the call. */
 struct blocker blocker_decode(const struct blocked_call *call, const struct memory_reader *memory);
+
+/* The part of glibc's thread descriptor from its id on. */
+struct glibc_thread {
+    uint32_t tid, padding;
+    uint64_t robust_list[2];
+    int64_t robust_futex_offset;
+};
+
+bool glibc_thread_is_plausible(const struct glibc_thread *thread);
 
 const char *blocker_kind_name(enum blocker_kind kind);
 

@@ -4,6 +4,7 @@
 /* These stand for the system call of a wait that has none. */
 #define WAIT_CALL_FAULT "page fault"
 #define WAIT_CALL_STOPPED "stopped"
+#define WAIT_CALL_GIL "GIL" /* an interpreter's global lock; its markers have this call too */
 #define WAIT_CALL_UNSEEN "unseen call" /* the poller was held up, so only the time is known */
 
 /* The rest are markers whose sites have SITE_IS_SCHEDULING, and their values in order. */

@@ -6,6 +6,7 @@
 #define CALL_KINDS(X)                                                        \
     X(CALL_MUTEX, "lock.mutex", "tacho.lock", 100)                           \
     X(CALL_SPIN, "lock.spin", "tacho.lock", 100)                             \
+    X(CALL_GIL, "lock.gil", "tacho.lock", 1000)                              \
     X(CALL_FILE_LOCK, "lock.file", "tacho.file_lock", 1000)                  \
     X(CALL_RWLOCK, "lock.rwlock", "tacho.lock", 100)                         \
     X(CALL_CONDITION, "wait.condition", "tacho.wait", 1000)                  \

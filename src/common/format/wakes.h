@@ -10,6 +10,7 @@
 #define WAKE_KINDS(X)                                   \
     X(WAKE_MUTEX, "wake.mutex", CALL_MUTEX)             \
     X(WAKE_SPIN, "wake.spin", CALL_SPIN)                \
+    X(WAKE_GIL, "wake.gil", CALL_GIL)                   \
     X(WAKE_FILE_LOCK, "wake.file", CALL_FILE_LOCK)      \
     X(WAKE_RWLOCK, "wake.rwlock", CALL_RWLOCK)          \
     X(WAKE_CONDITION, "wake.condition", CALL_CONDITION) \

@@ -59,6 +59,7 @@ struct timed_call {
     uint32_t releases; /* of a lock, by others during the call */
     /* A condition's mutex, fcntl's struct flock, or the siginfo_t of waitid or sigtimedwait. */
     uintptr_t detail;
+    uint64_t first_round_ticks; /* as in struct waiter */
     uint64_t end_ticks;
     long result;            /* for I/O, negative if errno says why it failed */
     struct call_note outer; /* if it is nested */

@@ -1,13 +1,16 @@
 #include "lib/probes/timed_calls.h"
 
+#include "common/format/scheduling.h"
 #include "lib/api/markers.h"
 #include "lib/core/own_stack.h"
 #include "lib/core/registry.h"
 #include "lib/probes/descriptor_name.h"
 #include "lib/probes/file_range.h"
+#include "lib/probes/gil.h"
 #include "lib/probes/offcpu/account.h"
 #include "lib/probes/offcpu/open_call.h"
 #include "lib/probes/streams/table.h"
+#include "lib/probes/waiters.h"
 
 #include <tacho/categories.h>
 
@@ -62,6 +65,7 @@ static const uint32_t THRESHOLDS_US[] = {CALL_KINDS(THRESHOLD_OF)};
 static tacho_marker sites[CALL_KIND_COUNT] = {
     [CALL_MUTEX] = TACHO_MARKER_INIT(NULL, &tacho_category_locks, &lock_type),
     [CALL_SPIN] = TACHO_MARKER_INIT(NULL, &tacho_category_locks, &lock_type),
+    [CALL_GIL] = TACHO_MARKER_INIT(NULL, &tacho_category_locks, &lock_type),
     [CALL_FILE_LOCK] = TACHO_MARKER_INIT(NULL, &tacho_category_locks, &file_lock_type),
     [CALL_RWLOCK] = TACHO_MARKER_INIT(NULL, &tacho_category_locks, &lock_type),
     [CALL_CONDITION] = TACHO_MARKER_INIT(NULL, &category_waits, &wait_type),
@@ -136,6 +140,8 @@ static void call_emit(const struct timed_call *timed, const tacho_value *values,
         .since = call_time_of(MAX(timed->start_ticks, recorder.region->identity.started.ticks)),
         .stack = timed->kind == CALL_LOOP_BUSY ? TACHO_STACK_NONE : TACHO_STACK_FULL,
     };
+    if (timed->kind == CALL_GIL)
+        options.stack = gil_stack_ration(timed->start_ticks, timed->end_ticks);
     marker_emit(&sites[timed->kind], &options, values, count, timed->caller_sp);
 }
 
@@ -213,6 +219,21 @@ static void lock_emit(const struct timed_call *timed, int error)
         [CALL_FIELD_RELEASES] = tacho_uint(timed->releases),
     };
     call_emit(timed, values, sizeof values / sizeof *values);
+}
+
+/* A timed wait that finds the lock still held is made again at once. Its rounds get one marker. */
+static __attribute__((noinline)) void gil_round_end(const struct timed_call *round, bool is_held)
+{
+    struct timed_call whole = *round;
+    whole.start_ticks = round->first_round_ticks ?: round->start_ticks;
+    tacho_value values[] = {
+        [CALL_FIELD_CALL] = tacho_text(WAIT_CALL_GIL),
+        [CALL_FIELD_ADDRESS] = address_value(round->object),
+    };
+    if (is_held && round->call != WAIT_CALL_pthread_cond_wait)
+        waiter_expect_round(round->object, whole.start_ticks, round->end_ticks);
+    else if (call_is_long(whole.start_ticks, whole.end_ticks, call_rules.threshold_ticks[CALL_GIL]))
+        call_emit(&whole, values, sizeof values / sizeof *values);
 }
 
 static void wait_emit(const struct timed_call *timed, int error)
@@ -306,13 +327,19 @@ static void marker_record(const struct timed_call *timed)
 /* On Tacho's own stack. */
 static void call_record(void *pointer)
 {
-    const struct timed_call *timed = pointer;
+    struct timed_call *timed = pointer;
     int saved_errno = errno;
+    bool is_held = false;
+    if (timed->kind == CALL_CONDITION && gil_find(timed->object, &is_held))
+        timed->kind = CALL_GIL;
     if (timed->is_due)
         account_record(thread_self, timed);
     errno = saved_errno;
-    if (call_is_long(timed->start_ticks, timed->end_ticks, timed->threshold_ticks) &&
-        timed->has_marker)
+    bool is_marked = timed->has_marker &&
+                     call_is_long(timed->start_ticks, timed->end_ticks, timed->threshold_ticks);
+    if (is_marked && timed->kind == CALL_GIL)
+        gil_round_end(timed, is_held);
+    else if (is_marked)
         marker_record(timed);
     bool is_wait = timed->kind == CALL_LOOP || timed->kind == CALL_SLEEP;
     recorder.hooks->safe_point(is_wait ? SAFE_POINT_WAIT : SAFE_POINT_CALL);

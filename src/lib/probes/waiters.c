@@ -17,6 +17,7 @@ enum {
     SLOTS = 9,
     PLACES = SLOTS + 1,
     TAG_BITS = 16,
+    ROUND_GAP_MAX_NS = 500000000,
     DROPPED_BITS = 8, /* the rest of a time wraps after months */
 };
 
@@ -43,6 +44,12 @@ static _Atomic bool has_entries;
 /* The calling thread's place in the table: 1 + bucket * PLACES + slot, or 0. The slot after the
  * last is the crowd. */
 static THREAD_LOCAL _Atomic uint32_t own_place;
+
+static THREAD_LOCAL struct {
+    uintptr_t address; /* 0 if none is expected */
+    uint64_t first_ticks;
+    uint64_t due_ticks; /* a round goes unseen if recording is paused */
+} next_round;
 
 static uint64_t hash_of(uintptr_t address)
 {
@@ -98,8 +105,20 @@ void waiter_abandon(void)
         ADD(bucket->crowd, UINT32_MAX);
 }
 
+void waiter_expect_round(uintptr_t address, uint64_t first_round_ticks, uint64_t now_ticks)
+{
+    next_round.first_ticks = first_round_ticks;
+    next_round.due_ticks = now_ticks + recorder_ticks_in(ROUND_GAP_MAX_NS);
+    next_round.address = address;
+}
+
 void waiter_enter(struct waiter *waiter, uint64_t now_ticks)
 {
+    if (UNLIKELY(next_round.address == waiter->address)) {
+        next_round.address = 0;
+        if (now_ticks < next_round.due_ticks)
+            now_ticks = waiter->first_round_ticks = next_round.first_ticks;
+    }
     waiter_abandon();
     if (!GET(has_entries))
         PUT(has_entries, true);

@@ -16,12 +16,16 @@ struct waiter {
     uintptr_t address;
     uintptr_t mutex; /* that a wait for a condition takes again, or 0 */
     uint32_t releases;
+    uint64_t first_round_ticks; /* when an earlier call began this wait, or 0 */
 };
 
 void waiter_enter(struct waiter *waiter, uint64_t now_ticks);
 
 /* Returns how often a lock at the address was released meanwhile, or more after a collision. */
 uint32_t waiter_leave(const struct waiter *waiter);
+
+/* The calling thread is about to wait on the address again, as a further round of the same wait. */
+void waiter_expect_round(uintptr_t address, uint64_t first_round_ticks, uint64_t now_ticks);
 
 /* Removes the calling thread's entry, if it has one. */
 void waiter_abandon(void);

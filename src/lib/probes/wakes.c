@@ -4,6 +4,7 @@
 #include "lib/core/own_stack.h"
 #include "lib/core/thread.h"
 #include "lib/probes/descriptor_name.h"
+#include "lib/probes/gil.h"
 #include "lib/probes/timed_calls.h"
 #include "lib/probes/waiters.h"
 
@@ -15,6 +16,12 @@ enum {
     MINOR_COST_NS = 1000000,
     MAJOR_CREDIT_NS = 128000000,
     MINOR_CREDIT_NS = 32000000,
+};
+
+/* The GIL can change hands at every system call. Holds under its threshold over this are left out.
+ */
+enum {
+    GIL_HOLD_PARTS = 4
 };
 
 TACHO_CATEGORY(category_wakes, "Wakes", TACHO_COLOR_GREY);
@@ -72,6 +79,8 @@ static bool memory_wake_prepare(struct wake *wake)
         return false;
     wake->ticks = recorder_now();
     uint64_t waited_ticks = waiters_since(wake->object, wake->ticks);
+    if (wake->kind == WAKE_CONDITION && gil_is_known(wake->object))
+        wake->kind = WAKE_GIL;
     if (wake->kind == WAKE_CONDITION)
         waiters_note_signal(wake->object, wake->wakes_all, wake->ticks);
     else if (wake->kind != WAKE_SEMAPHORE)
@@ -81,6 +90,9 @@ static bool memory_wake_prepare(struct wake *wake)
     bool is_short_hold = wake->kind <= WAKE_RWLOCK &&
                          !call_is_long(wake->held_ticks, wake->ticks, threshold_of(wake));
     wake->is_minor = !is_long || is_short_hold;
+    if (wake->kind == WAKE_GIL &&
+        !call_is_long(wake->held_ticks, wake->ticks, threshold_of(wake) / GIL_HOLD_PARTS))
+        return false;
     if (is_short_hold && wake->is_reader && !wake->is_last_reader)
         return false;
     /* Many programs leave out FUTEX_PRIVATE_FLAG for a futex that they do not share. */
@@ -140,10 +152,16 @@ static void wake_emit(void *pointer)
         values[WAKE_FIELD_TID] = positive(wake->tid);
     }
     rate.skipped = 0;
+    bool is_held;
+    /* The first release can come before any waiter has found the lock. */
+    enum wake_kind kind =
+        wake->kind == WAKE_CONDITION && gil_find(wake->object, &is_held) ? WAKE_GIL : wake->kind;
     tacho_marker_options options = {
         .size = sizeof options, .time = call_time_of(wake->ticks), .stack = TACHO_STACK_FULL};
-    marker_emit(&sites[wake->kind], &options, values, sites[wake->kind].type->field_count,
-                wake->caller_sp);
+    if (wake->kind == WAKE_GIL)
+        options.stack =
+            wake->is_minor ? TACHO_STACK_NONE : gil_stack_ration(wake->held_ticks, wake->ticks);
+    marker_emit(&sites[kind], &options, values, sites[kind].type->field_count, wake->caller_sp);
 }
 
 void wake_record(const struct wake *wake)

@@ -111,6 +111,7 @@ static int interest_of(const struct blocked_thread *wait)
     case BLOCKER_MUTEX:
     case BLOCKER_RWLOCK:
     case BLOCKER_FILE_LOCK:
+    case BLOCKER_GIL:
         return 2;
     case BLOCKER_CONDITION:
     case BLOCKER_SEMAPHORE:

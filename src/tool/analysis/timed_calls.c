@@ -273,7 +273,7 @@ static struct call_group key_new(struct timed_calls *calls, const struct marker_
                    PLACE_IS_TIMED | (key.is_accepted ? PLACE_SERVES : PLACE_ASKS));
     _Static_assert(CALL_FIELD_ADDRESS == CALL_FIELD_PATH, "one field says what was waited for");
     const struct value *object = &marker->payload.values[CALL_FIELD_ADDRESS];
-    if (object->kind == TACHO_VALUE_POINTER)
+    if (object->kind == TACHO_VALUE_POINTER && kind != CALL_GIL) /* it has several addresses */
         key.address = object->natural;
     if (object->kind == TACHO_VALUE_TEXT)
         key.path = path_new(object->text, key.is_accepted);

@@ -1,6 +1,7 @@
 /* Classifies off-CPU samples by system call and stack, and sums time by thread and by wait. */
 #include "tool/analysis/wall.h"
 
+#include "common/format/scheduling.h"
 #include "tool/analysis/frames.h"
 #include "tool/analysis/order.h"
 #include "tool/util/short_names.h"
@@ -24,7 +25,7 @@ static const struct {
 } CALLS[] = {
     {WORDS("epoll_", "poll", "ppoll", "select", "pselect", "accept", "io_uring_enter"), WAIT_EVENT},
     {WORDS("nanosleep", "clock_nanosleep"), WAIT_SLEEP},
-    {WORDS("flock", "fcntl"), WAIT_LOCK},
+    {WORDS("flock", "fcntl", WAIT_CALL_GIL), WAIT_LOCK},
     {WORDS("read", "pread", "write", "pwrite", "recv", "send", "connect", "open", "close", "fsync",
            "fdatasync", "sync", "msync", "splice", "vmsplice", "tee", "copy_file_range", "ioctl",
            "io_", "fallocate", "ftruncate", "getdents", "stat", "fstat", "newfstatat", "rename",

@@ -7,13 +7,16 @@
 /* Lists the thread as a waiter on the object of `timed` during `real_call`. */
 #define AWAITED(timed, its_mutex, real_call)                                           \
     __extension__({                                                                    \
-        struct waiter waiter = {(timed).object, (uintptr_t)(its_mutex), 0};            \
+        struct waiter waiter = {(timed).object, (uintptr_t)(its_mutex), 0, 0};         \
         bool is_listed = (timed).threshold_ticks != 0;                                 \
         if (is_listed)                                                                 \
             tacho_runtime_hooks_.waiter_enter(&waiter, (timed).start_ticks);           \
         __auto_type awaited = real_call;                                               \
         (timed).releases = is_listed ? tacho_runtime_hooks_.waiter_leave(&waiter) : 0; \
         (timed).detail = waiter.mutex;                                                 \
+        (timed).first_round_ticks = waiter.first_round_ticks;                          \
+        if (UNLIKELY(waiter.first_round_ticks != 0))                                   \
+            (timed).threshold_ticks = 1; /* however short, it may end a long wait */   \
         loop_note_wait((timed).start_ticks, (timed).caller_sp);                        \
         awaited;                                                                       \
     })

@@ -205,7 +205,7 @@ static void placed_write(struct live_thread *thread, const struct timed_call *ti
     if (fiber_is_excluded(thread->fiber))
         return;
     struct stack_workspace *stack = call_stack_capture(thread, timed);
-    wait_write(thread, stack, call, wait);
+    wait_write(thread, stack, timed->kind == CALL_GIL ? WAIT_CALL_GIL : call, wait);
     if (stack == NULL)
         return;
     if (queued_ticks != 0)

@@ -2,12 +2,15 @@
  * service thread. */
 #include "lib/probes/offcpu/blocked.h"
 
+#include "common/format/scheduling.h"
 #include "common/format/wait.h"
 #include "common/proc/descriptors.h"
 #include "common/proc/ids.h"
+#include "lib/core/interpreted.h"
 #include "lib/core/procfs.h"
 #include "lib/core/unwind/module_ids.h"
 #include "lib/probes/descriptor_name.h"
+#include "lib/probes/gil.h"
 #include "lib/probes/timed_call.h"
 
 #include <errno.h>
@@ -30,6 +33,7 @@ enum {
     SEARCH_AFTER_NS = 100000000,
     SEARCH_PARTS = 500, /* searches get one part in this many of a CPU */
 
+    STATUS_BYTES = 4096,
     STAT_FLAGS_FIELD = 7,    /* after the name */
     FORKED_WITHOUT_EXEC = 64 /* the kernel's PF_FORKNOEXEC */
 };
@@ -273,6 +277,45 @@ static uint64_t next_look_ticks(const struct blocked_wait *wait, const struct wa
     return kind == BLOCKER_FILE_LOCK ? now_ticks + waited_ticks : UINT64_MAX;
 }
 
+void blocked_name_call(struct observation *observation)
+{
+    bool is_held;
+    if (observation->place.state == SAMPLE_WAIT && observation->call.number == SYS_futex &&
+        observation->place.thread_id != 0 && gil_find(observation->call.arguments[0], &is_held))
+        strncpy(observation->place.call, WAIT_CALL_GIL, sizeof observation->place.call);
+}
+
+static uint64_t holder_sleeps(int directory, uint32_t holder)
+{
+    char status[STATUS_BYTES];
+    return holder != 0 &&
+                   procfs_read_task(directory, (pid_t)holder, "status", status, sizeof status)
+               ? gil_holder_sleeps(status)
+               : 0;
+}
+
+static void gil_note(int directory, const struct live_thread *thread, struct blocked_wait *wait)
+{
+    struct wait_cause cause = {
+        .wait_sequence = atomic_load_explicit(&thread->slot->wait.sequence, memory_order_relaxed),
+        .threshold_ticks = call_rules.threshold_ticks[CALL_GIL]};
+    uint64_t from_ticks = recorder_now();
+    if (!gil_wait_decode(interpreted_current(), &interpreted_reader, &wait->call, thread->tid,
+                         &cause.blocker))
+        return;
+    uint64_t to_ticks = recorder_now();
+    uint32_t holder = cause.blocker.holder;
+    gil_round_follow(&wait->round,
+                     (struct gil_round){wait->sp, holder, holder_sleeps(directory, holder),
+                                        from_ticks, .read_to = to_ticks});
+    cause.blocked_ticks = MIN(wait->round.since, wait->blocked_ticks);
+    cause.held_from_ticks = wait->round.held_from;
+    cause.held_to_ticks = wait->round.held_to;
+    wait->next_ticks = to_ticks + MIN((to_ticks - cause.blocked_ticks) / REREAD_PARTS,
+                                      recorder_ticks_in(REREAD_MAX_NS));
+    note_write(thread->slot, &cause);
+}
+
 bool blocked_begin(struct blocked_wait *wait, const struct observation *observation)
 {
     /* A call with a timeout that was stopped and continued keeps its arguments, but not its number.
@@ -288,12 +331,14 @@ bool blocked_begin(struct blocked_wait *wait, const struct observation *observat
     *wait = (struct blocked_wait){.call = call,
                                   .sp = observation->sp,
                                   .earlier = wait->earlier,
+                                  .is_for_gil = strcmp(observation->place.call, WAIT_CALL_GIL) == 0,
+                                  .round = wait->round,
                                   .cpu_ns = observation->cpu_ns,
                                   .blocked_ticks = observation->ticks,
                                   .next_ticks = is_excluded ? UINT64_MAX : 0};
     bool is_untimed_futex = call.number == SYS_futex && call.arguments[3] == 0 && !call.is_raw;
-    return observation->place.state == SAMPLE_WAIT && is_untimed_futex &&
-           (is_repeated || is_at_earlier(wait));
+    return observation->place.state == SAMPLE_WAIT &&
+           (wait->is_for_gil || (is_untimed_futex && (is_repeated || is_at_earlier(wait))));
 }
 
 void blocked_note(struct blocked_shared *shared, int directory, const struct live_thread *thread,
@@ -302,6 +347,10 @@ void blocked_note(struct blocked_shared *shared, int directory, const struct liv
     uint64_t now_ticks = recorder_now();
     if (now_ticks < wait->next_ticks)
         return;
+    if (wait->is_for_gil) {
+        gil_note(directory, thread, wait);
+        return;
+    }
     uint64_t sequence = atomic_load_explicit(&thread->slot->wait.sequence, memory_order_relaxed);
     struct wait_cause cause = thread->slot->note.cause;
     bool is_settled = wait_resume(directory, thread, wait);

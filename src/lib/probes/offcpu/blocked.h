@@ -2,6 +2,7 @@
  * this, so it needs no wrapper. */
 #pragma once
 
+#include "common/interpreter/gil_wait.h"
 #include "lib/core/unwind/loader.h"
 #include "lib/probes/offcpu/observation.h"
 
@@ -35,10 +36,15 @@ struct blocked_wait {
     uint64_t read_to_ticks;
 
     struct held_wait earlier;
+    bool is_for_gil;
+    struct gil_round round; /* its last look at a wait for that */
 };
 
+/* Call before the observation is used, since it may rename the call. */
+void blocked_name_call(struct observation *observation);
+
 /* Call after each observation of the thread. Returns whether it may be back in a wait that a
- * signal interrupted, which is then to be noted at once. */
+ * signal or the end of a round interrupted, which is then to be noted at once. */
 bool blocked_begin(struct blocked_wait *wait, const struct observation *observation);
 
 /* Call at each poll that finds the thread not to have run. It is pinned, and has an open wait.

@@ -334,6 +334,7 @@ static bool watch_poll_pinned(struct watch *watch, struct watch_context *watch_c
         observation_take(&watch_context->observation, watch_context->directory, thread, cpu_ns);
         if (had_fault && watch_context->observation.sp != 0)
             crash_thread_seen(watch->thread, watch_context->observation.sp);
+        blocked_name_call(&watch_context->observation);
         watch_settle(watch, watch_context);
     }
     watch_context->has_runner |= watch_state(watch) != SAMPLE_WAIT;

@@ -1,5 +1,6 @@
 #include "tool/analysis/links/open_waits.h"
 
+#include "common/format/scheduling.h"
 #include "tool/analysis/links/records.h"
 #include "tool/recording/read/recording.h"
 
@@ -40,6 +41,7 @@ static bool link_kind_of(const struct blocked_thread *wait, enum link_kind *kind
     switch (wait->blocker.kind) {
     case BLOCKER_MUTEX:
     case BLOCKER_RWLOCK:
+    case BLOCKER_GIL:
         *kind = LINK_LOCK;
         return wait->is_holder_confirmed;
     case BLOCKER_FILE_LOCK:
@@ -63,6 +65,10 @@ static void link_wait(const struct open_waits *open, const struct blocked_thread
                         .end_ns = wait->seen_ns};
     if (wait->blocker.holder == 0 || !link_kind_of(wait, &link.kind))
         return;
+    if (wait->blocker.kind == BLOCKER_GIL) { /* all of its rounds behind this holder */
+        link.start_ns = wait->blocked_ns;
+        link.object = WAIT_CALL_GIL;
+    }
     bool is_of_process = link.kind == LINK_FILE_LOCK || wait->blocker.kind == BLOCKER_CHILD;
     if (!link.waker)
         link.peer =

@@ -2,6 +2,7 @@
  * process that waits at that address counts, as those do that were forked with the mapping. */
 #include "tool/analysis/links/wakes.h"
 
+#include "common/format/scheduling.h"
 #include "tool/analysis/links/records.h"
 #include "tool/analysis/wall.h"
 
@@ -178,6 +179,8 @@ static struct link link_of(const struct wakes *wakes, enum link_kind kind, const
 {
     char text[sizeof "0x0123456789abcdef"];
     g_snprintf(text, sizeof text, "0x%" PRIx64, address);
+    if (wait->object.kind == WAKE_GIL)
+        g_strlcpy(text, WAIT_CALL_GIL, sizeof text);
     return (struct link){.kind = kind,
                          .waiter = wait->thread,
                          .start_ns = wait->start_ns,
@@ -234,10 +237,10 @@ static void link_first_holder(struct wakes *wakes, const struct wait *wait, stru
     if (link.waker && link.waker->process == wait->thread->process && wait->has_releases &&
         !wait->has_failed)
         return;
-    if (link.waker)
-        link.end_ns = first_hold_end_ns(wakes, wait, link.waker);
-    else
+    if (!link.waker)
         link.peer = peer_named(wakes->search, "thread", wait->holder_tid);
+    else if (wait->object.kind != WAKE_GIL) /* whose marker names a holder only for all of it */
+        link.end_ns = first_hold_end_ns(wakes, wait, link.waker);
     link_keep(wakes->search, &wakes->link_count, link);
 }
 

@@ -44,7 +44,7 @@ static const struct outside_thread *holder_find(const struct outside_thread *wai
     return NULL;
 }
 
-static void holder_resolve(const struct outside_thread *thread, struct place *place)
+void blocker_resolve_holder(const struct outside_thread *thread, struct place *place)
 {
     struct blocker *blocker = &place->blocker->blocker;
     const struct outside_process *process = thread->process;
@@ -133,6 +133,8 @@ static void tables_search(const struct outside_thread *thread, struct place *pla
 
 bool blocker_read(struct outside_thread *thread, struct place *place)
 {
+    if (place_awaits_gil(place))
+        return gil_read(thread, place);
     bool is_first = !place->blocker;
     if (is_first)
         place->blocker = g_new0(struct built_blocker, 1);
@@ -158,7 +160,7 @@ bool blocker_read(struct outside_thread *thread, struct place *place)
         cause->held_to_ns = is_held ? to_ns : 0;
         thread->process->held_ns = MAX(thread->process->held_ns, cause->held_to_ns);
         if (cause->blocker.holder != 0)
-            holder_resolve(thread, place);
+            blocker_resolve_holder(thread, place);
         if (is_first || cause->blocker.kind != kind_before)
             object_name(thread, cause);
     }

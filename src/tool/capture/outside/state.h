@@ -7,6 +7,7 @@
 
 #include "common/format/clock.h"
 #include "common/format/decode.h"
+#include "common/interpreter/gil_wait.h"
 #include "common/proc/task_block.h"
 #include "tool/capture/outside/outside.h"
 #include "tool/capture/outside/proc_files.h"
@@ -55,6 +56,13 @@ struct cpu_account {
     bool has_lost;         /* records, so what is owed need not be the kernel's */
 };
 
+struct gil_account {
+    struct gil_round round; /* the last look that found it waiting for the GIL */
+    struct place *place;    /* of the stretch that has no marker yet; may be NULL */
+    uint64_t start_ns;
+    uint64_t end_ns;
+};
+
 struct wait_account {
     uint64_t unwanted_ns; /* the last poll at which its waits were not to be recorded */
     bool is_off;
@@ -75,6 +83,7 @@ struct wait_account {
     uint64_t merged_wait_ns; /* not yet recorded */
     uint64_t merged_queued_ns;
     int64_t balance_ns; /* followed: queued time not yet placed; else waiting not yet placed */
+    struct gil_account gil;
 };
 
 struct outside_thread {
@@ -173,7 +182,7 @@ struct outside {
     struct source *source; /* NULL if there is none */
     struct source *stops;  /* see stops.c; NULL until it is needed */
     uint64_t stop_asked_ns;
-    uint64_t period_ns;    /* between CPU samples; 0 for none */
+    uint64_t period_ns; /* between CPU samples; 0 for none */
     uint64_t pid_namespace;
     char *refusal;
     GPtrArray *notices; /* for every process */
@@ -311,7 +320,8 @@ void stacks_open(struct outside *outside);
 void stacks_close(struct outside *outside);
 struct built_stack stack_of_sample(struct outside_process *process,
                                    const struct source_sample *sample);
-/* `inside` may be NULL. Also sets whether the call is raw. If the thread ran meanwhile, discard it. */
+/* `inside` may be NULL. Also sets whether the call is raw. If the thread ran meanwhile, discard it.
+ */
 struct built_stack stack_of_block(struct outside_thread *thread, struct task_block *block,
                                   bool may_read, const struct inside_thread *inside);
 /* The address as a frame, if it is in a module's data; else 0. */
@@ -348,6 +358,8 @@ bool thread_end_if_left(struct outside_thread *thread);
 bool sleeper_exclusion_changed(struct outside_thread *thread);
 /* The place of the wait that it is in, or NULL. */
 struct place *waits_open_place(const struct outside_thread *thread);
+/* Places are counted references. Either may be NULL. */
+void place_set(struct place **slot, struct place *place);
 /* Whether reading its memory, command line or mappings would now hold the recorder up. */
 bool mmap_lock_is_contended(const struct outside_process *process);
 /* Gives the builder all that is known, with the open wait. */
@@ -373,6 +385,23 @@ void preemptions_forget(struct outside *outside);
 bool blocker_read(struct outside_thread *thread, struct place *place);
 /* Marks its open wait if that is deadlocked. Call it after that second look. */
 void blocker_check_deadlock(const struct outside_thread *thread);
+/* Turns the holder's id as it was read into the recording's, or notes that it is gone. */
+void blocker_resolve_holder(const struct outside_thread *thread, struct place *place);
+
+/* gil.c */
+
+/* If the place is a wait for the GIL, names it so and gives it its blocker. */
+bool gil_read(struct outside_thread *thread, struct place *place);
+/* Takes any wait that is over. */
+void gil_stretch_add(struct outside_thread *thread, struct place *place, uint64_t start_ns,
+                     uint64_t end_ns);
+/* Writes the marker, unless the stretch goes on in `open`, which may be NULL. */
+void gil_stretch_end(struct outside_thread *thread, const struct place *open);
+
+static inline bool place_awaits_gil(const struct place *place)
+{
+    return place && place->blocker && place->blocker->blocker.kind == BLOCKER_GIL;
+}
 
 /* counters.c: throttling and steal. */
 

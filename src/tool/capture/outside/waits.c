@@ -29,7 +29,7 @@ static void place_clear(void *data)
     g_free(place->blocker);
 }
 
-static void place_set(struct place **slot, struct place *place)
+void place_set(struct place **slot, struct place *place)
 {
     struct place *before = *slot;
     *slot = place ? g_rc_box_acquire(place) : NULL;
@@ -65,8 +65,8 @@ static struct built_wait wait_of(const struct place *place, enum sample_state st
     return wait;
 }
 
-static void wait_add(struct outside_thread *thread, const struct place *place,
-                     enum sample_state state, uint64_t start_ns, uint64_t end_ns)
+static void wait_add(struct outside_thread *thread, struct place *place, enum sample_state state,
+                     uint64_t start_ns, uint64_t end_ns)
 {
     /* The settings may have changed since: a place is only taken while waits are wanted. */
     bool was_wanted = place || (wants_waits(thread) && start_ns > thread->waits.unwanted_ns);
@@ -74,6 +74,8 @@ static void wait_add(struct outside_thread *thread, const struct place *place,
         return;
     struct built_wait wait = wait_of(place, state, start_ns, end_ns);
     built_thread_add_wait(thread->built, &wait);
+    if (state == SAMPLE_WAIT)
+        gil_stretch_add(thread, place, start_ns, end_ns);
 }
 
 /* Merged time is recorded once it is worth `least_ns`. It ends before any wait that is open. */
@@ -93,7 +95,7 @@ static void merged_record(struct outside_thread *thread, uint64_t end_ns, uint64
     }
 }
 
-static void queued_add(struct outside_thread *thread, const struct place *place, uint64_t end_ns,
+static void queued_add(struct outside_thread *thread, struct place *place, uint64_t end_ns,
                        uint64_t queued_ns)
 {
     if (queued_ns < MERGE_BELOW_NS)
@@ -352,6 +354,8 @@ static struct place *place_take(struct outside_thread *thread, const struct proc
     place->context = has_slot ? inside.context : 0;
     memcpy(place->frames, stack.frames, stack.depth * sizeof(frame_t));
     place->stack = (struct built_stack){place->frames, stack.depth, stack.end};
+    if (may_read)
+        gil_read(thread, place);
     return place;
 }
 
@@ -551,6 +555,7 @@ void waits_publish(struct outside_thread *thread)
         end_ns = MAX(end_ns, thread->process->outside->drained_ns);
     ended_record(thread);
     merged_record(thread, end_ns, 1);
+    gil_stretch_end(thread, waits_open_place(thread));
     if (!waits->is_off || !wants_waits(thread)) {
         built_thread_set_open_wait(thread->built, NULL, NULL);
         return;
@@ -626,6 +631,7 @@ void waits_end(struct outside_thread *thread, uint64_t time_ns)
         wait_add(thread, waits->place, SAMPLE_WAIT, waits->since_ns, time_ns);
     }
     merged_record(thread, time_ns, 1);
+    gil_stretch_end(thread, NULL);
 }
 
 void waits_free(struct wait_account *waits)
@@ -634,6 +640,7 @@ void waits_free(struct wait_account *waits)
     place_set(&waits->earlier, NULL);
     place_set(&waits->brief, NULL);
     place_set(&waits->merged, NULL);
+    place_set(&waits->gil.place, NULL);
     for (guint i = 0; waits->ended && i < waits->ended->len; i++)
         place_set(&g_array_index(waits->ended, struct ended_wait, i).place, NULL);
     g_clear_pointer(&waits->ended, g_array_unref);

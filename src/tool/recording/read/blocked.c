@@ -101,7 +101,8 @@ static struct blocked_thread describe(struct listing *listing, const struct proc
                     .descriptor = (int32_t)(wait->descriptor - 1),
                     .holder = (uint32_t)wait->holder},
         .is_over_threshold = wait->threshold_ticks != 0 &&
-                             wait->seen_ticks - wait->start_ticks >= wait->threshold_ticks,
+                             (wait->kind == BLOCKER_GIL || /* it starts at its last round */
+                              wait->seen_ticks - wait->start_ticks >= wait->threshold_ticks),
         .is_holder_confirmed = wait->held_to_ticks != 0,
     };
     blocked.start_ns = MAX(timeline_ns(timeline, wait->start_ticks), blocked.thread->start_ns);

@@ -352,7 +352,7 @@ static bool seems_hung(const struct ending_writer *writer)
             continue;
         enum blocker_kind kind = lasting_blocker(hang_of(writer, moment));
         if (kind == BLOCKER_MUTEX || kind == BLOCKER_RWLOCK || kind == BLOCKER_FILE_LOCK ||
-            is_stuck_in_zone(writer->summary, moment))
+            kind == BLOCKER_GIL || is_stuck_in_zone(writer->summary, moment))
             return true;
         do_all_wait &= needs_a_thread(kind);
     }

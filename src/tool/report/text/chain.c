@@ -1,5 +1,6 @@
 #include "tool/report/text/chain.h"
 
+#include "common/format/scheduling.h"
 #include "tool/analysis/links/links.h"
 #include "tool/report/text/place.h"
 #include "tool/report/text/section.h"
@@ -27,6 +28,14 @@ static const char *const WORDS[LINK_KIND_COUNT] = {
     [LINK_STOP] = "after being stopped by ",
     [LINK_PREEMPTION] = "for a CPU that was taken by ",
 };
+
+static const char *hop_words(const struct why_hop *hop)
+{
+    if (hop->basis != HOP_LINK)
+        return "for ";
+    return hop->via == LINK_LOCK && !g_strcmp0(hop->object, WAIT_CALL_GIL) ? "for the GIL, held by "
+                                                                           : WORDS[hop->via];
+}
 
 bool thread_is_unnamed(const struct thread *thread)
 {
@@ -110,7 +119,7 @@ char *chain_words_traced(const struct why_chain *chain)
             hop = chain_hop(chain, i = count - 1);
         } else {
             g_string_append(text, i > 0 ? ", which waited " : "");
-            g_string_append(text, hop->basis == HOP_LINK ? WORDS[hop->via] : "for ");
+            g_string_append(text, hop_words(hop));
         }
         if (!hop->thread) {
             g_string_append_printf(text, "%s, outside the recording", hop->peer);
@@ -153,7 +162,7 @@ void chain_append_awaited(GString *text, const struct why_chain *chain, guint in
     else if (is_link && hop->via == LINK_PREEMPTION)
         g_string_append(text, ", taken by ");
     else
-        g_string_append_printf(text, ", %s", is_link ? WORDS[hop->via] : "for ");
+        g_string_append_printf(text, ", %s", hop_words(hop));
     if (hop->thread)
         append_thread(text, chain, hop->thread);
     else

@@ -44,6 +44,8 @@ static char *object_text(const struct blocked_thread *wait)
 {
     const char *kind = wait->blocker.kind != BLOCKER_UNKNOWN ? blocker_kind_name(wait->blocker.kind)
                                                              : wait->call ?: "unknown";
+    if (wait->blocker.kind == BLOCKER_GIL)
+        return g_strconcat("the ", kind, NULL);
     return g_strconcat(kind, wait->object ? " " : "", wait->object ?: "",
                        wait->blocker.flags & BLOCKER_HAS_TIMEOUT ? ", with a timeout" : "", NULL);
 }

@@ -1,6 +1,7 @@
 /* Says what a thread did and where, in the terms of the program and not those of its libraries. */
 #include "tool/report/text/place.h"
 
+#include "common/format/scheduling.h"
 #include "tool/analysis/frames.h"
 #include "tool/analysis/wall.h"
 #include "tool/util/short_names.h"
@@ -62,6 +63,8 @@ const char *place_activity(const struct why_place *place)
     if (place->kind == WHY_IO && place->call &&
         (strstr(place->call, "poll") || strstr(place->call, "select")))
         return "waiting for an event"; /* which may as well be a signal or a timer */
+    if (place->kind == WHY_LOCK && !g_strcmp0(place->call, WAIT_CALL_GIL))
+        return "waiting for the GIL";
     if (place->kind != WHY_OTHER)
         return ACTIVITIES[place->kind];
     const char *activity = activity_in(place->call);
@@ -121,7 +124,7 @@ static const char *library_entry(const struct stack *stack, const struct stack *
 
 char *place_words_call(const struct why_place *place, const char *object)
 {
-    if (!place->call)
+    if (!place->call || g_str_equal(place->call, WAIT_CALL_GIL)) /* the activity names that */
         return NULL;
     GString *text = g_string_new(NULL);
     const struct stack *user = stack_user_frame(place->stack);
