@@ -7,6 +7,7 @@
 
 enum {
     MAX_STEPS = 1 << 14, /* ends a cycle */
+    OWNER_GENERATOR = 1,
     OWNER_ENTRY = 3, /* from here on, a frame that a loop keeps on the C stack */
 };
 
@@ -57,6 +58,16 @@ static uintptr_t frame_previous(const struct chain *chain)
 static bool frame_is_entry(const struct chain *chain)
 {
     return chain->frame[chain->walker->python->frame_owner] >= OWNER_ENTRY;
+}
+
+/* 3.11 has a flag for it, which a generator keeps while it passes on a throw() with no loop. */
+static bool frame_began_loop(const struct chain *chain)
+{
+    const struct cpython *python = chain->walker->python;
+    if (!python->frame_entry_flag)
+        return frame_is_entry(chain);
+    return chain->frame[python->frame_entry_flag] &&
+           chain->frame[python->frame_owner] != OWNER_GENERATOR;
 }
 
 static void frame_keep(struct chain *chain, uintptr_t sp)
@@ -128,11 +139,14 @@ static bool follow_cframes(struct chain *chain, const struct thread_state *state
         if (!cframe_read(chain, &outer, inner.previous))
             return false;
         for (uintptr_t at = inner.frame; at != outer.frame; at = frame_previous(chain)) {
-            if (!frame_copy(chain, at))
+            if (!frame_copy(chain, at) ||
+                (frame_began_loop(chain) && frame_previous(chain) != outer.frame))
                 return false;
             if (!frame_is_entry(chain))
                 frame_keep(chain, 0);
         }
+        if (loop == state->cframe && inner.frame == outer.frame)
+            return false;
         loop_place(chain, loop);
         loop = inner.previous;
         inner = outer;
@@ -158,6 +172,8 @@ static bool follow_frame_objects(struct chain *chain, const struct thread_state 
     for (uintptr_t at = state->cframe; at != state->root_cframe; at = cframe.previous, loops++)
         if (!cframe_read(chain, &cframe, at))
             return false;
+    if (loops > frames + 1)
+        return false;
 
     chain->steps = 0;
     for (uintptr_t loop = state->cframe; chain->placed < walker->frame_count;) {

@@ -130,7 +130,9 @@ static const char *layout_find(struct cpython *python, const struct module_expor
 
 static void note_write(char note[INTERPRETER_NOTE_BYTES], const char *path, const char *problem)
 {
-    enum { MAX_PART_BYTES = 96 };
+    enum {
+        MAX_PART_BYTES = 96
+    };
     const char *slash = path ? strrchr(path, '/') : NULL;
     const char *name = slash ? slash + 1 : path;
     const char *parts[] = {name && *name ? name : "The program", " is ", problem,

@@ -34,6 +34,7 @@
     X(frame_code,             32,  32,   0, 30, 33)     \
     X(frame_instruction,      96,  56,  56, 31, 34)     \
     X(frame_owner,             0,  69,  70, 33, 36)     \
+    X(frame_entry_flag,        0,  68,   0,  0,  0)     \
     X(frame_depth,            80,   0,   0,  0,  0)     \
     X(frame_copy,              0,   0,   0,  0, 38)     \
     X(code_file,             104, 112, 112, 35, 40)     \
@@ -52,7 +53,12 @@
     X(string_wide_data,       72,  72,  56,  0,  0)
 /* clang-format on */
 
-enum cpython_type { TYPE_CODE, TYPE_STRING, TYPE_BYTES, TYPE_COUNT };
+enum cpython_type {
+    TYPE_CODE,
+    TYPE_STRING,
+    TYPE_BYTES,
+    TYPE_COUNT
+};
 
 /* How much of each structure is copied. A layout with a field beyond that is refused. */
 enum {

@@ -1,7 +1,9 @@
 /* Decodes co_linetable. A stream gives zeros after its end, which end every loop here. */
 #include "common/interpreter/cpython/walk.h"
 
-enum { MAX_TABLE_BYTES = 1 << 20 };
+enum {
+    MAX_TABLE_BYTES = 1 << 20
+};
 
 /* 3.10: pairs of a length in bytes of code and a change of line. */
 static int64_t line_in_pairs(struct object_stream *table, int64_t line, int64_t index)
@@ -31,7 +33,12 @@ static int64_t signed_varint(struct object_stream *table)
 /* From 3.11: only an entry's first byte has the top bit, and it holds a form and a length. */
 static int64_t line_in_locations(struct object_stream *table, int64_t line, int64_t index)
 {
-    enum { SAME_LINE = 10, NO_COLUMNS = 13, LONG = 14, NO_LOCATION = 15 };
+    enum {
+        SAME_LINE = 10,
+        NO_COLUMNS = 13,
+        LONG = 14,
+        NO_LOCATION = 15
+    };
     for (int64_t end = 0; !table->failed;) {
         uint8_t first = stream_byte(table);
         if (!(first & 0x80))

@@ -40,7 +40,8 @@ bool cpython_stream_refill(struct object_stream *stream)
 {
     struct walker *walker = stream->walker;
     size_t bytes = MIN(stream->left_bytes, sizeof walker->rest);
-    if (stream->failed || !bytes || !read_bytes(walker->reader, walker->rest, stream->next, bytes)) {
+    if (stream->failed || !bytes ||
+        !read_bytes(walker->reader, walker->rest, stream->next, bytes)) {
         stream->failed = true;
         return false;
     }
@@ -70,7 +71,12 @@ static size_t utf8_put(char *to, uint32_t point)
 bool cpython_string_read(struct walker *walker, const struct object *string, char *to, size_t size)
 {
     static const char cut[] = "...";
-    enum { KIND = 7, COMPACT = 8, ASCII = 16, MAX_POINT_BYTES = 4 };
+    enum {
+        KIND = 7,
+        COMPACT = 8,
+        ASCII = 16,
+        MAX_POINT_BYTES = 4
+    };
     const struct cpython *python = walker->python;
     if (!cpython_object_is(walker, string, TYPE_STRING) ||
         string->copied_bytes < python->string_state + sizeof(int32_t))

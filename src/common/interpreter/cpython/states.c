@@ -4,7 +4,9 @@
  * none, and holds the serial number of the state that was then the newest. */
 #include "common/interpreter/cpython/walk.h"
 
-enum { MAX_THREAD_STATES = 1 << 15 };
+enum {
+    MAX_THREAD_STATES = 1 << 15
+};
 
 struct search {
     struct walker *walker;
@@ -22,7 +24,7 @@ static uintptr_t field(const struct search *search, uint32_t offset)
 static bool state_copy(const struct search *search, uintptr_t address)
 {
     struct walker *walker = search->walker;
-    /* An older state is too near that size to read past its end. */
+    /* Up to 3.12 a state ends with its root CFrame, and may be smaller than the copy. */
     size_t bytes = walker->python->thread_root_cframe;
     if (bytes == 0 || bytes > THREAD_BYTES)
         bytes = THREAD_BYTES;

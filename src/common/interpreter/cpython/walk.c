@@ -11,7 +11,12 @@
 
 _Static_assert(sizeof(struct walker) <= INTERPRETER_SCRATCH_BYTES, "the walker must fit");
 
-enum { PART_NAME, PART_FILE, PART_LINES, PART_COUNT };
+enum {
+    PART_NAME,
+    PART_FILE,
+    PART_LINES,
+    PART_COUNT
+};
 
 /* Plans to copy an object into `buffer`, unless that is planned already. */
 static struct object batch_add(struct batch *batch, const uint8_t *buffer, uintptr_t address,
@@ -31,7 +36,8 @@ static const uint8_t *batch_read(struct walker *walker, uint8_t *buffer)
     struct batch *batch = &walker->batch;
     size_t count = batch->piece_count;
     batch->piece_count = 0;
-    return buffer + (count ? walker->reader->gather(walker->reader, buffer, batch->pieces, count) : 0);
+    return buffer +
+           (count ? walker->reader->gather(walker->reader, buffer, batch->pieces, count) : 0);
 }
 
 static bool was_copied(const struct object *object, const uint8_t *end)
