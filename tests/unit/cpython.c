@@ -15,7 +15,8 @@ enum {
     THREAD = INTERPRETER + 392,
     CFRAME = THREAD + 288,
     FRAME = CFRAME + 16,
-    CODE = FRAME + 72,
+    ENTRY = FRAME + 72,
+    CODE = ENTRY + 72,
     NAME = CODE + 200,
     LINES = NAME + 48,
     END = LINES + 40,
@@ -84,6 +85,8 @@ static void make(struct interpreter *interpreter)
     put(THREAD + python->thread_cframe, CFRAME);
     put(CFRAME + python->cframe_frame, FRAME);
     put(CFRAME + python->cframe_previous, THREAD + python->thread_root_cframe);
+    put(FRAME + python->frame_previous, ENTRY);
+    memory[ENTRY + python->frame_owner - BASE] = 3;
     put(FRAME + python->frame_code, CODE);
     put(FRAME + python->frame_instruction, CODE + python->code_end);
     put(CODE + python->object_type, python->types[TYPE_CODE]);

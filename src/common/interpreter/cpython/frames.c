@@ -60,16 +60,6 @@ static bool frame_is_entry(const struct chain *chain)
     return chain->frame[chain->walker->python->frame_owner] >= OWNER_ENTRY;
 }
 
-/* 3.11 has a flag for it, which a generator keeps while it passes on a throw() with no loop. */
-static bool frame_began_loop(const struct chain *chain)
-{
-    const struct cpython *python = chain->walker->python;
-    if (!python->frame_entry_flag)
-        return frame_is_entry(chain);
-    return chain->frame[python->frame_entry_flag] &&
-           chain->frame[python->frame_owner] != OWNER_GENERATOR;
-}
-
 static void frame_keep(struct chain *chain, uintptr_t sp)
 {
     struct walker *walker = chain->walker;
@@ -128,6 +118,25 @@ static bool cframe_read(struct chain *chain, struct cframe *cframe, uintptr_t ad
     return true;
 }
 
+/* The last frame, and no other, is the one that the loop began with. 3.11 has a flag for that,
+ * which a generator keeps while it passes on a throw() without a loop. */
+static bool loop_follow(struct chain *chain, uintptr_t first, uintptr_t end)
+{
+    const struct cpython *python = chain->walker->python;
+    for (uintptr_t at = first; at != end; at = frame_previous(chain)) {
+        if (!frame_copy(chain, at))
+            return false;
+        bool began = python->frame_entry_flag ? chain->frame[python->frame_entry_flag]
+                                              : frame_is_entry(chain);
+        bool is_generator = chain->frame[python->frame_owner] == OWNER_GENERATOR;
+        if (frame_previous(chain) == end ? !began : began && !is_generator)
+            return false;
+        if (!frame_is_entry(chain))
+            frame_keep(chain, 0);
+    }
+    return true;
+}
+
 /* In 3.11 and 3.12, a loop's frames run from that of its CFrame to that of the next. */
 static bool follow_cframes(struct chain *chain, const struct thread_state *state)
 {
@@ -136,16 +145,9 @@ static bool follow_cframes(struct chain *chain, const struct thread_state *state
         (inner.frame >= state->unused_start && inner.frame < state->unused_end))
         return false;
     for (uintptr_t loop = state->cframe; loop != state->root_cframe && !chain->overflowed;) {
-        if (!cframe_read(chain, &outer, inner.previous))
-            return false;
-        for (uintptr_t at = inner.frame; at != outer.frame; at = frame_previous(chain)) {
-            if (!frame_copy(chain, at) ||
-                (frame_began_loop(chain) && frame_previous(chain) != outer.frame))
-                return false;
-            if (!frame_is_entry(chain))
-                frame_keep(chain, 0);
-        }
-        if (loop == state->cframe && inner.frame == outer.frame)
+        if (!cframe_read(chain, &outer, inner.previous) ||
+            (loop == state->cframe && inner.frame == outer.frame) ||
+            !loop_follow(chain, inner.frame, outer.frame))
             return false;
         loop_place(chain, loop);
         loop = inner.previous;
