@@ -185,7 +185,9 @@ def stacks_with_zones(recorded):
     shared = json.loads(path.read_text())["shared"]
     stacks = []
     for offset, frame in zip(shared["stackTable"]["prefixOffset"], shared["stackTable"]["frame"]):
-        name = shared["stringArray"][shared["funcTable"]["name"][shared["frameTable"]["func"][frame]]]
+        name = shared["stringArray"][
+            shared["funcTable"]["name"][shared["frameTable"]["func"][frame]]
+        ]
         stacks.append(f"{stacks[-offset]};{name}" if offset else name)
     return stacks
 
@@ -198,7 +200,9 @@ scripted()
 """
 
 
-@pytest.mark.parametrize(("mode", "how"), [("run", "linked"), ("run", "dlopen"), ("linked", "dlopen")])
+@pytest.mark.parametrize(
+    ("mode", "how"), [("run", "linked"), ("run", "dlopen"), ("linked", "dlopen")]
+)
 def test_an_embedded_interpreter_among_zones(tacho, require, mode, how):
     python_path(require, "3.12")
     home = TOOLS_DIR / "python-3.12"
@@ -209,9 +213,11 @@ def test_an_embedded_interpreter_among_zones(tacho, require, mode, how):
     links = [f"-L{PREFIX}/lib", "-ltacho", f"-Wl,-rpath,{PREFIX}/lib"]
     if how == "linked":
         links += ["-Wl,--no-as-needed", library, f"-Wl,-rpath,{library.parent}"]
-    run("cc", "-O2", "-g", "-rdynamic", *includes, source, "-o", program, *links)
+    run("cc", "-O0", "-g", "-rdynamic", *includes, source, "-o", program, *links)
     arguments = library if how == "dlopen" else "", SCRIPT
-    recorded = record(tacho, mode, program, *arguments, settings="service=on", env={"PYTHONHOME": home})
+    recorded = record(
+        tacho, mode, program, *arguments, settings="service=on", env={"PYTHONHOME": home}
+    )
     order = "script_run", "outer zone", "scripted", "host_callback", "inner zone", "native_work"
     assert any(has_in_order(stack, *order) for stack in stacks_with_zones(recorded))
     later = [stack for stack in recorded.stacks() if "after_unload" in stack]

@@ -5,20 +5,20 @@
 #include <tacho.h>
 #include <time.h>
 
-__attribute__((noipa)) static void native_work(void)
+static void native_work(void)
 {
     for (clock_t end = clock() + CLOCKS_PER_SEC / 10; clock() < end;)
         for (volatile int i = 0; i < 100000; i++)
             continue;
 }
 
-__attribute__((noipa)) void host_callback(void)
+void host_callback(void)
 {
     TACHO_ZONE("inner zone");
     native_work();
 }
 
-__attribute__((noipa)) static int script_run(void *python, const char *script)
+static int script_run(void *python, const char *script)
 {
     TACHO_ZONE("outer zone");
     ((void (*)(void))dlsym(python, "Py_Initialize"))();
@@ -27,7 +27,7 @@ __attribute__((noipa)) static int script_run(void *python, const char *script)
     return status;
 }
 
-__attribute__((noipa)) static void after_unload(void)
+static void after_unload(void)
 {
     native_work();
     puts("done");
