@@ -143,7 +143,7 @@ def test_make_builds_the_same_files(tacho, require):
 @pytest.mark.parametrize(
     "source, build, command, function",
     [
-        ("work.py", None, ["/usr/bin/python3", PROGRAMS / "work.py"], "_PyEval_EvalFrameDefault"),
+        ("work.py", None, ["/usr/bin/python3", PROGRAMS / "work.py"], "count_primes"),
         ("work.cpp", ["g++", "-O2", "-pthread", "-o", "work"], ["./work"], "count_primes"),
         ("work.rs", ["rustc", "-O", "-o", "work"], ["./work"], "work::count_primes"),
         ("work.go", ["go", "build", "-ldflags=-linkmode=external", "-o", "work"], ["./work"], None),
