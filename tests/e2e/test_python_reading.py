@@ -1,6 +1,7 @@
 """What is read of each build of CPython, compared with its headers and its own tracebacks."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -108,3 +109,12 @@ def test_no_instruction_has_a_wrong_stack(python, probe):
             assert Path(file).stem == (name if name.startswith("made_") else "probed"), stack
         assert stack["end"] == UNREADABLE or names[-1:] == ["<module>"], stack
     assert seen == {*CALLERS, "<module>"}
+
+
+def test_recorded_names_fit_their_callers_while_addresses_are_reused(tacho, python):
+    path = tacho.work_dir / "recycled.tacho"
+    tacho("run", "-o", path, "--set", "rate=4000", "--", python, PROGRAMS / "recycled.py")
+    rows = tacho.query(path, "SELECT DISTINCT stack FROM samples WHERE stack LIKE '%made%'")
+    calls = [call for row in rows for call in re.findall(r"([^;]*);made_(\d)", row["stack"])]
+    assert calls
+    assert all(caller == f"call_{number}" for caller, number in calls), calls

@@ -164,8 +164,7 @@ static bool follow_frame_objects(struct chain *chain, const struct thread_state 
     struct walker *walker = chain->walker;
     size_t frames = 0, loops = 0;
     for (uintptr_t at = state->frame; at; at = frame_previous(chain), frames++) {
-        if (++chain->steps > MAX_STEPS ||
-            !read_bytes(walker->reader, chain->frame, at, FRAME_BYTES))
+        if (++chain->steps > MAX_STEPS || !read_cached(walker, chain->frame, at, FRAME_BYTES))
             return false;
         bool may_lack_loop = int_at(chain->frame, walker->python->frame_depth) >= 0;
         frame_keep(chain, may_lack_loop);
