@@ -1,5 +1,6 @@
 #include "tool/analysis/attribution.h"
 
+#include "tool/analysis/frames.h"
 #include "tool/analysis/order.h"
 #include "tool/recording/ownership.h"
 
@@ -33,7 +34,7 @@ static gboolean attribution_equal(const void *left, const void *right)
     const struct attribution *a = left;
     const struct attribution *b = right;
     return place_equal(&a->leaf, &b->leaf) && a->host == b->host && a->inlined == b->inlined &&
-           place_equal(&a->user, &b->user);
+           a->called == b->called && place_equal(&a->user, &b->user);
 }
 
 struct attributions *attributions_new(void)
@@ -124,7 +125,8 @@ void attributions_add(struct attributions *attributions, const struct stack *sta
         return;
     const struct stack *host = find_host(attributions, leaf);
     const struct stack *user = find_user(attributions, host);
-    struct attribution attribution = {place_of(leaf), host->frame->function, NULL, place_of(user)};
+    struct attribution attribution = {place_of(leaf), host->frame->function, NULL, place_of(user),
+                                      stack_library_call(host, user)};
     for (; user == host && leaf != host; leaf = stack_skip_zones(leaf->caller))
         attribution.inlined = leaf->frame->function;
     add_weight(attributions, attribution, weight);
@@ -137,6 +139,7 @@ static struct attribution keep_fields(const struct attribution *attribution, uns
         .host = fields & BY_HOST ? attribution->host : NULL,
         .inlined = fields & BY_INLINED ? attribution->inlined : NULL,
         .user = fields & BY_USER_LINE ? attribution->user : (struct source_place){0},
+        .called = fields & BY_INLINED ? attribution->called : NULL,
     };
     if (fields & BY_LEAF_FUNCTION)
         kept.leaf.function = attribution->leaf.function;

@@ -31,6 +31,8 @@ struct attribution {
     const struct function *host;
     const struct function *inlined; /* the library call in a host of the user's; may be NULL */
     struct source_place user;       /* the user's nearest frame, or else the host's */
+    const struct function
+        *called; /* the interpreted library function that led on from there; may be NULL */
 };
 
 /* Whether any of its weight lies outside the code of `user`. */
@@ -52,7 +54,7 @@ enum attribution_fields {
     BY_LEAF_FUNCTION = 1 << 0,
     BY_LEAF_LINE = 1 << 1,
     BY_HOST = 1 << 2,
-    BY_INLINED = 1 << 3,
+    BY_INLINED = 1 << 3, /* and by `called` */
     BY_USER_FUNCTION = 1 << 4,
     BY_USER_LINE = 1 << 5,
 };

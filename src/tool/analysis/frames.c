@@ -1,7 +1,6 @@
 /* Classifies frames, and writes stacks as folded text. */
 #include "tool/analysis/frames.h"
 
-#include "tool/recording/python.h"
 #include "tool/util/text.h"
 
 #include <glib.h>
@@ -40,17 +39,14 @@ const struct stack *stack_user_frame(const struct stack *stack)
     return stack_prefer_interpreted(nearest);
 }
 
-char *stack_library_call(const struct stack *stack, const struct stack *user)
+const struct function *stack_library_call(const struct stack *stack, const struct stack *user)
 {
     const struct function *called = NULL;
     for (; stack && stack != user; stack = stack->caller) {
         if (function_is_interpreted(stack->frame->function))
             called = stack->frame->function;
     }
-    if (!called)
-        return NULL;
-    g_autofree char *module = python_import_name(called->module);
-    return g_strconcat(module, ".", called->name, NULL);
+    return called;
 }
 
 /* Under --group-by module. */

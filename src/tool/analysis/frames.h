@@ -40,6 +40,5 @@ void folded_append_zones(GString *text, const struct stack *stack);
 
 void folded_append_name(GString *text, const char *name);
 
-/* "json.dumps": the outermost interpreted function below the user's frame; NULL if there is none.
- * Free it with g_free(). */
-char *stack_library_call(const struct stack *stack, const struct stack *user);
+/* The outermost interpreted function below the user's frame; NULL if there is none. */
+const struct function *stack_library_call(const struct stack *stack, const struct stack *user);

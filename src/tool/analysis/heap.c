@@ -3,6 +3,7 @@
 #include "tool/analysis/frames.h"
 #include "tool/analysis/heap_sweep.h"
 #include "tool/analysis/order.h"
+#include "tool/recording/python.h"
 
 #include <string.h>
 
@@ -175,7 +176,7 @@ void heap_callers_append(GString *label, const struct stack *stack)
     stack = stack_skip_plumbing(stack);
     g_string_append(label, stack->frame->function->name);
     if (stack->frame->file && stack->frame->line != 0) {
-        g_autofree char *file = g_path_get_basename(stack->frame->file);
+        const char *file = source_short_name(stack->frame->file);
         g_string_append_printf(label, " (%s:%u)", file, stack->frame->line);
     }
     for (int i = 1; i < SHOWN_CALLERS && stack->caller; i++) {

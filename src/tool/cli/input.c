@@ -3,6 +3,7 @@
 
 #include "tool/cli/option_values.h"
 #include "tool/cli/symbol_sources.h"
+#include "tool/recording/read/folding.h"
 #include "tool/symbols/debuginfod.h"
 #include "tool/util/text.h"
 
@@ -71,7 +72,7 @@ static error_t parse_interpreter_option(int key, char *argument, struct argp_sta
     (void)argument, (void)state;
     if (key != KEY_INTERPRETER_FRAMES)
         return ARGP_ERR_UNKNOWN;
-    recordings_keep_interpreter_frames();
+    folding_turn_off();
     return 0;
 }
 

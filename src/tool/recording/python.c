@@ -94,7 +94,6 @@ enum file_origin python_origin_of(const char *path, const char **inner)
 {
     static GRegex *packages;
     static GRegex *standard;
-    static GRegex *directories;
     enum file_origin origin = FILE_OF_USER;
     if (skip(&packages, "^(.*/)?(site|dist)-packages/(?=.)", &path))
         origin = FILE_OF_PACKAGE;
@@ -102,13 +101,13 @@ enum file_origin python_origin_of(const char *path, const char **inner)
                   &path))
         origin = FILE_OF_STANDARD_LIBRARY;
     else
-        skip(&directories, "^.*/(?=.)", &path);
+        path = source_short_name(path);
     if (inner)
         *inner = path;
     return origin;
 }
 
-char *python_import_name(const struct module *file)
+static char *import_name(const struct module *file)
 {
     const char *inner;
     python_origin_of(file->path, &inner);
@@ -120,4 +119,18 @@ char *python_import_name(const struct module *file)
     else if (g_str_has_suffix(inner, ".py"))
         length -= strlen(".py");
     return g_strdelimit(g_strndup(inner, length), "/", '.');
+}
+
+char *python_dotted_name(const struct function *function)
+{
+    g_autofree char *module = import_name(function->module);
+    return g_strconcat(module, ".", function->name, NULL);
+}
+
+const char *source_short_name(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    if (slash && (g_str_equal(slash, "/__init__.py") || g_str_equal(slash, "/__main__.py")))
+        slash = memrchr(path, '/', (size_t)(slash - path));
+    return slash && slash[1] ? slash + 1 : path;
 }

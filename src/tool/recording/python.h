@@ -21,5 +21,9 @@ enum python_part python_part_of(const struct function *function);
  * path: what follows the library's directory, or for the user's files the base name. */
 enum file_origin python_origin_of(const char *path, const char **inner);
 
-/* "json" for its __init__.py, and "json.encoder". Free it with g_free(). */
-char *python_import_name(const struct module *file);
+/* "json.dumps", for an interpreted function. Free it with g_free(). */
+char *python_dotted_name(const struct function *function);
+
+/* What a report calls any source file: its base name, or "json/__init__.py". It points into `path`.
+ */
+const char *source_short_name(const char *path);

@@ -1,6 +1,7 @@
 /* Names the signals, codes and registers of a fault, then builds the model's crashes from them. */
 #include "tool/recording/read/crashes.h"
 
+#include "tool/recording/python.h"
 #include "tool/recording/read/image.h"
 #include "tool/recording/read/pool.h"
 #include "tool/recording/read/stacks.h"
@@ -347,7 +348,7 @@ char *crash_summary(const struct crash *crash)
     if (frame->function->kind == FUNCTION_NATIVE)
         g_string_append_printf(text, " in %s", frame->function->name);
     if (frame->file && frame->line > 0) {
-        g_autofree char *file = g_path_get_basename(frame->file);
+        const char *file = source_short_name(frame->file);
         g_string_append_printf(text, " (%s:%u)", file, frame->line);
     }
     g_string_append_printf(text, ": %s", crash->cause);

@@ -10,6 +10,13 @@ struct folding {
     struct recorded_stack folded;
 };
 
+static bool is_off;
+
+void folding_turn_off(void)
+{
+    is_off = true;
+}
+
 struct folding *folding_new(frame_finder *find, void *state)
 {
     struct folding *folding = g_new0(struct folding, 1);
@@ -57,7 +64,7 @@ folding_apply(struct folding *folding, const struct recorded_stack *recorded, en
     uint32_t end = recorded->depth;
     while (end > 0 && frame_module(recorded->frames[end - 1]) != FRAME_MODULE_INTERPRETED)
         end--;
-    if (end == 0)
+    if (end == 0 || is_off)
         return recorded;
     end = reach == FOLD_OUTER ? end : recorded->depth;
 

@@ -7,6 +7,9 @@
 /* The real function's frame at a native address. */
 typedef const struct frame *frame_finder(void *state, frame_t frame);
 
+/* For every recording that is opened from now on. */
+void folding_turn_off(void);
+
 struct folding;
 
 struct folding *folding_new(frame_finder *find, void *state);

@@ -123,8 +123,6 @@ static struct known_file *file_read(const struct interpreted_names *names, struc
                               .was_found = true,
                               .language = language};
     module->origin = python_origin_of(path, &module->name);
-    if (g_str_equal(module->name, "__init__.py") || g_str_equal(module->name, "__main__.py"))
-        name_lengthen(module);
     name_take(pool, module);
     g_ptr_array_add(pool->recording->modules, module);
     return file;

@@ -16,10 +16,6 @@
  * file gives its whole chunks and a notice, or an error if there are none. */
 struct recording *recording_open(const char *path, const struct resolver *resolver, GError **error);
 
-/* A stack that has interpreted frames is read without the interpreter's own. After this, those of
- * every recording that is opened have both. */
-void recordings_keep_interpreter_frames(void);
-
 void recording_close(struct recording *recording);
 
 /* For readers that hold much else, and show far fewer frames than this. */

@@ -3,7 +3,6 @@
 #include "tool/recording/chunks/symbol_section.h"
 #include "tool/recording/read/folding.h"
 #include "tool/recording/read/interpreted.h"
-#include "tool/recording/read/recording.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -33,13 +32,6 @@ struct stacks {
     const struct stack *path[RECORD_MAX_FRAMES + 1];
     uint32_t marks[RECORD_MAX_FRAMES + 1]; /* stack_tree_mark() at each */
 };
-
-static bool keeps_interpreter_frames;
-
-void recordings_keep_interpreter_frames(void)
-{
-    keeps_interpreter_frames = true;
-}
 
 static guint pair_hash(const void *first, uint64_t second)
 {
@@ -351,7 +343,7 @@ static const struct recorded_stack *fold_interpreter(struct stacks *stacks,
                                                      const struct recorded_stack *recorded,
                                                      enum fold_reach reach)
 {
-    if (!stacks->image->extras->interpreted || keeps_interpreter_frames)
+    if (!stacks->image->extras->interpreted)
         return recorded;
     stacks->folding = stacks->folding ?: folding_new(find_native, stacks);
     return folding_apply(stacks->folding, recorded, reach);

@@ -1,8 +1,7 @@
 #include "tool/report/text/attribution.h"
 
 #include "tool/recording/lens.h"
-
-#include <string.h>
+#include "tool/recording/python.h"
 
 enum {
     MIN_PART_PERCENT = 20 /* a smaller part does not explain its row */
@@ -12,8 +11,7 @@ char *cell_line(const char *file, uint32_t line)
 {
     if (!file)
         return g_strdup("(no line)");
-    const char *slash = strrchr(file, '/');
-    return g_strdup_printf("%s:%u", slash ? slash + 1 : file, line);
+    return g_strdup_printf("%s:%u", source_short_name(file), line);
 }
 
 const char *missing_lines_advice(const struct recording *recording)
@@ -41,6 +39,10 @@ char *own_function_remark(const struct own_weight *row, bool is_brief)
     /* Last, since a narrow terminal cuts the end. */
     if (part->inlined && !(is_brief && has_line))
         g_string_append_printf(text, " in inlined %s", part->inlined->name);
+    if (part->called && part->called != part->host && !is_brief) {
+        g_autofree char *called = python_dotted_name(part->called);
+        g_string_append_printf(text, " in %s", called);
+    }
     return g_string_free(text, false);
 }
 

@@ -1,5 +1,6 @@
 #include "tool/report/text/backtrace.h"
 
+#include "tool/recording/python.h"
 #include "tool/util/text.h"
 
 enum {
@@ -130,6 +131,6 @@ char *backtrace_line_text(const struct backtrace_line *line)
                                text_count(line->count).text, plural);
     if (!frame->file || frame->line == 0)
         return g_strdup(frame->function->name);
-    g_autofree char *file = g_path_get_basename(frame->file);
+    const char *file = source_short_name(frame->file);
     return g_strdup_printf("%s at %s:%u", frame->function->name, file, frame->line);
 }

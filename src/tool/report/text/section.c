@@ -3,6 +3,7 @@
 
 #include "tool/analysis/caveats.h"
 #include "tool/analysis/frames.h"
+#include "tool/recording/python.h"
 #include "tool/recording/read/crashes.h"
 #include "tool/report/text/backtrace.h"
 
@@ -82,8 +83,7 @@ char *cell_user_place(const struct stack *stack, int callers)
     const struct frame *frame = stack->frame;
     GString *text = g_string_new(frame->function->name);
     if (frame->file && frame->line > 0) {
-        const char *slash = strrchr(frame->file, '/');
-        g_string_append_printf(text, " (%s:%u)", slash ? slash + 1 : frame->file, frame->line);
+        g_string_append_printf(text, " (%s:%u)", source_short_name(frame->file), frame->line);
     }
     /* The program's own wrappers of a wait would crowd out what it waits for. */
     for (const char *gap = ""; callers > 0 && (stack = stack_user_caller(stack));) {

@@ -3,6 +3,7 @@
 #include "tool/analysis/frames.h"
 #include "tool/analysis/order.h"
 #include "tool/export/convert.h"
+#include "tool/recording/python.h"
 #include "tool/util/short_names.h"
 #include "tool/util/text.h"
 
@@ -135,7 +136,7 @@ static void place_append(GString *details, const struct stack *stack)
     detail_append(details, "in", text->str);
     const struct frame *source = stack_user_source(stack);
     if (source && source->file) {
-        g_autofree char *file = g_path_get_basename(source->file);
+        const char *file = source_short_name(source->file);
         g_string_printf(text, "%s:%u", file, source->line);
         detail_append(details, "at", text->str);
     }
