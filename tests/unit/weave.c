@@ -22,7 +22,8 @@ static struct unwind_trace trace_of(const char *text, struct unwind_frame *frame
 static enum stack_end check(const char *native_text, const char *interpreted_text, size_t capacity,
                             const char *expected)
 {
-    struct unwind_frame frames[ROOM] = {0}, interpreted_frames[ROOM];
+    struct unwind_frame frames[ROOM] = {0};
+    struct unwind_frame interpreted_frames[ROOM];
     struct unwind_trace native = trace_of(native_text, frames, capacity);
     struct unwind_trace interpreted = trace_of(interpreted_text, interpreted_frames, ROOM);
     trace_weave(&native, &interpreted);

@@ -15,7 +15,8 @@ enum {
 static bool read_cached(struct walker *walker, uint8_t *to, uintptr_t address, size_t bytes)
 {
     struct block_cache *cache = &walker->cache;
-    size_t offset = address % BLOCK_BYTES, slot = 0;
+    size_t offset = address % BLOCK_BYTES;
+    size_t slot = 0;
     uintptr_t block = address - offset;
     if (!block || address % sizeof(uintptr_t))
         return false;
@@ -140,7 +141,8 @@ static bool loop_follow(struct chain *chain, uintptr_t first, uintptr_t end)
 /* In 3.11 and 3.12, a loop's frames run from that of its CFrame to that of the next. */
 static bool follow_cframes(struct chain *chain, const struct thread_state *state)
 {
-    struct cframe inner, outer;
+    struct cframe inner;
+    struct cframe outer;
     if (!cframe_read(chain, &inner, state->cframe) ||
         (inner.frame >= state->unused_start && inner.frame < state->unused_end))
         return false;
@@ -162,7 +164,8 @@ static bool follow_cframes(struct chain *chain, const struct thread_state *state
 static bool follow_frame_objects(struct chain *chain, const struct thread_state *state)
 {
     struct walker *walker = chain->walker;
-    size_t frames = 0, loops = 0;
+    size_t frames = 0;
+    size_t loops = 0;
     for (uintptr_t at = state->frame; at; at = frame_previous(chain), frames++) {
         if (++chain->steps > MAX_STEPS || !read_cached(walker, chain->frame, at, FRAME_BYTES))
             return false;

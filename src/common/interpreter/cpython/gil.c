@@ -18,7 +18,8 @@ static bool gil_describe(const struct cpython *python, const struct process_read
         return false;
     *lock = (struct interpreter_lock){.name = "GIL", .start = start, .end = start + WAITED_BYTES};
 
-    uintptr_t state[2], ids[2];
+    uintptr_t state[2];
+    uintptr_t ids[2];
     if (read_pair(reader, state, gil + python->gil_locked, gil + python->gil_holder) &&
         (int32_t)state[0] > 0 && state[1] &&
         read_pair(reader, ids, state[1] + python->thread_handle, state[1] + python->thread_tid)) {

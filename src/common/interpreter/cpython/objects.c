@@ -11,7 +11,8 @@ bool cpython_object_is(struct walker *walker, const struct object *object, enum 
     /* The allocator's link replaces the count of a freed object. Later versions put flags there. */
     if (python->minor <= 11 && word_at(object->copy, 0) - 1 >= UINT32_MAX)
         return false;
-    uintptr_t actual = word_at(object->copy, python->object_type), names[2];
+    uintptr_t actual = word_at(object->copy, python->object_type);
+    uintptr_t names[2];
     if (actual == walker->types[type])
         return true;
     /* A program that embeds Python may hold the type in use, as a copy relocation. */
@@ -83,7 +84,8 @@ bool cpython_string_read(struct walker *walker, const struct object *string, cha
         return false;
     uint32_t state =
         (uint32_t)int_at(string->copy, python->string_state) >> python->string_kind_shift;
-    size_t width = state & KIND, length = word_at(string->copy, python->object_size);
+    size_t width = state & KIND;
+    size_t length = word_at(string->copy, python->object_size);
     if (!(state & COMPACT) || (width != 1 && width != 2 && width != 4) || length > INT32_MAX)
         return false;
 

@@ -79,7 +79,8 @@ static void state_keep(const struct search *search, uintptr_t address)
 static bool state_is_linked(const struct search *search, uintptr_t address)
 {
     const struct walker *walker = search->walker;
-    uintptr_t previous = field(search, walker->python->thread_previous), next;
+    uintptr_t previous = field(search, walker->python->thread_previous);
+    uintptr_t next;
     return address == search->newest ||
            (previous && read_word(walker->reader, &next, previous + walker->python->thread_next) &&
             next == address);
