@@ -32,10 +32,10 @@ bool gil_find(uintptr_t condition, bool *is_held)
     return true;
 }
 
-bool gil_is_known(uintptr_t condition)
+bool gil_is_known(uintptr_t address)
 {
     uint64_t lock = atomic_load_explicit(&known_lock, memory_order_relaxed);
-    return condition - (lock >> SIZE_BITS) < (uint16_t)lock;
+    return address - (lock >> SIZE_BITS) < (uint16_t)lock;
 }
 
 tacho_stack_mode gil_stack_ration(uint64_t since_ticks, uint64_t now_ticks)

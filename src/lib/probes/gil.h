@@ -9,8 +9,8 @@
 /* Reads the interpreter, so it is for long waits only. */
 bool gil_find(uintptr_t condition, bool *is_held);
 
-/* Whether gil_find() last found the lock that has this condition. It reads nothing else. */
-bool gil_is_known(uintptr_t condition);
+/* Whether gil_find() last found the lock that has this condition or mutex. It reads nothing. */
+bool gil_is_known(uintptr_t address);
 
 /* For a marker of a wait or a hold that ended at `now_ticks`. The interpreter stands still while
  * its stack is taken, and under contention every wait is long, so the process has a rate. */

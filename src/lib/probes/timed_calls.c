@@ -140,7 +140,7 @@ static void call_emit(const struct timed_call *timed, const tacho_value *values,
         .since = call_time_of(MAX(timed->start_ticks, recorder.region->identity.started.ticks)),
         .stack = timed->kind == CALL_LOOP_BUSY ? TACHO_STACK_NONE : TACHO_STACK_FULL,
     };
-    if (timed->kind == CALL_GIL)
+    if (timed->kind == CALL_GIL || (timed->kind == CALL_MUTEX && gil_is_known(timed->object)))
         options.stack = gil_stack_ration(timed->start_ticks, timed->end_ticks);
     marker_emit(&sites[timed->kind], &options, values, count, timed->caller_sp);
 }

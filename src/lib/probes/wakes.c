@@ -158,7 +158,7 @@ static void wake_emit(void *pointer)
         wake->kind == WAKE_CONDITION && gil_find(wake->object, &is_held) ? WAKE_GIL : wake->kind;
     tacho_marker_options options = {
         .size = sizeof options, .time = call_time_of(wake->ticks), .stack = TACHO_STACK_FULL};
-    if (wake->kind == WAKE_GIL)
+    if (wake->kind == WAKE_GIL || (wake->kind == WAKE_MUTEX && gil_is_known(wake->object)))
         options.stack =
             wake->is_minor ? TACHO_STACK_NONE : gil_stack_ration(wake->held_ticks, wake->ticks);
     marker_emit(&sites[kind], &options, values, sites[kind].type->field_count, wake->caller_sp);

@@ -6,8 +6,11 @@
  */
 #include "tool/analysis/why/accounting.h"
 
+#include "common/format/scheduling.h"
+
 enum {
-    WAIT_SOURCES = SOURCE_WAIT_SAMPLE + 1
+    WAIT_SOURCES = SOURCE_WAIT_SAMPLE + 1,
+    WAKE_UP_ERROR_NS = 1000000, /* of the end of a wait for a CPU */
 };
 
 /* Credits the interval to the waits in progress, the most precise source first. */
@@ -22,13 +25,20 @@ static void credit(struct why_part *const begun[WAIT_SOURCES], int64_t from_ns, 
     }
 }
 
+/* A thread that waits for the GIL wakes now and then to ask again. A CPU would not have helped. */
+static bool is_between_rounds(const struct why_part *part, const struct why_part *call)
+{
+    return part->kind == WHY_RUNNABLE && call && !g_strcmp0(call->call, WAIT_CALL_GIL) &&
+           part->end_ns + WAKE_UP_ERROR_NS < call->end_ns;
+}
+
 static void divide_waits(const struct why_instance *instance)
 {
     struct why_part *begun[WAIT_SOURCES] = {0};
     int64_t now_ns = instance->start_ns;
     for (uint32_t i = 0; i < instance->part_count; i++) {
         struct why_part *part = &instance->parts[i];
-        if ((int)part->source >= WAIT_SOURCES)
+        if ((int)part->source >= WAIT_SOURCES || is_between_rounds(part, begun[SOURCE_TIMED_CALL]))
             continue;
         credit(begun, now_ns, part->start_ns);
         now_ns = part->start_ns;

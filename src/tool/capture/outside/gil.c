@@ -16,10 +16,20 @@ static const struct built_site GIL_SITE = {.kind = SITE_MARKER,
 
 static uint64_t holder_sleeps(const struct outside_thread *waiter, pid_t holder_tid)
 {
+    struct outside_thread *holder = thread_find(waiter->process->outside, holder_tid);
     char status[PROC_STATUS_BYTES];
-    bool is_read = holder_tid != 0 &&
-                   proc_read(waiter->process->pid, holder_tid, "status", status, sizeof status) > 0;
-    return is_read ? gil_holder_sleeps(status) : 0;
+    uint64_t sleeps =
+        holder && proc_read(waiter->process->pid, holder_tid, "status", status, sizeof status) > 0
+            ? gil_holder_sleeps(status)
+            : 0;
+    if (sleeps == 0)
+        return 0;
+    struct gil_account *gil = &holder->waits.gil;
+    uint64_t added = excess(sleeps, gil->kernel_sleeps);
+    gil->own_sleeps += excess(added, gil->stops);
+    gil->stops = MIN(excess(gil->stops, added), 1); /* one may be under way */
+    gil->kernel_sleeps = sleeps;
+    return 1 + gil->own_sleeps;
 }
 
 bool gil_read(struct outside_thread *thread, struct place *place)
@@ -29,8 +39,12 @@ bool gil_read(struct outside_thread *thread, struct place *place)
     struct blocker blocker;
     uint64_t from_ns = monotonic_ns();
     if (!interpreter || !gil_wait_decode(interpreter, process_space_reader(space),
-                                         &place->block.blocked, thread->own_tid, &blocker))
+                                         &place->block.blocked, thread->own_tid, &blocker)) {
+        /* Any other wait ends the rounds, and a stop does not. */
+        if (place->block.blocked.number >= 0)
+            thread->waits.gil.round.holder = 0;
         return false;
+    }
     uint64_t to_ns = monotonic_ns();
     g_strlcpy(place->block.call, WAIT_CALL_GIL, sizeof place->block.call);
     place->blocker = place->blocker ?: g_new0(struct built_blocker, 1);

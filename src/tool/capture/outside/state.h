@@ -61,6 +61,11 @@ struct gil_account {
     struct place *place;    /* of the stretch that has no marker yet; may be NULL */
     uint64_t start_ns;
     uint64_t end_ns;
+
+    /* As a holder. A stop for a sample counts as a sleep in the kernel, but hands nothing over. */
+    uint64_t kernel_sleeps; /* when they were last read */
+    uint64_t stops;         /* asked for since then */
+    uint64_t own_sleeps;
 };
 
 struct wait_account {

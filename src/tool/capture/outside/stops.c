@@ -58,6 +58,7 @@ void stops_request(struct outside_thread *thread, uint64_t owed_ns)
     struct outside *outside = process->outside;
     struct source *source = thread->is_followed ? outside->stops : outside->source;
     outside->stop_asked_ns = thread->looked_ns;
+    thread->waits.gil.stops++;
     source->methods->request(
         source, &(struct source_request){.pid = process->pid,
                                          .tid = thread->tid,

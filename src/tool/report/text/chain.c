@@ -1,6 +1,7 @@
 #include "tool/report/text/chain.h"
 
 #include "common/format/scheduling.h"
+#include "tool/analysis/frames.h"
 #include "tool/analysis/links/links.h"
 #include "tool/report/text/place.h"
 #include "tool/report/text/section.h"
@@ -29,12 +30,17 @@ static const char *const WORDS[LINK_KIND_COUNT] = {
     [LINK_PREEMPTION] = "for a CPU that was taken by ",
 };
 
+static bool holds_gil(const struct why_hop *hop)
+{
+    return hop->basis == HOP_LINK && hop->via == LINK_LOCK &&
+           !g_strcmp0(hop->object, WAIT_CALL_GIL);
+}
+
 static const char *hop_words(const struct why_hop *hop)
 {
     if (hop->basis != HOP_LINK)
         return "for ";
-    return hop->via == LINK_LOCK && !g_strcmp0(hop->object, WAIT_CALL_GIL) ? "for the GIL, held by "
-                                                                           : WORDS[hop->via];
+    return holds_gil(hop) ? "for the GIL, held by " : WORDS[hop->via];
 }
 
 bool thread_is_unnamed(const struct thread *thread)
@@ -71,9 +77,22 @@ static void append_ending(GString *text, const struct why_hop *unseen)
     place_append_location(text, &unseen->place);
 }
 
+/* What the user's nearest frame called, if that has a name. */
+static const char *callee_of_user(const struct stack *stack)
+{
+    const struct stack *user = stack_user_frame(stack);
+    while (stack != user && stack->caller != user)
+        stack = stack->caller;
+    return stack != user && stack->frame->function->is_named ? stack->frame->function->name : NULL;
+}
+
 static void append_doing(GString *text, const struct why_chain *chain, const struct why_hop *hop)
 {
     place_append(text, &hop->place);
+    /* What keeps the GIL is one call that never returns to the interpreter. */
+    const char *callee = holds_gil(hop) ? callee_of_user(hop->place.stack) : NULL;
+    if (callee)
+        g_string_append_printf(text, ", in its call of %s", callee);
     if (hop->peer)
         g_string_append_printf(text, ", for %s, outside the recording", hop->peer);
     if (chain->is_circle && hop == chain_root(chain))
