@@ -10,9 +10,9 @@ enum {
 
     /* What a stack takes from the credit of time, and how far that can be overdrawn. Stalls get
      * more than the turns of threads that share the lock fairly, so they are not crowded out. */
-    STACK_COST_NS = 10000000,
-    TURN_CREDIT_NS = 500000000,
-    STALL_CREDIT_NS = 2000000000,
+    STACK_COST_NS = 40000000,
+    TURN_BURST_STACKS = 32,
+    STALL_BURST_STACKS = 128,
     STALL_NS = 20000000,
 };
 
@@ -38,14 +38,19 @@ bool gil_is_known(uintptr_t address)
     return address - (lock >> SIZE_BITS) < (uint16_t)lock;
 }
 
+bool gil_is_stall(uint64_t since_ticks, uint64_t now_ticks)
+{
+    return call_is_long(since_ticks, now_ticks, recorder_ticks_in(STALL_NS));
+}
+
 tacho_stack_mode gil_stack_ration(uint64_t since_ticks, uint64_t now_ticks)
 {
-    bool is_stall = call_is_long(since_ticks, now_ticks, recorder_ticks_in(STALL_NS));
+    bool is_stall = gil_is_stall(since_ticks, now_ticks);
     uint64_t spent_ticks =
         MAX(atomic_load_explicit(&spent_until_ticks, memory_order_relaxed), now_ticks);
-    if (spent_ticks - now_ticks > recorder_ticks_in(is_stall ? STALL_CREDIT_NS : TURN_CREDIT_NS))
+    uint64_t cost_ticks = recorder_ticks_in(STACK_COST_NS);
+    if (spent_ticks - now_ticks > cost_ticks * (is_stall ? STALL_BURST_STACKS : TURN_BURST_STACKS))
         return TACHO_STACK_NONE;
-    atomic_store_explicit(&spent_until_ticks, spent_ticks + recorder_ticks_in(STACK_COST_NS),
-                          memory_order_relaxed);
+    atomic_store_explicit(&spent_until_ticks, spent_ticks + cost_ticks, memory_order_relaxed);
     return TACHO_STACK_FULL;
 }

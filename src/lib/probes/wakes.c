@@ -159,8 +159,9 @@ static void wake_emit(void *pointer)
     tacho_marker_options options = {
         .size = sizeof options, .time = call_time_of(wake->ticks), .stack = TACHO_STACK_FULL};
     if (wake->kind == WAKE_GIL || (wake->kind == WAKE_MUTEX && gil_is_known(wake->object)))
-        options.stack =
-            wake->is_minor ? TACHO_STACK_NONE : gil_stack_ration(wake->held_ticks, wake->ticks);
+        options.stack = gil_is_stall(wake->held_ticks, wake->ticks)
+                            ? gil_stack_ration(wake->held_ticks, wake->ticks)
+                            : TACHO_STACK_NONE;
     marker_emit(&sites[kind], &options, values, sites[kind].type->field_count, wake->caller_sp);
 }
 
