@@ -31,7 +31,7 @@ CALLERS = {
 def probe(tmp_path_factory):
     library = tmp_path_factory.mktemp("probe") / "probe.so"
     reader = SOURCE_DIR / "src" / "common" / "interpreter"
-    sources = [reader / "interpreter.c", *reader.glob("cpython/*.c"), PROGRAMS / "probe.c"]
+    sources = [reader / "kinds.c", *reader.glob("cpython/*.c"), PROGRAMS / "probe.c"]
     run(*COMPILE, "-shared", *sources, "-o", library)
     return library
 
