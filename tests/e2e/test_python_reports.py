@@ -79,6 +79,12 @@ def test_libraries_lead_to_the_users_function(tacho, scene):
     assert f"from encode at reports.py:{line_of('# the library call')} in json.dumps" in text
 
 
+def test_a_wait_for_a_python_lock_is_a_lock_wait(tacho, scene):
+    sql = """select kind from samples where state = 'wait' and stack like '%;take;%'
+        order by weight_ns desc limit 1"""
+    assert tacho.query(scene, sql) == [{"kind": "lock"}]
+
+
 def test_the_source_has_time_by_line(tacho, scene):
     text = tacho("report", scene, "--source", "add_up").stdout
     [hot] = (line for line in text.splitlines() if line.endswith("# the hot line"))
@@ -127,6 +133,8 @@ def test_only_functions_that_are_used_are_stored(tacho, scene):
 def test_pictures_have_the_names(tacho, scene):
     tacho("export", scene, "-o", "out.svg")
     assert "Shop.add_up" in (tacho.work_dir / "out.svg").read_text()
+    tacho("report", scene, "--html", "out.html")
+    assert "Shop.add_up" in (tacho.work_dir / "out.html").read_text()
 
 
 def test_firefox_has_them_as_script_frames(tacho, scene, profiler_cli):

@@ -6,6 +6,7 @@ The first argument is a folder with the modules that test_python_reports.py writ
 import json
 import sqlite3
 import sys
+import threading
 import time
 
 sys.path.insert(0, sys.argv[1])
@@ -31,13 +32,22 @@ def ask():
     sqlite3.connect(":memory:").execute(COUNT).fetchall()
 
 
+def take(lock):
+    with lock:
+        pass
+
+
 def main():
+    lock = threading.Lock()
+    lock.acquire()
+    threading.Thread(target=take, args=[lock]).start()
     names = ("north.views", "south.views", "vendored")
     works = [__import__(name, fromlist=["work"]).work for name in names]
     for turn in (Shop().add_up, encode, ask, *works):
         end = time.thread_time() + TURN_S
         while time.thread_time() < end:
             turn()
+    lock.release()
 
 
 main()

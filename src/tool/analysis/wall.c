@@ -96,9 +96,22 @@ static bool acquires_lock(const char *name)
     return false;
 }
 
+/* Python's locks are semaphores, and the frames that would say so are folded away. Its libraries
+ * also build conditions, queues and joins of them, so only the user's own call counts. */
+static bool takes_python_lock(const struct stack *stack)
+{
+    bool is_semaphore = false;
+    for (; stack && (stack->frame->site || frame_is_in_system(stack->frame)); stack = stack->caller)
+        is_semaphore |= !stack->frame->site && strstr(stack->frame->function->name, "sem_");
+    return is_semaphore && stack && function_is_interpreted(stack->frame->function) &&
+           frame_ownership(stack->frame) > OWNER_RUNTIME;
+}
+
 enum wait_kind wait_kind_by_callers(enum wait_kind kind, const struct stack *stack,
                                     const struct function **caller)
 {
+    if (kind == WAIT_OTHER && takes_python_lock(stack))
+        return WAIT_LOCK;
     bool is_general = kind == WAIT_EVENT || kind == WAIT_OTHER;
     for (int i = 0; is_general && stack && i < TELLING_FRAMES; stack = stack->caller) {
         const struct function *function = stack->frame->function;

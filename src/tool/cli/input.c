@@ -67,6 +67,7 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
     }
 }
 
+/* NOLINTNEXTLINE(readability-non-const-parameter): argp fixes the signature. */
 static error_t parse_interpreter_option(int key, char *argument, struct argp_state *state)
 {
     (void)argument, (void)state;

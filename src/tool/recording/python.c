@@ -56,7 +56,9 @@ static bool is_known_internal(const char *name)
         "thread_run|t_bootstrap|pythread_wrapper|take_gil|drop_gil|eval_frame_handle_pending|"
         "context_run|task_(step|step_impl|wakeup)|import_find_and_load|gc_collect_main|"
         "binary_i?op1?|(long|float)_(add|sub|mul|div|mod|rem|richcompare|dealloc)|"
-        "[xl]_(add|sub|mul|mod|divrem)|(long)?rangeiter_next|list_sort(_impl)?|insertdict|"
+        "[xl]_(add|sub|mul|mod|divrem)|(long)?rangeiter_next|list_sort(_impl)?|insertdict|list_"
+        "extend|merge_(at|lo|hi)|unsafe_(long|float|latin|tuple|object)_compare|"
+        "initialize_locals|allocate_from_new_pool|"
         "(subtype|tuple|list|dict|frame|unicode)_?dealloc|time_sleep|pysleep)($|\\.))",
         name, NULL);
 }

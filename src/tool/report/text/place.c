@@ -4,6 +4,7 @@
 #include "common/format/scheduling.h"
 #include "tool/analysis/frames.h"
 #include "tool/analysis/wall.h"
+#include "tool/recording/python.h"
 #include "tool/util/short_names.h"
 
 #include <string.h>
@@ -81,8 +82,7 @@ const char *place_activity(const struct why_place *place)
 
 static void append_source(GString *text, const struct frame *frame)
 {
-    g_autofree char *file = g_path_get_basename(frame->file);
-    g_string_append_printf(text, " (%s:%u)", file, frame->line);
+    g_string_append_printf(text, " (%s:%u)", source_short_name(frame->file), frame->line);
 }
 
 void place_append_location(GString *text, const struct why_place *place)
@@ -94,7 +94,12 @@ void place_append_location(GString *text, const struct why_place *place)
         return;
     }
     const struct function *function = stack->frame->function;
-    g_string_append_printf(text, " in %s", function->name);
+    const struct function *called = stack_library_call(place->stack, stack);
+    g_autofree char *library = called ? python_dotted_name(called) : NULL;
+    if (library)
+        g_string_append_printf(text, " in %s, under %s", library, function->name);
+    else
+        g_string_append_printf(text, " in %s", function->name);
     const struct function *caller = place->source ? place->source->function : function;
     if (!place->source && (place->kind == WHY_LOCK || place->kind == WHY_SLEEP))
         wait_kind_by_callers(WAIT_EVENT, stack, &caller);
