@@ -18,7 +18,7 @@ target_link_libraries(bench_forks PRIVATE tacho_options)
 
 # The unwinder is not exported, so its benchmark links it directly.
 tacho_require_modules(LIBUNWIND test libunwind)
-target_link_libraries(bench_unwind PRIVATE tacho_unwind PkgConfig::LIBUNWIND)
+target_link_libraries(bench_unwind PRIVATE tacho_unwind tacho_common PkgConfig::LIBUNWIND)
 target_compile_options(bench_unwind PRIVATE -O2 -fomit-frame-pointer)
 
 # A loop of one nanosecond takes twice that if it happens to straddle two cache lines.
