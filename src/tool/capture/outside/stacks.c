@@ -166,15 +166,18 @@ static void blocked_weave(struct outside_thread *thread, uintptr_t sp, struct un
     copy_weave(process, interpreter, copy, trace);
 }
 
-/* Only a thread that is in the interpreter's code can have frames there. */
+/* The gap goes where the thread entered the interpreter's code, or else where the trace was cut. */
 static void gap_weave(struct outside_process *process, struct unwind_trace *trace)
 {
-    bool may_have_frames = trace->count > 0 && trace->end != STACK_COMPLETE;
     uint32_t module = process_space_interpreter_module(process->space);
-    for (size_t i = 0; i < trace->count; i++)
-        may_have_frames |= frame_module(trace->frames[i].frame) == module;
-    struct unwind_frame gap = {frame_interpreted(0, INTERPRETED_UNSEEN), UINTPTR_MAX};
-    if (may_have_frames)
+    struct unwind_frame gap = {frame_interpreted(0, INTERPRETED_UNSEEN), 0};
+    for (size_t i = 0; i + 1 < trace->count; i++) { /* the outermost is the program's entry */
+        if (frame_module(trace->frames[i].frame) == module)
+            gap.cfa = trace->frames[i].cfa;
+    }
+    if (trace->count > 0 && trace->end != STACK_COMPLETE)
+        gap.cfa = UINTPTR_MAX;
+    if (gap.cfa != 0)
         trace_weave(trace, &(struct unwind_trace){.frames = &gap, .count = 1});
 }
 
