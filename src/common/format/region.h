@@ -209,8 +209,9 @@ struct supervision {
     struct supervised_status status[2]; /* as the header's own; the newer of both holds */
 
     /* Written by the process. */
-    uint32_t
+    uint16_t
         is_followed; /* the supervisor sees each thread's whole life; as constant as is_expected */
+    _Atomic uint16_t has_whole_ticks; /* even so, its own ticks make up for short threads */
     /* What threads that have ended had sampled, since a slot can be reused before it is read. By
      * tid modulo the count: supervision_ended_tag() in the high half, and units in the low. */
     _Atomic uint32_t ended[SUPERVISION_ENDED_COUNT];

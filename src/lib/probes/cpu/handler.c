@@ -2,6 +2,7 @@
 #include "lib/probes/cpu/handler.h"
 
 #include "lib/core/contexts.h"
+#include "lib/core/interpreted.h"
 #include "lib/core/registry.h"
 #include "lib/core/sandbox.h"
 #include "lib/core/signal_stack.h"
@@ -139,11 +140,16 @@ static uint64_t weight_correct(struct live_thread *thread, uint64_t weight_ns)
 }
 
 /* A whole tick makes up for the short threads that no tick hits, unless the supervisor does that.
- */
+ * Its samples would lack an interpreter's frames. */
 static uint64_t weight_limit(const struct live_thread *thread, uint64_t weight_ns)
 {
-    if (!recorder.region->supervision.is_followed || !supervision_holds())
+    struct supervision *supervision = &recorder.region->supervision;
+    if (!supervision->is_followed || !supervision_holds())
         return weight_ns;
+    if (interpreted_current()) {
+        atomic_store_explicit(&supervision->has_whole_ticks, 1, memory_order_relaxed);
+        return weight_ns;
+    }
     uint64_t unaccounted_ns = thread_unaccounted_ns(thread);
     return MIN(weight_ns, unaccounted_ns);
 }

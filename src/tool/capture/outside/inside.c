@@ -185,6 +185,7 @@ bool inside_find_process(struct inside *inside, pid_t pid, uint64_t from_ns, uin
     *process = newest->process;
     const struct region_header *region = newest->view.header;
     process->has_service = has_service(region);
+    process->has_whole_ticks = atomic_load(&region->supervision.has_whole_ticks) != 0;
     if (atomic_load(&region->ending) == ENDING_EXEC)
         process->replaced_program = region->identity.executable;
     return true;

@@ -296,9 +296,11 @@ static int64_t unreturned_ns(const struct outside_thread *thread)
                         excess(cpu->used_ns, cpu->user_used_ns));
 }
 
-static void request_make(struct outside_thread *thread, int64_t due_ns)
+/* The tracer looks again whether the thread runs. If both looks had to find that, the start of each
+ * burst of work would be missed, and a Python function's time go to those that follow it. */
+static void request_make(struct outside_thread *thread, int64_t due_ns, bool is_running)
 {
-    if (due_ns >= (int64_t)thread->process->outside->period_ns / 2)
+    if ((is_running || process_space_interpreter(thread->process->space)) && due_ns >= (int64_t)thread->process->outside->period_ns / 2)
         stops_request(thread, (uint64_t)MIN(due_ns, request_max_ns(thread)));
 }
 
@@ -320,8 +322,8 @@ void samples_settle(struct outside_thread *thread, bool is_running)
     int64_t period_ns = (int64_t)outside->period_ns;
     int64_t due_ns = overdue_ns(thread, thread->looked_ns);
     int64_t stop_ns = stop_due_ns(thread);
-    if (is_running && stop_ns > 0)
-        request_make(thread, stop_ns);
+    if (stop_ns > 0)
+        request_make(thread, stop_ns, is_running);
     if (stop_ns >= 0)
         due_ns -= request_max_ns(thread);
     if (due_ns <= 0)
@@ -336,8 +338,7 @@ void samples_settle(struct outside_thread *thread, bool is_running)
             kernel_add(thread, outside->drained_ns, due_ns);
     } else {
         loss_add(thread, due_ns - request_max_ns(thread));
-        if (is_running)
-            request_make(thread, due_ns);
+        request_make(thread, due_ns, is_running);
     }
 }
 
@@ -345,7 +346,8 @@ void samples_settle(struct outside_thread *thread, bool is_running)
 static int64_t held_finish(struct outside_thread *thread, uint64_t time_ns, int64_t due_ns)
 {
     const struct outside *outside = thread->process->outside;
-    if (outside_follows_threads(outside))
+    bool makes_up = outside_follows_threads(outside) && !thread->process->region.has_whole_ticks;
+    if (makes_up)
         held_trim(thread, (int64_t)outside->period_ns / 4);
     /* The last few of a long life would lack the zones and fiber that all the others have. */
     if (thread->cpu.has_zones && !thread->cpu.is_missed &&
@@ -356,7 +358,7 @@ static int64_t held_finish(struct outside_thread *thread, uint64_t time_ns, int6
             sample_add(thread, time_ns, (uint64_t)held_ns, (struct built_stack){0});
     }
     /* Otherwise a whole tick already stands for the short threads that got none. */
-    if (outside_follows_threads(outside) ||
+    if (makes_up ||
         thread->cpu.used_ns > 2 * (uint64_t)debt_limit_ns(thread)) {
         held_release(thread, 0);
         due_ns = owed_ns(thread);
