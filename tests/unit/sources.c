@@ -279,7 +279,8 @@ static void child_finish(struct source *source, pid_t child)
     int status;
     shared->must_stop = true;
     do {
-        source->methods->request(source, &(struct source_request){.pid = child, .tid = child, .owed_ns = MS});
+        source->methods->request(
+            source, &(struct source_request){.pid = child, .tid = child, .owed_ns = MS});
         assert_int_equal(waitpid(child, &status, 0), child);
     } while (WIFSTOPPED(status));
     source->methods->free(source);
@@ -298,7 +299,8 @@ static struct source *ptrace_start(void **state, pid_t child)
 
 static void ptrace_step(struct source *source, pid_t child)
 {
-    source->methods->request(source, &(struct source_request){.pid = child, .tid = child, .owed_ns = MS});
+    source->methods->request(source,
+                             &(struct source_request){.pid = child, .tid = child, .owed_ns = MS});
     usleep(100);
     drain(source);
 }
@@ -523,7 +525,8 @@ static void ptrace_keeps_a_group_stop(void **state)
     pid_t child = child_start(spin_until_told);
     struct source *source = ptrace_start(state, child);
     for (int round = 0; round < 20; round++) {
-        source->methods->request(source, &(struct source_request){.pid = child, .tid = child, .owed_ns = MS});
+        source->methods->request(
+            source, &(struct source_request){.pid = child, .tid = child, .owed_ns = MS});
         usleep((unsigned)round * 5);
         kill(child, SIGSTOP);
         while (!status_has(child, "State:\tT"))

@@ -9,8 +9,8 @@
 #include "common/unwind/address_space.h"
 #include "tool/symbols/mappings.h"
 
-/* Gives a module its id, which is below FRAME_MODULE_INTERPRETED and stands for no other identity, or
- * FRAME_MODULE_NONE to be asked again later. Called when a stack first runs through the module.
+/* Gives a module its id, which is below FRAME_MODULE_INTERPRETED and stands for no other identity,
+ * or FRAME_MODULE_NONE to be asked again later. Called when a stack first runs through the module.
  *
  * The path is the one that the process sees, and may mean nothing here, so `fd` lends the open
  * file: dup() it to read symbols later. If the file is out of reach, it is a copy of the tables

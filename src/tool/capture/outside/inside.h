@@ -26,7 +26,7 @@ struct inside_process {
     bool is_paused;   /* nothing is to be recorded */
     bool wants_waits;
     bool has_whole_ticks; /* which stand for the short threads that no tick hit */
-    uint64_t usage_ns; /* between readings; 0 for none */
+    uint64_t usage_ns;    /* between readings; 0 for none */
     uint32_t rate_hz;
     uint32_t stack_depth;
     const char *replaced_program; /* NULL unless it has called exec; in the region, and unchecked */

@@ -184,7 +184,8 @@ static void held_settle(struct outside_thread *thread)
     if (has_resumed)
         held_release(thread, 0);
     else if (cpu->is_missed)
-        held_release(thread, cpu->call_ns + (stops_serve(thread) ? request_max_ns(thread) : limit_ns / 3));
+        held_release(thread,
+                     cpu->call_ns + (stops_serve(thread) ? request_max_ns(thread) : limit_ns / 3));
 }
 
 static void fault_add(struct outside_thread *thread, const struct source_sample *sample)
@@ -300,7 +301,8 @@ static int64_t unreturned_ns(const struct outside_thread *thread)
  * burst of work would be missed, and a Python function's time go to those that follow it. */
 static void request_make(struct outside_thread *thread, int64_t due_ns, bool is_running)
 {
-    if ((is_running || process_space_interpreter(thread->process->space)) && due_ns >= (int64_t)thread->process->outside->period_ns / 2)
+    if ((is_running || process_space_interpreter(thread->process->space)) &&
+        due_ns >= (int64_t)thread->process->outside->period_ns / 2)
         stops_request(thread, (uint64_t)MIN(due_ns, request_max_ns(thread)));
 }
 
@@ -358,8 +360,7 @@ static int64_t held_finish(struct outside_thread *thread, uint64_t time_ns, int6
             sample_add(thread, time_ns, (uint64_t)held_ns, (struct built_stack){0});
     }
     /* Otherwise a whole tick already stands for the short threads that got none. */
-    if (makes_up ||
-        thread->cpu.used_ns > 2 * (uint64_t)debt_limit_ns(thread)) {
+    if (makes_up || thread->cpu.used_ns > 2 * (uint64_t)debt_limit_ns(thread)) {
         held_release(thread, 0);
         due_ns = owed_ns(thread);
     }

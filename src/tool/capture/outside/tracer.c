@@ -162,7 +162,7 @@ static void sample_take(struct tracer *tracer, const struct seized *seized,
         !answer->is_in_kernel ||
         (tracee_state_read(tracee->pid, tracee->tid, &now) && call_was_running(seized, &now, last));
     *last = (struct history){tracee->tid, seized->before.sleeps + 1, seized->before.ran_ns,
- last->tid == tracee->tid ? last->interpreter_hint : 0};
+                             last->tid == tracee->tid ? last->interpreter_hint : 0};
     if (!answer->has_sample)
         return;
     answer->registers = tracee_registers(tracee);

@@ -53,8 +53,8 @@ struct built_process {
 
     struct buffer catalogue;
     uint32_t last_ids[CATALOGUE_KIND_COUNT];
-    GHashTable *module_ids; /* by GBytes of the catalogue's content */
-    GHashTable *site_ids;   /* by struct built_site */
+    GHashTable *module_ids;      /* by GBytes of the catalogue's content */
+    GHashTable *site_ids;        /* by struct built_site */
     GHashTable *interpreted_ids; /* by GBytes of the kind and the content */
     size_t interpreted_bytes;
 
