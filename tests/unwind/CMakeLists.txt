@@ -8,7 +8,7 @@ target_link_libraries(unwind_support PUBLIC tacho_options PkgConfig::CMOCKA)
 function(unwind_test name source)
   add_executable(unwind_${name} ${source})
   target_compile_options(unwind_${name} PRIVATE ${ARGN})
-  target_link_libraries(unwind_${name} PRIVATE unwind_support tacho_unwind)
+  target_link_libraries(unwind_${name} PRIVATE unwind_support tacho_unwind tacho_common)
   add_test(NAME unwind_${name} COMMAND unwind_${name})
 endfunction()
 
