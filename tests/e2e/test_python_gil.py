@@ -117,3 +117,12 @@ def test_a_deadlock_through_the_gil(tacho, require, way, build):
         (waiter, "GIL", pid),
         (pid, "mutex", waiter),
     }
+
+
+def test_a_holder_is_followed_to_its_own_wait(tacho, require):
+    path = tacho.work_dir / "sleeper.tacho"
+    program = (python_path(require, "3.14"), PROGRAMS / "gil_sleeper.py")
+    sleeper = int(tacho("run", "-o", path, "--", *program).stdout)
+    root = tacho.json("why", path, "lock.gil", "--over", "100ms")["causes"][0]["root"]
+    assert (root["tid"], root["object"], root["kind"]) == (sleeper, "GIL", "sleep")
+    assert "sleep_with_gil" in root["stack"].split(";")
