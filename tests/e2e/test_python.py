@@ -66,8 +66,9 @@ def record(tacho, mode, *command, settings="on", env=()):
 
 @pytest.fixture(scope="module", params=VERSIONS)
 def mixed(request, module_tacho, require):
-    mode = "exec" if request.param in ("3.11", "3.13") else "run"
-    command = python_path(require, request.param), PROGRAMS / "mixed.py"
+    # Without a supervisor the samples can be some ticks off, so that recording is longer.
+    mode, scale = ("exec", 3) if request.param == "3.13" else ("run", 1)
+    command = python_path(require, request.param), PROGRAMS / "mixed.py", scale
     recorded = record(module_tacho, mode, *command, settings="rate=1000", env=ONE_THREAD)
     return json.loads(recorded.output), recorded.stacks()
 

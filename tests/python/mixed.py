@@ -1,4 +1,7 @@
-"""Spends CPU time in several ways, and prints the seconds that each function took."""
+"""Spends CPU time in several ways, and prints the seconds that each function took.
+
+Its argument multiplies them all.
+"""
 
 import asyncio
 import collections
@@ -6,16 +9,18 @@ import http.client
 import http.server
 import json
 import sqlite3
+import sys
 import threading
 import time
 
 import numpy
 
+SCALE = int(sys.argv[1])
 spent = collections.Counter()
 
 
 def burn(seconds):
-    end = time.thread_time() + seconds
+    end = time.thread_time() + seconds * SCALE
     while time.thread_time() < end:
         sum(i * i for i in range(2000))
 
@@ -27,7 +32,7 @@ def timed(function, *arguments):
 
 
 def sort_arrays():
-    end = time.thread_time() + 0.25
+    end = time.thread_time() + 0.25 * SCALE
     values = numpy.sin(numpy.arange(50000))
     while time.thread_time() < end:
         numpy.sort(values)
