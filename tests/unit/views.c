@@ -125,10 +125,11 @@ static void every_gap_is_told(void **state)
     *model_function(model, "gone+0x10") =
         (struct function){.name = g_intern_string("gone+0x10"),
                           .module = MODEL_ADD(model->modules, struct module, 0, "/lib/gone", "gone",
-                                              "", false, NULL)};
+                                              "", .was_found = false)};
     struct function *bare = model_function(model, "bare+0x10");
     bare->is_named = false;
-    bare->module = MODEL_ADD(model->modules, struct module, 1, "/lib/bare", "bare", "", true, NULL);
+    bare->module =
+        MODEL_ADD(model->modules, struct module, 1, "/lib/bare", "bare", "", .was_found = true);
     add_sample(model, "gone+0x10 bare+0x10", 300)->end = STACK_NO_RULE;
 
     g_autofree char *text = print(model, SCOPE_ALL, &REPORT_LOSS, 100);
