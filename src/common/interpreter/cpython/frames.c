@@ -139,16 +139,16 @@ static bool loop_follow(struct chain *chain, uintptr_t first, uintptr_t end)
 }
 
 /* In 3.11 and 3.12, a loop's frames run from that of its CFrame to that of the next. */
-static bool follow_cframes(struct chain *chain, const struct thread_state *state)
+static bool loops_follow(struct chain *chain, const struct thread_state *state, uintptr_t first)
 {
     struct cframe inner;
     struct cframe outer;
-    if (!cframe_read(chain, &inner, state->cframe) ||
+    if (!cframe_read(chain, &inner, first) ||
         (inner.frame >= state->unused_start && inner.frame < state->unused_end))
         return false;
-    for (uintptr_t loop = state->cframe; loop != state->root_cframe && !chain->overflowed;) {
+    for (uintptr_t loop = first; loop != state->root_cframe && !chain->overflowed;) {
         if (!cframe_read(chain, &outer, inner.previous) ||
-            (loop == state->cframe && inner.frame == outer.frame) ||
+            (loop == first && inner.frame == outer.frame) ||
             !loop_follow(chain, inner.frame, outer.frame))
             return false;
         loop_place(chain, loop);
@@ -156,6 +156,22 @@ static bool follow_cframes(struct chain *chain, const struct thread_state *state
         inner = outer;
     }
     return true;
+}
+
+/* A loop publishes its CFrame before that has a frame. Until then the thread is still in its
+ * caller, whose CFrame lies further up the stack. */
+static bool follow_cframes(struct chain *chain, const struct thread_state *state)
+{
+    size_t count = chain->placed;
+    if (loops_follow(chain, state, state->cframe))
+        return true;
+    struct cframe starting;
+    if (chain->placed != count || chain->overflowed ||
+        !cframe_read(chain, &starting, state->cframe) || starting.previous <= state->cframe ||
+        starting.previous == state->root_cframe)
+        return false;
+    chain->walker->frame_count = count;
+    return loops_follow(chain, state, starting.previous);
 }
 
 /* In 3.10 each loop runs one frame, but nothing links the two, so they are paired by counting. The
