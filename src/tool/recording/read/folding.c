@@ -43,19 +43,26 @@ static enum python_part part_of(struct folding *folding, frame_t frame)
     return *known - 1;
 }
 
-/* Drops the frames so far if all are the C library's, and so only started the interpreter. */
+static bool is_native(frame_t frame)
+{
+    return frame_module(frame) != FRAME_MODULE_ZONE &&
+           frame_module(frame) != FRAME_MODULE_INTERPRETED;
+}
+
+/* Drops the native frames so far if all are the C library's, and so only started the interpreter.
+ */
 static void drop_start_up(struct folding *folding)
 {
     struct recorded_stack *stack = &folding->folded;
     for (uint32_t i = 0; i < stack->depth; i++)
-        if (frame_module(stack->frames[i]) != FRAME_MODULE_ZONE &&
+        if (is_native(stack->frames[i]) &&
             !frame_is_in_system(folding->find(folding->state, stack->frames[i])))
             return;
-    uint32_t zone_count = 0;
+    uint32_t kept = 0;
     for (uint32_t i = 0; i < stack->depth; i++)
-        if (frame_module(stack->frames[i]) == FRAME_MODULE_ZONE)
-            stack->frames[zone_count++] = stack->frames[i];
-    stack->depth = zone_count;
+        if (!is_native(stack->frames[i]))
+            stack->frames[kept++] = stack->frames[i];
+    stack->depth = kept;
 }
 
 const struct recorded_stack *
@@ -73,6 +80,8 @@ folding_apply(struct folding *folding, const struct recorded_stack *recorded, en
     folded->depth = 0;
     bool has_started = false;
     bool is_in_bundled = false;
+    /* A gap that stands for all the frames has no known place, and lies above even the start-up. */
+    bool is_all_gap = recorded->frames[0] == frame_interpreted(0, INTERPRETED_UNREADABLE);
     for (uint32_t i = 0; i < recorded->depth; i++) {
         frame_t frame = recorded->frames[i];
         if (frame_module(frame) == FRAME_MODULE_INTERPRETED) {
@@ -83,8 +92,11 @@ folding_apply(struct folding *folding, const struct recorded_stack *recorded, en
         } else if (i < end && frame_module(frame) != FRAME_MODULE_ZONE) {
             enum python_part part = part_of(folding, frame);
             is_in_bundled = part == PYTHON_BUNDLED || (is_in_bundled && part == PYTHON_INTERNAL);
-            if (part != PYTHON_NONE && !is_in_bundled)
+            if (part != PYTHON_NONE && !is_in_bundled) {
+                if (is_all_gap)
+                    drop_start_up(folding);
                 continue;
+            }
         }
         folded->frames[folded->depth++] = frame;
     }
