@@ -29,8 +29,9 @@ endforeach()
 
 # Rough seconds, so that the longest start first and no core idles at the end.
 set(longest races hosts_surroundings real_servers sampling why install hosts_signals real_programs
-  html run docs fleet arm64 packages attach run_anything kept_files hosts_life crashes outside)
-set(seconds 200 120 80 50 50 45 35 30 30 30 25 25 20 20 60 50 50 40 40 30)
+  html run docs fleet arm64 packages attach run_anything kept_files hosts_life crashes outside
+  html_profile html_timeline html_timeline_data why_chains)
+set(seconds 200 120 80 50 50 45 35 30 30 30 25 25 20 20 60 50 50 40 40 30 70 50 50 60)
 foreach(name cost IN ZIP_LISTS longest seconds)
   set_tests_properties(e2e_${name} PROPERTIES COST ${cost})
 endforeach()

@@ -13,8 +13,9 @@ from support import SOURCE_DIR, TOOLS_DIR
 
 PROGRAMS = SOURCE_DIR / "bench" / "python"
 BUILD = "3.12"
-ROUNDS = 3
+ROUNDS = 5
 ATTACH_S = 0.7
+LENGTH_S = 1.5  # of interrupted.py
 
 
 def slowdown(bench: Bench, *prefix: object, recorder: tuple[object, ...] = ()) -> float:
@@ -33,33 +34,37 @@ def slowdown(bench: Bench, *prefix: object, recorder: tuple[object, ...] = ()) -
     return percent
 
 
-def with_tacho(bench: Bench, verb: str, rate: int) -> float:
+def with_tacho(bench: Bench, verb: str, rate: int) -> tuple[float, float]:
+    """The slowdown, and the samples that it really took in a second."""
     command = (bench.tacho.path, verb, "-o", "out", "--set", f"rate={rate}")
     is_run = verb == "run"
     percent = slowdown(bench, *command, "--") if is_run else slowdown(bench, recorder=command)
     sql = "select count(*) n from samples where stack glob '*;descend;gaps_ns*'"
-    assert bench.tacho.query("out", sql)[0]["n"] > rate
-    return percent
+    return percent, bench.tacho.query("out", sql)[0]["n"] / LENGTH_S
 
 
-def with_py_spy(bench: Bench, rate: int) -> float:
+def with_py_spy(bench: Bench, rate: int) -> tuple[float, float]:
     py_spy = require(str(TOOLS_DIR / "py-spy" / "bin" / "py-spy"))
     options = f"record --native --format raw -o spied --rate {rate} --pid"
     percent = slowdown(bench, recorder=(py_spy, *options.split()))
-    assert "gaps_ns" in (bench.work_dir / "spied").read_text()
-    return percent
+    counts = re.findall(r";gaps_ns .* (\d+)$", (bench.work_dir / "spied").read_text(), re.M)
+    return percent, sum(map(int, counts)) / LENGTH_S
 
 
 def beside_py_spy(bench: Bench) -> None:
     for rate in (100, 1000):
         ours = (partial(with_tacho, bench, verb, rate) for verb in ("run", "record"))
-        measures = partial(slowdown, bench), partial(with_py_spy, bench, rate), *ours
-        bare, *others = in_turn(ROUNDS, *measures)
-        spied, *recorded = ([it - statistics.median(bare) for it in other] for other in others)
-        bench.show(f"py-spy at {rate} Hz", spied, "% slower")
-        for verb, percents in zip(("run", "record"), recorded):
-            bench.show(f"tacho {verb} at {rate} Hz", percents, "% slower")
-            bench.show("", [a / b for a, b in zip(percents, spied)], "x py-spy's", 0.2)
+        bare, *others = in_turn(
+            ROUNDS, lambda: (slowdown(bench), 0.0), partial(with_py_spy, bench, rate), *ours
+        )
+        base = statistics.median(percent for percent, _ in bare)
+        spied = [percent - base for percent, _ in others[0]]
+        for name, trials in zip(("py-spy", "tacho run", "tacho record"), others):
+            percents = [percent - base for percent, _ in trials]
+            bench.show(f"{name} at {rate} Hz", percents, "% slower")
+            bench.show("", [taken for _, taken in trials], "samples a second", least=rate / 4)
+            if name != "py-spy":
+                bench.show("", [a / b for a, b in zip(percents, spied)], "x py-spy's", 0.2)
 
 
 def request_cpu_s(bench: Bench, server: Any, port: str) -> float:

@@ -127,10 +127,10 @@ static void check_causes(const struct why_finding *finding)
             g_ptr_array_add(unnamed, (void *)function->module);
     }
     if (lacks_holder)
-        caveats_add(
-            finding->caveats, "no_holder",
-            "No holder of the lock is known. That takes a holder that is in the recording, "
-            "and not by attaching, and a lock that is not inside the C library or Go's runtime.");
+        caveats_add(finding->caveats, "no_holder",
+                    "No holder of the lock is known. That takes a holder that is in the recording, "
+                    "and not by attaching (except for the GIL), and a lock that is not inside the "
+                    "C library or Go's runtime.");
     if (finding->has_partial_chains)
         caveats_add(finding->caveats, "too_many_links",
                     "There were too many waits to follow them all, so a root may be missing. Ask "
