@@ -118,3 +118,12 @@ def test_recorded_names_fit_their_callers_while_addresses_are_reused(tacho, pyth
     calls = [call for row in rows for call in re.findall(r"([^;]*);made_(\d)", row["stack"])]
     assert calls
     assert all(caller == f"call_{number}" for caller, number in calls), calls
+
+
+@pytest.mark.parametrize("build", ["3.11", "3.12"])
+def test_a_loop_that_is_starting_does_not_hide_its_callers(tacho, require, build):
+    path = tacho.record(python_path(require, build), PROGRAMS / "callbacks.py")
+    rows = tacho.query(path, "SELECT stack FROM samples WHERE state = 'cpu'")
+    gaps = [row["stack"] for row in rows if "[Python frames unreadable]" in row["stack"]]
+    assert len(gaps) < 0.03 * len(rows)
+    assert [stack for stack in gaps if "__libc_start" in stack] == []
