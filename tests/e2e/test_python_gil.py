@@ -71,7 +71,14 @@ def test_why_names_the_holder_and_its_work(module_tacho, served):
     assert ";export;dumps;" in root["stack"]
     text = " ".join(module_tacho(*ask).stdout.split())
     assert "waiting for the GIL in" in text and "for the GIL, held by" in text
-    assert "in its call of dumps" in text
+    assert "in json.dumps, under export" in text and "in its call of dumps" not in text
+
+
+def test_a_caller_in_a_library_is_its_line_and_not_an_address(tacho, require):
+    recording = tacho.record(python_path(require, "system"), PROGRAMS / "gil_pool.py")
+    locks = tacho.json("report", recording)["locks"]
+    callers = {it["caller"] for it in locks if it["kind"] == "lock.gil"}
+    assert "_worker" in callers and not [it for it in callers if "+0x" in (it or "")]
 
 
 def test_waited_time_is_charged_to_each_holder(module_tacho, served):

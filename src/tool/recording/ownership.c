@@ -148,10 +148,17 @@ const struct stack *stack_prefer_interpreted(const struct stack *chosen)
 {
     if (!chosen || chosen->frame->file)
         return chosen;
+    const struct stack *nearest = NULL;
     for (const struct stack *at = chosen; at; at = at->caller) {
         const struct function *function = at->frame->function;
-        if (function_is_interpreted(function) && function->module->origin == FILE_OF_USER)
+        if (!function_is_interpreted(function))
+            continue;
+        if (function->module->origin == FILE_OF_USER)
             return at;
+        nearest = nearest ?: at;
     }
-    return chosen;
+    /* A library's line says more than an address in its extension module. */
+    bool is_address =
+        !chosen->frame->function->is_named && frame_ownership(chosen->frame) != OWNER_USER_UNNAMED;
+    return nearest && is_address ? nearest : chosen;
 }

@@ -28,5 +28,6 @@ bool function_is_entry(const struct function *function);
 bool frame_is_in_system(const struct frame *frame);
 
 /* Native code that has no source, such as libsqlite3, is a library to the user's interpreted code
- * that led to it. Returns the nearest frame of that code, or else `chosen`, which may be NULL. */
+ * that led to it. Returns the nearest frame of that code. Failing that, a library's nameless frame
+ * gives way to the nearest interpreted one, and any other `chosen`, or NULL, is returned. */
 const struct stack *stack_prefer_interpreted(const struct stack *chosen);

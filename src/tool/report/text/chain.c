@@ -77,10 +77,12 @@ static void append_ending(GString *text, const struct why_hop *unseen)
     place_append_location(text, &unseen->place);
 }
 
-/* What the user's nearest frame called, if that has a name. */
+/* What the user's nearest frame called, if that has a name and the place does not give it. */
 static const char *callee_of_user(const struct stack *stack)
 {
     const struct stack *user = stack_user_frame(stack);
+    if (stack_library_call(stack, user))
+        return NULL;
     while (stack != user && stack->caller != user)
         stack = stack->caller;
     return stack != user && stack->frame->function->is_named ? stack->frame->function->name : NULL;
