@@ -10,6 +10,12 @@ PAGES = [SOURCE_DIR / "README.md", *sorted((SOURCE_DIR / "docs").glob("*.md"))]
 NEEDS_CLICKHOUSE = "fleet.md"  # test_fleet.py runs its commands
 INPUTS = ("server", "app", "redis", "old", "new", "before", "after")
 ENDLESS = r"tacho (top|tail|record|view) "
+PYTHON_APP = """import asyncio, time
+async def do_GET():
+    while time.thread_time() < 0.5:
+        sum(range(10000))
+asyncio.run(do_GET())
+"""
 
 
 def anchors_of(page):
@@ -50,6 +56,8 @@ def stage(tacho, host, recording, require):
     programs.mkdir()
     (programs / "tacho").symlink_to(tacho.path)
     (programs / "jq").symlink_to(require("jq"))
+    (programs / "python3").symlink_to(require("/usr/bin/python3"))
+    (tacho.work_dir / "app.py").write_text(PYTHON_APP)
     scene = f"exec {host('why_cases')} sleeping"
     scripts = {"server": scene, "app": scene, "bin/flamegraph.pl": "cat"}
     for name, script in scripts.items():
