@@ -114,6 +114,14 @@ def test_both_kinds_of_frame_are_of_one_moment(attached):
     assert called_back and all([f for f in it if f in order] == order for it in called_back)
 
 
+def burst_notices(command):
+    return command.query("r", "select text from notices where text like '%in bursts%'")
+
+
+def test_long_stretches_of_work_get_no_notice_of_bursts(attached):
+    assert not burst_notices(attached)
+
+
 def test_a_wait_has_its_function(attached):
     assert seconds(samples(attached, "wait"), "serve", "nap") > attached.nap_s / 2
 
@@ -157,6 +165,17 @@ def test_an_unknown_version_has_native_stacks_and_a_note(owner, require):
 @pytest.fixture
 def python(require):
     return python_path(require, "system")
+
+
+@pytest.mark.parametrize(
+    ("scenario", "way"), [("bursts", "perf"), ("bursts", "ptrace"), ("brief_threads", "perf")]
+)
+def test_short_bursts_are_said_to_skew_the_shares(user, python, scenario, way):  # noqa: F811
+    process = launch(user, python)
+    with user.recording(WAYS[way], process.pid, *FAST):
+        play(process, scenario)
+    [notice] = burst_notices(user)
+    assert f"Process {process.pid} " in notice["text"] and "`tacho run`" in notice["text"]
 
 
 def test_top_and_dump_see_a_running_thread(user, python):  # noqa: F811

@@ -71,6 +71,19 @@ def alternate():
     return spin(lambda: random.choice((left, right))(), 3 * TURN_S)
 
 
+def bursts():
+    for _ in range(100):
+        first(0.004)
+        time.sleep(0.002)
+
+
+def brief_threads():
+    for _ in range(100):
+        thread = threading.Thread(target=first, args=(0.004,))
+        thread.start()
+        thread.join()
+
+
 def nap():
     start_s = time.monotonic()
     time.sleep(3 * TURN_S)

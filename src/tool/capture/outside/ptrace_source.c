@@ -119,6 +119,7 @@ static void answer_deliver(const struct tracer_answer *answer, const struct sour
         .is_in_kernel = answer->is_in_kernel,
         .is_requested = true,
         .interpreted = answer->request.interpreter.methods ? &answer->interpreted : NULL,
+        .sleeps = answer->sleeps,
     };
     to->sample(to->state, &sample);
 }

@@ -209,6 +209,8 @@ static void requested_add(struct outside_thread *thread, const struct source_sam
     uint64_t weight_ns = MIN(sample->weight, (uint64_t)MAX(owed_ns(thread), 0));
     if (weight_ns > 0)
         sample_add(thread, sample->time_ns, weight_ns, stack_of_sample(thread->process, sample));
+    if (sample->interpreted && !samples_itself(thread, sample->time_ns))
+        bursts_add(thread, weight_ns, sample->sleeps);
     held_trim(thread, (int64_t)thread->process->outside->period_ns / 2);
 }
 
@@ -390,6 +392,9 @@ void samples_end(struct outside_thread *thread, uint64_t time_ns)
 {
     const struct outside *outside = thread->process->outside;
     int64_t due_ns = overdue_ns(thread, time_ns);
+    if (wants_samples(thread) && !samples_itself(thread, time_ns) &&
+        (thread->is_followed ? stops_serve(thread) : thread->is_added))
+        bursts_end(thread, (uint64_t)MAX(owed_ns(thread), 0));
     if (wants_samples(thread) && relies_on_stops(thread, time_ns))
         due_ns = reserve_finish(thread, time_ns);
     else if (thread->has_slot && wants_samples(thread))

@@ -27,6 +27,7 @@ struct source_sample {
     uint64_t fault_address;
     bool is_requested;                          /* the thread was stopped for it */
     const struct interpreted_copy *interpreted; /* made during that stop; or NULL */
+    uint64_t sleeps; /* of the thread's own, since the last such sample */
 };
 
 struct source_request {

@@ -54,6 +54,7 @@ struct cpu_account {
     bool is_missed;        /* the inside sampler has stopped */
     uint64_t sampled_ns;   /* the time of the last sample */
     bool has_lost;         /* records, so what is owed need not be the kernel's */
+    uint64_t burst_ns;     /* sampled by stops since it last slept */
 };
 
 struct gil_account {
@@ -122,6 +123,13 @@ struct outside_thread {
     uint64_t stopped_ns; /* followed: when it was last stopped for a sample */
 };
 
+/* The CPU time of an interpreter that stops were to sample. */
+struct burst_account {
+    uint64_t all_ns;
+    uint64_t short_ns; /* in short bursts and short threads */
+    bool has_notice;
+};
+
 struct outside_process {
     uint64_t held_ns; /* when a holder was last read, which was before any kill */
     uint64_t title_due_ns;
@@ -161,6 +169,7 @@ struct outside_process {
     bool has_interpreter_notice;
     bool has_tried_stops;
     bool allows_stops;
+    struct burst_account bursts;
     bool has_preemption_notice;
     bool has_lost; /* records, which may have told of mappings */
     bool has_run;  /* since the last flush */
@@ -348,6 +357,13 @@ bool stops_serve(struct outside_thread *thread);
 void stops_request(struct outside_thread *thread, uint64_t owed_ns);
 /* Call it before an event that such samples must not be overtaken by. It frees no thread. */
 void stops_drain(struct outside *outside, uint64_t until_ns);
+
+/* bursts.c: the notice for work that stops sample unevenly. */
+
+/* For a sample from a stop. `sleeps` are the thread's own, since the one before. */
+void bursts_add(struct outside_thread *thread, uint64_t weight_ns, uint64_t sleeps);
+/* For a thread that relied on stops, with the time that none of them has covered. */
+void bursts_end(struct outside_thread *thread, uint64_t rest_ns);
 
 /* waits.c: off-CPU time. */
 

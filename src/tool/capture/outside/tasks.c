@@ -246,6 +246,7 @@ static void process_exec(struct outside_process *process, const char *name, uint
     process->awaits_exec = process->is_forked = false;
     process->refresh_ns = process->outlived_ns = 0;
     process->has_interpreter_notice = process->has_tried_stops = false;
+    process->bursts = (struct burst_account){0};
     process_space_free(process->space);
     process->space = process_space_new(process->outside->files, process->pid);
 }

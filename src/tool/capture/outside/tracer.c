@@ -37,6 +37,7 @@ struct history {
     pid_t tid;
     uint64_t sleeps; /* at its last stop */
     uint64_t ran_ns;
+    uint64_t untold_sleeps; /* its own, before stops that gave no sample */
     uintptr_t interpreter_hint;
 };
 
@@ -161,8 +162,13 @@ static void sample_take(struct tracer *tracer, const struct seized *seized,
     answer->has_sample =
         !answer->is_in_kernel ||
         (tracee_state_read(tracee->pid, tracee->tid, &now) && call_was_running(seized, &now, last));
-    *last = (struct history){tracee->tid, seized->before.sleeps + 1, seized->before.ran_ns,
-                             last->tid == tracee->tid ? last->interpreter_hint : 0};
+    if (last->tid != tracee->tid)
+        *last = (struct history){.tid = tracee->tid, .sleeps = seized->before.sleeps};
+    answer->sleeps =
+        last->untold_sleeps + seized->before.sleeps - MIN(last->sleeps, seized->before.sleeps);
+    last->untold_sleeps = answer->has_sample ? 0 : answer->sleeps;
+    last->sleeps = seized->before.sleeps + 1;
+    last->ran_ns = seized->before.ran_ns;
     if (!answer->has_sample)
         return;
     answer->registers = tracee_registers(tracee);
@@ -179,6 +185,8 @@ static bool stop_handle(struct tracer *tracer, struct seized *seized, const sigi
     bool is_call = stop->si_signo == SIGTRAP && stop->si_code == SYSCALL_STOP;
     bool is_signal = !is_call && stop->si_code >> 8 != PTRACE_EVENT_STOP;
     if (seized->is_transferring) {
+        struct history *last = &tracer->history[tracee->tid % HISTORY_SLOTS];
+        last->sleeps += last->tid == tracee->tid; /* this stop is no sleep of its own */
         if (is_call && tracee_transfer_step(tracee))
             return false;
         tracee_transfer_end(tracee);

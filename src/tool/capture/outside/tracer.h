@@ -30,6 +30,7 @@ struct tracer_answer {
     bool has_sample;
     bool is_refused; /* the thread has a debugger, or is no longer ours to trace */
     bool is_in_kernel;
+    uint64_t sleeps; /* of the thread's own, since its last sample */
     struct thread_registers registers;
     size_t stack_bytes;
     uint8_t stack[TRACER_STACK_BYTES];
