@@ -44,3 +44,10 @@ def test_no_race(tacho, programs, program, scenario):
     reports = "".join(path.read_text() for path in tacho.work_dir.glob("race.*"))
     assert result.returncode == 0, reports + result.stderr
     assert "ThreadSanitizer" not in reports + result.stderr
+
+
+def test_a_sample_never_leaves_the_signals_blocked(tacho, programs):
+    """The scenario raises a signal just after its first samples, which are the slowest."""
+    env = {"TACHO": SETTINGS, "TSAN_OPTIONS": "atexit_sleep_ms=0"}
+    for _ in range(100):
+        tacho.run_program("setarch", "-R", programs / "thread_control", "misuse", env=env)

@@ -20,9 +20,14 @@ void signal_mask_enable(void)
     atomic_store(&open_faults, FAULT_SIGNALS);
 }
 
+extern __attribute__((weak)) char thread_sanitizer[] __asm__("__tsan_init");
+
+/* ThreadSanitizer blocks every signal while it runs deferred handlers, and keeps the mask to go
+ * back to in one place. A sample in there would overwrite that, and leave the thread's signals
+ * blocked. */
 void signal_mask_keep_open(uint64_t signals)
 {
-    atomic_store(&open_others, signals & ~SIGNAL_BIT(SIGPWR));
+    atomic_store(&open_others, thread_sanitizer != NULL ? 0 : signals & ~SIGNAL_BIT(SIGPWR));
 }
 
 /* Sanitizers come here before they are ready for instrumented code. */
