@@ -34,20 +34,29 @@ static inline __attribute__((always_inline)) void inlined_spin(long duration_ms)
     }
 }
 
+/* If a zone's end were a tail call, a sample in it would have the zone without its function. */
+#define STAY_ON_STACK() __asm__ volatile("")
+
 static __attribute__((noinline)) void search_index(void)
 {
-    TACHO_ZONE_IN(database_index, "search");
-    inlined_spin(20);
+    {
+        TACHO_ZONE_IN(database_index, "search");
+        inlined_spin(20);
+    }
+    STAY_ON_STACK();
 }
 
 static __attribute__((noinline)) void read_zeros(void)
 {
     static char buffer[1 << 20];
-    TACHO_ZONE_IN(network, "receive");
-    int fd = open("/dev/zero", O_RDONLY);
-    for (long end_ms = cpu_ms() + 10; cpu_ms() < end_ms;)
-        sink += read(fd, buffer, sizeof buffer);
-    close(fd);
+    {
+        TACHO_ZONE_IN(network, "receive");
+        int fd = open("/dev/zero", O_RDONLY);
+        for (long end_ms = cpu_ms() + 10; cpu_ms() < end_ms;)
+            sink += read(fd, buffer, sizeof buffer);
+        close(fd);
+    }
+    STAY_ON_STACK();
 }
 
 static void *serve(void *unused)
