@@ -28,7 +28,7 @@ static size_t gathers, visits;
 
 static void put(uintptr_t address, uint64_t word)
 {
-    memcpy(memory + address - BASE, &word, sizeof word);
+    memcpy(memory + (address - BASE), &word, sizeof word);
 }
 
 static size_t gather(const struct process_reader *self, void *to, const struct iovec *pieces,
