@@ -88,7 +88,7 @@ def test_inlined_lines_share_a_location_in_the_program(pprof, scene):
     source = (SOURCE_DIR / "tests/hosts/export_scene.c").read_text().splitlines()
     places = [[(line.function, line.line) for line in place] for place in profile.places.values()]
     hot_line = 1 + next(i for i, text in enumerate(source) if "the hot line" in text)
-    call_line = 1 + source.index("    inlined_spin(20);")
+    call_line = 1 + source.index("        inlined_spin(20);")
     assert [("inlined_spin", hot_line), ("search_index", call_line)] in places
     assert re.match(r"1: \S+ \S+/export_scene [0-9a-f]{40} ", profile.mappings)
     assert set(profile.by_label("thread")) == {"server"}
