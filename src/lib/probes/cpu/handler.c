@@ -302,6 +302,10 @@ static void signal_take(const siginfo_t *info, const ucontext_t *interrupted)
         on_timer(thread, info, context);
     else if ((thread = fast_clock_thread(info)) != NULL)
         on_fast_clock(thread, context);
+    /* Pairs with the subtraction in thread_finish(). A thread that never calls in is ended by the
+     * service thread, and this sample may be the last that it does. */
+    if (thread != NULL)
+        atomic_fetch_add_explicit(&thread->pins, 0, memory_order_release);
     /* Off an alternate stack, the room is unknown. */
     size_t left_bytes = signal_stack_left_bytes(context);
     bool has_switched =
